@@ -1,0 +1,27 @@
+"""The `lnn-hw` command. Each subcommand is a thin call of the Python API, imported when it runs."""
+
+import sys
+
+import typer
+
+from lnn_hw.cli import board, core, learning, tables
+from lnn_hw.errors import LnnError
+
+app = typer.Typer(
+    help="From rules and a few labelled rows to a verified FPGA classifier.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (learning, tables, core, board):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except LnnError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{error.filename or 'lnn-hw'}: {error.strerror or error}")

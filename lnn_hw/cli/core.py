@@ -1,0 +1,5 @@
+"""The command that writes the Verilog."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that read a table."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""The integer dataflow graph: its operations, evaluation and passes."""

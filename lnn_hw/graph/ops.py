@@ -1,0 +1,185 @@
+"""The operations of the graph: each one's integer meaning and range, written once.
+
+`apply` takes `xp`, which is `numpy` or `torch`, and one array of integers for each operand.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, NamedTuple
+
+Array = Any
+
+
+class Range(NamedTuple):
+    """The least and the greatest value that a node can take."""
+
+    lo: int
+    hi: int
+
+    @property
+    def width(self) -> int:
+        """Bits that tell its values apart."""
+        return (self.hi - self.lo).bit_length()
+
+    @property
+    def signed_width(self) -> int:
+        """Bits of the two's complement number that holds its values."""
+        return max(self.hi, ~self.lo, 0).bit_length() + 1
+
+    def __and__(self, other: "Range") -> "Range":
+        return Range(max(self.lo, other.lo), min(self.hi, other.hi))
+
+    def __or__(self, other: "Range") -> "Range":
+        return Range(min(self.lo, other.lo), max(self.hi, other.hi))
+
+
+class Op(ABC):
+    @abstractmethod
+    def apply(self, xp: ModuleType, *args: Array) -> Array: ...
+
+    @abstractmethod
+    def range(self, *args: Range) -> Range: ...
+
+
+@dataclass(frozen=True)
+class Input(Op):
+    """Column `index` of the samples. Any pattern of its `bits` may arrive."""
+
+    index: int
+    bits: int
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return args[0][:, self.index]
+
+    def range(self, *args: Range) -> Range:
+        return Range(0, (1 << self.bits) - 1)
+
+
+@dataclass(frozen=True)
+class Const(Op):
+    value: int
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return xp.full((len(args[0]),), self.value)
+
+    def range(self, *args: Range) -> Range:
+        return Range(self.value, self.value)
+
+
+@dataclass(frozen=True)
+class Dot(Op):
+    """A sum with constant weights. The complement of a truth value is one too."""
+
+    weights: tuple[int, ...]
+    bias: int = 0
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return sum((w * x for w, x in zip(self.weights, args, strict=True)), self.bias)
+
+    def range(self, *args: Range) -> Range:
+        ends = [(w * x.lo, w * x.hi) for w, x in zip(self.weights, args, strict=True)]
+        return Range(self.bias + sum(map(min, ends)), self.bias + sum(map(max, ends)))
+
+
+@dataclass(frozen=True)
+class Multiply(Op):
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return args[0] * args[1]
+
+    def range(self, *args: Range) -> Range:
+        corners = [a * b for a in args[0] for b in args[1]]
+        return Range(min(corners), max(corners))
+
+
+@dataclass(frozen=True)
+class TNorm(Op):
+    """The product of two truth values of `bits` bits (equation 10), exact at false and true."""
+
+    bits: int
+
+    def _product(self, a: Array, b: Array) -> Array:
+        return (a * b + ((1 << self.bits) - 1)) >> self.bits
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return self._product(*args)
+
+    def range(self, *args: Range) -> Range:
+        return Range(*map(self._product, *args))
+
+
+@dataclass(frozen=True)
+class Shift(Op):
+    """Division by `2**amount`, rounded down."""
+
+    amount: int
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return args[0] >> self.amount
+
+    def range(self, *args: Range) -> Range:
+        return Range(*(end >> self.amount for end in args[0]))
+
+
+@dataclass(frozen=True)
+class Clamp(Op):
+    lo: int
+    hi: int
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return args[0].clip(self.lo, self.hi)
+
+    def range(self, *args: Range) -> Range:
+        return Range(*(min(max(end, self.lo), self.hi) for end in args[0]))
+
+
+@dataclass(frozen=True)
+class Compare(Op):
+    """1 where the operand is `at` or more, else 0."""
+
+    at: int
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return xp.asarray(args[0] >= self.at, dtype=args[0].dtype)
+
+    def range(self, *args: Range) -> Range:
+        return Range(*(int(end >= self.at) for end in args[0]))
+
+
+@dataclass(frozen=True)
+class Select(Op):
+    """The second operand where the first is 1, and the third where it is 0."""
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return args[2] + args[0] * (args[1] - args[2])
+
+    def range(self, *args: Range) -> Range:
+        return args[1] | args[2]
+
+
+@dataclass(frozen=True)
+class Extreme(Op):
+    """The larger or the smaller of two operands."""
+
+    largest: bool
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return (xp.maximum if self.largest else xp.minimum)(*args)
+
+    def range(self, *args: Range) -> Range:
+        return Range(*map(max if self.largest else min, *args))
+
+
+@dataclass(frozen=True)
+class Table(Op):
+    """`entries[x - first]`. The entries cover the operand's whole range."""
+
+    first: int
+    entries: tuple[int, ...]
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        return xp.take(xp.asarray(self.entries, dtype=args[0].dtype), args[0] - self.first)
+
+    def range(self, *args: Range) -> Range:
+        reached = self.entries[args[0].lo - self.first : args[0].hi - self.first + 1]
+        return Range(min(reached), max(reached))

@@ -1,0 +1,1 @@
+"""The integer network that `model.json` holds."""

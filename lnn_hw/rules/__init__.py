@@ -1,0 +1,1 @@
+"""Rule files: text to knowledge and back."""

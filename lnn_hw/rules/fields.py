@@ -1,0 +1,34 @@
+"""Declared inputs and outputs, and how their values map to unsigned codes."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+DEFAULT_INPUT_BITS = 10
+BIT_LABELS = ("0", "1")
+
+
+@dataclass(frozen=True)
+class Field:
+    """An input or an output. A code runs from 0 to `top`, and means `low + step * code`.
+
+    A bit has the labels "0" and "1". `grid` tells how a number's step was declared.
+    """
+
+    name: str
+    column: str
+    kind: Literal["bit", "labels", "number"]
+    labels: tuple[str, ...] = ()
+    low: Fraction = Fraction(0)
+    high: Fraction = Fraction(1)
+    step: Fraction = Fraction(1)
+    grid: Literal["default", "step", "bits"] = "default"
+    unit: str = ""
+
+    @property
+    def top(self) -> int:
+        return len(self.labels) - 1 if self.labels else round((self.high - self.low) / self.step)
+
+    @property
+    def width(self) -> int:
+        return max(1, self.top.bit_length())

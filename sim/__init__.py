@@ -1,0 +1,1 @@
+"""cocotb benches that serve any model."""
