@@ -1,0 +1,257 @@
+"""A model's folder: which of its files are ours, which are current, and how they are replaced.
+
+`report.json` has a section for each command, which records the digests of the files that it was
+made from. Its `files` holds the digests of every file that we wrote.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from lnn_hw.errors import LnnError
+from lnn_hw.model import file
+from lnn_hw.model.network import Model
+from lnn_hw.model.ports import Ports, layout
+from lnn_hw.progress import say
+
+MODEL, CORE, PORTS, REPORT = "model.json", "lnn_core.v", "ports.json", "report.json"
+PRIVATE = ".lnn-hw"
+
+# Each section's command, and the files whose change makes it stale.
+SECTIONS = {
+    "train": ("train", (MODEL,)),
+    "core": ("generate", (MODEL,)),
+    "verify": ("verify", (MODEL, CORE)),
+    "build": ("build", (MODEL, CORE)),
+}
+
+Section = dict[str, Any]
+Files = Mapping[str, str | bytes]
+
+
+class Folder:
+    """An object remembers what it has read, so make a new one to see another's changes."""
+
+    def __init__(self, path: "str | os.PathLike[str]") -> None:
+        self.path = Path(path)
+        self._seen: dict[str, str] = {}
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def model(self) -> Model:
+        if not (self.path / MODEL).is_file():
+            raise LnnError(
+                f"{self.path}: there is no {MODEL} here. Name a folder that `lnn-hw train` wrote."
+            )
+        self._seen[MODEL] = self._digest(MODEL)
+        return file.load(self.path / MODEL)
+
+    @cached_property
+    def ports(self) -> Ports:
+        """The ports of the current core."""
+        return layout(self.model, self.require("core").get("expose", ()))
+
+    def verilog(self) -> bytes:
+        """The current core as it is on disk, with any edits."""
+        self.require("core")
+        if not (self.path / CORE).is_file():
+            raise LnnError(f"{self.path / CORE} is missing. Run `lnn-hw generate {self.path}`.")
+        content = (self.path / CORE).read_bytes()
+        self._seen[CORE] = _digest(content)
+        return content
+
+    def report(self) -> dict[str, Section]:
+        """The sections of `report.json` that are current."""
+        return self._current(self._stored())
+
+    def require(self, section: str) -> Section:
+        """A current section, or an error that names the command that would make it."""
+        stored = self._stored()
+        if current := self._current(stored).get(section):
+            return current
+        _ = self.model
+        stale = section in stored or section in stored["stale"]
+        cause = "is stale, since what it was made from has changed" if stale else "is not there yet"
+        command = SECTIONS[section][0]
+        raise LnnError(
+            f"{self.path}: the result of `{command}` {cause}. Run `lnn-hw {command} {self.path}`."
+        )
+
+    def edited(self, name: str) -> bool:
+        """Whether a file is there, and is other than we wrote it."""
+        return self._digest(name) not in ("", *self._stored()["files"].get(name, ()))
+
+    def claim(self, names: Iterable[str]) -> None:
+        """Refuses to go on if writing these files would destroy someone else's."""
+        ours = self._stored()["files"]
+        for name in names:
+            if name not in ours and os.path.lexists(self.path / name):
+                raise LnnError(
+                    f"{self.path / name} is in the way, and {REPORT} does not list it as written "
+                    "by lnn-hw. Move it, or use another folder."
+                )
+
+    def save(self, model: Model, values: Section, files: Files | None = None) -> None:
+        """Writes a new model with its `train` section."""
+        self.write("train", values, {MODEL: file.dumps(model), **(files or {})})
+
+    def write(self, section: str, values: Section, files: Files | None = None) -> Section:
+        """Replaces a section and its files, and drops the sections that this makes stale."""
+        contents = _encoded(files or {})
+        now = self._seen | {name: _digest(content) for name, content in contents.items()}
+        sources = {name: now.get(name) or self._digest(name) for name in SECTIONS[section][1]}
+        self._commit({section: values | {"made_from": sources}}, contents)
+        return values
+
+    def add(self, files: Files) -> None:
+        """Writes files that belong to no section."""
+        self._commit({}, _encoded(files))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other commands from writing here."""
+        (self.path / PRIVATE).mkdir(parents=True, exist_ok=True)
+        lock = FileLock((self.path / PRIVATE / "lock").resolve(), is_singleton=True)
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            say(f"Waiting for another lnn-hw that is working in {self.path} ...")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def draft(self) -> Iterator["Folder"]:
+        """A copy for a long job to work in. Nothing changes here until it is `adopt`ed."""
+        with self.locked(), self._scratch("draft") as path:
+            for name in (REPORT, MODEL, *self._stored()["files"]):
+                if (self.path / name).is_file():
+                    shutil.copyfile(self.path / name, path / name)
+            try:
+                yield Folder(path)
+            except LnnError as error:
+                raise LnnError(str(error).replace(str(path), str(self.path))) from None
+
+    def adopt(self, draft: "Folder") -> None:
+        """Takes over all that was written in a draft."""
+        written = [name for name in draft._stored()["files"] if draft._digest(name)]
+        names = [name for name in written if not draft.edited(name)]
+        self._commit(draft.report(), {name: (draft.path / name).read_bytes() for name in names})
+
+    def _commit(self, sections: dict[str, Section], contents: dict[str, bytes]) -> None:
+        """Everything is on the disk before the first file is replaced, each by one rename."""
+        with self.locked(), self._scratch("staged") as staged:
+            digests = {name: _digest(content) for name, content in contents.items()}
+            changed = [name for name in contents if self._digest(name) != digests[name]]
+            self.claim(changed)
+            edited = [name for name in changed if self.edited(name)]
+            before = self._stored()
+            after = before | sections
+            current = self._current(after, digests)
+            ours = before["files"]
+            # Should we be killed between two renames, the old and the new files are both ours.
+            during = before | {"files": ours | {n: [*ours.get(n, ()), digests[n]] for n in changed}}
+            final = {
+                "tool": "lnn-hw",
+                **current,
+                "stale": sorted({*after, *after["stale"]} & SECTIONS.keys() - current.keys()),
+                "files": ours | {name: [digest] for name, digest in digests.items()},
+            }
+            steps = [
+                (REPORT, _json(during)),
+                *((name, contents[name]) for name in changed),
+                (REPORT, _json(final)),
+            ]
+            for index, (name, content) in enumerate(steps):
+                _stage(staged / str(index), content, self.path / name)
+            for name in edited:
+                self._set_aside(self.path / name)
+            for index, (name, _) in enumerate(steps):
+                (staged / str(index)).replace(self.path / name)
+        self._seen |= digests
+        for name in ("model", "ports"):
+            self.__dict__.pop(name, None)
+
+    def _set_aside(self, path: Path) -> None:
+        names = (path.with_name(f"{path.name}.edited-{k}") for k in count(1))
+        copy = shutil.copyfile(path, next(name for name in names if not os.path.lexists(name)))
+        if PRIVATE not in path.parts:
+            say(f"{path} was edited by hand. That version is kept as {copy.name}.")
+
+    @contextmanager
+    def _scratch(self, name: str) -> Iterator[Path]:
+        """An empty folder on the same disk. The lock is held, so one that exists is left over."""
+        path = self.path / PRIVATE / name
+        shutil.rmtree(path, ignore_errors=True)
+        path.mkdir()
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    def _digest(self, name: str) -> str:
+        path = self.path / name
+        return _digest(path.read_bytes()) if path.is_file() else ""
+
+    def _current(self, stored: Section, new: dict[str, str] | None = None) -> dict[str, Section]:
+        now = {name: self._digest(name) for name in (MODEL, CORE)} | (new or {})
+        return {
+            section: stored[section]
+            for section, (_, sources) in SECTIONS.items()
+            if stored.get(section, {}).get("made_from") == {name: now[name] for name in sources}
+        }
+
+    def _stored(self) -> Section:
+        path = self.path / REPORT
+        if self.path.is_file():
+            raise LnnError(f"{self.path} is a file. Name a folder.")
+        if not path.exists():
+            return {"tool": "lnn-hw", "stale": [], "files": {}}
+        try:
+            stored = json.loads(path.read_bytes())
+        except (ValueError, RecursionError):
+            stored = None
+        match stored:
+            case {"tool": "lnn-hw", "stale": list(), "files": dict(files)} if all(
+                Path(name).name == name for name in files
+            ) and all(isinstance(stored.get(section, {}), dict) for section in SECTIONS):
+                return stored
+        raise LnnError(
+            f"{path} is damaged, or lnn-hw did not write it. Restore it, or use another folder: "
+            f"{MODEL} is all that a folder needs."
+        )
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _encoded(files: Files) -> dict[str, bytes]:
+    return {name: c.encode() if isinstance(c, str) else c for name, c in files.items()}
+
+
+def _json(report: Section) -> bytes:
+    return (json.dumps(report, indent=2) + "\n").encode()
+
+
+def _stage(path: Path, content: bytes, target: Path) -> None:
+    try:
+        with path.open("wb") as staged:
+            staged.write(content)
+            staged.flush()
+            os.fsync(staged.fileno())
+    except OSError as error:
+        raise OSError(error.errno, f"{error.strerror}. Nothing was changed.", str(target)) from None

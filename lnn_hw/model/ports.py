@@ -1,0 +1,110 @@
+"""The fields of a model's sample and result words, as `ports.json` lists them."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw import words
+from lnn_hw.errors import LnnError
+from lnn_hw.graph.graph import Graph
+from lnn_hw.model import file
+from lnn_hw.model.network import Model, trace
+from lnn_hw.rules.fields import BIT_LABELS, Field
+
+
+@dataclass(frozen=True)
+class Word:
+    """The fields of one stream, in declared order. The first is lowest."""
+
+    fields: tuple[Field, ...]
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(field.width for field in self.fields)
+
+    @property
+    def width(self) -> int:
+        """Bits of `tdata`."""
+        return words.word_width(self.widths)
+
+    @property
+    def size(self) -> int:
+        """Bytes of `tdata`."""
+        return self.width // 8
+
+    def placed(self) -> list[tuple[Field, int]]:
+        """Each field and its lowest bit."""
+        return list(zip(self.fields, words.positions(self.widths), strict=True))
+
+    def pack(self, codes: NDArray) -> NDArray[np.uint8]:
+        return words.pack(self.widths, codes)
+
+    def unpack(self, packed: NDArray[np.uint8]) -> NDArray[np.int64]:
+        return words.unpack(self.widths, packed)
+
+
+@dataclass(frozen=True)
+class Ports:
+    """`graph` is the model's own, with an output for each field of `outputs`.
+
+    The exposed signals follow the model's outputs.
+    """
+
+    model: Model
+    inputs: Word
+    outputs: Word
+    graph: Graph
+
+    @cached_property
+    def hash(self) -> int:
+        """32 bits that tell this model and layout from others. A board answers with them."""
+        names = [field.name for field in self.outputs.fields]
+        text = file.dumps(self.model) + json.dumps(names)
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
+
+    def dumps(self) -> str:
+        """The text of `ports.json`."""
+        content = {
+            "hash": f"{self.hash:08x}",
+            "inputs": [_describe(*field) for field in self.inputs.placed()],
+            "outputs": [_describe(*field) for field in self.outputs.placed()],
+        }
+        return json.dumps(content, indent=2) + "\n"
+
+
+def layout(model: Model, expose: Sequence[str] = ()) -> Ports:
+    """The ports of a model whose results also carry the truth values named in `expose`."""
+    declared = [field.name for field in model.outputs]
+    extra = [name for name in dict.fromkeys(expose) if name not in declared]
+    outputs = (*model.outputs, *(_truth_fields(model, extra) if extra else ()))
+    graph = replace(model.graph, outputs=tuple(model.graph.names[f.name] for f in outputs))
+    return Ports(model, Word(model.inputs), Word(outputs), graph)
+
+
+def _truth_fields(model: Model, names: list[str]) -> Iterable[Field]:
+    truths = trace(model.inputs, model.units).truths
+    for name in names:
+        if name not in truths:
+            close = get_close_matches(name, truths, 1)
+            remedy = f"Did you mean '{close[0]}'?" if close else "`lnn-hw explain` lists the rules."
+            raise LnnError(f"--expose: the model has no truth value called '{name}'. {remedy}")
+        if truths[name].bits == 1:
+            yield Field(name, name, "bit", BIT_LABELS)
+        else:
+            yield Field(name, name, "number", step=Fraction(1, truths[name].true), grid="bits")
+
+
+def _describe(field: Field, lsb: int) -> dict[str, Any]:
+    place = {"name": field.name, "lsb": lsb, "width": field.width}
+    if field.kind == "labels":
+        return place | {"labels": list(field.labels)}
+    offset, step = (int(x) if x.denominator == 1 else float(x) for x in (field.low, field.step))
+    return place | {"offset": offset, "step": step, "top": field.top, "unit": field.unit}

@@ -1,0 +1,1 @@
+"""Running the simulators, Yosys and nextpnr, and reading their reports."""

@@ -1,0 +1,98 @@
+"""From Verilog to a bitstream: synthesis, placing and routing, and packing, in one folder."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lnn_hw.tools.devices import Device
+from lnn_hw.tools.yowasp import call, failure, yosys
+
+# The stock script's `&mfs` can take minutes on designs full of adders.
+ABC9 = "scratchpad -set abc9.script +&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,250"
+
+
+@dataclass(frozen=True)
+class Placed:
+    """What a design needs. If it does not fit, `fmax_mhz` is None and `problem` says why.
+
+    `critical` names the two ends of the slowest path.
+    """
+
+    cells: int
+    rams: int
+    dsps: int
+    fmax_mhz: float | None = None
+    critical: tuple[str, ...] = ()
+    problem: str = ""
+
+
+def synthesise(
+    folder: Path, sources: Sequence[str], top: str, device: Device, *, dsp: bool = True
+) -> None:
+    """Writes `netlist.json` and `netlist.v`. With `dsp`, each wide `*` takes a multiplier."""
+    family = device.family
+    script = [
+        *(f"read_{'rtlil' if name.endswith('.il') else 'verilog'} {name}" for name in sources),
+        ABC9,
+        f"{family.synth} {family.dsp[dsp and device.dsps > 0]} -top {top} -json netlist.json",
+        "write_verilog -noattr netlist.v",
+    ]
+    yosys("\n".join(script), folder)
+
+
+def place(
+    folder: Path, device: Device, *, mhz: float, seed: int = 1, pins: str | None = None
+) -> Placed:
+    """Places and routes `netlist.json`. `pins` names a constraint file; without it any will do."""
+    family = device.family
+    report = folder / "routed-report.json"
+    report.unlink(missing_ok=True)
+    args = [
+        *device.select,
+        *family.route,
+        *([family.pin_option.format(pins)] if pins else family.no_pins),
+        *("--json", "netlist.json", "--report", report.name, "--timing-allow-fail"),
+        *("--freq", str(mhz), "--seed", str(seed)),
+    ]
+    done = call(family.router, args, folder)
+    (folder / "nextpnr.log").write_text(done.stdout, encoding="utf-8")
+    # The log, unlike the report, has the use of a design that does not fit.
+    use = {kind: int(n) for kind, n in re.findall(r"(\w+): +(\d+)/ *\d+ +\d+%", done.stdout)}
+    if not use:
+        raise failure("nextpnr", done.stdout)
+    cells, rams, dsps = (
+        max(use.get(kind, 0) for kind in kinds)
+        for kinds in (family.cells, family.rams, family.dsps)
+    )
+    if done.returncode:
+        return Placed(cells, rams, dsps, problem=str(failure("nextpnr", done.stdout)))
+    timing = json.loads(report.read_bytes())
+    fmax = min((clock["achieved"] for clock in timing["fmax"].values()), default=float("inf"))
+    paths = [p["path"] for p in timing["critical_paths"] if p["from"] == p["to"] != "<async>"]
+    nets = [step["net"] for step in paths[0] if "net" in step] if paths else []
+    return Placed(cells, rams, dsps, round(fmax, 2), (*nets[:1], *nets[-1:]))
+
+
+def pack(folder: Path, device: Device) -> bytes:
+    """The bitstream of the routed design."""
+    done = call(device.family.packer, [*device.select_packer, *device.family.pack], folder)
+    if done.returncode:
+        raise failure(device.family.packer, done.stdout)
+    return (folder / "packed").read_bytes()
+
+
+def implement(
+    folder: Path,
+    sources: Sequence[str],
+    top: str,
+    device: Device,
+    *,
+    mhz: float,
+    seed: int = 1,
+    dsp: bool = True,
+) -> Placed:
+    """Synthesises, places and routes Verilog files of a folder, on any pins."""
+    synthesise(folder, sources, top, device, dsp=dsp)
+    return place(folder, device, mhz=mhz, seed=seed)
