@@ -171,6 +171,26 @@ class Extreme(Op):
 
 
 @dataclass(frozen=True)
+class Divide(Op):
+    """`a // b` of two values that are not negative, or all ones where that exceeds `bits` bits."""
+
+    bits: int
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        a, b = args
+        ones = (1 << self.bits) - 1
+        return xp.where(b > 0, (a // b.clip(1, None)).clip(0, ones), ones)
+
+    def range(self, *args: Range) -> Range:
+        a, b = args
+        ones = (1 << self.bits) - 1
+        least, most = (
+            min(x // y, ones) if y > 0 else ones for x, y in zip(a, b[::-1], strict=True)
+        )
+        return Range(least, most)
+
+
+@dataclass(frozen=True)
 class Table(Op):
     """`entries[x - first]`. The entries cover the operand's whole range."""
 
