@@ -6,13 +6,20 @@ from typing import Literal
 
 DEFAULT_INPUT_BITS = 10
 BIT_LABELS = ("0", "1")
+BIT_WORDS = {
+    word: code
+    for code, words in enumerate(("0 false no off f n", "1 true yes on t y"))
+    for word in words.split()
+}
 
 
 @dataclass(frozen=True)
 class Field:
     """An input or an output. A code runs from 0 to `top`, and means `low + step * code`.
 
-    A bit has the labels "0" and "1". `grid` tells how a number's step was declared.
+    A bit has the labels "0" and "1". `grid` tells how a number's step was declared. `position` is
+    the field's column in a table with no header. An output is a forecast of its column if it lies
+    some samples `ahead`.
     """
 
     name: str
@@ -24,6 +31,8 @@ class Field:
     step: Fraction = Fraction(1)
     grid: Literal["default", "step", "bits"] = "default"
     unit: str = ""
+    position: int = 0
+    ahead: int = 0
 
     @property
     def top(self) -> int:
@@ -32,3 +41,7 @@ class Field:
     @property
     def width(self) -> int:
         return max(1, self.top.bit_length())
+
+    def code(self, value: Fraction | float) -> int:
+        """A reading's code before clamping, in double precision just as a host computes it."""
+        return round((float(value) - float(self.low)) / float(self.step))

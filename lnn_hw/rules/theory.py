@@ -4,15 +4,18 @@ The parser makes a `Theory`, training returns a better one, the printer turns ei
 text, and `model.knowledge` turns either into integers.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal as OneOf
 from typing import NamedTuple
 
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.order import in_order
+from lnn_hw.rules.shapes import Shape
 
 DEFAULT_TRUTH_BITS = 6
+DEFAULT_MEMBER_BITS = 10
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,21 @@ class Arithmetic:
     operands: tuple["Quantity", ...]
 
 
-# A constant, the name of a numeric or bit input or of a defined quantity, or arithmetic on those.
-Quantity = Fraction | str | Arithmetic
+@dataclass(frozen=True)
+class Window:
+    """A function of the last `length` samples. A truth value counts as a number from 0 to 1.
+
+    `change` is the operand less itself `length` samples `ago`. `ema` moves `1 / length` of the way
+    to each new sample. `haar` is the mean of the newer half less that of the older half.
+    """
+
+    op: OneOf["mean", "sum", "min", "max", "change", "ago", "ema", "haar"]
+    operand: "Quantity | Literal"
+    length: int
+
+
+# A constant, the name of a numeric or bit input or of a defined quantity, or a function of those.
+Quantity = Fraction | str | Arithmetic | Window
 
 
 class Literal(NamedTuple):
@@ -81,6 +97,35 @@ class Gate(Signal):
 
 
 @dataclass(frozen=True)
+class Member(Signal):
+    """`quantity is shape`."""
+
+    quantity: Quantity
+    shape: Shape
+    bits: int = DEFAULT_MEMBER_BITS
+
+
+@dataclass(frozen=True)
+class Extremum(Signal):
+    """The least or the most true of some literals: Zadeh's `and` and `or`."""
+
+    op: OneOf["min", "max"]
+    literals: tuple[Literal, ...]
+
+
+@dataclass(frozen=True)
+class Lately(Signal):
+    """A literal at its most (`any`) or least (`all`) true in the last samples, or some `ago`."""
+
+    op: OneOf["any", "all", "ago"]
+    literal: Literal
+    length: int
+
+
+AnySignal = Concept | Is | Gate | Member | Extremum | Lately
+
+
+@dataclass(frozen=True)
 class Rule:
     """`if condition then output is label`. With no condition it is the output's `otherwise`.
 
@@ -95,27 +140,113 @@ class Rule:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """`if condition then output is value weight w`, for a number, or its `otherwise`.
+
+    An output's values are all quantities (Sugeno) or all shapes (Mamdani).
+    """
+
+    condition: Literal | None
+    output: str
+    value: Quantity | Shape
+    weight: Fraction = Fraction(1)
+    fixed: bool = False
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`always if condition then output op value`: an interlock on a number."""
+
+    condition: Literal | None
+    output: str
+    op: OneOf["is", "<=", ">="]
+    value: Quantity
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How the estimates of one output are joined. `default` is its value where none fires.
+
+    `implication` and `aggregation` apply to shapes, and `total` to quantities.
+    """
+
+    implication: OneOf["min", "product"] = "min"
+    aggregation: OneOf["max", "sum", "bounded sum", "or"] = "max"
+    total: OneOf["average", "sum"] = "average"
+    default: Fraction | None = None
+
+
+@dataclass(frozen=True)
 class Theory:
-    """Each quantity and signal comes after those that it reads. Names are unique across all."""
+    """Each quantity and signal comes after those that it reads. Names are unique across all.
+
+    `rules` conclude labels; `estimates`, `bounds` and `inference` concern numbers. A result is due
+    on `every` so many samples, and the column `recording` tells separate streams apart.
+    """
 
     inputs: tuple[Field, ...]
     outputs: tuple[Field, ...]
     quantities: Mapping[str, Quantity]
-    signals: Mapping[str, Concept | Is | Gate]
+    signals: Mapping[str, AnySignal]
     rules: tuple[Rule, ...]
+    estimates: tuple[Estimate, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    inference: Mapping[str, Inference] = field(default_factory=dict)
+    every: int = 1
+    recording: str = ""
+
+    def reads(self, name: str) -> list[str]:
+        """The names in the definition of a quantity or a signal."""
+        inside = parts(self.signals.get(name, self.quantities.get(name)))
+        return [p if isinstance(p, str) else p.name for p in inside if isinstance(p, str | Literal)]
+
+    def order(self) -> list[str]:
+        """Quantities and signals together, each after those that it reads."""
+        return in_order({name: self.reads(name) for name in (*self.quantities, *self.signals)})
 
     def cone(self, names: Iterable[str]) -> set[str]:
-        """The given signals and all that they read."""
+        """The given signals, and all the signals and bit inputs that they read."""
         found = set(names)
-        for name, signal in reversed(list(self.signals.items())):
-            if name in found and isinstance(signal, Gate):
-                found.update(literal.name for literal in signal.literals)
+        seen, pending = set(found), list(found)
+        while pending:
+            name = pending.pop()
+            for part in parts(self.signals.get(name, self.quantities.get(name))):
+                if isinstance(part, Literal):
+                    part = part.name
+                    found.add(part)
+                if isinstance(part, str) and part not in seen:
+                    seen.add(part)
+                    pending.append(part)
         return found
 
+    def opaque(self) -> set[str]:
+        """Signals that a classifier takes as given, computed by the integer model."""
+        return {k for k, s in self.signals.items() if isinstance(s, Member | Extremum | Lately)}
+
     def locked(self) -> set[str]:
-        """What training must not touch: `fixed` signals and everything under an interlock."""
-        guarded = self.cone(r.condition.name for r in self.rules if r.always and r.condition)
-        return guarded | {name for name, signal in self.signals.items() if signal.fixed}
+        """What a classifier's training must not touch.
+
+        That is `fixed` signals, and all under an interlock, an opaque signal or a window.
+        """
+        guards = [
+            *(rule.condition for rule in self.rules if rule.always),
+            *(bound.condition for bound in self.bounds),
+            *(part.operand for part in self._parts() if isinstance(part, Window)),
+        ]
+        roots = self.opaque() | {guard.name for guard in guards if isinstance(guard, Literal)}
+        return self.cone(roots) | {name for name, signal in self.signals.items() if signal.fixed}
+
+    @property
+    def timed(self) -> bool:
+        """Whether the order of rows matters."""
+        if self.every > 1 or self.recording or any(output.ahead for output in self.outputs):
+            return True
+        return any(isinstance(part, Window | Lately) for part in self._parts())
+
+    def _parts(self) -> Iterator[object]:
+        values = (rule.value for rules in (self.estimates, self.bounds) for rule in rules)
+        for root in (*self.quantities.values(), *self.signals.values(), *values):
+            yield from parts(root)
 
     def verdicts(self, output: Field) -> dict[str, Gate]:
         """The gates that join the beliefs about an output: see `verdict` for their names.
@@ -132,7 +263,7 @@ class Theory:
             fallback = next((label for label in output.labels if not reasons[label]), None)
         gates = {}
         if fallback is not None:
-            silent = f"no rule for {output.name}"
+            silent = silence(output)
             gates[silent] = Gate("and", tuple(~c for group in reasons.values() for c in group))
             reasons[fallback] += (Literal(silent),)
         return gates | {verdict(output, k): Gate("or", reasons[k]) for k in output.labels}
@@ -141,3 +272,26 @@ class Theory:
 def verdict(output: Field, label: str) -> str:
     """The name of the signal that says how strongly the rules conclude a label."""
     return f"{output.name} is {label}"
+
+
+def silence(output: Field) -> str:
+    """The name of the signal that says how far no rule concludes anything about an output."""
+    return f"no rule for {output.name}"
+
+
+def parts(root: object) -> Iterator[object]:
+    """A quantity or a signal and everything written inside it, down to names and literals."""
+    pending = [root]
+    while pending:
+        yield (part := pending.pop())
+        match part:
+            case Arithmetic():
+                pending += part.operands
+            case Window():
+                pending.append(part.operand)
+            case Concept() | Member():
+                pending.append(part.quantity)
+            case Gate() | Extremum():
+                pending += part.literals
+            case Lately():
+                pending.append(part.literal)

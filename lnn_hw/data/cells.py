@@ -1,0 +1,101 @@
+"""One cell of a table to a number."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from lnn_hw.rules.fields import BIT_WORDS, Field
+from lnn_hw.rules.source import listing, suggestion
+
+Reader = Callable[[str], float]
+
+_STYLES = {
+    mark: re.compile(
+        rf"[+-]?(\d*|[1-9]\d?\d?([{other} '\xa0\u202f]\d\d\d)+)([{mark}]\d*)?([eE][+-]?\d+)?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+class CellError(ValueError):
+    """The cause and the remedy. The caller knows the place."""
+
+
+def folded(text: str) -> str:
+    """Text without the differences of case and padding."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def is_number(cell: str) -> bool:
+    return bool(_readings(cell))
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that some of the cells can only be read with."""
+    readings = map(_readings, cells)
+    return {mark for found in readings if len(found) == 1 for mark in found}
+
+
+def reader(field: Field | None, marks: set[str]) -> Reader:
+    """Reads a number, or a label as its code. With no field, it numbers the texts as they come."""
+    if field is None:
+        seen: dict[str, float] = {}
+        return lambda cell: seen.setdefault(_filled(cell), len(seen))
+    if field.kind == "number":
+        return lambda cell: _number(cell, marks)
+    return lru_cache(maxsize=4096)(lambda cell: _label(cell, field))
+
+
+def _filled(cell: str) -> str:
+    if not (text := cell.strip()):
+        raise CellError("the cell is empty. Fill it in, or remove the row.")
+    return text
+
+
+def _readings(cell: str) -> dict[str, float]:
+    """The finite value of a cell under each decimal mark that gives it one."""
+    text, found = cell.strip().replace("\u2212", "-"), {}
+    for mark, style in _STYLES.items():
+        if style.fullmatch(text) and re.match(r"[+-]?[.,]?\d", text):
+            value = float(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(mark, "."))
+            found |= {mark: value} if math.isfinite(value) else {}
+    return found
+
+
+def _number(cell: str, marks: set[str]) -> float:
+    found = _readings(text := _filled(cell))
+    if not found:
+        raise CellError(f"'{text[:40]}' is not a number. Write a plain one, or remove the row.")
+    if len(set(found.values())) == 1:
+        return next(iter(found.values()))
+    if len(marks) == 1:
+        return found[min(marks)]
+    if not marks and "." in text:
+        return found["."]
+    raise CellError(
+        f"'{text}' could be {found['.']:g} or {found[',']:g}. "
+        "Save the table with decimal points and no thousands separators."
+    )
+
+
+def _label(cell: str, field: Field) -> float:
+    # `predict` puts an apostrophe before a label that a spreadsheet would run as a formula.
+    for text in (cell, _filled(cell), cell.strip().removeprefix("'")):
+        if text in field.labels:
+            return field.labels.index(text)
+    if field.kind == "bit" and folded(cell) in BIT_WORDS:
+        return BIT_WORDS[folded(cell)]
+    for key in (folded, lambda text: set(_readings(text).values())):
+        matches = [k for k, label in enumerate(field.labels) if key(cell) == key(label)]
+        if key(cell) and len(matches) == 1:
+            return matches[0]
+    remedy = f"Correct it, or declare it beside {listing(field.labels)}."
+    if field.kind == "bit":
+        remedy = "A bit is 0 or 1, true or false, yes or no."
+    raise CellError(
+        f"'{cell.strip()[:40]}' is not a label of '{field.name}'. "
+        + suggestion(cell, field.labels, remedy)
+    )

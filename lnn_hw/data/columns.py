@@ -1,0 +1,90 @@
+"""Finds the declared columns of a table, by its header or else by their order."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from lnn_hw.data.cells import folded
+from lnn_hw.errors import LnnError
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.source import listing, suggestion
+
+_LIKENESSES: list[Callable[[str], str]] = [
+    str.strip,
+    folded,
+    lambda text: re.sub(r"(?<=\w)[ _-](?=\w)", "", folded(text)),
+]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to read from the table at `place`. `unread` are the other declared fields."""
+
+    place: str
+    fields: tuple[Field, ...]
+    unread: tuple[Field, ...] = ()
+    recording: str = ""
+    closed: bool = True
+
+    @property
+    def kinds(self) -> list[Field | None]:
+        """What each wanted column holds. None stands for the recording's name."""
+        return [*self.fields, *([None] if self.recording else [])]
+
+    @property
+    def titles(self) -> list[str]:
+        return [field.column if field else self.recording for field in self.kinds]
+
+    def matches(self, header: Sequence[str]) -> list[list[int]]:
+        """For each wanted column, the cells of a header that are most like its name."""
+        exact = {*self.titles, *(field.column for field in self.unread)}
+        indexes: list[dict[str, list[int]]] = [{} for _ in _LIKENESSES]
+        for likeness, index in zip(_LIKENESSES, indexes, strict=True):
+            for k, cell in enumerate(header):
+                if likeness is str.strip or cell.strip() not in exact:
+                    index.setdefault(likeness(cell), []).append(k)
+        found = []
+        for title, field in zip(self.titles, self.kinds, strict=True):
+            names = [title, *([field.name] if field and field.name not in exact else [])]
+            hits = (
+                index.get(likeness(name))
+                for name in names
+                for likeness, index in zip(_LIKENESSES, indexes, strict=True)
+            )
+            found.append(next(filter(None, hits), []))
+        return found
+
+    def by_name(self, header: Sequence[str]) -> list[int]:
+        found = self.matches(header)
+        for title, hits in zip(self.titles, found, strict=True):
+            if len(hits) > 1:
+                raise LnnError(
+                    f"{self.place}: columns {hits[0] + 1} and {hits[1] + 1} are both called "
+                    f"'{title}'. Rename one of them."
+                )
+            if not hits:
+                others = (cell for k, cell in enumerate(header) if [k] not in found)
+                remedy = suggestion(title, others, f"It has {listing(header)}.")
+                raise LnnError(
+                    f"{self.place}: the table has no column '{title}'. {remedy} "
+                    'The rules can name another column: NAME from "Column".'
+                )
+        return [hits[0] for hits in found]
+
+    def by_order(self, width: int) -> list[int]:
+        """The columns of a table with no header. A forecast shares the column of its input."""
+        declared = sorted((*self.fields, *self.unread), key=lambda field: field.position)
+        every = list(dict.fromkeys(field.column for field in declared))
+        read = [title for title in every if title in self.titles]
+        if self.recording:
+            raise LnnError(f"{self.place}: the column '{self.recording}' needs a header. Add one.")
+        if width == len(read):
+            return [read.index(title) for title in self.titles]
+        columns = [every.index(title) for title in self.titles]
+        # A caller that names no outputs cannot say how many columns should follow the inputs.
+        if not max(columns) < width <= (len(every) if self.closed else width):
+            raise LnnError(
+                f"{self.place}: the table has {width} columns and no header, and the rules "
+                f"declare {len(every)}: {listing(every)}. Add a header that names the columns."
+            )
+        return columns

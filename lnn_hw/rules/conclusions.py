@@ -1,0 +1,152 @@
+"""The lines that conclude something about an output."""
+
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from lark import Token, Tree
+
+from lnn_hw.rules.expressions import comparator, evaluate
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.scope import Scope, Value
+from lnn_hw.rules.shapes import Shape
+from lnn_hw.rules.source import listing, suggestion
+from lnn_hw.rules.syntax import arithmetic, name_of, place
+from lnn_hw.rules.theory import Bound, Estimate, Inference, Literal, Rule
+
+_SETTINGS = {
+    "implication": ("min", "product"),
+    "aggregation": ("max", "sum", "bounded sum", "or"),
+    "total": ("average", "sum"),
+    "default": (),
+}
+
+
+class Conclusions:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.rules: list[Rule] = []
+        self.estimates: list[Estimate] = []
+        self.bounds: list[Bound] = []
+        self.inference: dict[str, Inference] = {}
+        self._lines = 0
+        self._fallbacks: set[str] = set()
+        self._shaped: dict[str, bool] = {}
+
+    def rule(self, mode: Token | None, test: Tree, results: Tree, weight: Token | None) -> None:
+        self._lines += 1
+        name = self.scope.fresh(f"rule {self._lines}")
+        self.scope.begin(name, fixed=mode == "fixed")
+        condition = self.scope.title(self.scope.truth(evaluate(self.scope, test)), name, False)
+        self._conclude(results, condition, mode, weight)
+
+    def unconditional(self, mode: Token | None, results: Tree) -> None:
+        """`otherwise ...` or `always ...`."""
+        self.scope.begin(mode or "otherwise", fixed=mode == "fixed")
+        self._conclude(results, None, mode, None)
+
+    def infer(self, name: Token, *settings: Tree) -> None:
+        output = self._output(name)
+        if output.kind != "number":
+            raise self.scope.error(place(name), "'infer' is for numbers. Remove this line.")
+        changes: dict[str, Any] = {}
+        for key, *words in (setting.children for setting in settings):
+            value, at = " ".join(words), place(words[0])
+            if key not in _SETTINGS:
+                remedy = suggestion(key, _SETTINGS, f"Use one of {listing(_SETTINGS)}.")
+                raise self.scope.error(place(key), f"no setting is called '{key}'. {remedy}")
+            if key != "default" and value not in _SETTINGS[key]:
+                raise self.scope.error(
+                    at, f"the {key} cannot be '{value}'. Use one of {listing(_SETTINGS[key])}."
+                )
+            changes[str(key)] = self.scope.source.number(at, value) if key == "default" else value
+            if key == "default":
+                self._check_range(Value(changes[key], at), output)
+        self.inference[output.name] = replace(
+            self.inference.get(output.name, Inference()), **changes
+        )
+
+    def _conclude(
+        self, results: Tree, condition: Literal | None, mode: Token | None, weight: Token | None
+    ) -> None:
+        for negated, name, verb, value in (result.children for result in results.children):
+            output, at = self._output(name), place(name)
+            if condition is None and mode != "always":
+                if output.name in self._fallbacks:
+                    raise self.scope.error(at, f"'{output.name}' has two 'otherwise'. Remove one.")
+                self._fallbacks.add(output.name)
+            if weight and (output.kind != "number" or mode == "always"):
+                raise self.scope.error(
+                    place(weight), "only a belief about a number has a weight. Remove it."
+                )
+            if output.kind == "number":
+                if negated or not verb:
+                    raise self.scope.error(at, f"'{name}' is a number. Write '{name} is 5'.")
+                self._number(output, condition, mode, verb, value, weight)
+            elif mode == "always" and condition is None:
+                raise self.scope.error(at, "this interlock has no condition. Write 'always if'.")
+            else:
+                label = self._label(at, output, negated, verb, value)
+                self.rules.append(
+                    Rule(condition, output.name, label, mode == "always", mode == "fixed")
+                )
+
+    def _output(self, token: Token) -> Field:
+        name = name_of(self.scope.source, token)
+        if name not in self.scope.outputs:
+            remedy = suggestion(name, self.scope.outputs, f"Declare it: 'output {token}: bit'.")
+            raise self.scope.error(place(token), f"no output is called '{name}'. {remedy}")
+        return self.scope.outputs[name]
+
+    def _label(self, at: int, output: Field, negated: Token, verb: Token, value: Any) -> str:
+        if output.kind == "bit" and not verb:
+            return output.labels[not negated]
+        if isinstance(value, Tree) and value.data in ("reference", "constant"):
+            value = value.children[0]
+        if negated or verb != "is" or not isinstance(value, Token):
+            raise self.scope.error(
+                at,
+                f"'{output.name}' needs one of its labels. "
+                f"Write '{output.name} is {output.labels[-1]}'.",
+            )
+        return self.scope.label(place(value), output, name_of(self.scope.source, value))
+
+    def _number(
+        self,
+        output: Field,
+        condition: Literal | None,
+        mode: Token | None,
+        verb: Token,
+        tree: Tree | Token,
+        weight: Token | None,
+    ) -> None:
+        scope = self.scope
+        value = evaluate(scope, tree if isinstance(tree, Tree) else arithmetic(scope.source, tree))
+        op = comparator(verb)
+        if op in ("<", ">") or (op != "is" and mode != "always"):
+            raise scope.error(
+                place(verb), f"this is not a bound. Write 'always {output.name} {op[0]}= ...'."
+            )
+        if mode == "always":
+            if op == "is":
+                self._check_range(value, output)
+            self.bounds.append(Bound(condition, output.name, op, scope.number(value)))
+            return
+        shaped = isinstance(value.meaning, Shape)
+        if self._shaped.setdefault(output.name, shaped) != shaped:
+            raise scope.error(
+                value.at,
+                f"the rules for '{output.name}' mix shapes with numbers. Use one kind. "
+                f"For a value where no rule fires, write 'infer {output.name}: default 0'.",
+            )
+        share = scope.source.number(place(weight), weight) if weight else Fraction(1)
+        if weight and share > 1:
+            raise scope.error(place(weight), "a weight cannot be over 1. Scale them all down.")
+        result = value.meaning if isinstance(value.meaning, Shape) else scope.number(value)
+        self.estimates.append(Estimate(condition, output.name, result, share, mode == "fixed"))
+
+    def _check_range(self, value: Value, output: Field) -> None:
+        if isinstance(value.meaning, Fraction) and not output.low <= value.meaning <= output.high:
+            raise self.scope.error(
+                value.at, f"this lies outside the range of '{output.name}'. Widen that range."
+            )

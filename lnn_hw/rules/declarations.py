@@ -1,0 +1,92 @@
+"""`input` and `output` lines."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+from lark import Token, Tree
+
+from lnn_hw.rules.fields import BIT_LABELS, DEFAULT_INPUT_BITS, Field
+from lnn_hw.rules.limits import MAX_FIELD_BITS, MAX_LABELS, MAX_WINDOW
+from lnn_hw.rules.source import Source
+from lnn_hw.rules.syntax import name_of, place
+
+
+def declared(source: Source, line: Tree) -> list[tuple[Token, Field]]:
+    """Each field of a line, with the token that names it."""
+    role, columns, kind = line.children
+    template = (_span if kind.data == "span" else _labels)(source, kind.children)
+    fields = []
+    for name, column, ahead in (entry.children for entry in columns.children):
+        field = replace(
+            template, name=name_of(source, name), column=name_of(source, column or name)
+        )
+        if ahead and role == "input":
+            raise source.error(
+                place(ahead), "an input cannot lie ahead. Declare a forecast as an output."
+            )
+        if ahead:
+            field = replace(
+                field, ahead=source.whole(place(ahead), ahead, "'ahead'", 1, MAX_WINDOW)
+            )
+        fields.append((name, field))
+    return fields
+
+
+def _labels(source: Source, tokens: list[Token]) -> Field:
+    if tokens == ["bit"]:
+        return Field("", "", "bit", BIT_LABELS)
+    if len(tokens) == 1 and tokens[0].type != "STRING":
+        raise source.error(
+            place(tokens[0]),
+            f"'{tokens[0][:40]}' is not a type. Write bit, a range such as 0 .. 10, "
+            "or labels such as low | high.",
+        )
+    if len(tokens) > MAX_LABELS:
+        raise source.error(
+            place(tokens[MAX_LABELS]),
+            f"there are more labels than the limit of {MAX_LABELS}. Merge some.",
+        )
+    labels: list[str] = []
+    for token in tokens:
+        if (label := name_of(source, token)) in labels:
+            raise source.error(place(token), f"the label '{label}' is listed twice. Remove one.")
+        labels.append(label)
+    return Field("", "", "labels", tuple(labels))
+
+
+def _span(source: Source, tokens: list[Token]) -> Field:
+    low, high = (source.number(place(token), token) for token in tokens[:2])
+    if low >= high:
+        raise source.error(place(tokens[0]), "this range is empty. Put the lower end first.")
+    field = Field("", "", "number", (), low, high, _step(low, high, DEFAULT_INPUT_BITS))
+    words = tokens[2:]
+    if len(words) >= 2 and words[-2] in ("step", "bits"):
+        *words, grid, size = words
+        if grid == "bits":
+            bits = source.whole(place(size), size, "the number of bits", 1, MAX_FIELD_BITS)
+            field = replace(field, grid="bits", step=_step(low, high, bits))
+        else:
+            field = replace(field, grid="step", step=source.number(place(size), size))
+            if not 0 < field.step <= high - low or field.width > MAX_FIELD_BITS:
+                raise source.error(
+                    place(size),
+                    f"a step of {size} does not cut the range into 2 to 2**{MAX_FIELD_BITS} "
+                    "values. Change the step.",
+                )
+    for word in words:
+        if word in ("step", "bits") or word.replace(".", "").isdecimal():
+            raise source.error(
+                place(word),
+                f"'{word}' is not a unit. After the unit, write either 'step 0.1' or 'bits 12'.",
+            )
+    if field.step * (1 << 48) < max(abs(low), abs(high)):
+        raise source.error(
+            place(tokens[0]),
+            "the steps of this range are too fine for a reading in double precision. "
+            "Subtract an offset from the data.",
+        )
+    return replace(field, unit=" ".join(name_of(source, word) for word in words))
+
+
+def _step(low: Fraction, high: Fraction, bits: int) -> Fraction:
+    return (high - low) / ((1 << bits) - 1)

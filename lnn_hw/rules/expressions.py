@@ -1,0 +1,257 @@
+"""Syntax trees of conditions and arithmetic to signals and quantities."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import reduce
+from typing import Any, NamedTuple
+
+from lark import Token, Transformer_NonRecursive, Tree, v_args
+from lark.exceptions import VisitError
+
+from lnn_hw.rules.fields import BIT_WORDS
+from lnn_hw.rules.limits import MAX_CONSTANT_BITS, MAX_TRUTH_BITS, MAX_WINDOW
+from lnn_hw.rules.scope import Scope, Value
+from lnn_hw.rules.shapes import PARAMETERS, Shape
+from lnn_hw.rules.source import listing, suggestion
+from lnn_hw.rules.syntax import name_of, place
+from lnn_hw.rules.theory import (
+    DEFAULT_MEMBER_BITS,
+    DEFAULT_TRUTH_BITS,
+    AnySignal,
+    Arithmetic,
+    Concept,
+    Extremum,
+    Gate,
+    Lately,
+    Literal,
+    Member,
+    Quantity,
+    Window,
+)
+
+_WINDOWS = ("mean", "sum", "min", "max", "change", "ema", "haar", "any", "all")
+_FUNCTIONS = ("abs", *_WINDOWS, *PARAMETERS)
+_FOLDS: dict[str, Callable[[Sequence[Fraction]], Any]] = {
+    "+": sum,
+    "-": lambda xs: xs[0] - sum(xs[1:]),
+    "*": math.prod,
+    "/": lambda xs: xs[0] / xs[1],
+    "neg": lambda xs: -xs[0],
+    "abs": lambda xs: abs(xs[0]),
+    "min": min,
+    "max": max,
+}
+_MOST_FACTORS = 64
+
+
+def evaluate(scope: Scope, tree: Tree) -> Value:
+    try:
+        return _Meaning(scope).transform(tree)
+    except VisitError as error:
+        raise error.orig_exc from None
+
+
+def comparator(token: str) -> Any:
+    return {"≤": "<=", "≥": ">="}.get(token, str(token))
+
+
+class _Arguments(NamedTuple):
+    values: list[Value]
+    over: Token | None
+
+
+@v_args(inline=True)
+class _Meaning(Transformer_NonRecursive):
+    """Has a method for each rule of the grammar, which takes the meanings of its parts."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(visit_tokens=False)
+        self.scope, self.source = scope, scope.source
+
+    def constant(self, token: Token) -> Value:
+        return Value(self.source.number(place(token), token), place(token))
+
+    def reference(self, token: Token) -> Value:
+        return self.scope.lookup(place(token), name_of(self.source, token))
+
+    def arguments(self, *parts: Any) -> _Arguments:
+        return _Arguments(list(parts[:-1]), parts[-1])
+
+    def implication(self, premise: Value, result: Value) -> Value:
+        return self._gate("or", [self._not(premise), result])
+
+    def disjunction(self, *values: Value) -> Value:
+        return self._gate("or", values)
+
+    def exclusive(self, *values: Value) -> Value:
+        return reduce(lambda a, b: self._gate("xor", [a, b]), values)
+
+    def conjunction(self, *values: Value) -> Value:
+        return self._gate("and", values)
+
+    def negation(self, *parts: Any) -> Value:
+        literal = self.scope.truth(parts[-1])
+        return Value(literal if len(parts) % 2 else ~literal, place(parts[0]))
+
+    def count(self, word: Token, number: Token, arguments: _Arguments) -> Value:
+        if arguments.over:
+            raise self.scope.error(
+                place(arguments.over), "'of' takes no window. Write 'sum(a over 8) >= 2'."
+            )
+        k = self.source.whole(place(number), number, "this count", 0, len(arguments.values))
+        literals = tuple(map(self.scope.truth, arguments.values))
+
+        def at_least(count: int) -> Value:
+            return self._signal(place(word), Gate("at least", literals, count), f"at least {count}")
+
+        if word == "exactly":
+            return self._gate("and", [at_least(k), self._not(at_least(k + 1))])
+        return at_least(k) if word.endswith("least") else self._not(at_least(k + 1))
+
+    def comparison(self, left: Value, op: str, right: Value, *softness: Any) -> Value:
+        a, b, relation = self.scope.number(left), self.scope.number(right), comparator(op)
+        if isinstance(a, Fraction) and not isinstance(b, Fraction):
+            a, b, relation = b, a, relation.translate(str.maketrans("<>", "><"))
+        if not isinstance(b, Fraction):
+            a, b = Arithmetic("-", (a, b)), Fraction(0)
+        spread = self.scope.constant(softness[0], "a spread") if softness[0] else Fraction(0)
+        if spread < 0:
+            raise self.scope.error(softness[0].at, "a spread cannot be negative. Remove the sign.")
+        bits = self._bits(softness[1], DEFAULT_TRUTH_BITS)
+        concept = Concept(a, relation, b, spread, bits)
+        side = "high" if relation[0] == ">" else "low"
+        return self._signal(left.at, concept, f"{a} {side}" if isinstance(a, str) else side)
+
+    def interval(self, value: Value, low: Value, high: Value, *softness: Any) -> Value:
+        a, b = low.meaning, high.meaning
+        if isinstance(a, Fraction) and isinstance(b, Fraction) and a > b:
+            raise self.scope.error(low.at, "this range is empty. Put the lower end first.")
+        ends = (">=", low), ("<=", high)
+        return self._gate("and", [self.comparison(value, *end, *softness) for end in ends])
+
+    def equality(self, left: Value, op: Token, right: Value, *softness: Any) -> Value:
+        if self.scope.is_truth(left) and right.meaning in (0, 1) and not any(softness):
+            equal = self._not(left) if right.meaning == 0 else self._not(self._not(left))
+        elif self.scope.is_truth(left) and self.scope.is_truth(right) and not any(softness):
+            equal = self._not(self._gate("xor", [left, right]))
+        else:
+            equal = self.interval(left, right, right, *softness)
+        return equal if op == "==" else self._not(equal)
+
+    def membership(self, value: Value, _: Token, negated: Token, word: Token, *rest: Any) -> Value:
+        arguments, bits = rest
+        field, label, at = self.scope.field(value), name_of(self.source, word), place(word)
+        if field and field.kind == "labels" and not arguments:
+            holds = Value(self.scope.has_label(field, self.scope.label(at, field, label)), value.at)
+        elif self.scope.is_truth(value) and label.lower() in BIT_WORDS and not arguments:
+            holds = Value(self.scope.truth(value), value.at)
+            holds = holds if BIT_WORDS[label.lower()] else self._not(holds)
+        else:
+            quantity = self.scope.number(value)
+            shape = (
+                self.call(word, arguments).meaning if arguments else self.scope.meanings.get(label)
+            )
+            if not isinstance(shape, Shape):
+                terms = (k for k, v in self.scope.meanings.items() if isinstance(v, Shape))
+                remedy = suggestion(label, terms, "Compare a number with >, <, == or 'in'.")
+                raise self.scope.error(at, f"no term is called '{label}'. {remedy}")
+            member = Member(quantity, shape, self._bits(bits, DEFAULT_MEMBER_BITS))
+            holds = self._signal(value.at, member, label)
+        return self._not(holds) if negated else holds
+
+    def sum(self, first: Value, *rest: Any) -> Value:
+        if all(sign == "-" for sign in rest[::2]):
+            return self._arithmetic("-", [first, *rest[1::2]])
+        return self._arithmetic("+", [first, *map(self.signed, rest[::2], rest[1::2])])
+
+    def product(self, first: Value, *rest: Any) -> Value:
+        if len(rest) >= 2 * _MOST_FACTORS:
+            raise self.scope.error(
+                first.at, f"there are more factors than the limit of {_MOST_FACTORS}. Remove some."
+            )
+        parts: dict[str, list[Value]] = {"*": [first], "/": []}
+        for op, value in zip(rest[::2], rest[1::2], strict=True):
+            if op == "/" and not (isinstance(value.meaning, Fraction) and value.meaning):
+                raise self.scope.error(
+                    value.at,
+                    "a divisor must be a constant other than zero. "
+                    "For a ratio, multiply the other side: 'a > 2 * b'.",
+                )
+            parts[op].append(value)
+        above = self._arithmetic("*", parts["*"])
+        if not parts["/"]:
+            return above
+        return self._arithmetic("/", [above, self._arithmetic("*", parts["/"])])
+
+    def signed(self, *parts: Any) -> Value:
+        if parts[:-1].count("-") % 2:
+            return self._arithmetic("neg", parts[-1:])
+        return Value(self.scope.number(parts[-1]), parts[-1].at)
+
+    def past(self, value: Value, length: Token) -> Value:
+        return self._window("ago", value, length)
+
+    def call(self, function: Token, arguments: _Arguments) -> Value:
+        name: Any = str(function)
+        at, (values, over) = place(function), arguments
+        if name not in _FUNCTIONS:
+            remedy = suggestion(name, _FUNCTIONS, f"Use one of {listing(_FUNCTIONS, 20)}.")
+            raise self.scope.error(at, f"no function is called '{name}'. {remedy}")
+        if over and name in _WINDOWS and len(values) == 1:
+            return self._window(name, values[0], over)
+        if over or name in ("change", "ema", "haar") or (name in _WINDOWS and len(values) == 1):
+            example = f"{name if name in _WINDOWS else 'mean'}(x over 8)"
+            raise self.scope.error(at, f"a window takes one value and a length. Write {example}.")
+        if name in PARAMETERS:
+            shape = Shape(name, tuple(self.scope.constant(v, "a shape's value") for v in values))
+            if fault := shape.fault():
+                raise self.scope.error(at, fault)
+            return Value(shape, at)
+        if name in ("any", "all"):
+            return self._gate("or" if name == "any" else "and", values)
+        if name in ("min", "max") and all(map(self.scope.is_truth, values)):
+            return self._signal(at, Extremum(name, tuple(map(self.scope.truth, values))), name)
+        if name == "abs" and len(values) > 1:
+            raise self.scope.error(at, "'abs' takes one value. Write abs(a - b).")
+        result = self._arithmetic("+" if name in ("sum", "mean") else name, values)
+        if name == "mean":
+            return self._arithmetic("/", [result, Value(Fraction(len(values)), at)])
+        return result
+
+    def _window(self, op: Any, value: Value, token: Token) -> Value:
+        length = self.source.whole(place(token), token, "a number of samples", 1, MAX_WINDOW)
+        if op == "haar" and length % 2:
+            raise self.scope.error(place(token), "'haar' halves its window. Use an even length.")
+        if op in ("any", "all") or (op in ("ago", "min", "max") and self.scope.is_truth(value)):
+            op = {"min": "all", "max": "any"}.get(op, op)
+            return self._signal(value.at, Lately(op, self.scope.truth(value), length), op)
+        operand = value.meaning if isinstance(value.meaning, Literal) else self.scope.number(value)
+        return Value(Window(op, operand, length), value.at)
+
+    def _arithmetic(self, op: Any, values: Sequence[Value]) -> Value:
+        operands: tuple[Quantity, ...] = tuple(map(self.scope.number, values))
+        at = values[0].at
+        if len(operands) == 1 and op not in ("neg", "abs"):
+            return Value(operands[0], at)
+        constants = [x for x in operands if isinstance(x, Fraction)]
+        if len(constants) < len(operands):
+            return Value(Arithmetic(op, operands), at)
+        result = _FOLDS[op](constants)
+        if max(abs(result.numerator), result.denominator).bit_length() > MAX_CONSTANT_BITS:
+            raise self.scope.error(at, "this constant has too many digits. Round it, or rescale.")
+        return Value(result, at)
+
+    def _bits(self, token: Token | None, default: int) -> int:
+        if token is None:
+            return default
+        return self.source.whole(place(token), token, "the number of bits", 1, MAX_TRUTH_BITS)
+
+    def _not(self, value: Value) -> Value:
+        return Value(~self.scope.truth(value), value.at)
+
+    def _gate(self, op: Any, values: Sequence[Value]) -> Value:
+        return self._signal(values[0].at, Gate(op, tuple(map(self.scope.truth, values))), op)
+
+    def _signal(self, at: int, signal: AnySignal, hint: str) -> Value:
+        return Value(self.scope.add(at, signal, hint), at)

@@ -1,0 +1,15 @@
+"""The sizes beyond which a rule file or a model is refused. docs/rules.md lists them."""
+
+MAX_FILE_BYTES = 1 << 20
+MAX_FIELDS = 1024
+MAX_FIELD_BITS = 32
+MAX_LABELS = 256
+MAX_RULES = 4096
+MAX_SIGNALS = 20_000
+MAX_NESTING = 64
+MAX_NAME = 200
+MAX_TRUTH_BITS = 12
+MAX_WINDOW = 1 << 16
+MAX_WEIGHTS = 1_000_000
+# Of the numerator or the denominator of a constant. Exact arithmetic is slow far beyond this.
+MAX_CONSTANT_BITS = 400

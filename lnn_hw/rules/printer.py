@@ -1,0 +1,320 @@
+"""A theory to rule text, which parses back to a theory that decides identically."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, replace
+from enum import IntEnum, auto
+from fractions import Fraction
+from itertools import groupby
+from typing import NamedTuple
+
+from lnn_hw.rules import spelling
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.shapes import Shape
+from lnn_hw.rules.spelling import number
+from lnn_hw.rules.theory import (
+    DEFAULT_MEMBER_BITS,
+    DEFAULT_TRUTH_BITS,
+    AnySignal,
+    Arithmetic,
+    Bound,
+    Concept,
+    Estimate,
+    Extremum,
+    Gate,
+    Inference,
+    Is,
+    Lately,
+    Literal,
+    Member,
+    Quantity,
+    Rule,
+    Theory,
+    Window,
+)
+
+WIDTH = 100
+Subject = str | Rule | Estimate | Bound
+
+
+class _Level(IntEnum):
+    """How tightly a piece of text binds."""
+
+    OR = auto()
+    XOR = auto()
+    AND = auto()
+    NOT = auto()
+    TEST = auto()
+    SUM = auto()
+    PRODUCT = auto()
+    SIGNED = auto()
+    PAST = auto()
+    ATOM = auto()
+
+
+class _Text(NamedTuple):
+    """`pieces` are the parts between which a long line may break."""
+
+    text: str
+    level: _Level
+    pieces: tuple[str, ...] = ()
+
+    def at(self, level: int) -> str:
+        return self.text if self.level >= level else f"({self.text})"
+
+
+def to_text(theory: Theory, comments: Mapping[Subject, str] | None = None, header: str = "") -> str:
+    """A rule file. `comments` are keyed by the name of a field or a definition, or by a rule.
+
+    Numbers are printed exactly, so round learned ones first with `spelling.shortest`.
+    """
+    printer, notes = Printer(theory), comments or {}
+    rules: list[Rule | Estimate | Bound] = [*theory.rules, *theory.estimates, *theory.bounds]
+    blocks = [
+        [*_declarations(theory, notes), *_settings(theory)],
+        [f"term {spelling.name(s.name)} = {_shape(replace(s, name=''))}" for s in _terms(theory)],
+        [_noted(printer.definition(name), notes.get(name)) for name in printer.defined],
+        [_noted(printer.rule(rule), notes.get(rule)) for rule in rules],
+    ]
+    blocks[0][:0] = [f"# {line}".rstrip() for line in header.splitlines()]
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+class Printer:
+    """Prints the parts of one theory. Signals that have no name are written out where used."""
+
+    def __init__(self, theory: Theory) -> None:
+        self.theory = theory
+        self.outputs = {field.name: field for field in theory.outputs}
+        self.defined = []
+        self._bodies: dict[str, _Text] = {}
+        for name in theory.order():
+            signal = theory.signals.get(name)
+            body = self._signal(signal) if signal else self._quantity(theory.quantities[name])
+            self._bodies[name] = body
+            if signal is None or signal.named:
+                self.defined.append(name)
+
+    def condition(self, literal: Literal) -> str:
+        return self._literal(literal).text
+
+    def quantity(self, quantity: Quantity) -> str:
+        return self._quantity(quantity).text
+
+    def definition(self, name: str) -> str:
+        signal = self.theory.signals.get(name)
+        fixed = "fixed " if signal and signal.fixed else ""
+        return _wrapped(f"{fixed}{spelling.name(name)} = ", self._bodies[name], "")
+
+    def rule(self, rule: Rule | Estimate | Bound) -> str:
+        output = spelling.name(rule.output)
+        if isinstance(rule, Bound):
+            mode, result = "always ", f"{output} {rule.op} {self.quantity(rule.value)}"
+        elif isinstance(rule, Estimate):
+            value = (
+                _shape(rule.value) if isinstance(rule.value, Shape) else self.quantity(rule.value)
+            )
+            weight = f" weight {number(rule.weight)}" if rule.weight != 1 else ""
+            mode, result = "fixed " * rule.fixed, f"{output} is {value}{weight}"
+        else:
+            mode = "always " if rule.always else "fixed " * rule.fixed
+            result = f"{output} is {spelling.label(rule.label)}"
+            if self.outputs[rule.output].kind == "bit":
+                result = output if rule.label == "1" else f"not {output}"
+        if rule.condition is None:
+            return mode + ("" if isinstance(rule, Bound) else "otherwise ") + result
+        return _wrapped(f"{mode}if ", self._literal(rule.condition), f" then {result}")
+
+    def _unnamed(self, literal: Literal) -> AnySignal | None:
+        signal = self.theory.signals.get(literal.name)
+        return None if signal is None or signal.named else signal
+
+    def _literal(self, literal: Literal) -> _Text:
+        signal = self._unnamed(literal)
+        body = self._bodies[literal.name] if signal else self._quantity(literal.name)
+        if not literal.negated:
+            return body
+        match signal:
+            case Is():
+                text = f"{spelling.name(signal.input)} is not {spelling.label(signal.label)}"
+                return _Text(text, _Level.TEST)
+            case Gate(op="xor"):
+                return _Text(" == ".join(self._each(signal.literals, _Level.ATOM)), _Level.TEST)
+            case Gate(op="at least") if 0 < signal.count <= len(signal.literals) + 1:
+                return self._count("at most", signal.count - 1, signal)
+        return _Text(f"not {body.at(_Level.SUM)}", _Level.NOT)
+
+    def _each(self, literals: Iterable[Literal], level: int) -> list[str]:
+        return [self._literal(literal).at(level) for literal in literals]
+
+    def _signal(self, signal: AnySignal) -> _Text:
+        match signal:
+            case Concept(quantity=Arithmetic("-", (a, b)), threshold=0) if not any(
+                isinstance(side, Fraction) for side in (a, b)
+            ):
+                text = f"{self.quantity(a)} {signal.op} {self.quantity(b)}{_softness(signal)}"
+            case Concept():
+                limit = number(signal.threshold) + _softness(signal)
+                text = f"{self.quantity(signal.quantity)} {signal.op} {limit}"
+            case Is():
+                text = f"{spelling.name(signal.input)} is {spelling.label(signal.label)}"
+            case Member():
+                bits = f" bits {signal.bits}" if signal.bits != DEFAULT_MEMBER_BITS else ""
+                text = f"{self.quantity(signal.quantity)} is {_shape(signal.shape)}{bits}"
+            case Extremum():
+                return _Text(
+                    f"{signal.op}({', '.join(self._each(signal.literals, 0))})", _Level.ATOM
+                )
+            case Lately():
+                return _window(signal.op, self._literal(signal.literal), signal.length)
+            case Gate():
+                return self._gate(signal)
+        return _Text(text, _Level.TEST)
+
+    def _gate(self, gate: Gate) -> _Text:
+        if gate.op == "at least":
+            if 0 <= gate.count <= len(gate.literals) and gate.literals:
+                return self._count("at least", gate.count, gate)
+            return _Text("true" if gate.count <= 0 else "false", _Level.ATOM)
+        if not gate.literals:
+            return _Text("true" if gate.op == "and" else "false", _Level.ATOM)
+        if len(gate.literals) == 1:
+            return self._literal(gate.literals[0])
+        if gate.op == "and" and len(gate.literals) == 2 and (pair := self._pair(*gate.literals)):
+            return pair
+        # Parentheses are kept even where precedence would do: they read better.
+        first, *rest = self._each(gate.literals, _Level.NOT)
+        if gate.op == "xor" and self._literal(gate.literals[0]).level == _Level.XOR:
+            first = self._literal(gate.literals[0]).text
+        pieces = (first, *(f"{gate.op} {text}" for text in rest))
+        return _Text(" ".join(pieces), _Level[gate.op.upper()], pieces)
+
+    def _pair(self, left: Literal, right: Literal) -> _Text | None:
+        """`in` or `exactly`, if that is what the conjunction of two literals says."""
+        a, b = self._unnamed(left), self._unnamed(right)
+        if isinstance(a, Concept) and isinstance(b, Concept) and not left.negated | right.negated:
+            mirrored = replace(a, op="<=", threshold=b.threshold)
+            if a.op == ">=" and b == mirrored and a.threshold <= b.threshold:
+                span = f"in {number(a.threshold)} .. {number(b.threshold)}"
+                span = f"== {number(a.threshold)}" if a.threshold == b.threshold else span
+                return _Text(f"{self.quantity(a.quantity)} {span}{_softness(a)}", _Level.TEST)
+        if isinstance(a, Gate) and a.op == "at least" and right.negated and not left.negated:
+            if b == replace(a, count=a.count + 1) and 0 <= a.count <= len(a.literals):
+                return self._count("exactly", a.count, a)
+        return None
+
+    def _count(self, word: str, count: int, gate: Gate) -> _Text:
+        return _Text(f"{word} {count} of ({', '.join(self._each(gate.literals, 0))})", _Level.ATOM)
+
+    def _quantity(self, quantity: Quantity | Literal) -> _Text:
+        if isinstance(quantity, Literal):
+            return self._literal(quantity)
+        if isinstance(quantity, str):
+            return _Text(spelling.name(quantity), _Level.ATOM)
+        if isinstance(quantity, Window):
+            return _window(quantity.op, self._quantity(quantity.operand), quantity.length)
+        if not isinstance(quantity, Arithmetic):
+            return _Text(number(quantity), _Level.SIGNED if quantity < 0 else _Level.ATOM)
+        first, *rest = operands = [self._quantity(operand) for operand in quantity.operands]
+        match quantity.op:
+            case "+" | "-":
+                texts = [x.at(_Level.PRODUCT) for x in operands]
+                if quantity.op == "-":
+                    return _Text(" - ".join(texts), _Level.SUM)
+                terms = (f" - {text[1:]}" if text[0] == "-" else f" + {text}" for text in texts[1:])
+                return _Text(texts[0] + "".join(terms), _Level.SUM)
+            case "*":
+                return _Text(" * ".join(x.at(_Level.SIGNED) for x in operands), _Level.PRODUCT)
+            case "/":
+                text = f"{first.at(_Level.PRODUCT)} / {rest[0].at(_Level.SIGNED)}"
+                return _Text(text, _Level.PRODUCT)
+            case "neg":
+                return _Text(f"-{first.at(_Level.PRODUCT)}", _Level.PRODUCT)
+        return _Text(f"{quantity.op}({', '.join(x.text for x in operands)})", _Level.ATOM)
+
+
+def _window(op: str, operand: _Text, length: int) -> _Text:
+    if op == "ago":
+        return _Text(f"{operand.at(_Level.ATOM)} ago {length}", _Level.PAST)
+    return _Text(f"{op}({operand.text} over {length})", _Level.ATOM)
+
+
+def _softness(concept: Concept) -> str:
+    if not concept.spread:
+        return ""
+    bits = f" bits {concept.bits}" if concept.bits != DEFAULT_TRUTH_BITS else ""
+    return f" +- {number(concept.spread)}{bits}"
+
+
+def _shape(shape: Shape) -> str:
+    if shape.name:
+        return spelling.name(shape.name)
+    values = [number(value) for value in shape.values]
+    if shape.kind == "points":
+        values = [f"{x}: {y}" for x, y in zip(values[::2], values[1::2], strict=True)]
+    return f"{shape.kind}({', '.join(values)})"
+
+
+def _terms(theory: Theory) -> list[Shape]:
+    used = [signal.shape for signal in theory.signals.values() if isinstance(signal, Member)]
+    used += [rule.value for rule in theory.estimates if isinstance(rule.value, Shape)]
+    return [shape for shape in dict.fromkeys(used) if shape.name]
+
+
+def _wrapped(before: str, body: _Text, after: str) -> str:
+    if len(before + body.text + after) <= WIDTH or not body.pieces:
+        return before + body.text + after
+    return before + "(\n" + "".join(f"    {piece}\n" for piece in body.pieces) + ")" + after
+
+
+def _noted(line: str, note: str | None) -> str:
+    if not note:
+        return line
+    notes = note.splitlines()
+    if len(notes) == 1 and "\n" not in line and len(line) + len(note) + 6 <= WIDTH:
+        return f"{line}    # {notes[0]}"
+    return "".join(f"# {part}\n" for part in notes) + line
+
+
+def _declarations(theory: Theory, notes: Mapping[Subject, str]) -> Iterator[str]:
+    """Neighbours of the same type share a line."""
+    fields = [("input", f) for f in theory.inputs] + [("output", f) for f in theory.outputs]
+    fields.sort(key=lambda entry: entry[1].position)
+    for (role, kind, note), group in groupby(
+        fields, lambda entry: (entry[0], _type(entry[1]), notes.get(entry[1].name))
+    ):
+        names: list[str] = []
+        for _, field in group:
+            column = f" from {spelling.quoted(field.column)}" if field.column != field.name else ""
+            text = spelling.name(field.name) + column + f" ahead {field.ahead}" * bool(field.ahead)
+            if names and len(f"{role} {', '.join(names)}, {text}: {kind}") > WIDTH:
+                yield _noted(f"{role} {', '.join(names)}: {kind}", note)
+                names = []
+            names.append(text)
+        yield _noted(f"{role} {', '.join(names)}: {kind}", note)
+
+
+def _type(field: Field) -> str:
+    if field.kind == "bit":
+        return "bit"
+    if field.kind == "labels":
+        return " | ".join(map(spelling.label if field.top else spelling.quoted, field.labels))
+    unit = spelling.quoted if field.unit.replace(".", "").isdecimal() else spelling.label
+    grid = {"default": "", "step": f" step {number(field.step)}", "bits": f" bits {field.width}"}
+    span = f"{number(field.low)} .. {number(field.high)}"
+    return span + f" {unit(field.unit)}" * bool(field.unit) + grid[field.grid]
+
+
+def _settings(theory: Theory) -> Iterator[str]:
+    usual = asdict(Inference())
+    for output, inference in theory.inference.items():
+        changed = [
+            f"{key} {number(value) if isinstance(value, Fraction) else value}"
+            for key, value in asdict(inference).items()
+            if value != usual[key]
+        ]
+        if changed:
+            yield f"infer {spelling.name(output)}: {', '.join(changed)}"
+    if theory.recording:
+        yield f"recording from {spelling.quoted(theory.recording)}"
+    if theory.every > 1:
+        yield f"every {theory.every}"

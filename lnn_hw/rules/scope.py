@@ -1,0 +1,160 @@
+"""The names of a rule file, and what they stand for."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from lnn_hw.errors import LnnError
+from lnn_hw.rules.fields import BIT_WORDS, Field
+from lnn_hw.rules.limits import MAX_SIGNALS
+from lnn_hw.rules.shapes import Shape
+from lnn_hw.rules.source import Source, listing, suggestion
+from lnn_hw.rules.theory import AnySignal, Gate, Is, Literal, Quantity
+
+
+@dataclass(frozen=True)
+class Value:
+    """What an expression means, and its place. An input is its name until its use is known."""
+
+    meaning: Literal | Quantity | Shape
+    at: int
+
+
+class Scope:
+    """Collects quantities and signals. Unnamed signals are called after the current `owner`."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.inputs: dict[str, Field] = {}
+        self.outputs: dict[str, Field] = {}
+        self.quantities: dict[str, Quantity] = {}
+        self.signals: dict[str, AnySignal] = {}
+        self.meanings: dict[str, Literal | Quantity | Shape] = {}
+        self.taken: set[str] = set()
+        self.begin("", fixed=False)
+
+    def begin(self, owner: str, fixed: bool) -> None:
+        """Starts a line."""
+        self.owner, self.fixed = owner, fixed
+        self._newest = ""
+        self._counts: dict[str, int] = {}
+
+    def error(self, at: int, message: str) -> LnnError:
+        return self.source.error(at, message)
+
+    def claim(self, at: int, name: str) -> None:
+        if name in self.taken:
+            remedy = "Rename one of them."
+            if name in self.outputs:
+                remedy = f"Rename one of them, or set the output by 'if ... then {name}'."
+            raise self.error(at, f"the name '{name}' is used twice. {remedy}")
+        self.taken.add(name)
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self.taken:
+            self._counts[stem] = self._counts.get(stem, 1) + 1
+            name = f"{stem} {self._counts[stem]}"
+        self.taken.add(name)
+        return name
+
+    def add(self, at: int, signal: AnySignal, hint: str) -> Literal:
+        if len(self.signals) >= MAX_SIGNALS:
+            raise self.error(
+                at, f"there are more conditions than the limit of {MAX_SIGNALS}. Remove some."
+            )
+        self._newest = self.fresh(f"{self.owner} {hint}")
+        self.signals[self._newest] = replace(signal, fixed=self.fixed)
+        return Literal(self._newest)
+
+    def has_label(self, field: Field, label: str) -> Literal:
+        """`input is label` has nothing to train, so all lines share one signal for it."""
+        name, signal = f"{field.name} is {label}", Is(field.name, label)
+        if self.signals.get(name) != signal:
+            name = self.fresh(name)
+            self.signals[name] = signal
+        return Literal(name)
+
+    def title(self, literal: Literal, name: str, named: bool) -> Literal:
+        """Gives a line's outermost signal the name of the line."""
+        if literal == Literal(self._newest):
+            self.signals[name] = replace(self.signals.pop(literal.name), named=named)
+        elif named:
+            self.signals[name] = Gate("and", (literal,), named=True, fixed=self.fixed)
+        else:
+            return literal
+        return Literal(name)
+
+    def define(self, name: str, value: Value) -> None:
+        if self.is_truth(value):
+            self.meanings[name] = self.title(self.truth(value), name, named=True)
+        elif isinstance(value.meaning, Fraction):
+            self.meanings[name] = value.meaning
+        elif isinstance(value.meaning, Shape):
+            self.meanings[name] = replace(value.meaning, name=name)
+        else:
+            self.quantities[name] = self.number(value)
+            self.meanings[name] = name
+
+    def lookup(self, at: int, name: str) -> Value:
+        if name in self.meanings:
+            return Value(self.meanings[name], at)
+        if name in ("true", "false"):
+            return Value(self.add(at, Gate("and" if name == "true" else "or", ()), name), at)
+        if name in self.outputs:
+            raise self.error(
+                at,
+                f"'{name}' is an output, which rules cannot read. "
+                "Give its condition a name, and use that in both places.",
+            )
+        known = (k for k in sorted(self.taken) if k not in self.signals or k in self.meanings)
+        remedy = suggestion(name, known, "Declare it with 'input', or define it with '='.")
+        raise self.error(at, f"no input or rule is called '{name}'. {remedy}")
+
+    def label(self, at: int, field: Field, word: str) -> str:
+        if field.kind == "bit" and word.lower() in BIT_WORDS:
+            return field.labels[BIT_WORDS[word.lower()]]
+        if word not in field.labels:
+            remedy = suggestion(word, field.labels, f"Use one of {listing(field.labels)}.")
+            raise self.error(at, f"'{field.name}' has no label '{word}'. {remedy}")
+        return word
+
+    def field(self, value: Value) -> Field | None:
+        return self.inputs.get(value.meaning) if isinstance(value.meaning, str) else None
+
+    def is_truth(self, value: Value) -> bool:
+        return isinstance(value.meaning, Literal) or self._is_bit(value)
+
+    def truth(self, value: Value) -> Literal:
+        if isinstance(value.meaning, Literal):
+            return value.meaning
+        if self._is_bit(value):
+            return Literal(str(value.meaning))
+        raise self._misuse(value, "true or false")
+
+    def number(self, value: Value) -> Quantity:
+        field = self.field(value)
+        if isinstance(value.meaning, Literal | Shape) or (field and field.kind == "labels"):
+            raise self._misuse(value, "a number")
+        return value.meaning
+
+    def constant(self, value: Value, what: str) -> Fraction:
+        if not isinstance(value.meaning, Fraction):
+            raise self.error(value.at, f"{what} must be a constant. Write a number.")
+        return value.meaning
+
+    def _is_bit(self, value: Value) -> bool:
+        field = self.field(value)
+        return field is not None and field.kind == "bit"
+
+    def _misuse(self, value: Value, wanted: str) -> LnnError:
+        field = self.field(value)
+        if field and field.kind == "labels":
+            found, remedy = "a label", f"Write '{field.name} is {field.labels[0]}'."
+        elif isinstance(value.meaning, Shape):
+            found, remedy = "a shape", "Put it after 'is'."
+        elif isinstance(value.meaning, Literal):
+            found, remedy = "true or false", "Join conditions with 'and', 'or' or 'at least'."
+        else:
+            found, remedy = "a number", "Compare it with something, as in 'x > 5'."
+        subject = f"'{value.meaning}'" if isinstance(value.meaning, str) else "this"
+        return self.error(value.at, f"{subject} is {found}, where {wanted} is needed. {remedy}")

@@ -1,0 +1,77 @@
+"""A rule file's text, and errors that point into it."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fractions import Fraction
+from pathlib import Path
+
+from lnn_hw.errors import LnnError
+from lnn_hw.rules.limits import MAX_FILE_BYTES, MAX_NAME
+
+_NUMBER = re.compile(r"[+-]?(\d{1,60}\.?\d{0,60}|\.\d{1,60})([eE][+-]?0?[0-3]?\d)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A place in the text is the number of characters before it."""
+
+    text: str
+    name: str
+
+    @staticmethod
+    def of(text: str, name: str) -> "Source":
+        if len(text) > MAX_FILE_BYTES:
+            raise LnnError(
+                f"{name}: the file is over the limit of {MAX_FILE_BYTES >> 20} MB for rules. "
+                "Check that it is the rule file and not the data."
+            )
+        text = unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text.removeprefix("\ufeff")))
+        source = Source(text + "\n", name)
+        if odd := re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", text):
+            raise source.error(odd.start(), "this is not plain UTF-8 text. Save the file as UTF-8.")
+        return source
+
+    def error(self, at: int, message: str) -> LnnError:
+        line, column = self.text.count("\n", 0, at) + 1, at - self.text.rfind("\n", 0, at)
+        return LnnError(f"{self.name}:{line}:{column}: {message}")
+
+    def number(self, at: int, text: str) -> Fraction:
+        if not _NUMBER.fullmatch(text):
+            raise self.error(
+                at, f"'{text[:40]}' is not a number between 1e-39 and 1e39. Write one such as 2.5."
+            )
+        return Fraction(text)
+
+    def whole(self, at: int, text: str, what: str, least: int, most: int) -> int:
+        value = self.number(at, text)
+        if value.denominator != 1 or not least <= value <= most:
+            raise self.error(
+                at, f"{what} cannot be {text}. Use a whole number from {least} to {most}."
+            )
+        return int(value)
+
+    def checked_name(self, at: int, name: str) -> str:
+        if not name.strip() or len(name) > MAX_NAME:
+            raise self.error(at, f"this name is empty or too long. Use 1 to {MAX_NAME} characters.")
+        return name
+
+
+def read_text(path: Path | str) -> str:
+    """A rule file's text, or enough of it to show that it is too long."""
+    with Path(path).open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        return file.read(MAX_FILE_BYTES + 1)
+
+
+def suggestion(word: str, known: Iterable[str], otherwise: str) -> str:
+    """Names the nearest known word as the remedy, if one is near."""
+    folded = {name.casefold(): name for name in known}
+    near = get_close_matches(word.casefold()[:MAX_NAME], list(folded)[:2000], n=1)
+    return f"Did you mean '{folded[near[0]]}'?" if near else otherwise
+
+
+def listing(words: Iterable[str], most: int = 12) -> str:
+    quoted = [f"'{word[:40]}'" for word in words]
+    return ", ".join(quoted[:most]) + (", ..." if len(quoted) > most else "")

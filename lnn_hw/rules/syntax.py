@@ -1,0 +1,148 @@
+"""Text to a syntax tree, with errors in the user's terms."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from lark import Lark, TextSlice, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from lark.lark import PostLex
+
+from lnn_hw.rules.limits import MAX_NESTING, MAX_RULES
+from lnn_hw.rules.source import Source, listing, suggestion
+
+_STARTERS = ["input", "output", "if", "always", "otherwise", "fixed", "term", "infer", "every"]
+_MEANINGS = {
+    "NAME": "a name",
+    "NUMBER": "a number",
+    "SIGNED": "a number",
+    "WORD": "a label",
+    "LOW": "a range such as 0 .. 10",
+    "COMPARE": "a comparison",
+    "_NL": "the end of the line",
+}
+_HABITS = {
+    "&": "Write 'and'.",
+    "|": "Write 'or'.",
+    "!": "Write 'not'.",
+    "~": "Write 'not'.",
+    "=": "Write 'is' before a label or a result, and '==' between values.",
+    ";": "End a statement with the end of its line.",
+    "^": "Write a power as a product, such as x * x.",
+    '"': "Close the quotes on the same line.",
+    "“": 'Use plain quotes: ".',
+    "else": "Start a new line with 'otherwise'.",
+    "AND": "Write keywords in lower case.",
+    "OR": "Write keywords in lower case.",
+    "THEN": "Write keywords in lower case.",
+    "IS": "Write keywords in lower case.",
+}
+
+
+class _BracketError(Exception):
+    pass
+
+
+class _Brackets(PostLex):
+    """Lets a line continue inside parentheses."""
+
+    always_accept = ("_NL",)
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        opened: list[Token] = []
+        for token in stream:
+            if token.type == "_OPEN":
+                opened.append(token)
+                if len(opened) > MAX_NESTING:
+                    raise _BracketError(
+                        token,
+                        f"parentheses nest deeper than the limit of {MAX_NESTING}. "
+                        "Give the inner part a name on a line of its own.",
+                    )
+            elif token.type == "_CLOSE" and opened:
+                opened.pop()
+            if token.type != "_NL" or not opened:
+                yield token
+        if opened:
+            raise _BracketError(opened[-1], "this '(' is never closed. Add a ')'.")
+
+
+@cache
+def _parser() -> Lark:
+    return Lark.open(
+        "grammar.lark", rel_to=__file__, parser="lalr", postlex=_Brackets(), start=["start", "sum"]
+    )
+
+
+def statements(source: Source) -> list[Tree]:
+    # Counted before parsing, so that the refusal is quick.
+    rules = [m.start() for m in re.finditer(r"^[ \t]*(always |fixed )?if\b", source.text, re.M)]
+    if len(rules) > MAX_RULES:
+        raise source.error(
+            rules[MAX_RULES], f"there are more rules than the limit of {MAX_RULES}. Merge some."
+        )
+    return _parse(source, "start", 0, len(source.text)).children
+
+
+def arithmetic(source: Source, word: Token) -> Tree:
+    """A word that might have been a label, read as arithmetic."""
+    return _parse(source, "sum", place(word), place(word) + len(word))
+
+
+def place(token: Token) -> int:
+    return token.start_pos or 0
+
+
+def name_of(source: Source, token: Token) -> str:
+    """A name or a label without its quotes."""
+    text = str(token)
+    if token.type == "STRING":
+        text = re.sub(r'\\(["\\])', r"\1", text[1:-1]) if text[0] == '"' else text[1:-1]
+    return source.checked_name(place(token), text)
+
+
+def _parse(source: Source, start: str, begin: int, end: int) -> Tree:
+    try:
+        return _parser().parse(TextSlice(source.text, begin, end), start=start)
+    except _BracketError as error:
+        raise source.error(place(error.args[0]), error.args[1]) from None
+    except UnexpectedToken as error:
+        at = place(error.token)
+        raise source.error(*_diagnosis(source.text, at, error.accepts or error.expected)) from None
+    except UnexpectedCharacters as error:
+        at = error.pos_in_stream or 0
+        raise source.error(*_diagnosis(source.text, at, error.allowed or set())) from None
+
+
+def _diagnosis(text: str, at: int, expected: set[str]) -> tuple[int, str]:
+    begin = text.rfind("\n", 0, at) + 1
+    before = text[begin:at].split()
+    match = re.compile(r"\w{1,40}|[<>]=?|.", re.S).match(text, at)
+    word = match[0] if match else "\n"
+    found = "the line ends too soon" if word == "\n" else f"'{word}' cannot stand here"
+    if not before and "_CLOSE" in expected:
+        return at, f"{found}, inside parentheses. Close the '(' on an earlier line."
+    if len(before) == 1 and expected == {"EQUAL"}:
+        remedy = f"Start it with one of {listing(_STARTERS)}, or write NAME = ..."
+        if before[0] in ("and", "or", "then"):
+            remedy = "Put parentheses around a condition that runs over several lines."
+        else:
+            remedy = suggestion(before[0], _STARTERS, remedy)
+        return text.index(before[0], begin), f"a line cannot start with '{before[0]}'. {remedy}"
+    if word in _HABITS:
+        return at, f"{found}. {_HABITS[word]}"
+    if word[0] in "<>" and re.search("[<>]", "".join(before[-2:])):
+        return at, f"{found}. Write a range as 'x in 1 .. 5'."
+    if "VBAR" in expected and word != "\n":
+        return at, f"{found}. Part labels with '|', and quote one that holds a space or a comma."
+    spelled = {terminal.name: terminal.pattern for terminal in _parser().terminals}
+    # Operators could nearly always follow, so they are named only if nothing else could.
+    needed = expected & {"THEN", "_CLOSE", "_NL", "DOTDOT"} if "TIMES" in expected else set()
+    options = {
+        _MEANINGS.get(name) or f"'{spelled[name].value}'"
+        for name in needed or expected
+        if name in _MEANINGS or (name in spelled and spelled[name].type == "str")
+    }
+    return (
+        at,
+        f"{found}. Write {' or '.join(sorted(options, key=lambda s: (s[0] == chr(39), s))[:5])}.",
+    )
