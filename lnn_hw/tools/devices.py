@@ -7,7 +7,8 @@ from dataclasses import dataclass
 class Family:
     """`synth`, `route` and `pack` are arguments, which name the files of `tools.implement`.
 
-    `cells`, `rams` and `dsps` are nextpnr's names for them. `models` are Yosys's simulation models.
+    `cells`, `rams` and `dsps` are nextpnr's names for them. `models` holds Yosys's simulation
+    models, and `unmodelled` matches the cells that it leaves empty.
     """
 
     name: str
@@ -24,7 +25,8 @@ class Family:
     cells: tuple[str, ...]
     rams: tuple[str, ...]
     dsps: tuple[str, ...]
-    models: tuple[str, ...]
+    models: str
+    unmodelled: str
 
 
 ICE40 = Family(
@@ -42,7 +44,8 @@ ICE40 = Family(
     cells=("ICESTORM_LC",),
     rams=("ICESTORM_RAM",),
     dsps=("ICESTORM_DSP",),
-    models=("ice40/cells_sim.v",),
+    models="ice40/cells_sim.v",
+    unmodelled="(?!)",
 )
 ECP5 = Family(
     name="ecp5",
@@ -59,7 +62,8 @@ ECP5 = Family(
     cells=("TRELLIS_COMB", "TRELLIS_FF"),
     rams=("DP16KD",),
     dsps=("MULT18X18D",),
-    models=("ecp5/cells_sim.v",),
+    models="ecp5/cells_sim.v",
+    unmodelled="DP16KD|PDPW16KD|MULT18",
 )
 GOWIN = Family(
     name="gowin",
@@ -76,7 +80,8 @@ GOWIN = Family(
     cells=("LUT4", "DFF"),
     rams=("BSRAM",),
     dsps=("MULT18X18",),
-    models=("gowin/cells_sim.v",),
+    models="gowin/cells_sim.v",
+    unmodelled="SP|SDP|DP|pROM|MULT",
 )
 
 

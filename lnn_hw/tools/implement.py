@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lnn_hw.tools.devices import Device
-from lnn_hw.tools.yowasp import call, failure, yosys
+from lnn_hw.tools.yowasp import call, failure, read, yosys
 
 # The stock script's `&mfs` can take minutes on designs full of adders.
 ABC9 = "scratchpad -set abc9.script +&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,250"
+NETLIST = "netlist.v"
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,29 @@ class Placed:
 
 
 def synthesise(
-    folder: Path, sources: Sequence[str], top: str, device: Device, *, dsp: bool = True
+    folder: Path,
+    sources: Sequence[str],
+    top: str,
+    device: Device,
+    *,
+    dsp: bool = True,
+    ram: bool = True,
+    keep: str | None = None,
 ) -> None:
-    """Writes `netlist.json` and `netlist.v`. With `dsp`, each wide `*` takes a multiplier."""
+    """Writes `netlist.json`. With `dsp`, each wide `*` takes a multiplier.
+
+    The module `keep` is not merged with its parent, and its netlist also goes to `NETLIST`.
+    """
     family = device.family
+    options = f"{family.dsp[dsp and device.dsps > 0]} {'' if ram else '-nobram'}"
     script = [
-        *(f"read_{'rtlil' if name.endswith('.il') else 'verilog'} {name}" for name in sources),
+        *map(read, sources),
+        *[f"setattr -mod -set keep_hierarchy 1 {keep}"] * bool(keep),
         ABC9,
-        f"{family.synth} {family.dsp[dsp and device.dsps > 0]} -top {top} -json netlist.json",
-        "write_verilog -noattr netlist.v",
+        f"{family.synth} {options} -top {top} -json netlist.json",
+        # Icarus is many times slower on wide wires that have a driver for each bit.
+        *[f"select {keep}; splitnets; opt_clean -purge; write_verilog -noattr -selected {NETLIST}"]
+        * bool(keep),
     ]
     yosys("\n".join(script), folder)
 

@@ -1,0 +1,112 @@
+"""A board: its chip, its clock, and the pins of a top level."""
+
+import os
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+
+from amaranth.build import Attrs, Clock, Pins, Resource, ResourceError, Subsignal
+from lnn_hw.boards import platforms
+from lnn_hw.boards.description import Description, parse
+from lnn_hw.boards.platforms import Platform
+
+from lnn_hw.errors import LnnError
+from lnn_hw.tools.devices import Device
+
+DEFAULT = "icebreaker"
+_OSCILLATOR_DIVIDERS = {48: 0, 24: 1, 12: 2, 6: 3}
+_STANDARDS = {"ice40": {"IO_STANDARD": "SB_LVCMOS"}, "ecp5": {"IO_TYPE": "LVCMOS33"}}
+_STANDARDS["gowin"] = _STANDARDS["ecp5"]
+_PULL_UPS = {"ice40": {"PULLUP": 1}, "ecp5": {"PULLMODE": "UP"}, "gowin": {"PULL_MODE": "UP"}}
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    described: Description
+    base: Platform
+    device: Device
+
+    @cached_property
+    def mhz(self) -> float:
+        try:
+            return float(self.platform().default_clk_frequency / 1e6)
+        except (AttributeError, ResourceError):
+            raise LnnError(
+                f"{self.name}: the board has no clock of a known rate. Give it a file with "
+                '`clock = { pin = "35", mhz = 12 }`; see docs/boards.md.'
+            ) from None
+
+    def platform(self) -> Platform:
+        """A fresh platform, as each design needs, with the described clock."""
+        platform, clock = self.base(), self.described.clock
+        if clock:
+            pins = Pins(clock.pin, dir="i")
+            platform.add_resources([self.resource("lnn_clock", pins, Clock(clock.mhz * 1e6))])
+            platform.default_clk = "lnn_clock"
+        elif mhz := self.described.oscillator_mhz:
+            if mhz not in _OSCILLATOR_DIVIDERS or not re.search("UP|U[124]K", self.device.name):
+                raise LnnError(
+                    f"{self.name}: `oscillator_mhz` is for an iCE40 UltraPlus, at 48, 24, 12 or 6."
+                )
+            platform.default_clk, platform.hfosc_div = "SB_HFOSC", _OSCILLATOR_DIVIDERS[mhz]
+        return platform
+
+    def resource(
+        self, name: str, *parts: Pins | Subsignal | Clock, pull_up: bool = False
+    ) -> Resource:
+        family = self.device.family.name
+        attrs = Attrs(**_STANDARDS[family], **(_PULL_UPS[family] if pull_up else {}))  # type: ignore[dict-item]
+        return Resource(name, 0, *parts, attrs)
+
+
+def built_in() -> dict[str, Description]:
+    files = sorted(resources.files("lnn_hw.boards").iterdir(), key=lambda file: file.name)
+    return {
+        file.name.removesuffix(".toml"): parse(file.read_bytes(), file.name)
+        for file in files
+        if file.name.endswith(".toml")
+    }
+
+
+def find(board: "str | os.PathLike[str] | Board") -> Board:
+    """A built-in board, a platform of amaranth-boards, or the board that a `.toml` file describes."""
+    if isinstance(board, Board):
+        return board
+    place, known = os.fspath(board), built_in()
+    if place.lower().endswith(".toml"):
+        name = re.sub(r"[^\w-]", "_", Path(place).stem)
+        return _described(name, parse(Path(place).read_bytes(), place), place)
+    name = platforms.plain(place)
+    if name in known:
+        return _described(name, known[name], place)
+    base = platforms.named(place)
+    if base is None:
+        close = get_close_matches(name, [*known, *platforms.catalogue()], 1)
+        guess = f"Did you mean '{close[0]}'? " if close else ""
+        raise LnnError(f"There is no board called '{place}'. {guess}`lnn-hw boards` lists them.")
+    # A variant of a built-in board has the same pins and loader.
+    kin = (d for d in known.values() if _base(d, place).__module__ == base.__module__)
+    return Board(name, next(kin, Description()), base, platforms.device(base, place))
+
+
+def _described(name: str, described: Description, place: str) -> Board:
+    base = _base(described, place)
+    return Board(name, described, base, platforms.device(base, place))
+
+
+def _base(described: Description, place: str) -> Platform:
+    if (described.platform is None) == (described.chip is None):
+        raise LnnError(f"{place}: give either `platform` or `chip`. See docs/boards.md.")
+    if described.platform is None:
+        return platforms.custom(described)
+    base = platforms.named(described.platform)
+    if base is None:
+        raise LnnError(
+            f"{place}: amaranth-boards has no platform '{described.platform}'. "
+            "`lnn-hw boards --all` lists those that it has."
+        )
+    return base

@@ -1,0 +1,65 @@
+"""What a board's file may say. docs/boards.md explains each key."""
+
+import tomllib
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from lnn_hw.errors import LnnError
+
+# A pin of the package, or of one of the platform's connectors. It is written into constraints.
+Pin = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+(_[0-9]+:[A-Za-z0-9_+-]+)?$")]
+Part = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9/_-]*$")]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Clock(_Strict):
+    pin: Pin
+    mhz: Annotated[float, Field(ge=0.1, le=500)]
+
+
+class UartPins(_Strict):
+    rx: Pin
+    tx: Pin
+
+
+class SpiPins(_Strict):
+    cs: Pin
+    sck: Pin
+    copi: Pin
+    cipo: Pin
+
+
+class Description(_Strict):
+    """Either a `platform` of amaranth-boards, to which the rest adds, or a `chip` and a `clock`."""
+
+    title: str = ""
+    platform: str | None = None
+    chip: Part | None = None
+    package: Part = "SG48"
+    speed: Part = "6"
+    part: Part | None = None
+    clock: Clock | None = None
+    oscillator_mhz: int | None = None
+    uart: UartPins | None = None
+    spi: SpiPins | None = None
+    leds: tuple[Pin, ...] = ()
+    leds_active_low: bool = False
+    valid: Pin | None = None
+    results: tuple[Pin, ...] = ()
+    high: tuple[Pin, ...] = ()
+    loader: tuple[str, ...] = ()
+
+
+def parse(content: bytes, place: str) -> Description:
+    try:
+        return Description.model_validate(tomllib.loads(content.decode("utf-8-sig")))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except ValueError as error:
+        cause = str(error)
+    raise LnnError(f"{place}: {cause}. docs/boards.md shows a board's file.")

@@ -1,0 +1,181 @@
+"""`build`: a verified core, behind a link, as a bitstream that meets timing on a board."""
+
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from lnn_hw import boards
+from lnn_hw.boards import Board, platforms
+from lnn_hw.boards.board import built_in
+from lnn_hw.boards.pinout import TOP, Pinout
+from lnn_hw.data.rows import Rows
+from lnn_hw.errors import LnnError
+from lnn_hw.flow import fit
+from lnn_hw.flow.folder import CORE, Files, Folder, Section
+from lnn_hw.flow.verify import Mismatch, verify
+from lnn_hw.hdl.links.top import Link, Top, overhead
+from lnn_hw.host.frames import DEFAULT_BAUD
+from lnn_hw.progress import say, step
+from lnn_hw.tools import implement
+from lnn_hw.tools.implement import Placed
+from lnn_hw.verification import netlist
+
+LOG = "nextpnr.log"
+# Another placement seldom gains more than this, so a worse miss goes on to the next design.
+SEEDS, SEED_GAIN = 3, 1.12
+SMALLER = (
+    "To shrink it, train with fewer dense neurons or fewer bits, give the inputs coarser steps, "
+    "or let `build` choose the style by generating without --style; or use a larger board."
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What to build for. `netlist_vectors` is 0 for no netlist check, and None for the usual."""
+
+    board: Board
+    link: Link
+    seed: int = 1
+    netlist_vectors: int | None = None
+
+    @property
+    def bitstream(self) -> str:
+        return f"{self.board.name}.{self.board.device.family.bitstream}"
+
+
+class Miss(LnnError):
+    """A design that is too large or too slow for its board."""
+
+
+def build(
+    folder: "str | os.PathLike[str]",
+    *,
+    board: "str | os.PathLike[str] | Board" = boards.DEFAULT,
+    link: str = "uart",
+    baud: int = DEFAULT_BAUD,
+    rate: float | None = None,
+    seed: int = 1,
+    netlist_vectors: int | None = None,
+) -> Section:
+    """Writes a bitstream, and returns the `build` section of the report.
+
+    `link` is `uart`, `spi`, `mcp3008` or `mcp3208`. `rate` is the samples a second that the core
+    must manage, and at which an ADC is read. If the build fails, the folder stays as it was.
+    """
+    found = boards.find(board)
+    target = Target(found, Link(link, found.mhz, baud, rate), seed, netlist_vectors)
+    here = Folder(folder)
+    here.verilog()
+    here.claim([target.bitstream, LOG])
+    with here.draft() as draft:
+        try:
+            section = build_in(draft.path, target)
+        except Mismatch:
+            here.adopt(draft)  # for the waveform
+            raise
+        here.adopt(draft)
+    return section
+
+
+def build_in(path: Path, target: Target, rows: Rows | None = None) -> Section:
+    """Tries one core after another in a folder. One that is not yet verified gets `rows` too."""
+    ports, misses = Folder(path).ports, []
+    rate = target.link.core_rate(ports)
+    for attempt in fit.attempts(path, target.board, rate, overhead(ports)):
+        say(attempt.reason)
+        here = Folder(path)
+        if here.report().get("verify", {}).get("mismatches") != 0 and here.edited(CORE):
+            verify(here, rows)
+        try:
+            section, files = _implement(here, target, rate)
+        except Miss as miss:
+            say(f"That core {miss}.")
+            misses.append(miss)
+            continue
+        except LnnError:
+            verify(here, rows)  # A netlist is wrong most often because its Verilog is.
+            raise
+        if here.report().get("verify", {}).get("mismatches") != 0:
+            verify(here, rows)
+        return here.write("build", section | {"reason": attempt.reason}, files)
+    raise LnnError(f"{path}: on the {target.board.name}, the design {misses[-1]}. {SMALLER}")
+
+
+def _implement(here: Folder, target: Target, rate: float | None) -> tuple[Section, Files]:
+    board, link, device = target.board, target.link, target.board.device
+    core, ports = here.require("core"), here.ports
+    fastest = board.mhz * 1e6 / core["interval_cycles"]
+    if rate and rate > fastest:
+        raise Miss(f"takes {fastest:,.0f} samples a second, and {rate:,.0f} are needed")
+    pinout = Pinout(board, Top(ports, core["name"], link), link)
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(1) as pool:
+        work = Path(name)
+        (work / CORE).write_bytes(here.verilog())
+        for file, text in pinout.files.items():
+            (work / file).write_text(text, encoding="utf-8")
+        with step("Synthesising"):
+            implement.synthesise(work, [CORE, "top.il"], TOP, device, keep=core["name"])
+        with step("Placing and routing, and checking the netlist"):
+            placing = pool.submit(_place, work, target, pinout.constraints)
+            checked = None
+            if target.netlist_vectors != 0:
+                checked = netlist.check(work, ports, core, device, target.netlist_vectors)
+            placed, bitstream = placing.result()
+        files = {target.bitstream: bitstream, LOG: (work / LOG).read_bytes()}
+    settings = {"baud": link.baud} if link.kind == "uart" else {}
+    section = {
+        "board": board.name,
+        "device": device.name,
+        "clock_mhz": board.mhz,
+        "link": link.kind,
+        **({"rate": board.mhz * 1e6 / link.schedule(ports).period} if link.reads_adc else settings),
+        "cells": placed.cells,
+        "rams": placed.rams,
+        "dsps": placed.dsps,
+        "available": {"cells": device.cells, "rams": device.rams, "dsps": device.dsps},
+        "fmax_mhz": placed.fmax_mhz,
+        "bitstream": target.bitstream,
+        "hash": f"{ports.hash:08x}",
+        "pins": pinout.pins,
+        "loader": board.described.loader,
+        "netlist": checked,
+    }
+    return section, files
+
+
+def _place(work: Path, target: Target, pins: str) -> tuple[Placed, bytes]:
+    device, mhz = target.board.device, target.board.mhz
+    for seed in range(target.seed, target.seed + SEEDS):
+        placed = implement.place(work, device, mhz=mhz, seed=seed, pins=pins)
+        if placed.fmax_mhz is None:
+            needs = [
+                f"{getattr(placed, kind):,} {word} of the {getattr(device, kind):,}"
+                for kind, word in (("cells", "cells"), ("rams", "block RAMs"), ("dsps", "DSPs"))
+                if getattr(placed, kind) > getattr(device, kind)
+            ]
+            if not needs and placed.cells < 0.8 * device.cells:
+                raise LnnError(placed.problem)
+            raise Miss(
+                f"needs {' and '.join(needs)} there are" if needs else "is too full to route"
+            )
+        if placed.fmax_mhz >= mhz:
+            return placed, implement.pack(work, device)
+        if placed.fmax_mhz * SEED_GAIN < mhz:
+            break
+    ends = " to ".join(placed.critical)
+    raise Miss(f"reaches {placed.fmax_mhz} MHz, and the clock is {mhz:g} MHz (from {ends})")
+
+
+def list_boards(*, everything: bool = False) -> list[Board]:
+    """The built-in boards, and with `everything` each platform of amaranth-boards that can work."""
+    found = [boards.find(name) for name in built_in()]
+    others = {base: name for name, base in platforms.catalogue().items()} if everything else {}
+    for base, name in others.items():
+        if all(base is not board.base for board in found):
+            with suppress(LnnError):
+                board = boards.find(name)
+                found += [board] if board.mhz else []
+    return found

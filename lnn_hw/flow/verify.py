@@ -1,0 +1,143 @@
+"""`verify`: shows that the Verilog on disk, or a board, equals the PyTorch reference."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lnn_hw.data.reader import Table, read_rows
+from lnn_hw.data.rows import Rows
+from lnn_hw.errors import LnnError
+from lnn_hw.flow.connect import connect
+from lnn_hw.flow.folder import CORE, Folder, Section
+from lnn_hw.progress import say, step
+from lnn_hw.tools import cxxrtl, icarus
+from lnn_hw.verification import diagnose, plan
+from lnn_hw.verification.bench import Bench, Case, Outcome, expect, timing
+from lnn_hw.verification.bulk import Compiled
+from lnn_hw.verification.vectors import Codes, choose
+
+WAVEFORM = "mismatch.vcd"
+MAX_VECTORS = 20_000_000
+# What cocotb takes on. Where a C++ compiler exists, the compiled simulator takes any more.
+COCOTB_VECTORS, COCOTB_CYCLES = 20_000, 400_000
+ROUGH_CYCLES = 4000
+
+
+class Mismatch(LnnError):
+    """Hardware that differs from the reference."""
+
+
+def verify(
+    folder: "str | os.PathLike[str]",
+    data: Table | Rows | None = None,
+    *,
+    vectors: int | None = None,
+    port: str | None = None,
+    baud: int | None = None,
+) -> Section:
+    """Returns the `verify` section of the report, or raises `Mismatch`.
+
+    The vectors are the rows of `data`, chosen ones, and `vectors` random ones. With `port`, they
+    are replayed on the board there, and the folder does not change.
+    """
+    here = Folder(folder)
+    here.verilog()
+    groups = _groups(here, data, vectors)
+    return _replay(here, groups, port, baud) if port else _simulate(here, groups, bool(vectors))
+
+
+def _groups(here: Folder, data: Table | Rows | None, count: int | None) -> dict[str, Codes]:
+    if count is not None and not 0 < count <= MAX_VECTORS:
+        raise LnnError(f"--vectors: {count} is not between 1 and {MAX_VECTORS:,}.")
+    model = here.model
+    if data is not None and not isinstance(data, Rows):
+        data = read_rows(data, model.inputs, model.outputs, labelled=False)
+    return choose(here.ports, None if data is None else data.codes, count)
+
+
+def _simulate(here: Folder, groups: dict[str, Codes], asked: bool) -> Section:
+    core, ports = here.require("core"), here.ports
+    promised = timing(ports, core)
+    total = sum(map(len, groups.values()))
+    most = min(COCOTB_VECTORS, COCOTB_CYCLES // promised.interval)
+    # A compilation pays only if it saves more than it costs.
+    compiled = total > most * 3 // 2 and cxxrtl.compiler()
+    if asked and total > 10 * most and not compiled:
+        say("No C++ compiler was found, so cocotb takes every vector. That is far slower.")
+    cases = [
+        *plan.smooth(plan.share(groups, most) if compiled else groups),
+        *plan.rough(groups, promised, ROUGH_CYCLES),
+        plan.diagram(ports, groups),
+    ]
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(1) as pool:
+        work = Path(name)
+        (work / CORE).write_bytes(here.verilog())
+        icarus.compile_design(work, [CORE], core["name"])
+        bench = Bench(work, core["name"], ports, promised)
+
+        def in_bulk() -> list[Outcome]:
+            program = Compiled.build(work / CORE, core["name"], ports, promised)
+            return program.run(plan.smooth(groups))
+
+        with step(f"Verifying {total:,} vectors"):
+            bulk = pool.submit(in_bulk if compiled else list)
+            watched = bench.run(cases)
+            outcomes = watched if _failed(watched) else [*bulk.result(), *watched]
+        section = _summary(outcomes, watched)
+        if not _failed(outcomes):
+            return here.write("verify", section | {"diagram": plan.drawn(watched[-1])})
+        failed = _failed(outcomes)[0]
+        before = [
+            o.case
+            for o in watched[: next(k for k, o in enumerate([*watched, failed]) if o is failed)]
+        ]
+        lines = diagnose.describe(ports, failed)
+        lines += diagnose.replay(bench, failed, before, core.get("probes", {}))
+        here.write("verify", section, {WAVEFORM: (work / icarus.WAVES).read_bytes()})
+    edited = " It was edited after it was generated." * here.edited(CORE)
+    head = f"{here.path / CORE} differs from the reference: {_tally(section)}.{edited}"
+    raise Mismatch("\n".join([head, *lines, f"Waveform: {here.path / WAVEFORM}"]))
+
+
+def _replay(here: Folder, groups: dict[str, Codes], port: str, baud: int | None) -> Section:
+    ports, stride = here.ports, here.ports.graph.stride
+    outcomes = []
+    total = sum(map(len, groups.values()))
+    with connect(port, here, baud) as board, step(f"Replaying on {port}", total) as advance:
+        for kind, codes in groups.items():
+            results = board.stream(codes, advance)[stride - 1 :: stride]
+            outcomes.append(
+                Outcome(Case(kind, codes), ports.outputs.pack(results), expect(ports, codes))
+            )
+    section = _summary(outcomes, []) | {"port": port, "retries": board.retries}
+    for failed in _failed(outcomes):
+        head = f"The board on {port} differs from the reference: {_tally(section)}."
+        raise Mismatch("\n".join([head, *diagnose.describe(ports, failed)]))
+    return section
+
+
+def _failed(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.mismatches]
+
+
+def _tally(section: Section) -> str:
+    return f"{section['mismatches']:,} mismatches in {section['vectors']:,} vectors"
+
+
+def _summary(outcomes: Sequence[Outcome], watched: Sequence[Outcome]) -> Section:
+    """A vector that both simulators ran counts once."""
+    bulk = outcomes[: len(outcomes) - len(watched)]
+    kinds = Counter[str]()
+    for outcome in watched:
+        kinds[outcome.case.kind] += len(outcome.results)
+    under_cocotb = kinds.total()
+    kinds |= Counter({outcome.case.kind: len(outcome.results) for outcome in bulk})
+    return {
+        "vectors": kinds.total(),
+        "mismatches": sum(outcome.mismatches for outcome in outcomes),
+        "under_cocotb": under_cocotb,
+        "kinds": dict(kinds),
+    }

@@ -1,0 +1,77 @@
+"""The two wires' ends of a framed link. Each sends one bit back for each bit that it receives."""
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.cdc import FFSynchronizer
+from amaranth.lib.wiring import In, Out
+
+from lnn_hw.hdl.links.framing import BITS
+
+# The framing needs this many clock cycles for a bit.
+MIN_BIT_CYCLES = 10
+
+
+class Uart(wiring.Component):
+    """8N1, at `divisor` cycles a bit. It sends half a bit behind what it receives, on one timer."""
+
+    rx: In(1, init=1)
+    tx: Out(1, init=1)
+    bits: Out(BITS)
+
+    def __init__(self, divisor: int) -> None:
+        self.divisor = divisor
+        super().__init__()
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        bits = self.bits
+        m.submodules += FFSynchronizer(self.rx, bits.data, init=1)
+        before, running, started, stopping = Signal(), Signal(), Signal(), Signal()
+        m.d.sync += before.eq(bits.data)
+
+        # The timer's top bit is set for one cycle in the middle of each bit.
+        timer = Signal(self.divisor.bit_length() + 1, reset_less=True)
+        middle = timer[-1]
+        reload = Mux(running, self.divisor - 2, self.divisor // 2 - 2)
+        m.d.sync += timer.eq(Mux(middle | ~running, reload, timer - 1))
+        m.d.comb += bits.tick.eq(middle & started & ~stopping)
+
+        with m.If(before & ~bits.data):
+            m.d.sync += running.eq(1)
+        with m.If(middle & stopping):
+            m.d.sync += [running.eq(0), started.eq(0), stopping.eq(0), self.tx.eq(1)]
+        with m.Elif(middle & ~started):
+            # A start bit that has not lasted was a glitch.
+            m.d.sync += [running.eq(~bits.data), started.eq(~bits.data), self.tx.eq(bits.data)]
+        with m.Elif(middle):
+            m.d.sync += [
+                self.tx.eq(Mux(bits.echo, bits.data, bits.reply)),
+                bits.place.eq(bits.place + 1),
+                stopping.eq(bits.place == 7),
+            ]
+        return m
+
+
+class SpiTarget(wiring.Component):
+    """Mode 0. `cs` is true while selected, and marks only where bytes start."""
+
+    cs: In(1)
+    sck: In(1)
+    copi: In(1)
+    cipo: Out(1)
+    bits: Out(BITS)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        bits = self.bits
+        selected, clock, before, data = Signal(), Signal(), Signal(), Signal()
+        for pin, inside in (self.cs, selected), (self.sck, clock), (self.copi, data):
+            m.submodules += FFSynchronizer(pin, inside)
+        m.d.sync += before.eq(clock)
+        m.d.comb += [bits.tick.eq(selected & clock & ~before), bits.data.eq(data)]
+        with m.If(~selected):
+            m.d.sync += bits.place.eq(0)
+        with m.Elif(bits.tick):
+            m.d.sync += bits.place.eq(bits.place + 1)
+        m.d.comb += self.cipo.eq(Mux(bits.echo, self.copi, bits.reply))
+        return m

@@ -1,0 +1,87 @@
+"""The ways in which bytes reach a board."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import serial
+
+from lnn_hw.errors import LnnError
+from lnn_hw.model.ports import Ports
+
+# Seconds allowed beyond the time that the bytes take on the wire.
+TIMEOUT = 0.25
+
+
+class SerialLine:
+    def __init__(self, port: serial.Serial, timeout: float) -> None:
+        self.port, self.name, self.timeout = port, str(port.name), timeout
+
+    def exchange(self, data: bytes) -> bytes:
+        heard = b""
+        # In parts, since each byte that is sent brings one back, and buffers are small.
+        for start in range(0, len(data), 2048):
+            part = data[start : start + 2048]
+            seconds = self.timeout + 10 * len(part) / self.port.baudrate
+            try:
+                self.port.timeout, self.port.write_timeout = seconds, 4 * seconds
+                heard += self.port.read(self.port.in_waiting)
+                self.port.write(part)
+                heard += (answer := self.port.read(len(part)))
+            except OSError as error:
+                raise LnnError(f"{self.name}: the port stopped working ({error}).") from None
+            if not answer:
+                break
+        return heard
+
+
+@contextmanager
+def open_serial(device: str, baud: int, timeout: float = TIMEOUT) -> Iterator[SerialLine]:
+    try:
+        port = serial.Serial(device, baud, exclusive=True)
+    except (OSError, ValueError) as error:
+        cause = os.strerror(error.errno) if getattr(error, "errno", None) else error  # type: ignore[union-attr,arg-type]
+        raise LnnError(
+            f"{device}: cannot open the port ({cause}). `python -m serial.tools.list_ports` lists "
+            "the ports. On Linux, you may need to be in the group `dialout`."
+        ) from None
+    with port:
+        # An FTDI bridge otherwise sits on each answer for 16 ms. Other ports have no such mode.
+        with suppress(AttributeError, NotImplementedError, ValueError):
+            port.set_low_latency_mode(True)
+        yield SerialLine(port, timeout)
+
+
+def compile_top(folder: Path, ports: Ports, module: str, verilog: bytes) -> list[str]:
+    """The command that runs the UART top level, with the line on its standard streams."""
+    from amaranth.back import rtlil
+
+    from lnn_hw.hdl.links.serial import MIN_BIT_CYCLES
+    from lnn_hw.hdl.links.top import Link, Top
+    from lnn_hw.tools import cxxrtl
+
+    top = Top(ports, module, Link("uart", MIN_BIT_CYCLES, baud=1_000_000))
+    (folder / "core.v").write_bytes(verilog)
+    (folder / "top.il").write_text(rtlil.convert(top, name=f"{module}_top", emit_src=False))
+    driver = cxxrtl.compile_design(folder, ["core.v", "top.il"], f"{module}_top", "link_driver.cpp")
+    return [str(driver), str(MIN_BIT_CYCLES)]
+
+
+@contextmanager
+def simulated_port(ports: Ports, module: str, verilog: bytes) -> Iterator[str]:
+    """A pseudo-terminal with the simulated top level at its other end."""
+    if not hasattr(os, "openpty"):
+        raise LnnError("--port sim needs pseudo-terminals, which this system does not have.")
+    with tempfile.TemporaryDirectory() as work:
+        command = compile_top(Path(work), ports, module, verilog)
+        far, near = os.openpty()
+        with subprocess.Popen(command, stdin=far, stdout=far) as board:
+            try:
+                yield os.ttyname(near)
+            finally:
+                board.kill()
+                os.close(near)
+                os.close(far)

@@ -1,0 +1,45 @@
+"""Programs that have no wheel: the user's own, or else conda-forge's, fetched into the cache."""
+
+import asyncio
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from filelock import FileLock
+
+from lnn_hw.errors import LnnError
+from lnn_hw.progress import say
+from lnn_hw.tools.yowasp import cache
+
+
+def program(name: str, spec: str, without: tuple[str, ...] = ()) -> Path:
+    """Where a program is. `spec` is the conda-forge package that holds it.
+
+    Dependencies whose names start as one of `without` does are left out.
+    """
+    if found := shutil.which(name):
+        return Path(found)
+    prefix = cache() / name
+    with FileLock(prefix.with_suffix(".lock")):
+        if not (prefix / "ready").exists():
+            say(f"{name} is not on PATH. Downloading it from conda-forge into {prefix} ...")
+            shutil.rmtree(prefix, ignore_errors=True)
+            try:
+                # In a thread, because a notebook's own event loop may be running in this one.
+                with ThreadPoolExecutor(1) as pool:
+                    pool.submit(asyncio.run, _install(spec, without, prefix)).result()
+            except Exception as error:  # rattler's errors share no narrower class
+                raise LnnError(
+                    f"Could not fetch {name} ({error}). Install it and put it on PATH, for example "
+                    f"with `apt install {name}` or `conda install -c conda-forge {name}`."
+                ) from None
+            (prefix / "ready").touch()
+    return prefix / "bin" / name
+
+
+async def _install(spec: str, without: tuple[str, ...], prefix: Path) -> None:
+    from rattler import VirtualPackage, install, solve
+
+    records = await solve(["conda-forge"], [spec], virtual_packages=VirtualPackage.detect())
+    needed = [record for record in records if not record.name.normalized.startswith(without)]
+    await install(needed, prefix, show_progress=False)

@@ -1,0 +1,38 @@
+"""Verilog compiled to a program, by Yosys's CXXRTL and a C++ compiler."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+
+from lnn_hw.errors import LnnError
+from lnn_hw.tools import yowasp
+from lnn_hw.tools.process import capture
+
+
+def compiler() -> str | None:
+    names = os.environ.get("CXX", ""), "c++", "g++", "clang++"
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+def compile_design(folder: Path, sources: Sequence[str], top: str, driver: str) -> Path:
+    """Builds the program `driver`, a C++ file of `lnn_hw.sim`, around the module `top`."""
+    cxx = compiler()
+    if not cxx:
+        raise LnnError("This needs a C++ compiler. Install g++ or clang++, or set CXX.")
+    script = [
+        *map(yowasp.read, sources),
+        f"hierarchy -check -top {top}",
+        "rename -top top",
+        "proc; flatten; opt -fast -nodffe -nosdff; wreduce; splitnets -driver; opt_clean -purge",
+        "write_cxxrtl -g0 design.h",
+    ]
+    yowasp.yosys("\n".join(script), folder)
+    (folder / driver).write_bytes(resources.files("lnn_hw.sim").joinpath(driver).read_bytes())
+    runtime = yowasp.share("include/backends/cxxrtl/runtime")
+    options = "-std=c++17", "-O1", "-DNDEBUG", "-w"
+    done = capture([cxx, *options, "-I", runtime, driver, "-o", "driver"], folder)
+    if done.returncode:
+        raise yowasp.failure(cxx, done.stdout)
+    return folder / "driver"

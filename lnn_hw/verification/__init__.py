@@ -1,0 +1,1 @@
+"""Showing that hardware equals the reference: the vectors, the runs, and what went wrong."""

@@ -1,0 +1,139 @@
+"""Drives a core's two AXI4-Stream ports, holds it to their rules, and records its results."""
+
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import cocotb
+from cocotb.clock import Clock
+from cocotb.simtime import get_sim_time
+from cocotb.triggers import First, Timer
+from lnn_hw.sim.job import JOB, RECORDS, Record, Stream, Timing
+
+PERIOD = 10_000  # in steps of 1 ps
+
+
+class Broken(Exception):
+    """The core broke a rule of its ports."""
+
+
+@cocotb.test()
+async def streams(dut: Any) -> None:
+    job = json.loads(Path(JOB).read_bytes())
+    Clock(dut.clk, PERIOD, impl="gpi").start(start_high=False)
+    records = []
+    try:
+        for stream in job["streams"]:
+            records.append(Record())
+            await Run(dut, Timing(**job["timing"]), Stream(**stream), records[-1]).play()
+    except Broken as error:
+        records[-1].fault = str(error)
+        await Timer(2 * PERIOD)  # so that the waveform shows what followed
+        raise
+    finally:
+        Path(RECORDS).write_text(json.dumps([asdict(record) for record in records]))
+
+
+def pauses(rng: random.Random, share: float, longest: int) -> Iterator[bool]:
+    """Whether to hold back in each cycle: mostly short runs, and some that outlast the core."""
+    while True:
+        length = rng.randint(1, 2 * longest if rng.random() < 0.1 else 3)
+        yield from repeat(rng.random() < share, length)
+
+
+def known(wire: Any) -> int:
+    bits = str(wire.value)
+    try:
+        return int(bits, 2)
+    except ValueError:
+        raise Broken(f"{wire._name} is {bits}, with bits that are X or Z") from None
+
+
+class Run:
+    """One stream, from its reset to its last result."""
+
+    def __init__(self, dut: Any, timing: Timing, stream: Stream, record: Record) -> None:
+        self.dut, self.timing, self.stream, self.record = dut, timing, stream, record
+        self.rng = random.Random(stream.seed)
+        self.watched = {name: dut._get(name) for name in stream.watch}
+        self.offering = self.taking = False
+        self.held: int | None = None
+        self.cycle = self.last_sign_of_life = 0
+
+    async def play(self) -> None:
+        dut, stream, record = self.dut, self.stream, self.record
+        edge = dut.clk.rising_edge
+        dut.rst.value, dut.s_axis_tvalid.value, dut.m_axis_tready.value = 1, 0, 0
+        self.scramble()
+        await edge
+        dut.rst.value = 0
+        start = get_sim_time()
+        gaps, stalls = (pauses(self.rng, p, self.timing.span) for p in (stream.gaps, stream.stalls))
+        smooth = not (stream.gaps or stream.stalls or stream.cut)
+        while self.cycle != stream.cut:
+            self.drive(next(gaps), next(stalls))
+            await edge
+            self.cycle = int(get_sim_time() - start) // PERIOD
+            moved = self.observe()
+            finished = len(record.accepted) == len(stream.words) and not self.owed
+            if finished and self.cycle > self.last_sign_of_life + self.timing.span + 2:
+                return
+            if smooth and not (moved or finished or self.watched):
+                # A folded core works for many cycles, and Python need not wake for them.
+                changes = dut.s_axis_tready.value_change, dut.m_axis_tvalid.value_change
+                await First(*changes, Timer(self.timing.span * PERIOD + 1))
+
+    @property
+    def owed(self) -> int:
+        return len(self.record.accepted) // self.timing.every - len(self.record.results)
+
+    def scramble(self) -> None:
+        self.dut.s_axis_tdata.value = self.rng.getrandbits(len(self.dut.s_axis_tdata))
+
+    def drive(self, gap: bool, stall: bool) -> None:
+        sent = len(self.record.accepted)
+        if not self.offering:
+            self.offering = not gap and sent < len(self.stream.words)
+            self.dut.s_axis_tvalid.value = self.offering
+            if self.offering:
+                self.dut.s_axis_tdata.value = self.stream.words[sent]
+                if not self.owed:
+                    self.last_sign_of_life = self.cycle
+            else:
+                self.scramble()
+        if self.taking == stall:
+            self.dut.m_axis_tready.value = self.taking = not stall
+
+    def observe(self) -> bool:
+        """Reads the ports as the clock edge finds them. Returns whether anything happened."""
+        dut, record = self.dut, self.record
+        for name, wire in self.watched.items():
+            if wire is not None:
+                changes = record.changes.setdefault(name, [])
+                if not changes or changes[-1][1] != str(wire.value):
+                    changes.append((self.cycle, str(wire.value)))
+        accepted = bool(known(dut.s_axis_tready)) and self.offering
+        if accepted:
+            record.accepted.append(self.cycle)
+            self.offering = False
+        result = known(dut.m_axis_tdata) if known(dut.m_axis_tvalid) else None
+        if self.held not in (None, result):
+            raise Broken("a result changed or vanished while it waited for m_axis_tready")
+        if result is not None and not self.owed:
+            raise Broken("a result came that belongs to no sample since the reset")
+        self.held = None if self.taking else result
+        if result is not None and self.taking:
+            record.results.append(result)
+            record.delivered.append(self.cycle)
+        if accepted or result is not None:
+            self.last_sign_of_life = self.cycle
+            return True
+        waited = self.cycle - self.last_sign_of_life
+        if (self.offering or self.owed) and waited > 2 * self.timing.span + 8:
+            wire = "m_axis_tvalid" if self.owed else "s_axis_tready"
+            raise Broken(f"the core hangs: {wire} stayed low for {waited} cycles")
+        return False
