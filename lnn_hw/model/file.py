@@ -1,15 +1,20 @@
 """`model.json`: a model as text, with a format version."""
 
 import json
+import re
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from lnn_hw.errors import LnnError
 from lnn_hw.model.network import Model
+from lnn_hw.rules import limits
+from lnn_hw.rules.fields import BIT_LABELS, Field
 
 FORMAT = 1
 _adapter = TypeAdapter(Model)
+_FRACTION = re.compile(r"-?[0-9]{1,150}(/[1-9][0-9]{0,150})?")
 
 
 def dumps(model: Model) -> str:
@@ -25,27 +30,85 @@ def dumps(model: Model) -> str:
 
 
 def load(path: Path) -> Model:
-    def damaged(cause: object) -> LnnError:
-        return LnnError(f"{path}: the model is damaged ({cause}). Restore it, or train again.")
+    with path.open("rb") as file:
+        return loads(file.read(limits.MAX_MODEL_BYTES + 1), str(path))
 
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise damaged(error) from None
-    version = content.get("format") if isinstance(content, dict) else None
-    if not isinstance(version, int):
-        raise damaged("it has no format version")
-    if version > FORMAT:
+
+def loads(text: bytes | str, place: str = "model.json") -> Model:
+    if len(text) > limits.MAX_MODEL_BYTES:
         raise LnnError(
-            f"{path}: the model has format {version}, and this release reads up to {FORMAT}. "
-            "Upgrade lnn-hw."
+            f"{place}: the model is over the limit of {limits.MAX_MODEL_BYTES >> 20} MB. "
+            "Train a smaller one."
         )
     try:
-        model = _adapter.validate_python(content)
-        _ = model.graph
+        content = json.loads(text)
+        version = content.get("format") if isinstance(content, dict) else None
+        if type(version) is not int or version < 1:
+            raise ValueError("it has no format version")
+        if version <= FORMAT:
+            _check_fractions(content)
+            return _checked(_adapter.validate_python(content))
     except ValidationError as error:
         first = error.errors()[0]
-        raise damaged(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     except KeyError as error:
-        raise damaged(f"no earlier signal of the right kind is called {error}") from None
+        cause = f"no earlier signal of the right kind is called {error}"
+    except (ValueError, RecursionError, LnnError) as error:
+        cause = str(error)
+    else:
+        raise LnnError(
+            f"{place}: the model has format {version}, and this release reads up to {FORMAT}. "
+            "Upgrade lnn-hw."
+        )
+    raise LnnError(f"{place}: the model is damaged ({cause[:200]}). Restore it, or train again.")
+
+
+def _check_fractions(content: dict[str, Any]) -> None:
+    """Python would read any spelling of a fraction, and take hours over one such as 1e999999999."""
+    for key in ("inputs", "outputs", "units"):
+        for item in content[key] if isinstance(content.get(key), list) else ():
+            if not isinstance(item, dict):
+                continue
+            texts = [item[k] for k in ("low", "high", "step", "alpha") if k in item]
+            if "alpha" in item and isinstance(item.get("literals"), list):
+                texts += [
+                    n for pair in item["literals"] if isinstance(pair, list) for n in pair[1:]
+                ]
+            if not all(_FRACTION.fullmatch(str(text)) for text in texts):
+                raise ValueError(f"{item.get('name')!r} has a value that is not a fraction")
+
+
+def _checked(model: Model) -> Model:
+    fields = (*model.inputs, *model.outputs)
+    if not model.inputs or not model.outputs or len(fields) > 2 * limits.MAX_FIELDS:
+        raise ValueError("it has too few or too many inputs and outputs")
+    for field in fields:
+        if not _is_sound(field):
+            raise ValueError(f"the range or the labels of {field.name!r} make no sense")
+    for names in ([f.name for f in fields], [x.name for x in (*model.inputs, *model.units)]):
+        if len(set(names)) < len(names):
+            raise ValueError("a name is used twice")
+    texts = (
+        model.written,
+        model.learned,
+        *(t for f in fields for t in (f.name, f.unit, *f.labels)),
+    )
+    "".join((*texts, *(unit.name for unit in model.units))).encode()
+    if not 1 <= model.every <= limits.MAX_WINDOW:
+        raise ValueError("'every' is out of range")
+    for field, place in zip(model.outputs, model.graph.outputs, strict=True):
+        least, most = model.graph.nodes[place].range
+        if least < 0 or most > field.top:
+            raise ValueError(f"{field.name!r} could leave its range")
     return model
+
+
+def _is_sound(field: Field) -> bool:
+    if field.position < 0 or not 0 <= field.ahead <= limits.MAX_WINDOW:
+        return False
+    if field.kind == "number":
+        ranged = not field.labels and 0 < field.step <= field.high - field.low
+        return ranged and field.width <= limits.MAX_FIELD_BITS
+    labelled = field.labels == BIT_LABELS or field.kind == "labels"
+    distinct = 0 < len(set(field.labels)) == len(field.labels) <= limits.MAX_LABELS
+    return labelled and distinct and (field.low, field.step) == (0, 1)

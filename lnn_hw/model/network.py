@@ -6,8 +6,9 @@ from functools import cached_property
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
+from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.truth import Truth
-from lnn_hw.model.units import Tracer, Unit
+from lnn_hw.model.units import Unit
 from lnn_hw.rules.fields import Field
 
 
@@ -16,6 +17,7 @@ class Model:
     """Units read inputs and earlier units by name. Each output is the unit of the same name.
 
     `written` is the user's rule file, and `learned` the rule file that training made of it.
+    A result is due on `every` so many samples. The column `recording` tells streams apart.
     """
 
     inputs: tuple[Field, ...]
@@ -23,12 +25,14 @@ class Model:
     units: tuple[Unit, ...]
     written: str = ""
     learned: str = ""
+    every: int = 1
+    recording: str = ""
 
     @cached_property
     def graph(self) -> Graph:
         """The forward pass as it is defined, before any optimisation."""
         g = trace(self.inputs, self.units)
-        return g.finish(g.names[output.name] for output in self.outputs)
+        return g.finish((g.names[output.name] for output in self.outputs), self.every)
 
 
 def trace(inputs: Sequence[Field], units: Iterable[Unit]) -> Tracer:

@@ -1,17 +1,21 @@
 """Turns arithmetic on readings into integer units, exactly wherever the widths allow."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
-from itertools import count
+from typing import Any
 
+from lnn_hw.model.linear import Linear, total
 from lnn_hw.model.network import extend, trace
-from lnn_hw.model.units import Combine, Sum, Unit
-from lnn_hw.rules.theory import Arithmetic, Quantity, Theory
+from lnn_hw.model.units import Combine, Recent, Sum, Unit
+from lnn_hw.rules.theory import Arithmetic, Literal, Quantity, Theory, Window
 
 # A sum that would be wider than this is rounded to it. Factors are cut to half of it.
-EXACT_BITS = 48
+EXACT_BITS = 44
+# An exponential average stalls within one step of its input, so the steps are made this fine.
+EMA_EXTRA_BITS, EMA_LEAST_BITS = 3, 10
 
 
 @dataclass(frozen=True)
@@ -22,69 +26,120 @@ class Scaled:
     offset: Fraction
     step: Fraction
 
-
-@dataclass(frozen=True)
-class _Linear:
-    """A sum of signals that is not yet a unit, so that constants cost no hardware."""
-
-    terms: dict[str, Fraction]
-    constant: Fraction
-
-    def __add__(self, other: "_Linear") -> "_Linear":
-        names = sorted({*self.terms, *other.terms})
-        terms = {
-            name: self.terms.get(name, 0) + other.terms.get(name, Fraction(0)) for name in names
-        }
-        return _Linear({k: w for k, w in terms.items() if w}, self.constant + other.constant)
-
-    def times(self, factor: Fraction | int) -> "_Linear":
-        terms = {name: w * factor for name, w in self.terms.items() if factor}
-        return _Linear(terms, self.constant * factor)
+    @property
+    def linear(self) -> Linear:
+        return Linear({self.name: self.step}, self.offset)
 
 
 class Quantities:
-    """Collects a theory's units, starting with those of its named quantities."""
+    """Collects a theory's units. The parts of each `owner` are named after it."""
 
     def __init__(self, theory: Theory) -> None:
         self.units: list[Unit] = []
         self.tracer = trace(theory.inputs, [])
-        self.taken = {*theory.quantities, *theory.signals, *(f.name for f in theory.outputs)}
-        self.named = {
-            field.name: Scaled(field.name, field.low, field.step) for field in theory.inputs
-        }
-        for name, quantity in theory.quantities.items():
-            self.named[name] = self._sum(self._linear(quantity, name), name)
+        self.taken = {*theory.quantities, *theory.signals, *theory.reserved()}
+        self.named = {f.name: Scaled(f.name, f.low, f.step) for f in theory.inputs}
+        # The signals whose codes are those of an input.
+        self.grids = {field.name: field for field in theory.inputs}
+        self._parts = Counter[str]()
 
-    def append(self, unit: Unit) -> None:
+    def append(self, unit: Unit) -> str:
         self.units.append(unit)
         extend(self.tracer, unit)
+        return unit.name
 
     def fresh(self, owner: str) -> str:
         """An unused name for a part of `owner`."""
-        names = (f"{owner}.{k}" for k in count(1))
-        name = next(n for n in names if n not in self.taken and n not in self.tracer.names)
-        self.taken.add(name)
-        return name
+        while True:
+            self._parts[owner] += 1
+            name = f"{owner}.{self._parts[owner]}"
+            if name not in self.taken and name not in self.tracer.names:
+                return name
+
+    def range(self, name: str) -> tuple[int, int]:
+        return self.tracer.range(self.tracer.names[name])
 
     def reach(self, name: str) -> int:
         """The greatest magnitude of a signal."""
-        return max(map(abs, self.tracer.range(self.tracer.names[name])))
+        return max(map(abs, self.range(name)))
 
-    def scaled(self, quantity: Quantity, owner: str) -> Scaled:
-        return self._signal(self._linear(quantity, owner), owner)
+    def define(self, name: str, quantity: Quantity) -> None:
+        value = self.linear(quantity, name)
+        self.named[name] = own = self._sum(value, name)
+        if len(value.terms) == 1 and (source := min(value.terms)) in self.grids:
+            self.named[name] = Scaled(source, own.offset, value.terms[source])
 
-    def _signal(self, value: _Linear, owner: str) -> Scaled:
+    def scaled(self, quantity: Quantity | Literal, owner: str) -> Scaled:
+        return self._signal(self.linear(quantity, owner), owner)
+
+    def rounded(self, value: Linear, name: str, side: int = 0) -> str:
+        """A whole number within one of a value: never above it if `side` is -1, nor below if 1."""
+        for shift in range(4 * EXACT_BITS):
+            one = 1 << shift
+            weights = {k: round(w * one) for k, w in value.terms.items()}
+            errors = [
+                [(w * one - weights[k]) * x for x in self.range(k)] for k, w in value.terms.items()
+            ]
+            least, most = (value.constant * one + sum(map(end, errors)) for end in (min, max))
+            if 4 * (most - least) <= one:
+                break
+        if side:
+            bias = math.floor(least) if side < 0 else math.ceil(most) + one - 1
+        else:
+            bias = math.floor((least + most + one) / 2)
+        return self.append(Sum(name, {k: w for k, w in weights.items() if w}, bias, shift))
+
+    def linear(self, quantity: Quantity | Literal, owner: str) -> Linear:
+        if isinstance(quantity, Literal):
+            truth = Linear({quantity.name: Fraction(1, self.tracer.truths[quantity.name].true)})
+            return truth.times(-1).plus(1) if quantity.negated else truth
+        if isinstance(quantity, str):
+            known = self.named[quantity]
+            return known.linear if self.reach(known.name) else Linear({}, known.offset)
+        if isinstance(quantity, Window):
+            return self._window(quantity, owner)
+        if not isinstance(quantity, Arithmetic):
+            return Linear({}, quantity)
+        a, *rest = operands = [self.linear(operand, owner) for operand in quantity.operands]
+        match quantity.op:
+            case "+":
+                return total(*operands)
+            case "-":
+                return total(a, *(b.times(-1) for b in rest))
+            case "neg":
+                return a.times(-1)
+            case "/":
+                return a.times(1 / rest[0].constant)
+            case "*":
+                return reduce(lambda x, y: self.product(x, y, owner), operands)
+            case "abs":
+                return self._extreme("max", [a, a.times(-1)], owner)
+            case op:
+                return self._extreme(op, operands, owner)
+
+    def product(self, a: Linear, b: Linear, owner: str) -> Linear:
+        if not a.terms or not b.terms:
+            return a.times(b.constant) if a.terms else b.times(a.constant)
+        x, y = self._factor(a, owner), self._factor(b, owner)
+        name = self.append(Combine(self.fresh(owner), "*", (x.name, y.name)))
+        return total(
+            Linear({name: x.step * y.step}),
+            x.linear.times(y.offset),
+            Linear({y.name: y.step * x.offset}),
+        )
+
+    def _signal(self, value: Linear, owner: str) -> Scaled:
         if len(value.terms) == 1:
             ((name, step),) = value.terms.items()
             return Scaled(name, value.constant, step)
         return self._sum(value, self.fresh(owner))
 
-    def _sum(self, value: _Linear, name: str) -> Scaled:
-        step = self._step([_Linear(value.terms, Fraction(0))])
+    def _sum(self, value: Linear, name: str) -> Scaled:
+        step = self._step([Linear(value.terms)])
         self.append(Sum(name, {k: round(w / step) for k, w in value.terms.items()}))
         return Scaled(name, value.constant, step)
 
-    def _step(self, values: list[_Linear]) -> Fraction:
+    def _step(self, values: list[Linear]) -> Fraction:
         """The coarsest step on which all the values lie, or the finest that fits the width."""
         parts = [part for v in values for part in (*v.terms.values(), v.constant) if part]
         if not parts:
@@ -93,62 +148,32 @@ class Quantities:
             math.gcd(*(p.numerator for p in parts)), math.lcm(*(p.denominator for p in parts))
         )
         size = max(
-            abs(v.constant) + sum(abs(w) * self.reach(k) for k, w in v.terms.items())
+            abs(v.constant) + sum(abs(w) * max(self.reach(k), 1) for k, w in v.terms.items())
             for v in values
         )
-        return max(exact, size / (1 << EXACT_BITS))
+        # A signal that is already wide keeps a weight of at least one.
+        finest = min((abs(w) for v in values for w in v.terms.values()), default=size)
+        return max(exact, min(size / (1 << EXACT_BITS), max(finest / 256, size / (1 << 58))))
 
-    def _linear(self, quantity: Quantity, owner: str) -> _Linear:
-        if isinstance(quantity, str):
-            known = self.named[quantity]
-            constant = self.reach(known.name) == 0
-            return _Linear({} if constant else {known.name: known.step}, known.offset)
-        if not isinstance(quantity, Arithmetic):
-            return _Linear({}, quantity)
-        a, *rest = operands = [self._linear(operand, owner) for operand in quantity.operands]
-        match quantity.op:
-            case "+":
-                return sum(rest, a)
-            case "-":
-                return sum((b.times(-1) for b in rest), a)
-            case "neg":
-                return a.times(-1)
-            case "/":
-                return a.times(1 / rest[0].constant)
-            case "*":
-                return reduce(lambda x, y: self._product(x, y, owner), operands)
-            case "abs":
-                return self._extreme("max", [a, a.times(-1)], owner)
-            case op:
-                return self._extreme(op, operands, owner)
-
-    def _extreme(self, op: str, operands: list[_Linear], owner: str) -> _Linear:
+    def _extreme(self, op: str, operands: list[Linear], owner: str) -> Linear:
         if not any(value.terms for value in operands):
-            return _Linear({}, (max if op == "max" else min)(v.constant for v in operands))
-        base = operands[0].constant
-        shifted = [_Linear(value.terms, value.constant - base) for value in operands]
+            return Linear({}, (max if op == "max" else min)(v.constant for v in operands))
+        base = next(value.constant for value in operands if value.terms)
+        shifted = [value.plus(-base) for value in operands]
         step, sources = self._step(shifted), []
         for value in shifted:
-            sources.append(self.fresh(owner))
             weights = {k: round(w / step) for k, w in value.terms.items()}
-            self.append(Sum(sources[-1], weights, round(value.constant / step)))
-        name = self.fresh(owner)
-        self.append(Combine(name, "max" if op == "max" else "min", tuple(sources)))
-        return _Linear({name: step}, base)
+            sources.append(
+                self.append(Sum(self.fresh(owner), weights, round(value.constant / step)))
+            )
+        name = self.append(Combine(self.fresh(owner), "max" if op == "max" else "min", (*sources,)))
+        # Readings of the same range keep their grid.
+        fields = [self.grids.get(min(v.terms)) if v.terms else None for v in shifted]
+        if all(f and v == Linear({f.name: step}) for f, v in zip(fields, shifted, strict=True)):
+            self.grids[name] = self.grids[min(shifted[0].terms)]
+        return Linear({name: step}, base)
 
-    def _product(self, a: _Linear, b: _Linear, owner: str) -> _Linear:
-        if not a.terms or not b.terms:
-            return a.times(b.constant) if a.terms else b.times(a.constant)
-        x, y = self._factor(a, owner), self._factor(b, owner)
-        name = self.fresh(owner)
-        self.append(Combine(name, "*", (x.name, y.name)))
-        return (
-            _Linear({name: x.step * y.step}, x.offset * y.offset)
-            + _Linear({x.name: x.step * y.offset}, Fraction(0))
-            + _Linear({y.name: y.step * x.offset}, Fraction(0))
-        )
-
-    def _factor(self, value: _Linear, owner: str) -> Scaled:
+    def _factor(self, value: Linear, owner: str) -> Scaled:
         """A factor takes in its offset where that is a small whole number of steps."""
         x = self._signal(value, owner)
         codes = x.offset / x.step
@@ -156,6 +181,31 @@ class Quantities:
         shift = max(0, (self.reach(x.name) + abs(bias)).bit_length() - EXACT_BITS // 2)
         if not bias and not shift:
             return x
-        name = self.fresh(owner)
-        self.append(Sum(name, {x.name: 1}, bias + (1 << shift >> 1), shift))
+        name = self.append(Sum(self.fresh(owner), {x.name: 1}, bias + (1 << shift >> 1), shift))
         return Scaled(name, x.offset - bias * x.step, x.step * (1 << shift))
+
+    def _window(self, window: Window, owner: str) -> Linear:
+        x, n = self.scaled(window.operand, owner), window.length
+
+        def recent(op: Any, source: str, length: int) -> str:
+            return self.append(Recent(self.fresh(owner), op, source, length))
+
+        match window.op:
+            case "mean" | "sum":
+                mean = Linear({recent("sum", x.name, n): x.step / n}, x.offset)
+                return mean if window.op == "mean" else mean.times(n)
+            case "change":
+                return Linear({x.name: x.step, recent("ago", x.name, n): -x.step})
+            case "haar":
+                change = Linear({x.name: x.step, recent("ago", x.name, n // 2): -x.step})
+                y = self._signal(change, owner)
+                return Linear({recent("sum", y.name, n // 2): y.step / (n // 2)})
+            case "ema":
+                extra = max(EMA_EXTRA_BITS, EMA_LEAST_BITS - self.reach(x.name).bit_length())
+                fine = self.append(Sum(self.fresh(owner), {x.name: 1 << extra}))
+                return Linear({recent("ema", fine, n): x.step / (n << extra)}, x.offset)
+        flipped = {"min": "max", "max": "min"} if x.step < 0 else {}
+        name = recent(flipped.get(window.op, window.op), x.name, n)
+        if x.name in self.grids:
+            self.grids[name] = self.grids[x.name]
+        return Linear({name: x.step}, x.offset)

@@ -3,6 +3,8 @@
 import torch
 
 from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.ops import Array
+from lnn_hw.graph.state import Past
 
 # Every node's value is held for this many rows at a time.
 BLOCK = 1 << 13
@@ -15,11 +17,18 @@ class Reference(torch.nn.Module):
         super().__init__()
         self.graph = graph
 
-    def forward(self, codes: torch.Tensor) -> torch.Tensor:
-        blocks = (self.graph.values(torch, block) for block in codes.long().split(BLOCK))
-        return torch.cat([torch.stack([v[i] for i in self.graph.outputs], 1) for v in blocks])
+    def forward(self, codes: torch.Tensor, first: Array = None) -> torch.Tensor:
+        """A row of results for each sample. A new stream starts wherever `first` is true."""
+        past: Past = {}
+        results = []
+        for start in range(0, max(len(codes), 1), BLOCK):
+            rows = slice(start, start + BLOCK)
+            starts = None if first is None else first[rows]
+            values = self.graph.values(torch, codes[rows].long(), starts, past)
+            results.append(torch.stack([values[i] for i in self.graph.outputs], 1))
+        return torch.cat(results)
 
-    def signals(self, codes: torch.Tensor) -> dict[str, torch.Tensor]:
+    def signals(self, codes: torch.Tensor, first: Array = None) -> dict[str, torch.Tensor]:
         """Every named signal, in the order of computing."""
-        values = self.graph.values(torch, codes.long())
+        values = self.graph.values(torch, codes.long(), first)
         return {name: values[place] for name, place in self.graph.names.items()}

@@ -1,6 +1,7 @@
 """Integer fuzzy logic. A truth value of `b` bits runs from 0 (false) to `2**b - 1` (true)."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from lnn_hw.graph import ops
@@ -25,8 +26,12 @@ def widen(g: Builder, a: Truth, bits: int) -> Truth:
     true = (1 << bits) - 1
     if true % a.true == 0:
         return Truth(g.dot([(a.node, true // a.true)]), bits)
-    entries = tuple((2 * code * true + a.true) // (2 * a.true) for code in range(a.true + 1))
-    return Truth(g.add(ops.Table(0, entries), a.node), bits)
+    return Truth(g.add(_rescaling(a.true, true), a.node), bits)
+
+
+@cache
+def _rescaling(old: int, new: int) -> ops.Table:
+    return ops.Table(0, tuple((2 * code * new + old) // (2 * old) for code in range(old + 1)))
 
 
 def holds(g: Builder, a: Truth) -> int:

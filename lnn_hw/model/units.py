@@ -7,38 +7,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field as Check
 
-from lnn_hw.graph import ops
+from lnn_hw.graph import ops, windows
 from lnn_hw.graph.graph import Builder
+from lnn_hw.model.fuzzy_units import Centroid, Curve, Number, Polyline, Quotient, Zadeh
+from lnn_hw.model.tracer import Amount, Bits, Entries, Integer, Names, Tracer
 from lnn_hw.model.truth import Truth, complement, holds, t_conorm, t_norm, widen
+from lnn_hw.rules.limits import MAX_WINDOW
 
-MAX_TRUTH_BITS = 12
 # A fractional L-neuron keeps its coefficients, and its result, to this many bits.
 BLEND_BITS = 8
 
-Bits = Annotated[int, Check(ge=1, le=MAX_TRUTH_BITS)]
-Amount = Annotated[int, Check(ge=0, le=62)]
 Share = Annotated[Fraction, Check(ge=0, le=1)]
-
-
-class Tracer(Builder):
-    """A builder that also knows which named signals are truth values, and their bits."""
-
-    def __init__(self, inputs: list[int]) -> None:
-        super().__init__(inputs)
-        self.truths: dict[str, Truth] = {}
-
-    def define(self, name: str, value: int | Truth) -> None:
-        if isinstance(value, Truth):
-            self.truths[name] = value
-            value = value.node
-        self.names[name] = value
-
-    def literal(self, name: str, negated: bool) -> Truth:
-        return complement(self, self.truths[name]) if negated else self.truths[name]
-
-    def scaled_sum(self, weights: dict[str, int], bias: int, shift: int) -> int:
-        total = self.dot([(self.names[name], w) for name, w in weights.items()], bias)
-        return self.add(ops.Shift(shift), total)
 
 
 @dataclass(frozen=True)
@@ -46,8 +25,8 @@ class Sum:
     """`(weights . signals + bias) >> shift`: arithmetic, a score, or a reading with fewer bits."""
 
     name: str
-    weights: dict[str, int]
-    bias: int = 0
+    weights: dict[str, Integer]
+    bias: Integer = 0
     shift: Amount = 0
     kind: Literal["sum"] = "sum"
 
@@ -61,12 +40,41 @@ class Combine:
 
     name: str
     op: Literal["*", "min", "max"]
-    sources: Annotated[tuple[str, ...], Check(min_length=1)]
+    sources: Names
     kind: Literal["combine"] = "combine"
 
     def forward(self, g: Tracer) -> int:
-        op = ops.Multiply() if self.op == "*" else ops.Extreme(self.op == "max")
-        return reduce(lambda a, b: g.add(op, a, b), (g.names[name] for name in self.sources))
+        sources = [g.names[name] for name in self.sources]
+        if self.op == "*":
+            return reduce(lambda a, b: g.add(ops.Multiply(), a, b), sources)
+        return g.extreme(sources, largest=self.op == "max")
+
+
+@dataclass(frozen=True)
+class Recent:
+    """A function of the last `length` samples. `ema` is `length` times the exponential average.
+
+    The least, the greatest or an earlier value of a truth value is one too.
+    """
+
+    name: str
+    op: Literal["ago", "sum", "min", "max", "ema"]
+    source: str
+    length: Annotated[int, Check(ge=1, le=MAX_WINDOW)]
+    kind: Literal["recent"] = "recent"
+
+    def forward(self, g: Tracer) -> int | Truth:
+        x = g.names[self.source]
+        match self.op:
+            case "sum":
+                return windows.window_sum(g, x, self.length)
+            case "ema":
+                return windows.exponential_sum(g, x, self.length.bit_length() - 1)
+            case "ago":
+                y = windows.ago(g, x, self.length)
+            case _:
+                y = windows.window_extreme(g, x, self.length, largest=self.op == "max")
+        return Truth(y, g.truths[self.source].bits) if self.source in g.truths else y
 
 
 @dataclass(frozen=True)
@@ -75,8 +83,8 @@ class Between:
 
     name: str
     source: str
-    least: int | None = None
-    most: int | None = None
+    least: Integer | None = None
+    most: Integer | None = None
     kind: Literal["between"] = "between"
 
     def forward(self, g: Tracer) -> Truth:
@@ -95,15 +103,14 @@ class Ramp:
 
     name: str
     source: str
-    gain: int
-    bias: int
+    gain: Integer
+    bias: Integer
     shift: Amount
     bits: Bits
     kind: Literal["ramp"] = "ramp"
 
     def forward(self, g: Tracer) -> Truth:
-        line = g.scaled_sum({self.source: self.gain}, self.bias, self.shift)
-        return Truth(g.add(ops.Clamp(0, (1 << self.bits) - 1), line), self.bits)
+        return g.truth(g.scaled_sum({self.source: self.gain}, self.bias, self.shift), self.bits)
 
 
 @dataclass(frozen=True)
@@ -142,7 +149,7 @@ def _mix(g: Tracer, terms: list[tuple[Truth, Fraction]], constant: Fraction = Fr
     true, one = (1 << bits) - 1, 1 << BLEND_BITS
     weights = [(a.node, round(w * one * true / a.true)) for a, w in terms]
     total = g.add(ops.Shift(BLEND_BITS), g.dot(weights, round(constant * one * true) + one // 2))
-    return Truth(g.add(ops.Clamp(0, true), total), bits)
+    return g.truth(total, bits)
 
 
 @dataclass(frozen=True)
@@ -151,7 +158,7 @@ class AtLeast:
 
     name: str
     literals: tuple[tuple[str, bool], ...]
-    count: int
+    count: Integer
     kind: Literal["at least"] = "at least"
 
     def forward(self, g: Tracer) -> Truth:
@@ -159,7 +166,7 @@ class AtLeast:
         bits = max((vote.bits for vote in votes), default=1)
         true = (1 << bits) - 1
         total = g.dot([(widen(g, vote, bits).node, 1) for vote in votes], (1 - self.count) * true)
-        return Truth(g.add(ops.Clamp(0, true), total), bits)
+        return g.truth(total, bits)
 
 
 @dataclass(frozen=True)
@@ -170,11 +177,11 @@ class Neuron:
     """
 
     name: str
-    weights: dict[str, int]
-    bias: int
+    weights: dict[str, Integer]
+    bias: Integer
     shift: Amount
-    first: int
-    table: Annotated[tuple[int, ...], Check(min_length=1)]
+    first: Integer
+    table: Entries
     kind: Literal["neuron"] = "neuron"
 
     def forward(self, g: Tracer) -> int:
@@ -187,7 +194,7 @@ class Neuron:
 class Interlock:
     source: str
     negated: bool
-    code: int
+    code: Integer
 
 
 @dataclass(frozen=True)
@@ -198,7 +205,7 @@ class Choice:
     """
 
     name: str
-    scores: Annotated[tuple[str, ...], Check(min_length=1)]
+    scores: Names
     interlocks: tuple[Interlock, ...] = ()
     kind: Literal["choice"] = "choice"
 
@@ -231,6 +238,20 @@ def _best(g: Builder, scores: list[int], first: int) -> tuple[int, int]:
 
 
 Unit = Annotated[
-    Sum | Combine | Between | Ramp | LNeuron | AtLeast | Neuron | Choice,
+    Sum
+    | Combine
+    | Recent
+    | Between
+    | Ramp
+    | Polyline
+    | Curve
+    | LNeuron
+    | AtLeast
+    | Zadeh
+    | Neuron
+    | Choice
+    | Quotient
+    | Centroid
+    | Number,
     Check(discriminator="kind"),
 ]

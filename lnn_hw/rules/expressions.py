@@ -223,6 +223,11 @@ class _Meaning(Transformer_NonRecursive):
         length = self.source.whole(place(token), token, "a number of samples", 1, MAX_WINDOW)
         if op == "haar" and length % 2:
             raise self.scope.error(place(token), "'haar' halves its window. Use an even length.")
+        if op == "ema" and length.bit_count() > 1:
+            raise self.scope.error(
+                place(token),
+                f"'ema' needs a power of two. Use {1 << length.bit_length()} or half that.",
+            )
         if op in ("any", "all") or (op in ("ago", "min", "max") and self.scope.is_truth(value)):
             op = {"min": "all", "max": "any"}.get(op, op)
             return self._signal(value.at, Lately(op, self.scope.truth(value), length), op)

@@ -10,6 +10,6 @@ MAX_NESTING = 64
 MAX_NAME = 200
 MAX_TRUTH_BITS = 12
 MAX_WINDOW = 1 << 16
-MAX_WEIGHTS = 1_000_000
+MAX_MODEL_BYTES = 32 << 20
 # Of the numerator or the denominator of a constant. Exact arithmetic is slow far beyond this.
 MAX_CONSTANT_BITS = 400

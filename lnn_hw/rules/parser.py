@@ -17,7 +17,7 @@ from lnn_hw.rules.scope import Scope
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, read_text
 from lnn_hw.rules.syntax import name_of, place
-from lnn_hw.rules.theory import Theory, silence, verdict
+from lnn_hw.rules.theory import Theory, deciders
 
 
 def read(path: Path | str) -> Theory:
@@ -77,7 +77,7 @@ def _declare(scope: Scope, line: Tree) -> None:
             scope.meanings[field.name] = field.name
         else:
             scope.outputs[field.name] = field
-            for name in (silence(field), *(verdict(field, label) for label in field.labels)):
+            for name in deciders(field):
                 scope.claim(at, name)
 
 

@@ -1,9 +1,14 @@
 """Membership functions."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
-from typing import Literal
+from types import ModuleType
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 Kind = Literal["triangle", "trapezoid", "points", "gaussian", "bell", "sigmoid"]
 PARAMETERS: dict[str, str] = {
@@ -31,6 +36,27 @@ class Shape:
         heights = {"triangle": (0, 1, 0), "trapezoid": (0, 1, 1, 0)}.get(self.kind, ())
         return list(zip(self.values, map(Fraction, heights), strict=False))
 
+    def truth(self, x: NDArray) -> NDArray[np.float64]:
+        if corners := self.corners():
+            xs, ys = np.array(corners, float).T
+            # On a vertical edge the higher side counts.
+            sides = np.interp(x, xs, ys), np.interp(-x, -xs[::-1], ys[::-1])
+            return np.maximum(*sides)
+        with np.errstate(over="ignore"):
+            return smooth(np, self.kind, x, [float(value) for value in self.values])
+
+    def extent(self, negligible: float) -> tuple[float, float]:
+        """Beyond these two places a smooth shape is `negligible`, or as near to one."""
+        centre, size, *steepness = map(float, self.values)
+        odds = math.log(1 / negligible)
+        if self.kind == "gaussian":
+            reach = size * math.sqrt(2 * odds)
+        elif self.kind == "bell":
+            reach = size * math.exp(min(odds / 2 / steepness[0], 200))
+        else:
+            reach = odds / abs(size)
+        return centre - reach, centre + reach
+
     def fault(self) -> str | None:
         """What is wrong with the values, if anything."""
         wanted, count = PARAMETERS[self.kind], len(self.values)
@@ -42,4 +68,18 @@ class Shape:
             return "a truth lies outside 0 .. 1. Write each point as x: truth."
         if self.kind in ("gaussian", "bell") and min(self.values[1:]) <= 0:
             return f"only the centre may be zero or less. Write {self.kind}({wanted})."
+        if self.kind == "sigmoid" and not self.values[1]:
+            return "this sigmoid is flat. Give it a slope other than zero."
         return None
+
+
+def smooth(xp: ModuleType, kind: str, x: Any, values: Any) -> Any:
+    """A Gaussian, a bell or a sigmoid. `xp` is `numpy` or `torch`."""
+    away = x - values[0]
+    if kind == "gaussian":
+        return xp.exp(-0.5 * (away / values[1]) ** 2)
+    if kind == "bell":
+        power = values[2] * xp.log((away / values[1]) ** 2 + 1e-300)
+    else:
+        power = -values[1] * away
+    return 1 / (1 + xp.exp(power.clip(-600, 600)))

@@ -248,11 +248,19 @@ class Theory:
         for root in (*self.quantities.values(), *self.signals.values(), *values):
             yield from parts(root)
 
+    def reserved(self) -> set[str]:
+        """The names of the outputs, and of the signals that decide them."""
+        return {name for output in self.outputs for name in (output.name, *deciders(output))}
+
     def verdicts(self, output: Field) -> dict[str, Gate]:
         """The gates that join the beliefs about an output: see `verdict` for their names.
 
         Interlocks take no part. A bit that has rules for one value only is otherwise the other.
         """
+        if not output.labels:
+            tests = [rule.condition for rule in self.estimates if rule.output == output.name]
+            silent = Gate("and", tuple(~test for test in tests if test))
+            return {silence(output): silent} if None in tests else {}
         beliefs = [rule for rule in self.rules if rule.output == output.name and not rule.always]
         reasons = {
             label: tuple(r.condition for r in beliefs if r.label == label and r.condition)
@@ -263,9 +271,9 @@ class Theory:
             fallback = next((label for label in output.labels if not reasons[label]), None)
         gates = {}
         if fallback is not None:
-            silent = silence(output)
-            gates[silent] = Gate("and", tuple(~c for group in reasons.values() for c in group))
-            reasons[fallback] += (Literal(silent),)
+            silent = Gate("and", tuple(~c for group in reasons.values() for c in group))
+            gates[silence(output)] = silent
+            reasons[fallback] += (Literal(silence(output)),)
         return gates | {verdict(output, k): Gate("or", reasons[k]) for k in output.labels}
 
 
@@ -277,6 +285,21 @@ def verdict(output: Field, label: str) -> str:
 def silence(output: Field) -> str:
     """The name of the signal that says how far no rule concludes anything about an output."""
     return f"no rule for {output.name}"
+
+
+def estimate(output: Field) -> str:
+    """The name of the code that the beliefs conclude for a number."""
+    return f"{output.name} by rules"
+
+
+def gap(output: Field) -> str:
+    """The name of the output that flags where no rule for a number fires."""
+    return f"{output.name}_no_rule"
+
+
+def deciders(output: Field) -> list[str]:
+    own = [verdict(output, label) for label in output.labels] or [estimate(output), gap(output)]
+    return [silence(output), *own]
 
 
 def parts(root: object) -> Iterator[object]:

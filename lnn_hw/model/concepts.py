@@ -1,0 +1,116 @@
+"""Turns comparisons and memberships into integer units."""
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+from itertools import count, pairwise
+
+import numpy as np
+
+from lnn_hw.model.fuzzy_units import Curve, Edge, Polyline
+from lnn_hw.model.quantities import Quantities, Scaled
+from lnn_hw.model.units import Between, Ramp, Unit
+from lnn_hw.rules.shapes import Shape
+from lnn_hw.rules.theory import Concept, Member
+
+# A slope over less than this much of a code is a step.
+NARROWEST = Fraction(1, 1024)
+# A curve gets the fewest knots that keep it within `CURVE_ERROR` of its shape.
+KNOTS, CURVE_ERROR, BITS_BETWEEN_KNOTS = (64, 128, 256, 512, 1024), 0.001, 8
+
+
+def concept_unit(q: Quantities, name: str, concept: Concept) -> Unit:
+    source = q.scaled(concept.quantity, name)
+    # From here on the concept rises, along `sign * source`.
+    sign = 1 if (concept.op[0] == ">") == (source.step > 0) else -1
+    threshold, *ends = (
+        sign * _on_grid(q, source, concept.threshold + k * concept.spread) for k in (0, -1, 1)
+    )
+    spread = min(abs(end - threshold) for end in ends) or concept.spread / abs(source.step)
+    inclusive = concept.op[-1] == "="
+    inside = math.floor(threshold - spread) + 1 < threshold + spread
+    if spread < NARROWEST or not inside or concept.bits == 1:
+        reach = q.reach(source.name) + 1
+        first = math.ceil(threshold) if inclusive else math.floor(threshold) + 1
+        first = min(max(first, -reach), reach)
+        return Between(name, source.name, *((first, None) if sign > 0 else (None, -first)))
+    # The shortest gain that climbs over `half - 1` and at most `half` within the spread, so that
+    # the ramp saturates there. The bias makes it cross one half exactly where the fact would.
+    half = 1 << (concept.bits - 1)
+    shift = next(k for k in count() if ((half << k) // spread) * spread > (half - 1) << k)
+    gain = (half << shift) // spread
+    crossing = (half << shift) - gain * threshold
+    bias = math.floor(crossing) if inclusive else math.ceil(crossing) - 1
+    return Ramp(name, source.name, sign * gain, bias, shift, concept.bits)
+
+
+def member_unit(q: Quantities, name: str, member: Member) -> Unit:
+    source = q.scaled(member.quantity, name)
+    if member.shape.corners():
+        return _polyline(q, name, source, member.shape, member.bits)
+    return _curve(q, name, source, member.shape, member.bits)
+
+
+def _on_grid(q: Quantities, source: Scaled, value: Fraction) -> Fraction:
+    """A value in the codes of its source.
+
+    Readings are rounded to the codes of an input that has the default step, so a threshold must be
+    too. Otherwise a reading exactly on it would fall on either side by chance.
+    """
+    code = (value - source.offset) / source.step
+    field = q.grids.get(source.name)
+    if field and field.kind == "number" and field.grid == "default" and 0 <= code <= field.top:
+        return Fraction(field.code(field.low + field.step * code))
+    return code
+
+
+def _polyline(q: Quantities, name: str, source: Scaled, shape: Shape, bits: int) -> Polyline:
+    true, (least, most) = (1 << bits) - 1, q.range(source.name)
+    corners = [(x, round(y * true)) for x, y in shape.corners()][:: 1 if source.step > 0 else -1]
+    start, edges = corners[0][1], []
+    for (left, before), (right, after) in pairwise(corners):
+        a, b = ((x - source.offset) / source.step for x in (left, right))
+        rise = after - before
+        if b - a < NARROWEST:
+            # A reading exactly on a vertical edge is at its top.
+            at = _on_grid(q, source, left)
+            b = Fraction(math.ceil(at) if rise > 0 else math.floor(at) + 1)
+            a = b - 1
+        if b <= least:
+            start += rise
+        elif rise and a < most:
+            edges.append(_edge(a, b, rise))
+    return Polyline(name, source.name, start, tuple(edges), bits)
+
+
+def _edge(a: Fraction, b: Fraction, rise: int) -> Edge:
+    """The shortest gain that keeps within a quarter step of the line, before rounding."""
+    slope = abs(rise) / (b - a)
+    shift = next(k for k in count() if abs(round(slope * 2**k) - slope * 2**k) * (b - a) < 2**k / 2)
+    gain = round(slope * 2**shift)
+    bias = math.floor((Fraction(abs(rise) + 1) * 2**shift - gain * (a + b)) / 2)
+    return Edge(gain, bias, shift, rise)
+
+
+def _curve(q: Quantities, name: str, source: Scaled, shape: Shape, bits: int) -> Curve:
+    true, (least, most) = (1 << bits) - 1, q.range(source.name)
+
+    def truth(codes: np.ndarray) -> np.ndarray:
+        return true * shape.truth(float(source.offset) + float(source.step) * codes)
+
+    ends = sorted((Fraction(x) - source.offset) / source.step for x in shape.extent(0.25 / true))
+    low, high = (min(max(x, least), most) for x in (math.floor(ends[0]), math.ceil(ends[1])))
+    probes = np.unique(np.linspace(low, high, 4096).round())
+    for knots in KNOTS:
+        stride = max(0, math.ceil(math.log2(max(high - low, 1) / knots)))
+        shift = max(0, stride - BITS_BETWEEN_KNOTS)
+        first = low >> shift << shift
+        places = first + (np.arange(-((first - high) >> stride) + 1) << stride)
+        heights = truth(places).round()
+        curve = Curve(name, source.name, shift, first >> shift, stride - shift, (), bits)
+        if (
+            np.abs(np.interp(probes, places, heights) - truth(probes)).max()
+            <= 0.5 + true * CURVE_ERROR
+        ):
+            break
+    return replace(curve, knots=tuple(map(int, heights)))

@@ -1,0 +1,36 @@
+"""Sums of integer signals with exact coefficients, which are not yet units."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from lnn_hw.rules.limits import MAX_CONSTANT_BITS
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Constants cost no hardware while they stay in here."""
+
+    terms: dict[str, Fraction] = field(default_factory=dict)
+    constant: Fraction = Fraction(0)
+
+    def times(self, factor: Fraction | int) -> "Linear":
+        terms = {name: _bounded(w * factor) for name, w in self.terms.items() if factor}
+        return Linear(terms, _bounded(self.constant * factor))
+
+    def plus(self, constant: Fraction | int) -> "Linear":
+        return Linear(self.terms, self.constant + constant)
+
+
+def total(*values: Linear) -> Linear:
+    terms: dict[str, Fraction] = {}
+    for value in values:
+        for name, weight in value.terms.items():
+            terms[name] = _bounded(terms.get(name, 0) + weight)
+    constant = _bounded(sum((value.constant for value in values), Fraction(0)))
+    return Linear({name: terms[name] for name in sorted(terms) if terms[name]}, constant)
+
+
+def _bounded(value: Fraction) -> Fraction:
+    if max(abs(value.numerator), value.denominator).bit_length() > 2 * MAX_CONSTANT_BITS:
+        raise OverflowError
+    return value
