@@ -1,5 +1,68 @@
 """Commands that train and explain a model."""
 
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from lnn_hw.errors import LnnError
+
 app = typer.Typer()
+
+
+def _bits(of: str) -> Any:
+    return typer.Option(metavar="N", help=f"Fix the bits of {of}, which are otherwise chosen.")
+
+
+@app.command()
+def train(
+    rules: Annotated[Path, typer.Argument(help="A rule file.")],
+    data: Annotated[
+        Path | None, typer.Argument(help="Labelled rows. With none, the rules compile as written.")
+    ] = None,
+    test: Annotated[Path | None, typer.Option(metavar="FILE", help="Rows to score on.")] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The model's folder.")] = Path("build"),
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    unlabelled: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Rows on which the rules teach the network.")
+    ] = None,
+    network: Annotated[
+        str, typer.Option(metavar="KIND", help="auto, rules, hybrid, kbann or plain.")
+    ] = "auto",
+    hidden: Annotated[
+        str | None, typer.Option(metavar="N,N", help="Keep a dense side with these layers.")
+    ] = None,
+    repair: Annotated[bool, typer.Option(help="Let training edit the rules' structure.")] = True,
+    vote: Annotated[bool, typer.Option(help="Let several repairs vote where in doubt.")] = True,
+    prune: Annotated[bool, typer.Option(help="Drop neurons and weights that add little.")] = True,
+    tolerance: Annotated[
+        float, typer.Option(metavar="X", help="The score that may be given up for less hardware.")
+    ] = 0.005,
+    truth_bits: Annotated[int | None, _bits("each fuzzy concept")] = None,
+    input_bits: Annotated[int | None, _bits("what the dense side reads")] = None,
+    weight_bits: Annotated[int | None, _bits("each weight")] = None,
+    activation_bits: Annotated[int | None, _bits("each sigmoid")] = None,
+) -> None:
+    """Train a model from rules and labelled rows."""
+    options = {**locals(), "hidden": _sizes(hidden)}
+    from lnn_hw.flow.train import train
+
+    section = train(**options)
+    if section["scored_on"]:
+        print(f"{section['metric'].capitalize()} on {section['scored_on']} rows:")
+        for title, key in (
+            ("rules as written", "rules_score"),
+            ("learned rules", "learned_rules_score"),
+            ("float model", "float_score"),
+            ("integer model", "test_score"),
+        ):
+            if section.get(key) is not None:
+                print(f"  {title:<17}{section[key]:.4f}")
+    print(f"Model: {out / 'model.json'} ({section['chosen']}, {section['neurons']} dense neurons)")
+
+
+def _sizes(text: str | None) -> tuple[int, ...] | None:
+    try:
+        return None if text is None else tuple(int(size) for size in text.split(","))
+    except ValueError:
+        raise LnnError(f"--hidden is '{text}'. Give each layer's size, as in 30,15.") from None

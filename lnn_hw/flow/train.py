@@ -1,0 +1,83 @@
+"""`train`: rules and labelled rows to `model.json`."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lnn_hw.data.reader import Table, read_rows
+from lnn_hw.data.rows import Rows
+from lnn_hw.errors import LnnError
+from lnn_hw.flow.folder import MODEL, Folder, Section
+from lnn_hw.learn.options import Network, Options
+from lnn_hw.learn.results import results
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.rules.parser import parse
+from lnn_hw.rules.printer import to_text
+from lnn_hw.rules.source import read_text
+
+File = str | os.PathLike[str]
+
+
+def train(
+    rules: File,
+    data: Table = None,
+    *,
+    test: Table = None,
+    out: File = "build",
+    seed: int = 0,
+    unlabelled: Table = None,
+    network: Network = "auto",
+    hidden: tuple[int, ...] | None = None,
+    repair: bool = True,
+    vote: bool = True,
+    prune: bool = True,
+    tolerance: float = Options.tolerance,
+    truth_bits: int | None = None,
+    input_bits: int | None = None,
+    weight_bits: int | None = None,
+    activation_bits: int | None = None,
+) -> Section:
+    """Writes the model to the folder `out`, and returns the `train` section of its report.
+
+    `rules` is a path, or the text of a rule file. With no `data`, the rules are compiled as
+    written. The `test` rows are only scored. docs/training.md describes the options.
+    """
+    bits = truth_bits, input_bits, weight_bits, activation_bits
+    options = Options(network, hidden, repair, vote, prune, tolerance, *bits)
+    written, source = rule_text(rules)
+    theory, folder = parse(written, source), Folder(out)
+    if seed < 0:
+        raise LnnError(f"The seed is {seed}. Choose one that is not negative.")
+    folder.claim([MODEL])
+
+    def read(table: Table, labelled: bool = True) -> Rows | None:
+        if table is None:
+            return None
+        fields = theory.inputs, theory.outputs
+        return read_rows(table, *fields, recording=theory.recording, labelled=labelled)
+
+    rows, test_rows, others = read(data), read(test), read(unlabelled, labelled=False)
+    section: dict[str, Any] = {"seed": seed}
+    if rows is None:
+        if others or options != Options():
+            raise LnnError("With no labelled rows there is nothing to train. Name a table of them.")
+        model = compile_rules(theory, written, to_text(theory))
+        section |= results(theory, theory, model, None, test_rows)
+    else:
+        from lnn_hw.learn.classifier import learn
+        from lnn_hw.learn.describe import describe
+
+        learned = learn(theory, rows, options, seed, others)
+        text = describe(theory, learned.theory, learned.model, rows)
+        model = replace(learned.model, written=written, learned=text)
+        section |= results(theory, learned.theory, model, rows, test_rows, learned)
+    folder.save(model, section)
+    return section
+
+
+def rule_text(rules: File) -> tuple[str, str]:
+    """A rule file's text, and its name for errors."""
+    if isinstance(rules, str) and "\n" in rules:
+        return rules, "<rules>"
+    return read_text(Path(rules)), os.fspath(rules)

@@ -1,0 +1,1 @@
+"""Training: repair the rules, fit the dense side, choose between them, and cut the cost."""

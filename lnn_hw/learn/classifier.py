@@ -1,0 +1,139 @@
+"""From a theory and labelled rows to a better theory and an integer classifier."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.learn.compress import Compressed, compress
+from lnn_hw.learn.descent import one_thread
+from lnn_hw.learn.knowledge import SMALL_GAIN, Rules, clearly_better, find_rules
+from lnn_hw.learn.networks import Trained, course_of, train_dense
+from lnn_hw.learn.options import Options
+from lnn_hw.learn.problem import FINAL, MEMBERS, Problem, interlocked, pose
+from lnn_hw.learn.sampling import affordable
+from lnn_hw.learn.scores import winners
+from lnn_hw.learn.truths import cheapen, with_bits
+from lnn_hw.learn.wiring import kbann, layered
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.network import Model
+from lnn_hw.nn.hybrid import Hybrid
+from lnn_hw.nn.knowledge import Knowledge
+from lnn_hw.nn.lower import with_dense
+from lnn_hw.nn.signals import BLOCK, labelled
+from lnn_hw.progress import step
+from lnn_hw.rules.theory import Gate, Theory, verdict
+
+MAX_KBANN_GATES = 200
+
+
+@dataclass(frozen=True)
+class Learned:
+    """`floats` is the network before it lost any bits.
+
+    `tried` holds the validation score of each candidate, and `chosen` names the one that was kept.
+    """
+
+    theory: Theory
+    model: Model
+    floats: Hybrid | Knowledge
+    chosen: str
+    tried: dict[str, float]
+    validation_score: float
+    rules_score: float
+
+    def float_decisions(self, rows: Rows) -> NDArray[np.int64]:
+        outputs, x = labelled(self.theory), self.floats.read(rows)
+        wanted: slice | list[int] = slice(None)
+        if isinstance(self.floats, Knowledge):
+            wanted = [self.floats.names.index(verdict(o, y)) for o in outputs for y in o.labels]
+        with one_thread(), torch.no_grad():
+            scores = torch.cat([self.floats(block)[:, wanted] for block in x.split(BLOCK // 16)])
+        forced = interlocked(self.theory, rows)
+        return np.where(forced < 0, winners(scores.numpy(), [o.top + 1 for o in outputs]), forced)
+
+
+def learn(
+    theory: Theory,
+    rows: Rows,
+    options: Options | None = None,
+    seed: int = 0,
+    unlabelled: Rows | None = None,
+) -> Learned:
+    """Every choice is made on blocks of consecutive rows that the candidates have not seen."""
+    options, rng = options or Options(), np.random.default_rng(seed)
+    if options.truth_bits:
+        theory = with_bits(theory, options.truth_bits)
+    others = affordable(theory, unlabelled, rng) if unlabelled else None
+    problem, tried = pose(theory, affordable(theory, rows, rng), rng, others), dict[str, float]()
+    with one_thread():
+        with step("Fitting the rules"):
+            repair = options.repair and options.network in ("auto", "rules", "hybrid")
+            exact = find_rules(problem, replace(options, repair=repair), rng, tried)
+            found = [_with_final_bits(problem, rules, options) for rules in exact]
+        with step("Training the dense side"):
+            trained = _best_network(problem, found, options, rng, tried)
+        if trained is None:
+            rules, floats = found[-1], Knowledge(exact[-1].theory)
+            model, score = compile_rules(rules.theory), problem.score(rules.unseen)
+            return Learned(rules.theory, model, floats, rules.title, tried, score, score)
+        with step("Cutting bits and weights"):
+            small = compress(trained, options, options.tolerance, rng)
+    model, hybrid = _final(trained, small)
+    rules = next(rules for rules in found if rules.theory == hybrid.columns.theory)
+    score = problem.score(rules.unseen)
+    return Learned(rules.theory, model, hybrid, trained.title, tried, small.score, score)
+
+
+def _with_final_bits(problem: Problem, rules: Rules, options: Options) -> Rules:
+    if not options.truth_bits:
+        return cheapen(problem, rules, options.tolerance / 2)
+    theories = [with_bits(theory, options.truth_bits) for theory in rules.theories]
+    return Rules.of(problem, rules.title, theories)
+
+
+def _best_network(
+    problem: Problem,
+    found: list[Rules],
+    options: Options,
+    rng: np.random.Generator,
+    tried: dict[str, float],
+) -> Trained | None:
+    """The best dense side, or None if the rules are left to decide alone."""
+    kind, best, written = options.network, found[-1], found[0]
+    optional = kind == "auto" and options.hidden is None
+    if kind == "rules" or (optional and problem.score(best.unseen) >= 1 - 2 * SMALL_GAIN):
+        return None
+    has_rules = any(rule.condition and not rule.always for rule in problem.theory.rules)
+    gates = sum(isinstance(signal, Gate) for signal in problem.theory.signals.values())
+    hybrid, plain = (partial(layered, hidden=options.hidden, rules=r) for r in (True, False))
+    designs = []
+    if kind in ("auto", "hybrid"):
+        useful = [rules for rules in found if has_rules or rules is best]
+        designs += [(f"hybrid on rules {r.title}", r.theories, hybrid) for r in useful]
+    if kind == "kbann" or (optional and has_rules and 0 < gates <= MAX_KBANN_GATES):
+        designs.append(("kbann", written.theories, kbann))
+    if kind in ("auto", "plain"):
+        designs.append(("plain", [best.theory] * len(MEMBERS), plain))
+    winner = None
+    for title, theories, wire in designs:
+        trained = train_dense(title, course_of(problem, theories, best.theories), wire, rng)
+        tried[title] = problem.score(trained.unseen)
+        if winner is None or clearly_better(problem, trained.unseen, winner.unseen, 0):
+            winner = trained
+    if winner and optional and not clearly_better(problem, winner.unseen, best.unseen):
+        return None
+    return winner
+
+
+def _final(trained: Trained, small: Compressed) -> tuple[Model, Hybrid]:
+    """The member that saw all rows, in integers and in floats."""
+    course = trained.course
+    columns = course.columns[FINAL]
+    width = len(columns.items)
+    final = small.network.member(FINAL, width)
+    model = with_dense(columns, columns.units, final, small.shifts[FINAL, :width].tolist())
+    return model, Hybrid(Knowledge(columns.theory), columns, trained.dense.member(FINAL, width))

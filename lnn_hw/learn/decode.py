@@ -1,0 +1,156 @@
+"""Turns what the search found back into a theory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Literal as OneOf
+
+from numpy.typing import NDArray
+
+from lnn_hw.learn import genes as gene
+from lnn_hw.learn.circuit import Circuit, Feature, beliefs, fallback_of
+from lnn_hw.learn.drafts import Draft, Term
+from lnn_hw.learn.genes import FALLBACK, FIRST, NEED, RANK, SIZE
+from lnn_hw.nn.signals import labelled
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.spelling import shortest
+from lnn_hw.rules.theory import Concept, Gate, Literal, Rule, Theory
+
+
+@dataclass(frozen=True)
+class Found:
+    """`spans` holds, by gate and slot, the range of codes in which a cut that has moved may lie."""
+
+    genes: NDArray
+    spans: Mapping[tuple[int, int], tuple[int, int]]
+    misses: float
+    edits: float
+
+
+def decode(circuit: Circuit, found: Found) -> Theory:
+    """The theory in which every concept that the search placed is crisp, just as it was judged."""
+    draft = Draft(circuit.theory, circuit.offered)
+    reader = _Reader(circuit, found, draft, rewrite=True)
+    rules = [rule for output in labelled(circuit.theory) for rule in reader.rules(output)]
+    return draft.finish(rules)
+
+
+def decode_vote(circuit: Circuit, voters: Sequence[Found], need: int) -> Theory:
+    """For one output of two labels: the second wins where at least `need` voters choose it."""
+    (output,) = labelled(circuit.theory)
+    draft, votes = Draft(circuit.theory, circuit.offered), []
+    for k, found in enumerate(voters):
+        reader = _Reader(circuit, found, draft, rewrite=k == 0)
+        rules = reader.rules(output)
+        first, second = (
+            draft.gate(1, [rule.condition for rule in rules if rule.label == y and rule.condition])
+            for y in output.labels
+        )
+        otherwise = reader.fallback(output) == 1
+        vote = draft.gate(gene.ALL, [draft.negate(first), otherwise or second])
+        votes.append(draft.name(vote, f"version_{k + 1}"))
+    return draft.finish(
+        [Rule(draft.literal(draft.gate(need, votes)), output.name, output.labels[1])]
+        + [Rule(None, output.name, output.labels[0])] * (output.kind != "bit")
+    )
+
+
+def threshold(feature: Feature, op: str, span: tuple[int, int]) -> Fraction:
+    """The shortest decimal that parts the codes at some cut of the span, however it is rounded."""
+    low, high = span
+    middle = Fraction(low + high, 2) + Fraction(1 if op in (">", "<=") else 3, 4)
+    reach = Fraction(high - low, 2) + Fraction(1, 4)
+    nudge = Fraction(-1 if op in (">", "<=") else 1, 200)
+    step = feature.scale.step
+    return shortest(feature.scale.offset + (middle + nudge) * step, (reach - abs(nudge)) * step)
+
+
+def new_concept(feature: Feature, op: OneOf[">", "<"], span: tuple[int, int]) -> Concept:
+    """It has a spread, so that later training may move it."""
+    spread = Fraction(max(feature.deviation / 4, 1)) * feature.scale.step
+    at = threshold(feature, op, span)
+    return Concept(feature.quantity, op, at, shortest(spread, spread / 3), bits=1)
+
+
+class _Reader:
+    """With `rewrite`, a written signal that has changed keeps its name. Otherwise it is copied."""
+
+    def __init__(self, circuit: Circuit, found: Found, draft: Draft, rewrite: bool) -> None:
+        self.circuit, self.found, self.draft, self.rewrite = circuit, found, draft, rewrite
+        self.space = circuit.space
+        self.terms: dict[int, Term] = {}
+
+    def rules(self, output: Field) -> list[Rule]:
+        theory, gates = self.circuit.theory, self._verdicts(output)
+        reasons = [self._operands(g) for g in gates]
+        ranks = self.found.genes[gates, RANK]
+        written = {(r.condition, r.label): r for r in beliefs(theory, output)}
+        rules = []
+        for k, label in enumerate(output.labels):
+            # A tie goes to the label declared first, so a later one that outranks it is spelt out.
+            above = [j for j in range(k + 1, len(gates)) if ranks[j] < ranks[k] and reasons[k]]
+            rivals = [self.draft.gate(1, reasons[j]) for j in above]
+            unless = [
+                self.draft.negate(self.draft.name(rival, f"wants_{output.labels[j]}"))
+                for j, rival in zip(above, rivals, strict=True)
+            ]
+            for reason in reasons[k]:
+                if term := self.draft.gate(gene.ALL, [reason, *unless]):
+                    condition = self.draft.literal(term)
+                    rules.append(
+                        written.get((condition, label), Rule(condition, output.name, label))
+                    )
+        label = output.labels[self.fallback(output)]
+        implied = fallback_of(replace(theory, rules=tuple(rules)), output) == self.fallback(output)
+        one_sided = output.kind == "bit" and all(rule.label != label for rule in rules)
+        unchanged = {(r.condition, r.label) for r in rules} == written.keys() and rules
+        if (None, label) in written or not (implied and (one_sided or unchanged)):
+            rules.append(written.get((None, label), Rule(None, output.name, label)))
+        return rules
+
+    def fallback(self, output: Field) -> int:
+        return int(self.found.genes[self._verdicts(output), FALLBACK].argmax())
+
+    def _verdicts(self, output: Field) -> list[int]:
+        k, outputs = labelled(self.circuit.theory).index(output), self.space.outputs
+        base = len(self.found.genes) - outputs[-1]
+        return list(range(base + outputs[k], base + outputs[k + 1]))
+
+    def _operands(self, g: int) -> list[Term]:
+        """Written literals come first, in their written order."""
+        row, old = self.found.genes[g], self.space.written[g]
+        order = {literal >> 1: k for k, literal in enumerate(old[FIRST : FIRST + old[SIZE]])}
+        slots = sorted(range(FIRST, FIRST + row[SIZE]), key=lambda s: order.get(row[s] >> 1, 1e9))
+        return [self._term(g, slot) for slot in slots]
+
+    def _term(self, g: int, slot: int) -> Term:
+        node, negated = divmod(int(self.found.genes[g, slot]), 2)
+        if node >= self.space.starts[0]:
+            feature = self.circuit.features[self.space.feature[node]]
+            concept = new_concept(feature, "<" if negated else ">", self.found.spans[g, slot])
+            return self.draft.concept(concept)
+        if node not in self.terms:
+            self.terms[node] = self._node(node)
+        return self.draft.negate(self.terms[node]) if negated else self.terms[node]
+
+    def _node(self, node: int) -> Term:
+        name, g = self.circuit.names[node], node - self.space.facts
+        if g < 0:
+            return Literal(name)
+        old = self.circuit.theory.signals.get(name)
+        if isinstance(old, Concept):
+            new = replace(old, bits=1)
+            if span := self.found.spans.get((g, FIRST)):
+                feature = self.circuit.features[self.space.feature[self.found.genes[g, FIRST] >> 1]]
+                new = replace(new, threshold=threshold(feature, old.op, span))
+            return self.draft.revise(name, new, self.rewrite)
+        operands, need = self._operands(g), int(self.found.genes[g, NEED])
+        if not isinstance(old, Gate):
+            return self.draft.gate(need, operands)
+        if self.space.kinds[g] == gene.LOCKED or (
+            need == self.space.written[g, NEED] and tuple(operands) == old.literals
+        ):
+            literals = tuple(map(self.draft.literal, operands))
+            new_gate = replace(old, literals=literals) if literals else old
+            return self.draft.revise(name, new_gate, self.rewrite)
+        return self.draft.gate(need, operands, name if self.rewrite else "")

@@ -1,0 +1,86 @@
+"""Gradient descent that gives the same result on any number of cores."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+BATCH = 128
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums depend on how threads split them, and networks this small gain nothing from threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class Adam:
+    """`torch.optim` imports the compiler stack, which takes longer than a small training run."""
+
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        self.parameters = list(parameters)
+        self.moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in self.parameters]
+        self.steps = 0
+
+    def step(self, loss: Tensor, rate: float) -> None:
+        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        self.steps += 1
+        rate *= math.sqrt(1 - 0.999**self.steps) / (1 - 0.9**self.steps)
+        with torch.no_grad():
+            for p, g, (mean, square) in zip(self.parameters, gradients, self.moments, strict=True):
+                mean.lerp_(g, 0.1)
+                # The floor keeps idle entries from decaying into slow subnormal numbers.
+                square.lerp_((g * g).add_(1e-18), 0.001)
+                p.addcdiv_(mean, square.sqrt(), value=-rate)
+
+
+def descend(
+    parameters: Iterable[Tensor],
+    loss: Callable[[Tensor, Tensor], Tensor],
+    weights: NDArray,
+    steps: int,
+    rate: float,
+    rng: np.random.Generator,
+) -> None:
+    """Minimises a sum over rows, with a rate that falls to zero.
+
+    Rows are drawn in proportion to `weights`. `loss` is given a batch's row numbers, and the factor
+    by which to multiply each row's term to make up for the draw.
+    """
+    useful = np.flatnonzero(weights)
+    if len(useful) <= 2 * BATCH:
+        rows, factors = np.tile(useful, (steps, 1)), np.ones((steps, len(useful)))
+    else:
+        chance = weights / weights.sum()
+        rows = rng.choice(len(weights), (steps, BATCH), p=chance)
+        factors = 1 / (BATCH * chance[rows])
+    adam = Adam(parameters)
+    for step, batch in enumerate(
+        zip(torch.tensor(rows), torch.tensor(factors).float(), strict=True)
+    ):
+        adam.step(loss(*batch), rate * (1 + math.cos(math.pi * step / steps)) / 2)
+
+
+def cross_entropy(scores: Tensor, wanted: Tensor, sizes: list[int]) -> Tensor:
+    """`wanted` holds each label's weighted share. `sizes` holds each output's number of labels."""
+    return -(wanted * log_shares(scores, sizes)).sum()
+
+
+def log_shares(scores: Tensor, sizes: list[int]) -> Tensor:
+    # Along a short last dimension, PyTorch's softmax is many times slower.
+    parts = [part.log_softmax(-2) for part in scores.mT.contiguous().split(sizes, -2)]
+    return torch.cat(parts, -2).mT
+
+
+def generator(rng: np.random.Generator) -> torch.Generator:
+    return torch.Generator().manual_seed(int(rng.integers(1 << 62)))

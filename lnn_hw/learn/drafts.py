@@ -1,0 +1,113 @@
+"""Builds a theory on top of another, with constants folded and equal signals shared."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import count
+
+from lnn_hw.learn.genes import ALL
+from lnn_hw.nn.signals import names_in
+from lnn_hw.rules.limits import MAX_NAME
+from lnn_hw.rules.theory import AnySignal, Concept, Gate, Literal, Rule, Theory
+
+Term = Literal | bool
+
+
+class Draft:
+    def __init__(self, theory: Theory, more: Mapping[str, AnySignal] | None = None) -> None:
+        self.theory = theory
+        self.signals = {**theory.signals, **(more or {})}
+        self.taken = names_in(theory) | self.signals.keys()
+        self.shared: dict[object, Literal] = {}
+        self.folded: set[str] = set()
+
+    def add(self, signal: AnySignal, stem: str = "part") -> Literal:
+        if (key := _meaning(signal)) not in self.shared:
+            self.shared[key] = Literal(name := self._fresh(stem))
+            self.signals[name] = signal
+        return self.shared[key]
+
+    def revise(self, name: str, signal: AnySignal, rewrite: bool = True) -> Literal:
+        """A new meaning for a name, or without `rewrite`, a signal beside it."""
+        if not rewrite and signal != self.signals[name]:
+            return self.add(replace(signal, named=False))
+        self.signals[name] = signal
+        self.shared.setdefault(_meaning(signal), Literal(name))
+        return Literal(name)
+
+    def concept(self, concept: Concept) -> Literal:
+        stem = concept.quantity if isinstance(concept.quantity, str) else "level"
+        side = "high" if concept.op[0] == ">" else "low"
+        return self.add(replace(concept, named=True), f"{stem}_{side}")
+
+    def gate(self, need: int, operands: Iterable[Term], rewrite: str = "") -> Term:
+        """True where `need` of the operands are, or `ALL`. It may replace the gate `rewrite`."""
+        terms = list(operands)
+        literals = [term for term in terms if not isinstance(term, bool)]
+        need = (len(terms) if need == ALL else need) - sum(term is True for term in terms)
+        if not 0 < need <= len(literals):
+            self.folded.add(rewrite)
+            return need <= 0
+        if need in (1, len(literals)):
+            op = "and" if need == len(literals) else "or"
+            flat = (inner for literal in literals for inner in self._opened(literal, op))
+            gate = Gate("and" if op == "and" else "or", tuple(dict.fromkeys(flat)))
+        else:
+            gate = Gate("at least", tuple(literals), need)
+        if rewrite:
+            return self.revise(rewrite, replace(gate, named=self.signals[rewrite].named))
+        return gate.literals[0] if len(gate.literals) == 1 else self.add(gate)
+
+    def negate(self, term: Term) -> Term:
+        return not term if isinstance(term, bool) else ~term
+
+    def literal(self, term: Term) -> Literal:
+        return self.add(Gate("and" if term else "or", ())) if isinstance(term, bool) else term
+
+    def name(self, term: Term, stem: str) -> Term:
+        """Gives a term a line of its own, unless it has one."""
+        if isinstance(term, bool) or term.name not in self.signals or self.signals[term.name].named:
+            return term
+        if (key := ("named", term)) not in self.shared:
+            self.shared[key] = Literal(name := self._fresh(stem))
+            self.signals[name] = Gate("and", (term,), named=True)
+        return self.shared[key]
+
+    def finish(self, beliefs: Iterable[Rule]) -> Theory:
+        """The theory with these beliefs, its interlocks, and the signals that matter.
+
+        A written name stays even if nothing reads it now, unless it has become a constant.
+        """
+        theory = self.theory
+        order = {rule: k for k, rule in enumerate(theory.rules)}
+        rules = dict.fromkeys([*beliefs, *(rule for rule in theory.rules if rule.always)])
+        ranked = sorted(rules, key=lambda r: (r.always, r.condition is None, order.get(r, 1e9)))
+        theory = replace(theory, signals=self.signals, rules=tuple(ranked))
+        uses = (*theory.rules, *theory.estimates, *theory.bounds)
+        roots = {use.condition.name for use in uses if use.condition} | self.theory.locked()
+        roots |= {k for k, s in self.theory.signals.items() if s.named and k not in self.folded}
+        needed = theory.cone(roots)
+        return replace(theory, signals={k: self.signals[k] for k in theory.order() if k in needed})
+
+    def _opened(self, literal: Literal, op: str) -> tuple[Literal, ...]:
+        """`a and (b and c)` is `a and b and c`, if the inner gate is our own."""
+        inner = self.signals.get(literal.name)
+        if isinstance(inner, Gate) and not inner.named and literal.name not in self.theory.signals:
+            if inner.op == op and not literal.negated:
+                return inner.literals
+            if inner.op in ("and", "or") and inner.op != op and literal.negated:
+                return tuple(~a for a in inner.literals)
+        return (literal,)
+
+    def _fresh(self, stem: str) -> str:
+        stem = re.sub(r"\W+", "_", stem)[: MAX_NAME - 8]
+        names = (f"{stem}_{k}" if k > 1 else stem for k in count(1))
+        name = next(name for name in names if name not in self.taken)
+        self.taken.add(name)
+        return name
+
+
+def _meaning(signal: AnySignal) -> object:
+    if isinstance(signal, Gate):
+        return signal.op, signal.count, tuple(sorted(signal.literals))
+    return replace(signal, named=False, fixed=False)

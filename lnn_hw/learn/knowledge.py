@@ -1,0 +1,126 @@
+"""Finds the best rules: as written, with their thresholds moved, or repaired."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.learn.circuit import movable
+from lnn_hw.learn.decode import Found
+from lnn_hw.learn.options import Options
+from lnn_hw.learn.problem import FINAL, MEMBERS, Problem
+from lnn_hw.learn.repair import CHAINS, VOTERS, Search, searchable
+from lnn_hw.learn.tune import soften, tune
+from lnn_hw.nn.signals import decide
+from lnn_hw.rules.theory import Theory
+
+# The cost of a wrong row in nats, and the number of rows beyond which more add no evidence.
+CAUTIOUS, BOLD = (0.7, 400), (2.0, 2500)
+# A gain on validation rows counts once it is this many standard errors above the tolerance.
+DOUBT = 0.5
+SMALL_GAIN = 0.004
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A theory for each member. `unseen` has each row's decision by the member that lacked it."""
+
+    title: str
+    theories: tuple[Theory, ...]
+    unseen: NDArray[np.int64]
+    seen: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, problem: Problem, title: str, theories: Sequence[Theory]) -> "Rules":
+        unseen = np.zeros(problem.labels.shape, np.int64)
+        seen = decide(theories[FINAL], problem.rows)
+        for fold, theory in enumerate(theories[:FINAL]):
+            own = np.flatnonzero(problem.folds == fold)
+            same = theory == theories[FINAL]
+            unseen[own] = seen[own] if same else decide(theory, problem.rows.take(own))
+        return cls(title, tuple(theories), unseen, seen)
+
+    @property
+    def theory(self) -> Theory:
+        return self.theories[FINAL]
+
+
+def clearly_better(problem: Problem, new: NDArray, old: NDArray, doubt: float = DOUBT) -> bool:
+    gain, error = problem.gain(new, old)
+    return gain > SMALL_GAIN + doubt * error
+
+
+def find_rules(
+    problem: Problem, options: Options, rng: np.random.Generator, tried: dict[str, float]
+) -> list[Rules]:
+    """The best rules with the written structure and, if they are better, repaired ones.
+
+    `tried` gets each candidate's validation score.
+    """
+
+    def candidate(title: str, theories: Sequence[Theory]) -> Rules:
+        rules = Rules.of(problem, title, theories)
+        tried[title] = problem.score(rules.unseen)
+        return rules
+
+    def tuned(rules: Rules) -> Rules:
+        """The same rules after gradient training, if soft concepts do better than crisp ones."""
+        soft = [soften(theory, written) for theory in rules.theories]
+        if not movable(rules.theory) or options.truth_bits == 1 or perfect(rules):
+            return rules
+        trained = [tune(problem, theory, member, rng) for member, theory in enumerate(soft)]
+        fuzzy = candidate(f"{rules.title}, soft", trained)
+        return fuzzy if clearly_better(problem, fuzzy.unseen, rules.unseen) else rules
+
+    def perfect(rules: Rules) -> bool:
+        return min(problem.score(rules.unseen), problem.score(rules.seen)) >= 1 - SMALL_GAIN
+
+    written = problem.theory
+    best = as_written = candidate("as written", [written] * len(MEMBERS))
+    if not searchable(written):
+        return [tuned(best)]
+    search = Search.of(problem, written, rng)
+    starts = [search.thresholds(member) for member in MEMBERS]
+    if movable(written):
+        moved = tuned(candidate("thresholds moved", [search.theory(found) for found in starts]))
+        # Moving a threshold is what `+-` asks for, so it needs no proof that it helps.
+        if not clearly_better(problem, as_written.unseen, moved.unseen, 1.0):
+            best = moved
+    if not options.repair:
+        return [best]
+
+    kept, winner = best, None
+    for title, (nats, enough) in (("repaired cautiously", CAUTIOUS), ("repaired", BOLD)):
+        if perfect(best):
+            break
+        nats *= min(1, enough / len(search.chosen))
+        ends = [search.repair(m, nats, starts[m], CHAINS if m == FINAL else 1) for m in MEMBERS]
+        repaired = candidate(title, [search.theory(found[0]) for found in ends])
+        if _repair_wins(problem, repaired, best, ends[FINAL][0]):
+            best, winner = repaired, (nats, ends[FINAL])
+    if winner is None:
+        return [kept]
+    best = tuned(best)
+    nats, voters = winner
+    if options.vote and problem.sizes == [2] and not perfect(best) and search.in_doubt(voters):
+        voters += search.repair(FINAL, nats, starts[FINAL], VOTERS - len(voters))
+        if vote := search.vote(voters):
+            theories = (*best.theories[:FINAL], vote)
+            best = replace(best, title="vote", theories=theories, seen=decide(vote, problem.rows))
+            tried["vote"] = problem.score(best.unseen)
+    return [kept, best]
+
+
+def _repair_wins(problem: Problem, new: Rules, old: Rules, found: Found) -> bool:
+    """Validation decides where it can. Where it is in doubt, the rows must pay for the edits."""
+    if clearly_better(problem, new.unseen, old.unseen):
+        return True
+    if clearly_better(problem, old.unseen, new.unseen, 1.0):
+        return False
+    fitted, error = problem.gain(new.seen, old.seen)
+    if fitted <= max(error, 5 * SMALL_GAIN):
+        return False
+    chance = float(np.mean([1 / size for size in problem.sizes]))
+    useless = problem.score(old.seen) < chance + 0.25 * (1 - chance)
+    return useless or problem.surprise(old.seen) - problem.surprise(new.seen) > found.edits

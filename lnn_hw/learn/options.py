@@ -1,0 +1,50 @@
+"""What a user may fix about training. Whatever is left open is chosen on validation rows."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from lnn_hw.errors import LnnError
+from lnn_hw.rules.limits import MAX_TRUTH_BITS
+
+Network = Literal["auto", "rules", "hybrid", "kbann", "plain"]
+MAX_NEURONS, MAX_LAYERS = 1024, 8
+
+
+@dataclass(frozen=True)
+class Options:
+    """See docs/training.md."""
+
+    network: Network = "auto"
+    hidden: tuple[int, ...] | None = None
+    repair: bool = True
+    vote: bool = True
+    prune: bool = True
+    tolerance: float = 0.005
+    truth_bits: int | None = None
+    input_bits: int | None = None
+    weight_bits: int | None = None
+    activation_bits: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.network not in get_args(Network):
+            kinds = ", ".join(get_args(Network))
+            raise LnnError(f"There is no network called '{self.network}'. Choose from {kinds}.")
+        for name, least, most in (
+            ("tolerance", 0, 1),
+            ("truth_bits", 1, MAX_TRUTH_BITS),
+            ("input_bits", 1, 32),
+            ("weight_bits", 2, 12),
+            ("activation_bits", 1, 8),
+        ):
+            if (value := getattr(self, name)) is not None and not least <= value <= most:
+                raise LnnError(f"{name} is {value}. Choose a value from {least} to {most}.")
+        sizes = self.hidden or ()
+        if len(sizes) > MAX_LAYERS or sum(sizes) > MAX_NEURONS or min(sizes, default=1) < 1:
+            raise LnnError(
+                f"hidden is {sizes}. Choose up to {MAX_LAYERS} layers of at least one neuron, "
+                f"with up to {MAX_NEURONS} neurons in all."
+            )
+        if self.hidden is not None and self.network in ("rules", "kbann"):
+            raise LnnError(
+                f"A '{self.network}' network takes its shape from the rules. Drop hidden."
+            )

@@ -1,0 +1,139 @@
+"""Repairs a theory by a discrete search over literals, operators and thresholds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.learn.anneal import Chain
+from lnn_hw.learn.circuit import Circuit, lay_out
+from lnn_hw.learn.decode import Found, decode, decode_vote
+from lnn_hw.learn.genes import CONCEPT, FIRST, SIZE, Evidence, drift, pack
+from lnn_hw.learn.problem import Problem
+from lnn_hw.learn.sampling import stratified
+from lnn_hw.learn.scores import class_weights
+from lnn_hw.nn.signals import decide
+from lnn_hw.rules.theory import Theory
+
+MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
+CHAINS, VOTERS = 3, 8
+# A vote is harder to read and larger than one theory, so it must promise this much more.
+VOTE_GAIN = 0.02
+
+
+@dataclass(frozen=True)
+class Search:
+    problem: Problem
+    circuit: Circuit
+    chosen: NDArray
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, problem: Problem, theory: Theory, rng: np.random.Generator) -> "Search":
+        numbers = 1 + len(theory.quantities) + sum(f.kind == "number" for f in theory.inputs)
+        most = min(MAX_ROWS, MAX_WORDS // (16 * numbers))
+        chosen = stratified(problem.labels, most, rng)
+        return cls(problem, lay_out(theory, problem.rows, chosen), chosen, rng)
+
+    def evidence(self, member: int, nats: float) -> Evidence:
+        """A wrong row costs `nats` on average, and more in a rarer class."""
+        lessons = self.problem.lessons[member]
+        wanted = lessons[self.chosen].T > 0
+        rows = wanted.any(0).sum() * len(self.problem.sizes)
+        return Evidence(pack(wanted), nats * rows * lessons.sum(0) / np.maximum(wanted.sum(1), 1))
+
+    def thresholds(self, member: int) -> Found:
+        """Moves the written thresholds, and nothing else."""
+        space = self.circuit.space
+        chain = self._chain(member, 2.0, space.written)
+        chain.anneal(1500 * int((space.kinds == CONCEPT).sum()), self._seed(), structure=False)
+        return self._settle(member, chain)
+
+    def repair(self, member: int, nats: float, start: Found, chains: int = 1) -> list[Found]:
+        """The ends of some chains, the most probable first."""
+        space, ends = self.circuit.space, []
+        choices = len(space.sources) + 6 * len(self.circuit.features) + space.written[:, SIZE].sum()
+        moves = int(np.clip(1500 * choices, 40_000, 250_000))
+        for _ in range(chains):
+            chain = self._chain(member, nats, start.genes)
+            chain.anneal(moves, self._seed(), structure=True)
+            ends.append((chain.misses() + chain.edits(), chain))
+        return [self._settle(member, chain) for _, chain in sorted(ends, key=lambda end: end[0])]
+
+    def theory(self, found: Found) -> Theory:
+        return decode(self.circuit, found)
+
+    def in_doubt(self, voters: list[Found]) -> bool:
+        votes = self._votes(voters)
+        return bool((votes != votes[0]).any(0).mean() > VOTE_GAIN / 2)
+
+    def vote(self, voters: list[Found]) -> Theory | None:
+        """A vote of the chains, if they disagree enough on unseen rows for it to pay.
+
+        Each chain in turn stands for the truth, and judges the best of the others and their vote.
+        """
+        problem, votes = self.problem, self._votes(voters)
+        # For balanced accuracy, a label wins once it is likelier than it is common.
+        share = (problem.labels[problem.labels >= 0] == 1).mean()
+        gains = []
+        for k, truth in enumerate(votes):
+            others, weights = np.delete(votes, k, 0), class_weights(truth[:, None])[:, 0]
+            gains.append(
+                weights @ ((others.mean(0) > share) == truth) - weights @ (others[0] == truth)
+            )
+        if np.mean(gains) < VOTE_GAIN:
+            return None
+        return decode_vote(self.circuit, voters, int(share * len(voters)) + 1)
+
+    def _votes(self, voters: list[Found]) -> NDArray:
+        return np.stack([decide(self.theory(found), self.problem.probes)[:, 0] for found in voters])
+
+    def _seed(self) -> int:
+        return int(self.rng.integers(1 << 62))
+
+    def _chain(self, member: int, nats: float, genes: NDArray) -> Chain:
+        return Chain(self.circuit.space, self.evidence(member, nats), self.circuit.words, genes)
+
+    def _settle(self, member: int, chain: Chain) -> Found:
+        """Puts each cut in the middle of the places where it may be, not at the edge of a gap."""
+        space = self.circuit.space
+        chain.evidence = self.evidence(member, 1.0)
+        rows = np.bitwise_count(chain.evidence.wanted).sum()
+        wrong = (chain.misses() + 1) / (rows + 2)
+        nats = np.clip(np.log((1 - wrong) / wrong), 0.5, 4) if wrong < 1 else 0.5
+        spans = {}
+        for g, row in enumerate(chain.genes):
+            for slot in range(FIRST, FIRST + row[SIZE]):
+                if (node := row[slot] >> 1) < space.starts[0]:
+                    continue
+                cuts = self.circuit.features[space.feature[node]].cuts
+                anchor = space.anchors[g] if space.kinds[g] == CONCEPT else None
+                low, middle, high = _place(cuts, nats * chain.sweep(g, slot), anchor)
+                if anchor is not None and low <= anchor[0] <= high:
+                    middle = int(anchor[0])
+                else:
+                    spans[g, slot] = low, high
+                place = space.starts[space.feature[node]] + _cut_below(cuts, middle)
+                row[slot] = 2 * place + (row[slot] & 1)
+        return Found(chain.genes, spans, chain.misses(), chain.edits())
+
+
+def _cut_below(cuts: NDArray, codes: NDArray | int) -> NDArray:
+    return np.maximum(np.searchsorted(cuts, codes, "right") - 1, 0)
+
+
+def _place(cuts: NDArray, costs: NDArray, anchor: NDArray | None) -> tuple[int, int, int]:
+    """The median of a cut's posterior, between two codes that are about as good."""
+    around = [] if anchor is None else anchor[0] + anchor[1] * np.linspace(-8, 8, 257)
+    extra = np.concatenate([np.linspace(cuts[0], cuts[-1] + 1, 1025), around]).clip(-(2**61), 2**61)
+    edges = np.union1d(cuts, extra.astype(np.int64))
+    energy = costs[_cut_below(cuts, edges[:-1])]
+    if anchor is not None:
+        energy = energy + [drift(d) for d in (edges[:-1] - anchor[0]) / anchor[1]]
+    mass = np.cumsum([0, *np.exp(energy.min() - energy) * np.diff(edges)])
+    low, middle, high = np.interp(np.array([0.42, 0.5, 0.58]) * mass[-1], mass, edges)
+    return int(np.floor(low)), int(np.floor(middle)), int(np.floor(high))
+
+
+def searchable(theory: Theory) -> bool:
+    return len(theory.signals) <= MAX_GATES

@@ -1,0 +1,32 @@
+"""Cuts a long table down to the rows that training can use in good time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.learn.scores import class_weights
+from lnn_hw.nn.signals import labelled
+from lnn_hw.rules.theory import Theory
+
+MAX_ROWS, MAX_CELLS = 30_000, 3_000_000
+
+
+def stratified(labels: NDArray, most: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """Up to `most` labelled rows, in their order. Rare classes are the last to lose any."""
+    weights = class_weights(labels).sum(1)
+    useful = np.flatnonzero(weights)
+    if len(useful) <= most:
+        return useful
+    keys = rng.random(len(useful)) / np.sqrt(weights[useful])
+    return np.sort(useful[np.argpartition(keys, most)[:most]])
+
+
+def affordable(theory: Theory, rows: Rows, rng: np.random.Generator) -> Rows:
+    width = sum(len(f.labels) or 1 for f in theory.inputs) + len(theory.signals)
+    most = min(MAX_ROWS, max(MAX_CELLS // width, 2000))
+    if len(rows) <= most:
+        return rows
+    if not rows.targets:
+        return rows.take(np.sort(rng.choice(len(rows), most, replace=False)))
+    labels = np.stack([rows.targets[output.name] for output in labelled(theory)], 1)
+    return rows.take(stratified(labels, most, rng))

@@ -1,0 +1,173 @@
+"""Dense neurons that round where the hardware does, and the integer units that equal them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lnn_hw.model.units import Neuron, Sum, Unit
+from lnn_hw.nn.columns import Column
+from lnn_hw.nn.dense import Dense
+from lnn_hw.nn.signals import unused
+
+MAX_INDEX_BITS = 8
+
+
+@dataclass(frozen=True)
+class Precision:
+    """A weight is a power of two times a signed number of `weight_bits` bits.
+
+    That number is a sum of at most `digits` signed powers of two, each of which costs an adder.
+    """
+
+    weight_bits: int = 8
+    activation_bits: int = 8
+    digits: int = 8
+
+    @property
+    def step_bits(self) -> int:
+        """A sigmoid's table has `2**step_bits` entries for each unit of its input."""
+        return self.index_bits - (4 if self.activation_bits > 4 else 3)
+
+    @property
+    def index_bits(self) -> int:
+        return min(self.activation_bits + (2 if self.activation_bits > 4 else 1), MAX_INDEX_BITS)
+
+    @property
+    def top(self) -> int:
+        return (1 << self.activation_bits) - 1
+
+    def table(self) -> Tensor:
+        """The sigmoid at the middle of each step."""
+        half = 1 << (self.index_bits - 1)
+        middles = (torch.arange(-half, half) + 0.5) / 2.0**self.step_bits
+        return (middles.sigmoid() * self.top).round()
+
+
+def signed_digits(value: int) -> int:
+    """The fewest signed powers of two that add up to a value."""
+    return (3 * abs(value) ^ abs(value)).bit_count()
+
+
+@cache
+def _nearest(bits: int, digits: int) -> Tensor:
+    """For `k`, the allowed magnitude nearest to anything from `k / 2` to `(k + 1) / 2`."""
+    most = 1 << (bits - 1)
+    allowed = torch.tensor([k for k in range(most + 1) if signed_digits(k) <= digits]).float()
+    return allowed[(torch.arange(2 * most)[:, None] / 2 + 0.25 - allowed).abs().argmin(1)]
+
+
+def _through(rounded: Tensor, exact: Tensor) -> Tensor:
+    """The rounded value, with the exact one's gradient."""
+    return rounded + (exact - exact.detach())
+
+
+class QuantisedDense(Dense):
+    """A copy of a dense network, for quantisation-aware training.
+
+    `units` holds the worth of one code of each input. Each of `outputs` is a number of scores that
+    are compared with each other, and so share a scale.
+    """
+
+    widths: Tensor
+    exponents: Tensor
+    grid: Tensor
+
+    def __init__(
+        self, dense: Dense, units: Tensor, outputs: Sequence[int], precision: Precision
+    ) -> None:
+        super().__init__(dense.hidden, dense.mask.clone(), torch.Generator())
+        self.weight.data, self.bias.data = dense.weight.data.clone(), dense.bias.data.clone()
+        self.precision, self.groups, self.entries = precision, outputs, precision.table()
+        activations = torch.full((*units.shape[:-1], sum(self.hidden)), 1 / precision.top)
+        units = torch.cat([units.double(), activations], -1)[..., None]
+        # A weight is `mantissa * 2**(exponent - width)` for each code of its source.
+        self.register_buffer("widths", -units.log2().round())
+        ratio = (units * 2**self.widths).float()
+        largest = (super().weights().detach() * ratio).abs().amax(-2, keepdim=True)
+        for scores in largest[..., sum(self.hidden) :].split(list(outputs), -1):
+            scores.copy_(scores.amax(-1, keepdim=True).expand_as(scores))
+        most = 1.15 * 2 ** (precision.weight_bits - 1)
+        self.register_buffer("exponents", (largest.clamp(min=1e-3) / most).log2().ceil())
+        self.register_buffer("grid", 2**self.exponents / ratio)
+
+    def mantissas(self) -> Tensor:
+        exact = super().weights().detach() / self.grid
+        nearest = _nearest(self.precision.weight_bits, self.precision.digits)
+        return exact.sign() * nearest.take((2 * exact.abs()).clamp(max=len(nearest) - 1).long())
+
+    def weights(self) -> Tensor:
+        return _through(self.mantissas() * self.grid, super().weights())
+
+    def activate(self, sums: Tensor) -> Tensor:
+        half = len(self.entries) // 2
+        index = (sums.detach() * 2.0**self.precision.step_bits).floor().clamp(-half, half - 1)
+        rounded = (self.entries / self.precision.top).take(index.long() + half)
+        return _through(rounded, sums.sigmoid())
+
+
+def coarsen(codes: NDArray, shifts: NDArray) -> NDArray[np.float64]:
+    """Codes that have lost their lowest bits, each at the middle of the codes that it stands for."""
+    return (codes >> shifts << shifts) + ((1 << shifts) - 1) / 2
+
+
+def dense_units(
+    network: QuantisedDense, columns: Sequence[Column], shifts: Sequence[int], taken: set[str]
+) -> tuple[list[Unit], list[str]]:
+    """The units of one network that reads `coarsen`ed columns, and the names of its scores.
+
+    What no score depends on is left out.
+    """
+    mantissas, hidden = network.mantissas().double().numpy(), sum(network.hidden)
+    live = live_sources(network, mantissas)
+    padding = [0] * hidden
+    cut = np.array([*shifts, *padding])
+    powers = network.exponents.double().numpy() - network.widths.numpy()
+    centres = np.array([*(column.centre for column in columns), *padding]) - (2.0**cut - 1) / 2
+    biases = network.bias.detach().double().numpy()[0] - centres @ (mantissas * 2**powers)
+    powers = np.where(mantissas != 0, powers + cut[:, None], np.inf)
+
+    units: list[Unit] = []
+    names = [column.name for column in columns]
+    for k in np.flatnonzero(live[: len(columns)] & (cut[: len(columns)] > 0)):
+        names[k] = unused(f"{columns[k].name} coarse", taken)
+        units.append(Sum(names[k], {columns[k].name: 1}, 0, int(cut[k])))
+
+    def weights(neuron: int, least: float) -> dict[str, int]:
+        column = mantissas[:, neuron]
+        return {
+            names[k]: int(column[k]) << int(powers[k, neuron] - least) for k in column.nonzero()[0]
+        }
+
+    step, table = -network.precision.step_bits, tuple(map(int, network.entries))
+    for depth, layer in enumerate(network.layers(), 1):
+        for k in range(layer.start, layer.stop):
+            names.append(unused(f"neuron {depth}.{k - layer.start + 1}", taken))
+            if live[len(columns) + k]:
+                least = min(powers[:, k].min(), step)
+                bias, shift = math.floor(biases[k] / 2**least), int(step - least)
+                neuron = Neuron(names[-1], weights(k, least), bias, shift, -len(table) // 2, table)
+                units.append(neuron)
+    scores: list[str] = []
+    for size in network.groups:
+        first = hidden + len(scores)
+        least = min(powers[:, first : first + size].min(), 0)
+        for k in range(first, first + size):
+            scores.append(unused(f"score {len(scores) + 1}", taken))
+            # Rounded up, so that a score beats the first exactly where its float does.
+            bias = math.ceil((biases[k] - (biases[first] if size > 1 else 0)) / 2**least)
+            units.append(Sum(scores[-1], weights(k, least), bias))
+    return units, scores
+
+
+def live_sources(network: Dense, weights: NDArray) -> NDArray[np.bool_]:
+    """Which inputs and hidden neurons some score depends on."""
+    live = np.ones(weights.shape[-1], bool)
+    for layer in reversed(network.layers()):
+        live[layer] = weights[network.inputs :][layer][:, live].any(1)
+    return weights[:, live].any(1)

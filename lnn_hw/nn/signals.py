@@ -1,0 +1,104 @@
+"""Exact values of a theory's integer signals, as the float networks read them."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.graph.state import Past
+from lnn_hw.model.knowledge import compile_knowledge, compile_rules
+from lnn_hw.model.network import Model, trace
+from lnn_hw.model.quantities import Scaled
+from lnn_hw.model.units import Choice, Unit
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.theory import Gate, Quantity, Theory
+
+BLOCK = 1 << 14
+
+
+def read_signals(
+    inputs: Sequence[Field], units: Sequence[Unit], names: Sequence[str], rows: Rows
+) -> NDArray[np.int64]:
+    """The codes of the named signals, with a column for each."""
+    codes = np.zeros((len(rows), len(names)), np.int64)
+    if names:
+        g = trace(inputs, units)
+        graph = g.finish(g.names[name] for name in names)
+        past: Past = {}
+        for start in range(0, len(rows), BLOCK):
+            block = slice(start, start + BLOCK)
+            first = None if rows.first is None else rows.first[block]
+            codes[block] = evaluate(graph, rows.codes[block], first, past)
+    return codes
+
+
+def read_truths(theory: Theory, names: Sequence[str], rows: Rows) -> NDArray[np.float64]:
+    """The named truth signals, from 0 to 1."""
+    units = compile_knowledge(theory).units if names else ()
+    truths = trace(theory.inputs, units).truths
+    true = np.array([truths[name].true for name in names])
+    return read_signals(theory.inputs, units, names, rows) / true
+
+
+def read_quantities(
+    theory: Theory, quantities: Sequence[Quantity], rows: Rows
+) -> tuple[NDArray[np.int64], list[Scaled]]:
+    """The codes of any quantities, and what each one's codes mean."""
+    taken = names_in(theory)
+    extra = {q: unused(f"quantity {k}", taken) for k, q in enumerate(quantities)}
+    probes = {name: q for q, name in extra.items() if not isinstance(q, str)}
+    knowledge = compile_knowledge(replace(theory, quantities={**theory.quantities, **probes}))
+    scales = [knowledge.quantities[q if isinstance(q, str) else extra[q]] for q in quantities]
+    return read_signals(theory.inputs, knowledge.units, [s.name for s in scales], rows), scales
+
+
+def read_values(theory: Theory, quantities: Sequence[Quantity], rows: Rows) -> NDArray[np.float64]:
+    """Any quantities, in the user's units."""
+    codes, scales = read_quantities(theory, quantities, rows)
+    return codes * np.array([float(s.step) for s in scales]) + [float(s.offset) for s in scales]
+
+
+def answers(model: Model, rows: Rows) -> NDArray[np.int64]:
+    """A model's decisions, with a column for each output that a choice of label decides."""
+    names = [unit.name for unit in model.units if isinstance(unit, Choice)]
+    return read_signals(model.inputs, model.units, names, rows)
+
+
+def decide(theory: Theory, rows: Rows) -> NDArray[np.int64]:
+    """What the rules alone, as integers, make of each row."""
+    return answers(compile_rules(theory), rows)
+
+
+def labelled(theory: Theory) -> list[Field]:
+    """The outputs that are bits or labels."""
+    return [output for output in theory.outputs if output.labels]
+
+
+def gates_of(theory: Theory) -> dict[str, Gate]:
+    """Every gate, those that join the rules included, in the order of computing."""
+    gates = {name: s for name, s in theory.signals.items() if isinstance(s, Gate)}
+    for output in labelled(theory):
+        gates |= theory.verdicts(output)
+    return gates
+
+
+def depths(gates: dict[str, Gate]) -> dict[str, int]:
+    """The layer of each gate, from 1."""
+    found: dict[str, int] = {}
+    for name, gate in gates.items():
+        found[name] = 1 + max((found.get(a.name, 0) for a in gate.literals), default=0)
+    return found
+
+
+def names_in(theory: Theory) -> set[str]:
+    fields = (field.name for field in (*theory.inputs, *theory.outputs))
+    return {*fields, *theory.quantities, *theory.signals}
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
