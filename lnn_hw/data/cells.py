@@ -29,6 +29,13 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
+def written(text: str) -> str:
+    """A CSV cell that a spreadsheet shows as text, and never runs as a formula."""
+    if len(text) > 1 and text.lstrip()[:1] in "=+-@" and not is_number(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
 def is_number(cell: str) -> bool:
     return bool(_readings(cell))
 
@@ -82,7 +89,7 @@ def _number(cell: str, marks: set[str]) -> float:
 
 
 def _label(cell: str, field: Field) -> float:
-    # `predict` puts an apostrophe before a label that a spreadsheet would run as a formula.
+    # `written` puts an apostrophe before a label that a spreadsheet would run as a formula.
     for text in (cell, _filled(cell), cell.strip().removeprefix("'")):
         if text in field.labels:
             return field.labels.index(text)

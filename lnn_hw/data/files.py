@@ -1,8 +1,7 @@
 """Text files and workbooks, as blocks of floats with a column for each wanted one."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -12,29 +11,15 @@ from numpy.typing import NDArray
 
 from lnn_hw.data import cells
 from lnn_hw.data.columns import Wanted
+from lnn_hw.data.layout import Record, Samples, find, used
 from lnn_hw.errors import LnnError
 
 # In order of trust: a comma may be a decimal mark, and a space part of a name.
 DELIMITERS = ("\t", ";", ",", "|", " ")
 # The header is looked for, and the decimal mark judged, in this many lines.
 SAMPLE_LINES = 500
-HEADER_LINES = 100
 BLOCK_CHARACTERS = 1 << 21
 BLOCK_ROWS = 1 << 14
-
-# A line's number and its cells.
-Record = tuple[int, list[str]]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Data follows line `skip`. A row has `width` cells, of which the last `spare` may be absent."""
-
-    skip: int
-    columns: list[int]
-    width: int
-    spare: int = 0
-    delimiter: str = ""
 
 
 def is_workbook(path: Path) -> bool:
@@ -47,6 +32,7 @@ def blocks(path: Path, wanted: Wanted) -> Iterator[NDArray[np.float64]]:
         sample = list(islice(rows, SAMPLE_LINES))
         table = _Table(wanted, {"": sample})
         data = chain(sample[table.layout.skip :], rows)
+        yield table.convert(islice(data, BLOCK_ROWS))
         while block := list(islice(data, BLOCK_ROWS)):
             yield table.convert(block)
         return
@@ -54,6 +40,8 @@ def blocks(path: Path, wanted: Wanted) -> Iterator[NDArray[np.float64]]:
         lines = sample_lines(file, wanted.place)
         table = _Table(wanted, splittings(lines))
         done, lines = table.layout.skip, lines[table.layout.skip :]
+        if not lines and not (lines := file.readlines(1)):
+            yield table.convert([])
         while lines := _whole_records(lines + file.readlines(BLOCK_CHARACTERS), file):
             yield table.convert_lines(lines, done, wanted.place)
             done, lines = done + len(lines), []
@@ -72,7 +60,7 @@ def sample_lines(file: TextIO, place: str) -> list[str]:
     return lines
 
 
-def splittings(lines: list[str]) -> dict[str, list[Record]]:
+def splittings(lines: list[str]) -> Samples:
     """The first records under each delimiter that could apply."""
     found = {}
     for delimiter in DELIMITERS:
@@ -110,17 +98,6 @@ def sheet(path: Path) -> Iterator[Record]:
             ) from None
 
 
-def used(row: Sequence[str]) -> int:
-    """The number of cells up to the last that is not empty."""
-    return next((len(row) - k for k, cell in enumerate(reversed(row)) if cell.strip()), 0)
-
-
-def has_row_names(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
-    """R writes a first column of distinct names, and gives it no header."""
-    longer = all(len(row) == len(header) + 1 for row in rows) and any(row[-1] for row in rows)
-    return longer and len({row[0] for row in rows}) == len(rows)
-
-
 def _whole_records(lines: list[str], file: TextIO) -> list[str]:
     """Reads on to the end of a quoted cell that runs over several lines."""
     quotes = "".join(lines).count('"')
@@ -132,50 +109,9 @@ def _whole_records(lines: list[str], file: TextIO) -> list[str]:
     return lines
 
 
-def _layout(wanted: Wanted, samples: dict[str, list[Record]]) -> Layout:
-    nearest: tuple[int, int, list[str]] = (0, 0, [])
-    headers = []
-    for delimiter, sample in samples.items():
-        for k, (line, header) in enumerate(sample[:HEADER_LINES]):
-            found = sum(map(bool, wanted.matches(header)))
-            nearest = max(nearest, (found, len(header) * (delimiter != " "), header), key=_rank)
-            if found == len(wanted.kinds):
-                rows = [row for _, row in sample[k + 1 :] if used(row)]
-                headers.append((delimiter == " ", len(header) == 1, line, delimiter, header, rows))
-    if headers:
-        # With one column there is no delimiter, and a comma is a decimal mark.
-        *_, line, delimiter, header, rows = min(headers, key=lambda h: h[:3])
-        shift = int(len(header) > 1 and has_row_names(header, rows))
-        columns = [k + shift for k in wanted.by_name(header)]
-        return Layout(line, columns, len(header) + shift, len(header) - used(header), delimiter)
-    if layout := _without_header(wanted, samples):
-        return layout
-    if not used(nearest[2]):
-        raise LnnError(f"{wanted.place}: the table is empty. Name a file that has rows.")
-    wanted.by_name(nearest[2])
-    raise AssertionError("a header that lacks a column is refused")
-
-
-def _rank(candidate: tuple[int, int, list[str]]) -> tuple[int, int]:
-    return candidate[:2]
-
-
-def _without_header(wanted: Wanted, samples: dict[str, list[Record]]) -> Layout | None:
-    """The first full row is data if most of its cells are numbers or declared labels."""
-    known = {cells.folded(label) for f in (*wanted.fields, *wanted.unread) for label in f.labels}
-    known |= {"true", "false", "yes", "no"}
-    for delimiter, sample in samples.items():
-        least = min(2, len(set(wanted.titles)))
-        line, row = next((r for r in sample[:HEADER_LINES] if used(r[1]) >= least), (0, []))
-        values = sum(cells.folded(cell) in known or cells.is_number(cell) for cell in row)
-        if row and 2 * values > used(row):
-            return Layout(line - 1, wanted.by_order(used(row)), used(row), 0, delimiter)
-    return None
-
-
 class _Table:
-    def __init__(self, wanted: Wanted, samples: dict[str, list[Record]]) -> None:
-        self.wanted, self.layout = wanted, _layout(wanted, samples)
+    def __init__(self, wanted: Wanted, samples: Samples) -> None:
+        self.wanted, self.layout = wanted, find(wanted, samples)
         kinds = list(zip(self.layout.columns, wanted.kinds, strict=True))
         numeric = [k for k, field in kinds if field and field.kind == "number"]
         rows = [row for line, row in samples[self.layout.delimiter] if line > self.layout.skip]
@@ -228,7 +164,7 @@ class _Table:
         layout, place = self.layout, f"{self.wanted.place}:{line}"
         if not layout.delimiter:
             row = (row + [""] * layout.width)[: layout.width]
-        if used(row) > layout.width or len(row) < layout.width - layout.spare:
+        if used(row) > layout.width or len(row) < (used(layout.header) or layout.width):
             raise LnnError(
                 f"{place}: the row has {len(row)} cells, where {layout.width} are expected. "
                 f"Give it a cell for each column, and quote any that holds '{layout.delimiter}'."

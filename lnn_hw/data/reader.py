@@ -39,8 +39,8 @@ def read_rows(
     chunks = list(
         read_chunks(source, inputs, outputs, recording=recording, labelled=labelled, clamp=clamp)
     )
-    if not chunks:
-        raise LnnError(f"{_place(source)}: the table has no rows. Name one that has.")
+    if not any(map(len, chunks)):
+        raise LnnError(f"{place_of(source)}: the table has no rows. Name one that has.")
     rows = Rows(
         np.concatenate([chunk.codes for chunk in chunks]),
         {name: np.concatenate([c.targets[name] for c in chunks]) for name in chunks[0].targets},
@@ -53,7 +53,7 @@ def read_rows(
     kept = np.flatnonzero(rows.ages()[reach:] >= reach)
     if not len(kept):
         raise LnnError(
-            f"{_place(source)}: no recording is over {reach} rows long. Forecast less far ahead."
+            f"{place_of(source)}: no recording is over {reach} rows long. Forecast less far ahead."
         )
     targets = {name: y[kept + ahead[name]] for name, y in rows.targets.items()}
     return replace(rows.take(kept), targets=targets)
@@ -68,31 +68,29 @@ def read_chunks(
     labelled: bool = True,
     clamp: bool = False,
 ) -> Iterator[Rows]:
-    """A table in pieces of bounded size. Each piece's `clamped` is the count so far.
+    """A table in pieces of bounded size, at least one. Each piece's `clamped` is the count so far.
 
     If not `labelled`, the outputs' columns are neither read nor needed. A table with most of a
     column far out of range is refused, unless `clamp` is set.
     """
     read, unread = (outputs, ()) if labelled else ((), outputs)
-    wanted = Wanted(_place(source), (*inputs, *read), tuple(unread), recording, bool(outputs))
+    wanted = Wanted(place_of(source), (*inputs, *read), tuple(unread), recording, bool(outputs))
     ranges = _Ranges(wanted, clamp)
     previous = -1.0
     for block in _blocks(source, wanted):
-        if not len(block):
-            continue
         codes = ranges.codes(block)
         targets = {
             field.name: codes[:, k] if field.labels else block[:, k]
             for k, field in enumerate(read, len(inputs))
         }
         first = np.diff(block[:, -1], prepend=previous) != 0 if recording else None
-        previous = block[-1, -1]
+        previous = block[-1, -1] if len(block) else previous
         clamped = {field.name: n for field, n in zip(inputs, ranges.outside, strict=False) if n}
         yield Rows(codes[:, : len(inputs)], targets, first, clamped)
     ranges.report(len(inputs))
 
 
-def _place(source: Table) -> str:
+def place_of(source: Table) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "the data"
 
 

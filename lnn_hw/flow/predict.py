@@ -1,0 +1,120 @@
+"""`predict`: a model's outputs for each row of a table."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.data import cells
+from lnn_hw.data.reader import Table, read_chunks
+from lnn_hw.flow.folder import Folder
+from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.rules.fields import BIT_LABELS, Field
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Directory = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class _Column:
+    """The codes of one field for some rows. A negative code is no result."""
+
+    field: Field
+    codes: NDArray[np.int64]
+
+    def texts(self) -> list[str]:
+        distinct, inverse = np.unique(self.codes, return_inverse=True)
+        return np.array([self._text(code) for code in distinct.tolist()], object)[inverse].tolist()
+
+    def values(self) -> NDArray:
+        if self.field.kind == "labels":
+            return np.array([*self.field.labels, None], object)[self.codes]
+        if self.field.kind == "bit" and self.codes.min(initial=0) >= 0:
+            return self.codes
+        values = float(self.field.low) + float(self.field.step) * self.codes
+        return np.where(self.codes < 0, np.nan, values)
+
+    def _text(self, code: int) -> str:
+        if code < 0:
+            return ""
+        if self.field.labels:
+            return cells.written(self.field.labels[code])
+        return f"{float(self.field.low + self.field.step * code):.12g}"
+
+
+def predict(
+    directory: Directory,
+    data: Table,
+    *,
+    why: bool = False,
+    port: str | None = None,
+    clamp: bool = False,
+) -> "DataFrame":
+    """The integer model's outputs, with a row for each row of `data`.
+
+    `why` adds the rules behind each result. With a `port`, the board there computes the results.
+    `clamp` accepts a column that lies mostly outside its declared range.
+    """
+    from pandas import DataFrame
+
+    pieces = list(zip(*_results(directory, data, why, port, clamp), strict=True))
+    columns = {each[0].field.name: np.concatenate([c.values() for c in each]) for each in pieces}
+    return DataFrame(columns, index=data.index if isinstance(data, DataFrame) else None)
+
+
+def write_predictions(
+    directory: Directory,
+    data: Table,
+    out: TextIO,
+    *,
+    why: bool = False,
+    port: str | None = None,
+    clamp: bool = False,
+) -> None:
+    """Streams what `predict` returns as CSV, in bounded memory."""
+    for index, columns in enumerate(_results(directory, data, why, port, clamp)):
+        if not index:
+            out.write(",".join(cells.written(column.field.name) for column in columns) + "\n")
+        first, *rest = (column.texts() for column in columns)
+        lines = map(",".join, zip(first, *rest, strict=True)) if rest else first
+        out.write("\n".join(lines) + "\n" * bool(first))
+
+
+def _results(
+    directory: Directory, data: Table, why: bool, port: str | None, clamp: bool
+) -> Iterator[list[_Column]]:
+    """At least one piece, even of a table with no rows."""
+    folder = Folder(directory)
+    model = folder.model
+    chunks = read_chunks(
+        data, model.inputs, model.outputs, recording=model.recording, labelled=False, clamp=clamp
+    )
+    with ExitStack() as stack:
+        compute = partial(evaluate, model.graph, past={})
+        if port is not None:
+            from lnn_hw.flow.connect import connect
+
+            compute = partial(stack.enter_context(connect(port, folder)).evaluate)
+        age = 0
+        for rows in chunks:
+            results = compute(rows.codes, first=rows.first)
+            columns = [_Column(field, results[:, k]) for k, field in enumerate(model.outputs)]
+            if model.every > 1:
+                ages = rows.ages(age) + 1
+                age, due = int(ages[-1]) if len(rows) else age, ages % model.every == 0
+                columns = [_Column(c.field, np.where(due, c.codes, -1)) for c in columns]
+                columns.append(_Column(_added("due", BIT_LABELS, columns), due.astype(np.int64)))
+            yield columns
+
+
+def _added(name: str, labels: tuple[str, ...], columns: list[_Column]) -> Field:
+    while any(column.field.name == name for column in columns):
+        name += "_"
+    return Field(name, name, "bit" if labels == BIT_LABELS else "labels", labels)
