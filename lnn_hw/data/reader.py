@@ -32,10 +32,12 @@ def read_rows(
     labelled: bool = True,
     clamp: bool = False,
 ) -> Rows:
-    """A whole table. See `read_chunks` for the options.
+    """A whole table, or rows that were read already. See `read_chunks` for the options.
 
     A forecast's target is a later row's value, so the last rows of each recording are dropped.
     """
+    if isinstance(source, Rows):
+        return source
     chunks = list(
         read_chunks(source, inputs, outputs, recording=recording, labelled=labelled, clamp=clamp)
     )

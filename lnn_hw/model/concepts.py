@@ -84,11 +84,14 @@ def _polyline(q: Quantities, name: str, source: Scaled, shape: Shape, bits: int)
 
 
 def _edge(a: Fraction, b: Fraction, rise: int) -> Edge:
-    """The shortest gain that keeps within a quarter step of the line, before rounding."""
+    """The shortest gain that ends within half a step of the line.
+
+    The membership is rounded up, so that a rule fires just where it would with real numbers.
+    """
     slope = abs(rise) / (b - a)
-    shift = next(k for k in count() if abs(round(slope * 2**k) - slope * 2**k) * (b - a) < 2**k / 2)
-    gain = round(slope * 2**shift)
-    bias = math.floor((Fraction(abs(rise) + 1) * 2**shift - gain * (a + b)) / 2)
+    shift = next(k for k in count() if 2 * abs(round(slope * 2**k) - slope * 2**k) * (b - a) < 2**k)
+    gain, one = round(slope * 2**shift), 1 << shift
+    bias = math.ceil(-gain * a) + one - 1 if rise > 0 else math.floor(-rise * one - gain * b)
     return Edge(gain, bias, shift, rise)
 
 

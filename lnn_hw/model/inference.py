@@ -1,21 +1,17 @@
 """Turns the rules for a numeric output into integer units: Sugeno and Mamdani inference."""
 
-import math
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
 from fractions import Fraction
-from functools import lru_cache
-from types import ModuleType
+from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from lnn_hw.graph.ops import Array
-from lnn_hw.model.fuzzy_units import Centroid, Number, Override, Quotient
+from lnn_hw.model.centroids import fewest_cells, middles, sampled, universe
+from lnn_hw.model.fuzzy_units import Centroid, Number, Override, Quotient, Zadeh
 from lnn_hw.model.linear import Linear, total
 from lnn_hw.model.quantities import Quantities
-from lnn_hw.model.units import Between, Combine
+from lnn_hw.model.units import AtLeast, Between, LNeuron, Ramp
 from lnn_hw.rules.fields import BIT_LABELS, Field
+from lnn_hw.rules.limits import MAX_FIELDS
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.theory import (
     DEFAULT_MEMBER_BITS,
@@ -29,185 +25,191 @@ from lnn_hw.rules.theory import (
     silence,
 )
 
-# Rule weights are kept to this many bits, relative to the largest.
+# The ratios of rule weights are kept to this many bits.
 WEIGHT_BITS = 10
-# A centroid gets the fewest cells that keep it within this share of the output's range.
-CENTROID_ERROR = 0.003
-CELLS = (*range(4, 129), *range(132, 257, 4), *range(288, 1025, 32))
-FINE_CELLS = 4096
 
 
-@dataclass(frozen=True)
-class Inferred:
-    """The output as the rules alone decide it, and the flag for where none fires, if needed."""
+class _Strength(NamedTuple):
+    """How strongly a rule, or a group of rules, fires."""
 
-    result: Number
-    flag: Field | None
+    truth: Literal
+    weight: Fraction
 
 
-def infer(q: Quantities, theory: Theory, output: Field) -> Inferred:
-    """Appends the units up to `estimate(output)`, which is the result before any interlock."""
-    settings, owner = theory.inference.get(output.name, Inference()), estimate(output)
-    rules = [r for r in theory.estimates if r.output == output.name and r.weight]
-    rules = [r for r in rules if not isinstance(r.value, Shape) or _sampled(r.value, output).any()]
-    strengths = [q.linear(rule.condition or Literal(silence(output)), owner) for rule in rules]
-    default = (output.low + output.high) / 2 if settings.default is None else settings.default
-    fallback = _code(q, default, output, owner)
-    if not rules:
-        source = fallback
-    elif isinstance(rules[0].value, Shape):
-        source = _mamdani(q, rules, strengths, output, settings)
-    else:
-        source = _sugeno(q, rules, strengths, output, settings)
+def effective(theory: Theory, output: Field) -> list[Estimate]:
+    """The rules for an output, but for those of no weight, or whose shape is out of range."""
+    span = universe(output, theory.inference.get(output.name, Inference()))
+    rules = (rule for rule in theory.estimates if rule.output == output.name and rule.weight)
+    return [
+        r for r in rules if not isinstance(r.value, Shape) or sampled(r.value, span).max() > 1e-3
+    ]
+
+
+def default_of(theory: Theory, output: Field) -> Fraction:
+    declared = theory.inference.get(output.name, Inference()).default
+    return (output.low + output.high) / 2 if declared is None else declared
+
+
+def infer(
+    q: Quantities, theory: Theory, output: Field, order: Callable[[Literal], Any]
+) -> tuple[Number, Field | None]:
+    """The output as the rules alone decide it, and the flag for where none fires, if one is needed.
+
+    Appends the units up to `estimate(output)`. `order` sorts conditions by their meaning.
+    """
+    module = _Module(q, output, theory.inference.get(output.name, Inference()))
+    rules = effective(theory, output)
+    fired = [(_Strength(r.condition or Literal(silence(output)), r.weight), r.value) for r in rules]
+    groups = defaultdict(list)
+    for strength, value in sorted(fired, key=lambda pair: (order(pair[0].truth), pair[0].weight)):
+        groups[value].append(strength)
+    source = fallback = module.code(default_of(theory, output))
     flag, overrides = None, []
-    if rules and not _covered(rules):
-        firing = q.rounded(total(*(_whole(x) for x in strengths)), q.fresh(owner))
-        q.append(Between(gap(output), firing, None, 0))
-        flag = Field(gap(output), gap(output), "bit", BIT_LABELS, position=2**16 + output.position)
-        overrides.append(Override("is", fallback, (gap(output), False)))
-    q.append(Number(owner, source, output.top, tuple(overrides)))
+    if rules:
+        source = (module.mamdani if isinstance(rules[0].value, Shape) else module.sugeno)(groups)
+        conditions = {rule.condition for rule in rules}
+        if not any(c is None or ~c in conditions for c in conditions):
+            q.append(Between(gap(output), module.firing, None, 0))
+            place = MAX_FIELDS + output.position
+            flag = Field(gap(output), gap(output), "bit", BIT_LABELS, position=place)
+            overrides.append(Override("is", fallback, (gap(output), False)))
+    q.append(Number(estimate(output), source, output.top, tuple(overrides)))
     sides = {"is": 0, "<=": -1, ">=": 1}
     bounds = tuple(
-        Override(b.op, _code(q, b.value, output, output.name, sides[b.op]), b.condition)
-        for b in theory.bounds
-        if b.output == output.name
+        Override(bound.op, module.code(bound.value, sides[bound.op]), bound.condition)
+        for bound in theory.bounds
+        if bound.output == output.name
     )
-    return Inferred(Number(output.name, owner, output.top, bounds), flag)
+    return Number(output.name, estimate(output), output.top, bounds), flag
 
 
-def implied(xp: ModuleType, strengths: Array, shapes: Array, settings: Inference) -> Array:
-    """In floats, the aggregated shape for each row of strengths. `xp` is `numpy` or `torch`."""
-    strengths = strengths[..., None]
-    each = xp.minimum(strengths, shapes) if settings.implication == "min" else strengths * shapes
-    if settings.aggregation == "max":
-        return xp.amax(each, -2)
-    if settings.aggregation == "or":
-        return 1 - (1 - each).prod(-2)
-    return each.sum(-2) if settings.aggregation == "sum" else each.sum(-2).clip(0, 1)
+class _Module:
+    """Its methods return the names of output codes. `firing` is then zero where no rule fires."""
 
+    def __init__(self, q: Quantities, output: Field, how: Inference) -> None:
+        self.q, self.output, self.how, self.owner = q, output, how, estimate(output)
+        self.firing = ""
 
-def middles(cells: int) -> NDArray[np.float64]:
-    """The middles of equal cells from 0 to 1."""
-    return (np.arange(cells) + 0.5) / cells
+    def code(self, value: Quantity, side: int = 0) -> str:
+        return self._coded(self.q.linear(value, self.owner), side)
 
+    def sugeno(self, groups: dict[Any, list[_Strength]]) -> str:
+        q, aggregation = self.q, self.how.aggregation or "or"
+        if aggregation != "sum":
+            groups = {value: [self._joined(group, aggregation)] for value, group in groups.items()}
+        if self.how.total == "average":
+            return self._average(groups)
+        masses = {
+            value: total(*(q.linear(s.truth, self.owner).times(s.weight) for s in group))
+            for value, group in groups.items()
+        }
+        self.firing = self._whole(
+            total(*(self._codes(s.truth) for g in groups.values() for s in g))
+        )
+        terms = (
+            q.product(w, q.linear(value, self.owner), self.owner) for value, w in masses.items()
+        )
+        return self._coded(total(*terms))
 
-def _covered(rules: list[Estimate]) -> bool:
-    """Whether it is plain that some rule always fires."""
-    conditions = {rule.condition for rule in rules}
-    return any(c is None or ~c in conditions for c in conditions)
+    def mamdani(self, groups: dict[Any, list[_Strength]]) -> str:
+        q, how, span = self.q, self.how, universe(self.output, self.how)
+        aggregation = how.aggregation or "max"
+        if (how.implication, aggregation) == ("product", "sum"):
+            # Scaled shapes add up, so each one acts as its area at its own centre.
+            points = defaultdict(list)
+            for shape, group in groups.items():
+                y = sampled(shape, span)
+                centre = span[0] + (span[1] - span[0]) * Fraction(y @ middles(len(y)) / y.sum())
+                points[centre] += [_Strength(s.truth, s.weight * Fraction(y.sum())) for s in group]
+            return self._average(points)
+        if aggregation == "max":
+            groups = {shape: [self._joined(group, "max")] for shape, group in groups.items()}
+        fired = [(shape, strength) for shape, group in groups.items() for strength in group]
+        bits = self._bits([strength for _, strength in fired])
+        names = tuple(self._weighed(strength, bits) for _, strength in fired)
+        self.firing = self._whole(total(*(self._codes(Literal(name)) for name in names)))
+        cells, true = fewest_cells(frozenset(groups), span, how), (1 << bits) - 1
+        heights = (tuple(map(int, (true * sampled(s, span, cells)).round())) for s, _ in fired)
+        top = max(1, round((span[1] - span[0]) / self.output.step))
+        unit = Centroid(
+            q.fresh(self.owner), names, (*heights,), how.implication, aggregation, bits, top
+        )
+        return self._coded(Linear({q.append(unit): (span[1] - span[0]) / top}, span[0]))
 
+    def _average(self, groups: dict[Any, list[_Strength]]) -> str:
+        """Rules with the same value share a multiplier. A constant total needs no divider."""
+        q, output = self.q, self.output
+        worth = {
+            s: s.weight / q.tracer.truths[s.truth.name].true for g in groups.values() for s in g
+        }
+        unit = _common_unit(set(worth.values()))
+        masses = {
+            value: total(*(self._codes(s.truth).times(round(worth[s] / unit)) for s in group))
+            for value, group in groups.items()
+        }
+        below = total(*masses.values())
+        self.firing = self._whole(below)
+        if len(groups) == 1:
+            return self.code(*groups)
+        terms = []
+        for value, mass in masses.items():
+            if isinstance(value, Fraction):
+                code = Linear({}, Fraction(round((value - output.low) / output.step)))
+            else:
+                code = Linear({self.code(value): Fraction(1)})
+            terms.append(q.product(mass, code, self.owner))
+        if not below.terms:
+            return self._whole(total(*terms).times(1 / below.constant))
+        above = self._whole(total(*terms))
+        return q.append(Quotient(q.fresh(self.owner), above, self.firing, output.top))
 
-def _whole(strength: Linear) -> Linear:
-    """A truth value in its own codes."""
-    return strength.times(1 / abs(min(strength.terms.values())))
-
-
-def _code(q: Quantities, value: Quantity, output: Field, owner: str, side: int = 0) -> str:
-    codes = q.linear(value, owner).plus(-output.low).times(1 / output.step)
-    return q.rounded(codes, q.fresh(owner), side)
-
-
-def _sugeno(
-    q: Quantities, rules: list[Estimate], strengths: list[Linear], output: Field, how: Inference
-) -> str:
-    owner = estimate(output)
-    weights, values = [rule.weight for rule in rules], [rule.value for rule in rules]
-    if how.total == "average":
-        return _average(q, strengths, weights, values, output)
-    terms = [
-        q.product(strength.times(weight), q.linear(value, owner), owner)
-        for strength, weight, value in zip(strengths, weights, values, strict=True)
-        if not isinstance(value, Shape)
-    ]
-    return q.rounded(total(*terms).plus(-output.low).times(1 / output.step), q.fresh(owner))
-
-
-def _average(
-    q: Quantities, strengths: list[Linear], weights: list[Fraction], values: list, output: Field
-) -> str:
-    """The weighted average of some quantities. Rules with the same one share a multiplier."""
-    owner = estimate(output)
-    if len(set(values)) == 1:
-        return _code(q, values[0], output, owner)
-    shares = _shares(
-        [w * abs(min(x.terms.values())) for x, w in zip(strengths, weights, strict=True)]
-    )
-    groups = defaultdict(list)
-    for strength, share, value in zip(strengths, shares, values, strict=True):
-        groups[value].append(_whole(strength).times(share))
-    terms, masses = [], []
-    for value, group in groups.items():
-        masses.append(total(*group))
-        if isinstance(value, Fraction):
-            code = Linear({}, Fraction(round((value - output.low) / output.step)))
+    def _joined(self, group: list[_Strength], aggregation: str) -> _Strength:
+        """One strength for the rules that share a conclusion."""
+        if len(group) == 1:
+            return group[0]
+        literals: list[tuple[str, bool]] = [strength.truth for strength in group]
+        if any(strength.weight != 1 for strength in group):
+            literals = [(self._weighed(strength, self._bits(group)), False) for strength in group]
+        name = self.q.fresh(self.owner)
+        if aggregation == "max":
+            self.q.append(Zadeh(name, "max", tuple(literals)))
+        elif aggregation == "or":
+            self.q.append(LNeuron(name, tuple((k, Fraction(n)) for k, n in literals), Fraction(0)))
         else:
-            code = Linear({_code(q, value, output, owner): Fraction(1)})
-        terms.append(q.product(masses[-1], code, owner))
-    above, below = total(*terms), total(*masses)
-    if not below.terms:
-        return q.rounded(above.times(1 / below.constant), q.fresh(owner))
-    numerator, denominator = (q.rounded(x, q.fresh(owner)) for x in (above, below))
-    return q.append(Quotient(q.fresh(owner), numerator, denominator, output.top))
+            self.q.append(AtLeast(name, tuple(literals), 1))
+        return _Strength(Literal(name), Fraction(1))
+
+    def _weighed(self, strength: _Strength, bits: int) -> str:
+        """A strength as one truth value, rounded up so that it fires wherever its rule does."""
+        q, codes = self.q, self._codes(strength.truth)
+        ratio = strength.weight * ((1 << bits) - 1) / q.tracer.truths[strength.truth.name].true
+        shift = 0 if ratio.denominator == 1 else bits + 1
+        gain = max(1, round(ratio * (1 << shift)))
+        return q.append(
+            Ramp(q.fresh(self.owner), self._whole(codes), gain, (1 << shift) - 1, shift, bits)
+        )
+
+    def _bits(self, strengths: list[_Strength]) -> int:
+        truths = self.q.tracer.truths
+        return max(DEFAULT_MEMBER_BITS, *(truths[s.truth.name].bits for s in strengths))
+
+    def _codes(self, literal: Literal) -> Linear:
+        return self.q.linear(literal, self.owner).times(self.q.tracer.truths[literal.name].true)
+
+    def _whole(self, value: Linear) -> str:
+        return self.q.rounded(value, self.q.fresh(self.owner))
+
+    def _coded(self, value: Linear, side: int = 0) -> str:
+        codes = value.plus(-self.output.low).times(1 / self.output.step)
+        return self.q.rounded(codes, self.q.fresh(self.owner), side)
 
 
-def _shares(weights: list[Fraction]) -> list[int]:
-    """The smallest whole numbers in nearly the same ratios."""
-    ratios = {float(weight / min(weights)) for weight in weights}
-    tolerance = 2.0**-WEIGHT_BITS
-    unit = next(
-        k
+def _common_unit(weights: set[Fraction]) -> Fraction:
+    """The largest unit of which every weight is nearly a multiple."""
+    least = min(weights)
+    ratios, tolerance = [float(weight / least) for weight in weights], 2.0**-WEIGHT_BITS
+    return next(
+        least / k
         for k in range(1, (1 << WEIGHT_BITS) + 1)
         if all(abs(round(k * ratio) - k * ratio) <= k * ratio * tolerance for ratio in ratios)
     )
-    least = min(weights)
-    return [round(unit * weight / least) for weight in weights]
-
-
-def _mamdani(
-    q: Quantities, rules: list[Estimate], strengths: list[Linear], output: Field, how: Inference
-) -> str:
-    owner = estimate(output)
-    shapes = [rule.value for rule in rules if isinstance(rule.value, Shape)]
-    if (how.implication, how.aggregation) == ("product", "sum"):
-        # Scaled shapes add up, so each one acts as its area at its own centre.
-        fine = [_sampled(shape, output) for shape in shapes]
-        areas = [rule.weight * Fraction(y.sum()) for rule, y in zip(rules, fine, strict=True)]
-        span = output.step * output.top
-        centres = [output.low + span * Fraction(y @ middles(len(y)) / y.sum()) for y in fine]
-        return _average(q, strengths, areas, centres, output)
-    bits = max(DEFAULT_MEMBER_BITS, *(q.tracer.truths[min(x.terms)].bits for x in strengths))
-    true, groups = (1 << bits) - 1, defaultdict(list)
-    for k, (rule, strength) in enumerate(zip(rules, strengths, strict=True)):
-        name = q.rounded(strength.times(rule.weight * true), q.fresh(owner), side=1)
-        groups[shapes[k], 0 if how.aggregation == "max" else k].append(name)
-    names = tuple(q.append(Combine(q.fresh(owner), "max", tuple(g))) for g in groups.values())
-    shapes = [shape for shape, _ in groups]
-    cells = _cells(tuple(sorted(set(shapes), key=repr)), output, how)
-    heights = tuple(tuple(map(int, (true * _sampled(s, output, cells)).round())) for s in shapes)
-    return q.append(
-        Centroid(q.fresh(owner), names, heights, how.implication, how.aggregation, bits, output.top)
-    )
-
-
-@lru_cache(maxsize=256)
-def _sampled(shape: Shape, output: Field, cells: int = FINE_CELLS) -> NDArray[np.float64]:
-    return shape.truth(float(output.low) + float(output.step * output.top) * middles(cells))
-
-
-@lru_cache(maxsize=16)
-def _cells(shapes: tuple[Shape, ...], output: Field, how: Inference) -> int:
-    """Tries each shape alone and in pairs, strongly and weakly, against a fine grid."""
-    random = np.random.default_rng(0)
-    shapes = shapes[:: math.ceil(len(shapes) / 32)]
-    trials = np.zeros((96, len(shapes)))
-    for row in trials:
-        row[random.choice(len(shapes), 2)] = random.choice([0.02, 0.2, 1]) * random.uniform(
-            0.3, 1, 2
-        )
-
-    def centres(cells: int) -> NDArray:
-        y = implied(np, trials, np.array([_sampled(s, output, cells) for s in shapes]), how)
-        return y @ middles(cells) / y.sum(1).clip(1e-300)
-
-    exact = centres(FINE_CELLS)
-    return next((k for k in CELLS if np.abs(centres(k) - exact).max() <= CENTROID_ERROR), CELLS[-1])

@@ -69,15 +69,15 @@ def compile_knowledge(theory: Theory) -> Knowledge:
                 compiler.signal(name, gate)
             if not output.labels:
                 name = output.name
-                inferred.append(infer(q, theory, output))
+                inferred.append(infer(q, theory, output, compiler.key))
     except OverflowError:
         raise LnnError(f"'{name}' needs numbers of too many digits. Rescale its parts.") from None
     return Knowledge(
         tuple(q.units),
         tuple(_choice(theory, output) for output in theory.outputs if output.labels),
         q.named,
-        tuple(each.result for each in inferred),
-        tuple(each.flag for each in inferred if each.flag),
+        tuple(number for number, _ in inferred),
+        tuple(flag for _, flag in inferred if flag),
     )
 
 
@@ -124,17 +124,17 @@ class _Compiler:
                 source = q.append(_neuron(q.fresh(name), "and", [signal.literal]))
                 op: Any = {"any": "max", "all": "min", "ago": "ago"}[signal.op]
                 unit = Recent(name, op, source, signal.length)
-                meaning = signal.op, signal.length, self._key(signal.literal)
+                meaning = signal.op, signal.length, self.key(signal.literal)
             case Gate() | Extremum():
-                ordered = sorted(signal.literals, key=self._key)
+                ordered = sorted(signal.literals, key=self.key)
                 unit = self._gate(name, signal, ordered)
-                meaning = signal.op, getattr(signal, "count", 0), [*map(self._key, ordered)]
+                meaning = signal.op, getattr(signal, "count", 0), [*map(self.key, ordered)]
         self.keys[name] = hashlib.sha256(repr(meaning).encode()).hexdigest(), False
         if isinstance(signal, Gate) and signal.op in ("and", "or") and len(signal.literals) == 1:
-            self.keys[name] = self._key(signal.literals[0])
+            self.keys[name] = self.key(signal.literals[0])
         q.append(unit)
 
-    def _key(self, literal: Literal) -> tuple[str, bool]:
+    def key(self, literal: Literal) -> tuple[str, bool]:
         digest, negated = self.keys[literal.name]
         return digest, negated != literal.negated
 
@@ -144,7 +144,7 @@ class _Compiler:
         for part in parts(quantity):
             match part:
                 case Literal():
-                    spelled.append(self._key(part))
+                    spelled.append(self.key(part))
                 case Arithmetic():
                     spelled.append((part.op, len(part.operands)))
                 case Window():

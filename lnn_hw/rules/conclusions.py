@@ -19,6 +19,7 @@ _SETTINGS = {
     "aggregation": ("max", "sum", "bounded sum", "or"),
     "total": ("average", "sum"),
     "default": (),
+    "range": (),
 }
 
 
@@ -55,13 +56,19 @@ class Conclusions:
             if key not in _SETTINGS:
                 remedy = suggestion(key, _SETTINGS, f"Use one of {listing(_SETTINGS)}.")
                 raise self.scope.error(place(key), f"no setting is called '{key}'. {remedy}")
-            if key != "default" and value not in _SETTINGS[key]:
+            if key == "default":
+                changes["default"] = self._within(at, value, output)
+            elif key == "range":
+                low, _, high = (end.strip() for end in value.partition(".."))
+                changes["range"] = ends = tuple(self._within(at, x, output) for x in (low, high))
+                if ends[0] >= ends[1]:
+                    raise self.scope.error(at, "this range is empty. Put the lower end first.")
+            elif value in _SETTINGS[key]:
+                changes[str(key)] = value
+            else:
                 raise self.scope.error(
                     at, f"the {key} cannot be '{value}'. Use one of {listing(_SETTINGS[key])}."
                 )
-            changes[str(key)] = self.scope.source.number(at, value) if key == "default" else value
-            if key == "default":
-                self._check_range(Value(changes[key], at), output)
         self.inference[output.name] = replace(
             self.inference.get(output.name, Inference()), **changes
         )
@@ -140,10 +147,15 @@ class Conclusions:
                 f"For a value where no rule fires, write 'infer {output.name}: default 0'.",
             )
         share = scope.source.number(place(weight), weight) if weight else Fraction(1)
-        if weight and share > 1:
+        if weight and not 0 <= share <= 1:
             raise scope.error(place(weight), "a weight cannot be over 1. Scale them all down.")
         result = value.meaning if isinstance(value.meaning, Shape) else scope.number(value)
         self.estimates.append(Estimate(condition, output.name, result, share, mode == "fixed"))
+
+    def _within(self, at: int, text: str, output: Field) -> Fraction:
+        value = self.scope.source.number(at, text)
+        self._check_range(Value(value, at), output)
+        return value
 
     def _check_range(self, value: Value, output: Field) -> None:
         if isinstance(value.meaning, Fraction) and not output.low <= value.meaning <= output.high:

@@ -1,5 +1,6 @@
 """Rule text to a theory."""
 
+import re
 from dataclasses import replace
 from graphlib import CycleError
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from lark import Token, Tree
 
 from lnn_hw.errors import LnnError
-from lnn_hw.rules import syntax
+from lnn_hw.rules import fcl, fis, syntax
 from lnn_hw.rules.conclusions import Conclusions
 from lnn_hw.rules.declarations import declared
 from lnn_hw.rules.expressions import evaluate
@@ -25,8 +26,8 @@ def read(path: Path | str) -> Theory:
 
 
 def parse(text: str, source: str = "<rules>") -> Theory:
-    """The theory of a rule file. `source` is the file's name, for errors."""
-    scope = Scope(Source.of(text, source))
+    """The theory of a rule file, or of an FCL or FIS file. `source` is its name, for errors."""
+    scope = Scope(_translated(Source.of(text, source)))
     statements = syntax.statements(scope.source)
     for line in statements:
         if line.data == "declaration":
@@ -61,6 +62,17 @@ def parse(text: str, source: str = "<rules>") -> Theory:
         scope.source.whole(place(every), every, "'every'", 1, MAX_WINDOW) if every else 1,
         name_of(scope.source, recording) if recording else "",
     )
+
+
+def _translated(source: Source) -> Source:
+    """Another format is known by its suffix, or by a line that no rule file could hold."""
+    for reader, suffix, mark in (
+        (fcl, ".fcl", r"END_FUNCTION_BLOCK\b"),
+        (fis, ".fis", r"\[System]"),
+    ):
+        if source.name.lower().endswith(suffix) or re.search(rf"(?m)^[ \t]*{mark}", source.text):
+            return reader.translate(source)
+    return source
 
 
 def _declare(scope: Scope, line: Tree) -> None:

@@ -71,7 +71,10 @@ def to_text(theory: Theory, comments: Mapping[Subject, str] | None = None, heade
     rules: list[Rule | Estimate | Bound] = [*theory.rules, *theory.estimates, *theory.bounds]
     blocks = [
         [*_declarations(theory, notes), *_settings(theory)],
-        [f"term {spelling.name(s.name)} = {_shape(replace(s, name=''))}" for s in _terms(theory)],
+        [
+            f"term {spelling.name(s.name)} = {shape_text(replace(s, name=''))}"
+            for s in _terms(theory)
+        ],
         [_noted(printer.definition(name), notes.get(name)) for name in printer.defined],
         [_noted(printer.rule(rule), notes.get(rule)) for rule in rules],
     ]
@@ -111,7 +114,9 @@ class Printer:
             mode, result = "always ", f"{output} {rule.op} {self.quantity(rule.value)}"
         elif isinstance(rule, Estimate):
             value = (
-                _shape(rule.value) if isinstance(rule.value, Shape) else self.quantity(rule.value)
+                shape_text(rule.value)
+                if isinstance(rule.value, Shape)
+                else self.quantity(rule.value)
             )
             weight = f" weight {number(rule.weight)}" if rule.weight != 1 else ""
             mode, result = "fixed " * rule.fixed, f"{output} is {value}{weight}"
@@ -159,7 +164,7 @@ class Printer:
                 text = f"{spelling.name(signal.input)} is {spelling.label(signal.label)}"
             case Member():
                 bits = f" bits {signal.bits}" if signal.bits != DEFAULT_MEMBER_BITS else ""
-                text = f"{self.quantity(signal.quantity)} is {_shape(signal.shape)}{bits}"
+                text = f"{self.quantity(signal.quantity)} is {shape_text(signal.shape)}{bits}"
             case Extremum():
                 return _Text(
                     f"{signal.op}({', '.join(self._each(signal.literals, 0))})", _Level.ATOM
@@ -245,7 +250,7 @@ def _softness(concept: Concept) -> str:
     return f" +- {number(concept.spread)}{bits}"
 
 
-def _shape(shape: Shape) -> str:
+def shape_text(shape: Shape) -> str:
     if shape.name:
         return spelling.name(shape.name)
     values = [number(value) for value in shape.values]
@@ -306,9 +311,15 @@ def _type(field: Field) -> str:
 
 def _settings(theory: Theory) -> Iterator[str]:
     usual = asdict(Inference())
+
+    def spelled(value: str | Fraction | tuple[Fraction, ...]) -> str:
+        if isinstance(value, tuple):
+            return " .. ".join(map(number, value))
+        return value if isinstance(value, str) else number(value)
+
     for output, inference in theory.inference.items():
         changed = [
-            f"{key} {number(value) if isinstance(value, Fraction) else value}"
+            f"{key} {spelled(value)}"
             for key, value in asdict(inference).items()
             if value != usual[key]
         ]

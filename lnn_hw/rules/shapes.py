@@ -39,9 +39,11 @@ class Shape:
     def truth(self, x: NDArray) -> NDArray[np.float64]:
         if corners := self.corners():
             xs, ys = np.array(corners, float).T
-            # On a vertical edge the higher side counts.
-            sides = np.interp(x, xs, ys), np.interp(-x, -xs[::-1], ys[::-1])
-            return np.maximum(*sides)
+            truth = np.interp(x, xs, ys)
+            # On a vertical edge the highest point counts.
+            for at in xs[1:][np.diff(xs) == 0]:
+                truth = np.where(x == at, ys[xs == at].max(), truth)
+            return truth
         with np.errstate(over="ignore"):
             return smooth(np, self.kind, x, [float(value) for value in self.values])
 
@@ -56,6 +58,17 @@ class Shape:
         else:
             reach = odds / abs(size)
         return centre - reach, centre + reach
+
+    def edge_widths(self, low: Fraction, high: Fraction) -> list[Fraction]:
+        """How long each slope between two places would take from false to true, at its steepest."""
+        if self.kind == "sigmoid":
+            return [4 / abs(self.values[1])]
+        if self.kind in ("gaussian", "bell"):
+            return [2 * self.values[1] / (self.values[2] if self.kind == "bell" else 1)]
+        slopes = (
+            pair for pair in pairwise(self.corners()) if pair[0][0] < high and low < pair[1][0]
+        )
+        return [(b - a) / abs(v - u) for (a, u), (b, v) in slopes if a != b and u != v]
 
     def fault(self) -> str | None:
         """What is wrong with the values, if anything."""

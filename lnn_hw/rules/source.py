@@ -59,6 +59,18 @@ class Source:
         return name
 
 
+@dataclass(frozen=True)
+class Translation(Source):
+    """Rule text that was made from a file in another format. Errors point into the original."""
+
+    original: Source
+    places: tuple[int, ...]
+
+    def error(self, at: int, message: str) -> LnnError:
+        line = min(self.text.count("\n", 0, at), len(self.places) - 1)
+        return self.original.error(self.places[line], message)
+
+
 def read_text(path: Path | str) -> str:
     """A rule file's text, or enough of it to show that it is too long."""
     with Path(path).open(encoding="utf-8-sig", errors="surrogateescape") as file:

@@ -167,13 +167,16 @@ class Bound:
 class Inference:
     """How the estimates of one output are joined. `default` is its value where none fires.
 
-    `implication` and `aggregation` apply to shapes, and `total` to quantities.
+    `aggregation` joins rules with the same quantity, by `or` unless it says otherwise, and `total`
+    then joins the quantities. Shapes are all aggregated, by `max` unless it says otherwise, and
+    their centre is taken within `range`, which is at most the output's own.
     """
 
     implication: OneOf["min", "product"] = "min"
-    aggregation: OneOf["max", "sum", "bounded sum", "or"] = "max"
+    aggregation: OneOf["max", "sum", "bounded sum", "or"] | None = None
     total: OneOf["average", "sum"] = "average"
     default: Fraction | None = None
+    range: tuple[Fraction, Fraction] | None = None
 
 
 @dataclass(frozen=True)
