@@ -1,22 +1,60 @@
-"""What both styles of core have in common: their ports, and what they tell of themselves."""
+"""What both styles of core have in common: their ports, their target and their self-description."""
 
+import re
+import unicodedata
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
+from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from lnn_hw.graph.graph import Graph
+from lnn_hw.words import word_width
+
+DEFAULT_MHZ = 48.0
 
 
 @dataclass(frozen=True)
 class Resources:
-    """Logic cells (a 4-input LUT with its flip-flop), block RAMs of 4 kbit, and multipliers."""
+    """Logic cells (a 4-input LUT with its flip-flop), block RAMs and multiplier blocks."""
 
     cells: int = 0
     rams: int = 0
     dsps: int = 0
+
+    def __add__(self, other: "Resources") -> "Resources":
+        return Resources(self.cells + other.cells, self.rams + other.rams, self.dsps + other.dsps)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The clock to meet and the blocks that a core may take. The default is an iCE40 UP5K.
+
+    `speed` is how many times faster than the UP5K's the device's logic is.
+    """
+
+    mhz: float = DEFAULT_MHZ
+    rams: int = 30
+    dsps: int = 8
+    ram_bits: int = 4096
+    speed: float = 1.0
+
+    @property
+    def period(self) -> float:
+        """The clock period in nanoseconds of UP5K logic, which the delay model counts in."""
+        return 1000 / self.mhz * self.speed
+
+    @property
+    def usable_dsps(self) -> int:
+        """nextpnr does not time the inside of an iCE40's multiplier, so it gets 20 ns to itself."""
+        return self.dsps if self.period >= 20 else 0
+
+    def blocks(self, depth: int, width: int) -> int:
+        """Block RAMs for a memory. A block trades depth for width, from 16 bits down to 2."""
+        block_depths = (self.ram_bits // bits for bits in (2, 4, 8, 16))
+        return min(-(-depth // d) * -(-width * d // self.ram_bits) for d in block_depths)
 
 
 @dataclass(frozen=True)
@@ -24,7 +62,7 @@ class Probe:
     """Where the Verilog holds a named signal of the model.
 
     At the clock edge `cycle` edges after the one that accepts a sample, if nothing has stalled,
-    `wire & mask` equals `(value - offset) & mask`. `cycle` is negative in a folded core, which
+    `wire & mask` equals `(value - offset) & mask`. `cycle` may be negative in a folded core, which
     works on a sample while it is still on the input port.
     """
 
@@ -34,22 +72,15 @@ class Probe:
     mask: int
 
 
-def positions(widths: Sequence[int]) -> list[int]:
-    """The lowest bit of each field of a stream's word. The first field is lowest."""
-    return [0, *accumulate(widths)][:-1]
-
-
-def word_width(widths: Sequence[int]) -> int:
-    """AXI4-Stream carries whole bytes. Spare input bits are ignored and spare output bits are 0."""
-    return -(-sum(widths) // 8) * 8
-
-
 class Core(wiring.Component):
     """A graph behind two streams, with one transfer for each sample and each result.
 
     If nothing stalls, a result is transferred `latency` clock edges after its sample, and a sample
-    is accepted every `interval` edges. Reset drops all samples in flight.
+    is accepted every `interval` edges. Reset drops all samples in flight and starts a new stream.
     """
+
+    # Cores are also made just for their estimates, which Amaranth would warn of.
+    _MustUse__silence = True
 
     samples: stream.Interface
     results: stream.Interface
@@ -60,9 +91,44 @@ class Core(wiring.Component):
 
     def __init__(self, graph: Graph, output_widths: Sequence[int]) -> None:
         self.input_widths, self.output_widths = graph.inputs, tuple(output_widths)
+        self.stride = graph.stride
         super().__init__(
             {
                 "samples": In(stream.Signature(word_width(graph.inputs))),
                 "results": Out(stream.Signature(word_width(output_widths))),
             }
         )
+
+    @abstractmethod
+    def elaborate(self, platform: object) -> Module: ...
+
+    def _is_due(self, m: Module, passes: Value) -> Value | int:
+        """Whether the sample that `passes` is one that gets a result."""
+        if self.stride == 1:
+            return 1
+        passed = Signal(range(self.stride), name="passed")
+        due = passed == self.stride - 1
+        m.d.sync += passed.eq(Mux(passes, Mux(due, 0, passed + 1), passed))
+        return due
+
+
+class Stems:
+    """Plain, distinct stems of identifiers for users' names.
+
+    A wire's name is a stem and a suffix that ends in a digit, so it is never a keyword.
+    """
+
+    def __init__(self) -> None:
+        self._stems: dict[str, str] = {}
+        self._taken: set[str] = set()
+
+    def __getitem__(self, name: str) -> str:
+        if name not in self._stems:
+            words = re.findall(r"[A-Za-z0-9]+", unicodedata.normalize("NFKD", name))
+            stem = "_".join(words)[:48].rstrip("_")
+            stem = stem if stem[:1].isalpha() else f"n{stem}"
+            while stem in self._taken:
+                stem = f"{stem}_{len(self._taken)}"
+            self._taken.add(stem)
+            self._stems[name] = stem
+        return self._stems[name]

@@ -1,0 +1,112 @@
+"""`generate`: a model's Verilog, with the files that describe it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from lnn_hw import boards
+from lnn_hw.boards import Board
+from lnn_hw.flow import integration
+from lnn_hw.flow.designs import Design, Request, candidates
+from lnn_hw.flow.folder import CORE, PORTS, Folder, Section
+from lnn_hw.hdl.links.top import overhead
+from lnn_hw.hdl.verilog import check_name, to_verilog
+from lnn_hw.model.ports import Ports, Word, layout
+from lnn_hw.progress import step
+
+
+def generate(
+    folder: "str | os.PathLike[str]",
+    *,
+    style: str | None = None,
+    name: str = "lnn_core",
+    lanes: int | None = None,
+    mhz: float | None = None,
+    board: "str | os.PathLike[str] | Board | None" = None,
+    rate: float | None = None,
+    rams: int | None = None,
+    dsps: int | None = None,
+    expose: Sequence[str] = (),
+) -> Section:
+    """Writes `lnn_core.v` and `ports.json`, and returns the `core` section of the report.
+
+    What is left open of `style`, `lanes` and `mhz` is chosen to fit `board` and to take `rate`
+    samples a second. `rams` and `dsps` limit the blocks used. `expose` names truth values to add
+    to the result.
+    """
+    request = Request(style, lanes, mhz, rate, rams, dsps)
+    check_name(name)
+    here = Folder(folder)
+    ports = layout(here.model, expose)
+    here.claim([CORE, PORTS, *integration.TEMPLATES])
+    found = None if board is None else boards.find(board)
+    with step("Designing the core"):
+        design = next(candidates(ports, request, found, overhead(ports)))
+    return write_core(here, ports, design, name, request, expose)
+
+
+def settings(design: Design) -> Section:
+    """All that decides a model's Verilog, but for its name and ports."""
+    return {"style": design.style, "lanes": design.lanes, "target": asdict(design.target)}
+
+
+def write_core(
+    here: Folder, ports: Ports, design: Design, name: str, request: Request, expose: Sequence[str]
+) -> Section:
+    core = design.core
+    with step("Writing Verilog"):
+        files = {
+            CORE: to_verilog(core, name, _header(ports, design, name)),
+            PORTS: ports.dumps(),
+            **integration.files(ports, name, core.latency, core.interval),
+        }
+    section = {
+        "name": name,
+        **settings(design),
+        "reason": design.reason,
+        "latency_cycles": core.latency,
+        "interval_cycles": core.interval,
+        "estimate": asdict(core.estimate),
+        "expose": list(expose),
+        "options": asdict(request),
+        "probes": {signal: asdict(probe) for signal, probe in core.probes.items()},
+    }
+    return here.write("core", section, files)
+
+
+def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
+    core = design.core
+    yield f"Module {name}: {design.title}."
+    yield f"Written by lnn-hw from the model with hash {ports.hash:08x}."
+    yield ""
+    yield "rst is synchronous and active high. Both ports are AXI4-Stream, one beat a sample."
+    yield f"Latency: {core.latency} clock edges from a sample's transfer to its result's."
+    yield f"Interval: {core.interval} from one sample's transfer to the next."
+    if core.stride > 1:
+        yield f"Only the last of every {core.stride} samples has a result."
+    yield "Codes are unsigned. An input above its highest code is read as that code."
+    for port, word in (("s_axis_tdata", ports.inputs), ("m_axis_tdata", ports.outputs)):
+        yield ""
+        yield f"Fields of {port}:"
+        yield from _fields(word)
+    yield ""
+    if design.style == "parallel":
+        yield "NAME_s3 is the signal NAME in stage 3, and NAME__* are the cells that compute it."
+    else:
+        yield "The accumulator holds each signal this many edges after the sample's transfer:"
+        yield from (f"  {p.cycle:>5}  {signal!r}" for signal, p in core.probes.items())
+    yield ""
+    yield "The rules:"
+    yield from (f"  | {line}" for line in ports.model.learned.splitlines())
+
+
+def _fields(word: Word) -> Iterator[str]:
+    for field, lsb in word.placed():
+        if field.kind == "labels":
+            coding = ", ".join(f"{code} = {label!r}" for code, label in enumerate(field.labels))
+        elif field.kind == "bit":
+            coding = "a bit"
+        else:
+            line = f"{float(field.low):.9g} + {float(field.step):.9g} * code {field.unit}".strip()
+            coding = f"{line}, for codes up to {field.top}"
+        yield f"  [{lsb + field.width - 1}:{lsb}] {field.name!r}: {coding}"

@@ -1,0 +1,223 @@
+"""Decides which parts of a graph become one table, and which get block RAMs and multipliers."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.graph import ops
+from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.state import Delay, Stateful
+from lnn_hw.hdl.core import Target
+from lnn_hw.hdl.digits import signed_digits
+from lnn_hw.hdl.parallel.cells import Ring
+from lnn_hw.hdl.parallel.logic import table_cells
+from lnn_hw.hdl.parallel.offsets import Wish, frame
+
+MAX_INDEX_BITS = 12
+MAX_STEPS = 24
+# A block has to save this many cells. The price of a RAM rises until the budget is met.
+RAM_PRICES = (24, 48, 96, 192, 384, 768, 1 << 30)
+DSP_PRICE = 30
+DSP_BITS = 16
+
+
+@dataclass(frozen=True)
+class Cone:
+    """A node as a table over the bits of `leaves`, in `rams` blocks or else in LUTs."""
+
+    leaves: tuple[int, ...]
+    rams: int = 0
+
+
+@dataclass(frozen=True)
+class Blocks:
+    cones: dict[int, Cone]
+    dsps: set[int]
+    rings: set[int]
+
+
+def allocate(graph: Graph, target: Target, wishes: dict[int, Wish]) -> Blocks:
+    costs = [_cells(graph, place) for place in range(len(graph.nodes))]
+    dearest = sorted(range(len(costs)), key=lambda place: -costs[place])
+    rings, rams = set(), target.rams
+    for place in dearest:
+        node = graph.nodes[place]
+        if isinstance(node.op, Delay):
+            needs = Ring(node.range.width + 1, node.op.samples).resources(target)
+            if needs.rams <= rams and costs[place] > needs.cells + RAM_PRICES[0] * needs.rams:
+                rings.add(place)
+                rams -= needs.rams
+    products = [p for p in dearest if costs[p] > DSP_PRICE and _fits_dsp(graph, p)]
+    for place in products[: target.usable_dsps]:
+        costs[place] = DSP_PRICE
+    search = _Search(graph, target, wishes)
+    for price in RAM_PRICES if rams else RAM_PRICES[-1:]:
+        cones, live = search.run(list(costs), price)
+        if sum(cone.rams for cone in cones.values()) <= rams:
+            break
+    dsps = [place for place in products if place in live and place not in cones]
+    return Blocks(cones, set(dsps[: target.usable_dsps]), rings)
+
+
+def tabulate(
+    graph: Graph, root: int, leaves: dict[int, NDArray], rows: int
+) -> tuple[NDArray, NDArray]:
+    """A node's values for rows of values of its leaves, and which of the rows can occur."""
+    inside, cares = {root}, np.ones(rows, bool)
+    stack = [root]
+    while stack:
+        for arg in graph.nodes[stack.pop()].args:
+            if arg not in inside:
+                inside.add(arg)
+                stack += [arg] * (arg not in leaves)
+    values: dict[int, NDArray] = {}
+    for place in sorted(inside):
+        node = graph.nodes[place]
+        if place in leaves:
+            exact = leaves[place]
+        else:
+            exact = node.op.apply(np, *([values[i] for i in node.args] or [cares]))
+        values[place] = exact.clip(*node.range)
+        cares &= values[place] == exact
+    return values[root], cares
+
+
+def interleave(widths: Sequence[int]) -> list[tuple[int, int]]:
+    """The leaf and the bit behind each bit of a table's index. The leaves' top bits come last."""
+    bits = [(leaf, k) for leaf, width in enumerate(widths) for k in range(width)]
+    return sorted(bits, key=lambda bit: bit[1] - widths[bit[0]])
+
+
+def leaf_codes(widths: Sequence[int]) -> list[NDArray]:
+    """Each leaf's bits, as a number, for every index."""
+    index = np.arange(1 << sum(widths))
+    codes = [np.zeros_like(index) for _ in widths]
+    for position, (leaf, k) in enumerate(interleave(widths)):
+        codes[leaf] |= (index >> position & 1) << k
+    return codes
+
+
+def _fits_dsp(graph: Graph, place: int) -> bool:
+    node = graph.nodes[place]
+    narrow = all(graph.nodes[arg].range.signed_width <= DSP_BITS for arg in node.args)
+    # Yosys leaves products of fewer than 11 bits in LUTs.
+    wide = sum(graph.nodes[arg].range.width for arg in node.args) >= 12
+    return isinstance(node.op, ops.Multiply | ops.TNorm) and narrow and wide
+
+
+def _cells(graph: Graph, place: int) -> float:
+    """Roughly what a node costs when it is built as what it is."""
+    node = graph.nodes[place]
+    widths = [graph.nodes[arg].range.width for arg in node.args]
+    match node.op:
+        case ops.Dot(weights, bias):
+            rows = [w for k, w in zip(weights, widths, strict=True) for _ in signed_digits(k)]
+            plain = len(rows) == 1 and (weights[0] < 0 or not bias) and node.range.lo == 0
+            return 0 if plain else 1.2 * (sum(rows) - max(rows)) + 0.8 * node.range.width
+        case ops.Multiply() | ops.TNorm():
+            return 2.2 * widths[0] * widths[1] - sum(widths) / 2 if min(widths) > 1 else max(widths)
+        case ops.Clamp():
+            return node.range.width + 1 + (widths[0] - node.range.width) / 2
+        case ops.Compare():
+            return widths[0] / 3
+        case ops.Select():
+            return node.range.width
+        case ops.Table():
+            return float("inf")
+        case Delay(samples):
+            return samples * widths[0]
+    return 0
+
+
+class _Search:
+    """Goes through the nodes in order, and makes each a table if that frees more than it costs."""
+
+    def __init__(self, graph: Graph, target: Target, wishes: dict[int, Wish]) -> None:
+        self.graph, self.target = graph, target
+        self.frames = [frame(n.range, wishes.get(place)) for place, n in enumerate(graph.nodes)]
+        self.priced: dict[tuple[int, tuple[int, ...]], float] = {}
+        self.sources: list[frozenset[int]] = []
+        for place, node in enumerate(graph.nodes):
+            below = frozenset().union(*(self.sources[arg] for arg in node.args))
+            self.sources.append(frozenset([place]) if self._is_source(place) else below)
+
+    def run(self, costs: list[float], price: int) -> tuple[dict[int, Cone], set[int]]:
+        """The tables, and the nodes that are still read."""
+        graph = self.graph
+        self.reads = [node.args for node in graph.nodes]
+        self.readers = Counter([*graph.outputs, *(arg for args in self.reads for arg in args)])
+        cones = {}
+        for root in range(len(graph.nodes)):
+            best, gain, price_paid = None, 1.0, 0.0
+            fixed = costs[root] == float("inf")
+            for leaves in self._cuts(root):
+                freed = sum(costs[place] for place in self._dying(root, leaves))
+                if not fixed and freed + costs[root] < self.frames[root][1] + 3:
+                    continue
+                cone, cost = self._cheapest(root, leaves, price)
+                if (fixed and best is None) or freed - cost + (0 if fixed else costs[root]) > gain:
+                    best, price_paid = cone, cost
+                    gain = freed - cost + (0 if fixed else costs[root])
+            if best:
+                for place in [root, *self._dying(root, best.leaves)]:
+                    self.readers.subtract(self.reads[place])
+                self.readers.update(best.leaves)
+                cones[root], costs[root], self.reads[root] = best, price_paid, best.leaves
+        live = {place for place, count in self.readers.items() if count}
+        return {root: cone for root, cone in cones.items() if root in live}, live
+
+    def _is_source(self, place: int) -> bool:
+        return isinstance(self.graph.nodes[place].op, ops.Input | Stateful)
+
+    def _bits(self, leaves: "frozenset[int] | set[int]") -> int:
+        return sum(self.frames[leaf][1] for leaf in leaves)
+
+    def _cuts(self, root: int) -> Iterator[tuple[int, ...]]:
+        """Sets of nodes with few bits that decide the root: ever deeper ones, then the inputs."""
+        if self._is_source(root) or not self.reads[root]:
+            return
+        leaves, settled = self._opened(set(), root), set()
+        if isinstance(self.graph.nodes[root].op, ops.Table) or self._bits(leaves) <= MAX_INDEX_BITS:
+            yield tuple(sorted(leaves))
+        for _ in range(MAX_STEPS):
+            latest = max((x for x in leaves - settled if not self._is_source(x)), default=None)
+            if latest is None:
+                return
+            deeper = self._opened(leaves, latest)
+            if self._bits(deeper) > 3 * MAX_INDEX_BITS:
+                settled.add(latest)
+                continue
+            leaves = deeper
+            if self._bits(leaves) <= MAX_INDEX_BITS:
+                yield tuple(sorted(leaves))
+        if self._bits(self.sources[root]) <= MAX_INDEX_BITS:
+            yield tuple(sorted(self.sources[root]))
+
+    def _opened(self, leaves: set[int], place: int) -> set[int]:
+        return leaves - {place} | {arg for arg in self.reads[place] if self.frames[arg][1]}
+
+    def _dying(self, root: int, leaves: tuple[int, ...]) -> list[int]:
+        """The nodes that nothing would read if the root read only these leaves."""
+        lost, dying, stack = Counter[int](), [], [root]
+        while stack:
+            for arg in self.reads[stack.pop()]:
+                lost[arg] += 1
+                if lost[arg] == self.readers[arg] and arg not in leaves:
+                    dying.append(arg)
+                    stack.append(arg)
+        return dying
+
+    def _cheapest(self, root: int, leaves: tuple[int, ...], price: int) -> tuple[Cone, float]:
+        offset, width = self.frames[root]
+        widths = [self.frames[leaf][1] for leaf in leaves]
+        if (root, leaves) not in self.priced:
+            codes = zip(leaves, leaf_codes(widths), strict=True)
+            values = {leaf: self.frames[leaf][0] + code for leaf, code in codes}
+            entries, _ = tabulate(self.graph, root, values, 1 << sum(widths))
+            self.priced[root, leaves] = table_cells(entries - offset, width)
+        rams = self.target.blocks(1 << sum(widths), width)
+        options = (Cone(leaves), self.priced[root, leaves]), (Cone(leaves, rams), rams * price)
+        return min(options, key=lambda option: option[1])

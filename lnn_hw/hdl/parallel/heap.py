@@ -1,0 +1,197 @@
+"""Sums as heaps of bits, which rounds of carry chains compress into one row."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from lnn_hw.graph.ops import Range
+from lnn_hw.hdl.core import Target
+from lnn_hw.hdl.digits import signed_digits
+from lnn_hw.hdl.parallel import cells
+from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, Bit, Netlist, Word
+from lnn_hw.hdl.parallel.offsets import Wish
+
+Add = Callable[[Sequence[Bit], Sequence[Bit], Bit, int], list[Bit]]
+# A bit, the round from which it is ready, and whether the heap made it.
+Entry = tuple[int, Bit, bool]
+
+
+class Heap:
+    """Its value is `constant` plus each bit of `columns[k]` times `2**k`."""
+
+    def __init__(self, netlist: Netlist, target: Target, constant: int = 0) -> None:
+        self.netlist, self.target, self.constant = netlist, target, constant
+        self.columns: dict[int, dict[Bit, None]] = {}
+
+    def put(self, bit: Bit, column: int, sign: int = 1) -> None:
+        if sign < 0:  # -x = not x - 1
+            bit ^= 1
+            self.constant -= 1 << column
+        bits = self.columns.setdefault(column, {})
+        if bit <= TRUE:
+            self.constant += bit << column
+        elif bit in bits:
+            del bits[bit]
+            self.put(bit, column + 1)
+        elif bit ^ 1 in bits:
+            del bits[bit ^ 1]
+            self.constant += 1 << column
+        else:
+            bits[bit] = None
+
+    def add(self, word: Word, weight: int = 1) -> None:
+        self.constant += weight * word.offset
+        for position, sign in signed_digits(weight):
+            for k, bit in enumerate(word.bits):
+                self.put(bit, position + k, sign)
+
+    def word(self, bounds: Range, wish: Wish | None = None, together: bool = False) -> Word:
+        """The sum, which is right wherever it lies within `bounds`.
+
+        The constant stays in the offset unless the wish needs it in the bits. With `together`
+        the bits that come early wait for the rest.
+        """
+        offset = self.constant - (self.constant - wish.offset) % (1 << wish.bits) if wish else None
+        tight = (wish or Wish(0, 0)).nearest(bounds)
+        offset = self.constant if offset is None else offset
+        spare = 0 if wish else 1
+        width = (bounds.hi - offset).bit_length()
+        if offset > bounds.lo or width > (bounds.hi - tight).bit_length() + spare:
+            offset, width = tight, (bounds.hi - tight).bit_length()
+        return Word(self.bits(offset, width, wish.dropped if wish else 0, together), offset)
+
+    def bits(
+        self, offset: int, width: int, dropped: int = 0, together: bool = False
+    ) -> tuple[Bit, ...]:
+        """The sum less `offset`, modulo `2**width`. No one reads its low `dropped` bits."""
+        netlist = self.netlist
+        rows = [list(self.columns.get(k, ())) for k in range(width)]
+        floor = max(map(netlist.level, rows), default=0) - 1 if together else 0
+        columns = [
+            [(math.ceil(max(floor, netlist.levels[bit >> 1])), bit, False) for bit in row]
+            for row in rows
+        ]
+        constant = (self.constant - offset) % (1 << width)
+        room = self.target.period - cells.CLOCK_TO_OUTPUT
+        longest = max(4, int((room - cells.CARRY_ENTRY) / cells.CARRY_BIT))
+        per_stage = max(1, room // (cells.CARRY_ENTRY + 8 * cells.CARRY_BIT))
+
+        def run(plan: _Plan, add: Add) -> tuple[float, tuple[Bit, ...]]:
+            return _Compression(plan, add, netlist.shared, columns, dropped).run(constant)
+
+        plans = [
+            _Plan(longest, 1 / per_stage, *choice)
+            for choice in product((False, True), (True, False), (1, 3))
+        ]
+        if max(map(len, rows), default=0) > 1:
+            plans.sort(key=lambda plan: run(plan, lambda a, b, c, n: [_UNMADE] * n)[0])
+        return run(plans[0], netlist.add)[1]
+
+
+# Stands for the results of adders in a plan that is only being priced.
+_UNMADE = 1 << 62
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """One way to cut a heap into adders. Which is cheapest depends on the heap's shape."""
+
+    longest: int
+    wait_cost: float  # cells for each round that a bit waits
+    runs_on: bool  # whether an adder goes on through columns of one bit
+    feeds: bool  # whether an adder takes a third bit as its carry
+    gain: int  # the fewest bits that an adder should remove
+
+
+class _Compression:
+    def __init__(
+        self, plan: _Plan, add: Add, shared: set[int], columns: list[list[Entry]], dropped: int
+    ) -> None:
+        self.plan, self.add, self.shared, self.dropped = plan, add, shared, dropped
+        self.columns = [list(column) for column in columns]
+        self.now = min((entry[0] for column in columns for entry in column), default=0)
+        self.cost = 0.0
+
+    def run(self, constant: int) -> tuple[float, tuple[Bit, ...]]:
+        """The cells that the plan takes, and the bits of the sum."""
+        for k, column in enumerate(self.columns):
+            if constant >> k & 1:
+                column.append((self.now, TRUE, False))
+        while any(len(column) > 1 for column in self.columns):
+            self._round()
+            self.now += 1
+        for column in self.columns[self.dropped :]:
+            self._charge(column)
+        return self.cost, tuple(column[0][1] if column else FALSE for column in self.columns)
+
+    def _round(self) -> None:
+        now, plan = self.now, self.plan
+        # An adder takes its operands in one polarity, and shared sums have only one to give.
+        complements, others = (
+            [
+                sorted((e for e in column if e[0] <= now and self._negated(e) == side), key=_order)
+                for column in self.columns
+            ]
+            for side in (True, False)
+        )
+        self.columns = [[e for e in column if e[0] > now] for column in self.columns]
+        alone = not any(self.columns) and not any(complements)
+        heights = [len(column) for column in others if len(column) > 1]
+        if alone and heights[0] <= 3 and max(heights[1:], default=0) <= 2:
+            self._sweep(others, runs_on=True, feeds=True, gain=-1)
+        else:
+            self._sweep(complements, plan.runs_on, plan.feeds, plan.gain)
+            self._sweep(others, plan.runs_on, plan.feeds, plan.gain)
+            if alone and not any(self.columns):
+                self._sweep(others, runs_on=True, feeds=True, gain=1)
+        for column, left, rest in zip(self.columns, complements, others, strict=True):
+            # A complement that has waited a round was inverted on the way, in its flip-flop's LUT.
+            column += [(ready, bit, True) for ready, bit, _ in left] + rest
+
+    def _negated(self, entry: Entry) -> bool:
+        return not entry[2] and entry[1] & 1 == 1 and entry[1] >> 1 in self.shared
+
+    def _sweep(self, ready: list[list[Entry]], runs_on: bool, feeds: bool, gain: int) -> None:
+        width, start = len(ready), 0
+        while start < width:
+            if len(ready[start]) < 2:
+                start += 1
+                continue
+            third = len(ready[start]) > 2
+            # A constant carry is free, and a signal lengthens the chain.
+            free = third and ready[start][0][1] == TRUE
+            fed = third and feeds and not free
+            limit, end = min(width, start + self.plan.longest - 2 * fed), start + 1
+            while end < limit and ready[end]:
+                end += 1
+            while not runs_on and len(ready[end - 1]) < 2:
+                end -= 1
+            pairs = sum(len(column) > 1 for column in ready[start:end])
+            if pairs + (fed or free) - (end < width) < gain:
+                start += 1
+                continue
+            carry = [ready[start].pop(0 if free else -1)] if fed or free else []
+            self._adder(ready, start, end, carry)
+
+    def _adder(self, ready: list[list[Entry]], start: int, end: int, carry: list[Entry]) -> None:
+        a = [column.pop() for column in ready[start:end]]
+        b = [column.pop() if column else (self.now, FALSE, False) for column in ready[start:end]]
+        carry_bit = carry[0][1] if carry else FALSE
+        width = min(end + 1, len(ready)) - start
+        total = self.add([e[1] for e in a], [e[1] for e in b], carry_bit, width)
+        self._charge(a + b + carry)
+        self.cost += width + (carry_bit > TRUE and end - start > 1)
+        for k, bit in enumerate(total, start):
+            if bit != FALSE:
+                self.columns[k].append((self.now + 1, bit, True))
+
+    def _charge(self, entries: list[Entry]) -> None:
+        """Others often need the heap's operands delayed too, so their waiting costs less."""
+        waits = ((self.now - t) * (1 if own else 0.3) for t, bit, own in entries if bit > TRUE)
+        self.cost += self.plan.wait_cost * sum(waits)
+
+
+def _order(entry: Entry) -> tuple[bool, bool]:
+    """Adders take from the end: the heap's own bits first, and constants, which wait free, last."""
+    return entry[1] > TRUE, entry[2]

@@ -1,0 +1,139 @@
+"""The parallel core: scheduled cells, their registers and the stream control."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from amaranth import C, Cat, Module, Mux, Signal, Value
+
+from lnn_hw.graph import ops
+from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.passes import optimise
+from lnn_hw.hdl.core import Core, Probe, Resources, Stems, Target
+from lnn_hw.hdl.parallel.cells import Port, Site
+from lnn_hw.hdl.parallel.lowering import Lowering
+from lnn_hw.hdl.parallel.mapping import map_luts
+from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, Bit, Cell
+from lnn_hw.hdl.parallel.schedule import Schedule
+
+
+class ParallelCore(Core):
+    """A pipeline that accepts a sample on every clock edge.
+
+    One register enables all stages, so a stall adds no logic to any path. Since it answers
+    `results.ready` an edge late, one more register catches the result that was refused.
+    """
+
+    def __init__(
+        self, graph: Graph, output_widths: Sequence[int], target: Target | None = None
+    ) -> None:
+        super().__init__(graph, output_widths)
+        target = target or Target()
+        graph = optimise(graph, decompose=(ops.Divide, ops.Extreme))
+        lowering = Lowering(graph, target)
+        fields = zip(graph.outputs, output_widths, strict=True)
+        outputs = [bit for place, width in fields for bit in lowering.bits(place, 0, width)]
+        named = {n: lowering.words[p] for n, p in graph.names.items() if p in lowering.words}
+        mapped = map_luts(lowering.netlist, outputs, (b for w in named.values() for b in w.bits))
+        schedule = Schedule(mapped.cells, [bit >> 1 for bit in outputs], target.period)
+
+        self._outputs = [mapped.bit(bit) for bit in outputs]
+        self._cells = list(zip(mapped.cells, schedule.stages, strict=True))
+        ready = {net: s + cell.kind.latency for cell, s in self._cells for net in cell.nets}
+        for cell in mapped.viewers:
+            ready[cell.net] = max(ready[net] for net in cell.reads)
+            self._cells.append((cell, ready[cell.net]))
+
+        self._stems, self._views = Stems(), {}
+        self.probes = {}
+        for name, word in named.items():
+            known = [bit <= TRUE or bit >> 1 in mapped.live for bit in word.bits]
+            bits = [mapped.bit(b) if k else FALSE for b, k in zip(word.bits, known, strict=True)]
+            if stages := [ready[bit >> 1] for bit in bits if bit > TRUE]:
+                mask = sum(k << position for position, k in enumerate(known))
+                wire = f"{self._stems[name]}_s{max(stages)}"
+                self.probes[name] = Probe(wire, max(stages), word.offset, mask)
+                self._views[wire] = bits, max(stages)
+
+        self.latency, self.interval = schedule.depth, 1
+        counter = 2 * (graph.stride - 1).bit_length()
+        control = Resources(self.latency + 2 * len(outputs) + 5 + counter + schedule.registers())
+        self.estimate = sum((cell.kind.resources(target) for cell in mapped.cells), control)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        moves = Signal(name="moves")
+        m.d.comb += self.samples.ready.eq(moves)
+        valid: list[Value] = [self.samples.valid]
+        for stage in range(1, self.latency + 1):
+            arrives = valid[-1]
+            if stage == self.latency:
+                arrives &= self._is_due(m, moves & arrives)
+            valid.append(Signal(name=f"valid{stage}"))
+            m.d.sync += valid[-1].eq(Mux(moves, arrives, valid[-1]))
+
+        wires = _Wires(m, moves)
+        for number, (cell, stage) in enumerate(self._cells):
+            name = f"{self._stems[cell.origin]}__{cell.kind.tag}{number}"
+            operands = [wires.read(row, stage) for row in cell.operands]
+            if isinstance(cell.kind, Port):
+                operands = [self.samples.payload]
+            site = Site(m, name, moves, valid[stage])
+            wires.drive(cell, name, stage + cell.kind.latency, cell.kind.build(site, *operands))
+        for wire, (bits, stage) in self._views.items():
+            m.d.comb += Signal(len(bits), name=wire, attrs={"keep": 1}).eq(wires.read(bits, stage))
+
+        result = wires.read(self._outputs, self.latency)
+        held, refused = Signal(name="held"), Signal(len(result), name="refused", reset_less=True)
+        m.d.sync += refused.eq(Mux(moves, result, refused))
+        m.d.comb += [
+            self.results.valid.eq(held | moves & valid[-1]),
+            self.results.payload.eq(Mux(held, refused, result)),
+        ]
+        waits = self.results.valid & ~self.results.ready
+        m.d.sync += [held.eq(waits), moves.eq(~waits)]
+        return m
+
+
+class _Wires:
+    """The results of cells, in whichever stage they are read. Registers are made on demand."""
+
+    def __init__(self, m: Module, moves: Value) -> None:
+        self.m, self.moves = m, moves
+        self.drivers: dict[int, int] = {}
+        self.sources: dict[int, tuple[str, int, Value]] = {}
+        self.signals: dict[tuple[int, int], Signal] = {}
+
+    def drive(self, cell: Cell, name: str, stage: int, value: Value) -> None:
+        self.drivers |= dict.fromkeys(cell.nets, cell.net)
+        self.sources[cell.net] = name, stage, value
+
+    def read(self, bits: Sequence[Bit], stage: int) -> Value:
+        def run_of(item: tuple[int, Bit]) -> tuple[int, int, int]:
+            """Equal for neighbouring bits of one cell, which become one slice."""
+            position, bit = item
+            return self.drivers.get(bit >> 1, 0), (bit >> 1) - position, bit & 1
+
+        parts = []
+        for (first, _, inverted), items in groupby(enumerate(bits), run_of):
+            nets = [bit >> 1 for _, bit in items]
+            if not first:
+                parts.append(C(inverted, 1))
+                continue
+            signal = self._signal(first, stage)
+            whole = len(nets) == len(signal)
+            part = signal if whole else signal[nets[0] - first : nets[-1] - first + 1]
+            parts.append(~part if inverted else part)
+        return parts[0] if len(parts) == 1 else Cat(*parts)
+
+    def _signal(self, first: int, stage: int) -> Signal:
+        name, made, value = self.sources[first]
+        for now in range(min(stage, made + 1), stage + 1):
+            if (first, now) not in self.signals:
+                signal = Signal(len(value), name=f"{name}_s{now}", reset_less=True)
+                if now == made:
+                    self.m.d.comb += signal.eq(value)
+                else:
+                    before = self.signals.get((first, now - 1), value)
+                    self.m.d.sync += signal.eq(Mux(self.moves, before, signal))
+                self.signals[first, now] = signal
+        return self.signals[first, stage]

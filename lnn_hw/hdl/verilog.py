@@ -1,0 +1,63 @@
+"""A core as one Verilog-2005 module."""
+
+import re
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from amaranth import ClockDomain
+from amaranth.back import rtlil
+
+from lnn_hw.errors import LnnError
+from lnn_hw.hdl.core import Core
+from lnn_hw.tools.yowasp import yosys
+
+# `proc` leaves no `always @*`, which some simulators never start. `opt_dff` finds the enables.
+_SCRIPT = """
+read_rtlil core.il
+proc
+opt_dff -nosdff
+opt_clean
+memory_collect
+setattr -unset keep -unset src
+write_verilog core.v
+"""
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise LnnError(
+            f"{name!r} cannot name a Verilog module. Use a letter, then up to 63 letters, digits "
+            "and underscores."
+        )
+
+
+def to_verilog(core: Core, name: str = "lnn_core", header: Iterable[str] = ()) -> str:
+    """The module has `clk`, `rst` and two AXI4-Stream ports. `header` becomes its top comment."""
+    check_name(name)
+    m = core.elaborate(None)
+    m.domains.sync = domain = ClockDomain()
+    ports = {"clk": domain.clk, "rst": domain.rst}
+    for axis, stream in (("s_axis", core.samples), ("m_axis", core.results)):
+        for wire, signal in (
+            ("tdata", stream.payload),
+            ("tvalid", stream.valid),
+            ("tready", stream.ready),
+        ):
+            ports[f"{axis}_{wire}"] = signal
+    text = rtlil.convert(m, name, ports={k: (v, None) for k, v in ports.items()}, emit_src=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "core.il").write_text(text, encoding="utf-8")
+        yosys(_SCRIPT, folder)
+        module = (folder / "core.v").read_text(encoding="utf-8")
+    if f"module {name}(" not in module:
+        raise LnnError(f"'{name}' is a keyword of Verilog. Choose another name for the module.")
+    comments = "".join(f"// {_inert(line)}".rstrip() + "\n" for line in header)
+    return f"{comments}\n{module[module.index(f'module {name}(') :]}"
+
+
+def _inert(text: str) -> str:
+    """Printable ASCII that can neither end a comment nor start another, such as a pragma."""
+    plain = re.sub(r"[^ -~]|\\$", lambda found: f"<U+{ord(found[0]):04X}>", text.rstrip())
+    return re.sub(r"(?<=[/*])(?=/)|(?<=/)(?=\*)", " ", plain)

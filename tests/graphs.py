@@ -1,0 +1,165 @@
+"""Seeded random graphs, and a way to run cores in Amaranth's simulator."""
+
+import random
+
+import numpy as np
+from amaranth import ClockDomain, Module
+from amaranth.sim import Simulator
+
+from lnn_hw import words
+from lnn_hw.graph import ops, windows
+from lnn_hw.graph.graph import Builder
+
+
+def unsigned(g, x):
+    """A node moved so that its least value is zero."""
+    return g.dot([(x, 1)], -g.range(x).lo)
+
+
+def narrow(g, x, bits):
+    """A node's top bits, within what `bits` bits hold."""
+    return g.add(ops.Shift(max(0, g.range(x).width - bits)), unsigned(g, x))
+
+
+def _dot(g, rng, pick):
+    size = rng.choice([1, 3, 40, 300])
+    terms = [(pick(), rng.randint(-size, size)) for _ in range(rng.randint(1, 5))]
+    return g.dot(terms, rng.randint(-4 * size, 4 * size))
+
+
+def _layer(g, rng, pick):
+    operands = [pick() for _ in range(4)]
+    sums = [g.dot([(x, rng.randint(-9, 9)) for x in operands], 3) for _ in range(6)]
+    return g.dot((narrow(g, total, 4), 1) for total in sums)
+
+
+def _clamp(g, rng, pick):
+    x = pick()
+    return g.add(
+        ops.Clamp(*sorted(rng.randint(g.range(x).lo - 2, g.range(x).hi + 2) for _ in "ab")), x
+    )
+
+
+def _compare(g, rng, pick):
+    x = pick()
+    return g.add(ops.Compare(rng.randint(*g.range(x))), x)
+
+
+def _t_norm(g, rng, pick):
+    bits = rng.randint(1, 7)
+    return g.add(ops.TNorm(bits), narrow(g, pick(), bits), narrow(g, pick(), bits))
+
+
+def _table(g, rng, pick):
+    x = g.dot([(narrow(g, pick(), rng.randint(1, 8)), 1)], rng.randint(-9, 9))
+    entries = [rng.randint(-20, 40) for _ in range(g.range(x).hi - g.range(x).lo + 1)]
+    return g.add(ops.Table(g.range(x).lo, tuple(rng.choice([sorted, list])(entries))), x)
+
+
+def _divide(g, rng, pick):
+    return g.add(ops.Divide(rng.randint(1, 5)), narrow(g, pick(), 9), narrow(g, pick(), 5))
+
+
+# One maker for each operation: a new operation joins every property test by a line here.
+MAKERS = {
+    "dot": _dot,
+    "layer": _layer,
+    "multiply": lambda g, rng, pick: g.add(ops.Multiply(), pick(), pick()),
+    "t-norm": _t_norm,
+    "shift": lambda g, rng, pick: g.add(ops.Shift(rng.randint(0, 4)), pick()),
+    "clamp": _clamp,
+    "compare": _compare,
+    "select": lambda g, rng, pick: g.add(ops.Select(), _compare(g, rng, pick), pick(), pick()),
+    "extreme": lambda g, rng, pick: g.add(ops.Extreme(rng.random() < 0.5), pick(), pick()),
+    "divide": _divide,
+    "table": _table,
+    "ago": lambda g, rng, pick: windows.ago(g, pick(), rng.choice([1, 2, 7, 16, 21])),
+    "window sum": lambda g, rng, pick: windows.window_sum(g, pick(), rng.choice([2, 5, 16])),
+    "window extreme": lambda g, rng, pick: windows.window_extreme(g, pick(), 6, rng.random() < 0.5),
+    "exponential": lambda g, rng, pick: windows.exponential_sum(g, pick(), rng.randint(1, 3)),
+}
+
+
+def random_graph(seed, kinds=None, widths=None, steps=8):
+    rng = random.Random(seed)
+    g = Builder(widths or [rng.choice([1, 2, 4, 7, 10]) for _ in range(rng.choice([2, 3, 4, 11]))])
+    inputs = [g.add(ops.Input(k, bits)) for k, bits in enumerate(g.inputs)]
+    pool = [g.dot([(x, 1)], rng.choice([0, 0, -3, 5])) for x in inputs]
+
+    def pick():
+        if steps > 1 and rng.random() < 0.07:
+            return g.const(rng.randint(-5, 20))
+        x = pool[-rng.randint(1, min(len(pool), rng.choice([2, 99])))]
+        return narrow(g, x, 12) if g.range(x).signed_width > 18 else x
+
+    for step in range(steps):
+        g.origin = f"step {step}"
+        pool.append(MAKERS[rng.choice(kinds or list(MAKERS))](g, rng, pick))
+        g.names[g.origin] = pool[-1]
+    outputs = rng.sample(pool[-3:], rng.randint(1, 3)) if steps > 1 else pool[-1:]
+    return g.finish(
+        [unsigned(g, x) for x in outputs], rng.choice([1, 1, 1, 1, 3]) if steps > 1 else 1
+    )
+
+
+def output_widths(graph):
+    return [max(1, graph.nodes[place].range.hi.bit_length()) for place in graph.outputs]
+
+
+def random_codes(graph, rows, seed=0):
+    rng, tops = np.random.default_rng(seed), (1 << np.array(graph.inputs)) - 1
+    codes = rng.integers(0, tops + 1, (rows, len(tops)))
+    return np.where(rng.random(codes.shape) < 0.3, tops * rng.integers(0, 2, codes.shape), codes)
+
+
+def expected(graph, codes):
+    values = graph.values(np, codes)
+    return np.stack([values[place] for place in graph.outputs], 1)[graph.stride - 1 :: graph.stride]
+
+
+def simulate(core, streams, stall=0.0, seed=0):
+    """The results of each stream of codes, and the cycles of the last one's transfers.
+
+    Each stream follows a reset, which cuts off some samples that are still on their way.
+    """
+    m, rng = Module(), random.Random(seed)
+    m.domains.sync = domain = ClockDomain()
+    m.submodules.core = core
+    results, taken, given = [], [], []
+
+    async def bench(ctx):
+        for codes in streams:
+            samples = words.to_ints(words.pack(core.input_widths, codes))
+            got, cycle, offered = [], 0, False
+            taken.clear()
+            given.clear()
+            while len(got) < len(samples) // core.stride:
+                offered = offered or (len(taken) < len(samples) and rng.random() >= stall)
+                ctx.set(core.samples.valid, offered)
+                ctx.set(
+                    core.samples.payload, samples[len(taken)] if offered else rng.getrandbits(8)
+                )
+                ctx.set(core.results.ready, ready := rng.random() >= stall)
+                watched = core.samples.ready, core.results.valid, core.results.payload
+                *_, accepts, valid, payload = await ctx.tick().sample(*watched)
+                if offered and accepts:
+                    taken.append(cycle)
+                    offered = False
+                if valid and ready:
+                    given.append(cycle)
+                    got.append(payload)
+                cycle += 1
+                assert cycle < 20 * (len(samples) + core.latency + 9) * core.interval, "stuck"
+            size = words.word_width(core.output_widths) // 8
+            results.append(words.unpack(core.output_widths, words.from_ints(got, size)))
+            ctx.set(core.samples.valid, 1)
+            await ctx.tick().repeat(rng.randint(1, core.latency + core.interval))
+            ctx.set(domain.rst, 1)
+            await ctx.tick()
+            ctx.set(domain.rst, 0)
+
+    simulator = Simulator(m)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+    return results, taken, given
