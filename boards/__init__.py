@@ -1,5 +1,5 @@
 """One small description for each board, and what turns one into pins and a clock."""
 
-from lnn_hw.boards.board import DEFAULT, Board, find
+from lnn_hw.boards.board import DEFAULT, Board, find, list_boards
 
-__all__ = ["DEFAULT", "Board", "find"]
+__all__ = ["DEFAULT", "Board", "find", "list_boards"]

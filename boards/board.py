@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -40,6 +41,12 @@ class Board:
                 '`clock = { pin = "35", mhz = 12 }`; see docs/boards.md.'
             ) from None
 
+    @property
+    def links(self) -> list[str]:
+        """The kinds of link that it has pins for."""
+        uart = self.described.uart or ("uart", 0) in self.platform().resources
+        return ["uart"] * bool(uart) + ["spi", "adc"] * bool(self.described.spi)
+
     def platform(self) -> Platform:
         """A fresh platform, as each design needs, with the described clock."""
         platform, clock = self.base(), self.described.clock
@@ -73,7 +80,7 @@ def built_in() -> dict[str, Description]:
 
 
 def find(board: "str | os.PathLike[str] | Board") -> Board:
-    """A built-in board, a platform of amaranth-boards, or the board that a `.toml` file describes."""
+    """A built-in board, a platform of amaranth-boards, or the board in a `.toml` file."""
     if isinstance(board, Board):
         return board
     place, known = os.fspath(board), built_in()
@@ -91,6 +98,18 @@ def find(board: "str | os.PathLike[str] | Board") -> Board:
     # A variant of a built-in board has the same pins and loader.
     kin = (d for d in known.values() if _base(d, place).__module__ == base.__module__)
     return Board(name, next(kin, Description()), base, platforms.device(base, place))
+
+
+def list_boards(*, everything: bool = False) -> list[Board]:
+    """The built-in boards, and with `everything` each platform of amaranth-boards that can work."""
+    found = [find(name) for name in built_in()]
+    others = {base: name for name, base in platforms.catalogue().items()} if everything else {}
+    for base, name in others.items():
+        if all(base is not board.base for board in found):
+            with suppress(LnnError):
+                board = find(name)
+                found += [board] if board.mhz else []
+    return found
 
 
 def _described(name: str, described: Description, place: str) -> Board:

@@ -39,21 +39,14 @@ class Pinout:
         }
 
     def _link(self, top: Top, link: Link) -> None:
-        key = "uart" if link.kind == "uart" else "spi"
-        described = getattr(self.board.described, key)
-        if described:
+        if described := getattr(self.board.described, link.wires):
             ports = {
                 name: self._port(pin, "o" if top.pins[name].flow == Out else "i", name == "cs")
                 for name, pin in described
             }
-        elif key == "uart" and ("uart", 0) in self.platform.resources:
+        else:
             uart = self.platform.request("uart", 0, dir="-")
             ports = {"rx": uart.rx, "tx": uart.tx}
-        else:
-            raise LnnError(
-                f"{self.board.name}: the board names no pins for --link {link.kind}. Give it a "
-                f"file with the key `{key}`; see docs/boards.md."
-            )
         for name, port in ports.items():
             if top.pins[name].flow == Out:
                 # A target shares its data line with others, so it lets go when not selected.

@@ -23,7 +23,7 @@ def plain(name: str) -> str:
 
 
 def catalogue(prefix: str = "") -> dict[str, Platform]:
-    """The platforms of amaranth-boards by the plain names of their classes, and of their modules."""
+    """The platforms of amaranth-boards by the plain names of their classes and modules."""
     found = {}
     for entry in pkgutil.iter_modules(amaranth_boards.__path__):
         if not entry.ispkg and prefix.startswith(plain(entry.name)[: len(prefix)]):

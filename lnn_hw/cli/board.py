@@ -1,5 +1,151 @@
 """Commands that verify a core and put it on a board."""
 
+import inspect
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from lnn_hw.cli import learning, summary
+
 app = typer.Typer()
+
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A model's folder.")]
+Board = Annotated[
+    str, typer.Option(metavar="NAME", help="One of `lnn-hw boards`, or a board's .toml file.")
+]
+Link = Annotated[str, typer.Option(metavar="KIND", help="uart, spi, mcp3008 or mcp3208.")]
+Baud = Annotated[int, typer.Option(metavar="N", help="The UART's bits a second.")]
+Rate = Annotated[
+    float | None,
+    typer.Option(metavar="N", help="Samples a second to manage. An ADC is read so often (or 100)."),
+]
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder.")] = Path("build/demo"),
+    board: Board = "icebreaker",
+) -> None:
+    """Do the whole job on a built-in example with synthetic rows."""
+    from lnn_hw.flow.demo import demo
+
+    summary.whole(demo(out=out, board=board), out)
+
+
+def run(
+    *,
+    board: Board = "icebreaker",
+    link: Link = "uart",
+    baud: Baud = 115_200,
+    rate: Rate = None,
+    style: Annotated[
+        str | None, typer.Option(metavar="KIND", help="parallel or folded, otherwise chosen.")
+    ] = None,
+    expose: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Add a rule's truth to the output.")
+    ] = None,
+    **training: Any,
+) -> None:
+    """Train, generate, verify and build."""
+    from lnn_hw.flow.run import run
+
+    training["hidden"] = learning.layer_sizes(training["hidden"])
+    sections = run(
+        board=board, link=link, baud=baud, rate=rate, style=style, expose=expose or (), **training
+    )
+    summary.whole(sections, training["out"])
+
+
+# `run` takes all that `train` takes, and then its own options.
+*_own, _ = inspect.signature(run).parameters.values()
+_shared = inspect.signature(learning.train).parameters.values()
+run.__signature__ = inspect.Signature([*_shared, *_own])  # type: ignore[attr-defined]
+run.__annotations__ |= learning.train.__annotations__
+app.command()(run)
+
+
+@app.command()
+def verify(
+    directory: Directory,
+    data: Annotated[Path | None, typer.Argument(help="Rows to add to the vectors.")] = None,
+    vectors: Annotated[
+        int | None, typer.Option(metavar="N", help="How many random vectors, in place of 2000.")
+    ] = None,
+    port: Annotated[
+        str | None,
+        typer.Option(metavar="DEVICE", help="Replay them on the board at this port, or 'sim'."),
+    ] = None,
+    baud: Annotated[
+        int | None, typer.Option(metavar="N", help="The port's rate, if not the build's.")
+    ] = None,
+) -> None:
+    """Compare the Verilog, or a board, with the PyTorch reference. Fail on any mismatch."""
+    from lnn_hw.flow.verify import verify
+
+    summary.verified(verify(directory, data, vectors=vectors, port=port, baud=baud))
+
+
+@app.command()
+def build(
+    directory: Directory,
+    board: Board = "icebreaker",
+    link: Link = "uart",
+    baud: Baud = 115_200,
+    rate: Rate = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="The placer's first seed.")] = 1,
+    netlist_vectors: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Vectors for the netlist check. 0 leaves it out."),
+    ] = None,
+) -> None:
+    """Make a bitstream that meets timing, and check the synthesised netlist."""
+    from lnn_hw.flow.build import build
+    from lnn_hw.flow.folder import Folder
+
+    options = {"seed": seed, "netlist_vectors": netlist_vectors}
+    build(directory, board=board, link=link, baud=baud, rate=rate, **options)  # type: ignore[arg-type]
+    summary.hardware(Folder(directory).report(), directory)
+
+
+@app.command()
+def program(
+    directory: Directory,
+    options: Annotated[
+        list[str] | None,
+        typer.Argument(help="After --, options for openFPGALoader in place of the board's own."),
+    ] = None,
+    flash: Annotated[bool, typer.Option("--flash", help="Keep it over a power cycle.")] = False,
+) -> None:
+    """Load the bitstream onto the board, with openFPGALoader."""
+    from lnn_hw.flow.program import program
+
+    program(directory, flash=flash, options=options or ())
+
+
+@app.command()
+def report(
+    directory: Directory,
+    data: Annotated[Path | None, typer.Argument(help="Labelled rows to show.")] = None,
+) -> None:
+    """Write report.html again, from what is current in the folder."""
+    from lnn_hw.flow.report import report
+
+    print(report(directory, data))
+
+
+@app.command()
+def boards(
+    everything: Annotated[
+        bool, typer.Option("--all", help="Add the other platforms of amaranth-boards.")
+    ] = False,
+) -> None:
+    """List the boards."""
+    from lnn_hw.boards import list_boards
+
+    row = "{:<20}{:<21}{:>7}{:>6}{:>6}{:>6}  {}".format
+    print(row("Board", "Chip", "Cells", "RAMs", "DSPs", "MHz", "Links"))
+    for board in list_boards(everything=everything):
+        chip = board.device
+        links = ", ".join(board.links) or "needs a file with pins"
+        print(row(board.name, chip.name, chip.cells, chip.rams, chip.dsps, f"{board.mhz:g}", links))

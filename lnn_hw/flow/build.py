@@ -3,23 +3,23 @@
 import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from lnn_hw import boards
-from lnn_hw.boards import Board, platforms
-from lnn_hw.boards.board import built_in
+from lnn_hw.boards import Board
 from lnn_hw.boards.pinout import TOP, Pinout
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow import fit
 from lnn_hw.flow.folder import CORE, Files, Folder, Section
+from lnn_hw.flow.generate import generate
 from lnn_hw.flow.verify import Mismatch, verify
 from lnn_hw.hdl.links.top import Link, Top, overhead
 from lnn_hw.host.frames import DEFAULT_BAUD
+from lnn_hw.model.ports import layout
 from lnn_hw.progress import say, step
-from lnn_hw.tools import implement
+from lnn_hw.tools import implement, yowasp
 from lnn_hw.tools.implement import Placed
 from lnn_hw.verification import netlist
 
@@ -40,6 +40,13 @@ class Target:
     link: Link
     seed: int = 1
     netlist_vectors: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.link.wires not in self.board.links:
+            raise LnnError(
+                f"{self.board.name}: the board names no pins for --link {self.link.kind}. Give it "
+                f"a file with the key `{self.link.wires}`; see docs/boards.md."
+            )
 
     @property
     def bitstream(self) -> str:
@@ -68,9 +75,11 @@ def build(
     found = boards.find(board)
     target = Target(found, Link(link, found.mhz, baud, rate), seed, netlist_vectors)
     here = Folder(folder)
-    here.verilog()
+    _ = here.model
     here.claim([target.bitstream, LOG])
     with here.draft() as draft:
+        if not here.made("core"):
+            generate(draft.path, board=found, rate=target.link.core_rate(layout(here.model)))
         try:
             section = build_in(draft.path, target)
         except Mismatch:
@@ -142,6 +151,7 @@ def _implement(here: Folder, target: Target, rate: float | None) -> tuple[Sectio
         "pins": pinout.pins,
         "loader": board.described.loader,
         "netlist": checked,
+        "tools": {name: yowasp.version(name) for name in device.family.programs},
     }
     return section, files
 
@@ -167,15 +177,3 @@ def _place(work: Path, target: Target, pins: str) -> tuple[Placed, bytes]:
             break
     ends = " to ".join(placed.critical)
     raise Miss(f"reaches {placed.fmax_mhz} MHz, and the clock is {mhz:g} MHz (from {ends})")
-
-
-def list_boards(*, everything: bool = False) -> list[Board]:
-    """The built-in boards, and with `everything` each platform of amaranth-boards that can work."""
-    found = [boards.find(name) for name in built_in()]
-    others = {base: name for name, base in platforms.catalogue().items()} if everything else {}
-    for base, name in others.items():
-        if all(base is not board.base for board in found):
-            with suppress(LnnError):
-                board = boards.find(name)
-                found += [board] if board.mhz else []
-    return found

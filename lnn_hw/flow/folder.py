@@ -77,16 +77,20 @@ class Folder:
 
     def require(self, section: str) -> Section:
         """A current section, or an error that names the command that would make it."""
-        stored = self._stored()
-        if current := self._current(stored).get(section):
+        if current := self.report().get(section):
             return current
         _ = self.model
-        stale = section in stored or section in stored["stale"]
+        stale = self.made(section)
         cause = "is stale, since what it was made from has changed" if stale else "is not there yet"
         command = SECTIONS[section][0]
         raise LnnError(
             f"{self.path}: the result of `{command}` {cause}. Run `lnn-hw {command} {self.path}`."
         )
+
+    def made(self, section: str) -> bool:
+        """Whether a section was ever written, though it may be stale now."""
+        stored = self._stored()
+        return section in stored or section in stored["stale"]
 
     def edited(self, name: str) -> bool:
         """Whether a file is there, and is other than we wrote it."""

@@ -5,10 +5,10 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from pathlib import Path
 
 from lnn_hw.data.reader import Table, read_rows
-from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.connect import connect
 from lnn_hw.flow.folder import CORE, Folder, Section
@@ -32,7 +32,7 @@ class Mismatch(LnnError):
 
 def verify(
     folder: "str | os.PathLike[str]",
-    data: Table | Rows | None = None,
+    data: Table = None,
     *,
     vectors: int | None = None,
     port: str | None = None,
@@ -49,13 +49,12 @@ def verify(
     return _replay(here, groups, port, baud) if port else _simulate(here, groups, bool(vectors))
 
 
-def _groups(here: Folder, data: Table | Rows | None, count: int | None) -> dict[str, Codes]:
+def _groups(here: Folder, data: Table, count: int | None) -> dict[str, Codes]:
     if count is not None and not 0 < count <= MAX_VECTORS:
         raise LnnError(f"--vectors: {count} is not between 1 and {MAX_VECTORS:,}.")
     model = here.model
-    if data is not None and not isinstance(data, Rows):
-        data = read_rows(data, model.inputs, model.outputs, labelled=False)
-    return choose(here.ports, None if data is None else data.codes, count)
+    rows = None if data is None else read_rows(data, model.inputs, model.outputs, labelled=False)
+    return choose(here.ports, None if rows is None else rows.codes, count)
 
 
 def _simulate(here: Folder, groups: dict[str, Codes], asked: bool) -> Section:
@@ -86,7 +85,8 @@ def _simulate(here: Folder, groups: dict[str, Codes], asked: bool) -> Section:
             bulk = pool.submit(in_bulk if compiled else list)
             watched = bench.run(cases)
             outcomes = watched if _failed(watched) else [*bulk.result(), *watched]
-        section = _summary(outcomes, watched)
+        tools = {"cocotb": metadata.version("cocotb"), "Icarus Verilog": icarus.version()}
+        section = _summary(outcomes, watched) | {"tools": tools}
         if not _failed(outcomes):
             return here.write("verify", section | {"diagram": plan.drawn(watched[-1])})
         failed = _failed(outcomes)[0]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from lnn_hw.tools.yowasp import YOSYS
+
 
 @dataclass(frozen=True)
 class Family:
@@ -27,6 +29,10 @@ class Family:
     dsps: tuple[str, ...]
     models: str
     unmodelled: str
+
+    @property
+    def programs(self) -> tuple[str, ...]:
+        return YOSYS, self.router, self.packer
 
 
 ICE40 = Family(

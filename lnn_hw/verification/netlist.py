@@ -51,7 +51,7 @@ def check(
     outcomes = Bench(work, name, ports, promised).run(cases)
     for outcome in outcomes:
         if outcome.mismatches:
-            problem = "The Verilog is right, but its synthesised netlist is not, so no bitstream was written."
+            problem = "Synthesis changed what the core computes, so no bitstream was written."
             raise LnnError("\n".join([problem, *diagnose.describe(ports, outcome)]))
     return {
         "vectors": sum(len(outcome.results) for outcome in outcomes),

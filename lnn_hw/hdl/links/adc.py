@@ -10,6 +10,7 @@ from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
 from lnn_hw.hdl.links.framing import core_signature
+from lnn_hw.hdl.links.timer import ticks
 
 CONVERTER_BITS = {"mcp3008": 10, "mcp3208": 12}
 CHANNELS = 8
@@ -63,11 +64,7 @@ class AdcReader(wiring.Component):
         heard, scanning, high = Signal(), Signal(), Signal()
         m.submodules += FFSynchronizer(self.cipo, heard)
 
-        # Each timer's top bit is set for one cycle in its period.
-        pace = Signal(schedule.period.bit_length() + 1)
-        m.d.sync += pace.eq(Mux(pace[-1], schedule.period - 2, pace - 1))
-        timer = Signal(schedule.half_clock.bit_length() + 1)
-        m.d.sync += timer.eq(Mux(timer[-1] | ~scanning, schedule.half_clock - 2, timer - 1))
+        due, turn = ticks(m, Const(1), schedule.period), ticks(m, scanning, schedule.half_clock)
 
         # Channels are read from the last to the first, so that one shift register orders them.
         channel = Signal(3, init=len(widths) - 1)
@@ -89,12 +86,12 @@ class AdcReader(wiring.Component):
         m.d.comb += self.core.sample.eq(sample)
         with m.If(self.core.ready):
             m.d.sync += self.core.valid.eq(0)
-        with m.If(pace[-1]):
+        with m.If(due):
             m.d.sync += scanning.eq(1)
-        with m.If(timer[-1]):
+        with m.If(turn):
             m.d.sync += high.eq(~high)
         # A bit is taken just before the falling edge that replaces it, when it has long settled.
-        with m.If(timer[-1] & high):
+        with m.If(turn & high):
             m.d.sync += clock.eq(Mux(resting, 0, clock + 1))
             with m.If(kept):
                 m.d.sync += sample.eq(Cat(heard, sample[:-1]))

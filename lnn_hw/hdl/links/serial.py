@@ -6,6 +6,7 @@ from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
 
 from lnn_hw.hdl.links.framing import BITS
+from lnn_hw.hdl.links.timer import ticks
 
 # The framing needs this many clock cycles for a bit.
 MIN_BIT_CYCLES = 10
@@ -29,11 +30,7 @@ class Uart(wiring.Component):
         before, running, started, stopping = Signal(), Signal(), Signal(), Signal()
         m.d.sync += before.eq(bits.data)
 
-        # The timer's top bit is set for one cycle in the middle of each bit.
-        timer = Signal(self.divisor.bit_length() + 1, reset_less=True)
-        middle = timer[-1]
-        reload = Mux(running, self.divisor - 2, self.divisor // 2 - 2)
-        m.d.sync += timer.eq(Mux(middle | ~running, reload, timer - 1))
+        middle = ticks(m, running, self.divisor, first=(~started, self.divisor // 2))
         m.d.comb += bits.tick.eq(middle & started & ~stopping)
 
         with m.If(before & ~bits.data):

@@ -49,6 +49,11 @@ class Link:
         return round(self.mhz * 1e6 / self.baud)
 
     @property
+    def wires(self) -> str:
+        """The key of its pins in a board's file."""
+        return "uart" if self.kind == "uart" else "spi"
+
+    @property
     def reads_adc(self) -> bool:
         return self.kind in adc.CONVERTER_BITS
 

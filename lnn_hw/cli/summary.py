@@ -1,0 +1,56 @@
+"""What `verify`, `build` and `run` print when they end."""
+
+from pathlib import Path
+from typing import Any
+
+from lnn_hw.cli import learning
+
+Section = dict[str, Any]
+
+
+def whole(sections: dict[str, Section], folder: Path) -> None:
+    learning.print_scores(sections["train"])
+    hardware(sections, folder)
+    _line("Report", folder / "report.html")
+
+
+def hardware(sections: dict[str, Section], folder: Path) -> None:
+    core, build = sections["core"], sections["build"]
+    latency, interval = core["latency_cycles"], core["interval_cycles"]
+    rate = build["clock_mhz"] * 1e6 / interval
+    _line("Core", f"{core['style']}, latency {latency} cycles, up to {rate:,.0f} samples/s")
+    verified(sections["verify"])
+    netlist = build["netlist"]
+    if netlist:
+        _line("Netlist", f"{_tally(netlist)}, on {netlist['checked']}")
+    else:
+        _line("Netlist", "not checked")
+    use = (
+        f"{build[kind]:,} of {build['available'][kind]:,} {name}"
+        for kind, name in (("cells", "cells"), ("rams", "RAMs"), ("dsps", "DSPs"))
+    )
+    _line("Board", f"{build['board']} ({build['device']}): {', '.join(use)}")
+    _line("Fmax", f"{build['fmax_mhz']:.1f} MHz, for a clock of {build['clock_mhz']:g} MHz")
+    pace = f" at {build['baud']} baud" if "baud" in build else ""
+    pace += f" at {build['rate']:g} samples/s" if "rate" in build else ""
+    pins = ", ".join(f"{name} on {pin}" for name, pin in build["pins"].items())
+    _line("Link", f"{build['link']}{pace}; {pins}")
+    _line("Verilog", folder / "lnn_core.v")
+    _line("Bitstream", folder / build["bitstream"])
+
+
+def verified(section: Section) -> None:
+    rows = section["kinds"].get("rows")
+    own = f" ({rows:,} from your rows)" if rows else ""
+    own += " (every possible input)" * ("all inputs" in section["kinds"])
+    if "port" in section:
+        own += f" on {section['port']}, with {section['retries']:,} frames sent again"
+    _line("Verified", f"{_tally(section)}{own}")
+
+
+def _tally(section: Section) -> str:
+    return f"{section['mismatches']} mismatches in {section['vectors']:,} vectors"
+
+
+def _line(title: str, text: object) -> None:
+    print(f"{title + ':':<11}{text}")

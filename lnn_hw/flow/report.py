@@ -1,0 +1,28 @@
+"""`report`: one page that shows all that is current in a folder."""
+
+import os
+from pathlib import Path
+
+from lnn_hw.data.reader import Table, read_rows
+from lnn_hw.flow.folder import Folder
+from lnn_hw.model.ports import layout
+from lnn_hw.report.page import render
+
+PAGE = "report.html"
+
+
+def report(
+    folder: "str | os.PathLike[str]",
+    data: Table = None,
+    *,
+    title: str | None = None,
+    rows_name: str = "rows",
+) -> Path:
+    """Writes `report.html`. Labelled rows add the confusion matrix and the histograms."""
+    here = Folder(folder)
+    model, sections = here.model, here.report()
+    if data is not None:
+        data = read_rows(data, model.inputs, model.outputs, recording=model.recording)
+    ports = here.ports if "core" in sections else layout(model)
+    here.add({PAGE: render(ports, sections, title or here.path.resolve().name, data, rows_name)})
+    return here.path / PAGE

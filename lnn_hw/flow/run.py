@@ -1,0 +1,71 @@
+"""`run`: from rules and rows to a verified bitstream and its report."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lnn_hw import boards
+from lnn_hw.boards import Board
+from lnn_hw.data.reader import Table, read_rows
+from lnn_hw.errors import LnnError
+from lnn_hw.flow import integration
+from lnn_hw.flow.build import LOG, Target, build_in
+from lnn_hw.flow.folder import CORE, MODEL, PORTS, Folder, Section
+from lnn_hw.flow.generate import generate
+from lnn_hw.flow.report import PAGE, report
+from lnn_hw.flow.train import rule_text, train
+from lnn_hw.hdl.links.top import Link
+from lnn_hw.host.frames import DEFAULT_BAUD
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.ports import layout
+from lnn_hw.rules.parser import parse
+from lnn_hw.tools import yowasp
+
+
+def run(
+    rules: "str | os.PathLike[str]",
+    data: Table = None,
+    *,
+    test: Table = None,
+    board: "str | os.PathLike[str] | Board" = boards.DEFAULT,
+    out: "str | os.PathLike[str]" = "build",
+    seed: int = 0,
+    link: str = "uart",
+    baud: int = DEFAULT_BAUD,
+    rate: float | None = None,
+    style: str | None = None,
+    expose: Sequence[str] = (),
+    **training: Any,
+) -> dict[str, Section]:
+    """Trains, generates, verifies and builds, and returns the sections of `report.json`.
+
+    `training` holds further options of `train`. The folder changes only at the end. If a step
+    fails, it gets the results of those before it.
+    """
+    found = boards.find(board)
+    target, here = Target(found, Link(link, found.mhz, baud, rate)), Folder(out)
+    text, source = rule_text(rules)
+    theory = parse(text, source)
+    # Whatever can be refused is refused before the training.
+    core_rate = target.link.core_rate(layout(compile_rules(theory), expose))
+    here.claim([MODEL, CORE, PORTS, *integration.TEMPLATES, target.bitstream, LOG, PAGE])
+    yowasp.warm_in_background(found.device.family.programs)
+    rows, test_rows = (
+        None
+        if table is None
+        else read_rows(table, theory.inputs, theory.outputs, recording=theory.recording)
+        for table in (data, test)
+    )
+    shown, shown_name = (test_rows, "test rows") if test_rows else (rows, "training rows")
+    with here.draft() as draft:
+        train(rules, rows, test=test_rows, out=draft.path, seed=seed, **training)
+        try:
+            generate(draft.path, style=style, board=found, rate=core_rate, expose=expose)
+            build_in(draft.path, target, shown)
+        except LnnError:
+            here.adopt(draft)
+            raise
+        here.adopt(draft)
+        report(here, shown, title=Path(source).stem.strip("<>"), rows_name=shown_name)
+        return here.report()

@@ -1,0 +1,1 @@
+"""`report.html`: each module lays out one figure, and the templates draw them."""

@@ -1,0 +1,126 @@
+"""Each concept's truth value against its reading, over a histogram of the user's rows."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.errors import LnnError
+from lnn_hw.graph import ops
+from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.network import Model
+from lnn_hw.model.reference import Reference
+from lnn_hw.model.tracer import Tracer
+from lnn_hw.model.units import Unit
+from lnn_hw.report.network import CONCEPTS, live
+from lnn_hw.rules.parser import parse
+
+MOST_CHARTS, MOST_CURVES, MOST_ROWS, BINS, POINTS = 12, 5, 20_000, 36, 300
+
+Points = list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`written` is the curve before training, where that moved it. Both axes run from 0 to 1."""
+
+    name: str
+    learned: Points
+    written: Points
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`bars` holds a histogram for each class."""
+
+    title: str
+    ticks: list[tuple[float, str]]
+    curves: list[Curve]
+    bars: list[list[float]]
+
+
+def charts(model: Model, rows: Rows | None) -> list[Chart]:
+    used, by_source = live(model), defaultdict(list)
+    fields = {field.name: field for field in model.inputs}
+    for unit in model.units:
+        if unit.kind in CONCEPTS and unit.name in used:
+            source = used[unit.name][0]
+            if source not in fields or fields[source].kind == "number":
+                by_source[source].append(unit)
+    written: dict[str, Unit] = {}
+    scales = {name: (field.low, field.step) for name, field in fields.items()}
+    with suppress(LnnError):
+        written = {unit.name: unit for unit in compile_knowledge(parse(model.written, "")).units}
+        quantities = compile_knowledge(parse(model.learned or model.written, "")).quantities
+        scales |= {scaled.name: (scaled.offset, scaled.step) for scaled in quantities.values()}
+    rows = None if rows is None else rows.take(np.arange(len(rows))[:MOST_ROWS])
+    signals = Reference(model.graph).signals(torch.tensor(rows.codes), rows.first) if rows else {}
+
+    found = []
+    for source, units in list(by_source.items())[:MOST_CHARTS]:
+        bounds = model.graph.nodes[model.graph.names[source]].range
+        readings = signals[source].numpy() if signals else None
+        lo, hi = _window(bounds, units, readings)
+        codes = np.unique(np.linspace(lo, hi, POINTS).round().astype(np.int64))
+        curves = []
+        for unit in units[:MOST_CURVES]:
+            old = written.get(unit.name)
+            moved = old and old != unit and getattr(old, "source", None) == source
+            before = _points(old, bounds, codes) if old and moved else []
+            curves.append(Curve(unit.name, _points(unit, bounds, codes), before))
+        offset, step = map(float, scales.get(source, (0, 1)))
+        unit_name = fields[source].unit if source in fields else "" if source in scales else "code"
+        title = f"{source} ({unit_name})" if unit_name else source
+        bars = _bars(model, rows, readings, lo, hi) if rows and readings is not None else []
+        found.append(Chart(title, ticks(offset + step * lo, offset + step * hi), curves, bars))
+    return found
+
+
+def ticks(first: float, last: float) -> list[tuple[float, str]]:
+    """Round values between two ends, each with its place from 0 to 1."""
+    lo, hi = sorted((first, last))
+    power = 10 ** np.floor(np.log10((hi - lo) / 5))
+    step = next(power * k for k in (1, 2, 5, 10) if (hi - lo) / (power * k) <= 5)
+    values = np.arange(np.ceil(lo / step), np.floor(hi / step + 1e-9) + 1) * step + 0.0
+    return [((value - first) / (last - first), f"{value:.6g}") for value in values]
+
+
+def _truth(unit: Unit, bounds: ops.Range, codes: NDArray) -> NDArray:
+    g = Tracer([bounds.width])
+    code = g.add(ops.Input(0, bounds.width), within=ops.Range(0, bounds.hi - bounds.lo))
+    g.define(unit.source, g.dot([(code, 1)], bounds.lo))  # type: ignore[union-attr]
+    g.define(unit.name, unit.forward(g))
+    truth = g.truths[unit.name]
+    return g.finish([]).values(np, codes[:, None] - bounds.lo)[truth.node] / truth.true
+
+
+def _points(unit: Unit, bounds: ops.Range, codes: NDArray) -> Points:
+    places = (codes - codes[0]) / max(codes[-1] - codes[0], 1)
+    return list(zip(places, _truth(unit, bounds, codes.clip(*bounds)), strict=True))
+
+
+def _window(bounds: ops.Range, units: list[Unit], readings: NDArray | None) -> tuple[int, int]:
+    """The codes that hold nearly all the rows, and everywhere that a curve moves."""
+    if readings is None:
+        return bounds.lo, max(bounds.hi, bounds.lo + 1)
+    codes = np.linspace(*bounds, 4096).astype(np.int64).clip(*bounds)
+    moving = [codes[1:][np.diff(_truth(unit, bounds, codes)) != 0] for unit in units]
+    shown = np.concatenate([np.quantile(readings, [0.002, 0.998]), *moving])
+    margin = np.ptp(shown) / 12 + 1
+    lo = max(int(shown.min() - margin), bounds.lo)
+    return lo, max(min(int(shown.max() + margin), bounds.hi), lo + 1)
+
+
+def _bars(model: Model, rows: Rows, readings: NDArray, lo: int, hi: int) -> list[list[float]]:
+    """Each class is scaled to its own peak, or a rare one could not be seen."""
+    output = model.outputs[0]
+    classes = [np.ones(len(rows), bool)]
+    if output.labels and output.name in rows.targets:
+        classes = [rows.targets[output.name] == code for code in range(len(output.labels))]
+    bins = min(BINS, hi - lo + 1)
+    counts = [np.histogram(readings[chosen], bins, (lo - 0.5, hi + 0.5))[0] for chosen in classes]
+    return [list(count / max(count.max(), 1)) for count in counts]

@@ -1,0 +1,108 @@
+"""The network as boxes in columns, with a line wherever one unit reads another."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from statistics import mean
+
+from lnn_hw.model.network import Model
+from lnn_hw.model.units import Unit
+
+ROW, GAP, CHARACTER, MOST_CHARACTERS = 30, 40, 6.4, 20
+# More dense neurons than this in a layer are drawn as one box.
+MOST_NEURONS = 8
+MOST_BOXES = 250
+CONCEPTS = ("between", "ramp", "polyline", "curve")
+_ROLES = dict.fromkeys(CONCEPTS, "concept") | {"neuron": "dense"}
+_ROLES |= dict.fromkeys(("l-neuron", "at least", "zadeh"), "rule")
+
+
+@dataclass(frozen=True)
+class Box:
+    name: str
+    role: str
+    x: float
+    y: float
+    width: float
+
+    @property
+    def label(self) -> str:
+        fits = len(self.name) <= MOST_CHARACTERS
+        return self.name if fits else self.name[: MOST_CHARACTERS - 1] + "…"
+
+
+@dataclass(frozen=True)
+class Drawing:
+    boxes: list[Box]
+    lines: list[tuple[Box, Box]]
+    width: float
+    height: float
+
+
+def live(model: Model) -> dict[str, list[str]]:
+    """What each input and unit reads, for those that an output depends on."""
+    reads: dict[str, list[str]] = {field.name: [] for field in model.inputs}
+    for unit in model.units:
+        reads[unit.name] = [name for name in dict.fromkeys(_names(unit)) if name in reads]
+    needed = {output.name for output in model.outputs}
+    for name in reversed(reads):
+        if name in needed:
+            needed.update(reads[name])
+    return {name: sources for name, sources in reads.items() if name in needed}
+
+
+def draw(model: Model) -> Drawing | None:
+    """None for a network too large to read as a picture."""
+    roles = {field.name: "input" for field in model.inputs}
+    roles |= {unit.name: _ROLES.get(unit.kind, "sum") for unit in model.units}
+    roles |= {output.name: "output" for output in model.outputs}
+    reads = live(model)
+    depth: dict[str, int] = {}
+    for name, sources in reads.items():
+        depth[name] = max((depth[source] + 1 for source in sources), default=0)
+    depth |= dict.fromkeys((output.name for output in model.outputs), max(depth.values()))
+
+    dense = Counter(depth[name] for name in reads if roles[name] == "dense")
+    merged = {
+        name: f"{dense[depth[name]]} neurons"
+        for name in reads
+        if roles[name] == "dense" and dense[depth[name]] > MOST_NEURONS
+    }
+    keys = {name: (depth[name], merged.get(name, name), roles[name]) for name in reads}
+    edges = dict.fromkeys((keys[s], keys[name]) for name in reads for s in reads[name])
+    columns: dict[int, list[tuple[int, str, str]]] = defaultdict(list)
+    for key in dict.fromkeys(keys.values()):
+        columns[key[0]].append(key)
+    if sum(map(len, columns.values())) > MOST_BOXES:
+        return None
+
+    height = ROW * max(map(len, columns.values()))
+    boxes: dict[tuple[int, str, str], Box] = {}
+    x = 1.0
+    for _, column in sorted(columns.items()):
+        # Each box goes level with what it reads, and the dense side below the rules.
+        column.sort(
+            key=lambda key: (
+                key[2] == "dense",
+                mean([boxes[a].y for a, b in edges if b == key and a in boxes] or [0]),
+            )
+        )
+        width = 16 + CHARACTER * min(max(len(key[1]) for key in column), MOST_CHARACTERS)
+        for row, key in enumerate(column):
+            boxes[key] = Box(*key[1:], x, (row + 0.5) * height / len(column), width)
+        x += width + GAP
+    lines = [(boxes[a], boxes[b]) for a, b in edges]
+    return Drawing(list(boxes.values()), lines, x - GAP + 1, height)
+
+
+def _names(unit: Unit) -> Iterator[str]:
+    """Every string in a unit's parameters, whatever kind of unit it is."""
+
+    def walk(value: object) -> Iterator[str]:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, tuple | dict):
+            for part in value:
+                yield from walk(part)
+
+    return walk(astuple(unit)[1:-1])

@@ -1,0 +1,44 @@
+"""Puts the figures and the report's sections on one self-contained page."""
+
+import platform
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.model.ports import Ports
+from lnn_hw.report import curves, network, results, waves
+from lnn_hw.verification.diagnose import value
+
+
+def render(
+    ports: Ports, sections: Mapping[str, Any], title: str, rows: Rows | None, rows_name: str
+) -> str:
+    """`sections` are the current ones of `report.json`. `rows_name` says what `rows` are."""
+    model, diagram = ports.model, sections.get("verify", {}).get("diagram")
+    environment = Environment(
+        loader=PackageLoader("lnn_hw.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["count"] = "{:,.0f}".format
+    environment.globals["value"] = value
+    tools = {
+        "lnn-hw": metadata.version("lnn-hw"),
+        "Python": platform.python_version(),
+        **{name: metadata.version(name) for name in ("torch", "numpy", "amaranth")},
+        **{k: v for section in sections.values() for k, v in section.get("tools", {}).items()},
+    }
+    return environment.get_template("page.html.jinja").render(
+        **sections,
+        title=title,
+        ports=ports,
+        model=model,
+        rows=rows,
+        rows_name=rows_name,
+        results=results.compare(model, rows) if rows else [],
+        network=network.draw(model),
+        charts=curves.charts(model, rows),
+        diagram=diagram and waves.draw(ports, diagram),
+        tools=tools,
+    )

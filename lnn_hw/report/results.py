@@ -1,0 +1,42 @@
+"""The integer model's answers against the labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.model.network import Model
+from lnn_hw.report.curves import ticks
+from lnn_hw.rules.fields import Field
+
+MOST_LABELS, MOST_POINTS = 16, 600
+
+
+@dataclass(frozen=True)
+class Result:
+    """For labels, `counts[true][predicted]`. For a number, points of (true, predicted) in 0 .. 1."""
+
+    output: Field
+    counts: list[list[int]]
+    points: list[tuple[float, float]]
+    ticks: list[tuple[float, str]]
+
+
+def compare(model: Model, rows: Rows) -> list[Result]:
+    answers = evaluate(model.graph, rows.codes, rows.first)
+    results = []
+    for output, codes in zip(model.outputs, answers.T, strict=True):
+        if output.name not in rows.targets or len(output.labels) > MOST_LABELS:
+            continue
+        true = rows.targets[output.name]
+        if output.labels:
+            counts = np.zeros((len(output.labels),) * 2, int)
+            np.add.at(counts, (true, codes), 1)
+            results.append(Result(output, counts.tolist(), [], []))
+        else:
+            pairs = np.stack([true, float(output.low) + float(output.step) * codes], axis=1)
+            lo, span = pairs.min(), np.ptp(pairs) or 1
+            points = (pairs[:: -(-len(pairs) // MOST_POINTS)] - lo) / span
+            results.append(Result(output, [], points.tolist(), ticks(lo, lo + span)))
+    return results
