@@ -44,24 +44,29 @@ def train(
     activation_bits: Annotated[int | None, _bits("each sigmoid")] = None,
 ) -> None:
     """Train a model from rules and labelled rows."""
-    options = {**locals(), "hidden": _sizes(hidden)}
+    options = {**locals(), "hidden": layer_sizes(hidden)}
     from lnn_hw.flow.train import train
 
     section = train(**options)
-    if section["scored_on"]:
-        print(f"{section['metric'].capitalize()} on {section['scored_on']} rows:")
-        for title, key in (
-            ("rules as written", "rules_score"),
-            ("learned rules", "learned_rules_score"),
-            ("float model", "float_score"),
-            ("integer model", "test_score"),
-        ):
-            if section.get(key) is not None:
-                print(f"  {title:<17}{section[key]:.4f}")
+    print_scores(section)
     print(f"Model: {out / 'model.json'} ({section['chosen']}, {section['neurons']} dense neurons)")
 
 
-def _sizes(text: str | None) -> tuple[int, ...] | None:
+def print_scores(section: dict[str, Any]) -> None:
+    if section["scored_on"]:
+        metric = section["metric"]
+        print(f"{metric[0].upper()}{metric[1:]} on {section['scored_on']} rows:")
+    for title, key in (
+        ("rules as written", "rules_score"),
+        ("learned rules", "learned_rules_score"),
+        ("float model", "float_score"),
+        ("integer model", "test_score"),
+    ):
+        if section.get(key) is not None:
+            print(f"  {title:<17}{section[key]:.4f}")
+
+
+def layer_sizes(text: str | None) -> tuple[int, ...] | None:
     try:
         return None if text is None else tuple(int(size) for size in text.split(","))
     except ValueError:

@@ -120,7 +120,8 @@ def _best_network(
         designs.append(("plain", [best.theory] * len(MEMBERS), plain))
     winner = None
     for title, theories, wire in designs:
-        trained = train_dense(title, course_of(problem, theories, best.theories), wire, rng)
+        course = course_of(problem, theories, best.theories)
+        trained = train_dense(title, course, wire, options.prune, rng)
         tried[title] = problem.score(trained.unseen)
         if winner is None or clearly_better(problem, trained.unseen, winner.unseen, 0):
             winner = trained

@@ -17,10 +17,13 @@ def one_thread() -> Iterator[None]:
     """Sums depend on how threads split them, and networks this small gain nothing from threads."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
+    # Idle weights and moments decay into subnormal numbers, which are many times slower.
+    torch.set_flush_denormal(True)
     try:
         with torch.enable_grad():
             yield
     finally:
+        torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
 
 
@@ -39,9 +42,8 @@ class Adam:
         with torch.no_grad():
             for p, g, (mean, square) in zip(self.parameters, gradients, self.moments, strict=True):
                 mean.lerp_(g, 0.1)
-                # The floor keeps idle entries from decaying into slow subnormal numbers.
-                square.lerp_((g * g).add_(1e-18), 0.001)
-                p.addcdiv_(mean, square.sqrt(), value=-rate)
+                square.lerp_(g * g, 0.001)
+                p.addcdiv_(mean, square.sqrt().add_(1e-9), value=-rate)
 
 
 def descend(

@@ -20,6 +20,7 @@ from lnn_hw.rules.theory import Theory
 
 # Priors on the weights, as (L1, L2) against the sum of the rows' losses.
 PENALTIES = ((0.02, 0.002), (0.2, 0.0), (0.0, 0.15))
+KEEPING = ((0.0, 0.003), (0.0, 0.1))
 RATE = 0.05
 # Distillation: the teacher's share of the loss, and how hard it holds the student to the rules.
 IMITATION, STRICTNESS = 0.8, 3.0
@@ -107,21 +108,29 @@ def course_of(problem: Problem, theories: Sequence[Theory], teachers: Sequence[T
 
 
 def train_dense(
-    title: str, course: Course, wire: Callable[[Columns], Wiring], rng: np.random.Generator
+    title: str,
+    course: Course,
+    wire: Callable[[Columns], Wiring],
+    sparse: bool,
+    rng: np.random.Generator,
 ) -> Trained:
+    """Unless it is to be `sparse`, weights are held near their random start, not near zero."""
     problem, wirings = course.problem, [wire(columns) for columns in course.columns]
     hidden = wirings[FINAL].hidden
     mask, anchor = (
         _stacked([getattr(wiring, part) for wiring in wirings], sum(hidden))
         for part in ("mask", "weight")
     )
-    dense = Dense(hidden, mask.expand(len(PENALTIES), *mask.shape), generator(rng))
+    dense, penalties = Dense(hidden, mask, generator(rng)), PENALTIES if sparse else KEEPING
     with torch.no_grad():
         dense.weight[..., sum(hidden) :] *= 3 * DENSE_COUPLING
         dense.weight.mul_(wirings[FINAL].noise).add_(anchor)
         dense.bias.add_(torch.stack([wiring.bias for wiring in wirings])[:, None])
+    if not sparse:
+        anchor = dense.weight.detach().clone()
+    dense = dense.repeated(len(penalties))
     x = course.scale(course.codes)
-    strength = torch.tensor(PENALTIES).T[..., None, None, None] / min(x.shape[1], 4000)
+    strength = torch.tensor(penalties).T[..., None, None, None] / min(x.shape[1], 4000)
 
     def loss(rows: Tensor, factors: Tensor) -> Tensor:
         return course.loss(dense(x[:, rows]), rows, factors) + _penalty(dense, anchor, strength)
@@ -130,7 +139,7 @@ def train_dense(
     descend(dense.parameters(), loss, course.row_weights(), steps, RATE, rng)
 
     wanted = torch.tensor(problem.spread(problem.labels, problem.weights * (problem.forced < 0)))
-    choices = [dense.member(k) for k in range(len(PENALTIES))]
+    choices = [dense.member(k) for k in range(len(penalties))]
     with torch.no_grad():
         unseen = [problem.pooled(c(x[:, : len(problem.rows)]).numpy()) for c in choices]
     # The chance given to the right label is steadier than a count of errors, and as bounded.

@@ -8,14 +8,11 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.learn.scores import balanced_accuracy, confusion
 from lnn_hw.model.network import Model
 from lnn_hw.model.units import Neuron
-from lnn_hw.nn.signals import answers, decide, labelled, read_values
-from lnn_hw.rules.printer import Printer
-from lnn_hw.rules.theory import Concept, Literal, Theory
+from lnn_hw.nn.signals import answers, decide, labelled
+from lnn_hw.rules.theory import Theory
 
 if TYPE_CHECKING:
     from lnn_hw.learn.classifier import Learned
-
-BINS, MAX_HISTOGRAMS, MAX_HISTOGRAM_ROWS = 32, 48, 50_000
 
 
 def results(
@@ -48,7 +45,6 @@ def results(
         "rules_score": balanced_accuracy(labels, decide(written, shown)),
         "learned_rules_score": balanced_accuracy(labels, decide(theory, shown)),
         "float_agreement": float((floats == integer).all(1).mean()),
-        "concepts": histograms(written, theory, rows or shown),
     }
     for key, decisions in (("confusion", integer), ("float_confusion", floats)):
         section[key] = {
@@ -64,30 +60,3 @@ def results(
             "learned_rules_score": learned.rules_score,
         }
     return section
-
-
-def histograms(written: Theory, theory: Theory, rows: Rows) -> list[dict[str, Any]]:
-    """How each concept's quantity is spread, by label of the first output."""
-    found = [(k, s) for k, s in theory.signals.items() if isinstance(s, Concept)][:MAX_HISTOGRAMS]
-    rows = rows.take(np.arange(min(len(rows), MAX_HISTOGRAM_ROWS)))
-    values = read_values(theory, [concept.quantity for _, concept in found], rows)
-    output, printer, entries = labelled(theory)[0], Printer(theory), []
-    for (name, concept), column in zip(found, values.T, strict=True):
-        edges, old = np.histogram_bin_edges(column, BINS), written.signals.get(name)
-        entries.append(
-            {
-                "name": printer.condition(Literal(name)),
-                "quantity": printer.quantity(concept.quantity),
-                "op": concept.op,
-                "threshold": float(concept.threshold),
-                "spread": float(concept.spread),
-                "bits": concept.bits if concept.spread else 1,
-                "written": float(old.threshold) if isinstance(old, Concept) else None,
-                "range": [float(edges[0]), float(edges[-1])],
-                "counts": {
-                    label: np.histogram(column[rows.targets[output.name] == k], edges)[0].tolist()
-                    for k, label in enumerate(output.labels)
-                },
-            }
-        )
-    return entries

@@ -58,6 +58,13 @@ class Dense(torch.nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.outputs(x)[-1]
 
+    def repeated(self, count: int) -> Self:
+        """A batch of copies."""
+        batch = deepcopy(self)
+        for tensor in [*batch.parameters(), *batch.buffers()]:
+            tensor.data = torch.stack([tensor.data] * count)
+        return batch
+
     def member(self, index: int, inputs: int | None = None) -> Self:
         """A copy of one entry of a batch. Only its first `inputs` are kept, if that is given."""
         part = deepcopy(self)
