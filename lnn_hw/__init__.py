@@ -12,7 +12,7 @@ _MODULES = {
     "explain": "flow.explain",
     "generate": "flow.generate",
     "init": "flow.init",
-    "list_boards": "flow.build",
+    "list_boards": "boards",
     "predict": "flow.predict",
     "program": "flow.program",
     "run": "flow.run",

@@ -1,0 +1,112 @@
+"""One harness and one flow of tools for both sides."""
+
+import hashlib
+import json
+import re
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from lnn_hw.progress import say
+from lnn_hw.tools import implement
+from lnn_hw.tools.devices import Device
+from lnn_hw.tools.implement import Placed
+
+# Above what any design reaches, so that the placer always does its best.
+GOAL_MHZ = 200
+# The limit of an iCE40's multiplier, from the data sheet.
+DSP_MHZ = 50.0
+
+# Samples are shifted in from a pin, and every result bit has a register.
+_HARNESS = """
+module harness(input clk, input serial, input [2:0] controls, output reg [{last_out}:0] seen);
+  reg [{inputs}:0] sample;
+  reg [2:0] control;
+  wire [{last_out}:0] result;
+  always @(posedge clk) begin
+    sample <= {{sample, serial}};
+    control <= controls;
+    seen <= result;
+  end
+  {instance}
+endmodule
+"""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A design to measure. `instance` joins it to `sample`, `control` and `result`."""
+
+    label: str
+    files: dict[str, str] = field(repr=False)
+    instance: str
+    inputs: int
+    outputs: int
+    controls: int = 0
+    interval: int = 1
+    dsp: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    """`cells` leaves out the harness's registers. `mhz` is 0 for a design that does not fit."""
+
+    label: str
+    cells: int
+    rams: int
+    dsps: int
+    mhz: float
+    rate: float
+    seeds: int
+
+    @property
+    def rate_per_cell(self) -> float:
+        return self.rate / self.cells
+
+
+class Bench:
+    """Keeps each design's files under `work`, by their digest, and never repeats a tool's run."""
+
+    def __init__(self, device: Device, work: Path) -> None:
+        self.device, self.work = device, work
+
+    def measure(self, entry: Entry, seeds: int = 1) -> Result:
+        runs = [self._placed(entry, seed) for seed in range(1, seeds + 1)]
+        mhz = statistics.median(run.fmax_mhz or 0 for run in runs)
+        cells, rams, dsps = runs[0].cells, runs[0].rams, runs[0].dsps
+        if not self.times(dsps):
+            mhz = min(mhz, DSP_MHZ)
+        cells = max(1, cells - self._own_cells(entry))
+        result = Result(entry.label, cells, rams, dsps, mhz, mhz * 1e6 / entry.interval, seeds)
+        say(f"{entry.label}: {cells} cells, {rams} RAMs, {dsps} DSPs, {mhz} MHz ({seeds} seeds)")
+        return result
+
+    def times(self, dsps: int) -> bool:
+        """nextpnr ends paths at an iCE40's multipliers, so its Fmax with them proves nothing."""
+        return not dsps or self.device.family.name != "ice40"
+
+    def _own_cells(self, entry: Entry) -> int:
+        """An ECP5's flip-flops are counted apart from its LUTs, so there nothing is left out."""
+        registers = entry.inputs + entry.outputs + entry.controls
+        return registers if self.device.family.name == "ice40" else 0
+
+    def _placed(self, entry: Entry, seed: int) -> Placed:
+        harness = _HARNESS.format(
+            inputs=entry.inputs - 1, last_out=entry.outputs - 1, instance=entry.instance
+        )
+        files = {name: re.sub(r"(?m)^//.*\n", "", text) for name, text in entry.files.items()} | {
+            "harness.v": harness
+        }
+        key = json.dumps([files, self.device.name, entry.dsp])
+        folder = self.work / hashlib.sha256(key.encode()).hexdigest()[:16]
+        record = folder / f"seed{seed}.json"
+        if not record.exists():
+            if not (folder / "netlist.json").exists():
+                folder.mkdir(parents=True, exist_ok=True)
+                for name, text in files.items():
+                    (folder / name).write_text(text)
+                sources = [name for name in files if name.endswith(".v")]
+                implement.synthesise(folder, sources, "harness", self.device, dsp=entry.dsp)
+            placed = implement.place(folder, self.device, mhz=GOAL_MHZ, seed=seed)
+            record.write_text(json.dumps(asdict(placed)))
+        return Placed(**json.loads(record.read_text()))

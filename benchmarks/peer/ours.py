@@ -1,0 +1,64 @@
+"""Our side: what `generate` writes, for a range of settings."""
+
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import lnn_hw
+from lnn_hw.flow.folder import CORE, MODEL, Folder
+from lnn_hw.graph import ops
+from lnn_hw.graph.passes import prune
+from lnn_hw.model.ports import Ports
+from peer.harness import Bench, Entry
+from peer.search import Side
+
+CLOCKS = (20, 34, 48, 65, 85, 105, 135, 170)
+# A pipeline that is this many times the smallest folded core cannot be made smaller than it.
+HOPELESS = 8
+
+_INSTANCE = """wire [{last_data}:0] data;
+  assign result[{last_result}:2] = data;
+  lnn_core core(
+    .clk(clk), .rst(control[0]), .s_axis_tvalid(control[1]), .m_axis_tready(control[2]),
+    .s_axis_tdata({{{sample}}}), .m_axis_tdata(data),
+    .s_axis_tready(result[0]), .m_axis_tvalid(result[1]));"""
+
+
+def search(folder: Path, bench: Bench) -> dict | None:
+    side, requests = Side(folder, bench), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copy(folder / MODEL, scratch)
+
+        @cache
+        def design(style: str, mhz: int, dsp: bool) -> Entry:
+            label = f"lnn-hw {style}, {mhz} MHz{', DSP' * dsp}"
+            requests[label] = {"style": style, "mhz": mhz, "dsps": None if dsp else 0}
+            core = lnn_hw.generate(scratch, **requests[label])
+            files = {CORE: Path(scratch, CORE).read_text()}
+            return _entry(label, files, Folder(scratch).ports, core["interval_cycles"])
+
+        def check(entry: Entry) -> None:
+            lnn_hw.generate(scratch, **requests[entry.label])
+            lnn_hw.verify(scratch)
+
+        side.climb(lambda mhz: design("parallel", mhz, False), CLOCKS, 105)
+        parallel = min(result.cells for _, result in side.tried.values())
+        folded = min(side.attempt(design("folded", 48, dsp)).cells for dsp in (False, True))
+        if parallel < HOPELESS * folded:
+            side.attempt(design("parallel", 1, True))
+        return side.summary(check)
+
+
+def _entry(label: str, files: dict[str, str], ports: Ports, interval: int) -> Entry:
+    """As for the peer, the harness has no registers for inputs that the model does not read."""
+    read = {n.op.index for n in prune(ports.graph).nodes if isinstance(n.op, ops.Input)}
+    parts, inputs = [], 0
+    for index, width in enumerate(ports.inputs.widths):
+        parts.insert(0, f"sample[{inputs} +: {width}]" if index in read else f"{width}'b0")
+        inputs += width * (index in read)
+    outputs = sum(ports.outputs.widths) + 2
+    instance = _INSTANCE.format(
+        last_data=ports.outputs.width - 1, last_result=outputs - 1, sample=", ".join(parts)
+    )
+    return Entry(label, files, instance, inputs, outputs, controls=3, interval=interval, dsp=True)

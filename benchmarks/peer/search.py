@@ -1,0 +1,50 @@
+"""What the search for either side's best designs has in common."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from lnn_hw.flow.folder import Folder
+from peer.harness import Bench, Entry, Result
+
+SEEDS = 3
+LEAST_RATE = 10_000
+
+
+class Side:
+    """The designs that one side has tried."""
+
+    def __init__(self, folder: Path, bench: Bench) -> None:
+        self.folder, self.bench = folder, bench
+        self.graph = Folder(folder).model.graph
+        self.tried: dict[str, tuple[Entry, Result]] = {}
+
+    def attempt(self, entry: Entry) -> Result:
+        if entry.label not in self.tried:
+            self.tried[entry.label] = entry, self.bench.measure(entry)
+        return self.tried[entry.label][1]
+
+    def climb(self, make: Callable[[int], Entry], ladder: Sequence[int], start: int) -> None:
+        """Steps along a ladder of settings, both ways, while results per cell improve."""
+        for direction in (1, -1):
+            rung = ladder.index(start)
+            while 0 <= rung + direction < len(ladder):
+                here, ahead = (self.attempt(make(ladder[k])) for k in (rung, rung + direction))
+                if ahead.rate_per_cell <= here.rate_per_cell and (here.mhz or direction > 0):
+                    break
+                rung += direction
+
+    def summary(self, check: Callable[[Entry], None]) -> dict | None:
+        fitting = [pair for pair in self.tried.values() if pair[1].rate >= LEAST_RATE]
+        pipelines = [p for p in fitting if p[0].interval == 1 and self.bench.times(p[1].dsps)]
+        if not pipelines:
+            return None
+        densest = max(pipelines, key=lambda pair: pair[1].rate_per_cell)
+        smallest = min(fitting, key=lambda pair: pair[1].cells)
+        for entry, _ in (densest, smallest):
+            check(entry)
+        return {
+            "densest": asdict(self.bench.measure(densest[0], SEEDS)),
+            "smallest": asdict(smallest[1]),
+            "tried": [asdict(result) for _, result in self.tried.values()],
+        }

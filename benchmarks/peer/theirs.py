@@ -1,0 +1,105 @@
+"""The peer's side: alkaid's Verilog, for a range of its settings."""
+
+import math
+import re
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from alkaid.types import CombLogic
+
+from lnn_hw import words
+from lnn_hw.graph import ops
+from lnn_hw.progress import say
+from lnn_hw.tools import icarus
+from lnn_hw.tools.devices import UP5K
+from peer import translate
+from peer.harness import Bench, Entry
+from peer.search import Side
+from peer.translate import NAME, Settings
+
+STAGES = (1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64)
+CHECKED_ROWS, SIMULATED_ROWS = 20_000, 200
+
+
+def search(folder: Path, bench: Bench) -> dict | None:
+    """Returns nothing if a deep pipeline does not fit a UP5K, where the peer might be cramped."""
+    side, made = Side(folder, bench), {}
+    graph, rng = side.graph, np.random.default_rng(0)
+    codes = rng.integers(0, 1 << np.array(graph.inputs), (CHECKED_ROWS, len(graph.inputs)))
+    values = graph.values(np, codes)
+    expected = np.stack([values[place] for place in graph.outputs], 1)
+    logics: dict[Settings, CombLogic] = {}
+    for settings in (Settings(tables, depth) for tables in (False, True) for depth in (-1, 0)):
+        logic = translate.to_alkaid(graph, settings)
+        if not translate.agrees(logic, codes, expected):
+            say(f"alkaid with {settings} computes other bits, and is left out.")
+        elif logic not in logics.values():
+            logics[settings] = logic
+    if not logics:
+        raise SystemExit("alkaid does not compute this network's bits with any of its settings.")
+
+    @cache
+    def design(settings: Settings, stages: int, dsp: bool = False) -> Entry:
+        logic = logics[settings]
+        inputs, outputs = (int(kifs.sum()) for kifs in (logic.inp_kifs, logic.out_kifs))
+        files = translate.verilog(logic, stages)
+        clock = ".clk(clk), " * bool(re.search(r"input\s+clk", files[f"{NAME}.v"]))
+        instance = f"{NAME} core({clock}.model_inp(sample), .model_out(result));"
+        options = f"{', tables' * settings.tables}{', shallow' * (settings.depth == 0)}"
+        label = f"alkaid, {stages} stages{options}{', DSP' * dsp}"
+        made[label] = logic, stages
+        return Entry(label, files, instance, inputs, outputs, dsp=dsp)
+
+    def check(entry: Entry) -> None:
+        _simulate(entry, *made[entry.label], codes[:SIMULATED_ROWS], expected[:SIMULATED_ROWS])
+
+    # alkaid counts its depth in 6-input LUTs, and one of those a stage is a good first guess.
+    depth = max(1, *(logic.latency[1] for logic in logics.values()))
+    start = min(STAGES, key=lambda stages: abs(math.log(stages / depth)))
+    best = max(logics, key=lambda s: side.attempt(design(s, start)).rate_per_cell)
+    if not side.attempt(design(best, start)).mhz and bench.device == UP5K:
+        return None
+    side.climb(lambda stages: design(best, stages), STAGES, start)
+    products = (n for n in graph.nodes if isinstance(n.op, ops.Multiply | ops.TNorm))
+    multiplies = any(node.range.width > 4 for node in products)
+    if multiplies and bench.times(dsps=1):
+        side.climb(lambda stages: design(best, stages, True), STAGES, start)
+    # The fewest cells come with one stage, and with the solver free to go deep.
+    for settings in (s for s in logics if s.depth < 0):
+        if not multiplies or not side.attempt(design(settings, 1, True)).mhz:
+            side.attempt(design(settings, 1))
+    return side.summary(check)
+
+
+def _simulate(
+    entry: Entry, logic: CombLogic, stages: int, codes: np.ndarray, expected: np.ndarray
+) -> None:
+    """Checks alkaid's Verilog itself, holding each sample until its result is out."""
+    (in_kifs, out_kifs), rows = (logic.inp_kifs, logic.out_kifs), len(codes)
+
+    def packed(kifs: np.ndarray, columns: np.ndarray) -> list[int]:
+        widths, unused = kifs.sum(0).tolist(), np.maximum(0, -kifs[2].astype(int))
+        fields = (columns >> unused) % (1 << np.array(widths))
+        return words.to_ints(words.pack(widths, fields))
+
+    steps = "".join(
+        f"sample = {entry.inputs}'h{x:x}; repeat ({2 * stages + 2}) #1 clk = !clk;\n"
+        f"#1 if (result === {entry.outputs}'h{y:x}) right = right + 1;\n"
+        for x, y in zip(packed(in_kifs, codes), packed(out_kifs, expected), strict=True)
+    )
+    bench = (
+        f"module bench; reg clk = 0; integer right = 0; reg [{entry.inputs - 1}:0] sample;\n"
+        f"wire [{entry.outputs - 1}:0] result; {entry.instance}\n"
+        f'initial begin {steps} $display("right: %0d.", right); end endmodule\n'
+    )
+    with tempfile.TemporaryDirectory() as name:
+        files = entry.files | {"bench.v": bench}
+        for file, text in files.items():
+            Path(name, file).write_text(text)
+        icarus.compile_design(
+            Path(name), [f for f in files if f.endswith(".v")], "bench", ["-g2012"]
+        )
+        if f"right: {rows}." not in icarus.run(Path(name)).stdout:
+            raise SystemExit(f"The Verilog of {entry.label} computes other bits.")
