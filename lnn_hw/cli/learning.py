@@ -42,6 +42,17 @@ def train(
     input_bits: Annotated[int | None, _bits("what the dense side reads")] = None,
     weight_bits: Annotated[int | None, _bits("each weight")] = None,
     activation_bits: Annotated[int | None, _bits("each sigmoid")] = None,
+    combine: Annotated[
+        str,
+        typer.Option(
+            metavar="HOW",
+            help="For a number: auto, rules, plain, fuzzified, mean, supervised, vote, fuzzy or "
+            "unsupervised.",
+        ),
+    ] = "auto",
+    taps: Annotated[
+        int, typer.Option(metavar="N", help="Let training read the last N samples of each input.")
+    ] = 1,
 ) -> None:
     """Train a model from rules and labelled rows."""
     options = {**locals(), "hidden": layer_sizes(hidden)}

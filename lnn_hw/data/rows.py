@@ -26,8 +26,12 @@ class Rows:
     def take(self, index: NDArray) -> "Rows":
         """Some of the rows. Compute any windows before this, since it breaks up the stream."""
         targets = {name: y[index] for name, y in self.targets.items()}
-        first = None if self.first is None else self.first[index]
+        first = None if self.first is None else np.diff(self.first.cumsum()[index], prepend=-1) != 0
         return replace(self, codes=self.codes[index], targets=targets, first=first)
+
+    def due(self, every: int) -> NDArray[np.bool_]:
+        """The rows that give a result, if one is due on `every` so many."""
+        return self.ages() % every == every - 1
 
     def ages(self, before: int = 0) -> NDArray[np.int64]:
         """How many samples of its stream precede each row, if `before` precede the first."""

@@ -65,7 +65,9 @@ def init(data: Table, target: str) -> str:
     warnings: dict[Subject, str] = {
         field.name: "may give the answer away"
         for k, field in fields.items()
-        if field.labels and output.labels and _betrays(table.columns[k], table.columns[table.target])
+        if field.labels
+        and output.labels
+        and _betrays(table.columns[k], table.columns[table.target])
     }
     return to_text(theory, warnings, "\n".join([header, *notes])) + _example(theory)
 

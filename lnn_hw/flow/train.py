@@ -9,9 +9,11 @@ from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import MODEL, Folder, Section
-from lnn_hw.learn.options import Network, Options
+from lnn_hw.learn.options import Combine, Network, Options
 from lnn_hw.learn.results import results
+from lnn_hw.model.gaps import gap_warnings
 from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.progress import say
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.source import read_text
@@ -37,6 +39,8 @@ def train(
     input_bits: int | None = None,
     weight_bits: int | None = None,
     activation_bits: int | None = None,
+    combine: Combine = "auto",
+    taps: int = 1,
 ) -> Section:
     """Writes the model to the folder `out`, and returns the `train` section of its report.
 
@@ -44,7 +48,7 @@ def train(
     written. The `test` rows are only scored. docs/training.md describes the options.
     """
     bits = truth_bits, input_bits, weight_bits, activation_bits
-    options = Options(network, hidden, repair, vote, prune, tolerance, *bits)
+    options = Options(network, hidden, repair, vote, prune, tolerance, *bits, combine, taps)
     written, source = rule_text(rules)
     theory, folder = parse(written, source), Folder(out)
     if seed < 0:
@@ -63,15 +67,17 @@ def train(
         if others or options != Options():
             raise LnnError("With no labelled rows there is nothing to train. Name a table of them.")
         model = compile_rules(theory, written, to_text(theory))
-        section |= results(theory, theory, model, None, test_rows)
+        section |= results(theory, model, None, test_rows)
     else:
-        from lnn_hw.learn.classifier import learn
         from lnn_hw.learn.describe import describe
+        from lnn_hw.learn.outputs import learn_outputs
 
-        learned = learn(theory, rows, options, seed, others)
-        text = describe(theory, learned.theory, learned.model, rows)
-        model = replace(learned.model, written=written, learned=text)
-        section |= results(theory, learned.theory, model, rows, test_rows, learned)
+        outcome = learn_outputs(theory, rows, options, seed, others)
+        model = replace(outcome.model, written=written, learned=describe(theory, outcome, rows))
+        section |= results(theory, model, rows, test_rows, outcome)
+    section["gaps"] = gap_warnings(model)
+    for warning in section["gaps"]:
+        say(warning)
     folder.save(model, section)
     return section
 

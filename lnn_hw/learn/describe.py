@@ -1,13 +1,18 @@
 """Prints a learned theory, with comments on what changed and on how each rule fares."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.model.network import Model
+from lnn_hw.learn.estimates import number_notes
 from lnn_hw.nn.signals import answers, decide, labelled, read_truths
 from lnn_hw.rules.printer import Printer, Subject, to_text
 from lnn_hw.rules.theory import Concept, Rule, Theory
+
+if TYPE_CHECKING:
+    from lnn_hw.learn.outputs import Outcome
 
 
 def firing(theory: Theory, rows: Rows) -> dict[Rule, NDArray[np.bool_]]:
@@ -22,15 +27,17 @@ def firing(theory: Theory, rows: Rows) -> dict[Rule, NDArray[np.bool_]]:
     return fires
 
 
-def describe(written: Theory, learned: Theory, model: Model, rows: Rows) -> str:
-    notes = _changes(written, learned)
+def describe(written: Theory, outcome: "Outcome", rows: Rows) -> str:
+    learned, model = outcome.theory, outcome.model
+    numbers, consequents = number_notes(written, outcome, rows)
+    notes = _changes(written, learned) | consequents
     outputs = {output.name: output for output in labelled(learned)}
     for rule, fires in firing(learned, rows).items():
         labels = rows.targets[rule.output][fires]
         right = (labels == outputs[rule.output].labels.index(rule.label)).sum()
         record = f"fires on {len(labels):,}, right on {right:,}" if len(labels) else "never fires"
         notes[rule] = "; ".join(filter(None, [notes.get(rule), record]))
-    header = [f"Learned from {len(rows):,} rows. The counts below are of those rows."]
+    header = [f"Learned from {len(rows):,} rows. The counts below are of those rows.", *numbers]
     final, ruled = answers(model, rows), decide(learned, rows)
     for k, name in enumerate(outputs):
         if (overruled := final[:, k] != ruled[:, k]).any():

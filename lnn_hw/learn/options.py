@@ -7,6 +7,10 @@ from lnn_hw.errors import LnnError
 from lnn_hw.rules.limits import MAX_TRUTH_BITS
 
 Network = Literal["auto", "rules", "hybrid", "kbann", "plain"]
+Combine = Literal[
+    "auto", "rules", "plain", "fuzzified", "mean", "supervised", "vote", "fuzzy", "unsupervised"
+]
+MAX_TAPS = 64
 MAX_NEURONS, MAX_LAYERS = 1024, 8
 
 
@@ -24,12 +28,20 @@ class Options:
     input_bits: int | None = None
     weight_bits: int | None = None
     activation_bits: int | None = None
+    combine: Combine = "auto"
+    taps: int = 1
 
     def __post_init__(self) -> None:
         if self.network not in get_args(Network):
             kinds = ", ".join(get_args(Network))
             raise LnnError(f"There is no network called '{self.network}'. Choose from {kinds}.")
+        if self.combine not in get_args(Combine):
+            kinds = ", ".join(get_args(Combine))
+            raise LnnError(
+                f"There is no way to combine called '{self.combine}'. Choose from {kinds}."
+            )
         for name, least, most in (
+            ("taps", 1, MAX_TAPS),
             ("tolerance", 0, 1),
             ("truth_bits", 1, MAX_TRUTH_BITS),
             ("input_bits", 1, 32),

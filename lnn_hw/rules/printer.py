@@ -103,6 +103,12 @@ class Printer:
     def quantity(self, quantity: Quantity) -> str:
         return self._quantity(quantity).text
 
+    def value(self, rule: Estimate) -> str:
+        """A rule's consequent, with any term written out."""
+        if isinstance(rule.value, Shape):
+            return shape_text(replace(rule.value, name=""))
+        return self.quantity(rule.value)
+
     def definition(self, name: str) -> str:
         signal = self.theory.signals.get(name)
         fixed = "fixed " if signal and signal.fixed else ""

@@ -1,0 +1,113 @@
+"""Shapes and linear consequents whose numbers can move, for `nn.estimator`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from fractions import Fraction
+from itertools import accumulate, pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lnn_hw.rules.shapes import Shape, smooth
+from lnn_hw.rules.theory import Arithmetic, Member, Quantity, Theory
+
+ONE = Fraction(1)
+
+# Gives a parameter's value: from its key, its written value, its natural step, and whether it is a
+# size, which grows by factors. A step of zero holds it still.
+Knob = Callable[[Hashable, Fraction, float, bool], Any]
+
+
+def shape_values(shape: Shape, owner: Hashable, span: tuple, fixed: bool, knob: Knob) -> list[Any]:
+    """The parameters of a smooth shape, or the places of a straight one's corners.
+
+    Corners that the shapes of one `owner` share move together, so that no gap opens between them.
+    Those on a vertical edge, or not inside `span`, stay.
+    """
+    if corners := [x for x, _ in shape.corners()]:
+        step, counts = float(span[1] - span[0]) / 12, Counter(corners)
+        free = [not fixed and counts[x] == 1 and span[0] < x < span[1] for x in corners]
+        return [
+            knob((owner, x), x, step * moves, False) for x, moves in zip(corners, free, strict=True)
+        ]
+    centre, *sizes = shape.values
+    width = 2 / abs(sizes[0]) if shape.kind == "sigmoid" else sizes[0]
+    values = [knob((owner, shape, 0), centre, float(width) / 2 * (not fixed), False)]
+    return values + [
+        knob((owner, shape, k), x, 0.4 * (not fixed), True) for k, x in enumerate(sizes, 1)
+    ]
+
+
+def membership(shape: Shape, values: list[Tensor], x: Tensor) -> Tensor:
+    """The truth of `x` in a shape that has the given `shape_values`."""
+    if not (corners := shape.corners()):
+        return smooth(torch, shape.kind, x, values)
+    truth = float(corners[0][1]) + 0 * (x + values[0])
+    places = pairwise(accumulate(values, torch.maximum))
+    for (a, b), ((left, before), (right, after)) in zip(places, pairwise(corners), strict=True):
+        if left == right:
+            truth = truth + float(after - before) * (x >= a if after > before else x > a)
+        elif before != after:
+            truth = truth + float(after - before) * ((x - a) / (b - a + 1e-12)).clamp(0, 1)
+    return truth.clamp(0, 1)
+
+
+def reshaped(shape: Shape, values: list[Fraction]) -> Shape:
+    """The shape that has the given `shape_values`."""
+    if shape.corners():
+        values = list(accumulate(values, max))
+    if shape.kind == "points":
+        values = [v for pair in zip(values, shape.values[1::2], strict=True) for v in pair]
+    return replace(shape, values=tuple(values))
+
+
+def with_distinct_terms(theory: Theory) -> Theory:
+    """Drops the name of a term whose uses were tuned apart."""
+    members = {k: signal for k, signal in theory.signals.items() if isinstance(signal, Member)}
+    versions = defaultdict(set)
+    for value in (*(m.shape for m in members.values()), *(r.value for r in theory.estimates)):
+        if isinstance(value, Shape):
+            versions[value.name].add(value)
+
+    def own(value: Any) -> Any:
+        split = isinstance(value, Shape) and len(versions[value.name]) > 1
+        return replace(value, name="") if split else value
+
+    return replace(
+        theory,
+        signals={
+            **theory.signals,
+            **{k: replace(m, shape=own(m.shape)) for k, m in members.items()},
+        },
+        estimates=tuple(replace(rule, value=own(rule.value)) for rule in theory.estimates),
+    )
+
+
+def terms_of(quantity: Quantity) -> dict[Quantity, Fraction]:
+    """A quantity as coefficients of its parts that are not sums. `ONE` holds the constant."""
+    scaled: list[tuple[Quantity, Fraction]]
+    match quantity:
+        case Fraction():
+            return {ONE: quantity}
+        case Arithmetic("+" | "-" as op, (first, *rest)):
+            scaled = [(first, ONE), *((x, ONE if op == "+" else -ONE) for x in rest)]
+        case Arithmetic("neg", (x,)):
+            scaled = [(x, -ONE)]
+        case Arithmetic("/", (x, Fraction() as divisor)):
+            scaled = [(x, 1 / divisor)]
+        case Arithmetic("*", (Fraction() as factor, x) | (x, Fraction() as factor)):
+            scaled = [(x, factor)]
+        case _:
+            return {ONE: Fraction(0), quantity: ONE}
+    terms: dict[Quantity, Fraction] = defaultdict(Fraction)
+    for part, factor in scaled:
+        for atom, coefficient in terms_of(part).items():
+            terms[atom] += factor * coefficient
+    return dict(terms)
+
+
+def sum_of(terms: dict[Quantity, Fraction]) -> Quantity:
+    products = [Arithmetic("*", (c, atom)) for atom, c in terms.items() if atom != ONE]
+    return Arithmetic("+", (*products, terms[ONE])) if products else terms[ONE]
