@@ -1,5 +1,6 @@
 """Decides which parts of a graph become one table, and which get block RAMs and multipliers."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,8 +19,10 @@ from lnn_hw.hdl.parallel.offsets import Wish, frame
 
 MAX_INDEX_BITS = 12
 MAX_STEPS = 24
-# A block has to save this many cells. The price of a RAM rises until the budget is met.
-RAM_PRICES = (24, 48, 96, 192, 384, 768, 1 << 30)
+# A block has to save this many cells. Higher prices are tried when RAMs run out.
+RAM_PRICES = (12, 24, 48, 96, 192)
+# Tables leave this share of the RAMs for values that wait between stages.
+RAMS_LEFT = 0.25
 DSP_PRICE = 30
 DSP_BITS = 16
 
@@ -54,10 +57,12 @@ def allocate(graph: Graph, target: Target, wishes: dict[int, Wish]) -> Blocks:
     for place in products[: target.usable_dsps]:
         costs[place] = DSP_PRICE
     search = _Search(graph, target, wishes)
-    for price in RAM_PRICES if rams else RAM_PRICES[-1:]:
-        cones, live = search.run(list(costs), price)
-        if sum(cone.rams for cone in cones.values()) <= rams:
+    budget, outcomes = rams - int(RAMS_LEFT * rams), []
+    for price in RAM_PRICES:
+        outcomes.append(search.run(list(costs), price, budget))
+        if not (budget and search.ran_out):
             break
+    _, cones, live = min(outcomes, key=lambda outcome: outcome[0])
     dsps = [place for place in products if place in live and place not in cones]
     return Blocks(cones, set(dsps[: target.usable_dsps]), rings)
 
@@ -125,8 +130,6 @@ def _cells(graph: Graph, place: int) -> float:
             return widths[0] / 3
         case ops.Select():
             return node.range.width
-        case ops.Table():
-            return float("inf")
         case Delay(samples):
             return samples * widths[0]
     return 0
@@ -144,30 +147,36 @@ class _Search:
             below = frozenset().union(*(self.sources[arg] for arg in node.args))
             self.sources.append(frozenset([place]) if self._is_source(place) else below)
 
-    def run(self, costs: list[float], price: int) -> tuple[dict[int, Cone], set[int]]:
-        """The tables, and the nodes that are still read."""
-        graph = self.graph
+    def run(
+        self, costs: list[float], price: int, rams: int
+    ) -> tuple[float, dict[int, Cone], set[int]]:
+        """About how many cells are left, the tables, and the nodes that are still read."""
+        graph, self.ran_out = self.graph, False
         self.reads = [node.args for node in graph.nodes]
         self.readers = Counter([*graph.outputs, *(arg for args in self.reads for arg in args)])
-        cones = {}
-        for root in range(len(graph.nodes)):
-            best, gain, price_paid = None, 1.0, 0.0
-            fixed = costs[root] == float("inf")
+        cones: dict[int, Cone] = {}
+        for root, node in enumerate(graph.nodes):
+            # A table that the graph asks for is one of the options, whatever it costs.
+            best, gain = None, -math.inf if isinstance(node.op, ops.Table) else 1.0
             for leaves in self._cuts(root):
-                freed = sum(costs[place] for place in self._dying(root, leaves))
-                if not fixed and freed + costs[root] < self.frames[root][1] + 3:
+                dying = self._dying(root, leaves)
+                freed = sum(costs[place] for place in (root, *dying))
+                if freed - min(price, self.frames[root][1] + 2) <= gain:
                     continue
-                cone, cost = self._cheapest(root, leaves, price)
-                if (fixed and best is None) or freed - cost + (0 if fixed else costs[root]) > gain:
-                    best, price_paid = cone, cost
-                    gain = freed - cost + (0 if fixed else costs[root])
+                spare = rams + sum(cones[place].rams for place in dying if place in cones)
+                cone, cost = self._cheapest(root, leaves, price, spare)
+                if freed - cost > gain:
+                    best, gain = (cone, cost, dying, spare), freed - cost
             if best:
-                for place in [root, *self._dying(root, best.leaves)]:
+                cone, costs[root], dying, spare = best
+                for place in (root, *dying):
                     self.readers.subtract(self.reads[place])
-                self.readers.update(best.leaves)
-                cones[root], costs[root], self.reads[root] = best, price_paid, best.leaves
+                    cones.pop(place, None)
+                self.readers.update(cone.leaves)
+                cones[root], self.reads[root], rams = cone, cone.leaves, spare - cone.rams
         live = {place for place, count in self.readers.items() if count}
-        return {root: cone for root, cone in cones.items() if root in live}, live
+        in_cells = (costs[p] for p in sorted(live) if p not in cones or not cones[p].rams)
+        return sum(in_cells), cones, live
 
     def _is_source(self, place: int) -> bool:
         return isinstance(self.graph.nodes[place].op, ops.Input | Stateful)
@@ -210,7 +219,9 @@ class _Search:
                     stack.append(arg)
         return dying
 
-    def _cheapest(self, root: int, leaves: tuple[int, ...], price: int) -> tuple[Cone, float]:
+    def _cheapest(
+        self, root: int, leaves: tuple[int, ...], price: int, spare: int
+    ) -> tuple[Cone, float]:
         offset, width = self.frames[root]
         widths = [self.frames[leaf][1] for leaf in leaves]
         if (root, leaves) not in self.priced:
@@ -219,5 +230,8 @@ class _Search:
             entries, _ = tabulate(self.graph, root, values, 1 << sum(widths))
             self.priced[root, leaves] = table_cells(entries - offset, width)
         rams = self.target.blocks(1 << sum(widths), width)
-        options = (Cone(leaves), self.priced[root, leaves]), (Cone(leaves, rams), rams * price)
-        return min(options, key=lambda option: option[1])
+        in_cells = self.priced[root, leaves]
+        self.ran_out |= rams * price < in_cells and rams > spare
+        if rams * price < in_cells and rams <= spare:
+            return Cone(leaves, rams), rams * price
+        return Cone(leaves), in_cells

@@ -66,7 +66,6 @@ class Lowering:
                 Range(high.offset, high.offset + spans[pair.high]),
             )
             words.append(heap.word(bounds))
-            spans.append(bounds.hi - words[-1].offset)
             nets = {bit >> 1 for bit in words[-1].bits} - {bit >> 1 for bit in low.bits + high.bits}
             self.netlist.shared |= nets
             self.netlist.rigid |= nets

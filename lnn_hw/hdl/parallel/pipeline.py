@@ -1,9 +1,8 @@
 """The parallel core: scheduled cells, their registers and the stream control."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
-from amaranth import C, Cat, Module, Mux, Signal, Value
+from amaranth import Module, Mux, Signal, Value
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
@@ -12,8 +11,10 @@ from lnn_hw.hdl.core import Core, Probe, Resources, Stems, Target
 from lnn_hw.hdl.parallel.cells import Port, Site
 from lnn_hw.hdl.parallel.lowering import Lowering
 from lnn_hw.hdl.parallel.mapping import map_luts
-from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, Bit, Cell
+from lnn_hw.hdl.parallel.netlist import FALSE, TRUE
 from lnn_hw.hdl.parallel.schedule import Schedule
+from lnn_hw.hdl.parallel.waits import conveyors
+from lnn_hw.hdl.parallel.wires import Wires
 
 
 class ParallelCore(Core):
@@ -57,7 +58,10 @@ class ParallelCore(Core):
         self.latency, self.interval = schedule.depth, 1
         counter = 2 * (graph.stride - 1).bit_length()
         control = Resources(self.latency + 2 * len(outputs) + 5 + counter + schedule.registers())
-        self.estimate = sum((cell.kind.resources(target) for cell in mapped.cells), control)
+        used = sum((cell.kind.resources(target) for cell in mapped.cells), control)
+        self._conveyors = conveyors(schedule.stops(), target.rams - used.rams)
+        saved = sum(conveyor.saving for conveyor in self._conveyors)
+        self.estimate = used + Resources(-saved, len(self._conveyors))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -71,7 +75,7 @@ class ParallelCore(Core):
             valid.append(Signal(name=f"valid{stage}"))
             m.d.sync += valid[-1].eq(Mux(moves, arrives, valid[-1]))
 
-        wires = _Wires(m, moves)
+        wires = Wires(m, moves, self._conveyors)
         for number, (cell, stage) in enumerate(self._cells):
             name = f"{self._stems[cell.origin]}__{cell.kind.tag}{number}"
             operands = [wires.read(row, stage) for row in cell.operands]
@@ -79,6 +83,7 @@ class ParallelCore(Core):
                 operands = [self.samples.payload]
             site = Site(m, name, moves, valid[stage])
             wires.drive(cell, name, stage + cell.kind.latency, cell.kind.build(site, *operands))
+        wires.feed_conveyors()
         for wire, (bits, stage) in self._views.items():
             m.d.comb += Signal(len(bits), name=wire, attrs={"keep": 1}).eq(wires.read(bits, stage))
 
@@ -92,48 +97,3 @@ class ParallelCore(Core):
         waits = self.results.valid & ~self.results.ready
         m.d.sync += [held.eq(waits), moves.eq(~waits)]
         return m
-
-
-class _Wires:
-    """The results of cells, in whichever stage they are read. Registers are made on demand."""
-
-    def __init__(self, m: Module, moves: Value) -> None:
-        self.m, self.moves = m, moves
-        self.drivers: dict[int, int] = {}
-        self.sources: dict[int, tuple[str, int, Value]] = {}
-        self.signals: dict[tuple[int, int], Signal] = {}
-
-    def drive(self, cell: Cell, name: str, stage: int, value: Value) -> None:
-        self.drivers |= dict.fromkeys(cell.nets, cell.net)
-        self.sources[cell.net] = name, stage, value
-
-    def read(self, bits: Sequence[Bit], stage: int) -> Value:
-        def run_of(item: tuple[int, Bit]) -> tuple[int, int, int]:
-            """Equal for neighbouring bits of one cell, which become one slice."""
-            position, bit = item
-            return self.drivers.get(bit >> 1, 0), (bit >> 1) - position, bit & 1
-
-        parts = []
-        for (first, _, inverted), items in groupby(enumerate(bits), run_of):
-            nets = [bit >> 1 for _, bit in items]
-            if not first:
-                parts.append(C(inverted, 1))
-                continue
-            signal = self._signal(first, stage)
-            whole = len(nets) == len(signal)
-            part = signal if whole else signal[nets[0] - first : nets[-1] - first + 1]
-            parts.append(~part if inverted else part)
-        return parts[0] if len(parts) == 1 else Cat(*parts)
-
-    def _signal(self, first: int, stage: int) -> Signal:
-        name, made, value = self.sources[first]
-        for now in range(min(stage, made + 1), stage + 1):
-            if (first, now) not in self.signals:
-                signal = Signal(len(value), name=f"{name}_s{now}", reset_less=True)
-                if now == made:
-                    self.m.d.comb += signal.eq(value)
-                else:
-                    before = self.signals.get((first, now - 1), value)
-                    self.m.d.sync += signal.eq(Mux(self.moves, before, signal))
-                self.signals[first, now] = signal
-        return self.signals[first, stage]

@@ -36,8 +36,9 @@ class Schedule:
                 readers[net].add(k)
         for net in filter(None, outputs):
             readers[net].add(len(cells))
-        # How many nets of each cell have each set of readers. The outputs are one more reader.
-        self.bundles = Counter((driver[net], tuple(sorted(ks))) for net, ks in readers.items())
+        # Each net's driver and readers, of which the outputs are one more, and how many are alike.
+        self.routes = {net: (driver[net], tuple(sorted(ks))) for net, ks in readers.items()}
+        self.bundles = Counter(self.routes.values())
 
         self.stages = self._earliest([0] * len(cells))
         if cells:
@@ -54,6 +55,14 @@ class Schedule:
             waits = [stages[reader] - stages[k] - self.cells[k].kind.latency for reader in readers]
             total += nets * (max(waits) - (self._has_spare(k) and min(waits) > 0))
         return total
+
+    def stops(self) -> dict[int, list[int]]:
+        """For each net, the stage that makes it and the stages that read it."""
+        stages = [*self.stages, self.depth]
+        return {
+            net: sorted({stages[k] + self.cells[k].kind.latency, *(stages[r] for r in readers)})
+            for net, (k, readers) in self.routes.items()
+        }
 
     def _has_spare(self, k: int) -> bool:
         return isinstance(self.cells[k].kind, Gate | Adder)
