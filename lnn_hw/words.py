@@ -19,18 +19,30 @@ def word_width(widths: Sequence[int]) -> int:
 
 def pack(widths: Sequence[int], codes: NDArray) -> NDArray[np.uint8]:
     """The word for each row of codes."""
-    words = np.zeros((len(codes), word_width(widths) // 8), np.uint8)
-    for field, byte, shift in _overlaps(widths):
-        words[:, byte] |= _shifted(codes[:, field], -shift).astype(np.uint8)
-    return words
+    size = word_width(widths) // 8
+    limbs = np.zeros((len(codes), -(-size // 8)), "<u8")
+    unsigned = codes.astype(np.int64, copy=False).view(np.uint64)
+    for rows in _blocks(len(codes)):
+        for field, limb, shift in _overlaps(widths):
+            limbs[rows, limb] |= _shifted(unsigned[rows, field], -shift)
+    return limbs.view(np.uint8)[:, :size]
 
 
 def unpack(widths: Sequence[int], words: NDArray[np.uint8]) -> NDArray[np.int64]:
     """The row of codes in each word."""
-    codes = np.zeros((len(widths), len(words)), np.int64)
-    for field, byte, shift in _overlaps(widths):
-        codes[field] |= _shifted(words[:, byte].astype(np.int64), shift) & (1 << widths[field]) - 1
-    return codes.T
+    limbs = to_limbs(words)
+    codes = np.zeros((len(widths), len(words)), np.uint64)
+    for field, limb, shift in _overlaps(widths):
+        codes[field] |= _shifted(limbs[:, limb], shift) & (1 << widths[field]) - 1
+    return codes.view(np.int64).T
+
+
+def to_limbs(words: NDArray[np.uint8], rows: int | None = None) -> NDArray[np.uint64]:
+    """Words as 64-bit numbers, lowest first, with zeros after them up to `rows`."""
+    count, size = words.shape
+    padded = np.zeros((rows or count, -(-size // 8) * 8), np.uint8)
+    padded[:count, :size] = words
+    return padded.view("<u8")
 
 
 def to_ints(words: NDArray[np.uint8]) -> list[int]:
@@ -43,11 +55,16 @@ def from_ints(values: Sequence[int], size: int) -> NDArray[np.uint8]:
     return np.frombuffer(joined, np.uint8).reshape(len(values), size)
 
 
+def _blocks(rows: int) -> Iterator[slice]:
+    """Parts that stay in the processor's cache while each column is visited."""
+    return (slice(start, start + 4096) for start in range(0, rows, 4096))
+
+
 def _overlaps(widths: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """Each field with each byte that holds part of it, and the field's bit where that starts."""
+    """Each field with each limb that holds part of it, and the field's bit where that starts."""
     for field, (lsb, width) in enumerate(zip(positions(widths), widths, strict=True)):
-        for byte in range(lsb // 8, (lsb + width + 7) // 8):
-            yield field, byte, 8 * byte - lsb
+        for limb in range(lsb // 64, (lsb + width + 63) // 64):
+            yield field, limb, 64 * limb - lsb
 
 
 def _shifted(values: NDArray, left: int) -> NDArray:

@@ -17,6 +17,7 @@ from lnn_hw.flow.generate import generate
 from lnn_hw.flow.verify import Mismatch, verify
 from lnn_hw.hdl.links.top import Link, Top, overhead
 from lnn_hw.host.frames import DEFAULT_BAUD
+from lnn_hw.model.gaps import gap_warnings
 from lnn_hw.model.ports import layout
 from lnn_hw.progress import say, step
 from lnn_hw.tools import implement, yowasp
@@ -75,7 +76,8 @@ def build(
     found = boards.find(board)
     target = Target(found, Link(link, found.mhz, baud, rate), seed, netlist_vectors)
     here = Folder(folder)
-    _ = here.model
+    for warning in gap_warnings(here.model):
+        say(warning)
     here.claim([target.bitstream, LOG])
     with here.draft() as draft:
         if not here.made("core"):
@@ -158,8 +160,12 @@ def _implement(here: Folder, target: Target, rate: float | None) -> tuple[Sectio
 
 def _place(work: Path, target: Target, pins: str) -> tuple[Placed, bytes]:
     device, mhz = target.board.device, target.board.mhz
+    # Some ten times what a netlist of this size takes.
+    seconds = 90 + (work / "netlist.json").stat().st_size / 30_000
     for seed in range(target.seed, target.seed + SEEDS):
-        placed = implement.place(work, device, mhz=mhz, seed=seed, pins=pins)
+        placed = implement.place(work, device, mhz=mhz, seed=seed, pins=pins, seconds=seconds)
+        if placed.problem == implement.STUCK:
+            continue
         if placed.fmax_mhz is None:
             needs = [
                 f"{getattr(placed, kind):,} {word} of the {getattr(device, kind):,}"
@@ -175,5 +181,7 @@ def _place(work: Path, target: Target, pins: str) -> tuple[Placed, bytes]:
             return placed, implement.pack(work, device)
         if placed.fmax_mhz * SEED_GAIN < mhz:
             break
+    if placed.fmax_mhz is None:
+        raise Miss(f"was not routed in {seconds:.0f} s, with any of {SEEDS} seeds")
     ends = " to ".join(placed.critical)
     raise Miss(f"reaches {placed.fmax_mhz} MHz, and the clock is {mhz:g} MHz (from {ends})")

@@ -2,9 +2,7 @@
 
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
@@ -13,15 +11,14 @@ from lnn_hw.errors import LnnError
 from lnn_hw.flow.connect import connect
 from lnn_hw.flow.folder import CORE, Folder, Section
 from lnn_hw.progress import say, step
-from lnn_hw.tools import cxxrtl, icarus
+from lnn_hw.tools import gates, icarus, yowasp
 from lnn_hw.verification import diagnose, plan
-from lnn_hw.verification.bench import Bench, Case, Outcome, expect, timing
-from lnn_hw.verification.bulk import Compiled
+from lnn_hw.verification.bench import Bench, Case, Outcome, expect, tally, timing
 from lnn_hw.verification.vectors import Codes, choose
 
 WAVEFORM = "mismatch.vcd"
 MAX_VECTORS = 20_000_000
-# What cocotb takes on. Where a C++ compiler exists, the compiled simulator takes any more.
+# What cocotb takes on. The bit-sliced simulator takes any more.
 COCOTB_VECTORS, COCOTB_CYCLES = 20_000, 400_000
 ROUGH_CYCLES = 4000
 
@@ -46,7 +43,7 @@ def verify(
     here = Folder(folder)
     here.verilog()
     groups = _groups(here, data, vectors)
-    return _replay(here, groups, port, baud) if port else _simulate(here, groups, bool(vectors))
+    return _replay(here, groups, port, baud) if port else _simulate(here, groups)
 
 
 def _groups(here: Folder, data: Table, count: int | None) -> dict[str, Codes]:
@@ -57,36 +54,29 @@ def _groups(here: Folder, data: Table, count: int | None) -> dict[str, Codes]:
     return choose(here.ports, None if rows is None else rows.codes, count)
 
 
-def _simulate(here: Folder, groups: dict[str, Codes], asked: bool) -> Section:
+def _simulate(here: Folder, groups: dict[str, Codes]) -> Section:
     core, ports = here.require("core"), here.ports
     promised = timing(ports, core)
     total = sum(map(len, groups.values()))
     most = min(COCOTB_VECTORS, COCOTB_CYCLES // promised.interval)
-    # A compilation pays only if it saves more than it costs.
-    compiled = total > most * 3 // 2 and cxxrtl.compiler()
-    if asked and total > 10 * most and not compiled:
-        say("No C++ compiler was found, so cocotb takes every vector. That is far slower.")
-    cases = [
-        *plan.smooth(plan.share(groups, most) if compiled else groups),
-        *plan.rough(groups, promised, ROUGH_CYCLES),
-        plan.diagram(ports, groups),
-    ]
-    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(1) as pool:
+    with tempfile.TemporaryDirectory() as name, step(f"Verifying {total:,} vectors"):
         work = Path(name)
         (work / CORE).write_bytes(here.verilog())
         icarus.compile_design(work, [CORE], core["name"])
         bench = Bench(work, core["name"], ports, promised)
+        design = _gates(work, core["name"]) if total > most else None
+        cases = [
+            *plan.smooth(plan.share(groups, most) if design else groups),
+            *plan.rough(groups, promised, ROUGH_CYCLES),
+            plan.diagram(ports, groups),
+        ]
+        outcomes = watched = bench.run(cases)
+        if design and not _failed(watched):
+            from lnn_hw.verification.bulk import Bulk  # Numba is slow to import.
 
-        def in_bulk() -> list[Outcome]:
-            program = Compiled.build(work / CORE, core["name"], ports, promised)
-            return program.run(plan.smooth(groups))
-
-        with step(f"Verifying {total:,} vectors"):
-            bulk = pool.submit(in_bulk if compiled else list)
-            watched = bench.run(cases)
-            outcomes = watched if _failed(watched) else [*bulk.result(), *watched]
+            outcomes = Bulk(design, ports, promised).run(plan.smooth(groups)) + watched
         tools = {"cocotb": metadata.version("cocotb"), "Icarus Verilog": icarus.version()}
-        section = _summary(outcomes, watched) | {"tools": tools}
+        section = tally(outcomes, watched) | {"tools": tools}
         if not _failed(outcomes):
             return here.write("verify", section | {"diagram": plan.drawn(watched[-1])})
         failed = _failed(outcomes)[0]
@@ -98,8 +88,16 @@ def _simulate(here: Folder, groups: dict[str, Codes], asked: bool) -> Section:
         lines += diagnose.replay(bench, failed, before, core.get("probes", {}))
         here.write("verify", section, {WAVEFORM: (work / icarus.WAVES).read_bytes()})
     edited = " It was edited after it was generated." * here.edited(CORE)
-    head = f"{here.path / CORE} differs from the reference: {_tally(section)}.{edited}"
+    head = f"{here.path / CORE} differs from the reference: {_counted(section)}.{edited}"
     raise Mismatch("\n".join([head, *lines, f"Waveform: {here.path / WAVEFORM}"]))
+
+
+def _gates(work: Path, top: str) -> gates.Design | None:
+    try:
+        return gates.load(work, [yowasp.read(CORE)], top)
+    except LnnError as error:
+        say(f"cocotb takes every vector, since the fast simulator cannot take this core: {error}")
+        return None
 
 
 def _replay(here: Folder, groups: dict[str, Codes], port: str, baud: int | None) -> Section:
@@ -112,9 +110,9 @@ def _replay(here: Folder, groups: dict[str, Codes], port: str, baud: int | None)
             outcomes.append(
                 Outcome(Case(kind, codes), ports.outputs.pack(results), expect(ports, codes))
             )
-    section = _summary(outcomes, []) | {"port": port, "retries": board.retries}
+    section = tally(outcomes, []) | {"port": port, "retries": board.retries}
     for failed in _failed(outcomes):
-        head = f"The board on {port} differs from the reference: {_tally(section)}."
+        head = f"The board on {port} differs from the reference: {_counted(section)}."
         raise Mismatch("\n".join([head, *diagnose.describe(ports, failed)]))
     return section
 
@@ -123,21 +121,5 @@ def _failed(outcomes: Sequence[Outcome]) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.mismatches]
 
 
-def _tally(section: Section) -> str:
+def _counted(section: Section) -> str:
     return f"{section['mismatches']:,} mismatches in {section['vectors']:,} vectors"
-
-
-def _summary(outcomes: Sequence[Outcome], watched: Sequence[Outcome]) -> Section:
-    """A vector that both simulators ran counts once."""
-    bulk = outcomes[: len(outcomes) - len(watched)]
-    kinds = Counter[str]()
-    for outcome in watched:
-        kinds[outcome.case.kind] += len(outcome.results)
-    under_cocotb = kinds.total()
-    kinds |= Counter({outcome.case.kind: len(outcome.results) for outcome in bulk})
-    return {
-        "vectors": kinds.total(),
-        "mismatches": sum(outcome.mismatches for outcome in outcomes),
-        "under_cocotb": under_cocotb,
-        "kinds": dict(kinds),
-    }

@@ -19,7 +19,8 @@ from lnn_hw.model.units import Unit
 from lnn_hw.report.network import CONCEPTS, live
 from lnn_hw.rules.parser import parse
 
-MOST_CHARTS, MOST_CURVES, MOST_ROWS, BINS, POINTS = 12, 5, 20_000, 36, 300
+MOST_CHARTS, MOST_CURVES, MOST_CLASSES, MOST_ROWS = 12, 5, 6, 20_000
+BINS, POINTS = 48, 300
 
 Points = list[tuple[float, float]]
 
@@ -40,7 +41,7 @@ class Chart:
     title: str
     ticks: list[tuple[float, str]]
     curves: list[Curve]
-    bars: list[list[float]]
+    bars: dict[str, list[float]]
 
 
 def charts(model: Model, rows: Rows | None) -> list[Chart]:
@@ -75,7 +76,7 @@ def charts(model: Model, rows: Rows | None) -> list[Chart]:
         offset, step = map(float, scales.get(source, (0, 1)))
         unit_name = fields[source].unit if source in fields else "" if source in scales else "code"
         title = f"{source} ({unit_name})" if unit_name else source
-        bars = _bars(model, rows, readings, lo, hi) if rows and readings is not None else []
+        bars = _bars(model, rows, readings, lo, hi) if rows and readings is not None else {}
         found.append(Chart(title, ticks(offset + step * lo, offset + step * hi), curves, bars))
     return found
 
@@ -115,12 +116,15 @@ def _window(bounds: ops.Range, units: list[Unit], readings: NDArray | None) -> t
     return lo, max(min(int(shown.max() + margin), bounds.hi), lo + 1)
 
 
-def _bars(model: Model, rows: Rows, readings: NDArray, lo: int, hi: int) -> list[list[float]]:
+def _bars(model: Model, rows: Rows, readings: NDArray, lo: int, hi: int) -> dict[str, list[float]]:
     """Each class is scaled to its own peak, or a rare one could not be seen."""
     output = model.outputs[0]
-    classes = [np.ones(len(rows), bool)]
-    if output.labels and output.name in rows.targets:
-        classes = [rows.targets[output.name] == code for code in range(len(output.labels))]
+    classes = {"rows": np.ones(len(rows), bool)}
+    if 0 < len(output.labels) <= MOST_CLASSES and output.name in rows.targets:
+        labels = ("no", "yes") if output.kind == "bit" else output.labels
+        classes = {label: rows.targets[output.name] == code for code, label in enumerate(labels)}
     bins = min(BINS, hi - lo + 1)
-    counts = [np.histogram(readings[chosen], bins, (lo - 0.5, hi + 0.5))[0] for chosen in classes]
-    return [list(count / max(count.max(), 1)) for count in counts]
+    counts = {
+        k: np.histogram(readings[c], bins, (lo - 0.5, hi + 0.5))[0] for k, c in classes.items()
+    }
+    return {label: list(count / max(count.max(), 1)) for label, count in counts.items()}

@@ -10,7 +10,7 @@ from lnn_hw.model.units import Unit
 
 ROW, GAP, CHARACTER, MOST_CHARACTERS = 30, 40, 6.4, 20
 # More dense neurons than this in a layer are drawn as one box.
-MOST_NEURONS = 8
+MOST_NEURONS = 12
 MOST_BOXES = 250
 CONCEPTS = ("between", "ramp", "polyline", "curve")
 _ROLES = dict.fromkeys(CONCEPTS, "concept") | {"neuron": "dense"}
@@ -57,9 +57,13 @@ def draw(model: Model) -> Drawing | None:
     roles |= {unit.name: _ROLES.get(unit.kind, "sum") for unit in model.units}
     roles |= {output.name: "output" for output in model.outputs}
     reads = live(model)
+    # Dense neurons come after all the rules, so that each of their layers is one column.
     depth: dict[str, int] = {}
+    beyond_rules = 0
     for name, sources in reads.items():
-        depth[name] = max((depth[source] + 1 for source in sources), default=0)
+        least = beyond_rules * (roles[name] == "dense")
+        depth[name] = max([least, *(depth[source] + 1 for source in sources)])
+        beyond_rules = max(beyond_rules, (depth[name] + 1) * (roles[name] == "rule"))
     depth |= dict.fromkeys((output.name for output in model.outputs), max(depth.values()))
 
     dense = Counter(depth[name] for name in reads if roles[name] == "dense")

@@ -15,7 +15,7 @@ MOST_LABELS, MOST_POINTS = 16, 600
 
 @dataclass(frozen=True)
 class Result:
-    """For labels, `counts[true][predicted]`. For a number, points of (true, predicted) in 0 .. 1."""
+    """Labels have `counts[true][answer]`, and a number points of (true, answer) in 0 .. 1."""
 
     output: Field
     counts: list[list[int]]

@@ -2,15 +2,23 @@
 
 import json
 import re
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lnn_hw.tools.devices import Device
+from lnn_hw.tools.devices import ICE40, Device
 from lnn_hw.tools.yowasp import call, failure, read, yosys
 
 # The stock script's `&mfs` can take minutes on designs full of adders.
 ABC9 = "scratchpad -set abc9.script +&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,250"
+# Yosys 0.71 reorders an iCE40 RAM's contents with exclusive ors, so that an unused bit, which is X,
+# wipes out a used one. The RAMs are therefore chosen first, and their unused bits set to 0.
+ICE40_RAMS = """
+memory_libmap -lib +/ice40/brams.txt -lib +/ice40/spram.txt -no-auto-huge
+setundef -zero -params t:$__ICE40_RAM4K_
+"""
+STUCK = "nextpnr did not finish"
 NETLIST = "netlist.v"
 
 
@@ -45,11 +53,14 @@ def synthesise(
     """
     family = device.family
     options = f"{family.dsp[dsp and device.dsps > 0]} {'' if ram else '-nobram'}"
+    synth, mended = f"{family.synth} {options} -top {top}", ram and family is ICE40
     script = [
         *map(read, sources),
         *[f"setattr -mod -set keep_hierarchy 1 {keep}"] * bool(keep),
+        *["setattr -unset ram_style -unset rom_style"] * (not ram),
         ABC9,
-        f"{family.synth} {options} -top {top} -json netlist.json",
+        *([f"{synth} -run :map_ram", ICE40_RAMS] if mended else []),
+        f"{synth} {'-run map_ram:' * mended} -json netlist.json",
         # Icarus is many times slower on wide wires that have a driver for each bit.
         *[f"select {keep}; splitnets; opt_clean -purge; write_verilog -noattr -selected {NETLIST}"]
         * bool(keep),
@@ -58,9 +69,18 @@ def synthesise(
 
 
 def place(
-    folder: Path, device: Device, *, mhz: float, seed: int = 1, pins: str | None = None
+    folder: Path,
+    device: Device,
+    *,
+    mhz: float,
+    seed: int = 1,
+    pins: str | None = None,
+    seconds: float | None = None,
 ) -> Placed:
-    """Places and routes `netlist.json`. `pins` names a constraint file; without it any will do."""
+    """Places and routes `netlist.json`. `pins` names a constraint file; without it any will do.
+
+    The router can go on for ever with some seeds. After `seconds` the problem is `STUCK`.
+    """
     family = device.family
     report = folder / "routed-report.json"
     report.unlink(missing_ok=True)
@@ -71,7 +91,10 @@ def place(
         *("--json", "netlist.json", "--report", report.name, "--timing-allow-fail"),
         *("--freq", str(mhz), "--seed", str(seed)),
     ]
-    done = call(family.router, args, folder)
+    try:
+        done = call(family.router, args, folder, seconds)
+    except subprocess.TimeoutExpired:
+        return Placed(0, 0, 0, problem=STUCK)
     (folder / "nextpnr.log").write_text(done.stdout, encoding="utf-8")
     # The log, unlike the report, has the use of a design that does not fit.
     use = {kind: int(n) for kind, n in re.findall(r"(\w+): +(\d+)/ *\d+ +\d+%", done.stdout)}

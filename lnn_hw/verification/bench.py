@@ -1,6 +1,7 @@
 """A design under the cocotb stream bench, and the comparison of its results with the reference."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
@@ -37,13 +38,17 @@ class Case:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`wrong` holds the numbers of the results that differ. `fault` is any other failure."""
+    """`wrong` holds the numbers of the results that differ. `fault` is any other failure.
+
+    With `length`, the case was cut into streams of so many samples.
+    """
 
     case: Case
     results: Words
     expected: Words
     fault: str = ""
     record: Record = field(default_factory=Record)
+    length: int | None = None
 
     @property
     def wrong(self) -> NDArray:
@@ -54,14 +59,30 @@ class Outcome:
         return len(self.wrong) + bool(self.fault)
 
 
-def expect(ports: Ports, codes: Codes) -> Words:
-    """The result words of the PyTorch reference for one stream."""
-    results = Reference(ports.graph)(torch.tensor(codes)).numpy()
+def expect(ports: Ports, codes: Codes, first: NDArray | None = None) -> Words:
+    """The result words of the PyTorch reference for one stream, or one from each `first`."""
+    results = Reference(ports.graph)(torch.tensor(codes), first).numpy()
     return ports.outputs.pack(results[ports.graph.stride - 1 :: ports.graph.stride])
 
 
 def timing(ports: Ports, core: Mapping[str, Any]) -> Timing:
     return Timing(core["latency_cycles"], core["interval_cycles"], ports.graph.stride)
+
+
+def tally(outcomes: Sequence[Outcome], watched: Sequence[Outcome]) -> dict[str, Any]:
+    """Counts for a report. `outcomes` ends with those of cocotb, and no vector counts twice."""
+    bulk = outcomes[: len(outcomes) - len(watched)]
+    kinds = Counter[str]()
+    for outcome in watched:
+        kinds[outcome.case.kind] += len(outcome.results)
+    under_cocotb = kinds.total()
+    kinds |= Counter({outcome.case.kind: len(outcome.results) for outcome in bulk})
+    return {
+        "vectors": kinds.total(),
+        "mismatches": sum(outcome.mismatches for outcome in outcomes),
+        "under_cocotb": under_cocotb,
+        "kinds": dict(kinds),
+    }
 
 
 @dataclass(frozen=True)

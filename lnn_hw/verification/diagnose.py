@@ -54,13 +54,16 @@ def replay(bench: Bench, failed: Outcome, before: Sequence[Case], probes: Probes
     ports, case = bench.ports, failed.case
     wrong = len(failed.wrong) > 0
     end = ((failed.wrong[0] if wrong else len(failed.results)) + 1) * ports.graph.stride
-    start = 0 if ports.graph.stateful else end - 1
+    start = end - 1 - (end - 1) % (failed.length or end) * ports.graph.stateful
     wires = sorted({probe["wire"] for probe in probes.values()})
     (alone,) = bench.run([Case(case.kind, case.codes[start:end], {"watch": wires})], waves=True)
     if len(alone.wrong):
         return [_parting(ports, alone, probes)]
     if not alone.fault:
-        shorter = replace(case, codes=case.codes[: end + bench.timing.span * ports.graph.stride])
+        shorter = replace(
+            case,
+            codes=case.codes[start * case.smooth : end + bench.timing.span * ports.graph.stride],
+        )
         bench.run([*(c for c in before[-1:] if not c.smooth), shorter], waves=True)
     return ["With no stall or reset near it, the result is right: look at the control."] * wrong
 

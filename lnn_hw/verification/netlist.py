@@ -7,16 +7,16 @@ from typing import Any
 
 from lnn_hw.errors import LnnError
 from lnn_hw.model.ports import Ports
-from lnn_hw.tools import icarus, implement, yowasp
+from lnn_hw.tools import gates, icarus, implement, yowasp
 from lnn_hw.tools.devices import Device
 from lnn_hw.verification import diagnose, plan
-from lnn_hw.verification.bench import Bench, timing
+from lnn_hw.verification.bench import Bench, tally, timing
 from lnn_hw.verification.vectors import choose, within
 
 SOURCE = "lnn_core.v"
-# Cells times clock cycles: what Icarus does in some five seconds.
-EFFORT = 3_000_000
-LEAST_VECTORS, MOST_VECTORS = 6, 2000
+# Cells times clock cycles: what Icarus does in a few seconds.
+EFFORT = 2_000_000
+LEAST_VECTORS, ENOUGH_VECTORS = 4, 1000
 
 
 def check(
@@ -42,23 +42,25 @@ def check(
     icarus.compile_design(work, [implement.NETLIST, str(models)], name, options)
 
     cycles = EFFORT // max(len(cells), 1)
-    count = count or min(max(cycles // promised.interval, LEAST_VECTORS), MOST_VECTORS)
-    groups = choose(ports)
+    most = min(max(cycles // promised.interval, LEAST_VECTORS), count or ENOUGH_VECTORS)
+    groups = within(choose(ports, count=count), count) if count else choose(ports)
     cases = [
-        *plan.smooth(within(groups, count * promised.every)),
+        *plan.smooth(within(groups, most)),
         *plan.rough(groups, promised, min(cycles // 4, 500))[:2],
     ]
-    outcomes = Bench(work, name, ports, promised).run(cases)
+    outcomes = watched = Bench(work, name, ports, promised).run(cases)
+    # Icarus would see an X, but it is too slow for a large or a folded core to get enough vectors.
+    if most < (count or ENOUGH_VECTORS):
+        from lnn_hw.verification.bulk import Bulk  # Numba is slow to import.
+
+        library = f"read_verilog -defer -DNO_ICE40_DEFAULT_ASSIGNMENTS +/{family.models}"
+        design = gates.load(work, [library, yowasp.read(implement.NETLIST)], name)
+        outcomes = Bulk(design, ports, promised).run(plan.smooth(groups)) + watched
     for outcome in outcomes:
         if outcome.mismatches:
             problem = "Synthesis changed what the core computes, so no bitstream was written."
             raise LnnError("\n".join([problem, *diagnose.describe(ports, outcome)]))
-    return {
-        "vectors": sum(len(outcome.results) for outcome in outcomes),
-        "mismatches": sum(outcome.mismatches for outcome in outcomes),
-        "checked": scope,
-        "cell_kinds": sorted(set(cells)),
-    }
+    return tally(outcomes, watched) | {"checked": scope, "cell_kinds": sorted(set(cells))}
 
 
 def _cells(work: Path) -> list[str]:

@@ -15,7 +15,7 @@ MOST_CHANGES = 48
 
 
 def share(groups: Mapping[str, Codes], most: int) -> dict[str, Codes]:
-    """cocotb's share, when a compiled simulator has them all. The user's rows come first."""
+    """cocotb's share, when the bit-sliced simulator has them all. The user's rows come first."""
     own = {ROWS: groups[ROWS][:most]} if ROWS in groups else {}
     return own | within({kind: c for kind, c in groups.items() if kind != ROWS}, most // 4)
 

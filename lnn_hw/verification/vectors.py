@@ -55,10 +55,14 @@ def within(groups: Mapping[str, Codes], most: int) -> dict[str, Codes]:
     return {kind: codes[: sizes[kind]] for kind, codes in groups.items()}
 
 
+def settling(graph: Graph) -> int:
+    """About how many samples it takes for every window to fill."""
+    return max([16, *(node.op.samples for node in graph.nodes if isinstance(node.op, Delay))]) + 1
+
+
 def held(graph: Graph, codes: Codes, rng: np.random.Generator) -> Codes:
     """Holds rows for a while, some until every window is full of them. Noise would average out."""
-    delays = [node.op.samples for node in graph.nodes if isinstance(node.op, Delay)]
-    longest = max([16, *delays]) + 1
+    longest = settling(graph)
     lengths = rng.choice([1, 2, 5, longest, 2 * longest], len(codes), p=[0.3, 0.2, 0.2, 0.2, 0.1])
     kept = lengths.cumsum() <= max(4096, 12 * longest)
     return codes[kept].repeat(lengths[kept], axis=0)

@@ -1,0 +1,154 @@
+"""Verilog as Yosys reads it, reduced to one kind of gate, to registers and to memories."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.errors import LnnError
+from lnn_hw.tools import yowasp
+
+ZERO, ONE = 0, 1
+# Each of Yosys's gates as `((a ^ b) & s) ^ c`, by its ports' names and constants.
+_GATES: dict[str, tuple[str | int, ...]] = {
+    "$_BUF_": (ZERO, ZERO, ZERO, "A"),
+    "$_NOT_": ("A", ZERO, ONE, ONE),
+    "$_AND_": ("A", ZERO, "B", ZERO),
+    "$_OR_": ("A", ONE, "B", "A"),
+    "$_XOR_": ("A", ZERO, ONE, "B"),
+    "$_XNOR_": ("A", ONE, ONE, "B"),
+    "$_MUX_": ("A", "B", "S", "A"),
+}
+_SCRIPT = """
+hierarchy -check -top {top}
+proc; flatten; opt_expr -keepdc; opt_clean; wreduce -keepdc; memory_collect; memory_nordff
+async2sync; techmap; dffunmap; opt_expr -keepdc; opt_merge -keepdc; opt_clean -purge
+write_json gates.json
+"""
+
+
+class Unsupported(LnnError):
+    """Logic that is not plainly synchronous, as a hand may write it."""
+
+
+class Circuit(NamedTuple):
+    """Each bit of logic or memory has a number. `known` holds its first value, or -1.
+
+    A row of `gates` is `(y, a, b, s, c)`, in the order of computing. Those from `clocked` on update
+    the registers. A row of `reads` or `writes` is a memory's port: the gate before which it acts,
+    the memory's first bit, its words, its address bits, its width, and where in `wires` its
+    address starts. Its data follows the address there, and a write's enables follow that.
+    """
+
+    known: NDArray[np.int8]
+    gates: NDArray[np.uint32]
+    clocked: int
+    reads: NDArray[np.int64]
+    writes: NDArray[np.int64]
+    wires: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Design:
+    circuit: Circuit
+    ports: dict[str, NDArray[np.int64]]
+
+
+def load(folder: Path, commands: Sequence[str], top: str) -> Design:
+    """The module `top`, clocked by `clk`, of what some Yosys commands read."""
+    yowasp.yosys("\n".join([*commands, _SCRIPT.format(top=top)]), folder)
+    return _Reader(json.loads((folder / "gates.json").read_bytes())["modules"][top]).design()
+
+
+class _Reader:
+    def __init__(self, module: dict[str, Any]) -> None:
+        self.ports = {name: _bits(port["bits"]) for name, port in module["ports"].items()}
+        nets = module["netnames"].values()
+        self.known = [0, 1] + [-1] * max(max(_bits(net["bits"]), default=0) for net in nets)
+        for net in nets:
+            for bit, value in zip(
+                net["bits"], net["attributes"].get("init", "")[::-1], strict=False
+            ):
+                if isinstance(bit, int) and value in "01":
+                    self.known[bit] = int(value)
+        # What computes each bit: a gate's operands, or the number of a read port.
+        self.gates: dict[int, tuple[int, ...]] = {}
+        self.read_by: dict[int, int] = {}
+        self.registers: dict[int, int] = {}
+        self.reads: list[list[int]] = []
+        self.writes: list[list[int]] = []
+        self.wires: list[int] = []
+        for cell in module["cells"].values():
+            self._add(cell["type"], cell["parameters"], cell["connections"])
+
+    def _add(self, kind: str, parameters: dict[str, str], connections: dict[str, list]) -> None:
+        pins = {name: _bits(bits) for name, bits in connections.items()}
+        if kind in _GATES:
+            operands = (pins[o][0] if isinstance(o, str) else o for o in _GATES[kind])
+            self.gates[pins["Y"][0]] = tuple(operands)
+        elif kind == "$_DFF_P_" and pins["C"] == self.ports["clk"]:
+            self.registers[pins["Q"][0]] = pins["D"][0]
+        elif kind == "$mem_v2":
+            self._add_memory(parameters, pins)
+        elif kind != "$scopeinfo":
+            raise Unsupported(f"it holds a cell of the kind {kind}")
+
+    def _add_memory(self, parameters: dict[str, str], pins: dict[str, list[int]]) -> None:
+        size, width, abits = (int(parameters[key], 2) for key in ("SIZE", "WIDTH", "ABITS"))
+        odd = "1" in parameters["OFFSET"] or set(pins["WR_CLK"]) - {ZERO, *self.ports["clk"]}
+        if odd or (pins["WR_CLK"] and "0" in parameters["WR_CLK_POLARITY"]):
+            raise Unsupported("it holds a memory with an offset, or on another clock edge")
+        shape = [len(self.known), size, abits, width]
+        self.known += ["01".find(bit) for bit in parameters["INIT"][::-1].ljust(size * width, "x")]
+        for side, ports, data in ("RD", self.reads, ["DATA"]), ("WR", self.writes, ["DATA", "EN"]):
+            for k in range(len(pins[f"{side}_DATA"]) // width):
+                if side == "WR" and pins["WR_CLK"][k] == ZERO:
+                    continue
+                if side == "RD":
+                    self.read_by |= dict.fromkeys(pins["RD_DATA"][k * width :][:width], len(ports))
+                ports.append([0, *shape, len(self.wires)])
+                self.wires += pins[f"{side}_ADDR"][k * abits :][:abits]
+                for name in data:
+                    self.wires += pins[f"{side}_{name}"][k * width :][:width]
+
+    def design(self) -> Design:
+        # In this graph, the read port `k` is the node `~k`.
+        needs = self.gates | {bit: (~port,) for bit, port in self.read_by.items()}
+        for port, (*_, abits, _, start) in enumerate(self.reads):
+            needs[~port] = tuple(self.wires[start : start + abits])
+        gates: list[tuple[int, ...]] = []
+        reads = []
+        try:
+            for node in TopologicalSorter(needs).static_order():
+                if node < 0:
+                    reads.append([len(gates), *self.reads[~node][1:]])
+                elif node in self.gates:
+                    gates.append((node, *self.gates[node]))
+        except CycleError:
+            raise Unsupported("it holds a loop with no register") from None
+        # A register that feeds another directly is copied first, since they all change at once.
+        for register, source in self.registers.items():
+            if source in self.registers:
+                self.registers[register] = len(self.known)
+                gates.append((len(self.known), ZERO, ZERO, ZERO, source))
+                self.known.append(0)
+        updates = [(q, ZERO, ZERO, ZERO, d) for q, d in self.registers.items()]
+        circuit = Circuit(
+            np.array(self.known, np.int8),
+            np.array(gates + updates, np.uint32).reshape(-1, 5),
+            len(gates),
+            np.array(reads, np.int64).reshape(-1, 6),
+            np.array(self.writes, np.int64).reshape(-1, 6),
+            np.array(self.wires, np.int64),
+        )
+        return Design(circuit, {name: np.array(bits) for name, bits in self.ports.items()})
+
+
+def _bits(bits: list[int | str]) -> list[int]:
+    """Yosys numbers its wires from 2. An X or a Z is taken as 0."""
+    return [bit if isinstance(bit, int) else int(bit == "1") for bit in bits]

@@ -1,0 +1,169 @@
+"""Simulates many copies of a core at once, cycle by cycle, in code that Numba compiles.
+
+Each bit of the circuit is a row of `state`, which holds one bit for each copy. So one vector
+instruction serves a gate in every copy.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from lnn_hw.tools.gates import Circuit
+
+WORDS = 8
+COPIES = 64 * WORDS
+ALL = ~np.uint64(0)
+FAULTS = (
+    "",
+    "the timing depends on the samples, or on registers that the reset does not clear",
+    "the interval is not as stated",
+    "a result did not come at the stated cycle",
+)
+
+Rows = NDArray[np.uint64]
+
+
+@intrinsic
+def _gate(_: Any, state: Any, y: Any, a: Any, b: Any, s: Any, c: Any) -> Any:
+    """`state[y] = ((state[a] ^ state[b]) & state[s]) ^ state[c]`.
+
+    Written as a loop, it is not vectorised: the compiler cannot tell that rows do not overlap.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        rows = builder.bitcast(data, ir.VectorType(ir.IntType(64), WORDS).as_pointer())
+        y, *operands = (builder.gep(rows, [index]) for index in args[1:])
+        a, b, s, c = (builder.load(row, align=8) for row in operands)
+        builder.store(builder.xor(builder.and_(builder.xor(a, b), s), c), y, align=8)
+
+    return types.void(state, *[types.int64] * 5), generate
+
+
+@njit(cache=True)
+def _gates(state: Rows, gates: NDArray, first: int, end: int) -> None:
+    for k in range(first, end):
+        _gate(state, gates[k, 0], gates[k, 1], gates[k, 2], gates[k, 3], gates[k, 4])
+
+
+@njit(cache=True)
+def _access(state: Rows, port: NDArray, wires: NDArray, write: bool) -> None:
+    """Serves a memory's port: each address that some copy has, for all the copies that have it."""
+    _, base, size, abits, width, start = port
+    data, enables = start + abits, start + abits + width
+    left, chosen, mask = len(state) - 1, len(state) - 2, len(state) - 3
+    _gate(state, left, 0, 0, 0, 1)
+    for word in range(WORDS):
+        while state[left, word]:
+            copy = state[left, word] & (~state[left, word] + np.uint64(1))
+            address = 0
+            _gate(state, chosen, 0, 0, 0, left)
+            for k in range(abits):
+                bit = int(state[wires[start + k], word] & copy != 0)
+                address |= bit << k
+                _gate(state, chosen, wires[start + k], 1 - bit, chosen, 0)
+            _gate(state, left, chosen, 0, 1, left)
+            for k in range(width if 0 <= address < size else 0):
+                cell, wire = base + address * width + k, wires[data + k]
+                if write:
+                    _gate(state, mask, chosen, 0, wires[enables + k], 0)
+                    _gate(state, cell, cell, wire, mask, cell)
+                else:
+                    _gate(state, wire, wire, cell, chosen, wire)
+
+
+@njit(cache=True)
+def _settle(state: Rows, circuit: Circuit) -> None:
+    done = 0
+    for port in circuit.reads:
+        _gates(state, circuit.gates, done, port[0])
+        _access(state, port, circuit.wires, False)
+        done = port[0]
+    _gates(state, circuit.gates, done, circuit.clocked)
+
+
+@njit(cache=True)
+def _clock(state: Rows, circuit: Circuit) -> None:
+    for port in circuit.writes:
+        _access(state, port, circuit.wires, True)
+    _gates(state, circuit.gates, circuit.clocked, len(circuit.gates))
+
+
+@njit(cache=True, nogil=True)
+def transpose(blocks: Rows) -> None:
+    """Transposes, in place, each matrix of 64 by 64 bits in `blocks[i, :, k]`."""
+    for block in blocks:
+        span, mask = 32, np.uint64(0xFFFFFFFF)
+        while span:
+            shift = np.uint64(span)
+            for row in range(64):
+                if not row & span:
+                    for k in range(WORDS):
+                        swapped = (block[row, k] >> shift ^ block[row + span, k]) & mask
+                        block[row, k] ^= swapped << shift
+                        block[row + span, k] ^= swapped
+            span //= 2
+            mask ^= mask << np.uint64(span)
+
+
+@njit(cache=True, nogil=True)
+def stream(
+    state: Rows,
+    circuit: Circuit,
+    pins: tuple[NDArray, ...],
+    timing: tuple[int, int, int],
+    samples: Rows,
+    results: Rows,
+) -> tuple[int, int]:
+    """Resets the copies and sends them `samples[step, bit]` at full pace.
+
+    Returns how many of `results[step, bit]` it filled, and the place in `FAULTS` of what went wrong.
+    """
+    rst, s_valid, s_ready, s_data, m_valid, m_ready, m_data = pins
+    latency, interval, every = timing
+    sent = received = first = 0
+    cycle = -1
+    state[m_ready[0]] = ALL
+    while sent < len(samples) or received < len(results):
+        offering = cycle >= 0 and sent < len(samples)
+        _gate(state, rst[0], 0, 0, 0, int(cycle < 0))
+        _gate(state, s_valid[0], 0, 0, 0, int(offering))
+        for bit in range(len(s_data) if offering else 0):
+            for k in range(WORDS):
+                state[s_data[bit], k] = samples[sent, bit, k]
+        _settle(state, circuit)
+        if cycle >= 0:
+            ready, valid = state[s_ready[0], 0] & np.uint64(1), state[m_valid[0], 0] & np.uint64(1)
+            for k in range(WORDS):
+                if state[s_ready[0], k] != ALL * ready or state[m_valid[0], k] != ALL * valid:
+                    return received, 1
+            if offering and ready:
+                first = first if sent else cycle
+                if cycle != first + sent * interval:
+                    return received, 2
+                sent += 1
+            due = first + ((received + 1) * every - 1) * interval + latency
+            if valid and sent and cycle == due and received < len(results):
+                for bit in range(len(m_data)):
+                    for k in range(WORDS):
+                        results[received, bit, k] = state[m_data[bit], k]
+                received += 1
+            elif valid or cycle > due + (0 if sent else interval + 8):
+                return received, 3
+        _clock(state, circuit)
+        cycle += 1
+    return received, 0
+
+
+def power_up(circuit: Circuit) -> Rows:
+    """The first state, in which bits with no first value differ at random between the copies."""
+    rows = len(circuit.known) + 3  # with the working rows of `_access`
+    space = np.random.default_rng(0).integers(0, ALL, (rows + 1) * WORDS, np.uint64, endpoint=True)
+    # A row that straddles two cache lines takes twice as long.
+    state = space[-space.ctypes.data % 64 // 8 :][: rows * WORDS].reshape(rows, WORDS)
+    state[:-3][circuit.known == 0], state[:-3][circuit.known == 1] = 0, ALL
+    return state
