@@ -1,0 +1,90 @@
+"""Names the rules behind each of a model's decisions."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.graph.state import Past
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.network import Model, trace
+from lnn_hw.model.truth import holds
+from lnn_hw.rules.parser import parse
+from lnn_hw.rules.printer import Printer
+from lnn_hw.rules.theory import Gate, Literal, Rule, Theory
+
+
+class Reasons:
+    """Call it on the pieces of one table in order, since it keeps the state of any windows."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.theory = theory = parse(model.learned or model.written, "the model's rules")
+        self.printer = Printer(theory)
+        self.outputs = [output for output in theory.outputs if output.labels]
+        rules = (*theory.rules, *theory.estimates, *theory.bounds)
+        causes = (_causes(theory, rule.condition) for rule in rules if rule.condition)
+        self.tests = list(dict.fromkeys(test for tests in causes for test in tests))
+        g = trace(theory.inputs, compile_rules(theory).units)
+        nodes = [holds(g, g.literal(*test)) for test in self.tests]
+        self.graph = g.finish([*nodes, *(g.names[output.name] for output in theory.outputs)])
+        self.past: Past = {}
+
+    def __call__(self, rows: Rows, results: NDArray) -> tuple[tuple[str, ...], NDArray[np.int64]]:
+        """The distinct explanations of some rows' `results`, and the number of each row's own."""
+        values = evaluate(self.graph, rows.codes, rows.first, self.past)
+        labels = [k for k, output in enumerate(self.theory.outputs) if output.labels]
+        ruled = values[:, len(self.tests) :][:, labels]
+        cases = np.hstack([values[:, : len(self.tests)], ruled, results[:, labels]]).astype(
+            np.uint8
+        )
+        keys = np.ascontiguousarray(np.pad(cases, ((0, 0), (0, 1)))).view(f"V{cases.shape[1] + 1}")
+        _, firsts, numbers = np.unique(keys[:, 0], return_index=True, return_inverse=True)
+        return tuple(self._text(case) for case in cases[firsts].tolist()), numbers
+
+    def _text(self, case: list[int]) -> str:
+        true = {test for test, value in zip(self.tests, case, strict=False) if value}
+        ruled, final = case[len(self.tests) :][: len(self.outputs)], case[-len(self.outputs) :]
+        texts = {}
+        for output, by_rules, decided in zip(self.outputs, ruled, final, strict=False):
+            own = [rule for rule in self.theory.rules if rule.output == output.name]
+            text = self._ruling(own, output.labels[by_rules], true)
+            if decided != by_rules:
+                text = f"the dense side, overruling {output.labels[by_rules]} ({text})"
+            texts[output.name] = text
+        for output in self.theory.outputs:
+            if not output.labels:
+                rules = (*self.theory.estimates, *self.theory.bounds)
+                fired = [
+                    r.condition for r in rules if r.output == output.name and r.condition in true
+                ]
+                texts[output.name] = (
+                    "; ".join(self._because(c, true) for c in fired if c) or "otherwise"
+                )
+        if len(texts) == 1:
+            return next(iter(texts.values()))
+        return " | ".join(f"{name}: {text}" for name, text in texts.items())
+
+    def _ruling(self, rules: list[Rule], label: str, true: set[Literal]) -> str:
+        fired = [
+            (rule, rule.condition) for rule in rules if rule.condition in true and rule.condition
+        ]
+        for rule, condition in fired:
+            if rule.always:
+                return f"always if {self._because(condition, true)}"
+        if reasons := [self._because(c, true) for rule, c in fired if rule.label == label]:
+            return "; ".join(reasons)
+        if any(rule.label == label and rule.condition and not rule.always for rule in rules):
+            return "no rule is over one half, and this label comes closest"
+        return "no rule fires" if not fired else "the rules that fire are too weak"
+
+    def _because(self, condition: Literal, true: set[Literal]) -> str:
+        """Of an `or`, only the branches that hold."""
+        branches = [cause for cause in _causes(self.theory, condition)[1:] if cause in true]
+        return "; ".join(map(self.printer.condition, branches or [condition]))
+
+
+def _causes(theory: Theory, condition: Literal) -> list[Literal]:
+    gate = theory.signals.get(condition.name)
+    split = isinstance(gate, Gate) and gate.op == "or" and not (gate.named or condition.negated)
+    return [condition, *gate.literals] if split and isinstance(gate, Gate) else [condition]
