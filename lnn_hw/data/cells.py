@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from lnn_hw.rules.fields import BIT_WORDS, Field
-from lnn_hw.rules.source import listing, suggestion
+from lnn_hw.rules.source import listing, shown, suggestion
 
 Reader = Callable[[str], float]
 
@@ -64,7 +64,7 @@ def _filled(cell: str) -> str:
 
 def _readings(cell: str) -> dict[str, float]:
     """The finite value of a cell under each decimal mark that gives it one."""
-    text, found = cell.strip().replace("\u2212", "-"), {}
+    text, found = cell.strip().replace("\u2212", "-"), dict[str, float]()
     for mark, style in _STYLES.items():
         if style.fullmatch(text) and re.match(r"[+-]?[.,]?\d", text):
             value = float(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(mark, "."))
@@ -75,7 +75,7 @@ def _readings(cell: str) -> dict[str, float]:
 def _number(cell: str, marks: set[str]) -> float:
     found = _readings(text := _filled(cell))
     if not found:
-        raise CellError(f"'{text[:40]}' is not a number. Write a plain one, or remove the row.")
+        raise CellError(f"{shown(text)} is not a number. Write a plain one, or remove the row.")
     if len(set(found.values())) == 1:
         return next(iter(found.values()))
     if len(marks) == 1:
@@ -103,6 +103,6 @@ def _label(cell: str, field: Field) -> float:
     if field.kind == "bit":
         remedy = "A bit is 0 or 1, true or false, yes or no."
     raise CellError(
-        f"'{cell.strip()[:40]}' is not a label of '{field.name}'. "
+        f"{shown(cell.strip())} is not a label of '{field.name}'. "
         + suggestion(cell, field.labels, remedy)
     )

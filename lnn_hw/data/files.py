@@ -118,7 +118,7 @@ class _Table:
         marks = cells.decimal_marks(row[k] for row in rows for k in numeric if k < len(row))
         marks = marks if self.layout.delimiter else {"."}
         self.readers = [cells.reader(field, marks) for field in wanted.kinds]
-        self.converters = {
+        self.converters: dict[int | str, cells.Reader] = {
             k: read
             for (k, _), read in zip(kinds, self.readers, strict=True)
             if k not in numeric or "," in marks

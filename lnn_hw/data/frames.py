@@ -43,11 +43,10 @@ def columns_of(source: Any) -> tuple[list[str], list[NDArray]]:
 
 
 def _column(column: NDArray, field: Field | None, place: str, title: str) -> NDArray[np.float64]:
-    if field and field.kind == "number" and column.dtype.kind in "biuf":
-        if np.isfinite(column).all():
-            return column
     if column.dtype.kind not in "biuf":
         column = column.astype(str)
+    elif field and field.kind == "number" and np.isfinite(column).all():
+        return column
     distinct, firsts, inverse = np.unique(column, return_index=True, return_inverse=True)
     read, values = cells.reader(field, {"."}), np.empty(len(distinct))
     for k in np.argsort(firsts):

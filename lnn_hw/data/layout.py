@@ -45,9 +45,10 @@ def survey(wanted: Wanted, samples: Samples) -> Layout:
         raise LnnError(f"{wanted.place}: the table is empty. Name a file that has rows.")
     found, *_, line, delimiter, header = max(candidates, key=lambda each: each[:4])
     plain = _without_header(wanted, samples)
-    if plain and (found < len(wanted.kinds) or all(map(cells.is_number, wanted.titles))):
-        if found < len(wanted.kinds) or -line != plain.skip + 1:
-            return plain
+    # A row of data may hold the wanted names by chance, if those are numbers.
+    chance = all(map(cells.is_number, wanted.titles))
+    if plain and (found < len(wanted.kinds) or (chance and -line != plain.skip + 1)):
+        return plain
     rows = [row for number, row in samples[delimiter] if number > -line and used(row)]
     if len(header) > 1 and _has_row_names(header, rows):
         header = ["", *header]

@@ -144,7 +144,7 @@ def _number(values: NDArray[np.float64]) -> Field:
         (s for s in steps if np.allclose(values / float(s), (values / float(s)).round(), 0, 1e-6)),
         None,
     )
-    round_to = max(round_to, step or 0)
+    round_to = max(round_to, step or round_to)
     low = math.floor(Fraction(least - span / 20) / round_to) * round_to
     high = math.ceil(Fraction(most + span / 20) / round_to) * round_to
     low = max(low, Fraction(0)) if least >= 0 else low
@@ -170,6 +170,6 @@ def _example(theory: Theory) -> str:
     test = f"is {middle(field)}" if field.labels else f"> {middle(field)} +- {spread}"
     result = "" if output.kind == "bit" else f" is {middle(output)}"
     return (
-        "\n# Write down what you know, in this form. Training moves any threshold that has a '+-'.\n"
+        "\n# Write what you know in this form. Training moves any threshold that has a '+-'.\n"
         f"# if {field.name} {test} then {output.name}{result}\n"
     )

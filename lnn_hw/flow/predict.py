@@ -102,10 +102,17 @@ def _results(
             from lnn_hw.flow.connect import connect
 
             compute = partial(stack.enter_context(connect(port, folder)).evaluate)
-        age = 0
+        age, reasons = 0, None
+        if why:
+            from lnn_hw.learn.why import Reasons
+
+            reasons = Reasons(model)
         for rows in chunks:
             results = compute(rows.codes, first=rows.first)
             columns = [_Column(field, results[:, k]) for k, field in enumerate(model.outputs)]
+            if reasons:
+                texts, codes = reasons(rows, results)
+                columns.append(_Column(_added("why", texts, columns), codes))
             if model.every > 1:
                 ages = rows.ages(age) + 1
                 age, due = int(ages[-1]) if len(rows) else age, ages % model.every == 0

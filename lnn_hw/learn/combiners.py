@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lnn_hw.learn.descent import descend
-from lnn_hw.nn.memberships import ONE, sum_of
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.spelling import shortest
+from lnn_hw.rules.terms import ONE, sum_of
 from lnn_hw.rules.theory import (
     AnySignal,
     Arithmetic,
@@ -87,7 +87,9 @@ def _stacked(names: list[str], results: NDArray, wanted: NDArray) -> Quantity:
     ridge = (STEADYING_ROWS * errors.var() + 1e-9) * np.eye(len(names))
     moves = np.linalg.solve(apart.T @ apart + ridge, apart.T @ errors)
     weights = [Fraction(round(32 * (1 / len(names) + move)), 32) for move in moves[1:]]
-    return sum_of({ONE: Fraction(0), **dict(zip(names, [1 - sum(weights), *weights], strict=True))})
+    return sum_of(
+        {ONE: Fraction(0), **dict(zip(names, [ONE - sum(weights), *weights], strict=True))}
+    )
 
 
 def _gates(

@@ -63,14 +63,14 @@ def learn_outputs(
             units = needed(fitted[output.name].units, [output.name, gap(output)])
             parts.append(view.spliced(units))
     if labelled(theory):
-        guards = (rule.condition for rule in (*theory.estimates, *theory.bounds))
+        guards = [r.condition for r in theory.estimates] + [b.condition for b in theory.bounds]
         held = {condition.name for condition in guards if condition}
         view = present(theory, (Lately, Member, Extremum), held, options.taps)
         plain = replace(view.theory, outputs=tuple(labelled(theory)), estimates=(), bounds=())
         others = view.lessons(unlabelled) if unlabelled else None
         learned = learn(plain, view.lessons(rows), options, seed, others)
-        numerical = {"estimates": theory.estimates, "bounds": theory.bounds}
-        theory, labels = replace(view.restored(learned.theory), **numerical), (learned, view)
+        restored, labels = view.restored(learned.theory), (learned, view)
+        theory = replace(restored, estimates=theory.estimates, bounds=theory.bounds)
         units = view.spliced(learned.model.units)
         if learned.model.units == compile_rules(learned.theory).units:
             units = list(compile_rules(replace(theory, outputs=plain.outputs)).units)

@@ -64,13 +64,11 @@ class Present:
         """A theory that was learned from `theory`, in the user's own terms."""
 
         def meaning(part: Any) -> Any:
-            if isinstance(part, str) and part in self.meanings:
-                found = self.meanings[part]
-                return Window("mean", found, 1) if isinstance(found, Literal) else found
-            if isinstance(part, Literal) and isinstance(
-                found := self.meanings.get(part.name), Literal
-            ):
+            found = self.meanings.get(part.name if isinstance(part, Literal) else part)
+            if isinstance(found, Literal) and isinstance(part, Literal):
                 return ~found if part.negated else found
+            if found is not None:
+                return Window("mean", found, 1) if isinstance(found, Literal) else found
             if isinstance(part, Is) and part.input in self.meanings:
                 literal = meaning(Literal(part.input, part.label == "0"))
                 return Gate("and", (literal,), named=part.named)
@@ -78,10 +76,13 @@ class Present:
 
         whole, learned = self.whole, _rewritten(learned, meaning)
         signals = {**learned.signals, **{name: whole.signals[name] for name in sorted(self.held)}}
-        stream = {"every": whole.every, "recording": whole.recording}
-        theory = replace(learned, inputs=whole.inputs, outputs=whole.outputs, **stream)  # type: ignore[arg-type]
         theory = replace(
-            theory, signals=signals, quantities={**whole.quantities, **learned.quantities}
+            learned,
+            inputs=whole.inputs,
+            outputs=whole.outputs,
+            quantities={**whole.quantities, **learned.quantities},
+            signals=signals,
+            every=whole.every,
         )
         return replace(theory, signals={k: signals[k] for k in theory.order() if k in signals})
 
@@ -110,7 +111,8 @@ def present(theory: Theory, hidden: tuple[type, ...], held: set[str], taps: int 
     held = theory.cone({*held, *given, *under}) & set(theory.signals)
 
     taken, meanings = names_in(theory) | theory.reserved(), dict[str, Window | Literal]()
-    for meaning in (*windows, *map(Literal, given)):
+    hiding: list[Window | Literal] = [*windows, *map(Literal, given)]
+    for meaning in hiding:
         meanings[unused(_title(meaning), taken)] = meaning
         taken.update(meanings)
     inputs, units = _inputs(theory, meanings)

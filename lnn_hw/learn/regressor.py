@@ -27,8 +27,9 @@ from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Inference, Theory, estimate
 
 # Up to this many rows, a teacher labels probes for the networks to learn from.
-FEW_ROWS, PROBES = 1000, 3000
+FEW_ROWS, PROBES, SHAKE = 1000, 3000, 0.8
 MAX_ROWS = 50_000
+LEAST_STEPS, MOST_STEPS = 1400, 4000
 # Rows with no order in time are dealt to the folds in this many stretches.
 STRETCHES = 6 * FOLDS
 NETWORKS = ("plain", "fuzzified")
@@ -60,19 +61,19 @@ def regress(
         rows, folds = rows.take(kept), folds[kept]
     with step("Tuning the rules"):
         written, tuned = [theory] * len(MEMBERS), tune(theory, rows, folds, rng)
-    errors = {
-        title: [_Task(theories, output, rows, folds).rules_error() for output in theory.outputs]
+    tasks = {
+        f"rules {title}": [_Task(theories, output, rows, folds) for output in theory.outputs]
         for title, theories in (("as written", written), ("tuned", tuned))
     }
-    best = min(errors, key=lambda title: np.log(np.add(errors[title], 1e-9)).sum())
-    theories, fitted = tuned if best == "tuned" else written, {}
-    for k, output in enumerate(theory.outputs):
-        tried = {f"rules {title}": errors[title][k] for title in errors}
-        with step(f"Training the modules of {output.name}"):
-            fitted[output.name] = _Task(theories, output, rows, folds).fit(
-                f"rules {best}", tried, options, rng
+    errors = {title: [t.error(t.ruled(rows)) for t in each] for title, each in tasks.items()}
+    ruling, fitted = min(errors, key=lambda title: np.log(np.add(errors[title], 1e-9)).sum()), {}
+    for k, task in enumerate(tasks[ruling]):
+        tried = {title: errors[title][k] for title in errors}
+        with step(f"Training the modules of {task.output.name}"):
+            fitted[task.output.name] = task.fit(
+                ruling, tasks["rules as written"][k], tried, options, rng
             )
-    return theories[FINAL], fitted
+    return tasks[ruling][0].theory, fitted
 
 
 def _folds(rows: Rows, timed: bool) -> NDArray[np.int64]:
@@ -116,19 +117,24 @@ class _Task:
         errors = (self.unseen(results) - self.wanted)[self.free]
         return math.sqrt(np.square(errors).mean()) * float(self.output.step)
 
-    def rules_error(self) -> float:
-        return self.error(self.ruled(self.rows))
-
     def fit(
-        self, ruling: str, tried: dict[str, float], options: Options, rng: np.random.Generator
+        self,
+        ruling: str,
+        written: "_Task",
+        tried: dict[str, float],
+        options: Options,
+        rng: np.random.Generator,
     ) -> Fitted:
-        forced = options.combine if options.combine != "auto" else None
-        if (forced or options.network) == "rules" or len(self.rows) < 2 * FOLDS and not forced:
+        forced: str = options.combine if options.combine != "auto" else ""
+        if (forced or options.network) == "rules" or (len(self.rows) < 2 * FOLDS and not forced):
             return Fitted(*self._assemble({}, {}, None), ruling, ruling, tried, tried[ruling])
-        lesson, ruled, risk = self._lesson(rng)
+        lesson, ruled, risk = self._lesson(written, rng)
         count = len(self.rows)
         hidden = options.hidden if options.hidden is not None else (8 if count <= FEW_ROWS else 12,)
-        sets, steps = int(np.clip(count**0.25, 3, 8)), int(np.clip(40 * count**0.5, 900, 4000))
+        sets, steps = (
+            int(np.clip(count**0.25, 3, 8)),
+            int(np.clip(40 * count**0.5, LEAST_STEPS, MOST_STEPS)),
+        )
         theories = {
             "plain": self.theory,
             "fuzzified": residuals.fuzzified(self.theory, self.rows, sets),
@@ -158,7 +164,7 @@ class _Task:
         )
 
     def _lesson(
-        self, rng: np.random.Generator
+        self, written: "_Task", rng: np.random.Generator
     ) -> tuple[Lesson, NDArray, Callable[[NDArray], float]]:
         """What the networks learn, the rules' results on its rows, and the judge of any results."""
         count, few = len(self.rows), len(self.rows) <= FEW_ROWS
@@ -172,8 +178,20 @@ class _Task:
         if few:
             columns = columns_of(self.theory, self.rows)
             x = columns.scale(columns.codes(rows))[:, : columns.plain]
-            wanted = teach(x, wanted, counted)
-            counted, taught = torch.ones_like(wanted), ruled + wanted.numpy() * 2.0**scale
+
+            def teacher(prior: NDArray) -> NDArray:
+                unexplained = torch.tensor((self.wanted - prior[:, :count]) / 2**scale)
+                return prior + teach(x, unexplained, counted).numpy() * 2.0**scale
+
+            # Tuned rules have seen the rows already, so they are the worse prior unless the
+            # written ones are far off.
+            taught = teacher(written.ruled(rows))
+            if written is not self and self.error(other := teacher(ruled)) < 0.9 * self.error(
+                taught
+            ):
+                taught = other
+            wanted = torch.tensor((taught - ruled) / 2**scale).float()
+            counted = torch.ones_like(wanted)
             floor, step = self.error(taught), float(self.output.step)
 
             def risk(results: NDArray) -> float:
@@ -182,14 +200,24 @@ class _Task:
                 expected = floor**2 + np.square(apart[count:]).mean()
                 return math.sqrt(0.75 * expected + 0.25 * self.error(results) ** 2)
 
-        return Lesson(rows, wanted, counted, scale, lambda rest: risk(ruled + rest)), ruled, risk
+        return (
+            Lesson(
+                rows, wanted, counted, scale, 0.25 if few else 1, lambda rest: risk(ruled + rest)
+            ),
+            ruled,
+            risk,
+        )
 
     def _probes(self, rng: np.random.Generator) -> NDArray[np.int64]:
         """Plausible rows: known ones, moved along the differences between others and shaken."""
         known, inputs = self.rows.codes, self.theory.inputs
         a, b, c = known[rng.integers(len(known), size=(3, PROBES))]
         along = rng.normal(0, 0.35, (PROBES, 1)) * (b - c)
-        moved = a + along + 0.15 * known.std(0) * rng.standard_normal(a.shape)
+        moved = (
+            a
+            + along
+            + rng.uniform(0, SHAKE, (PROBES, 1)) * known.std(0) * rng.standard_normal(a.shape)
+        )
         swapped = np.where(rng.random(a.shape) < 0.2, b, a)
         codes = np.where([field.kind == "number" for field in inputs], moved.round(), swapped)
         return codes.clip(0, [field.top for field in inputs]).astype(np.int64)

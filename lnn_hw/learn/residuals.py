@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -24,8 +25,8 @@ from lnn_hw.nn.signals import names_in, read_values, unused
 from lnn_hw.rules.theory import Concept, Theory
 
 RATE, RETRAINING_RATE, RETRAINING_STEPS, MAX_TRIALS = 0.04, 0.01, 200, 16
-# The L1 and L2 penalties, against the mean square error of a residual whose spread is about one.
-SPARSITY, DECAY = 4e-5, 4e-6
+# The L1 and L2 penalties, against the sum of the squared errors of a residual of spread one.
+SPARSITY, DECAY = 0.04, 0.004
 FUZZY_BITS, MOST_FUZZY_SETS = 5, 64
 # From dear to cheap: weight bits with their signed digits, activation bits, and input noise.
 WEIGHTS, ACTIVATIONS, NOISES = ((8, 3), (7, 2), (6, 1)), (8, 6, 4), (0.03, 0.12, 0.3)
@@ -35,13 +36,15 @@ WEIGHTS, ACTIVATIONS, NOISES = ((8, 3), (7, 2), (6, 1)), (8, 6, 4), (0.03, 0.12,
 class Lesson:
     """`rows` are the labelled ones and then any probes. The others run over members, then rows.
 
-    `wanted` is in units of `2**scale` output codes. `risk` judges each member's results.
+    `wanted` is in units of `2**scale` output codes, and `noise` is roughly its share that no
+    network should fit. `risk` judges each member's results.
     """
 
     rows: Rows
     wanted: Tensor
     counted: Tensor
     scale: int
+    noise: float
     risk: Callable[[NDArray], float]
 
 
@@ -72,7 +75,9 @@ class Network:
         def loss(rows: Tensor, _: Tensor) -> Tensor:
             errors = (dense(x[rows])[..., 0] - lesson.wanted[:, rows]) * lesson.counted[:, rows]
             size = dense.weight.abs()
-            return errors.square().mean(1).sum() + (size * (SPARSITY + DECAY * size)).sum()
+            return errors.square().mean(1).sum() + (
+                size * (SPARSITY + DECAY * size)
+            ).sum() * lesson.noise / len(x)
 
         descend(dense.parameters(), loss, np.ones(len(x)), steps, rate, rng)
 
@@ -98,7 +103,7 @@ def fuzzified(theory: Theory, rows: Rows, sets: int) -> Theory:
         numbers, read_values(theory, [f.name for f in numbers], rows).T, strict=True
     ):
         knots = np.unique(np.quantile(column, np.linspace(0.01, 0.99, sets + 1)))
-        for k, (a, b) in enumerate(zip(knots, knots[1:], strict=False), 1):
+        for k, (a, b) in enumerate(pairwise(knots), 1):
             # A width of a power of two codes makes the ramp a mere slice of the reading's bits.
             spread = field.step * 2 ** max(0, math.ceil(math.log2((b - a) / float(field.step) / 2)))
             centre = field.low + field.step * field.code((a + b) / 2)
@@ -110,7 +115,7 @@ def fuzzified(theory: Theory, rows: Rows, sets: int) -> Theory:
 def fit(
     lesson: Lesson, theory: Theory, hidden: tuple[int, ...], steps: int, rng: np.random.Generator
 ) -> Network:
-    """Sigmoid layers on all the theory's inputs and signals, which also reach the result directly."""
+    """Sigmoid layers on the theory's inputs and signals, which also reach the result directly."""
     columns = columns_of(theory, lesson.rows)
     codes = columns.codes(lesson.rows)
     items = (

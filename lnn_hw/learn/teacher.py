@@ -10,7 +10,7 @@ from lnn_hw.learn.descent import Adam
 STEPS, RATE, FITTED_ROWS = 60, 0.25, 220
 # Priors, as the mean and deviation of a logarithm: the variances of the linear and the curved part
 # over that of the noise, the common reach of the curved part, and each input's own share in that.
-LINEAR, CURVED, REACH, SHARE = (-1.0, 2.0), (0.0, 2.0), (0.0, 0.6), (0.0, 0.4)
+LINEAR, CURVED, REACH, SHARE = (-1.0, 2.0), (0.0, 1.5), (0.0, 0.5), (0.0, 0.5)
 OFFSET = 100.0
 
 

@@ -27,9 +27,9 @@ def gap_warnings(model: Model) -> list[str]:
             row, share = int(silent.argmax()), silent[:even].mean()
             where = ", ".join(map(_reading, model.inputs[:8], codes[row]))
             result = _reading(output, results[row, names.index(output.name)])
+            extent = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
             warnings.append(
-                f"No rule for '{output.name}' fires on "
-                f"{f'{share:.1%}' if share >= 0.001 else 'under 0.1%'} of the inputs' ranges, as at "
+                f"No rule for '{output.name}' fires on {extent} of the inputs' ranges, as at "
                 f"{where}. There {result}, and the output '{gap(output)}' is 1."
             )
     return warnings

@@ -116,7 +116,7 @@ class _Module:
         aggregation = how.aggregation or "max"
         if (how.implication, aggregation) == ("product", "sum"):
             # Scaled shapes add up, so each one acts as its area at its own centre.
-            points = defaultdict(list)
+            points: dict[Fraction, list[_Strength]] = defaultdict(list)
             for shape, group in groups.items():
                 y = sampled(shape, span)
                 centre = span[0] + (span[1] - span[0]) * Fraction(y @ middles(len(y)) / y.sum())

@@ -14,6 +14,7 @@ from lnn_hw.model.network import Model
 from lnn_hw.model.quantities import Quantities, Scaled
 from lnn_hw.model.units import AtLeast, Between, Choice, Interlock, LNeuron, Recent, Unit
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.terms import terms_of
 from lnn_hw.rules.theory import (
     AnySignal,
     Arithmetic,
@@ -27,7 +28,6 @@ from lnn_hw.rules.theory import (
     Quantity,
     Theory,
     Window,
-    parts,
     verdict,
 )
 
@@ -138,20 +138,18 @@ class _Compiler:
         digest, negated = self.keys[literal.name]
         return digest, negated != literal.negated
 
-    def _spelled(self, quantity: Quantity) -> list[object]:
-        """A quantity's parts in order, without the names of any truth signals in its windows."""
-        spelled: list[object] = []
-        for part in parts(quantity):
-            match part:
-                case Literal():
-                    spelled.append(self.key(part))
-                case Arithmetic():
-                    spelled.append((part.op, len(part.operands)))
-                case Window():
-                    spelled.append((part.op, part.length))
-                case _:
-                    spelled.append(part)
-        return spelled
+    def _spelled(self, quantity: Quantity | Literal) -> str:
+        """The same text however a sum is written, and whatever its truth signals are called."""
+        if isinstance(quantity, Literal):
+            return str(self.key(quantity))
+        terms = []
+        for atom, coefficient in terms_of(quantity).items():
+            if isinstance(atom, Arithmetic):
+                atom = f"{atom.op}({', '.join(map(self._spelled, atom.operands))})"
+            elif isinstance(atom, Window):
+                atom = f"{atom.op}({self._spelled(atom.operand)} over {atom.length})"
+            terms.append(f"{coefficient} * {atom}")
+        return " + ".join(sorted(terms))
 
     def _gate(self, name: str, gate: Gate | Extremum, literals: list[Literal]) -> Unit:
         plain = tuple((a.name, a.negated) for a in literals)

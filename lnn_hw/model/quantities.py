@@ -168,8 +168,8 @@ class Quantities:
             )
         name = self.append(Combine(self.fresh(owner), "max" if op == "max" else "min", (*sources,)))
         # Readings of the same range keep their grid.
-        fields = [self.grids.get(min(v.terms)) if v.terms else None for v in shifted]
-        if all(f and v == Linear({f.name: step}) for f, v in zip(fields, shifted, strict=True)):
+        alike = (len(v.terms) == 1 and v == Linear({min(v.terms): step}) for v in shifted)
+        if all(alike) and all(min(v.terms) in self.grids for v in shifted):
             self.grids[name] = self.grids[min(shifted[0].terms)]
         return Linear({name: step}, base)
 

@@ -15,20 +15,12 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.model.centroids import aggregated, implied, middles, universe
 from lnn_hw.model.inference import default_of, effective
 from lnn_hw.nn.logic import t_conorm, t_norm
-from lnn_hw.nn.memberships import (
-    ONE,
-    Knob,
-    membership,
-    reshaped,
-    shape_values,
-    sum_of,
-    terms_of,
-    with_distinct_terms,
-)
+from lnn_hw.nn.memberships import Knob, membership, reshaped, shape_values, with_distinct_terms
 from lnn_hw.nn.signals import read_truths, read_values
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.spelling import shortest
+from lnn_hw.rules.terms import ONE, sum_of, terms_of
 from lnn_hw.rules.theory import (
     DEFAULT_TRUTH_BITS,
     AnySignal,
@@ -176,7 +168,9 @@ class Estimator(torch.nn.Module):
         """Rules with the same value keep one value. A slope turns about the mean reading."""
         assert not isinstance(rule.value, Shape)
         step, written = self.spreads[rule.output] * (not rule.fixed) / 2, terms_of(rule.value)
-        terms = {ONE: knob((rule.output, rule.value), written[ONE], step, False)}
+        terms: dict[Quantity, Any] = {
+            ONE: knob((rule.output, rule.value), written[ONE], step, False)
+        }
         for atom, slope in written.items():
             if atom != ONE:
                 seen, key = self.readings[atom], (rule.output, rule.value, atom)
@@ -206,6 +200,7 @@ class Estimator(torch.nn.Module):
             values = torch.from_numpy(low + (high - low) * middles(CELLS))
             shapes, strengths = [], []
             for rule, group in groups.items():
+                assert isinstance(rule.value, Shape)
                 if (how.aggregation or "max") == "max":
                     group = [torch.stack(group).amax(0)]
                 shapes += [membership(rule.value, self._implied(rule, output, knob), values)] * len(

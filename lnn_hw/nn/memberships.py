@@ -1,4 +1,4 @@
-"""Shapes and linear consequents whose numbers can move, for `nn.estimator`."""
+"""Shapes whose numbers can move, for `nn.estimator`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
@@ -11,9 +11,7 @@ import torch
 from torch import Tensor
 
 from lnn_hw.rules.shapes import Shape, smooth
-from lnn_hw.rules.theory import Arithmetic, Member, Quantity, Theory
-
-ONE = Fraction(1)
+from lnn_hw.rules.theory import Member, Theory
 
 # Gives a parameter's value: from its key, its written value, its natural step, and whether it is a
 # size, which grows by factors. A step of zero holds it still.
@@ -83,31 +81,3 @@ def with_distinct_terms(theory: Theory) -> Theory:
         },
         estimates=tuple(replace(rule, value=own(rule.value)) for rule in theory.estimates),
     )
-
-
-def terms_of(quantity: Quantity) -> dict[Quantity, Fraction]:
-    """A quantity as coefficients of its parts that are not sums. `ONE` holds the constant."""
-    scaled: list[tuple[Quantity, Fraction]]
-    match quantity:
-        case Fraction():
-            return {ONE: quantity}
-        case Arithmetic("+" | "-" as op, (first, *rest)):
-            scaled = [(first, ONE), *((x, ONE if op == "+" else -ONE) for x in rest)]
-        case Arithmetic("neg", (x,)):
-            scaled = [(x, -ONE)]
-        case Arithmetic("/", (x, Fraction() as divisor)):
-            scaled = [(x, 1 / divisor)]
-        case Arithmetic("*", (Fraction() as factor, x) | (x, Fraction() as factor)):
-            scaled = [(x, factor)]
-        case _:
-            return {ONE: Fraction(0), quantity: ONE}
-    terms: dict[Quantity, Fraction] = defaultdict(Fraction)
-    for part, factor in scaled:
-        for atom, coefficient in terms_of(part).items():
-            terms[atom] += factor * coefficient
-    return dict(terms)
-
-
-def sum_of(terms: dict[Quantity, Fraction]) -> Quantity:
-    products = [Arithmetic("*", (c, atom)) for atom, c in terms.items() if atom != ONE]
-    return Arithmetic("+", (*products, terms[ONE])) if products else terms[ONE]

@@ -11,7 +11,7 @@ from lnn_hw.rules.fields import Field
 from lnn_hw.rules.scope import Scope, Value
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import listing, suggestion
-from lnn_hw.rules.syntax import arithmetic, name_of, place
+from lnn_hw.rules.syntax import Node, arithmetic, name_of, place
 from lnn_hw.rules.theory import Bound, Estimate, Inference, Literal, Rule
 
 _SETTINGS = {
@@ -34,19 +34,19 @@ class Conclusions:
         self._fallbacks: set[str] = set()
         self._shaped: dict[str, bool] = {}
 
-    def rule(self, mode: Token | None, test: Tree, results: Tree, weight: Token | None) -> None:
+    def rule(self, mode: Token | None, test: Node, results: Node, weight: Token | None) -> None:
         self._lines += 1
         name = self.scope.fresh(f"rule {self._lines}")
         self.scope.begin(name, fixed=mode == "fixed")
         condition = self.scope.title(self.scope.truth(evaluate(self.scope, test)), name, False)
         self._conclude(results, condition, mode, weight)
 
-    def unconditional(self, mode: Token | None, results: Tree) -> None:
+    def unconditional(self, mode: Token | None, results: Node) -> None:
         """`otherwise ...` or `always ...`."""
         self.scope.begin(mode or "otherwise", fixed=mode == "fixed")
         self._conclude(results, None, mode, None)
 
-    def infer(self, name: Token, *settings: Tree) -> None:
+    def infer(self, name: Token, *settings: Node) -> None:
         output = self._output(name)
         if output.kind != "number":
             raise self.scope.error(place(name), "'infer' is for numbers. Remove this line.")
@@ -74,7 +74,7 @@ class Conclusions:
         )
 
     def _conclude(
-        self, results: Tree, condition: Literal | None, mode: Token | None, weight: Token | None
+        self, results: Node, condition: Literal | None, mode: Token | None, weight: Token | None
     ) -> None:
         for negated, name, verb, value in (result.children for result in results.children):
             output, at = self._output(name), place(name)
@@ -124,11 +124,11 @@ class Conclusions:
         condition: Literal | None,
         mode: Token | None,
         verb: Token,
-        tree: Tree | Token,
+        tree: Node | Token,
         weight: Token | None,
     ) -> None:
         scope = self.scope
-        value = evaluate(scope, tree if isinstance(tree, Tree) else arithmetic(scope.source, tree))
+        value = evaluate(scope, arithmetic(scope.source, tree) if isinstance(tree, Token) else tree)
         op = comparator(verb)
         if op in ("<", ">") or (op != "is" and mode != "always"):
             raise scope.error(

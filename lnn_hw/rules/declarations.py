@@ -3,15 +3,15 @@
 from dataclasses import replace
 from fractions import Fraction
 
-from lark import Token, Tree
+from lark import Token
 
 from lnn_hw.rules.fields import BIT_LABELS, DEFAULT_INPUT_BITS, Field
 from lnn_hw.rules.limits import MAX_FIELD_BITS, MAX_LABELS, MAX_WINDOW
 from lnn_hw.rules.source import Source
-from lnn_hw.rules.syntax import name_of, place
+from lnn_hw.rules.syntax import Node, name_of, place
 
 
-def declared(source: Source, line: Tree) -> list[tuple[Token, Field]]:
+def declared(source: Source, line: Node) -> list[tuple[Token, Field]]:
     """Each field of a line, with the token that names it."""
     role, columns, kind = line.children
     template = (_span if kind.data == "span" else _labels)(source, kind.children)

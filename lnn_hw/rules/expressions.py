@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from lark import Token, Transformer_NonRecursive, Tree, v_args
 from lark.exceptions import VisitError
@@ -14,7 +14,7 @@ from lnn_hw.rules.limits import MAX_CONSTANT_BITS, MAX_TRUTH_BITS, MAX_WINDOW
 from lnn_hw.rules.scope import Scope, Value
 from lnn_hw.rules.shapes import PARAMETERS, Shape
 from lnn_hw.rules.source import listing, suggestion
-from lnn_hw.rules.syntax import name_of, place
+from lnn_hw.rules.syntax import Node, name_of, place
 from lnn_hw.rules.theory import (
     DEFAULT_MEMBER_BITS,
     DEFAULT_TRUTH_BITS,
@@ -45,9 +45,9 @@ _FOLDS: dict[str, Callable[[Sequence[Fraction]], Any]] = {
 _MOST_FACTORS = 64
 
 
-def evaluate(scope: Scope, tree: Tree) -> Value:
+def evaluate(scope: Scope, tree: Node) -> Value:
     try:
-        return _Meaning(scope).transform(tree)
+        return _Meaning(scope).transform(cast(Tree, tree))
     except VisitError as error:
         raise error.orig_exc from None
 
@@ -259,4 +259,4 @@ class _Meaning(Transformer_NonRecursive):
         return self._signal(values[0].at, Gate(op, tuple(map(self.scope.truth, values))), op)
 
     def _signal(self, at: int, signal: AnySignal, hint: str) -> Value:
-        return Value(self.scope.add(at, signal, hint), at)
+        return Value(self.scope.add(signal, hint), at)

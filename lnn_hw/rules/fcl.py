@@ -3,13 +3,12 @@
 import re
 from functools import cache
 
-from lark import Lark, Token, Tree, UnexpectedInput
+from lark import Lark, Token, UnexpectedInput
 
-from lnn_hw.rules.limits import MAX_RULES
 from lnn_hw.rules.rulebase import Condition, RuleBase, Variable, find, make_term, supported
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, Translation
-from lnn_hw.rules.syntax import place
+from lnn_hw.rules.syntax import Node, branches, place, upward
 
 _TERMS = {
     "trian": ("triangle", "012"),
@@ -48,13 +47,9 @@ def _parser() -> Lark:
 
 
 def translate(source: Source) -> Translation:
-    rules = [m.start() for m in re.finditer(r"^[ \t]*rule[ \t]", source.text, re.M | re.I)]
-    if len(rules) > MAX_RULES:
-        raise source.error(
-            rules[MAX_RULES], f"there are more rules than the limit of {MAX_RULES}. Merge some."
-        )
+    source.count_rules(r"(?i:rule)[ \t]")
     try:
-        first, *others = _parser().parse(source.text).children
+        first, *others = branches(_parser().parse(source.text))
     except UnexpectedInput as error:
         at = max(error.pos_in_stream or 0, 0)
         word = re.compile(r"\w{1,40}|\S|").match(source.text, at)
@@ -77,8 +72,8 @@ class _Reader:
         self.inputs: dict[str, Variable] = {}
         self.outputs: dict[str, Variable] = {}
 
-    def read(self, block: Tree) -> Translation:
-        parts = [child for child in block.children if isinstance(child, Tree)]
+    def read(self, block: Node) -> Translation:
+        parts = branches(block)
         for part in parts:
             if part.data == "variables":
                 self._variables(*part.children)
@@ -92,13 +87,13 @@ class _Reader:
         base = RuleBase(self.source, list(self.inputs.values()), list(self.outputs.values()))
         for part in parts:
             if part.data == "rule_block":
-                self._rules(base, [child for child in part.children if isinstance(child, Tree)])
+                self._rules(base, branches(part))
         for output in base.outputs:
             shaped = any(isinstance(term, Shape) for term, _ in output.terms.values())
             output.settings.setdefault("aggregation", "max" if shaped else "sum")
         return base.translation()
 
-    def _variables(self, role: Token, *lines: Tree) -> None:
+    def _variables(self, role: Token, *lines: Node) -> None:
         if role.type == "VAR":
             raise self.source.error(
                 place(role), "local variables (VAR) are not supported. Write their values in place."
@@ -121,7 +116,7 @@ class _Reader:
                     variable
                 )
 
-    def _range(self, variable: Variable, line: Tree) -> None:
+    def _range(self, variable: Variable, line: Node) -> None:
         low, high = line.children[1:]
         if "inf" not in (low + high).lower():
             variable.span = (
@@ -133,7 +128,7 @@ class _Reader:
         known, role = (self.inputs, "input") if is_input else (self.outputs, "output")
         return known[find(self.source, place(name), role, name, known)]
 
-    def _terms(self, role: Token, name: Token, *lines: Tree) -> None:
+    def _terms(self, role: Token, name: Token, *lines: Node) -> None:
         is_input = role.type == "FUZZIFY"
         variable = self._variable(name, is_input)
         for line in lines:
@@ -183,7 +178,7 @@ class _Reader:
                 at, f"two kinds of {key} for '{output.name}' are not supported. Use one."
             )
 
-    def _rules(self, base: RuleBase, lines: list[Tree]) -> None:
+    def _rules(self, base: RuleBase, lines: list[Node]) -> None:
         chosen = {}
         for key, *values in (line.children for line in lines if line.data == "setting"):
             if values != ["NONE"] and (key.lower(), values[0].lower()) != ("enabled", "true"):
@@ -194,11 +189,11 @@ class _Reader:
         norms = {"all_of": t_norm, "any_of": chosen.get("or", _DUALS[t_norm])}
         for line in (line for line in lines if line.data == "rule"):
             at = place(line.children[0])
-            test, *groups = (child for child in line.children if isinstance(child, Tree))
+            test, *groups = branches(line)
             condition = self._condition(base, at, test, norms)
-            for *results, weight in (group.children for group in groups):
-                share = self.source.number(at, weight or "1")
-                for name, words in (each.children for each in results if isinstance(each, Tree)):
+            for group in groups:
+                share = self.source.number(at, group.children[-1] or "1")
+                for name, words in (each.children for each in branches(group)):
                     output = self._variable(name, is_input=False)
                     term = self._named(output, words.children)
                     if isinstance(output.terms[term][0], Shape):
@@ -216,9 +211,9 @@ class _Reader:
         what = f"term of '{variable.name}'"
         return find(self.source, place(words[0]), what, words[0], variable.terms)
 
-    def _condition(self, base: RuleBase, at: int, root: Tree, norms: dict[str, str]) -> Condition:
+    def _condition(self, base: RuleBase, at: int, root: Node, norms: dict[str, str]) -> Condition:
         done: dict[int, Condition] = {}
-        for tree in root.iter_subtrees():
+        for tree in upward(root):
             parts = [done[id(child)] for child in tree.children if id(child) in done]
             if tree.data == "test":
                 variable = self._variable(tree.children[0], is_input=True)

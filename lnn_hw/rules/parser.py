@@ -5,7 +5,7 @@ from dataclasses import replace
 from graphlib import CycleError
 from pathlib import Path
 
-from lark import Token, Tree
+from lark import Token
 
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import fcl, fis, syntax
@@ -17,7 +17,7 @@ from lnn_hw.rules.order import in_order
 from lnn_hw.rules.scope import Scope
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, read_text
-from lnn_hw.rules.syntax import name_of, place
+from lnn_hw.rules.syntax import Node, name_of, place, upward
 from lnn_hw.rules.theory import Theory, deciders
 
 
@@ -75,7 +75,7 @@ def _translated(source: Source) -> Source:
     return source
 
 
-def _declare(scope: Scope, line: Tree) -> None:
+def _declare(scope: Scope, line: Node) -> None:
     for token, field in declared(scope.source, line):
         at, position = place(token), len(scope.inputs) + len(scope.outputs)
         if position == MAX_FIELDS:
@@ -93,7 +93,7 @@ def _declare(scope: Scope, line: Tree) -> None:
                 scope.claim(at, name)
 
 
-def _define(scope: Scope, lines: list[Tree]) -> None:
+def _define(scope: Scope, lines: list[Node]) -> None:
     """Definitions may come in any order."""
     by_name = {}
     reads = {}
@@ -120,10 +120,10 @@ def _define(scope: Scope, lines: list[Tree]) -> None:
         scope.define(name, value)
 
 
-def _mentions(scope: Scope, body: Tree) -> list[Token]:
+def _mentions(scope: Scope, body: Node) -> list[Token]:
     """The names in an expression, with those of terms but not of labels."""
     found = []
-    for tree in body.iter_subtrees():
+    for tree in upward(body):
         if tree.data == "reference":
             found.append(tree.children[0])
         elif tree.data == "membership" and tree.children[4] is None:

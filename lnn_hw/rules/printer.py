@@ -209,8 +209,8 @@ class Printer:
                 span = f"== {number(a.threshold)}" if a.threshold == b.threshold else span
                 return _Text(f"{self.quantity(a.quantity)} {span}{_softness(a)}", _Level.TEST)
         if isinstance(a, Gate) and a.op == "at least" and right.negated and not left.negated:
-            if b == replace(a, count=a.count + 1) and 0 <= a.count <= len(a.literals):
-                return self._count("exactly", a.count, a)
+            exact = b == replace(a, count=a.count + 1) and 0 <= a.count <= len(a.literals)
+            return self._count("exactly", a.count, a) if exact else None
         return None
 
     def _count(self, word: str, count: int, gate: Gate) -> _Text:
@@ -227,20 +227,33 @@ class Printer:
             return _Text(number(quantity), _Level.SIGNED if quantity < 0 else _Level.ATOM)
         first, *rest = operands = [self._quantity(operand) for operand in quantity.operands]
         match quantity.op:
-            case "+" | "-":
-                texts = [x.at(_Level.PRODUCT) for x in operands]
-                if quantity.op == "-":
-                    return _Text(" - ".join(texts), _Level.SUM)
-                terms = (f" - {text[1:]}" if text[0] == "-" else f" + {text}" for text in texts[1:])
-                return _Text(texts[0] + "".join(terms), _Level.SUM)
+            case "+":
+                terms = map(self._term, quantity.operands[1:])
+                return _Text(first.at(_Level.PRODUCT) + "".join(terms), _Level.SUM)
+            case "-":
+                return _Text(" - ".join(x.at(_Level.PRODUCT) for x in operands), _Level.SUM)
             case "*":
                 return _Text(" * ".join(x.at(_Level.SIGNED) for x in operands), _Level.PRODUCT)
             case "/":
                 text = f"{first.at(_Level.PRODUCT)} / {rest[0].at(_Level.SIGNED)}"
                 return _Text(text, _Level.PRODUCT)
             case "neg":
-                return _Text(f"-{first.at(_Level.PRODUCT)}", _Level.PRODUCT)
+                return _Text(f"-{first.at(_Level.PAST)}", _Level.SIGNED)
         return _Text(f"{quantity.op}({', '.join(x.text for x in operands)})", _Level.ATOM)
+
+    def _term(self, quantity: Quantity) -> str:
+        """A later term of a sum, with its sign."""
+        sign = "-"
+        match quantity:
+            case Arithmetic("neg", (inner,)):
+                quantity = inner
+            case Arithmetic("*", (Fraction() as factor, *rest)) if factor < 0:
+                quantity = Arithmetic("*", (-factor, *rest))
+            case Fraction() if quantity < 0:
+                quantity = -quantity
+            case _:
+                sign = "+"
+        return f" {sign} {self._quantity(quantity).at(_Level.PRODUCT)}"
 
 
 def _window(op: str, operand: _Text, length: int) -> _Text:

@@ -113,8 +113,8 @@ class RuleBase:
             terms = [f"{number(c)} * {spelling.name(name)}" for c, name in slopes]
             result = " + ".join([*terms, number(value[-1])])
             ends = [[c * x for x in condition.box.get(k, self.spans[k])] for c, k in slopes]
-            least, most = (value[-1] + sum(map(end, ends)) for end in (min, max))
-            self.reach[output.name].append((least, most))
+            least, most = sum(min(pair) for pair in ends), sum(max(pair) for pair in ends)
+            self.reach[output.name].append((value[-1] + least, value[-1] + most))
         then = f"{spelling.name(output.name)} is {result} weight {number(weight)}"
         self.rules.append((f"if {condition.text} then {then}", at))
 
@@ -165,7 +165,10 @@ class RuleBase:
         elif settings.get("total") == "sum":
             zero = Fraction(0)
             reach = [
-                (sum(min(a, 0) for a, _ in reach) + zero, sum(max(b, 0) for _, b in reach) + zero)
+                (
+                    sum((a for a, _ in reach if a < 0), zero),
+                    sum((b for _, b in reach if b > 0), zero),
+                )
             ]
         ends = [x for span in (*reach, output.span or ()) for x in span] or [Fraction(0)]
         if output.default is not None:

@@ -5,7 +5,6 @@ from fractions import Fraction
 
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.fields import BIT_WORDS, Field
-from lnn_hw.rules.limits import MAX_SIGNALS
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, listing, suggestion
 from lnn_hw.rules.theory import AnySignal, Gate, Is, Literal, Quantity
@@ -57,11 +56,7 @@ class Scope:
         self.taken.add(name)
         return name
 
-    def add(self, at: int, signal: AnySignal, hint: str) -> Literal:
-        if len(self.signals) >= MAX_SIGNALS:
-            raise self.error(
-                at, f"there are more conditions than the limit of {MAX_SIGNALS}. Remove some."
-            )
+    def add(self, signal: AnySignal, hint: str) -> Literal:
         self._newest = self.fresh(f"{self.owner} {hint}")
         self.signals[self._newest] = replace(signal, fixed=self.fixed)
         return Literal(self._newest)
@@ -99,7 +94,7 @@ class Scope:
         if name in self.meanings:
             return Value(self.meanings[name], at)
         if name in ("true", "false"):
-            return Value(self.add(at, Gate("and" if name == "true" else "or", ()), name), at)
+            return Value(self.add(Gate("and" if name == "true" else "or", ()), name), at)
         if name in self.outputs:
             raise self.error(
                 at,

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 from lnn_hw.errors import LnnError
-from lnn_hw.rules.limits import MAX_FILE_BYTES, MAX_NAME
+from lnn_hw.rules.limits import MAX_FILE_BYTES, MAX_NAME, MAX_RULES, MAX_TOKENS
 
 _NUMBER = re.compile(r"[+-]?(\d{1,60}\.?\d{0,60}|\.\d{1,60})([eE][+-]?0?[0-3]?\d)?", re.ASCII)
 
@@ -32,6 +33,12 @@ class Source:
         source = Source(text + "\n", name)
         if odd := re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", text):
             raise source.error(odd.start(), "this is not plain UTF-8 text. Save the file as UTF-8.")
+        words = islice(re.finditer(r"#[^\n]*|[\w.]+|\S", text), MAX_TOKENS, None)
+        if extra := next(words, None):
+            raise source.error(
+                extra.start(),
+                f"the file is over the limit of {MAX_TOKENS:,} words and signs. Shorten it.",
+            )
         return source
 
     def error(self, at: int, message: str) -> LnnError:
@@ -52,6 +59,14 @@ class Source:
                 at, f"{what} cannot be {text}. Use a whole number from {least} to {most}."
             )
         return int(value)
+
+    def count_rules(self, opening: str) -> None:
+        """Refuses too many lines that open like a rule. This is quicker than parsing them."""
+        rules = [match.start() for match in re.finditer(rf"(?m)^[ \t]*{opening}", self.text)]
+        if len(rules) > MAX_RULES:
+            raise self.error(
+                rules[MAX_RULES], f"there are more rules than the limit of {MAX_RULES}. Merge some."
+            )
 
     def checked_name(self, at: int, name: str) -> str:
         if not name.strip() or len(name) > MAX_NAME:
@@ -81,9 +96,14 @@ def suggestion(word: str, known: Iterable[str], otherwise: str) -> str:
     """Names the nearest known word as the remedy, if one is near."""
     folded = {name.casefold(): name for name in known}
     near = get_close_matches(word.casefold()[:MAX_NAME], list(folded)[:2000], n=1)
-    return f"Did you mean '{folded[near[0]]}'?" if near else otherwise
+    return f"Did you mean {shown(folded[near[0]])}?" if near else otherwise
+
+
+def shown(word: str) -> str:
+    """A user's text in quotes, cut short, and with nothing that a terminal would act on."""
+    return "'" + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in word[:60]) + "'"
 
 
 def listing(words: Iterable[str], most: int = 12) -> str:
-    quoted = [f"'{word[:40]}'" for word in words]
+    quoted = [shown(word) for word in words]
     return ", ".join(quoted[:most]) + (", ..." if len(quoted) > most else "")

@@ -5,9 +5,9 @@ import re
 from decimal import Context, Decimal
 from fractions import Fraction
 
-_KEYWORDS = frozenset(
-    "input output fixed always if then otherwise not and or xor implies is in ago over of from "
-    "ahead bit bits step weight term infer every recording at exactly".split()
+_KEYWORD = re.compile(
+    "input|output|fixed|always|if|then|otherwise|not|and|or|xor|implies|is|in|ago|over|of|from|"
+    "ahead|bit|bits|step|weight|term|infer|every|recording|at|exactly"
 )
 
 
@@ -31,11 +31,11 @@ def number(value: Fraction) -> str:
 
 
 def name(text: str) -> str:
-    return text if text.isidentifier() and text not in _KEYWORDS else quoted(text)
+    return text if text.isidentifier() and not _KEYWORD.fullmatch(text) else quoted(text)
 
 
 def label(text: str) -> str:
-    plain = re.fullmatch(r"[\w+\-/%°^]+(\.[\w+\-/%°^]+)*", text) and text not in _KEYWORDS
+    plain = re.fullmatch(r"[\w+\-/%°^]+(\.[\w+\-/%°^]+)*", text) and not _KEYWORD.fullmatch(text)
     return text if plain else quoted(text)
 
 

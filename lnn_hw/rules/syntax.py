@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from typing import Any, Protocol
 
 from lark import Lark, TextSlice, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
-from lnn_hw.rules.limits import MAX_NESTING, MAX_RULES
+from lnn_hw.rules.limits import MAX_NESTING
 from lnn_hw.rules.source import Source, listing, suggestion
 
 _STARTERS = ["input", "output", "if", "always", "otherwise", "fixed", "term", "infer", "every"]
@@ -36,6 +37,13 @@ _HABITS = {
     "THEN": "Write keywords in lower case.",
     "IS": "Write keywords in lower case.",
 }
+
+
+class Node(Protocol):
+    """A branch of a syntax tree. The grammar tells what its children are."""
+
+    data: str
+    children: list[Any]
 
 
 class _BracketError(Exception):
@@ -73,19 +81,26 @@ def _parser() -> Lark:
     )
 
 
-def statements(source: Source) -> list[Tree]:
-    # Counted before parsing, so that the refusal is quick.
-    rules = [m.start() for m in re.finditer(r"^[ \t]*(always |fixed )?if\b", source.text, re.M)]
-    if len(rules) > MAX_RULES:
-        raise source.error(
-            rules[MAX_RULES], f"there are more rules than the limit of {MAX_RULES}. Merge some."
-        )
+def statements(source: Source) -> list[Node]:
+    source.count_rules(r"(always |fixed )?if\b")
     return _parse(source, "start", 0, len(source.text)).children
 
 
-def arithmetic(source: Source, word: Token) -> Tree:
+def arithmetic(source: Source, word: Token) -> Node:
     """A word that might have been a label, read as arithmetic."""
     return _parse(source, "sum", place(word), place(word) + len(word))
+
+
+def branches(node: Node) -> list[Node]:
+    return [child for child in node.children if isinstance(child, Tree)]
+
+
+def upward(root: Node) -> list[Node]:
+    """All the branches of a tree, each after its own branches. Depth costs no stack."""
+    nodes = [root]
+    for node in nodes:
+        nodes += branches(node)
+    return nodes[::-1]
 
 
 def place(token: Token) -> int:
@@ -100,7 +115,7 @@ def name_of(source: Source, token: Token) -> str:
     return source.checked_name(place(token), text)
 
 
-def _parse(source: Source, start: str, begin: int, end: int) -> Tree:
+def _parse(source: Source, start: str, begin: int, end: int) -> Node:
     try:
         return _parser().parse(TextSlice(source.text, begin, end), start=start)
     except _BracketError as error:

@@ -1,0 +1,258 @@
+"""Numeric outputs, and rule bases from other tools."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+import torch
+from strategies import random_rules
+
+from lnn_hw import predict, train
+from lnn_hw.data.reader import read_rows
+from lnn_hw.data.rows import Rows
+from lnn_hw.errors import LnnError
+from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.network import trace
+from lnn_hw.nn.estimator import Estimator
+from lnn_hw.rules.parser import parse
+from lnn_hw.rules.printer import to_text
+
+FCL = """(* A fan *)
+FUNCTION_BLOCK fan
+VAR_INPUT heat : REAL; damp : REAL; END_VAR
+VAR_OUTPUT speed : REAL; END_VAR
+FUZZIFY heat
+  TERM cool := (10, 1) (22, 0);
+  TERM warm := trian 15 24 33;
+  TERM hot := (26, 0), (40, 1);
+END_FUZZIFY
+FUZZIFY damp
+  RANGE := (0 .. 100);
+  TERM dry := Ramp 70 0;
+  TERM wet := Trapezoid 40 80 100 100;
+END_FUZZIFY
+DEFUZZIFY speed
+  TERM slow := Triangle 10 10 40;
+  TERM brisk := gauss 50 10;
+  TERM fast := (60, 0) (90, 1);
+  RANGE := (10 .. 100);
+  METHOD : COG;
+  DEFAULT := 0;
+END_DEFUZZIFY
+RULEBLOCK main
+  AND : MIN; ACT : MIN; ACCU : MAX;
+  RULE 1 : IF heat IS cool AND damp IS NOT wet THEN speed IS slow;
+  rule 2 : if (Heat is warm) then (speed is brisk) with 0.5
+  RULE 3 : IF heat IS hot OR NOT (damp IS dry) AND heat IS warm THEN speed IS fast;
+END_RULEBLOCK
+END_FUNCTION_BLOCK
+"""
+FIS = """[System]
+Name='valve'
+Type='sugeno'
+NumInputs=2
+NumOutputs=1
+NumRules=3
+AndMethod='prod'
+OrMethod='probor'
+ImpMethod='prod'
+AggMethod='sum'
+DefuzzMethod='wtaver'
+
+[Input1]
+Name='level'
+Range=[-1 1]
+NumMFs=2
+MF1='low':'gaussmf',[0.6 -1]
+MF2='high':'gbellmf',[0.8 2 1]
+
+[Input2]
+Name='flow rate'
+Range=[0 10]
+NumMFs=2
+MF1='low':'trapmf',[-Inf -Inf 2 8]
+MF2='high':'sigmf',[1.5 5]
+
+[Output1]
+Name='valve'
+Range=[0 1]
+NumMFs=2
+MF1='shut':'constant',[-2]
+MF2='follow':'linear',[3 0.5 1]
+
+[Rules]
+1 1, 1 (1) : 1
+2 -1, 2 (0.5) : 2
+0 2, 2 (1) : 1
+"""
+
+
+def results(text, readings):
+    """Each output in its own unit."""
+    model = compile_rules(parse(text))
+    codes = evaluate(model.graph, read_rows(np.array(readings), model.inputs).codes)
+    return codes * [float(o.step) for o in model.outputs] + [float(o.low) for o in model.outputs]
+
+
+def fan(heat, damp, implication, aggregation):
+    cool, hot = np.interp(heat, (10, 22), (1, 0)), np.interp(heat, (26, 40), (0, 1))
+    warm = np.interp(heat, (15, 24, 33), (0, 1, 0))
+    dry, wet = np.interp(damp, (0, 70), (1, 0)), np.interp(damp, (40, 80), (0, 1))
+    strengths = min(cool, 1 - wet), warm / 2, max(hot, min(1 - dry, warm))
+    y = np.linspace(10, 100, 2001)
+    shapes = (
+        np.interp(y, (10, 40), (1, 0)),
+        np.exp(-(((y - 50) / 10) ** 2) / 2),
+        np.interp(y, (60, 90), (0, 1)),
+    )
+    mass = aggregation(np.array([*map(implication, strengths, shapes)]))
+    return (mass @ y / mass.sum(), 0) if mass.any() else (0, 1)
+
+
+@pytest.mark.parametrize("act, implication", [("MIN", np.minimum), ("PROD", np.multiply)])
+@pytest.mark.parametrize(
+    "accu, aggregation",
+    [
+        ("MAX", lambda y: y.max(0)),
+        ("NSUM", lambda y: y.sum(0)),
+        ("BSUM", lambda y: y.sum(0).clip(0, 1)),
+        ("PROBOR", lambda y: 1 - (1 - y).prod(0)),
+    ],
+)
+def test_mamdani_is_within_one_percent(act, implication, accu, aggregation):
+    grid = list(itertools.product(np.arange(10, 40.1, 1.5), range(0, 101, 10)))
+    found = results(FCL.replace("ACT : MIN; ACCU : MAX", f"ACT : {act}; ACCU : {accu}"), grid)
+    expected = np.array([fan(*row, implication, aggregation) for row in grid])
+    assert np.abs(found - expected)[:, 0].max() < 0.9
+    assert (found[:, 1] == expected[:, 1]).all() and expected[:, 1].any()
+
+
+@pytest.mark.parametrize("method", ["wtaver", "wtsum"])
+def test_sugeno_is_within_one_percent(method):
+    grid = np.array(list(itertools.product(np.linspace(-1, 1, 21), np.linspace(0, 10, 21))))
+    level, flow = grid.T
+    low, high = np.exp(-(((level + 1) / 0.6) ** 2) / 2), 1 / (1 + ((level - 1) / 0.8) ** 4)
+    slow, fast = np.interp(flow, (2, 8), (1, 0)), 1 / (1 + np.exp(-1.5 * (flow - 5)))
+    shut, follow = low * slow, (1 - (1 - high) * slow) / 2 + fast
+    expected = -2 * shut + follow * (3 * level + flow / 2 + 1)
+    expected /= shut + follow if method == "wtaver" else 1
+    found = results(FIS.replace("wtaver", method), grid)[:, 0]
+    assert np.abs(found - expected).max() < 0.01 * np.ptp(expected)
+
+
+def test_singletons_accumulate_before_they_are_averaged():
+    text = """FUNCTION_BLOCK VAR_INPUT x : REAL; END_VAR VAR_OUTPUT y : REAL; END_VAR
+    FUZZIFY x TERM up := (0, 0) (4, 1); TERM down := (0, 1) (4, 0); TERM one := 1; END_FUZZIFY
+    DEFUZZIFY y TERM none := 0; TERM full := 10; METHOD : COGS; ACCU : MAX; END_DEFUZZIFY
+    RULEBLOCK RULE 1 : IF x IS down THEN y IS none; RULE 2 : IF x IS up THEN y IS full;
+    RULE 3 : IF x IS one THEN y IS full WITH 0.5; END_RULEBLOCK
+    END_FUNCTION_BLOCK"""
+    assert results(text, [[1], [3]])[:, 0] == pytest.approx([10 * 0.5 / 1.25, 7.5], abs=0.02)
+    assert results(text.replace("MAX", "BSUM"), [[1]])[:, 0] == pytest.approx([5], abs=0.02)
+
+
+@pytest.mark.parametrize("text", [FCL, FIS], ids=["fcl", "fis"])
+def test_an_imported_base_prints_as_rules(text):
+    theory = parse(text)
+    assert parse(to_text(theory)) == theory
+
+
+@pytest.mark.parametrize(
+    "text, old, new, message",
+    [
+        (FCL, "COG", "COA", "20:3: the METHOD 'COA' is not supported."),
+        (FCL, "DEFAULT := 0", "DEFAULT := NC", "21:3: DEFAULT NC"),
+        (FCL, "AND : MIN", "AND : HPROD", "24:3: the AND method 'HPROD' is not supported."),
+        (FCL, "gauss 50 10", "function (2 * heat)", "17:8: the membership function 'function'"),
+        (FCL, "IS cool", "IS very cool", "25:23: the hedge 'very' is not supported"),
+        (
+            FCL,
+            "IS cool",
+            "IS col",
+            "25:23: no term of 'heat' is called 'col'. Did you mean 'cool'?",
+        ),
+        (FCL, "15 24 33", "15 24 33 0.5", "7:8: this term has 4 values."),
+        (FCL, "15 24 33", "24 15 33", "7:8: the corners of this shape are out of order."),
+        (FCL, "with 0.5", "with 5", "26:3: a weight cannot be over 1."),
+        (FCL, "METHOD : COG", "LOCK : PREVIOUS", "20:3: the setting 'LOCK' is not supported."),
+        (FCL, "END_RULEBLOCK", "", "29:1: 'END_FUNCTION_BLOCK' is not supported here."),
+        (FCL, "(* A fan *)", "FUNCTION_BLOCK END_FUNCTION_BLOCK", "2:1: a second FUNCTION_BLOCK"),
+        (
+            FCL,
+            "heat IS hot OR",
+            "heat IS hot OR (" * 99 + "heat IS hot" + ")" * 99 + " OR",
+            "limit",
+        ),
+        (FIS, "gaussmf", "pimf", "17:1: the membership function 'pimf' is not supported."),
+        (FIS, "'sugeno'", "'tsukamoto'", "3:1: the Type 'tsukamoto' is not supported."),
+        (FIS, "'sugeno'", "'mamdani'", "11:1: the DefuzzMethod 'wtaver' is not supported."),
+        (FIS, "1 1, 1", "1.2 1, 1", "35:1: the hedge in '1.2' is not supported."),
+        (FIS, "1 1, 1", "1 1, -1", "35:1: 'not' in a conclusion is not supported."),
+        (FIS, "1 1, 1", "1 3, 1", "35:1: a term of 'flow rate' cannot be 3."),
+        (FIS, "NumRules=3", "NumRules=4", "6:1: [Rules] has 3 rules."),
+        (FIS, "[3 0.5 1]", "[3 1]", "32:1: this term needs a coefficient for each input"),
+    ],
+    ids=range(21),
+)
+def test_what_is_unsupported_is_refused_by_name_and_line(text, old, new, message):
+    with pytest.raises(LnnError, match=r"^base:") as error:
+        parse(text.replace(old, new), "base")
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "triangle(2, 3, 7)",
+        "trapezoid(0, 0, 4, 4)",
+        "points(-5: 0, 1: 0.3, 6: 0.9, 6: 0.2)",
+        "gaussian(4, 0.7)",
+        "bell(5, 1, 8)",
+        "sigmoid(9, -2)",
+    ],
+)
+@pytest.mark.parametrize("x, sign", [("x", 1), ("-x + 10", -1)])
+def test_memberships_follow_their_shapes(shape, x, sign):
+    theory = parse(f"input x: 0 .. 10 step 0.001\noutput y: bit\nm = {x} is {shape}")
+    g, codes = trace(theory.inputs, compile_rules(theory).units), np.arange(10001)
+    found = evaluate(g.finish([g.names["m"]]), codes[:, None])[:, 0] / 1023
+    expected = theory.signals["m"].shape.truth(codes[::sign] / 1000)
+    assert np.abs(found - expected).max() < 0.0025
+    if shape[0] in "tp":
+        assert ((found == 0) == (expected == 0)).all()
+
+
+def test_conclusions_bounds_and_gaps(tmp_path, capsys):
+    head = "input a, b, c: bit\noutput y: 0 .. 10 step 0.1\n"
+    rules = "if a then y is 2\nif b then y is 2\nif c then y is 8\n"
+    rows = [[0, 0, 0], [1, 0, 0], [1, 1, 1], [0, 0, 1]]
+    assert results(head + rules, rows).tolist() == [[5, 1], [2, 0], [5, 0], [8, 0]]
+    assert results(head + rules + "otherwise y is 1", rows).tolist() == [[1], [2], [5], [8]]
+    locks = "always y <= 7.55\nalways if not b then y >= 1.51\nalways if b then y is 9"
+    assert results(f"{head}{rules}otherwise y is 1\n{locks}", rows)[:, 0] == pytest.approx(
+        [1.6, 2, 7.5, 7.5]
+    )
+    train(head + rules + "infer y: default 3", out=tmp_path)
+    warning = "fires on 12.5% of the inputs' ranges, as at a is 0, b is 0, c is 0. There y is 3"
+    assert warning in capsys.readouterr().err
+    assert predict(tmp_path, rows[:2]).to_dict("list") == {"y": [3, 2], "y_no_rule": [1, 0]}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_float_estimator_agrees_with_the_integers(seed):
+    text = random_rules(seed, numbers=True)
+    lines = [line for line in text.splitlines() if not ("always" in line and "level" in line)]
+    theory = parse(re.sub(r"(\+- \S+|\)) bits \d+", r"\1", "\n".join(lines)))
+    codes = np.random.default_rng(seed).integers(
+        0, [f.top + 1 for f in theory.inputs], (300, len(theory.inputs))
+    )
+    estimator, model = Estimator(theory, Rows(codes, {})), compile_rules(theory)
+    with torch.no_grad():
+        floats = estimator(estimator.read(Rows(codes, {})))[:, 0].numpy().clip(-10, 20)
+    level = estimator.outputs[0]
+    found = evaluate(model.graph, codes)[:, model.outputs.index(level)] * float(level.step) - 10
+    # Where every rule is all but silent, their ratios rest on the last bit.
+    assert np.quantile(np.abs(found - floats), 0.7) < float(level.step) + 0.5
+    assert estimator.theory(estimator.moves).estimates == theory.estimates

@@ -1,0 +1,136 @@
+"""Training for numbers, and for rules over time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from strategies import random_codes, random_rules
+
+from lnn_hw import predict, train
+from lnn_hw.data.reader import read_rows
+from lnn_hw.data.rows import Rows
+from lnn_hw.flow.folder import Folder
+from lnn_hw.learn import anfis, regressor, residuals
+from lnn_hw.learn.combiners import STRATEGIES, combiner, module_field
+from lnn_hw.learn.present import present
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.nn.signals import read_signals
+from lnn_hw.rules.parser import parse
+from lnn_hw.rules.theory import Extremum, Lately, Member
+
+HEAD = "input a, b: 0 .. 10\noutput y: -10 .. 30\n"
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    monkeypatch.setattr(anfis, "STEPS", 120)
+    monkeypatch.setattr(regressor, "LEAST_STEPS", 400)
+    monkeypatch.setattr(residuals, "MAX_TRIALS", 3)
+
+
+def table(rows, formula, seed=0, noise=0.1):
+    rng = np.random.default_rng(seed)
+    a, b = rng.uniform(0, 10, (2, rows))
+    return pd.DataFrame({"a": a, "b": b, "y": formula(a, b) + rng.normal(0, noise, rows)})
+
+
+def fitted(tmp_path, rules, formula, rows=80, **options):
+    section = train(
+        rules, table(rows, formula), test=table(500, formula, 1), out=tmp_path, **options
+    )
+    return section, parse(Folder(tmp_path).model.learned)
+
+
+def test_sugeno_rules_are_tuned_and_fixed_ones_are_not(tmp_path):
+    def formula(a, b):
+        high = ((a - 5) / 4 + 0.5).clip(0, 1)
+        return high * (2 * b + 1) + (1 - high) * 3
+
+    rules = "high = a > 4 +- 3\nif high then y is b + 4\nfixed if not high then y is 3\n"
+    section, learned = fitted(tmp_path, HEAD + rules, formula, network="rules")
+    assert section["metric"] == "RMSE" and section["rules_score"] > 2 > 0.15 > section["test_score"]
+    high = learned.signals["high"]
+    assert (high.threshold, high.spread) == pytest.approx((5, 2), abs=0.1)
+    assert learned.estimates[1].value == 3
+
+
+def test_mamdani_terms_are_tuned(tmp_path):
+    rules = (
+        "term small = triangle(-5, 0, 5)\nterm large = gaussian({}, 3)\n"
+        "if a is trapezoid(0, 0, 2, {}) then y is small\nif a is sigmoid(5, 1) then y is large\n"
+    )
+    train(HEAD + rules.format(20, 9), out=tmp_path / "true")
+
+    def formula(a, b):
+        return predict(tmp_path / "true", {"a": a, "b": b})["y"].to_numpy()
+
+    section, learned = fitted(tmp_path, HEAD + rules.format(14, 7), formula, network="rules")
+    assert section["test_score"] < section["rules_score"] / 10
+    assert learned.estimates[1].value.name == "large"
+
+
+@pytest.mark.parametrize("rows, combine", [(80, "auto"), (1200, "fuzzified"), (80, "vote")])
+def test_networks_learn_the_rest_and_bounds_hold(tmp_path, rows, combine):
+    def formula(a, b):
+        return np.minimum(2 * a + 3 * np.sin(b / 1.5), 18)
+
+    rules = HEAD + "otherwise y is 2 * a\nalways y <= 18\nalways if b > 10 then y is 0"
+    section, _ = fitted(tmp_path, rules, formula, rows, combine=combine)
+    assert section["test_score"] < 0.6 < 1.5 < section["learned_rules_score"]
+    assert section["test_score"] == pytest.approx(section["float_score"], abs=0.05)
+    assert combine != "auto" or set(STRATEGIES) < set(section["candidates"])
+    test = table(500, formula, 1)
+    results = predict(tmp_path, test)["y"]
+    assert results.max() <= 18
+    assert np.sqrt(((results - test.y) ** 2).mean()) == pytest.approx(section["test_score"])
+
+
+@pytest.mark.parametrize(
+    "strategy, expected",
+    [("mean", 40), ("vote", 30), ("supervised", 20), ("fuzzy", 44), ("unsupervised", 23)],
+)
+def test_strategies(strategy, expected):
+    """Modules that say 20, 30 and 70, of which the first has been right."""
+    theory = parse("input x: 0 .. 9 step 1\noutput y: 0 .. 120 step 1")
+    rng, (output,) = np.random.default_rng(0), theory.outputs
+    modules = [module_field(output, title) for title in "pqr"]
+    wanted = rng.integers(40, 80, 300)
+    noisy = (wanted + rng.integers(-30, 30, 300) for _ in range(2))
+    codes = np.stack([wanted, *noisy, rng.integers(0, 10, 300)], 1)
+    joining = combiner(strategy, modules, theory.inputs, output, codes, wanted, rng)
+    row = Rows(np.array([[20, 30, 70, 5]]), {})
+    result = read_signals(joining.inputs, compile_rules(joining).units, ["y"], row)[0, 0]
+    assert result == pytest.approx(expected, abs=3 if strategy == "unsupervised" else 1)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_hiding_the_past_changes_no_signal(seed):
+    theory = parse(random_rules(seed, numbers=seed % 2 == 0, time=True))
+    view = present(theory, (Lately, Member, Extremum), set(), taps=2)
+    rows = Rows(random_codes(theory.inputs, 200, seed), {}, np.arange(200) % 70 == 0)
+    assert not view.theory.timed and view.restored(view.theory) == theory
+    # Products may be taken in another order, so only what has none is compared.
+    names = [k for k in theory.signals if not theory.reads(k) or len(theory.cone([k])) == 1]
+    names += sorted(theory.opaque())
+    units = compile_rules(view.theory).units
+    expected = read_signals(theory.inputs, compile_rules(theory).units, names, rows)
+    assert (read_signals(view.theory.inputs, units, names, view.read(rows)) == expected).all()
+    assert (read_signals(theory.inputs, view.spliced(units), names, rows) == expected).all()
+
+
+def test_a_forecast_and_a_label_from_one_stream(tmp_path):
+    def stream(seed):
+        t = np.arange(600)
+        x = 5 * np.sin(t / 3 + np.random.default_rng(seed).uniform(0, 6, 6)[t // 100])
+        frame = pd.DataFrame({"run": t // 100, "x": x})
+        return frame.assign(rising=frame.groupby("run").x.diff(2).fillna(0) > 1)
+
+    rules = (
+        "input x: -6 .. 6\noutput later from x ahead 2: -6 .. 6\noutput rising: bit\n"
+        "recording from run\notherwise later is x\nif change(x over 2) > 0 +- 1 then rising\n"
+    )
+    section = train(rules, stream(0), test=stream(1), out=tmp_path, taps=2, repair=False)
+    assert section["test_score"] < 0.7 < 2 < section["rules_score"]
+    model, test = Folder(tmp_path).model, stream(1)
+    assert (predict(tmp_path, test).rising == test.rising).mean() > 0.97
+    assert "change(x over 2) >" in model.learned
+    assert len(read_rows(test, model.inputs, model.outputs, recording="run")) == 588
