@@ -8,20 +8,26 @@ from lnn_hw.learn.genes import (
     CONCEPT,
     FIRST,
     LOCKED,
+    NEED,
     SIZE,
     SPARE,
+    XOR,
     Evidence,
     Space,
     compute,
     edits,
+    kernel,
     misses,
 )
 from lnn_hw.learn.moves import below, propose
 
-HOT, COLD = 1.2, 0.3
+# The temperature at some points of the way. The last stretch undoes every idle edit.
+COOLING = (0.0, 0.5, 0.8, 0.85), (1.2, 1.0, 0.4, 0.02)
 # Strong evidence would freeze the first guess, so a search starts with no more than this in all.
 FIRST_NATS = 150.0
 STAGES = 64
+# Rows of a search's notes, after the lists of touched and of changed gates.
+READS, STALE = 2, 3
 
 
 class Chain:
@@ -51,10 +57,11 @@ class Chain:
         total = np.bitwise_count(self.evidence.wanted).sum(1) @ self.evidence.nats
         progress = np.linspace(0, 1, STAGES)
         trust = min(1, FIRST_NATS / max(total, 1)) ** np.maximum(0, 1 - progress / 0.6)
-        schedule = np.stack([trust, HOT * (COLD / HOT) ** progress**3], 1)
+        schedule = np.stack([trust, np.interp(progress, *COOLING)], 1)
         self.misses()
         state = np.array([seed], np.uint64)
-        scratch = self.genes.copy(), np.zeros((2, len(kinds)), bool), self.counts, self.wrong
+        notes = np.zeros((4, len(kinds) + 3), np.int64)
+        scratch = self.genes.copy(), notes, self.counts, self.wrong
         _anneal(
             self.space, self.evidence, self.genes, self.words, self.at, *scratch,
             editable, schedule, moves // STAGES, state,
@@ -69,7 +76,7 @@ class Chain:
         return _sweep(self.space, self.evidence, *arrays, g, slot, cuts)
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def _compute_all(facts: int, genes: NDArray, words: NDArray, at: NDArray, counts: NDArray) -> None:
     for g in range(len(genes)):
         compute(genes, g, words, at, facts + g, counts)
@@ -96,7 +103,7 @@ def _sweep(
     return costs
 
 
-@njit(cache=True, _nrt=False)
+@njit(cache=True, _nrt=False, error_model="numpy")
 def _anneal(
     space: Space,
     evidence: Evidence,
@@ -104,7 +111,7 @@ def _anneal(
     words: NDArray,
     at: NDArray,
     kept: NDArray,
-    marks: NDArray,
+    notes: NDArray,
     counts: NDArray,
     wrong: NDArray,
     editable: NDArray,
@@ -112,63 +119,69 @@ def _anneal(
     moves: int,
     state: NDArray,
 ) -> None:
-    touched, changed, side = marks[0], marks[1], 0
+    touched, changed, side = notes[0], notes[1], 0
     missed = misses(space, evidence, genes, words, at, wrong[side])
     for stage in range(len(schedule)):
         trust, heat = schedule[stage, 0], schedule[stage, 1]
+        for g in range(len(genes)):
+            notes[READS, g] = _reads(space, genes, g)
         for _ in range(moves):
             g = editable[below(state, len(editable))]
             while space.kinds[g] == SPARE and genes[g, SIZE] == 0:
                 g = editable[below(state, len(editable))]
+            touched[0] = changed[0] = 0
             accept = propose(space, genes, g, touched, words, at, wrong[side], state)
-            # Drawn first, so that most hopeless edits are refused before any row is looked at.
-            slack = -heat * np.log((1 + below(state, 1 << 30)) / (1 << 30))
-            for g in range(len(genes)):
-                if touched[g] and accept:
-                    slack -= edits(space, genes, g) - edits(space, kept, g)
-            if slack + trust * missed < 0:
+            if genes[g, NEED] == XOR and genes[g, SIZE] != 2:
                 accept = False
             if accept:
-                _propagate(space, genes, words, at, touched, changed, counts)
-                now = misses(space, evidence, genes, words, at, wrong[1 - side])
+                # Drawn first, so that most hopeless edits are refused before any row is looked at.
+                slack = -heat * np.log((1 + below(state, 1 << 30)) / (1 << 30))
+                for k in range(1, touched[0] + 1):
+                    slack -= edits(space, genes, touched[k]) - edits(space, kept, touched[k])
+                now = np.inf
+                if slack + trust * missed >= 0:
+                    _propagate(space, genes, words, at, notes, counts)
+                    now = misses(space, evidence, genes, words, at, wrong[1 - side])
                 accept = trust * (now - missed) <= slack
                 if accept:
                     missed, side = now, 1 - side
             source, target = (genes, kept) if accept else (kept, genes)
-            for g in range(len(genes)):
-                if touched[g]:
-                    for column in range(FIRST + source[g, SIZE]):
-                        target[g, column] = source[g, column]
-                if changed[g] and not accept:
-                    at[space.facts + g] = _other(space, at, g)
-                touched[g] = changed[g] = False
+            for k in range(1, touched[0] + 1):
+                for column in range(FIRST + source[touched[k], SIZE]):
+                    target[touched[k], column] = source[touched[k], column]
+            for k in range(1, 0 if accept else changed[0] + 1):
+                at[space.facts + changed[k]] = _other(space, at, changed[k])
 
 
-@njit(cache=True, inline="always")
+@kernel
+def _reads(space: Space, genes: NDArray, g: int) -> int:
+    """A bit for each gate that `g` reads, modulo 64."""
+    bits = 0
+    for slot in range(FIRST, FIRST + genes[g, SIZE]):
+        source = (genes[g, slot] >> 1) - space.facts
+        bits |= np.int64(0 <= source < g) << (source & 63)
+    return bits
+
+
+@kernel
 def _other(space: Space, at: NDArray, g: int) -> int:
     """Of a gate's two rows in `words`, the one that is not in use."""
     return space.facts + g + len(at) + g - at[space.facts + g]
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def _propagate(
-    space: Space,
-    genes: NDArray,
-    words: NDArray,
-    at: NDArray,
-    touched: NDArray,
-    changed: NDArray,
-    counts: NDArray,
+    space: Space, genes: NDArray, words: NDArray, at: NDArray, notes: NDArray, counts: NDArray
 ) -> None:
-    """Computes again only the gates that an edit can have reached."""
-    started = False
-    for g in range(len(genes)):
-        stale = touched[g]
-        if started and not stale:
-            for slot in range(FIRST, FIRST + genes[g, SIZE]):
-                source = (genes[g, slot] >> 1) - space.facts
-                stale |= 0 <= source < g and changed[source]
-        if stale:
+    """Computes again only the gates that an edit can have reached, and lists those that change."""
+    touched, changed, first, moved = notes[0], notes[1], len(genes), 0
+    for k in range(1, touched[0] + 1):
+        first = min(first, touched[k])
+        notes[READS, touched[k]] |= _reads(space, genes, touched[k])
+        notes[STALE, touched[k]] = 1
+    for g in range(first, len(genes)):
+        if notes[STALE, g] | (notes[READS, g] & moved):
+            notes[STALE, g] = 0
             old, new = at[space.facts + g], _other(space, at, g)
             compute(genes, g, words, at, new, counts)
             differs = np.uint64(0)
@@ -176,4 +189,6 @@ def _propagate(
                 differs |= words[old, w] ^ words[new, w]
             if differs:
                 at[space.facts + g] = new
-                started = changed[g] = True
+                moved |= 1 << (g & 63)
+                changed[0] += 1
+                changed[changed[0]] = g

@@ -106,7 +106,7 @@ def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> Circuit:
             literals = [number(literal) for literal in gate.literals]
             if gate.op == "at least" and not 0 < need <= len(literals):
                 need, literals = (gene.ALL if need <= 0 else 1), []
-            kinds[g] = gene.LOCKED if name in locked or gate.op == "xor" else gene.WRITTEN
+            kinds[g] = gene.LOCKED if name in locked else gene.WRITTEN
             rows_of[g] = need, literals
     verdicts = [(o, label) for o in outputs for label in o.labels]
     kept = []
@@ -145,6 +145,7 @@ def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> Circuit:
         had,
         kinds,
         np.array(sources, np.int32),
+        len(tests),
         reach.astype(np.int32),
         pools,
         len(facts),

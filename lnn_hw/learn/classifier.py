@@ -123,7 +123,7 @@ def _best_network(
         course = course_of(problem, theories, best.theories)
         trained = train_dense(title, course, wire, options.prune, rng)
         tried[title] = problem.score(trained.unseen)
-        if winner is None or clearly_better(problem, trained.unseen, winner.unseen, 0):
+        if winner is None or clearly_better(problem, trained.unseen, winner.unseen):
             winner = trained
     if winner and optional and not clearly_better(problem, winner.unseen, best.unseen):
         return None

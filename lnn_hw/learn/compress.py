@@ -65,6 +65,8 @@ class _Trainer:
             g = trace(columns.theory.inputs, columns.units)
             own[: len(columns.items)] = [max(g.range(g.names[k]).width, 1) for k in columns.names]
         self.scaled = self.widths, x
+        self.best = self.problem.score(trained.unseen)
+        self.fit = self.problem.score(course.decisions(trained.dense, x)[FINAL])
 
     def make(self, dense: Dense, precision: Precision, noise: float) -> Compressed:
         if self.options.input_bits:
@@ -97,21 +99,17 @@ class _Trainer:
     def loses(self, state: Compressed) -> float:
         """The loss on validation rows, or where they are few, that which the probes predict."""
         problem, x = self.problem, self._inputs(state)
-        loss = problem.score(self.trained.unseen) - state.score
+        loss = self.best - state.score
         if not self.few:
-            # The last member has no unseen rows, so it must fit its rows as well as the others do.
-            decisions = self.course.decisions(state.network, x)
-            fits = [
-                (problem.spread(own, problem.forced < 0) * lessons).sum() / lessons.sum()
-                for own, lessons in zip(decisions, problem.lessons, strict=True)
-            ]
-            return max(loss, (np.mean(fits[:FINAL]) - fits[FINAL]) / 2)
+            # The last member has no unseen rows. On its own, it may lose half of what it overfits.
+            fit = problem.score(self.course.decisions(state.network, x)[FINAL])
+            return max(loss, self.fit - fit - max(self.fit - self.best, 0) / 2)
         with torch.no_grad():
             labels = winners(state.network(x)[FINAL].numpy(), problem.sizes)
         floats = self.floats[FINAL].numpy()
         best, each = winners(floats, problem.sizes), np.ones(labels.shape) / labels.size
         regret = (floats * (problem.spread(best, each) - problem.spread(labels, each))).sum()
-        return max(regret, loss - 1 / problem.count)
+        return max(regret * problem.doubt, loss - 1 / problem.count)
 
     def pruned(self, state: Compressed, keep: float, neurons: bool) -> Compressed:
         dense = deepcopy(state.network)
@@ -155,6 +153,8 @@ def compress(
         )
         if kept := changed and trainer.loses(cheaper := trainer.train(cheaper, STEPS)) <= allowed:
             state = cheaper
+            # What further training gains is not ours to spend.
+            trainer.best = max(trainer.best, state.score - allowed / 2)
         try:
             ways.append((way, way.send(kept)))
         except StopIteration:

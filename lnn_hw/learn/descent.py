@@ -80,7 +80,7 @@ def cross_entropy(scores: Tensor, wanted: Tensor, sizes: list[int]) -> Tensor:
 
 def log_shares(scores: Tensor, sizes: list[int]) -> Tensor:
     # Along a short last dimension, PyTorch's softmax is many times slower.
-    parts = [part.log_softmax(-2) for part in scores.mT.contiguous().split(sizes, -2)]
+    parts = [part.log_softmax(-2) for part in scores.mT.split(sizes, -2)]
     return torch.cat(parts, -2).mT
 
 

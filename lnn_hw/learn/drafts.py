@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 
-from lnn_hw.learn.genes import ALL
+from lnn_hw.learn.genes import ALL, XOR
 from lnn_hw.nn.signals import names_in
 from lnn_hw.rules.limits import MAX_NAME
 from lnn_hw.rules.theory import AnySignal, Concept, Gate, Literal, Rule, Theory
@@ -41,9 +41,16 @@ class Draft:
         return self.add(replace(concept, named=True), f"{stem}_{side}")
 
     def gate(self, need: int, operands: Iterable[Term], rewrite: str = "") -> Term:
-        """True where `need` of the operands are, or `ALL`. It may replace the gate `rewrite`."""
+        """True where `need` of the operands are, or `ALL`, or `XOR`. It may replace the gate `rewrite`."""
         terms = list(operands)
         literals = [term for term in terms if not isinstance(term, bool)]
+        if need == XOR and len(literals) == 2:
+            odd = literals[0].negated != literals[1].negated
+            gate = Gate("xor", tuple(Literal(name) for name, _ in literals))
+            return self.gate(ALL, [~self.add(gate) if odd else self.add(gate)], rewrite)
+        if need == XOR:
+            constant, other = sorted(terms, key=lambda term: not isinstance(term, bool))
+            return self.gate(ALL, [self.negate(other) if constant else other], rewrite)
         need = (len(terms) if need == ALL else need) - sum(term is True for term in terms)
         if not 0 < need <= len(literals):
             self.folded.add(rewrite)

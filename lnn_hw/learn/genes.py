@@ -19,10 +19,24 @@ NEED, SIZE, RANK, FALLBACK, FIRST = range(5)
 ALL, XOR = 0, -1
 LOCKED, CONCEPT, WRITTEN, SPARE, VERDICT = range(5)
 
-# The prior toward what the user wrote, in nats for each edit.
-DROP, FLIP, RELAX, NEW_GATE, REORDER = 1.5, 3.0, 3.0, 1.0, 2.0
-# Choosing a new threshold, beyond choosing its input.
-NEW_CUT = 2.5
+# Without reference counts, and inlined, so that a call does not copy the arrays' descriptors.
+kernel = njit(cache=True, _nrt=False, forceinline=True, error_model="numpy")
+
+
+class Prior(NamedTuple):
+    """The pull toward what the user wrote, in nats for each edit."""
+
+    drop: float = 1.0
+    flip: float = 2.0
+    relax: float = 3.0
+    reorder: float = 2.0
+    gate: float = 1.0
+    xor: float = 1.0
+    count: float = 6.0
+    # Added to the log of the number of things that a new literal could have read.
+    literal: float = -1.0
+    cut: float = 2.5
+    reuse: float = 3.0
 
 
 class Space(NamedTuple):
@@ -32,6 +46,7 @@ class Space(NamedTuple):
     had: NDArray[np.uint8]  # by gate and node: 1 if it was written, 2 if negated, 4 if it must stay
     kinds: NDArray[np.int32]
     sources: NDArray[np.int32]  # what a new literal may read: a node, or -1 - feature
+    tests: int  # how many of the sources come before the written gates
     reach: NDArray[np.int32]  # how many of the sources each gate may read
     pools: NDArray[np.int32]  # by gate, the range of spare gates that it may take
     facts: int
@@ -41,6 +56,7 @@ class Space(NamedTuple):
     anchors: NDArray[np.float64]  # by gate, a concept's written threshold and spread, in codes
     outputs: NDArray[np.int32]  # each output's first verdict, counted among the verdicts
     open_order: NDArray[np.uint8]  # by output: 1 if ranks may change, and 2 if the fallback may
+    prior: Prior = Prior()
 
 
 class Evidence(NamedTuple):
@@ -56,7 +72,7 @@ def pack(truths: NDArray) -> NDArray[np.uint64]:
     return np.ascontiguousarray(np.packbits(padded, axis=1, bitorder="little")).view(np.uint64)
 
 
-@njit(cache=True, inline="always")
+@kernel
 def ones(x: np.uint64) -> np.uint64:
     """The compiler knows this idiom, and emits one instruction."""
     x = x - ((x >> np.uint64(1)) & np.uint64(0x5555555555555555))
@@ -65,7 +81,7 @@ def ones(x: np.uint64) -> np.uint64:
     return (x * np.uint64(0x0101010101010101)) >> np.uint64(56)
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def compute(genes: NDArray, g: int, words: NDArray, at: NDArray, to: int, counts: NDArray) -> None:
     """Writes a gate's truth on every row to `words[to]`. Node `k` is now in `words[at[k]]`."""
     need, width, out = genes[g, NEED], words.shape[1], words[to]
@@ -96,7 +112,7 @@ def compute(genes: NDArray, g: int, words: NDArray, at: NDArray, to: int, counts
             out[w] = ~out[w]
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def misses(
     space: Space, evidence: Evidence, genes: NDArray, words: NDArray, at: NDArray, wrong: NDArray
 ) -> float:
@@ -124,31 +140,36 @@ def misses(
     return total
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def drift(distance: float) -> float:
     """The prior on moving a threshold by some spreads. Its tails are heavy: guesses are rough."""
     return 2.0 * np.log1p(distance * distance / 3.0)
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def edits(space: Space, genes: NDArray, g: int) -> float:
     """The prior cost of a gate as it now is."""
-    size, kind = genes[g, SIZE], space.kinds[g]
+    size, kind, prior = genes[g, SIZE], space.kinds[g], space.prior
     if kind == CONCEPT:
         code = space.position[genes[g, FIRST] >> 1]
         return drift((code - space.anchors[g, 0]) / space.anchors[g, 1])
+    choice = np.log(2.0 * space.tests) + prior.literal
+    need, was = genes[g, NEED], space.written[g, NEED]
+    total = (prior.count * (need > 1 >= was) + prior.xor * (need == XOR != was)) * (size > 0)
     if kind == SPARE:
-        total = NEW_GATE * (size > 0) + RELAX * (size > 0 and genes[g, NEED] > 1)
+        total += prior.gate * (size > 0)
     else:
-        total = DROP * space.written[g, SIZE] + RELAX * (genes[g, NEED] != space.written[g, NEED])
+        total += prior.drop * space.written[g, SIZE] + prior.relax * (need != was)
         for column in (RANK, FALLBACK):
-            total += REORDER / 2 * (genes[g, column] != space.written[g, column])
+            total += prior.reorder / 2 * (genes[g, column] != space.written[g, column])
     for slot in range(FIRST, FIRST + size):
         node, negated = genes[g, slot] >> 1, genes[g, slot] & 1
         if node >= space.starts[0]:
-            total += np.log(2.0 * space.reach[g]) + NEW_CUT
+            total += choice + prior.cut
         elif space.had[g, node]:
-            total += (0.0 if space.had[g, node] >> negated & 1 else FLIP) - DROP
-        elif node < space.facts or space.kinds[node - space.facts] != SPARE:
-            total += np.log(2.0 * space.reach[g])
+            total += (0.0 if space.had[g, node] >> negated & 1 else prior.flip) - prior.drop
+        elif node < space.facts or space.kinds[node - space.facts] == CONCEPT:
+            total += choice
+        elif space.kinds[node - space.facts] != SPARE:
+            total += np.log(2.0 * space.reach[g]) + prior.reuse
     return total

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from lnn_hw.learn.circuit import movable
 from lnn_hw.learn.decode import Found
 from lnn_hw.learn.options import Options
-from lnn_hw.learn.problem import FINAL, MEMBERS, Problem
-from lnn_hw.learn.repair import CHAINS, VOTERS, Search, searchable
+from lnn_hw.learn.problem import FEW_ROWS, FINAL, MEMBERS, Problem
+from lnn_hw.learn.repair import VOTERS, Search, searchable
 from lnn_hw.learn.tune import soften, tune
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Theory
 
 # The cost of a wrong row in nats, and the number of rows beyond which more add no evidence.
-CAUTIOUS, BOLD = (0.7, 400), (2.0, 2500)
+CAUTIOUS, BOLD = (0.7, 400), (4.0, 1200)
 # A gain on validation rows counts once it is this many standard errors above the tolerance.
 DOUBT = 0.5
 SMALL_GAIN = 0.004
@@ -95,17 +95,18 @@ def find_rules(
         if perfect(best):
             break
         nats *= min(1, enough / len(search.chosen))
-        ends = [search.repair(m, nats, starts[m], CHAINS if m == FINAL else 1) for m in MEMBERS]
-        repaired = candidate(title, [search.theory(found[0]) for found in ends])
-        if _repair_wins(problem, repaired, best, ends[FINAL][0]):
+        ends = [search.repair(m, nats, starts[m], 4 if m == FINAL else 2) for m in MEMBERS]
+        found = [search.best(member, chains)[0] for member, chains in enumerate(ends)]
+        repaired = candidate(title, [search.theory(each) for each in found])
+        if _repair_wins(problem, repaired, best, found[FINAL]):
             best, winner = repaired, (nats, ends[FINAL])
     if winner is None:
         return [kept]
     best = tuned(best)
-    nats, voters = winner
-    if options.vote and problem.sizes == [2] and not perfect(best) and search.in_doubt(voters):
-        voters += search.repair(FINAL, nats, starts[FINAL], VOTERS - len(voters))
-        if vote := search.vote(voters):
+    nats, chains = winner
+    if options.vote and problem.sizes == [2] and problem.count < FEW_ROWS:
+        chains += search.repair(FINAL, nats, starts[FINAL], VOTERS)
+        if vote := search.vote(search.best(FINAL, chains, VOTERS)):
             theories = (*best.theories[:FINAL], vote)
             best = replace(best, title="vote", theories=theories, seen=decide(vote, problem.rows))
             tried["vote"] = problem.score(best.unseen)

@@ -1,10 +1,10 @@
 """Random edits of crisp logic. Each returns whether it changed anything.
 
-`touched` marks the gates that an edit has written to, so that it can be judged and undone.
+`touched` holds a count and then the gates that an edit has written to, so that the edit can be
+judged and undone.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from lnn_hw.learn.genes import (
@@ -17,13 +17,15 @@ from lnn_hw.learn.genes import (
     SIZE,
     SPARE,
     VERDICT,
+    XOR,
     Space,
+    kernel,
 )
 
 KEEP = 4
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def below(state: NDArray, bound: int) -> int:
     """A random integer. This is SplitMix64, several times faster here than NumPy's generators."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -32,7 +34,7 @@ def below(state: NDArray, bound: int) -> int:
     return np.int64(((z >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def propose(
     space: Space,
     genes: NDArray,
@@ -49,13 +51,13 @@ def propose(
     if kind != CONCEPT and move < 10:
         label = below(state, len(wrong) - 1)
         g, row = len(genes) - len(wrong) + 1 + label, _some_row(wrong[label], state)
-        touched[g] = True
+        _touch(touched, g)
         return row >= 0 and _grow(space, genes, g, -1, row, touched, words, at, state)
-    touched[g] = True
+    _touch(touched, g)
     if kind == CONCEPT or (size > 0 and move < 50 and genes[g, slot] >> 1 >= space.starts[0]):
         return _shift(space, genes, g, slot, state)
     move = below(state, 100)
-    if move < 22:
+    if move < 18:
         added = _append(genes, g, _literal(space, g, -1, words, at, state))
         genes[g, NEED] += added and genes[g, NEED] > 1 and below(state, 2) == 0
         return added
@@ -83,7 +85,13 @@ def propose(
     return _drop(space, genes, g, slot, touched, state)
 
 
-@njit(cache=True, _nrt=False)
+@kernel
+def _touch(touched: NDArray, g: int) -> None:
+    touched[0] += 1
+    touched[touched[0]] = g
+
+
+@kernel
 def _some_row(rows: NDArray, state: NDArray) -> int:
     start, turn = below(state, len(rows)), below(state, 64)
     for k in range(len(rows)):
@@ -95,10 +103,10 @@ def _some_row(rows: NDArray, state: NDArray) -> int:
     return -1
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def _literal(space: Space, g: int, row: int, words: NDArray, at: NDArray, state: NDArray) -> int:
     """A literal that gate `g` may read. If a row is given, it is true on that row."""
-    node = np.int64(space.sources[below(state, space.reach[g])])
+    node = np.int64(space.sources[below(state, space.tests if below(state, 2) else space.reach[g])])
     if node < 0:
         first, last = space.starts[-1 - node], space.starts[-node]
         node = first + below(state, last - first)
@@ -107,7 +115,7 @@ def _literal(space: Space, g: int, row: int, words: NDArray, at: NDArray, state:
     return 2 * node + 1 - np.int64(words[at[node], row // 64] >> np.uint64(row % 64) & np.uint64(1))
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def _append(genes: NDArray, g: int, literal: int) -> bool:
     end = FIRST + genes[g, SIZE]
     for slot in range(FIRST, end):
@@ -120,7 +128,7 @@ def _append(genes: NDArray, g: int, literal: int) -> bool:
     return True
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def _shift(space: Space, genes: NDArray, g: int, slot: int, state: NDArray) -> bool:
     node = genes[g, slot] >> 1
     first, last = space.starts[space.feature[node]], space.starts[space.feature[node] + 1]
@@ -130,10 +138,13 @@ def _shift(space: Space, genes: NDArray, g: int, slot: int, state: NDArray) -> b
     return first <= node + step < last
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def _relax(genes: NDArray, g: int, state: NDArray) -> bool:
-    """Swaps `and` and `or`, or asks for one literal more or fewer."""
+    """Swaps `and`, `or` and `xor`, or asks for one literal more or fewer."""
     size, old = genes[g, SIZE], genes[g, NEED]
+    if size == 2:
+        genes[g, NEED] = (old + 2 + below(state, 2)) % 3 - 1
+        return True
     need = (size if old == ALL else old) + 2 * below(state, 2) - 1
     if below(state, 2):
         need = 1 if old == ALL else size
@@ -141,7 +152,7 @@ def _relax(genes: NDArray, g: int, state: NDArray) -> bool:
     return 0 <= need <= size and genes[g, NEED] != old
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def _reorder(space: Space, genes: NDArray, g: int, touched: NDArray, state: NDArray) -> bool:
     """Two labels of one output swap their ranks, or their being the fallback."""
     base, output = len(genes) - space.outputs[-1], 0
@@ -149,14 +160,14 @@ def _reorder(space: Space, genes: NDArray, g: int, touched: NDArray, state: NDAr
         output += 1
     first, last = space.outputs[output], space.outputs[output + 1]
     other, which = base + first + below(state, last - first), below(state, 2)
-    touched[other] = True
+    _touch(touched, other)
     column = RANK + which
     genes[g, column], genes[other, column] = genes[other, column], genes[g, column]
     allowed = space.open_order[output] >> (column == FALLBACK) & 1
     return allowed > 0 and genes[g, column] != genes[other, column]
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def _drop(
     space: Space, genes: NDArray, g: int, slot: int, touched: NDArray, state: NDArray
 ) -> bool:
@@ -166,18 +177,19 @@ def _drop(
     genes[g, slot] = genes[g, FIRST + genes[g, SIZE]]
     genes[g, NEED] -= genes[g, NEED] > 1 and below(state, 2) == 0
     if 0 <= child < g and space.kinds[child] == SPARE:
-        touched[child] = True
-        for spare in range(child, -1, -1):
-            if touched[spare]:
-                for k in range(FIRST, FIRST + genes[spare, SIZE]):
-                    inner = (genes[spare, k] >> 1) - space.facts
-                    if 0 <= inner < spare and space.kinds[inner] == SPARE:
-                        touched[inner] = True
-                genes[spare, SIZE] = 0
+        _touch(touched, child)
+        done = touched[0]
+        while done <= touched[0]:
+            spare, done = touched[done], done + 1
+            for k in range(FIRST, FIRST + genes[spare, SIZE]):
+                inner = (genes[spare, k] >> 1) - space.facts
+                if 0 <= inner < spare and space.kinds[inner] == SPARE:
+                    _touch(touched, inner)
+            genes[spare, SIZE] = 0
     return space.kinds[g] != SPARE or genes[g, SIZE] > 0
 
 
-@njit(cache=True, _nrt=False)
+@kernel
 def _grow(
     space: Space,
     genes: NDArray,
@@ -196,8 +208,13 @@ def _grow(
         spare -= 1
     if spare < first:
         return False
-    touched[spare] = True
+    _touch(touched, spare)
     genes[spare, NEED] = 1 if genes[g, NEED] == ALL else ALL
+    if slot < 0 and below(state, 4) == 0:
+        genes[spare, NEED] = XOR
+        _append(genes, spare, _literal(space, spare, row, words, at, state))
+        paired = _append(genes, spare, _literal(space, spare, row, words, at, state) ^ 1)
+        return paired and _append(genes, g, 2 * (space.facts + spare))
     if slot < 0:
         for _ in range(1 + below(state, 3)):
             _append(genes, spare, _literal(space, spare, row, words, at, state))

@@ -46,6 +46,11 @@ class Problem:
     def count(self) -> int:
         return int((self.labels >= 0).any(1).sum())
 
+    @property
+    def doubt(self) -> float:
+        """How much the probes count beside the validation rows."""
+        return 1 / (1 + self.count / 200)
+
     @cached_property
     def forced(self) -> NDArray[np.int64]:
         return interlocked(self.theory, self.rows)
@@ -107,11 +112,18 @@ def pose(
 ) -> Problem:
     labels = np.stack([rows.targets[output.name] for output in labelled(theory)], 1)
     probes = _probes(theory, rows, class_weights(labels).sum(1), rng)
-    return Problem(theory, rows, labels, blocks(labels[:, 0]), probes, unlabelled)
+    return Problem(theory, rows, labels, blocks(labels[:, 0], rows.first), probes, unlabelled)
 
 
-def blocks(labels: NDArray) -> NDArray[np.int64]:
-    """Cuts each class into stretches of consecutive rows, one for each fold."""
+def blocks(labels: NDArray, first: NDArray | None = None) -> NDArray[np.int64]:
+    """Cuts each class into stretches of consecutive rows, one for each fold.
+
+    Where `first` marks the starts of enough recordings, each recording stays in one fold.
+    """
+    if first is not None and first[1:].sum() >= FOLDS - 1:
+        recordings = np.split(labels, np.flatnonzero(first[1:]) + 1)
+        usual = np.array([np.bincount(own + 1).argmax() for own in recordings])
+        return blocks(usual).repeat([len(own) for own in recordings])
     folds, start = np.zeros(len(labels), np.int64), 0
     for label in np.unique(labels):
         where = np.flatnonzero(labels == label)

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from lnn_hw.learn.anneal import Chain
 from lnn_hw.learn.circuit import Circuit, lay_out
 from lnn_hw.learn.decode import Found, decode, decode_vote
-from lnn_hw.learn.genes import CONCEPT, FIRST, SIZE, Evidence, drift, pack
+from lnn_hw.learn.genes import CONCEPT, FIRST, SIZE, VERDICT, Evidence, drift, pack
+from lnn_hw.learn.moves import KEEP
 from lnn_hw.learn.problem import Problem
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.learn.scores import class_weights
@@ -16,7 +17,7 @@ from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Theory
 
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
-CHAINS, VOTERS = 3, 8
+VOTERS = 8
 # A vote is harder to read and larger than one theory, so it must promise this much more.
 VOTE_GAIN = 0.02
 
@@ -49,30 +50,38 @@ class Search:
         chain.anneal(1500 * int((space.kinds == CONCEPT).sum()), self._seed(), structure=False)
         return self._settle(member, chain)
 
-    def repair(self, member: int, nats: float, start: Found, chains: int = 1) -> list[Found]:
-        """The ends of some chains, the most probable first."""
+    def repair(self, member: int, nats: float, start: Found, chains: int) -> list[Chain]:
+        """Every second chain sets the written rules aside, and pays for that when it is judged."""
         space, ends = self.circuit.space, []
-        choices = len(space.sources) + 6 * len(self.circuit.features) + space.written[:, SIZE].sum()
-        moves = int(np.clip(1500 * choices, 40_000, 250_000))
-        for _ in range(chains):
+        choices = len(space.sources) + 8 * len(self.circuit.features) + space.written[:, SIZE].sum()
+        for k in range(chains):
             chain = self._chain(member, nats, start.genes)
-            chain.anneal(moves, self._seed(), structure=True)
-            ends.append((chain.misses() + chain.edits(), chain))
-        return [self._settle(member, chain) for _, chain in sorted(ends, key=lambda end: end[0])]
+            if k % 2:
+                loose = (space.kinds == VERDICT) & ~(space.had & KEEP).any(1)
+                chain.space = space._replace(written=space.written.copy(), had=space.had.copy())
+                chain.genes[loose, SIZE] = chain.space.written[loose, SIZE] = 0
+                chain.space.had[loose] = 0
+            moves = np.clip(400 * choices * np.log2(2 + len(self.chosen) / 100), 30_000, 400_000)
+            chain.anneal(int(moves), self._seed(), structure=True)
+            chain.space = space
+            ends.append(chain)
+        return ends
+
+    def best(self, member: int, chains: list[Chain], count: int = 1) -> list[Found]:
+        """The most probable ends first."""
+        ranked = sorted(chains, key=lambda chain: chain.misses() + chain.edits())
+        return [self._settle(member, chain) for chain in ranked[:count]]
 
     def theory(self, found: Found) -> Theory:
         return decode(self.circuit, found)
-
-    def in_doubt(self, voters: list[Found]) -> bool:
-        votes = self._votes(voters)
-        return bool((votes != votes[0]).any(0).mean() > VOTE_GAIN / 2)
 
     def vote(self, voters: list[Found]) -> Theory | None:
         """A vote of the chains, if they disagree enough on unseen rows for it to pay.
 
         Each chain in turn stands for the truth, and judges the best of the others and their vote.
         """
-        problem, votes = self.problem, self._votes(voters)
+        problem = self.problem
+        votes = np.stack([decide(self.theory(found), problem.probes)[:, 0] for found in voters])
         # For balanced accuracy, a label wins once it is likelier than it is common.
         share = (problem.labels[problem.labels >= 0] == 1).mean()
         gains = []
@@ -85,9 +94,6 @@ class Search:
             return None
         return decode_vote(self.circuit, voters, int(share * len(voters)) + 1)
 
-    def _votes(self, voters: list[Found]) -> NDArray:
-        return np.stack([decide(self.theory(found), self.problem.probes)[:, 0] for found in voters])
-
     def _seed(self) -> int:
         return int(self.rng.integers(1 << 62))
 
@@ -97,7 +103,7 @@ class Search:
     def _settle(self, member: int, chain: Chain) -> Found:
         """Puts each cut in the middle of the places where it may be, not at the edge of a gap."""
         space = self.circuit.space
-        chain.evidence = self.evidence(member, 1.0)
+        chain = self._chain(member, 1.0, chain.genes)
         rows = np.bitwise_count(chain.evidence.wanted).sum()
         wrong = (chain.misses() + 1) / (rows + 2)
         nats = np.clip(np.log((1 - wrong) / wrong), 0.5, 4) if wrong < 1 else 0.5

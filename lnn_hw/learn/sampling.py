@@ -1,5 +1,7 @@
 """Cuts a long table down to the rows that training can use in good time."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,4 +31,7 @@ def affordable(theory: Theory, rows: Rows, rng: np.random.Generator) -> Rows:
     if not rows.targets:
         return rows.take(np.sort(rng.choice(len(rows), most, replace=False)))
     labels = np.stack([rows.targets[output.name] for output in labelled(theory)], 1)
-    return rows.take(stratified(labels, most, rng))
+    chosen = stratified(labels, most, rng)
+    if rows.first is None:
+        return rows.take(chosen)
+    return replace(rows.take(chosen), first=np.diff(rows.first.cumsum()[chosen], prepend=-1) > 0)

@@ -43,7 +43,11 @@ def cheapen(problem: Problem, rules: Rules, tolerance: float) -> Rules:
         ]
         if problem.count < FEW_ROWS:
             # Near a boundary, nearly half of the decisions that change are for the better.
-            losses.append((1 - balanced_accuracy(probed, decide(new.theory, problem.probes))) / 4)
+            losses.append(
+                (1 - balanced_accuracy(probed, decide(new.theory, problem.probes)))
+                * problem.doubt
+                / 4
+            )
         if max(losses) <= tolerance:
             rules = new
         return rules is new

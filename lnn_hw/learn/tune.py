@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from lnn_hw.learn.circuit import movable
-from lnn_hw.learn.descent import cross_entropy, descend
+from lnn_hw.learn.descent import descend, log_shares
 from lnn_hw.learn.problem import Problem
 from lnn_hw.nn.knowledge import Knowledge
 from lnn_hw.rules.spelling import shortest
 from lnn_hw.rules.theory import DEFAULT_TRUTH_BITS, Concept, Theory, verdict
 
-STEPS, RATE = 120, 0.08
+STEPS, RATE = 150, 0.08
 # A verdict lies between 0 and 1, so this many times it is the most that the rules can be sure.
-GAIN = 8.0
+GAIN, ROBUSTNESS = 8.0, 0.8
 
 
 def soften(theory: Theory, written: Theory) -> Theory:
@@ -39,8 +39,10 @@ def tune(problem: Problem, theory: Theory, member: int, rng: np.random.Generator
 
     def loss(rows: Tensor, factors: Tensor) -> Tensor:
         verdicts = GAIN * knowledge(x[rows])[:, scores]
-        prior = (concepts.shift.square() + 2 * concepts.stretch.square()).sum() / problem.count
-        return cross_entropy(verdicts, wanted[rows] * factors[:, None], problem.sizes) + prior
+        prior = (concepts.shift.square() / 4 + concepts.stretch.square()).sum() / problem.count
+        # Bounded, unlike cross-entropy: rows that no rule explains must not drag the concepts.
+        chances = (ROBUSTNESS * log_shares(verdicts, problem.sizes)).exp()
+        return prior - (chances * wanted[rows] * factors[:, None]).sum() / ROBUSTNESS
 
     descend(concepts.parameters(), loss, problem.lessons[member].sum(1), STEPS, RATE, rng)
     moved = {name: rounded(concept) for name, concept in knowledge.moved().items()}

@@ -46,14 +46,15 @@ class Dense(torch.nn.Module):
 
     def outputs(self, x: Tensor) -> list[Tensor]:
         """Each hidden layer's activations, and then the scores."""
-        first, *later = self.weights().split([self.inputs, *self.hidden], -2)
-        sums, results = x @ first + self.bias, []
+        # Rows run along the last dimension here, so that each layer's sums are contiguous.
+        first, *later = self.weights().mT.split([self.inputs, *self.hidden], -1)
+        sums, results = first @ x.mT + self.bias.mT, []
         for layer, weights in zip(self.layers(), later, strict=True):
             size = layer.stop - layer.start
-            own, rest = sums.split([size, sums.shape[-1] - size], -1)
-            results.append(self.activate(own.contiguous()))
-            sums = rest + results[-1] @ weights[..., layer.stop :]
-        return [*results, sums]
+            own, rest = sums.split([size, sums.shape[-2] - size], -2)
+            results.append(self.activate(own))
+            sums = rest + weights[..., layer.stop :, :] @ results[-1]
+        return [part.mT for part in (*results, sums)]
 
     def forward(self, x: Tensor) -> Tensor:
         return self.outputs(x)[-1]

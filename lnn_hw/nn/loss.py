@@ -1,12 +1,15 @@
 """The loss of a hybrid network."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from lnn_hw.nn.dense import Dense
 from lnn_hw.nn.logic import logic_layers
+
+_gap = partial(torch.nn.functional.mse_loss, reduction="sum")
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,12 @@ class HybridLoss:
     def penalty(self, network: torch.nn.Module, members: int = 1) -> Tensor:
         """For `members` networks in one batch, it is the sum of their penalties."""
         total = torch.zeros(())
-        if layers := logic_layers(network):
-            gaps = [(layer.n - n, layer.alpha - a) for layer in layers for n, a in [layer.exact()]]
-            n, alpha = (torch.cat([gap[k].flatten() for gap in gaps]) for k in (0, 1))
-            total = total + members * self.alpha * alpha.square().mean()  # equation 13
-            total = total + members * self.n * n.square().mean()  # equation 14
+        layers = logic_layers(network)
+        neurons, entries = (sum(getattr(a, k).numel() for a in layers) for k in ("alpha", "n"))
+        for layer in layers:
+            n, alpha = layer.exact()
+            total = total + members * self.alpha / neurons * _gap(layer.alpha, alpha)  # equation 13
+            total = total + members * self.n / entries * _gap(layer.n, n)  # equation 14
         for module in network.modules():
             if isinstance(module, Dense | torch.nn.Linear):
                 total = total + self.l2 * sum(p.square().sum() for p in module.parameters())

@@ -12,6 +12,8 @@ from numba import njit
 from numpy.typing import NDArray
 from torch import Tensor
 
+# The size of a batch. Loops of a known length become a few vector instructions.
+ROWS = 32
 ONE, HALF = np.float32(1), np.float32(0.5)
 
 
@@ -25,19 +27,20 @@ def _lines(n: np.float32) -> tuple[np.float32, np.float32, np.float32]:
 @njit(cache=True, fastmath=True)
 def _forward(x: NDArray, n: NDArray, alpha: NDArray) -> NDArray:
     trials, neurons, inputs = n.shape
-    y = np.empty((trials, neurons, x.shape[2]), np.float32)
-    every, none = np.empty(x.shape[2], np.float32), np.empty(x.shape[2], np.float32)
+    y = np.empty((trials, neurons, ROWS), np.float32)
+    every, none = np.empty(ROWS, np.float32), np.empty(ROWS, np.float32)
     for t in range(trials):
         for k in range(neurons):
-            every[:] = none[:] = ONE
+            for row in range(ROWS):
+                every[row] = none[row] = ONE
             for i in range(inputs):
                 if n[t, k, i] != HALF:
                     slope, offset, lift = _lines(n[t, k, i])
-                    for row in range(len(every)):
+                    for row in range(ROWS):
                         v = slope * x[t, i, row] + offset
                         every[row] *= v + lift
                         none[row] *= ONE - v
-            for row in range(len(every)):
+            for row in range(ROWS):
                 y[t, k, row] = alpha[t, k] * every[row] + (ONE - alpha[t, k]) * (ONE - none[row])
     return y
 
@@ -46,11 +49,11 @@ def _forward(x: NDArray, n: NDArray, alpha: NDArray) -> NDArray:
 def _backward(
     x: NDArray, n: NDArray, alpha: NDArray, dy: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
-    (trials, neurons, inputs), rows = n.shape, x.shape[2]
+    trials, neurons, inputs = n.shape
     dx, dn, dalpha = np.zeros_like(x), np.zeros_like(n), np.zeros_like(alpha)
     # The products of the factors before each entry, and of those after it times the gradient.
-    every, none = np.ones((inputs + 1, rows), np.float32), np.ones((inputs + 1, rows), np.float32)
-    every_after, none_after = np.empty(rows, np.float32), np.empty(rows, np.float32)
+    every, none = np.ones((inputs + 1, ROWS), np.float32), np.ones((inputs + 1, ROWS), np.float32)
+    every_after, none_after = np.empty(ROWS, np.float32), np.empty(ROWS, np.float32)
     active = np.empty(inputs, np.int64)
     for t in range(trials):
         for k in range(neurons):
@@ -58,14 +61,14 @@ def _backward(
             for i in range(inputs):
                 if n[t, k, i] != HALF:
                     slope, offset, lift = _lines(n[t, k, i])
-                    for row in range(rows):
+                    for row in range(ROWS):
                         v = slope * x[t, i, row] + offset
                         every[count + 1, row] = every[count, row] * (v + lift)
                         none[count + 1, row] = none[count, row] * (ONE - v)
                     active[count] = i
                     count += 1
             total = np.float32(0)
-            for row in range(rows):
+            for row in range(ROWS):
                 total += dy[t, k, row] * (every[count, row] + none[count, row] - ONE)
                 every_after[row] = dy[t, k, row] * alpha[t, k]
                 none_after[row] = dy[t, k, row] * (ONE - alpha[t, k])
@@ -74,7 +77,7 @@ def _backward(
                 i = active[j]
                 slope, offset, lift = _lines(n[t, k, i])
                 by_slope = by_offset = by_lift = np.float32(0)
-                for row in range(rows):
+                for row in range(ROWS):
                     through_and = every[j, row] * every_after[row]
                     dv = through_and + none[j, row] * none_after[row]
                     by_slope += dv * x[t, i, row]
@@ -94,6 +97,8 @@ def _backward(
 class FusedLNeurons(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, n: Tensor, alpha: Tensor) -> Tensor:
+        if x.shape[2] != ROWS:
+            raise ValueError(f"A batch has {ROWS} rows, not {x.shape[2]}.")
         ctx.arrays = [part.detach().contiguous().numpy() for part in (x, n, alpha)]
         return torch.from_numpy(_forward(*ctx.arrays))
 

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lnn_hw.learn.descent import Adam, cross_entropy, one_thread
-from lnn_hw.learn.study.fused import FusedLNeurons
+from lnn_hw.learn.study.fused import ROWS, FusedLNeurons
 from lnn_hw.learn.study.task import LABELS, LENGTH, STRINGS, WIDTHS, Trial
 from lnn_hw.nn.dense import Dense, chain
 from lnn_hw.nn.logic import clamp_logic, logic_layers, round_logic
 from lnn_hw.nn.loss import HybridLoss
 
-EPOCHS, BATCH, ROUND_EVERY, RATE = 300, 32, 100, 0.01
+EPOCHS, BATCH, ROUND_EVERY, RATE = 300, ROWS, 100, 0.01
 HYBRID_HIDDEN = (6, 3, 2)
 # The outputs of the L-only network lie within [0, 1], so its softmax reads a multiple of them.
 LOGIC_GAIN = 5.0
@@ -82,7 +82,7 @@ def train_together(
     adam = Adam(network.parameters())
     with one_thread():
         for epoch in range(1, epochs + 1):
-            order = rng.permutation(train.shape[1])
+            order = _epoch(train.shape[1], rng)
             batches = (part[:, order].split(BATCH, 1) for part in (x, wanted))
             for rows, labels in zip(*batches, strict=True):
                 error = cross_entropy(network(rows), labels, [2]) / rows.shape[1]
@@ -91,11 +91,17 @@ def train_together(
             if epoch % ROUND_EVERY == 0:
                 round_logic(network)
         with torch.no_grad():
-            x = strings.expand(len(trials), *strings.shape)
-            decisions = {kind: network(x).argmax(-1).numpy()}
+            blocks = strings.expand(len(trials), *strings.shape).split(BATCH, 1)
+            decisions = {kind: np.hstack([network(x).argmax(-1) for x in blocks])}
             if kind == "hybrid":
-                decisions["hybrid's knowledge"] = network.truths(x)[-1].argmax(1).numpy()
+                verdicts = [network.truths(x)[-1].argmax(1) for x in blocks]
+                decisions["hybrid's knowledge"] = np.hstack(verdicts)
     return decisions
+
+
+def _epoch(size: int, rng: np.random.Generator) -> NDArray:
+    """The rows in a random order. The last batch is filled up from the first."""
+    return np.resize(rng.permutation(size), size + -size % BATCH)
 
 
 def train_alone(trial: Trial, loss: HybridLoss, epochs: int = EPOCHS) -> NDArray:
@@ -117,7 +123,7 @@ def train_alone(trial: Trial, loss: HybridLoss, epochs: int = EPOCHS) -> NDArray
     )
     with one_thread():
         for epoch in range(1, epochs + 1):
-            for rows in torch.tensor(rng.permutation(len(train))).split(BATCH):
+            for rows in torch.tensor(_epoch(len(train), rng)).split(BATCH):
                 adam.zero_grad()
                 loss(network, scores(x[rows]), labels[rows], weights).backward()
                 adam.step()
