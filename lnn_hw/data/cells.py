@@ -11,6 +11,7 @@ from lnn_hw.rules.source import listing, shown, suggestion
 
 Reader = Callable[[str], float]
 
+_PLAIN = re.compile(r" *-?\d{1,30}(\.\d*)? *", re.ASCII)
 _STYLES = {
     mark: re.compile(
         rf"[+-]?(\d*|[1-9]\d?\d?([{other} '\xa0\u202f]\d\d\d)+)([{mark}]\d*)?([eE][+-]?\d+)?",
@@ -37,7 +38,7 @@ def written(text: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    return bool(_readings(cell))
+    return bool(_PLAIN.fullmatch(cell) or _readings(cell))
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
@@ -73,6 +74,8 @@ def _readings(cell: str) -> dict[str, float]:
 
 
 def _number(cell: str, marks: set[str]) -> float:
+    if "," not in marks and _PLAIN.fullmatch(cell):
+        return float(cell)
     found = _readings(text := _filled(cell))
     if not found:
         raise CellError(f"{shown(text)} is not a number. Write a plain one, or remove the row.")

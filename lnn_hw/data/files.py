@@ -2,6 +2,9 @@
 
 import csv
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -43,7 +46,7 @@ def blocks(path: Path, wanted: Wanted) -> Iterator[NDArray[np.float64]]:
         if not lines and not (lines := file.readlines(1)):
             yield table.convert([])
         while lines := _whole_records(lines + file.readlines(BLOCK_CHARACTERS), file):
-            yield table.convert_lines(lines, done, wanted.place)
+            yield table.convert_lines(lines, done)
             done, lines = done + len(lines), []
 
 
@@ -118,35 +121,36 @@ class _Table:
         marks = cells.decimal_marks(row[k] for row in rows for k in numeric if k < len(row))
         marks = marks if self.layout.delimiter else {"."}
         self.readers = [cells.reader(field, marks) for field in wanted.kinds]
+        # NumPy knows only the decimal point, so in a table of decimal commas the two trade places.
+        self.swap = str.maketrans(",.", ".,") if "," in marks else {}
         self.converters: dict[int | str, cells.Reader] = {
-            k: read
-            for (k, _), read in zip(kinds, self.readers, strict=True)
-            if k not in numeric or "," in marks
+            k: lru_cache(4096)(lambda cell, read=read: read(cell.translate(self.swap)))
+            for (k, field), read in zip(kinds, self.readers, strict=True)
+            if not field or field.labels
         }
-        self.plain = self.layout.width > 1 and len(set(self.layout.columns)) == len(kinds)
         self.gap = 0
 
-    def convert_lines(self, lines: list[str], before: int, place: str) -> NDArray[np.float64]:
+    def convert_lines(self, lines: list[str], before: int) -> NDArray[np.float64]:
         """NumPy reads clean lines quickly. Any others are read cell by cell."""
         layout = self.layout
-        if self.plain and lines[0].strip():
+        filled = lines if layout.width == 1 else [line for line in lines if line != "\n"]
+        alone = all(layout.columns.count(k) == 1 for k in self.converters)
+        if alone and not self.gap and filled and filled[0].strip():
             kinds = [(f"c{k}", "f8" if k in layout.columns else "U1") for k in range(layout.width)]
-            try:
+            with suppress(ValueError):
                 table = np.loadtxt(
-                    lines,
+                    StringIO("".join(filled).translate(self.swap)) if self.swap else filled,
                     dtype=kinds,
                     comments=None,
-                    delimiter=layout.delimiter.strip(" ") or None,
+                    delimiter=layout.delimiter.translate(self.swap).strip(" ") or None,
                     converters=self.converters,
                     quotechar='"',
                     ndmin=1,
                 )
                 values = np.stack([table[f"c{k}"] for k in layout.columns]).T
-                if np.isfinite(values).all() and len(values) == len(lines):
+                if np.isfinite(values).all() and len(values) == len(filled):
                     return values
-            except ValueError:
-                pass
-        return self.convert(records(lines, layout.delimiter, before, place))
+        return self.convert(records(lines, layout.delimiter, before, self.wanted.place))
 
     def convert(self, rows: Iterable[Record]) -> NDArray[np.float64]:
         values = []
@@ -169,7 +173,7 @@ class _Table:
                 f"{place}: the row has {len(row)} cells, where {layout.width} are expected. "
                 f"Give it a cell for each column, and quote any that holds '{layout.delimiter}'."
             )
-        if any(layout.delimiter in cell and "\n" in cell for cell in row[-1:] if cell[-1:] == "\n"):
+        if layout.delimiter and row[-1].endswith("\n") and layout.delimiter in row[-1]:
             raise LnnError(f"{place}: a quoted cell runs on to here. Close its quotes.")
         values = []
         for title, k, read in zip(self.wanted.titles, layout.columns, self.readers, strict=True):
