@@ -14,6 +14,8 @@ from lnn_hw.tools.implement import Placed
 
 # Above what any design reaches, so that the placer always does its best.
 GOAL_MHZ = 200
+# Seconds after which the router is taken to be stuck, and another seed is tried.
+PATIENCE = 1500
 # The limit of an iCE40's multiplier, from the data sheet.
 DSP_MHZ = 50.0
 
@@ -107,6 +109,11 @@ class Bench:
                     (folder / name).write_text(text)
                 sources = [name for name in files if name.endswith(".v")]
                 implement.synthesise(folder, sources, "harness", self.device, dsp=entry.dsp)
-            placed = implement.place(folder, self.device, mhz=GOAL_MHZ, seed=seed)
+            for other in (seed, seed + 100, seed + 200):
+                placed = implement.place(
+                    folder, self.device, mhz=GOAL_MHZ, seed=other, seconds=PATIENCE
+                )
+                if placed.problem != implement.STUCK:
+                    break
             record.write_text(json.dumps(asdict(placed)))
         return Placed(**json.loads(record.read_text()))

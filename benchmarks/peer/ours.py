@@ -13,7 +13,7 @@ from lnn_hw.model.ports import Ports
 from peer.harness import Bench, Entry
 from peer.search import Side
 
-CLOCKS = (20, 34, 48, 65, 85, 105, 135, 170)
+CLOCKS = (20, 34, 48, 65, 85, 105, 125, 170)
 # A pipeline that is this many times the smallest folded core cannot be made smaller than it.
 HOPELESS = 8
 

@@ -25,14 +25,20 @@ class Side:
         return self.tried[entry.label][1]
 
     def climb(self, make: Callable[[int], Entry], ladder: Sequence[int], start: int) -> None:
-        """Steps along a ladder of settings, both ways, while results per cell improve."""
-        for direction in (1, -1):
-            rung = ladder.index(start)
-            while 0 <= rung + direction < len(ladder):
-                here, ahead = (self.attempt(make(ladder[k])) for k in (rung, rung + direction))
-                if ahead.rate_per_cell <= here.rate_per_cell and (here.mhz or direction > 0):
+        """Steps along a ladder of settings while results per cell improve.
+
+        Placement is noisy, so the way down, to smaller designs, looks past one setback.
+        """
+        rung = ladder.index(start)
+        best = self.attempt(make(start)).rate_per_cell
+        for settings, patience in ((ladder[rung + 1 :], 1), (ladder[:rung][::-1], 2)):
+            setbacks = 0
+            for setting in settings:
+                found = self.attempt(make(setting)).rate_per_cell
+                setbacks = setbacks + 1 if found <= best and best else 0
+                best = max(best, found)
+                if setbacks == patience:
                     break
-                rung += direction
 
     def summary(self, check: Callable[[Entry], None]) -> dict | None:
         fitting = [pair for pair in self.tried.values() if pair[1].rate >= LEAST_RATE]

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from lnn_hw import boards
 from lnn_hw.boards import Board
 from lnn_hw.errors import LnnError
+from lnn_hw.graph.passes import optimise
 from lnn_hw.hdl.core import DEFAULT_MHZ, Core, Target
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.parallel import ParallelCore
+from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
+from lnn_hw.hdl.parallel.costs import sum_cells
 from lnn_hw.model.ports import Ports
 from lnn_hw.tools.devices import UP5K, Device
 
@@ -17,6 +21,8 @@ MAX_LANES, MAX_MHZ = 16, 500
 SPEEDS = {"iCE40 HX": 2.2, "iCE40 LP": 1.4, "ECP5": 2.0, "GW": 1.3}
 # A design estimated at more than this share of a chip's cells is unlikely to be placed.
 FULL = 0.92
+# A pipeline is not even laid out if its sums alone would fill a chip this many times.
+HOPELESS = 2.5
 # After a miss of timing, the next pipeline is cut for a clock this much faster.
 DEEPER = 1.4
 
@@ -55,7 +61,8 @@ class Design:
     @property
     def title(self) -> str:
         if self.style == "parallel":
-            return f"a parallel core of {self.core.latency} stages for {self.target.mhz:g} MHz"
+            stages = f"{self.core.latency} stage{'s' * (self.core.latency > 1)}"
+            return f"a parallel core of {stages} for {self.target.mhz:g} MHz"
         unit = "multiplier" if self.core.estimate.dsps else "serial"
         lanes = f"{self.lanes} {unit} lane{'s' * (self.lanes != 1)}"
         return f"a folded core with {lanes} and {self.core.interval:,} cycles a sample"
@@ -64,47 +71,58 @@ class Design:
 def candidates(
     ports: Ports, request: Request, board: Board | None = None, reserved: int = 0
 ) -> Iterator[Design]:
-    """Designs that should fit beside `reserved` cells. With no board there is no limit on cells.
+    """Designs that should fit beside `reserved` cells.
 
-    With a rate, the smallest that keeps up comes first. Otherwise the parallel core does.
+    With a rate, the smallest that keeps up comes first. Otherwise the parallel core does. With no
+    board the default one's chip guides the choice, but a design that is too large is still made.
     """
     device = board.device if board else UP5K
     clock = board.mhz if board else request.mhz or DEFAULT_MHZ
-    designs = _designs(ports, request, device, clock)
+    refused: list[str] = []
+    designs = _designs(ports, request, device, clock, refused)
     why = "it takes a sample every cycle"
     if request.rate:
         designs = iter(sorted(designs, key=lambda d: (d.core.estimate.cells, d.core.interval)))
-        why = f"it is the smallest that takes {request.rate:,g} samples a second at {clock:g} MHz"
-    if request.style or request.lanes:
-        why = "that is what was asked for"
-    refused: list[tuple[Design, str]] = []
-    tried = False
-    for design in designs:
-        if request.rate and request.rate * design.core.interval > clock * 1e6:
-            lack = f"takes only {clock * 1e6 / design.core.interval:,.0f} samples a second"
-        else:
-            lack = _lack(design, device, reserved, request) if board else ""
-        if lack:
-            refused.append((design, lack))
-            continue
-        if tried:
-            why = "the one before it failed"
-        elif refused and not request.rate:
-            why = f"{refused[-1][0].title} {refused[-1][1]}"
-        size = f"about {design.core.estimate.cells:,} cells"
-        yield replace(design, reason=f"Chose {design.title}, {size}, because {why}.")
-        tried = True
-    if not tried:
-        faults = "".join(f"\n  {design.title} {lack}" for design, lack in refused)
-        raise LnnError(
-            f"No core will do{f' on the {board.name}' if board else ''}:{faults}\n"
-            "Train with fewer dense neurons or fewer bits, give the inputs coarser steps, leave "
-            "--style and --lanes open, ask for a lower rate, or use a larger board."
+        why = (
+            f"it is the smallest that takes {request.rate:,.10g} samples a second at {clock:g} MHz"
         )
+    elif request.style or request.lanes:
+        why = "that is what was asked for"
+    tried, oversize = False, []
+    for design in designs:
+        fastest = clock * 1e6 / design.core.interval
+        if request.rate and request.rate > fastest:
+            refused.append(f"{design.title} takes only {fastest:,.0f} samples a second")
+        elif (lack := _lack(design, device, reserved, request)) and (board or not request.style):
+            refused.append(f"{design.title} {lack}")
+            oversize.append(design)
+        else:
+            cause = refused[-1] if refused and not request.rate else why
+            yield _chosen(design, "the one before it failed" if tried else cause)
+            tried = True
+    if tried:
+        return
+    if oversize and not board:
+        smallest = min(oversize, key=lambda design: design.core.estimate.cells)
+        yield _chosen(smallest, f"it is the smallest, though too large for the {boards.DEFAULT}")
+        return
+    faults = "".join(f"\n  {fault}" for fault in refused)
+    raise LnnError(
+        f"No core will do{f' on the {board.name}' if board else ''}:{faults}\n"
+        "Train with fewer dense neurons or fewer bits, give the inputs coarser steps, leave "
+        "--style and --lanes open, ask for a lower rate, or use a larger board."
+    )
 
 
-def _designs(ports: Ports, request: Request, device: Device, clock: float) -> Iterator[Design]:
-    graph, widths = ports.graph, ports.outputs.widths
+def _chosen(design: Design, why: str) -> Design:
+    size = f"about {design.core.estimate.cells:,} cells"
+    return replace(design, reason=f"Chose {design.title}, {size}, because {why}.")
+
+
+def _designs(
+    ports: Ports, request: Request, device: Device, clock: float, refused: list[str]
+) -> Iterator[Design]:
+    graph, widths = optimise(ports.graph), ports.outputs.widths
     target = Target(
         mhz=request.mhz or max(DEFAULT_MHZ, clock),
         rams=device.rams if request.rams is None else request.rams,
@@ -112,7 +130,11 @@ def _designs(ports: Ports, request: Request, device: Device, clock: float) -> It
         ram_bits=device.ram_bits,
         speed=next((s for start, s in SPEEDS.items() if device.name.startswith(start)), 1.0),
     )
-    if request.style != "folded" and not request.lanes:
+    parallel = request.style != "folded" and not request.lanes
+    rough = sum_cells(graph) if sum(graph.inputs) > MAX_INDEX_BITS else 0
+    if parallel and not request.style and rough > HOPELESS * device.cells:
+        refused.append(f"a parallel core needs some {rough:,.0f} of the {device.cells:,} cells")
+    elif parallel:
         # A pipeline cut for just the board's clock is smaller, and a deeper one safer.
         other = clock if DEEPER * clock < target.mhz else DEEPER * target.mhz
         for mhz in [target.mhz] if request.mhz else [target.mhz, other]:

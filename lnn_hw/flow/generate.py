@@ -1,7 +1,9 @@
 """`generate`: a model's Verilog, with the files that describe it."""
 
+import gc
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 
 from lnn_hw import boards
@@ -40,7 +42,7 @@ def generate(
     ports = layout(here.model, expose)
     here.claim([CORE, PORTS, *integration.TEMPLATES])
     found = None if board is None else boards.find(board)
-    with step("Designing the core"):
+    with step("Designing the core"), _no_collection():
         design = next(candidates(ports, request, found, overhead(ports)))
     return write_core(here, ports, design, name, request, expose)
 
@@ -54,7 +56,7 @@ def write_core(
     here: Folder, ports: Ports, design: Design, name: str, request: Request, expose: Sequence[str]
 ) -> Section:
     core = design.core
-    with step("Writing Verilog"):
+    with step("Writing Verilog"), _no_collection():
         files = {
             CORE: to_verilog(core, name, _header(ports, design, name)),
             PORTS: ports.dumps(),
@@ -72,6 +74,18 @@ def write_core(
         "probes": {signal: asdict(probe) for signal, probe in core.probes.items()},
     }
     return here.write("core", section, files)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A large netlist is millions of live objects, which the collector would scan many times."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:

@@ -1,15 +1,116 @@
-"""Fast evaluation of a graph's outputs with NumPy."""
+"""Fast evaluation of a graph's outputs with NumPy.
+
+It applies the operations' own meanings to the optimised graph, on blocks of rows that stay in the
+cache, in the narrowest integers that are exact. A layer's dot products are one matrix product.
+"""
+
+from functools import cached_property, lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from lnn_hw.graph.graph import Graph
-from lnn_hw.graph.state import Past
+from lnn_hw.graph import ops
+from lnn_hw.graph.graph import Graph, Node
+from lnn_hw.graph.passes import optimise
+from lnn_hw.graph.state import Past, Stateful
+from lnn_hw.words import positions
+
+BLOCK = 1 << 14
+# With so few bits of input, every result can be worked out once and then looked up.
+MAX_LOOKUP_BITS = 16
+# A matrix product pays when a layer has this many weights for each operand and sum.
+DENSE = 1.0
 
 
 def evaluate(
     graph: Graph, codes: NDArray, first: NDArray | None = None, past: Past | None = None
 ) -> NDArray[np.int64]:
     """The output codes for each row of input codes. See `Graph.values` for `first` and `past`."""
-    values = graph.values(np, codes.astype(np.int64), first, past)
-    return np.stack([values[place] for place in graph.outputs], axis=1)
+    plan, bits = _plan(graph), sum(graph.inputs)
+    if bits <= MAX_LOOKUP_BITS and len(codes) > 2 << bits and not graph.stateful:
+        return plan.everything.take(codes @ (1 << np.array(positions(graph.inputs))), axis=0)
+    return plan.run(codes, first, {} if past is None else past)
+
+
+class _Plan:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph = optimise(graph)
+        self.types = [_integer_type(graph, node) for node in graph.nodes]
+        self.steps: list[tuple[_Layer | None, list[int]]] = []
+        for sums, others in graph.layers():
+            layer = _Layer(graph, sums)
+            self.steps.append((layer, others) if layer.pays else (None, sums + others))
+
+    @cached_property
+    def everything(self) -> NDArray[np.int64]:
+        widths = np.array(self.graph.inputs)
+        patterns = np.arange(1 << widths.sum())[:, None] >> np.array(positions(self.graph.inputs))
+        return self.run(patterns % (1 << widths), None, {})
+
+    def run(self, codes: NDArray, first: NDArray | None, past: Past) -> NDArray[np.int64]:
+        results = np.empty((len(codes), len(self.graph.outputs)), np.int64)
+        for start in range(0, len(codes), BLOCK):
+            rows = slice(start, start + BLOCK)
+            values = self._block(codes[rows], None if first is None else first[rows], past)
+            for column, place in enumerate(self.graph.outputs):
+                results[rows, column] = values[place]
+        return results
+
+    def _block(self, codes: NDArray, first: NDArray | None, past: Past) -> dict[int, NDArray]:
+        values: dict[int, NDArray] = {}
+        for layer, places in self.steps:
+            if layer:
+                values |= layer.apply(values)
+            for place in places:
+                node, kind = self.graph.nodes[place], self.types[place]
+                args = [values[i].astype(kind, copy=False) for i in node.args] or [codes]
+                if isinstance(node.op, Stateful):
+                    value = node.op.resume(np, args[0], first, past, place)
+                else:
+                    value = node.op.apply(np, *args)
+                values[place] = value.astype(kind, copy=False)
+        return values
+
+
+_plan = lru_cache(maxsize=4)(_Plan)
+
+
+class _Layer:
+    """Floating point is exact here, as no partial sum reaches the end of its mantissa."""
+
+    def __init__(self, graph: Graph, sums: list[int]) -> None:
+        nodes = [graph.nodes[place] for place in sums]
+        self.sums, self.operands = sums, sorted({arg for node in nodes for arg in node.args})
+        # The last operand is 1, for the bias.
+        matrix = np.zeros((len(sums), len(self.operands) + 1))
+        for row, node in zip(matrix, nodes, strict=True):
+            assert isinstance(node.op, ops.Dot)
+            row[np.searchsorted(self.operands, node.args)], row[-1] = node.op.weights, node.op.bias
+        sizes = [max(map(abs, graph.nodes[x].range)) for x in self.operands]
+        reach = (np.abs(matrix) @ [*sizes, 1]).max(initial=0)
+        self.matrix = matrix.astype(np.float32 if reach < 2**24 else np.float64)
+        self.kind = _narrowest(int(reach).bit_length() + 1)
+        self.pays = reach < 2**52 and np.count_nonzero(matrix) > DENSE * sum(matrix.shape)
+
+    def apply(self, values: dict[int, NDArray]) -> dict[int, NDArray]:
+        operands = np.empty(
+            (len(self.operands) + 1, len(values[self.operands[0]])), self.matrix.dtype
+        )
+        for row, place in zip(operands, self.operands, strict=False):
+            row[:] = values[place]
+        operands[-1] = 1
+        return dict(zip(self.sums, (self.matrix @ operands).astype(self.kind), strict=True))
+
+
+def _integer_type(graph: Graph, node: Node) -> DTypeLike:
+    """It holds a node's operands, constants and result, and any difference of two of them."""
+    ends = [end for n in (node, *(graph.nodes[i] for i in node.args)) for end in n.range]
+    constants = [k for field in vars(node.op).values() if field for k in np.ravel(field).tolist()]
+    bits = max(abs(value) for value in (*ends, *constants)).bit_length() + 2
+    if isinstance(node.op, ops.TNorm | ops.Divide):
+        bits = max(bits, 2 * node.op.bits + 2)
+    return _narrowest(bits)
+
+
+def _narrowest(bits: int) -> DTypeLike:
+    return np.int16 if bits <= 16 else np.int32 if bits <= 32 else np.int64

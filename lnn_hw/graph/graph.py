@@ -23,7 +23,7 @@ class Node:
     origin: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Graph:
     """`inputs` holds the width of each input. `names` tells where the model's signals are.
 

@@ -75,7 +75,8 @@ class Dot(Op):
     bias: int = 0
 
     def apply(self, xp: ModuleType, *args: Array) -> Array:
-        return sum((w * x for w, x in zip(self.weights, args, strict=True)), self.bias)
+        terms = [x if w == 1 else w * x for w, x in zip(self.weights, args, strict=True)]
+        return sum(terms[1:], terms[0] + self.bias)
 
     def range(self, *args: Range) -> Range:
         ends = [(w * x.lo, w * x.hi) for w, x in zip(self.weights, args, strict=True)]

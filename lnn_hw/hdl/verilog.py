@@ -1,6 +1,7 @@
 """A core as one Verilog-2005 module."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,8 +16,10 @@ from lnn_hw.tools.yowasp import yosys
 # `proc` leaves no `always @*`, which some simulators never start. `opt_dff` finds the enables.
 _SCRIPT = """
 read_rtlil core.il
-proc
+proc -noopt
 opt_dff -nosdff
+techmap -max_iter 1 -map widen.v
+rename -hide w:*.* w:port__* w:*signature__* w:read__* w:write__* w:samples__* w:results__*
 opt_clean
 memory_collect
 setattr -unset keep -unset src
@@ -49,6 +52,7 @@ def to_verilog(core: Core, name: str = "lnn_core", header: Iterable[str] = ()) -
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "core.il").write_text(text, encoding="utf-8")
+        shutil.copy(Path(__file__).with_name("widen.v"), folder)
         yosys(_SCRIPT, folder)
         module = (folder / "core.v").read_text(encoding="utf-8")
     if f"module {name}(" not in module:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from amaranth import C, Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data
-from amaranth.lib.memory import Memory
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
@@ -14,6 +13,7 @@ from lnn_hw.hdl.core import Core, Probe, Resources, Target
 from lnn_hw.hdl.folded.compiler import Compiler
 from lnn_hw.hdl.folded.machine import WORD_BITS
 from lnn_hw.hdl.folded.program import COMPLEMENT, DOUBLE, Action, Keep
+from lnn_hw.hdl.memories import filled, read_only
 from lnn_hw.words import positions
 
 
@@ -121,13 +121,12 @@ class FoldedCore(Core):
 
     def _sequencer(self, m: Module) -> tuple[data.View, dict[Action, Value], dict[Keep, Value]]:
         """The program's word for this cycle, and the decoded fields of the one before."""
-        m.submodules.program = rom = Memory(
-            shape=self._word.size, depth=self._depth, init=self._words(), attrs=self._style("rom")
-        )
-        port, word = rom.read_port(), Signal(self._word, name="word")
+        word = Signal(self._word, name="word")
         running, valid = Signal(name="running"), Signal(name="finished")
         counter = Signal(range(self._depth), name="counter")
-        m.d.comb += [port.addr.eq(counter), word.eq(port.data)]
+        m.d.comb += word.eq(
+            read_only(m, "schedule", self._words(), self._word.size, self.target, counter)
+        )
 
         does: dict[Action, Value] = dict.fromkeys(Action, C(0, 1))
         for code, action in enumerate(self._actions, 1):
@@ -146,7 +145,7 @@ class FoldedCore(Core):
 
     def _words(self) -> list[int]:
         program, layout = self._code.program, self._word
-        words = [0] * (self._code.ended + 2)
+        words = [0] * self._depth
 
         def fill(field: data.Field, base: int, values: dict[int, int], early: int = 0) -> None:
             for cycle, value in values.items():
@@ -161,30 +160,27 @@ class FoldedCore(Core):
             fill(lane.shape["weight"], base, program.weights[number])
         return words
 
-    def _style(self, kind: str) -> dict[str, str | int]:
-        return {f"{kind}_style": "block"} if self.target.rams else {}
-
     def _memory(
         self, m: Module, word: data.View, does: dict[Action, Value], acc: Signal
     ) -> list[Value]:
         """What each lane has read. A lane never uses a cell in the cycle that writes it."""
         machine, depth = self._code.machine, 1 << self._memory_bits
         init = [machine.contents.get(k, machine.contents.get(k - depth, 0)) for k in range(depth)]
-        attrs = self._style("ram") | {"no_rw_check": 1}
-        m.submodules.values = memory = Memory(
-            shape=signed(machine.cell_bits), depth=depth, init=init, attrs=attrs
-        )
+        memory = filled(m, "values", init, machine.cell_bits, self.target)
         address, pointed = word.lanes[0].address, acc[: self._memory_bits]
         write, reads = memory.write_port(), [memory.read_port() for _ in range(self.lanes)]
+        written = Mux(does[Action.LOAD], self._reading(m, address, does), acc)
         pointer = _register(m, pointed, "pointer", does[Action.FETCH])
         m.d.comb += [
             write.addr.eq(Mux(does[Action.PUT], pointer, address)),
-            write.data.eq(Mux(does[Action.LOAD], self._reading(m, address, does), acc)),
+            write.data.eq(written[: machine.cell_bits]),
             write.en.eq(does[Action.LOAD] | does[Action.STORE] | does[Action.PUT]),
             reads[0].addr.eq(Mux(does[Action.FETCH], pointed, address)),
             *(reads[k].addr.eq(word.lanes[k].address) for k in range(1, self.lanes)),
         ]
-        return [port.data for port in reads]
+        values = [Signal(len(port.data), name=f"read{k}") for k, port in enumerate(reads)]
+        m.d.comb += [value.eq(port.data) for value, port in zip(values, reads, strict=True)]
+        return [value[: machine.cell_bits].as_signed() for value in values]
 
     def _reading(self, m: Module, address: Value, does: dict[Action, Value]) -> Value:
         """The input that the address selected `wait` cycles ago."""

@@ -12,6 +12,7 @@ from amaranth.hdl import Shape
 from amaranth.lib.memory import Memory
 
 from lnn_hw.hdl.core import Resources, Target
+from lnn_hw.hdl.memories import read_only
 
 CLOCK_TO_OUTPUT = 1.4
 ROUTE = 2.6
@@ -24,6 +25,7 @@ class Site:
     """Where a cell is built. `moves` is high when the pipeline does, and `valid` with a sample."""
 
     m: Module
+    target: Target
     name: str
     moves: Value
     valid: Value
@@ -165,15 +167,8 @@ class Rom(Kind):
         return Resources(rams=target.blocks(len(self.entries), self.width))
 
     def build(self, site: Site, *operands: Value) -> Value:
-        site.m.submodules[f"{site.name}_table0"] = rom = Memory(
-            shape=self.width,
-            depth=len(self.entries),
-            init=self.entries,
-            attrs={"rom_style": "block"},
-        )
-        port = rom.read_port()
-        site.m.d.comb += [port.addr.eq(operands[0]), port.en.eq(site.moves)]
-        return port.data
+        m, name = site.m, f"{site.name}_table0"
+        return read_only(m, name, self.entries, self.width, site.target, operands[0], site.moves)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.state import Delay, Stateful
 from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.digits import signed_digits
 from lnn_hw.hdl.parallel.cells import Ring
+from lnn_hw.hdl.parallel.costs import node_cells
 from lnn_hw.hdl.parallel.logic import table_cells
 from lnn_hw.hdl.parallel.offsets import Wish, frame
 
@@ -43,7 +43,7 @@ class Blocks:
 
 
 def allocate(graph: Graph, target: Target, wishes: dict[int, Wish]) -> Blocks:
-    costs = [_cells(graph, place) for place in range(len(graph.nodes))]
+    costs = [node_cells(graph, place) for place in range(len(graph.nodes))]
     dearest = sorted(range(len(costs)), key=lambda place: -costs[place])
     rings, rams = set(), target.rams
     for place in dearest:
@@ -111,28 +111,6 @@ def _fits_dsp(graph: Graph, place: int) -> bool:
     # Yosys leaves products of fewer than 11 bits in LUTs.
     wide = sum(graph.nodes[arg].range.width for arg in node.args) >= 12
     return isinstance(node.op, ops.Multiply | ops.TNorm) and narrow and wide
-
-
-def _cells(graph: Graph, place: int) -> float:
-    """Roughly what a node costs when it is built as what it is."""
-    node = graph.nodes[place]
-    widths = [graph.nodes[arg].range.width for arg in node.args]
-    match node.op:
-        case ops.Dot(weights, bias):
-            rows = [w for k, w in zip(weights, widths, strict=True) for _ in signed_digits(k)]
-            plain = len(rows) == 1 and (weights[0] < 0 or not bias) and node.range.lo == 0
-            return 0 if plain else 1.2 * (sum(rows) - max(rows)) + 0.8 * node.range.width
-        case ops.Multiply() | ops.TNorm():
-            return 2.2 * widths[0] * widths[1] - sum(widths) / 2 if min(widths) > 1 else max(widths)
-        case ops.Clamp():
-            return node.range.width + 1 + (widths[0] - node.range.width) / 2
-        case ops.Compare():
-            return widths[0] / 3
-        case ops.Select():
-            return node.range.width
-        case Delay(samples):
-            return samples * widths[0]
-    return 0
 
 
 class _Search:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 from lnn_hw.graph.ops import Range
 from lnn_hw.hdl.core import Target
@@ -15,6 +14,8 @@ from lnn_hw.hdl.parallel.offsets import Wish
 Add = Callable[[Sequence[Bit], Sequence[Bit], Bit, int], list[Bit]]
 # A bit, the round from which it is ready, and whether the heap made it.
 Entry = tuple[int, Bit, bool]
+# In a heap of more bits than this, adders always gain by taking a third bit as their carry.
+LARGE = 64
 
 
 class Heap:
@@ -52,14 +53,13 @@ class Heap:
         The constant stays in the offset unless the wish needs it in the bits. With `together`
         the bits that come early wait for the rest.
         """
-        offset = self.constant - (self.constant - wish.offset) % (1 << wish.bits) if wish else None
-        tight = (wish or Wish(0, 0)).nearest(bounds)
-        offset = self.constant if offset is None else offset
-        spare = 0 if wish else 1
-        width = (bounds.hi - offset).bit_length()
-        if offset > bounds.lo or width > (bounds.hi - tight).bit_length() + spare:
-            offset, width = tight, (bounds.hi - tight).bit_length()
-        return Word(self.bits(offset, width, wish.dropped if wish else 0, together), offset)
+        # Where no constant would be added otherwise, one more bit is the lesser cost.
+        spare, wish = (0, wish) if wish else (1, Wish(0, 0))
+        offset, tight = wish.nearest(self.constant), wish.nearest(bounds.lo)
+        width, least = ((bounds.hi - start).bit_length() for start in (offset, tight))
+        if offset > bounds.lo or width > least + spare:
+            offset, width = tight, least
+        return Word(self.bits(offset, width, wish.dropped, together), offset)
 
     def bits(
         self, offset: int, width: int, dropped: int = 0, together: bool = False
@@ -80,11 +80,13 @@ class Heap:
         def run(plan: _Plan, add: Add) -> tuple[float, tuple[Bit, ...]]:
             return _Compression(plan, add, netlist.shared, columns, dropped).run(constant)
 
+        tall = sum(map(len, rows)) > LARGE
         plans = [
-            _Plan(longest, 1 / per_stage, *choice)
-            for choice in product((False, True), (True, False), (1, 3))
+            _Plan(longest, 1 / per_stage, runs_on, feeds)
+            for runs_on in (True, False)
+            for feeds in (True, False)[: 1 if tall else 2]
         ]
-        if max(map(len, rows), default=0) > 1:
+        if max(map(len, rows), default=0) + bool(constant) > 2:
             plans.sort(key=lambda plan: run(plan, lambda a, b, c, n: [_UNMADE] * n)[0])
         return run(plans[0], netlist.add)[1]
 
@@ -101,7 +103,6 @@ class _Plan:
     wait_cost: float  # cells for each round that a bit waits
     runs_on: bool  # whether an adder goes on through columns of one bit
     feeds: bool  # whether an adder takes a third bit as its carry
-    gain: int  # the fewest bits that an adder should remove
 
 
 class _Compression:
@@ -128,31 +129,33 @@ class _Compression:
     def _round(self) -> None:
         now, plan = self.now, self.plan
         # An adder takes its operands in one polarity, and shared sums have only one to give.
-        complements, others = (
-            [
-                sorted((e for e in column if e[0] <= now and self._negated(e) == side), key=_order)
-                for column in self.columns
-            ]
-            for side in (True, False)
-        )
-        self.columns = [[e for e in column if e[0] > now] for column in self.columns]
+        complements: list[list[Entry]] = [[] for _ in self.columns]
+        others: list[list[Entry]] = [[] for _ in self.columns]
+        for k, column in enumerate(self.columns):
+            self.columns[k] = []
+            for entry in sorted(column, key=_order):
+                ready, bit, own = entry
+                negated = bit & 1 and not own and bit >> 1 in self.shared
+                (self.columns if ready > now else complements if negated else others)[k].append(
+                    entry
+                )
         alone = not any(self.columns) and not any(complements)
         heights = [len(column) for column in others if len(column) > 1]
         if alone and heights[0] <= 3 and max(heights[1:], default=0) <= 2:
-            self._sweep(others, runs_on=True, feeds=True, gain=-1)
+            self._sweep(others, runs_on=True, feeds=True, last=True)
         else:
-            self._sweep(complements, plan.runs_on, plan.feeds, plan.gain)
-            self._sweep(others, plan.runs_on, plan.feeds, plan.gain)
+            self._sweep(complements, plan.runs_on, plan.feeds)
+            self._sweep(others, plan.runs_on, plan.feeds)
             if alone and not any(self.columns):
-                self._sweep(others, runs_on=True, feeds=True, gain=1)
+                self._sweep(others, runs_on=True, feeds=True)
         for column, left, rest in zip(self.columns, complements, others, strict=True):
             # A complement that has waited a round was inverted on the way, in its flip-flop's LUT.
             column += [(ready, bit, True) for ready, bit, _ in left] + rest
 
-    def _negated(self, entry: Entry) -> bool:
-        return not entry[2] and entry[1] & 1 == 1 and entry[1] >> 1 in self.shared
-
-    def _sweep(self, ready: list[list[Entry]], runs_on: bool, feeds: bool, gain: int) -> None:
+    def _sweep(
+        self, ready: list[list[Entry]], runs_on: bool, feeds: bool, last: bool = False
+    ) -> None:
+        """Makes adders from the lowest column up. Each removes a bit, but for the `last` ones."""
         width, start = len(ready), 0
         while start < width:
             if len(ready[start]) < 2:
@@ -162,13 +165,15 @@ class _Compression:
             # A constant carry is free, and a signal lengthens the chain.
             free = third and ready[start][0][1] == TRUE
             fed = third and feeds and not free
-            limit, end = min(width, start + self.plan.longest - 2 * fed), start + 1
-            while end < limit and ready[end]:
+            enters = fed or ready[start][-2][1] == TRUE
+            limit, end = min(width, start + self.plan.longest - 2 * enters), start + 1
+            # Synthesis would break the chain at a column that holds only a constant.
+            while end < limit and ready[end] and ready[end][-1][1] != TRUE:
                 end += 1
             while not runs_on and len(ready[end - 1]) < 2:
                 end -= 1
             pairs = sum(len(column) > 1 for column in ready[start:end])
-            if pairs + (fed or free) - (end < width) < gain:
+            if pairs + (fed or free) <= (end < width) and not last:
                 start += 1
                 continue
             carry = [ready[start].pop(0 if free else -1)] if fed or free else []

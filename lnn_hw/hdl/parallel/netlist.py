@@ -104,7 +104,7 @@ class Netlist:
         if a[-1] <= TRUE:
             a, b = b, a
         rows = [[bit ^ dual for bit in row] for row in (a, b, [carry])]
-        kind = Adder(len(a), width, fed=carry > TRUE)
+        kind = Adder(len(a), width, fed=carry > TRUE or min(a[0], b[0]) <= TRUE)
         return [bit ^ dual for bit in self.cell(kind, *rows[: 3 if rows[2][0] else 2])]
 
 

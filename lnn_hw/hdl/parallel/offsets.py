@@ -14,16 +14,16 @@ class Wish(NamedTuple):
     bits: int
     dropped: int = 0
 
-    def nearest(self, bounds: Range) -> int:
-        """The greatest such offset that leaves no value negative."""
-        return bounds.lo - (bounds.lo - self.offset) % (1 << self.bits)
+    def nearest(self, limit: int) -> int:
+        """The greatest such offset up to a limit."""
+        return limit - (limit - self.offset) % (1 << self.bits)
 
 
 def frame(bounds: Range, wish: Wish | None) -> tuple[int, int]:
     """The offset and width of a value that is free to take any."""
     if wish is None:
         wish = Wish(0, bounds.width if bounds.lo >= 0 and bounds.hi >> bounds.width == 0 else 0)
-    offset = wish.nearest(bounds)
+    offset = wish.nearest(bounds.lo)
     return offset, (bounds.hi - offset).bit_length()
 
 

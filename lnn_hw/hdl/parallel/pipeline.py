@@ -28,7 +28,7 @@ class ParallelCore(Core):
         self, graph: Graph, output_widths: Sequence[int], target: Target | None = None
     ) -> None:
         super().__init__(graph, output_widths)
-        target = target or Target()
+        self.target = target = target or Target()
         graph = optimise(graph, decompose=(ops.Divide, ops.Extreme))
         lowering = Lowering(graph, target)
         fields = zip(graph.outputs, output_widths, strict=True)
@@ -81,7 +81,7 @@ class ParallelCore(Core):
             operands = [wires.read(row, stage) for row in cell.operands]
             if isinstance(cell.kind, Port):
                 operands = [self.samples.payload]
-            site = Site(m, name, moves, valid[stage])
+            site = Site(m, self.target, name, moves, valid[stage])
             wires.drive(cell, name, stage + cell.kind.latency, cell.kind.build(site, *operands))
         wires.feed_conveyors()
         for wire, (bits, stage) in self._views.items():
