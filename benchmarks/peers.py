@@ -16,12 +16,15 @@ from peer import ours, theirs
 from peer.harness import Bench
 
 import lnn_hw
+from lnn_hw.flow.folder import Folder
+from lnn_hw.hdl.parallel.costs import sum_cells
 from lnn_hw.tools.devices import ECP5_85K, UP5K
 
 
 def compare(folder: Path, work: Path, jobs: int = 2) -> dict:
     """On a UP5K, or on an ECP5 where the peer's pipeline does not fit that."""
-    for device in (UP5K, ECP5_85K):
+    hopeless = sum_cells(Folder(folder).model.graph) > 2 * UP5K.cells
+    for device in (UP5K, ECP5_85K)[hopeless:]:
         bench = Bench(device, work)
         with ProcessPoolExecutor(jobs) as pool:
             searches = [pool.submit(side.search, folder, bench) for side in (theirs, ours)]

@@ -47,6 +47,7 @@ class Entry:
     controls: int = 0
     interval: int = 1
     dsp: bool = False
+    ram: bool = True
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Bench:
         files = {name: re.sub(r"(?m)^//.*\n", "", text) for name, text in entry.files.items()} | {
             "harness.v": harness
         }
-        key = json.dumps([files, self.device.name, entry.dsp])
+        key = json.dumps([files, self.device.name, entry.dsp] + ([] if entry.ram else [0]))
         folder = self.work / hashlib.sha256(key.encode()).hexdigest()[:16]
         record = folder / f"seed{seed}.json"
         if not record.exists():
@@ -108,7 +109,9 @@ class Bench:
                 for name, text in files.items():
                     (folder / name).write_text(text)
                 sources = [name for name in files if name.endswith(".v")]
-                implement.synthesise(folder, sources, "harness", self.device, dsp=entry.dsp)
+                implement.synthesise(
+                    folder, sources, "harness", self.device, dsp=entry.dsp, ram=entry.ram
+                )
             for other in (seed, seed + 100, seed + 200):
                 placed = implement.place(
                     folder, self.device, mhz=GOAL_MHZ, seed=other, seconds=PATIENCE

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
@@ -31,12 +32,13 @@ def search(folder: Path, bench: Bench) -> dict | None:
         shutil.copy(folder / MODEL, scratch)
 
         @cache
-        def design(style: str, mhz: int, dsp: bool) -> Entry:
-            label = f"lnn-hw {style}, {mhz} MHz{', DSP' * dsp}"
-            requests[label] = {"style": style, "mhz": mhz, "dsps": None if dsp else 0}
+        def design(style: str, mhz: int, dsp: bool, ram: bool = True) -> Entry:
+            label = f"lnn-hw {style}, {mhz} MHz{', DSP' * dsp}{', no RAM' * (not ram)}"
+            blocks = {"dsps": None if dsp else 0, "rams": None if ram else 0}
+            requests[label] = {"style": style, "mhz": mhz, **blocks}
             core = lnn_hw.generate(scratch, **requests[label])
             files = {CORE: Path(scratch, CORE).read_text()}
-            return _entry(label, files, Folder(scratch).ports, core["interval_cycles"])
+            return _entry(label, files, Folder(scratch).ports, core["interval_cycles"], ram)
 
         def check(entry: Entry) -> None:
             lnn_hw.generate(scratch, **requests[entry.label])
@@ -47,10 +49,12 @@ def search(folder: Path, bench: Bench) -> dict | None:
         folded = min(side.attempt(design("folded", 48, dsp)).cells for dsp in (False, True))
         if parallel < HOPELESS * folded:
             side.attempt(design("parallel", 1, True))
-        return side.summary(check)
+        bare = side.attempt(design("parallel", 105, False, ram=False))
+        summary = side.summary(check)
+        return summary and summary | {"without_rams": asdict(bare)}
 
 
-def _entry(label: str, files: dict[str, str], ports: Ports, interval: int) -> Entry:
+def _entry(label: str, files: dict[str, str], ports: Ports, interval: int, ram: bool) -> Entry:
     """As for the peer, the harness has no registers for inputs that the model does not read."""
     read = {n.op.index for n in prune(ports.graph).nodes if isinstance(n.op, ops.Input)}
     parts, inputs = [], 0
@@ -61,4 +65,6 @@ def _entry(label: str, files: dict[str, str], ports: Ports, interval: int) -> En
     instance = _INSTANCE.format(
         last_data=ports.outputs.width - 1, last_result=outputs - 1, sample=", ".join(parts)
     )
-    return Entry(label, files, instance, inputs, outputs, controls=3, interval=interval, dsp=True)
+    return Entry(
+        label, files, instance, inputs, outputs, controls=3, interval=interval, dsp=True, ram=ram
+    )

@@ -20,9 +20,8 @@ def filled(
     On an iCE40, Yosys 0.71 corrupts the contents of a block in which some bits of each word are
     unused, and it drops columns that are constant. So every column of the block gets a pattern.
     """
-    word = (
-        min(16, max(2, ICE40_RAM_BITS // len(entries))) if target.ram_bits == ICE40_RAM_BITS else 1
-    )
+    bank = len(entries) & -len(entries)
+    word = min(16, max(2, ICE40_RAM_BITS // bank)) if target.ram_bits == ICE40_RAM_BITS else 1
     padded = -(-width // word) * word
     spare |= (1 << padded) - (1 << width)
     init = [entry % (1 << width) & ~spare | spare * (k & 1) for k, entry in enumerate(entries)]

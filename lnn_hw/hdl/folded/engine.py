@@ -66,10 +66,14 @@ class FoldedCore(Core):
                 "lanes": data.ArrayLayout(lane, self.lanes),
             }
         )
-        # Whole blocks of the narrowest shape need the fewest multiplexers behind them.
-        length, deepest = self._code.ended + 2, self.target.ram_bits // 2
-        self._depth = min(1 << (length - 1).bit_length(), -(-length // deepest) * deepest)
-        self.estimate = self._estimate(weight_bits, banks=-(-length // deepest))
+        # The deepest shape of block needs the fewest multiplexers, but may waste the most bits.
+        length = self._code.ended + 2
+        for bank in (2048, 1024, 512):
+            banks = -(-length // bank)
+            self._depth = min(1 << (length - 1).bit_length(), banks * bank)
+            self.estimate = self._estimate(weight_bits, banks)
+            if self.estimate.rams <= self.target.rams:
+                break
 
     def _estimate(self, weight_bits: int, banks: int) -> Resources:
         code, lanes, wide = self._code, self.lanes, self._accumulator_bits
@@ -79,9 +83,9 @@ class FoldedCore(Core):
         ]
         widest = max(read, default=0)
         cells = (
-            (self._depth - 1).bit_length() + len(self._actions) + 12  # sequencer
-            + self._word.size * (banks - 1) * 0.8
-            + 0.75 * (sum(read) - widest) + 1.5 * widest + 5 * (code.wait - 1)  # port
+            (self._depth - 1).bit_length() + len(self._actions) + 17  # sequencer
+            + self._word.size * (banks - 1) * (1 if banks < 3 else 0.7)
+            + 0.9 * (sum(read) - widest) + 1.5 * widest + 5 * (code.wait - 1)  # port
             + self._memory_bits * (uses(Action.FETCH) + 2 * uses(Action.PUT))
             + 2 * wide  # accumulator
             + (wide + (lanes - 1) * (cell_bits + 1) if self.serial else 0)

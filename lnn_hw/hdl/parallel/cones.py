@@ -20,7 +20,7 @@ from lnn_hw.hdl.parallel.offsets import Wish, frame
 MAX_INDEX_BITS = 12
 MAX_STEPS = 24
 # A block has to save this many cells. Higher prices are tried when RAMs run out.
-RAM_PRICES = (12, 24, 48, 96, 192)
+RAM_PRICES = (12, 24, 48, 96)
 # Tables leave this share of the RAMs for values that wait between stages.
 RAMS_LEFT = 0.25
 DSP_PRICE = 30
