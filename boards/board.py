@@ -21,7 +21,11 @@ DEFAULT = "icebreaker"
 _OSCILLATOR_DIVIDERS = {48: 0, 24: 1, 12: 2, 6: 3}
 _STANDARDS = {"ice40": {"IO_STANDARD": "SB_LVCMOS"}, "ecp5": {"IO_TYPE": "LVCMOS33"}}
 _STANDARDS["gowin"] = _STANDARDS["ecp5"]
-_PULL_UPS = {"ice40": {"PULLUP": 1}, "ecp5": {"PULLMODE": "UP"}, "gowin": {"PULL_MODE": "UP"}}
+_PULL_UPS: dict[str, dict] = {
+    "ice40": {"PULLUP": 1},
+    "ecp5": {"PULLMODE": "UP"},
+    "gowin": {"PULL_MODE": "UP"},
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Board:
         self, name: str, *parts: Pins | Subsignal | Clock, pull_up: bool = False
     ) -> Resource:
         family = self.device.family.name
-        attrs = Attrs(**_STANDARDS[family], **(_PULL_UPS[family] if pull_up else {}))  # type: ignore[dict-item]
+        attrs = Attrs(**_STANDARDS[family], **(_PULL_UPS[family] if pull_up else {}))
         return Resource(name, 0, *parts, attrs)
 
 

@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """Connects a top level to a board's pins."""
 
 from collections.abc import Iterator
@@ -97,6 +98,6 @@ class Pinout:
 
     def _buffer(self, name: str, direction: str, port: Any) -> Any:
         self.pins[name] = port.io.metadata[0].name
-        buffer = io.Buffer(direction, port)  # type: ignore[arg-type]
+        buffer = io.Buffer(direction, port)
         self.m.submodules += buffer
         return buffer

@@ -24,7 +24,7 @@ def plain(name: str) -> str:
 
 def catalogue(prefix: str = "") -> dict[str, Platform]:
     """The platforms of amaranth-boards by the plain names of their classes and modules."""
-    found = {}
+    found: dict[str, Platform] = {}
     for entry in pkgutil.iter_modules(amaranth_boards.__path__):
         if not entry.ispkg and prefix.startswith(plain(entry.name)[: len(prefix)]):
             module = import_module(f"amaranth_boards.{entry.name}")
@@ -43,7 +43,7 @@ def named(name: str) -> Platform | None:
 def custom(described: Description) -> Platform:
     """A platform with nothing but a chip."""
     chip = described.chip or ""
-    members = {"resources": [], "connectors": []}
+    members: dict[str, Any] = {"resources": [], "connectors": []}
     if chip.startswith("GW"):
         return type("Own", (GowinPlatform,), members | {"family": chip, "part": described.part})
     base = LatticePlatform if chip.startswith("LFE") else SiliconBluePlatform

@@ -24,7 +24,10 @@ class Stream:
 
 @dataclass(frozen=True)
 class Timing:
-    """What the core promises: see `hdl.core.Core`. The last of `every` samples has a result."""
+    """What the core promises: see `hdl.core.Core`. The last of `every` samples has a result.
+
+    After a sample that has none, the next may be taken early.
+    """
 
     latency: int
     interval: int

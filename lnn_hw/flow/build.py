@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """`build`: a verified core, behind a link, as a bitstream that meets timing on a board."""
 
 import os

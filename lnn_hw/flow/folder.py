@@ -147,7 +147,8 @@ class Folder:
             try:
                 yield Folder(path)
             except LnnError as error:
-                raise LnnError(str(error).replace(str(path), str(self.path))) from None
+                error.args = (str(error).replace(str(path), str(self.path)),)
+                raise
 
     def adopt(self, draft: "Folder") -> None:
         """Takes over all that was written in a draft."""

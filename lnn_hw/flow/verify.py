@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.connect import connect
 from lnn_hw.flow.folder import CORE, Folder, Section
+from lnn_hw.model.ports import Ports
 from lnn_hw.progress import say, step
+from lnn_hw.sim.job import Timing
 from lnn_hw.tools import gates, icarus, yowasp
 from lnn_hw.verification import diagnose, plan
 from lnn_hw.verification.bench import Bench, Case, Outcome, expect, tally, timing
@@ -59,22 +62,27 @@ def _simulate(here: Folder, groups: dict[str, Codes]) -> Section:
     promised = timing(ports, core)
     total = sum(map(len, groups.values()))
     most = min(COCOTB_VECTORS, COCOTB_CYCLES // promised.interval)
-    with tempfile.TemporaryDirectory() as name, step(f"Verifying {total:,} vectors"):
+    with (
+        tempfile.TemporaryDirectory() as name,
+        ThreadPoolExecutor(1) as pool,
+        step(f"Verifying {total:,} vectors"),
+    ):
         work = Path(name)
         (work / CORE).write_bytes(here.verilog())
         icarus.compile_design(work, [CORE], core["name"])
         bench = Bench(work, core["name"], ports, promised)
-        design = _gates(work, core["name"]) if total > most else None
-        cases = [
-            *plan.smooth(plan.share(groups, most) if design else groups),
-            *plan.rough(groups, promised, ROUGH_CYCLES),
-            plan.diagram(ports, groups),
-        ]
-        outcomes = watched = bench.run(cases)
-        if design and not _failed(watched):
-            from lnn_hw.verification.bulk import Bulk  # Numba is slow to import.
-
-            outcomes = Bulk(design, ports, promised).run(plan.smooth(groups)) + watched
+        bulk = None
+        if total > most:
+            bulk = pool.submit(_in_bulk, work, core["name"], ports, promised, plan.smooth(groups))
+        control = [*plan.rough(groups, promised, ROUGH_CYCLES), plan.diagram(ports, groups)]
+        share = plan.share(groups, most) if bulk else groups
+        outcomes = watched = bench.run(plan.smooth(share) + control)
+        if bulk and not _failed(watched):
+            try:
+                outcomes = bulk.result() + watched
+            except LnnError as error:
+                say(f"cocotb takes every vector, since the bulk simulator cannot: {error}")
+                outcomes = watched = bench.run(plan.smooth(groups) + control)
         tools = {"cocotb": metadata.version("cocotb"), "Icarus Verilog": icarus.version()}
         section = tally(outcomes, watched) | {"tools": tools}
         if not _failed(outcomes):
@@ -92,12 +100,12 @@ def _simulate(here: Folder, groups: dict[str, Codes]) -> Section:
     raise Mismatch("\n".join([head, *lines, f"Waveform: {here.path / WAVEFORM}"]))
 
 
-def _gates(work: Path, top: str) -> gates.Design | None:
-    try:
-        return gates.load(work, [yowasp.read(CORE)], top)
-    except LnnError as error:
-        say(f"cocotb takes every vector, since the fast simulator cannot take this core: {error}")
-        return None
+def _in_bulk(
+    work: Path, top: str, ports: Ports, promised: Timing, cases: list[Case]
+) -> list[Outcome]:
+    from lnn_hw.verification.bulk import Bulk  # Numba is slow to import.
+
+    return Bulk(gates.load(work, [yowasp.read(CORE)], top), ports, promised).run(cases)
 
 
 def _replay(here: Folder, groups: dict[str, Codes], port: str, baud: int | None) -> Section:

@@ -43,7 +43,7 @@ def open_serial(device: str, baud: int, timeout: float = TIMEOUT) -> Iterator[Se
     try:
         port = serial.Serial(device, baud, exclusive=True)
     except (OSError, ValueError) as error:
-        cause = os.strerror(error.errno) if getattr(error, "errno", None) else error  # type: ignore[union-attr,arg-type]
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         raise LnnError(
             f"{device}: cannot open the port ({cause}). `python -m serial.tools.list_ports` lists "
             "the ports. On Linux, you may need to be in the group `dialout`."

@@ -11,16 +11,14 @@ from lnn_hw.tools import yowasp
 from lnn_hw.tools.process import capture
 
 
-def compiler() -> str | None:
-    names = os.environ.get("CXX", ""), "c++", "g++", "clang++"
-    return next(filter(None, map(shutil.which, names)), None)
-
-
 def compile_design(folder: Path, sources: Sequence[str], top: str, driver: str) -> Path:
     """Builds the program `driver`, a C++ file of `lnn_hw.sim`, around the module `top`."""
-    cxx = compiler()
+    names = os.environ.get("CXX", ""), "c++", "g++", "clang++"
+    cxx = next(filter(None, map(shutil.which, names)), None)
     if not cxx:
-        raise LnnError("This needs a C++ compiler. Install g++ or clang++, or set CXX.")
+        raise LnnError(
+            "Simulating a board needs a C++ compiler. Install g++ or clang++, or set CXX."
+        )
     script = [
         *map(yowasp.read, sources),
         f"hierarchy -check -top {top}",

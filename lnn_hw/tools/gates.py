@@ -41,8 +41,9 @@ class Circuit(NamedTuple):
 
     A row of `gates` is `(y, a, b, s, c)`, in the order of computing. Those from `clocked` on update
     the registers. A row of `reads` or `writes` is a memory's port: the gate before which it acts,
-    the memory's first bit, its words, its address bits, its width, and where in `wires` its
-    address starts. Its data follows the address there, and a write's enables follow that.
+    the memory's first bit, its words, its address bits, its width, where a table's words start
+    in `tables` (or -1), and where its address starts in `wires`. Its data follows the address
+    there, and a write's enables follow that.
     """
 
     known: NDArray[np.int8]
@@ -51,6 +52,7 @@ class Circuit(NamedTuple):
     reads: NDArray[np.int64]
     writes: NDArray[np.int64]
     wires: NDArray[np.int64]
+    tables: NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class _Reader:
         self.reads: list[list[int]] = []
         self.writes: list[list[int]] = []
         self.wires: list[int] = []
+        self.tables: list[int] = []
         for cell in module["cells"].values():
             self._add(cell["type"], cell["parameters"], cell["connections"])
 
@@ -103,8 +106,12 @@ class _Reader:
         odd = "1" in parameters["OFFSET"] or set(pins["WR_CLK"]) - {ZERO, *self.ports["clk"]}
         if odd or (pins["WR_CLK"] and "0" in parameters["WR_CLK_POLARITY"]):
             raise Unsupported("it holds a memory with an offset, or on another clock edge")
-        shape = [len(self.known), size, abits, width]
-        self.known += ["01".find(bit) for bit in parameters["INIT"][::-1].ljust(size * width, "x")]
+        bits = parameters["INIT"][::-1].ljust(size * width, "x")
+        is_table = width <= 64 and "x" not in bits and set(pins["WR_CLK"]) <= {ZERO}
+        shape = [len(self.known), size, abits, width, len(self.tables) if is_table else -1]
+        self.known += ["01".find(bit) for bit in bits]
+        if is_table:
+            self.tables += [int(bits[k : k + width][::-1], 2) for k in range(0, len(bits), width)]
         for side, ports, data in ("RD", self.reads, ["DATA"]), ("WR", self.writes, ["DATA", "EN"]):
             for k in range(len(pins[f"{side}_DATA"]) // width):
                 if side == "WR" and pins["WR_CLK"][k] == ZERO:
@@ -119,7 +126,7 @@ class _Reader:
     def design(self) -> Design:
         # In this graph, the read port `k` is the node `~k`.
         needs = self.gates | {bit: (~port,) for bit, port in self.read_by.items()}
-        for port, (*_, abits, _, start) in enumerate(self.reads):
+        for port, (*_, abits, _, _, start) in enumerate(self.reads):
             needs[~port] = tuple(self.wires[start : start + abits])
         gates: list[tuple[int, ...]] = []
         reads = []
@@ -142,9 +149,10 @@ class _Reader:
             np.array(self.known, np.int8),
             np.array(gates + updates, np.uint32).reshape(-1, 5),
             len(gates),
-            np.array(reads, np.int64).reshape(-1, 6),
-            np.array(self.writes, np.int64).reshape(-1, 6),
+            np.array(reads, np.int64).reshape(-1, 7),
+            np.array(self.writes, np.int64).reshape(-1, 7),
             np.array(self.wires, np.int64),
+            np.array(self.tables, np.uint64),
         )
         return Design(circuit, {name: np.array(bits) for name, bits in self.ports.items()})
 

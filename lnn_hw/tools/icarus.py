@@ -57,10 +57,17 @@ def run(
 
 
 def run_cocotb(
-    folder: Path, top: str, bench: str, *, waves: bool = False, seconds: float | None = None
+    folder: Path,
+    top: str,
+    bench: str,
+    *,
+    only: str = "",
+    waves: bool = False,
+    seconds: float | None = None,
 ) -> str:
     """Runs the cocotb module `bench` on the compiled design, and returns its log.
 
+    `only` is a pattern for the names of its tests.
     cocotb's own runner would need Icarus on this process's PATH, and acts otherwise under pytest.
     """
     from cocotb_tools import config
@@ -78,6 +85,7 @@ def run_cocotb(
         "PYTHONPATH": os.pathsep.join(sys.path),
         "COCOTB_TOPLEVEL": top,
         "COCOTB_TEST_MODULES": bench,
+        "COCOTB_TEST_FILTER": only,
         "COCOTB_REWRITE_ASSERTION_FILES": "",
     }
     return run(folder, ["-m", config.lib_entry("vpi", "icarus")], env, seconds, waves).stdout

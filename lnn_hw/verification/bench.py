@@ -133,7 +133,8 @@ class Bench:
         for sample, result in zip(answered, record.delivered, strict=False):
             if result - sample != stated.latency:
                 return f"the latency is {result - sample} cycles, not the stated {stated.latency}"
-        for first, second in pairwise(record.accepted):
-            if second - first != stated.interval:
+        for sent, (first, second) in enumerate(pairwise(record.accepted), 1):
+            early = second - first < stated.interval and not sent % stated.every
+            if early or second - first > stated.interval:
                 return f"the interval is {second - first} cycles, not the stated {stated.interval}"
         return ""

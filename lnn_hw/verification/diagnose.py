@@ -87,24 +87,13 @@ def differing(ports: Ports, outcome: Outcome, probes: Probes) -> list[tuple[str,
 
 
 def _parting(ports: Ports, outcome: Outcome, probes: Probes) -> str:
-    for name, expected, seen in differing(ports, outcome, probes):
+    for name, right, wrong in differing(ports, outcome, probes):
         return (
             f"The first named signal that differs is '{name}' (wire {probes[name]['wire']}): "
-            f"{expected} in the reference, {seen} in the hardware."
+            f"{right} in the reference, {wrong} in the hardware."
         )
-    name = next(
-        (
-            field.name
-            for field, seen, expected in zip(
-                ports.outputs.fields,
-                ports.outputs.unpack(outcome.results)[-1],
-                ports.outputs.unpack(outcome.expected)[-1],
-                strict=True,
-            )
-            if seen != expected
-        ),
-        None,
-    )
-    if name is None:
-        return "The spare bits of m_axis_tdata are not 0."
-    return f"The first named signal that differs is the output '{name}' itself."
+    seen, expected = (ports.outputs.unpack(w)[-1] for w in (outcome.results, outcome.expected))
+    for place in np.flatnonzero(seen != expected):
+        name = ports.outputs.fields[place].name
+        return f"The first named signal that differs is the output '{name}' itself."
+    return "The spare bits of m_axis_tdata are not 0."

@@ -16,7 +16,7 @@ from lnn_hw.tools.gates import Circuit
 
 WORDS = 8
 COPIES = 64 * WORDS
-ALL = ~np.uint64(0)
+ONE, ALL = np.uint64(1), ~np.uint64(0)
 FAULTS = (
     "",
     "the timing depends on the samples, or on registers that the reset does not clear",
@@ -27,8 +27,7 @@ FAULTS = (
 Rows = NDArray[np.uint64]
 
 
-@intrinsic
-def _gate(_: Any, state: Any, y: Any, a: Any, b: Any, s: Any, c: Any) -> Any:
+def _lower_gate(_: Any, state: Any, y: Any, a: Any, b: Any, s: Any, c: Any) -> Any:
     """`state[y] = ((state[a] ^ state[b]) & state[s]) ^ state[c]`.
 
     Written as a loop, it is not vectorised: the compiler cannot tell that rows do not overlap.
@@ -44,6 +43,9 @@ def _gate(_: Any, state: Any, y: Any, a: Any, b: Any, s: Any, c: Any) -> Any:
     return types.void(state, *[types.int64] * 5), generate
 
 
+_gate: Any = intrinsic(_lower_gate)
+
+
 @njit(cache=True)
 def _gates(state: Rows, gates: NDArray, first: int, end: int) -> None:
     for k in range(first, end):
@@ -53,13 +55,13 @@ def _gates(state: Rows, gates: NDArray, first: int, end: int) -> None:
 @njit(cache=True)
 def _access(state: Rows, port: NDArray, wires: NDArray, write: bool) -> None:
     """Serves a memory's port: each address that some copy has, for all the copies that have it."""
-    _, base, size, abits, width, start = port
+    _, base, size, abits, width, _, start = port
     data, enables = start + abits, start + abits + width
     left, chosen, mask = len(state) - 1, len(state) - 2, len(state) - 3
     _gate(state, left, 0, 0, 0, 1)
     for word in range(WORDS):
         while state[left, word]:
-            copy = state[left, word] & (~state[left, word] + np.uint64(1))
+            copy = state[left, word] & (~state[left, word] + ONE)
             address = 0
             _gate(state, chosen, 0, 0, 0, left)
             for k in range(abits):
@@ -77,11 +79,38 @@ def _access(state: Rows, port: NDArray, wires: NDArray, write: bool) -> None:
 
 
 @njit(cache=True)
+def _look_up(state: Rows, port: NDArray, wires: NDArray, tables: NDArray) -> bool:
+    """Reads a table copy by copy, if the copies' addresses differ. Returns whether it did."""
+    _, _, size, abits, width, table, start = port
+    differ = False
+    for k in range(abits):
+        differ |= np.uint64(0) < state[wires[start + k], 0] < ALL
+    if table < 0 or not differ:
+        return False
+    values = np.empty(64, np.uint64)
+    for word in range(WORDS):
+        values[:] = 0
+        for k in range(abits):
+            row = state[wires[start + k], word]
+            for copy in range(len(values)):
+                values[copy] |= (row >> np.uint64(copy) & ONE) << np.uint64(k)
+        for copy in range(len(values)):
+            values[copy] = tables[table + min(np.int64(values[copy]), size - 1)]
+        for k in range(width):
+            row = np.uint64(0)
+            for copy in range(len(values)):
+                row |= (values[copy] >> np.uint64(k) & ONE) << np.uint64(copy)
+            state[wires[start + abits + k], word] = row
+    return True
+
+
+@njit(cache=True)
 def _settle(state: Rows, circuit: Circuit) -> None:
     done = 0
     for port in circuit.reads:
         _gates(state, circuit.gates, done, port[0])
-        _access(state, port, circuit.wires, False)
+        if not _look_up(state, port, circuit.wires, circuit.tables):
+            _access(state, port, circuit.wires, False)
         done = port[0]
     _gates(state, circuit.gates, done, circuit.clocked)
 
@@ -121,11 +150,12 @@ def stream(
 ) -> tuple[int, int]:
     """Resets the copies and sends them `samples[step, bit]` at full pace.
 
-    Returns how many of `results[step, bit]` it filled, and the place in `FAULTS` of what went wrong.
+    Returns how many of `results[step, bit]` it filled, and what went wrong, out of `FAULTS`.
     """
     rst, s_valid, s_ready, s_data, m_valid, m_ready, m_data = pins
     latency, interval, every = timing
-    sent = received = first = 0
+    accepted = np.zeros(len(samples), np.int64)
+    sent = received = 0
     cycle = -1
     state[m_ready[0]] = ALL
     while sent < len(samples) or received < len(results):
@@ -137,23 +167,27 @@ def stream(
                 state[s_data[bit], k] = samples[sent, bit, k]
         _settle(state, circuit)
         if cycle >= 0:
-            ready, valid = state[s_ready[0], 0] & np.uint64(1), state[m_valid[0], 0] & np.uint64(1)
+            ready, valid = state[s_ready[0], 0] & ONE, state[m_valid[0], 0] & ONE
             for k in range(WORDS):
                 if state[s_ready[0], k] != ALL * ready or state[m_valid[0], k] != ALL * valid:
                     return received, 1
+            waited = cycle - accepted[sent - 1] if sent else 0
             if offering and ready:
-                first = first if sent else cycle
-                if cycle != first + sent * interval:
+                if sent and waited < interval and not sent % every:
                     return received, 2
+                accepted[sent] = cycle
                 sent += 1
-            due = first + ((received + 1) * every - 1) * interval + latency
-            if valid and sent and cycle == due and received < len(results):
+            elif offering and (waited >= interval or (not sent and cycle > 2 * interval + 8)):
+                return received, 2
+            owed = received < sent // every
+            due = owed and cycle == accepted[(received + 1) * every - 1] + latency
+            if valid != due:
+                return received, 3
+            if due:
                 for bit in range(len(m_data)):
                     for k in range(WORDS):
                         results[received, bit, k] = state[m_data[bit], k]
                 received += 1
-            elif valid or cycle > due + (0 if sent else interval + 8):
-                return received, 3
         _clock(state, circuit)
         cycle += 1
     return received, 0

@@ -15,13 +15,9 @@ MIN_BIT_CYCLES = 10
 class Uart(wiring.Component):
     """8N1, at `divisor` cycles a bit. It sends half a bit behind what it receives, on one timer."""
 
-    rx: In(1, init=1)
-    tx: Out(1, init=1)
-    bits: Out(BITS)
-
     def __init__(self, divisor: int) -> None:
         self.divisor = divisor
-        super().__init__()
+        super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1), "bits": Out(BITS)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -52,11 +48,9 @@ class Uart(wiring.Component):
 class SpiTarget(wiring.Component):
     """Mode 0. `cs` is true while selected, and marks only where bytes start."""
 
-    cs: In(1)
-    sck: In(1)
-    copi: In(1)
-    cipo: Out(1)
-    bits: Out(BITS)
+    def __init__(self) -> None:
+        pins = {"cs": In(1), "sck": In(1), "copi": In(1), "cipo": Out(1)}
+        super().__init__({**pins, "bits": Out(BITS)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """The top level: the Verilog core behind a link, with its latest result on pins."""
 
 from dataclasses import dataclass

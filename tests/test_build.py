@@ -1,0 +1,218 @@
+"""Bitstreams for each board, what stops a build, and loading one."""
+
+import os
+import shutil
+
+import pytest
+from folders import ROOM, command, edit, make_folder, model_of
+from lnn_hw.boards.pinout import Pinout
+
+from lnn_hw import LnnError, boards, build, program
+from lnn_hw.flow import verify as flow
+from lnn_hw.flow.folder import CORE, Folder
+from lnn_hw.hdl.links.top import Link, Top, overhead
+from lnn_hw.model.ports import layout
+from lnn_hw.tools import devices, implement
+from lnn_hw.verification import netlist
+
+GATE = "input a, b, c, d: 0 .. 1023 bits 10\noutput y: bit\nif a >= 512 and d < 512 then y\n"
+OWN = """
+title = "A board of one's own"
+chip = "iCE40HX1K"
+package = "VQ100"
+clock = { pin = 15, mhz = 25 }
+uart = { rx = 73, tx = 74 }
+leds = [56]
+loader = ["--cable", "ft2232"]
+"""
+# What each family's bitstream holds near its start.
+MAGIC = {
+    "bin": bytes.fromhex("7eaa997e"),
+    "bit": bytes.fromhex("ffffbdb3"),
+    "fs": b"1010010111000011",
+}
+
+
+@pytest.fixture(autouse=True)
+def fewer_vectors(monkeypatch):
+    monkeypatch.setattr(flow, "ROUGH_CYCLES", 300)
+    monkeypatch.setattr(netlist, "ENOUGH_VECTORS", 100)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A model of four inputs and next to no logic, built for the iCEBreaker."""
+    folder = make_folder(tmp_path_factory.mktemp("gate") / "my gate", GATE)
+    return folder, build(folder, netlist_vectors=50)
+
+
+@pytest.fixture
+def gate(built, tmp_path):
+    return shutil.copytree(built[0], tmp_path / "my gate")
+
+
+def pins_of(board, link):
+    found = boards.find(board)
+    link = Link(link, found.mhz)
+    return Pinout(found, Top(layout(model_of(GATE)), "lnn_core", link), link).pins
+
+
+def test_the_uart_top_level_is_small_and_fast(built):
+    folder, section = built
+    assert section["cells"] <= min(250, 1.15 * overhead(Folder(folder).ports))
+    assert section["fmax_mhz"] > 60
+    assert section["pins"] == {"rx": "6", "tx": "9", "LED y": "11"}
+    assert section["netlist"]["vectors"] >= 50
+    assert Folder(folder).report()["verify"]["mismatches"] == 0
+
+
+@pytest.mark.parametrize(
+    ("board", "link", "mhz", "cells"),
+    [
+        ("icestick", "spi", 12, 1280),
+        ("upduino", "mcp3208", 12, 5280),
+        ("ulx3s", "uart", 25, 24288),
+        ("tangnano9k", "uart", 27, 8640),
+        ("own.toml", "uart", 25, 1280),
+    ],
+)
+def test_each_board_gets_a_bitstream_that_meets_its_clock(
+    gate, monkeypatch, board, link, mhz, cells
+):
+    monkeypatch.chdir(gate.parent)
+    (gate.parent / "own.toml").write_text(OWN)
+    edit(gate, "module ", "module  ")  # so that no other core is made
+    Folder(gate).write("verify", {"mismatches": 0})
+    section = build(gate, board=board, link=link, netlist_vectors=20)
+    assert section["fmax_mhz"] > section["clock_mhz"] == mhz
+    assert section["netlist"]["checked"] == "the netlist that was placed"
+    log = (gate / "nextpnr.log").read_text()
+    assert f"PASS at {mhz}.00 MHz" in log
+    assert section["available"]["cells"] == cells
+    assert f"/{cells}" in log.replace(" ", "")
+    bitstream = gate / section["bitstream"]
+    assert MAGIC[bitstream.suffix[1:]] in bitstream.read_bytes()[:400]
+
+
+@pytest.mark.parametrize("link", ["uart", "spi", "mcp3008"])
+@pytest.mark.parametrize("board", [board.name for board in boards.list_boards()])
+def test_every_link_has_pins_on_every_board(board, link):
+    pins = pins_of(board, link)
+    assert ({"rx", "tx"} if link == "uart" else {"cs", "sck", "copi", "cipo", "result y"}) <= set(
+        pins
+    )
+
+
+def test_any_platform_of_the_three_families_can_be_named():
+    assert boards.find("ULX3S_85F_Platform").device.cells == 83640
+    assert pins_of("ulx3s-85f", "spi") == pins_of("ulx3s", "spi")
+    assert pins_of("icesugar", "uart")["rx"] == "4"
+    assert {"ice40", "ecp5", "gowin"} == {
+        board.device.family.name for board in boards.list_boards(everything=True)[5:]
+    }
+
+
+@pytest.mark.parametrize(
+    ("board", "text", "message"),
+    [
+        ("icebraker", "", "Did you mean 'icebreaker'"),
+        ("arty-a7-35", "", "do not know this chip"),
+        ("tinyfpga_bx", "", "no pins for --link uart"),
+        ("b.toml", "chip = ", "b.toml: Invalid value"),
+        ("b.toml", OWN + "led = [1]", "b.toml: led: Extra inputs"),
+        ("b.toml", OWN.replace("73", '"73; rm"'), "uart.rx: String should match"),
+        ("b.toml", OWN.replace("73", "74"), "already used"),
+        ("b.toml", OWN.replace("clock =", "# clock ="), "no clock"),
+        ("b.toml", OWN.replace("HX1K", "HX2K"), "do not know this chip"),
+        ("b.toml", OWN.replace("73", "999"), "999"),
+        ("b.toml", 'platform = "nonesuch"', "no platform 'nonesuch'"),
+    ],
+)
+def test_a_wrong_board_is_named(gate, monkeypatch, board, text, message):
+    monkeypatch.chdir(gate.parent)
+    (gate.parent / "b.toml").write_text(text)
+    with pytest.raises(LnnError, match=message):
+        build(gate, board=board, netlist_vectors=0)
+
+
+def test_a_missed_clock_is_an_error_that_leaves_the_earlier_bitstream(gate, tmp_path):
+    (tmp_path / "fast.toml").write_text(OWN.replace("25", "480"))
+    edit(gate, "module ", "module  ")
+    Folder(gate).write("verify", {"mismatches": 0})
+    before = {file.name: file.read_bytes() for file in gate.glob("*.*") if file.is_file()}
+    with pytest.raises(LnnError, match=r"reaches [\d.]+ MHz, and the clock is 480 MHz.*To shrink"):
+        build(gate, board=tmp_path / "fast.toml", netlist_vectors=0)
+    assert {file.name: file.read_bytes() for file in gate.glob("*.*") if file.is_file()} == before
+
+
+def test_a_design_that_does_not_fit_says_what_to_shrink(tmp_path):
+    tiny = OWN.replace("HX1K", "LP384").replace("VQ100", "QN32").replace("leds = [56]", "")
+    (tmp_path / "tiny.toml").write_text(
+        tiny.replace("15", "29").replace("73", "1").replace("74", "2")
+    )
+    edit(folder := make_folder(tmp_path / "room", ROOM, rams=0), "module ", "module  ")
+    Folder(folder).write("verify", {"mismatches": 0})
+    with pytest.raises(LnnError, match=r"needs [\d,]+ cells of the 384.*To shrink"):
+        build(folder, board=tmp_path / "tiny.toml", netlist_vectors=0)
+
+
+def test_an_edit_that_is_wrong_is_never_built(gate):
+    shutil.copy(make_folder(gate.parent / "other", GATE.replace("d <", "c <")) / CORE, gate)
+    with pytest.raises(flow.Mismatch):
+        build(gate)
+    assert "build" not in Folder(gate).report()
+    assert (gate / flow.WAVEFORM).exists()
+
+
+def test_the_netlist_check_runs_rams_and_dsps_and_sees_what_synthesis_broke(copy_of):
+    here = Folder(folder := copy_of("folded"))
+    core = here.require("core")
+    implement.synthesise(folder, [CORE], core["name"], devices.UP5K, keep=core["name"])
+    checked = netlist.check(folder, here.ports, core, devices.UP5K, 300)
+    assert {"SB_RAM40_4K", "SB_MAC16"} <= set(checked["cell_kinds"])
+    assert checked["vectors"] >= 300
+
+    text = (folder / implement.NETLIST).read_text()
+    assert "x" not in "".join(line for line in text.splitlines() if ".INIT_" in line)
+    (folder / implement.NETLIST).write_text(text.replace(".A_REG(1'h1)", ".A_REG(1'h0)"))
+    with pytest.raises(LnnError, match="Synthesis changed what the core computes"):
+        netlist.check(folder, here.ports, core, devices.UP5K, 4)
+
+
+def test_cells_with_no_model_are_named_and_checked_as_logic(copy_of):
+    here, device = Folder(folder := copy_of("folded")), boards.find("ulx3s").device
+    core = here.require("core")
+    implement.synthesise(folder, [CORE], core["name"], device, keep=core["name"])
+    assert "no model of DP16KD" in netlist.check(folder, here.ports, core, device, 4)["checked"]
+
+
+@pytest.fixture
+def loader(tmp_path, monkeypatch):
+    """A stand-in for openFPGALoader, alone on PATH, which records its arguments."""
+    script = tmp_path / "bin" / "openFPGALoader"
+    script.parent.mkdir()
+    script.write_text('#!/bin/sh\nprintf "%s\\n" "$@" > "$0.args"\n[ "$1" != --fail ]\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", str(script.parent))
+    return script
+
+
+def test_program_calls_the_loader(gate, loader):
+    assert command("program", gate, "--flash").returncode == 0
+    args = loader.with_suffix(".args").read_text().splitlines()
+    assert args == ["--board", "ice40_generic", "--write-flash", str(gate / "icebreaker.bin")]
+    with pytest.raises(LnnError, match="openFPGALoader failed"):
+        program(gate, options=["--fail"])
+    loader.unlink()
+    with pytest.raises(LnnError, match="apt install openfpgaloader"):
+        program(gate)
+
+
+def test_program_refuses_a_damaged_or_stale_bitstream(gate, loader):
+    os.truncate(gate / "icebreaker.bin", 1000)
+    with pytest.raises(LnnError, match="not the file that was built"):
+        program(gate)
+    Folder(gate).save(model_of(ROOM), {})
+    with pytest.raises(LnnError, match="stale"):
+        program(gate)
+    assert not loader.with_suffix(".args").exists()

@@ -1,0 +1,183 @@
+"""`verify` passes right Verilog, and fails on every kind of fault."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from folders import ROOM, command, edit, make_folder, model_of
+from strategies import random_codes, random_model
+
+from lnn_hw import LnnError, verify
+from lnn_hw.flow import verify as flow
+from lnn_hw.flow.folder import CORE, REPORT, Folder
+from lnn_hw.model.ports import layout
+from lnn_hw.model.units import Neuron
+from lnn_hw.tools import gates, icarus, yowasp
+from lnn_hw.verification import diagnose, plan, vectors
+from lnn_hw.verification.bench import Bench, Case, timing
+from lnn_hw.verification.bulk import Bulk
+
+TINY = "input a, b: 0 .. 15 bits 4\noutput y: bit\nif a > b then y\n"
+BY_HAND = """
+module lnn_core (
+    input clk, rst, s_axis_tvalid, m_axis_tready, input [7:0] s_axis_tdata,
+    output s_axis_tready, output reg m_axis_tvalid, output reg [7:0] m_axis_tdata
+);
+    assign s_axis_tready = !m_axis_tvalid || m_axis_tready;
+    initial m_axis_tvalid = 0;
+    always @(posedge clk) begin
+        if (s_axis_tready) m_axis_tvalid <= s_axis_tvalid;
+        if (s_axis_tready) m_axis_tdata <= s_axis_tdata[3:0] > s_axis_tdata[7:4];
+        if (rst) m_axis_tvalid <= 0;
+    end
+endmodule
+"""
+
+
+@pytest.fixture(autouse=True)
+def fewer_stalls(monkeypatch):
+    monkeypatch.setattr(flow, "ROUGH_CYCLES", 600)
+
+
+def by_hand(path, latency=1):
+    Folder(path).save(model_of(TINY), {})
+    core = {"name": "lnn_core", "latency_cycles": latency, "interval_cycles": 1}
+    Folder(path).write("core", core, {CORE: BY_HAND})
+    return path
+
+
+def bulk_of(folder):
+    here = Folder(folder)
+    design = gates.load(folder, [yowasp.read(CORE)], here.require("core")["name"])
+    return Bulk(design, here.ports, timing(here.ports, here.require("core")))
+
+
+@pytest.mark.parametrize("style", ["parallel", "folded"])
+@pytest.mark.parametrize(
+    ("seed", "options"),
+    [(1, {}), (2, {"small": True}), (3, {"numbers": True, "small": True}), (4, {"time": True})],
+)
+def test_random_rules_and_networks_equal_the_reference(tmp_path, style, seed, options):
+    model = random_model(seed + 10 * (style == "folded"), **options)
+    here = Folder(make_folder(tmp_path, model, style=style, expose=["c0"]))
+    ports, core = here.ports, here.require("core")
+    promised, groups = timing(ports, core), vectors.choose(ports, count=500)
+    icarus.compile_design(tmp_path, [CORE], "lnn_core")
+    wires = {"watch": [probe["wire"] for probe in core["probes"].values()]}
+    cases = [
+        *plan.smooth(vectors.within(groups, max(150 // promised.interval, 8))),
+        *plan.rough(groups, promised, 300)[:2],
+        Case("probed", random_codes(model.inputs, 2 * promised.every, seed), wires),
+    ]
+    watched = Bench(tmp_path, "lnn_core", ports, promised).run(cases)
+    outcomes = watched + bulk_of(tmp_path).run(plan.smooth(groups))
+    assert [diagnose.describe(ports, o) for o in outcomes if o.mismatches] == []
+    assert sum(len(o.results) for o in outcomes) >= 500 // promised.every
+    assert watched[-1].record.changes.keys() == set(wires["watch"])
+    assert diagnose.differing(ports, watched[-1], core["probes"]) == []
+
+
+@pytest.fixture(scope="module")
+def dense(tmp_path_factory):
+    """A model in which one neuron decides, and its folder."""
+    model = model_of("input a, b: 0 .. 1023 bits 10\noutput y: bit\nif a > 5 then y\n")
+    neuron = Neuron("hidden", {"a": 5, "b": -3}, -900, 8, -4, (0, 1, 3, 6, 9, 12, 14, 15))
+    middle = replace(neuron, name="middle", weights={}, table=(7,))
+    choice = replace(model.units[-1], scores=("middle", "hidden"))
+    model = replace(model, units=(neuron, middle, choice))
+    return model, make_folder(tmp_path_factory.mktemp("dense"), model, style="parallel", mhz=5)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"weights": {"a": 5, "b": -4}}, {"bias": -901}, {"table": (0, 1, 3, 8, 9, 12, 14, 15)}],
+)
+def test_a_corrupted_weight_or_table_fails(dense, tmp_path, change):
+    model, folder = dense
+    corrupt = replace(model, units=(replace(model.units[0], **change), *model.units[1:]))
+    shutil.copytree(folder, tmp_path / "right")
+    shutil.copy(make_folder(tmp_path / "wrong", corrupt, mhz=5) / CORE, tmp_path / "right")
+    with pytest.raises(flow.Mismatch, match=r"(?s)edited.*input: +a = .*reference.*hardware"):
+        verify(tmp_path / "right")
+    assert Folder(tmp_path / "right").report()["verify"]["mismatches"] > 0
+    assert "s_axis_tdata" in (tmp_path / "right" / flow.WAVEFORM).read_text()
+
+
+def test_a_mismatch_names_the_first_signal_that_differs(copy_of):
+    folder = copy_of("folded")
+    here = Folder(folder)
+    # The same core, against a model whose `loud` has moved a little.
+    core = here.require("core")
+    here.save(model_of(ROOM.replace("100 +- 250", "140 +- 250")), {})
+    here.write("core", core)
+    with pytest.raises(flow.Mismatch, match="first named signal that differs is 'loud'"):
+        verify(folder, vectors=1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[3:0] > s", "[3:0] >= s", r"a = (\d+) .*b = \1 "),
+        ("> s_axis_tdata[7:4]", "> s_axis_tdata[7:4] | 8'h80", "spare bits"),
+        ("> s_axis_tdata[7:4]", "> s_axis_tdata[7:4] ? 1 : 1'bx", "X or Z"),
+        ("assign s_axis_tready", "wire unused", "X or Z"),
+        ("if (rst) m_axis_tvalid <= 0;", "", "belongs to no sample"),
+        ("if (s_axis_tready) m_axis_tdata", "m_axis_tdata", "changed or vanished"),
+        ("<= s_axis_tvalid;", "<= 1;", "belongs to no sample"),
+        ("<= s_axis_tvalid;", "<= 0;", "hangs"),
+        ("endmodule", "", "cannot compile"),
+    ],
+)
+def test_each_fault_of_a_hand_edit_is_caught(tmp_path, old, new, message):
+    edit(by_hand(tmp_path), old, new)
+    with pytest.raises(LnnError, match=message):
+        verify(tmp_path)
+
+
+def test_the_latency_is_checked_to_the_cycle(tmp_path):
+    with pytest.raises(flow.Mismatch, match="latency is 1 cycles, not the stated 2"):
+        verify(by_hand(tmp_path, latency=2))
+    (outcome,) = bulk_of(tmp_path).run([Case("any", vectors.exhaustive((4, 4)))])
+    assert "stated cycle" in outcome.fault
+
+
+def test_the_bulk_simulator_finds_what_cocotb_had_no_time_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(flow, "COCOTB_VECTORS", 8)
+    monkeypatch.setattr(flow, "ROUGH_CYCLES", 1)
+    assert verify(by_hand(tmp_path), vectors=5000)["kinds"]["random"] == 5000
+    edit(tmp_path, "> s_axis_tdata[7:4]", "> s_axis_tdata[7:4] && s_axis_tdata != 8'h2b")
+    with pytest.raises(flow.Mismatch, match=r"1 mismatches(?s:.*)a = 11 .*b = 2 "):
+        verify(tmp_path)
+
+
+def test_the_command_reports_and_exits_by_the_result(tmp_path):
+    (tmp_path / "rows.csv").write_text("b,a\n1,2\n3,3\n")
+    done = command("verify", by_hand(tmp_path), tmp_path / "rows.csv")
+    section = json.loads((tmp_path / REPORT).read_text())["verify"]
+    assert (done.returncode, section["mismatches"]) == (0, 0)
+    assert (section["kinds"]["rows"], section["kinds"]["all inputs"]) == (2, 256)
+    assert f"0 mismatches in {section['vectors']:,} vectors" in done.stdout
+
+    edit(tmp_path, "[3:0] > s", "[3:0] >= s")
+    done = command("verify", tmp_path)
+    assert done.returncode == 1
+    assert "mismatch.vcd" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_the_vectors_hold_each_threshold_its_neighbours_and_the_corners():
+    rules = """
+    input a, b: 0 .. 1000 step 1
+    output y: bit
+    if a >= 123 or b < 999 and a - b > 40 then y
+    """
+    groups = vectors.choose(layout(model_of(rules)))
+    a, b = groups["thresholds"].T
+    assert {122, 123, 124} <= set(a)
+    assert {998, 999, 1000} <= set(b)
+    assert {39, 40, 41} <= set(a - b)
+    corners = {(0, 0), (0, 1000), (1000, 0), (1000, 1000), (1023, 1023)}
+    assert corners <= set(map(tuple, groups["corners"]))
+    assert np.max(groups["random"]) > 1000
