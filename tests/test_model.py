@@ -100,8 +100,10 @@ def test_a_ramp_saturates_at_its_spread_and_crosses_where_the_fact_does(seed):
 def test_a_reading_exactly_on_a_threshold(span, value):
     tests = [f"x > {value}", f"x >= {value}", f"x < {value}", f"alias <= {value}", f"x == {value}"]
     tests += [f"max(x over 4) > {value}", f"min(x, x ago 1) >= {value}"]
-    text = f"input x: {span}\nalias = x\n" + "".join(f"t{k} = {t}\n" for k, t in enumerate(tests))
-    assert [signal(text, f"t{k}", [value])[0] for k in range(7)] == [0, 1, 0, 1, 1, 0, 1]
+    tests += [f"minus >= {1 - value:g}", f"minus > {1 - value:g}"]
+    text = f"input x: {span}\nalias = x\nminus = 1 - x\n"
+    text += "".join(f"t{k} = {t}\n" for k, t in enumerate(tests))
+    assert [signal(text, f"t{k}", [value])[0] for k in range(9)] == [0, 1, 0, 1, 1, 0, 1, 1, 0]
 
 
 def test_a_ramp_on_the_default_grid_is_false_and_true_where_it_says():

@@ -84,6 +84,12 @@ def test_networks_learn_the_rest_and_bounds_hold(tmp_path, rows, combine):
     assert np.sqrt(((results - test.y) ** 2).mean()) == pytest.approx(section["test_score"])
 
 
+def test_one_row_and_a_quantity_that_is_only_an_input_again(tmp_path):
+    section = train(HEAD + "twice = 2 * a\n", {"a": [1], "b": [2], "y": [7.3]}, out=tmp_path)
+    assert section["chosen"] != "rules as written"
+    assert predict(tmp_path, [[1, 2]])["y"][0] == pytest.approx(7.3, abs=0.1)
+
+
 @pytest.mark.parametrize(
     "strategy, expected",
     [("mean", 40), ("vote", 30), ("supervised", 20), ("fuzzy", 44), ("unsupervised", 23)],

@@ -17,6 +17,7 @@ from lnn_hw.learn.problem import FINAL, FOLDS, MEMBERS
 from lnn_hw.learn.residuals import Lesson, Network
 from lnn_hw.learn.teacher import teach
 from lnn_hw.model.fuzzy_units import Number, Override
+from lnn_hw.model.inference import effective
 from lnn_hw.model.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.splice import needed
 from lnn_hw.model.units import Unit
@@ -28,7 +29,7 @@ from lnn_hw.rules.theory import Inference, Theory, estimate
 
 # Up to this many rows, a teacher labels probes for the networks to learn from.
 FEW_ROWS, PROBES, SHAKE = 1000, 3000, 0.8
-MAX_ROWS = 50_000
+MAX_ROWS, MAX_COMBINED_BITS = 50_000, 20
 LEAST_STEPS, MOST_STEPS = 1400, 4000
 # Rows with no order in time are dealt to the folds in this many stretches.
 STRETCHES = 6 * FOLDS
@@ -126,7 +127,8 @@ class _Task:
         rng: np.random.Generator,
     ) -> Fitted:
         forced: str = options.combine if options.combine != "auto" else ""
-        if (forced or options.network) == "rules" or (len(self.rows) < 2 * FOLDS and not forced):
+        trusted = len(self.rows) < 2 * FOLDS and effective(self.theory, self.output)
+        if (forced or options.network) == "rules" or (trusted and not forced):
             return Fitted(*self._assemble({}, {}, None), ruling, ruling, tried, tried[ruling])
         lesson, ruled, risk = self._lesson(written, rng)
         count = len(self.rows)
@@ -143,7 +145,8 @@ class _Task:
         networks = {k: residuals.fit(lesson, theories[k], hidden, steps, rng) for k in wanted}
         results = {k: ruled + network.results() for k, network in networks.items()}
         modules = [ruled, *results.values()]
-        for strategy in [forced] if forced in STRATEGIES else () if forced else STRATEGIES:
+        optional = not forced and self.output.width <= MAX_COMBINED_BITS
+        for strategy in (k for k in STRATEGIES if optional or k == forced):
             _, results[strategy] = self._combine(strategy, modules, lesson.rows, rng)
         tried |= {title: self.error(values) for title, values in results.items()}
         if options.network == "auto" and options.hidden is None:

@@ -21,12 +21,14 @@ from lnn_hw.model.units import Sum, Unit
 from lnn_hw.nn.columns import Columns, columns_of
 from lnn_hw.nn.dense import Dense, chain
 from lnn_hw.nn.quantised import Precision, QuantisedDense, coarsen, dense_units
-from lnn_hw.nn.signals import names_in, read_values, unused
+from lnn_hw.nn.signals import names_in, read_signals, read_values, unused
 from lnn_hw.rules.theory import Concept, Theory
 
 RATE, RETRAINING_RATE, RETRAINING_STEPS, MAX_TRIALS = 0.04, 0.01, 200, 16
 # The L1 and L2 penalties, against the sum of the squared errors of a residual of spread one.
 SPARSITY, DECAY = 0.04, 0.004
+# The rest of the tolerance is left for the luck of the steps that were kept.
+SPEND = 0.5
 FUZZY_BITS, MOST_FUZZY_SETS = 5, 64
 # From dear to cheap: weight bits with their signed digits, activation bits, and input noise.
 WEIGHTS, ACTIVATIONS, NOISES = ((8, 3), (7, 2), (6, 1)), (8, 6, 4), (0.03, 0.12, 0.3)
@@ -92,7 +94,11 @@ class Network:
         step = self.lesson.scale + int(min([0, *powers[final.mantissas()[:, -1] != 0].tolist()]))
         shift = max(-step, 0)
         weights = {estimate: 1 << shift, score: 1 << max(step, 0)}
-        return [*units, Sum(name, weights, 1 << shift >> 1, shift)]
+        # That step may be coarse, so what the score's bias lost to it is given back.
+        columns, probe = self.columns, self.lesson.rows.take(np.arange(len(self.codes))[:2000])
+        scores = read_signals(columns.theory.inputs, [*columns.units, *units], [score], probe)[:, 0]
+        lost = np.median(self.results(self.codes[:2000])[FINAL] - scores * 2.0**step)
+        return [*units, Sum(name, weights, math.floor((lost + 0.5) * 2**shift), shift)]
 
 
 def fuzzified(theory: Theory, rows: Rows, sets: int) -> Theory:
@@ -161,7 +167,7 @@ def compress(network: Network, options: Options, rng: np.random.Generator) -> Ne
 
     levels = {"weights": 0, "sums": 0, "inputs": 0}
     best = attempt(network.dense, levels)
-    allowed = max(risk(network.results()) * (1 + options.tolerance), risk(best.results()))
+    allowed = max(risk(network.results()) * (1 + SPEND * options.tolerance), risk(best.results()))
     ways = [*(["links", "neurons"] if options.prune else []), *levels]
     for way in _turns(ways):
         bolder = levels | {way: levels[way] + 1} if way in levels else levels

@@ -58,9 +58,9 @@ def _on_grid(q: Quantities, source: Scaled, value: Fraction) -> Fraction:
     too. Otherwise a reading exactly on it would fall on either side by chance.
     """
     code = (value - source.offset) / source.step
-    field = q.grids.get(source.name)
-    if field and field.kind == "number" and field.grid == "default" and 0 <= code <= field.top:
-        return Fraction(field.code(field.low + field.step * code))
+    field, sign = q.grids.get(source.name, (None, 1))
+    if field and 0 <= sign * code <= field.top:
+        return Fraction(sign * field.code(field.low + field.step * sign * code))
     return code
 
 

@@ -39,8 +39,9 @@ class Quantities:
         self.tracer = trace(theory.inputs, [])
         self.taken = {*theory.quantities, *theory.signals, *theory.reserved()}
         self.named = {f.name: Scaled(f.name, f.low, f.step) for f in theory.inputs}
-        # The signals whose codes are those of an input.
-        self.grids = {field.name: field for field in theory.inputs}
+        # The signals whose codes are those of an input with the default step, and their sign.
+        default = (f for f in theory.inputs if f.kind == "number" and f.grid == "default")
+        self.grids = {field.name: (field, 1) for field in default}
         self._parts = Counter[str]()
 
     def append(self, unit: Unit) -> str:
@@ -65,9 +66,10 @@ class Quantities:
 
     def define(self, name: str, quantity: Quantity) -> None:
         value = self.linear(quantity, name)
-        self.named[name] = own = self._sum(value, name)
+        self.named[name] = self._sum(value, name)
         if len(value.terms) == 1 and (source := min(value.terms)) in self.grids:
-            self.named[name] = Scaled(source, own.offset, value.terms[source])
+            field, sign = self.grids[source]
+            self.grids[name] = field, sign if value.terms[source] > 0 else -sign
 
     def scaled(self, quantity: Quantity | Literal, owner: str) -> Scaled:
         return self._signal(self.linear(quantity, owner), owner)

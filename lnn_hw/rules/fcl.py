@@ -5,6 +5,7 @@ from functools import cache
 
 from lark import Lark, Token, UnexpectedInput
 
+from lnn_hw.rules.limits import MAX_RULES
 from lnn_hw.rules.rulebase import Condition, RuleBase, Variable, find, make_term, supported
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, Translation
@@ -47,7 +48,7 @@ def _parser() -> Lark:
 
 
 def translate(source: Source) -> Translation:
-    source.count_rules(r"(?i:rule)[ \t]")
+    source.count_lines(r"(?i:rule)[ \t]", "rules", MAX_RULES)
     try:
         first, *others = branches(_parser().parse(source.text))
     except UnexpectedInput as error:

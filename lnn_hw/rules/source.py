@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from lnn_hw.errors import LnnError
-from lnn_hw.rules.limits import MAX_FILE_BYTES, MAX_NAME, MAX_RULES, MAX_TOKENS
+from lnn_hw.rules.limits import MAX_FILE_BYTES, MAX_NAME, MAX_TOKENS
 
 _NUMBER = re.compile(r"[+-]?(\d{1,60}\.?\d{0,60}|\.\d{1,60})([eE][+-]?0?[0-3]?\d)?", re.ASCII)
 
@@ -60,12 +60,12 @@ class Source:
             )
         return int(value)
 
-    def count_rules(self, opening: str) -> None:
-        """Refuses too many lines that open like a rule. This is quicker than parsing them."""
-        rules = [match.start() for match in re.finditer(rf"(?m)^[ \t]*{opening}", self.text)]
-        if len(rules) > MAX_RULES:
+    def count_lines(self, opening: str, what: str, most: int) -> None:
+        """Refuses too many lines that open in some way. This is quicker than parsing them."""
+        lines = islice(re.finditer(rf"(?m)^[ \t]*{opening}", self.text), most, None)
+        if extra := next(lines, None):
             raise self.error(
-                rules[MAX_RULES], f"there are more rules than the limit of {MAX_RULES}. Merge some."
+                extra.start(), f"there are more {what} than the limit of {most}. Remove some."
             )
 
     def checked_name(self, at: int, name: str) -> str:

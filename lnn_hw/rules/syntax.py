@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from lark import Lark, TextSlice, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
-from lnn_hw.rules.limits import MAX_NESTING
+from lnn_hw.rules.limits import MAX_FIELDS, MAX_NESTING, MAX_RULES
 from lnn_hw.rules.source import Source, listing, suggestion
 
 _STARTERS = ["input", "output", "if", "always", "otherwise", "fixed", "term", "infer", "every"]
@@ -82,7 +82,8 @@ def _parser() -> Lark:
 
 
 def statements(source: Source) -> list[Node]:
-    source.count_rules(r"(always |fixed )?if\b")
+    source.count_lines(r"(always |fixed )?if\b", "rules", MAX_RULES)
+    source.count_lines(r"(in|out)put\b", "inputs and outputs", MAX_FIELDS)
     return _parse(source, "start", 0, len(source.text)).children
 
 
