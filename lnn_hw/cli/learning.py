@@ -1,5 +1,6 @@
 """Commands that train and explain a model."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,8 @@ import typer
 from lnn_hw.errors import LnnError
 
 app = typer.Typer()
+
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A model's folder.")]
 
 
 def _bits(of: str) -> Any:
@@ -82,3 +85,39 @@ def layer_sizes(text: str | None) -> tuple[int, ...] | None:
         return None if text is None else tuple(int(size) for size in text.split(","))
     except ValueError:
         raise LnnError(f"--hidden is '{text}'. Give each layer's size, as in 30,15.") from None
+
+
+@app.command()
+def explain(
+    directory: Directory,
+    data: Annotated[
+        Path | None, typer.Argument(help="With --dense: typical rows, which need no labels.")
+    ] = None,
+    dense: Annotated[
+        bool, typer.Option("--dense", help="Print rules that stand in for the whole network.")
+    ] = False,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="With --dense: best, m-of-n, subset or search.")
+    ] = "best",
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --dense: rows to measure agreement on."),
+    ] = None,
+) -> None:
+    """Print the learned rules as a rule file."""
+    from lnn_hw.flow.explain import explain
+
+    sys.stdout.write(explain(directory, data, dense=dense, method=method, test=test))
+
+
+@app.command()
+def suggest(
+    directory: Directory,
+    unlabelled: Annotated[Path, typer.Argument(help="A table of readings.")],
+    count: Annotated[int, typer.Option(metavar="N", help="How many rows to name.")] = 20,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same rows.")] = 0,
+) -> None:
+    """Print the rows that are most worth labelling next, as CSV."""
+    from lnn_hw.flow.suggest import suggest
+
+    suggest(directory, unlabelled, count=count, seed=seed).to_csv(sys.stdout, index=False)

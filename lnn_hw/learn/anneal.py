@@ -5,9 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from lnn_hw.learn.genes import (
-    CONCEPT,
     FIRST,
-    LOCKED,
     NEED,
     SIZE,
     SPARE,
@@ -48,10 +46,9 @@ class Chain:
     def edits(self) -> float:
         return sum(edits(self.space, self.genes, g) for g in range(len(self.genes)))
 
-    def anneal(self, moves: int, seed: int, structure: bool) -> None:
-        """Without `structure`, only the written thresholds move."""
-        kinds = self.space.kinds
-        editable = np.flatnonzero((kinds != LOCKED) if structure else (kinds == CONCEPT))
+    def anneal(self, space: Space, kinds: tuple[int, ...], moves: int, seed: int) -> None:
+        """Edits gates of some kinds, within a space that may be narrower than the chain's own."""
+        editable = np.flatnonzero(np.isin(space.kinds, kinds))
         if not len(editable):
             return
         total = np.bitwise_count(self.evidence.wanted).sum(1) @ self.evidence.nats
@@ -60,10 +57,10 @@ class Chain:
         schedule = np.stack([trust, np.interp(progress, *COOLING)], 1)
         self.misses()
         state = np.array([seed], np.uint64)
-        notes = np.zeros((4, len(kinds) + 3), np.int64)
+        notes = np.zeros((4, len(self.genes) + 3), np.int64)
         scratch = self.genes.copy(), notes, self.counts, self.wrong
         _anneal(
-            self.space, self.evidence, self.genes, self.words, self.at, *scratch,
+            space, self.evidence, self.genes, self.words, self.at, *scratch,
             editable, schedule, moves // STAGES, state,
         )  # fmt: skip
 

@@ -1,7 +1,7 @@
 """Lays out a theory and its rows for the search. `genes` describes the arrays."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -31,9 +31,8 @@ class Feature:
     scale: Scaled
     cuts: NDArray[np.int64]
     deviation: float
-
-    def code(self, value: Fraction) -> Fraction:
-        return (value - self.scale.offset) / self.scale.step
+    # Whether the compiler rounds a threshold to a code, as it does a reading.
+    snaps: bool = False
 
 
 @dataclass(frozen=True)
@@ -164,7 +163,8 @@ def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> Circuit:
 
 def cut_of(feature: Feature, concept: Concept) -> int:
     """The highest code on the lower side of a concept's threshold."""
-    code = feature.code(concept.threshold)
+    code = (concept.threshold - feature.scale.offset) / feature.scale.step
+    code = Fraction(round(code)) if feature.snaps else code
     cut = math.floor(code) if concept.op in (">", "<=") else math.ceil(code) - 1
     return min(max(cut, -(1 << 60)), 1 << 60)
 
@@ -200,12 +200,12 @@ def _features(
     quantities = list(dict.fromkeys(numbers))
     codes, scales = read_quantities(theory, quantities, rows)
     codes, features = codes[chosen].T, []
+    snapping = {f.name for f in theory.inputs if f.kind == "number" and f.grid == "default"}
     for quantity, scale, column in zip(quantities, scales, codes, strict=True):
         cuts = np.unique(column)
         if len(cuts) > MAX_CUTS:
             cuts = np.sort(column)[np.linspace(0, len(column) - 1, MAX_CUTS).astype(int)]
-        bare = Feature(quantity, scale, cuts, 0)
+        bare = Feature(quantity, scale, cuts, float(column.std()), scale.name in snapping)
         written = [cut_of(bare, c) for c in concepts.values() if c.quantity == quantity]
-        cuts = np.union1d(cuts, [column.min() - 1, *written])
-        features.append(Feature(quantity, scale, cuts, float(column.std())))
+        features.append(replace(bare, cuts=np.union1d(cuts, [column.min() - 1, *written])))
     return features, codes

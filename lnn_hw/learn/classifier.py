@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.compress import Compressed, compress
 from lnn_hw.learn.descent import one_thread
-from lnn_hw.learn.knowledge import SMALL_GAIN, Rules, clearly_better, find_rules
+from lnn_hw.learn.knowledge import SMALL_GAIN, Rules, beats, clearly_better, find_rules, useless
 from lnn_hw.learn.networks import Trained, course_of, train_dense
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.problem import FINAL, MEMBERS, Problem, interlocked, pose
@@ -110,12 +110,14 @@ def _best_network(
     has_rules = any(rule.condition and not rule.always for rule in problem.theory.rules)
     gates = sum(isinstance(signal, Gate) for signal in problem.theory.signals.values())
     hybrid, plain = (partial(layered, hidden=options.hidden, rules=r) for r in (True, False))
-    designs = []
-    if kind in ("auto", "hybrid"):
-        useful = [rules for rules in found if has_rules or rules is best]
-        designs += [(f"hybrid on rules {r.title}", r.theories, hybrid) for r in useful]
+    # The nearer to what the user wrote, the earlier, and a later design must be clearly better.
+    designs, hybrids = [], kind in ("auto", "hybrid")
+    if hybrids and (written is best or not useless(problem, written)):
+        designs.append((f"hybrid on rules {written.title}", written.theories, hybrid))
     if kind == "kbann" or (optional and has_rules and 0 < gates <= MAX_KBANN_GATES):
         designs.append(("kbann", written.theories, kbann))
+    if hybrids and written is not best:
+        designs.append((f"hybrid on rules {best.title}", best.theories, hybrid))
     if kind in ("auto", "plain"):
         designs.append(("plain", [best.theory] * len(MEMBERS), plain))
     winner = None
@@ -125,7 +127,7 @@ def _best_network(
         tried[title] = problem.score(trained.unseen)
         if winner is None or clearly_better(problem, trained.unseen, winner.unseen):
             winner = trained
-    if winner and optional and not clearly_better(problem, winner.unseen, best.unseen):
+    if winner and optional and not beats(problem, winner.unseen, best):
         return None
     return winner
 

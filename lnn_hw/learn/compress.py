@@ -24,7 +24,7 @@ from lnn_hw.model.network import trace
 from lnn_hw.nn.dense import Dense
 from lnn_hw.nn.quantised import Precision, QuantisedDense, coarsen
 
-MAX_TRIALS, STEPS, RATE = 22, 120, 0.02
+MAX_TRIALS, STEPS, RATE = 24, 100, 0.02
 # The rest of the tolerance is left for the luck of the steps that were kept.
 SPEND = 0.6
 # From dear to cheap: weight bits with their signed digits, activation bits, and input noise.
@@ -76,40 +76,46 @@ class _Trainer:
         network = QuantisedDense(dense, self.units, self.problem.sizes, precision)
         return Compressed(network, shifts.clip(0, self.widths - 1), noise)
 
-    def train(self, state: Compressed, steps: int) -> Compressed:
-        """With few rows, the float network also teaches what it makes of the probes."""
+    def recover(self, state: Compressed, steps: int, enough: float) -> tuple[Compressed, float]:
+        """Trains a state that loses more than `enough`. Returns it with what it then loses."""
+        state, loss = self._judged(state)
+        if loss > enough:
+            self._train(state, steps)
+            return self._judged(state)
+        return state, loss
+
+    def _train(self, state: Compressed, steps: int) -> None:
+        """With few rows, the float network teaches what it makes of them and of the probes."""
         network, course, sizes = state.network, self.course, self.problem.sizes
         x, probes = self._inputs(state), self.codes.shape[1] - self.rows
         weights = course.row_weights()
 
         def loss(rows: Tensor, factors: Tensor) -> Tensor:
-            if not self.few:
-                return course.loss(network(x[:, rows]), rows, factors) + self.trained.penalty(
-                    network
-                )
-            return cross_entropy(network(x[:, rows]), self.floats[:, rows] / len(rows), sizes)
+            scores = network(x[:, rows])
+            if self.few:
+                return cross_entropy(scores, self.floats[:, rows] / len(rows), sizes)
+            return course.loss(scores, rows, factors) + self.trained.penalty(network)
 
         if self.few:
             weights = np.concatenate([weights / weights.sum(), np.full(probes, 3 / probes)])
         descend(network.parameters(), loss, weights, steps, RATE, self.rng)
-        return replace(
-            state, score=self.problem.score(self.problem.pooled(course.decisions(network, x)))
-        )
 
-    def loses(self, state: Compressed) -> float:
-        """The loss on validation rows, or where they are few, that which the probes predict."""
+    def _judged(self, state: Compressed) -> tuple[Compressed, float]:
+        """The loss is that on validation rows or, where they are few, what the probes predict."""
         problem, x = self.problem, self._inputs(state)
+        decisions = self.course.decisions(state.network, x)
+        state = replace(state, score=problem.score(problem.pooled(decisions)))
         loss = self.best - state.score
         if not self.few:
             # The last member has no unseen rows. On its own, it may lose half of what it overfits.
-            fit = problem.score(self.course.decisions(state.network, x)[FINAL])
-            return max(loss, self.fit - fit - max(self.fit - self.best, 0) / 2)
+            overfit = max(self.fit - self.best, 0)
+            return state, max(loss, self.fit - problem.score(decisions[FINAL]) - overfit / 2)
         with torch.no_grad():
-            labels = winners(state.network(x)[FINAL].numpy(), problem.sizes)
+            labels = winners(state.network.member(FINAL)(x[FINAL]).numpy(), problem.sizes)
         floats = self.floats[FINAL].numpy()
         best, each = winners(floats, problem.sizes), np.ones(labels.shape) / labels.size
         regret = (floats * (problem.spread(best, each) - problem.spread(labels, each))).sum()
-        return max(regret * problem.doubt, loss - 1 / problem.count)
+        return state, max(regret * problem.doubt, loss - 1 / problem.count)
 
     def pruned(self, state: Compressed, keep: float, neurons: bool) -> Compressed:
         dense = deepcopy(state.network)
@@ -138,9 +144,12 @@ def compress(
     trainer = _Trainer(trained, options, rng)
     precision = Precision(options.weight_bits or 8, options.activation_bits or 8)
     coarse = min(precision.weight_bits, precision.activation_bits, options.input_bits or 8) < 8
+    # Unless the user asks for more, errors may grow by half at most, so a flawless network stays so.
+    most = (1 - trainer.best) / 2 if tolerance <= Options.tolerance else 1
+    allowed = min(SPEND * tolerance, most) + 1e-9
     state = trainer.make(trained.dense, precision, NOISES[0])
-    state = trainer.train(state, STEPS * (8 if coarse else 1))
-    allowed = max(SPEND * tolerance, trainer.loses(state))
+    state, loss = trainer.recover(state, STEPS * (10 if coarse else 1), allowed / 2)
+    allowed = max(allowed, loss)
     # Each way of saving is a queue of ever bolder steps. They take turns until each has failed.
     ways = deque((way, next(way)) for way in _ways(trainer, options))
     for _ in range(MAX_TRIALS):
@@ -151,7 +160,9 @@ def compress(
         changed = cheaper.network.precision != state.network.precision or (
             cheaper.network.mask.sum() < state.network.mask.sum() or cheaper.noise != state.noise
         )
-        if kept := changed and trainer.loses(cheaper := trainer.train(cheaper, STEPS)) <= allowed:
+        if changed:
+            cheaper, loss = trainer.recover(cheaper, STEPS, allowed / 2)
+        if kept := changed and loss <= allowed:
             state = cheaper
             # What further training gains is not ours to spend.
             trainer.best = max(trainer.best, state.score - allowed / 2)

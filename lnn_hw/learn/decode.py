@@ -19,11 +19,10 @@ from lnn_hw.rules.theory import Concept, Gate, Literal, Rule, Theory
 
 @dataclass(frozen=True)
 class Found:
-    """`spans` holds, by gate and slot, the range of codes in which a cut that has moved may lie."""
+    """`concepts` holds, by gate and slot, the crisp concept that each cut has become."""
 
     genes: NDArray
-    spans: Mapping[tuple[int, int], tuple[int, int]]
-    misses: float
+    concepts: Mapping[tuple[int, int], Concept]
     edits: float
 
 
@@ -126,9 +125,7 @@ class _Reader:
     def _term(self, g: int, slot: int) -> Term:
         node, negated = divmod(int(self.found.genes[g, slot]), 2)
         if node >= self.space.starts[0]:
-            feature = self.circuit.features[self.space.feature[node]]
-            concept = new_concept(feature, "<" if negated else ">", self.found.spans[g, slot])
-            return self.draft.concept(concept)
+            return self.draft.concept(self.found.concepts[g, slot])
         if node not in self.terms:
             self.terms[node] = self._node(node)
         return self.draft.negate(self.terms[node]) if negated else self.terms[node]
@@ -139,11 +136,7 @@ class _Reader:
             return Literal(name)
         old = self.circuit.theory.signals.get(name)
         if isinstance(old, Concept):
-            new = replace(old, bits=1)
-            if span := self.found.spans.get((g, FIRST)):
-                feature = self.circuit.features[self.space.feature[self.found.genes[g, FIRST] >> 1]]
-                new = replace(new, threshold=threshold(feature, old.op, span))
-            return self.draft.revise(name, new, self.rewrite)
+            return self.draft.revise(name, self.found.concepts[g, FIRST], self.rewrite)
         operands, need = self._operands(g), int(self.found.genes[g, NEED])
         if not isinstance(old, Gate):
             return self.draft.gate(need, operands)

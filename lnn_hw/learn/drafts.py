@@ -8,7 +8,7 @@ from itertools import count
 from lnn_hw.learn.genes import ALL, XOR
 from lnn_hw.nn.signals import names_in
 from lnn_hw.rules.limits import MAX_NAME
-from lnn_hw.rules.theory import AnySignal, Concept, Gate, Literal, Rule, Theory
+from lnn_hw.rules.theory import AnySignal, Concept, Gate, Is, Literal, Rule, Theory
 
 Term = Literal | bool
 
@@ -58,7 +58,8 @@ class Draft:
         if need in (1, len(literals)):
             op = "and" if need == len(literals) else "or"
             flat = (inner for literal in literals for inner in self._opened(literal, op))
-            gate = Gate("and" if op == "and" else "or", tuple(dict.fromkeys(flat)))
+            own = list(dict.fromkeys(flat))
+            gate = Gate("and" if op == "and" else "or", tuple(self._needed(own, op == "or")))
         else:
             gate = Gate("at least", tuple(literals), need)
         if rewrite:
@@ -80,10 +81,10 @@ class Draft:
             self.signals[name] = Gate("and", (term,), named=True)
         return self.shared[key]
 
-    def finish(self, beliefs: Iterable[Rule]) -> Theory:
+    def finish(self, beliefs: Iterable[Rule], keep_names: bool = True) -> Theory:
         """The theory with these beliefs, its interlocks, and the signals that matter.
 
-        A written name stays even if nothing reads it now, unless it has become a constant.
+        With `keep_names`, a written name stays even if nothing reads it, unless it is a constant.
         """
         theory = self.theory
         order = {rule: k for k, rule in enumerate(theory.rules)}
@@ -92,9 +93,22 @@ class Draft:
         theory = replace(theory, signals=self.signals, rules=tuple(ranked))
         uses = (*theory.rules, *theory.estimates, *theory.bounds)
         roots = {use.condition.name for use in uses if use.condition} | self.theory.locked()
-        roots |= {k for k, s in self.theory.signals.items() if s.named and k not in self.folded}
+        if keep_names:
+            roots |= {k for k, s in self.theory.signals.items() if s.named} - self.folded
         needed = theory.cone(roots)
         return replace(theory, signals={k: self.signals[k] for k in theory.order() if k in needed})
+
+    def _needed(self, literals: list[Literal], dual: bool) -> list[Literal]:
+        """`x is a and x is not b` is `x is a`, and likewise for `or` with both negated."""
+        tests = {a: s for a in literals if isinstance(s := self.signals.get(a.name), Is)}
+        known = {s.input: s.label for a, s in tests.items() if a.negated == dual}
+        return [
+            a
+            for a in literals
+            if a not in tests
+            or a.negated == dual
+            or known.get(tests[a].input) in (None, tests[a].label)
+        ]
 
     def _opened(self, literal: Literal, op: str) -> tuple[Literal, ...]:
         """`a and (b and c)` is `a and b and c`, if the inner gate is our own."""

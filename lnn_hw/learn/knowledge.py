@@ -18,7 +18,8 @@ from lnn_hw.rules.theory import Theory
 # The cost of a wrong row in nats, and the number of rows beyond which more add no evidence.
 CAUTIOUS, BOLD = (0.7, 400), (4.0, 1200)
 # A gain on validation rows counts once it is this many standard errors above the tolerance.
-DOUBT = 0.5
+# Written rules that work are not given up for a lucky row or two.
+DOUBT, LOYALTY = 0.5, 1.3
 SMALL_GAIN = 0.004
 
 
@@ -45,10 +46,25 @@ class Rules:
     def theory(self) -> Theory:
         return self.theories[FINAL]
 
+    @property
+    def written(self) -> bool:
+        """Whether the structure is the user's."""
+        return not self.title.startswith(("repaired", "vote"))
+
 
 def clearly_better(problem: Problem, new: NDArray, old: NDArray, doubt: float = DOUBT) -> bool:
     gain, error = problem.gain(new, old)
     return gain > SMALL_GAIN + doubt * error
+
+
+def useless(problem: Problem, rules: Rules) -> bool:
+    chance = float(np.mean([1 / size for size in problem.sizes]))
+    return problem.score(rules.unseen) < chance + 0.3 * (1 - chance)
+
+
+def beats(problem: Problem, new: NDArray, old: Rules) -> bool:
+    trusted = old.written and not useless(problem, old)
+    return clearly_better(problem, new, old.unseen, LOYALTY if trusted else DOUBT)
 
 
 def find_rules(
@@ -115,13 +131,12 @@ def find_rules(
 
 def _repair_wins(problem: Problem, new: Rules, old: Rules, found: Found) -> bool:
     """Validation decides where it can. Where it is in doubt, the rows must pay for the edits."""
-    if clearly_better(problem, new.unseen, old.unseen):
+    if beats(problem, new.unseen, old):
         return True
     if clearly_better(problem, old.unseen, new.unseen, 1.0):
         return False
     fitted, error = problem.gain(new.seen, old.seen)
     if fitted <= max(error, 5 * SMALL_GAIN):
         return False
-    chance = float(np.mean([1 / size for size in problem.sizes]))
-    useless = problem.score(old.seen) < chance + 0.25 * (1 - chance)
-    return useless or problem.surprise(old.seen) - problem.surprise(new.seen) > found.edits
+    explained = problem.surprise(old.seen) - problem.surprise(new.seen)
+    return useless(problem, old) or explained > found.edits

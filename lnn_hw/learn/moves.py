@@ -17,6 +17,7 @@ from lnn_hw.learn.genes import (
     SIZE,
     SPARE,
     VERDICT,
+    WRITTEN,
     XOR,
     Space,
     kernel,
@@ -61,6 +62,8 @@ def propose(
         added = _append(genes, g, _literal(space, g, -1, words, at, state))
         genes[g, NEED] += added and genes[g, NEED] > 1 and below(state, 2) == 0
         return added
+    if move < 21 and kind == WRITTEN:
+        return _recount(space, genes, g, state)
     if move < 32:
         old = space.written[g, SIZE]
         return old > 0 and _append(genes, g, space.written[g, FIRST + below(state, old)])
@@ -150,6 +153,19 @@ def _relax(genes: NDArray, g: int, state: NDArray) -> bool:
         need = 1 if old == ALL else size
     genes[g, NEED] = ALL if need == size and (size > 1 or old != ALL) else need
     return 0 <= need <= size and genes[g, NEED] != old
+
+
+@kernel
+def _recount(space: Space, genes: NDArray, g: int, state: NDArray) -> bool:
+    """Goes back to the written literals, and asks for any number of them."""
+    for slot in range(FIRST, FIRST + genes[g, SIZE]):
+        source = (genes[g, slot] >> 1) - space.facts
+        if 0 <= source < g and space.kinds[source] == SPARE:
+            return False
+    for column in range(genes.shape[1]):
+        genes[g, column] = space.written[g, column]
+    genes[g, NEED] = below(state, genes[g, SIZE])
+    return True
 
 
 @kernel

@@ -18,8 +18,7 @@ from lnn_hw.nn.dense import DENSE_COUPLING, Dense
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Theory
 
-# Priors on the weights, as (L1, L2) against the sum of the rows' losses.
-PENALTIES = ((0.02, 0.002), (0.2, 0.0), (0.0, 0.15))
+# The penalties where no weight is to be pruned.
 KEEPING = ((0.0, 0.003), (0.0, 0.1))
 RATE = 0.05
 # Distillation: the teacher's share of the loss, and how hard it holds the student to the rules.
@@ -121,7 +120,8 @@ def train_dense(
         _stacked([getattr(wiring, part) for wiring in wirings], sum(hidden))
         for part in ("mask", "weight")
     )
-    dense, penalties = Dense(hidden, mask, generator(rng)), PENALTIES if sparse else KEEPING
+    dense = Dense(hidden, mask, generator(rng))
+    penalties = wirings[FINAL].penalties if sparse else KEEPING
     with torch.no_grad():
         dense.weight[..., sum(hidden) :] *= 3 * DENSE_COUPLING
         dense.weight.mul_(wirings[FINAL].noise).add_(anchor)
@@ -143,7 +143,8 @@ def train_dense(
     with torch.no_grad():
         unseen = [problem.pooled(c(x[:, : len(problem.rows)]).numpy()) for c in choices]
     # The chance given to the right label is steadier than a count of errors, and as bounded.
-    shares = [log_shares(3 * torch.tensor(scores), problem.sizes).exp() for scores in unseen]
+    sharp = (torch.tensor(4 * scores / (scores.std(1).mean() + 1e-6)) for scores in unseen)
+    shares = [log_shares(scores, problem.sizes).exp() for scores in sharp]
     k = int(np.argmax([(wanted * share).sum() for share in shares]))
     return Trained(
         title, course, choices[k], anchor, strength[:, k], winners(unseen[k], problem.sizes)

@@ -111,7 +111,7 @@ def pose(
     theory: Theory, rows: Rows, rng: np.random.Generator, unlabelled: Rows | None = None
 ) -> Problem:
     labels = np.stack([rows.targets[output.name] for output in labelled(theory)], 1)
-    probes = _probes(theory, rows, class_weights(labels).sum(1), rng)
+    probes = probes_of(theory, rows, class_weights(labels).sum(1), rng)
     return Problem(theory, rows, labels, blocks(labels[:, 0], rows.first), probes, unlabelled)
 
 
@@ -147,9 +147,11 @@ def interlocked(theory: Theory, rows: Rows) -> NDArray[np.int64]:
     return forced
 
 
-def _probes(theory: Theory, rows: Rows, weights: NDArray, rng: np.random.Generator) -> Rows:
-    """Rows of every class, crossed with each other and shaken."""
-    codes = rows.codes[rng.choice(len(rows), PROBES, p=weights / weights.sum())]
+def probes_of(
+    theory: Theory, rows: Rows, weights: NDArray, rng: np.random.Generator, count: int = PROBES
+) -> Rows:
+    """Rows drawn by their weights, crossed with each other and shaken."""
+    codes = rows.codes[rng.choice(len(rows), count, p=weights / weights.sum())]
     codes = np.where(rng.random(codes.shape) < 0.2, rng.permutation(codes), codes)
     noise = rows.codes.std(0) * [0.2 * (field.kind == "number") for field in theory.inputs]
     codes = codes + (noise * rng.standard_normal(codes.shape)).round().astype(np.int64)

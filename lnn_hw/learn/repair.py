@@ -1,20 +1,20 @@
 """Repairs a theory by a discrete search over literals, operators and thresholds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.learn.anneal import Chain
-from lnn_hw.learn.circuit import Circuit, lay_out
-from lnn_hw.learn.decode import Found, decode, decode_vote
-from lnn_hw.learn.genes import CONCEPT, FIRST, SIZE, VERDICT, Evidence, drift, pack
+from lnn_hw.learn.circuit import Circuit, Feature, cut_of, lay_out
+from lnn_hw.learn.decode import Found, decode, decode_vote, new_concept, threshold
+from lnn_hw.learn.genes import CONCEPT, FIRST, SIZE, SPARE, VERDICT, WRITTEN, Evidence, drift, pack
 from lnn_hw.learn.moves import KEEP
 from lnn_hw.learn.problem import Problem
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.learn.scores import class_weights
 from lnn_hw.nn.signals import decide
-from lnn_hw.rules.theory import Theory
+from lnn_hw.rules.theory import Concept, Theory
 
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
 VOTERS = 8
@@ -28,18 +28,23 @@ class Search:
     circuit: Circuit
     chosen: NDArray
     rng: np.random.Generator
+    balanced: bool
 
     @classmethod
-    def of(cls, problem: Problem, theory: Theory, rng: np.random.Generator) -> "Search":
+    def of(
+        cls, problem: Problem, theory: Theory, rng: np.random.Generator, balanced: bool = True
+    ) -> "Search":
         numbers = 1 + len(theory.quantities) + sum(f.kind == "number" for f in theory.inputs)
         most = min(MAX_ROWS, MAX_WORDS // (16 * numbers))
         chosen = stratified(problem.labels, most, rng)
-        return cls(problem, lay_out(theory, problem.rows, chosen), chosen, rng)
+        return cls(problem, lay_out(theory, problem.rows, chosen), chosen, rng, balanced)
 
     def evidence(self, member: int, nats: float) -> Evidence:
-        """A wrong row costs `nats` on average, and more in a rarer class."""
+        """A wrong row costs `nats` on average, and if `balanced`, more in a rarer class."""
         lessons = self.problem.lessons[member]
         wanted = lessons[self.chosen].T > 0
+        if not self.balanced:
+            return Evidence(pack(wanted), np.full(len(wanted), float(nats)))
         rows = wanted.any(0).sum() * len(self.problem.sizes)
         return Evidence(pack(wanted), nats * rows * lessons.sum(0) / np.maximum(wanted.sum(1), 1))
 
@@ -47,23 +52,30 @@ class Search:
         """Moves the written thresholds, and nothing else."""
         space = self.circuit.space
         chain = self._chain(member, 2.0, space.written)
-        chain.anneal(1500 * int((space.kinds == CONCEPT).sum()), self._seed(), structure=False)
+        chain.anneal(space, (CONCEPT,), 1500 * int((space.kinds == CONCEPT).sum()), self._seed())
         return self._settle(member, chain)
 
     def repair(self, member: int, nats: float, start: Found, chains: int) -> list[Chain]:
-        """Every second chain sets the written rules aside, and pays for that when it is judged."""
+        """Chains take turns to start from the written rules, and with those set aside.
+
+        The first kind tries to mend the written gates before it may add any.
+        """
         space, ends = self.circuit.space, []
         choices = len(space.sources) + 8 * len(self.circuit.features) + space.written[:, SIZE].sum()
+        moves = int(np.clip(400 * choices * np.log2(2 + len(self.chosen) / 100), 30_000, 400_000))
+        loose = (space.kinds == VERDICT) & ~(space.had & KEEP).any(1)
+        blank = space._replace(written=space.written.copy(), had=space.had.copy())
+        blank.written[loose, SIZE] = blank.had[loose] = 0
+        closed = space._replace(pools=np.zeros_like(space.pools))
         for k in range(chains):
             chain = self._chain(member, nats, start.genes)
             if k % 2:
-                loose = (space.kinds == VERDICT) & ~(space.had & KEEP).any(1)
-                chain.space = space._replace(written=space.written.copy(), had=space.had.copy())
-                chain.genes[loose, SIZE] = chain.space.written[loose, SIZE] = 0
-                chain.space.had[loose] = 0
-            moves = np.clip(400 * choices * np.log2(2 + len(self.chosen) / 100), 30_000, 400_000)
-            chain.anneal(int(moves), self._seed(), structure=True)
-            chain.space = space
+                chain.genes[loose, SIZE] = 0
+            else:
+                chain.anneal(closed, (CONCEPT, WRITTEN), moves // 4, self._seed())
+            chain.anneal(
+                blank if k % 2 else space, (CONCEPT, WRITTEN, SPARE, VERDICT), moves, self._seed()
+            )
             ends.append(chain)
         return ends
 
@@ -107,29 +119,36 @@ class Search:
         rows = np.bitwise_count(chain.evidence.wanted).sum()
         wrong = (chain.misses() + 1) / (rows + 2)
         nats = np.clip(np.log((1 - wrong) / wrong), 0.5, 4) if wrong < 1 else 0.5
-        spans = {}
+        concepts = {}
         for g, row in enumerate(chain.genes):
             for slot in range(FIRST, FIRST + row[SIZE]):
                 if (node := row[slot] >> 1) < space.starts[0]:
                     continue
-                cuts = self.circuit.features[space.feature[node]].cuts
-                anchor = space.anchors[g] if space.kinds[g] == CONCEPT else None
-                low, middle, high = _place(cuts, nats * chain.sweep(g, slot), anchor)
-                if anchor is not None and low <= anchor[0] <= high:
-                    middle = int(anchor[0])
-                else:
-                    spans[g, slot] = low, high
-                place = space.starts[space.feature[node]] + _cut_below(cuts, middle)
+                k, costs = space.feature[node], nats * chain.sweep(g, slot)
+                concepts[g, slot] = self._concept(g, self.circuit.features[k], row[slot] & 1, costs)
+                cut = cut_of(self.circuit.features[k], concepts[g, slot])
+                place = space.starts[k] + _cut_below(self.circuit.features[k].cuts, cut)
                 row[slot] = 2 * place + (row[slot] & 1)
-        return Found(chain.genes, spans, chain.misses(), chain.edits())
+        return Found(chain.genes, concepts, chain.edits())
+
+    def _concept(self, g: int, feature: Feature, falling: bool, costs: NDArray) -> Concept:
+        space = self.circuit.space
+        if space.kinds[g] != CONCEPT:
+            return new_concept(feature, "<" if falling else ">", _place(feature.cuts, costs, None))
+        old = self.circuit.theory.signals[self.circuit.names[space.facts + g]]
+        assert isinstance(old, Concept)
+        low, high = _place(feature.cuts, costs, space.anchors[g])
+        stays = low <= space.anchors[g, 0] <= high
+        at = old.threshold if stays else threshold(feature, old.op, (low, high))
+        return replace(old, threshold=at, bits=1)
 
 
 def _cut_below(cuts: NDArray, codes: NDArray | int) -> NDArray:
     return np.maximum(np.searchsorted(cuts, codes, "right") - 1, 0)
 
 
-def _place(cuts: NDArray, costs: NDArray, anchor: NDArray | None) -> tuple[int, int, int]:
-    """The median of a cut's posterior, between two codes that are about as good."""
+def _place(cuts: NDArray, costs: NDArray, anchor: NDArray | None) -> tuple[int, int]:
+    """The codes around the median of a cut's posterior, which are all about as good."""
     around = [] if anchor is None else anchor[0] + anchor[1] * np.linspace(-8, 8, 257)
     extra = np.concatenate([np.linspace(cuts[0], cuts[-1] + 1, 1025), around]).clip(-(2**61), 2**61)
     edges = np.union1d(cuts, extra.astype(np.int64))
@@ -137,8 +156,8 @@ def _place(cuts: NDArray, costs: NDArray, anchor: NDArray | None) -> tuple[int, 
     if anchor is not None:
         energy = energy + [drift(d) for d in (edges[:-1] - anchor[0]) / anchor[1]]
     mass = np.cumsum([0, *np.exp(energy.min() - energy) * np.diff(edges)])
-    low, middle, high = np.interp(np.array([0.42, 0.5, 0.58]) * mass[-1], mass, edges)
-    return int(np.floor(low)), int(np.floor(middle)), int(np.floor(high))
+    low, high = np.floor(np.interp(np.array([0.42, 0.58]) * mass[-1], mass, edges))
+    return int(low), int(high)
 
 
 def searchable(theory: Theory) -> bool:

@@ -16,8 +16,11 @@ from lnn_hw.rules.theory import Gate, Is, Literal
 HIDDEN = (20,)
 # The 9:1 start is scaled up, so that the rules begin by being fairly sure.
 GAIN = 4.0
-# Towell and Shavlik's weight for a link that a rule makes.
-OMEGA = 4.0
+# The weight of a link that a rule makes. Towell and Shavlik's 4 lets one miss silence a rule.
+OMEGA = 2.0
+# Priors on a weight's distance from its start, as (L1, L2) against the sum of the rows' losses.
+PENALTIES = ((0.02, 0.002), (0.2, 0.0), (0.0, 0.15))
+KBANN_PENALTIES = ((1.5, 1.0), (0.03, 0.003))
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Wiring:
     weight: Tensor
     bias: Tensor
     noise: float = 1.0
+    penalties: tuple[tuple[float, float], ...] = PENALTIES
 
 
 def layered(columns: Columns, hidden: Sequence[int] | None, rules: bool) -> Wiring:
@@ -92,8 +96,8 @@ def kbann(columns: Columns) -> Wiring:
             at_least(k, 0.5 if code == fallback_of(theory, output) else 1, reasons, OMEGA)
             k += 1
     mask = weight != 0
-    mask[: columns.plain] = True
-    return _one_score_for_two(columns, Wiring(hidden, mask, weight, bias, noise=0.05))
+    mask[: columns.plain, : len(order) or None] = True
+    return _one_score_for_two(columns, Wiring(hidden, mask, weight, bias, 0.05, KBANN_PENALTIES))
 
 
 def _one_score_for_two(columns: Columns, wiring: Wiring) -> Wiring:

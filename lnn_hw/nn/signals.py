@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.graph.state import Past
 from lnn_hw.model.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.network import Model, trace
@@ -16,22 +15,27 @@ from lnn_hw.model.units import Choice, Unit
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Gate, Quantity, Theory
 
-BLOCK = 1 << 14
+BLOCK, MAX_VALUES = 1 << 14, 1 << 22
 
 
 def read_signals(
     inputs: Sequence[Field], units: Sequence[Unit], names: Sequence[str], rows: Rows
 ) -> NDArray[np.int64]:
-    """The codes of the named signals, with a column for each."""
+    """The codes of the named signals, with a column for each.
+
+    Training reads most graphs once, so it would not pay to optimise them first.
+    """
     codes = np.zeros((len(rows), len(names)), np.int64)
     if names:
         g = trace(inputs, units)
         graph = g.finish(g.names[name] for name in names)
         past: Past = {}
-        for start in range(0, len(rows), BLOCK):
-            block = slice(start, start + BLOCK)
+        size = max(MAX_VALUES // len(graph.nodes), 64)
+        for start in range(0, len(rows), size):
+            block = slice(start, start + size)
             first = None if rows.first is None else rows.first[block]
-            codes[block] = evaluate(graph, rows.codes[block], first, past)
+            values = graph.values(np, np.asfortranarray(rows.codes[block]), first, past)
+            codes[block] = np.stack([values[place] for place in graph.outputs], 1)
     return codes
 
 
@@ -46,13 +50,15 @@ def read_truths(theory: Theory, names: Sequence[str], rows: Rows) -> NDArray[np.
 def read_quantities(
     theory: Theory, quantities: Sequence[Quantity], rows: Rows
 ) -> tuple[NDArray[np.int64], list[Scaled]]:
-    """The codes of any quantities, and what each one's codes mean."""
+    """Codes that rise with each of any quantities, and what the codes mean."""
     taken = names_in(theory)
     extra = {q: unused(f"quantity {k}", taken) for k, q in enumerate(quantities)}
     probes = {name: q for q, name in extra.items() if not isinstance(q, str)}
     knowledge = compile_knowledge(replace(theory, quantities={**theory.quantities, **probes}))
     scales = [knowledge.quantities[q if isinstance(q, str) else extra[q]] for q in quantities]
-    return read_signals(theory.inputs, knowledge.units, [s.name for s in scales], rows), scales
+    codes = read_signals(theory.inputs, knowledge.units, [s.name for s in scales], rows)
+    signs = np.array([1 if s.step > 0 else -1 for s in scales], np.int64)
+    return codes * signs, [replace(s, step=abs(s.step)) for s in scales]
 
 
 def read_values(theory: Theory, quantities: Sequence[Quantity], rows: Rows) -> NDArray[np.float64]:

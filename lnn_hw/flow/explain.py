@@ -1,0 +1,58 @@
+"""`explain`: what a model has learned, as a rule file."""
+
+import os
+
+import numpy as np
+
+from lnn_hw.data.reader import Table, read_rows
+from lnn_hw.data.rows import Rows
+from lnn_hw.errors import LnnError
+from lnn_hw.flow.folder import Folder
+from lnn_hw.model.network import Model
+from lnn_hw.progress import step
+
+RANDOM_ROWS = 3000
+
+
+def explain(
+    directory: str | os.PathLike[str],
+    data: Table = None,
+    *,
+    dense: bool = False,
+    method: str = "best",
+    test: Table = None,
+) -> str:
+    """The learned rules or, with `dense`, rules that stand in for the whole network.
+
+    Those are fitted to the network's answers on `data`, which needs no labels, or else on random
+    readings. Their agreement with the network is measured on `test` too, if that is given.
+    """
+    model = Folder(directory).model
+    if not dense:
+        if data is not None or test is not None or method != "best":
+            raise LnnError("Rows and a method serve only to read the dense side. Add --dense.")
+        return model.learned
+
+    from lnn_hw.learn.extract import agreement, extract, rule_count
+    from lnn_hw.rules.printer import to_text
+
+    rows = _random(model, 0) if data is None else _read(model, data)
+    checks = {} if data is None else {"rows that they were fitted on": rows}
+    if test is not None:
+        checks["test rows"] = _read(model, test)
+    with step("Reading the dense side"):
+        found = extract(model, rows, method)  # type: ignore[arg-type]
+    header = [f"Read from the whole network by {found.method}. Rules: {rule_count(found.theory)}."]
+    for title, own in (checks or {"new random readings": _random(model, 1)}).items():
+        share = agreement(model, found.theory, own)
+        header.append(f"They agree with it on {share:.1%} of {len(own):,} {title}.")
+    return to_text(found.theory, header="\n".join(header))
+
+
+def _read(model: Model, table: Table) -> Rows:
+    return read_rows(table, model.inputs, model.outputs, recording=model.recording, labelled=False)
+
+
+def _random(model: Model, seed: int) -> Rows:
+    tops = [field.top + 1 for field in model.inputs]
+    return Rows(np.random.default_rng(seed).integers(tops, size=(RANDOM_ROWS, len(tops))), {})

@@ -1,0 +1,33 @@
+"""`suggest`: the rows that are most worth labelling next."""
+
+import os
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lnn_hw.data.reader import Table, read_rows
+from lnn_hw.errors import LnnError
+from lnn_hw.flow.folder import Folder
+from lnn_hw.learn.doubt import doubts, ranked
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def suggest(
+    directory: str | os.PathLike[str], data: Table, *, count: int = 20, seed: int = 0
+) -> "DataFrame":
+    """The best `count` rows first: each one's `row`, counted from 1, and the model's `doubt`."""
+    from pandas import DataFrame
+
+    if count < 1 or seed < 0:
+        raise LnnError("The count must be at least 1, and the seed at least 0.")
+    model, rng = Folder(directory).model, np.random.default_rng(seed)
+    rows = read_rows(data, model.inputs, model.outputs, recording=model.recording, labelled=False)
+    doubt, boundary = doubts(model, rows, rng)
+    order = ranked(doubt, boundary, rng)
+    order = order[rows.due(model.every)[order]]
+    if not model.graph.stateful:
+        # The same readings again would teach nothing new.
+        order = order[np.sort(np.unique(rows.codes[order], axis=0, return_index=True)[1])]
+    return DataFrame({"row": order[:count] + 1, "doubt": doubt[order[:count]].round(3)})

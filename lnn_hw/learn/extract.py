@@ -1,0 +1,98 @@
+"""Rules out of a trained network: the reading that agrees with it best in few rules."""
+
+from dataclasses import dataclass, replace
+from typing import Literal as OneOf
+from typing import get_args
+
+import numpy as np
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.errors import LnnError
+from lnn_hw.learn.decompose import Decomposer, dense_choices
+from lnn_hw.learn.drafts import Draft
+from lnn_hw.learn.present import present
+from lnn_hw.learn.problem import FINAL, pose, probes_of
+from lnn_hw.learn.repair import Search, searchable
+from lnn_hw.learn.sampling import stratified
+from lnn_hw.learn.truths import with_bits
+from lnn_hw.model.network import Model
+from lnn_hw.nn.signals import answers, decide, labelled
+from lnn_hw.rules.parser import parse
+from lnn_hw.rules.theory import Concept, Extremum, Lately, Member, Theory
+
+Method = OneOf["best", "m-of-n", "subset", "search"]
+MAX_RULES, MAX_ROWS = 15, 4000
+# The cost in nats of disagreeing on every row. The more it is, the more rules the search finds.
+EAGERNESS = (4000, 1200)
+RULE_WORTH = 0.001
+
+
+@dataclass(frozen=True)
+class Extracted:
+    theory: Theory
+    method: str
+
+
+def rule_count(theory: Theory) -> int:
+    """The `if` lines and the named gates. A concept is one comparison, and is not counted."""
+    gates = sum(s.named and not isinstance(s, Concept) for s in theory.signals.values())
+    return gates + sum(rule.condition is not None for rule in theory.rules)
+
+
+def agreement(model: Model, theory: Theory, rows: Rows) -> float:
+    return float((answers(model, rows) == decide(theory, rows)).all(1).mean())
+
+
+def extract(model: Model, rows: Rows, method: Method = "best", seed: int = 0) -> Extracted:
+    """`rows` show where the network matters. It is asked about them, and about their like."""
+    if method not in get_args(Method):
+        raise LnnError(f"There is no method '{method}'. Choose from {', '.join(get_args(Method))}.")
+    if not dense_choices(model):
+        raise LnnError("No dense side decides a label of this model: its rules say it all.")
+    rng, whole = np.random.default_rng(seed), parse(model.learned, "the model's rules")
+    whole = replace(whole, outputs=tuple(labelled(whole)), estimates=(), bounds=(), inference={})
+    hiding = present(whole, (Lately, Member, Extremum), set())
+    if whole.timed:
+        asked = rows.take(np.arange(min(len(rows), 10 * MAX_ROWS)))
+    else:
+        real = rows.take(stratified(np.zeros((len(rows), 1), int), MAX_ROWS, rng))
+        like = probes_of(whole, real, np.ones(len(real)), rng, max(MAX_ROWS - len(real), 400))
+        asked = Rows(np.concatenate([real.codes, like.codes]), {})
+    labels, view = answers(model, asked), hiding.read(asked)
+    view = replace(view, targets={o.name: labels[:, k] for k, o in enumerate(whole.outputs)})
+
+    plain, found = with_bits(hiding.theory, 1), dict[str, Theory]()
+    reader = Decomposer(model, asked, plain, view)
+    if method in ("best", "m-of-n"):
+        found["M-of-N"] = reader.rules("m-of-n")
+        found["M-of-N, with the layers merged"] = reader.rules("m-of-n", flat=True)
+    if method in ("best", "subset"):
+        found["SUBSET"] = reader.rules("subset")
+
+    def merit(theory: Theory) -> float:
+        agrees, count = (decide(theory, view) == labels).all(1).mean(), rule_count(theory)
+        return float(agrees - RULE_WORTH * count - (count > MAX_RULES))
+
+    if method in ("best", "search"):
+        starts = {"search": plain}
+        if found:
+            nearest = max(found, key=lambda title: merit(found[title]))
+            starts[f"{nearest}, then search"] = found[nearest]
+        for title, start in starts.items():
+            if searchable(start):
+                found[title] = max(_searched(start, view, rng), key=merit)
+    if not found:
+        raise LnnError("The model has too many rules to search. Use the method m-of-n.")
+    best = max(found, key=lambda title: merit(found[title]))
+    return Extracted(hiding.restored(found[best]), best)
+
+
+def _searched(theory: Theory, rows: Rows, rng: np.random.Generator) -> list[Theory]:
+    """Repairs rules until they give the network's answers. Every row counts the same."""
+    search = Search.of(pose(theory, rows, rng), theory, rng, balanced=False)
+    start, theories = search.thresholds(FINAL), []
+    for nats in EAGERNESS:
+        chains = search.repair(FINAL, nats / len(search.chosen), start, 3)
+        found = search.theory(search.best(FINAL, chains)[0])
+        theories.append(Draft(found).finish(found.rules, keep_names=False))
+    return theories
