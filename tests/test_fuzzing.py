@@ -6,14 +6,19 @@ import re
 import resource
 import signal
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from strategies import random_codes, random_rules
 from test_fuzzy import FCL, FIS
+from test_tables import CLEAN, THEORY
 
+from lnn_hw import init
+from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model import file
@@ -21,7 +26,7 @@ from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 
-READERS = ["rules", "fcl", "fis", "json"]
+READERS = ["rules", "fcl", "fis", "json", "table"]
 NUMBERS = ["0", "-1", "1", "2", "0.5", "1e39", "-1e39", "1e-39", "65536", "9" * 30, "inf", "nan"]
 ODDITIES = ["(", ")", '"', "'", "\n", ",", ";", "\0", "é", "[", "-", "*", "..", "not", "(*", "#"]
 VALUES = [
@@ -83,25 +88,38 @@ def mutated_model(rng):
 def trial(reader, seed):
     """Whatever is not refused must print, save and run within its ranges. True if not refused."""
     rng = random.Random(seed)
+    if reader == "table":
+        return table_trial(rng)
     try:
         if reader == "json":
-            text = mutated_model(rng) if seed % 8 else mutated_text(MODEL, rng)
+            model = file.loads(mutated_model(rng) if seed % 8 else mutated_text(MODEL, rng))
         else:
-            sample = {"fcl": FCL, "fis": FIS}.get(reader) or random_rules(
-                seed, numbers=seed % 2 == 0, time=seed % 3 == 0
-            )
-            theory = parse(mutated_text(sample, rng), f"fuzz.{reader}")
-            compiled = compile_rules(theory)
-            _ = compiled.graph
-        model = file.loads(text) if reader == "json" else None
+            ours = random_rules(seed, numbers=seed % 2 == 0, time=seed % 3 == 0)
+            text = mutated_text({"fcl": FCL, "fis": FIS}.get(reader, ours), rng)
+            model = compile_rules(theory := parse(text, f"fuzz.{reader}"))
+            _ = model.graph
     except LnnError:
         return False
-    if model is None:
+    if reader != "json":
         parse(to_text(theory))
-        model = file.loads(file.dumps(compiled))
+        model = file.loads(file.dumps(model))
     results = evaluate(model.graph, random_codes(model.inputs, 8))
     assert (results >= 0).all() and (results <= np.array([o.top for o in model.outputs])).all()
     return True
+
+
+def table_trial(rng):
+    """Whatever `init` drafts must be a rule file."""
+    text = rng.choice([CLEAN, CLEAN.partition("\n")[2], CLEAN.replace(",", rng.choice(";\t "))])
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "t.csv")).write_text(mutated_text(text, rng), encoding="utf-8")
+        with suppress(LnnError):
+            read_rows(path, THEORY.inputs, THEORY.outputs, labelled=rng.random() < 0.5)
+        try:
+            draft = init(path, rng.choice(["y", "door", "1"]))
+        except LnnError:
+            return False
+    return bool(parse(draft))
 
 
 @pytest.mark.parametrize("reader", READERS)

@@ -1,7 +1,9 @@
 """The rule language: what it means, what it refuses, and how it prints."""
 
 import random
+import re
 from fractions import Fraction as F
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -217,3 +219,11 @@ def test_short_decimals():
         "(1 / 3)",
         "1000000",
     ]
+
+
+def test_the_rule_files_in_the_docs_compile():
+    docs = Path(__file__).parents[1] / "docs"
+    for page in ("rules.md", "time.md", "fuzzy.md"):
+        blocks = re.findall(r"(?ms)^```\w*\n(.*?)^```", (docs / page).read_text(encoding="utf-8"))
+        examples = [text for text in blocks if text.startswith(("input", "FUNCTION_BLOCK"))]
+        assert examples and all(compile_rules(parse(text, page)).graph for text in examples)

@@ -14,6 +14,8 @@ from lnn_hw.data import cells
 from lnn_hw.data.reader import Table, read_chunks
 from lnn_hw.flow.folder import Folder
 from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.model import examples
+from lnn_hw.model.stored import advised, example_rows
 from lnn_hw.rules.fields import BIT_LABELS, Field
 
 if TYPE_CHECKING:
@@ -113,6 +115,10 @@ def _results(
             if reasons:
                 texts, codes = reasons(rows, results)
                 columns.append(_Column(_added("why", texts, columns), codes))
+            if why and (output := advised(model)):
+                number = next(c for c in columns if c.field.name == examples.number(output))
+                titles = tuple(f"training row {row}" for row in example_rows(model))
+                columns.append(_Column(_added("nearest", titles, columns), number.codes))
             if model.every > 1:
                 ages = rows.ages(age) + 1
                 age, due = int(ages[-1]) if len(rows) else age, ages % model.every == 0

@@ -16,6 +16,7 @@ from lnn_hw.learn.options import Options
 from lnn_hw.learn.problem import FINAL, FOLDS, MEMBERS
 from lnn_hw.learn.residuals import Lesson, Network
 from lnn_hw.learn.teacher import teach
+from lnn_hw.learn.truths import with_bits
 from lnn_hw.model.fuzzy_units import Number, Override
 from lnn_hw.model.inference import effective
 from lnn_hw.model.knowledge import compile_knowledge, compile_rules
@@ -62,6 +63,10 @@ def regress(
         rows, folds = rows.take(kept), folds[kept]
     with step("Tuning the rules"):
         written, tuned = [theory] * len(MEMBERS), tune(theory, rows, folds, rng)
+    if options.truth_bits:
+        written, tuned = (
+            [with_bits(t, options.truth_bits) for t in each] for each in (written, tuned)
+        )
     tasks = {
         f"rules {title}": [_Task(theories, output, rows, folds) for output in theory.outputs]
         for title, theories in (("as written", written), ("tuned", tuned))

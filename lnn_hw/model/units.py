@@ -9,6 +9,7 @@ from pydantic import Field as Check
 
 from lnn_hw.graph import ops, windows
 from lnn_hw.graph.graph import Builder
+from lnn_hw.model.examples import LowBits, Margin, Nearest
 from lnn_hw.model.fuzzy_units import Centroid, Curve, Number, Polyline, Quotient, Zadeh
 from lnn_hw.model.tracer import Amount, Bits, Entries, Integer, Names, Tracer
 from lnn_hw.model.truth import Truth, complement, holds, t_conorm, t_norm, widen
@@ -252,6 +253,9 @@ Unit = Annotated[
     | Choice
     | Quotient
     | Centroid
-    | Number,
+    | Number
+    | Nearest
+    | LowBits
+    | Margin,
     Check(discriminator="kind"),
 ]
