@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 # Loaded on first use, so that a command pays only for the libraries that it needs.
 _MODULES = {
+    "Classifier": "flow.estimators",
     "LnnError": "errors",
     "Model": "model.network",
+    "Regressor": "flow.estimators",
     "build": "flow.build",
     "demo": "flow.demo",
     "explain": "flow.explain",
     "generate": "flow.generate",
     "init": "flow.init",
     "list_boards": "boards",
+    "lower": "flow.lower",
     "predict": "flow.predict",
     "program": "flow.program",
     "run": "flow.run",

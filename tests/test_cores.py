@@ -6,24 +6,25 @@ import numpy as np
 import pytest
 from graphs import MAKERS, expected, output_widths, random_codes, random_graph, simulate
 
+from lnn_hw.graph import ops
+from lnn_hw.graph.graph import Builder
 from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.folded import FoldedCore
-from lnn_hw.hdl.parallel import ParallelCore
+from lnn_hw.hdl.styles import make_core
 
 BARE = {"rams": 0, "dsps": 0}
 CORES = {
-    "parallel": lambda *args: ParallelCore(*args),
-    "parallel, deep": lambda *args: ParallelCore(*args, Target(120, **BARE)),
-    "parallel, shallow": lambda *args: ParallelCore(*args, Target(10, **BARE)),
-    "folded": lambda *args: FoldedCore(*args),
-    "folded, serial": lambda *args: FoldedCore(*args, Target(dsps=0)),
-    "folded, 3 lanes": lambda *args: FoldedCore(*args, lanes=3),
-    "folded, 2 serial lanes": lambda *args: FoldedCore(*args, Target(dsps=0), lanes=2),
+    "parallel": (Target(), None),
+    "parallel, deep": (Target(120, dsps=0), None),
+    "parallel, shallow": (Target(10, **BARE), None),
+    "folded": (Target(), 1),
+    "folded, serial": (Target(dsps=0), 1),
+    "folded, 3 lanes": (Target(), 3),
+    "folded, 2 serial lanes": (Target(dsps=0), 2),
 }
 
 
 def check(style, graph, streams, stall=0.0):
-    core = CORES[style](graph, output_widths(graph))
+    core = make_core(graph, output_widths(graph), *CORES[style])
     results, taken, given = simulate(core, streams, stall)
     for codes, got in zip(streams, results, strict=True):
         np.testing.assert_array_equal(got, expected(graph, codes))
@@ -46,3 +47,21 @@ def test_random_graphs_with_stalls_and_resets(style, seed):
     graph = random_graph(seed + 100 * list(CORES).index(style))
     rows = 60 if "parallel" in style else 12
     check(style, graph, [random_codes(graph, rows, k) for k in range(2)], stall=0.3)
+
+
+@pytest.mark.parametrize("style", CORES)
+@pytest.mark.parametrize("sizes", [(1,), (3, 1, 4)])
+def test_the_search_of_examples(style, sizes):
+    rng, g = np.random.default_rng(len(style)), Builder([4, 2, 5, 1])
+    inputs = [g.add(ops.Input(k, bits)) for k, bits in enumerate(g.inputs)]
+    features = [g.add(ops.Shift(1), g.dot([(x, 3)])) for x in inputs]
+    found = []
+    for k, size in enumerate(sizes):
+        examples = tuple(map(tuple, rng.integers(0, [24, 5, 47, 2], (size, 4)).tolist()))
+        found.append(g.add(ops.Nearest(examples, sum(sizes[:k]), 3), *features))
+    graph = g.finish([*found, g.dot([(found[0], 3), (inputs[0], 1)])])
+    streams = [random_codes(graph, 8, k) for k in range(2)]
+    check(style, graph, streams, stall=0.3)
+    core, taken, given = check(style, graph, streams[:1])
+    assert set(np.subtract(given, taken)) == {core.latency}
+    assert set(np.diff(taken)) == {core.interval}

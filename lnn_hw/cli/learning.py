@@ -56,6 +56,10 @@ def train(
     taps: Annotated[
         int, typer.Option(metavar="N", help="Let training read the last N samples of each input.")
     ] = 1,
+    neighbours: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Keep up to N training rows as a second opinion."),
+    ] = None,
 ) -> None:
     """Train a model from rules and labelled rows."""
     options = {**locals(), "hidden": layer_sizes(hidden)}

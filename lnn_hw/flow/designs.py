@@ -8,10 +8,9 @@ from lnn_hw.boards import Board
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.passes import optimise
 from lnn_hw.hdl.core import DEFAULT_MHZ, Core, Target
-from lnn_hw.hdl.folded import FoldedCore
-from lnn_hw.hdl.parallel import ParallelCore
 from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
 from lnn_hw.hdl.parallel.costs import sum_cells
+from lnn_hw.hdl.styles import make_core
 from lnn_hw.model.ports import Ports
 from lnn_hw.tools.devices import UP5K, Device
 
@@ -62,7 +61,10 @@ class Design:
     def title(self) -> str:
         if self.style == "parallel":
             stages = f"{self.core.latency} stage{'s' * (self.core.latency > 1)}"
-            return f"a parallel core of {stages} for {self.target.mhz:g} MHz"
+            title = f"a parallel core of {stages} for {self.target.mhz:g} MHz"
+            return title + f", with {self.core.interval:,} cycles a sample" * (
+                self.core.interval > 1
+            )
         unit = "multiplier" if self.core.estimate.dsps else "serial"
         lanes = f"{self.lanes} {unit} lane{'s' * (self.lanes != 1)}"
         return f"a folded core with {lanes} and {self.core.interval:,} cycles a sample"
@@ -80,7 +82,7 @@ def candidates(
     clock = board.mhz if board else request.mhz or DEFAULT_MHZ
     refused: list[str] = []
     designs = _designs(ports, request, device, clock, refused)
-    why = "it takes a sample every cycle"
+    why = "it is the fastest, and it fits"
     if request.rate:
         designs = iter(sorted(designs, key=lambda d: (d.core.estimate.cells, d.core.interval)))
         why = (
@@ -139,14 +141,14 @@ def _designs(
         other = clock if DEEPER * clock < target.mhz else DEEPER * target.mhz
         for mhz in [target.mhz] if request.mhz else [target.mhz, other]:
             cut = replace(target, mhz=round(mhz, 3))
-            yield Design("parallel", None, cut, ParallelCore(graph, widths, cut))
+            yield Design("parallel", None, cut, make_core(graph, widths, cut))
     if request.style != "parallel":
         for lanes in [request.lanes] if request.lanes else [1, 2, 4, 8] if request.rate else [1]:
-            core = FoldedCore(graph, widths, target, lanes)
+            core = make_core(graph, widths, target, lanes)
             yield Design("folded", lanes, target, core)
-            if not core.serial:
+            if core.estimate.dsps:
                 serial = replace(target, dsps=0)
-                yield Design("folded", lanes, serial, FoldedCore(graph, widths, serial, lanes))
+                yield Design("folded", lanes, serial, make_core(graph, widths, serial, lanes))
 
 
 def _lack(design: Design, device: Device, reserved: int, request: Request) -> str:

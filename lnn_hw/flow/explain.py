@@ -9,6 +9,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import Folder
 from lnn_hw.model.network import Model
+from lnn_hw.model.stored import without_examples
 from lnn_hw.progress import step
 
 RANDOM_ROWS = 3000
@@ -27,7 +28,7 @@ def explain(
     Those are fitted to the network's answers on `data`, which needs no labels, or else on random
     readings. Their agreement with the network is measured on `test` too, if that is given.
     """
-    model = Folder(directory).model
+    model = without_examples(Folder(directory).model)
     if not dense:
         if data is not None or test is not None or method != "best":
             raise LnnError("Rows and a method serve only to read the dense side. Add --dense.")

@@ -14,6 +14,7 @@ from lnn_hw.flow.folder import CORE, PORTS, Folder, Section
 from lnn_hw.hdl.links.top import overhead
 from lnn_hw.hdl.verilog import check_name, to_verilog
 from lnn_hw.model.ports import Ports, Word, layout
+from lnn_hw.model.stored import example_rows
 from lnn_hw.progress import step
 
 
@@ -92,6 +93,8 @@ def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
     core = design.core
     yield f"Module {name}: {design.title}."
     yield f"Written by lnn-hw from the model with hash {ports.hash:08x}."
+    if rows := example_rows(ports.model):
+        yield f"It holds {len(rows)} of the training rows, as examples."
     yield ""
     yield "rst is synchronous and active high. Both ports are AXI4-Stream, one beat a sample."
     yield f"Latency: {core.latency} clock edges from a sample's transfer to its result's."

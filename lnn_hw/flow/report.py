@@ -7,6 +7,7 @@ from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.flow.folder import Folder
 from lnn_hw.model.ports import layout
 from lnn_hw.report.page import render
+from lnn_hw.rules.limits import MAX_FIELDS
 
 PAGE = "report.html"
 
@@ -22,7 +23,8 @@ def report(
     here = Folder(folder)
     model, sections = here.model, here.report()
     if data is not None:
-        data = read_rows(data, model.inputs, model.outputs, recording=model.recording)
+        declared = [output for output in model.outputs if output.position < MAX_FIELDS]
+        data = read_rows(data, model.inputs, declared, recording=model.recording)
     ports = here.ports if "core" in sections else layout(model)
     here.add({PAGE: render(ports, sections, title or here.path.resolve().name, data, rows_name)})
     return here.path / PAGE

@@ -9,6 +9,7 @@ from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import Folder
 from lnn_hw.learn.doubt import doubts, ranked
+from lnn_hw.model.stored import without_examples
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -22,7 +23,7 @@ def suggest(
 
     if count < 1 or seed < 0:
         raise LnnError("The count must be at least 1, and the seed at least 0.")
-    model, rng = Folder(directory).model, np.random.default_rng(seed)
+    model, rng = without_examples(Folder(directory).model), np.random.default_rng(seed)
     rows = read_rows(data, model.inputs, model.outputs, recording=model.recording, labelled=False)
     doubt, boundary = doubts(model, rows, rng)
     order = ranked(doubt, boundary, rng)

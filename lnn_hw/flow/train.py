@@ -13,6 +13,8 @@ from lnn_hw.learn.options import Combine, Network, Options
 from lnn_hw.learn.results import results
 from lnn_hw.model.gaps import gap_warnings
 from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.network import Model
+from lnn_hw.model.stored import example_rows
 from lnn_hw.progress import say
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
@@ -41,6 +43,7 @@ def train(
     activation_bits: int | None = None,
     combine: Combine = "auto",
     taps: int = 1,
+    neighbours: int | None = None,
 ) -> Section:
     """Writes the model to the folder `out`, and returns the `train` section of its report.
 
@@ -64,7 +67,7 @@ def train(
     rows, test_rows, others = read(data), read(test), read(unlabelled, labelled=False)
     section: dict[str, Any] = {"seed": seed}
     if rows is None:
-        if others or options != Options():
+        if others or neighbours or options != Options():
             raise LnnError("With no labelled rows there is nothing to train. Name a table of them.")
         model = compile_rules(theory, written, to_text(theory))
         section |= results(theory, model, None, test_rows)
@@ -74,6 +77,15 @@ def train(
 
         outcome = learn_outputs(theory, rows, options, seed, others)
         model = replace(outcome.model, written=written, learned=describe(theory, outcome, rows))
+        if neighbours is not None:
+            from lnn_hw.learn.opinion import add_examples
+
+            def retrain(fewer: Rows) -> Model:
+                return learn_outputs(theory, fewer, options, seed, others).model
+
+            model = add_examples(model, rows, neighbours, seed, retrain)
+            section["examples"] = len(example_rows(model))
+            say(f"The model holds {section['examples']} training rows, and so will its bitstream.")
         section |= results(theory, model, rows, test_rows, outcome)
     section["gaps"] = gap_warnings(model)
     for warning in section["gaps"]:

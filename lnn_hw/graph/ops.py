@@ -5,6 +5,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import reduce
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -204,3 +205,30 @@ class Table(Op):
     def range(self, *args: Range) -> Range:
         reached = self.entries[args[0].lo - self.first : args[0].hi - self.first + 1]
         return Range(min(reached), max(reached))
+
+
+@dataclass(frozen=True)
+class Nearest(Op):
+    """`distance << number_bits | number` of the closest example, and the first of equals.
+
+    An example has a value for each operand, none of them negative, and the distance is the sum of
+    the differences. The examples are numbered from `first`.
+    """
+
+    examples: tuple[tuple[int, ...], ...]
+    first: int
+    number_bits: int
+
+    def apply(self, xp: ModuleType, *args: Array) -> Array:
+        point = xp.stack(args)
+        examples = xp.asarray(self.examples, dtype=point.dtype)[:, :, None]
+        found = (
+            abs(point - example).sum(0, dtype=point.dtype) << self.number_bits | number
+            for number, example in enumerate(examples, self.first)
+        )
+        return reduce(xp.minimum, found)
+
+    def range(self, *args: Range) -> Range:
+        columns = zip(args, *self.examples, strict=True)
+        farthest = sum(max(operand.hi, *values) for operand, *values in columns)
+        return Range(0, farthest << self.number_bits | self.first + len(self.examples) - 1)

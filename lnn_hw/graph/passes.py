@@ -102,12 +102,15 @@ class _Simplifier(Builder):
                 return self._select(*args)
             case ops.Multiply() if fixed:
                 return self.dot([fixed[0][::-1]])
+            case ops.Multiply() if any(node.range == (0, 1) for node in nodes):
+                gate, value = args if nodes[0].range == (0, 1) else args[::-1]
+                return self.add(ops.Select(), gate, value, self.const(0))
             case ops.TNorm() if fixed:
                 (value, other), true = fixed[0], (1 << op.bits) - 1
                 scaled = self.dot([(other, value)], true)
                 return other if value == true else self.add(ops.Shift(op.bits), scaled)
             case ops.Extreme():
-                return self._extreme(op, *args, bounds)
+                return self._extreme(op, bounds, *args)
             case ops.Divide() if ops.Divide in self.decompose:
                 return self._divide(op.bits, *args)
             case Delay():
@@ -190,7 +193,7 @@ class _Simplifier(Builder):
             return self.dot([(condition, yes - no)], no) if abs(yes - no) == 1 else None
         return None
 
-    def _extreme(self, op: ops.Extreme, a: int, b: int, bounds: Range) -> int | None:
+    def _extreme(self, op: ops.Extreme, bounds: Range, a: int, b: int) -> int | None:
         for x, y in ((a, b), (b, a)):
             if x == y or self.range(x).lo >= self.range(y).hi:
                 return x if op.largest else y

@@ -76,7 +76,8 @@ class Core(wiring.Component):
     """A graph behind two streams, with one transfer for each sample and each result.
 
     If nothing stalls, a result is transferred `latency` clock edges after its sample, and a sample
-    is accepted every `interval` edges. Reset drops all samples in flight and starts a new stream.
+    is accepted every `interval` edges. An idle core works on a sample for `lead` edges before it
+    accepts it. Reset drops all samples in flight and starts a new stream.
     """
 
     # Cores are also made just for their estimates, which Amaranth would warn of.
@@ -86,6 +87,7 @@ class Core(wiring.Component):
     results: stream.Interface
     latency: int
     interval: int
+    lead = 0
     estimate: Resources
     probes: dict[str, Probe]
 

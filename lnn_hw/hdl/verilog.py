@@ -17,12 +17,13 @@ from lnn_hw.tools.yowasp import yosys
 _SCRIPT = """
 read_rtlil core.il
 proc -noopt
+flatten -noscopeinfo
 opt_dff -nosdff
 techmap -max_iter 1 -map widen.v
 rename -hide w:*.* w:port__* w:*signature__* w:read__* w:write__* w:samples__* w:results__*
 opt_clean
 memory_collect
-setattr -unset keep -unset src
+setattr -unset keep -unset src -unset hdlname
 write_verilog core.v
 """
 

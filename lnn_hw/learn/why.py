@@ -8,6 +8,7 @@ from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.graph.state import Past
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model, trace
+from lnn_hw.model.stored import advised
 from lnn_hw.model.truth import holds
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import Printer
@@ -50,7 +51,8 @@ class Reasons:
             own = [rule for rule in self.theory.rules if rule.output == output.name]
             text = self._ruling(own, output.labels[by_rules], true)
             if decided != by_rules:
-                text = f"the dense side, overruling {output.labels[by_rules]} ({text})"
+                rival = "the dense side" + " or the examples" * (output == advised(self.model))
+                text = f"{rival}, overruling {output.labels[by_rules]} ({text})"
             texts[output.name] = text
         for output in self.theory.outputs:
             if not output.labels:

@@ -1,7 +1,8 @@
 """Writes the program that computes a graph, one node after another."""
 
 from collections import Counter
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import compress
 
 from lnn_hw.graph import ops, state
 from lnn_hw.graph.graph import Graph, Node
@@ -16,7 +17,8 @@ SHORT_DELAY = 6
 FEW_INPUTS = 8
 
 
-class Reading(NamedTuple):
+@dataclass(frozen=True)
+class Reading:
     """An input without its low `dropped` bits. With no index it is the start-of-stream flag."""
 
     index: int | None
@@ -34,6 +36,7 @@ class Compiler:
         self.unread = Counter([*graph.outputs, *(arg for node in graph.nodes for arg in node.args)])
         self.temporary: set[int] = set()
         self.current: int | None = None
+        self.factor_bits = 0
 
         ported = self._readings()
         self.readings = list(dict.fromkeys(ported.values()))
@@ -41,8 +44,8 @@ class Compiler:
             self.readings.append(Reading(None))
         self.wait = 1 if len(self.readings) <= FEW_INPUTS else 2
         self.accepted = self.program.load(len(self.readings), self.wait)
-        self.machine = Machine(self.program, lanes, serial, reserved=self.accepted)
-        homes = {reading: k + 1 + self.wait for k, reading in enumerate(self.readings)}
+        self.machine = Machine(self.program, lanes, serial, reserved=self.accepted - 1)
+        homes = {reading: k + self.wait for k, reading in enumerate(self.readings)}
         self.first = homes.get(Reading(None), 0)
         for place, reading in ported.items():
             self.cells[place] = homes[reading]
@@ -90,7 +93,7 @@ class Compiler:
                 return node.args[2]
             case ops.Extreme():
                 return max(node.args)
-            case ops.Dot(weights) if (self.current, 1) in zip(node.args, weights, strict=True):
+            case ops.Dot(weights) if self.current in compress(node.args, (w == 1 for w in weights)):
                 return None if self.serial and max(map(abs, weights)) > 1 else self.current
             case ops.TNorm() | ops.Multiply() if self.serial:
                 return min(node.args, key=lambda arg: (self.graph.nodes[arg].range.width, -arg))
@@ -113,9 +116,11 @@ class Compiler:
         rest = list(node.args)
         if carried is not None:
             rest.pop(len(rest) - 1 - rest[::-1].index(carried))
+        if isinstance(node.op, ops.Multiply | ops.TNorm):
+            rest.sort(key=lambda arg: -self.graph.nodes[arg].range.signed_width)
         cells = [self._cell(arg) for arg in rest]
         ranges = [self.graph.nodes[arg].range for arg in node.args]
-        own = BIT if carried is None else self.graph.nodes[carried].range
+        own = self.graph.nodes[rest[-1] if carried is None else carried].range
         match node.op:
             case ops.Dot(weights, bias):
                 weights = tuple(w for x, w in zip(node.args, weights, strict=True) if x != carried)
@@ -158,6 +163,7 @@ class Compiler:
         machine, program = self.machine, self.program
         if not self.serial:
             program.add([(cells[0], 0)], Keep.NOTHING, times=cells[1])
+            self.factor_bits = max(self.factor_bits, multiplier.signed_width)
             machine.pending = 0
             return
         # a * b = a * (b + 2**k) - a * 2**k makes a signed multiplier unsigned.

@@ -14,6 +14,7 @@ from lnn_hw.hdl.folded.compiler import Compiler
 from lnn_hw.hdl.folded.machine import WORD_BITS
 from lnn_hw.hdl.folded.program import COMPLEMENT, DOUBLE, Action, Keep
 from lnn_hw.hdl.memories import filled, read_only
+from lnn_hw.hdl.units import pick, register, tree_sum
 from lnn_hw.words import positions
 
 
@@ -39,6 +40,7 @@ class FoldedCore(Core):
             self._compile(graph, serial=True)
         code = self._code
         self.latency, self.interval = code.ended + 1 - code.accepted, code.ended + 4
+        self.lead = code.accepted + 2
         mask = (1 << self._accumulator_bits) - 1
         self.probes = {
             name: Probe("accumulator", code.moments[p][0] - code.accepted, code.moments[p][1], mask)
@@ -90,14 +92,14 @@ class FoldedCore(Core):
             + 2 * wide  # accumulator
             + (wide + (lanes - 1) * (cell_bits + 1) if self.serial else 0)
             + (lanes - 1) * (wide - 1)
-            + 2 * cell_bits * uses(Action.TIMES) + (code.program.lag + 2) * uses(Action.IF_ODD)
+            + 2 * code.factor_bits + (code.program.lag + 2) * uses(Action.IF_ODD)
             + sum(width + 1 for width in self.output_widths[:-1])
             + 2 * (self.stride - 1).bit_length()
         )  # fmt: skip
         rams = self.target.blocks(self._depth, self._word.size)
         rams += lanes * self.target.blocks(1 << self._memory_bits, cell_bits)
         factors = [weight_bits] * lanes
-        factors[0] = max(weight_bits, cell_bits * uses(Action.TIMES))
+        factors[0] = max(weight_bits, code.factor_bits)
         dsps = sum(-(-bits // WORD_BITS) for bits in factors) * -(-cell_bits // WORD_BITS)
         return Resources(round(cells), rams, 0 if self.serial else dsps)
 
@@ -110,7 +112,7 @@ class FoldedCore(Core):
 
         odd = values[0][0]
         for stage in range(self._code.program.lag + 1):
-            odd = _register(m, odd, f"odd{stage}")
+            odd = register(m, odd, f"odd{stage}")
         kept = acc & keep[Keep.ALL].as_signed() | acc.shift_right(1) & keep[Keep.HALF].as_signed()
         zero = Mux(acc[-1], does[Action.ZERO_IF_NEGATIVE], does[Action.ZERO_UNLESS_NEGATIVE])
         changes = ~does[Action.IF_ODD] | odd
@@ -119,7 +121,7 @@ class FoldedCore(Core):
         outputs = []
         for number, width in enumerate(self.output_widths[:-1]):
             select = word.lanes[0].address[: (len(self.output_widths) - 2).bit_length()] == number
-            outputs.append(_register(m, acc[:width], f"output{number}", does[Action.EMIT] & select))
+            outputs.append(register(m, acc[:width], f"output{number}", does[Action.EMIT] & select))
         m.d.comb += self.results.payload.eq(Cat(*outputs, acc[: self.output_widths[-1]]))
         return m
 
@@ -136,7 +138,7 @@ class FoldedCore(Core):
         for code, action in enumerate(self._actions, 1):
             does[action] = Signal(name=f"does_{action.name.lower()}")
             m.d.sync += does[action].eq(running & (word.action == code))
-        keep = {k: _register(m, word.keep == k, f"keep_{k.name.lower()}") for k in list(Keep)[:2]}
+        keep = {k: register(m, word.keep == k, f"keep_{k.name.lower()}") for k in list(Keep)[:2]}
 
         ends, goes_on = does[Action.END], running & ~does[Action.END]
         m.d.sync += [
@@ -174,7 +176,7 @@ class FoldedCore(Core):
         address, pointed = word.lanes[0].address, acc[: self._memory_bits]
         write, reads = memory.write_port(), [memory.read_port() for _ in range(self.lanes)]
         written = Mux(does[Action.LOAD], self._reading(m, address, does), acc)
-        pointer = _register(m, pointed, "pointer", does[Action.FETCH])
+        pointer = register(m, pointed, "pointer", does[Action.FETCH])
         m.d.comb += [
             write.addr.eq(Mux(does[Action.PUT], pointer, address)),
             write.data.eq(written[: machine.cell_bits]),
@@ -191,24 +193,17 @@ class FoldedCore(Core):
         started = Signal(name="started")
         m.d.sync += started.eq(started | does[Action.ACCEPT])
         starts = positions(self.input_widths)
-        fields = [
-            ~started
-            if k is None
-            else self.samples.payload[starts[k] + dropped : starts[k] + self.input_widths[k]]
-            for k, dropped in self._code.readings
-        ] or [C(0, 1)]
-        # Input `k` answers to the address `k + 1`, of which only the low bits are looked at.
+        fields: list[Value | int] = []
+        for reading in self._code.readings:
+            if (k := reading.index) is None:
+                fields.append(~started)
+            else:
+                field = self.samples.payload[starts[k] : starts[k] + self.input_widths[k]]
+                fields.append(field[reading.dropped :])
         select = address[: (len(fields) - 1).bit_length()]
-        choices = dict(
-            zip(((k + 1) % (1 << len(select)) for k in range(len(fields))), fields, strict=True)
-        )
-        for bit in _register(m, select, "select") if self._code.wait > 1 else select:
-            pairs = {k >> 1: (choices.get(k | 1), choices.get(k & ~1)) for k in sorted(choices)}
-            choices = {
-                k: a if b is None else b if a is None else Mux(bit, a, b)
-                for k, (a, b) in pairs.items()
-            }
-        return _register(m, choices[0], "reading")
+        if self._code.wait > 1:
+            select = register(m, select, "select")
+        return register(m, pick(select, fields or [0]), "reading")
 
     def _lanes(
         self,
@@ -229,20 +224,8 @@ class FoldedCore(Core):
                     product |= choice & (weight == code).as_signed()
             else:
                 if k == 0 and Action.TIMES in self._actions:
-                    weight = Mux(does[Action.TIMES], _register(m, value, "previous"), weight)
-                product = _register(m, value, f"value{k}") * _register(m, weight, f"weight{k}")
-            terms.append(_register(m, product[: len(acc)].as_signed(), f"product{k}"))
-        while len(terms) > 1:
-            sums = (sum(terms[k + 1 : k + 2], terms[k]) for k in range(0, len(terms), 2))
-            names = (f"sum{len(terms)}_{k}" for k in range(len(terms)))
-            terms = [
-                _register(m, s[: len(acc)].as_signed(), n)
-                for s, n in zip(sums, names, strict=False)
-            ]
-        return terms[0]
-
-
-def _register(m: Module, value: Value, name: str, enable: Value | None = None) -> Signal:
-    held = Signal(value.shape(), name=name, reset_less=True)
-    m.d.sync += held.eq(value if enable is None else Mux(enable, value, held))
-    return held
+                    previous = register(m, value[: self._code.factor_bits].as_signed(), "previous")
+                    weight = Mux(does[Action.TIMES], previous, weight)
+                product = register(m, value, f"value{k}") * register(m, weight, f"weight{k}")
+            terms.append(register(m, product[: len(acc)].as_signed(), f"product{k}"))
+        return tree_sum(m, terms, len(acc), "sum")

@@ -54,14 +54,14 @@ class Program:
     def load(self, inputs: int, wait: int) -> int:
         """Copies the inputs, and returns the cycle that accepts the sample.
 
-        The address `k + 1` selects input `k`, which is written `wait` cycles later, at the address
-        of that cycle. So it ends up in cell `k + 1 + wait`.
+        The address `k` selects input `k`, which is written `wait` cycles later, at the address of
+        that cycle. So it ends up in cell `k + wait`.
         """
         for cycle in range(1, inputs + wait + 1):
-            self.addresses[0][cycle] = cycle
+            self.addresses[0][cycle] = cycle - 1
             if cycle > wait:
                 self.actions[cycle] = Action.LOAD
-                self.readable[cycle] = cycle + 1
+                self.readable[cycle - 1] = cycle + 1
         accepted = inputs + wait + 1
         self.actions[accepted] = Action.ACCEPT
         self.now = max(self.now, accepted)

@@ -13,6 +13,7 @@ from amaranth.lib.memory import Memory
 
 from lnn_hw.hdl.core import Resources, Target
 from lnn_hw.hdl.memories import read_only
+from lnn_hw.hdl.units import register
 
 CLOCK_TO_OUTPUT = 1.4
 ROUTE = 2.6
@@ -31,9 +32,7 @@ class Site:
     valid: Value
 
     def register(self, value: Value, suffix: str) -> Signal:
-        held = Signal(len(value), name=f"{self.name}_{suffix}", reset_less=True)
-        self.m.d.sync += held.eq(Mux(self.moves, value, held))
-        return held
+        return register(self.m, value, f"{self.name}_{suffix}", self.moves)
 
 
 class Kind(ABC):

@@ -166,7 +166,7 @@ class _Search:
         """Sets of nodes with few bits that decide the root: ever deeper ones, then the inputs."""
         if self._is_source(root) or not self.reads[root]:
             return
-        leaves, settled = self._opened(set(), root), set()
+        leaves, settled = self._opened(set(), root), set[int]()
         if isinstance(self.graph.nodes[root].op, ops.Table) or self._bits(leaves) <= MAX_INDEX_BITS:
             yield tuple(sorted(leaves))
         for _ in range(MAX_STEPS):

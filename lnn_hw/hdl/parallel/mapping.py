@@ -51,7 +51,7 @@ def map_luts(netlist: Netlist, outputs: Sequence[Bit], named: Iterable[Bit]) -> 
         wanted[bit >> 1].add(bit & 1)
     pliant = {net for c in cells if isinstance(c.kind, Gate | Adder) for net in c.nets}
     flipped = {net for net, sides in wanted.items() if sides == {1} and net in pliant}
-    spare, copies = count(len(netlist.levels)), {}
+    spare, copies = count(len(netlist.levels)), dict[Bit, Bit]()
     mapped: list[Cell] = []
     viewers: list[Cell] = []
     for cell in cells:

@@ -1,0 +1,30 @@
+"""Makes the core for any graph."""
+
+from collections.abc import Sequence
+
+from lnn_hw.graph import ops
+from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.passes import optimise
+from lnn_hw.hdl.core import Core, Target
+from lnn_hw.hdl.folded import FoldedCore
+from lnn_hw.hdl.parallel import ParallelCore
+from lnn_hw.hdl.search import SearchingCore
+
+
+def make_core(
+    graph: Graph,
+    output_widths: Sequence[int],
+    target: Target | None = None,
+    lanes: int | None = None,
+) -> Core:
+    """A parallel core, or a folded one if `lanes` is given."""
+
+    def styled(graph: Graph, target: Target) -> Core:
+        if lanes is None:
+            return ParallelCore(graph, output_widths, target)
+        return FoldedCore(graph, output_widths, target, lanes)
+
+    graph, target = optimise(graph), target or Target()
+    if any(isinstance(node.op, ops.Nearest) for node in graph.nodes):
+        return SearchingCore(graph, output_widths, target, lanes, styled)
+    return styled(graph, target)

@@ -1,0 +1,91 @@
+"""A second opinion from stored examples, from training to hardware."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lnn_hw
+from lnn_hw.flow.folder import Folder
+from lnn_hw.learn.neighbours import choose_examples, learn_metric
+from lnn_hw.model.stored import example_rows, without_examples
+
+RULES = """
+input x, y, noise: 0 .. 63 step 1
+input door: bit
+output zone: inner | ring | outer
+if x > 32 +- 20 then zone is ring
+otherwise zone is outer
+always if door then zone is inner
+"""
+
+
+def table(count, seed):
+    """Synthetic rings, of which the rules know nothing. Readings stay in the middle."""
+    rng = np.random.default_rng(seed)
+    x, y = rng.integers(12, 52, (2, count))
+    door = rng.random(count) < 0.05
+    zone = np.where(door, 0, np.digitize(np.hypot(x - 32, y - 32), [10, 18]))
+    names = np.array(["inner", "ring", "outer"])[zone]
+    return pd.DataFrame(
+        {"x": x, "y": y, "noise": rng.integers(0, 64, count), "door": door, "zone": names}
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("examples")
+    section = lnn_hw.train(
+        RULES, table(500, 0), out=path, network="rules", repair=False, neighbours=24
+    )
+    assert section["examples"] == 24
+    return path
+
+
+def test_examples_correct_weak_rules_and_flag_close_calls(folder):
+    rows = table(600, 1)
+    found = lnn_hw.predict(folder, rows)
+    wrong, unsure = found["zone"] != rows["zone"], found["zone_unsure"] == 1
+    assert wrong.mean() < 0.2
+    assert 0 < unsure.mean() < 0.2
+    assert wrong[unsure].mean() > 2 * wrong[~unsure].mean()
+
+
+def test_an_interlock_wins_over_the_examples(folder):
+    assert set(lnn_hw.predict(folder, table(200, 2).assign(door=1))["zone"]) == {"inner"}
+
+
+def test_an_example_is_its_own_nearest_row(folder):
+    numbers = example_rows(Folder(folder).model)
+    found = lnn_hw.predict(folder, table(500, 0).iloc[np.subtract(numbers, 1)], why=True)
+    assert found["zone_example"].tolist() == list(range(24))
+    assert found["nearest"].tolist() == [f"training row {row}" for row in numbers]
+
+
+def test_the_model_without_them_is_the_one_trained_without_them(folder, tmp_path):
+    lnn_hw.train(RULES, table(500, 0), out=tmp_path, network="rules", repair=False)
+    assert without_examples(Folder(folder).model) == Folder(tmp_path).model
+
+
+@pytest.mark.parametrize("style", ["parallel", "folded"])
+def test_the_verilog_equals_the_reference(folder, style):
+    lnn_hw.generate(folder, style=style)
+    assert "holds 24 of the training rows" in (folder / "lnn_core.v").read_text()
+    assert lnn_hw.verify(folder)["mismatches"] == 0
+
+
+def test_the_metric_ignores_noise_and_the_choice_covers_each_label():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 100, (400, 3))
+    labels = (x[:, 1] > 50) + 2 * (x[:, 1] > 97)
+    metric = learn_metric(x, labels, rng)
+    lengths = metric.scales * (metric.highs - metric.lows)
+    assert lengths[1] > 8 * max(lengths[0], lengths[2])
+    assert labels[choose_examples(x[:, 1:2], labels, 3, rng)].tolist() == [0, 1, 3]
+
+
+@pytest.mark.parametrize("count", [0, 2, 5000])
+def test_a_count_out_of_range_is_refused(tmp_path, count):
+    with pytest.raises(lnn_hw.LnnError, match="--neighbours is"):
+        lnn_hw.train(
+            RULES, table(40, 0), out=tmp_path, network="rules", repair=False, neighbours=count
+        )
