@@ -38,7 +38,9 @@ class Board:
     @cached_property
     def mhz(self) -> float:
         try:
-            return float(self.platform().default_clk_frequency / 1e6)
+            platform = self.platform()
+            own = platform.default_clk == "OSC"  # A Gowin chip's oscillator has no resource.
+            return float((platform.osc_frequency if own else platform.default_clk_frequency) / 1e6)
         except (AttributeError, ResourceError):
             raise LnnError(
                 f"{self.name}: the board has no clock of a known rate. Give it a file with "

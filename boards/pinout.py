@@ -31,7 +31,7 @@ class Pinout:
             self._results(top, link)
             for pin in board.described.high:
                 self._drive(f"high_{pin}", self._port(pin), Const(1))
-            plan = self.platform.prepare(self.m, TOP, emit_src=False)
+            plan = self.platform.prepare(self.m, TOP)
         except (ResourceError, NameError) as error:
             raise LnnError(f"{board.name}: {error}. Check the board's pins.") from None
         self.constraints = f"top.{board.device.family.pins}"

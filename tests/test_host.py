@@ -39,7 +39,7 @@ class Noise:
 
 @contextmanager
 def board(command, noise=bytes):
-    """A serial device. Bytes pass through `noise` on their way to the board, and on their way back."""
+    """A serial device. Bytes pass through `noise` on their way to the board, and back."""
     far, near = os.openpty()
     done = threading.Event()
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as top:

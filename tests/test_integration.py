@@ -164,7 +164,9 @@ def test_two_cores_with_different_names_share_a_design(generated, tmp_path, cxx)
     benches = [
         (folder / "lnn_core_tb.v").read_text().replace("$finish;", "") for folder in (first, second)
     ]
-    both = "module both; lnn_core_tb a(); other_tb b(); initial wait (b.waited > b.PATIENCE) $finish; endmodule"
+    both = """module both; lnn_core_tb a(); other_tb b();
+        initial wait (b.waited > b.PATIENCE) $finish;
+    endmodule"""
     (tmp_path / "both.v").write_text("\n".join([*benches, both]))
     done = run_bench(tmp_path, ["both.v", str(first / CORE), str(second / CORE)], "both")
     assert (done.returncode, done.stdout.count("PASS: ")) == (0, 2)

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from amaranth.back import rtlil
 from folders import ROOM, model_of
+from lnn_hw.boards.pinout import TOP, Pinout
 
-from lnn_hw import LnnError, words
+from lnn_hw import LnnError, boards, words
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.hdl.links.top import Link, Top
@@ -19,6 +20,8 @@ from lnn_hw.model.ports import layout
 from lnn_hw.tools import devices, icarus, implement, yowasp
 
 MHZ = 10
+MODELS = [str(yowasp.share(devices.ICE40.models))]
+OPTIONS = ["-g2012", "-DNO_ICE40_DEFAULT_ASSIGNMENTS"]
 ROWS = np.array([[900, 900, 5, 1], [0, 0, 0, 0], [1, 2, 1023, 682], [900, 600, 900, 341]])
 
 
@@ -45,29 +48,43 @@ def run_bench(folder, top, test, rows=ROWS, **case):
     assert re.search(r"PASS=[1-9] FAIL=0", log), log
 
 
-def write_top(folder, link):
+def compile_board(folder, link):
+    """The whole design for an iCEBreaker, in a module `top` that is wired up by pin numbers."""
     here = Folder(folder)
-    top = Top(here.ports, here.require("core")["name"], link)
-    (folder / "top.il").write_text(rtlil.convert(top, name="top"))
-
-
-def compile_top(folder, link):
-    write_top(folder, link)
+    pinout = Pinout(
+        boards.find("icebreaker"), Top(here.ports, here.require("core")["name"], link), link
+    )
+    port_at = {
+        pin: port for port, pin in re.findall(r"set_io (\S+) (\S+)", pinout.files["top.pcf"])
+    }
+    wires = {"35": "clk", "4": "cs_n", "2": "copi", "47": "cipo", "45": "sck", "3": "valid"}
+    wires |= {"48": "result[0]", "46": "result[1]"}
+    select = "assign cs = !cs_n;" if link.reads_adc else "assign cs_n = !cs;"
+    ends = (
+        "output cs, sck, copi, input cipo" if link.reads_adc else "input cs, sck, copi, output cipo"
+    )
+    (folder / "wiring.v").write_text(
+        f"module top(input clk, rst, {ends}, output valid, output [1:0] result);"
+        f" wire cs_n; {select} {TOP} board("
+        + ", ".join(f".{port_at[pin]}({wire})" for pin, wire in wires.items())
+        + "); endmodule"
+    )
+    (folder / "top.il").write_text(pinout.files["top.il"])
     yowasp.yosys("read_rtlil top.il; proc; opt_clean; write_verilog top.v", folder)
-    icarus.compile_design(folder, ["top.v", CORE], "top")
+    icarus.compile_design(folder, ["wiring.v", "top.v", CORE, *MODELS], "top", OPTIONS)
 
 
 def test_the_uart_recovers_and_bears_a_wrong_rate_after_synthesis(copy_of):
     folder = copy_of("parallel")
-    write_top(folder, Link("uart", MHZ, baud=500_000))
+    top = Top(Folder(folder).ports, "lnn_core", Link("uart", MHZ, baud=500_000))
+    (folder / "top.il").write_text(rtlil.convert(top, name="top"))
     implement.synthesise(folder, [CORE, "top.il"], "top", devices.UP5K, keep="top")
-    sources = [implement.NETLIST, str(yowasp.share(devices.ICE40.models))]
-    icarus.compile_design(folder, sources, "top", ["-g2012", "-DNO_ICE40_DEFAULT_ASSIGNMENTS"])
+    icarus.compile_design(folder, [implement.NETLIST, *MODELS], "top", OPTIONS)
     run_bench(folder, "top", "uart", baud=500_000)
 
 
 def test_the_spi_target(copy_of):
-    compile_top(folder := copy_of("folded"), Link("spi", MHZ))
+    compile_board(folder := copy_of("folded"), Link("spi", MHZ))
     run_bench(folder, "top", "spi")
 
 
@@ -75,7 +92,7 @@ def test_the_spi_target(copy_of):
     ("chip", "bits", "style"), [("mcp3008", 10, "parallel"), ("mcp3208", 12, "folded")]
 )
 def test_the_adc_is_read_by_its_data_sheet_at_the_set_rate(copy_of, chip, bits, style):
-    compile_top(folder := copy_of(style), Link(chip, MHZ, rate=5000))
+    compile_board(folder := copy_of(style), Link(chip, MHZ, rate=5000))
     # A 10-bit input takes the highest bits of a 12-bit converter.
     counts = (ROWS << bits - 10) + (1 << bits - 10) // 2
     run_bench(folder, "top", "adc", bits=bits, rate=5000, counts=counts.tolist())

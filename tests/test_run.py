@@ -46,7 +46,7 @@ def test_the_demo_goes_from_rules_to_a_checked_bitstream(tmp_path):
         f"{train['test_score']:.4f}",
         f"{verify['vectors']:,} vectors",
         f"{build['cells']:,} of 5,280",
-        f"latency {core['latency_cycles']} cycles",
+        f"latency {core['latency_cycles']} cycle",
         str(out / build["bitstream"]),
     ):
         assert figure in done.stdout

@@ -148,7 +148,7 @@ def test_the_bulk_simulator_finds_what_cocotb_had_no_time_for(tmp_path, monkeypa
     monkeypatch.setattr(flow, "ROUGH_CYCLES", 1)
     assert verify(by_hand(tmp_path), vectors=5000)["kinds"]["random"] == 5000
     edit(tmp_path, "> s_axis_tdata[7:4]", "> s_axis_tdata[7:4] && s_axis_tdata != 8'h2b")
-    with pytest.raises(flow.Mismatch, match=r"1 mismatches(?s:.*)a = 11 .*b = 2 "):
+    with pytest.raises(flow.Mismatch, match=r": 1 of (?s:.*)a = 11 .*b = 2 "):
         verify(tmp_path)
 
 

@@ -18,7 +18,10 @@ def hardware(sections: dict[str, Section], folder: Path) -> None:
     core, build = sections["core"], sections["build"]
     latency, interval = core["latency_cycles"], core["interval_cycles"]
     rate = build["clock_mhz"] * 1e6 / interval
-    _line("Core", f"{core['style']}, latency {latency} cycles, up to {rate:,.0f} samples/s")
+    _line(
+        "Core",
+        f"{core['style']}, latency {_counted(latency, 'cycle')}, up to {rate:,.0f} samples/s",
+    )
     verified(sections["verify"])
     netlist = build["netlist"]
     if netlist:
@@ -49,7 +52,11 @@ def verified(section: Section) -> None:
 
 
 def _tally(section: Section) -> str:
-    return f"{section['mismatches']} mismatches in {section['vectors']:,} vectors"
+    return f"{_counted(section['mismatches'], 'mismatch', 'es')} in {section['vectors']:,} vectors"
+
+
+def _counted(count: int, noun: str, plural: str = "s") -> str:
+    return f"{count:,} {noun}{plural * (count != 1)}"
 
 
 def _line(title: str, text: object) -> None:

@@ -173,11 +173,10 @@ def _place(work: Path, target: Target, pins: str) -> tuple[Placed, bytes]:
                 for kind, word in (("cells", "cells"), ("rams", "block RAMs"), ("dsps", "DSPs"))
                 if getattr(placed, kind) > getattr(device, kind)
             ]
-            if not needs and placed.cells < 0.8 * device.cells:
+            if not needs and placed.cells < device.cells / 2:
                 raise LnnError(placed.problem)
-            raise Miss(
-                f"needs {' and '.join(needs)} there are" if needs else "is too full to route"
-            )
+            crowded = f"needs {placed.cells:,} cells of the {device.cells:,}, and cannot be routed"
+            raise Miss(f"needs {' and '.join(needs)} there are" if needs else crowded)
         if placed.fmax_mhz >= mhz:
             return placed, implement.pack(work, device)
         if placed.fmax_mhz * SEED_GAIN < mhz:

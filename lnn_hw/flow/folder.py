@@ -186,6 +186,10 @@ class Folder:
                 self._set_aside(self.path / name)
             for index, (name, _) in enumerate(steps):
                 (staged / str(index)).replace(self.path / name)
+        if lost := [
+            SECTIONS[name][0] for name in SECTIONS if name in before and name not in current
+        ]:
+            self._tell(f"Now stale in {self.path}, until run again: {', '.join(lost)}.")
         self._seen |= digests
         for name in ("model", "ports"):
             self.__dict__.pop(name, None)
@@ -193,8 +197,12 @@ class Folder:
     def _set_aside(self, path: Path) -> None:
         names = (path.with_name(f"{path.name}.edited-{k}") for k in count(1))
         copy = shutil.copyfile(path, next(name for name in names if not os.path.lexists(name)))
-        if PRIVATE not in path.parts:
-            say(f"{path} was edited by hand. That version is kept as {copy.name}.")
+        self._tell(f"{path} was edited by hand. That version is kept as {copy.name}.")
+
+    def _tell(self, message: str) -> None:
+        """What happens in a draft is told when it is adopted."""
+        if PRIVATE not in self.path.parts:
+            say(message)
 
     @contextmanager
     def _scratch(self, name: str) -> Iterator[Path]:

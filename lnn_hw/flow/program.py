@@ -27,6 +27,10 @@ def program(
             f"{bitstream} is missing, or is not the file that was built. "
             f"Run `lnn-hw build {here.path}`."
         )
+    if here.report().get("verify", {}).get("mismatches"):
+        raise LnnError(
+            f"{here.path}: the core failed its last `lnn-hw verify`, so it is not loaded."
+        )
     if not (options or build["loader"]):
         raise LnnError(
             f"{build['board']} names no loader. Find it in `{LOADER} --list-boards`, and run "

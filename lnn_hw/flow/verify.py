@@ -21,8 +21,9 @@ from lnn_hw.verification.vectors import Codes, choose
 
 WAVEFORM = "mismatch.vcd"
 MAX_VECTORS = 20_000_000
-# What cocotb takes on. The bit-sliced simulator takes any more.
-COCOTB_VECTORS, COCOTB_CYCLES = 20_000, 400_000
+# What cocotb takes on, in vectors, in cycles, and in cells times cycles. Each is some ten seconds'
+# work. The bulk simulator takes any more.
+COCOTB_VECTORS, COCOTB_CYCLES, COCOTB_EFFORT = 25_000, 400_000, 25_000_000
 ROUGH_CYCLES = 4000
 
 
@@ -61,7 +62,8 @@ def _simulate(here: Folder, groups: dict[str, Codes]) -> Section:
     core, ports = here.require("core"), here.ports
     promised = timing(ports, core)
     total = sum(map(len, groups.values()))
-    most = min(COCOTB_VECTORS, COCOTB_CYCLES // promised.interval)
+    cycles = min(COCOTB_CYCLES, COCOTB_EFFORT // max(core.get("estimate", {}).get("cells", 1), 1))
+    most = min(COCOTB_VECTORS, max(cycles // promised.interval, 8))
     with (
         tempfile.TemporaryDirectory() as name,
         ThreadPoolExecutor(1) as pool,
@@ -74,7 +76,10 @@ def _simulate(here: Folder, groups: dict[str, Codes]) -> Section:
         bulk = None
         if total > most:
             bulk = pool.submit(_in_bulk, work, core["name"], ports, promised, plan.smooth(groups))
-        control = [*plan.rough(groups, promised, ROUGH_CYCLES), plan.diagram(ports, groups)]
+        control = [
+            *plan.rough(groups, promised, min(ROUGH_CYCLES, cycles // 3)),
+            plan.diagram(ports, groups),
+        ]
         share = plan.share(groups, most) if bulk else groups
         outcomes = watched = bench.run(plan.smooth(share) + control)
         if bulk and not _failed(watched):
@@ -130,4 +135,4 @@ def _failed(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 def _counted(section: Section) -> str:
-    return f"{section['mismatches']:,} mismatches in {section['vectors']:,} vectors"
+    return f"{section['mismatches']:,} of {section['vectors']:,} vectors failed"

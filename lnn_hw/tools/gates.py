@@ -14,20 +14,25 @@ from lnn_hw.errors import LnnError
 from lnn_hw.tools import yowasp
 
 ZERO, ONE = 0, 1
-# Each of Yosys's gates as `((a ^ b) & s) ^ c`, by its ports' names and constants.
-_GATES: dict[str, tuple[str | int, ...]] = {
-    "$_BUF_": (ZERO, ZERO, ZERO, "A"),
-    "$_NOT_": ("A", ZERO, ONE, ONE),
-    "$_AND_": ("A", ZERO, "B", ZERO),
-    "$_OR_": ("A", ONE, "B", "A"),
-    "$_XOR_": ("A", ZERO, ONE, "B"),
-    "$_XNOR_": ("A", ONE, ONE, "B"),
-    "$_MUX_": ("A", "B", "S", "A"),
+# Yosys's bitwise cells, by their ports and constants, as `((a ^ b) & s) ^ c`.
+_BITWISE: dict[str, tuple[str | int, ...]] = {
+    "buf": (ZERO, ZERO, ZERO, "A"),
+    "not": ("A", ZERO, ONE, ONE),
+    "and": ("A", ZERO, "B", ZERO),
+    "or": ("A", ONE, "B", "A"),
+    "xor": ("A", ZERO, ONE, "B"),
+    "xnor": ("A", ONE, ONE, "B"),
+    "mux": ("A", "B", "S", "A"),
 }
+# The commonest cells stay whole words, which is far quicker. Yosys breaks the others into bits,
+# in up to three steps.
+_OTHERS = "t:$not t:$and t:$or t:$xor t:$mux t:$add t:$dff %% %n"
 _SCRIPT = """
 hierarchy -check -top {top}
 proc; flatten; opt_expr -keepdc; opt_clean; wreduce -keepdc; memory_collect; memory_nordff
-async2sync; techmap; dffunmap; opt_expr -keepdc; opt_merge -keepdc; opt_clean -purge
+async2sync; dffunmap
+techmap {others}; techmap {others}; techmap {others}
+opt_expr -keepdc; opt_clean -purge
 write_json gates.json
 """
 
@@ -63,13 +68,14 @@ class Design:
 
 def load(folder: Path, commands: Sequence[str], top: str) -> Design:
     """The module `top`, clocked by `clk`, of what some Yosys commands read."""
-    yowasp.yosys("\n".join([*commands, _SCRIPT.format(top=top)]), folder)
+    yowasp.yosys("\n".join([*commands, _SCRIPT.format(top=top, others=_OTHERS)]), folder)
     return _Reader(json.loads((folder / "gates.json").read_bytes())["modules"][top]).design()
 
 
 class _Reader:
     def __init__(self, module: dict[str, Any]) -> None:
         self.ports = {name: _bits(port["bits"]) for name, port in module["ports"].items()}
+        self.clock = self.ports["clk"]
         nets = module["netnames"].values()
         self.known = [0, 1] + [-1] * max(max(_bits(net["bits"]), default=0) for net in nets)
         for net in nets:
@@ -91,19 +97,47 @@ class _Reader:
 
     def _add(self, kind: str, parameters: dict[str, str], connections: dict[str, list]) -> None:
         pins = {name: _bits(bits) for name, bits in connections.items()}
-        if kind in _GATES:
-            operands = (pins[o][0] if isinstance(o, str) else o for o in _GATES[kind])
-            self.gates[pins["Y"][0]] = tuple(operands)
-        elif kind == "$_DFF_P_" and pins["C"] == self.ports["clk"]:
-            self.registers[pins["Q"][0]] = pins["D"][0]
+        name = kind.strip("$_").lower()
+        rising = name == "dff_p" or "1" in parameters.get("CLK_POLARITY", "")
+        if name in _BITWISE or name == "add":
+            self._add_logic(name, "1" in parameters.get("A_SIGNED", ""), pins)
+        elif name in ("dff", "dff_p") and rising and pins.get("CLK", pins.get("C")) == self.clock:
+            self.registers |= zip(pins["Q"], pins["D"], strict=True)
         elif kind == "$mem_v2":
             self._add_memory(parameters, pins)
         elif kind != "$scopeinfo":
             raise Unsupported(f"it holds a cell of the kind {kind}")
 
+    def _add_logic(self, name: str, signed: bool, pins: dict[str, list[int]]) -> None:
+        def operand(port: str | int, k: int) -> int:
+            if isinstance(port, int):
+                return port
+            bits = pins[port]
+            return bits[k] if k < len(bits) else bits[-1] if signed or port == "S" else ZERO
+
+        carry = ZERO
+        for k, y in enumerate(pins["Y"]):
+            if name != "add":
+                self.gates[y] = tuple(operand(port, k) for port in _BITWISE[name])
+                continue
+            a, b = operand("A", k), operand("B", k)
+            self.gates[y] = a, b, ONE, carry
+            if k + 1 == len(pins["Y"]):
+                break
+            if ZERO in (a, b, carry):
+                _, a, b = sorted((a, b, carry))
+                carry = self._new(a, ZERO, b, ZERO) if a != ZERO else ZERO
+            else:
+                carry = self._new(a, b, self._new(a, ZERO, ONE, carry), a)
+
+    def _new(self, *operands: int) -> int:
+        self.gates[len(self.known)] = operands
+        self.known.append(0)
+        return len(self.known) - 1
+
     def _add_memory(self, parameters: dict[str, str], pins: dict[str, list[int]]) -> None:
         size, width, abits = (int(parameters[key], 2) for key in ("SIZE", "WIDTH", "ABITS"))
-        odd = "1" in parameters["OFFSET"] or set(pins["WR_CLK"]) - {ZERO, *self.ports["clk"]}
+        odd = "1" in parameters["OFFSET"] or set(pins["WR_CLK"]) - {ZERO, *self.clock}
         if odd or (pins["WR_CLK"] and "0" in parameters["WR_CLK_POLARITY"]):
             raise Unsupported("it holds a memory with an offset, or on another clock edge")
         bits = parameters["INIT"][::-1].ljust(size * width, "x")
@@ -124,6 +158,10 @@ class _Reader:
                     self.wires += pins[f"{side}_{name}"][k * width :][:width]
 
     def design(self) -> Design:
+        # A register that feeds another directly is copied first, since they all change at once.
+        for register, source in self.registers.items():
+            if source in self.registers:
+                self.registers[register] = self._new(ZERO, ZERO, ZERO, source)
         # In this graph, the read port `k` is the node `~k`.
         needs = self.gates | {bit: (~port,) for bit, port in self.read_by.items()}
         for port, (*_, abits, _, _, start) in enumerate(self.reads):
@@ -138,12 +176,6 @@ class _Reader:
                     gates.append((node, *self.gates[node]))
         except CycleError:
             raise Unsupported("it holds a loop with no register") from None
-        # A register that feeds another directly is copied first, since they all change at once.
-        for register, source in self.registers.items():
-            if source in self.registers:
-                self.registers[register] = len(self.known)
-                gates.append((len(self.known), ZERO, ZERO, ZERO, source))
-                self.known.append(0)
         updates = [(q, ZERO, ZERO, ZERO, d) for q, d in self.registers.items()]
         circuit = Circuit(
             np.array(self.known, np.int8),

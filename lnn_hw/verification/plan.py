@@ -15,9 +15,11 @@ MOST_CHANGES = 48
 
 
 def share(groups: Mapping[str, Codes], most: int) -> dict[str, Codes]:
-    """cocotb's share, when the bit-sliced simulator has them all. The user's rows come first."""
+    """cocotb's share, when the bulk simulator has them all. The user's rows come first."""
     own = {ROWS: groups[ROWS][:most]} if ROWS in groups else {}
-    return own | within({kind: c for kind, c in groups.items() if kind != ROWS}, most // 8)
+    return own | within(
+        {kind: c for kind, c in groups.items() if kind != ROWS}, min(most // 4, 2000)
+    )
 
 
 def smooth(groups: Mapping[str, Codes]) -> list[Case]:

@@ -29,7 +29,7 @@ async def start(dut, **pins):
     Clock(dut.clk, PERIOD_NS, "ns", impl="gpi").start(start_high=False)
     await ClockCycles(dut.clk, 3)
     dut.rst.value = 0
-    await ClockCycles(dut.clk, 3)
+    await ClockCycles(dut.clk, 200)  # A board's own reset takes 15 us at 12 MHz.
 
 
 async def ask(dut, exchange, pairs):
@@ -87,6 +87,7 @@ async def spi(dut):
         await half
         dut.cs.value = 0
         await half
+        assert dut.cipo.value == "z"
         return heard
 
     async def exchange(data):
