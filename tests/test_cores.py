@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from graphs import MAKERS, expected, output_widths, random_codes, random_graph, simulate
+from graphs import MAKERS, expected, narrow, output_widths, random_codes, random_graph, simulate
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder
@@ -65,3 +65,15 @@ def test_the_search_of_examples(style, sizes):
     core, taken, given = check(style, graph, streams[:1])
     assert set(np.subtract(given, taken)) == {core.latency}
     assert set(np.diff(taken)) == {core.interval}
+
+
+def test_a_long_wait_goes_through_block_ram():
+    g = Builder([12, 12])
+    x, y = (g.add(ops.Input(k, 12)) for k in range(2))
+    late = x
+    for _ in range(4):
+        late = narrow(g, g.add(ops.Multiply(), late, y), 7)
+    graph = g.finish([late, x])
+    core, *_ = check("parallel, deep", graph, [random_codes(graph, 80, k) for k in range(2)], 0.3)
+    bare = make_core(graph, output_widths(graph), Target(120, **BARE))
+    assert core.estimate.cells < bare.estimate.cells - 100

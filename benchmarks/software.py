@@ -1,0 +1,107 @@
+"""The speed of `predict` on arrays against alkaid's evaluator, and of `generate` by size.
+
+    OMP_NUM_THREADS=1 python benchmarks/software.py [--weights N ...] [DIR ...]
+
+Both sides get one thread. `predict` starts from readings in the user's units and a model's folder;
+alkaid starts from codes and a traced model. Times are CPU seconds, the best of three.
+"""
+
+import argparse
+import os
+import random
+import tempfile
+from collections.abc import Callable
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from peer.translate import to_alkaid
+
+import lnn_hw
+from lnn_hw.flow.folder import Folder
+from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.model.network import Model
+from lnn_hw.model.units import Choice, Neuron, Sum, Unit
+from lnn_hw.rules.fields import Field
+
+ROWS = 1_000_000
+SIGMOID = tuple(round(15 / (1 + np.exp(-k / 4))) for k in range(-16, 16))
+
+
+def seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    times = []
+    for _ in range(repeats):
+        start = sum(os.times()[:4])
+        work()
+        times.append(sum(os.times()[:4]) - start)
+    return min(times)
+
+
+def compare(folder: Path) -> str:
+    model = Folder(folder).model
+    tops = [field.top + 1 for field in model.inputs]
+    codes = np.random.default_rng(0).integers(tops, size=(ROWS, len(tops)))
+    readings = {
+        field.column: np.array(field.labels)[column]
+        if field.kind == "labels"
+        else float(field.low) + float(field.step) * column
+        for field, column in zip(model.inputs, codes.T, strict=True)
+    }
+    logic, floats = to_alkaid(model.graph), codes.astype(float)
+    if not np.array_equal(
+        logic.predict(floats[:9999], n_threads=1), evaluate(model.graph, codes[:9999])
+    ):
+        raise SystemExit(f"{folder}: the two sides differ.")
+    whole, bare, peer = (
+        ROWS / 1e6 / seconds(work)
+        for work in (
+            lambda: lnn_hw.predict(folder, readings),
+            lambda: evaluate(model.graph, codes),
+            lambda: logic.predict(floats, n_threads=1),
+        )
+    )
+    rates = f"{whole:.1f} | {bare:.1f} | {peer:.1f}"
+    return f"| {folder.name} | {rates} | {whole / peer:.1f} | {bare / peer:.1f} |"
+
+
+def synthetic(weights: int) -> Model:
+    """Three layers of about that many random weights of 6 bits."""
+    rng, side = random.Random(0), round((weights / 2.4) ** 0.5)
+    inputs = [Field(f"x{k}", f"x{k}", "number", high=Fraction(63)) for k in range(side)]
+    units: list[Unit] = []
+    sources = [field.name for field in inputs]
+
+    def drawn() -> dict[str, int]:
+        return {name: rng.randint(-31, 31) for name in sources}
+
+    for layer, size in enumerate((3 * side // 2, 3 * side // 5)):
+        units += [Neuron(f"n{layer}.{k}", drawn(), 0, 7, -16, SIGMOID) for k in range(size)]
+        sources = [unit.name for unit in units[-size:]]
+    units += [*(Sum(label, drawn()) for label in "abcd"), Choice("y", tuple("abcd"))]
+    return Model(tuple(inputs), (Field("y", "y", "labels", tuple("abcd")),), tuple(units))
+
+
+def time_generate(weights: int) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        Folder(folder).save(synthetic(weights), {})
+        default = seconds(lambda: lnn_hw.generate(folder), 1)
+        style = Folder(folder).require("core")["style"]
+        parallel = seconds(lambda: lnn_hw.generate(folder, style="parallel"), 1)
+    return f"| {weights:,} | {default:.1f} ({style}) | {parallel:.1f} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folders", type=Path, nargs="*", metavar="DIR")
+    parser.add_argument("--weights", type=int, nargs="*", default=[1000, 3000, 10_000])
+    args = parser.parse_args()
+    print("| Model | predict | From codes | alkaid | Ratio | Ratio from codes |")
+    for folder in args.folders or sorted(Path(__file__).with_name("models").iterdir()):
+        print(compare(folder), flush=True)
+    print("\n| Weights | Default | Parallel |")
+    for weights in args.weights:
+        print(time_generate(weights), flush=True)
+
+
+if __name__ == "__main__":
+    main()
