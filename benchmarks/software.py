@@ -7,7 +7,6 @@ alkaid starts from codes and a traced model. Times are CPU seconds, the best of 
 """
 
 import argparse
-import os
 import random
 import tempfile
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+from peer.clock import cpu
 from peer.translate import to_alkaid
 
 import lnn_hw
@@ -31,9 +31,9 @@ SIGMOID = tuple(round(15 / (1 + np.exp(-k / 4))) for k in range(-16, 16))
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     times = []
     for _ in range(repeats):
-        start = sum(os.times()[:4])
+        start = cpu()
         work()
-        times.append(sum(os.times()[:4]) - start)
+        times.append(cpu() - start)
     return min(times)
 
 

@@ -1,6 +1,6 @@
 // A Yosys technology map. Amaranth trims an operator's operands and leaves their extension to
 // Verilog's rules; this spells it out, so that linters find every width explicit.
-(* techmap_celltype = "$add $sub $and $or $xor $mul $eq" *)
+(* techmap_celltype = "$add $sub $and $or $xor $mul $eq $ne $lt" *)
 module widen(A, B, Y);
   parameter _TECHMAP_CELLTYPE_ = "";
   parameter A_SIGNED = 0, B_SIGNED = 0, A_WIDTH = 1, B_WIDTH = 1, Y_WIDTH = 1;
@@ -23,6 +23,8 @@ module widen(A, B, Y);
       "$xor": `AS(\$xor )
       "$mul": `AS(\$mul )
       "$eq": `AS(\$eq )
+      "$ne": `AS(\$ne )
+      "$lt": `AS(\$lt )
     endcase
   endgenerate
 endmodule
