@@ -112,7 +112,9 @@ def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> Circuit:
     for g, (output, label) in enumerate(verdicts, len(own) - labels):
         rules = [(r, r.condition) for r in beliefs(theory, output) if r.condition]
         rows_of[g] = 1, [number(c) for r, c in rules if r.label == label]
-        kept += [(g, node[c.name]) for r, c in rules if r.label == label and r.fixed]
+        # Rows that hold no example of a label cannot tell that its rules are idle.
+        unseen = output.labels.index(label) not in rows.targets[output.name]
+        kept += [(g, node[c.name]) for r, c in rules if r.label == label and (r.fixed or unseen)]
 
     written = np.zeros((len(own), FIRST + ROOM + max(len(row[1]) for row in rows_of)), np.int32)
     had = np.zeros((len(own), len(names)), np.uint8)

@@ -105,7 +105,8 @@ def _best_network(
     """The best dense side, or None if the rules are left to decide alone."""
     kind, best, written = options.network, found[-1], found[0]
     optional = kind == "auto" and options.hidden is None
-    if kind == "rules" or (optional and problem.score(best.unseen) >= 1 - 2 * SMALL_GAIN):
+    enough = problem.one_sided or problem.score(best.unseen) >= 1 - 2 * SMALL_GAIN
+    if kind == "rules" or (optional and enough):
         return None
     has_rules = any(rule.condition and not rule.always for rule in problem.theory.rules)
     gates = sum(isinstance(signal, Gate) for signal in problem.theory.signals.values())

@@ -24,13 +24,13 @@ from lnn_hw.model.network import trace
 from lnn_hw.nn.dense import Dense
 from lnn_hw.nn.quantised import Precision, QuantisedDense, coarsen
 
-MAX_TRIALS, STEPS, RATE = 24, 100, 0.02
+MAX_TRIALS, STEPS, RATE = 26, 100, 0.02
 # The rest of the tolerance is left for the luck of the steps that were kept.
 SPEND = 0.6
 # From dear to cheap: weight bits with their signed digits, activation bits, and input noise.
-WEIGHTS = ((8, 8), (6, 2), (5, 1), (3, 1))
-ACTIVATIONS = (8, 4, 3, 2, 1)
-NOISES = (0.03, 0.3, 0.7, 1.5, 3.0)
+WEIGHTS = ((8, 3), (7, 2), (6, 2), (5, 1), (3, 1))
+ACTIVATIONS = (6, 5, 4, 3, 2, 1)
+FIRST_NOISE, NOISES = 0.02, (0.06, 0.12, 0.25, 0.5, 1.0, 2.0)
 
 
 @dataclass(frozen=True)
@@ -107,15 +107,15 @@ class _Trainer:
         state = replace(state, score=problem.score(problem.pooled(decisions)))
         loss = self.best - state.score
         if not self.few:
-            # The last member has no unseen rows. On its own, it may lose half of what it overfits.
+            # The last member has no unseen rows. On its own, it may lose a little of what it overfits.
             overfit = max(self.fit - self.best, 0)
-            return state, max(loss, self.fit - problem.score(decisions[FINAL]) - overfit / 2)
+            return state, max(loss, self.fit - problem.score(decisions[FINAL]) - overfit / 10)
         with torch.no_grad():
             labels = winners(state.network.member(FINAL)(x[FINAL]).numpy(), problem.sizes)
         floats = self.floats[FINAL].numpy()
         best, each = winners(floats, problem.sizes), np.ones(labels.shape) / labels.size
         regret = (floats * (problem.spread(best, each) - problem.spread(labels, each))).sum()
-        return state, max(regret * problem.doubt, loss - 1 / problem.count)
+        return state, max(regret, loss - 1 / problem.count)
 
     def pruned(self, state: Compressed, keep: float, neurons: bool) -> Compressed:
         dense = deepcopy(state.network)
@@ -144,10 +144,10 @@ def compress(
     trainer = _Trainer(trained, options, rng)
     precision = Precision(options.weight_bits or 8, options.activation_bits or 8)
     coarse = min(precision.weight_bits, precision.activation_bits, options.input_bits or 8) < 8
-    # Unless the user asks for more, errors may grow by half at most, so a flawless network stays so.
-    most = (1 - trainer.best) / 2 if tolerance <= Options.tolerance else 1
+    # Unless the user asks for more, errors may double at most, so a flawless network stays so.
+    most = 1 - trainer.best if tolerance <= Options.tolerance else 1
     allowed = min(SPEND * tolerance, most) + 1e-9
-    state = trainer.make(trained.dense, precision, NOISES[0])
+    state = trainer.make(trained.dense, precision, FIRST_NOISE)
     state, loss = trainer.recover(state, STEPS * (10 if coarse else 1), allowed / 2)
     allowed = max(allowed, loss)
     # Each way of saving is a queue of ever bolder steps. They take turns until each has failed.
@@ -161,7 +161,7 @@ def compress(
             cheaper.network.mask.sum() < state.network.mask.sum() or cheaper.noise != state.noise
         )
         if changed:
-            cheaper, loss = trainer.recover(cheaper, STEPS, allowed / 2)
+            cheaper, loss = trainer.recover(cheaper, STEPS * (1 if trainer.few else 2), allowed / 2)
         if kept := changed and loss <= allowed:
             state = cheaper
             # What further training gains is not ours to spend.
@@ -175,12 +175,14 @@ def compress(
 
 def _ways(trainer: _Trainer, options: Options) -> Iterator[Way]:
     def ladder(steps: list[Step]) -> Way:
-        for step in steps:
-            if not (yield step):
+        """From the third step on while they stand, or else back until one does."""
+        onward = yield steps[2]
+        for step in steps[3:] if onward else steps[1::-1]:
+            if (yield step) != onward:
                 return
 
     def pruning(neurons: bool) -> Way:
-        for keep in (0.5, 0.75):
+        for keep in (0.6, 0.8):
             while (yield lambda state, keep=keep: trainer.pruned(state, keep, neurons)):
                 pass
 
@@ -195,8 +197,8 @@ def _ways(trainer: _Trainer, options: Options) -> Iterator[Way]:
         if trainer.trained.dense.hidden:
             yield pruning(neurons=True)
     if not options.activation_bits and trainer.trained.dense.hidden:
-        yield ladder([precise(activation_bits=bits) for bits in ACTIVATIONS[1:]])
+        yield ladder([precise(activation_bits=bits) for bits in ACTIVATIONS])
     if not options.input_bits and trainer.widths.max() > 1:
-        yield ladder([noisy(noise) for noise in NOISES[1:]])
+        yield ladder([noisy(noise) for noise in NOISES])
     if not options.weight_bits:
-        yield ladder([precise(weight_bits=bits, digits=digits) for bits, digits in WEIGHTS[1:]])
+        yield ladder([precise(weight_bits=bits, digits=digits) for bits, digits in WEIGHTS])

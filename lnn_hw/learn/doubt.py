@@ -45,7 +45,7 @@ def ranked(doubt: NDArray, boundary: NDArray, rng: np.random.Generator) -> NDArr
     Within one, the order is drawn by doubt: rows that all lie on the model's own boundary would
     tell on which side the true one is, but not how far.
     """
-    keys = rng.exponential(size=len(doubt)) / np.maximum(doubt, 1e-6) ** 2
+    keys = rng.exponential(size=len(doubt)) / np.maximum(doubt, 1e-6) ** 3
     turn = np.zeros(len(doubt))
     for own in (np.flatnonzero(boundary == kind) for kind in np.unique(boundary)):
         turn[own[np.argsort(keys[own])]] = np.arange(len(own))

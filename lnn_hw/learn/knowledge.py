@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.learn.circuit import movable
-from lnn_hw.learn.decode import Found
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.problem import FEW_ROWS, FINAL, MEMBERS, Problem
-from lnn_hw.learn.repair import VOTERS, Search, searchable
+from lnn_hw.learn.repair import VOTERS, VOTING_HEAT, Search, searchable
 from lnn_hw.learn.tune import soften, tune
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Theory
@@ -18,8 +17,8 @@ from lnn_hw.rules.theory import Theory
 # The cost of a wrong row in nats, and the number of rows beyond which more add no evidence.
 CAUTIOUS, BOLD = (0.7, 400), (4.0, 1200)
 # A gain on validation rows counts once it is this many standard errors above the tolerance.
-# Written rules that work are not given up for a lucky row or two.
-DOUBT, LOYALTY = 0.5, 1.3
+# It takes more to give up written rules once they have explained `PROOF` nats of the labels.
+DOUBT, LOYALTY, PROOF = 0.5, 1.3, 1.2
 SMALL_GAIN = 0.004
 
 
@@ -59,12 +58,18 @@ def clearly_better(problem: Problem, new: NDArray, old: NDArray, doubt: float = 
 
 def useless(problem: Problem, rules: Rules) -> bool:
     chance = float(np.mean([1 / size for size in problem.sizes]))
-    return problem.score(rules.unseen) < chance + 0.3 * (1 - chance)
+    return problem.score(rules.seen) < chance + 0.3 * (1 - chance)
 
 
 def beats(problem: Problem, new: NDArray, old: Rules) -> bool:
-    trusted = old.written and not useless(problem, old)
-    return clearly_better(problem, new, old.unseen, LOYALTY if trusted else DOUBT)
+    """No one row is enough, however rare its class.
+
+    A vote is validated by single voters, which undersells it, so it is hard to beat as well.
+    """
+    shown = problem.surprise(np.zeros_like(new)) - problem.surprise(old.unseen)
+    doubt = LOYALTY if (old.written and shown > PROOF) or old.title == "vote" else DOUBT
+    enough = problem.gain(new, old.unseen)[0] > problem.weights.max()
+    return enough and clearly_better(problem, new, old.unseen, doubt)
 
 
 def find_rules(
@@ -94,6 +99,8 @@ def find_rules(
 
     written = problem.theory
     best = as_written = candidate("as written", [written] * len(MEMBERS))
+    if problem.one_sided and written.rules:
+        return [best]
     if not searchable(written):
         return [tuned(best)]
     search = Search.of(problem, written, rng)
@@ -106,7 +113,7 @@ def find_rules(
     if not options.repair:
         return [best]
 
-    kept, winner = best, None
+    kept, winner, edits = best, None, starts[FINAL].edits
     for title, (nats, enough) in (("repaired cautiously", CAUTIOUS), ("repaired", BOLD)):
         if perfect(best):
             break
@@ -114,29 +121,33 @@ def find_rules(
         ends = [search.repair(m, nats, starts[m], 4 if m == FINAL else 2) for m in MEMBERS]
         found = [search.best(member, chains)[0] for member, chains in enumerate(ends)]
         repaired = candidate(title, [search.theory(each) for each in found])
-        if _repair_wins(problem, repaired, best, found[FINAL]):
-            best, winner = repaired, (nats, ends[FINAL])
+        if _repair_wins(problem, repaired, best, found[FINAL].edits - edits):
+            best, winner, edits = repaired, (nats, ends[FINAL]), found[FINAL].edits
     if winner is None:
         return [kept]
     best = tuned(best)
     nats, chains = winner
-    if options.vote and problem.sizes == [2] and problem.count < FEW_ROWS:
-        chains += search.repair(FINAL, nats, starts[FINAL], VOTERS)
-        if vote := search.vote(search.best(FINAL, chains, VOTERS)):
+    if options.vote and problem.sizes == [2] and problem.count < FEW_ROWS and not perfect(best):
+        guesses = search.repair(FINAL, nats, starts[FINAL], VOTERS, VOTING_HEAT)
+        if vote := search.vote(
+            search.best(FINAL, chains) + search.best(FINAL, guesses, VOTERS - 1)
+        ):
             theories = (*best.theories[:FINAL], vote)
             best = replace(best, title="vote", theories=theories, seen=decide(vote, problem.rows))
             tried["vote"] = problem.score(best.unseen)
     return [kept, best]
 
 
-def _repair_wins(problem: Problem, new: Rules, old: Rules, found: Found) -> bool:
-    """Validation decides where it can. Where it is in doubt, the rows must pay for the edits."""
+def _repair_wins(problem: Problem, new: Rules, old: Rules, edits: float) -> bool:
+    """Validation decides where it can. Where it is in doubt, the rows must pay for the `edits`."""
     if beats(problem, new.unseen, old):
         return True
-    if clearly_better(problem, old.unseen, new.unseen, 1.0):
-        return False
     fitted, error = problem.gain(new.seen, old.seen)
-    if fitted <= max(error, 5 * SMALL_GAIN):
+    marked = fitted > max(error, 5 * SMALL_GAIN)
+    if marked and useless(problem, old):
+        return True
+    if clearly_better(problem, old.unseen, new.unseen, LOYALTY):
         return False
     explained = problem.surprise(old.seen) - problem.surprise(new.seen)
-    return useless(problem, old) or explained > found.edits
+    flawless = problem.score(new.seen) > 1 - SMALL_GAIN and not old.written
+    return (marked or not old.written) and explained > edits * (0.5 if flawless else 1)

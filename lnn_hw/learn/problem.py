@@ -47,9 +47,9 @@ class Problem:
         return int((self.labels >= 0).any(1).sum())
 
     @property
-    def doubt(self) -> float:
-        """How much the probes count beside the validation rows."""
-        return 1 / (1 + self.count / 200)
+    def one_sided(self) -> bool:
+        """Whether all rows have the same labels, so that they cannot tell what parts any."""
+        return bool((self.labels == self.labels[0]).all())
 
     @cached_property
     def forced(self) -> NDArray[np.int64]:
@@ -148,11 +148,16 @@ def interlocked(theory: Theory, rows: Rows) -> NDArray[np.int64]:
 
 
 def probes_of(
-    theory: Theory, rows: Rows, weights: NDArray, rng: np.random.Generator, count: int = PROBES
+    theory: Theory,
+    rows: Rows,
+    weights: NDArray,
+    rng: np.random.Generator,
+    count: int = PROBES,
+    mixing: float = 0.2,
 ) -> Rows:
     """Rows drawn by their weights, crossed with each other and shaken."""
     codes = rows.codes[rng.choice(len(rows), count, p=weights / weights.sum())]
-    codes = np.where(rng.random(codes.shape) < 0.2, rng.permutation(codes), codes)
+    codes = np.where(rng.random(codes.shape) < mixing, rng.permutation(codes), codes)
     noise = rows.codes.std(0) * [0.2 * (field.kind == "number") for field in theory.inputs]
     codes = codes + (noise * rng.standard_normal(codes.shape)).round().astype(np.int64)
     return Rows(codes.clip(0, [field.top for field in theory.inputs]), {})

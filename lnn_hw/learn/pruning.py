@@ -8,28 +8,36 @@ from torch import Tensor
 
 from lnn_hw.nn.dense import Dense
 
+RIDGE = 0.02
+
 
 @dataclass(frozen=True)
 class Worth:
-    """By member: each source's `mean` and `deviation`, and each neuron's `effect` on the scores."""
+    """By member: the sources' `mean` and `covariance`, and each neuron's `effect` on the scores."""
 
     mean: Tensor
-    deviation: Tensor
+    covariance: Tensor
     effect: Tensor
 
     @classmethod
     @torch.no_grad()
     def of(cls, network: Dense, x: Tensor) -> "Worth":
         *hidden, scores = network.outputs(x)
-        sources = torch.cat([x, *hidden], -1)
+        sources = torch.cat([x.expand(*scores.shape[:-1], -1), *hidden], -1)
+        centred = sources - (mean := sources.mean(-2))[..., None, :]
+        covariance = centred.mT @ centred / centred.shape[-2]
+        sums = (centred @ network.weights()).square().mean(-2).clamp(min=1e-12)
         squares = network.weights()[..., network.inputs :, :].square()
         effect = torch.ones(*scores.shape[:-2], squares.shape[-1])
-        for layer in reversed(network.layers()):
-            # A sigmoid's slope is a quarter at most.
-            effect[..., layer] = (squares[..., layer, :] * effect[..., None, :] ** 2).sum(
-                -1
-            ).sqrt() / 4
-        return cls(sources.mean(-2), sources.std(-2, correction=0), effect)
+        for layer, activations in reversed(list(zip(network.layers(), hidden, strict=True))):
+            slopes = activations.var(-2, correction=0) / sums[..., layer]
+            passed = (squares[..., layer, :] * effect[..., None, :]).sum(-1)
+            effect[..., layer] = slopes.clamp(max=1 / 16) * passed
+        return cls(mean, covariance, effect.sqrt())
+
+    @property
+    def deviation(self) -> Tensor:
+        return self.covariance.diagonal(dim1=-2, dim2=-1).sqrt()
 
     def links(self, network: Dense) -> Tensor:
         return (
@@ -65,6 +73,16 @@ def _weakest(values: Tensor, keep: float, dimensions: int) -> Tensor:
 
 
 def _cut(network: Dense, worth: Worth, links: Tensor) -> None:
-    """The bias takes over what the links brought on average."""
-    network.bias += worth.mean[..., None, :] @ (network.weights() * links)
+    """Each neuron's other links and its bias take over what they can, by least squares."""
+    old = network.weights().detach()
     network.mask = network.mask * ~links
+    new, lost = old * network.mask, worth.covariance @ (old * links)
+    for member, neuron in (lost.any(-2) & network.mask.any(-2)).nonzero().tolist():
+        kept = network.mask[member, :, neuron].nonzero()[:, 0]
+        own = worth.covariance[member][kept[:, None], kept].double()
+        own += (RIDGE * own.diagonal() + 1e-6).diag()
+        new[member, kept, neuron] += torch.linalg.solve(
+            own, lost[member, kept, neuron].double()
+        ).float()
+    network.bias += worth.mean[..., None, :] @ (old - new)
+    network.weight.copy_(new)

@@ -10,7 +10,7 @@ from lnn_hw.learn.circuit import Circuit, Feature, cut_of, lay_out
 from lnn_hw.learn.decode import Found, decode, decode_vote, new_concept, threshold
 from lnn_hw.learn.genes import CONCEPT, FIRST, SIZE, SPARE, VERDICT, WRITTEN, Evidence, drift, pack
 from lnn_hw.learn.moves import KEEP
-from lnn_hw.learn.problem import Problem
+from lnn_hw.learn.problem import Problem, probes_of
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.learn.scores import class_weights
 from lnn_hw.nn.signals import decide
@@ -19,7 +19,9 @@ from lnn_hw.rules.theory import Concept, Theory
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
 VOTERS = 8
 # A vote is harder to read and larger than one theory, so it must promise this much more.
-VOTE_GAIN = 0.02
+VOTE_GAIN = 0.04
+# Voters stop cooling here, so that each is a guess at the truth and not the one likeliest guess.
+VOTING_HEAT = 0.45
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ class Search:
         chain.anneal(space, (CONCEPT,), 1500 * int((space.kinds == CONCEPT).sum()), self._seed())
         return self._settle(member, chain)
 
-    def repair(self, member: int, nats: float, start: Found, chains: int) -> list[Chain]:
+    def repair(
+        self, member: int, nats: float, start: Found, chains: int, coldest: float = 0.0
+    ) -> list[Chain]:
         """Chains take turns to start from the written rules, and with those set aside.
 
         The first kind tries to mend the written gates before it may add any.
@@ -74,7 +78,11 @@ class Search:
             else:
                 chain.anneal(closed, (CONCEPT, WRITTEN), moves // 4, self._seed())
             chain.anneal(
-                blank if k % 2 else space, (CONCEPT, WRITTEN, SPARE, VERDICT), moves, self._seed()
+                blank if k % 2 else space,
+                (CONCEPT, WRITTEN, SPARE, VERDICT),
+                moves,
+                self._seed(),
+                coldest,
             )
             ends.append(chain)
         return ends
@@ -90,18 +98,20 @@ class Search:
     def vote(self, voters: list[Found]) -> Theory | None:
         """A vote of the chains, if they disagree enough on unseen rows for it to pay.
 
-        Each chain in turn stands for the truth, and judges the best of the others and their vote.
+        Each voter after the first stands in turn for the truth, and judges the first and the vote.
         """
         problem = self.problem
-        votes = np.stack([decide(self.theory(found), problem.probes)[:, 0] for found in voters])
+        probes = probes_of(
+            problem.theory, problem.rows, np.ones(len(problem.rows)), self.rng, mixing=0.6
+        )
+        votes = np.stack([decide(self.theory(found), probes)[:, 0] for found in voters])
         # For balanced accuracy, a label wins once it is likelier than it is common.
         share = (problem.labels[problem.labels >= 0] == 1).mean()
         gains = []
-        for k, truth in enumerate(votes):
-            others, weights = np.delete(votes, k, 0), class_weights(truth[:, None])[:, 0]
-            gains.append(
-                weights @ ((others.mean(0) > share) == truth) - weights @ (others[0] == truth)
-            )
+        for k, truth in enumerate(votes[1:], 1):
+            weights = class_weights(truth[:, None])[:, 0]
+            together = np.delete(votes, k, 0).mean(0) > share
+            gains.append(weights @ (together == truth) - weights @ (votes[0] == truth))
         if np.mean(gains) < VOTE_GAIN:
             return None
         return decode_vote(self.circuit, voters, int(share * len(voters)) + 1)

@@ -42,12 +42,9 @@ def cheapen(problem: Problem, rules: Rules, tolerance: float) -> Rules:
             -problem.gain(new.seen, start.seen)[0],
         ]
         if problem.count < FEW_ROWS:
-            # Near a boundary, nearly half of the decisions that change are for the better.
-            losses.append(
-                (1 - balanced_accuracy(probed, decide(new.theory, problem.probes)))
-                * problem.doubt
-                / 4
-            )
+            # Of the decisions that change, nearly half are for the better. More rows leave less doubt.
+            changes = 1 - balanced_accuracy(probed, decide(new.theory, problem.probes))
+            losses.append(changes / (4 + problem.count / 50))
         if max(losses) <= tolerance:
             rules = new
         return rules is new
