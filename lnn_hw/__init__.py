@@ -3,31 +3,39 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-# Loaded on first use, so that a command pays only for the libraries that it needs.
-_MODULES = {
-    "Classifier": "flow.estimators",
-    "LnnError": "errors",
-    "Model": "model.network",
-    "Regressor": "flow.estimators",
-    "build": "flow.build",
-    "demo": "flow.demo",
-    "explain": "flow.explain",
-    "generate": "flow.generate",
-    "init": "flow.init",
-    "list_boards": "boards",
-    "lower": "flow.lower",
-    "predict": "flow.predict",
-    "program": "flow.program",
-    "run": "flow.run",
-    "suggest": "flow.suggest",
-    "train": "flow.train",
-    "verify": "flow.verify",
-}
-__all__ = list(_MODULES)
-
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from lnn_hw.boards import list_boards as list_boards
+    from lnn_hw.errors import LnnError as LnnError
+    from lnn_hw.flow.build import build as build
+    from lnn_hw.flow.demo import demo as demo
+    from lnn_hw.flow.estimators import Classifier as Classifier
+    from lnn_hw.flow.estimators import Regressor as Regressor
+    from lnn_hw.flow.explain import explain as explain
+    from lnn_hw.flow.generate import generate as generate
+    from lnn_hw.flow.init import init as init
+    from lnn_hw.flow.lower import lower as lower
+    from lnn_hw.flow.predict import predict as predict
+    from lnn_hw.flow.program import program as program
+    from lnn_hw.flow.report import write_report as write_report
+    from lnn_hw.flow.run import run as run
+    from lnn_hw.flow.suggest import suggest as suggest
+    from lnn_hw.flow.train import train as train
+    from lnn_hw.flow.verify import verify as verify
+else:
+    # Loaded on first use, so that a command pays only for the libraries that it needs.
+    _COMMANDS = "build demo explain generate init lower predict program run suggest train verify"
+    _MODULES = {name: f"flow.{name}" for name in _COMMANDS.split()} | {
+        "list_boards": "boards",
+        "LnnError": "errors",
+        "Classifier": "flow.estimators",
+        "Regressor": "flow.estimators",
+        "write_report": "flow.report",
+    }
 
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:
             raise AttributeError(f"module 'lnn_hw' has no attribute {name!r}")
         return getattr(import_module(f"lnn_hw.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted(_MODULES)

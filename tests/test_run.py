@@ -11,7 +11,7 @@ from strategies import random_codes, random_model
 from lnn_hw import LnnError, run
 from lnn_hw.data.rows import Rows
 from lnn_hw.flow.folder import Folder
-from lnn_hw.flow.report import report
+from lnn_hw.flow.report import write_report
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model.ports import layout
 from lnn_hw.report import curves, network, results, waves
@@ -96,7 +96,9 @@ def labelled(model, count=300):
 def test_any_model_has_a_page_on_which_users_text_stays_text(tmp_path, seed):
     model = random_model(seed, numbers=seed % 2, time=seed % 3 == 0)
     Folder(tmp_path).save(model, {})
-    page = Page(report(tmp_path, labelled(model) if seed % 4 else None, title="<script>x</script>"))
+    page = Page(
+        write_report(tmp_path, labelled(model) if seed % 4 else None, title="<script>x</script>")
+    )
     assert "script" not in page.tags
     assert "<script>x</script>" in page.text
     assert all(label in page.text for field in model.outputs for label in field.labels)
@@ -108,9 +110,9 @@ def test_a_page_leaves_out_what_is_stale(tmp_path):
     here = Folder(tmp_path)
     here.save(model_of(ROOM), {})
     here.write("verify", {"vectors": 4321, "mismatches": 0, "under_cocotb": 4321, "kinds": {}})
-    assert "4,321" in Page(report(tmp_path)).text
+    assert "4,321" in Page(write_report(tmp_path)).text
     here.save(model_of(ROOM.replace("900", "800")), {})
-    assert "4,321" not in Page(report(tmp_path)).text
+    assert "4,321" not in Page(write_report(tmp_path)).text
 
 
 def test_the_figures_show_the_model():

@@ -129,9 +129,9 @@ def report(
     data: Annotated[Path | None, typer.Argument(help="Labelled rows to show.")] = None,
 ) -> None:
     """Write report.html again, from what is current in the folder."""
-    from lnn_hw.flow.report import report
+    from lnn_hw.flow.report import write_report
 
-    print(report(directory, data))
+    print(write_report(directory, data))
 
 
 @app.command()

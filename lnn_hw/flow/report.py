@@ -12,7 +12,7 @@ from lnn_hw.rules.limits import MAX_FIELDS
 PAGE = "report.html"
 
 
-def report(
+def write_report(
     folder: "str | os.PathLike[str]",
     data: Table = None,
     *,

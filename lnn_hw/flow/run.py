@@ -13,7 +13,7 @@ from lnn_hw.flow import integration
 from lnn_hw.flow.build import LOG, Target, build_in
 from lnn_hw.flow.folder import CORE, MODEL, PORTS, Folder, Section
 from lnn_hw.flow.generate import generate
-from lnn_hw.flow.report import PAGE, report
+from lnn_hw.flow.report import PAGE, write_report
 from lnn_hw.flow.train import rule_text, train
 from lnn_hw.hdl.links.top import Link
 from lnn_hw.host.frames import DEFAULT_BAUD
@@ -67,5 +67,5 @@ def run(
             here.adopt(draft)
             raise
         here.adopt(draft)
-        report(here, shown, title=Path(source).stem.strip("<>"), rows_name=shown_name)
+        write_report(here, shown, title=Path(source).stem.strip("<>"), rows_name=shown_name)
         return here.report()

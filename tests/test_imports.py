@@ -1,0 +1,82 @@
+"""Imports run one way, along the flow of docs/architecture.md."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import lnn_hw
+
+ROOT = Path(__file__).parents[1]
+PACKAGES = {"lnn_hw": "", "sim": "sim.", "boards": "boards."}
+LEAVES = {"errors", "progress", "words"}
+# What each part may import beside the leaves and itself. A part's longest name counts.
+MAY_IMPORT = {
+    "rules": set(),
+    "graph": set(),
+    "tools": set(),
+    "sim": set(),
+    "model": {"rules", "graph"},
+    "data": {"rules"},
+    "nn": {"rules", "graph", "model", "data"},
+    "learn": {"rules", "graph", "model", "data", "nn"},
+    "hdl": {"graph", "tools"},
+    "host.frames": {"model"},
+    "hdl.links": {"graph", "model", "hdl", "host.frames"},
+    "host": {"model", "tools", "host.frames", "hdl.links"},
+    "boards": {"tools", "hdl.links"},
+    "verification": {"rules", "graph", "model", "tools", "sim"},
+    "report": {"rules", "graph", "model", "data", "verification"},
+}
+MAY_IMPORT |= {"flow": set(MAY_IMPORT), "cli": {"flow", "boards"}}
+MAY_IMPORT |= {"__init__": {"flow", "boards"}}
+MAY_IMPORT |= {leaf: set() for leaf in LEAVES}
+
+
+def part_of(module):
+    return max((p for p in MAY_IMPORT if f"{module}.".startswith(f"{p}.")), key=len, default=None)
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_each_part_imports_only_what_comes_before_it():
+    edges = {
+        (prefix + ".".join(path.relative_to(ROOT / package).with_suffix("").parts), name[7:])
+        for package, prefix in PACKAGES.items()
+        for path in (ROOT / package).rglob("*.py")
+        for name in imports_of(path)
+        if name.startswith("lnn_hw.")
+    }
+    assert len(edges) > 100
+    assert not [
+        (module, name)
+        for module, name in sorted(edges)
+        if part_of(name) not in {part_of(module), *LEAVES, *MAY_IMPORT[part_of(module)]}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [
+        ("lnn_hw.cli", {"torch", "numpy", "amaranth"}),
+        ("lnn_hw.flow.predict, lnn_hw.flow.explain, lnn_hw.flow.generate", {"torch"}),
+    ],
+)
+def test_commands_load_only_the_libraries_that_they_need(modules, unwanted):
+    code = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not unwanted & set(loaded.stdout.split())
+
+
+def test_every_public_name_resolves():
+    assert all(callable(getattr(lnn_hw, name)) for name in dir(lnn_hw))
