@@ -8,7 +8,6 @@ the faster counts. Times are CPU seconds, the best of three.
 """
 
 import os
-import resource
 import shutil
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from alkaid.codegen import RTLModel
 from alkaid.trace import to_pipeline
+from peer.clock import cpu
 from peer.translate import to_alkaid
 
 from lnn_hw import generate
@@ -29,11 +29,6 @@ from lnn_hw.verification.bulk import Bulk
 from lnn_hw.verification.vectors import patterns
 
 VECTORS = 1_000_000
-
-
-def cpu() -> float:
-    both = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(use.ru_utime + use.ru_stime for use in both)
 
 
 def rate(simulate: Callable[[], np.ndarray], expected: np.ndarray) -> float:

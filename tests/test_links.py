@@ -21,7 +21,7 @@ from lnn_hw.tools import devices, icarus, implement, yowasp
 
 MHZ = 10
 MODELS = [str(yowasp.share(devices.ICE40.models))]
-OPTIONS = ["-g2012", "-DNO_ICE40_DEFAULT_ASSIGNMENTS"]
+OPTIONS = ["-g2005", "-DNO_ICE40_DEFAULT_ASSIGNMENTS"]
 ROWS = np.array([[900, 900, 5, 1], [0, 0, 0, 0], [1, 2, 1023, 682], [900, 600, 900, 341]])
 
 

@@ -152,6 +152,17 @@ def test_the_bulk_simulator_finds_what_cocotb_had_no_time_for(tmp_path, monkeypa
         verify(tmp_path)
 
 
+def test_logic_that_the_bulk_simulator_cannot_take_goes_to_cocotb(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(flow, "COCOTB_VECTORS", 8)
+    late = (
+        "reg late = 0; always @(negedge clk) late <= rst; assign s_axis_tready = (late | !late) &&"
+    )
+    edit(by_hand(tmp_path), "assign s_axis_tready =", late)
+    section = verify(tmp_path)
+    assert section["under_cocotb"] == section["vectors"] > 256
+    assert "cocotb takes every vector" in capsys.readouterr().err
+
+
 def test_the_command_reports_and_exits_by_the_result(tmp_path):
     (tmp_path / "rows.csv").write_text("b,a\n1,2\n3,3\n")
     done = command("verify", by_hand(tmp_path), tmp_path / "rows.csv")

@@ -99,8 +99,8 @@ def build_in(path: Path, target: Target, rows: Rows | None = None) -> Section:
     for attempt in fit.attempts(path, target.board, rate, overhead(ports)):
         say(attempt.reason)
         here = Folder(path)
-        if here.report().get("verify", {}).get("mismatches") != 0 and here.edited(CORE):
-            verify(here, rows)
+        if here.edited(CORE):
+            _verify_once(here, rows)
         try:
             section, files = _implement(here, target, rate)
         except Miss as miss:
@@ -108,12 +108,16 @@ def build_in(path: Path, target: Target, rows: Rows | None = None) -> Section:
             misses.append(miss)
             continue
         except LnnError:
-            verify(here, rows)  # A netlist is wrong most often because its Verilog is.
+            _verify_once(here, rows)  # A netlist is wrong most often because its Verilog is.
             raise
-        if here.report().get("verify", {}).get("mismatches") != 0:
-            verify(here, rows)
+        _verify_once(here, rows)
         return here.write("build", section | {"reason": attempt.reason}, files)
     raise LnnError(f"{path}: on the {target.board.name}, the design {misses[-1]}. {SMALLER}")
+
+
+def _verify_once(here: Folder, rows: Rows | None) -> None:
+    if here.report().get("verify", {}).get("mismatches") != 0:
+        verify(here, rows)
 
 
 def _implement(here: Folder, target: Target, rate: float | None) -> tuple[Section, Files]:

@@ -239,7 +239,7 @@ class Folder:
             stored = None
         match stored:
             case {"tool": "lnn-hw", "stale": list(), "files": dict(files)} if all(
-                Path(name).name == name for name in files
+                Path(name).name == name and isinstance(known, list) for name, known in files.items()
             ) and all(isinstance(stored.get(section, {}), dict) for section in SECTIONS):
                 return stored
         raise LnnError(

@@ -5,22 +5,22 @@ import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
+from itertools import takewhile
 from pathlib import Path
 
 from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.connect import connect
 from lnn_hw.flow.folder import CORE, Folder, Section
-from lnn_hw.model.ports import Ports
 from lnn_hw.progress import say, step
-from lnn_hw.sim.job import Timing
 from lnn_hw.tools import gates, icarus, yowasp
 from lnn_hw.verification import diagnose, plan
 from lnn_hw.verification.bench import Bench, Case, Outcome, expect, tally, timing
 from lnn_hw.verification.vectors import Codes, choose
 
 WAVEFORM = "mismatch.vcd"
-MAX_VECTORS = 20_000_000
+# Vectors are held in memory, at eight bytes a code.
+MAX_CODES, ALWAYS_ALLOWED = 100_000_000, 1_000_000
 # What cocotb takes on, in vectors, in cycles, and in cells times cycles. Each is some ten seconds'
 # work. The bulk simulator takes any more.
 COCOTB_VECTORS, COCOTB_CYCLES, COCOTB_EFFORT = 25_000, 400_000, 25_000_000
@@ -51,52 +51,29 @@ def verify(
 
 
 def _groups(here: Folder, data: Table, count: int | None) -> dict[str, Codes]:
-    if count is not None and not 0 < count <= MAX_VECTORS:
-        raise LnnError(f"--vectors: {count} is not between 1 and {MAX_VECTORS:,}.")
     model = here.model
+    most = max(MAX_CODES // (len(model.inputs) + 4), ALWAYS_ALLOWED)
+    if count is not None and not 0 < count <= most:
+        raise LnnError(f"--vectors runs from 1 to {most:,} for this model, not {count}.")
     rows = None if data is None else read_rows(data, model.inputs, model.outputs, labelled=False)
     return choose(here.ports, None if rows is None else rows.codes, count)
 
 
 def _simulate(here: Folder, groups: dict[str, Codes]) -> Section:
     core, ports = here.require("core"), here.ports
-    promised = timing(ports, core)
     total = sum(map(len, groups.values()))
-    cycles = min(COCOTB_CYCLES, COCOTB_EFFORT // max(core.get("estimate", {}).get("cells", 1), 1))
-    most = min(COCOTB_VECTORS, max(cycles // promised.interval, 8))
-    with (
-        tempfile.TemporaryDirectory() as name,
-        ThreadPoolExecutor(1) as pool,
-        step(f"Verifying {total:,} vectors"),
-    ):
+    with tempfile.TemporaryDirectory() as name, step(f"Verifying {total:,} vectors"):
         work = Path(name)
         (work / CORE).write_bytes(here.verilog())
         icarus.compile_design(work, [CORE], core["name"])
-        bench = Bench(work, core["name"], ports, promised)
-        bulk = None
-        if total > most:
-            bulk = pool.submit(_in_bulk, work, core["name"], ports, promised, plan.smooth(groups))
-        control = [
-            *plan.rough(groups, promised, min(ROUGH_CYCLES, cycles // 3)),
-            plan.diagram(ports, groups),
-        ]
-        share = plan.share(groups, most) if bulk else groups
-        outcomes = watched = bench.run(plan.smooth(share) + control)
-        if bulk and not _failed(watched):
-            try:
-                outcomes = bulk.result() + watched
-            except LnnError as error:
-                say(f"cocotb takes every vector, since the bulk simulator cannot: {error}")
-                outcomes = watched = bench.run(plan.smooth(groups) + control)
+        bench = Bench(work, core["name"], ports, timing(ports, core))
+        bulk, watched = _run(bench, groups, core.get("estimate", {}).get("cells", 1))
         tools = {"cocotb": metadata.version("cocotb"), "Icarus Verilog": icarus.version()}
-        section = tally(outcomes, watched) | {"tools": tools}
-        if not _failed(outcomes):
+        section = tally(bulk, watched) | {"tools": tools}
+        if not section["mismatches"]:
             return here.write("verify", section | {"diagram": plan.drawn(watched[-1])})
-        failed = _failed(outcomes)[0]
-        before = [
-            o.case
-            for o in watched[: next(k for k, o in enumerate([*watched, failed]) if o is failed)]
-        ]
+        failed = _failed(watched + bulk)[0]
+        before = [o.case for o in takewhile(lambda o: not o.mismatches, watched) if not bulk]
         lines = diagnose.describe(ports, failed)
         lines += diagnose.replay(bench, failed, before, core.get("probes", {}))
         here.write("verify", section, {WAVEFORM: (work / icarus.WAVES).read_bytes()})
@@ -105,12 +82,28 @@ def _simulate(here: Folder, groups: dict[str, Codes]) -> Section:
     raise Mismatch("\n".join([head, *lines, f"Waveform: {here.path / WAVEFORM}"]))
 
 
-def _in_bulk(
-    work: Path, top: str, ports: Ports, promised: Timing, cases: list[Case]
-) -> list[Outcome]:
+def _run(bench: Bench, groups: dict[str, Codes], cells: int) -> tuple[list[Outcome], list[Outcome]]:
+    """The outcomes of the bulk simulator, if it was needed, and those of cocotb."""
+    cycles = min(COCOTB_CYCLES, COCOTB_EFFORT // max(cells, 1))
+    most = min(COCOTB_VECTORS, max(cycles // bench.timing.interval, 8))
+    control = plan.rough(groups, bench.timing, min(ROUGH_CYCLES, cycles // 3))
+    control.append(plan.diagram(bench.ports, groups))
+    if sum(map(len, groups.values())) > most:
+        with ThreadPoolExecutor(1) as pool:
+            bulk = pool.submit(_in_bulk, bench, plan.smooth(groups))
+            watched = bench.run(plan.smooth(plan.share(groups, most)) + control)
+        try:
+            return [] if _failed(watched) else bulk.result(), watched
+        except LnnError as error:
+            say(f"cocotb takes every vector, since the bulk simulator cannot: {error}")
+    return [], bench.run(plan.smooth(groups) + control)
+
+
+def _in_bulk(bench: Bench, cases: list[Case]) -> list[Outcome]:
     from lnn_hw.verification.bulk import Bulk  # Numba is slow to import.
 
-    return Bulk(gates.load(work, [yowasp.read(CORE)], top), ports, promised).run(cases)
+    design = gates.load(bench.folder, [yowasp.read(CORE)], bench.top)
+    return Bulk(design, bench.ports, bench.timing).run(cases)
 
 
 def _replay(here: Folder, groups: dict[str, Codes], port: str, baud: int | None) -> Section:

@@ -79,7 +79,7 @@ class Driver:
         failures = 0
         while pending:
             # More patience after each failure, in case the board's core is a slower one than ours.
-            wait = self.wait + (1 << 2 * failures >> 6) * (failures < 10)
+            wait = self.wait + 4 ** min(failures, 9) // 64
             filler = bytes(wait + self.frames.answer_slots + frames.CRC_SLOTS)
             size = max(BATCH_BYTES // (len(pending[0]) + len(filler)), 1)
             batch, pending = pending[-size:], pending[:-size]
@@ -89,6 +89,7 @@ class Driver:
             pending += missed
             self.retries += len(missed)
             if len(missed) < len(batch):
+                # One frame may well fail by noise alone, which says nothing of the core.
                 self.wait, failures = wait if len(batch) > 1 else self.wait, 0
             elif (failures := failures + 1) == ATTEMPTS:
                 self._check_hash()

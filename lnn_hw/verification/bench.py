@@ -69,9 +69,8 @@ def timing(ports: Ports, core: Mapping[str, Any]) -> Timing:
     return Timing(core["latency_cycles"], core["interval_cycles"], ports.graph.stride)
 
 
-def tally(outcomes: Sequence[Outcome], watched: Sequence[Outcome]) -> dict[str, Any]:
-    """Counts for a report. `outcomes` ends with those of cocotb, and no vector counts twice."""
-    bulk = outcomes[: len(outcomes) - len(watched)]
+def tally(bulk: Sequence[Outcome], watched: Sequence[Outcome]) -> dict[str, Any]:
+    """Counts for a report. `watched` are cocotb's outcomes. A vector that both ran counts once."""
     kinds = Counter[str]()
     for outcome in watched:
         kinds[outcome.case.kind] += len(outcome.results)
@@ -79,7 +78,7 @@ def tally(outcomes: Sequence[Outcome], watched: Sequence[Outcome]) -> dict[str, 
     kinds |= Counter({outcome.case.kind: len(outcome.results) for outcome in bulk})
     return {
         "vectors": kinds.total(),
-        "mismatches": sum(outcome.mismatches for outcome in outcomes),
+        "mismatches": sum(outcome.mismatches for outcome in (*bulk, *watched)),
         "under_cocotb": under_cocotb,
         "kinds": dict(kinds),
     }
