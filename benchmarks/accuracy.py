@@ -4,8 +4,9 @@ python benchmarks/accuracy.py few ../shared/data
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from io import StringIO
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,12 +21,15 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.parallel import ParallelCore
 from lnn_hw.learn import example
+from lnn_hw.learn.doubt import doubts, ranked
+from lnn_hw.learn.extract import agreement, extract, rule_count
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.outputs import learn_outputs
 from lnn_hw.learn.scores import balanced_accuracy
 from lnn_hw.learn.sweep import sweep
 from lnn_hw.nn.signals import answers, decide
 from lnn_hw.rules.parser import parse, read
+from lnn_hw.rules.printer import to_text
 
 app = typer.Typer(help=__doc__)
 Data = Annotated[Path, typer.Argument(help="The folder of the public data sets.")]
@@ -79,8 +83,6 @@ def promoter_fold(data: Path, fold: int, seed: int) -> Task:
 
 
 def demo(seed: int) -> Task:
-    from io import StringIO
-
     rules, *tables = example.files(seed).values()
     theory = parse(rules)
     train, test = (
@@ -122,9 +124,11 @@ def measure(run: Run) -> dict[str, Any]:
     return record
 
 
-def table(runs: Iterable[tuple[str, Run]]) -> pd.DataFrame:
+def table(
+    runs: Iterable[tuple[str, Run]], function: Callable[[Run], Any] = measure
+) -> pd.DataFrame:
     cases, jobs = zip(*runs, strict=True)
-    records = pd.DataFrame(sweep(measure, jobs, **settings))
+    records = pd.DataFrame(sweep(function, jobs, **settings))
     return records.assign(case=cases, seed=[job.seed for job in jobs])
 
 
@@ -214,6 +218,55 @@ def safety(draws: int = 5, first_seed: int = 100) -> None:
     ours, plain = records.iloc[: len(records) // 2], records.iloc[len(records) // 2 :]
     print("shape, rules, rows, share of random labels")
     show(ours.assign(plain=plain["float"].to_numpy()), "score", "rules", "plain")
+
+
+def read_out(run: Run) -> dict[str, Any]:
+    theory, train, test = TASKS[run.task](*run.arguments, run.seed)
+    outcome = learn_outputs(theory, train, run.options, run.seed)
+    model = replace(outcome.model, learned=to_text(outcome.theory))
+    start = time.process_time()
+    found = extract(model, train)
+    return {
+        "agreement": agreement(model, found.theory, test),
+        "rules": rule_count(found.theory),
+        "seconds": time.process_time() - start,
+        "chosen": found.method,
+    }
+
+
+@app.command()
+def extraction(data: Data, folds: int = 10) -> None:
+    """Rules read from a network, against that network on test rows."""
+    runs = [
+        ("robot, plain", Run("public", (data, "robot", None), options=Options(network="plain")))
+    ]
+    kbann = Options(network="kbann")
+    runs += [("promoters", Run("promoter_fold", (data, k), options=kbann)) for k in range(folds)]
+    show(table(runs, read_out), "agreement", "rules")
+
+
+def labels_needed(job: tuple[Path, bool, int]) -> int:
+    """From 8 random rows, labels 8 more at a time until the robot's rules reach 0.97."""
+    data, guided, seed = job
+    theory, pool, test = public(data, "robot", None, seed)
+    rng, labels = np.random.default_rng(seed), np.stack(list(test.targets.values()), 1)
+    known = rng.choice(len(pool), 8, replace=False)
+    while True:
+        model = learn_outputs(
+            theory, pool.take(np.sort(known)), Options(network="rules"), seed
+        ).model
+        if balanced_accuracy(labels, answers(model, test)) >= 0.97 or len(known) >= 400:
+            return len(known)
+        order = ranked(*doubts(model, pool, rng), rng) if guided else rng.permutation(len(pool))
+        known = np.append(known, order[~np.isin(order, known)][:8])
+
+
+@app.command()
+def suggest(data: Data, draws: int = 10) -> None:
+    """Labels needed on the robot, with `suggest` and at random."""
+    for title, guided in (("suggested", True), ("random", False)):
+        counts = sweep(labels_needed, [(data, guided, seed) for seed in range(draws)], **settings)
+        print(f"{title}: mean {np.mean(counts):.0f} of {counts}")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ if high and (p or not q) then state is y
 if at least 2 of (both, odd, grade is M, -b > 0.5 +- 0.3) then state is z
 fixed if both then alarm
 if odd and r then not alarm
-always if a > 9 +- 0.5 then state is x
+always if a > 9 +- 0.5 bits 1 then state is x
 """
 BITS = "input " + ", ".join("abcdefgh") + ": bit\noutput y: bit\n"
 STRINGS = np.array(list(product((0, 1), repeat=8)))

@@ -33,7 +33,7 @@ class _Estimator(BaseEstimator):
     """`rules` is a rule file with one output, as a path or as text.
 
     With none, every column is a number with the range that the rows have. `options` holds further
-    options of `train`. After `fit`, `model_` is the integer model and `report_` its `train` section.
+    options of `train`. After `fit`, `model_` is the integer model and `report_` its report.
     """
 
     def __init__(

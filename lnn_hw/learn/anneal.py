@@ -1,5 +1,8 @@
 """Simulated annealing of crisp logic. The energy is in nats: wrong rows plus edits."""
 
+from pathlib import Path
+from zlib import crc32
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -27,6 +30,10 @@ STAGES = 64
 # Rows of a search's notes, after the lists of touched and of changed gates.
 READS, STALE = 2, 3
 
+entry = njit(cache=True, error_model="numpy")
+# Numba's cache does not see a change in another file, but it does see a default argument.
+SOURCES = crc32(b"".join(Path(__file__).with_stem(k).read_bytes() for k in ("genes", "moves")))
+
 
 class Chain:
     """One search. `words` holds every node's truth, and a second row for each gate to try in."""
@@ -40,11 +47,11 @@ class Chain:
 
     def misses(self) -> float:
         self.at = np.arange(len(self.at))
-        _compute_all(self.space.facts, self.genes, self.words, self.at, self.counts)
-        return misses(self.space, self.evidence, self.genes, self.words, self.at, self.wrong[0])
+        arrays = self.genes, self.words, self.at, self.counts, self.wrong[0]
+        return _misses(self.space, self.evidence, *arrays)
 
     def edits(self) -> float:
-        return sum(edits(self.space, self.genes, g) for g in range(len(self.genes)))
+        return _edits(self.space, self.genes)
 
     def anneal(
         self, space: Space, kinds: tuple[int, ...], moves: int, seed: int, coldest: float = 0.0
@@ -69,19 +76,38 @@ class Chain:
     def sweep(self, g: int, slot: int) -> NDArray[np.float64]:
         """The cost of the wrong rows with each cut of a feature in place of a literal's own."""
         feature = self.space.feature[self.genes[g, slot] >> 1]
-        cuts = np.arange(*self.space.starts[feature : feature + 2])
-        self.misses()
+        first, last = self.space.starts[feature : feature + 2]
+        self.at, costs = np.arange(len(self.at)), np.empty(last - first)
         arrays = self.genes.copy(), self.words, self.at, self.counts, self.wrong[0]
-        return _sweep(self.space, self.evidence, *arrays, g, slot, cuts)
+        _sweep(self.space, self.evidence, *arrays, g, slot, int(first), costs)
+        return costs
 
 
-@kernel
-def _compute_all(facts: int, genes: NDArray, words: NDArray, at: NDArray, counts: NDArray) -> None:
+@entry
+def _misses(
+    space: Space,
+    evidence: Evidence,
+    genes: NDArray,
+    words: NDArray,
+    at: NDArray,
+    counts: NDArray,
+    wrong: NDArray,
+    _: int = SOURCES,
+) -> float:
     for g in range(len(genes)):
-        compute(genes, g, words, at, facts + g, counts)
+        compute(genes, g, words, at, space.facts + g, counts)
+    return misses(space, evidence, genes, words, at, wrong)
 
 
-@njit(cache=True)
+@entry
+def _edits(space: Space, genes: NDArray, _: int = SOURCES) -> float:
+    total = 0.0
+    for g in range(len(genes)):
+        total += edits(space, genes, g)
+    return total
+
+
+@entry
 def _sweep(
     space: Space,
     evidence: Evidence,
@@ -92,17 +118,18 @@ def _sweep(
     wrong: NDArray,
     g: int,
     slot: int,
-    cuts: NDArray,
-) -> NDArray:
-    costs = np.empty(len(cuts))
-    for k, cut in enumerate(cuts):
-        genes[g, slot] = 2 * cut + (genes[g, slot] & 1)
-        _compute_all(space.facts, genes, words, at, counts)
+    first: int,
+    costs: NDArray,
+    _: int = SOURCES,
+) -> None:
+    for k in range(len(costs)):
+        genes[g, slot] = 2 * (first + k) + (genes[g, slot] & 1)
+        for later in range(g if k else 0, len(genes)):
+            compute(genes, later, words, at, space.facts + later, counts)
         costs[k] = misses(space, evidence, genes, words, at, wrong)
-    return costs
 
 
-@njit(cache=True, _nrt=False, error_model="numpy")
+@entry
 def _anneal(
     space: Space,
     evidence: Evidence,
@@ -117,6 +144,7 @@ def _anneal(
     schedule: NDArray,
     moves: int,
     state: NDArray,
+    _: int = SOURCES,
 ) -> None:
     touched, changed, side = notes[0], notes[1], 0
     missed = misses(space, evidence, genes, words, at, wrong[side])
@@ -124,7 +152,7 @@ def _anneal(
         trust, heat = schedule[stage, 0], schedule[stage, 1]
         for g in range(len(genes)):
             notes[READS, g] = _reads(space, genes, g)
-        for _ in range(moves):
+        for _move in range(moves):
             g = editable[below(state, len(editable))]
             while space.kinds[g] == SPARE and genes[g, SIZE] == 0:
                 g = editable[below(state, len(editable))]

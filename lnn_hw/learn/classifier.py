@@ -1,5 +1,6 @@
 """From a theory and labelled rows to a better theory and an integer classifier."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,9 +18,10 @@ from lnn_hw.learn.problem import FINAL, MEMBERS, Problem, interlocked, pose
 from lnn_hw.learn.sampling import affordable
 from lnn_hw.learn.scores import winners
 from lnn_hw.learn.truths import cheapen, with_bits
-from lnn_hw.learn.wiring import kbann, layered
+from lnn_hw.learn.wiring import Wiring, kbann, layered
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
+from lnn_hw.nn.columns import Columns
 from lnn_hw.nn.hybrid import Hybrid
 from lnn_hw.nn.knowledge import Knowledge
 from lnn_hw.nn.lower import with_dense
@@ -112,7 +114,8 @@ def _best_network(
     gates = sum(isinstance(signal, Gate) for signal in problem.theory.signals.values())
     hybrid, plain = (partial(layered, hidden=options.hidden, rules=r) for r in (True, False))
     # The nearer to what the user wrote, the earlier, and a later design must be clearly better.
-    designs, hybrids = [], kind in ("auto", "hybrid")
+    designs: list[tuple[str, Sequence[Theory], Callable[[Columns], Wiring]]] = []
+    hybrids = kind in ("auto", "hybrid")
     if hybrids and (written is best or not useless(problem, written)):
         designs.append((f"hybrid on rules {written.title}", written.theories, hybrid))
     if kind == "kbann" or (optional and has_rules and 0 < gates <= MAX_KBANN_GATES):

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -107,7 +108,7 @@ class _Trainer:
         state = replace(state, score=problem.score(problem.pooled(decisions)))
         loss = self.best - state.score
         if not self.few:
-            # The last member has no unseen rows. On its own, it may lose a little of what it overfits.
+            # The last member has no unseen rows. It may lose a little of what it overfits.
             overfit = max(self.fit - self.best, 0)
             return state, max(loss, self.fit - problem.score(decisions[FINAL]) - overfit / 10)
         with torch.no_grad():
@@ -183,7 +184,7 @@ def _ways(trainer: _Trainer, options: Options) -> Iterator[Way]:
 
     def pruning(neurons: bool) -> Way:
         for keep in (0.6, 0.8):
-            while (yield lambda state, keep=keep: trainer.pruned(state, keep, neurons)):
+            while (yield partial(trainer.pruned, keep=keep, neurons=neurons)):
                 pass
 
     def precise(**changes: int) -> Step:

@@ -8,7 +8,7 @@ from itertools import count
 from lnn_hw.learn.genes import ALL, XOR
 from lnn_hw.nn.signals import names_in
 from lnn_hw.rules.limits import MAX_NAME
-from lnn_hw.rules.theory import AnySignal, Concept, Gate, Is, Literal, Rule, Theory
+from lnn_hw.rules.theory import AnySignal, Bound, Concept, Estimate, Gate, Is, Literal, Rule, Theory
 
 Term = Literal | bool
 
@@ -41,7 +41,7 @@ class Draft:
         return self.add(replace(concept, named=True), f"{stem}_{side}")
 
     def gate(self, need: int, operands: Iterable[Term], rewrite: str = "") -> Term:
-        """True where `need` of the operands are, or `ALL`, or `XOR`. It may replace the gate `rewrite`."""
+        """True where `need` of the operands are, or `ALL`, or `XOR`. It replaces `rewrite`."""
         terms = list(operands)
         literals = [term for term in terms if not isinstance(term, bool)]
         if need == XOR and len(literals) == 2:
@@ -91,7 +91,7 @@ class Draft:
         rules = dict.fromkeys([*beliefs, *(rule for rule in theory.rules if rule.always)])
         ranked = sorted(rules, key=lambda r: (r.always, r.condition is None, order.get(r, 1e9)))
         theory = replace(theory, signals=self.signals, rules=tuple(ranked))
-        uses = (*theory.rules, *theory.estimates, *theory.bounds)
+        uses: list[Rule | Estimate | Bound] = [*theory.rules, *theory.estimates, *theory.bounds]
         roots = {use.condition.name for use in uses if use.condition} | self.theory.locked()
         if keep_names:
             roots |= {k for k, s in self.theory.signals.items() if s.named} - self.folded

@@ -8,7 +8,7 @@ gates are the verdicts, one for each label of each output. Where several fire, t
 wins, and where none does, the one marked `FALLBACK`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -20,7 +20,8 @@ ALL, XOR = 0, -1
 LOCKED, CONCEPT, WRITTEN, SPARE, VERDICT = range(5)
 
 # Without reference counts, and inlined, so that a call does not copy the arrays' descriptors.
-kernel = njit(cache=True, _nrt=False, forceinline=True, error_model="numpy")
+_INLINE: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+kernel = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_INLINE)
 
 
 class Prior(NamedTuple):
@@ -32,7 +33,7 @@ class Prior(NamedTuple):
     reorder: float = 2.0
     gate: float = 1.0
     xor: float = 1.0
-    count: float = 6.0
+    counting: float = 6.0
     # Added to the log of the number of things that a new literal could have read.
     literal: float = -1.0
     cut: float = 2.5
@@ -140,10 +141,12 @@ def misses(
     return total
 
 
-@kernel
-def drift(distance: float) -> float:
+def drift(distance: Any) -> Any:
     """The prior on moving a threshold by some spreads. Its tails are heavy: guesses are rough."""
     return 2.0 * np.log1p(distance * distance / 3.0)
+
+
+_drift = kernel(drift)
 
 
 @kernel
@@ -152,10 +155,10 @@ def edits(space: Space, genes: NDArray, g: int) -> float:
     size, kind, prior = genes[g, SIZE], space.kinds[g], space.prior
     if kind == CONCEPT:
         code = space.position[genes[g, FIRST] >> 1]
-        return drift((code - space.anchors[g, 0]) / space.anchors[g, 1])
+        return _drift((code - space.anchors[g, 0]) / space.anchors[g, 1])
     choice = np.log(2.0 * space.tests) + prior.literal
     need, was = genes[g, NEED], space.written[g, NEED]
-    total = (prior.count * (need > 1 >= was) + prior.xor * (need == XOR != was)) * (size > 0)
+    total = (prior.counting * (need > 1 >= was) + prior.xor * (need == XOR != was)) * (size > 0)
     if kind == SPARE:
         total += prior.gate * (size > 0)
     else:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.learn.circuit import movable
+from lnn_hw.learn.genes import Prior
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.problem import FEW_ROWS, FINAL, MEMBERS, Problem
 from lnn_hw.learn.repair import VOTERS, VOTING_HEAT, Search, searchable
@@ -14,12 +15,17 @@ from lnn_hw.learn.tune import soften, tune
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Theory
 
-# The cost of a wrong row in nats, and the number of rows beyond which more add no evidence.
-CAUTIOUS, BOLD = (0.7, 400), (4.0, 1200)
+# Each kind of repair: the cost of a wrong row in nats, the number of rows beyond which more add no
+# evidence, and the cost of edits.
+REPAIRS = {
+    "repaired cautiously": (0.8, 900, Prior(drop=3.0, flip=4.0, relax=4.0, literal=-0.5)),
+    "repaired": (4.0, 1200, Prior()),
+}
 # A gain on validation rows counts once it is this many standard errors above the tolerance.
 # It takes more to give up written rules once they have explained `PROOF` nats of the labels.
 DOUBT, LOYALTY, PROOF = 0.5, 1.3, 1.2
-SMALL_GAIN = 0.004
+# Where one row is more than one part in `MANY` of the score, luck has long tails.
+SMALL_GAIN, MANY = 0.004, 100
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,9 @@ def beats(problem: Problem, new: NDArray, old: Rules) -> bool:
     A vote is validated by single voters, which undersells it, so it is hard to beat as well.
     """
     shown = problem.surprise(np.zeros_like(new)) - problem.surprise(old.unseen)
-    doubt = LOYALTY if (old.written and shown > PROOF) or old.title == "vote" else DOUBT
+    scarce = problem.weights.max() > 1 / MANY
+    loyal = (old.written and shown > PROOF) or old.title == "vote"
+    doubt = DOUBT if not loyal else LOYALTY if scarce else (DOUBT + LOYALTY) / 2
     enough = problem.gain(new, old.unseen)[0] > problem.weights.max()
     return enough and clearly_better(problem, new, old.unseen, doubt)
 
@@ -114,19 +122,20 @@ def find_rules(
         return [best]
 
     kept, winner, edits = best, None, starts[FINAL].edits
-    for title, (nats, enough) in (("repaired cautiously", CAUTIOUS), ("repaired", BOLD)):
+    for title, (nats, enough, prior) in REPAIRS.items():
         if perfect(best):
             break
         nats *= min(1, enough / len(search.chosen))
+        search = search.under(prior)
         ends = [search.repair(m, nats, starts[m], 4 if m == FINAL else 2) for m in MEMBERS]
         found = [search.best(member, chains)[0] for member, chains in enumerate(ends)]
         repaired = candidate(title, [search.theory(each) for each in found])
         if _repair_wins(problem, repaired, best, found[FINAL].edits - edits):
-            best, winner, edits = repaired, (nats, ends[FINAL]), found[FINAL].edits
+            best, winner, edits = repaired, (search, nats, ends[FINAL]), found[FINAL].edits
     if winner is None:
         return [kept]
     best = tuned(best)
-    nats, chains = winner
+    search, nats, chains = winner
     if options.vote and problem.sizes == [2] and problem.count < FEW_ROWS and not perfect(best):
         guesses = search.repair(FINAL, nats, starts[FINAL], VOTERS, VOTING_HEAT)
         if vote := search.vote(

@@ -4,6 +4,8 @@
 judged and undone.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,7 +29,7 @@ KEEP = 4
 
 
 @kernel
-def below(state: NDArray, bound: int) -> int:
+def below(state: NDArray, bound: int) -> Any:
     """A random integer. This is SplitMix64, several times faster here than NumPy's generators."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     z = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -107,7 +109,7 @@ def _some_row(rows: NDArray, state: NDArray) -> int:
 
 
 @kernel
-def _literal(space: Space, g: int, row: int, words: NDArray, at: NDArray, state: NDArray) -> int:
+def _literal(space: Space, g: int, row: int, words: NDArray, at: NDArray, state: NDArray) -> Any:
     """A literal that gate `g` may read. If a row is given, it is true on that row."""
     node = np.int64(space.sources[below(state, space.tests if below(state, 2) else space.reach[g])])
     if node < 0:

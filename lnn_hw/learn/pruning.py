@@ -84,5 +84,5 @@ def _cut(network: Dense, worth: Worth, links: Tensor) -> None:
         new[member, kept, neuron] += torch.linalg.solve(
             own, lost[member, kept, neuron].double()
         ).float()
-    network.bias += worth.mean[..., None, :] @ (old - new)
+    network.bias.add_(worth.mean[..., None, :] @ (old - new))
     network.weight.copy_(new)

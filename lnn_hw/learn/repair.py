@@ -8,7 +8,18 @@ from numpy.typing import NDArray
 from lnn_hw.learn.anneal import Chain
 from lnn_hw.learn.circuit import Circuit, Feature, cut_of, lay_out
 from lnn_hw.learn.decode import Found, decode, decode_vote, new_concept, threshold
-from lnn_hw.learn.genes import CONCEPT, FIRST, SIZE, SPARE, VERDICT, WRITTEN, Evidence, drift, pack
+from lnn_hw.learn.genes import (
+    CONCEPT,
+    FIRST,
+    SIZE,
+    SPARE,
+    VERDICT,
+    WRITTEN,
+    Evidence,
+    Prior,
+    drift,
+    pack,
+)
 from lnn_hw.learn.moves import KEEP
 from lnn_hw.learn.problem import Problem, probes_of
 from lnn_hw.learn.sampling import stratified
@@ -40,6 +51,10 @@ class Search:
         most = min(MAX_ROWS, MAX_WORDS // (16 * numbers))
         chosen = stratified(problem.labels, most, rng)
         return cls(problem, lay_out(theory, problem.rows, chosen), chosen, rng, balanced)
+
+    def under(self, prior: Prior) -> "Search":
+        space = self.circuit.space._replace(prior=prior)
+        return replace(self, circuit=replace(self.circuit, space=space))
 
     def evidence(self, member: int, nats: float) -> Evidence:
         """A wrong row costs `nats` on average, and if `balanced`, more in a rarer class."""
@@ -164,7 +179,7 @@ def _place(cuts: NDArray, costs: NDArray, anchor: NDArray | None) -> tuple[int, 
     edges = np.union1d(cuts, extra.astype(np.int64))
     energy = costs[_cut_below(cuts, edges[:-1])]
     if anchor is not None:
-        energy = energy + [drift(d) for d in (edges[:-1] - anchor[0]) / anchor[1]]
+        energy = energy + drift((edges[:-1] - anchor[0]) / anchor[1])
     mass = np.cumsum([0, *np.exp(energy.min() - energy) * np.diff(edges)])
     low, high = np.floor(np.interp(np.array([0.42, 0.58]) * mass[-1], mass, edges))
     return int(low), int(high)

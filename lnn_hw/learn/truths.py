@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 from lnn_hw.learn.circuit import movable
 from lnn_hw.learn.knowledge import Rules
@@ -42,7 +43,7 @@ def cheapen(problem: Problem, rules: Rules, tolerance: float) -> Rules:
             -problem.gain(new.seen, start.seen)[0],
         ]
         if problem.count < FEW_ROWS:
-            # Of the decisions that change, nearly half are for the better. More rows leave less doubt.
+            # Nearly half of the changes are for the better, and more rows leave less doubt.
             changes = 1 - balanced_accuracy(probed, decide(new.theory, problem.probes))
             losses.append(changes / (4 + problem.count / 50))
         if max(losses) <= tolerance:
@@ -61,13 +62,13 @@ def cheapen(problem: Problem, rules: Rules, tolerance: float) -> Rules:
     steps = {f.name: f.step for f in problem.theory.inputs if f.kind == "number"}
     for name in fuzzy if len(fuzzy) <= MAX_SINGLY else ():
         if not attempt(at_most(1, name)):
-            attempt(lambda k, c, name=name: _snapped(c, steps) if k == name else c)
+            attempt(partial(_snapped, only=name, steps=steps))
     return rules
 
 
-def _snapped(concept: Concept, steps: dict[str, Fraction]) -> Concept:
+def _snapped(name: str, concept: Concept, only: str, steps: dict[str, Fraction]) -> Concept:
     """A ramp needs no adders if its spread is a power of two in its input's codes."""
-    if not isinstance(concept.quantity, str) or concept.quantity not in steps:
+    if name != only or not isinstance(concept.quantity, str) or concept.quantity not in steps:
         return concept
     step = steps[concept.quantity]
     spread = step * Fraction(2) ** round(math.log2(concept.spread / step))

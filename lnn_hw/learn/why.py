@@ -12,7 +12,7 @@ from lnn_hw.model.stored import advised
 from lnn_hw.model.truth import holds
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import Printer
-from lnn_hw.rules.theory import Gate, Literal, Rule, Theory
+from lnn_hw.rules.theory import Bound, Estimate, Gate, Literal, Rule, Theory
 
 
 class Reasons:
@@ -23,7 +23,7 @@ class Reasons:
         self.theory = theory = parse(model.learned or model.written, "the model's rules")
         self.printer = Printer(theory)
         self.outputs = [output for output in theory.outputs if output.labels]
-        rules = (*theory.rules, *theory.estimates, *theory.bounds)
+        rules: list[Rule | Estimate | Bound] = [*theory.rules, *theory.estimates, *theory.bounds]
         causes = (_causes(theory, rule.condition) for rule in rules if rule.condition)
         self.tests = list(dict.fromkeys(test for tests in causes for test in tests))
         g = trace(theory.inputs, compile_rules(theory).units)
@@ -56,7 +56,7 @@ class Reasons:
             texts[output.name] = text
         for output in self.theory.outputs:
             if not output.labels:
-                rules = (*self.theory.estimates, *self.theory.bounds)
+                rules: list[Estimate | Bound] = [*self.theory.estimates, *self.theory.bounds]
                 fired = [
                     r.condition for r in rules if r.output == output.name and r.condition in true
                 ]

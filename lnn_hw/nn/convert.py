@@ -209,7 +209,7 @@ def convert(module: nn.Module, theory: Theory, rows: Rows, bits: int) -> Model:
         for name, layer in body(module, theory):
             values = lowering.layer(name, layer, values)
 
-    decided = {unit.name: unit for unit in (*knowledge.choices, *knowledge.numbers)}
+    choices, numbers = iter(knowledge.choices), iter(knowledge.numbers)
     places, last = iter(np.eye(len(values.biases))), list[Unit]()
     for output, width in zip(theory.outputs, widths(theory, len(values.biases)), strict=True):
         picked = np.array([next(places) for _ in range(width)])
@@ -220,12 +220,12 @@ def convert(module: nn.Module, theory: Theory, rows: Rows, bits: int) -> Model:
                     np.vstack([0 * picked, picked]), np.array([0, -middle(module, theory)])
                 )
             scores = lowering.sums("score", margins, np.ones(len(margins.biases)), shared=True)
-            last.append(replace(decided[output.name], scores=tuple(map(lowering.add, scores))))  # type: ignore[call-arg]
+            last.append(replace(next(choices), scores=tuple(map(lowering.add, scores))))
         else:
             lifted = values.mapped(picked, float(output.step / 2 - output.low))
             (total,) = lowering.sums("estimate", lifted, np.array([float(output.step)]))
-            last.append(replace(decided[output.name], source=lowering.add(total)))  # type: ignore[call-arg]
-    units = needed([*lowering.units, *last], list(decided))
+            last.append(replace(next(numbers), source=lowering.add(total)))
+    units = needed([*lowering.units, *last], [unit.name for unit in last])
     return Model(theory.inputs, theory.outputs, tuple(units))
 
 

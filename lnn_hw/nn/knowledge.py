@@ -14,7 +14,7 @@ from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.nn.concepts import Concepts
 from lnn_hw.nn.logic import NEUTRAL, LNeurons
 from lnn_hw.nn.signals import depths, gates_of, names_in, read_truths, read_values, unused
-from lnn_hw.rules.theory import Concept, Gate, Literal, Theory
+from lnn_hw.rules.theory import AnySignal, Concept, Gate, Literal, Theory
 
 
 class Knowledge(torch.nn.Module):
@@ -144,7 +144,8 @@ def _freeze(module: torch.nn.Module, frozen: list[bool]) -> None:
 
 def _plain_gates(theory: Theory) -> Theory:
     """Spells out what one L-neuron cannot hold: `xor`, and a signal that a gate reads twice."""
-    signals, taken, locked = {}, names_in(theory), theory.locked()
+    signals: dict[str, AnySignal] = {}
+    taken, locked = names_in(theory), theory.locked()
 
     def part(owner: str, *literals: Literal) -> Literal:
         name = unused(f"{owner} part", taken)
@@ -163,12 +164,10 @@ def _plain_gates(theory: Theory) -> Theory:
         elif isinstance(signal, Gate) and signal.op != "at least":
             signal = replace(signal, literals=once(name, signal.literals))
         signals[name] = signal
-    rules, used = [], set()
+    rules, used = [], set[str]()
     for rule in theory.rules:
-        if rule.condition and not rule.always:
-            if rule.condition.name in used:
-                rule = replace(rule, condition=part(rule.condition.name, rule.condition))
-            else:
-                used.add(rule.condition.name)
+        if (test := rule.condition) and not rule.always:
+            rule = replace(rule, condition=part(test.name, test)) if test.name in used else rule
+            used.add(test.name)
         rules.append(rule)
     return replace(theory, signals=signals, rules=tuple(rules))

@@ -112,7 +112,7 @@ class QuantisedDense(Dense):
 
 
 def coarsen(codes: NDArray, shifts: NDArray) -> NDArray[np.float64]:
-    """Codes that have lost their lowest bits, each at the middle of the codes that it stands for."""
+    """Codes that have lost their lowest bits, each amid the codes that it stands for."""
     return (codes >> shifts << shifts) + ((1 << shifts) - 1) / 2
 
 
@@ -134,7 +134,7 @@ def dense_units(
 
     units: list[Unit] = []
     names = [column.name for column in columns]
-    for k in np.flatnonzero(live[: len(columns)] & (cut[: len(columns)] > 0)):
+    for k in np.flatnonzero(live[: len(columns)] & (cut[: len(columns)] > 0)).tolist():
         names[k] = unused(f"{columns[k].name} coarse", taken)
         units.append(Sum(names[k], {columns[k].name: 1}, 0, int(cut[k])))
 
@@ -170,4 +170,4 @@ def live_sources(network: Dense, weights: NDArray) -> NDArray[np.bool_]:
     live = np.ones(weights.shape[-1], bool)
     for layer in reversed(network.layers()):
         live[layer] = weights[network.inputs :][layer][:, live].any(1)
-    return weights[:, live].any(1)
+    return np.asarray(weights[:, live].any(1))

@@ -104,4 +104,5 @@ class FusedLNeurons(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *dy: Tensor) -> tuple[Tensor, ...]:
-        return tuple(map(torch.from_numpy, _backward(*ctx.arrays, dy[0].contiguous().numpy())))
+        x, n, alpha = ctx.arrays
+        return tuple(map(torch.from_numpy, _backward(x, n, alpha, dy[0].contiguous().numpy())))

@@ -15,7 +15,7 @@ from lnn_hw.rules.theory import Gate, Literal, Rule, Theory
 
 LENGTH, WIDTHS = 11, (24, 12, 2)
 STRINGS = np.array(list(product((0, 1), repeat=LENGTH)))
-LABELS = (STRINGS == STRINGS[:, ::-1]).all(1).astype(np.int64)
+LABELS = np.equal(STRINGS, STRINGS[:, ::-1]).all(1).astype(np.int64)
 BARE = parse(f"input {', '.join(f'a{k + 1}' for k in range(LENGTH))}: bit\noutput palindrome: bit")
 
 
