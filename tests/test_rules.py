@@ -68,6 +68,8 @@ def test_definitions_and_rules():
         ("a == 0 or b is true", lambda a, b, c: not a or b),
         ("not not a", lambda a, b, c: a),
         ("a + b - c >= 1", lambda a, b, c: a + b - c >= 1),
+        ("max(a, b) + min(b, c) == 1", lambda a, b, c: max(a, b) + min(b, c) == 1),
+        ("max(a over 1) in 1 .. 2", lambda a, b, c: a),
         ("at least 2 of (a, b, not c)", lambda a, b, c: a + b + (not c) >= 2),
         ("at most 1 of (a, b, c)", lambda a, b, c: a + b + c <= 1),
         ("exactly 2 of (a, b, c)", lambda a, b, c: a + b + c == 2),
@@ -105,6 +107,8 @@ def test_a_file_from_windows(tmp_path):
     [
         ("lit = Ligth > 2", "5:7: no input or rule is called 'Ligth'. Did you mean 'Light'?"),
         ("if grade is X then y", "5:13: 'grade' has no label 'X'. Use one of 'L', 'M', 'H'."),
+        ("if grade is L or M then y", "5:18: 'M' is a label. Write 'grade is M'."),
+        ("input front-left: bit", "5:12: '-' cannot stand here. Write ':' before the type, and"),
         ("if Light then y", "5:4: 'Light' is a number, where true or false is needed."),
         ("if grade > 1 then y", "5:4: 'grade' is a label, where a number is needed."),
         ("if a then yy", "5:11: no output is called 'yy'. Did you mean 'y'?"),

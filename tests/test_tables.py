@@ -72,8 +72,9 @@ def test_workbooks_frames_and_arrays(tmp_path):
     frame.loc[1, "Air [°C]"] = np.nan
     with pytest.raises(LnnError, match=r"at index 1 of column 'Air \[°C\]', 'nan' is not a number"):
         read(frame)
-    with pytest.raises(LnnError, match="not a table"):
-        read([1, 2, 3])
+    for source in ([1, 2, 3], (np.ones((5, 3)), np.ones(5))):
+        with pytest.raises(LnnError, match="not a table"):
+            read(source)
     (tmp_path / "t.xlsx").write_text(CLEAN)
     with pytest.raises(LnnError, match="the workbook cannot be read"):
         read(tmp_path / "t.xlsx")

@@ -1,6 +1,7 @@
 """Data frames and arrays, as floats with a column for each wanted one."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,10 @@ def columns_of(source: Any) -> tuple[list[str], list[NDArray]]:
         )
         columns = [column for _, column in named]
     else:
-        array = np.asarray(source, dtype=None if hasattr(source, "shape") else object)
-        header, columns = [], list(array.T) if array.ndim == 2 else []
+        header, columns = [], []
+        with suppress(ValueError):  # NumPy's refusal of parts that differ in shape
+            array = np.asarray(source, dtype=None if hasattr(source, "shape") else object)
+            columns = list(array.T) if array.ndim == 2 else []
     if not columns or {column.shape for column in columns} != {(columns[0].size,)}:
         raise LnnError(
             "the data is not a table. Give a path, a data frame, or an array with a row for each "

@@ -127,6 +127,7 @@ class _Meaning(Transformer_NonRecursive):
         a, b = low.meaning, high.meaning
         if isinstance(a, Fraction) and isinstance(b, Fraction) and a > b:
             raise self.scope.error(low.at, "this range is empty. Put the lower end first.")
+        value, low, high = (Value(self.scope.number(v), v.at) for v in (value, low, high))
         ends = (">=", low), ("<=", high)
         return self._gate("and", [self.comparison(value, *end, *softness) for end in ends])
 
@@ -136,6 +137,7 @@ class _Meaning(Transformer_NonRecursive):
         elif self.scope.is_truth(left) and self.scope.is_truth(right) and not any(softness):
             equal = self._not(self._gate("xor", [left, right]))
         else:
+            right = Value(self.scope.number(right), right.at)
             equal = self.interval(left, right, right, *softness)
         return equal if op == "==" else self._not(equal)
 

@@ -2,12 +2,23 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.fields import BIT_WORDS, Field
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, listing, suggestion
-from lnn_hw.rules.theory import AnySignal, Gate, Is, Literal, Quantity
+from lnn_hw.rules.theory import (
+    AnySignal,
+    Arithmetic,
+    Extremum,
+    Gate,
+    Is,
+    Lately,
+    Literal,
+    Quantity,
+    Window,
+)
 
 
 @dataclass(frozen=True)
@@ -101,6 +112,9 @@ class Scope:
                 f"'{name}' is an output, which rules cannot read. "
                 "Give its condition a name, and use that in both places.",
             )
+        for field in self.inputs.values():
+            if name in field.labels:
+                raise self.error(at, f"'{name}' is a label. Write '{field.name} is {name}'.")
         known = (k for k in sorted(self.taken) if k not in self.signals or k in self.meanings)
         remedy = suggestion(name, known, "Declare it with 'input', or define it with '='.")
         raise self.error(at, f"no input or rule is called '{name}'. {remedy}")
@@ -127,6 +141,8 @@ class Scope:
         raise self._misuse(value, "true or false")
 
     def number(self, value: Value) -> Quantity:
+        if isinstance(value.meaning, Literal) and (quantity := self._of_bits(value.meaning)):
+            return quantity
         field = self.field(value)
         if isinstance(value.meaning, Literal | Shape) or (field and field.kind == "labels"):
             raise self._misuse(value, "a number")
@@ -136,6 +152,20 @@ class Scope:
         if not isinstance(value.meaning, Fraction):
             raise self.error(value.at, f"{what} must be a constant. Write a number.")
         return value.meaning
+
+    def _of_bits(self, literal: Literal) -> Quantity | None:
+        """An extreme or a delay of bit inputs was taken for a condition, but is a number too."""
+        signal = self.signals.get(literal.name)
+        if not isinstance(signal, Extremum | Lately) or signal.named or literal.negated:
+            return None
+        operands = signal.literals if isinstance(signal, Extremum) else (signal.literal,)
+        if any(a.negated or a.name not in self.inputs for a in operands):
+            return None
+        del self.signals[literal.name]
+        if isinstance(signal, Extremum):
+            return Arithmetic(signal.op, tuple(a.name for a in operands))
+        op: Any = {"any": "max", "all": "min"}.get(signal.op, signal.op)
+        return Window(op, signal.literal.name, signal.length)
 
     def _is_bit(self, value: Value) -> bool:
         field = self.field(value)

@@ -148,6 +148,8 @@ def _diagnosis(text: str, at: int, expected: set[str]) -> tuple[int, str]:
         return at, f"{found}. {_HABITS[word]}"
     if word[0] in "<>" and re.search("[<>]", "".join(before[-2:])):
         return at, f"{found}. Write a range as 'x in 1 .. 5'."
+    if "FROM" in expected and before[:1] in (["input"], ["output"]) and word != "\n":
+        return at, f"{found}. Write ':' before the type, and quote a name of several words."
     if "VBAR" in expected and word != "\n":
         return at, f"{found}. Part labels with '|', and quote one that holds a space or a comma."
     spelled = {terminal.name: terminal.pattern for terminal in _parser().terminals}
