@@ -55,9 +55,7 @@ def extract(model: Model, rows: Rows, method: Method = "best", seed: int = 0) ->
     if whole.timed:
         asked = rows.take(np.arange(min(len(rows), 10 * MAX_ROWS)))
     else:
-        real = rows.take(stratified(np.zeros((len(rows), 1), int), MAX_ROWS, rng))
-        like = probes_of(whole, real, np.ones(len(real)), rng, max(MAX_ROWS - len(real), 400))
-        asked = Rows(np.concatenate([real.codes, like.codes]), {})
+        asked = _and_their_like(model, whole, rows, rng)
     labels, view = answers(model, asked), hiding.read(asked)
     view = replace(view, targets={o.name: labels[:, k] for k, o in enumerate(whole.outputs)})
 
@@ -85,6 +83,16 @@ def extract(model: Model, rows: Rows, method: Method = "best", seed: int = 0) ->
         raise LnnError("The model has too many rules to search. Use the method m-of-n.")
     best = max(found, key=lambda title: merit(found[title]))
     return Extracted(hiding.restored(found[best]), best)
+
+
+def _and_their_like(model: Model, theory: Theory, rows: Rows, rng: np.random.Generator) -> Rows:
+    """Where rows are few, those that get the same answer are crossed to make more."""
+    real = rows.take(stratified(np.zeros((len(rows), 1), int), MAX_ROWS, rng))
+    count, parts = max(MAX_ROWS - len(real), 400) // 2, [real.codes]
+    _, kinds = np.unique(answers(model, real), axis=0, return_inverse=True)
+    for own in (kinds >= 0, *(kinds == kind for kind in range(kinds.max() + 1))):
+        parts.append(probes_of(theory, real, own * 1.0, rng, int(count * own.mean()), 0.5).codes)
+    return Rows(np.concatenate(parts), {})
 
 
 def _searched(theory: Theory, rows: Rows, rng: np.random.Generator) -> list[Theory]:

@@ -73,11 +73,14 @@ def beats(problem: Problem, new: NDArray, old: Rules) -> bool:
     A vote is validated by single voters, which undersells it, so it is hard to beat as well.
     """
     shown = problem.surprise(np.zeros_like(new)) - problem.surprise(old.unseen)
-    scarce = problem.weights.max() > 1 / MANY
     loyal = (old.written and shown > PROOF) or old.title == "vote"
-    doubt = DOUBT if not loyal else LOYALTY if scarce else (DOUBT + LOYALTY) / 2
+    doubt = DOUBT if not loyal else LOYALTY if _scarce(problem) else (DOUBT + LOYALTY) / 2
     enough = problem.gain(new, old.unseen)[0] > problem.weights.max()
     return enough and clearly_better(problem, new, old.unseen, doubt)
+
+
+def _scarce(problem: Problem) -> bool:
+    return bool(problem.weights.max() > 1 / MANY)
 
 
 def find_rules(
@@ -155,8 +158,10 @@ def _repair_wins(problem: Problem, new: Rules, old: Rules, edits: float) -> bool
     marked = fitted > max(error, 5 * SMALL_GAIN)
     if marked and useless(problem, old):
         return True
-    if clearly_better(problem, old.unseen, new.unseen, LOYALTY):
+    if clearly_better(problem, old.unseen, new.unseen, LOYALTY if _scarce(problem) else 0):
         return False
+    if marked and not _scarce(problem) and clearly_better(problem, new.unseen, old.unseen, 0):
+        return True
     explained = problem.surprise(old.seen) - problem.surprise(new.seen)
     flawless = problem.score(new.seen) > 1 - SMALL_GAIN and not old.written
     return (marked or not old.written) and explained > edits * (0.5 if flawless else 1)

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_LITERALS, MAX_LEVEL = 20, 3
+MAX_LITERALS, MAX_LEVEL = 24, 3
 SUBSET_LITERALS, MAX_SUBSETS, MAX_CLAUSES = 12, 2000, 8
 # What a further literal or clause must add to the share of samples that are read rightly.
-LITERAL_WORTH, CLAUSE_WORTH = 0.0005, 0.004
+LITERAL_WORTH, CLAUSE_WORTH = 0.0003, 0.004
 
 
 def refit(sums: NDArray, fires: NDArray) -> tuple[float, float]:
