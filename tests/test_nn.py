@@ -1,6 +1,8 @@
 """The PyTorch modules, and their lowering to integers."""
 
+import re
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,6 +57,15 @@ def test_an_l_neuron_blends_the_product_and_the_probabilistic_sum():
     layer.alpha.data[0] = 0.75
     y = layer(torch.tensor([0.5, 0.9, 0.2]))
     assert y.item() == pytest.approx(0.75 * 0.4 + 0.25 * 0.9)
+
+
+def test_a_wide_layer_skips_its_neutral_entries_to_no_effect():
+    torch.manual_seed(0)
+    layer, x = LNeurons(40, 3), torch.rand(7, 40)
+    layer.n.data[:2] = torch.where(torch.rand(2, 40) < 0.1, torch.rand(2, 40), 0.5)
+    sparse, whole = layer(x), condition(x[:, None], layer.n, 1).prod(-1)
+    torch.testing.assert_close(sparse, whole)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), layer.n) for y in (sparse, whole)))
 
 
 def test_the_loss_is_that_of_equations_12_to_14():
@@ -210,3 +221,12 @@ def test_plain_l_neurons_lower_to_exact_gates(tmp_path):
     rules, x = "input a, b, c: bit\noutput y: bit\n", np.array(list(product((0, 1), repeat=3)))
     lower(gates, rules, x, out=tmp_path)
     assert predict(tmp_path, x)["y"].tolist() == (x[:, 0] & ~x[:, 2]).tolist()
+
+
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs" / "nn.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names := {})
+    for folder in ("hybrid", "fitted"):
+        assert (predict(f"build/{folder}", names["x"])["alarm"] == names["y"]).mean() > 0.95

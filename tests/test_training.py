@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from strategies import random_codes, random_rules
 from typer.testing import CliRunner
 
 from lnn_hw.cli import app
+from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.explain import explain
 from lnn_hw.flow.folder import MODEL, Folder
@@ -242,3 +244,18 @@ def test_compiling_and_explaining_rules_does_not_import_torch(tmp_path):
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, ROUGH, tmp_path], check=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_rule_file_trains_to_rules_that_compile_to_its_knowledge_side(seed, tmp_path):
+    rules = random_rules(seed, time=seed % 4 == 3, small=True)
+    theory = parse(rules)
+    codes = np.minimum(random_codes(theory.inputs, 60, seed), [f.top for f in theory.inputs])
+    ranks = codes[:, 0].argsort().argsort()
+    rows = Rows(codes, {o.name: ranks * len(o.labels) // len(codes) for o in theory.outputs})
+    options = {"network": "hybrid", "hidden": (2,), **FIXED} if seed % 2 else {"network": "rules"}
+    section = train(rules, rows, test=rows, out=tmp_path / "trained", **options)
+    alone = train(explain(tmp_path / "trained"), test=rows, out=tmp_path / "alone")
+    assert alone["test_score"] == section["learned_rules_score"]
+    if not seed % 2:
+        assert alone["confusion"] == section["confusion"]

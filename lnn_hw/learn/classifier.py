@@ -48,12 +48,14 @@ class Learned:
     rules_score: float
 
     def float_decisions(self, rows: Rows) -> NDArray[np.int64]:
-        outputs, x = labelled(self.theory), self.floats.read(rows)
+        outputs = labelled(self.theory)
         wanted: slice | list[int] = slice(None)
         if isinstance(self.floats, Knowledge):
             wanted = [self.floats.names.index(verdict(o, y)) for o in outputs for y in o.labels]
+        blocks = np.array_split(np.arange(len(rows)), 1 + len(rows) // (4 * BLOCK))
+        inputs = (x for own in blocks for x in self.floats.read(rows.take(own)).split(BLOCK // 8))
         with one_thread(), torch.no_grad():
-            scores = torch.cat([self.floats(block)[:, wanted] for block in x.split(BLOCK // 16)])
+            scores = torch.cat([self.floats(x)[:, wanted].clone() for x in inputs])
         forced = interlocked(self.theory, rows)
         return np.where(forced < 0, winners(scores.numpy(), [o.top + 1 for o in outputs]), forced)
 

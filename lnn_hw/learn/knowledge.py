@@ -110,10 +110,8 @@ def find_rules(
 
     written = problem.theory
     best = as_written = candidate("as written", [written] * len(MEMBERS))
-    if problem.one_sided and written.rules:
+    if not searchable(written) or (problem.one_sided and written.rules):
         return [best]
-    if not searchable(written):
-        return [tuned(best)]
     search = Search.of(problem, written, rng)
     starts = [search.thresholds(member) for member in MEMBERS]
     if movable(written):

@@ -28,7 +28,7 @@ from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Concept, Theory
 
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
-VOTERS = 8
+VOTERS, LEAN = 8, 0.7
 # A vote is harder to read and larger than one theory, so it must promise this much more.
 VOTE_GAIN = 0.04
 # Voters stop cooling here, so that each is a guess at the truth and not the one likeliest guess.
@@ -168,12 +168,12 @@ class Search:
         return replace(old, threshold=at, bits=1)
 
 
-def _cut_below(cuts: NDArray, codes: NDArray | int) -> NDArray:
+def _cut_below(cuts: NDArray, codes: NDArray | float) -> NDArray:
     return np.maximum(np.searchsorted(cuts, codes, "right") - 1, 0)
 
 
 def _place(cuts: NDArray, costs: NDArray, anchor: NDArray | None) -> tuple[int, int]:
-    """The codes around the median of a cut's posterior, which are all about as good."""
+    """The codes around the middle of a cut's posterior, which are all about as good."""
     around = [] if anchor is None else anchor[0] + anchor[1] * np.linspace(-8, 8, 257)
     extra = np.concatenate([np.linspace(cuts[0], cuts[-1] + 1, 1025), around]).clip(-(2**61), 2**61)
     edges = np.union1d(cuts, extra.astype(np.int64))
@@ -181,7 +181,12 @@ def _place(cuts: NDArray, costs: NDArray, anchor: NDArray | None) -> tuple[int, 
     if anchor is not None:
         energy = energy + drift((edges[:-1] - anchor[0]) / anchor[1])
     mass = np.cumsum([0, *np.exp(energy.min() - energy) * np.diff(edges)])
-    low, high = np.floor(np.interp(np.array([0.42, 0.58]) * mass[-1], mass, edges))
+    # Where a wrong row costs more on one side, the cut keeps further from that side.
+    median, rises = _cut_below(cuts, np.interp(mass[-1] / 2, mass, edges)), np.diff(costs)
+    below, above = (side[side > 1e-9][:3] for side in (-rises[:median][::-1], rises[median:]))
+    share = below.mean() / (below.mean() + above.mean()) if len(below) and len(above) else 0.5
+    middle = 0.5 + LEAN * (share - 0.5)
+    low, high = np.floor(np.interp((middle + np.array([-0.08, 0.08])) * mass[-1], mass, edges))
     return int(low), int(high)
 
 

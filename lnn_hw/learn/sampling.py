@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
+from lnn_hw.errors import LnnError
 from lnn_hw.learn.scores import class_weights
 from lnn_hw.nn.signals import labelled
 from lnn_hw.rules.theory import Theory
 
-MAX_ROWS, MAX_CELLS = 30_000, 3_000_000
+MAX_ROWS, MAX_CELLS, MAX_WIDTH = 30_000, 3_000_000, 8192
 
 
 def stratified(labels: NDArray, most: int, rng: np.random.Generator) -> NDArray[np.int64]:
@@ -25,6 +26,11 @@ def stratified(labels: NDArray, most: int, rng: np.random.Generator) -> NDArray[
 
 def affordable(theory: Theory, rows: Rows, rng: np.random.Generator) -> Rows:
     width = sum(len(f.labels) or 1 for f in theory.inputs) + len(theory.signals)
+    if width > MAX_WIDTH:
+        raise LnnError(
+            f"Training would read {width:,} signals, counting each label of an input as one, and "
+            f"the limit is {MAX_WIDTH:,}. Declare fewer, or compile the rules with no data."
+        )
     most = min(MAX_ROWS, max(MAX_CELLS // width, 2000))
     if len(rows) <= most:
         return rows

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 PASS, NEUTRAL, NEGATE = 0.0, 0.5, 1.0
+WIDE = 32
 
 
 def condition(x: Tensor, n: Tensor, z: float) -> Tensor:
@@ -42,8 +43,13 @@ class LNeurons(torch.nn.Module):
             self.n[..., neuron, index] = NEGATE if negated else PASS
 
     def forward(self, truths: Tensor) -> Tensor:
-        x = truths.unsqueeze(-2)
-        both = t_norm(condition(x, self.n, 1)), t_conorm(condition(x, self.n, 0))
+        x, n = truths.unsqueeze(-2), self.n
+        if n.shape[-1] > WIDE and n.numel():
+            # A neutral entry has no effect and no gradient, and in a wide layer most are neutral.
+            active = (n != NEUTRAL).float()
+            places = active.topk(int(active.sum(-1).max()), sorted=False).indices
+            x, n = truths[..., places], n.gather(-1, places)
+        both = t_norm(condition(x, n, 1)), t_conorm(condition(x, n, 0))
         return self.alpha * both[0] + (1 - self.alpha) * both[1]  # equation 11
 
     def exact(self) -> tuple[Tensor, Tensor]:
