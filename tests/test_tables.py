@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from lnn_hw import init, predict, train
-from lnn_hw.data import files
+from lnn_hw.data import files, reader
 from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.predict import write_predictions
@@ -166,6 +166,21 @@ def test_predict_writes_labels_that_no_spreadsheet_runs(tmp_path):
     frame = pd.read_csv(io.StringIO(CLEAN)).set_axis([7, 8, 9]).drop(columns="y")
     assert predict(tmp_path / "m", frame)["y"].to_dict() == {7: "ok", 8: "<b>, x", 9: "=SUM(A1)"}
     assert predict(tmp_path / "m", frame[:0]).shape == (0, 1)
+
+
+def test_long_arrays_are_read_in_blocks(tmp_path, monkeypatch):
+    train(RULES, out=tmp_path)
+    air = np.repeat([-99, 30, 1], [40, 300, 30]).astype(np.float32)
+    table = {"air": air, "door": air < 0, "grade": ["Low"] * 369 + [" 2"]}
+    whole = predict(tmp_path, table, why=True)
+    assert whole["y"].value_counts().to_dict() == {"<b>, x": 40, "=SUM(A1)": 300, "ok": 30}
+    monkeypatch.setattr(reader, "BLOCK_ROWS", 50)
+    monkeypatch.setattr(reader, "CACHED_ROWS", 16)
+    assert predict(tmp_path, table, why=True).equals(whole)
+    assert read(table, labelled=False).codes[-2:, 2].tolist() == [0, 1]
+    air[333] = np.inf
+    with pytest.raises(LnnError, match="at index 333 of column"):
+        predict(tmp_path, table)
 
 
 def test_predict_carries_a_stream_across_its_blocks(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Data frames and arrays, as floats with a column for each wanted one."""
+"""Data frames and arrays, as numbers and label codes."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,14 +12,16 @@ from lnn_hw.data.columns import Wanted
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.fields import Field
 
+# The values in so many first cells of a column are looked for directly, if they are few.
+SAMPLE_CELLS, FEW_VALUES = 256, 12
 
-def block(source: Any, wanted: Wanted) -> NDArray[np.float64]:
+
+def read(source: Any, wanted: Wanted) -> list[NDArray]:
+    """The wanted columns. One of numbers is not copied, and may hold some that are not finite."""
     header, columns = columns_of(source)
     places = wanted.by_name(header) if header else wanted.by_order(len(columns))
-    values = np.empty((len(places), len(columns[0])))
-    for k, (title, field) in enumerate(zip(wanted.titles, wanted.kinds, strict=True)):
-        values[k] = _column(columns[places[k]], field, wanted.place, title)
-    return values.T
+    named = zip(places, wanted.kinds, wanted.titles, strict=True)
+    return [_column(columns[k], field, wanted.place, title) for k, field, title in named]
 
 
 def columns_of(source: Any) -> tuple[list[str], list[NDArray]]:
@@ -45,16 +47,32 @@ def columns_of(source: Any) -> tuple[list[str], list[NDArray]]:
     return header, columns
 
 
-def _column(column: NDArray, field: Field | None, place: str, title: str) -> NDArray[np.float64]:
+def _column(column: NDArray, field: Field | None, place: str, title: str) -> NDArray:
+    numeric = field is not None and field.kind == "number"
     if column.dtype.kind not in "biuf":
-        column = column.astype(str)
-    elif field and field.kind == "number" and np.isfinite(column).all():
+        column = column.astype(str, copy=False)
+    elif numeric:
         return column
-    distinct, firsts, inverse = np.unique(column, return_index=True, return_inverse=True)
-    read, values = cells.reader(field, {"."}), np.empty(len(distinct))
-    for k in np.argsort(firsts):
+    convert = cells.reader(field, {"."})
+
+    def value(index: int) -> float:
         try:
-            values[k] = read(str(distinct[k]))
+            return convert(str(column[index]))
         except cells.CellError as error:
-            raise LnnError(f"{place}: at index {firsts[k]} of column '{title}', {error}") from None
+            raise LnnError(f"{place}: at index {index} of column '{title}', {error}") from None
+
+    firsts = np.sort(np.unique(column[:SAMPLE_CELLS], return_index=True)[1])
+    if field and field.labels and len(firsts) <= FEW_VALUES:
+        column = np.ascontiguousarray(column)
+        codes, found = np.zeros(len(column), np.uint8), 0
+        for index in firsts:
+            same = column == column[index]
+            codes += same.view(np.uint8) * np.uint8(value(index))
+            found += int(np.count_nonzero(same))
+        if found == len(column):
+            return codes
+    distinct, firsts, inverse = np.unique(column, return_index=True, return_inverse=True)
+    values = np.empty(len(distinct))
+    for k in np.argsort(firsts):
+        values[k] = value(firsts[k])
     return values[inverse]

@@ -21,6 +21,8 @@ Table = Any
 
 # With fewer readings than this out of range, the unit is never called into question.
 LEAST_EVIDENCE = 20
+# An array is handed on in blocks, and each block is rounded in parts that stay in the cache.
+BLOCK_ROWS, CACHED_ROWS = 1 << 18, 1 << 14
 
 
 def read_rows(
@@ -44,7 +46,7 @@ def read_rows(
     if not any(map(len, chunks)):
         raise LnnError(f"{place_of(source)}: the table has no rows. Name one that has.")
     rows = Rows(
-        np.concatenate([chunk.codes for chunk in chunks]),
+        np.concatenate([chunk.codes for chunk in chunks], dtype=np.int64),
         {name: np.concatenate([c.targets[name] for c in chunks]) for name in chunks[0].targets},
         np.concatenate([c.first for c in chunks if c.first is not None]) if recording else None,
         chunks[-1].clamped,
@@ -72,21 +74,22 @@ def read_chunks(
 ) -> Iterator[Rows]:
     """A table in pieces of bounded size, at least one. Each piece's `clamped` is the count so far.
 
-    If not `labelled`, the outputs' columns are neither read nor needed. A table with most of a
-    column far out of range is refused, unless `clamp` is set.
+    The codes are of the narrowest signed type that holds them. If not `labelled`, the outputs'
+    columns are neither read nor needed. A table with most of a column far out of range is refused,
+    unless `clamp` is set.
     """
     read, unread = (outputs, ()) if labelled else ((), outputs)
     wanted = Wanted(place_of(source), (*inputs, *read), tuple(unread), recording, bool(outputs))
     ranges = _Ranges(wanted, clamp)
     previous = -1.0
-    for block in _blocks(source, wanted):
-        codes = ranges.codes(block)
+    for columns, total in _blocks(source, wanted):
+        codes = ranges.codes(columns, total)
         targets = {
-            field.name: codes[:, k] if field.labels else block[:, k]
+            field.name: codes[:, k].astype(np.int64) if field.labels else columns[k].astype(float)
             for k, field in enumerate(read, len(inputs))
         }
-        first = np.diff(block[:, -1], prepend=previous) != 0 if recording else None
-        previous = block[-1, -1] if len(block) else previous
+        first = np.diff(columns[-1], prepend=previous) != 0 if recording else None
+        previous = columns[-1][-1] if len(codes) else previous
         clamped = {field.name: n for field, n in zip(inputs, ranges.outside, strict=False) if n}
         yield Rows(codes[:, : len(inputs)], targets, first, clamped)
     ranges.report(len(inputs))
@@ -96,11 +99,15 @@ def place_of(source: Table) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "the data"
 
 
-def _blocks(source: Table, wanted: Wanted) -> Iterator[NDArray[np.float64]]:
+def _blocks(source: Table, wanted: Wanted) -> Iterator[tuple[list[NDArray], int]]:
+    """The wanted columns of some rows, and the number of all rows if that is known."""
     if isinstance(source, str | os.PathLike):
-        yield from files.blocks(Path(source), wanted)
-    else:
-        yield frames.block(source, wanted)
+        yield from ((list(block.T), 0) for block in files.blocks(Path(source), wanted))
+        return
+    columns = frames.read(source, wanted)
+    total = len(columns[0])
+    for start in range(0, max(total, 1), BLOCK_ROWS):
+        yield [column[start : start + BLOCK_ROWS] for column in columns], total
 
 
 class _Ranges:
@@ -111,27 +118,51 @@ class _Ranges:
         self.rows = 0
         self.outside = [0] * len(wanted.fields)
         self.far = [0] * len(wanted.fields)
+        self.examples = [0.0] * len(wanted.fields)
+        self.grids = [(float(f.low), float(f.step), f.top) for f in wanted.fields]
 
-    def codes(self, block: NDArray[np.float64]) -> NDArray[np.int64]:
-        self.rows += len(block)
-        codes = np.empty((len(self.wanted.fields), len(block)), np.int64)
-        for k, field in enumerate(self.wanted.fields):
-            with np.errstate(over="ignore"):
-                exact = np.rint((block[:, k] - float(field.low)) / float(field.step))
-            codes[k] = exact.clip(0, field.top)
-            if outside := int(np.count_nonzero(exact != codes[k])):
-                self.outside[k] += outside
-                # A sensor that rests just below its zero is in the right unit.
-                far = np.abs(exact - codes[k]) > field.top / 20
-                self.far[k] += int(np.count_nonzero(far))
-                if not self.clamp and self.far[k] >= max(LEAST_EVIDENCE, self.rows // 2 + 1):
-                    raise LnnError(
-                        f"{self.wanted.place}: {self.far[k]:,} of {self.rows:,} readings of "
-                        f"'{field.column}', such as {block[far, k][0]:g}, lie far outside "
-                        f"{_span(field)}, so the unit is probably wrong. Convert the column, or "
-                        "change the range in the rules. `predict --clamp` accepts such readings."
-                    )
+    def codes(self, columns: list[NDArray], total: int) -> NDArray:
+        """In the narrowest type that holds them, since memory is what limits the speed."""
+        fields, count = self.wanted.fields, len(columns[0])
+        kind = np.min_scalar_type(-max(field.top for field in fields) - 1)
+        codes = np.empty((len(fields), count), kind)
+        for start in range(0, count, CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
+            for k, field in enumerate(fields):
+                column = columns[k][rows]
+                codes[k, rows] = (
+                    column if field.labels else self._round(k, column, self.rows + start)
+                )
+        self.rows += count
+        for field, far, example in zip(fields, self.far, self.examples, strict=True):
+            if not self.clamp and far >= max(LEAST_EVIDENCE, max(self.rows, total) // 2 + 1):
+                raise LnnError(
+                    f"{self.wanted.place}: {far:,} of {self.rows:,} readings of '{field.column}', "
+                    f"such as {example:g}, lie far outside {_span(field)}, so the unit is probably "
+                    "wrong. Convert the column, or change the range in the rules. "
+                    "`predict --clamp` accepts such readings."
+                )
         return codes.T
+
+    def _round(self, k: int, readings: NDArray, before: int) -> NDArray[np.float64]:
+        field, (low, step, top) = self.wanted.fields[k], self.grids[k]
+        with np.errstate(over="ignore"):
+            exact = np.subtract(readings, low, dtype=np.float64)
+            np.rint(np.divide(exact, step, out=exact), out=exact)
+        if exact.min() >= 0 and exact.max() <= top:
+            return exact
+        if len(missing := np.flatnonzero(~np.isfinite(readings))):
+            raise LnnError(
+                f"{self.wanted.place}: at index {before + missing[0]} of column '{field.column}', "
+                f"'{readings[missing[0]]}' is not a number. Fill it in, or remove the row."
+            )
+        codes = exact.clip(0, top)
+        # A sensor that rests just below its zero is in the right unit.
+        far = readings[np.abs(exact - codes) > top / 20]
+        self.outside[k] += int(np.count_nonzero(exact != codes))
+        self.far[k] += len(far)
+        self.examples[k] = far[0] if len(far) else self.examples[k]
+        return codes
 
     def report(self, inputs: int) -> None:
         for k, (field, outside) in enumerate(zip(self.wanted.fields, self.outside, strict=True)):

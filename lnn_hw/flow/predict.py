@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TextIO
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,9 +36,11 @@ class _Column:
         distinct, inverse = np.unique(self.codes, return_inverse=True)
         return np.array([self._text(code) for code in distinct.tolist()], object)[inverse].tolist()
 
-    def values(self) -> NDArray:
+    def values(self) -> Any:
+        from pandas import Series
+
         if self.field.kind == "labels":
-            return np.array([*self.field.labels, None], object)[self.codes]
+            return Series(self.field.labels).array.take(self.codes, allow_fill=True)
         if self.field.kind == "bit" and self.codes.min(initial=0) >= 0:
             return self.codes
         values = float(self.field.low) + float(self.field.step) * self.codes
@@ -67,8 +70,8 @@ def predict(
     from pandas import DataFrame
 
     pieces = list(zip(*_results(directory, data, why, port, clamp), strict=True))
-    columns = {each[0].field.name: np.concatenate([c.values() for c in each]) for each in pieces}
-    return DataFrame(columns, index=data.index if isinstance(data, DataFrame) else None)
+    columns = {each[0].field.name: _joined(each).values() for each in pieces}
+    return DataFrame(columns, index=data.index if isinstance(data, DataFrame) else None, copy=False)
 
 
 def write_predictions(
@@ -110,7 +113,9 @@ def _results(
 
             reasons = Reasons(model)
         for rows in chunks:
-            results = compute(rows.codes, first=rows.first)
+            results = compute(
+                rows.codes if port is None else rows.codes.astype(np.int64), first=rows.first
+            )
             columns = [_Column(field, results[:, k]) for k, field in enumerate(model.outputs)]
             if reasons:
                 texts, codes = reasons(rows, results)
@@ -125,6 +130,20 @@ def _results(
                 columns = [_Column(c.field, np.where(due, c.codes, -1)) for c in columns]
                 columns.append(_Column(_added("due", BIT_LABELS, columns), due.astype(np.int64)))
             yield columns
+
+
+def _joined(pieces: tuple[_Column, ...]) -> _Column:
+    """One column of many pieces. Each piece of `why` has labels of its own."""
+    field, codes = pieces[0].field, [piece.codes for piece in pieces]
+    if any(piece.field != field for piece in pieces):
+        sizes = accumulate((len(piece.field.labels) for piece in pieces), initial=0)
+        codes = [
+            np.where(own < 0, own, own + size) for own, size in zip(codes, sizes, strict=False)
+        ]
+        field = replace(
+            field, labels=tuple(text for piece in pieces for text in piece.field.labels)
+        )
+    return _Column(field, np.concatenate(codes))
 
 
 def _added(name: str, labels: tuple[str, ...], columns: list[_Column]) -> Field:
