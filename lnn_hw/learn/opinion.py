@@ -34,19 +34,6 @@ CLOSE, FAR = 0.08, 0.003
 
 
 @dataclass(frozen=True)
-class _Opinions:
-    """For each row, the network's scores and the distance to each label's nearest example.
-
-    `score_unit` and `distance_unit` are the mean margins of the two on the training rows.
-    """
-
-    scores: NDArray
-    distances: NDArray
-    score_unit: float
-    distance_unit: float
-
-
-@dataclass(frozen=True)
 class _Settings:
     """Margins and distances are in the units of `_Opinions`, so that they carry over."""
 
@@ -54,6 +41,25 @@ class _Settings:
     low: float
     close: float = 0
     far: float = 0
+
+
+@dataclass(frozen=True)
+class _Opinions:
+    """For each row, the network's scores and the distance to each label's nearest example.
+
+    The two units are their mean margins on the rows that are `known` from training.
+    """
+
+    scores: NDArray
+    distances: NDArray
+    known: NDArray
+    score_unit: float
+    distance_unit: float
+
+    def totals(self, rows: NDArray, settings: _Settings) -> NDArray:
+        scores = self.scores[rows] / self.score_unit
+        heard = settings.say * (_margin(scores) < settings.low)[:, None]
+        return scores - heard * self.distances[rows] / self.distance_unit
 
 
 def add_examples(
@@ -86,13 +92,13 @@ def add_examples(
             own = x[kept[labels[kept] == label]]
             distances[wanted, label] = cdist(x[wanted], own, "cityblock").min(1)
         units = (max(1, _margin(each[known]).mean()) for each in (raw, -distances))
-        return _Opinions(raw, distances, *units), kept
+        return _Opinions(raw, distances, known, *units), kept
 
     checked = stratified(np.where(held, labels, -1)[:, None], MAX_ROWS, rng) if held.any() else seen
     hidden = rows.targets | {output.name: np.where(held, -1, rows.targets[output.name])}
     trial, _ = opinions(retrain(replace(rows, targets=hidden)), seen)
     final, kept = opinions(model, everything)
-    settings = _calibrate(trial, labels, checked)
+    settings = _calibrate(trial, final, labels, checked)
     searches = _searches(output, names, x[kept], labels[kept], kept)
     return _assembled(model, output, features, searches, final, settings)
 
@@ -177,21 +183,22 @@ def _features(
     return units
 
 
-def _calibrate(trial: _Opinions, labels: NDArray, checked: NDArray) -> _Settings:
-    """Of the settings that do best, the one that hears the examples least."""
-    scores = trial.scores[checked] / trial.score_unit
-    distances, y = trial.distances[checked] / trial.distance_unit, labels[checked, None]
-    margins = _margin(scores)
+def _calibrate(trial: _Opinions, final: _Opinions, labels: NDArray, checked: NDArray) -> _Settings:
+    """Of the settings that do best on the checked rows, the one that hears the examples least."""
 
-    def heard(settings: _Settings) -> NDArray:
-        return scores - settings.say * distances * (margins < settings.low)[:, None]
+    def merit(settings: _Settings) -> float:
+        decisions = trial.totals(checked, settings).argmax(1)
+        return round(balanced_accuracy(labels[checked, None], decisions[:, None]), 3)
 
+    margins = _margin(trial.scores[checked]) / trial.score_unit
     lows = [np.quantile(margins, share) + 1e-9 if share < 1 else math.inf for share in SHARES]
-    options = [_Settings(0, 0), *(_Settings(say, low) for low, say in product(lows, SAYS))]
-    best = max(options, key=lambda s: round(balanced_accuracy(y, heard(s).argmax(1)[:, None]), 3))
-    final = heard(best)
-    to_chosen = np.take_along_axis(distances, final.argmax(1)[:, None], 1)
-    close = np.quantile(_margin(final), CLOSE, method="lower")
+    best = max([_Settings(0, 0), *(_Settings(s, low) for low, s in product(lows, SAYS))], key=merit)
+    totals = trial.totals(checked, best)
+    # A close call is as rare among the final model's training rows as it was among the trial's.
+    limit = np.quantile(_margin(totals), CLOSE, method="lower")
+    share = np.mean(_margin(trial.totals(trial.known, best)) < limit)
+    close = np.quantile(_margin(final.totals(final.known, best)), share, method="lower")
+    to_chosen = trial.distances[checked, totals.argmax(1)] / trial.distance_unit
     return replace(best, close=float(close), far=float(np.quantile(to_chosen, 1 - FAR)))
 
 
