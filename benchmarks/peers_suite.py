@@ -30,16 +30,14 @@ def density(result: dict) -> float:
 def print_tables(found: dict[str, dict]) -> None:
     print("| Model | Chip | lnn-hw | alkaid | Ratio | Ratio with no RAM on our side |")
     print("| --- | --- | --- | --- | --- | --- |")
-    bare = {}
     for name, row in found.items():
-        best = [row[side]["densest"] for side in SIDES]
-        bare[name] = density(row["lnn_hw"]["without_rams"]) / density(best[1])
+        best, bare = [row[side]["densest"] for side in SIDES], row["lnn_hw"]["without_rams"]
         designs = " | ".join(f"{describe(result)} at {result['mhz']:.0f} MHz" for result in best)
-        ratios = f"{row['throughput_per_cell_ratio']:.1f} | {bare[name]:.1f}"
-        print(f"| {name} | {row['device']} | {designs} | {ratios} |")
-    ratios = [row["throughput_per_cell_ratio"] for row in found.values()], bare.values()
-    means = " | ".join(f"{statistics.geometric_mean(each):.1f}" for each in ratios)
-    print(f"| Geometric mean | | | | {means} |\n")
+        plain = f"{density(bare) / density(best[1]):.1f}" if bare else "not run"
+        ratio = row["throughput_per_cell_ratio"]
+        print(f"| {name} | {row['device']} | {designs} | {ratio:.1f} | {plain} |")
+    mean = statistics.geometric_mean(row["throughput_per_cell_ratio"] for row in found.values())
+    print(f"| Geometric mean | | | | {mean:.1f} | |\n")
     print("| Model | lnn-hw | Samples a second | alkaid | Ratio |")
     print("| --- | --- | --- | --- | --- |")
     for name, row in found.items():

@@ -72,6 +72,7 @@ class Bench:
 
     def __init__(self, device: Device, work: Path) -> None:
         self.device, self.work = device, work
+        self.large = device.family.name != "ice40"
 
     def measure(self, entry: Entry, seeds: int = 1) -> Result:
         runs = [self._placed(entry, seed) for seed in range(1, seeds + 1)]
@@ -86,12 +87,12 @@ class Bench:
 
     def times(self, dsps: int) -> bool:
         """nextpnr ends paths at an iCE40's multipliers, so its Fmax with them proves nothing."""
-        return not dsps or self.device.family.name != "ice40"
+        return self.large or not dsps
 
     def _own_cells(self, entry: Entry) -> int:
         """An ECP5's flip-flops are counted apart from its LUTs, so there nothing is left out."""
         registers = entry.inputs + entry.outputs + entry.controls
-        return registers if self.device.family.name == "ice40" else 0
+        return 0 if self.large else registers
 
     def _placed(self, entry: Entry, seed: int) -> Placed:
         harness = _HARNESS.format(

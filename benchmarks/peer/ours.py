@@ -49,9 +49,9 @@ def search(folder: Path, bench: Bench) -> dict | None:
         folded = min(side.attempt(design("folded", 48, dsp)).cells for dsp in (False, True))
         if parallel < HOPELESS * folded:
             side.attempt(design("parallel", 1, True))
-        bare = side.attempt(design("parallel", 105, False, ram=False))
+        bare = None if bench.large else asdict(side.attempt(design("parallel", 105, False, False)))
         summary = side.summary(check)
-        return summary and summary | {"without_rams": asdict(bare)}
+        return summary and summary | {"without_rams": bare}
 
 
 def _entry(label: str, files: dict[str, str], ports: Ports, interval: int, ram: bool) -> Entry:

@@ -28,10 +28,12 @@ class Side:
         """Steps along a ladder of settings while results per cell improve.
 
         Placement is noisy, so the way down, to smaller designs, looks past one setback.
+        A design that needs an ECP5 takes minutes to place, so there it goes only down, by twos.
         """
         rung = ladder.index(start)
         best = self.attempt(make(start)).rate_per_cell
-        for settings, patience in ((ladder[rung + 1 :], 1), (ladder[:rung][::-1], 2)):
+        up, down = ladder[rung + 1 :], ladder[:rung][::-1]
+        for settings, patience in [(down[1::2], 1)] if self.bench.large else [(up, 1), (down, 2)]:
             setbacks = 0
             for setting in settings:
                 found = self.attempt(make(setting)).rate_per_cell

@@ -13,7 +13,6 @@ from lnn_hw import words
 from lnn_hw.graph import ops
 from lnn_hw.progress import say
 from lnn_hw.tools import icarus
-from lnn_hw.tools.devices import UP5K
 from peer import translate
 from peer.harness import Bench, Entry
 from peer.search import Side
@@ -59,7 +58,7 @@ def search(folder: Path, bench: Bench) -> dict | None:
     depth = max(1, *(logic.latency[1] for logic in logics.values()))
     start = min(STAGES, key=lambda stages: abs(math.log(stages / depth)))
     best = max(logics, key=lambda s: side.attempt(design(s, start)).rate_per_cell)
-    if not side.attempt(design(best, start)).mhz and bench.device == UP5K:
+    if not side.attempt(design(best, start)).mhz and not bench.large:
         return None
     side.climb(lambda stages: design(best, stages), STAGES, start)
     products = (n for n in graph.nodes if isinstance(n.op, ops.Multiply | ops.TNorm))
