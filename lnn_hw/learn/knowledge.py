@@ -21,11 +21,12 @@ REPAIRS = {
     "repaired cautiously": (0.8, 900, Prior(drop=3.0, flip=4.0, relax=4.0, literal=-0.5)),
     "repaired": (4.0, 1200, Prior()),
 }
-# A gain on validation rows counts once it is this many standard errors above the tolerance.
+SMALL_GAIN, LARGE_GAIN = 0.004, 0.01
+# A gain on validation rows counts once it is this many standard errors above a small one.
 # It takes more to give up written rules once they have explained `PROOF` nats of the labels.
 DOUBT, LOYALTY, PROOF = 0.5, 1.3, 1.2
 # Where one row is more than one part in `MANY` of the score, luck has long tails.
-SMALL_GAIN, MANY = 0.004, 100
+MANY = 100
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,12 @@ def beats(problem: Problem, new: NDArray, old: Rules) -> bool:
     shown = problem.surprise(np.zeros_like(new)) - problem.surprise(old.unseen)
     loyal = (old.written and shown > PROOF) or old.title == "vote"
     doubt = DOUBT if not loyal else LOYALTY if _scarce(problem) else (DOUBT + LOYALTY) / 2
-    enough = problem.gain(new, old.unseen)[0] > problem.weights.max()
-    return enough and clearly_better(problem, new, old.unseen, doubt)
+    gain = problem.gain(new, old.unseen)[0]
+    # Where blocks differ widely, no gain is ever clear, yet many rows do show which is better.
+    ample = not loyal and problem.count >= FEW_ROWS and gain > LARGE_GAIN
+    return gain > problem.weights.max() and (
+        ample or clearly_better(problem, new, old.unseen, doubt)
+    )
 
 
 def _scarce(problem: Problem) -> bool:
