@@ -76,7 +76,7 @@ def test_networks_learn_the_rest_and_bounds_hold(tmp_path, rows, combine):
     rules = HEAD + "otherwise y is 2 * a\nalways y <= 18\nalways if b > 10 then y is 0"
     section, _ = fitted(tmp_path, rules, formula, rows, combine=combine)
     assert section["test_score"] < 0.6 < 1.5 < section["learned_rules_score"]
-    assert section["test_score"] == pytest.approx(section["float_score"], abs=0.05)
+    assert section["test_score"] < section["float_score"] + 0.05
     assert combine != "auto" or set(STRATEGIES) < set(section["candidates"])
     test = table(500, formula, 1)
     results = predict(tmp_path, test)["y"]

@@ -143,6 +143,7 @@ def test_a_file_from_windows(tmp_path):
         ("input x: 0 .. 1 step 0", "a step of 0 does not cut the range"),
         ("input x: 0 .. 1 step 0.1 bits 4", "write either 'step 0.1' or 'bits 12'"),
         ("input x: a b | c", "quote one that holds a space"),
+        ("input x: 0 .. 1 " + "long unit " * 30, "5:17: this name is empty or too long."),
         ("input x: u | u", "the label 'u' is listed twice."),
         (NUMBER + "if a then z", "6:11: 'z' is a number."),
         (NUMBER + "if a then z is Ligth", "6:16: no input or rule is called 'Ligth'."),

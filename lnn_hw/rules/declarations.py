@@ -85,7 +85,8 @@ def _span(source: Source, tokens: list[Token]) -> Field:
             "the steps of this range are too fine for a reading in double precision. "
             "Subtract an offset from the data.",
         )
-    return replace(field, unit=" ".join(name_of(source, word) for word in words))
+    unit = " ".join(name_of(source, word) for word in words)
+    return replace(field, unit=unit and source.checked_name(place(words[0]), unit))
 
 
 def _step(low: Fraction, high: Fraction, bits: int) -> Fraction:
