@@ -154,10 +154,12 @@ def test_the_bulk_simulator_finds_what_cocotb_had_no_time_for(tmp_path, monkeypa
 
 def test_logic_that_the_bulk_simulator_cannot_take_goes_to_cocotb(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(flow, "COCOTB_VECTORS", 8)
-    late = (
-        "reg late = 0; always @(negedge clk) late <= rst; assign s_axis_tready = (late | !late) &&"
+    late = "reg late = 0; always @(negedge clk) late <= rst; assign s_axis_tready = !late &&"
+    edit(
+        by_hand(tmp_path),
+        "assign s_axis_tready = !m_axis_tvalid || m_axis_tready",
+        f"{late} (!m_axis_tvalid || m_axis_tready)",
     )
-    edit(by_hand(tmp_path), "assign s_axis_tready =", late)
     section = verify(tmp_path)
     assert section["under_cocotb"] == section["vectors"] > 256
     assert "cocotb takes every vector" in capsys.readouterr().err

@@ -56,7 +56,7 @@ def draw(model: Model) -> Drawing | None:
     roles = {field.name: "input" for field in model.inputs}
     roles |= {unit.name: _ROLES.get(unit.kind, "sum") for unit in model.units}
     roles |= {output.name: "output" for output in model.outputs}
-    reads = live(model)
+    reads = _without_plumbing(model, live(model))
     # Dense neurons come after all the rules, so that each of their layers is one column.
     depth: dict[str, int] = {}
     beyond_rules = 0
@@ -97,6 +97,18 @@ def draw(model: Model) -> Drawing | None:
         x += width + GAP
     lines = [(boxes[a], boxes[b]) for a, b in edges]
     return Drawing(list(boxes.values()), lines, x - GAP + 1, height)
+
+
+def _without_plumbing(model: Model, reads: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Leaves out constants, and sums that only rescale one signal."""
+    outputs = {output.name for output in model.outputs}
+    sums = {unit.name for unit in model.units if unit.kind == "sum"} - outputs
+    shown: dict[str, list[str]] = {}
+    stands_for: dict[str, list[str]] = {}
+    for name, sources in reads.items():
+        behind = [real for source in sources for real in stands_for.get(source, [source])]
+        (stands_for if name in sums and len(sources) < 2 else shown)[name] = behind
+    return shown
 
 
 def _names(unit: Unit) -> Iterator[str]:

@@ -1,9 +1,12 @@
 """Verilog as Yosys reads it, reduced to one kind of gate, to registers and to memories."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -157,11 +160,20 @@ class _Reader:
                 for name in data:
                     self.wires += pins[f"{side}_{name}"][k * width :][:width]
 
+    def _updates(self) -> list[tuple[int, ...]]:
+        """A gate for each register, which replaces the one before it if nothing else reads that."""
+        sources = self.registers.values()
+        uses = Counter(chain(sources, self.wires, *self.ports.values(), *self.gates.values()))
+        # Registers change one after another, so each reads a copy of any other.
+        copy = cache(lambda bit: self._new(ZERO, ZERO, ZERO, bit))
+        updates = []
+        for q, d in self.registers.items():
+            gate = self.gates.pop(d) if uses[d] == 1 and d in self.gates else (ZERO, ZERO, ZERO, d)
+            updates.append((q, *(copy(x) if x in self.registers and x != q else x for x in gate)))
+        return updates
+
     def design(self) -> Design:
-        # A register that feeds another directly is copied first, since they all change at once.
-        for register, source in self.registers.items():
-            if source in self.registers:
-                self.registers[register] = self._new(ZERO, ZERO, ZERO, source)
+        updates = self._updates()
         # In this graph, the read port `k` is the node `~k`.
         needs = self.gates | {bit: (~port,) for bit, port in self.read_by.items()}
         for port, (*_, abits, _, _, start) in enumerate(self.reads):
@@ -176,7 +188,6 @@ class _Reader:
                     gates.append((node, *self.gates[node]))
         except CycleError:
             raise Unsupported("it holds a loop with no register") from None
-        updates = [(q, ZERO, ZERO, ZERO, d) for q, d in self.registers.items()]
         circuit = Circuit(
             np.array(self.known, np.int8),
             np.array(gates + updates, np.uint32).reshape(-1, 5),

@@ -11,7 +11,7 @@ from lnn_hw.tools.gates import Design
 from lnn_hw.verification import sliced
 from lnn_hw.verification.bench import Case, Outcome, Words, expect
 from lnn_hw.verification.plan import PORT_WIRES
-from lnn_hw.verification.sliced import COPIES, WORDS
+from lnn_hw.verification.sliced import COPIES
 from lnn_hw.verification.vectors import settling
 from lnn_hw.words import to_limbs
 
@@ -41,30 +41,23 @@ class Bulk:
         return -(-max(-(-samples // COPIES), least) // graph.stride) * graph.stride
 
     def simulate(self, samples: Words, length: int) -> tuple[Words, str]:
-        """Gives each copy the next `length` samples. Returns their results, and any fault."""
+        """Gives each copy `length` of the samples. Returns their results, and any fault."""
         size, count = self.ports.outputs.size, length // self.timing.every
-        planes = np.zeros((count, 64 * -(-size // 8), WORDS), np.uint64)
-        circuit = self.design.circuit
         pins = tuple(self.design.ports[name] for name in ("rst", *PORT_WIRES))
         if (len(pins[3]), len(pins[6])) != (self.ports.inputs.width, 8 * size):
             return np.zeros((0, size), np.uint8), "the ports are not as wide as ports.json says"
-        state = sliced.power_up(circuit)
-        received, fault = sliced.stream(
-            state, circuit, pins, astuple(self.timing), _to_planes(samples, length), planes
+        circuit, stateful = self.design.circuit, self.ports.graph.stateful
+        results = np.empty((COPIES * count, -(-size // 8)), "<u8")
+
+        def dealt(limbs: sliced.Rows) -> sliced.Rows:
+            """A view by step and copy. With no state, the copies may take turns, which is faster."""
+            if stateful:
+                return limbs.reshape(COPIES, -1, limbs.shape[1]).swapaxes(0, 1)
+            return limbs.reshape(-1, COPIES, limbs.shape[1])
+
+        sent = dealt(to_limbs(samples, COPIES * length))
+        steps, fault = sliced.stream(
+            sliced.power_up(circuit), circuit, pins, astuple(self.timing), sent, dealt(results)
         )
-        results = _from_planes(planes)[:, :size]
-        return results[:received] if fault else results, sliced.FAULTS[fault]
-
-
-def _to_planes(words: Words, length: int) -> sliced.Rows:
-    """`planes[step, bit]` holds that bit of that step's word, for every copy."""
-    by_copy = to_limbs(words, COPIES * length).reshape(64, WORDS, length, -1)
-    planes = np.ascontiguousarray(by_copy.transpose(2, 3, 0, 1))
-    sliced.transpose(planes.reshape(-1, 64, WORDS))
-    return planes.reshape(length, -1, WORDS)
-
-
-def _from_planes(planes: sliced.Rows) -> Words:
-    sliced.transpose(planes.reshape(-1, 64, WORDS))
-    by_copy = planes.reshape(len(planes), -1, 64, WORDS).transpose(2, 3, 0, 1)
-    return np.ascontiguousarray(by_copy).view(np.uint8).reshape(COPIES * len(planes), -1)
+        whole = len(results) if not fault else steps if stateful else steps * COPIES
+        return results.view(np.uint8)[:whole, :size], sliced.FAULTS[fault]

@@ -122,21 +122,45 @@ def _clock(state: Rows, circuit: Circuit) -> None:
     _gates(state, circuit.gates, circuit.clocked, len(circuit.gates))
 
 
-@njit(cache=True, nogil=True)
-def transpose(blocks: Rows) -> None:
-    """Transposes, in place, each matrix of 64 by 64 bits in `blocks[i, :, k]`."""
-    for block in blocks:
-        span, mask = 32, np.uint64(0xFFFFFFFF)
-        while span:
-            shift = np.uint64(span)
-            for row in range(64):
-                if not row & span:
-                    for k in range(WORDS):
-                        swapped = (block[row, k] >> shift ^ block[row + span, k]) & mask
-                        block[row, k] ^= swapped << shift
-                        block[row + span, k] ^= swapped
-            span //= 2
-            mask ^= mask << np.uint64(span)
+@njit(cache=True)
+def _transpose(block: Rows) -> None:
+    """Transposes, in place, the `WORDS` matrices of 64 by 64 bits that are interleaved in it."""
+    span, mask = 32, np.uint64(0xFFFFFFFF)
+    while span:
+        shift, size = np.uint64(span), span * WORDS
+        for start in range(0, COPIES, 2 * size):
+            low, high = block[start : start + size], block[start + size : start + 2 * size]
+            for k in range(size):
+                swapped = (low[k] >> shift ^ high[k]) & mask
+                low[k] ^= swapped << shift
+                high[k] ^= swapped
+        span //= 2
+        mask ^= mask << np.uint64(span)
+
+
+@njit(cache=True)
+def _put(state: Rows, port: NDArray, words: Rows, block: Rows) -> None:
+    """Drives a port with `words[copy, limb]`. `block` is working space."""
+    for limb in range(words.shape[1]):
+        for copy in range(COPIES):
+            block[copy] = words[copy, limb]
+        _transpose(block)
+        for bit, wire in enumerate(port[64 * limb : 64 * limb + 64]):
+            for k in range(WORDS):
+                state[wire, k] = block[bit * WORDS + k]
+
+
+@njit(cache=True)
+def _get(state: Rows, port: NDArray, words: Rows, block: Rows) -> None:
+    """Reads a port into `words[copy, limb]`."""
+    for limb in range(words.shape[1]):
+        block[:] = 0
+        for bit, wire in enumerate(port[64 * limb : 64 * limb + 64]):
+            for k in range(WORDS):
+                block[bit * WORDS + k] = state[wire, k]
+        _transpose(block)
+        for copy in range(COPIES):
+            words[copy, limb] = block[copy]
 
 
 @njit(cache=True, nogil=True)
@@ -148,13 +172,14 @@ def stream(
     samples: Rows,
     results: Rows,
 ) -> tuple[int, int]:
-    """Resets the copies and sends them `samples[step, bit]` at full pace.
+    """Resets the copies and sends them `samples[step, copy, limb]` at full pace.
 
-    Returns how many of `results[step, bit]` it filled, and what went wrong, out of `FAULTS`.
+    Returns how many of `results` it filled, and what went wrong, out of `FAULTS`.
     """
     rst, s_valid, s_ready, s_data, m_valid, m_ready, m_data = pins
     latency, interval, every = timing
     accepted = np.zeros(len(samples), np.int64)
+    block = np.empty(COPIES, np.uint64)
     sent = received = 0
     cycle = -1
     state[m_ready[0]] = ALL
@@ -162,9 +187,8 @@ def stream(
         offering = cycle >= 0 and sent < len(samples)
         _gate(state, rst[0], 0, 0, 0, int(cycle < 0))
         _gate(state, s_valid[0], 0, 0, 0, int(offering))
-        for bit in range(len(s_data) if offering else 0):
-            for k in range(WORDS):
-                state[s_data[bit], k] = samples[sent, bit, k]
+        if offering:
+            _put(state, s_data, samples[sent], block)
         _settle(state, circuit)
         if cycle >= 0:
             ready, valid = state[s_ready[0], 0] & ONE, state[m_valid[0], 0] & ONE
@@ -184,9 +208,7 @@ def stream(
             if valid != due:
                 return received, 3
             if due:
-                for bit in range(len(m_data)):
-                    for k in range(WORDS):
-                        results[received, bit, k] = state[m_data[bit], k]
+                _get(state, m_data, results[received], block)
                 received += 1
         _clock(state, circuit)
         cycle += 1
