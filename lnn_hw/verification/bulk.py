@@ -50,7 +50,7 @@ class Bulk:
         results = np.empty((COPIES * count, -(-size // 8)), "<u8")
 
         def dealt(limbs: sliced.Rows) -> sliced.Rows:
-            """A view by step and copy. With no state, the copies may take turns, which is faster."""
+            """A view by step and copy. With no state, copies may take turns, which is faster."""
             if stateful:
                 return limbs.reshape(COPIES, -1, limbs.shape[1]).swapaxes(0, 1)
             return limbs.reshape(-1, COPIES, limbs.shape[1])
