@@ -109,10 +109,8 @@ def test_stock_yosys_leaves_no_bit_of_a_table_undefined(tmp_path, depth, width):
     entries = [random.Random(k).getrandbits(width) | 2 for k in range(depth)]
     m.d.comb += data.eq(read_only(m, "table", entries, width, Target(), address))
     (tmp_path / "rom.il").write_text(rtlil.convert(m, ports=[address, data]))
-    yosys(
-        "read_rtlil rom.il; synth_ice40 -run :map_ffram; delete =A:blackbox =A:whitebox; write_json mapped.json",
-        tmp_path,
-    )
+    script = "read_rtlil rom.il; synth_ice40 -run :map_ffram; delete =A:blackbox =A:whitebox"
+    yosys(f"{script}; write_json mapped.json", tmp_path)
     cells = json.loads((tmp_path / "mapped.json").read_text())["modules"]["top"]["cells"].values()
     parts = [v for cell in cells for k, v in cell["parameters"].items() if k.startswith("INIT_")]
     assert len(parts) >= 16

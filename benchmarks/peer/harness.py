@@ -15,7 +15,7 @@ from lnn_hw.tools.implement import Placed
 # Above what any design reaches, so that the placer always does its best.
 GOAL_MHZ = 200
 # Seconds after which the router is taken to be stuck, and another seed is tried.
-PATIENCE = 1500
+PATIENCE, LARGE_PATIENCE = 300, 1500
 # The limit of an iCE40's multiplier, from the data sheet.
 DSP_MHZ = 50.0
 
@@ -113,9 +113,10 @@ class Bench:
                 implement.synthesise(
                     folder, sources, "harness", self.device, dsp=entry.dsp, ram=entry.ram
                 )
+            patience = LARGE_PATIENCE if self.large else PATIENCE
             for other in (seed, seed + 100, seed + 200):
                 placed = implement.place(
-                    folder, self.device, mhz=GOAL_MHZ, seed=other, seconds=PATIENCE
+                    folder, self.device, mhz=GOAL_MHZ, seed=other, seconds=patience
                 )
                 if placed.problem != implement.STUCK:
                     break

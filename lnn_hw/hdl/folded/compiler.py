@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import compress
 
 from lnn_hw.graph import ops, state
 from lnn_hw.graph.graph import Graph, Node
@@ -93,8 +92,9 @@ class Compiler:
                 return node.args[2]
             case ops.Extreme():
                 return max(node.args)
-            case ops.Dot(weights) if self.current in compress(node.args, (w == 1 for w in weights)):
-                return None if self.serial and max(map(abs, weights)) > 1 else self.current
+            case ops.Dot(weights) if not self.serial or max(map(abs, weights)) == 1:
+                terms = zip(node.args, weights, strict=True)
+                return next((x for x, weight in terms if (x, weight) == (self.current, 1)), None)
             case ops.TNorm() | ops.Multiply() if self.serial:
                 return min(node.args, key=lambda arg: (self.graph.nodes[arg].range.width, -arg))
         return None
