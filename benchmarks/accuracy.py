@@ -190,7 +190,6 @@ def cost(data: Data) -> None:
         "occupancy": Run("public", (data, "occupancy", None)),
         "robot, plain": Run("public", (data, "robot", None), options=plain),
         "robot24, plain": Run("public", (data, "robot24", None), options=plain),
-        "promoters": Run("promoter_fold", (data, 0)),
     }
     runs = []
     for name, run in tasks.items():

@@ -198,6 +198,13 @@ def test_rows_that_teach_nothing_leave_the_rules_standing(rows, tmp_path):
     assert predict(tmp_path, probe)["alarm"].tolist() == [1, 0]
 
 
+def test_why_names_every_rule_that_adds_to_a_number(tmp_path):
+    rules = "input a: 0 .. 10\noutput y: 0 .. 5\nlow = a < 2 +- 2\nhigh = a > 8 +- 2\n"
+    train(rules + "if low then y is 1\nif high then y is 4\n", out=tmp_path)
+    why = predict(tmp_path, [[3.5], [5], [9]], why=True)["why"]
+    assert why.tolist() == ["low", "no rule fires", "high"]
+
+
 def test_suggested_rows_lie_near_the_boundary(tmp_path):
     train(BARE + "if a > 5 then alarm\n", out=tmp_path)
     pool = table(box, 1000).drop(columns="alarm")

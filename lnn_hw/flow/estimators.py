@@ -23,7 +23,7 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
-    raise ImportError("The estimators need scikit-learn: pip install 'lnn-hw[sklearn]'") from error
+    raise ImportError("The estimators need scikit-learn: pip install scikit-learn") from error
 
 # A range that is taken from the rows is widened by this share of itself at each end.
 MARGIN = 0.1

@@ -116,6 +116,8 @@ class _Trainer:
         floats = self.floats[FINAL].numpy()
         best, each = winners(floats, problem.sizes), np.ones(labels.shape) / labels.size
         regret = (floats * (problem.spread(best, each) - problem.spread(labels, each))).sum()
+        # A network that is unsure of everything would regret nothing, so changes count too.
+        regret = max(regret, (labels != best).mean() / 5)
         return state, max(regret, loss - 1 / problem.count)
 
     def pruned(self, state: Compressed, keep: float, neurons: bool) -> Compressed:

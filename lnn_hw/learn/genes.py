@@ -21,7 +21,8 @@ LOCKED, CONCEPT, WRITTEN, SPARE, VERDICT = range(5)
 
 # Without reference counts, and inlined, so that a call does not copy the arrays' descriptors.
 _INLINE: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
-kernel = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_INLINE)
+_UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+kernel = njit(**_INLINE, **_UNWRAPPED)
 
 
 class Prior(NamedTuple):

@@ -54,7 +54,7 @@ def _client(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise LnnError("A cluster needs Dask: pip install 'lnn-hw[study]'") from None
+        raise LnnError("A cluster needs Dask: pip install 'dask[distributed]'") from None
     try:
         return Client(scheduler)
     except (OSError, ValueError) as error:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
+from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.graph.state import Past
 from lnn_hw.model.knowledge import compile_rules
@@ -27,7 +28,13 @@ class Reasons:
         causes = (_causes(theory, rule.condition) for rule in rules if rule.condition)
         self.tests = list(dict.fromkeys(test for tests in causes for test in tests))
         g = trace(theory.inputs, compile_rules(theory).units)
-        nodes = [holds(g, g.literal(*test)) for test in self.tests]
+        # A test gives 2 where it is over one half, and 1 where it adds anything to a number.
+        graded = (_causes(theory, r.condition) for r in theory.estimates if r.condition)
+        weak, nodes = {test for tests in graded for test in tests}, []
+        for test in self.tests:
+            strong = holds(g, truth := g.literal(*test))
+            some = g.add(ops.Compare(1), truth.node) if test in weak else strong
+            nodes.append(g.dot([(strong, 1), (some, 1)]))
         self.graph = g.finish([*nodes, *(g.names[output.name] for output in theory.outputs)])
         self.past: Past = {}
 
@@ -44,7 +51,7 @@ class Reasons:
         return tuple(self._text(case) for case in cases[firsts].tolist()), numbers
 
     def _text(self, case: list[int]) -> str:
-        true = {test for test, value in zip(self.tests, case, strict=False) if value}
+        true, some = ({t for t, v in zip(self.tests, case, strict=False) if v >= k} for k in (2, 1))
         ruled, final = case[len(self.tests) :][: len(self.outputs)], case[-len(self.outputs) :]
         texts = {}
         for output, by_rules, decided in zip(self.outputs, ruled, final, strict=False):
@@ -56,13 +63,7 @@ class Reasons:
             texts[output.name] = text
         for output in self.theory.outputs:
             if not output.labels:
-                rules: list[Estimate | Bound] = [*self.theory.estimates, *self.theory.bounds]
-                fired = [
-                    r.condition for r in rules if r.output == output.name and r.condition in true
-                ]
-                texts[output.name] = (
-                    "; ".join(self._because(c, true) for c in fired if c) or "otherwise"
-                )
+                texts[output.name] = self._estimating(output.name, true, some)
         if len(texts) == 1:
             return next(iter(texts.values()))
         return " | ".join(f"{name}: {text}" for name, text in texts.items())
@@ -79,6 +80,13 @@ class Reasons:
         if any(rule.label == label and rule.condition and not rule.always for rule in rules):
             return "no rule is over one half, and this label comes closest"
         return "no rule fires" if not fired else "the rules that fire are too weak"
+
+    def _estimating(self, output: str, true: set[Literal], some: set[Literal]) -> str:
+        locks = (b.condition for b in self.theory.bounds if b.output == output)
+        reasons = [f"always if {self._because(c, true)}" for c in locks if c and c in true]
+        own = [rule.condition for rule in self.theory.estimates if rule.output == output]
+        reasons += [self._because(c, some) for c in own if c and c in some]
+        return "; ".join(reasons) or ("otherwise" if None in own else "no rule fires")
 
     def _because(self, condition: Literal, true: set[Literal]) -> str:
         """Of an `or`, only the branches that hold."""

@@ -43,7 +43,8 @@ class LNeurons(torch.nn.Module):
             self.n[..., neuron, index] = NEGATE if negated else PASS
 
     def forward(self, truths: Tensor) -> Tensor:
-        x, n = truths.unsqueeze(-2), self.n
+        x = truths.unsqueeze(-2)
+        n: Tensor = self.n
         if n.shape[-1] > WIDE and n.numel():
             # A neutral entry has no effect and no gradient, and in a wide layer most are neutral.
             active = (n != NEUTRAL).float()
