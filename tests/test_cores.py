@@ -16,6 +16,7 @@ CORES = {
     "parallel": (Target(), None),
     "parallel, deep": (Target(120, dsps=0), None),
     "parallel, shallow": (Target(10, **BARE), None),
+    "parallel, ECP5": (Target(120, ice40=False, speed=2), None),
     "folded": (Target(), 1),
     "folded, serial": (Target(dsps=0), 1),
     "folded, 3 lanes": (Target(), 3),

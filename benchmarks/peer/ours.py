@@ -35,7 +35,8 @@ def search(folder: Path, bench: Bench) -> dict | None:
         def design(style: str, mhz: int, dsp: bool, ram: bool = True) -> Entry:
             label = f"lnn-hw {style}, {mhz} MHz{', DSP' * dsp}{', no RAM' * (not ram)}"
             blocks = {"dsps": None if dsp else 0, "rams": None if ram else 0}
-            requests[label] = {"style": style, "mhz": mhz, **blocks}
+            board = "ulx3s-85f" if bench.large else None
+            requests[label] = {"style": style, "mhz": mhz, "board": board, **blocks}
             core = lnn_hw.generate(scratch, **requests[label])
             files = {CORE: Path(scratch, CORE).read_text()}
             return _entry(label, files, Folder(scratch).ports, core["interval_cycles"], ram)
@@ -44,7 +45,7 @@ def search(folder: Path, bench: Bench) -> dict | None:
             lnn_hw.generate(scratch, **requests[entry.label])
             lnn_hw.verify(scratch)
 
-        side.climb(lambda mhz: design("parallel", mhz, False), CLOCKS, 105)
+        side.climb(lambda mhz: design("parallel", mhz * (1 + bench.large), False), CLOCKS, 105)
         parallel = min(result.cells for _, result in side.tried.values())
         folded = min(side.attempt(design("folded", 48, dsp)).cells for dsp in (False, True))
         if parallel < HOPELESS * folded:

@@ -12,7 +12,7 @@ from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
 from lnn_hw.hdl.parallel.costs import sum_cells
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.model.ports import Ports
-from lnn_hw.tools.devices import UP5K, Device
+from lnn_hw.tools.devices import ICE40, UP5K, Device
 
 STYLES = ("parallel", "folded")
 MAX_LANES, MAX_MHZ = 16, 500
@@ -129,7 +129,7 @@ def _designs(
         mhz=request.mhz or max(DEFAULT_MHZ, clock),
         rams=device.rams if request.rams is None else request.rams,
         dsps=device.dsps if request.dsps is None else request.dsps,
-        ram_bits=device.ram_bits,
+        ice40=device.family is ICE40,
         speed=next((s for start, s in SPEEDS.items() if device.name.startswith(start)), 1.0),
     )
     parallel = request.style != "folded" and not request.lanes

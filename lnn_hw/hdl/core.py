@@ -32,14 +32,19 @@ class Resources:
 class Target:
     """The clock to meet and the blocks that a core may take. The default is an iCE40 UP5K.
 
-    `speed` is how many times faster than the UP5K's the device's logic is.
+    `speed` is how many times faster than the UP5K's the device's logic is. Other chips than an
+    iCE40 have larger and slower RAMs, and need a LUT more to invert the result of an adder.
     """
 
     mhz: float = DEFAULT_MHZ
     rams: int = 30
     dsps: int = 8
-    ram_bits: int = 4096
+    ice40: bool = True
     speed: float = 1.0
+
+    @property
+    def ram_bits(self) -> int:
+        return 4096 if self.ice40 else 18432
 
     @property
     def period(self) -> float:

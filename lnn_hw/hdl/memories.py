@@ -9,8 +9,6 @@ from amaranth.lib.memory import Memory
 
 from lnn_hw.hdl.core import Target
 
-ICE40_RAM_BITS = 4096
-
 
 def filled(
     m: Module, name: str, entries: Sequence[int], width: int, target: Target, spare: int = 0
@@ -21,7 +19,7 @@ def filled(
     unused, and it drops columns that are constant. So every column of the block gets a pattern.
     """
     bank = len(entries) & -len(entries)
-    word = min(16, max(2, ICE40_RAM_BITS // bank)) if target.ram_bits == ICE40_RAM_BITS else 1
+    word = min(16, max(2, target.ram_bits // bank)) if target.ice40 else 1
     padded = -(-width // word) * word
     spare |= (1 << padded) - (1 << width)
     init = [entry % (1 << width) & ~spare | spare * (k & 1) for k, entry in enumerate(entries)]

@@ -95,7 +95,7 @@ GOWIN = Family(
 class Device:
     """`select` names the chip to nextpnr, and `select_packer` to the packer.
 
-    A cell is a 4-input LUT with its flip-flop. A block RAM holds `ram_bits`.
+    A cell is a 4-input LUT with its flip-flop.
     """
 
     name: str
@@ -104,7 +104,6 @@ class Device:
     cells: int
     rams: int
     dsps: int
-    ram_bits: int = 4096
     select_packer: tuple[str, ...] = ()
 
 
@@ -149,12 +148,12 @@ def ice40(chip: str, package: str) -> Device:
 def ecp5(chip: str, package: str, speed: str = "6") -> Device:
     """`chip` is nextpnr's name, such as `25k` or `um5g-85k`."""
     select = f"--{chip}", "--package", package, "--speed", speed
-    return Device(f"ECP5 {chip.upper()}", ECP5, select, *ECP5_CHIPS[chip[-3:]], ram_bits=18432)
+    return Device(f"ECP5 {chip.upper()}", ECP5, select, *ECP5_CHIPS[chip[-3:]])
 
 
 def gowin(chip: str, part: str) -> Device:
     select = "--device", part, f"--vopt=family={chip}"
-    return Device(part, GOWIN, select, *GOWIN_CHIPS[chip], 18432, ("-d", chip))
+    return Device(part, GOWIN, select, *GOWIN_CHIPS[chip], ("-d", chip))
 
 
 UP5K = ice40("up5k", "sg48")

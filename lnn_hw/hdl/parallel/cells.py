@@ -21,6 +21,11 @@ LUT = ROUTE + 1.25
 CARRY_ENTRY, CARRY_BIT = ROUTE + 1.9, 0.33
 
 
+def block_exit(target: Target) -> float:
+    """How much later than a flip-flop's the result of a block arrives."""
+    return 1.5 if target.ice40 else 11.0
+
+
 @dataclass(frozen=True)
 class Site:
     """Where a cell is built. `moves` is high when the pipeline does, and `valid` with a sample."""
@@ -125,12 +130,14 @@ class Adder(Kind):
         return CARRY_ENTRY + CARRY_BIT * (self.columns + 2 * self.fed)
 
     def resources(self, target: Target) -> Resources:
-        return Resources(self.width + self.fed)
+        if target.ice40:
+            return Resources(self.width + self.fed)
+        return Resources(self.width + 4 + self.flip.bit_count())
 
     def build(self, site: Site, *operands: Value) -> Value:
         a, b, *carry = operands
         undo: Value = C(self.flip, self.width)
-        if self.width > self.columns and not self.flip >> self.columns:
+        if site.target.ice40 and self.width > self.columns and not self.flip >> self.columns:
             # On an iCE40 a bare carry out takes a cell to leave the chain and one more for its
             # flip-flop. Adding a bit to it and taking that away again makes it one cell.
             a, undo = Cat(a, a[-1]), Cat(undo[:-1], a[-1])

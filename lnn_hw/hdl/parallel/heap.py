@@ -74,7 +74,9 @@ class Heap:
         ]
         constant = (self.constant - offset) % (1 << width)
         room = self.target.period - cells.CLOCK_TO_OUTPUT
-        longest = max(4, int((room - cells.CARRY_ENTRY) / cells.CARRY_BIT))
+        # Other chips pay more to enter a carry chain, and less for each bit of it.
+        carry_bit = cells.CARRY_BIT if self.target.ice40 else cells.CARRY_BIT / 3
+        longest = max(4, int((room - cells.CARRY_ENTRY) / carry_bit))
         per_stage = max(1, room // (cells.CARRY_ENTRY + 8 * cells.CARRY_BIT))
 
         def run(plan: _Plan, add: Add) -> tuple[float, tuple[Bit, ...]]:
@@ -82,12 +84,12 @@ class Heap:
 
         tall = sum(map(len, rows)) > LARGE
         plans = [
-            _Plan(longest, 1 / per_stage, runs_on, feeds)
+            _Plan(longest, 1 / per_stage, not self.target.ice40, runs_on, feeds)
             for runs_on in (True, False)
             for feeds in (True, False)[: 1 if tall else 2]
         ]
         if max(map(len, rows), default=0) + bool(constant) > 2:
-            plans.sort(key=lambda plan: run(plan, lambda a, b, c, n: [_UNMADE] * n)[0])
+            plans.sort(key=lambda plan: run(plan, lambda a, b, c, n: [_UNMADE | a[0] & 1] * n)[0])
         return run(plans[0], netlist.add)[1]
 
 
@@ -101,6 +103,7 @@ class _Plan:
 
     longest: int
     wait_cost: float  # cells for each round that a bit waits
+    apart: bool  # whether complements stay among themselves to the end, as inverting is dear
     runs_on: bool  # whether an adder goes on through columns of one bit
     feeds: bool  # whether an adder takes a third bit as its carry
 
@@ -112,7 +115,7 @@ class _Compression:
         self.plan, self.add, self.shared, self.dropped = plan, add, shared, dropped
         self.columns = [list(column) for column in columns]
         self.now = min((entry[0] for column in columns for entry in column), default=0)
-        self.cost = 0.0
+        self.cost, self.owning = 0.0, True
 
     def run(self, constant: int) -> tuple[float, tuple[Bit, ...]]:
         """The cells that the plan takes, and the bits of the sum."""
@@ -134,23 +137,28 @@ class _Compression:
         for k, column in enumerate(self.columns):
             self.columns[k] = []
             for entry in sorted(column, key=_order):
-                ready, bit, own = entry
-                negated = bit & 1 and not own and bit >> 1 in self.shared
-                (self.columns if ready > now else complements if negated else others)[k].append(
-                    entry
-                )
+                heap = complements if self._negated(entry) else others
+                (self.columns if entry[0] > now else heap)[k].append(entry)
         alone = not any(self.columns) and not any(complements)
         heights = [len(column) for column in others if len(column) > 1]
         if alone and heights[0] <= 3 and max(heights[1:], default=0) <= 2:
             self._sweep(others, runs_on=True, feeds=True, last=True)
         else:
+            self.owning = not plan.apart
             self._sweep(complements, plan.runs_on, plan.feeds)
+            self.owning = True
             self._sweep(others, plan.runs_on, plan.feeds)
             if alone and not any(self.columns):
                 self._sweep(others, runs_on=True, feeds=True)
+        # A complement that has waited a round was inverted on the way, in its flip-flop's LUT.
+        joins = not plan.apart or not any(self._negated(e) for c in self.columns for e in c)
         for column, left, rest in zip(self.columns, complements, others, strict=True):
-            # A complement that has waited a round was inverted on the way, in its flip-flop's LUT.
-            column += [(ready, bit, True) for ready, bit, _ in left] + rest
+            column += [(ready, bit, joins) for ready, bit, _ in left] + rest
+
+    def _negated(self, entry: Entry) -> bool:
+        _, bit, own = entry
+        rigid = bit > TRUE if self.plan.apart else bit >> 1 in self.shared
+        return rigid and bit & 1 == 1 and not own
 
     def _sweep(
         self, ready: list[list[Entry]], runs_on: bool, feeds: bool, last: bool = False
@@ -189,7 +197,7 @@ class _Compression:
         self.cost += width + (carry_bit > TRUE and end - start > 1)
         for k, bit in enumerate(total, start):
             if bit != FALSE:
-                self.columns[k].append((self.now + 1, bit, True))
+                self.columns[k].append((self.now + 1, bit, self.owning))
 
     def _charge(self, entries: list[Entry]) -> None:
         """Others often need the heap's operands delayed too, so their waiting costs less."""

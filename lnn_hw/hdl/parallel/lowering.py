@@ -17,7 +17,7 @@ class Lowering:
 
     def __init__(self, graph: Graph, target: Target) -> None:
         self.graph, self.target = graph, target
-        self.netlist = Netlist()
+        self.netlist = Netlist(pliant_adders=target.ice40)
         self.wishes = wishes(graph)
         self.blocks = cones.allocate(graph, target, self.wishes)
         self.words: dict[int, Word] = {}

@@ -47,10 +47,12 @@ class Netlist:
     """`levels` estimates when each net is ready, in adders.
 
     A LUT can drive either polarity of its result for free. The nets in `rigid` cannot: they come
-    from ports or blocks, or are among the `shared` sums, which have many readers.
+    from ports, blocks or adders that are not pliant, or are among the `shared` sums, which have
+    many readers.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, pliant_adders: bool) -> None:
+        self.pliant = (Gate, Adder) if pliant_adders else (Gate,)
         self.cells: list[Cell] = []
         self.levels = [0.0]
         self.rigid: set[int] = set()
@@ -68,7 +70,7 @@ class Netlist:
             step = GATE_LEVEL if isinstance(kind, Gate) else kind.latency or bool(operands)
             self.levels += [max(map(self.level, operands), default=0) + step] * kind.width
             self.cells.append(cell)
-            if not isinstance(kind, Gate | Adder):
+            if not isinstance(kind, self.pliant):
                 self.rigid.update(cell.nets)
             self._made[key] = tuple(2 * net for net in cell.nets)
         return self._made[key]

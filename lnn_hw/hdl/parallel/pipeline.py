@@ -1,6 +1,7 @@
 """The parallel core: scheduled cells, their registers and the stream control."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from amaranth import Module, Mux, Signal, Value
 
@@ -8,7 +9,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.passes import optimise
 from lnn_hw.hdl.core import Core, Probe, Resources, Stems, Target
-from lnn_hw.hdl.parallel.cells import Port, Site
+from lnn_hw.hdl.parallel.cells import CLOCK_TO_OUTPUT, ROUTE, Port, Site, block_exit
 from lnn_hw.hdl.parallel.lowering import Lowering
 from lnn_hw.hdl.parallel.mapping import map_luts
 from lnn_hw.hdl.parallel.netlist import FALSE, TRUE
@@ -28,14 +29,17 @@ class ParallelCore(Core):
         self, graph: Graph, output_widths: Sequence[int], target: Target | None = None
     ) -> None:
         super().__init__(graph, output_widths)
-        self.target = target = target or Target()
+        target = target or Target()
+        if CLOCK_TO_OUTPUT + block_exit(target) + ROUTE > target.period and not target.ice40:
+            target = replace(target, rams=0)
+        self.target = target
         graph = optimise(graph, decompose=(ops.Divide, ops.Extreme))
         lowering = Lowering(graph, target)
         fields = zip(graph.outputs, output_widths, strict=True)
         outputs = [bit for place, width in fields for bit in lowering.bits(place, 0, width)]
         named = {n: lowering.words[p] for n, p in graph.names.items() if p in lowering.words}
         mapped = map_luts(lowering.netlist, outputs, (b for w in named.values() for b in w.bits))
-        schedule = Schedule(mapped.cells, [bit >> 1 for bit in outputs], target.period)
+        schedule = Schedule(mapped.cells, [bit >> 1 for bit in outputs], target)
 
         self._outputs = [mapped.bit(bit) for bit in outputs]
         self._cells = list(zip(mapped.cells, schedule.stages, strict=True))
@@ -57,11 +61,14 @@ class ParallelCore(Core):
 
         self.latency, self.interval = schedule.depth, 1
         counter = 2 * (graph.stride - 1).bit_length()
-        control = Resources(self.latency + 2 * len(outputs) + 5 + counter + schedule.registers())
+        control = Resources(self.latency + 2 * len(outputs) + 5 + counter)
         used = sum((cell.kind.resources(target) for cell in mapped.cells), control)
         self._conveyors = conveyors(schedule.stops(), target.rams - used.rams)
         saved = sum(conveyor.saving for conveyor in self._conveyors)
-        self.estimate = used + Resources(-saved, len(self._conveyors))
+        cells = used.cells + schedule.registers() - saved
+        if not target.ice40:  # whose LUTs and flip-flops are counted apart
+            cells = max(used.cells, control.cells + schedule.registers(spare_too=True) - saved)
+        self.estimate = Resources(cells, used.rams + len(self._conveyors), used.dsps)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -13,20 +13,20 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.sparse import coo_array
 
-from lnn_hw.hdl.parallel.cells import CLOCK_TO_OUTPUT, Adder, Gate, Port
+from lnn_hw.hdl.core import Target
+from lnn_hw.hdl.parallel.cells import CLOCK_TO_OUTPUT, Adder, Gate, Port, block_exit
 from lnn_hw.hdl.parallel.netlist import Cell
 
 # Only a cell's slowest paths are constraints. `_earliest` mends any other that ends up too long.
 KEPT_PATHS = 12
-# Blocks lie apart from the logic, so what they drive starts later.
-BLOCK_EXIT = 1.5
 
 
 class Schedule:
     """Cell `k` reads its operands in stage `stages[k]`. Outputs leave registers at `depth`."""
 
-    def __init__(self, cells: list[Cell], outputs: Sequence[int], period: float) -> None:
-        self.cells, self.room = cells, period - CLOCK_TO_OUTPUT
+    def __init__(self, cells: list[Cell], outputs: Sequence[int], target: Target) -> None:
+        self.cells, self.room = cells, target.period - CLOCK_TO_OUTPUT
+        self.exit = block_exit(target)
         driver = {net: k for k, cell in enumerate(cells) for net in cell.nets}
         self.feeders = [sorted({driver[net] for net in cell.reads}) for cell in cells]
         self.last = {driver[net] for net in outputs if net}
@@ -48,12 +48,12 @@ class Schedule:
     def depth(self) -> int:
         return max((self.stages[k] + self._to_register(k) for k in self.last), default=1)
 
-    def registers(self) -> int:
-        """The flip-flops that need a cell of their own."""
+    def registers(self, spare_too: bool = False) -> int:
+        """The flip-flops that need a cell of their own, or all of them."""
         stages, total = [*self.stages, self.depth], 0
         for (k, readers), nets in self.bundles.items():
             waits = [stages[reader] - stages[k] - self.cells[k].kind.latency for reader in readers]
-            total += nets * (max(waits) - (self._has_spare(k) and min(waits) > 0))
+            total += nets * (max(waits) - (not spare_too and self._has_spare(k) and min(waits) > 0))
         return total
 
     def stops(self) -> dict[int, list[int]]:
@@ -80,7 +80,7 @@ class Schedule:
                 stage, time = stage + 1, 0.0
             stages.append(stage)
             latency = cell.kind.latency
-            ready.append((stage + latency, BLOCK_EXIT if latency else time + cell.kind.delay))
+            ready.append((stage + latency, self.exit if latency else time + cell.kind.delay))
         return stages
 
     def _gaps(self) -> dict[tuple[int, int], int]:
@@ -100,7 +100,7 @@ class Schedule:
                 else:
                     short.append((time + delay, start))
             kept = {start: time for time, start in heapq.nlargest(KEPT_PATHS, short)}
-            paths.append({k: BLOCK_EXIT} if cell.kind.latency else kept | {k: delay})
+            paths.append({k: self.exit} if cell.kind.latency else kept | {k: delay})
         return gaps | {(k, len(self.cells)): self._to_register(k) for k in sorted(self.last)}
 
     def _cheapest(self) -> list[int]:
