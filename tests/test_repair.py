@@ -120,11 +120,12 @@ def test_a_vote_is_the_count_of_its_voters():
         assert (decide(vote, every)[:, 0] == (votes >= need)).all()
 
 
-def test_a_threshold_lands_in_the_middle_of_a_gap():
+@pytest.mark.parametrize(("lowest", "least", "most"), [(20, 60, 60), (0, 55, 59)])
+def test_a_threshold_lands_amid_a_gap_and_further_from_the_rarer_class(lowest, least, most):
     theory = parse("input a: 0 .. 100 step 1\noutput y: bit\nhigh = a > 20 +- 200\nif high then y")
-    codes = np.r_[0:50, 71:101][:, None]
+    codes = np.r_[lowest:50, 71:101][:, None]
     search = search_on(theory, Rows(codes, {"y": (codes[:, 0] > 60).astype(int)}))
-    assert movable(search.theory(search.thresholds(FINAL)))["high"].threshold == 60
+    assert least <= movable(search.theory(search.thresholds(FINAL)))["high"].threshold <= most
 
 
 @pytest.mark.parametrize("op", [">", ">=", "<", "<="])

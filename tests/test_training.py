@@ -130,11 +130,12 @@ def test_a_seed_gives_one_model_on_any_number_of_threads(plain, tmp_path):
     assert (tmp_path / MODEL).read_bytes() == (plain / MODEL).read_bytes()
 
 
-def test_a_network_sheds_what_it_does_not_need(tmp_path):
-    rows, test = table(slope, 1200), table(slope, 3000, 1)
-    section = train(BARE, rows, test=test, out=tmp_path, network="plain", hidden=(12,))
-    assert section["neurons"] <= 6
-    assert section["test_score"] > max(section["float_score"] - 0.005, 0.98)
+def test_a_network_sheds_neurons_within_the_stated_loss(tmp_path):
+    options = {"network": "plain", "hidden": (12,), "tolerance": 0.02}
+    section = train(BARE, table(slope, 1200), test=table(slope, 3000, 1), out=tmp_path, **options)
+    assert section["neurons"] <= 4
+    assert section["validation_score"] > section["candidates"]["plain"] - 0.02
+    assert section["test_score"] > section["float_score"] - 0.02
 
 
 @pytest.mark.parametrize(("method", "least"), [("subset", 0.8), ("m-of-n", 0.8), ("best", 0.92)])
