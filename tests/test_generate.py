@@ -65,6 +65,7 @@ def test_limits_on_blocks_are_kept():
     [
         ({"rate": 1e6}, "takes only"),
         ({"style": "parallel"}, "of the 1,280 cells"),
+        ({"style": "folded", "rams": 1}, "block RAMs"),
         ({"style": "serial"}, "parallel or folded"),
         ({"style": "parallel", "lanes": 2}, "for the folded style"),
         ({"lanes": 0}, "--lanes runs from 1"),
@@ -115,6 +116,17 @@ def test_stock_yosys_leaves_no_bit_of_a_table_undefined(tmp_path, depth, width):
     parts = [v for cell in cells for k, v in cell["parameters"].items() if k.startswith("INIT_")]
     assert len(parts) >= 16
     assert not [part for part in parts if "x" in part and set(part) != {"x"}]
+
+
+@pytest.mark.parametrize("style", ["parallel", "folded"])
+@pytest.mark.parametrize(
+    "rule", ["otherwise y", "if x > 99 then y", "if x ago 300 > 3 then y", "if b then y"]
+)
+def test_designs_with_next_to_no_logic_are_right(tmp_path, style, rule):
+    make_folder(
+        tmp_path, f"input x: 0 .. 7 step 1\ninput b: bit\noutput y: bit\n{rule}\n", style=style
+    )
+    assert lnn_hw.verify(tmp_path)["mismatches"] == 0
 
 
 def test_the_same_model_gives_the_same_verilog_in_another_process(copy_of):

@@ -95,6 +95,8 @@ def candidates(
         fastest = clock * 1e6 / design.core.interval
         if request.rate and request.rate > fastest:
             refused.append(f"{design.title} takes only {fastest:,.0f} samples a second")
+        elif request.rams is not None and design.core.estimate.rams > request.rams:
+            refused.append(f"{design.title} needs {design.core.estimate.rams} block RAMs")
         elif (lack := _lack(design, device, reserved, request)) and (board or not request.style):
             refused.append(f"{design.title} {lack}")
             oversize.append(design)
@@ -112,7 +114,7 @@ def candidates(
     raise LnnError(
         f"No core will do{f' on the {board.name}' if board else ''}:{faults}\n"
         "Train with fewer dense neurons or fewer bits, give the inputs coarser steps, leave "
-        "--style and --lanes open, ask for a lower rate, or use a larger board."
+        "--style, --lanes and --rams open, ask for a lower rate, or use a larger board."
     )
 
 
@@ -157,6 +159,6 @@ def _lack(design: Design, device: Device, reserved: int, request: Request) -> st
     share = 1 / FULL if request.style or design.style == "folded" else FULL
     if needs.cells + reserved > share * device.cells:
         return f"needs about {needs.cells + reserved:,} of the {device.cells:,} cells"
-    if design.target.rams and needs.rams > design.target.rams:
-        return f"needs {needs.rams} block RAMs, and may take {design.target.rams}"
+    if needs.rams > device.rams:
+        return f"needs {needs.rams} of the {device.rams} block RAMs"
     return ""

@@ -23,7 +23,7 @@ def filled(
     padded = -(-width // word) * word
     spare |= (1 << padded) - (1 << width)
     init = [entry % (1 << width) & ~spare | spare * (k & 1) for k, entry in enumerate(entries)]
-    attrs = {"ram_style": "block", "no_rw_check": 1} if target.rams else {}
+    attrs: dict[str, str | int] = {"ram_style": "block", "no_rw_check": 1}
     m.submodules[name] = memory = Memory(shape=padded, depth=len(init), init=init, attrs=attrs)
     return memory
 

@@ -68,7 +68,7 @@ class SearchingCore(Core):
             port = ops.Input(len(graph.inputs) + k, self._found_bits)
             nodes[place] = replace(nodes[place], op=port, args=())
         inputs = (*graph.inputs, *[self._found_bits] * len(places))
-        rest = replace(target, rams=max(target.rams - rams, min(target.rams, 1)))
+        rest = replace(target, rams=max(0, target.rams - rams))
         self.inner = inner = make_inner(replace(graph, inputs=inputs, nodes=tuple(nodes)), rest)
 
         # The features settle, each example is read, and the last one goes through the lanes.

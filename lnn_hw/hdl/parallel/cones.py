@@ -23,6 +23,8 @@ MAX_STEPS = 24
 RAM_PRICES = (12, 24, 48, 96)
 # Tables leave this share of the RAMs for values that wait between stages.
 RAMS_LEFT = 0.25
+# A longer delay takes block RAM even beyond the budget, for the estimate to show.
+MAX_SHIFTED_BITS = 8192
 DSP_PRICE = 30
 DSP_BITS = 16
 
@@ -50,9 +52,10 @@ def allocate(graph: Graph, target: Target, wishes: dict[int, Wish]) -> Blocks:
         node = graph.nodes[place]
         if isinstance(node.op, Delay):
             needs = Ring(node.range.width + 1, node.op.samples).resources(target)
-            if needs.rams <= rams and costs[place] > needs.cells + RAM_PRICES[0] * needs.rams:
+            pays = needs.rams <= rams and costs[place] > needs.cells + RAM_PRICES[0] * needs.rams
+            if pays or costs[place] > MAX_SHIFTED_BITS:
                 rings.add(place)
-                rams -= needs.rams
+                rams = max(0, rams - needs.rams)
     products = [p for p in dearest if costs[p] > DSP_PRICE and _fits_dsp(graph, p)]
     for place in products[: target.usable_dsps]:
         costs[place] = DSP_PRICE
