@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -80,3 +81,10 @@ def test_commands_load_only_the_libraries_that_they_need(modules, unwanted):
 
 def test_every_public_name_resolves():
     assert all(callable(getattr(lnn_hw, name)) for name in dir(lnn_hw))
+
+
+def test_a_wheel_gets_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = (path.parent for package in PACKAGES for path in (ROOT / package).rglob("__init__.py"))
+    names = (".".join(path.relative_to(ROOT).parts).removeprefix("lnn_hw.") for path in found)
+    assert sorted(names) == sorted(name.removeprefix("lnn_hw.") for name in listed)
