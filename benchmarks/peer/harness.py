@@ -101,7 +101,7 @@ class Bench:
         files = {name: re.sub(r"(?m)^//.*\n", "", text) for name, text in entry.files.items()} | {
             "harness.v": harness
         }
-        key = json.dumps([files, self.device.name, entry.dsp] + ([] if entry.ram else [0]))
+        key = json.dumps([files, self.device.name, entry.dsp, entry.ram])
         folder = self.work / hashlib.sha256(key.encode()).hexdigest()[:16]
         record = folder / f"seed{seed}.json"
         if not record.exists():
