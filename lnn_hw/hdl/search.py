@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from amaranth import Cat, Module, Mux, Signal, Value
 
@@ -14,6 +14,7 @@ from lnn_hw.hdl.core import Core, Resources, Target
 from lnn_hw.hdl.memories import read_only
 from lnn_hw.hdl.parallel import ParallelCore
 from lnn_hw.hdl.units import pick, register, tree_sum
+from lnn_hw.words import positions
 
 
 class SearchingCore(Core):
@@ -125,8 +126,8 @@ class SearchingCore(Core):
             features.samples.valid.eq(1),
             features.results.ready.eq(1),
         ]
-        starts = [0, *accumulate(self._widths)]
-        values = [features.results.payload[a:b] for a, b in pairwise(starts)]
+        fields = zip(positions(self._widths), self._widths, strict=True)
+        values = [features.results.payload[lsb : lsb + width] for lsb, width in fields]
 
         length = len(self._examples) * self._steps
         address, step = (
@@ -142,7 +143,7 @@ class SearchingCore(Core):
         ]
         word = read_only(m, "examples", self._words(), sum(self._slots), self.target, address)
         gaps = []
-        for lane, start in enumerate([0, *accumulate(self._slots)][:-1]):
+        for lane, start in enumerate(positions(self._slots)):
             own = values[lane :: self._lanes]
             value = own[0]
             if self._steps > 1:
@@ -169,7 +170,7 @@ class SearchingCore(Core):
         return total, complete
 
     def _words(self) -> list[int]:
-        starts = [0, *accumulate(self._slots)]
+        starts = positions(self._slots)
         words = [
             sum(v << start for v, start in zip(example[k : k + self._lanes], starts, strict=False))
             for example in self._examples
