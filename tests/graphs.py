@@ -113,8 +113,7 @@ def random_codes(graph, rows, seed=0):
 
 
 def expected(graph, codes):
-    values = graph.values(np, codes)
-    return np.stack([values[place] for place in graph.outputs], 1)[graph.stride - 1 :: graph.stride]
+    return graph.results(np, codes)[graph.stride - 1 :: graph.stride]
 
 
 def simulate(core, streams, stall=0.0, seed=0):

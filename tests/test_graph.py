@@ -12,11 +12,6 @@ from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.passes import optimise
 
 
-def outputs(graph, codes, *stream):
-    values = graph.values(np, codes, *stream)
-    return np.stack([values[place] for place in graph.outputs], 1)
-
-
 @pytest.mark.parametrize(
     ("op", "args", "result"),
     [
@@ -51,7 +46,7 @@ def test_windows_start_from_the_first_value_of_each_recording(window, result):
     g = Builder([4])
     graph = g.finish([window(g, g.add(ops.Input(0, 4)))])
     codes = np.array([[4], [8], [0], [2], [1], [6], [3]])
-    assert outputs(graph, codes, np.arange(7) == 5)[:, 0].tolist() == result
+    assert graph.results(np, codes, np.arange(7) == 5)[:, 0].tolist() == result
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -61,7 +56,7 @@ def test_passes_keep_outputs_names_and_ranges(seed):
     before = graph.values(np, codes)
     for candidate in (graph, optimise(graph), optimise(graph, (ops.Divide, ops.Extreme))):
         after = candidate.values(np, codes)
-        np.testing.assert_array_equal(outputs(candidate, codes), outputs(graph, codes))
+        np.testing.assert_array_equal(candidate.results(np, codes), graph.results(np, codes))
         for name, place in candidate.names.items():
             np.testing.assert_array_equal(after[place], before[graph.names[name]])
         for node, value in zip(candidate.nodes, after, strict=True):
@@ -81,8 +76,7 @@ def test_the_fast_evaluator_equals_the_reference_in_any_pieces(seed, monkeypatch
     monkeypatch.setattr(fast, "BLOCK", 64)
     graph, rng = random_graph(seed, steps=12), np.random.default_rng(seed)
     codes, first = random_codes(graph, 600), rng.random(600) < 0.02
-    values = graph.values(torch, torch.from_numpy(codes), first)
-    reference = torch.stack([values[place] for place in graph.outputs], 1).numpy()
+    reference = graph.results(torch, torch.from_numpy(codes), first).numpy()
     past, cut = {}, rng.integers(0, 100)
     pieces = [
         fast.evaluate(graph, codes[s], first[s], past) for s in (slice(cut), slice(cut, None))

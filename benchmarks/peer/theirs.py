@@ -27,8 +27,7 @@ def search(folder: Path, bench: Bench) -> dict | None:
     side, made = Side(folder, bench), {}
     graph, rng = side.graph, np.random.default_rng(0)
     codes = rng.integers(0, 1 << np.array(graph.inputs), (CHECKED_ROWS, len(graph.inputs)))
-    values = graph.values(np, codes)
-    expected = np.stack([values[place] for place in graph.outputs], 1)
+    expected = graph.results(np, codes)
     logics: dict[Settings, CombLogic] = {}
     for settings in (Settings(tables, depth) for tables in (False, True) for depth in (-1, 0)):
         logic = translate.to_alkaid(graph, settings)

@@ -83,8 +83,7 @@ def files(ports: Ports, name: str, latency: int, interval: int) -> dict[str, str
     stride, taken = ports.graph.stride, set(_RESERVED.split())
     chosen = vectors.within(vectors.choose(ports), max(BENCH_VECTORS, 4 * stride))
     codes = np.concatenate(list(chosen.values()))
-    values = ports.graph.values(np, codes)
-    results = np.stack([values[place] for place in ports.graph.outputs], 1)[stride - 1 :: stride]
+    results = ports.graph.results(np, codes)[stride - 1 :: stride]
     prefix = re.sub(r"\W", "_", name)
     context = {
         "name": name,

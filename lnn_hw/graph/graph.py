@@ -59,6 +59,13 @@ class Graph:
                 values.append(node.op.apply(xp, *args))
         return values
 
+    def results(
+        self, xp: ModuleType, codes: Array, first: Array = None, past: Past | None = None
+    ) -> Array:
+        """Of the `values`, those of the outputs, with a column for each."""
+        values = self.values(xp, codes, first, past)
+        return xp.stack([values[place] for place in self.outputs], 1)
+
     def layers(self) -> list[tuple[list[int], list[int]]]:
         """The nodes in an order of computing that keeps each layer's dot products together.
 
@@ -98,11 +105,7 @@ class Builder:
         """`within` is a bound that the caller has proven and that intervals alone would miss."""
         bounds = op.range(*map(self.range, args))
         bounds &= within or bounds
-        if bounds.signed_width > MAX_VALUE_BITS:
-            raise LnnError(
-                f"'{self.origin}' needs {bounds.signed_width} bits, and the limit is "
-                f"{MAX_VALUE_BITS}. Give its inputs fewer bits or coarser steps."
-            )
+        self._check(bounds)
         self.nodes.append(Node(op, args, bounds, self.origin))
         return len(self.nodes) - 1
 
@@ -117,7 +120,17 @@ class Builder:
         pairs = list(terms)
         if not pairs:
             return self.const(bias)
-        return self.add(ops.Dot(tuple(w for _, w in pairs), bias), *(x for x, _ in pairs))
+        args, weights = zip(*pairs, strict=True)
+        # A weight on a constant can be far wider than the sum.
+        self._check(Range(min(*weights, bias), max(*weights, bias)))
+        return self.add(ops.Dot(weights, bias), *args)
 
     def finish(self, outputs: Iterable[int], stride: int = 1) -> Graph:
         return Graph(self.inputs, tuple(self.nodes), tuple(outputs), dict(self.names), stride)
+
+    def _check(self, bounds: Range) -> None:
+        if bounds.signed_width > MAX_VALUE_BITS:
+            raise LnnError(
+                f"'{self.origin}' needs {bounds.signed_width} bits, and the limit is "
+                f"{MAX_VALUE_BITS}. Give its inputs fewer bits or coarser steps."
+            )

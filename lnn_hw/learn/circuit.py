@@ -1,6 +1,7 @@
 """Lays out a theory and its rows for the search. `genes` describes the arrays."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -21,6 +22,8 @@ MAX_CUTS = 1024
 INNER_SPARES, SPARES_A_LABEL, MAX_SPARES = 8, 8, 96
 # How many literals a gate can gain.
 ROOM = 12
+
+Change = Callable[[str, Concept], Concept]
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,12 @@ def movable(theory: Theory) -> dict[str, Concept]:
     locked = theory.locked()
     signals = theory.signals.items()
     return {k: s for k, s in signals if isinstance(s, Concept) and s.spread and k not in locked}
+
+
+def changed(theory: Theory, change: Change) -> Theory:
+    """The theory with each movable concept changed."""
+    concepts = {name: change(name, concept) for name, concept in movable(theory).items()}
+    return replace(theory, signals={**theory.signals, **concepts})
 
 
 def beliefs(theory: Theory, output: Field) -> list[Rule]:

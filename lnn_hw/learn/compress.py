@@ -21,7 +21,6 @@ from lnn_hw.learn.options import Options
 from lnn_hw.learn.problem import FEW_ROWS, FINAL
 from lnn_hw.learn.pruning import Worth, prune_links, prune_neurons
 from lnn_hw.learn.scores import winners
-from lnn_hw.model.network import trace
 from lnn_hw.nn.dense import Dense
 from lnn_hw.nn.quantised import Precision, QuantisedDense, coarsen
 
@@ -63,7 +62,7 @@ class _Trainer:
             self.floats = log_shares(trained.dense(x), self.problem.sizes).exp()
         self.widths = np.ones(self.units.shape, np.int64)
         for own, columns in zip(self.widths, course.columns, strict=True):
-            g = trace(columns.theory.inputs, columns.units)
+            g = columns.tracer
             own[: len(columns.items)] = [max(g.range(g.names[k]).width, 1) for k in columns.names]
         self.scaled = self.widths, x
         self.best = self.problem.score(trained.unseen)

@@ -106,8 +106,7 @@ def find_rules(
         soft = [soften(theory, written) for theory in rules.theories]
         if not movable(rules.theory) or options.truth_bits == 1 or perfect(rules):
             return rules
-        trained = [tune(problem, theory, member, rng) for member, theory in enumerate(soft)]
-        fuzzy = candidate(f"{rules.title}, soft", trained)
+        fuzzy = candidate(f"{rules.title}, soft", tune(problem, soft, rng))
         return fuzzy if clearly_better(problem, fuzzy.unseen, rules.unseen) else rules
 
     def perfect(rules: Rules) -> bool:

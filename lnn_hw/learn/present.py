@@ -12,7 +12,6 @@ import numpy as np
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.model.knowledge import compile_knowledge
-from lnn_hw.model.network import trace
 from lnn_hw.model.splice import apart, needed
 from lnn_hw.model.units import Ramp, Sum, Unit
 from lnn_hw.nn.signals import names_in, read_signals, unused
@@ -137,7 +136,7 @@ def _inputs(
     """A field for each meaning, and the units that give their codes."""
     probes = {f"{k} exact": window for k, window in meanings.items() if isinstance(window, Window)}
     knowledge = compile_knowledge(replace(theory, quantities={**theory.quantities, **probes}))
-    g, fields, units = trace(theory.inputs, knowledge.units), {}, list(knowledge.units)
+    g, fields, units = knowledge.tracer, {}, list(knowledge.units)
     sensors = {field.name: field for field in theory.inputs}
     for position, (name, meaning) in enumerate(
         meanings.items(), len(sensors) + len(theory.outputs)

@@ -1,12 +1,11 @@
 """Chooses the bits of each concept. A t-norm's cost grows with the square of its bits."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
-from lnn_hw.learn.circuit import movable
+from lnn_hw.learn.circuit import Change, changed, movable
 from lnn_hw.learn.knowledge import Rules
 from lnn_hw.learn.problem import FEW_ROWS, Problem
 from lnn_hw.learn.scores import balanced_accuracy
@@ -16,12 +15,6 @@ from lnn_hw.rules.theory import Concept, Theory
 
 # Beyond this many fuzzy concepts, they share one number of bits.
 MAX_SINGLY = 16
-Change = Callable[[str, Concept], Concept]
-
-
-def changed(theory: Theory, change: Change) -> Theory:
-    concepts = {name: change(name, concept) for name, concept in movable(theory).items()}
-    return replace(theory, signals={**theory.signals, **concepts})
 
 
 def with_bits(theory: Theory, bits: int) -> Theory:

@@ -12,6 +12,7 @@ from lnn_hw.model.fuzzy_units import Number, Zadeh
 from lnn_hw.model.inference import infer
 from lnn_hw.model.network import Model
 from lnn_hw.model.quantities import Quantities, Scaled
+from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import AtLeast, Between, Choice, Interlock, LNeuron, Recent, Unit
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.terms import terms_of
@@ -39,8 +40,10 @@ class Knowledge:
     `units` holds every quantity, signal and verdict under the theory's own name for it. `choices`
     and `numbers` hold each output as the rules alone decide it: a hybrid replaces their scores or
     their source. `flags` are further outputs, which tell where no rule for a number fires.
+    `tracer` holds the graph of `units`.
     """
 
+    tracer: Tracer
     units: tuple[Unit, ...]
     choices: tuple[Choice, ...]
     quantities: dict[str, Scaled]
@@ -73,6 +76,7 @@ def compile_knowledge(theory: Theory) -> Knowledge:
     except OverflowError:
         raise LnnError(f"'{name}' needs numbers of too many digits. Rescale its parts.") from None
     return Knowledge(
+        q.tracer,
         tuple(q.units),
         tuple(_choice(theory, output) for output in theory.outputs if output.labels),
         q.named,

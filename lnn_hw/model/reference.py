@@ -24,8 +24,7 @@ class Reference(torch.nn.Module):
         for start in range(0, max(len(codes), 1), BLOCK):
             rows = slice(start, start + BLOCK)
             starts = None if first is None else first[rows]
-            values = self.graph.values(torch, codes[rows].long(), starts, past)
-            results.append(torch.stack([values[i] for i in self.graph.outputs], 1))
+            results.append(self.graph.results(torch, codes[rows].long(), starts, past))
         return torch.cat(results)
 
     def signals(self, codes: torch.Tensor, first: Array = None) -> dict[str, torch.Tensor]:

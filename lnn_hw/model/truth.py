@@ -23,6 +23,8 @@ def complement(g: Builder, a: Truth) -> Truth:
 
 def widen(g: Builder, a: Truth, bits: int) -> Truth:
     """The nearest truth value of more bits."""
+    if bits == a.bits:
+        return a
     true = (1 << bits) - 1
     if true % a.true == 0:
         return Truth(g.dot([(a.node, true // a.true)]), bits)

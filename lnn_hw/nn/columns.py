@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.network import trace
+from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import Between, Unit
-from lnn_hw.nn.signals import depths, gates_of, labelled, read_signals, unused
+from lnn_hw.nn.signals import depths, gates_of, labelled, read_traced, unused
 from lnn_hw.rules.theory import Is, Quantity, Theory, verdict
 
 
@@ -39,12 +41,16 @@ class Columns:
     items: tuple[Column, ...]
     plain: int
 
+    @cached_property
+    def tracer(self) -> Tracer:
+        return trace(self.theory.inputs, self.units)
+
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.items]
 
     def codes(self, rows: Rows) -> NDArray[np.int64]:
-        return read_signals(self.theory.inputs, self.units, self.names, rows)
+        return read_traced(self.tracer, self.names, rows)
 
     def scale(self, codes: NDArray) -> torch.Tensor:
         centred = codes - np.array([column.centre for column in self.items])
@@ -59,11 +65,11 @@ class Columns:
 def columns_of(theory: Theory, rows: Rows) -> Columns:
     """Every input, named quantity and truth signal. Numbers are standardised on `rows`."""
     knowledge = compile_knowledge(theory)
-    units, g = list(knowledge.units), trace(theory.inputs, knowledge.units)
+    units, g = list(knowledge.units), knowledge.tracer
     taken = {*g.names, *(output.name for output in theory.outputs)}
     numbers = [f.name for f in theory.inputs if f.kind == "number"] + list(theory.quantities)
     names = [knowledge.quantities[number].name for number in numbers]
-    codes = read_signals(theory.inputs, units, names, rows)
+    codes = read_traced(g, names, rows)
     items = [_standard(*column) for column in zip(names, numbers, codes.T, strict=True)]
     for field in theory.inputs:
         if field.kind == "bit":

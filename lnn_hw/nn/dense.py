@@ -48,7 +48,8 @@ class Dense(torch.nn.Module):
         """Each hidden layer's activations, and then the scores."""
         # Rows run along the last dimension here, so that each layer's sums are contiguous.
         first, *later = self.weights().mT.split([self.inputs, *self.hidden], -1)
-        sums, results = first @ x.mT + self.bias.mT, []
+        # Unlike `@`, this does not copy the rows for each network that shares them.
+        sums, results = torch.einsum("...nk,...rk->...nr", first, x) + self.bias.mT, []
         for layer, weights in zip(self.layers(), later, strict=True):
             size = layer.stop - layer.start
             own, rest = sums.split([size, sums.shape[-2] - size], -2)

@@ -57,7 +57,13 @@ class Knowledge(torch.nn.Module):
         return torch.from_numpy(np.hstack([values, read_truths(self.source, self.facts, rows)]))
 
     def forward(self, x: Tensor) -> Tensor:
-        truths = torch.cat([self.concepts(x), x[..., len(self.ramps) :].float()], -1)
+        return self.deduce(self.premises(x))
+
+    def premises(self, x: Tensor) -> Tensor:
+        """The truth of each concept and fact."""
+        return torch.cat([self.concepts(x), x[..., len(self.ramps) :].float()], -1)
+
+    def deduce(self, truths: Tensor) -> Tensor:
         for layer in self.layers:
             truths = torch.cat([truths, layer(truths)], -1)
         return truths

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.state import Past
-from lnn_hw.model.knowledge import compile_knowledge, compile_rules
-from lnn_hw.model.network import Model, trace
+from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.network import Model, extend, trace
 from lnn_hw.model.quantities import Scaled
+from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import Choice, Unit
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Gate, Quantity, Theory
@@ -21,30 +22,29 @@ BLOCK, MAX_VALUES = 1 << 14, 1 << 22
 def read_signals(
     inputs: Sequence[Field], units: Sequence[Unit], names: Sequence[str], rows: Rows
 ) -> NDArray[np.int64]:
-    """The codes of the named signals, with a column for each.
+    """The codes of the named signals, with a column for each."""
+    return read_traced(trace(inputs, units if names else ()), names, rows)
 
-    Training reads most graphs once, so it would not pay to optimise them first.
-    """
+
+def read_traced(g: Tracer, names: Sequence[str], rows: Rows) -> NDArray[np.int64]:
+    """Training reads most graphs once, so it would not pay to optimise them first."""
     codes = np.zeros((len(rows), len(names)), np.int64)
-    if names:
-        g = trace(inputs, units)
-        graph = g.finish(g.names[name] for name in names)
-        past: Past = {}
-        size = max(MAX_VALUES // len(graph.nodes), 64)
-        for start in range(0, len(rows), size):
-            block = slice(start, start + size)
-            first = None if rows.first is None else rows.first[block]
-            values = graph.values(np, np.asfortranarray(rows.codes[block]), first, past)
-            codes[block] = np.stack([values[place] for place in graph.outputs], 1)
+    graph = g.finish(g.names[name] for name in names)
+    past: Past = {}
+    size = max(MAX_VALUES // len(graph.nodes), 64)
+    for start in range(0, len(rows) if names else 0, size):
+        block = slice(start, start + size)
+        first = None if rows.first is None else rows.first[block]
+        codes[block] = graph.results(np, np.asfortranarray(rows.codes[block]), first, past)
     return codes
 
 
 def read_truths(theory: Theory, names: Sequence[str], rows: Rows) -> NDArray[np.float64]:
     """The named truth signals, from 0 to 1."""
-    units = compile_knowledge(theory).units if names else ()
-    truths = trace(theory.inputs, units).truths
-    true = np.array([truths[name].true for name in names])
-    return read_signals(theory.inputs, units, names, rows) / true
+    if not names:
+        return np.zeros((len(rows), 0))
+    g = compile_knowledge(theory).tracer
+    return read_traced(g, names, rows) / np.array([g.truths[name].true for name in names])
 
 
 def read_quantities(
@@ -56,7 +56,7 @@ def read_quantities(
     probes = {name: q for q, name in extra.items() if not isinstance(q, str)}
     knowledge = compile_knowledge(replace(theory, quantities={**theory.quantities, **probes}))
     scales = [knowledge.quantities[q if isinstance(q, str) else extra[q]] for q in quantities]
-    codes = read_signals(theory.inputs, knowledge.units, [s.name for s in scales], rows)
+    codes = read_traced(knowledge.tracer, [s.name for s in scales], rows)
     signs = np.array([1 if s.step > 0 else -1 for s in scales], np.int64)
     return codes * signs, [replace(s, step=abs(s.step)) for s in scales]
 
@@ -75,7 +75,10 @@ def answers(model: Model, rows: Rows) -> NDArray[np.int64]:
 
 def decide(theory: Theory, rows: Rows) -> NDArray[np.int64]:
     """What the rules alone, as integers, make of each row."""
-    return answers(compile_rules(theory), rows)
+    knowledge = compile_knowledge(theory)
+    for choice in knowledge.choices:
+        extend(knowledge.tracer, choice)
+    return read_traced(knowledge.tracer, [choice.name for choice in knowledge.choices], rows)
 
 
 def labelled(theory: Theory) -> list[Field]:
