@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from alkaid.codegen import RTLModel
 from alkaid.trace import to_pipeline
-from peer.clock import cpu
+from clock import cpu
 from peer.translate import to_alkaid
 
 from lnn_hw import generate

@@ -14,7 +14,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-from peer.clock import cpu
+from clock import cpu
 from peer.translate import to_alkaid
 
 import lnn_hw

@@ -4,13 +4,11 @@ python benchmarks/tables.py [--rows 10000000]
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from clock import command
 
 from lnn_hw import train
 
@@ -39,12 +37,8 @@ def main() -> None:
             with table.open("w") as file:
                 file.write("time,heat,damp,light,door\n".translate(style))
                 file.writelines([block.translate(style)] * blocks)
-            command = [Path(sys.executable).with_name("lnn-hw"), "predict", name, table]
-            _, status, use = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-            if status:
-                sys.exit("predict failed.")
-            seconds = use.ru_utime + use.ru_stime
-            print(f"| {title} | {blocks * BLOCK:,} | {seconds:.1f} | {use.ru_maxrss / 1024:.0f} |")
+            seconds, memory = command("predict", name, table)
+            print(f"| {title} | {blocks * BLOCK:,} | {seconds:.1f} | {memory:.0f} |")
 
 
 if __name__ == "__main__":

@@ -3,14 +3,12 @@
 python benchmarks/training_time.py 10000 1000000
 """
 
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from clock import command
 
 from lnn_hw.learn import example
 
@@ -24,16 +22,8 @@ def measure(count: int, folder: Path) -> None:
         for start in range(0, count, PIECE):
             text = example.table(min(PIECE, count - start), rng)
             file.write(text.partition("\n")[2] if start else text)
-    command = [sys.executable, "-c", "from lnn_hw.cli import main; main()", "train", rules, rows]
-    start_time = time.perf_counter()
-    child = subprocess.Popen([*map(str, command), "--out", str(folder / "model")])
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"train failed on {count:,} rows")
-    print(
-        f"{count:,} rows: {usage.ru_utime + usage.ru_stime:.1f} s of CPU, "
-        f"{time.perf_counter() - start_time:.1f} s in all, {usage.ru_maxrss / 1024:.0f} MB"
-    )
+    seconds, memory = command("train", rules, rows, "--out", folder / "model")
+    print(f"{count:,} rows: {seconds:.1f} s of CPU, {memory:.0f} MB")
 
 
 if __name__ == "__main__":

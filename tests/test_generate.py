@@ -54,6 +54,15 @@ def test_a_rate_gets_the_smallest_core_that_keeps_up():
     assert chosen("robot", "icebreaker", rate=12e6).style == "parallel"
 
 
+@pytest.mark.parametrize(("samples", "rams"), [(255, 1), (256, 1), (257, 2), (65536, 256)])
+def test_a_window_takes_no_spare_ram_and_no_line_of_verilog_for_each_word(tmp_path, samples, rams):
+    rules = f"input x: 0 .. 1 bits 16\noutput y: bit\nif x > x ago {samples} then y"
+    core = Folder(make_folder(tmp_path, rules)).require("core")
+    assert (core["style"], core["estimate"]["rams"]) == ("parallel", rams)
+    assert (tmp_path / CORE).stat().st_size < 30_000
+    assert lnn_hw.verify(tmp_path)["vectors"] > 4 * samples
+
+
 def test_limits_on_blocks_are_kept():
     for rams, dsps in ((0, 0), (3, 1)):
         needs = chosen("demo", style="parallel", rams=rams, dsps=dsps).core.estimate

@@ -17,7 +17,7 @@ from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model import file, reference
 from lnn_hw.model.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.network import trace
-from lnn_hw.model.units import LNeuron, Ramp, Unit
+from lnn_hw.model.units import LNeuron, Ramp, Sum, Unit
 from lnn_hw.nn.logic import LNeurons
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse
@@ -142,6 +142,12 @@ def test_the_largest_sums_and_products_do_not_overflow():
     readings = [1000, -1000, -1000], [1000, -1000, -1000], [1000, 1000, -1000]
     assert signal(text, "big", *readings) == [1, 1, 0]
     assert signal(text, "all", *readings) == [1, 0, 0]
+
+
+def test_a_weight_that_no_file_could_hold_is_refused_even_on_a_constant():
+    g = trace(parse("input a: bit\noutput y: bit").inputs, [Sum("zero", {})])
+    with pytest.raises(LnnError, match="the limit is 62"):
+        Sum("wide", {"zero": 1 << 70}).forward(g)
 
 
 def test_ties_silence_and_interlocks():

@@ -216,6 +216,13 @@ def test_neither_printing_nor_the_order_of_lines_changes_a_result(seed):
         assert (evaluate(compile_rules(parse(other)).graph, codes) == expected).all()
 
 
+def test_a_long_count_is_printed_on_several_lines():
+    names = ", ".join(f"switch{k}" for k in range(20))
+    theory = parse(f"input {names}: bit\noutput y: bit\nif at least 3 of ({names}) then y")
+    assert "if at least 3 of (\n    switch0,\n" in to_text(theory)
+    assert parse(to_text(theory)) == theory
+
+
 def test_short_decimals():
     assert spelling.shortest(0.123456, 0.001) == F("0.123")
     assert spelling.shortest(1987.3, 20) == 2000

@@ -122,6 +122,20 @@ def test_no_header_follows_the_declared_order(tmp_path):
         assert read(saved(tmp_path, text), theory, labelled=False).codes.tolist() == [[1, 2]]
 
 
+def test_one_input_with_no_header_is_read_only_where_its_commas_are_clear(tmp_path):
+    def codes(step, text):
+        theory = parse(f"input t: 0 .. 40 step {step}\noutput hot: bit")
+        return read(saved(tmp_path, text), theory, labelled=False).codes[:, 0].tolist()
+
+    assert codes(0.1, "21,5\n20,0\n") == [215, 200]
+    assert codes(0.1, "21,1\n20\n20,1\n") == [211, 200, 201]
+    assert codes(0.1, "21,1\n20.5,0\n") == [210, 205]
+    assert codes(1, "21,1\n20,0\n") == [21, 20]
+    with pytest.raises(LnnError, match=":1: '21,1' could be one reading, or"):
+        codes(0.1, "21,1\n20,0\n")
+    assert "output column2: bit" in init(tmp_path / "t.csv", "2")
+
+
 def test_names_that_differ_only_in_case_are_not_confused():
     theory = parse("input t, T: 0 .. 9 step 1\noutput y: bit")
     assert read({"T": [1], "t": [2], "y": [0]}, theory).codes.tolist() == [[2, 1]]

@@ -78,5 +78,29 @@ def _without_header(wanted: Wanted, samples: Samples) -> Layout | None:
         values = sum(cells.folded(cell) in known or cells.is_number(cell) for cell in row)
         if 2 * values > used(row):
             layouts.append(Layout(delimiter, line - 1, width))
-    several = [layout for layout in layouts if layout.width > 1 and len(wanted.kinds) > 1]
+    several = [layout for layout in layouts if layout.width > 1]
+    if several and layouts[0].width == 1 and [k and k.kind for k in wanted.kinds] == ["number"]:
+        return layouts[0] if _has_decimal_commas(wanted, several[0], samples) else several[0]
     return next(iter(several or layouts), None)
+
+
+def _has_decimal_commas(wanted: Wanted, split: Layout, samples: Samples) -> bool:
+    """Whether lines such as `21,1` are one reading, and not a reading and an output."""
+    rows = [row for line, row in samples[split.delimiter] if line > split.skip and used(row)]
+    if not (wanted.closed and all(cells.is_number(split.delimiter.join(row)) for row in rows)):
+        return False
+    if len(wanted.unread) != split.width - 1 or any(len(row) != split.width for row in rows):
+        return True
+    (field,), joined = wanted.fields, split.delimiter.join
+    read = cells.reader(field, {","})
+    try:
+        for k, output in enumerate(wanted.unread, 1):
+            list(map(cells.reader(output, {"."}), (row[k] for row in rows)))
+        if all(field.code(read(row[0])) == field.code(read(joined(row))) for row in rows):
+            return False
+    except cells.CellError:
+        return True
+    raise LnnError(
+        f"{wanted.place}:{split.skip + 1}: '{joined(rows[0])}' could be one reading, "
+        "or a reading and an output. Add a header that names the columns."
+    )

@@ -107,7 +107,7 @@ def candidates(
     if tried:
         return
     if oversize and not board:
-        smallest = min(oversize, key=lambda design: design.core.estimate.cells)
+        smallest = min(oversize, key=lambda design: _share(design, device))
         yield _chosen(smallest, f"it is the smallest, though too large for the {boards.DEFAULT}")
         return
     faults = "".join(f"\n  {fault}" for fault in refused)
@@ -151,6 +151,11 @@ def _designs(
             if core.estimate.dsps:
                 serial = replace(target, dsps=0)
                 yield Design("folded", lanes, serial, make_core(graph, widths, serial, lanes))
+
+
+def _share(design: Design, device: Device) -> float:
+    """How much of a chip's cells or of its RAMs a design takes, whichever is more."""
+    return max(design.core.estimate.cells / device.cells, design.core.estimate.rams / device.rams)
 
 
 def _lack(design: Design, device: Device, reserved: int, request: Request) -> str:

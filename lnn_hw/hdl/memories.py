@@ -9,6 +9,9 @@ from amaranth.lib.memory import Memory
 
 from lnn_hw.hdl.core import Target
 
+# The attribute of a memory whose words are never used before they are written.
+SCRATCH = "scratch"
+
 
 def filled(
     m: Module, name: str, entries: Sequence[int], width: int, target: Target, spare: int = 0

@@ -11,10 +11,12 @@ from amaranth.back import rtlil
 
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.core import Core
+from lnn_hw.hdl.memories import SCRATCH
 from lnn_hw.tools.yowasp import yosys
 
 # `proc` leaves no `always @*`, which some simulators never start. `opt_dff` finds the enables.
-_SCRIPT = """
+# A scratch memory loses its first contents, which would take a line of Verilog for each word.
+_SCRIPT = f"""
 read_rtlil core.il
 proc -noopt
 flatten -noscopeinfo
@@ -23,7 +25,8 @@ techmap -max_iter 1 -map widen.v
 rename -hide w:*.* w:port__* w:*signature__* w:read__* w:write__* w:samples__* w:results__*
 opt_clean
 memory_collect
-setattr -unset keep -unset src -unset hdlname
+setparam -set INIT 1'bx a:{SCRATCH}
+setattr -unset {SCRATCH} -unset keep -unset src -unset hdlname
 write_verilog core.v
 """
 

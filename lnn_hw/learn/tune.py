@@ -52,7 +52,9 @@ def _tune_together(
     first.layers.requires_grad_(False)
     x, wanted = first.read(problem.rows), torch.tensor(lessons).float()
     scores = [first.names.index(verdict(o, y)) for o in problem.outputs for y in o.labels]
-    shifts, stretches = zip(*((k.concepts.shift, k.concepts.stretch) for k in networks), strict=True)
+    shifts, stretches = zip(
+        *((k.concepts.shift, k.concepts.stretch) for k in networks), strict=True
+    )
 
     def loss(rows: Tensor, factors: Tensor) -> Tensor:
         batch = x[rows]

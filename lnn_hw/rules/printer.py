@@ -52,11 +52,12 @@ class _Level(IntEnum):
 
 
 class _Text(NamedTuple):
-    """`pieces` are the parts between which a long line may break."""
+    """`pieces` are the parts between which a long line may break, inside the `opening`."""
 
     text: str
     level: _Level
     pieces: tuple[str, ...] = ()
+    opening: str = "("
 
     def at(self, level: int) -> str:
         return self.text if self.level >= level else f"({self.text})"
@@ -150,7 +151,9 @@ class Printer:
                 return _Text(text, _Level.TEST)
             case Gate(op="xor"):
                 return _Text(" == ".join(self._each(signal.literals, _Level.ATOM)), _Level.TEST)
-            case Gate(op="at least") if 0 < signal.count <= len(signal.literals) + 1:
+            case Gate(op="at least", literals=[_, *_]) if (
+                0 < signal.count <= len(signal.literals) + 1
+            ):
                 return self._count("at most", signal.count - 1, signal)
         return _Text(f"not {body.at(_Level.SUM)}", _Level.NOT)
 
@@ -210,11 +213,13 @@ class Printer:
                 return _Text(f"{self.quantity(a.quantity)} {span}{_softness(a)}", _Level.TEST)
         if isinstance(a, Gate) and a.op == "at least" and right.negated and not left.negated:
             exact = b == replace(a, count=a.count + 1) and 0 <= a.count <= len(a.literals)
-            return self._count("exactly", a.count, a) if exact else None
+            return self._count("exactly", a.count, a) if exact and a.literals else None
         return None
 
     def _count(self, word: str, count: int, gate: Gate) -> _Text:
-        return _Text(f"{word} {count} of ({', '.join(self._each(gate.literals, 0))})", _Level.ATOM)
+        *first, last = self._each(gate.literals, 0)
+        opening, pieces = f"{word} {count} of (", (*(f"{text}," for text in first), last)
+        return _Text(f"{opening}{' '.join(pieces)})", _Level.ATOM, pieces, opening)
 
     def _quantity(self, quantity: Quantity | Literal) -> _Text:
         if isinstance(quantity, Literal):
@@ -287,7 +292,8 @@ def _terms(theory: Theory) -> list[Shape]:
 def _wrapped(before: str, body: _Text, after: str) -> str:
     if len(before + body.text + after) <= WIDTH or not body.pieces:
         return before + body.text + after
-    return before + "(\n" + "".join(f"    {piece}\n" for piece in body.pieces) + ")" + after
+    lines = "".join(f"    {piece}\n" for piece in body.pieces)
+    return f"{before}{body.opening}\n{lines}){after}"
 
 
 def _noted(line: str, note: str | None) -> str:

@@ -47,17 +47,19 @@ class Bulk:
         if (len(pins[3]), len(pins[6])) != (self.ports.inputs.width, 8 * size):
             return np.zeros((0, size), np.uint8), "the ports are not as wide as ports.json says"
         circuit, stateful = self.design.circuit, self.ports.graph.stateful
-        results = np.empty((COPIES * count, -(-size // 8)), "<u8")
+        # Long windows make for a few long streams.
+        copies = min(-(-len(samples) // length), COPIES)
+        results = np.empty((copies * count, -(-size // 8)), "<u8")
 
         def dealt(limbs: sliced.Rows) -> sliced.Rows:
             """A view by step and copy. With no state, copies may take turns, which is faster."""
             if stateful:
-                return limbs.reshape(COPIES, -1, limbs.shape[1]).swapaxes(0, 1)
-            return limbs.reshape(-1, COPIES, limbs.shape[1])
+                return limbs.reshape(copies, -1, limbs.shape[1]).swapaxes(0, 1)
+            return limbs.reshape(-1, copies, limbs.shape[1])
 
-        sent = dealt(to_limbs(samples, COPIES * length))
+        sent = dealt(to_limbs(samples, copies * length))
         steps, fault = sliced.stream(
             sliced.power_up(circuit), circuit, pins, astuple(self.timing), sent, dealt(results)
         )
-        whole = len(results) if not fault else steps if stateful else steps * COPIES
+        whole = len(results) if not fault else steps if stateful else steps * copies
         return results.view(np.uint8)[:whole, :size], sliced.FAULTS[fault]

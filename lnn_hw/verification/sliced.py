@@ -142,7 +142,7 @@ def _transpose(block: Rows) -> None:
 def _put(state: Rows, port: NDArray, words: Rows, block: Rows) -> None:
     """Drives a port with `words[copy, limb]`. `block` is working space."""
     for limb in range(words.shape[1]):
-        for copy in range(COPIES):
+        for copy in range(len(words)):
             block[copy] = words[copy, limb]
         _transpose(block)
         for bit, wire in enumerate(port[64 * limb : 64 * limb + 64]):
@@ -159,7 +159,7 @@ def _get(state: Rows, port: NDArray, words: Rows, block: Rows) -> None:
             for k in range(WORDS):
                 block[bit * WORDS + k] = state[wire, k]
         _transpose(block)
-        for copy in range(COPIES):
+        for copy in range(len(words)):
             words[copy, limb] = block[copy]
 
 
@@ -172,14 +172,14 @@ def stream(
     samples: Rows,
     results: Rows,
 ) -> tuple[int, int]:
-    """Resets the copies and sends them `samples[step, copy, limb]` at full pace.
+    """Resets the copies and sends them `samples[step, copy, limb]` at full pace. Some may get none.
 
     Returns how many of `results` it filled, and what went wrong, out of `FAULTS`.
     """
     rst, s_valid, s_ready, s_data, m_valid, m_ready, m_data = pins
     latency, interval, every = timing
     accepted = np.zeros(len(samples), np.int64)
-    block = np.empty(COPIES, np.uint64)
+    block = np.zeros(COPIES, np.uint64)
     sent = received = 0
     cycle = -1
     state[m_ready[0]] = ALL

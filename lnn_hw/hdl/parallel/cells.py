@@ -12,7 +12,7 @@ from amaranth.hdl import Shape
 from amaranth.lib.memory import Memory
 
 from lnn_hw.hdl.core import Resources, Target
-from lnn_hw.hdl.memories import read_only
+from lnn_hw.hdl.memories import SCRATCH, read_only
 from lnn_hw.hdl.units import register
 
 CLOCK_TO_OUTPUT = 1.4
@@ -216,34 +216,44 @@ class Shifter(Kind):
 
 @dataclass(frozen=True)
 class Ring(Kind):
-    """A delay by some samples in block RAM. Its result for the first sample is undefined."""
+    """A delay by some samples in block RAM, which the first sample stands in for until it is full.
+
+    Each word is read one sample early, so a window of a power of two takes just that many words.
+    """
 
     width: int
     samples: int
     tag = "ago"
     latency = 1
+    delay = LUT
+
+    @property
+    def address_bits(self) -> int:
+        return (self.samples - 1).bit_length()
 
     def resources(self, target: Target) -> Resources:
-        bits = self.samples.bit_length()
-        return Resources(2 * bits + bits // 3 + 5, target.blocks(1 << bits, self.width))
+        bits = self.address_bits
+        cells = self.width + 2 * bits + bits // 3 + 6
+        return Resources(cells, target.blocks(1 << bits, self.width))
 
     def build(self, site: Site, *operands: Value) -> Value:
-        m, bits, step = site.m, self.samples.bit_length(), site.moves & site.valid
-        # Only the first sample reads the address that it writes.
-        attrs = {"ram_style": "block", "no_rw_check": 1}
-        m.submodules[f"{site.name}_ring0"] = ring = Memory(
-            shape=self.width, depth=1 << bits, init=[], attrs=attrs
+        m, name, (x, first) = site.m, site.name, operands
+        attrs = {"ram_style": "block", "no_rw_check": 1, SCRATCH: 1}
+        m.submodules[f"{name}_ring0"] = ring = Memory(
+            shape=self.width, depth=1 << self.address_bits, init=[], attrs=attrs
         )
-        write, read = ring.write_port(), ring.read_port()
-        head, tail = (Signal(bits, name=f"{site.name}_{end}0") for end in ("head", "tail"))
-        full = Signal(name=f"{site.name}_full0")
-        m.d.comb += [write.addr.eq(head), write.data.eq(operands[0]), write.en.eq(step)]
-        m.d.comb += [read.addr.eq(tail), read.en.eq(site.moves)]
+        write, read, step = ring.write_port(), ring.read_port(), site.moves & site.valid
+        head = Signal(self.address_bits, name=f"{name}_head0", init=self.samples - 1)
+        tail = Signal(self.address_bits, name=f"{name}_tail0")
+        full = Signal(name=f"{name}_full0")
+        oldest = Signal(self.width, name=f"{name}_oldest0", reset_less=True)
+        m.d.comb += [write.addr.eq(head), write.data.eq(x), write.en.eq(step)]
+        m.d.comb += [read.addr.eq(tail), read.en.eq(step)]
         with m.If(step):
-            m.d.sync += [head.eq(head + 1), full.eq(full | (head == self.samples - 1))]
-            with m.If(full):
-                m.d.sync += tail.eq(tail + 1)
-        return read.data
+            m.d.sync += [head.eq(head + 1), tail.eq(tail + 1)]
+            m.d.sync += full.eq(full | (tail == self.samples - 1))
+        m.d.sync += oldest.eq(Mux(step & (first | full), Mux(full, read.data, x), oldest))
+        return oldest
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def allocate(graph: Graph, target: Target, wishes: dict[int, Wish]) -> Blocks:
     rings, rams = set(), target.rams
     for place in dearest:
         node = graph.nodes[place]
-        if isinstance(node.op, Delay):
+        if isinstance(node.op, Delay) and node.op.samples > 1:
             needs = Ring(node.range.width + 1, node.op.samples).resources(target)
             pays = needs.rams <= rams and costs[place] > needs.cells + RAM_PRICES[0] * needs.rams
             if pays or costs[place] > MAX_SHIFTED_BITS:

@@ -173,9 +173,5 @@ class Lowering:
         return Word(tuple(logic.table(self.netlist, index, entries - offset, cares, width)), offset)
 
     def _delay(self, x: Word, samples: int, ring: bool) -> Word:
-        netlist, width = self.netlist, len(x.bits)
-        first = netlist.cell(cells.Start())
-        if not ring:
-            return Word(netlist.cell(cells.Shifter(width, samples), x.bits, first), x.offset)
-        stored = netlist.cell(cells.Ring(width, samples), x.bits)
-        return Word(tuple(map(netlist.mux, first * width, x.bits, stored)), x.offset)
+        kind = (cells.Ring if ring else cells.Shifter)(len(x.bits), samples)
+        return Word(self.netlist.cell(kind, x.bits, self.netlist.cell(cells.Start())), x.offset)
