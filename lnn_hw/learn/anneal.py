@@ -53,9 +53,10 @@ class Chain:
     def edits(self) -> float:
         return _edits(self.space, self.genes)
 
-    def anneal(
-        self, space: Space, kinds: tuple[int, ...], moves: int, seed: int, coldest: float = 0.0
-    ) -> None:
+    def energy(self) -> float:
+        return self.misses() + self.edits()
+
+    def anneal(self, space: Space, kinds: tuple[int, ...], moves: int, seed: int) -> None:
         """Edits gates of some kinds, within a space that may be narrower than the chain's own."""
         editable = np.flatnonzero(np.isin(space.kinds, kinds))
         if not len(editable):
@@ -63,7 +64,7 @@ class Chain:
         total = np.bitwise_count(self.evidence.wanted).sum(1) @ self.evidence.nats
         progress = np.linspace(0, 1, STAGES)
         trust = min(1, FIRST_NATS / max(total, 1)) ** np.maximum(0, 1 - progress / 0.6)
-        schedule = np.stack([trust, np.interp(progress, *COOLING).clip(coldest)], 1)
+        schedule = np.stack([trust, np.interp(progress, *COOLING)], 1)
         self.misses()
         state = np.array([seed], np.uint64)
         notes = np.zeros((4, len(self.genes) + 3), np.int64)

@@ -1,17 +1,20 @@
 """From a theory and labelled rows to a better theory and an integer classifier."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
+from lnn_hw.learn.candidates import SMALL_GAIN, Rules, beats, clearly_better, likely_better, useless
 from lnn_hw.learn.compress import Compressed, compress
 from lnn_hw.learn.descent import one_thread
-from lnn_hw.learn.knowledge import SMALL_GAIN, Rules, beats, clearly_better, find_rules, useless
+from lnn_hw.learn.evidence import lean, slope_nats
+from lnn_hw.learn.knowledge import find_rules
 from lnn_hw.learn.networks import Trained, course_of, train_dense
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.problem import FINAL, MEMBERS, Problem, interlocked, pose
@@ -60,6 +63,12 @@ class Learned:
         return np.where(forced < 0, winners(scores.numpy(), [o.top + 1 for o in outputs]), forced)
 
 
+class _Design(NamedTuple):
+    title: str
+    rules: Rules
+    wire: Callable[[Columns], Wiring]
+
+
 def learn(
     theory: Theory,
     rows: Rows,
@@ -96,7 +105,7 @@ def _with_final_bits(problem: Problem, rules: Rules, options: Options) -> Rules:
     if not options.truth_bits:
         return cheapen(problem, rules, options.tolerance / 2)
     theories = [with_bits(theory, options.truth_bits) for theory in rules.theories]
-    return Rules.of(problem, rules.title, theories)
+    return Rules.of(problem, rules.title, theories, rules.edits)
 
 
 def _best_network(
@@ -107,35 +116,52 @@ def _best_network(
     tried: dict[str, float],
 ) -> Trained | None:
     """The best dense side, or None if the rules are left to decide alone."""
+    best, optional = found[-1], options.network == "auto" and options.hidden is None
+    if options.network == "rules" or (optional and problem.one_sided):
+        return None
+    slope = slope_nats(problem)
+
+    def wins(unseen: NDArray) -> bool:
+        against = lean(problem, best, slope)
+        return beats(problem, unseen, best) or likely_better(problem, unseen, best.unseen, against)
+
+    if optional and problem.score(best.unseen) >= 1 - 2 * SMALL_GAIN and not wins(best.unseen):
+        return None
+    winner, against = None, 0.0
+    for design in _designs(problem, found, options):
+        course = course_of(problem, design.rules.theories, best.theories)
+        trained = train_dense(design.title, course, design.wire, options.prune, rng)
+        tried[design.title] = problem.score(trained.unseen)
+        if winner is None or (
+            clearly_better(problem, trained.unseen, winner.unseen)
+            or likely_better(problem, trained.unseen, winner.unseen, against)
+        ):
+            # A hybrid is held back by its rules, so what speaks against them speaks against it.
+            winner = trained
+            against = lean(problem, design.rules, slope) * design.title.startswith("hybrid")
+    return winner if winner and (not optional or wins(winner.unseen)) else None
+
+
+def _designs(problem: Problem, found: list[Rules], options: Options) -> Iterator[_Design]:
+    """The nearer to what the user wrote, the earlier. A later design must be the better one."""
     kind, best, written = options.network, found[-1], found[0]
     optional = kind == "auto" and options.hidden is None
-    enough = problem.one_sided or problem.score(best.unseen) >= 1 - 2 * SMALL_GAIN
-    if kind == "rules" or (optional and enough):
-        return None
     has_rules = any(rule.condition and not rule.always for rule in problem.theory.rules)
     gates = sum(isinstance(signal, Gate) for signal in problem.theory.signals.values())
     hybrid, plain = (partial(layered, hidden=options.hidden, rules=r) for r in (True, False))
-    # The nearer to what the user wrote, the earlier, and a later design must be clearly better.
-    designs: list[tuple[str, Sequence[Theory], Callable[[Columns], Wiring]]] = []
-    hybrids = kind in ("auto", "hybrid")
-    if hybrids and (written is best or not useless(problem, written)):
-        designs.append((f"hybrid on rules {written.title}", written.theories, hybrid))
+
+    def corrects(rules: Rules) -> bool:
+        """On rules that fit every row, a hybrid learns nothing."""
+        return kind in ("auto", "hybrid") and not (optional and problem.score(rules.seen) > 0.999)
+
+    if corrects(written) and (written is best or not useless(problem, written)):
+        yield _Design(f"hybrid on rules {written.title}", written, hybrid)
     if kind == "kbann" or (optional and has_rules and 0 < gates <= MAX_KBANN_GATES):
-        designs.append(("kbann", written.theories, kbann))
-    if hybrids and written is not best:
-        designs.append((f"hybrid on rules {best.title}", best.theories, hybrid))
+        yield _Design("kbann", written, kbann)
+    if corrects(best) and written is not best:
+        yield _Design(f"hybrid on rules {best.title}", best, hybrid)
     if kind in ("auto", "plain"):
-        designs.append(("plain", [best.theory] * len(MEMBERS), plain))
-    winner = None
-    for title, theories, wire in designs:
-        course = course_of(problem, theories, best.theories)
-        trained = train_dense(title, course, wire, options.prune, rng)
-        tried[title] = problem.score(trained.unseen)
-        if winner is None or clearly_better(problem, trained.unseen, winner.unseen):
-            winner = trained
-    if winner and optional and not beats(problem, winner.unseen, best):
-        return None
-    return winner
+        yield _Design("plain", replace(best, theories=(best.theory,) * len(MEMBERS)), plain)
 
 
 def _final(trained: Trained, small: Compressed) -> tuple[Model, Hybrid]:

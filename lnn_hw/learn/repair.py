@@ -21,7 +21,7 @@ from lnn_hw.learn.genes import (
     pack,
 )
 from lnn_hw.learn.moves import KEEP
-from lnn_hw.learn.problem import Problem, probes_of
+from lnn_hw.learn.problem import FINAL, Problem, probes_of
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.learn.scores import class_weights
 from lnn_hw.nn.signals import decide
@@ -31,8 +31,8 @@ MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
 VOTERS, LEAN = 8, 0.7
 # A vote is harder to read and larger than one theory, so it must promise this much more.
 VOTE_GAIN = 0.04
-# Voters stop cooling here, so that each is a guess at the truth and not the one likeliest guess.
-VOTING_HEAT = 0.45
+# A repair has no vote if it is this many nats less probable than the best.
+VOTING_NATS = 12.0
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,7 @@ class Search:
         chain.anneal(space, (CONCEPT,), 1500 * int((space.kinds == CONCEPT).sum()), self._seed())
         return self._settle(member, chain)
 
-    def repair(
-        self, member: int, nats: float, start: Found, chains: int, coldest: float = 0.0
-    ) -> list[Chain]:
+    def repair(self, member: int, nats: float, start: Found, chains: int) -> list[Chain]:
         """Chains take turns to start from the written rules, and with those set aside.
 
         The first kind tries to mend the written gates before it may add any.
@@ -92,30 +90,29 @@ class Search:
                 chain.genes[loose, SIZE] = 0
             else:
                 chain.anneal(closed, (CONCEPT, WRITTEN), moves // 4, self._seed())
-            chain.anneal(
-                blank if k % 2 else space,
-                (CONCEPT, WRITTEN, SPARE, VERDICT),
-                moves,
-                self._seed(),
-                coldest,
-            )
+            kinds = CONCEPT, WRITTEN, SPARE, VERDICT
+            chain.anneal(blank if k % 2 else space, kinds, moves, self._seed())
             ends.append(chain)
         return ends
 
     def best(self, member: int, chains: list[Chain], count: int = 1) -> list[Found]:
         """The most probable ends first."""
-        ranked = sorted(chains, key=lambda chain: chain.misses() + chain.edits())
+        ranked = sorted(chains, key=Chain.energy)
         return [self._settle(member, chain) for chain in ranked[:count]]
 
     def theory(self, found: Found) -> Theory:
         return decode(self.circuit, found)
 
-    def vote(self, voters: list[Found]) -> Theory | None:
-        """A vote of the chains, if they disagree enough on unseen rows for it to pay.
+    def vote(self, chains: list[Chain]) -> Theory | None:
+        """A vote of the best chains, if they disagree enough on unseen rows for it to pay.
 
         Each voter after the first stands in turn for the truth, and judges the first and the vote.
         """
-        problem = self.problem
+        problem, energies = self.problem, np.array([chain.energy() for chain in chains])
+        likely = int((energies < energies.min() + VOTING_NATS).sum())
+        if likely < 3:
+            return None
+        voters = self.best(FINAL, chains, min(likely, VOTERS))
         probes = probes_of(
             problem.theory, problem.rows, np.ones(len(problem.rows)), self.rng, mixing=0.6
         )

@@ -5,8 +5,8 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
+from lnn_hw.learn.candidates import Rules
 from lnn_hw.learn.circuit import Change, changed, movable
-from lnn_hw.learn.knowledge import Rules
 from lnn_hw.learn.problem import FEW_ROWS, Problem
 from lnn_hw.learn.scores import balanced_accuracy
 from lnn_hw.nn.signals import decide
@@ -30,7 +30,7 @@ def cheapen(problem: Problem, rules: Rules, tolerance: float) -> Rules:
         theories = [changed(theory, change) for theory in rules.theories]
         if theories[-1] == rules.theory:
             return True
-        new = Rules.of(problem, rules.title, theories)
+        new = Rules.of(problem, rules.title, theories, rules.edits)
         losses = [
             -problem.gain(new.unseen, start.unseen)[0],
             -problem.gain(new.seen, start.seen)[0],
