@@ -1,7 +1,7 @@
 """Sets of rules that training has tried, and when one result is taken to beat another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,11 @@ class Rules:
             same = theory == theories[FINAL]
             unseen[own] = seen[own] if same else decide(theory, problem.rows.take(own))
         return cls(title, tuple(theories), unseen, seen, edits)
+
+    def ending_in(self, problem: Problem, theory: Theory) -> "Rules":
+        """The same rules, with another theory for the member that saw all rows."""
+        theories = (*self.theories[:FINAL], theory)
+        return replace(self, theories=theories, seen=decide(theory, problem.rows))
 
     @property
     def theory(self) -> Theory:

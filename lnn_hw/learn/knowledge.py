@@ -10,10 +10,10 @@ from lnn_hw.learn.circuit import movable
 from lnn_hw.learn.decode import Found
 from lnn_hw.learn.genes import Prior
 from lnn_hw.learn.options import Options
+from lnn_hw.learn.panel import CHAINS, Panel
 from lnn_hw.learn.problem import FEW_ROWS, FINAL, MEMBERS, Problem
-from lnn_hw.learn.repair import VOTERS, Search, searchable
+from lnn_hw.learn.repair import Search, searchable
 from lnn_hw.learn.tune import soften, tune
-from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Theory
 
 # Each kind of repair: the cost of a wrong row in nats, the number of rows beyond which more add no
@@ -77,12 +77,13 @@ def find_rules(
             best, winner = repaired, (search, nats, ends[FINAL])
     if winner is None:
         return [kept]
-    best = tuned(best)
+    if problem.count >= FEW_ROWS:
+        return [kept, tuned(best)]
     search, nats, chains = winner
-    if options.vote and problem.sizes == [2] and problem.count < FEW_ROWS and not perfect(best):
-        chains += search.repair(FINAL, nats, starts[FINAL], 2 * VOTERS - len(chains))
-        if vote := search.vote(chains):
-            theories = (*best.theories[:FINAL], vote)
-            best = replace(best, title="vote", theories=theories, seen=decide(vote, problem.rows))
-            tried["vote"] = problem.score(best.unseen)
+    chains += search.repair(FINAL, nats, starts[FINAL], CHAINS - len(chains))
+    panel = Panel.of(search, chains)
+    best = tuned(best.ending_in(problem, search.theory(panel.repairs[panel.typical])))
+    if options.vote and problem.sizes == [2] and (vote := panel.vote()):
+        best = replace(best.ending_in(problem, vote), title="vote")
+        tried["vote"] = problem.score(best.unseen)
     return [kept, best]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.learn.anneal import Chain
 from lnn_hw.learn.circuit import Circuit, Feature, cut_of, lay_out
-from lnn_hw.learn.decode import Found, decode, decode_vote, new_concept, threshold
+from lnn_hw.learn.decode import Found, decode, new_concept, threshold
 from lnn_hw.learn.genes import (
     CONCEPT,
     FIRST,
@@ -21,18 +21,13 @@ from lnn_hw.learn.genes import (
     pack,
 )
 from lnn_hw.learn.moves import KEEP
-from lnn_hw.learn.problem import FINAL, Problem, probes_of
+from lnn_hw.learn.problem import Problem
 from lnn_hw.learn.sampling import stratified
-from lnn_hw.learn.scores import class_weights
-from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Concept, Theory
 
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
-VOTERS, LEAN = 8, 0.7
-# A vote is harder to read and larger than one theory, so it must promise this much more.
-VOTE_GAIN = 0.04
-# A repair has no vote if it is this many nats less probable than the best.
-VOTING_NATS = 12.0
+# How far a cut leans away from the side on which a wrong row costs more.
+LEAN = 0.7
 
 
 @dataclass(frozen=True)
@@ -102,31 +97,6 @@ class Search:
 
     def theory(self, found: Found) -> Theory:
         return decode(self.circuit, found)
-
-    def vote(self, chains: list[Chain]) -> Theory | None:
-        """A vote of the best chains, if they disagree enough on unseen rows for it to pay.
-
-        Each voter after the first stands in turn for the truth, and judges the first and the vote.
-        """
-        problem, energies = self.problem, np.array([chain.energy() for chain in chains])
-        likely = int((energies < energies.min() + VOTING_NATS).sum())
-        if likely < 3:
-            return None
-        voters = self.best(FINAL, chains, min(likely, VOTERS))
-        probes = probes_of(
-            problem.theory, problem.rows, np.ones(len(problem.rows)), self.rng, mixing=0.6
-        )
-        votes = np.stack([decide(self.theory(found), probes)[:, 0] for found in voters])
-        # For balanced accuracy, a label wins once it is likelier than it is common.
-        share = (problem.labels[problem.labels >= 0] == 1).mean()
-        gains = []
-        for k, truth in enumerate(votes[1:], 1):
-            weights = class_weights(truth[:, None])[:, 0]
-            together = np.delete(votes, k, 0).mean(0) > share
-            gains.append(weights @ (together == truth) - weights @ (votes[0] == truth))
-        if np.mean(gains) < VOTE_GAIN:
-            return None
-        return decode_vote(self.circuit, voters, int(share * len(voters)) + 1)
 
     def _seed(self) -> int:
         return int(self.rng.integers(1 << 62))
