@@ -10,6 +10,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.learn.anneal import Chain
 from lnn_hw.learn.circuit import Feature, cut_of, movable
 from lnn_hw.learn.decode import decode_vote, threshold
+from lnn_hw.learn.genes import CONCEPT, FIRST
 from lnn_hw.learn.problem import FINAL, FOLDS, blocks, pose
 from lnn_hw.learn.repair import Search
 from lnn_hw.model.quantities import Scaled
@@ -90,6 +91,24 @@ def test_repair_finds_the_true_function_from_half_of_the_strings(written, truth)
     seen = np.random.default_rng(0).permutation(256)[:128]
     search = search_on(parse(BITS + written), Rows(STRINGS[seen], {"y": labels[seen]}))
     assert (decide(search.theory(repaired(search)[0]), Rows(STRINGS, {}))[:, 0] == labels).all()
+
+
+def test_a_sweep_costs_each_cut_as_a_whole_evaluation_does():
+    theory, rng = parse(MIXED), np.random.default_rng(0)
+    codes = rng.integers([field.top + 1 for field in theory.inputs], size=(150, 6))
+    targets = {"state": rng.integers(3, size=150), "alarm": rng.integers(2, size=150)}
+    search = search_on(theory, Rows(codes, targets))
+    space = search.circuit.space
+    chain = Chain(space, search.evidence(FINAL, 1), search.circuit.words, space.written)
+    for g in np.flatnonzero(space.kinds == CONCEPT):
+        costs, literal = chain.sweep(g, FIRST), chain.genes[g, FIRST]
+        assert np.ptp(costs) > 0
+        for k, cost in enumerate(costs):
+            chain.genes[g, FIRST] = (
+                2 * (space.starts[space.feature[literal >> 1]] + k) + literal % 2
+            )
+            assert chain.misses() == pytest.approx(cost)
+        chain.genes[g, FIRST] = literal
 
 
 def test_an_and_that_is_too_strict_becomes_at_least():

@@ -19,6 +19,8 @@ _STYLES = {
     )
     for mark, other in (".,", ",.")
 }
+# Numbers of one shape are read alike.
+_ONES = str.maketrans("23456789", "1" * 8)
 
 
 class CellError(ValueError):
@@ -43,7 +45,7 @@ def is_number(cell: str) -> bool:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that some of the cells can only be read with."""
-    readings = map(_readings, cells)
+    readings = map(_readings, {cell.translate(_ONES) for cell in cells})
     return {mark for found in readings if len(found) == 1 for mark in found}
 
 

@@ -30,7 +30,7 @@ STAGES = 64
 # Rows of a search's notes, after the lists of touched and of changed gates.
 READS, STALE = 2, 3
 
-entry = njit(cache=True, error_model="numpy")
+entry = njit(cache=True, nogil=True, error_model="numpy")
 # Numba's cache does not see a change in another file, but it does see a default argument.
 SOURCES = crc32(b"".join(Path(__file__).with_stem(k).read_bytes() for k in ("genes", "moves")))
 
@@ -65,6 +65,8 @@ class Chain:
         progress = np.linspace(0, 1, STAGES)
         trust = min(1, FIRST_NATS / max(total, 1)) ** np.maximum(0, 1 - progress / 0.6)
         schedule = np.stack([trust, np.interp(progress, *COOLING)], 1)
+        # Other chains share the rows of `words`, and may be running in other threads.
+        shared, self.words = self.words, self.words.copy()
         self.misses()
         state = np.array([seed], np.uint64)
         notes = np.zeros((4, len(self.genes) + 3), np.int64)
@@ -73,15 +75,24 @@ class Chain:
             space, self.evidence, self.genes, self.words, self.at, *scratch,
             editable, schedule, moves // STAGES, state,
         )  # fmt: skip
+        self.words = shared
 
     def sweep(self, g: int, slot: int) -> NDArray[np.float64]:
         """The cost of the wrong rows with each cut of a feature in place of a literal's own."""
         feature = self.space.feature[self.genes[g, slot] >> 1]
         first, last = self.space.starts[feature : feature + 2]
-        self.at, costs = np.arange(len(self.at)), np.empty(last - first)
-        arrays = self.genes.copy(), self.words, self.at, self.counts, self.wrong[0]
-        _sweep(self.space, self.evidence, *arrays, g, slot, int(first), costs)
-        return costs
+        literal, wrong = self.genes[g, slot], []
+        # The first cut is true on every row. Rows are independent, so two passes serve all cuts.
+        for constant in (2 * first + 1, 2 * first):
+            self.genes[g, slot] = constant ^ (literal & 1)
+            self.misses()
+            wrong.append(self.wrong[0, :-1].copy())
+        self.genes[g, slot], cuts = literal, self.words[first:last]
+        counts = [
+            np.bitwise_count(cuts & (low ^ high) ^ low).sum(1)
+            for low, high in zip(*wrong, strict=True)
+        ]
+        return self.evidence.nats @ np.array(counts)
 
 
 @entry
@@ -106,28 +117,6 @@ def _edits(space: Space, genes: NDArray, _: int = SOURCES) -> float:
     for g in range(len(genes)):
         total += edits(space, genes, g)
     return total
-
-
-@entry
-def _sweep(
-    space: Space,
-    evidence: Evidence,
-    genes: NDArray,
-    words: NDArray,
-    at: NDArray,
-    counts: NDArray,
-    wrong: NDArray,
-    g: int,
-    slot: int,
-    first: int,
-    costs: NDArray,
-    _: int = SOURCES,
-) -> None:
-    for k in range(len(costs)):
-        genes[g, slot] = 2 * (first + k) + (genes[g, slot] & 1)
-        for later in range(g if k else 0, len(genes)):
-            compute(genes, later, words, at, space.facts + later, counts)
-        costs[k] = misses(space, evidence, genes, words, at, wrong)
 
 
 @entry

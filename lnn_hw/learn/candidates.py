@@ -18,6 +18,8 @@ DOUBT, LOYALTY, PROOF = 0.5, 1.3, 1.2
 MANY = 100
 # A nat of other evidence is worth half a standard error, and less where that is under `WIDE_ERROR`.
 WIDE_ERROR = 0.06
+# With that evidence, this is what it takes to give up the structure that the user wrote.
+HEAD_START = 0.025
 
 
 @dataclass(frozen=True)
@@ -63,16 +65,26 @@ def clearly_better(problem: Problem, new: NDArray, old: NDArray, doubt: float = 
     return gain > SMALL_GAIN + doubt * error
 
 
-def likely_better(problem: Problem, new: NDArray, old: NDArray, lean: float) -> bool:
-    """Where other evidence favours `new` by `lean` nats, validation must speak against it."""
+def likely_better(
+    problem: Problem, new: NDArray, old: NDArray, lean: float, written: bool = False
+) -> bool:
+    """Where other evidence favours `new` by `lean` nats, validation must speak against it.
+
+    That counts for little against `written` rules that leave few errors to mend.
+    """
+    if not lean or useless(problem, new):
+        return False
     gain, error = problem.gain(new, old)
-    error = max(error, problem.weights.max())
-    return lean > 0 and gain > SMALL_GAIN - lean / 2 * error * min(1, error / WIDE_ERROR)
+    error = max(error, row := 1 / problem.count)
+    credit = lean / 2 * error * min(1, error / WIDE_ERROR)
+    if written:
+        return gain + min(credit, (1 - problem.score(old) + row) / 2) > HEAD_START
+    return gain + credit > SMALL_GAIN
 
 
-def useless(problem: Problem, rules: Rules) -> bool:
+def useless(problem: Problem, decisions: NDArray) -> bool:
     chance = float(np.mean([1 / size for size in problem.sizes]))
-    return problem.score(rules.seen) < chance + 0.3 * (1 - chance)
+    return problem.score(decisions) < chance + 0.3 * (1 - chance)
 
 
 def beats(problem: Problem, new: NDArray, old: Rules) -> bool:
@@ -100,7 +112,7 @@ def repair_wins(problem: Problem, new: Rules, old: Rules) -> bool:
     if beats(problem, new.unseen, old):
         return True
     fitted, error = problem.gain(new.seen, old.seen)
-    if fitted > 5 * SMALL_GAIN and useless(problem, old):
+    if fitted > 5 * SMALL_GAIN and useless(problem, old.seen):
         return True
     if clearly_better(problem, old.unseen, new.unseen, LOYALTY if _scarce(problem) else 0):
         return False

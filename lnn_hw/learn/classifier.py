@@ -123,7 +123,8 @@ def _best_network(
 
     def wins(unseen: NDArray) -> bool:
         against = lean(problem, best, slope)
-        return beats(problem, unseen, best) or likely_better(problem, unseen, best.unseen, against)
+        likely = likely_better(problem, unseen, best.unseen, against, best.written)
+        return likely or beats(problem, unseen, best)
 
     if optional and problem.score(best.unseen) >= 1 - 2 * SMALL_GAIN and not wins(best.unseen):
         return None
@@ -151,10 +152,11 @@ def _designs(problem: Problem, found: list[Rules], options: Options) -> Iterator
     hybrid, plain = (partial(layered, hidden=options.hidden, rules=r) for r in (True, False))
 
     def corrects(rules: Rules) -> bool:
-        """On rules that fit every row, a hybrid learns nothing."""
-        return kind in ("auto", "hybrid") and not (optional and problem.score(rules.seen) > 0.999)
+        """A hybrid learns nothing on rules that fit every row, and no fold has a vote to try."""
+        idle = problem.score(rules.seen) > 0.999 or rules.title == "vote"
+        return kind in ("auto", "hybrid") and not (optional and idle)
 
-    if corrects(written) and (written is best or not useless(problem, written)):
+    if corrects(written) and (written is best or not useless(problem, written.seen)):
         yield _Design(f"hybrid on rules {written.title}", written, hybrid)
     if kind == "kbann" or (optional and has_rules and 0 < gates <= MAX_KBANN_GATES):
         yield _Design("kbann", written, kbann)

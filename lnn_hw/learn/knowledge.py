@@ -83,7 +83,7 @@ def find_rules(
     chains += search.repair(FINAL, nats, starts[FINAL], CHAINS - len(chains))
     panel = Panel.of(search, chains)
     best = tuned(best.ending_in(problem, search.theory(panel.repairs[panel.typical])))
-    if options.vote and problem.sizes == [2] and (vote := panel.vote()):
+    if options.vote and problem.sizes == [2] and not perfect(best) and (vote := panel.vote()):
         best = replace(best.ending_in(problem, vote), title="vote")
         tried["vote"] = problem.score(best.unseen)
     return [kept, best]

@@ -14,7 +14,7 @@ from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Theory
 
 CHAINS, VOTERS = 16, 8
-# A repair that is this many nats less probable than the best has no vote, and a third of its say.
+# A repair that is this many nats less probable than the best has no vote.
 FAR = 14.0
 # A vote is harder to read and larger than one theory, so it must promise this much more.
 VOTE_GAIN = 0.03
@@ -44,7 +44,8 @@ class Panel:
     @property
     def typical(self) -> int:
         """The repair that agrees most with the others. The likeliest often has its own quirk."""
-        say = np.exp(-self.behind / FAR)
+        # Searches that end alike are likelier than their energy tells, so it counts for little.
+        say = np.exp(-self.behind / (2 * FAR))
         return int(np.argmax([(self.answers == own).mean((1, 2)) @ say for own in self.answers]))
 
     def vote(self) -> Theory | None:

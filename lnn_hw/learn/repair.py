@@ -1,5 +1,7 @@
 """Repairs a theory by a discrete search over literals, operators and thresholds."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +28,8 @@ from lnn_hw.learn.sampling import stratified
 from lnn_hw.rules.theory import Concept, Theory
 
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
+# Each takes a copy of the words.
+MAX_THREADS = 4
 # How far a cut leans away from the side on which a wrong row costs more.
 LEAN = 0.7
 
@@ -72,23 +76,27 @@ class Search:
 
         The first kind tries to mend the written gates before it may add any.
         """
-        space, ends = self.circuit.space, []
+        space = self.circuit.space
         choices = len(space.sources) + 8 * len(self.circuit.features) + space.written[:, SIZE].sum()
         moves = int(np.clip(400 * choices * np.log2(2 + len(self.chosen) / 100), 30_000, 400_000))
         loose = (space.kinds == VERDICT) & ~(space.had & KEEP).any(1)
         blank = space._replace(written=space.written.copy(), had=space.had.copy())
         blank.written[loose, SIZE] = blank.had[loose] = 0
         closed = space._replace(pools=np.zeros_like(space.pools))
-        for k in range(chains):
+
+        def run(k: int, seeds: list[int]) -> Chain:
             chain = self._chain(member, nats, start.genes)
             if k % 2:
                 chain.genes[loose, SIZE] = 0
             else:
-                chain.anneal(closed, (CONCEPT, WRITTEN), moves // 4, self._seed())
+                chain.anneal(closed, (CONCEPT, WRITTEN), moves // 4, seeds[0])
             kinds = CONCEPT, WRITTEN, SPARE, VERDICT
-            chain.anneal(blank if k % 2 else space, kinds, moves, self._seed())
-            ends.append(chain)
-        return ends
+            chain.anneal(blank if k % 2 else space, kinds, moves, seeds[1])
+            return chain
+
+        seeds = [[self._seed(), self._seed()] for _ in range(chains)]
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+            return list(pool.map(run, range(chains), seeds))
 
     def best(self, member: int, chains: list[Chain], count: int = 1) -> list[Found]:
         """The most probable ends first."""
