@@ -12,6 +12,7 @@ import lnn_hw
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = {"lnn_hw": "", "sim": "sim.", "boards": "boards."}
+LIGHT = ["explain", "generate", "init", "predict", "program", "report", "suggest", "train"]
 LEAVES = {"errors", "progress", "words"}
 # What each part may import beside the leaves and itself. A part's longest name counts.
 MAY_IMPORT = {
@@ -29,7 +30,7 @@ MAY_IMPORT = {
     "host": {"model", "tools", "host.frames", "hdl.links"},
     "boards": {"tools", "hdl.links"},
     "verification": {"rules", "graph", "model", "tools", "sim"},
-    "report": {"rules", "graph", "model", "data", "verification"},
+    "report": {"rules", "graph", "model", "data", "nn", "learn"},
 }
 MAY_IMPORT |= {"flow": set(MAY_IMPORT), "cli": {"flow", "boards"}}
 MAY_IMPORT |= {"__init__": {"flow", "boards"}}
@@ -68,7 +69,7 @@ def test_each_part_imports_only_what_comes_before_it():
     ("modules", "unwanted"),
     [
         ("lnn_hw.cli", {"torch", "numpy", "amaranth"}),
-        ("lnn_hw.flow.predict, lnn_hw.flow.explain, lnn_hw.flow.generate", {"torch"}),
+        (", ".join(f"lnn_hw.flow.{command}" for command in LIGHT), {"torch", "numba"}),
     ],
 )
 def test_commands_load_only_the_libraries_that_they_need(modules, unwanted):

@@ -20,7 +20,7 @@ from lnn_hw.flow.predict import predict
 from lnn_hw.flow.suggest import suggest
 from lnn_hw.flow.train import train
 from lnn_hw.graph import ops
-from lnn_hw.learn import example
+from lnn_hw.learn import doubt, example
 from lnn_hw.learn.subsets import m_of_n, subset
 from lnn_hw.model.units import Neuron, Ramp, Sum
 from lnn_hw.rules.parser import parse
@@ -212,6 +212,15 @@ def test_suggested_rows_lie_near_the_boundary(tmp_path):
     chosen = suggest(tmp_path, pd.concat([pool, pool]), count=15)["row"] - 1
     assert len(set(chosen % 1000)) == 15
     assert (pool.a[chosen % 1000] - 5).abs().mean() < 0.4
+
+
+def test_a_shortlist_of_a_long_table_keeps_its_row_numbers_and_its_rare_results(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(doubt, "MAX_CELLS", 3000)
+    train(BARE + "if a > 9.9 then alarm\n", out=tmp_path)
+    pool = table(box, 50_000).drop(columns="alarm")
+    assert pool.a[suggest(tmp_path, pool, count=10)["row"] - 1].min() > 9.3
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import Folder
-from lnn_hw.learn.doubt import doubts, ranked
+from lnn_hw.learn.doubt import doubts, ranked, shortlist
 from lnn_hw.model.stored import without_examples
 
 if TYPE_CHECKING:
@@ -25,10 +25,14 @@ def suggest(
         raise LnnError("The count must be at least 1, and the seed at least 0.")
     model, rng = without_examples(Folder(directory).model), np.random.default_rng(seed)
     rows = read_rows(data, model.inputs, model.outputs, recording=model.recording, labelled=False)
+    numbers = np.arange(len(rows))
+    if not model.graph.stateful:
+        numbers = shortlist(model, rows, count, rng)
+        rows = rows.take(numbers)
     doubt, boundary = doubts(model, rows, rng)
     order = ranked(doubt, boundary, rng)
     order = order[rows.due(model.every)[order]]
     if not model.graph.stateful:
         # The same readings again would teach nothing new.
         order = order[np.sort(np.unique(rows.codes[order], axis=0, return_index=True)[1])]
-    return DataFrame({"row": order[:count] + 1, "doubt": doubt[order[:count]].round(3)})
+    return DataFrame({"row": numbers[order[:count]] + 1, "doubt": doubt[order[:count]].round(3)})

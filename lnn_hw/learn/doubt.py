@@ -7,11 +7,21 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.learn.sampling import stratified
 from lnn_hw.model.network import Model
 
 # How hard readings are shaken: in their standard deviations or, for a label, as a chance.
 STRENGTHS = np.geomspace(0.01, 0.6, 12)
 SHAKES = 4
+# Of a long table, about this many cells are shaken, and at least so many rows for each one named.
+MAX_CELLS, CHOICE = 1_000_000, 100
+
+
+def shortlist(model: Model, rows: Rows, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """The rows to look at for `count` suggestions. Rare results are the last to lose any."""
+    labelled = [bool(output.labels) for output in model.outputs]
+    most = max(MAX_CELLS // len(model.inputs), CHOICE * count)
+    return stratified(evaluate(model.graph, rows.codes) * labelled, most, rng)
 
 
 def doubts(model: Model, rows: Rows, rng: np.random.Generator) -> tuple[NDArray, NDArray]:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
@@ -13,9 +12,9 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
 from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.network import Model
-from lnn_hw.model.reference import Reference
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import Unit
+from lnn_hw.nn.signals import read_signals
 from lnn_hw.report.network import CONCEPTS, live
 from lnn_hw.rules.parser import parse
 
@@ -59,12 +58,13 @@ def charts(model: Model, rows: Rows | None) -> list[Chart]:
         quantities = compile_knowledge(parse(model.learned or model.written, "")).quantities
         scales |= {scaled.name: (scaled.offset, scaled.step) for scaled in quantities.values()}
     rows = None if rows is None else rows.take(np.arange(len(rows))[:MOST_ROWS])
-    signals = Reference(model.graph).signals(torch.tensor(rows.codes), rows.first) if rows else {}
+    sources = list(by_source)[:MOST_CHARTS]
+    signals = read_signals(model.inputs, model.units, sources, rows).T if rows else None
 
     found = []
-    for source, units in list(by_source.items())[:MOST_CHARTS]:
-        bounds = model.graph.nodes[model.graph.names[source]].range
-        readings = signals[source].numpy() if signals else None
+    for k, source in enumerate(sources):
+        units, bounds = by_source[source], model.graph.nodes[model.graph.names[source]].range
+        readings = None if signals is None else signals[k]
         lo, hi = _window(bounds, units, readings)
         codes = np.unique(np.linspace(lo, hi, POINTS).round().astype(np.int64))
         curves = []

@@ -10,7 +10,6 @@ from jinja2 import Environment, PackageLoader
 from lnn_hw.data.rows import Rows
 from lnn_hw.model.ports import Ports
 from lnn_hw.report import curves, network, results, waves
-from lnn_hw.verification.diagnose import value
 
 
 def render(
@@ -22,7 +21,6 @@ def render(
         loader=PackageLoader("lnn_hw.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["count"] = "{:,.0f}".format
-    environment.globals["value"] = value
     tools = {
         "lnn-hw": metadata.version("lnn-hw"),
         "Python": platform.python_version(),

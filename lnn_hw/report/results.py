@@ -6,6 +6,7 @@ import numpy as np
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.learn.scores import confusion
 from lnn_hw.model.network import Model
 from lnn_hw.report.curves import ticks
 from lnn_hw.rules.fields import Field
@@ -24,16 +25,15 @@ class Result:
 
 
 def compare(model: Model, rows: Rows) -> list[Result]:
-    answers = evaluate(model.graph, rows.codes, rows.first)
+    due = rows.due(model.every)
+    answers = evaluate(model.graph, rows.codes, rows.first)[due]
     results = []
     for output, codes in zip(model.outputs, answers.T, strict=True):
-        if output.name not in rows.targets or len(output.labels) > MOST_LABELS:
+        if output.name not in rows.targets or not due.any() or len(output.labels) > MOST_LABELS:
             continue
-        true = rows.targets[output.name]
+        true = rows.targets[output.name][due]
         if output.labels:
-            counts = np.zeros((len(output.labels),) * 2, int)
-            np.add.at(counts, (true, codes), 1)
-            results.append(Result(output, counts.tolist(), [], []))
+            results.append(Result(output, confusion(true, codes, len(output.labels)), [], []))
         else:
             pairs = np.stack([true, float(output.low) + float(output.step) * codes], axis=1)
             lo, span = pairs.min(), np.ptp(pairs) or 1

@@ -7,7 +7,6 @@ from itertools import groupby
 
 from lnn_hw import words
 from lnn_hw.model.ports import Ports
-from lnn_hw.verification.diagnose import value
 
 MOST_COLUMNS = 22
 
@@ -79,4 +78,4 @@ def draw(ports: Ports, recorded: Mapping[str, str]) -> Diagram:
 
 def _result(ports: Ports, bits: str) -> str:
     codes = ports.outputs.unpack(words.from_ints([int(bits, 16)], ports.outputs.size))
-    return value(ports.outputs.fields[0], int(codes[0, 0]))
+    return ports.outputs.fields[0].shown(int(codes[0, 0]))

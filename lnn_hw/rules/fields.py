@@ -45,3 +45,9 @@ class Field:
     def code(self, value: Fraction | float) -> int:
         """A reading's code before clamping, in double precision just as a host computes it."""
         return round((float(value) - float(self.low)) / float(self.step))
+
+    def shown(self, code: int) -> str:
+        """What a code means, for a person to read."""
+        if self.labels:
+            return self.labels[code] if code < len(self.labels) else f"code {code}"
+        return f"{float(self.low + self.step * code):.6g} {self.unit}".strip()

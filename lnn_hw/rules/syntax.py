@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from lark import Lark, TextSlice, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lark import PostLex
 
-from lnn_hw.rules.limits import MAX_FIELDS, MAX_NESTING, MAX_RULES
+from lnn_hw.rules.limits import MAX_FIELDS, MAX_NESTING, MAX_RULES, MAX_WINDOW
 from lnn_hw.rules.source import Source, listing, suggestion
 
 _STARTERS = ["input", "output", "if", "always", "otherwise", "fixed", "term", "infer", "every"]
@@ -37,6 +37,11 @@ _HABITS = {
     "THEN": "Write keywords in lower case.",
     "IS": "Write keywords in lower case.",
 }
+# Quotes and comments, which are passed over, then parentheses and the lengths of long windows.
+_SIZES = re.compile(
+    r"""["](?:[^"\\\n]|\\.)*"|(?<![\w'])'[^'\n]*'|#.*"""
+    r"|[()]|\s(?:over|ago)[ \t]+([0-9]{5,})(?![.\w])"
+)
 
 
 class Node(Protocol):
@@ -60,12 +65,6 @@ class _Brackets(PostLex):
         for token in stream:
             if token.type == "_OPEN":
                 opened.append(token)
-                if len(opened) > MAX_NESTING:
-                    raise _BracketError(
-                        token,
-                        f"parentheses nest deeper than the limit of {MAX_NESTING}. "
-                        "Give the inner part a name on a line of its own.",
-                    )
             elif token.type == "_CLOSE" and opened:
                 opened.pop()
             if token.type != "_NL" or not opened:
@@ -84,7 +83,23 @@ def _parser() -> Lark:
 def statements(source: Source) -> list[Node]:
     source.count_lines(r"(always |fixed )?if\b", "rules", MAX_RULES)
     source.count_lines(r"(in|out)put\b", "inputs and outputs", MAX_FIELDS)
+    _check_sizes(source)
     return _parse(source, "start", 0, len(source.text)).children
+
+
+def _check_sizes(source: Source) -> None:
+    """Refuses deep nests and long windows in a small part of the time that parsing takes."""
+    depth = 0
+    for found in _SIZES.finditer(source.text):
+        depth = max(depth + {"(": 1, ")": -1}.get(found[0], 0), 0)
+        if depth > MAX_NESTING:
+            raise source.error(
+                found.start(),
+                f"parentheses nest deeper than the limit of {MAX_NESTING}. "
+                "Give the inner part a name on a line of its own.",
+            )
+        if found[1]:
+            source.whole(found.start(1), found[1], "a number of samples", 1, MAX_WINDOW)
 
 
 def arithmetic(source: Source, word: Token) -> Node:

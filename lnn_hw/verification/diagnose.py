@@ -10,21 +10,14 @@ import torch
 
 from lnn_hw.model.ports import Ports, Word
 from lnn_hw.model.reference import Reference
-from lnn_hw.rules.fields import Field
 from lnn_hw.verification.bench import Bench, Case, Outcome
 
 Probes = Mapping[str, Mapping[str, Any]]
 
 
-def value(field: Field, code: int) -> str:
-    if field.labels:
-        return field.labels[code] if code < len(field.labels) else f"code {code}"
-    return f"{float(field.low + field.step * code):.6g} {field.unit}".strip()
-
-
 def reading(word: Word, codes: Sequence[int]) -> str:
     return ", ".join(
-        f"{field.name} = {value(field, int(code))}" + ("" if field.labels else f" (code {code})")
+        f"{field.name} = {field.shown(int(code))}" + ("" if field.labels else f" (code {code})")
         for field, code in zip(word.fields, codes, strict=True)
     )
 
