@@ -246,3 +246,11 @@ def test_init_drafts_rules_that_read_the_table(tmp_path):
     with pytest.raises(LnnError, match="Did you mean 'Fault'"):
         init(path, "Fualt")
     assert "output column2: bit" in init(saved(tmp_path, "1.5,0\n2.5,1\n"), "2")
+
+
+def test_init_keeps_a_column_with_a_few_gaps_and_names_their_rows(tmp_path):
+    lines = [f"{k * 7 % 30},{'none' if k % 3 else 'some'},{k % 2}" for k in range(30)]
+    lines[3], lines[20] = "NA,some,1", "5,,0"
+    text = init(saved(tmp_path, "\n".join(["x,kind,y", *lines])), "y")
+    assert "rows with empty cells (2): 4, 21" in text
+    assert "input x: 0 .. 31 step 1" in text and "input kind: none | some" in text

@@ -67,7 +67,7 @@ def train(
 
     section = train(**options)
     print_scores(section)
-    print(f"Model: {out / 'model.json'} ({section['chosen']}, {section['neurons']} dense neurons)")
+    print(f"Model: {out / 'model.json'} ({section['chosen']}, {section['neurons']} hidden neurons)")
 
 
 def print_scores(section: dict[str, Any]) -> None:

@@ -24,6 +24,8 @@ from lnn_hw.rules.theory import Theory
 MOST_CLASSES, MOST_INPUT_LABELS = 12, 32
 # A column's own decimal step is kept if it needs at most this many codes.
 MOST_CODES = 4096
+# A column with a larger share of empty cells than this would cost too many rows.
+MOST_EMPTY = 0.1
 _MISSING = {"", "nan", "na", "n/a", "null", "none", "?", "<na>"}
 
 
@@ -57,6 +59,9 @@ def init(data: Table, target: str) -> str:
         name, unit = _name(title, {other.name for other in fields.values()})
         unit = unit if field.kind == "number" else ""
         fields[k] = replace(field, name=name, column=title, unit=unit, position=k)
+    if gaps := sorted({row + 1 for k in fields for row in _blanks(table.columns[k])}):
+        some = ", ".join(map(str, gaps[:10])) + ", ..." * (len(gaps) > 10)
+        notes.append(f"Fill in or remove the rows with empty cells ({len(gaps):,}): {some}")
     output = fields.pop(table.target)
     if not fields:
         raise LnnError(f"{place_of(data)}: no column could be an input. Add one with readings.")
@@ -93,17 +98,24 @@ def _name(title: str, taken: set[str]) -> tuple[str, str]:
     return name, unit.strip()
 
 
+def _blanks(column: list[str]) -> list[int]:
+    """The cells with no value. Among labels, a word such as `none` may be one of them."""
+    texts = set(map(str.strip, column))
+    missing = {text for text in texts if text.lower() in _MISSING}
+    if missing and not all(map(cells.is_number, texts - missing)):
+        missing &= {""}
+    return [k for k, cell in enumerate(column) if cell.strip() in missing] if missing else []
+
+
 def _field(column: list[str], is_target: bool, droppable: bool) -> Field:
-    texts = list(dict.fromkeys(cell.strip() for cell in column))
-    present = [text for text in texts if text.lower() not in _MISSING]
-    numeric = bool(present) and all(map(cells.is_number, present))
-    if "" in texts or (numeric and len(present) < len(texts)):
-        if droppable and not is_target:
-            raise _UnusableError("some of its cells are empty")
-        texts = present
+    blanks = _blanks(column)
+    if droppable and not is_target and len(blanks) > MOST_EMPTY * len(column):
+        raise _UnusableError(f"{len(blanks):,} of its cells are empty")
+    missing = {column[k].strip() for k in blanks}
+    texts = [text for text in dict.fromkeys(map(str.strip, column)) if text not in missing]
     if len(texts) < 1 + (droppable and not is_target):
         raise _UnusableError("it is constant")
-    if not numeric:
+    if not all(map(cells.is_number, texts)):
         return _labels(texts, MAX_LABELS if is_target else MOST_INPUT_LABELS)
     read = cells.reader(Field("", "", "number"), cells.decimal_marks(texts[:1000]))
     try:

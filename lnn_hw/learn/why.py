@@ -23,7 +23,6 @@ class Reasons:
         self.model = model
         self.theory = theory = parse(model.learned or model.written, "the model's rules")
         self.printer = Printer(theory)
-        self.outputs = [output for output in theory.outputs if output.labels]
         rules: list[Rule | Estimate | Bound] = [*theory.rules, *theory.estimates, *theory.bounds]
         causes = (_causes(theory, rule.condition) for rule in rules if rule.condition)
         self.tests = list(dict.fromkeys(test for tests in causes for test in tests))
@@ -41,29 +40,34 @@ class Reasons:
     def __call__(self, rows: Rows, results: NDArray) -> tuple[tuple[str, ...], NDArray[np.int64]]:
         """The distinct explanations of some rows' `results`, and the number of each row's own."""
         values = evaluate(self.graph, rows.codes, rows.first, self.past)
-        labels = [k for k, output in enumerate(self.theory.outputs) if output.labels]
-        ruled = values[:, len(self.tests) :][:, labels]
-        cases = np.hstack([values[:, : len(self.tests)], ruled, results[:, labels]]).astype(
-            np.uint8
+        tests, ruled = np.hsplit(values, [len(self.tests)])
+        # A case holds the tests, each output's label by the rules, and its final label. Of a
+        # number it holds only whether the dense side moved it.
+        final, labelled = (
+            results[:, : ruled.shape[1]],
+            [bool(o.labels) for o in self.theory.outputs],
         )
-        keys = np.ascontiguousarray(np.pad(cases, ((0, 0), (0, 1)))).view(f"V{cases.shape[1] + 1}")
+        outputs = ruled * labelled, np.where(labelled, final, final != ruled)
+        cases = np.hstack([tests, *outputs]).astype(np.uint8)
+        keys = np.ascontiguousarray(cases).view(f"V{cases.shape[1]}")
         _, firsts, numbers = np.unique(keys[:, 0], return_index=True, return_inverse=True)
         return tuple(self._text(case) for case in cases[firsts].tolist()), numbers
 
     def _text(self, case: list[int]) -> str:
         true, some = ({t for t, v in zip(self.tests, case, strict=False) if v >= k} for k in (2, 1))
-        ruled, final = case[len(self.tests) :][: len(self.outputs)], case[-len(self.outputs) :]
+        ruled, final = np.reshape(case[len(self.tests) :], (2, -1))
         texts = {}
-        for output, by_rules, decided in zip(self.outputs, ruled, final, strict=False):
+        for output, by_rules, decided in zip(self.theory.outputs, ruled, final, strict=True):
+            if not output.labels:
+                text = self._estimating(output.name, true, some)
+                texts[output.name] = text + ", corrected by the dense side" * int(decided)
+                continue
             own = [rule for rule in self.theory.rules if rule.output == output.name]
             text = self._ruling(own, output.labels[by_rules], true)
             if decided != by_rules:
                 rival = "the dense side" + " or the examples" * (output == advised(self.model))
                 text = f"{rival}, overruling {output.labels[by_rules]} ({text})"
             texts[output.name] = text
-        for output in self.theory.outputs:
-            if not output.labels:
-                texts[output.name] = self._estimating(output.name, true, some)
         if len(texts) == 1:
             return next(iter(texts.values()))
         return " | ".join(f"{name}: {text}" for name, text in texts.items())
