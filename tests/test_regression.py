@@ -79,7 +79,8 @@ def test_networks_learn_the_rest_and_bounds_hold(tmp_path, rows, combine):
     assert section["test_score"] < section["float_score"] + 0.05
     assert combine != "auto" or set(STRATEGIES) < set(section["candidates"])
     test = table(500, formula, 1)
-    results = predict(tmp_path, test)["y"]
+    results, why = predict(tmp_path, test, why=True).T.to_numpy()
+    assert "otherwise, corrected by the dense side" in "".join(why)
     assert results.max() <= 18
     assert np.sqrt(((results - test.y) ** 2).mean()) == pytest.approx(section["test_score"])
 

@@ -136,6 +136,19 @@ def test_one_input_with_no_header_is_read_only_where_its_commas_are_clear(tmp_pa
     assert "output column2: bit" in init(tmp_path / "t.csv", "2")
 
 
+@pytest.mark.parametrize("kind", ["U1", "U2", "U9", object, "string", "category"])
+def test_labels_of_any_array_type_get_their_codes(kind):
+    letters = list("abcdefghijklmnop")
+    theory = parse(f"input g: {' | '.join(letters)}\noutput y: bit")
+    for codes in np.random.default_rng(0).integers([[3], [16]], size=(2, 400)):
+        texts = np.array(letters)[codes]
+        column = texts.astype(kind) if str(kind)[0] == "U" else pd.Series(texts, dtype=kind)
+        assert (read({"g": column}, theory, labelled=False).codes[:, 0] == codes).all()
+        column[300] = "?" if str(kind)[0] == "U" else None
+        with pytest.raises(LnnError, match="at index 300 of column 'g'"):
+            read({"g": column}, theory, labelled=False)
+
+
 def test_names_that_differ_only_in_case_are_not_confused():
     theory = parse("input t, T: 0 .. 9 step 1\noutput y: bit")
     assert read({"T": [1], "t": [2], "y": [0]}, theory).codes.tolist() == [[2, 1]]

@@ -29,7 +29,7 @@ def columns_of(source: Any) -> tuple[list[str], list[NDArray]]:
     if isinstance(source, np.ndarray) and source.dtype.names:
         source = {name: source[name] for name in source.dtype.names}
     if isinstance(source, Mapping) or hasattr(source, "columns"):
-        named = [(name, np.asarray(column)) for name, column in source.items()]
+        named = [(name, _array(column)) for name, column in source.items()]
         header = (
             [str(name) for name, _ in named] if any(isinstance(k, str) for k, _ in named) else []
         )
@@ -47,11 +47,15 @@ def columns_of(source: Any) -> tuple[list[str], list[NDArray]]:
     return header, columns
 
 
+def _array(column: Any) -> NDArray:
+    """A frame's own array of texts or categories is kept, as it need not spell out each cell."""
+    if hasattr(column, "array") and column.dtype.kind == "O":
+        return column.array
+    return np.asarray(column)
+
+
 def _column(column: NDArray, field: Field | None, place: str, title: str) -> NDArray:
-    numeric = field is not None and field.kind == "number"
-    if column.dtype.kind not in "biuf":
-        column = column.astype(str, copy=False)
-    elif numeric:
+    if column.dtype.kind in "biuf" and field and field.kind == "number":
         return column
     convert = cells.reader(field, {"."})
 
@@ -61,18 +65,26 @@ def _column(column: NDArray, field: Field | None, place: str, title: str) -> NDA
         except cells.CellError as error:
             raise LnnError(f"{place}: at index {index} of column '{title}', {error}") from None
 
-    firsts = np.sort(np.unique(column[:SAMPLE_CELLS], return_index=True)[1])
-    if field and field.labels and len(firsts) <= FEW_VALUES:
-        column = np.ascontiguousarray(column)
-        codes, found = np.zeros(len(column), np.uint8), 0
-        for index in firsts:
-            same = column == column[index]
+    if field and field.labels and column.dtype.kind != "O":
+        keys = np.ascontiguousarray(column)
+        if keys.dtype.kind == "U" and keys.itemsize in (4, 8):
+            keys = keys.view(f"u{keys.itemsize}")  # Numbers compare many times faster than texts.
+        firsts = np.sort(np.unique(keys[:SAMPLE_CELLS], return_index=True)[1])
+        codes, found = np.zeros(len(keys), np.uint8), 0
+        for index in firsts[:FEW_VALUES]:
+            same = keys == keys[index]
             codes += same.view(np.uint8) * np.uint8(value(index))
             found += int(np.count_nonzero(same))
-        if found == len(column):
+        if found == len(keys):
             return codes
-    distinct, firsts, inverse = np.unique(column, return_index=True, return_inverse=True)
-    values = np.empty(len(distinct))
-    for k in np.argsort(firsts):
-        values[k] = value(firsts[k])
-    return values[inverse]
+    from pandas import factorize
+
+    try:
+        numbers, _ = factorize(column, use_na_sentinel=False)
+    except TypeError:
+        raise LnnError(
+            f"{place}: column '{title}' holds lists. Give each cell one value."
+        ) from None
+    # Values are numbered as they first come.
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    return np.array([value(index) for index in firsts.tolist()])[numbers]

@@ -32,7 +32,7 @@ def survey(source: Table, target: str) -> Survey:
         header, columns, whole = _file(Path(source), wanted)
     else:
         header, arrays = frames.columns_of(source)
-        columns, whole = [array.astype(str).tolist() for array in arrays], True
+        columns, whole = [list(map(str, array)) for array in arrays], True
     if not columns or not columns[0]:
         raise LnnError(f"{place}: the table has no rows. Name one that has.")
     if header:
