@@ -18,11 +18,11 @@ from synthetic import SHAPES, Task, monks, sensor_task
 
 from lnn_hw.data.reader import read_rows
 from lnn_hw.data.rows import Rows
+from lnn_hw.flow import pump
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.parallel import ParallelCore
-from lnn_hw.learn import example
 from lnn_hw.learn.doubt import doubts, ranked
-from lnn_hw.learn.extract import agreement, extract, rule_count
+from lnn_hw.learn.explaining.extract import agreement, extract, rule_count
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.outputs import learn_outputs
 from lnn_hw.learn.scores import balanced_accuracy
@@ -83,7 +83,7 @@ def promoter_fold(data: Path, fold: int, seed: int) -> Task:
 
 
 def demo(seed: int) -> Task:
-    rules, *tables = example.files(seed).values()
+    rules, *tables = pump.files(seed).values()
     theory = parse(rules)
     train, test = (
         read_rows(pd.read_csv(StringIO(t)), theory.inputs, theory.outputs) for t in tables
@@ -199,24 +199,38 @@ def cost(data: Data) -> None:
     show(records, "cells", "validation", "score", "float")
 
 
+def against_parts(run: Run) -> dict[str, Any]:
+    """Adds two plain networks: our own in floats, and scikit-learn's with layers of 30 and 15."""
+    from sklearn.neural_network import MLPClassifier
+
+    _, train, test = TASKS[run.task](*run.arguments, run.seed)
+    x, y = ((rows.codes - train.codes.mean(0)) / train.codes.std(0) for rows in (train, test))
+    theirs = MLPClassifier((30, 15), max_iter=2000, random_state=0).fit(x, train.targets["alarm"])
+    return measure(run) | {
+        "plain": measure(replace(run, options=Options(network="plain")))["float"],
+        "sklearn": balanced_accuracy(test.targets["alarm"][:, None], theirs.predict(y)[:, None]),
+    }
+
+
 @app.command()
-def safety(draws: int = 5, first_seed: int = 100) -> None:
+def safety(draws: int = 20, first_seed: int = 1000) -> None:
     """The default against its parts, on synthetic tasks that are unkind to one of them."""
     cases = [
         *((shape, rules, 20, 0.0) for shape in ("box", "slope") for rules in ("rough", "wrong")),
+        *(("box", "exact", 20, noise) for noise in (0.0, 0.2)),
         *((shape, "rough", 200, 0.3) for shape in ("box", "slope")),
         *((shape, "wrong", 200, 0.0) for shape in SHAPES),
         ("rare", "rough", 100, 0.0),
     ]
     runs = (
-        (" ".join(map(str, case)), Run("sensor_task", case, first_seed + k, Options(network=kind)))
-        for kind in ("auto", "plain")
+        (" ".join(map(str, case)), Run("sensor_task", case, first_seed + k))
         for case, k in product(cases, range(draws))
     )
-    records = table(runs)
-    ours, plain = records.iloc[: len(records) // 2], records.iloc[len(records) // 2 :]
+    records = table(runs, against_parts)
     print("shape, rules, rows, share of random labels")
-    show(ours.assign(plain=plain["float"].to_numpy()), "score", "rules", "plain")
+    show(records, "score", "rules", "plain", "sklearn")
+    leads = records[["rules", "plain"]].rsub(records["score"], axis=0)
+    print(f"\nLead\n{leads.groupby(records['case'], sort=False).agg(['mean', 'sem']).round(3)}")
 
 
 def read_out(run: Run) -> dict[str, Any]:

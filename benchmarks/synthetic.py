@@ -29,13 +29,15 @@ SHAPES: dict[str, tuple[Callable[..., NDArray], str]] = {
         "if a > 7.5 +- 1 and b > 8 +- 1 then alarm",
     ),
 }
+# The boxes just as they are, though their writer is unsure of the thresholds.
+EXACT = "if (a > 6 +- 1.5 and b < 5 +- 1.5) or c > 8 +- 1 then alarm"
 WRONG = "if d > 5 +- 2 and e < 5 +- 2 then alarm"
 
 
 def sensor_task(shape: str, rules: str, size: int, noise: float, seed: int) -> Task:
-    """`rules` is rough, wrong or none. `noise` is the share of training labels drawn at random."""
+    """`rules` is exact, rough, wrong or none. `noise` is the share of labels drawn at random."""
     truth, rough = SHAPES[shape]
-    theory = parse(SENSORS + {"rough": rough, "wrong": WRONG, "none": ""}[rules])
+    theory = parse(SENSORS + {"exact": EXACT, "rough": rough, "wrong": WRONG, "none": ""}[rules])
     rng = np.random.default_rng([seed, size])
     x = rng.uniform(0, 10, (size + 4000, 5))
     y = truth(*x.T)

@@ -10,17 +10,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from clock import command
 
-from lnn_hw.learn import example
+from lnn_hw.flow import pump
 
 PIECE = 50_000
 
 
 def measure(count: int, folder: Path) -> None:
     rules, rows, rng = folder / "pump.rules", folder / "rows.csv", np.random.default_rng(1)
-    rules.write_text(example.RULES)
+    rules.write_text(pump.RULES)
     with rows.open("w") as file:
         for start in range(0, count, PIECE):
-            text = example.table(min(PIECE, count - start), rng)
+            text = pump.table(min(PIECE, count - start), rng)
             file.write(text.partition("\n")[2] if start else text)
     seconds, memory = command("train", rules, rows, "--out", folder / "model")
     print(f"{count:,} rows: {seconds:.1f} s of CPU, {memory:.0f} MB")

@@ -6,7 +6,7 @@ import pytest
 
 import lnn_hw
 from lnn_hw.flow.folder import Folder
-from lnn_hw.learn.neighbours import choose_examples, learn_metric
+from lnn_hw.learn.examples.neighbours import choose_examples, learn_metric
 from lnn_hw.model.stored import example_rows, without_examples
 
 RULES = """

@@ -9,8 +9,8 @@ from lnn_hw import predict, train
 from lnn_hw.data.reader import read_rows
 from lnn_hw.data.rows import Rows
 from lnn_hw.flow.folder import Folder
-from lnn_hw.learn import anfis, regressor, residuals
-from lnn_hw.learn.combiners import STRATEGIES, combiner, module_field
+from lnn_hw.learn.numbers import anfis, regressor, residuals
+from lnn_hw.learn.numbers.combiners import STRATEGIES, combiner, module_field
 from lnn_hw.learn.present import present
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.nn.signals import read_signals

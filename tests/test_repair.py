@@ -7,16 +7,18 @@ import numpy as np
 import pytest
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.anneal import Chain
-from lnn_hw.learn.circuit import Feature, cut_of, movable
-from lnn_hw.learn.decode import decode_vote, threshold
-from lnn_hw.learn.genes import CONCEPT, FIRST
 from lnn_hw.learn.problem import FINAL, FOLDS, blocks, pose
-from lnn_hw.learn.repair import Search
+from lnn_hw.learn.search.anneal import Chain
+from lnn_hw.learn.search.circuit import Feature, cut_of
+from lnn_hw.learn.search.decode import decode_vote, threshold
+from lnn_hw.learn.search.genes import CONCEPT, FIRST
+from lnn_hw.learn.search.panel import Panel
+from lnn_hw.learn.search.repair import Search
 from lnn_hw.model.quantities import Scaled
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import Printer, to_text
+from lnn_hw.rules.structure import movable
 from lnn_hw.rules.theory import Concept
 
 MIXED = """
@@ -137,6 +139,16 @@ def test_a_vote_is_the_count_of_its_voters():
     for need in (1, 3, 5):
         vote = parse(to_text(decode_vote(search.circuit, voters, need)))
         assert (decide(vote, every)[:, 0] == (votes >= need)).all()
+
+
+def test_a_panel_keeps_the_repair_that_agrees_with_most_and_votes_only_in_doubt():
+    rows = Rows(STRINGS, {"y": STRINGS[:, 0] & STRINGS[:, 1]})
+    search = search_on(parse(BITS + "if a then y"), rows)
+    panel = Panel.of(search, search.repair(FINAL, 4.0, search.thresholds(FINAL), 4))
+    assert (panel.typical, panel.vote()) == (0, None)
+    quirky = panel.answers.copy()
+    quirky[0, :50] ^= 1
+    assert replace(panel, answers=quirky).typical == 1
 
 
 @pytest.mark.parametrize(("lowest", "least", "most"), [(20, 60, 60), (0, 55, 59)])

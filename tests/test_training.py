@@ -8,20 +8,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.special import log_softmax
 from strategies import random_codes, random_rules
 from typer.testing import CliRunner
 
 from lnn_hw.cli import app
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
+from lnn_hw.flow import pump
 from lnn_hw.flow.explain import explain
 from lnn_hw.flow.folder import MODEL, Folder
 from lnn_hw.flow.predict import predict
 from lnn_hw.flow.suggest import suggest
 from lnn_hw.flow.train import train
 from lnn_hw.graph import ops
-from lnn_hw.learn import doubt, example
-from lnn_hw.learn.subsets import m_of_n, subset
+from lnn_hw.learn import doubt, evidence
+from lnn_hw.learn.explaining.subsets import m_of_n, subset
 from lnn_hw.model.units import Neuron, Ramp, Sum
 from lnn_hw.rules.parser import parse
 
@@ -44,16 +46,16 @@ def slope(x):
 
 
 @pytest.fixture(scope="module")
-def pump(tmp_path_factory):
+def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pump")
-    for name, text in example.files().items():
+    for name, text in pump.files().items():
         (folder / name).write_text(text)
-    rules, rows, test = (folder / name for name in example.files())
+    rules, rows, test = (folder / name for name in pump.files())
     return folder, train(rules, rows, test=test, out=folder / "model")
 
 
-def test_the_demo_needs_its_fuzzy_rules_and_its_neurons(pump):
-    folder, section = pump
+def test_the_demo_needs_its_fuzzy_rules_and_its_neurons(demo):
+    folder, section = demo
     assert section["rules_score"] + 0.05 < section["learned_rules_score"]
     assert section["learned_rules_score"] + 0.05 < section["test_score"]
     assert section["test_score"] > section["float_score"] - 0.005
@@ -62,8 +64,8 @@ def test_the_demo_needs_its_fuzzy_rules_and_its_neurons(pump):
     assert any(isinstance(n.op, ops.TNorm) and n.op.bits > 1 for n in model.graph.nodes)
 
 
-def test_the_explanation_compiles_to_the_knowledge_side_and_counts_truly(pump, tmp_path):
-    folder, section = pump
+def test_the_explanation_compiles_to_the_knowledge_side_and_counts_truly(demo, tmp_path):
+    folder, section = demo
     text = explain(folder / "model")
     alone = train(text, test=folder / "test.csv", out=tmp_path)
     assert alone["test_score"] == section["learned_rules_score"]
@@ -100,6 +102,25 @@ def test_one_odd_row_of_a_rare_class_does_not_overturn_good_rules(tmp_path):
     rows = table(lambda x: (x.a > 9) & (x.b > 7), 50, 3)
     rows.loc[0], rows.loc[1] = [9.5, 9, 5, 1], [8.5, 9.5, 5, 1]
     assert train(rules, rows, out=tmp_path)["chosen"] == "as written"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_twenty_rows_of_a_slope_go_to_a_network_and_those_of_good_rules_do_not(seed, tmp_path):
+    wrong = BARE + "if c > 5 +- 2 then alarm\n"
+    section = train(wrong, table(slope, 20, seed), test=table(slope, 2000, 9), out=tmp_path)
+    assert section["test_score"] > max(section["learned_rules_score"], 0.8)
+    good = BARE + "if a > 6.5 +- 1 and b < 5.5 +- 1 then alarm\n"
+    section = train(good, table(box, 20, seed), test=table(box, 2000, 9), out=tmp_path)
+    assert section["chosen"] in ("as written", "thresholds moved")
+
+
+def test_the_evidence_of_a_slope_is_near_its_integral():
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.normal(size=15), np.ones(15)]
+    labels = (x[:, 0] + rng.normal(size=15) > 0).astype(int)
+    logs = log_softmax(x @ rng.normal(0, 3, (100_000, 2, 2)), -1)[:, np.arange(15), labels]
+    integral = -np.log(np.exp(logs.sum(1)).mean())
+    assert evidence._laplace(x, np.eye(2)[labels], 3) == pytest.approx(integral, abs=0.3)
 
 
 @pytest.fixture(scope="module")

@@ -13,10 +13,10 @@ from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.train import File, rule_text, train
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.learn.options import Network, Options
-from lnn_hw.nn.signals import unused
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse
+from lnn_hw.rules.structure import unused
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

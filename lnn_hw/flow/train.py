@@ -72,13 +72,13 @@ def train(
         model = compile_rules(theory, written, to_text(theory))
         section |= results(theory, model, None, test_rows)
     else:
-        from lnn_hw.learn.describe import describe
+        from lnn_hw.learn.explaining.describe import describe
         from lnn_hw.learn.outputs import learn_outputs
 
         outcome = learn_outputs(theory, rows, options, seed, others)
         model = replace(outcome.model, written=written, learned=describe(theory, outcome, rows))
         if neighbours is not None:
-            from lnn_hw.learn.opinion import add_examples
+            from lnn_hw.learn.examples.opinion import add_examples
 
             def retrain(fewer: Rows) -> Model:
                 return learn_outputs(theory, fewer, options, seed, others).model

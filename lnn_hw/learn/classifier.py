@@ -28,8 +28,9 @@ from lnn_hw.nn.columns import Columns
 from lnn_hw.nn.hybrid import Hybrid
 from lnn_hw.nn.knowledge import Knowledge
 from lnn_hw.nn.lower import with_dense
-from lnn_hw.nn.signals import BLOCK, labelled
+from lnn_hw.nn.signals import BLOCK
 from lnn_hw.progress import step
+from lnn_hw.rules.structure import labelled
 from lnn_hw.rules.theory import Gate, Theory, verdict
 
 MAX_KBANN_GATES = 200

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from lnn_hw.learn.candidates import Rules
-from lnn_hw.learn.circuit import movable
 from lnn_hw.learn.problem import Problem
 from lnn_hw.nn.columns import columns_of
+from lnn_hw.rules.structure import movable
 
 # Beyond so many rows validation needs no help, and beyond so many weights this would be slow.
 MAX_ROWS, MAX_WEIGHTS = 200, 600

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from lnn_hw.learn.candidates import SMALL_GAIN, Rules, clearly_better, repair_wins
-from lnn_hw.learn.circuit import movable
-from lnn_hw.learn.decode import Found
-from lnn_hw.learn.genes import Prior
 from lnn_hw.learn.options import Options
-from lnn_hw.learn.panel import CHAINS, Panel
 from lnn_hw.learn.problem import FEW_ROWS, FINAL, MEMBERS, Problem
-from lnn_hw.learn.repair import Search, searchable
+from lnn_hw.learn.search.decode import Found
+from lnn_hw.learn.search.genes import Prior
+from lnn_hw.learn.search.panel import CHAINS, Panel
+from lnn_hw.learn.search.repair import Search, searchable
 from lnn_hw.learn.tune import soften, tune
+from lnn_hw.rules.structure import movable
 from lnn_hw.rules.theory import Theory
 
 # Each kind of repair: the cost of a wrong row in nats, the number of rows beyond which more add no

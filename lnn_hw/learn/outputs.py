@@ -9,14 +9,14 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.classifier import Learned, learn
 from lnn_hw.learn.descent import one_thread
+from lnn_hw.learn.numbers.regressor import Fitted, regress
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.present import Present, present
-from lnn_hw.learn.regressor import Fitted, regress
 from lnn_hw.model.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.model.splice import apart, needed
 from lnn_hw.model.units import Unit
-from lnn_hw.nn.signals import labelled
+from lnn_hw.rules.structure import labelled
 from lnn_hw.rules.theory import Extremum, Lately, Member, Theory, gap
 
 

@@ -14,8 +14,9 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.splice import apart, needed
 from lnn_hw.model.units import Ramp, Sum, Unit
-from lnn_hw.nn.signals import names_in, read_signals, unused
+from lnn_hw.nn.signals import read_signals
 from lnn_hw.rules.fields import BIT_LABELS, Field
+from lnn_hw.rules.structure import names_in, unused
 from lnn_hw.rules.theory import (
     AnySignal,
     Arithmetic,

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.scores import class_weights, confusion
-from lnn_hw.nn.signals import labelled, read_truths
+from lnn_hw.nn.signals import read_truths
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.structure import labelled
 from lnn_hw.rules.theory import Theory
 
 FOLDS = 4

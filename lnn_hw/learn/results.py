@@ -6,11 +6,12 @@ import numpy as np
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.learn.estimates import number_scores
+from lnn_hw.learn.numbers.estimates import number_scores
 from lnn_hw.learn.scores import balanced_accuracy, confusion
 from lnn_hw.model.network import Model
 from lnn_hw.model.units import Neuron
-from lnn_hw.nn.signals import answers, decide, labelled
+from lnn_hw.nn.signals import answers, decide
+from lnn_hw.rules.structure import labelled
 from lnn_hw.rules.theory import Theory
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.scores import class_weights
-from lnn_hw.nn.signals import labelled
+from lnn_hw.rules.structure import labelled
 from lnn_hw.rules.theory import Theory
 
 MAX_ROWS, MAX_CELLS, MAX_WIDTH = 30_000, 3_000_000, 8192

@@ -6,11 +6,11 @@ from fractions import Fraction
 from functools import partial
 
 from lnn_hw.learn.candidates import Rules
-from lnn_hw.learn.circuit import Change, changed, movable
 from lnn_hw.learn.problem import FEW_ROWS, Problem
 from lnn_hw.learn.scores import balanced_accuracy
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.spelling import shortest
+from lnn_hw.rules.structure import Change, changed, movable
 from lnn_hw.rules.theory import Concept, Theory
 
 # Beyond this many fuzzy concepts, they share one number of bits.

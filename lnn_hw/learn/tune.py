@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lnn_hw.learn.circuit import changed
 from lnn_hw.learn.descent import descend, log_shares
 from lnn_hw.learn.problem import Problem
 from lnn_hw.nn.knowledge import Knowledge
 from lnn_hw.rules.spelling import shortest
+from lnn_hw.rules.structure import changed
 from lnn_hw.rules.theory import DEFAULT_TRUTH_BITS, Concept, Theory, verdict
 
 STEPS, RATE = 150, 0.08

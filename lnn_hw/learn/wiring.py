@@ -7,10 +7,9 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from lnn_hw.learn.circuit import beliefs, fallback_of
 from lnn_hw.nn.columns import Columns, readers
 from lnn_hw.nn.dense import RULE_COUPLING, chain
-from lnn_hw.nn.signals import depths, labelled
+from lnn_hw.rules.structure import beliefs, depths, fallback_of, labelled
 from lnn_hw.rules.theory import Gate, Is, Literal
 
 HIDDEN = (20,)

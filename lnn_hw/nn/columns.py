@@ -13,7 +13,8 @@ from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.network import trace
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import Between, Unit
-from lnn_hw.nn.signals import depths, gates_of, labelled, read_traced, unused
+from lnn_hw.nn.signals import read_traced
+from lnn_hw.rules.structure import depths, gates_of, labelled, unused
 from lnn_hw.rules.theory import Is, Quantity, Theory, verdict
 
 

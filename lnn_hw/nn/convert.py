@@ -21,8 +21,9 @@ from lnn_hw.nn.hybrid import Hybrid
 from lnn_hw.nn.knowledge import integer_neuron
 from lnn_hw.nn.logic import LNeurons
 from lnn_hw.nn.quantised import Precision
-from lnn_hw.nn.signals import names_in, read_signals, unused
+from lnn_hw.nn.signals import read_signals
 from lnn_hw.rules.limits import MAX_TRUTH_BITS
+from lnn_hw.rules.structure import names_in, unused
 from lnn_hw.rules.theory import Theory
 
 _IDLE = (nn.Identity, nn.Dropout, nn.Flatten)

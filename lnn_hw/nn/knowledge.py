@@ -13,7 +13,8 @@ from lnn_hw.model import units
 from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.nn.concepts import Concepts
 from lnn_hw.nn.logic import NEUTRAL, LNeurons
-from lnn_hw.nn.signals import depths, gates_of, names_in, read_truths, read_values, unused
+from lnn_hw.nn.signals import read_truths, read_values
+from lnn_hw.rules.structure import depths, gates_of, names_in, unused
 from lnn_hw.rules.theory import AnySignal, Concept, Gate, Literal, Theory
 
 

@@ -8,7 +8,7 @@ from lnn_hw.model.network import Model
 from lnn_hw.model.units import Choice, Unit
 from lnn_hw.nn.columns import Columns
 from lnn_hw.nn.quantised import QuantisedDense, dense_units
-from lnn_hw.nn.signals import names_in
+from lnn_hw.rules.structure import names_in
 
 
 def with_dense(

@@ -13,7 +13,7 @@ from torch import Tensor
 from lnn_hw.model.units import Neuron, Sum, Unit
 from lnn_hw.nn.columns import Column
 from lnn_hw.nn.dense import Dense
-from lnn_hw.nn.signals import unused
+from lnn_hw.rules.structure import unused
 
 MAX_INDEX_BITS = 8
 

@@ -1,6 +1,6 @@
 """Exact values of a theory's integer signals, as the float networks read them."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,8 @@ from lnn_hw.model.quantities import Scaled
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import Choice, Unit
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Gate, Quantity, Theory
+from lnn_hw.rules.structure import names_in, unused
+from lnn_hw.rules.theory import Quantity, Theory
 
 BLOCK, MAX_VALUES = 1 << 14, 1 << 22
 
@@ -79,35 +80,3 @@ def decide(theory: Theory, rows: Rows) -> NDArray[np.int64]:
     for choice in knowledge.choices:
         extend(knowledge.tracer, choice)
     return read_traced(knowledge.tracer, [choice.name for choice in knowledge.choices], rows)
-
-
-def labelled(theory: Theory) -> list[Field]:
-    """The outputs that are bits or labels."""
-    return [output for output in theory.outputs if output.labels]
-
-
-def gates_of(theory: Theory) -> dict[str, Gate]:
-    """Every gate, those that join the rules included, in the order of computing."""
-    gates = {name: s for name, s in theory.signals.items() if isinstance(s, Gate)}
-    for output in labelled(theory):
-        gates |= theory.verdicts(output)
-    return gates
-
-
-def depths(gates: dict[str, Gate]) -> dict[str, int]:
-    """The layer of each gate, from 1."""
-    found: dict[str, int] = {}
-    for name, gate in gates.items():
-        found[name] = 1 + max((found.get(a.name, 0) for a in gate.literals), default=0)
-    return found
-
-
-def names_in(theory: Theory) -> set[str]:
-    fields = (field.name for field in (*theory.inputs, *theory.outputs))
-    return {*fields, *theory.quantities, *theory.signals}
-
-
-def unused(name: str, taken: Container[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name

@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn import residuals
-from lnn_hw.learn.anfis import tune
-from lnn_hw.learn.combiners import STRATEGIES, combiner, module_field
+from lnn_hw.learn.numbers import residuals
+from lnn_hw.learn.numbers.anfis import tune
+from lnn_hw.learn.numbers.combiners import STRATEGIES, combiner, module_field
+from lnn_hw.learn.numbers.residuals import Lesson, Network
+from lnn_hw.learn.numbers.teacher import probes, teach
 from lnn_hw.learn.options import Options
-from lnn_hw.learn.problem import FINAL, FOLDS, MEMBERS
-from lnn_hw.learn.residuals import Lesson, Network
-from lnn_hw.learn.teacher import teach
+from lnn_hw.learn.problem import FEW_ROWS, FINAL, FOLDS, MEMBERS
 from lnn_hw.learn.truths import with_bits
 from lnn_hw.model.fuzzy_units import Number, Override
 from lnn_hw.model.inference import effective
@@ -23,13 +23,12 @@ from lnn_hw.model.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.splice import needed
 from lnn_hw.model.units import Unit
 from lnn_hw.nn.columns import columns_of
-from lnn_hw.nn.signals import names_in, read_signals, read_truths
+from lnn_hw.nn.signals import read_signals, read_truths
 from lnn_hw.progress import step
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import Inference, Theory, estimate
 
-# Up to this many rows, a teacher labels probes for the networks to learn from.
-FEW_ROWS, PROBES, SHAKE = 1000, 3000, 0.8
 MAX_ROWS, MAX_COMBINED_BITS = 50_000, 20
 LEAST_STEPS, MOST_STEPS = 1400, 4000
 # Rows with no order in time are dealt to the folds in this many stretches.
@@ -174,9 +173,13 @@ class _Task:
     def _lesson(
         self, written: "_Task", rng: np.random.Generator
     ) -> tuple[Lesson, NDArray, Callable[[NDArray], float]]:
-        """What the networks learn, the rules' results on its rows, and the judge of any results."""
+        """What the networks learn, the rules' results on its rows, and the judge of any results.
+
+        Where rows are few, a teacher labels probes for the networks to learn from.
+        """
         count, few = len(self.rows), len(self.rows) <= FEW_ROWS
-        rows = Rows(np.vstack([self.rows.codes, *([self._probes(rng)] if few else [])]), {})
+        extra = [probes(self.theory.inputs, self.rows.codes, rng)] if few else []
+        rows = Rows(np.vstack([self.rows.codes, *extra]), {})
         ruled = self.ruled(rows)
         rest = self.wanted - ruled[:, :count]
         scale = round(math.log2(max(math.sqrt(np.square(rest[FINAL, self.free]).mean()), 1)))
@@ -215,20 +218,6 @@ class _Task:
             ruled,
             risk,
         )
-
-    def _probes(self, rng: np.random.Generator) -> NDArray[np.int64]:
-        """Plausible rows: known ones, moved along the differences between others and shaken."""
-        known, inputs = self.rows.codes, self.theory.inputs
-        a, b, c = known[rng.integers(len(known), size=(3, PROBES))]
-        along = rng.normal(0, 0.35, (PROBES, 1)) * (b - c)
-        moved = (
-            a
-            + along
-            + rng.uniform(0, SHAKE, (PROBES, 1)) * known.std(0) * rng.standard_normal(a.shape)
-        )
-        swapped = np.where(rng.random(a.shape) < 0.2, b, a)
-        codes = np.where([field.kind == "number" for field in inputs], moved.round(), swapped)
-        return codes.clip(0, [field.top for field in inputs]).astype(np.int64)
 
     def _modules(self) -> list[Field]:
         return [module_field(self.output, title) for title in ("rules", *NETWORKS)]

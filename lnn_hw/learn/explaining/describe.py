@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.estimates import number_notes
-from lnn_hw.nn.signals import answers, decide, labelled, read_truths
+from lnn_hw.learn.numbers.estimates import number_notes
+from lnn_hw.nn.signals import answers, decide, read_truths
 from lnn_hw.rules.printer import Printer, Subject, to_text
+from lnn_hw.rules.structure import labelled
 from lnn_hw.rules.theory import Concept, Rule, Theory
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """Lays out a theory and its rows for the search. `genes` describes the arrays."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -9,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn import genes as gene
-from lnn_hw.learn.genes import FALLBACK, FIRST, NEED, RANK, SIZE, Space, pack
-from lnn_hw.learn.moves import KEEP
+from lnn_hw.learn.search import genes as gene
+from lnn_hw.learn.search.genes import FALLBACK, FIRST, NEED, RANK, SIZE, Space, pack
+from lnn_hw.learn.search.moves import KEEP
 from lnn_hw.model.quantities import Scaled
-from lnn_hw.nn.signals import depths, labelled, names_in, read_quantities, read_truths, unused
-from lnn_hw.rules.fields import Field
+from lnn_hw.nn.signals import read_quantities, read_truths
+from lnn_hw.rules.structure import beliefs, depths, fallback_of, labelled, movable, names_in, unused
 from lnn_hw.rules.theory import Concept, Gate, Is, Literal, Quantity, Rule, Theory
 
 MAX_CUTS = 1024
@@ -22,8 +21,6 @@ MAX_CUTS = 1024
 INNER_SPARES, SPARES_A_LABEL, MAX_SPARES = 8, 8, 96
 # How many literals a gate can gain.
 ROOM = 12
-
-Change = Callable[[str, Concept], Concept]
 
 
 @dataclass(frozen=True)
@@ -51,31 +48,6 @@ class Circuit:
     names: list[str]
     features: list[Feature]
     offered: dict[str, Is]
-
-
-def movable(theory: Theory) -> dict[str, Concept]:
-    locked = theory.locked()
-    signals = theory.signals.items()
-    return {k: s for k, s in signals if isinstance(s, Concept) and s.spread and k not in locked}
-
-
-def changed(theory: Theory, change: Change) -> Theory:
-    """The theory with each movable concept changed."""
-    concepts = {name: change(name, concept) for name, concept in movable(theory).items()}
-    return replace(theory, signals={**theory.signals, **concepts})
-
-
-def beliefs(theory: Theory, output: Field) -> list[Rule]:
-    return [rule for rule in theory.rules if rule.output == output.name and not rule.always]
-
-
-def fallback_of(theory: Theory, output: Field) -> int:
-    """The label that wins where no rule fires."""
-    rules = beliefs(theory, output)
-    for rule in rules:
-        if rule.condition is None:
-            return output.labels.index(rule.label)
-    return int(output.kind == "bit" and {rule.label for rule in rules} == {"0"})
 
 
 def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> Circuit:

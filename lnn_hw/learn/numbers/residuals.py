@@ -21,7 +21,8 @@ from lnn_hw.model.units import Sum, Unit
 from lnn_hw.nn.columns import Columns, columns_of
 from lnn_hw.nn.dense import Dense, chain
 from lnn_hw.nn.quantised import Precision, QuantisedDense, coarsen, dense_units
-from lnn_hw.nn.signals import names_in, read_signals, read_values, unused
+from lnn_hw.nn.signals import read_signals, read_values
+from lnn_hw.rules.structure import names_in, unused
 from lnn_hw.rules.theory import Concept, Theory
 
 RATE, RETRAINING_RATE, RETRAINING_STEPS, MAX_TRIALS = 0.04, 0.01, 200, 16

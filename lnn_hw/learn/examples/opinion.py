@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.learn.neighbours import choose_examples, learn_metric
+from lnn_hw.learn.examples.neighbours import choose_examples, learn_metric
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.learn.scores import balanced_accuracy
 from lnn_hw.model import examples

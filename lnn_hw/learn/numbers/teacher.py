@@ -1,17 +1,33 @@
 """A Gaussian process, which makes more of a few rows than a network does, and then teaches one."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from lnn_hw.learn.descent import Adam
+from lnn_hw.rules.fields import Field
 
 STEPS, RATE, FITTED_ROWS = 60, 0.25, 220
 # Priors, as the mean and deviation of a logarithm: the variances of the linear and the curved part
 # over that of the noise, the common reach of the curved part, and each input's own share in that.
 LINEAR, CURVED, REACH, SHARE = (-1.0, 2.0), (0.0, 1.5), (0.0, 0.5), (0.0, 0.5)
 OFFSET = 100.0
+PROBES, SHAKE = 3000, 0.8
+
+
+def probes(inputs: Sequence[Field], known: NDArray, rng: np.random.Generator) -> NDArray[np.int64]:
+    """Plausible rows: known ones, moved along the differences between others and shaken."""
+    a, b, c = known[rng.integers(len(known), size=(3, PROBES))]
+    along = rng.normal(0, 0.35, (PROBES, 1)) * (b - c)
+    shaken = rng.uniform(0, SHAKE, (PROBES, 1)) * known.std(0) * rng.standard_normal(a.shape)
+    swapped = np.where(rng.random(a.shape) < 0.2, b, a)
+    numeric = [field.kind == "number" for field in inputs]
+    codes = np.where(numeric, (a + along + shaken).round(), swapped)
+    return codes.clip(0, [field.top for field in inputs]).astype(np.int64)
 
 
 def teach(x: Tensor, y: Tensor, seen: Tensor) -> Tensor:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 
-from lnn_hw.learn.genes import ALL, XOR
-from lnn_hw.nn.signals import names_in
+from lnn_hw.learn.search.genes import ALL, XOR
 from lnn_hw.rules.limits import MAX_NAME
+from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import AnySignal, Bound, Concept, Estimate, Gate, Is, Literal, Rule, Theory
 
 Term = Literal | bool

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.learn.genes import (
+from lnn_hw.learn.search.genes import (
     ALL,
     CONCEPT,
     FALLBACK,

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from lnn_hw.learn.genes import (
+from lnn_hw.learn.search.genes import (
     FIRST,
     NEED,
     SIZE,
@@ -20,7 +20,7 @@ from lnn_hw.learn.genes import (
     kernel,
     misses,
 )
-from lnn_hw.learn.moves import below, propose
+from lnn_hw.learn.search.moves import below, propose
 
 # The temperature at some points of the way. The last stretch undoes every idle edit.
 COOLING = (0.0, 0.5, 0.8, 0.85), (1.2, 1.0, 0.4, 0.02)

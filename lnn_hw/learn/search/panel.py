@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.learn.anneal import Chain
-from lnn_hw.learn.decode import Found, decode_vote
 from lnn_hw.learn.problem import FINAL, probes_of
-from lnn_hw.learn.repair import Search
 from lnn_hw.learn.scores import class_weights
+from lnn_hw.learn.search.anneal import Chain
+from lnn_hw.learn.search.decode import Found, decode_vote
+from lnn_hw.learn.search.repair import Search
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Theory
 

@@ -7,13 +7,13 @@ from typing import Literal as OneOf
 
 from numpy.typing import NDArray
 
-from lnn_hw.learn import genes as gene
-from lnn_hw.learn.circuit import Circuit, Feature, beliefs, fallback_of
-from lnn_hw.learn.drafts import Draft, Term
-from lnn_hw.learn.genes import FALLBACK, FIRST, NEED, RANK, SIZE
-from lnn_hw.nn.signals import labelled
+from lnn_hw.learn.search import genes as gene
+from lnn_hw.learn.search.circuit import Circuit, Feature
+from lnn_hw.learn.search.drafts import Draft, Term
+from lnn_hw.learn.search.genes import FALLBACK, FIRST, NEED, RANK, SIZE
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.spelling import shortest
+from lnn_hw.rules.structure import beliefs, fallback_of, labelled
 from lnn_hw.rules.theory import Concept, Gate, Literal, Rule, Theory
 
 

@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.circuit import Feature
-from lnn_hw.learn.decode import new_concept
-from lnn_hw.learn.drafts import Draft, Term
-from lnn_hw.learn.genes import ALL
-from lnn_hw.learn.subsets import m_of_n, subset
+from lnn_hw.learn.explaining.subsets import m_of_n, subset
+from lnn_hw.learn.search.circuit import Feature
+from lnn_hw.learn.search.decode import new_concept
+from lnn_hw.learn.search.drafts import Draft, Term
+from lnn_hw.learn.search.genes import ALL
 from lnn_hw.model.network import Model
 from lnn_hw.model.units import Choice, Neuron, Sum
-from lnn_hw.nn.signals import gates_of, labelled, read_quantities, read_signals, read_truths
+from lnn_hw.nn.signals import read_quantities, read_signals, read_truths
+from lnn_hw.rules.structure import gates_of, labelled
 from lnn_hw.rules.theory import Is, Literal, Rule, Theory
 
 CUTS = 3

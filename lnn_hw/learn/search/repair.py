@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.learn.anneal import Chain
-from lnn_hw.learn.circuit import Circuit, Feature, cut_of, lay_out
-from lnn_hw.learn.decode import Found, decode, new_concept, threshold
-from lnn_hw.learn.genes import (
+from lnn_hw.learn.problem import Problem
+from lnn_hw.learn.sampling import stratified
+from lnn_hw.learn.search.anneal import Chain
+from lnn_hw.learn.search.circuit import Circuit, Feature, cut_of, lay_out
+from lnn_hw.learn.search.decode import Found, decode, new_concept, threshold
+from lnn_hw.learn.search.genes import (
     CONCEPT,
     FIRST,
     SIZE,
@@ -22,9 +24,7 @@ from lnn_hw.learn.genes import (
     drift,
     pack,
 )
-from lnn_hw.learn.moves import KEEP
-from lnn_hw.learn.problem import Problem
-from lnn_hw.learn.sampling import stratified
+from lnn_hw.learn.search.moves import KEEP
 from lnn_hw.rules.theory import Concept, Theory
 
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000

@@ -8,16 +8,17 @@ import numpy as np
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.learn.decompose import Decomposer, dense_choices
-from lnn_hw.learn.drafts import Draft
+from lnn_hw.learn.explaining.decompose import Decomposer, dense_choices
 from lnn_hw.learn.present import present
 from lnn_hw.learn.problem import FINAL, pose, probes_of
-from lnn_hw.learn.repair import Search, searchable
 from lnn_hw.learn.sampling import stratified
+from lnn_hw.learn.search.drafts import Draft
+from lnn_hw.learn.search.repair import Search, searchable
 from lnn_hw.learn.truths import with_bits
 from lnn_hw.model.network import Model
-from lnn_hw.nn.signals import answers, decide, labelled
+from lnn_hw.nn.signals import answers, decide
 from lnn_hw.rules.parser import parse
+from lnn_hw.rules.structure import labelled
 from lnn_hw.rules.theory import Concept, Extremum, Lately, Member, Theory
 
 Method = OneOf["best", "m-of-n", "subset", "search"]

@@ -1,0 +1,1 @@
+"""Training rows that a model keeps, as a second opinion."""

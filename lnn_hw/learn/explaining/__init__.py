@@ -1,0 +1,1 @@
+"""What a trained model has learned, in words and in rules."""

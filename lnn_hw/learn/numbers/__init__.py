@@ -1,0 +1,1 @@
+"""Training for outputs that are numbers."""

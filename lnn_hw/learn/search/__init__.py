@@ -1,0 +1,1 @@
+"""The discrete search that repairs rules."""
