@@ -93,13 +93,14 @@ def test_workbooks_frames_and_arrays(tmp_path):
         (CLEAN.replace("door", "dor"), "no column 'door'. Did you mean 'dor'?"),
         ("door," + CLEAN.replace("\n", "\n1,", 3), "columns 1 and 3 are both called 'door'"),
         ("air;door;grade;y\n1,200;1;2;ok\n", "'1,200' could be 1200 or 1.2."),
+        ("air;door;grade;y\n950;1;2;ok\n1.200;1;2;ok\n", "'1.200' could be 1.2 or 1200."),
         ('air,door,grade,y,note\n1,1,2,ok,"open\n2,1,2,ok,x\n', "Close its quotes."),
         ("7," + BODY.replace("\n", "\n7,", 2), "5 columns and no header"),
         (CLEAN.encode("utf-16"), "not a table in UTF-8"),
         ("", "the table is empty"),
         (CLEAN.partition("\n")[0], "the table has no rows"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_what_is_missing_or_ambiguous_is_named(tmp_path, text, message):
     with pytest.raises(LnnError) as error:
@@ -120,6 +121,26 @@ def test_no_header_follows_the_declared_order(tmp_path):
     theory = parse("output y: u | v\ninput a, b: 0 .. 9 step 1")
     for text in ("v,1,2\n", "1,2\n"):
         assert read(saved(tmp_path, text), theory, labelled=False).codes.tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_the_range_tells_three_decimals_from_thousands(tmp_path, mark):
+    theory = parse("input volts: 0 .. 5 step 0.001\noutput y: bit")
+    text = "volts;y\n3.297;1\n1.200;0\n".replace(".", mark)
+    assert read(saved(tmp_path, text), theory).codes[:, 0].tolist() == [3297, 1200]
+
+
+def test_a_draft_takes_the_decimal_mark_from_any_column(tmp_path):
+    text = "speed;volts;heat;y\n950;3,297;20,5;1\n1.200;1,200;21,5;0\n"
+    speed, volts, _ = parse(init(saved(tmp_path, text), "y")).inputs
+    assert 1200 <= speed.high < 1400
+    assert 3.297 <= volts.high < 4
+
+
+def test_a_predicted_number_is_the_decimal_that_the_command_prints(tmp_path):
+    train("input x: 0 .. 9 step 0.1\noutput y: -1 .. 9 step 0.1\notherwise y is x", out=tmp_path)
+    readings = np.arange(91) / 10
+    assert predict(tmp_path, {"x": readings})["y"].tolist() == readings.tolist()
 
 
 def test_one_input_with_no_header_is_read_only_where_its_commas_are_clear(tmp_path):

@@ -49,6 +49,16 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return {mark for found in readings if len(found) == 1 for mark in found}
 
 
+def marks_by_range(readings: Iterable[tuple[Field, str]]) -> set[str]:
+    """The marks that, as thousands separators, would put a reading far outside its range."""
+    return {
+        min(found, key=lambda mark: abs(found[mark]))
+        for field, cell in readings
+        if len(set((found := _readings(cell)).values())) > 1
+        and max(map(abs, found.values())) > 10 * max(-field.low, field.high)
+    }
+
+
 def reader(field: Field | None, marks: set[str]) -> Reader:
     """Reads a number, or a label as its code. With no field, it numbers the texts as they come."""
     if field is None:

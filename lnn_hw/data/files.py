@@ -16,6 +16,7 @@ from lnn_hw.data import cells
 from lnn_hw.data.columns import Wanted
 from lnn_hw.data.layout import Record, Samples, find, used
 from lnn_hw.errors import LnnError
+from lnn_hw.rules.fields import Field
 
 # In order of trust: a comma may be a decimal mark, and a space part of a name.
 DELIMITERS = ("\t", ";", ",", "|", " ")
@@ -112,22 +113,35 @@ def _whole_records(lines: list[str], file: TextIO) -> list[str]:
     return lines
 
 
+def _decimal_marks(delimiter: str, readings: list[tuple[Field, str]]) -> set[str]:
+    if not delimiter:
+        return {"."}
+    marks = cells.decimal_marks(cell for _, cell in readings)
+    if not marks and delimiter == ";":
+        # Semicolons come with either mark, so even 1.200 is in doubt.
+        return cells.marks_by_range(readings) or {".", ","}
+    return marks
+
+
 class _Table:
     def __init__(self, wanted: Wanted, samples: Samples) -> None:
         self.wanted, self.layout = wanted, find(wanted, samples)
         kinds = list(zip(self.layout.columns, wanted.kinds, strict=True))
-        numeric = [k for k, field in kinds if field and field.kind == "number"]
         rows = [row for line, row in samples[self.layout.delimiter] if line > self.layout.skip]
-        marks = cells.decimal_marks(row[k] for row in rows for k in numeric if k < len(row))
-        marks = marks if self.layout.delimiter else {"."}
+        numeric = [(k, field) for k, field in kinds if field and field.kind == "number"]
+        readings = [(field, row[k]) for row in rows for k, field in numeric if k < len(row)]
+        marks = _decimal_marks(self.layout.delimiter, readings)
         self.readers = [cells.reader(field, marks) for field in wanted.kinds]
         # NumPy knows only the decimal point, so in a table of decimal commas the two trade places.
-        self.swap = str.maketrans(",.", ".,") if "," in marks else {}
+        self.swap = str.maketrans(",.", ".,") if marks == {","} else {}
         self.converters: dict[int | str, cells.Reader] = {
             k: lru_cache(4096)(lambda cell, read=read: read(cell.translate(self.swap)))
             for (k, field), read in zip(kinds, self.readers, strict=True)
             if not field or field.labels
         }
+        # Where the mark is in doubt, it may read only whole numbers.
+        self.types = dict.fromkeys(self.layout.columns, "i8" if len(marks) > 1 else "f8")
+        self.types |= {k: "f8" for k in self.types if k in self.converters}
         self.gap = 0
 
     def convert_lines(self, lines: list[str], before: int) -> NDArray[np.float64]:
@@ -136,7 +150,7 @@ class _Table:
         filled = lines if layout.width == 1 else [line for line in lines if line != "\n"]
         alone = all(layout.columns.count(k) == 1 for k in self.converters)
         if alone and not self.gap and filled and filled[0].strip():
-            kinds = [(f"c{k}", "f8" if k in layout.columns else "U1") for k in range(layout.width)]
+            kinds = [(f"c{k}", self.types.get(k, "U1")) for k in range(layout.width)]
             with suppress(ValueError):
                 table = np.loadtxt(
                     StringIO("".join(filled).translate(self.swap)) if self.swap else filled,
@@ -147,7 +161,7 @@ class _Table:
                     quotechar='"',
                     ndmin=1,
                 )
-                values = np.stack([table[f"c{k}"] for k in layout.columns]).T
+                values = np.stack([table[f"c{k}"] for k in layout.columns], dtype=float).T
                 if np.isfinite(values).all() and len(values) == len(filled):
                     return values
         return self.convert(records(lines, layout.delimiter, before, self.wanted.place))

@@ -1,7 +1,6 @@
 # amaranth: UnusedElaboratable=no
 """`build`: a verified core, behind a link, as a bitstream that meets timing on a board."""
 
-import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from lnn_hw.boards.pinout import TOP, Pinout
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow import fit
-from lnn_hw.flow.folder import CORE, Files, Folder, Section
+from lnn_hw.flow.folder import CORE, File, Files, Folder, Section
 from lnn_hw.flow.generate import generate
 from lnn_hw.flow.verify import Mismatch, verify
 from lnn_hw.hdl.links.top import Link, Top, overhead
@@ -35,7 +34,7 @@ SMALLER = (
 
 
 @dataclass(frozen=True)
-class Target:
+class Goal:
     """What to build for. `netlist_vectors` is 0 for no netlist check, and None for the usual."""
 
     board: Board
@@ -60,9 +59,9 @@ class Miss(LnnError):
 
 
 def build(
-    folder: "str | os.PathLike[str]",
+    folder: File,
     *,
-    board: "str | os.PathLike[str] | Board" = boards.DEFAULT,
+    board: File | Board = boards.DEFAULT,
     link: str = "uart",
     baud: int = DEFAULT_BAUD,
     rate: float | None = None,
@@ -75,16 +74,16 @@ def build(
     must manage, and at which an ADC is read. If the build fails, the folder stays as it was.
     """
     found = boards.find(board)
-    target = Target(found, Link(link, found.mhz, baud, rate), seed, netlist_vectors)
+    goal = Goal(found, Link(link, found.mhz, baud, rate), seed, netlist_vectors)
     here = Folder(folder)
     for warning in gap_warnings(here.model):
         say(warning)
-    here.claim([target.bitstream, LOG])
+    here.claim([goal.bitstream, LOG])
     with here.draft() as draft:
         if not here.made("core"):
-            generate(draft.path, board=found, rate=target.link.core_rate(layout(here.model)))
+            generate(draft.path, board=found, rate=goal.link.core_rate(layout(here.model)))
         try:
-            section = build_in(draft.path, target)
+            section = build_in(draft.path, goal)
         except Mismatch:
             here.adopt(draft)  # for the waveform
             raise
@@ -92,17 +91,17 @@ def build(
     return section
 
 
-def build_in(path: Path, target: Target, rows: Rows | None = None) -> Section:
+def build_in(path: Path, goal: Goal, rows: Rows | None = None) -> Section:
     """Tries one core after another in a folder. One that is not yet verified gets `rows` too."""
     ports, misses = Folder(path).ports, []
-    rate = target.link.core_rate(ports)
-    for attempt in fit.attempts(path, target.board, rate, overhead(ports)):
-        say(attempt.reason)
+    rate = goal.link.core_rate(ports)
+    for reason in fit.attempts(path, goal.board, rate, overhead(ports)):
+        say(reason)
         here = Folder(path)
         if here.edited(CORE):
             _verify_once(here, rows)
         try:
-            section, files = _implement(here, target, rate)
+            section, files = _implement(here, goal, rate)
         except Miss as miss:
             say(f"That core {miss}.")
             misses.append(miss)
@@ -111,8 +110,8 @@ def build_in(path: Path, target: Target, rows: Rows | None = None) -> Section:
             _verify_once(here, rows)  # A netlist is wrong most often because its Verilog is.
             raise
         _verify_once(here, rows)
-        return here.write("build", section | {"reason": attempt.reason}, files)
-    raise LnnError(f"{path}: on the {target.board.name}, the design {misses[-1]}. {SMALLER}")
+        return here.write("build", section | {"reason": reason}, files)
+    raise LnnError(f"{path}: on the {goal.board.name}, the design {misses[-1]}. {SMALLER}")
 
 
 def _verify_once(here: Folder, rows: Rows | None) -> None:
@@ -120,8 +119,8 @@ def _verify_once(here: Folder, rows: Rows | None) -> None:
         verify(here, rows)
 
 
-def _implement(here: Folder, target: Target, rate: float | None) -> tuple[Section, Files]:
-    board, link, device = target.board, target.link, target.board.device
+def _implement(here: Folder, goal: Goal, rate: float | None) -> tuple[Section, Files]:
+    board, link, device = goal.board, goal.link, goal.board.device
     core, ports = here.require("core"), here.ports
     fastest = board.mhz * 1e6 / core["interval_cycles"]
     if rate and rate > fastest:
@@ -135,12 +134,12 @@ def _implement(here: Folder, target: Target, rate: float | None) -> tuple[Sectio
         with step("Synthesising"):
             implement.synthesise(work, [CORE, "top.il"], TOP, device, keep=core["name"])
         with step("Placing and routing, and checking the netlist"):
-            placing = pool.submit(_place, work, target, pinout.constraints)
+            placing = pool.submit(_place, work, goal, pinout.constraints)
             checked = None
-            if target.netlist_vectors != 0:
-                checked = netlist.check(work, ports, core, device, target.netlist_vectors)
+            if goal.netlist_vectors != 0:
+                checked = netlist.check(work, ports, core, device, goal.netlist_vectors)
             placed, bitstream = placing.result()
-        files = {target.bitstream: bitstream, LOG: (work / LOG).read_bytes()}
+        files = {goal.bitstream: bitstream, LOG: (work / LOG).read_bytes()}
     settings = {"baud": link.baud} if link.kind == "uart" else {}
     section = {
         "board": board.name,
@@ -153,7 +152,7 @@ def _implement(here: Folder, target: Target, rate: float | None) -> tuple[Sectio
         "dsps": placed.dsps,
         "available": {"cells": device.cells, "rams": device.rams, "dsps": device.dsps},
         "fmax_mhz": placed.fmax_mhz,
-        "bitstream": target.bitstream,
+        "bitstream": goal.bitstream,
         "hash": f"{ports.hash:08x}",
         "pins": pinout.pins,
         "loader": board.described.loader,
@@ -163,11 +162,11 @@ def _implement(here: Folder, target: Target, rate: float | None) -> tuple[Sectio
     return section, files
 
 
-def _place(work: Path, target: Target, pins: str) -> tuple[Placed, bytes]:
-    device, mhz = target.board.device, target.board.mhz
+def _place(work: Path, goal: Goal, pins: str) -> tuple[Placed, bytes]:
+    device, mhz = goal.board.device, goal.board.mhz
     # Some ten times what a netlist of this size takes.
     seconds = 90 + (work / "netlist.json").stat().st_size / 30_000
-    for seed in range(target.seed, target.seed + SEEDS):
+    for seed in range(goal.seed, goal.seed + SEEDS):
         placed = implement.place(work, device, mhz=mhz, seed=seed, pins=pins, seconds=seconds)
         if placed.problem == implement.STUCK:
             continue

@@ -1,19 +1,17 @@
 """`demo`: the whole job on a synthetic pump."""
 
-import os
-
 from lnn_hw import boards
 from lnn_hw.boards import Board
 from lnn_hw.flow import pump
-from lnn_hw.flow.folder import Folder, Section
+from lnn_hw.flow.folder import File, Folder, Section
 from lnn_hw.flow.run import run
 from lnn_hw.progress import say
 
 
 def demo(
-    out: "str | os.PathLike[str]" = "build/demo",
+    out: File = "build/demo",
     *,
-    board: "str | os.PathLike[str] | Board" = boards.DEFAULT,
+    board: File | Board = boards.DEFAULT,
 ) -> dict[str, Section]:
     """Writes the example's rules and rows into `out`, and runs them as a user would."""
     found, here, files = boards.find(board), Folder(out), pump.files()

@@ -1,6 +1,5 @@
 """scikit-learn estimators. What they predict is what the hardware would."""
 
-import os
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
@@ -9,8 +8,8 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.folder import Folder
-from lnn_hw.flow.train import File, rule_text, train
+from lnn_hw.flow.folder import File, Folder
+from lnn_hw.flow.train import rule_text, train
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.learn.options import Network, Options
 from lnn_hw.rules import spelling
@@ -53,7 +52,7 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self)
         return self.model_.learned
 
-    def save(self, directory: str | os.PathLike[str]) -> None:
+    def save(self, directory: File) -> None:
         """Writes the folder that `generate`, `verify` and `build` start from."""
         check_is_fitted(self)
         Folder(directory).save(self.model_, self.report_)
@@ -145,8 +144,8 @@ class Regressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        codes, output = self._codes(X), self.model_.outputs[0]
-        return float(output.low) + float(output.step) * codes
+        codes = self._codes(X)
+        return self.model_.outputs[0].values(codes)
 
 
 def _span(values: NDArray) -> str:

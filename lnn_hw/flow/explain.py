@@ -1,13 +1,11 @@
 """`explain`: what a model has learned, as a rule file."""
 
-import os
-
 import numpy as np
 
 from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.folder import Folder
+from lnn_hw.flow.folder import File, Folder
 from lnn_hw.model.network import Model
 from lnn_hw.model.stored import without_examples
 from lnn_hw.progress import step
@@ -16,7 +14,7 @@ RANDOM_ROWS = 3000
 
 
 def explain(
-    directory: str | os.PathLike[str],
+    directory: File,
     data: Table = None,
     *,
     dense: bool = False,

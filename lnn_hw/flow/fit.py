@@ -1,7 +1,7 @@
 """Fits a folder's core to a board, for `build` to confirm by placing and routing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from lnn_hw.boards import Board
@@ -10,20 +10,18 @@ from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.flow.generate import settings, write_core
 
 
-@dataclass(frozen=True)
-class Attempt:
-    reason: str
+def attempts(folder: Path, board: Board, rate: float | None, reserved: int) -> Iterator[str]:
+    """Puts one candidate after another in the folder, and yields the reason for each.
 
-
-def attempts(folder: Path, board: Board, rate: float | None, reserved: int) -> Iterator[Attempt]:
-    """Puts one candidate after another in the folder. What `generate` was told still holds."""
+    What `generate` was told still holds.
+    """
     here = Folder(folder)
     if here.edited(CORE):
-        yield Attempt(f"Using {CORE} as it was edited.")
+        yield f"Using {CORE} as it was edited."
         return
     ports, core = here.ports, here.require("core")
     request = Request(**core["options"])
     for design in candidates(ports, replace(request, rate=rate or request.rate), board, reserved):
         if not settings(design).items() <= core.items():
             core = write_core(Folder(folder), ports, design, core["name"], request, core["expose"])
-        yield Attempt(design.reason)
+        yield design.reason

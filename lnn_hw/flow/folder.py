@@ -34,6 +34,7 @@ SECTIONS = {
     "build": ("build", (MODEL, CORE)),
 }
 
+File = str | os.PathLike[str]
 Section = dict[str, Any]
 Files = Mapping[str, str | bytes]
 
@@ -41,7 +42,7 @@ Files = Mapping[str, str | bytes]
 class Folder:
     """An object remembers what it has read, so make a new one to see another's changes."""
 
-    def __init__(self, path: "str | os.PathLike[str]") -> None:
+    def __init__(self, path: File) -> None:
         self.path = Path(path)
         self._seen: dict[str, str] = {}
 

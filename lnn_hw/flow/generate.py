@@ -1,7 +1,6 @@
 """`generate`: a model's Verilog, with the files that describe it."""
 
 import gc
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -10,7 +9,7 @@ from lnn_hw import boards
 from lnn_hw.boards import Board
 from lnn_hw.flow import integration
 from lnn_hw.flow.designs import Design, Request, candidates
-from lnn_hw.flow.folder import CORE, PORTS, Folder, Section
+from lnn_hw.flow.folder import CORE, PORTS, File, Folder, Section
 from lnn_hw.hdl.links.top import overhead
 from lnn_hw.hdl.verilog import check_name, to_verilog
 from lnn_hw.model.ports import Ports, Word, layout
@@ -19,13 +18,13 @@ from lnn_hw.progress import step
 
 
 def generate(
-    folder: "str | os.PathLike[str]",
+    folder: File,
     *,
     style: str | None = None,
     name: str = "lnn_core",
     lanes: int | None = None,
     mhz: float | None = None,
-    board: "str | os.PathLike[str] | Board | None" = None,
+    board: File | Board | None = None,
     rate: float | None = None,
     rams: int | None = None,
     dsps: int | None = None,

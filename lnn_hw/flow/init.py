@@ -18,6 +18,7 @@ from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import BIT_LABELS, BIT_WORDS, DEFAULT_INPUT_BITS, Field
 from lnn_hw.rules.limits import MAX_LABELS, MAX_NAME
 from lnn_hw.rules.printer import Subject, to_text
+from lnn_hw.rules.structure import unused
 from lnn_hw.rules.theory import Theory
 
 # A target with at most this many whole values is a label, and an input with more texts is a name.
@@ -26,6 +27,8 @@ MOST_CLASSES, MOST_INPUT_LABELS = 12, 32
 MOST_CODES = 4096
 # A column with a larger share of empty cells than this would cost too many rows.
 MOST_EMPTY = 0.1
+# The decimal mark is judged in this many cells of a column.
+JUDGED_CELLS = 1000
 _MISSING = {"", "nan", "na", "n/a", "null", "none", "?", "<na>"}
 
 
@@ -38,6 +41,8 @@ def init(data: Table, target: str) -> str:
     table = survey(data, str(target))
     fields: dict[int, Field] = {}
     notes = [] if table.whole else [f"Only the first {len(table.columns[0]):,} rows were read."]
+    starts = (column[:JUDGED_CELLS] for column in table.columns)
+    marks = cells.decimal_marks(cell for start in starts for cell in start)
     for k, column in enumerate(table.columns):
         title = " ".join(table.header[k].split()) if table.header else f"column{k + 1}"
         try:
@@ -45,7 +50,7 @@ def init(data: Table, target: str) -> str:
                 raise _UnusableError("it has no usable name")
             if sum(cell.strip() == title for cell in table.header) > 1:
                 raise _UnusableError("another column has the same name")
-            field = _field(column, is_target=k == table.target, droppable=bool(table.header))
+            field = _field(column, marks, is_target=k == table.target, droppable=bool(table.header))
         except _UnusableError as cause:
             if k == table.target or not table.header:
                 raise LnnError(
@@ -93,9 +98,7 @@ def _name(title: str, taken: set[str]) -> tuple[str, str]:
     name = re.sub(r"\W+", "_", unicodedata.normalize("NFC", stem)).strip("_")
     if not name.isidentifier() or spelling.name(name) != name:
         name = f"x_{name}"[:MAX_NAME]
-    while name in taken:
-        name += "_"
-    return name, unit.strip()
+    return unused(name, taken), unit.strip()
 
 
 def _blanks(column: list[str]) -> list[int]:
@@ -107,7 +110,8 @@ def _blanks(column: list[str]) -> list[int]:
     return [k for k, cell in enumerate(column) if cell.strip() in missing] if missing else []
 
 
-def _field(column: list[str], is_target: bool, droppable: bool) -> Field:
+def _field(column: list[str], marks: set[str], is_target: bool, droppable: bool) -> Field:
+    """The table's decimal `marks` serve where the column shows none of its own."""
     blanks = _blanks(column)
     if droppable and not is_target and len(blanks) > MOST_EMPTY * len(column):
         raise _UnusableError(f"{len(blanks):,} of its cells are empty")
@@ -117,7 +121,7 @@ def _field(column: list[str], is_target: bool, droppable: bool) -> Field:
         raise _UnusableError("it is constant")
     if not all(map(cells.is_number, texts)):
         return _labels(texts, MAX_LABELS if is_target else MOST_INPUT_LABELS)
-    read = cells.reader(Field("", "", "number"), cells.decimal_marks(texts[:1000]))
+    read = cells.reader(Field("", "", "number"), cells.decimal_marks(texts[:JUDGED_CELLS]) or marks)
     try:
         values = np.array([read(text) for text in texts])
     except cells.CellError as error:

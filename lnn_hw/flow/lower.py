@@ -1,6 +1,5 @@
 """`lower`: a user's own PyTorch model to `model.json`."""
 
-import os
 from copy import deepcopy
 from dataclasses import replace
 
@@ -11,8 +10,8 @@ from numpy.typing import NDArray
 from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.folder import MODEL, Folder, Section
-from lnn_hw.flow.train import File, rule_text
+from lnn_hw.flow.folder import MODEL, File, Folder, Section
+from lnn_hw.flow.train import rule_text
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.learn.descent import one_thread
 from lnn_hw.learn.options import Options
@@ -33,7 +32,7 @@ def lower(
     data: Table,
     *,
     test: Table = None,
-    out: str | os.PathLike[str] = "build",
+    out: File = "build",
     bits: int | None = None,
     tolerance: float = Options.tolerance,
 ) -> Section:

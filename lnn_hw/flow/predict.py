@@ -1,6 +1,5 @@
 """`predict`: a model's outputs for each row of a table."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -13,16 +12,15 @@ from numpy.typing import NDArray
 
 from lnn_hw.data import cells
 from lnn_hw.data.reader import Table, read_chunks
-from lnn_hw.flow.folder import Folder
+from lnn_hw.flow.folder import File, Folder
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model import examples
 from lnn_hw.model.stored import advised, example_rows
 from lnn_hw.rules.fields import BIT_LABELS, Field
+from lnn_hw.rules.structure import unused
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-Directory = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -43,8 +41,7 @@ class _Column:
             return Series(self.field.labels).array.take(self.codes, allow_fill=True)
         if self.field.kind == "bit" and self.codes.min(initial=0) >= 0:
             return self.codes
-        values = float(self.field.low) + float(self.field.step) * self.codes
-        return np.where(self.codes < 0, np.nan, values)
+        return np.where(self.codes < 0, np.nan, self.field.values(self.codes))
 
     def _text(self, code: int) -> str:
         if code < 0:
@@ -55,7 +52,7 @@ class _Column:
 
 
 def predict(
-    directory: Directory,
+    directory: File,
     data: Table,
     *,
     why: bool = False,
@@ -75,7 +72,7 @@ def predict(
 
 
 def write_predictions(
-    directory: Directory,
+    directory: File,
     data: Table,
     out: TextIO,
     *,
@@ -93,7 +90,7 @@ def write_predictions(
 
 
 def _results(
-    directory: Directory, data: Table, why: bool, port: str | None, clamp: bool
+    directory: File, data: Table, why: bool, port: str | None, clamp: bool
 ) -> Iterator[list[_Column]]:
     """At least one piece, even of a table with no rows."""
     folder = Folder(directory)
@@ -147,6 +144,5 @@ def _joined(pieces: tuple[_Column, ...]) -> _Column:
 
 
 def _added(name: str, labels: tuple[str, ...], columns: list[_Column]) -> Field:
-    while any(column.field.name == name for column in columns):
-        name += "_"
+    name = unused(name, [column.field.name for column in columns])
     return Field(name, name, "bit" if labels == BIT_LABELS else "labels", labels)

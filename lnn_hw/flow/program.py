@@ -1,20 +1,17 @@
 """`program`: loads a folder's current bitstream with openFPGALoader."""
 
-import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
 
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.folder import Folder
+from lnn_hw.flow.folder import File, Folder
 
 LOADER = "openFPGALoader"
 
 
-def program(
-    folder: "str | os.PathLike[str]", *, flash: bool = False, options: Sequence[str] = ()
-) -> None:
+def program(folder: File, *, flash: bool = False, options: Sequence[str] = ()) -> None:
     """`flash` keeps the design over a power cycle, as an iCE40 board always does.
 
     `options` go to openFPGALoader in place of those that name the board.

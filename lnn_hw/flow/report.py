@@ -1,10 +1,9 @@
 """`report`: one page that shows all that is current in a folder."""
 
-import os
 from pathlib import Path
 
 from lnn_hw.data.reader import Table, read_rows
-from lnn_hw.flow.folder import Folder
+from lnn_hw.flow.folder import File, Folder
 from lnn_hw.model.ports import layout
 from lnn_hw.report.page import render
 from lnn_hw.rules.limits import MAX_FIELDS
@@ -13,7 +12,7 @@ PAGE = "report.html"
 
 
 def write_report(
-    folder: "str | os.PathLike[str]",
+    folder: File,
     data: Table = None,
     *,
     title: str | None = None,

@@ -1,6 +1,5 @@
 """`run`: from rules and rows to a verified bitstream and its report."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ from lnn_hw.boards import Board
 from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow import integration
-from lnn_hw.flow.build import LOG, Target, build_in
-from lnn_hw.flow.folder import CORE, MODEL, PORTS, Folder, Section
+from lnn_hw.flow.build import LOG, Goal, build_in
+from lnn_hw.flow.folder import CORE, MODEL, PORTS, File, Folder, Section
 from lnn_hw.flow.generate import generate
 from lnn_hw.flow.report import PAGE, write_report
 from lnn_hw.flow.train import rule_text, train
@@ -24,12 +23,12 @@ from lnn_hw.tools import yowasp
 
 
 def run(
-    rules: "str | os.PathLike[str]",
+    rules: File,
     data: Table = None,
     *,
     test: Table = None,
-    board: "str | os.PathLike[str] | Board" = boards.DEFAULT,
-    out: "str | os.PathLike[str]" = "build",
+    board: File | Board = boards.DEFAULT,
+    out: File = "build",
     seed: int = 0,
     link: str = "uart",
     baud: int = DEFAULT_BAUD,
@@ -44,12 +43,12 @@ def run(
     fails, it gets the results of those before it.
     """
     found = boards.find(board)
-    target, here = Target(found, Link(link, found.mhz, baud, rate)), Folder(out)
+    goal, here = Goal(found, Link(link, found.mhz, baud, rate)), Folder(out)
     text, source = rule_text(rules)
     theory = parse(text, source)
     # Whatever can be refused is refused before the training.
-    core_rate = target.link.core_rate(layout(compile_rules(theory), expose))
-    here.claim([MODEL, CORE, PORTS, *integration.TEMPLATES, target.bitstream, LOG, PAGE])
+    core_rate = goal.link.core_rate(layout(compile_rules(theory), expose))
+    here.claim([MODEL, CORE, PORTS, *integration.TEMPLATES, goal.bitstream, LOG, PAGE])
     yowasp.warm_in_background(found.device.family.programs)
     rows, test_rows = (
         None
@@ -62,7 +61,7 @@ def run(
         train(rules, rows, test=test_rows, out=draft.path, seed=seed, **training)
         try:
             generate(draft.path, style=style, board=found, rate=core_rate, expose=expose)
-            build_in(draft.path, target, shown)
+            build_in(draft.path, goal, shown)
         except LnnError:
             here.adopt(draft)
             raise

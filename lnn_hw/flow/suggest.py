@@ -1,13 +1,12 @@
 """`suggest`: the rows that are most worth labelling next."""
 
-import os
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.folder import Folder
+from lnn_hw.flow.folder import File, Folder
 from lnn_hw.learn.doubt import doubts, ranked, shortlist
 from lnn_hw.model.stored import without_examples
 
@@ -15,9 +14,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def suggest(
-    directory: str | os.PathLike[str], data: Table, *, count: int = 20, seed: int = 0
-) -> "DataFrame":
+def suggest(directory: File, data: Table, *, count: int = 20, seed: int = 0) -> "DataFrame":
     """The best `count` rows first: each one's `row`, counted from 1, and the model's `doubt`."""
     from pandas import DataFrame
 

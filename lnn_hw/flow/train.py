@@ -8,7 +8,7 @@ from typing import Any
 from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.folder import MODEL, Folder, Section
+from lnn_hw.flow.folder import MODEL, File, Folder, Section
 from lnn_hw.learn.options import Combine, Network, Options
 from lnn_hw.learn.results import results
 from lnn_hw.model.gaps import gap_warnings
@@ -19,8 +19,6 @@ from lnn_hw.progress import say
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.source import read_text
-
-File = str | os.PathLike[str]
 
 
 def train(

@@ -1,6 +1,5 @@
 """`verify`: shows that the Verilog on disk, or a board, equals the PyTorch reference."""
 
-import os
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from pathlib import Path
 from lnn_hw.data.reader import Table, read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.connect import connect
-from lnn_hw.flow.folder import CORE, Folder, Section
+from lnn_hw.flow.folder import CORE, File, Folder, Section
 from lnn_hw.progress import say, step
 from lnn_hw.tools import gates, icarus, yowasp
 from lnn_hw.verification import diagnose, plan
@@ -32,7 +31,7 @@ class Mismatch(LnnError):
 
 
 def verify(
-    folder: "str | os.PathLike[str]",
+    folder: File,
     data: Table = None,
     *,
     vectors: int | None = None,

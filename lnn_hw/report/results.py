@@ -35,7 +35,7 @@ def compare(model: Model, rows: Rows) -> list[Result]:
         if output.labels:
             results.append(Result(output, confusion(true, codes, len(output.labels)), [], []))
         else:
-            pairs = np.stack([true, float(output.low) + float(output.step) * codes], axis=1)
+            pairs = np.stack([true, output.values(codes)], axis=1)
             lo, span = pairs.min(), np.ptp(pairs) or 1
             points = (pairs[:: -(-len(pairs) // MOST_POINTS)] - lo) / span
             results.append(Result(output, [], points.tolist(), ticks(lo, lo + span)))

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from math import lcm
 from typing import Literal
+
+from numpy.typing import NDArray
 
 DEFAULT_INPUT_BITS = 10
 BIT_LABELS = ("0", "1")
@@ -45,6 +48,11 @@ class Field:
     def code(self, value: Fraction | float) -> int:
         """A reading's code before clamping, in double precision just as a host computes it."""
         return round((float(value) - float(self.low)) / float(self.step))
+
+    def values(self, codes: NDArray) -> NDArray:
+        """What a number's codes mean. One division comes last, so three steps of 0.1 are 0.3."""
+        scale = lcm(self.low.denominator, self.step.denominator)
+        return (float(self.low * scale) + float(self.step * scale) * codes) / float(scale)
 
     def shown(self, code: int) -> str:
         """What a code means, for a person to read."""

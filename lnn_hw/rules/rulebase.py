@@ -14,6 +14,7 @@ from lnn_hw.rules.printer import shape_text
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, Translation, suggestion
 from lnn_hw.rules.spelling import number
+from lnn_hw.rules.structure import unused
 
 Span = tuple[Fraction, Fraction]
 # A shape, or a Sugeno consequent: a coefficient for each input, if any, and then a constant.
@@ -72,9 +73,7 @@ class RuleBase:
         for variable in variables:
             for term in variable.terms:
                 name = _plain(term if uses[_plain(term)] == 1 else f"{variable.name}_{term}")
-                while name in taken:
-                    name += "_"
-                taken.add(name)
+                taken.add(name := unused(name, taken))
                 self.names[variable.name, term] = spelling.name(name)
 
     def test(self, variable: Variable, term: str) -> Condition:

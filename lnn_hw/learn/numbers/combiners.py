@@ -114,7 +114,7 @@ def _gates(
         for field, slope, middle, size in zip(readings, slopes, centre, deviation, strict=True):
             unit = size * float(field.step)
             terms[field.name] = shortest(slope / unit, 0.03 / unit)
-            bias -= float(terms[field.name]) * (float(field.low) + float(field.step) * middle)
+            bias -= float(terms[field.name]) * float(field.values(middle))
         openings.append(sum_of({k: c for k, c in terms.items() if c} | {ONE: shortest(bias, 0.01)}))
     return openings
 

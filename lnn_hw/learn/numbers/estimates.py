@@ -24,7 +24,7 @@ _MODULES = {
 
 def rmse(output: Field, codes: NDArray, rows: Rows, every: int = 1) -> float:
     """Over the rows on which a result is due."""
-    errors = float(output.low) + float(output.step) * codes - rows.targets[output.name]
+    errors = output.values(codes) - rows.targets[output.name]
     return float(np.sqrt(np.square(errors[rows.due(every)]).mean()))
 
 
