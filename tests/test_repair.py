@@ -159,6 +159,20 @@ def test_a_threshold_lands_amid_a_gap_and_further_from_the_rarer_class(lowest, l
     assert least <= movable(search.theory(search.thresholds(FINAL)))["high"].threshold <= most
 
 
+@pytest.mark.parametrize("off", [0, 2])
+def test_thresholds_that_the_rows_bear_out_stay_and_a_wrong_one_among_them_moves(off):
+    names = "abcdefgh"
+    rules = "".join(f"high_{x} = {x} > 8 +- 2\nif high_{x} then y\n" for x in names)
+    theory = parse(f"input {', '.join(names)}: 0 .. 10 step 0.1\noutput y: bit\n{rules}")
+    # Each input in turn is just either side of its true threshold, which is lower for the first.
+    codes = np.vstack([np.eye(8, dtype=int) * code for code in (70, 78, 90, 100)])
+    labels = (codes > [80 - 10 * off, *[80] * 7]).any(1).astype(int)
+    search = search_on(theory, Rows(codes, {"y": labels}))
+    first, *rest = (movable(search.theory(search.thresholds(FINAL)))[f"high_{x}"] for x in names)
+    assert {concept.threshold for concept in rest} == {8}
+    assert first.threshold < 7 if off else first.threshold == 8
+
+
 @pytest.mark.parametrize("op", [">", ">=", "<", "<="])
 @pytest.mark.parametrize("grid", ["", "step 0.1", "bits 6"])
 def test_a_short_decimal_parts_the_codes_where_it_was_asked_to(op, grid):

@@ -11,6 +11,7 @@ from lnn_hw.learn.problem import Problem
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.learn.search.anneal import Chain
 from lnn_hw.learn.search.circuit import Circuit, Feature, cut_of, lay_out
+from lnn_hw.learn.search.cuts import cut_below, place, support
 from lnn_hw.learn.search.decode import Found, decode, new_concept, threshold
 from lnn_hw.learn.search.genes import (
     CONCEPT,
@@ -21,7 +22,6 @@ from lnn_hw.learn.search.genes import (
     WRITTEN,
     Evidence,
     Prior,
-    drift,
     pack,
 )
 from lnn_hw.learn.search.moves import KEEP
@@ -30,8 +30,9 @@ from lnn_hw.rules.theory import Concept, Theory
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
 # Each takes a copy of the words.
 MAX_THREADS = 4
-# How far a cut leans away from the side on which a wrong row costs more.
-LEAN = 0.7
+# Written thresholds that have this many nats of support between them are taken to be exact, but
+# for any one that has over `REFUTED` against it.
+TRUSTED, REFUTED = 0.5, 1.0
 
 
 @dataclass(frozen=True)
@@ -119,50 +120,39 @@ class Search:
         rows = np.bitwise_count(chain.evidence.wanted).sum()
         wrong = (chain.misses() + 1) / (rows + 2)
         nats = np.clip(np.log((1 - wrong) / wrong), 0.5, 4) if wrong < 1 else 0.5
-        concepts = {}
+        concepts, trusted = {}, self._support(chain, nats) > TRUSTED
         for g, row in enumerate(chain.genes):
             for slot in range(FIRST, FIRST + row[SIZE]):
                 if (node := row[slot] >> 1) < space.starts[0]:
                     continue
-                k, costs = space.feature[node], nats * chain.sweep(g, slot)
-                concepts[g, slot] = self._concept(g, self.circuit.features[k], row[slot] & 1, costs)
-                cut = cut_of(self.circuit.features[k], concepts[g, slot])
-                place = space.starts[k] + _cut_below(self.circuit.features[k].cuts, cut)
-                row[slot] = 2 * place + (row[slot] & 1)
+                feature = self.circuit.features[k := space.feature[node]]
+                costs, falling = nats * chain.sweep(g, slot), row[slot] & 1
+                if space.kinds[g] == CONCEPT:
+                    concepts[g, slot] = self._moved(g, feature, costs, trusted)
+                else:
+                    span = place(feature.cuts, costs, None)
+                    concepts[g, slot] = new_concept(feature, "<" if falling else ">", span)
+                cut = cut_below(feature.cuts, cut_of(feature, concepts[g, slot]))
+                row[slot] = 2 * (space.starts[k] + cut) + falling
         return Found(chain.genes, concepts, chain.edits())
 
-    def _concept(self, g: int, feature: Feature, falling: bool, costs: NDArray) -> Concept:
+    def _support(self, chain: Chain, nats: float) -> float:
+        space, total = self.circuit.space, 0.0
+        for g in np.flatnonzero(space.kinds == CONCEPT).tolist():
+            cuts = self.circuit.features[space.feature[chain.genes[g, FIRST] >> 1]].cuts
+            total += support(cuts, nats * chain.sweep(g, FIRST), space.anchors[g])
+        return total
+
+    def _moved(self, g: int, feature: Feature, costs: NDArray, trusted: bool) -> Concept:
         space = self.circuit.space
-        if space.kinds[g] != CONCEPT:
-            return new_concept(feature, "<" if falling else ">", _place(feature.cuts, costs, None))
         old = self.circuit.theory.signals[self.circuit.names[space.facts + g]]
         assert isinstance(old, Concept)
-        low, high = _place(feature.cuts, costs, space.anchors[g])
-        stays = low <= space.anchors[g, 0] <= high
+        anchor = space.anchors[g]
+        low, high = place(feature.cuts, costs, anchor)
+        exact = trusted and support(feature.cuts, costs, anchor) > -REFUTED
+        stays = exact or low <= anchor[0] <= high
         at = old.threshold if stays else threshold(feature, old.op, (low, high))
         return replace(old, threshold=at, bits=1)
-
-
-def _cut_below(cuts: NDArray, codes: NDArray | float) -> NDArray:
-    return np.maximum(np.searchsorted(cuts, codes, "right") - 1, 0)
-
-
-def _place(cuts: NDArray, costs: NDArray, anchor: NDArray | None) -> tuple[int, int]:
-    """The codes around the middle of a cut's posterior, which are all about as good."""
-    around = [] if anchor is None else anchor[0] + anchor[1] * np.linspace(-8, 8, 257)
-    extra = np.concatenate([np.linspace(cuts[0], cuts[-1] + 1, 1025), around]).clip(-(2**61), 2**61)
-    edges = np.union1d(cuts, extra.astype(np.int64))
-    energy = costs[_cut_below(cuts, edges[:-1])]
-    if anchor is not None:
-        energy = energy + drift((edges[:-1] - anchor[0]) / anchor[1])
-    mass = np.cumsum([0, *np.exp(energy.min() - energy) * np.diff(edges)])
-    # Where a wrong row costs more on one side, the cut keeps further from that side.
-    median, rises = _cut_below(cuts, np.interp(mass[-1] / 2, mass, edges)), np.diff(costs)
-    below, above = (side[side > 1e-9][:3] for side in (-rises[:median][::-1], rises[median:]))
-    share = below.mean() / (below.mean() + above.mean()) if len(below) and len(above) else 0.5
-    middle = 0.5 + LEAN * (share - 0.5)
-    low, high = np.floor(np.interp((middle + np.array([-0.08, 0.08])) * mass[-1], mass, edges))
-    return int(low), int(high)
 
 
 def searchable(theory: Theory) -> bool:
