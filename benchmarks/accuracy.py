@@ -213,7 +213,7 @@ def against_parts(run: Run) -> dict[str, Any]:
 
 
 @app.command()
-def safety(draws: int = 20, first_seed: int = 1000) -> None:
+def safety(draws: int = 20, first_seed: int = 2000) -> None:
     """The default against its parts, on synthetic tasks that are unkind to one of them."""
     cases = [
         *((shape, rules, 20, 0.0) for shape in ("box", "slope") for rules in ("rough", "wrong")),
