@@ -98,6 +98,8 @@ def main() -> None:
     print("| Model | predict | From codes | alkaid | Ratio | Ratio from codes |")
     for folder in args.folders or sorted(Path(__file__).with_name("models").iterdir()):
         print(compare(folder), flush=True)
+    # Yosys is compiled at its first use on a machine.
+    time_generate(min(args.weights))
     print("\n| Weights | Default | Parallel |")
     for weights in args.weights:
         print(time_generate(weights), flush=True)
