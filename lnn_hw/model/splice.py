@@ -5,6 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from lnn_hw.model.units import Unit
+from lnn_hw.rules.structure import unused
 
 _NOT_NAMES = ("kind", "op", "implication", "aggregation")
 
@@ -14,9 +15,7 @@ def apart(units: Sequence[Unit], taken: Collection[str], keep: Collection[str] =
     used, names = {*taken, *(unit.name for unit in units)}, {}
     for unit in units:
         if unit.name in taken and unit.name not in keep:
-            name = unit.name
-            while name in used:
-                name += "_"
+            name = unused(unit.name, used)
             used.add(name)
             names[unit.name] = name
     return [_mapped(unit, lambda name: names.get(name, name)) for unit in units]
