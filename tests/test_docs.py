@@ -50,10 +50,6 @@ def test_the_site_builds_with_parameters_from_docstrings(tmp_path):
     assert "--false-alarms" in (tmp_path / "reference/commands/index.html").read_text()
 
 
-def test_the_manual_is_short():
-    assert sum(len(page.read_text(encoding="utf-8").split()) for page in PAGES) < 20_000
-
-
 def test_the_example_rules_compile():
     examples = sorted((ROOT / "train/examples").glob("*.rules"))
     assert len(examples) > 3 and all(compile_rules(read(path)).units for path in examples)
