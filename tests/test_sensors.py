@@ -25,8 +25,9 @@ from lnn_hw.hdl.links import scaling
 from lnn_hw.hdl.links.link import Pace
 from lnn_hw.host import lines
 from lnn_hw.model.ports import layout
+from lnn_hw.rules import units
 from lnn_hw.rules.fields import Field
-from lnn_hw.sensors import catalogue, units
+from lnn_hw.sensors import catalogue
 from lnn_hw.sensors.matching import Reading
 from lnn_hw.verification import top_level
 from lnn_hw.verification.top_level import Rig
@@ -101,6 +102,8 @@ def test_units_convert_as_their_definitions_say():
         ("g", "m/s²", 2, "19.6133"),
         ("mV", "µV", 1, 1000),
         ("deg/s", "rpm", 360, 60),
+        ("min", "µs", 2, 120_000_000),
+        ("kHz", "Hz", 3, 3000),
     ]:
         factor, offset = units.conversion(source, target)
         assert factor * given + offset == Fraction(expected)

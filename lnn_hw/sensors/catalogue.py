@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lnn_hw import descriptions
 from lnn_hw.errors import LnnError
-from lnn_hw.sensors import units
+from lnn_hw.rules import units
 from lnn_hw.sensors.description import Part
 
 

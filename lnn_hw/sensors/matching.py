@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from lnn_hw.errors import LnnError
+from lnn_hw.rules import units
 from lnn_hw.rules.fields import Field
-from lnn_hw.sensors import units
 from lnn_hw.sensors.catalogue import Sensor
 from lnn_hw.sensors.description import Bits, Quantity, Range, Rate
 

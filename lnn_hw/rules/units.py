@@ -1,4 +1,4 @@
-"""The units in which a sensor's readings may be declared."""
+"""Units of measurement, and the conversions between them."""
 
 import math
 import unicodedata
@@ -14,6 +14,22 @@ def _prefixed(unit: str) -> dict[str, Fraction]:
     return {p + unit: Fraction(10) ** e for p, e in (("k", 3), ("", 0), ("m", -3), ("u", -6))}
 
 
+# Units of time in seconds, and units of frequency in hertz.
+SECONDS: dict[str, Fraction] = {
+    "d": Fraction(86_400),
+    "h": Fraction(3600),
+    "min": Fraction(60),
+    "s": Fraction(1),
+    "ms": Fraction(1, 10**3),
+    "us": Fraction(1, 10**6),
+    "ns": Fraction(1, 10**9),
+}
+HERTZ: dict[str, Fraction] = {
+    "mHz": Fraction(1, 1000),
+    "Hz": Fraction(1),
+    "kHz": Fraction(10**3),
+    "MHz": Fraction(10**6),
+}
 # Each unit in terms of the others of its kind.
 _KINDS: list[Mapping[str, Fraction | int]] = [
     {"g": _GRAVITY, "mg": _GRAVITY / 1000, "m/s2": 1, "m/s/s": 1, "mps2": 1},
@@ -22,6 +38,8 @@ _KINDS: list[Mapping[str, Fraction | int]] = [
     {**_prefixed("Pa"), "hPa": 100, "mbar": 100, "bar": 100_000},
     {"": 1, "counts": 1},
     *map(_prefixed, "VAWT"),
+    SECONDS,
+    HERTZ,
 ]
 # What 0 degC is, in the units where that is not 0.
 _FREEZING = {"K": Fraction("273.15"), "degF": Fraction(32), "F": Fraction(32)}
