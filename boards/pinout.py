@@ -25,6 +25,8 @@ from lnn_hw.boards.board import Board
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.link import Wire
 from lnn_hw.hdl.links.top import Top
+from lnn_hw.tools import power
+from lnn_hw.tools.devices import UP5K
 
 # The whole design, and the module in it that holds the link and the core. The core may have any
 # other name.
@@ -43,6 +45,7 @@ class Pinout:
 
     def __init__(self, board: Board, top: Top) -> None:
         self.board, self.platform, self.m = board, board.platform(), Module()
+        self.top = top
         self.pins: dict[str, str] = {}
         self.router_options: list[str] = []
         link, members = top.link, top.signature.members
@@ -68,6 +71,21 @@ class Pinout:
         self.files = {"link.il": top.rtlil(LINK)} | {
             name: plan.files[name.replace("top", TOP)] for name in ("top.il", self.constraints)
         }
+
+    def milliwatts(self, cells: int, toggles: float) -> dict[str, float]:
+        """The power by where it goes, or nothing for a chip with no figures.
+
+        The design has `cells`, and `toggles` of its nets change in each cycle.
+        """
+        if self.board.device.name != UP5K.name:
+            return {}
+        link = self.top.link
+        shares = {"core": power.core_milliwatts(link.clock.mhz, cells, toggles)}
+        if link.lines_low:
+            shares["pull-ups"] = power.PULL_UP_MW * link.lines_low
+        if self.top.ports and self.board.described.rgb:
+            shares["LED driver"] = power.LED_DRIVER_MW
+        return shares
 
     def _divide_clock(self, divisor: int, mhz: float) -> None:
         """A ripple of flip-flops on an iCE40. Only the slow clock gets onto the global network."""

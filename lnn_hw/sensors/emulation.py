@@ -8,6 +8,8 @@ from fractions import Fraction
 from itertools import count, repeat
 from typing import Protocol
 
+import numpy as np
+
 from lnn_hw.sensors.description import Expect, Write
 from lnn_hw.sensors.matching import Plan
 from lnn_hw.sensors.program import spi_mode
@@ -277,3 +279,11 @@ class PdmMicrophone(Emulator):
             self.pins["sd"] = bit
             self.bits.append(bit)
         self.clock = clock
+
+    def samples(self) -> list[int]:
+        """The unsigned counts that the FPGA's filter should make of the bits so far."""
+        sums = np.array([0, 0, *self.bits])
+        for _ in range(3):
+            sums = np.cumsum(sums)
+            sums[self.clocks :] = sums[self.clocks :] - sums[: -self.clocks]
+        return sums[self.clocks - 1 :: self.clocks].tolist()

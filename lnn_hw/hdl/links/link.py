@@ -114,6 +114,8 @@ class Link(ABC):
     binding = True
     # The block RAMs that it takes, counted in those of an iCE40.
     rams = 0
+    # How many of its lines are held low against a pull-up resistor, as a mean over time.
+    lines_low = 0.0
 
     @property
     @abstractmethod
