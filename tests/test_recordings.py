@@ -203,7 +203,7 @@ def test_subfolders_tell_anomalies_only_if_one_is_called_healthy(tmp_path, suffi
     theory = parse(init(written(tmp_path, suffix, header), healthy=True) + "input learn: bit")
     assert not theory.longest and theory.inputs[0].step == 1
     assert not rows_for(theory, tmp_path).known("anomaly").any()
-    (tmp_path / "hum").rename(tmp_path / "Normal_1")
+    (tmp_path / "hum").rename(tmp_path / "Healthy")
     assert rows_for(theory, tmp_path).targets["anomaly"].tolist() == [0] * 5 + [1] * 4
 
 

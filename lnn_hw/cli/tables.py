@@ -38,11 +38,36 @@ def init(
         bool,
         typer.Option("--healthy", help="All the rows show normal running: detect anything else."),
     ] = False,
+    healthy_folder: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="A subfolder that shows normal running, where others show faults. Repeat it for "
+            "each. It implies --healthy.",
+        ),
+    ] = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATTERN|COLUMN",
+            help="What names each person, machine or day: a column, or a regular expression such "
+            "as 'person\\d+' for the recordings' paths.",
+        ),
+    ] = None,
 ) -> None:
     """Print a draft rule file for a table or a folder of recordings."""
     from lnn_hw.flow.init import init
 
-    sys.stdout.write(init(data, target, rate=rate, every=every, healthy=healthy))
+    draft = init(
+        data,
+        target,
+        rate=rate,
+        every=every,
+        healthy=healthy,
+        healthy_folders=healthy_folder or (),
+        groups=groups,
+    )
+    sys.stdout.write(draft)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from lnn_hw.data import cells
 from lnn_hw.data.cells import folded
 from lnn_hw.errors import LnnError
+from lnn_hw.rules.conventions import Conventions
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.source import listing, suggestion
 
@@ -25,7 +26,8 @@ class Wanted:
     A field of labels that declares none takes any text: `texts` numbers those of each such column.
     The fields named in `optional` may have empty cells, and those in `spare` no column at all.
     The table is `closed` if it has no other columns than those declared, and `recording` is the
-    name of a column that needs a header.
+    name of a column that needs a header. The field `group` names each row's group, and a table may
+    lack it. `faulty` gathers how each subfolder was counted, where an anomaly had no column.
     """
 
     place: str
@@ -36,6 +38,9 @@ class Wanted:
     optional: frozenset[str] = frozenset()
     spare: tuple[Field, ...] = ()
     texts: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
+    group: Field | None = None
+    conventions: Conventions = dataclasses.field(default_factory=Conventions)
+    faulty: dict[str, bool] = dataclasses.field(default_factory=dict)
 
     @property
     def titles(self) -> list[str]:

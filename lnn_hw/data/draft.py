@@ -4,24 +4,26 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import cells
+from lnn_hw.data import cells, groups, health
 from lnn_hw.data.columns import Wanted
 from lnn_hw.data.declare import JUDGED_CELLS, Contents, UnusableError, contents, declared
-from lnn_hw.data.folders import is_time
+from lnn_hw.data.folders import is_time, subfolders
 from lnn_hw.data.sources import Table, is_folder, place_of
 from lnn_hw.data.survey import extent, survey
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
+from lnn_hw.rules.conventions import Conventions, pattern_fault
 from lnn_hw.rules.fields import BIT_LABELS, BIT_WORDS, Field
 from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_NAME
 from lnn_hw.rules.printer import Subject, to_text
-from lnn_hw.rules.source import listing, shown
+from lnn_hw.rules.source import listing, shown, suggestion
 from lnn_hw.rules.structure import unused
 from lnn_hw.rules.theory import Theory
 
@@ -36,14 +38,26 @@ _RECORDING = re.compile(
     "(recording|record|rec|run|take|trial|session|clip|file|filename|series|sequence|segment|"
     "experiment|subject|person|participant|user|id)( ?(id|name|no|nr|number))?"
 )
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_COMMENTS = {
+    "groups": "Validation holds out whole groups: persons, machines or days.",
+    "healthy": "Any other subfolder holds faults.",
+    "time": "Each table's stamps are checked against this.",
+    "wav": "What a sample at full scale reads, in any format.",
+}
 
 
 class Draft:
     """`found` holds what each column that is declared holds, by its number from 0."""
 
     def __init__(
-        self, data: Table, target: str | None, rate: float | None, every: int | None, healthy: bool
+        self,
+        data: Table,
+        target: str | None,
+        rate: float | None,
+        every: int | None,
+        healthy: bool,
+        grouped_by: str | None = None,
+        healthy_folders: Sequence[str] = (),
     ) -> None:
         self.data, self.place, self.every, self.healthy = data, place_of(data), every, healthy
         self.table = table = survey(data, target, rate)
@@ -55,6 +69,17 @@ class Draft:
         self.target = self._target(target)
         # The rows on which a recording starts.
         self.first = np.isin(np.arange(len(table.columns[0])), table.starts or [0])
+        self.conventions = (
+            self._proposed_groups() if grouped_by is None else self._groups(grouped_by)
+        )
+        if healthy and self.target is None:
+            folders = self._healthy_folders(healthy_folders)
+            self.conventions = replace(self.conventions, healthy_folders=folders)
+        elif healthy_folders:
+            raise LnnError(
+                f"{self.place}: the column '{self.titles[self.target or 0]}' says which rows are "
+                "faulty. Leave out --healthy-folder."
+            )
         self.names = self._recording_columns()
         self.recording = self._recording()
         self.longest = int(np.diff([*np.flatnonzero(self.first), len(self.first)]).max(initial=0))
@@ -88,7 +113,7 @@ class Draft:
             if field.labels and output.labels and not self.healthy
             if _betrays(columns[k], self._labels())
         }
-        timing = "".join(f"{line}\n" for line in self._timing())
+        timing = "".join(f"{line}\n" for line in [*self._timing(), *self._conventions(theory)])
         declarations = to_text(theory, warnings, "\n".join([header, *self.notes]))
         return declarations + timing + _example(theory.inputs, output, self.stream)
 
@@ -131,6 +156,75 @@ class Draft:
         lengths = np.diff([*table.starts, len(table.lines)])
         return np.repeat([file.label for file in table.files], lengths).tolist()
 
+    def _groups(self, given: str) -> Conventions:
+        """The groups that the user names, by a column or else by a pattern."""
+        table = self.table
+        if not given:
+            return Conventions()
+        if not given.isprintable() or len(given) > MAX_NAME:
+            raise LnnError(f"--groups: give a column or a pattern of up to {MAX_NAME} characters.")
+        wanted = Wanted(self.place, (Field(given, given, "labels"),))
+        if not table.sound and wanted.matches(table.header)[0]:
+            (k,) = wanted.by_name(table.header)
+            if k == self.target:
+                raise LnnError(f"--groups: {shown(given)} is the target. Name another column.")
+            return Conventions(group_column=self.titles[k])
+        if fault := pattern_fault(given):
+            raise LnnError(f"--groups: {fault}, and no column has that name. Correct it.")
+        paths = [file.name for file in table.files if file.name]
+        unmatched = [path for path in paths if not groups.group_of(given, path)]
+        if len(unmatched) == len(paths):
+            remedy = suggestion(given, table.header, "Give a column, or a pattern like person\\d+.")
+            raise LnnError(f"--groups: no column or path matches {shown(given)}. {remedy}")
+        if unmatched:
+            raise LnnError(
+                f"--groups: nothing in {listing(unmatched, 3)} matches {shown(given)}. "
+                "Rename those recordings, or correct the pattern."
+            )
+        return Conventions(group_pattern=given)
+
+    def _proposed_groups(self) -> Conventions:
+        table = self.table
+        titles = [
+            title if table.header and k != self.target and self.titles.count(title) == 1 else ""
+            for k, title in enumerate(self.titles)
+        ]
+        if column := groups.proposed_column(titles, table.columns, table.whole):
+            return Conventions(group_column=column)
+        if len(table.files) < 2:
+            return Conventions()
+        if self.target is None:
+            labels = [frozenset(["" if self.healthy else file.label]) for file in table.files]
+        else:
+            column_of_labels, ends = table.columns[self.target], [*table.starts[1:], None]
+            spans = zip(table.starts, ends, strict=True)
+            labels = [frozenset(column_of_labels[start:end]) for start, end in spans]
+        paths = [file.name for file in table.files]
+        return Conventions(group_pattern=groups.proposed_pattern(paths, labels))
+
+    def _healthy_folders(self, given: Sequence[str]) -> tuple[str, ...]:
+        """The subfolders to declare as healthy. With none, no subfolder is a fault."""
+        folders = subfolders(self.table.files)
+        for name in given:
+            if not health.healthy_folders(folders, [name]):
+                remedy = suggestion(name, folders, f"It has {listing(folders) or 'none'}.")
+                raise LnnError(f"{self.place}: no subfolder is called {shown(name)}. {remedy}")
+        if not given:
+            health.check_unambiguous(self.place, folders)
+        healthy = health.healthy_folders(folders, given)
+        if healthy is None and all(map(health.sounds_healthy, folders)):
+            healthy = folders
+        if not all(name.isprintable() and len(name) <= MAX_NAME for name in healthy or ()):
+            raise LnnError(f"{self.place}: a subfolder has a long or unprintable name. Rename it.")
+        if folders:
+            self.notes.append(health.account({n: n not in (healthy or folders) for n in folders}))
+        return tuple(healthy or ())
+
+    def _conventions(self, theory: Theory) -> list[str]:
+        """Their lines, each with a comment that says what it does."""
+        lines = self.conventions.lines(theory.inputs)
+        return [f"{line}    # {_COMMENTS[line.split()[0]]}" for line in lines]
+
     def _recording_columns(self) -> dict[int, NDArray[np.bool_]]:
         """The columns that name recordings, and the rows on which each changes.
 
@@ -172,6 +266,8 @@ class Draft:
             raise UnusableError("it has no usable name")
         if self.titles.count(title) > 1:
             raise UnusableError("another column has the same name")
+        if title == self.conventions.group_column:
+            raise UnusableError("it names the groups")
         if k in self.names:
             raise UnusableError("it names recordings")
         if (gaps := len(self._gaps(k))) > MOST_EMPTY * len(column):
@@ -273,7 +369,7 @@ class Draft:
 
     def _folder_label(self) -> Field:
         names = list(dict.fromkeys(file.label for file in self.table.files))
-        if len(names) < 2 or {name.lower() for name in names} <= _SPLITS:
+        if len(names) < 2 or {name.lower() for name in names} <= groups.SPLITS:
             raise LnnError(
                 f"{self.place}: its subfolders are {listing(names)}, which are not labels. "
                 "Name the folder that has a subfolder for each label, or give --target."

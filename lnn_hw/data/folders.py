@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -22,7 +22,6 @@ MAX_FILES, MAX_DEPTH = 100_000, 8
 RATE_TOLERANCE = 1.2
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$")
 _PROSE = re.compile(r"(readme|licen[cs]e|notes)\.txt", re.IGNORECASE)
-_HEALTHY = re.compile(r"(healthy|normal|ok|good)(?![a-z])", re.IGNORECASE)
 _TIME = re.compile(
     r"(t(?=$| ?\W?[mu]?s\b)|time|time ?stamp|date ?time|elapsed|seconds|millis|micros|x value)\b.*"
 )
@@ -30,15 +29,11 @@ _TIME = re.compile(
 
 @dataclass(frozen=True)
 class Recording:
-    """`name` is its path within the folder, and `label` the first subfolder on that, if any.
-
-    Where some subfolder is called healthy, `faulty` tells whether this lies in another.
-    """
+    """`name` is its path within the folder, and `label` the first subfolder on that, if any."""
 
     path: Path
     name: str = ""
     label: str = ""
-    faulty: bool | None = None
 
 
 def recordings(path: Path, quiet: bool = False) -> list[Recording]:
@@ -61,9 +56,12 @@ def recordings(path: Path, quiet: bool = False) -> list[Recording]:
         say(
             f"{path}: skipped files that are no recordings ({len(others):,}): {listing(others, 3)}."
         )
-    if any(_HEALTHY.match(each.label) for each in found):
-        return [replace(r, faulty=not _HEALTHY.match(r.label)) if r.label else r for r in found]
     return found
+
+
+def subfolders(found: list[Recording]) -> list[str]:
+    """The names of the first subfolders in which some recordings lie."""
+    return list(dict.fromkeys(each.label for each in found if each.label))
 
 
 def _walk(folder: Path, depth: int) -> Iterator[Path]:

@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.data import health
 from lnn_hw.data.columns import Wanted
-from lnn_hw.data.rows import Rows
-from lnn_hw.data.sources import Block, Table, blocks, is_folder, place_of
+from lnn_hw.data.groups import group_of
+from lnn_hw.data.rows import NO_GROUP, Rows
+from lnn_hw.data.sources import Block, Table, blocks, is_folder, is_path, place_of
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say, step
+from lnn_hw.rules.conventions import Conventions, conventions_in
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_FIELDS
+from lnn_hw.rules.theory import Theory
 
 # With fewer readings than this out of range, the unit is never called into question.
 LEAST_EVIDENCE = 20
@@ -26,8 +31,8 @@ MAX_READINGS = 200_000_000
 LEARN = "learn"
 
 
-class Declared(Protocol):
-    """A theory or a model."""
+class Saved(Protocol):
+    """What the reader needs of a model."""
 
     @property
     def inputs(self) -> Sequence[Field]: ...
@@ -41,6 +46,11 @@ class Declared(Protocol):
     def longest(self) -> int: ...
     @property
     def timed(self) -> bool: ...
+    @property
+    def written(self) -> str: ...
+
+
+Declared = Theory | Saved
 
 
 def rows_for(declared: Declared, source: Table, **options: Any) -> Rows:
@@ -56,7 +66,12 @@ def _declarations(declared: Declared) -> dict[str, Any]:
     """Outputs that a model adds, such as scores and flags, are in no table."""
     outputs = [output for output in declared.outputs if output.position < MAX_FIELDS]
     timing = {"recording": declared.recording, "rate": declared.rate, "longest": declared.longest}
-    return {"inputs": declared.inputs, "outputs": outputs, "stream": declared.timed, **timing}
+    if isinstance(declared, Theory):
+        conventions = declared.conventions
+    else:
+        conventions = conventions_in(declared.written, declared.inputs)
+    fields = {"inputs": declared.inputs, "outputs": outputs}
+    return {**fields, **timing, "stream": declared.timed, "conventions": conventions}
 
 
 def read_rows(
@@ -102,6 +117,9 @@ def _joined(chunks: list[Rows], outputs: dict[str, Field]) -> Rows:
         chunks[-1].clamped,
         tuple(name for chunk in chunks for name in chunk.names),
         joined([chunk.readings for chunk in chunks], float),
+        joined([chunk.groups for chunk in chunks], np.int32) if chunks[-1].group_names else None,
+        chunks[-1].group_names,
+        chunks[-1].notes,
     )
 
 
@@ -117,11 +135,14 @@ def read_chunks(
     labelled: bool = True,
     clamp: bool = False,
     exact: bool = False,
+    training: bool = False,
+    conventions: Conventions | None = None,
 ) -> Iterator[Rows]:
     """A table in pieces of bounded size, at least one.
 
-    Codes and labels are of the narrowest signed type that holds them. A piece's `clamped` is the
-    count so far, and its `names` are those of the recordings that start in it.
+    Codes and labels are of the narrowest signed type that holds them. A piece's `clamped`,
+    `group_names` and `notes` are those so far, and its `names` those of the recordings that start
+    in it.
 
     A new recording starts with each file of a folder, and wherever the column `recording` changes.
     None may be longer than any `longest`, and a .wav file must have the `rate`. In recordings and
@@ -129,6 +150,9 @@ def read_chunks(
 
     If not `labelled`, the outputs' columns are neither read nor needed. A table with most of a
     column far out of range is refused, unless `clamp` is set. `exact` keeps the readings too.
+
+    Labelled rows get the groups that the `conventions` declare, where those can be read. Rows for
+    `training` must each have one.
 
     Where an output is an anomaly, any reading is clamped, since it may be the fault. Neither that
     output nor a bit `learn` needs a column.
@@ -139,18 +163,28 @@ def read_chunks(
     watching = any(output.anomaly for output in outputs)
     switches = (f for f in inputs if watching and f.kind == "bit" and f.name == LEARN)
     spare = (*(f for f in read if f.anomaly), *switches)
-    optional = (f for f in read if (stream or marked or f.anomaly) and f.column not in sensed)
+    optional = [f for f in read if (stream or marked or f.anomaly) and f.column not in sensed]
+    conventions = conventions or Conventions()
+    markers = [Field(recording, recording, "labels")] if recording else []
+    column, group = conventions.group_column, None
+    if labelled and column and column != recording:
+        group = Field(f"the groups of {column}", column, "labels")
+        markers.insert(0, group)
+        if not training:
+            optional.append(group)
     wanted = Wanted(
         place_of(source),
-        (*inputs, *read, *([Field(recording, recording, "labels")] if recording else [])),
+        (*inputs, *read, *markers),
         tuple(unread),
         recording,
         closed=bool(outputs),
         optional=frozenset(field.name for field in optional),
         spare=spare if len(spare) < len(inputs) + len(read) else (),
+        group=group,
+        conventions=conventions,
     )
     ranges = _Ranges((*inputs, *read), wanted.optional, clamp or watching)
-    starts = _Starts(wanted, longest)
+    starts, grouping = _Starts(wanted, longest), _Groups(source, wanted, training)
 
     def rows(block: Block) -> Rows:
         codes, columns = ranges.codes(block), block.columns
@@ -161,7 +195,10 @@ def read_chunks(
         first, names = starts(block) if marked or longest else (None, ())
         clamped = {field.name: n for field, n in zip(inputs, ranges.outside, strict=False) if n}
         readings = np.stack(columns[: len(inputs)], axis=1, dtype=float) if exact else None
-        return Rows(codes[:, : len(inputs)], targets, first, clamped, names, readings)
+        groups = grouping(block) if labelled else None
+        notes = (health.account(wanted.faulty),) if wanted.faulty else ()
+        known = (clamped, names, readings, groups, grouping.names(), notes)
+        return Rows(codes[:, : len(inputs)], targets, first, *known)
 
     yield from map(rows, blocks(source, wanted, len(inputs), float(rate) if rate else None))
     if not ranges.rows:
@@ -194,6 +231,48 @@ class _Starts:
                 "rules allow. Cut it, or raise the number in 'every recording up to'."
             )
         return first, tuple(names)
+
+
+class _Groups:
+    """Finds the group of each row of a block. If they are `needed`, a row with none is refused."""
+
+    def __init__(self, source: Table, wanted: Wanted, needed: bool) -> None:
+        self.wanted, self.needed = wanted, needed
+        self.column, self.pattern = (
+            wanted.conventions.group_column,
+            wanted.conventions.group_pattern,
+        )
+        self.path = Path(source).name if is_path(source) else ""
+        self.numbers = wanted.texts.setdefault(self.column, {}) if self.column else {}
+
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.numbers)
+
+    def __call__(self, block: Block) -> NDArray[np.int32] | None:
+        if self.column:
+            return self._by_column(block)
+        return self._by_path(block) if self.pattern else None
+
+    def _by_column(self, block: Block) -> NDArray[np.int32]:
+        group = self.wanted.group
+        groups = block.columns[self.wanted.fields.index(group) if group else -1].astype(np.int32)
+        if self.needed and (groups == NO_GROUP).any():
+            raise LnnError(
+                f"{block.place}: it has no column '{self.column}' to name the groups. "
+                "Add one, or correct the line 'groups from' in the rules."
+            )
+        return groups
+
+    def _by_path(self, block: Block) -> NDArray[np.int32]:
+        self.path, count = block.starts or self.path, len(block.columns[0])
+        if name := group_of(self.pattern, self.path):
+            return np.full(count, self.numbers.setdefault(name, len(self.numbers)), np.int32)
+        if self.needed and count:
+            raise LnnError(
+                f"{block.place}: nothing in its path matches '{self.pattern}', so it has no group. "
+                "Rename it, or correct the line 'groups matching' in the rules."
+            )
+        return np.full(count, NO_GROUP, np.int32)
 
 
 class _Ranges:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-UNLABELLED = -1
+UNLABELLED = NO_GROUP = -1
 # An excerpt's pieces are at least so many blocks and rows long, so that windows fill.
 PIECE_BLOCKS, PIECE_ROWS = 64, 1 << 14
 
@@ -21,6 +21,10 @@ class Rows:
     column mark them, and `names` holds the name of each. `clamped` counts the readings of each
     input that lay outside its range. `readings`, where they were asked for, are the inputs before
     rounding and clamping.
+
+    `groups` holds the number of each row's person, machine or day, and `group_names` the name of
+    each number. It is None where none are declared or none can be read. Training rows all have one,
+    and other rows may have `NO_GROUP`. `notes` say how the recordings were understood.
     """
 
     codes: NDArray[np.int64]
@@ -29,6 +33,9 @@ class Rows:
     clamped: dict[str, int] = field(default_factory=dict)
     names: tuple[str, ...] = ()
     readings: NDArray[np.float64] | None = None
+    groups: NDArray[np.int32] | None = None
+    group_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -37,7 +44,10 @@ class Rows:
         """Some of the rows. Compute any windows before this, since it breaks up the stream."""
         targets = {name: y[index] for name, y in self.targets.items()}
         readings = None if self.readings is None else self.readings[index]
-        rows = replace(self, codes=self.codes[index], targets=targets, readings=readings)
+        groups = None if self.groups is None else self.groups[index]
+        rows = replace(
+            self, codes=self.codes[index], targets=targets, readings=readings, groups=groups
+        )
         if self.first is None:
             return rows
         recordings = self.recordings()[index]

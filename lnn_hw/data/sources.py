@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import cells, files, frames, wav
+from lnn_hw.data import cells, files, frames, health, wav
 from lnn_hw.data.columns import Wanted
-from lnn_hw.data.folders import Likeness, Recording, recordings
-from lnn_hw.data.rows import UNLABELLED
+from lnn_hw.data.folders import Likeness, Recording, recordings, subfolders
+from lnn_hw.data.rows import NO_GROUP, UNLABELLED
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say
 from lnn_hw.rules.fields import Field
@@ -53,23 +53,23 @@ def blocks(
     """The first `inputs` fields are inputs. A subfolder's name may stand for one of the others."""
     if not is_path(source):
         header, columns = frames.columns_of(source)
-        fills = _fills(None, wanted, inputs, header, len(columns))
+        fills = _fills(wanted, inputs, header, len(columns))
         columns = _filled(frames.read(header, columns, wanted.without(*fills)), wanted, fills)
         total = len(columns[0])
         for start in range(0, total, BLOCK_ROWS):
             yield Block([c[start : start + BLOCK_ROWS] for c in columns], wanted.place, total)
         return
-    likeness, notices = Likeness(rate), Notices(quiet)
-    for recording in recordings(Path(source), quiet):
+    folder = _Folder(Path(source), wanted, inputs, rate, quiet)
+    for recording in folder.recordings:
         place, starts = str(recording.path), recording.name
-        read = _sound if wav.is_wav(recording.path) else _table
-        for columns in read(recording, replace(wanted, place=place), inputs, likeness, notices):
+        read = folder.sound if wav.is_wav(recording.path) else folder.table
+        for columns in read(recording, replace(wanted, place=place)):
             if len(columns[0]):
                 yield Block(columns, place, starts=starts)
                 starts = ""
         if starts:
-            notices.add(f"{place}: skipped, since it has no rows.")
-    notices.close()
+            folder.notices.add(f"{place}: skipped, since it has no rows.")
+    folder.notices.close()
 
 
 class Notices:
@@ -92,55 +92,93 @@ class Notices:
             say(f"{self.count - MOST_NOTICES:,} more files had lines skipped.")
 
 
-def _sound(
-    recording: Recording, wanted: Wanted, inputs: int, likeness: Likeness, notices: Notices
-) -> Iterator[list[NDArray]]:
-    channels = [field for field in wanted.fields[:inputs] if field not in wanted.spare]
-    titles = [field.column for field in channels]
-    fills = _fills(recording, wanted, inputs, titles, len(titles))
-    present = wanted.without(*fills).titles
-    if missing := [title for title in present if title not in titles]:
-        raise LnnError(
-            f"{wanted.place}: a .wav file has no column '{missing[-1]}'. "
-            "Name a folder that has a subfolder of recordings for each label."
-        )
-    with wav.opened(recording.path) as sound:
-        likeness.check_rate(recording.path, sound.samplerate)
-        for block in wav.blocks(sound, channels, wanted.place):
-            yield _filled([block[:, titles.index(title)] for title in present], wanted, fills)
+class _Folder:
+    """Reads the recordings of a folder, or a single file."""
 
+    def __init__(
+        self, path: Path, wanted: Wanted, inputs: int, rate: float | None, quiet: bool
+    ) -> None:
+        self.place, self.inputs, self.conventions = wanted.place, inputs, wanted.conventions
+        self.recordings = recordings(path, quiet)
+        self.subfolders = subfolders(self.recordings)
+        self.healthy = health.healthy_folders(self.subfolders, self.conventions.healthy_folders)
+        self.likeness, self.notices = Likeness(rate), Notices(quiet)
 
-def _table(
-    recording: Recording, wanted: Wanted, inputs: int, likeness: Likeness, notices: Notices
-) -> Iterator[list[NDArray]]:
-    # A file in a subfolder need name only the inputs.
-    unsure = dict.fromkeys([*wanted.spare, *(wanted.fields[inputs:] if recording.label else ())])
-    named = replace(wanted.without(*unsure), unread=(*wanted.unread, *unsure))
-    with files.opened(recording.path, named) as table:
-        layout = table.layout
-        fills = _fills(recording, wanted, inputs, layout.header, layout.width - len(layout.clocks))
-        if recording.name and layout.header:
-            likeness.check_columns(recording.path, layout.header)
-            likeness.check_times(recording.path, layout)
-        for block in table.blocks(wanted.without(*fills)):
-            yield _filled(list(block.T), wanted, fills)
-        notices.skipped(table)
+    def sound(self, recording: Recording, wanted: Wanted) -> Iterator[list[NDArray]]:
+        channels = [field for field in wanted.fields[: self.inputs] if field not in wanted.spare]
+        titles = [field.column for field in channels]
+        fills = self._fills(recording, wanted, titles, len(titles))
+        present = wanted.without(*fills).titles
+        if missing := [title for title in present if title not in titles]:
+            raise LnnError(
+                f"{wanted.place}: a .wav file has no column '{missing[-1]}'. "
+                "Name a folder that has a subfolder of recordings for each label."
+            )
+        with wav.opened(recording.path) as sound:
+            self.likeness.check_rate(recording.path, sound.samplerate)
+            for block in wav.blocks(sound, channels, wanted.place):
+                yield _filled([block[:, titles.index(title)] for title in present], wanted, fills)
+
+    def table(self, recording: Recording, wanted: Wanted) -> Iterator[list[NDArray]]:
+        # A file in a subfolder need name only the inputs.
+        outputs = wanted.fields[self.inputs :] if recording.label else ()
+        unsure = [
+            field for field in dict.fromkeys([*wanted.spare, *outputs]) if field != wanted.group
+        ]
+        named = wanted.without(*unsure, *filter(None, [wanted.group]))
+        with files.opened(
+            recording.path, replace(named, unread=(*wanted.unread, *unsure))
+        ) as table:
+            layout = table.layout
+            fills = self._fills(recording, wanted, layout.header, layout.width - len(layout.clocks))
+            if recording.name and layout.header:
+                self.likeness.check_columns(recording.path, layout.header)
+                self.likeness.check_times(recording.path, layout)
+            for block in table.blocks(wanted.without(*fills)):
+                yield _filled(list(block.T), wanted, fills)
+            self.notices.skipped(table)
+
+    def _fills(
+        self, recording: Recording, wanted: Wanted, header: Sequence[str], width: int
+    ) -> dict[Field, float]:
+        """As `_fills` gives them. Where no anomaly has a column, the subfolder may tell it."""
+        fills = _fills(wanted, self.inputs, header, width, recording)
+        anomaly = next((field for field in fills if field.anomaly), None)
+        if anomaly is None or not recording.label:
+            return fills
+        is_class = any(field not in (*wanted.spare, wanted.group) for field in fills)
+        if not (is_class or self.conventions.healthy_folders or wanted.faulty):
+            health.check_unambiguous(self.place, self.subfolders)
+        wanted.faulty[recording.label] = False
+        if self.healthy is not None:
+            fills[anomaly] = wanted.faulty[recording.label] = recording.label not in self.healthy
+        return fills
 
 
 def _fills(
-    recording: Recording | None, wanted: Wanted, inputs: int, header: Sequence[str], width: int
+    wanted: Wanted,
+    inputs: int,
+    header: Sequence[str],
+    width: int,
+    recording: Recording | None = None,
 ) -> dict[Field, float]:
     """The value of each field that has no column, and can do without.
 
-    A subfolder's name is the label of the first such output, or else may tell an anomaly.
+    A subfolder's name is the label of the first such output.
     """
-    outputs = [f for f in wanted.fields[inputs:] if f.column != wanted.recording and not f.anomaly]
     fills: dict[Field, float] = {}
-    if recording and recording.label and (absent := wanted.absent(outputs, header, width)):
+    if wanted.group and (not header or wanted.absent([wanted.group], header, width)):
+        fills[wanted.group] = NO_GROUP
+    outputs = [
+        field
+        for field in wanted.fields[inputs:]
+        if field.column != wanted.recording and not field.anomaly and field != wanted.group
+    ]
+    absent = wanted.without(*fills).absent(outputs, header, width) if recording else []
+    if recording and recording.label and absent:
         fills[absent[0]] = _label(recording, absent[0], wanted)
-    faulty = recording.faulty if recording else None
     for field in wanted.without(*fills).absent(wanted.spare, header, width):
-        fills[field] = 0 if not field.anomaly else UNLABELLED if faulty is None else faulty
+        fills[field] = UNLABELLED if field.anomaly else 0
     return fills
 
 

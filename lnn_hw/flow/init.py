@@ -1,5 +1,7 @@
 """`init`: a draft rule file for a table or a folder of recordings."""
 
+from collections.abc import Sequence
+
 from lnn_hw.data.draft import Draft
 from lnn_hw.data.sources import Table
 from lnn_hw.errors import LnnError
@@ -14,6 +16,8 @@ def init(
     rate: float | None = None,
     every: int | None = None,
     healthy: bool = False,
+    healthy_folders: Sequence[str] = (),
+    groups: str | None = None,
 ) -> str:
     """Returns a rule file that declares the usable columns, and has no rule yet.
 
@@ -23,10 +27,17 @@ def init(
         rate: Samples a second. A .wav file has its own.
         every: A result is due on every so many samples, and not once for each recording.
         healthy: All the rows show normal running, and the output is an anomaly bit.
+        healthy_folders: Only these subfolders show normal running, and the others show faults.
+            It implies `healthy`.
+        groups: What names each recording's person, machine or day: a column, or a regular
+            expression whose first match in the path does. By default, groups that the data plainly
+            show are proposed. An empty text declares none.
     """
     if rate is not None and not 1e-9 <= rate <= 1e9:
         raise LnnError(f"The rate is {rate:g}. Give the samples a second, from 1e-9 to 1e9.")
     if every is not None and not 1 <= every <= MAX_WINDOW:
         raise LnnError(f"--every is {every}. Give a number of samples from 1 to {MAX_WINDOW:,}.")
+    folders = [healthy_folders] if isinstance(healthy_folders, str) else healthy_folders
+    column = None if target is None else str(target)
     with step("Reading the data"):
-        return Draft(data, None if target is None else str(target), rate, every, healthy).text()
+        return Draft(data, column, rate, every, healthy or bool(folders), groups, folders).text()

@@ -98,7 +98,8 @@ def train(
     interlocks.check(theory)
     check_seed(seed)
     folder.claim([MODEL])
-    rows, test_rows = (None if table is None else rows_for(theory, table) for table in (data, test))
+    rows = None if data is None else rows_for(theory, data, training=True)
+    test_rows = None if test is None else rows_for(theory, test)
     most = min(MAX_RESULTS * theory.every, MAX_READINGS // len(theory.inputs))
     if rows and theory.timed and not theory.due and len(rows) > most:
         rows = rows.excerpt(most, theory.every)
@@ -141,6 +142,8 @@ def train(
         section |= results(theory, model, None, None)
     if anomaly:
         section = anomalies.with_results(section, model, anomaly, rows, test_rows, found)
+    if rows is not None:
+        section["notes"] = [*rows.notes, *section["notes"]]
     section["gaps"] = gap_warnings(model)
     for warning in (*section["gaps"], *section["notes"]):
         say(warning)

@@ -14,6 +14,7 @@ from lnn_hw.rulebases.importing import imported
 from lnn_hw.rules import syntax, timing
 from lnn_hw.rules.coding import decimal_fields
 from lnn_hw.rules.conclusions import Conclusions
+from lnn_hw.rules.conventions import read_conventions
 from lnn_hw.rules.declarations import declared, is_rounded, tunable
 from lnn_hw.rules.expressions import evaluate
 from lnn_hw.rules.fields import Field
@@ -110,6 +111,7 @@ def _theory(source: Source, coded: Sequence[Field] = (), holding: bool = True) -
         due,
         longest,
         _normal(scope, lines),
+        read_conventions(source, statements, tuple(scope.inputs.values())),
     )
     if not longest and any(
         isinstance(p, Feature) and p.length == RECORDING for p in theory.parts()

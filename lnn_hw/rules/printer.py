@@ -221,3 +221,4 @@ def _settings(theory: Theory) -> Iterator[str]:
         yield f"group {spelling.name(name)} = {' | '.join(map(spelling.label, members))}"
     if theory.rate:
         yield f"rate {number(theory.rate).strip('()')} Hz"
+    yield from theory.conventions.lines(theory.inputs)

@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import Literal as OneOf
 from typing import NamedTuple
 
+from lnn_hw.rules.conventions import Conventions
 from lnn_hw.rules.features import FEATURES
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.order import in_order
@@ -285,6 +286,7 @@ class Theory:
     room for the `longest` number of samples, which is 0 if the length does not matter.
 
     The named signals in `normal` are the ways of being healthy, for the output that is an anomaly.
+    `conventions` say how recordings are read, and which of them share a person or a machine.
     """
 
     inputs: tuple[Field, ...]
@@ -304,6 +306,7 @@ class Theory:
     due: Literal | None = None
     longest: int = 0
     normal: tuple[str, ...] = ()
+    conventions: Conventions = field(default_factory=Conventions)
 
     @property
     def conclusions(self) -> tuple[Conclusion, ...]:

@@ -47,7 +47,7 @@ _FREEZING = {"K": Fraction("273.15"), "degF": Fraction(32), "F": Fraction(32)}
 
 def conversion(source: str, target: str) -> tuple[Fraction, Fraction] | None:
     """The factor and the offset that take a value to another unit, if it measures the same."""
-    source, target = _plain(source), _plain(target)
+    source, target = plain(source), plain(target)
     if source == target:
         return Fraction(1), Fraction(0)
     for kind in _KINDS:
@@ -59,9 +59,10 @@ def conversion(source: str, target: str) -> tuple[Fraction, Fraction] | None:
 
 def alike(unit: str) -> list[str]:
     """The units to which a value in `unit` can be converted."""
-    return next((list(filter(None, kind)) for kind in _KINDS if _plain(unit) in kind), [unit])
+    return next((list(filter(None, kind)) for kind in _KINDS if plain(unit) in kind), [unit])
 
 
-def _plain(unit: str) -> str:
+def plain(unit: str) -> str:
+    """A unit as the tables here spell it."""
     unit = unicodedata.normalize("NFKC", unit).replace("\N{GREEK SMALL LETTER MU}", "u")
     return unit.replace("°", "deg").replace("^", "").replace(" ", "")

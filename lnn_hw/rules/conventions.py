@@ -1,0 +1,181 @@
+"""The statements that say how recordings are read: groups, healthy folders, scales and times."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any
+
+from lnn_hw.rules import spelling, units
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.source import Source, shown, suggestion
+from lnn_hw.rules.syntax import Node, name_of, place, statements
+
+# A .wav file's samples of any width count up to this, as 16-bit ones do.
+FULL_SCALE_COUNTS = 1 << 15
+_KINDS = {"groups": "groups", "healthy": "healthy folders", "wav": "wav scale", "time": "time from"}
+_STATEMENT = re.compile(
+    r"(?m)^[ \t]*(groups[ \t]+(from|matching)|healthy[ \t]+folders|wav[ \t]+scale|time[ \t]+from)"
+    r"\b.*"
+)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What a rule file says about its recordings. None of it changes what a model computes.
+
+    Attributes:
+        group_column: The column that names each row's person, machine or day.
+        group_pattern: Or a regular expression, whose first match in a recording's path does.
+        healthy_folders: The subfolders that show normal running. Any others show faults.
+        wav_scales: For each input that has one, the reading that a .wav file's full scale stands
+            for. It is None where the file's floats are the readings themselves.
+        time_column: The column of time stamps.
+        time_unit: The unit of those stamps, if it is known.
+        time_step: Or else how much they rise from row to row.
+    """
+
+    group_column: str = ""
+    group_pattern: str = ""
+    healthy_folders: tuple[str, ...] = ()
+    wav_scales: Mapping[str, Fraction | None] = field(default_factory=dict)
+    time_column: str = ""
+    time_unit: str = ""
+    time_step: Fraction | None = None
+
+    def lines(self, inputs: Sequence[Field]) -> Iterator[str]:
+        """The statements, as a rule file has them."""
+        if self.time_column:
+            line = f"time from {spelling.quoted(self.time_column)}"
+            if self.time_unit:
+                line += f" in {self.time_unit}"
+            elif self.time_step:
+                line += f" step {spelling.number(self.time_step)}"
+            yield line
+        yield from self._scale_lines(inputs)
+        if self.healthy_folders:
+            yield f"healthy folders {' | '.join(map(spelling.label, self.healthy_folders))}"
+        if self.group_column:
+            yield f"groups from {spelling.quoted(self.group_column)}"
+        if self.group_pattern:
+            # A backslash needs doubling only where it could be taken to escape something.
+            escaped = re.sub(r'"|\\(?=["\\]|$)', r"\\\g<0>", self.group_pattern)
+            yield f'groups matching "{escaped}"'
+
+    def _scale_lines(self, inputs: Sequence[Field]) -> Iterator[str]:
+        numbers = [each for each in inputs if each.kind == "number"]
+        names: dict[str, list[str]] = {}
+        for each in numbers:
+            if each.name in self.wav_scales:
+                scale = self.wav_scales[each.name]
+                text = "none" if scale is None else spelling.number(scale).strip("()")
+                if scale == FULL_SCALE_COUNTS and not each.unit:
+                    text += " counts"
+                names.setdefault(text, []).append(spelling.name(each.name))
+        for text, sharing in names.items():
+            if len(sharing) == len(numbers):
+                yield f"wav scale {text}"
+            else:
+                yield f"wav scale of {', '.join(sharing)}: {text}"
+
+
+def conventions_in(rules: str, inputs: Sequence[Field]) -> Conventions:
+    """Those of a saved model's rule file. Only their own lines are parsed, which is quick."""
+    text = "\n".join(found[0] for found in _STATEMENT.finditer(rules))
+    if not text:
+        return Conventions()
+    source = Source.of(text, "the model's rules")
+    return read_conventions(source, statements(source), inputs)
+
+
+def read_conventions(source: Source, lines: Sequence[Node], inputs: Sequence[Field]) -> Conventions:
+    """The conventions among the statements of a rule file."""
+    found, seen = Conventions(), set[str]()
+    for line in (line for line in lines if line.data in _KINDS):
+        keyword, *parts = line.children
+        if line.data in seen and line.data != "wav":
+            raise source.error(place(keyword), f"'{_KINDS[line.data]}' is set twice. Keep one.")
+        seen.add(line.data)
+        if line.data == "groups":
+            found = _with_groups(found, source, *parts)
+        elif line.data == "healthy":
+            names = (name_of(source, token) for token in parts[0].children)
+            found = replace(found, healthy_folders=tuple(dict.fromkeys(names)))
+        elif line.data == "time":
+            found = _with_time(found, source, *parts)
+        else:
+            found = _with_scale(found, source, line, inputs)
+    return found
+
+
+def pattern_fault(pattern: str) -> str:
+    """Why a text is no regular expression, or nothing if it is one."""
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"{shown(pattern)} is not a regular expression ({error})"
+    return ""
+
+
+def _with_groups(found: Conventions, source: Source, how: Any, token: Any) -> Conventions:
+    text = name_of(source, token)
+    if how == "from":
+        return replace(found, group_column=text)
+    if fault := pattern_fault(text):
+        raise source.error(place(token), f'{fault}. Write one such as "person\\d+".')
+    return replace(found, group_pattern=text)
+
+
+def _with_time(
+    found: Conventions, source: Source, column: Any, unit: Any, step: Any
+) -> Conventions:
+    found = replace(found, time_column=name_of(source, column))
+    if unit:
+        if units.plain(unit) not in units.SECONDS:
+            raise source.error(
+                place(unit),
+                f"{shown(unit)} is not a unit of time. Use one of {', '.join(units.SECONDS)}.",
+            )
+        return replace(found, time_unit=units.plain(unit))
+    if step:
+        if not (size := source.number(place(step), step)):
+            raise source.error(place(step), "times must rise. Write a step above zero.")
+        return replace(found, time_step=size)
+    return found
+
+
+def _with_scale(
+    found: Conventions, source: Source, line: Node, inputs: Sequence[Field]
+) -> Conventions:
+    keyword, channels, amount = line.children
+    numbers = {each.name: each for each in inputs if each.kind == "number"}
+    places = dict.fromkeys(numbers, place(keyword))
+    if channels:
+        places = {name_of(source, token): place(token) for token in channels.children}
+    scales = dict(found.wav_scales)
+    for name, at in places.items():
+        if name not in numbers:
+            remedy = suggestion(name, numbers, "Name an input that has a range.")
+            raise source.error(at, f"no numeric input is called {shown(name)}. {remedy}")
+        if name in scales:
+            raise source.error(at, f"the scale of {shown(name)} is set twice. Keep one.")
+        scales[name] = _scale(source, amount, numbers[name]) if amount.children else None
+    return replace(found, wav_scales=scales)
+
+
+def _scale(source: Source, amount: Node, channel: Field) -> Fraction:
+    """A full scale in the unit of its input."""
+    above, _, below, *words = amount.children
+    value, divisor = (source.number(place(n), n) if n else Fraction(1) for n in (above, below))
+    if not value or not divisor:
+        raise source.error(place(above), "a scale must be above zero. Write 'wav scale 1'.")
+    unit = " ".join(name_of(source, word) for word in words) or channel.unit
+    change = units.conversion(unit, channel.unit)
+    if change is None or change[1]:
+        declared = f"is in {shown(channel.unit)}" if channel.unit else "declares no unit"
+        raise source.error(
+            place(words[0]),
+            f"this scale is in {shown(unit)}, and {shown(channel.name)} {declared}. "
+            "Write the reading that a full-scale sample stands for, in the input's unit.",
+        )
+    return value / divisor * change[0]
