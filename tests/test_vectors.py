@@ -28,7 +28,7 @@ def few_vectors(monkeypatch):
 def chosen(model, pace=1, rows=None):
     """The coverage, and the set of all the first output's results."""
     subject = Subject(layout(model_of(model) if isinstance(model, str) else model))
-    found = vectors.choose(subject, pace, rows)
+    found = vectors.choose(subject, pace, [rows] if rows else [])
     results = [subject.expect(case.streams)[1] for case in found.cases]
     return found.coverage, set(subject.ports.outputs.unpack(np.concatenate(results))[:, 0])
 

@@ -246,7 +246,8 @@ def test_what_a_chip_learns_is_checked(lanes, step):
     core = make_core(learning_graph(step), [1], lanes=lanes)
     section = {"name": "lnn_core", "latency_cycles": core.latency, "interval_cycles": core.interval}
     streams = stimuli.signals(subject, 64, 16, np.random.default_rng(0))
-    verdict = verilog.check(to_verilog(core).encode(), section, subject, [Case("any", streams)])
+    chosen = vectors.Vectors([Case("any", streams)])
+    verdict = verilog.check(to_verilog(core).encode(), section, subject, chosen)
     assert bool(verdict.problem) == (step != 1), verdict.problem
     assert verdict.section["vectors"] >= 1024 or verdict.problem
 

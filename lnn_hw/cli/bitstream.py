@@ -7,8 +7,23 @@ from typing import Any
 
 def show(build: dict[str, Any], folder: Path) -> None:
     for title, text in lines(build):
-        print(f"{title + ':':<11}{text}")
-    print(f"{'Bitstream:':<11}{folder / build['bitstream']}")
+        print_line(title, text)
+    print_line("Bitstream", folder / build["bitstream"])
+
+
+def print_line(title: str, text: object) -> None:
+    """A line with no title goes on from the one before."""
+    print(f"{title + ':' if title else '':<11}{text}")
+
+
+def compared(check: dict[str, Any]) -> Iterator[str]:
+    """How many results a check compared, and which outputs it saw at only one value."""
+    from lnn_hw.verification.evidence import sentences
+
+    if lines := list(sentences(check)):
+        count = "1 result was" if check["results"] == 1 else f"{check['results']:,} results were"
+        yield f"{count} compared. {lines[0]}"
+        yield from lines[1:]
 
 
 def lines(build: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -100,6 +100,7 @@ def verify(
 @app.command()
 def build(
     directory: Directory,
+    data: Annotated[Path | None, typer.Argument(help="Rows to add to the checks.")] = None,
     board: Board = "icebreaker",
     link: Link = "uart",
     sensor: Sensor = None,
@@ -118,6 +119,7 @@ def build(
 
     section = build(
         directory,
+        data,
         board=board,
         link=link,
         sensor=sensor or (),

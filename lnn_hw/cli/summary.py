@@ -26,6 +26,7 @@ def hardware(sections: dict[str, Section], folder: Path) -> None:
     netlist = build["netlist"]
     if netlist:
         _line("Netlist", f"{_tally(netlist)}, on {netlist['checked']}")
+        _compared(netlist)
     else:
         _line("Netlist", "not checked")
     _line("Verilog", folder / "lnn_core.v")
@@ -39,11 +40,17 @@ def verified(section: Section) -> None:
     if "port" in section:
         own += f" on {section['port']}, with {section['retries']:,} frames sent again"
     _line("Verified", f"{_tally(section)}{own}")
+    _compared(section)
     if (coverage := section.get("coverage")) and (decided := coverage["decided"]):
         never, missed = len(coverage["unreachable"] + coverage["unused"]), coverage["not_reached"]
         rest = f"; {never:,} never can" * bool(never)
         rest += f"; no vector was found for {len(missed):,}" * bool(missed)
         _line("Covered", f"{decided:,} rules, interlocks and labels decided a result{rest}")
+
+
+def _compared(section: Section) -> None:
+    for text in bitstream.compared(section):
+        _line("", text)
 
 
 def _tally(section: Section) -> str:
@@ -55,4 +62,4 @@ def _counted(count: int, noun: str, plural: str = "s") -> str:
 
 
 def _line(title: str, text: object) -> None:
-    print(f"{title + ':':<11}{text}")
+    bitstream.print_line(title, text)

@@ -11,12 +11,13 @@ from pathlib import Path
 from lnn_hw import boards
 from lnn_hw.boards import Board
 from lnn_hw.boards.pinout import LINK, TOP, Pinout
+from lnn_hw.data.reader import Table, rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow import fit
 from lnn_hw.flow.folder import CORE, MODEL, File, Files, Folder, Section
 from lnn_hw.flow.generate import generate
-from lnn_hw.flow.verify import Mismatch, verify
+from lnn_hw.flow.verify import Mismatch, verify_in
 from lnn_hw.hdl.links.link import Link, Pace
 from lnn_hw.hdl.links.options import LinkOptions
 from lnn_hw.hdl.links.top import Top
@@ -90,6 +91,7 @@ class Miss(LnnError):
 
 def build(
     folder: File,
+    data: Table = None,
     *,
     board: File | Board = boards.DEFAULT,
     link: str = "uart",
@@ -107,6 +109,7 @@ def build(
     Args:
         folder: A model's folder. With a `sensor` it may have no model yet, and the bitstream then
             serves only `record`.
+        data: Rows or recordings to add to the vectors of every check.
         board: A board's name, or its `.toml` file.
         link: `uart`, `spi`, `mcp3008`, `mcp3208`, or with a sensor `none`.
         sensor: The parts that the FPGA reads itself, each a name or a `.toml` file.
@@ -124,11 +127,14 @@ def build(
         say(warning)
     here.claim([goal.bitstream, LOG])
     core_rate = goal.core_rate(layout(here.model))
+    tables = [] if data is None else [rows_for(here.model, data, labelled=False)]
     with here.draft() as draft:
         if not here.made("core"):
             generate(draft.path, board=goal.board, rate=core_rate)
         try:
-            section = build_in(draft.path, goal)
+            if tables:
+                verify_in(Folder(draft.path), tables)
+            section = build_in(draft.path, goal, tables)
         except Mismatch:
             here.adopt(draft)  # for the waveform
             raise
@@ -147,8 +153,8 @@ def _build_recorder(here: Folder, goal: Goal) -> Section:
     return here.write("build", section | {"reason": reason}, files)
 
 
-def build_in(path: Path, goal: Goal, rows: Rows | None = None) -> Section:
-    """Tries one core after another in a folder. One that is not yet verified gets `rows` too."""
+def build_in(path: Path, goal: Goal, tables: Sequence[Rows] = ()) -> Section:
+    """Tries one core after another in a folder. One that is not yet verified gets `tables` too."""
     ports, misses = Folder(path).ports, []
     link, device = goal.link.link(ports), goal.board.device
     board = replace(goal.board, device=replace(device, rams=max(device.rams - link.rams, 0)))
@@ -156,24 +162,25 @@ def build_in(path: Path, goal: Goal, rows: Rows | None = None) -> Section:
         say(reason)
         here = Folder(path)
         if here.edited(CORE):
-            _verify_once(here, rows)
+            _verify_once(here, tables)
         try:
-            section, files = _implement(_top(here, goal, link), goal, here, rows)
+            section, files = _implement(_top(here, goal, link), goal, here, tables)
         except Miss as miss:
             say(f"That core {miss}.")
             misses.append(miss)
             continue
         except LnnError:
-            _verify_once(here, rows)  # A netlist is wrong most often because its Verilog is.
+            _verify_once(here, tables)  # A netlist is wrong most often because its Verilog is.
             raise
-        _verify_once(here, rows)
+        _verify_once(here, tables)
         return here.write("build", section | {"reason": reason}, files)
     raise LnnError(f"{path}: on the {goal.board.name}, the design {misses[-1]}. {SMALLER}")
 
 
-def _verify_once(here: Folder, rows: Rows | None) -> None:
-    if here.report().get("verify", {}).get("mismatches") != 0:
-        verify(here, rows)
+def _verify_once(here: Folder, tables: Sequence[Rows]) -> None:
+    section = here.report().get("verify", {})
+    if section.get("mismatches") != 0 or section.get("vectors") == 0:
+        verify_in(here, tables)
 
 
 def _top(here: Folder, goal: Goal, fastest: Link) -> Top:
@@ -189,7 +196,7 @@ def _top(here: Folder, goal: Goal, fastest: Link) -> Top:
 
 
 def _implement(
-    top: Top, goal: Goal, here: Folder, rows: Rows | None = None
+    top: Top, goal: Goal, here: Folder, tables: Sequence[Rows] = ()
 ) -> tuple[Section, Files]:
     board, link, device = goal.board, top.link, goal.board.device
     pinout = Pinout(board, top)
@@ -203,7 +210,7 @@ def _implement(
             implement.synthesise(work, [*sources, *pinout.sources], TOP, device, keep=kept)
         with step("Placing and routing, and checking the netlist"):
             placing = pool.submit(_place, work, goal, link, pinout)
-            checked, run = _check(work, top, goal, here, rows)
+            checked, run = _check(work, top, goal, here, tables)
             placed, bitstream = placing.result()
         files = {goal.bitstream: bitstream, LOG: (work / LOG).read_bytes()}
     section = {
@@ -232,14 +239,14 @@ def _implement(
 
 
 def _check(
-    work: Path, top: Top, goal: Goal, here: Folder, rows: Rows | None
+    work: Path, top: Top, goal: Goal, here: Folder, tables: Sequence[Rows]
 ) -> tuple[Section | None, Run | None]:
     """Checks the netlist of the core, and then that of the whole top level."""
     checked, device, count = None, goal.board.device, goal.netlist_vectors
     if count == 0:
         return None, None
     if top.ports:
-        checked = netlist.check(work, top.ports, here.require("core"), device, count, rows)
+        checked = netlist.check(work, top.ports, here.require("core"), device, count, tables)
     chip = netlist.simulator(work, device, LINK)
     if not (samples := top_level.affordable(chip, top)):
         say("Samples come too seldom for this clock to simulate the whole top level.")

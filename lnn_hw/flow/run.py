@@ -72,7 +72,7 @@ def run(
         train(rules, rows, test=test_rows, out=draft.path, seed=seed, **training)
         try:
             generate(draft.path, style=style, board=found, rate=core_rate, expose=expose)
-            build_in(draft.path, goal, shown)
+            build_in(draft.path, goal, [each for each in (test_rows, rows) if each])
         except LnnError:
             here.adopt(draft)
             raise

@@ -1,14 +1,16 @@
 """`verify`: shows that the Verilog on disk, or a board, equals the PyTorch reference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from lnn_hw.data.reader import Table, rows_for
+from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import CORE, File, Folder, Section
 from lnn_hw.host.connect import connect
 from lnn_hw.progress import say, step
 from lnn_hw.verification import board, diagnose, verilog
 from lnn_hw.verification.cases import Case, failures, tally, timing
+from lnn_hw.verification.evidence import Reasons
 from lnn_hw.verification.subject import Subject
 from lnn_hw.verification.vectors import choose
 
@@ -30,6 +32,8 @@ def verify(
 ) -> Section:
     """Returns the `verify` section of the report, or raises `Mismatch`.
 
+    It also raises an error if no vector made a result due, since nothing was compared then.
+
     Args:
         folder: The folder of a model with a generated core.
         data: Rows or recordings to add to the vectors that are chosen from the model.
@@ -39,19 +43,29 @@ def verify(
         baud: The port's rate, if it is not that of the build.
     """
     here = Folder(folder)
+    here.require("core")
+    tables = [] if data is None else [rows_for(here.model, data, labelled=False)]
+    return verify_in(here, tables, vectors, port, baud)
+
+
+def verify_in(
+    here: Folder,
+    tables: Sequence[Rows],
+    vectors: int | None = None,
+    port: str | None = None,
+    baud: int | None = None,
+) -> Section:
+    """As `verify`, with any number of tables that have been read."""
     text, core, subject = here.verilog(), here.require("core"), Subject(here.ports)
-    rows = None if data is None else rows_for(here.model, data, labelled=False)
     with step("Choosing vectors that make each rule decide"):
-        chosen = choose(subject, timing(core).pace, rows, vectors)
+        chosen = choose(subject, timing(core).pace, tables, vectors)
     for line in _gaps(chosen.coverage):
         say(line)
     if port:
-        return _on_board(here, subject, board.share(chosen.cases, vectors), port, baud)
-    verdict = verilog.check(text, core, subject, chosen.cases)
+        return _on_board(here, subject, *board.share(subject, chosen, vectors), port, baud)
+    verdict = verilog.check(text, core, subject, chosen)
     files = {WAVEFORM: verdict.waveform} if verdict.waveform else {}
     section = here.write("verify", verdict.section | {"coverage": chosen.coverage}, files)
-    if not (section["vectors"] or verdict.problem):
-        say("No vector made a result due, so only the core's silence was checked.")
     if verdict.problem:
         edited = " It was edited after it was generated." * here.edited(CORE)
         head = f"{here.path / CORE} differs from the reference: {_counted(section)}.{edited}"
@@ -74,12 +88,13 @@ def _gaps(coverage: Section) -> Iterator[str]:
 
 
 def _on_board(
-    here: Folder, subject: Subject, cases: list[Case], port: str, baud: int | None
+    here: Folder, subject: Subject, cases: list[Case], reasons: Reasons, port: str, baud: int | None
 ) -> Section:
     total = sum(case.samples for case in cases)
     with connect(port, here, baud) as link, step(f"Replaying on {port}", total) as advance:
         outcomes = board.run(link, subject, cases, advance)
-    section = tally(outcomes, []) | {"port": port, "retries": link.retries}
+    section = tally(f"The replay on {port}", subject.ports.outputs, outcomes, [], reasons)
+    section |= {"port": port, "retries": link.retries}
     for failed in failures(outcomes):
         head = f"The board on {port} differs from the reference: {_counted(section)}."
         raise Mismatch("\n".join([head, *diagnose.describe(subject, failed)]))

@@ -6,17 +6,14 @@ from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lnn_hw import words
 from lnn_hw.hdl.links.link import tuning_members
 from lnn_hw.hdl.links.serial import MIN_BIT_CYCLES
 from lnn_hw.host import frames
-from lnn_hw.integration import buses
+from lnn_hw.integration import bench, buses
 from lnn_hw.model.ports import Ports, Word
 from lnn_hw.rules.fields import Field
-from lnn_hw.verification import vectors
 
 TEMPLATES = {
     "lnn_core.h": "header.h.jinja",
@@ -24,7 +21,6 @@ TEMPLATES = {
     "lnn_core_tb.v": "bench.v.jinja",
     "lnn_core.core": "fusesoc.core.jinja",
 }
-BENCH_VECTORS, BENCH_DECISIONS = 256, 4
 
 # Keywords of C and C++, macros that compilers and their headers define in lower case, and the
 # example's own ports. Verilog's keywords are harmless behind `in_` and `out_`.
@@ -112,24 +108,10 @@ def files(
         "frames": layout,
         "report_sizes": [each.size for each in reports],
         "patience": span // (8 * MIN_BIT_CYCLES) + 3,
-        **_bench(ports),
+        "bench": bench.plan(ports, interval),
         **(_wrapper(ports, name, bus) if bus else {"wrapper": None}),
     }
     return {file: environment.get_template(t).render(context) for file, t in templates(bus).items()}
-
-
-def _bench(ports: Ports) -> dict[str, Any]:
-    """One stream, or for a core that is told of their ends, a few recordings."""
-    graph = ports.graph
-    codes = vectors.example(ports, max(BENCH_VECTORS, BENCH_DECISIONS * graph.stride))
-    length = min(len(codes) // BENCH_DECISIONS, ports.model.longest or len(codes))
-    places = np.arange(len(codes)) % length if graph.framed else np.arange(len(codes))
-    _, results = graph.decisions(np, codes, places == 0, None, places == length - 1)
-    return {
-        "recording": length,
-        "samples": words.to_ints(ports.inputs.pack(codes)),
-        "results": words.to_ints(ports.outputs.pack(results)),
-    }
 
 
 def _wrapper(ports: Ports, name: str, bus: str) -> dict[str, Any]:

@@ -7,12 +7,16 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.verification.cases import Case, Outcome
+from lnn_hw.verification.cases import DECIDING, ROWS, Case, Outcome
+from lnn_hw.verification.evidence import Reasons
+from lnn_hw.verification.examples import topped_up
 from lnn_hw.verification.subject import Results, Subject
-from lnn_hw.verification.vectors import ROWS, within
+from lnn_hw.verification.vectors import Vectors, within
 
 # A serial line is slow, so it carries this many of the chosen samples, in parts of this many.
 SAMPLES, PART = 6000, 256
+# To see an output's second value, it carries a stream of up to this many samples.
+LONGEST = 1 << 18
 
 
 class Board(Protocol):
@@ -23,11 +27,12 @@ class Board(Protocol):
     def write(self, address: int, code: int) -> None: ...
 
 
-def share(cases: Sequence[Case], count: int | None) -> list[Case]:
-    """The user's rows, any `count` random samples, and a part of the rest."""
-    whole = ROWS, "all inputs", *["random"] * bool(count)
-    rest = within([case for case in cases if case.kind not in whole], SAMPLES)
-    return [*(case for case in cases if case.kind in whole), *rest]
+def share(subject: Subject, chosen: Vectors, count: int | None) -> tuple[list[Case], Reasons]:
+    """The user's rows, any `count` random samples, a part of the rest, and two of each value."""
+    whole = ROWS, DECIDING, "all inputs", *["random"] * bool(count)
+    rest = [case for case in chosen.cases if case.kind not in whole and case.length <= SAMPLES]
+    cases = [*(case for case in chosen.cases if case.kind in whole), *within(rest, SAMPLES)]
+    return topped_up(subject, cases, chosen, LONGEST)
 
 
 def run(

@@ -1,6 +1,6 @@
 """What a bench is given, and how its results compare with the reference."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.model.ports import Word
 from lnn_hw.sim.job import Record, Timing
+from lnn_hw.verification.evidence import Evidence, Reasons
 from lnn_hw.verification.subject import Streams, Words
 
 # The codes that are worked on at once, at eight bytes each.
 CODES = 1 << 24
+# The kinds of case that hold the user's rows: a spread of them, a stretch for each rule that
+# decides in them, and further such stretches.
+ROWS, DECIDING, FURTHER = "rows", "deciding rows", "further rows"
 
 
 @dataclass(frozen=True)
@@ -89,16 +94,35 @@ def inexact(stated: Timing, latencies: NDArray, intervals: NDArray, due: NDArray
     return ""
 
 
-def tally(bulk: Sequence[Outcome], watched: Sequence[Outcome]) -> dict[str, Any]:
-    """Counts for a report. `watched` are cocotb's outcomes. A vector that both ran counts once."""
+def tally(
+    check: str,
+    outputs: Word,
+    bulk: Sequence[Outcome],
+    watched: Sequence[Outcome],
+    reasons: Reasons,
+) -> dict[str, Any]:
+    """A check's section of the report. `watched` are cocotb's outcomes.
+
+    A vector that both simulators ran counts once. A check with no mismatch must have had results.
+    """
+    words: list[dict[str, list[Words]]] = [defaultdict(list), defaultdict(list)]
     counts = Counter[str](), Counter[str]()
-    for kinds, outcomes in zip(counts, (bulk, watched), strict=True):
+    for side, outcomes in enumerate((bulk, watched)):
         for outcome in outcomes:
-            kinds[outcome.case.kind] += int(outcome.case.own(outcome.rows).sum())
+            own = outcome.results[outcome.case.own(outcome.rows)]
+            words[side][outcome.case.kind].append(own)
+            counts[side][outcome.case.kind] += len(own)
     kinds = counts[0] | counts[1]
-    return {
+    section = {
         "vectors": kinds.total(),
         "mismatches": sum(outcome.mismatches for outcome in (*bulk, *watched)),
         "under_cocotb": counts[1].total(),
         "kinds": dict(kinds),
     }
+    if section["mismatches"]:
+        return section
+    seen = Evidence(outputs, reasons)
+    for kind, count in kinds.items():
+        for own in words[0 if counts[0][kind] == count else 1][kind]:
+            seen.add(outputs.unpack(own))
+    return section | seen.judge(check)

@@ -16,9 +16,10 @@ from lnn_hw.tools import icarus, implement, yowasp
 from lnn_hw.tools.devices import Device
 from lnn_hw.verification import diagnose, plan
 from lnn_hw.verification.bench import Bench
-from lnn_hw.verification.cases import failures, tally, timing
+from lnn_hw.verification.cases import DECIDING, failures, tally, timing
+from lnn_hw.verification.examples import topped_up
 from lnn_hw.verification.subject import Subject
-from lnn_hw.verification.vectors import choose, within
+from lnn_hw.verification.vectors import LONGEST_WAIT, choose, within
 
 if TYPE_CHECKING:
     from lnn_hw.sim.chip import Chip
@@ -35,13 +36,17 @@ def check(
     core: Mapping[str, Any],
     device: Device,
     count: int | None = None,
-    rows: Rows | None = None,
+    tables: Sequence[Rows] = (),
 ) -> dict[str, Any]:
     """Checks the core's netlist on `verify`'s vectors, or `count` of them, or raises an error."""
     name, promised, subject = core["name"], timing(core), Subject(ports)
     kinds = re.findall(r"^  ([A-Z]\w+) ", (work / implement.NETLIST).read_text(), re.MULTILINE)
-    cases = choose(subject, promised.pace, rows, count).cases
-    cases = within(cases, count) if count else cases
+    chosen = choose(subject, promised.pace, tables, count)
+    cases, reasons = chosen.cases, chosen.reasons
+    if count:
+        some = within([case for case in cases if case.kind != DECIDING], count)
+        some += [case for case in cases if case.kind == DECIDING]
+        cases, reasons = topped_up(subject, some, chosen, LONGEST_WAIT)
     cycles = EFFORT // max(len(kinds), 1)
     most = min(max(cycles // promised.pace, 2), MOST_VECTORS)
     share = plan.share(subject, cases, most, most)
@@ -57,7 +62,7 @@ def check(
         problem = "Synthesis changed what the core computes, so no bitstream was written."
         raise LnnError("\n".join([problem, *diagnose.describe(subject, outcome)]))
     scope = {"checked": "the netlist that was placed", "cell_kinds": sorted(set(kinds))}
-    return tally(bulk, watched) | scope
+    return tally("The check of the core's netlist", ports.outputs, bulk, watched, reasons) | scope
 
 
 def compile_for_icarus(work: Path, device: Device, top: str, sources: Sequence[str] = ()) -> None:

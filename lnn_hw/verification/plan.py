@@ -1,17 +1,21 @@
 """Which of the vectors go through cocotb, and at what pace. Each case here is one stream."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lnn_hw.sim.job import Timing
-from lnn_hw.verification.cases import Case, Outcome
+from lnn_hw.verification.cases import ROWS, Case, Outcome
+from lnn_hw.verification.examples import topped_up
 from lnn_hw.verification.subject import Streams, Subject
-from lnn_hw.verification.vectors import ROWS, within
+from lnn_hw.verification.vectors import Vectors, within
 
 PORT_WIRES = [f"{side}_axis_t{part}" for side in "sm" for part in ("valid", "ready", "data")]
 STALLS, RESETS, DIAGRAM = "stalls", "resets", "diagram"
 MOST_CHANGES = 48
+# The samples among which a value is sought that cocotb has not been given.
+OPENINGS = 1 << 20
 
 
 def singly(subject: Subject, cases: Sequence[Case]) -> list[Case]:
@@ -35,14 +39,15 @@ def share(subject: Subject, cases: Sequence[Case], rows: int, others: int) -> li
     return own
 
 
-def to_a_result(subject: Subject, cases: list[Case], shared: list[Case], most: int) -> list[Case]:
-    """`shared`, or if that holds no result, a stream that gets to one within `most` samples."""
-    if any(len(subject.run(subject.graph, case.streams)[0]) for case in shared):
-        return shared
-    for case in singly(subject, within(cases, 0)):
-        for row in subject.run(subject.graph, case.streams[:, :most])[0][:1]:
-            return [Case(case.kind, case.streams[:, : row + 1])]
-    return shared
+def with_values(subject: Subject, shared: list[Case], chosen: Vectors, most: int) -> list[Case]:
+    """`shared`, and streams of up to `most` samples for the values of the outputs that it lacks.
+
+    Longer ones are left to the bulk simulator.
+    """
+    openings = [
+        replace(case, streams=case.streams[:, :most]) for case in within(chosen.cases, OPENINGS)
+    ]
+    return topped_up(subject, shared, replace(chosen, cases=openings), most)[0]
 
 
 def _joined(cases: Sequence[Case], most: int) -> Streams:

@@ -14,7 +14,7 @@ from lnn_hw.graph.graph import Builder, Graph
 from lnn_hw.graph.state import Last
 from lnn_hw.verification import stimuli
 from lnn_hw.verification.goals import Goal, faulty
-from lnn_hw.verification.subject import Streams, Subject
+from lnn_hw.verification.subject import Results, Streams, Subject
 
 # A goal keeps this many witnesses, since the other inputs may hide a fault from any one of them.
 CONTEXTS = 8
@@ -110,16 +110,16 @@ class Search:
 
     def opening(self, number: int) -> NDArray:
         """The first witness of one of the user's goals, as far as the result that it decides."""
-        stream, output, found = self.witnesses[number][:1], self._outputs[number], []
-        for graph, streams in (
-            (self.subject.graph, stream),
-            self._marked(np.array([number]), stream),
-        ):
-            rows, codes = self.subject.run(graph, streams)
-            found.append(set(zip(rows.tolist(), codes[:, output].tolist(), strict=True)))
-        return stream[0, : min(found[0] ^ found[1])[0] + 1]
+        stream = self.witnesses[number][:1]
+        return stream[0, : self.decided(number, stream)[0] + 1]
 
-    def _marked(self, numbers: NDArray, streams: Streams) -> tuple[Graph, Streams]:
+    def decided(self, number: int, streams: Streams) -> NDArray[np.int64]:
+        """The samples whose results one of the user's goals decides, counted through streams."""
+        sound = self.subject.run(self.subject.graph, streams)
+        broken = self.subject.run(*self.marked(np.full(len(streams), number), streams))
+        return differing(sound, broken, self.goals[number].output)
+
+    def marked(self, numbers: NDArray, streams: Streams) -> tuple[Graph, Streams]:
         """A graph with some goals' faults, and the streams with a column that chooses one."""
         # A graph with memory is compiled, so one with all the faults serves every call.
         some = np.arange(len(self.goals)) if self.subject.remembers else np.unique(numbers)
@@ -129,9 +129,17 @@ class Search:
     def _decide(self, numbers: NDArray, streams: Streams) -> NDArray[np.bool_]:
         """Whether each stream is a witness of the goal of its number."""
         sound = self.subject.digests(self.subject.graph, streams)
-        differ = self.subject.digests(*self._marked(numbers, streams)) != sound
+        differ = self.subject.digests(*self.marked(numbers, streams)) != sound
         outputs = self._outputs[numbers, None]
         return (differ & ((outputs < 0) | (outputs == np.arange(differ.shape[1])))).any(axis=1)
+
+
+def differing(a: Results, b: Results, output: int | None) -> NDArray[np.int64]:
+    """The samples that have a result in only one of two runs, or two values of an output."""
+    if np.array_equal(a[0], b[0]):
+        return a[0][a[1][:, output] != b[1][:, output]]
+    both, in_a, in_b = np.intersect1d(a[0], b[0], assume_unique=True, return_indices=True)
+    return np.union1d(np.setxor1d(a[0], b[0]), both[a[1][in_a, output] != b[1][in_b, output]])
 
 
 class _Probe:

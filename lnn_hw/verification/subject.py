@@ -31,11 +31,13 @@ class Subject:
 
     `graph` reads the tunables from their columns. One that the chip learns is written only at the
     start of a stream. `tops` are the highest declared codes, and `limits` the highest possible.
+    For a bench that writes no tunables they are `fixed` as they start, and have no columns.
     """
 
-    def __init__(self, ports: Ports) -> None:
-        self.ports, graph = ports, ports.graph
-        self.inputs, self.tunables, self.framed = len(graph.inputs), graph.tunables, graph.framed
+    def __init__(self, ports: Ports, fixed: bool = False) -> None:
+        self.ports, self.fixed, graph = ports, fixed, ports.graph
+        self.inputs, self.framed = len(graph.inputs), graph.framed
+        self.tunables = () if fixed else graph.tunables
         others = [register.bounds.hi for register in self.tunables] + [1] * self.framed
         self.tops = np.array([field.top for field in ports.inputs.fields] + others)
         self.limits = np.array([(1 << width) - 1 for width in graph.inputs] + others)
@@ -44,7 +46,13 @@ class Subject:
         self.learned: dict[str, int] = {}
         nodes = list(graph.nodes)
         for place, node in enumerate(nodes):
-            if isinstance(node.op, Register) and node.op.tunable:
+            if not (isinstance(node.op, Register) and node.op.tunable):
+                continue
+            if fixed:
+                if place not in graph.updates:
+                    start = node.op.initial
+                    nodes[place] = replace(node, op=ops.Const(start), range=ops.Range(start, start))
+            else:
                 column = self.inputs + self.tunables.index(node.op)
                 if place in graph.updates:
                     self.learned[node.op.tunable] = column
@@ -143,7 +151,7 @@ class Subject:
         length, codes = streams.shape[1], streams.reshape(-1, streams.shape[2])
         block = BLOCK * min(stride or 4, 32)
         # What the chip has learned would pass from one stream to the next.
-        apart = length if self.learned else max(len(codes), 1)
+        apart = length if self.graph.tunables else max(len(codes), 1)
         found = [(np.zeros(0, np.int64), np.zeros((0, 0), np.int64))] * (not len(codes))
         for begin in range(0, len(codes), apart):
             past = self._start(codes[begin])

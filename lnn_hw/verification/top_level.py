@@ -23,7 +23,7 @@ from lnn_hw.host.driver import Driver, Line
 from lnn_hw.model.ports import Ports
 from lnn_hw.sensors import emulation
 from lnn_hw.sensors.matching import Reading
-from lnn_hw.verification import vectors
+from lnn_hw.verification import examples
 
 if TYPE_CHECKING:
     from lnn_hw.sim.chip import Chip
@@ -67,7 +67,7 @@ def check(chip: "Chip", top: Top, samples: int) -> Run:
     link = top.link
     if isinstance(link, HostLink):
         assert top.ports
-        return _through_host(chip, top, link, top.ports, vectors.example(top.ports, samples))
+        return _through_host(chip, top, link, top.ports, examples.example(top.ports, samples))
     assert isinstance(link, SensorLink)
     readings = link.plan.readings
     tops = np.array([(1 << reading.bits) - 1 for reading in readings])
@@ -75,7 +75,7 @@ def check(chip: "Chip", top: Top, samples: int) -> Run:
     if top.ports:
         gains, offsets = np.array([(r.gain, r.offset) for r in readings], float).T
         sensed = [link.inputs.index(reading.input) for reading in readings]
-        codes = vectors.example(top.ports, samples)[:, sensed]
+        codes = examples.example(top.ports, samples)[:, sensed]
         counts = np.clip((codes - offsets) / gains, 0, tops)
     return through_sensors(chip, top, [counts.round().astype(np.int64)])
 

@@ -1,27 +1,27 @@
 """Chooses the vectors: as many as a core's speed allows, and such that every rule decides."""
 
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.model.ports import Ports
-from lnn_hw.verification import stimuli
-from lnn_hw.verification.cases import CODES, Case
-from lnn_hw.verification.goals import goals
+from lnn_hw.verification import edges, stimuli, user_rows, waits
+from lnn_hw.verification.cases import CODES, FURTHER, ROWS, Case
+from lnn_hw.verification.evidence import NEVER_CHANGES, NOT_FOUND, Evidence, Reasons
+from lnn_hw.verification.goals import Goal, goals
 from lnn_hw.verification.search import EFFORT, Search
 from lnn_hw.verification.subject import Streams, Subject
 
-ROWS = "rows"
+EDGES = "thresholds", "decision edges"
 EXHAUSTIVE_BITS = 16
 RANDOM = 2000
 # At most so many rules that the search has missed are tried at near ties.
@@ -35,8 +35,10 @@ COPIES = 512
 SAMPLES, CYCLES, OPERANDS = 1 << 20, 400_000, 1 << 28
 # A model with long blocks gets this many results, as far as so many codes hold them.
 RESULTS, MOST_CODES = 1000, 1 << 27
-# A rule that waits may take a stream of this many samples, and this many cycles.
-LONGEST_WAIT, WAIT_CYCLES = 1 << 18, 10_000_000
+# A rule may wait for this many samples, and this many cycles.
+LONGEST_WAIT, WAIT_CYCLES = 1 << 22, 10_000_000
+# The search itself works on streams of up to this many samples.
+LONGEST_SEARCHED = 1 << 18
 SHORTEST_STREAM, SHORTEST_RECORDING = 64, 256
 # Every stream outlasts a `for` or a `since` of up to this many samples, if there is time.
 SHORT_WAIT = 1024
@@ -44,47 +46,68 @@ SHORT_WAIT = 1024
 
 @dataclass(frozen=True)
 class Vectors:
-    """`coverage` counts the rules, interlocks and labels, and lists those that decide nothing."""
+    """The cases for a model, and what they cannot show.
+
+    `coverage` counts the rules, interlocks and labels, and lists those that decide nothing.
+    `reasons` tells why some outputs may take only one value.
+    """
 
     cases: list[Case]
-    coverage: dict[str, Any]
+    coverage: dict[str, Any] = field(default_factory=dict)
+    reasons: Reasons = field(default_factory=dict)
 
 
-# `build` asks for the same vectors twice: for the netlist, and for the Verilog.
+# `build` asks for the same vectors for each of its checks.
 _latest: dict[Hashable, Vectors] = {}
 
 
 def choose(
-    subject: Subject, pace: int, rows: Rows | None = None, count: int | None = None
+    subject: Subject, pace: int, tables: Sequence[Rows] = (), count: int | None = None
 ) -> Vectors:
-    """The user's `rows`, `count` random samples, and every other kind of vector.
+    """The user's rows, `count` random samples, and every other kind of vector.
 
-    The core takes `pace` cycles for a sample.
+    The core takes `pace` cycles for a sample. Tables after the first are only sure to give the
+    rows in which a rule decides.
     """
     most = max(MOST_RANDOM_CODES // (subject.inputs + 4), 1_000_000)
     if count is not None and not 0 < count <= most:
         raise LnnError(f"--vectors runs from 1 to {most:,} for this model, not {count}.")
-    codes, first = (rows.codes, rows.first) if rows else (None, None)
-    marks = (sha256(x.tobytes()).digest() for x in (codes, first) if x is not None)
+    tables = [rows for rows in tables if len(rows)]
+    arrays = [x for rows in tables for x in (rows.codes, rows.first) if x is not None]
+    marks = (sha256(x.tobytes()).digest() for x in arrays)
     if (key := (subject.ports.hash, pace, count, *marks)) not in _latest:
         _latest.clear()
-        chooser = _Chooser(subject, pace)
-        cases = (chooser.streams if subject.remembers else chooser.samples)(codes, first, count)
-        _latest[key] = Vectors([chooser.narrow(c) for c in cases if c.samples], chooser.coverage())
+        chooser = _Chooser(subject, pace, *goals(subject))
+        cases = (chooser.streams if subject.remembers else chooser.samples)(tables, count)
+        _latest[key] = chooser.vectors(cases)
     return _latest[key]
 
 
-def example(ports: Ports, count: int) -> NDArray[np.int64]:
-    """The input codes of one stream with varied results, quickly made."""
-    subject, rng = Subject(ports), np.random.default_rng(0)
-    if subject.remembers:
-        length = max(count // 8, min(2 * subject.horizon, count // 2), 2)
-        streams = stimuli.signals(subject, -(-count // length), length, rng)
-        return streams.reshape(-1, len(subject.tops))[:count, : subject.inputs]
-    pool = np.concatenate([stimuli.corners(subject, rng), stimuli.signals(subject, 2048, 1, rng)])
-    pool = subject.completed(pool[..., : subject.inputs])
-    edges = _edges(subject, *_pairs(subject, pool, count // 4, rng), rng)
-    return np.concatenate([edges, pool])[:count, 0, : subject.inputs]
+def witnesses(subject: Subject, pace: int, seen: Evidence) -> Vectors:
+    """What a short search finds for the outputs of which `seen` lacks a value."""
+    wanted = [goal for goal in goals(subject)[0] if goal.output in seen.lacking]
+    for output in seen.lacking:
+        if not subject.ports.outputs.fields[output].labels or output >= len(
+            subject.ports.model.outputs
+        ):
+            place = subject.graph.outputs[output]
+            values = seen.values[output].tolist() or subject.graph.nodes[place].range
+            wanted += [Goal(place, value, f"other than {value}", output) for value in values]
+    chooser = _Chooser(subject, pace, wanted)
+    return chooser.vectors(chooser.witnesses())
+
+
+def stream_length(subject: Subject, pace: int, recorded: int = 0) -> int:
+    """Samples for two results and for the windows to fill twice, or for a whole recording."""
+    stride, horizon, affordable = subject.graph.stride or 1, subject.horizon, max(CYCLES // pace, 1)
+    short = [wait for wait in subject.waits if wait <= min(SHORT_WAIT, affordable // 2)]
+    length = max(
+        min(2 * (horizon + max(short, default=0)), affordable), horizon + 2, SHORTEST_STREAM
+    )
+    if not subject.framed:
+        return stride * max(round(length / stride), math.ceil(horizon / stride), 2)
+    length = max(length, SHORTEST_RECORDING, min(recorded, 4 * affordable))
+    return min(length, subject.ports.model.longest or length)
 
 
 def within(cases: Sequence[Case], most: int) -> list[Case]:
@@ -100,8 +123,10 @@ def within(cases: Sequence[Case], most: int) -> list[Case]:
 
 
 class _Chooser:
-    def __init__(self, subject: Subject, pace: int) -> None:
-        self.subject, self.rng = subject, np.random.default_rng(0)
+    def __init__(
+        self, subject: Subject, pace: int, wanted: list[Goal], unused: Sequence[str] = ()
+    ) -> None:
+        self.subject, self.pace, self.rng = subject, pace, np.random.default_rng(0)
         operands = sum(
             len(node.args) * (len(node.op.examples) if isinstance(node.op, ops.Nearest) else 1)
             for node in subject.graph.nodes
@@ -109,15 +134,21 @@ class _Chooser:
         # The samples to choose, and those that one of the bulk simulator's copies has time for.
         self.size = min(SAMPLES, OPERANDS // operands, CODES // len(subject.tops))
         self.affordable = max(CYCLES // pace, 1)
-        self.longest_wait = min(LONGEST_WAIT, WAIT_CYCLES // pace, self._longest())
-        self.goals, self.unused = goals(subject)
+        self.longest = min(LONGEST_WAIT, subject.ports.model.longest or LONGEST_WAIT)
+        self.longest_wait = min(self.longest, WAIT_CYCLES // pace)
+        self.goals, self.unused = wanted, list(unused)
         self.search = Search(subject, self.goals, self.rng)
+        # The goals that are proven never to decide, and those that decide in a case of their own.
         self.unreachable: set[int] = set()
+        self.shown: set[int] = set()
 
-    def samples(self, rows: NDArray | None, _: NDArray | None, count: int | None) -> list[Case]:
+    def samples(self, tables: Sequence[Rows], count: int | None) -> list[Case]:
         """For a model with no memory."""
         subject, rng, widths = self.subject, self.rng, self.subject.graph.inputs
-        own = [] if rows is None else [Case(ROWS, subject.completed(rows[:, None]))]
+        own = [
+            Case(FURTHER if number else ROWS, subject.completed(rows.codes[:, None]))
+            for number, rows in enumerate(tables)
+        ]
         random = Case("random", stimuli.patterns(subject, count or RANDOM, 1, rng))
         if sum(widths) <= EXHAUSTIVE_BITS:
             every = stimuli.exhaustive(widths)
@@ -128,16 +159,18 @@ class _Chooser:
             self.unreachable.update(self._missed())
             return [*own, Case("all inputs", every), *[random] * bool(count)]
         corners = stimuli.corners(subject, rng)
-        seen = [case.streams[rng.integers(0, case.samples, 2048)] for case in own if case.samples]
+        seen = [case.streams[rng.integers(0, case.samples, 2048)] for case in own]
         pool = np.concatenate([corners, stimuli.signals(subject, 2048, 1, rng), *seen])
         self._cover(pool)
         size = max(min(self.size // 2, COPIES * self.affordable), 2048)
         return [*own, *self._around(pool, size, size // 32), Case("corners", corners), random]
 
-    def streams(self, rows: NDArray | None, first: NDArray | None, count: int | None) -> list[Case]:
+    def streams(self, tables: Sequence[Rows], count: int | None) -> list[Case]:
         """For a model with memory. All the cases together fill the bulk simulator's copies."""
         subject, rng = self.subject, self.rng
-        length = self._length(first)
+        marked = [rows for rows in tables[:1] if rows.first is not None]
+        recorded = max((int(np.diff(rows.bounds()).max()) for rows in marked), default=0)
+        length = stream_length(subject, self.pace, recorded)
         room = COPIES * max(self.affordable // length, 1)
         room = max(min(room, CODES // (length * len(subject.tops))), 16)
         size = min(max(self.size // length, COPIES), room)
@@ -146,20 +179,34 @@ class _Chooser:
         )
         if not count:
             random = replace(random, streams=random.streams[: size // 8])
-        own = []
-        if rows is not None:
-            own.append(_pieces(subject, rows, first, length, max(size // 4, room - size)))
+        most = max(size // 4, room - size)
+        own = [user_rows.pieces(subject, rows, length, most) for rows in tables[:1]]
         left = min(size, room - sum(len(case.streams) for case in own))
         left -= len(random.streams) * (not count)
         seeds = self.search.size(length)
         signals = stimuli.signals(subject, max(seeds, left // 3), length, rng)
         pool = np.concatenate([signals, *(rng.permutation(c.streams[:seeds]) for c in own)])
         misses = self._cover(pool)
+        deciding = self._deciding(tables, length, left // 8)
+        left -= min(sum(len(c.streams) for c in deciding if c.length == length), left // 2)
         around = self._around(pool, 2 * left // 3, min(left // 16, SAMPLES // 4 // length + 1))
         left -= sum(len(case.streams) for case in around)
-        cases = [*own, *around, Case("signals", signals[:left]), random]
+        cases = [*own, *around, Case("signals", signals[: max(left, 0)]), random]
         cases += self._more(sum(case.samples for case in cases), length)
-        return cases + self._longer(misses, rows, first)
+        return cases + deciding + self._longer(misses, tables) + self._after_waits(length)
+
+    def witnesses(self) -> list[Case]:
+        """A witness of each goal that a short search finds, and no other vectors."""
+        subject, search = self.subject, self.search
+        length = stream_length(subject, self.pace) if subject.remembers else 1
+        self._cover(stimuli.signals(subject, search.size(length), length, self.rng), EFFORT // 8)
+        cases = [Case("rules", streams) for streams in search.witnesses.values()]
+        return cases + self._after_waits(length)
+
+    def vectors(self, cases: list[Case]) -> Vectors:
+        return Vectors(
+            [self.narrow(c) for c in cases if c.samples], self.coverage(), self.reasons()
+        )
 
     def narrow(self, case: Case) -> Case:
         kind = np.min_scalar_type(self.subject.limits.max())
@@ -179,32 +226,47 @@ class _Chooser:
             "not_reached": missed,
         }
 
+    def reasons(self) -> Reasons:
+        """Why the outputs that may have only one value in the vectors have no other."""
+        reasons, wait = {}, max(self.subject.waits, default=0)
+        for output, port in enumerate(self.subject.ports.outputs.fields):
+            own = {k: goal for k, goal in enumerate(self.goals) if goal.output == output}
+            labels = {k for k, goal in own.items() if goal.label}
+            # An output that can be held at one value with no effect always has that value.
+            place = self.subject.graph.outputs[output]
+            held = {k for k, goal in own.items() if goal.place == place and not goal.spared}
+            if len(labels - self.unreachable) == 1 or (held - labels) & self.unreachable:
+                reasons[port.name] = NEVER_CHANGES
+            elif wait > self.longest_wait:
+                reasons[port.name] = (
+                    f"{NOT_FOUND}, and a rule waits for {wait:,} samples, which is more than the "
+                    "search has time for"
+                )
+        return reasons
+
     def _missed(self) -> list[int]:
-        return [k for k in self.search.open() if self.goals[k].title and k not in self.unreachable]
+        settled = self.unreachable | self.shown
+        return [k for k in self.search.open() if self.goals[k].title and k not in settled]
 
-    def _length(self, first: NDArray | None) -> int:
-        """Samples for two results and for the windows to fill twice, or for a whole recording."""
-        subject = self.subject
-        stride, horizon = subject.graph.stride or 1, subject.horizon
-        waits = [wait for wait in subject.waits if wait <= min(SHORT_WAIT, self.affordable // 2)]
-        length = max(
-            min(2 * (horizon + max(waits, default=0)), self.affordable),
-            horizon + 2,
-            SHORTEST_STREAM,
-        )
-        if not subject.framed:
-            return stride * max(round(length / stride), math.ceil(horizon / stride), 2)
-        recorded = 0 if first is None else np.diff(np.flatnonzero(np.append(first, True))).max()
-        length = max(length, SHORTEST_RECORDING, min(recorded, 4 * self.affordable))
-        return int(min(length, self._longest()))
+    def _deciding(self, tables: Sequence[Rows], length: int, spare: int) -> list[Case]:
+        """The stretches of the user's rows in which each rule, interlock and label decides."""
+        cases = []
+        wanted = [
+            k for k, goal in enumerate(self.goals) if goal.title and k not in self.unreachable
+        ]
+        for rows in tables:
+            found, shown = user_rows.deciding(
+                self.search, wanted, rows, length, self.longest_wait, spare // len(tables)
+            )
+            cases += found
+            self.shown |= shown
+            wanted = [number for number in wanted if number not in shown]
+        return cases
 
-    def _longest(self) -> float:
-        return self.subject.ports.model.longest or math.inf
-
-    def _cover(self, pool: Streams) -> Streams:
+    def _cover(self, pool: Streams, effort: int = EFFORT) -> Streams:
         """Searches for a witness of every goal, then asks the solver. Returns the near misses."""
         subject, search = self.subject, self.search
-        misses = search.evolve(pool, search.open())
+        misses = search.evolve(pool, search.open(), effort)
         if not subject.remembers:
             self._near_ties(np.concatenate([misses, pool[-2048:]]))
         if left := self._missed() if subject.remembers else search.open():
@@ -234,9 +296,9 @@ class _Chooser:
                 starts = holding[rng.integers(0, len(holding), 512)]
                 holding = np.concatenate([starts, stimuli.varied(subject, starts, pool, rng)])
             else:
-                edges = _edges(subject, *_pairs(subject, holding, 512, rng), rng)
-                if len(edges):
-                    self.search.test([number], edges[None])
+                near_edges = edges.bisected(subject, *edges.pairs(subject, holding, 512, rng), rng)
+                if len(near_edges):
+                    self.search.test([number], near_edges[None])
 
     def _more(self, samples: int, length: int) -> Iterator[Case]:
         """Further signals, where `samples` hold too few results. They are made a part at a time."""
@@ -247,11 +309,12 @@ class _Chooser:
             streams = stimuli.signals(subject, min(part, left - start), length, self.rng)
             yield self.narrow(Case("signals", streams))
 
-    def _longer(self, misses: Streams, rows: NDArray | None, first: NDArray | None) -> list[Case]:
+    def _longer(self, misses: Streams, tables: Sequence[Rows]) -> list[Case]:
         """Witnesses in longer streams, for rules that wait on a counter or a slow filter."""
         subject, search, rng, wanted = self.subject, self.search, self.rng, self._missed()
-        waits = [SHORT_WAIT, *subject.waits]
-        longest = min(self.longest_wait, max(16 * misses.shape[1], *(8 * w for w in waits)))
+        most = min(self.longest_wait, LONGEST_SEARCHED)
+        counts = [SHORT_WAIT, *(wait for wait in subject.waits if wait <= most)]
+        longest = min(most, max(16 * misses.shape[1], *(8 * count for count in counts)))
         while (missed := self._missed()) and 2 * misses.shape[1] <= longest:
             times = int(min(4, longest // misses.shape[1]))
             size = search.size(length := times * misses.shape[1])
@@ -261,7 +324,7 @@ class _Chooser:
             for stream, opening in zip(joined[::2], cycle(map(search.opening, shown[::-1]))):
                 stream[: len(opening)] = opening
             joined[:, :-1, len(subject.tops) - subject.framed :] = 0
-            own = [] if rows is None else [_pieces(subject, rows, first, length, size).streams]
+            own = [user_rows.pieces(subject, rows, length, size).streams for rows in tables[:1]]
             seeds = np.concatenate([joined, *own, stimuli.signals(subject, size, length, rng)])
             misses = search.evolve(seeds, missed, EFFORT // 8)
         if not (found := [number for number in wanted if number in search.witnesses]):
@@ -273,6 +336,53 @@ class _Chooser:
         starts = witnesses[rng.integers(0, len(found), min(search.size(shape[0]), COPIES // 2))]
         near = stimuli.varied(subject, starts, misses[:, : shape[0]], rng)
         return [Case("rules", witnesses), Case("neighbours", near)]
+
+    def _after_waits(self, length: int) -> list[Case]:
+        """Witnesses of the goals that are still missed, for each `for` and `since` in turn."""
+        cases = []
+        # With no result at all, nothing would be checked. That is worth any number of cycles.
+        longest = self.longest_wait if self.search.witnesses or self.shown else self.longest
+        for wait in sorted({wait for wait in self.subject.waits if length < 2 * wait}):
+            for factor in waits.factors(wait, length):
+                if wait <= longest and self._missed():
+                    cases += self._hastened(factor, length)
+        return cases
+
+    def _hastened(self, factor: int, length: int) -> list[Case]:
+        """Searches with counters that are `factor` times as fast, and stretches what it finds."""
+        subject, rng, missed = self.subject, self.rng, self._missed()
+        fast, moved = waits.hastened(subject, factor)
+        wanted = [replace(self.goals[k], place=moved[self.goals[k].place]) for k in missed]
+        chooser = _Chooser(fast, self.pace, wanted)
+        pool = stimuli.signals(fast, chooser.search.size(length), length, rng)
+        chooser._cover(pool, EFFORT // 8)
+        # The samples for each piece, and the streams that were witnesses once stretched.
+        kept: dict[int, list[Streams]] = defaultdict(list)
+
+        def stretch(streams: Streams, piece: int) -> Streams:
+            narrow = self.narrow(Case("", streams)).streams
+            return waits.stretched(subject, narrow, factor, piece)[:, : 2 * self.longest]
+
+        sizes = [piece * (subject.graph.stride or 1) for piece in waits.PIECES]
+        for k, found in chooser.search.witnesses.items():
+            for piece, short in product(
+                [size for size in sizes if size <= length], found[:2, None]
+            ):
+                if missed[k] not in self.shown:
+                    stream = stretch(short, piece)
+                    if shown := [n for n in self._missed() if len(self.search.decided(n, stream))]:
+                        self.shown.update(shown)
+                        kept[piece].append(short)
+        cases = []
+        for piece, some in kept.items():
+            starts = np.concatenate(some)
+            cases.append(Case("rules", stretch(starts, piece)))
+            count = min(LONGEST_WAIT // cases[-1].length // len(subject.tops), COPIES // 8)
+            starts = starts[rng.integers(0, len(starts), COPIES)]
+            ends = stimuli.varied(fast, starts, pool, rng)
+            if len(near := edges.bisected(fast, starts, ends, rng, max(count // 2, 1))):
+                cases.append(Case("thresholds", stretch(near, piece)))
+        return cases
 
     def _around(self, pool: Streams, size: int, pairs: int) -> list[Case]:
         """About `size` streams: witnesses, `pairs` of two kinds of edge, and their neighbours."""
@@ -289,67 +399,13 @@ class _Chooser:
         spread = self.search.spread(pairs // 4 + 1, pool) if found else witnesses
         starts = some(spread, 8 * pairs)
         ends = stimuli.varied(subject, starts, pool, rng)
-        thresholds = _edges(subject, starts, ends, rng, 2 * pairs)
+        thresholds = edges.bisected(subject, starts, ends, rng, 2 * pairs)
         pool = np.concatenate([pool, witnesses])
-        edges = _edges(subject, *_pairs(subject, pool, pairs, rng), rng)
-        kinds = {"rules": witnesses, "thresholds": thresholds, "decision edges": edges}
-        sources = [streams for streams in (spread, thresholds, edges) if len(streams)]
+        near_edges = edges.bisected(subject, *edges.pairs(subject, pool, pairs, rng), rng)
+        kinds = {"rules": witnesses, "thresholds": thresholds, "decision edges": near_edges}
+        sources = [streams for streams in (spread, thresholds, near_edges) if len(streams)]
         each = max(size - sum(map(len, kinds.values())), 0) // len(sources)
         near = rng.permutation(np.concatenate([some(streams, each) for streams in sources]))
         near = stimuli.varied(subject, near, pool, rng)
         near[::4] = stimuli.varied(subject, near[::4], pool, rng)
         return [Case(kind, streams) for kind, streams in (kinds | {"neighbours": near}).items()]
-
-
-def _pieces(subject: Subject, rows: NDArray, first: NDArray | None, length: int, most: int) -> Case:
-    """Rows cut into streams, where recordings start if they can be. Of too many, an even spread."""
-    marks = np.append(np.flatnonzero([] if first is None else first), len(rows))
-    starts = [0]
-    while starts[-1] < len(rows):
-        latest = marks[max(int(np.searchsorted(marks, starts[-1] + length, "right")) - 1, 0)]
-        end = starts[-1] + length
-        starts.append(int(latest) if starts[-1] < latest <= end else end)
-    chosen = np.unique(np.linspace(0, len(starts) - 2, most).round().astype(int))
-    index = (np.array(starts)[chosen, None] + np.arange(length)).clip(0, len(rows) - 1)
-    streams = subject.completed(rows[index])
-    if subject.framed:
-        streams[..., -1] |= np.isin(index + 1, marks)
-    return Case(ROWS, streams, sizes=np.diff(starts)[chosen])
-
-
-def _pairs(
-    subject: Subject, pool: Streams, count: int, rng: np.random.Generator
-) -> tuple[Streams, Streams]:
-    """Pairs of streams whose results differ. Rare results are chosen as often as others."""
-    digests = subject.digests(subject.graph, pool)
-    _, kind, counts = np.unique(digests, axis=0, return_inverse=True, return_counts=True)
-    drawn = rng.choice(len(pool), (4 * count, 2), p=1 / (counts[kind] * len(counts)))
-    drawn = drawn[kind[drawn[:, 0]] != kind[drawn[:, 1]]][:count]
-    return pool[drawn[:, 0]], pool[drawn[:, 1]]
-
-
-def _edges(
-    subject: Subject, a: Streams, b: Streams, rng: np.random.Generator, most: int | None = None
-) -> Streams:
-    """Bisects the pairs whose results differ, until they are one code of one sample apart."""
-    if not len(a):
-        return a
-    if subject.remembers:
-        b[..., subject.inputs :] = a[..., subject.inputs :]
-    kept = subject.digests(subject.graph, a)
-    differ = np.flatnonzero((subject.digests(subject.graph, b) != kept).any(axis=1))[:most]
-    a, b, kept = a[differ], b[differ], kept[differ]
-
-    def halve(which: NDArray, middle: Streams) -> None:
-        same = (subject.digests(subject.graph, middle) == kept[which]).all(axis=1)
-        a[which[same]], b[which[~same]] = middle[same], middle[~same]
-
-    # Half of the pairs close up in time first, which finds how long something has to last.
-    timed = np.arange(0, len(a), 2)
-    for _ in range((a.shape[1] - 1).bit_length() * bool(len(a))):
-        unlike = (a[timed] != b[timed]).any(axis=2).cumsum(axis=1)
-        halve(timed, np.where((2 * unlike <= unlike[:, -1:])[..., None], b[timed], a[timed]))
-    while (apart := np.flatnonzero(np.abs(a - b).sum(axis=(1, 2)) > 1)).size:
-        ends = a[apart] + b[apart]
-        halve(apart, (ends + rng.integers(0, 2, ends.shape, np.uint8)) >> 1)
-    return np.stack([a, b], axis=1).reshape(-1, *a.shape[1:])

@@ -14,14 +14,17 @@ from lnn_hw.progress import say, step
 from lnn_hw.tools import icarus, yowasp
 from lnn_hw.verification import diagnose, plan
 from lnn_hw.verification.bench import Bench
-from lnn_hw.verification.cases import Case, Outcome, failures, tally, timing
+from lnn_hw.verification.cases import DECIDING, Case, Outcome, failures, tally, timing
+from lnn_hw.verification.evidence import Reasons
+from lnn_hw.verification.examples import topped_up
 from lnn_hw.verification.subject import Subject
+from lnn_hw.verification.vectors import Vectors
 
 SOURCE = "lnn_core.v"
 # What cocotb takes of the user's rows, in samples, in cycles, and in cells times cycles. Each is
-# a few seconds' work. It takes a part of that of the other vectors, or a multiple to see a result.
+# a few seconds' work. It takes a part of that of the other vectors, or a multiple to see a value.
 COCOTB_ROWS, COCOTB_CYCLES, COCOTB_EFFORT = 25_000, 400_000, 25_000_000
-OTHERS_PART, FOR_A_RESULT = 16, 4
+OTHERS_PART, FOR_A_VALUE = 16, 4
 ROUGH_CYCLES = 1500
 
 
@@ -34,17 +37,19 @@ class Verdict:
     waveform: bytes | None = None
 
 
-def check(verilog: bytes, core: Mapping[str, Any], subject: Subject, cases: list[Case]) -> Verdict:
+def check(verilog: bytes, core: Mapping[str, Any], subject: Subject, chosen: Vectors) -> Verdict:
     """`core` is that section of the report."""
-    total = sum(case.samples for case in cases)
+    total = sum(case.samples for case in chosen.cases)
     with TemporaryDirectory() as name, step(f"Simulating {total:,} samples", total) as advance:
         work = Path(name)
         (work / SOURCE).write_bytes(verilog)
         icarus.compile_design(work, [SOURCE], core["name"])
         bench = Bench(work, core["name"], subject, timing(core))
-        bulk, watched = _run(bench, cases, core.get("estimate", {}).get("cells", 1), advance)
+        cells = core.get("estimate", {}).get("cells", 1)
+        bulk, watched, reasons = _run(bench, chosen, cells, advance)
         tools = {"cocotb": metadata.version("cocotb"), "Icarus Verilog": icarus.version()}
-        section = tally(bulk, watched) | {"tools": tools}
+        section = tally("`verify`", subject.ports.outputs, bulk, watched, reasons)
+        section["tools"] = tools
         if not section["mismatches"]:
             return Verdict(section | {"diagram": plan.drawn(watched[-1])})
         failed = failures(watched + bulk)[0]
@@ -56,17 +61,19 @@ def check(verilog: bytes, core: Mapping[str, Any], subject: Subject, cases: list
 
 
 def _run(
-    bench: Bench, cases: list[Case], cells: int, advance: Callable[[int], None]
-) -> tuple[list[Outcome], list[Outcome]]:
+    bench: Bench, chosen: Vectors, cells: int, advance: Callable[[int], None]
+) -> tuple[list[Outcome], list[Outcome], Reasons]:
     """The outcomes of the bulk simulator, if it was needed, and those of cocotb."""
-    subject, cycles = bench.subject, min(COCOTB_CYCLES, COCOTB_EFFORT // max(cells, 1))
+    subject, cases = bench.subject, chosen.cases
+    cycles = min(COCOTB_CYCLES, COCOTB_EFFORT // max(cells, 1))
     rows = min(COCOTB_ROWS, max(cycles // bench.timing.pace, 8))
     control = plan.rough(subject, cases, bench.timing, min(ROUGH_CYCLES, cycles // 3))
     control.append(plan.diagram(subject, cases))
     share = plan.share(subject, cases, rows, max(rows // OTHERS_PART, 8))
-    share = plan.to_a_result(subject, cases, share, min(COCOTB_ROWS, FOR_A_RESULT * rows))
     if sum(case.samples for case in share) == sum(case.samples for case in cases):
-        return [], bench.run(share + control)
+        return [], bench.run(share + control), chosen.reasons
+    longest = min(COCOTB_ROWS, FOR_A_VALUE * rows)
+    share = plan.with_values(subject, share, chosen, longest)
     with ThreadPoolExecutor(1) as pool:
         watching = pool.submit(bench.run, share + control)
         try:
@@ -74,11 +81,14 @@ def _run(
         except LnnError as error:
             bulk, problem = [], error
     if failures(watched := watching.result()):
-        return [], watched
-    if not bulk:
-        say(f"cocotb takes more vectors, since the bulk simulator cannot take any: {problem}")
-        watched = bench.run(plan.share(subject, cases, rows, rows) + control)
-    return bulk, watched
+        return [], watched, chosen.reasons
+    if bulk:
+        return bulk, watched, chosen.reasons
+    say(f"cocotb takes more vectors, since the bulk simulator cannot take any: {problem}")
+    share = plan.share(subject, [case for case in cases if case.kind != DECIDING], rows, rows)
+    share += plan.singly(subject, [case for case in cases if case.kind == DECIDING])
+    share, reasons = topped_up(subject, share, chosen, longest)
+    return [], bench.run(share + control), reasons
 
 
 def _in_bulk(bench: Bench, cases: list[Case], advance: Callable[[int], None]) -> list[Outcome]:

@@ -1,0 +1,86 @@
+"""Judges whether a check that found no mismatch has shown anything. Every check ends here.
+
+A check that compared no result fails. One that saw an output at only one value would also pass
+with that output tied to a constant, so it names the output and says why it saw no other value.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.errors import LnnError
+from lnn_hw.model.ports import Word
+
+# Why a check may see an output at only one value, by the output's name.
+Reasons = Mapping[str, str]
+NEVER_CHANGES = "no input can change it"
+NOT_FOUND = "no samples were found that change it"
+REMEDY = (
+    "Give rows in which a result is due, as in `lnn-hw verify DIR DATA` or `lnn-hw build DIR "
+    "DATA`, and check that the condition after `decide when` can hold."
+)
+
+
+class NothingCompared(LnnError):
+    """A check that had no result to compare."""
+
+
+def too_long(samples: int) -> str:
+    return f"another value takes {samples:,} samples, which is more than this check has time for"
+
+
+class Evidence:
+    """The number of results that a check has compared, and the values of each output in them."""
+
+    def __init__(self, outputs: Word, reasons: Reasons | None = None) -> None:
+        self.fields, self.results = outputs.fields, 0
+        self.values = [np.zeros(0, np.int64) for _ in self.fields]
+        self.reasons = dict(reasons or {})
+
+    def add(self, codes: NDArray) -> None:
+        """Counts results, each of which is a row of output codes."""
+        if len(codes):
+            self.results += len(codes)
+            self.values = [np.union1d(*both) for both in zip(self.values, codes.T, strict=True)]
+
+    @property
+    def lacking(self) -> list[int]:
+        """The outputs that have had no value yet, or only one although they may have another."""
+        return [
+            number
+            for number, (field, values) in enumerate(zip(self.fields, self.values, strict=True))
+            if len(values) < (1 if self.reasons.get(field.name) == NEVER_CHANGES else 2)
+        ]
+
+    def judge(self, check: str, remedy: str = REMEDY) -> dict[str, Any]:
+        """The keys that every check has in the report. It raises an error if there is no result."""
+        if not self.results:
+            raise NothingCompared(
+                f"{check} compared no result, since none of its samples made one due. {remedy}"
+            )
+        named = list(zip(self.fields, self.values, strict=True))
+        return {
+            "results": self.results,
+            "values": {field.name: len(values) for field, values in named},
+            "constant": {
+                field.name: {
+                    "value": field.shown(int(values[0])),
+                    "reason": self.reasons.get(field.name, NOT_FOUND),
+                }
+                for field, values in named
+                if len(values) == 1
+            },
+        }
+
+
+def sentences(section: Mapping[str, Any]) -> Iterator[str]:
+    """What a check's section of the report says about the values of the outputs."""
+    if "constant" not in section:
+        return
+    for name, seen in section["constant"].items():
+        yield f"The output '{name}' was always {seen['value']}: {seen['reason']}."
+    if len(section["constant"]) < len(section["values"]):
+        other = "other " if section["constant"] else ""
+        yield f"Every {other}output took at least two values."
