@@ -18,9 +18,7 @@ def print_line(title: str, text: object) -> None:
 
 def compared(check: dict[str, Any]) -> Iterator[str]:
     """How many results a check compared, and which outputs it saw at only one value."""
-    from lnn_hw.verification.evidence import sentences
-
-    if lines := list(sentences(check)):
+    if lines := check.get("findings"):
         count = "1 result was" if check["results"] == 1 else f"{check['results']:,} results were"
         yield f"{count} compared. {lines[0]}"
         yield from lines[1:]
@@ -56,3 +54,5 @@ def lines(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
         energy = build.get("decision_uj")
         each = f", or {energy:.2g} µJ a decision" if energy else ""
         yield "Power", f"about {build['power_mw']:.2g} mW{each}, good to a factor of two or so"
+        if len(shares := build.get("power_shares_mw") or {}) > 1:
+            yield "", ", ".join(f"{where} {mw:.2g} mW" for where, mw in shares.items())

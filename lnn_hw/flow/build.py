@@ -25,8 +25,7 @@ from lnn_hw.model.gaps import gap_warnings
 from lnn_hw.model.ports import Ports, layout
 from lnn_hw.progress import say, step
 from lnn_hw.sensors import catalogue
-from lnn_hw.tools import implement, power, yowasp
-from lnn_hw.tools.devices import Device
+from lnn_hw.tools import implement, yowasp
 from lnn_hw.tools.implement import Placed
 from lnn_hw.verification import netlist, top_level
 from lnn_hw.verification.top_level import Run
@@ -115,7 +114,7 @@ def build(
         sensor: The parts that the FPGA reads itself, each a name or a `.toml` file.
         baud: The UART's bits a second. By default 115200, or what the rate or the clock needs.
         rate: Samples a second, by default the model's own.
-        full_clock: Keeps the board's clock, which is otherwise divided as far as the rate allows.
+        full_clock: Keeps the board's clock, which is otherwise divided as far as that saves power.
         seed: The placer's first seed.
         netlist_vectors: How many vectors check the netlist. 0 leaves the check out.
     """
@@ -232,7 +231,7 @@ def _implement(
         "pins": pinout.pins,
         "loader": board.described.loader,
         "netlist": checked,
-        **_activity(run, top, device, placed),
+        **_activity(run, top, pinout, placed),
         "tools": {name: yowasp.version(name) for name in device.family.programs},
     }
     return section, files
@@ -254,14 +253,16 @@ def _check(
     return checked, top_level.check(chip, top, samples)
 
 
-def _activity(run: Run | None, top: Top, device: Device, placed: Placed) -> Section:
+def _activity(run: Run | None, top: Top, pinout: Pinout, placed: Placed) -> Section:
     if run is None:
-        return dict.fromkeys(("top_level", "power_mw", "decision_uj"))
-    mw = power.milliwatts(device, top.link.clock.mhz, placed.cells, run.toggles)
+        return dict.fromkeys(("top_level", "power_mw", "power_shares_mw", "decision_uj"))
+    shares = pinout.milliwatts(placed.cells, run.toggles)
+    mw = sum(shares.values()) if shares else None
     stride = top.link.layout.stride if top.ports else 0
     return {
         "top_level": {"samples": run.samples, "results": len(run.results), "rate": run.rate},
         "power_mw": mw and round(mw, 3),
+        "power_shares_mw": {where: round(share, 3) for where, share in shares.items()},
         "decision_uj": round(1000 * mw * stride / run.rate, 3) if mw and stride else None,
     }
 

@@ -26,7 +26,7 @@ class Plan:
     """
 
     samples: list[tuple[int, ...]]
-    results: list[tuple[int, ...]]
+    results: list[tuple[int, int]]
     passes: bool
     verdict: list[str]
 
@@ -45,8 +45,7 @@ def plan(ports: Ports, pace: int) -> Plan:
         seen = evidence.Evidence(ports.outputs, seen.reasons)
         seen.add(results := _results(ports, streams))
     try:
-        section = seen.judge("The bench", REMEDY)
-        verdict = list(evidence.sentences(section))
+        verdict = seen.judge("The bench", REMEDY)["findings"]
     except evidence.NothingCompared as error:
         verdict = [str(error)]
     codes, first, last = _joined(ports, streams)

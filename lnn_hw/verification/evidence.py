@@ -4,7 +4,7 @@ A check that compared no result fails. One that saw an output at only one value 
 with that output tied to a constant, so it names the output and says why it saw no other value.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -61,26 +61,18 @@ class Evidence:
                 f"{check} compared no result, since none of its samples made one due. {remedy}"
             )
         named = list(zip(self.fields, self.values, strict=True))
+        constant = {f.name: self.reasons.get(f.name, NOT_FOUND) for f, x in named if len(x) == 1}
+        findings = [
+            f"The output '{field.name}' was always {field.shown(int(values[0]))}: "
+            f"{constant[field.name]}."
+            for field, values in named
+            if field.name in constant
+        ]
+        if len(constant) < len(named):
+            findings.append(f"Every {'other ' if constant else ''}output took at least two values.")
         return {
             "results": self.results,
             "values": {field.name: len(values) for field, values in named},
-            "constant": {
-                field.name: {
-                    "value": field.shown(int(values[0])),
-                    "reason": self.reasons.get(field.name, NOT_FOUND),
-                }
-                for field, values in named
-                if len(values) == 1
-            },
+            "constant": constant,
+            "findings": findings,
         }
-
-
-def sentences(section: Mapping[str, Any]) -> Iterator[str]:
-    """What a check's section of the report says about the values of the outputs."""
-    if "constant" not in section:
-        return
-    for name, seen in section["constant"].items():
-        yield f"The output '{name}' was always {seen['value']}: {seen['reason']}."
-    if len(section["constant"]) < len(section["values"]):
-        other = "other " if section["constant"] else ""
-        yield f"Every {other}output took at least two values."

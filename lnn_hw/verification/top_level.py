@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lnn_hw import words
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.hosts import HostLink, UartLink
-from lnn_hw.hdl.links.microphones import CIC_ORDER, PdmReader
+from lnn_hw.hdl.links.microphones import PdmReader
 from lnn_hw.hdl.links.sensors import LEARN, SensorLink
 from lnn_hw.hdl.links.serial import SPI_BIT_CYCLES
 from lnn_hw.hdl.links.top import Top
@@ -283,7 +283,7 @@ def through_sensors(chip: "Chip", top: Top, recordings: Sequence[NDArray]) -> Ru
 
     counts = [script(number) for number in range(first, parts.served + 1)]
     if isinstance(parts, emulation.PdmMicrophone):
-        counts = _filtered(parts.bits, parts.clocks)[first:, None].tolist()
+        counts = [[count] for count in parts.samples()[first:]]
     codes = np.array([list(map(Reading.code, reader.readings, row)) for row in counts])
     if link.learn_at is not None:
         codes = np.insert(codes, link.learn_at, 1, axis=1)
@@ -292,15 +292,6 @@ def through_sensors(chip: "Chip", top: Top, recordings: Sequence[NDArray]) -> Ru
         _compare_reports(link, link.reports, rig.receiver.take(), codes, sent - 1)
     results = _compare_results(top, link, script, codes, sent, rig.shown) if top.ports else []
     return Run(sum(map(len, recordings)), results, reader.rate, activity)
-
-
-def _filtered(bits: Sequence[int], clocks: int) -> NDArray[np.int64]:
-    """A CIC filter is a few moving sums in a row. Each integrator but the first lags by a bit."""
-    sums = np.array([0] * (CIC_ORDER - 1) + list(bits))
-    for _ in range(CIC_ORDER):
-        sums = np.cumsum(sums)
-        sums[clocks:] = sums[clocks:] - sums[:-clocks]
-    return sums[clocks - 1 :: clocks]
 
 
 def _compare_reports(

@@ -48,7 +48,7 @@ def deciding(
     one, however long. There are up to `spare` further ones, of up to `longest` samples.
     """
     subject, bounds = search.subject, rows.bounds()
-    stride, cases, shown = subject.graph.stride or 1, [], set[int]()
+    stride, cases, shown = subject.graph.stride or 1, list[Case](), set[int]()
     places, size = _places(search, numbers, rows, length), length
     while places:
         # The stretches that decide, each as its kind and its end, by its start.
