@@ -1,7 +1,8 @@
 """Anomaly outputs beside scikit-learn's isolation forest and nearest neighbours.
 
-    python benchmarks/anomalies.py --data FOLDER [pump bearing activity robot24 synthetic]
+    python benchmarks/anomalies.py --data FOLDER [SET ...]
 
+The sets are pump, bearing, activity, robot24, synthetic and recordings. The last two need no data.
 FOLDER holds the public sets: pump/, bearing/ and activity/ in streams/, and data/robot24/. The
 peers get the features that we watch, and their limits are set on four held-out stretches.
 """
@@ -191,15 +192,75 @@ def synthetic(draws: int, seed: int) -> None:
             print(f"{name}, {title}: {alarms}, {found:.0%} of faults", flush=True)
 
 
+FAN = """
+input x: -16 .. 16 bits 16
+output anomaly: anomaly
+rate 2000
+recording from run
+every 256
+"""
+# The healthy recordings that are learned from, how their level and speed vary, and their speeds.
+FLEETS = {
+    "5 recordings": (5, 0.1, 0.01, (50,)),
+    "5 that differ more": (5, 0.25, 0.05, (50,)),
+    "5 that are alike": (5, 0, 0, (50,)),
+    "3 recordings": (3, 0.1, 0.01, (50,)),
+    "8 at two speeds": (8, 0.1, 0.01, (50, 120)),
+    "20 recordings": (20, 0.1, 0.01, (50,)),
+}
+# What each fault multiplies the level by, and the whine that it adds.
+FAULTS = {"healthy": (1, 0), "whine": (1, 0.2), "3 times as loud": (3, 0), "a tenth": (0.1, 0)}
+
+
+def _fans(
+    rng: np.random.Generator, fleet: tuple, count: int, blocks: int, gain: float, whine: float
+) -> pd.DataFrame:
+    _, level, speed, speeds = fleet
+    phase = 2 * np.pi * np.arange(256 * blocks) / 2000
+    hertz = np.resize(speeds, (count, 1)) * (1 + speed * rng.normal(size=(count, 1)))
+    x = np.sin(hertz * phase) + whine * np.sin(700 * phase)
+    x += 0.1 * rng.normal(size=x.shape)
+    x *= gain * np.exp(level * rng.normal(size=(count, 1)))
+    return pd.DataFrame({"x": x.ravel(), "run": np.arange(count).repeat(len(phase))})
+
+
+def recordings(draws: int, seed: int) -> None:
+    """Alarms on new recordings of a synthetic fan, whose level and speed differ each time."""
+    theory = parse(FAN)
+
+    def read(table: pd.DataFrame) -> Rows:
+        return rows_for(theory, table, labelled=False)
+
+    for name, fleet in FLEETS.items():
+        shares = []
+        for rng in (np.random.default_rng([seed, k]) for k in range(draws)):
+            try:
+                found = learn_normal(theory, read(_fans(rng, fleet, fleet[0], 40, 1, 0)), Options())
+            except lnn_hw.LnnError:
+                continue
+            own = [found.false_alarms]
+            for fault, change in FAULTS.items():
+                new = read(_fans(rng, fleet, 100 if fault == "healthy" else 10, 8, *change))
+                own.append(decisions(found.model.graph, new.codes, new.first)[1][:, 0].mean())
+            shares.append(own)
+        line = f"{name}: {draws - len(shares)} of {draws} refused"
+        if shares:
+            means = zip(("printed", *FAULTS), np.mean(shares, 0), strict=True)
+            line += "".join(f", {title} {mean:.2%}" for title, mean in means)
+            line += f", healthy at worst {np.max(shares, 0)[1]:.1%}"
+        print(line, flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=Path())
     parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     sets = {"pump": pump, "bearing": bearing, "activity": activity, "robot24": robot24}
-    parser.add_argument("sets", nargs="*", default=[*sets, "synthetic"])
+    parser.add_argument("sets", nargs="*", default=[*sets, "synthetic", "recordings"])
     args = parser.parse_args()
     sets["synthetic"] = lambda _: synthetic(args.draws, args.seed)
+    sets["recordings"] = lambda _: recordings(args.draws, args.seed)
     for name in args.sets:
         sets[name](args.data)
 

@@ -261,5 +261,5 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
         done = CliRunner().invoke(app, line.split(), catch_exceptions=False)
         Path(name or "printed").write_text(done.stdout)
     found = pd.read_csv("worn-results.csv").dropna()
-    assert found["anomaly"][1:].all()
+    assert found["anomaly"].all()
     assert found["why"].iloc[-1] in page

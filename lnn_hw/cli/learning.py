@@ -100,7 +100,10 @@ def print_scores(section: dict[str, Any]) -> None:
     if anomaly := section.get("anomaly"):
         print(f"{anomaly['name']} is 1 on:")
         for title, key in (
-            ("healthy rows that training held out", "held_out_false_alarms"),
+            (
+                f"healthy results that training held out, as {anomaly.get('held_out')}",
+                "held_out_false_alarms",
+            ),
             ("healthy test rows", "false_alarms"),
             ("faulty test rows", "faults_flagged"),
         ):

@@ -46,7 +46,8 @@ def with_results(
     own: dict[str, Any] = {"metric": "balanced accuracy", "chosen": "as written"}
     if found:
         own |= {"chosen": "normal ranges", "held_out_false_alarms": found.false_alarms}
-        own |= {"cells": found.cells, "wandering": found.wandering}
+        own |= {"cells": found.cells, "wandering": found.wandering, "held_out": found.held_out}
+        section = section | {"notes": [*section["notes"], *found.notes]}
     own |= tested(model, output, test) if test else {}
     confusion = {output.name: own.pop("confusion")} if test else {}
     if "outputs" not in section:

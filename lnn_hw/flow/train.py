@@ -15,6 +15,7 @@ from lnn_hw.learn.results import results
 from lnn_hw.model import interlocks
 from lnn_hw.model.gaps import gap_warnings
 from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.normal import check_ranges
 from lnn_hw.model.stored import example_rows
 from lnn_hw.progress import say
 from lnn_hw.rules.parser import parse
@@ -98,16 +99,22 @@ def train(
     interlocks.check(theory)
     check_seed(seed)
     folder.claim([MODEL])
+    anomaly = next((output for output in theory.outputs if output.anomaly), None)
+    if anomaly and data is not None:
+        from lnn_hw.learn.learners.anomaly.writing import with_exact_steps
+
+        theory = with_exact_steps(theory)
+    elif anomaly:
+        check_ranges(theory)
     rows = None if data is None else rows_for(theory, data, training=True)
     test_rows = None if test is None else rows_for(theory, test)
-    most = min(MAX_RESULTS * theory.every, MAX_READINGS // len(theory.inputs))
+    all_rows, most = rows, min(MAX_RESULTS * theory.every, MAX_READINGS // len(theory.inputs))
     if rows and theory.timed and not theory.due and len(rows) > most:
         rows = rows.excerpt(most, theory.every)
         say(f"Learning from {len(rows):,} samples, in stretches from all over the recordings.")
     others = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
     section: dict[str, Any] = {"seed": seed, "cell_budget": cells}
     trained = found = None
-    anomaly = next((output for output in theory.outputs if output.anomaly), None)
     if anomaly:
         from lnn_hw.explanation import anomalies
         from lnn_hw.learn.learners.anomaly.learner import labelled_part, learn_normal
@@ -127,8 +134,8 @@ def train(
         if labelled.outputs:
             trained = learn(labelled, rows, options, seed, others)
             model = replace(trained.model, learned=describe(labelled, trained, rows))
-        if anomaly:
-            found = learn_normal(theory, rows, options, trained)
+        if anomaly and all_rows:
+            found = learn_normal(theory, all_rows, options, trained)
             model = anomalies.described(theory, found, rows, trained)
         model = replace(model, written=written)
         if flagged and trained:

@@ -5,7 +5,7 @@ The score is 0 in the middle of a line's ranges, and 1 where the first of them e
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal as OneOf
@@ -17,11 +17,12 @@ from lnn_hw.model.memory_units import Setting
 from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.signal_units import Clamped
 from lnn_hw.model.tracer import Tracer
-from lnn_hw.model.units import Between, Choice, Combine, Interlock, Sum, Unit
+from lnn_hw.model.units import Between, Choice, Combine, Interlock, LNeuron, Sum, Unit
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_FIELD_BITS
+from lnn_hw.rules.spelling import number
 from lnn_hw.rules.structure import unused
-from lnn_hw.rules.theory import Concept, Gate, Literal, Quantity, Theory, parts
+from lnn_hw.rules.theory import Arithmetic, Concept, Feature, Gate, Literal, Quantity, Theory, parts
 
 # The name of the condition under which the chip adapts the ranges.
 LEARN = "learn"
@@ -31,6 +32,11 @@ ONE, TOP = 64, 1023
 GAIN_BITS, LEARNED_BITS = 5, 10
 # A learned range reaches this share of its trained width beyond the readings, on either side.
 MARGIN = Fraction(1, 8)
+# The chip learns no level that is over so many times greater or smaller than the trained ones.
+GROSS = 10
+# The features that are logarithms, with their bases, and those that measure a signal's size.
+BASES = {"log": math.e, "log10": 10}
+SIZES = "rms", "std", "range", "energy", "envelope"
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Check:
     """A part of the `normal` line `mode`, and the signal that holds its `score`.
 
     A range has the `codes` of its quantity and of its two ends, and a `width` in those codes.
+    The bit `gross`, if there is one, marks the readings that the chip must not learn from.
     """
 
     mode: str
@@ -61,11 +68,39 @@ class Check:
     score: str
     codes: tuple[Scaled, ...] = ()
     width: int = 0
+    gross: str = ""
 
 
 def score_field(output: Field) -> Field:
     name, step = f"{output.name}_score", Fraction(1, ONE)
     return Field(name, name, "number", (), Fraction(0), TOP * step, step, "step", "", 1 << 16)
+
+
+def learns(theory: Theory) -> bool:
+    """Whether the chip adapts the ranges."""
+    bits = (field.name for field in theory.inputs if field.kind == "bit")
+    return LEARN in (*bits, *theory.signals)
+
+
+def check_ranges(theory: Theory) -> None:
+    """Refuses a written range that goes beyond its input's, since clamping hides that end of it."""
+    inputs = {field.name: field for field in theory.inputs}
+    for mode in theory.normal:
+        for part in _parts(theory, Literal(mode)):
+            if isinstance(part, Literal) or not isinstance(name := part[0].quantity, str):
+                continue
+            field, (low, high) = inputs.get(name), (end.threshold for end in part)
+            if field and (low < field.low or high > max(field.high, _highest(field))):
+                raise LnnError(
+                    f"normal {mode}: '{name} in {number(low)} .. {number(high)}' goes beyond the "
+                    f"input's range, {number(field.low)} .. {number(field.high)}. Readings are "
+                    "clamped to that, so one that is far outside would count as normal. "
+                    "Declare a wider input, or end the normal range inside it."
+                )
+
+
+def _highest(field: Field) -> Fraction:
+    return field.low + field.top * field.step
 
 
 def compile_normal(
@@ -76,9 +111,8 @@ def compile_normal(
     def add(unit: Unit) -> str:
         return q.part(unit, output.name)
 
-    learns = LEARN in q.tracer.truths
     checks = [
-        _check(q, mode, part, learns)
+        _check(q, mode, part, learns(theory))
         for mode in theory.normal
         for part in _parts(theory, Literal(mode))
     ]
@@ -94,15 +128,69 @@ def compile_normal(
         *ruled.firsts,
         *(Interlock(*r.condition, int(r.label)) for r in beliefs if r.condition),
     )
-    if learns and checks:
-        idle = tuple(replace(rule, code=0) for rule in (*ruled.interlocks, *firsts))
-        teaching = add(Choice("", (zero,), (*idle, Interlock(LEARN, False, 1))))
-        chosen = add(Choice("", tuple(add(Sum("", {score: -1})) for score in scores)))
-        for k, mode in enumerate(theory.normal):
-            taking = add(Combine("", "min", (teaching, add(Between("", chosen, k, k)))))
-            _adapt(q, mode, [c for c in checks if c.mode == mode and c.codes], taking)
-        firsts += (Interlock(LEARN, False, 0),)
+    if learns(theory) and checks:
+        firsts += (_learn(q, output, checks, scores, (*ruled.interlocks, *firsts)),)
     return replace(ruled, scores=(add(Sum("", {}, ONE)), score), firsts=firsts), checks
+
+
+def _learn(
+    q: Quantities, output: Field, checks: list[Check], scores: list[str], rules: Sequence[Interlock]
+) -> Interlock:
+    """Teaches each result to the nearest line that may take it, and returns the excuse for it.
+
+    A result that no line may take is a gross fault. It teaches nothing, and is not excused.
+    """
+
+    def add(unit: Unit) -> str:
+        return q.part(unit, output.name)
+
+    zero, modes = add(Sum("", {})), q.theory.normal
+    refusals = [
+        add(Combine("", "max", (zero, *(c.gross for c in checks if c.mode == mode and c.gross))))
+        for mode in modes
+    ]
+    refused = add(Between("", add(Combine("", "min", tuple(refusals))), 1))
+    excused = add(LNeuron("", ((LEARN, Fraction(0)), (refused, Fraction(1))), Fraction(1)))
+    idle = (replace(rule, code=0) for rule in rules)
+    teaching = add(Choice("", (zero,), (*idle, Interlock(excused, False, 1))))
+    penalty = 2 << max(map(q.reach, scores)).bit_length()
+    nearness = (
+        add(_sum({score: -1}, {refusal: -penalty}))
+        for score, refusal in zip(scores, refusals, strict=True)
+    )
+    chosen = add(Choice("", tuple(nearness)))
+    for k, mode in enumerate(modes):
+        taking = add(Combine("", "min", (teaching, add(Between("", chosen, k, k)))))
+        _adapt(q, mode, [c for c in checks if c.mode == mode and c.codes], taking)
+    return Interlock(excused, False, 0)
+
+
+def _learnable(
+    theory: Theory, quantity: Quantity, low: Fraction, high: Fraction
+) -> list[tuple[Fraction, Fraction]]:
+    """The intervals in which the chip may learn a quantity that was trained from `low` to `high`.
+
+    Only a level can be grossly off: an input, the size of a signal, or a logarithm. Any value of
+    another quantity may be learned, and then the list is empty.
+    """
+    while isinstance(quantity, str) and quantity in theory.quantities:
+        quantity = theory.quantities[quantity]
+    most = GROSS * max(abs(low), abs(high))
+    least = max(low, -high, Fraction(0)) / GROSS
+    match quantity:
+        case Feature(op) if op in BASES:
+            room = Fraction(math.log(GROSS, BASES[op]))
+            return [(low - room, high + room)]
+        case Feature(op) if op in SIZES:
+            return [(least, most)]
+        case Feature("mean", Arithmetic("abs")):
+            return [(least, most)]
+        case str():  # A reading at an end of its input's range may have been clamped.
+            field = next(field for field in theory.inputs if field.name == quantity)
+            first = max(min(field.low + field.step, low), -most)
+            last = min(max(_highest(field) - field.step, high), most)
+            return [(first, min(-least, last)), (max(least, first), last)]
+    return []
 
 
 def _parts(theory: Theory, literal: Literal) -> Iterator[Literal | tuple[Concept, Concept]]:
@@ -120,24 +208,30 @@ def _parts(theory: Theory, literal: Literal) -> Iterator[Literal | tuple[Concept
 
 
 def _check(
-    q: Quantities, mode: str, part: Literal | tuple[Concept, Concept], learns: bool
+    q: Quantities, mode: str, part: Literal | tuple[Concept, Concept], adapts: bool
 ) -> Check:
     def add(unit: Unit) -> str:
         return q.part(unit, mode)
 
     if isinstance(part, Literal):  # It scores 2 where it fails.
-        failing = Choice("", (add(Sum("", {})),), (Interlock(*~part, 1),))
-        return Check(mode, part, add(Sum("", {add(failing): 2 * ONE})))
-    quantity = part[0].quantity
+        failing = add(Choice("", (add(Sum("", {})),), (Interlock(*~part, 1),)))
+        return Check(mode, part, add(Sum("", {failing: 2 * ONE})), gross=failing)
+    quantity, gross = part[0].quantity, ""
     x = q.scaled(quantity, mode)
     sign = 1 if x.step > 0 else -1
     first, last = (sign * q.on_grid(x, end.threshold) for end in part)
     low, high = math.ceil(first), math.floor(last)
     x = Scaled(add(Sum("", {x.name: sign})), x.offset, abs(x.step))
-    if learns:
+    if adapts:
         cut = max((high - low).bit_length() - LEARNED_BITS, 0)
         x = Scaled(add(Sum("", {x.name: 1}, 0, cut)), x.offset, x.step * (1 << cut))
         low, high = low >> cut, high >> cut
+        inside = [
+            add(_within(x, *interval))
+            for interval in _learnable(q.theory, quantity, part[0].threshold, part[1].threshold)
+        ]
+        if inside:
+            gross = add(Sum("", {add(Combine("", "max", tuple(inside))): -1}, 1))
         named = [part for part in parts(quantity) if isinstance(part, str)]
         stem = quantity if isinstance(quantity, str) else "_".join([*named[-1:], "relation"])
         stem = f"{mode}_{stem}" if q.theory.normal[1:] else stem
@@ -152,7 +246,12 @@ def _check(
     shift = max(0, GAIN_BITS - math.ceil(math.log2(ONE / width)))
     # Rounding up keeps the score over 1 exactly where the reading is outside.
     score = Sum("", {excess: round((ONE << shift) / width)}, ((ONE + 1) << shift) - 1, shift)
-    return Check(mode, quantity, add(score), (x, *ends), width)
+    return Check(mode, quantity, add(score), (x, *ends), width, gross)
+
+
+def _within(x: Scaled, low: Fraction, high: Fraction) -> Between:
+    first, last = ((end - x.offset) / x.step for end in (low, high))
+    return Between("", x.name, math.ceil(first), math.floor(last))
 
 
 def _sum(*terms: dict[str, int], bias: int = 0) -> Sum:

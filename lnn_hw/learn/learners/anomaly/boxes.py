@@ -14,38 +14,74 @@ KNOWN_FAULTS = 0.75
 TAIL_ROWS = 2
 # The share of a normal distribution that lies more than one deviation below its mean.
 SIGMA = 0.1587
+# However odd some rows are, a range ends within so many times the distance from its middle to its
+# furthest healthy reading.
+FURTHEST = 3
+# The range of a drifting signal goes beyond its readings by at most so many times their span, and
+# by at most so many times the span of their later half, which is small once a warm-up has ended.
+DRIFT_SPANS, LATE_SPANS = 2, 4
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What is known of the watched signals, apart from their readings.
+
+    They move in `steps`, and the ranges of those that drift are `wider` by some factor. `logs`
+    holds the natural logarithm of each one's base if it is a logarithm, and otherwise 0. Each row
+    of `contrasts` makes a value of them that is watched whatever the readings show.
+    """
+
+    steps: NDArray
+    wider: NDArray
+    logs: NDArray
+    contrasts: NDArray
 
 
 @dataclass(frozen=True)
 class Box:
-    """Each row of `weights` makes a value of the signals. It has a scale on either side.
+    """The ranges of one mode. Each row of `weights` makes a value of the signals.
 
-    `seen` holds the codes that each input with labels may have.
+    A value has a middle, and `scales` and `fences` hold its distances below (row 0) and above
+    (row 1) that: the usual one, and the greatest that may be normal. `margins` allow for how whole
+    recordings differ. `seen` holds the codes that each input with labels may have.
     """
 
     weights: NDArray
     middles: NDArray
-    below: NDArray
-    above: NDArray
+    scales: NDArray
+    fences: NDArray
+    margins: NDArray
+    drifting: NDArray[np.bool_]
     seen: list[NDArray]
 
     def scores(self, x: NDArray, codes: NDArray | None = None) -> NDArray:
         """The least multiple of the scales that takes each row in."""
         off = x @ self.weights.T - self.middles
-        scores = np.maximum(off / self.above, -off / self.below).max(1, initial=0)
-        for column, seen in zip(() if codes is None else codes.T, self.seen, strict=False):
-            scores[~np.isin(column, seen)] = np.inf
-        return scores
+        scores = np.maximum(off / self.scales[1], -off / self.scales[0]).max(1, initial=0)
+        return scores if codes is None else np.where(self._known(codes), scores, np.inf)
+
+    def ends(self, reach: float) -> NDArray:
+        """The low ends and the high ends of the ranges that `reach` so many scales."""
+        distances = np.hypot(np.minimum(reach * self.scales, self.fences), self.margins)
+        return self.middles + distances * [[-1], [1]]
+
+    def holds(self, x: NDArray, codes: NDArray, reach: float) -> NDArray[np.bool_]:
+        """Whether each row lies in all the ranges."""
+        values, (low, high) = x @ self.weights.T, self.ends(reach)
+        return ((low <= values) & (values <= high)).all(1) & self._known(codes)
+
+    def _known(self, codes: NDArray) -> NDArray[np.bool_]:
+        known = np.ones(len(codes), bool)
+        for column, seen in zip(codes.T, self.seen, strict=True):
+            known &= np.isin(column, seen)
+        return known
 
 
-def fit_box(
-    x: NDArray, codes: NDArray, steps: NDArray, wider: NDArray, faults: NDArray, tail: float
-) -> Box:
-    """`x` holds healthy rows, whose columns move in `steps`, and whose ranges are to be `wider`.
-
-    `tail` is the false-alarm rate.
-    """
-    weights, widths = list(np.eye(x.shape[1])), list(wider)
+def fit_box(x: NDArray, codes: NDArray, columns: Columns, faults: NDArray, tail: float) -> Box:
+    """The box of the healthy rows `x`, which are in time order. `tail` is the false-alarm rate."""
+    steps, wider = columns.steps, columns.wider
+    weights = [*np.eye(x.shape[1]), *columns.contrasts]
+    widths = [wider[row != 0].max() for row in weights]
     noise = np.diag(steps**2 / 12)
     spread = (off := x - x.mean(0)).T @ off / len(x) + noise
     for k in range(x.shape[1]):
@@ -53,6 +89,7 @@ def fit_box(
         if slopes.any():
             weights.append(weights[k] - np.pad(slopes, (0, x.shape[1] - k)))
             widths.append(wider[weights[-1] != 0].max())
+    drifting = [width > 1 for width in widths]
     if len(faults):
         # Regression on a label gives Fisher's direction.
         labelled = np.c_[np.r_[x, faults], np.arange(len(x) + len(faults)) >= len(x)]
@@ -61,6 +98,7 @@ def fit_box(
         if slopes.any():
             weights.append(slopes / slopes[np.abs(slopes * joint[-1, :-1]).argmax()])
             widths.append(KNOWN_FAULTS * wider[slopes != 0].max())
+            drifting.append(wider[slopes != 0].max() > 1)
     matrix = np.reshape(weights, (len(weights), x.shape[1]))
     values, tail = x @ matrix.T, min(max(tail, TAIL_ROWS / len(x)), SIGMA)
     low, lower, middles, upper, high = np.quantile(
@@ -68,10 +106,15 @@ def fit_box(
     )
     # A scale is a deviation, or more on a side with a long tail. Each term adds its rounding.
     least = np.maximum((upper - lower) / 2, np.abs(matrix) @ steps * (matrix != 0).sum(1) / 3)
-    below, above = (
-        np.maximum(side / -ndtri(tail), least) for side in (middles - low, high - middles)
+    scales = np.maximum(np.array([middles - low, high - middles]) / -ndtri(tail), least)
+    furthest = np.array([middles - values.min(0), values.max(0) - middles])
+    span, late_span = np.ptp(values, axis=0), np.ptp(values[len(x) // 2 :], axis=0)
+    drift = np.minimum(DRIFT_SPANS * span, LATE_SPANS * late_span)
+    fences = np.where(
+        drifting, furthest + np.maximum(drift, least), FURTHEST * np.maximum(furthest, scales)
     )
-    return Box(matrix, middles, below * widths, above * widths, [*map(np.unique, codes.T)])
+    seen, margins = [*map(np.unique, codes.T)], np.zeros(len(matrix))
+    return Box(matrix, middles, scales * widths, fences, margins, np.array(drifting, bool), seen)
 
 
 def _regression(

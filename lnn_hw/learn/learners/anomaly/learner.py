@@ -12,14 +12,20 @@ from lnn_hw.errors import LnnError
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.estimate import estimate
 from lnn_hw.learn.drafts import LINES, adopted
-from lnn_hw.learn.false_alarms import limit
 from lnn_hw.learn.features import find_features
-from lnn_hw.learn.folds import FINAL, FOLDS, assign_folds, training_rows
-from lnn_hw.learn.learners.anomaly import signals
-from lnn_hw.learn.learners.anomaly.boxes import Box, fit_box
-from lnn_hw.learn.learners.anomaly.modes import find_modes, widening
+from lnn_hw.learn.learners.anomaly import sensor_faults, signals
+from lnn_hw.learn.learners.anomaly.boxes import Columns
+from lnn_hw.learn.learners.anomaly.fitting import WANDERING, Healthy, fit_ranges
+from lnn_hw.learn.learners.anomaly.modes import widening
 from lnn_hw.learn.learners.anomaly.results import fault_marks
-from lnn_hw.learn.learners.anomaly.writing import settling, with_normal, without_normal
+from lnn_hw.learn.learners.anomaly.signals import MOST_WATCHED
+from lnn_hw.learn.learners.anomaly.writing import (
+    labels_among,
+    ranges,
+    settling,
+    with_normal,
+    without_normal,
+)
 from lnn_hw.learn.make_task import only
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.training import Trained, budget_of
@@ -32,27 +38,31 @@ from lnn_hw.progress import step
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Feature, Theory, Was
 
-MOST_WATCHED, MOST_READINGS, MOST_DUE, FITTED_ROWS = 256, 10_000_000, 400_000, 8000
+MOST_READINGS, MOST_DUE = 10_000_000, 400_000
 # The registers of the ranges that a chip learns.
 MOST_TUNABLES = 128
-# Under sliding windows, a visit to a mode lasts for so many of them.
-LASTING = 3
-# A signal whose range is so much wider has no say in the modes.
-WANDERING = 2
+# A start may lie so many times as far outside steady running as the healthy starts did.
+START_MARGIN = 1.25
 # Each attempt is smaller than the last: the most modes, and the most features that are proposed.
 SIZES = (8, 32), (8, 20), (4, 20), (4, 12), (2, 8), (2, 4), (1, 2), (1, 1)
 
 
 @dataclass(frozen=True)
 class Detector:
-    """`false_alarms` is the share of the `healthy` decisions that were flagged when held out."""
+    """A theory with learned `normal` lines, and its model.
+
+    It was learned from so many `healthy` results and so many `faults`. `false_alarms` is the share
+    of the healthy ones that were flagged when held out, and `held_out` says in words how they were.
+    """
 
     theory: Theory
     model: Model
     healthy: int
     faults: int
     false_alarms: float
+    held_out: str
     wandering: list[str]
+    notes: list[str]
     cells: int = 0
 
 
@@ -85,6 +95,10 @@ def learn_normal(
     if trained:
         theory = replace(adopted(trained.theory, only(theory, output)), outputs=theory.outputs)
     most = min(MOST_READINGS // len(theory.inputs), MOST_DUE * block)
+    noun = "group"
+    if rows.groups is None or np.ptp(rows.groups) == 0:
+        # An excerpt cuts recordings into pieces, so their numbers are kept first.
+        rows, noun = replace(rows, groups=rows.recordings(), group_names=()), "recording"
     rows, more = rows.excerpt(most, block), {}
     if theory.timed and options.features:
         if (marks := fault_marks(output, rows)).max() > 0:
@@ -93,10 +107,15 @@ def learn_normal(
         more = signals.proposed(theory, rows, options.false_alarms)
     room = float(theory.rate or 0) or None, chip.mhz, options.cells or chip.cells
     target, tried = Target(chip.mhz, chip.rams, chip.dsps, chip.ice40), list[Detector]()
+    fewest = signals.fewest_features(theory)
+    sizes = dict.fromkeys((modes, min(max(count, fewest), len(more))) for modes, count in SIZES)
     with step(f"Learning {output.name}"):
-        for modes, count in dict.fromkeys((modes, min(n, len(more))) for modes, n in SIZES):
+        for modes, count in sizes:
             quantities = {**theory.quantities, **dict(list(more.items())[:count])}
-            found = _detector(replace(theory, quantities=quantities), output, rows, options, modes)
+            watching = replace(theory, quantities=quantities)
+            found = _detector(watching, output, rows, options.false_alarms, modes, noun)
+            if tried and found.theory == tried[-1].theory:
+                continue
             model = _with_heads(found.model, trained) if trained else found.model
             size = estimate(model.graph, *room, target)
             tried.append(replace(found, model=model, cells=size.cells))
@@ -119,65 +138,85 @@ def _with_heads(model: Model, trained: Trained) -> Model:
     return model
 
 
-def _detector(theory: Theory, output: Field, rows: Rows, options: Options, most: int) -> Detector:
-    names, listed, share = signals.numbers(theory), signals.categories(theory), options.false_alarms
+def _detector(
+    theory: Theory, output: Field, rows: Rows, share: float, most_modes: int, noun: str
+) -> Detector:
+    """The detector for a theory's own signals. `noun` is the user's word for a group of rows."""
+    names, listed = signals.numbers(theory), signals.categories(theory)
     if not 0 < (width := len(names) + sum(len(field.labels) for field in listed)) <= MOST_WATCHED:
         raise LnnError(
             f"{output.name} would watch {width:,} signals, counting each label of an input as one. "
             f"Declare from 1 to {MOST_WATCHED} inputs or named quantities."
         )
-    theory = settling(theory, output, signals.warm_up(theory, names, rows))
-    found = signals.read(theory, output, names, rows)
-    marks = fault_marks(output, found.rows)
+    warm_up = signals.warm_up(theory, names, rows)
+    found = signals.read(settling(theory, output, warm_up), output, names, rows)
+    marks, groups = fault_marks(output, found.rows), found.rows.groups
+    assert groups is not None
     other = next((field for field in theory.outputs if field.labels and not field.anomaly), None)
     labels = found.rows.targets[other.name] if other else marks
-    healthy = np.flatnonzero(~found.ruled & (marks != 1) & (labels >= 0))
+    kept = np.flatnonzero(~found.ruled & (marks != 1) & (labels >= 0))
+    kept = kept[np.argsort(groups[kept], kind="stable")]
     worth = max(found.overlap / signals.SLIDING_WORTH, 1)
-    _check_count(len(healthy), worth, len(rows), share)
-    own, x, labels = found.rows.take(healthy), found.values[healthy], labels[healthy]
-    codes = own.codes[:, [theory.inputs.index(field) for field in listed]]
-    wider = np.array([_wider(theory, k, own, x[:, j], found.overlap) for j, k in enumerate(names)])
+    _check_count(len(kept), worth, len(rows), share)
 
-    # Of a long log, some rows shape the boxes, and all set their reach.
-    stride = len(x) // FITTED_ROWS + 1
-    some = np.union1d(np.arange(0, len(x), stride), np.unique(labels, return_index=True)[1])
-    overlap, first = max(found.overlap / stride, 1), own.take(some).first
-    lasting = LASTING * overlap * (theory.block is None and overlap > 1)
-    steady = np.c_[x[:, wider <= WANDERING], codes]
-    modes = find_modes(steady[some], labels[some], most, overlap, lasting)
-    groups = [modes == k for k in range(modes.max() + 1)]
-    # Recordings stay whole where a mode has several, so the reach allows for how they differ.
-    folds = assign_folds(modes, first)
-    training = training_rows(folds, first, math.ceil(overlap) - 1)
-
-    def fitted(member: int, faults: NDArray, nearest: NDArray) -> list[Box]:
-        parts = enumerate(some[training[member] & group] for group in groups)
-        return [
-            fit_box(x[part], codes[part], found.steps, wider, faults[nearest == k], share)
-            for k, part in parts
-            if len(part)
-        ]
-
+    due, x, labels = found.due[kept], found.values[kept], labels[kept]
+    inputs = rows.codes[due]
+    sensors = sensor_faults.find(theory, names, rows, due, share)
+    wider = [_wider(theory, name, inputs, x[:, k], found.overlap) for k, name in enumerate(names)]
+    logs, contrasts = signals.logarithms(theory, names), signals.contrasts(theory, names)
+    healthy = Healthy(
+        values=x,
+        codes=inputs[:, [theory.inputs.index(field) for field in listed]],
+        labels=labels,
+        groups=np.unique(groups[kept], return_inverse=True)[1],
+        columns=Columns(found.steps, np.array(wider), logs, contrasts),
+        overlap=found.overlap,
+        worth=worth,
+        sliding=theory.block is None and found.overlap > 1,
+        inputs=len(theory.inputs),
+    )
     faults = found.values[marks == 1]
-    nearest = np.argmin([box.scores(faults) for box in fitted(FINAL, faults[:0], marks[:0])], 0)
-    scores, owners = np.full(len(x), np.inf), folds.repeat(np.diff(some, append=len(x)))
-    for fold, held in enumerate(owners == np.arange(FOLDS)[:, None]):
-        for box in fitted(fold, faults, nearest):
-            scores[held] = np.minimum(scores[held], box.scores(x[held], codes[held]))
-    reach = np.clip(limit(scores, share, worth), 0.1, scores[np.isfinite(scores)].max(initial=1))
-    titles = [f"like_{other.labels[labels[some][g][0]]}" if other else "mode" for g in groups]
-    theory = with_normal(theory, names, listed, titles, fitted(FINAL, faults, nearest), reach)
-    wandering = [name for name, by in zip(names, wider, strict=True) if by > WANDERING]
-    counts = len(x), len(faults), float(np.mean(scores > reach))
-    return Detector(theory, compile_rules(theory), *counts, wandering)
+    fit = fit_ranges(healthy, faults, share, most_modes, noun)
+
+    ends = [box.ends(fit.reach) for box in fit.boxes]
+    lines = [
+        [*ranges(names, box.weights, own, sensors.limits), *labels_among(listed, box.seen)]
+        for box, own in zip(fit.boxes, ends, strict=True)
+    ]
+    if warm_up > theory.every:
+        starts = signals.read_starts(theory, output, names, rows, due, warm_up)
+        hull = _start_ranges([own[:, : len(names)] for own in ends], x, starts)
+        tests = [*ranges(names, np.eye(len(names)), hull, sensors.limits), *sensors.tests]
+        tests += labels_among(listed, [*map(np.unique, healthy.codes.T)])
+        theory = settling(theory, output, warm_up, tests)
+    titles = [f"like_{other.labels[label]}" if other else "mode" for label in fit.labels]
+    theory = with_normal(theory, titles, [[*line, *sensors.tests] for line in lines])
+    return Detector(
+        theory,
+        compile_rules(theory),
+        healthy=len(x),
+        faults=len(faults),
+        false_alarms=float(np.mean(fit.flagged | sensors.flagged)),
+        held_out=fit.held_out,
+        wandering=[name for name, by in zip(names, wider, strict=True) if by > WANDERING],
+        notes=sensors.notes,
+    )
 
 
-def _wider(theory: Theory, name: str, rows: Rows, values: NDArray, overlap: float) -> float:
+def _start_ranges(ends: list[NDArray], steady: NDArray, starts: NDArray) -> NDArray:
+    """The `ends` of all the modes together, moved out as far as healthy starts lie further out."""
+    both = np.r_[steady, starts]
+    low = np.min(ends, (0, 1)) - START_MARGIN * (steady.min(0) - both.min(0))
+    high = np.max(ends, (0, 1)) + START_MARGIN * (both.max(0) - steady.max(0))
+    return np.array([low, high])
+
+
+def _wider(theory: Theory, name: str, codes: NDArray, values: NDArray, overlap: float) -> float:
     """A sliding mean drifts as its input does, whose noise tells more."""
     inputs = [field.name for field in theory.inputs]
     match theory.quantities.get(name):
         case Feature("mean", str(source)) if theory.block is None and source in inputs:
-            return widening(values, rows.codes[:, inputs.index(source)].astype(float), 1)
+            return widening(values, codes[:, inputs.index(source)].astype(float), 1)
     return widening(values, values, 1 if name in inputs else math.ceil(overlap))
 
 
@@ -188,7 +227,7 @@ def _check_count(count: int, worth: float, rows: int, share: float) -> None:
             raise LnnError("No result is due on a healthy row. Bring longer healthy recordings.")
         wanted = math.ceil(round(needed * rows / count, 6))
         least = math.ceil(1000 / (count / worth + 1)) / 1000
-        other = f", or give --false-alarms {least:g} or more" * (least <= 0.5)
+        other = f", or give --false-alarms {least:g} or more" if least <= 0.5 else ""
         raise LnnError(
             f"A false-alarm rate of {share:g} needs {wanted:,} rows like these, and there are "
             f"{rows:,}. Bring more healthy ones{other}."

@@ -11,17 +11,19 @@ from lnn_hw.learn.features.measure import probe
 from lnn_hw.learn.features.proposals import Scales, propose
 from lnn_hw.learn.learners.anomaly.results import result_marks
 from lnn_hw.model.knowledge import compile_knowledge
-from lnn_hw.model.normal import LEARN
+from lnn_hw.model.normal import BASES, LEARN
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in, unused
 from lnn_hw.rules.theory import RECORDING, Arithmetic, Feature, Previous, Quantity, Theory, Tunable
 
-MOST_FEATURES = 32
+MOST_FEATURES, MOST_WATCHED = 32, 256
 FILTERS = "bandpass", "highpass", "lowpass", "bandstop", "energy", "envelope"
 # Windows of one length that slide over it are worth about this many independent readings.
 SLIDING_WORTH = 3
 # With fewer blocks than this, they are also cut at other places.
 FEW_BLOCKS, PHASES = 500, 8
+# To see how a healthy stream starts, it is restarted so often, within so many rows in all.
+RESTARTS, RESTARTED_ROWS = 500, 1_000_000
 SHORTEST_WINDOW, SHORT_MEAN, SHORTEST_BANDS, LONGEST_WINDOW = 4, 8, 64, 64
 
 
@@ -29,10 +31,12 @@ SHORTEST_WINDOW, SHORT_MEAN, SHORTEST_BANDS, LONGEST_WINDOW = 4, 8, 64, 64
 class Readings:
     """The `values` of the watched numbers, which move in `steps`, on some of the `rows`.
 
-    `ruled` marks where a rule decides the output, and so many neighbours `overlap`.
+    `due` holds the numbers of those rows in their stream. `ruled` marks where a rule decides the
+    output, and so many neighbours `overlap`.
     """
 
     rows: Rows
+    due: NDArray[np.int64]
     values: NDArray[np.float64]
     steps: NDArray[np.float64]
     ruled: NDArray[np.bool_]
@@ -64,7 +68,16 @@ def proposed(theory: Theory, rows: Rows, false_alarms: float) -> dict[str, Quant
         found += [(k, unused(name, taken), value) for k, (name, value) in enumerate(own)]
     found.sort(key=lambda entry: entry[0])
     new = {name: value for _, name, value in found if value not in theory.quantities.values()}
-    return probe(theory, dict(list(new.items())[:MOST_FEATURES])).proposed
+    most = max(MOST_FEATURES, fewest_features(theory))
+    return probe(theory, dict(list(new.items())[:most])).proposed
+
+
+def fewest_features(theory: Theory) -> int:
+    """How many proposals must stay. Of an input, a block shows only its level and roughness."""
+    if theory.block is None:
+        return 1
+    count = sum(field.name != LEARN for field in theory.inputs)
+    return min(2 * count, MOST_WATCHED - len(theory.quantities))
 
 
 def numbers(theory: Theory) -> list[str]:
@@ -88,6 +101,29 @@ def categories(theory: Theory) -> list[Field]:
     """The inputs whose values are listed."""
     kinds = ("labels", "bit") if theory.block is None else ("labels",)
     return [field for field in theory.inputs if field.kind in kinds and field.name != LEARN]
+
+
+def logarithms(theory: Theory, names: list[str]) -> NDArray[np.float64]:
+    """The natural logarithm of the base of each quantity that is a logarithm, and otherwise 0."""
+    quantities = (theory.quantities.get(name) for name in names)
+    bases = [BASES.get(q.op, 1) if isinstance(q, Feature) else 1 for q in quantities]
+    return np.log(np.array(bases, float))
+
+
+def contrasts(theory: Theory, names: list[str]) -> NDArray[np.float64]:
+    """The weights of the differences between neighbouring logarithms of the same inputs.
+
+    They describe the shape of a spectrum, which stays as it is when only the level changes.
+    """
+    inputs, unit = {field.name for field in theory.inputs}, np.eye(len(names))
+    latest, found = dict[object, int](), []
+    for k, log in enumerate(logarithms(theory, names)):
+        if log:
+            kind = log, frozenset(theory.sources([names[k]]) & inputs)
+            if kind in latest:
+                found.append(unit[k] - unit[latest[kind]])
+            latest[kind] = k
+    return np.reshape(found, (len(found), len(names)))
 
 
 def span(theory: Theory, names: list[str]) -> int:
@@ -137,4 +173,25 @@ def read(
     values = codes[:, : len(names)] * steps + offsets
     own = rows.take(due[order])
     own = replace(own, targets=own.targets | {output.name: np.concatenate(marks)[order]})
-    return Readings(own, values, np.abs(steps), ruled, overlap)
+    return Readings(own, due[order], values, np.abs(steps), ruled, overlap)
+
+
+def read_starts(
+    theory: Theory, output: Field, names: list[str], rows: Rows, ends: NDArray, length: int
+) -> NDArray[np.float64]:
+    """The watched values on the results of a healthy stream that is not yet `length` samples old.
+
+    Recordings have few starts, so the stream is also restarted before some of the rows in `ends`.
+    """
+    count = min(RESTARTS, max(RESTARTED_ROWS // length, 1))
+    ages, bounds = rows.ages(), rows.bounds()
+    starts = []
+    for places in (bounds[:-1][np.diff(bounds) >= length], ends[ages[ends] >= length] - length):
+        starts += list(places[:: len(places) // count + 1])
+    if not starts:
+        return np.zeros((0, len(names)))
+    index = np.add.outer(starts, np.arange(length - 1))
+    first = np.arange(index.size) % (length - 1) == 0
+    restarted = replace(rows.take(index.ravel()), first=first, names=())
+    found = read(theory, output, names, restarted, phases=1)
+    return found.values[~found.ruled & (found.rows.targets[output.name] != 1)]

@@ -1,13 +1,14 @@
-"""Writes boxes as `normal` lines."""
+"""Writes what was learned as `normal` lines, and as the excuse for the start of a stream."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.learn.learners.anomaly.boxes import Box
+from lnn_hw.learn.learners.anomaly.sensor_faults import Limits
+from lnn_hw.model.normal import LEARN, learns
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse
@@ -17,64 +18,106 @@ from lnn_hw.rules.theory import Theory
 
 # Rounding moves the end of a range by at most this share of its width, and only outward.
 ROUNDING = 0.01
-SETTLED = "windows_full"
+# The names of the two conditions by which the start of a stream is judged.
+SETTLED, HEALTHY_START = "windows_full", "like_a_healthy_start"
+
+
+def with_exact_steps(theory: Theory) -> Theory:
+    """The theory with the steps that its inputs get once a `normal` line reads them.
+
+    Rows must be read in those steps, or their codes would mean other numbers to the detector.
+    """
+    free = [f.name for f in theory.inputs if f.kind == "number" and f.grid == "default"]
+    if not free:
+        return theory
+    facts = " and ".join(f"{spelling.name(name)} > 0" for name in free)
+    name = unused("facts", names_in(theory) | theory.reserved())
+    return replace(theory, inputs=_extended(theory, [f"{name} = {facts}"]).inputs)
 
 
 def without_normal(theory: Theory) -> Theory:
-    """A `normal` line that something else reads stays, as a plain definition."""
+    """The theory without its `normal` lines, and without training's excuse for a stream's start.
+
+    A line that something else reads stays, as a plain definition.
+    """
     if not theory.normal:
         return theory
-    others = [name for name in theory.signals if theory.signals[name].named]
-    roots = [line.condition for line in theory.conclusions] + [theory.due]
-    read = theory.sources(
-        [*roots, *theory.quantities, *(k for k in others if k not in theory.normal)]
+    anomalies = {output.name for output in theory.outputs if output.anomaly}
+    rules = tuple(
+        rule
+        for rule in theory.rules
+        if not (rule.output in anomalies and rule.label == "0")
+        or SETTLED not in theory.sources([rule.condition])
     )
+    theory, learned = replace(theory, rules=rules), {*theory.normal, SETTLED, HEALTHY_START}
+    others = [name for name, sign in theory.signals.items() if sign.named and name not in learned]
+    roots = [line.condition for line in theory.conclusions] + [theory.due]
+    read = theory.sources([*roots, *theory.quantities, *others])
     signals = {name: signal for name, signal in theory.signals.items() if name in read}
     return replace(theory, signals=signals, normal=())
 
 
-def settling(theory: Theory, output: Field, span: int) -> Theory:
-    """Excuses the first results of a stream, whose windows reach back before its start."""
-    if span <= theory.every or SETTLED in names_in(theory):
+def settling(theory: Theory, output: Field, span: int, tests: Sequence[str] = ()) -> Theory:
+    """Excuses the first results of a stream, whose windows reach back before its start.
+
+    They are excused only if they pass the `tests` of a healthy start, or while the chip learns.
+    """
+    if span <= theory.every:
         return theory
-    excuse = f"if not {SETTLED} then not {spelling.name(output.name)}"
-    return _extended(theory, [f"{SETTLED} = true for {span}", excuse])
+    taken = names_in(theory) | theory.reserved()
+    settled, healthy = unused(SETTLED, taken), unused(HEALTHY_START, taken)
+    lines, excused = [f"{settled} = true for {span}"], f"not {settled}"
+    if tests:
+        lines.append(f"{healthy} = {' and '.join(tests)}")
+        excused += f" and ({healthy} or {LEARN})" if learns(theory) else f" and {healthy}"
+    return _extended(theory, [*lines, f"if {excused} then not {spelling.name(output.name)}"])
 
 
-def with_normal(
-    theory: Theory,
-    names: list[str],
-    listed: list[Field],
-    titles: list[str],
-    boxes: list[Box],
-    reach: float,
-) -> Theory:
-    """Each box is over the numbers in `names` and the `listed` inputs. Equal titles get numbers."""
-    lines, taken = [], names_in(theory) | theory.reserved()
-    for k, (title, box) in enumerate(zip(titles, boxes, strict=True)):
-        title += f"_{titles[:k].count(title) + 1}" * (titles.count(title) > 1)
-        taken.add(title := unused(title if titles[1:] else "healthy", taken))
-        tests = [*_ranges(names, box, reach), *filter(None, map(_among, listed, box.seen))]
-        lines.append(f"normal {spelling.name(title)} = {' and '.join(tests or ['true'])}")
-    return _extended(theory, lines)
+def with_normal(theory: Theory, titles: list[str], lines: list[list[str]]) -> Theory:
+    """The theory with a `normal` line for each list of conditions. Equal titles get numbers."""
+    texts, taken = [], names_in(theory) | theory.reserved()
+    for k, (title, tests) in enumerate(zip(titles, lines, strict=True)):
+        if len(titles) == 1:
+            title = "healthy"
+        elif titles.count(title) > 1:
+            title += f"_{titles[:k].count(title) + 1}"
+        taken.add(title := unused(title, taken))
+        texts.append(f"normal {spelling.name(title)} = {' and '.join(tests or ['true'])}")
+    return _extended(theory, texts)
 
 
 def _extended(theory: Theory, lines: list[str]) -> Theory:
     return parse("\n".join([to_text(theory), *lines]), "the learned rules")
 
 
-def _ranges(names: list[str], box: Box, reach: float) -> Iterator[str]:
-    widths = reach * (box.below + box.above)
-    for k, weights in enumerate(box.weights):
-        # The first values are the signals themselves.
-        used = sorted(np.flatnonzero(weights), key=lambda j: weights[j] != 1)
-        short = {j: spelling.shortest(weights[j], ROUNDING * widths[k] / widths[j]) for j in used}
-        middle = box.middles[k] + sum((w - weights[j]) * box.middles[j] for j, w in short.items())
+def ranges(
+    names: list[str], weights: NDArray, ends: NDArray, limits: Mapping[str, Limits]
+) -> Iterator[str]:
+    """A condition for each row of `weights`. The first rows are the named signals themselves.
+
+    The range of an input stays within its `limits`.
+    """
+    widths, middles = ends[1] - ends[0], ends.mean(0)
+    for k, row in enumerate(weights):
+        used = sorted(np.flatnonzero(row), key=lambda j: row[j] != 1)
+        short = {
+            j: spelling.shortest(row[j], min(ROUNDING * widths[k] / widths[j], 0.1 * abs(row[j])))
+            for j in used
+        }
+        shift = sum((weight - row[j]) * middles[j] for j, weight in short.items())
         slack = ROUNDING * widths[k] / 2
-        ends = middle - reach * box.below[k] - slack, middle + reach * box.above[k] + slack
-        low, high = (spelling.number(spelling.shortest(end, slack)) for end in ends)
-        terms = " ".join(_term(w, names[j]) for j, w in short.items() if w)
-        yield f"{terms.removeprefix('+ ')} in {low} .. {high}"
+        low = spelling.shortest(ends[0, k] + shift - slack, slack)
+        high = spelling.shortest(ends[1, k] + shift + slack, slack)
+        if k < len(names) and names[k] in limits:
+            least, most = limits[names[k]]
+            low, high = min(max(low, least), most), max(min(high, most), least)
+        terms = " ".join(_term(weight, names[j]) for j, weight in short.items())
+        yield f"{terms.removeprefix('+ ')} in {spelling.number(low)} .. {spelling.number(high)}"
+
+
+def labels_among(listed: list[Field], seen: Sequence[NDArray]) -> list[str]:
+    """The conditions that keep each of the `listed` inputs to the codes that were `seen`."""
+    return [*filter(None, map(_among, listed, seen))]
 
 
 def _term(weight: Fraction, name: str) -> str:

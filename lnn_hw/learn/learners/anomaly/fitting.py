@@ -1,0 +1,171 @@
+"""Fits the boxes of all modes to healthy results, and measures false alarms on held-out ones."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.errors import LnnError
+from lnn_hw.learn.false_alarms import limit
+from lnn_hw.learn.folds import FINAL, FOLDS, assign_folds, training_rows
+from lnn_hw.learn.learners.anomaly.boxes import Box, Columns, fit_box
+from lnn_hw.learn.learners.anomaly.modes import find_modes
+from lnn_hw.learn.learners.anomaly.variation import Variation, measure, merged_modes
+
+# Of a long log, so many rows shape the boxes, and all set their reach.
+FITTED_ROWS = 8000
+# Under sliding windows, a visit to a mode lasts for so many of them.
+LASTING = 3
+# A signal whose range is so much wider has no say in the modes.
+WANDERING = 2
+LEAST_REACH = 0.1
+
+
+@dataclass(frozen=True)
+class Healthy:
+    """The healthy results, group by group and in time order within each.
+
+    `values` holds the watched numbers, and `codes` the inputs that have labels. Results with
+    different `labels` never share a mode. `groups` are numbered from 0. So many neighbours
+    `overlap` in their windows, which may be `sliding`, and so many are `worth` one independent
+    result. The signals come from so many `inputs`.
+    """
+
+    values: NDArray[np.float64]
+    codes: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    groups: NDArray[np.int64]
+    columns: Columns
+    overlap: float
+    worth: float
+    sliding: bool
+    inputs: int
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A box and a label for each mode, and the `reach` of their ranges.
+
+    `flagged` marks the healthy results that were false alarms when `held_out`, as that text says.
+    """
+
+    boxes: list[Box]
+    labels: list[int]
+    reach: float
+    flagged: NDArray[np.bool_]
+    held_out: str
+
+
+def fit_ranges(healthy: Healthy, faults: NDArray, share: float, most_modes: int, noun: str) -> Fit:
+    """The ranges that new healthy results leave in at most that `share` of cases.
+
+    Among many groups, the held-out ones show how far the ranges must reach. A few groups cannot
+    show a rare one. Then the reach is set within groups, and a margin is added for how they differ.
+    """
+    x, codes, groups, columns = healthy.values, healthy.codes, healthy.groups, healthy.columns
+    stride, group_count = len(x) // FITTED_ROWS + 1, int(groups.max()) + 1
+    firsts = np.unique(healthy.labels, return_index=True)[1]
+    some = np.union1d(np.arange(0, len(x), stride), firsts)
+    overlap = max(healthy.overlap / stride, 1)
+    lasting = LASTING * overlap if healthy.sliding and overlap > 1 else 0
+    steady = np.c_[x[:, columns.wider <= WANDERING], codes]
+    modes = find_modes(steady[some], healthy.labels[some], most_modes, overlap, lasting)
+
+    variation, alike, differ = None, x, False
+    if 1 < group_count < 1 / share - 1:
+        modes = merged_modes(x[some], modes, groups[some], healthy.labels[some], columns)
+        variation, alike = measure(x, _modes_of_all(x, some, modes, columns), groups)
+        differ = bool(np.any(variation.deviations() > _deviations(alike[some], modes, columns)))
+        if differ and (missing := variation.missing(columns.logs, share, healthy.inputs)):
+            raise LnnError(
+                f"The {group_count} healthy {noun}s differ from one another, and are too few to "
+                f"show how much a new one may. A false-alarm rate of {share:g} needs "
+                f"{group_count + missing} {noun}s like these. Bring at least {missing} more."
+            )
+    if not differ:
+        columns = replace(columns, contrasts=columns.contrasts[:0])
+
+    first = np.diff(groups[some], prepend=-1) != 0
+    folds = assign_folds(modes, first)
+    training = training_rows(folds, first, math.ceil(overlap) - 1)
+    owners = folds.repeat(np.diff(some, append=len(x)))
+
+    def fitted(member: int, faults: NDArray, nearest: NDArray) -> dict[int, Box]:
+        parts = {k: some[training[member] & (modes == k)] for k in range(modes.max() + 1)}
+        return {
+            k: fit_box(alike[part], codes[part], columns, faults[nearest == k], share)
+            for k, part in parts.items()
+            if len(part)
+        }
+
+    plain = fitted(FINAL, faults[:0], modes[:0])
+    nearest = np.argmin([box.scores(faults) for box in plain.values()], 0)
+    members = [fitted(fold, faults, nearest) for fold in range(FOLDS)]
+    scores = np.full(len(x), np.inf)
+    for fold, boxes in enumerate(members):
+        held = owners == fold
+        for box in boxes.values():
+            scores[held] = np.minimum(scores[held], box.scores(alike[held], codes[held]))
+
+    def placed(boxes: dict[int, Box], known: Variation | None) -> list[Box]:
+        """The boxes with the centres and the margins that the `known` groups give."""
+        if variation is None or known is None:
+            return list(boxes.values())
+        moved = []
+        for k, box in boxes.items():
+            middles = box.middles + box.weights @ (known.centre(k) - variation.centre(k))
+            moved.append(known.bounded(replace(box, middles=middles), k, share, healthy.inputs))
+        return moved
+
+    # A result is judged by boxes, a reach and margins that were all set without it.
+    flagged = np.ones(len(x), bool)
+    for fold, boxes in enumerate(members):
+        held = owners == fold
+        reach = _reach(scores[~held], share, healthy.worth)
+        cases: list[tuple[NDArray, Variation | None]] = [(held, None)]
+        if variation:
+            cases = [(held & (groups == k), variation.without(k)) for k in np.unique(groups[held])]
+        for own, known in cases:
+            for box in placed(boxes, known):
+                # Holding out the start of a warm-up says nothing of where it will drift next.
+                unfenced = replace(box, fences=np.where(box.drifting, np.inf, box.fences))
+                flagged[own] &= ~unfenced.holds(x[own], codes[own], reach)
+    return Fit(
+        placed(fitted(FINAL, faults, nearest), variation),
+        [int(healthy.labels[some][modes == k][0]) for k in plain],
+        _reach(scores, share, healthy.worth),
+        flagged,
+        _held_out(folds, groups[some], modes, noun),
+    )
+
+
+def _reach(scores: NDArray, share: float, worth: float) -> float:
+    greatest = scores[np.isfinite(scores)].max(initial=1)
+    return float(np.clip(limit(scores, share, worth), LEAST_REACH, greatest))
+
+
+def _deviations(x: NDArray, modes: NDArray, columns: Columns) -> NDArray:
+    """The standard deviation of each signal within the modes, or its step if that is more."""
+    squares = sum(x[modes == k].var(0) * np.sum(modes == k) for k in range(modes.max() + 1))
+    return np.maximum(np.sqrt(squares / len(x)), columns.steps)
+
+
+def _modes_of_all(x: NDArray, some: NDArray, modes: NDArray, columns: Columns) -> NDArray:
+    """The nearest mode of each row, given the `modes` of `some`."""
+    deviations = _deviations(x[some], modes, columns)
+    centres = (x[some[modes == k]].mean(0) for k in range(modes.max() + 1))
+    nearest = np.argmin([np.square((x - centre) / deviations).sum(1) for centre in centres], 0)
+    nearest[some] = modes
+    return nearest
+
+
+def _held_out(folds: NDArray, groups: NDArray, modes: NDArray, noun: str) -> str:
+    """What the folds held out, in words."""
+    count = len(set(groups))
+    if count == 1:
+        return f"stretches of the one {noun}"
+    cells = np.unique(np.c_[groups, modes, folds], axis=0)[:, :2]
+    if len(np.unique(cells, axis=0)) == len(cells):
+        return f"whole {noun}s, of {count:,}"
+    return f"stretches of the {count:,} {noun}s"
