@@ -49,7 +49,7 @@ NAME, TRAIN = np.array(list("pqr"))[CLASS], slice(500)
 
 @pytest.fixture(autouse=True)
 def fewer_decisions(monkeypatch):
-    monkeypatch.setattr(convert, "TREE_DECISIONS", 10_000)
+    monkeypatch.setattr(convert, "MANY_DECISIONS", 10_000)
 
 
 def xgb(kind=xgboost.XGBClassifier, **options):

@@ -238,13 +238,13 @@ def test_a_relu_holds_far_beyond_the_typical_rows_and_the_check_would_tell(tmp_p
     lower(module, ALARM, typical, out=tmp_path)
     assert predict(tmp_path, np.c_[[1, 4, 6, 9]])["alarm"].tolist() == [0, 0, 1, 1]
     monkeypatch.setattr(quantise, "HEADROOM", 0.15)
-    with pytest.raises(LnnError, match=r"in \d\d\.\d\d% of decisions.* in the declared ranges"):
+    with pytest.raises(LnnError, match=r"in 100.00% of decisions.* in the declared ranges"):
         lower(module, ALARM, typical, out=tmp_path)
 
 
 def test_steps_that_are_too_coarse_for_the_readings_are_refused_with_the_share(tmp_path):
     rules = ALARM.replace("0.01", "1")
-    with pytest.raises(LnnError, match=r"declared steps .* 3\.00% of decisions"):
+    with pytest.raises(LnnError, match=r"declared steps .* 6\.25% of decisions .*3 of 48"):
         lower(line([1], [-5.2]), rules, np.c_[0.05:10:0.1], out=tmp_path)
     assert not list(tmp_path.iterdir())
 

@@ -22,7 +22,7 @@ FEW, UNSEEN, OLD = slice(200), slice(1000, 2500), slice(2500, None)
 
 @pytest.fixture(autouse=True)
 def fewer_decisions(monkeypatch):
-    monkeypatch.setattr(convert, "TREE_DECISIONS", 2000)
+    monkeypatch.setattr(convert, "MANY_DECISIONS", 2000)
     monkeypatch.setattr(convert, "DECISIONS", 2000)
     monkeypatch.setattr(tuning, "TAUGHT", 1000)
 

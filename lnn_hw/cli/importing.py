@@ -32,7 +32,7 @@ def import_model(
     bits: Annotated[int | None, option(PRECISION, "N", "Fix the bits.")] = None,
     tolerance: Annotated[
         float | None,
-        option(PRECISION, "SHARE", "How far it may differ: 0.005, and for trees not at all."),
+        option(PRECISION, "SHARE", "How far each label may differ: 0.005, for trees not at all."),
     ] = None,
     tune: Annotated[
         bool,
@@ -62,8 +62,8 @@ def import_model(
     if not tune:
         given, wide = section["float_difference"], section["range_difference"]
         print(
-            f"At {section['bits']} bits it differs from the original by {given:.2%} on your "
-            f"readings, and by {wide:.2%} over the declared ranges."
+            f"At {section['bits']} bits no label or number differs from the original by over "
+            f"{given:.2%} on your readings, or by over {wide:.2%} over the declared ranges."
         )
     print_frontier(section)
     for name, scores in section["outputs"].items() if test else ():

@@ -13,10 +13,24 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import MODEL, File, Folder, Section
 from lnn_hw.flow.train import limits, rule_text
-from lnn_hw.importers.check import Judge
-from lnn_hw.importers.convert import TOLERANCE, Imported, binding, convert, source_of
+from lnn_hw.graph.evaluate import decisions
+from lnn_hw.importers import table
+from lnn_hw.importers.check import Check, worst
+from lnn_hw.importers.convert import (
+    TOLERANCE,
+    Imported,
+    binding,
+    check_of,
+    convert,
+    source_of,
+    translate,
+)
+from lnn_hw.importers.labels import assumptions, check_labels, table_order
 from lnn_hw.importers.listing import APART, listing
-from lnn_hw.importers.matching import stated_feed
+from lnn_hw.importers.matching import has_names, stated_feed
+from lnn_hw.importers.ranges import check_ranges, check_steps
+from lnn_hw.importers.source import Source
+from lnn_hw.importers.translation import Translation
 from lnn_hw.learn.options import Network, Options, check_seed
 from lnn_hw.learn.results import results, score
 from lnn_hw.model import interlocks
@@ -53,14 +67,16 @@ def lower(
             of an ONNX file.
         rules: The path or the text of a rule file. It declares the inputs, the outputs and any
             features, and its interlocks still hold.
-        data: Typical readings. They need labels only to `tune`.
+        data: Typical readings. They need labels only to `tune`. Any labels that they have are
+            checked against the order of the model's classes and columns.
         test: Labelled rows that are only scored.
         out: The folder to write.
         reads: The inputs or quantities that the model takes, where it does not name them.
         shape: The shape of one example, where the model leaves that open.
         bits: Fixes the bits, which are otherwise the fewest that keep within the `tolerance`.
-        tolerance: How far it may differ from the original: 0.005 by default, and for trees not at
-            all. With `tune`, it is also the score that may be given up for less hardware.
+        tolerance: How far it may differ from the original, for each label: 0.005 by default, and
+            for trees not at all. With `tune`, it is also the score that may be given up for less
+            hardware.
         tune: Lets the model compete in training: as it is, tuned and pruned, and as the teacher of
             the usual learners. The result need not agree with the original.
         cells: With `tune`, keeps the best model that fits in so many cells.
@@ -90,20 +106,26 @@ def lower(
     tested = None if test is None else rows_for(theory, test, exact=True)
     others = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
     with step(f"Importing the {source.title}"):
-        imported = convert(
-            source, theory, rows, reads=reads, shape=_shape(shape), bits=bits, tolerance=tolerance
-        )
+        translation = translate(source, theory, rows, reads, _shape(shape))
+        if tune:
+            check, notes = check_of(source, translation, rows, {}), list[str]()
+        else:
+            check, notes = _checked(source, translation, data, rows, tested, reads, limit)
+            if not bits:
+                check_steps(check, limit)
+        imported = convert(translation, check, bits, tolerance, faithful=not tune)
     if tune:
         model, section, apart = _tuned(imported, rows, tested, others, options, seed)
     else:
         model, section, apart = _as_it_is(imported, tested, limit)
+    section["notes"] += notes
     if tested is not None:
-        scores = _source_scores(imported.judge, tested)
+        scores = _source_scores(check, tested)
         for key in ("source_score", *["float_score"] * (not tune)):
             section[key] = _headline(theory, scores)
             for name, own in section["outputs"].items():
                 own[key] = scores[name]
-    section["reads"], section["gaps"] = str(imported.judge.feed), []
+    section["reads"], section["gaps"] = str(imported.check.feed), []
     section["cell_budget"] = cells
     section["neurons"] += sum(isinstance(unit, Activation | Clipped) for unit in model.units)
     for note in section["notes"]:
@@ -112,32 +134,69 @@ def lower(
     return section
 
 
+def _checked(
+    source: Source,
+    translation: Translation,
+    data: Table,
+    rows: Rows,
+    tested: Rows | None,
+    reads: Sequence[str] | None,
+    tolerance: float,
+) -> tuple[Check, list[str]]:
+    """Refuses declarations that do not suit the model. Returns its check, and what was assumed."""
+    feed, theory = translation.feed, translation.feed.theory
+    named, columns = has_names(source, theory), {}
+    if named and not reads and feed.window == 1:
+        columns = table.named_columns(data, theory, source.names or ())
+    targets = {output.name: table.targets_of(data, theory, output) for output in theory.outputs}
+    rows = replace(rows, targets={name: y for name, y in targets.items() if y is not None})
+    check, order = check_of(source, translation, rows, columns), None
+    if not named and not reads:
+        order = table_order(check, table.header_of(data, theory))
+    labelled = [own for own in (rows, tested) if own is not None]
+    for some_rows in labelled:
+        check_labels(check, some_rows, order)
+    check_ranges(check, tolerance)
+    return check, list(assumptions(check, labelled, order))
+
+
 def _as_it_is(imported: Imported, tested: Rows | None, limit: float) -> tuple[Model, Section, str]:
     """The model, its section, and any listing that is too long for its learned rules."""
-    judge, (given, *elsewhere) = imported.judge, imported.differences
-    theory, title = judge.feed.theory, judge.source.title
+    check, given, elsewhere = imported.check, imported.given, imported.elsewhere
+    theory, title = check.feed.theory, check.source.title
     outputs = {output.name: imported.whole for output in theory.outputs}
-    learned, apart = listing(theory if judge.source.own else binding(theory), title, outputs)
+    learned, apart = listing(theory if check.source.own else binding(theory), title, outputs)
     model = replace(imported.whole.bound(), learned=learned)
     section = results(theory, model, None, tested)
     for scores in (section, *section.get("outputs", {}).values()):
         for unmeasured in ("float_agreement", "float_confusion"):
             scores.pop(unmeasured, None)
         scores["learned_rules_score"] = None
-    if max(imported.differences) > limit:
+    for difference, where in ((given, "on your readings"), (elsewhere, "over the declared ranges")):
+        if difference.share > limit:
+            section["notes"].append(
+                f"The integer model differs from the {title} {difference} {where}."
+            )
+    overruled = _overruled(model, imported.whole.free, check.rows)
+    if overruled:
         section["notes"].append(
-            f"The integer model differs from the {title} {judge.described(given)} on your "
-            f"readings ({judge.rounding:.2%} from their steps alone), and by "
-            f"{max(elsewhere):.2%} over the declared ranges."
+            f"The interlocks overrule the {title} in {overruled:.2%} of your decisions."
         )
     section |= {
         "chosen": "lowered",
         "bits": imported.bits,
-        "float_difference": given,
-        "rounding_difference": judge.rounding,
-        "range_difference": max(elsewhere),
+        "float_difference": given.share,
+        "rounding_difference": worst(check.rounding).share,
+        "range_difference": elsewhere.share,
+        "overruled": overruled,
     }
     return model, section, apart
+
+
+def _overruled(bound: Model, free: Model, rows: Rows) -> float:
+    """The share of the rows' decisions in which an interlock changes some result."""
+    with_rules, without = (decisions(m.graph, rows.codes, rows.first)[1] for m in (bound, free))
+    return float((with_rules[:, : without.shape[1]] != without).any(1).mean())
 
 
 def _tuned(
@@ -151,7 +210,7 @@ def _tuned(
     from lnn_hw.explanation.describe import describe
     from lnn_hw.importers.tuning import tuned
 
-    theory, title = imported.judge.feed.theory, imported.judge.source.title
+    theory, title = imported.check.feed.theory, imported.check.source.title
     trained, forms = tuned(imported, rows, unlabelled, options, seed)
     if forms:
         kinds = (f"Chosen for {name}: {trained.choices[name].chosen.kind}." for name in forms)
@@ -198,14 +257,17 @@ def read_examples(
     for output in theory.outputs:
         if output.kind == "labels":
             labels[output.name] = np.array(output.labels)[labels[output.name]]
-    names = [reading.title for reading in feed.readings]
+    # An input whose name is another's column goes by its own column, as it does in a table.
+    taken = {field.column for field in theory.inputs}
+    titles = {field.name: field.column for field in theory.inputs if field.name in taken}
+    names = [titles.get(reading.title, reading.title) for reading in feed.readings]
     return x if shape else pd.DataFrame(x, columns=names), labels.squeeze(axis="columns")
 
 
-def _source_scores(judge: Judge, rows: Rows) -> dict[str, float | None]:
+def _source_scores(check: Check, rows: Rows) -> dict[str, float | None]:
     """The source's own score for each output, on the decisions that have a full window."""
-    ends, scores = judge.feed.decisions(rows), dict[str, float | None]()
-    for head, codes in zip(judge.heads, judge.answers(rows).T, strict=True):
+    ends, scores = check.feed.decisions(rows), dict[str, float | None]()
+    for head, codes in zip(check.heads, check.answers(rows).T, strict=True):
         name, known = head.output.name, rows.known(head.output.name)[ends]
         wanted = rows.targets[name][ends][known]
         scores[name] = score(head.output, wanted, codes[known]) if known.any() else None

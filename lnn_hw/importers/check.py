@@ -1,7 +1,10 @@
 """The check of an integer model against the source library's own answers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,68 +13,155 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.importers.feed import Feed
-from lnn_hw.importers.samples import Samples
+from lnn_hw.importers.samples import draw
 from lnn_hw.importers.source import Head, Source
 from lnn_hw.model.network import Model
+from lnn_hw.rules.fields import Field
 
 # The source is given about this many readings at a time.
 BATCH = 1 << 18
+# Any rounding can move a row that lies on a boundary. So one decision of a label may differ,
+# whatever the tolerance, if the label has at least this many.
+ENOUGH_TO_SPARE_ONE = 20
+
+Sample = Literal["given", "near", "wide"]
 
 
-class Judge:
-    """A difference is the share of decisions with another label. For a number it is the RMS error,
-    beyond the half step of its own rounding, as a share of its range. The worst output counts.
+@dataclass(frozen=True)
+class Difference:
+    """How far one output is from the source, on one label or as a number.
 
-    The source gets the user's rows unrounded. `rounding` is how far rounding them moves it.
+    For a label, `share` is `count` of `total` decisions: those for the label that are lost, or
+    those for it that are `added`. For a number it is the RMS error, beyond the half step of its own
+    rounding, as a share of its range.
     """
 
-    def __init__(self, source: Source, feed: Feed, heads: Sequence[Head], samples: Samples) -> None:
-        self.source, self.feed, self.heads, self.samples = source, feed, heads, samples
-        self._wanted = [self.answers(rows) for rows in samples]
-        self._found: dict[tuple[int, int], tuple[Model, float]] = {}
-        rounded = Rows(samples.given.codes, {}, samples.given.first)
-        self.rounding = self._difference(self.answers(rounded), self._wanted[0])
+    output: str
+    share: float
+    label: str | None = None
+    count: int = 0
+    total: int = 0
+    added: bool = False
+
+    def exceeds(self, tolerance: float) -> bool:
+        spared = self.count == 1 and self.total >= ENOUGH_TO_SPARE_ONE
+        return self.share > tolerance and not spared
+
+    def __str__(self) -> str:
+        if self.label is None:
+            return f"by {self.share:.2%} of the range of '{self.output}'"
+        return (
+            f"in {self.share:.2%} of decisions for the label '{self.label}' of '{self.output}' "
+            f"({self.count:,} of {self.total:,} are {'added' if self.added else 'lost'})"
+        )
+
+
+def differences(output: Field, got: NDArray, wanted: NDArray) -> list[Difference]:
+    """The differences between two models' codes of an output: two for each label, or one."""
+    if not output.labels:
+        errors = (np.abs(got - wanted) - 0.5).clip(0)
+        error = math.sqrt(np.square(errors).mean()) if len(errors) else 0.0
+        return [Difference(output.name, error / output.top)]
+    found = []
+    for added, codes in ((False, wanted.astype(np.int64)), (True, got.astype(np.int64))):
+        totals = np.bincount(codes, minlength=len(output.labels)).tolist()
+        counts = np.bincount(codes[got != wanted], minlength=len(output.labels)).tolist()
+        for label, count, total in zip(output.labels, counts, totals, strict=False):
+            share = count / max(total, 1)
+            found.append(Difference(output.name, share, label, count, total, added))
+    return found
+
+
+def worst(found: Sequence[Difference]) -> Difference:
+    return max(found, key=lambda difference: difference.share)
+
+
+def worst_beyond(found: Sequence[Difference], tolerance: float) -> Difference | None:
+    beyond = [difference for difference in found if difference.exceeds(tolerance)]
+    return worst(beyond) if beyond else None
+
+
+def answers(source: Source, feed: Feed, heads: Sequence[Head], rows: Rows) -> NDArray[np.float64]:
+    """The source's codes on a feed's decisions, by output. Numbers are not rounded or clamped."""
+    found = np.zeros((len(feed.decisions(rows)), len(heads)))
+    for places, examples in feed.batches(rows, BATCH):
+        found[places] = _answers_to(source, heads, examples)
+    return found
+
+
+def _answers_to(source: Source, heads: Sequence[Head], examples: NDArray) -> NDArray:
+    results = source.run(examples)
+    if any(y.dtype.kind == "f" and np.isnan(y).any() for y in results):
+        raise LnnError(
+            f"The {source.title} gives results that are not numbers, on readings in the declared "
+            "ranges. Check its weights and the ranges."
+        )
+    return np.stack([head.answers(results) for head in heads], 1)
+
+
+class Check:
+    """Compares integer models with the source, on three samples of readings.
+
+    The sample "given" is all of the user's `rows`. The source gets them unrounded, and takes any
+    `columns` straight from the user's table, so a wrong match of names shows as a difference.
+    "near" and "wide" hold `count` made-up decisions each, and are rich in the source's rare labels.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        feed: Feed,
+        heads: Sequence[Head],
+        rows: Rows,
+        count: int,
+        columns: dict[int, NDArray],
+    ) -> None:
+        self.source, self.feed, self.heads, self.rows = source, feed, heads, rows
+        self.columns = columns
+        self.given = self._given_answers()
+        labels = self.given[:, [bool(head.codes) for head in heads]]
+        self.samples = samples = draw(feed, rows, count, labels=labels)
+        self._answered = {"given": (rows, self.given)}
+        # A combination of readings that cannot occur may take a number anywhere. `check_ranges`
+        # makes sure that an output's range holds the results for those that can.
+        tops = [head.output.top for head in heads]
+        for name, made_up in (("near", samples.near), ("wide", samples.wide)):
+            self._answered[name] = made_up, self.answers(made_up).clip(0, tops)
 
     def answers(self, rows: Rows) -> NDArray[np.float64]:
-        """The source's codes on the feed's decisions, with a column for each output."""
-        found = np.zeros((len(self.feed.decisions(rows)), len(self.heads)))
-        for places, examples in self.feed.batches(rows, BATCH):
-            results = self.source.run(examples)
-            if any(y.dtype.kind == "f" and np.isnan(y).any() for y in results):
-                raise LnnError(
-                    f"The {self.source.title} gives results that are not numbers, on readings in "
-                    "the declared ranges. Check its weights and the ranges."
-                )
-            found[places] = np.stack([head.answers(results) for head in self.heads], 1)
-        return found
+        return answers(self.source, self.feed, self.heads, rows)
 
-    def within(self, model: Model, aim: float, given: float) -> bool:
-        """Whether it differs by at most `given` on the user's rows, by `aim` near them, and by
-        twice that anywhere.
-        """
-        return all(self._on(model, k) <= most for k, most in ((2, 2 * aim), (1, aim), (0, given)))
+    @cached_property
+    def rounding(self) -> list[Difference]:
+        """How far the source moves when the user's rows are rounded and clamped as declared."""
+        rounded = self.answers(Rows(self.rows.codes, {}, self.rows.first))
+        return self._differences(rounded, self.given)
 
-    def differences(self, model: Model) -> tuple[float, float, float]:
-        return self._on(model, 0), self._on(model, 1), self._on(model, 2)
+    def readings(self) -> NDArray[np.float64]:
+        """The readings that the source gets of the user's rows, with a column for each."""
+        readings, ends = self.feed.columns(self.rows, exact=True)[0], self.feed.decisions(self.rows)
+        for place, column in self.columns.items():
+            readings[:, place] = np.where(np.isnan(column[ends]), readings[:, place], column[ends])
+        return readings
 
-    def described(self, difference: float) -> str:
-        if all(head.codes for head in self.heads):
-            return f"in {difference:.2%} of decisions, so that {1 - difference:.2%} agree"
-        return f"by {difference:.2%} of its decisions or of an output's range"
+    def on(self, sample: Sample, model: Model) -> list[Difference]:
+        """A model's differences from the source. Its results are computed as in `predict`."""
+        rows, wanted = self._answered[sample]
+        due, codes = decisions(model.graph, rows.codes, rows.first)
+        _, found, asked = np.intersect1d(due, self.feed.decisions(rows), return_indices=True)
+        return self._differences(codes[found], wanted[asked])
 
-    def _on(self, model: Model, sample: int) -> float:
-        if (id(model), sample) not in self._found:
-            rows = self.samples[sample]
-            due, codes = decisions(model.graph, rows.codes, rows.first)
-            _, own, asked = np.intersect1d(due, self.feed.decisions(rows), return_indices=True)
-            difference = self._difference(codes[own], self._wanted[sample][asked])
-            self._found[id(model), sample] = model, difference
-        return self._found[id(model), sample][1]
+    def _given_answers(self) -> NDArray[np.float64]:
+        if not self.columns:
+            return self.answers(self.rows)
+        parts = _batches(self.readings().reshape(-1, *self.feed.shape))
+        return np.vstack([_answers_to(self.source, self.heads, part) for part in parts])
 
-    def _difference(self, got: NDArray, wanted: NDArray) -> float:
-        def of(head: Head, errors: NDArray) -> float:
-            if head.codes:
-                return float((errors > 0).mean())
-            return math.sqrt(((errors - 0.5).clip(0) ** 2).mean()) / head.output.top
+    def _differences(self, got: NDArray, wanted: NDArray) -> list[Difference]:
+        columns = zip(self.heads, got.T, wanted.T, strict=False)
+        return [each for head, a, b in columns for each in differences(head.output, a, b)]
 
-        return max(map(of, self.heads, np.abs(got - wanted).T)) if len(got) else 0.0
+
+def _batches(examples: NDArray) -> Iterator[NDArray]:
+    size = max(1, BATCH // examples[0].size)
+    return (examples[start : start + size] for start in range(0, len(examples), size))

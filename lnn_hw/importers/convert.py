@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.importers import from_boosters
-from lnn_hw.importers.check import Judge
+from lnn_hw.importers.check import Check, Difference, Sample, worst, worst_beyond
 from lnn_hw.importers.forests import SMALL_FOREST, Grove
 from lnn_hw.importers.limits import check_size
 from lnn_hw.importers.matching import choose_feed
@@ -29,19 +30,26 @@ TOLERANCE = 0.005
 NETWORK_BITS, LEAF_BITS = range(4, 17), range(2, 25)
 # The decisions in each sample of the check, and how many of each give the scales.
 DECISIONS, EXAMPLES = 6000, 192
-# Trees must be exact, so they get more decisions. Each further bit then halves the chance that an
-# unseen row differs. A large forest is not searched: folded, its bits cost little.
-TREE_DECISIONS, SPARE_LEAF_BITS, LARGE_FOREST_BITS = 40_000, 3, 20
+# A label's share of differences is known only from many decisions, which a small model of single
+# rows, or a small forest, can afford.
+MANY_DECISIONS, SMALL_NETWORK = 40_000, 5000
+# Trees must be exact, and each further bit halves the chance that an unseen row differs. A large
+# forest is not searched: folded, its bits cost little.
+SPARE_LEAF_BITS, LARGE_FOREST_BITS = 3, 20
 
 
 @dataclass(frozen=True)
 class Imported:
-    """`differences` from the source are those on the user's rows, near them, and anywhere."""
+    """An integer model of a source, with its worst differences from it.
+
+    Those are on the `given` rows, and `elsewhere` in the declared ranges.
+    """
 
     whole: Quantised
     bits: int
-    differences: tuple[float, float, float]
-    judge: Judge
+    given: Difference
+    elsewhere: Difference
+    check: Check
 
 
 def source_of(model: Any) -> Source:
@@ -79,17 +87,14 @@ def binding(theory: Theory) -> Theory:
 
 
 @np.errstate(all="ignore")
-def convert(
+def translate(
     source: Source,
     theory: Theory,
     rows: Rows,
-    *,
-    reads: Sequence[str] | None = None,
-    shape: Shape | None = None,
-    bits: int | None = None,
-    tolerance: float | None = None,
-) -> Imported:
-    """Refuses a model that no number of bits brings within the tolerance, unless `bits` is set."""
+    reads: Sequence[str] | None,
+    shape: Shape | None,
+) -> Translation:
+    """A source in real numbers, with what it reads and what it decides."""
     knowledge = compile_knowledge(theory if source.own else binding(theory))
     feed = choose_feed(source, theory, knowledge, rows, reads, shape)
     samples = draw(feed, rows, DECISIONS)
@@ -111,41 +116,81 @@ def convert(
         for number, signal in enumerate(network.signals)
         if isinstance(signal.op, Forest)
     }
-    exact = bool(groves) and tolerance is None
-    large = sum(grove.splits for grove in groves.values()) > SMALL_FOREST
-    if exact and not large and not bits:
-        samples = draw(feed, rows, TREE_DECISIONS)
-    judge = Judge(source, feed, heads, samples)
+    return Translation(feed, network, heads, groves)
+
+
+@np.errstate(all="ignore")
+def check_of(
+    source: Source, translation: Translation, rows: Rows, columns: dict[int, NDArray]
+) -> Check:
+    """The check of a translation. See `Check` for the `columns`."""
+    if translation.groves:
+        small = not _is_large(translation)
+    else:
+        small = not translation.feed.streamed and translation.network.weights <= SMALL_NETWORK
+    count = MANY_DECISIONS if small else DECISIONS
+    return Check(source, translation.feed, translation.heads, rows, count, columns)
+
+
+@np.errstate(all="ignore")
+def convert(
+    translation: Translation,
+    check: Check,
+    bits: int | None,
+    tolerance: float | None,
+    faithful: bool = True,
+) -> Imported:
+    """The integer model at some `bits`, or else at the fewest that keep within the tolerance.
+
+    It is refused if no number of bits does. Unless it must be `faithful`, that is asked only of
+    readings at the declared steps.
+    """
     limit = TOLERANCE if tolerance is None else tolerance
-    translation = Translation(feed, network, heads, groves)
-    attempt = cache(translation.at)
-    if not bits and not groves and judge.rounding > limit:
-        raise LnnError(
-            f"Rounding the readings to their declared steps already makes the {source.title} "
-            f"differ from itself {judge.described(judge.rounding)}, and the tolerance is "
-            f"{limit:.2%}. Declare finer steps, or raise the tolerance."
-        )
-    # Most of the room is kept for chance, so that a few unseen rows are within the tolerance too.
-    aim = 0 if exact else max(limit - judge.rounding * (not groves), limit / 2) / 4
+    at = cache(translation.at)
+
+    @cache
+    def differences(sample: Sample, bits: int) -> list[Difference]:
+        return check.on(sample, at(bits).free)
+
+    exact = bool(translation.groves) and tolerance is None
+    rounding = worst(check.rounding).share
+    # Part of the room is kept for chance, so that unseen rows are within the tolerance too.
+    room = 0 if exact else max(limit - rounding, limit / 2)
+    aims: dict[Sample, float] = {"wide": room, "near": room / 2}
+    if faithful:
+        aims["given"] = max(rounding, min(limit, rounding + room / 2))
+
+    def meets(sample: Sample, bits: int) -> bool:
+        found = differences(sample, bits)
+        if sample == "given":
+            return worst(found).share <= aims[sample]
+        # A number's error is a mean, and its largest errors are several times that.
+        return all(d.share <= aims[sample] / (2 if d.label is None else 1) for d in found)
 
     def passes(bits: int) -> bool:
-        return judge.within(attempt(bits).free, aim, np.inf if groves else limit)
+        return all(meets(sample, bits) for sample in aims)
 
-    fixed, steps = bits, ladder(translation)
-    if not bits and not (exact and large):
-        bits = steps[bisect_left(steps[:-1], True, key=passes)] + SPARE_LEAF_BITS * exact
-    bits = bits or LARGE_FOREST_BITS
-    if exact and not fixed and not passes(bits):
-        bits = steps[-1]
-    differences = judge.differences((whole := attempt(bits)).free)
-    if not fixed and (worst := max(differences[bool(groves) :])) > limit:
-        where = "your readings" if worst == differences[0] else "readings in the declared ranges"
-        raise LnnError(
-            f"Even at {bits} bits the integer model differs from the {source.title} "
-            f"{judge.described(worst)}, on {where}, and the tolerance is {limit:.2%}. Narrow the "
-            "ranges, raise the tolerance, or fix the bits."
-        )
-    return Imported(whole, bits, differences, judge)
+    if not bits:
+        steps = ladder(translation)
+        if exact and _is_large(translation):
+            bits = LARGE_FOREST_BITS
+        else:
+            bits = steps[bisect_left(steps[:-1], True, key=passes)] + SPARE_LEAF_BITS * exact
+        bits = next(filter(passes, range(bits, steps[-1])), steps[-1])
+        for sample in aims:
+            if beyond := worst_beyond(differences(sample, bits), limit):
+                where = "your readings" if sample == "given" else "readings in the declared ranges"
+                raise LnnError(
+                    f"Even at {bits} bits the integer model differs from the {check.source.title} "
+                    f"{beyond}, on {where}, and the tolerance is {limit:.2%}. Narrow the ranges, "
+                    "raise the tolerance, or fix the bits."
+                )
+    elsewhere = worst([*differences("near", bits), *differences("wide", bits)])
+    return Imported(at(bits), bits, worst(differences("given", bits)), elsewhere, check)
+
+
+def _is_large(translation: Translation) -> bool:
+    return sum(grove.splits for grove in translation.groves.values()) > SMALL_FOREST
 
 
 def ladder(translation: Translation) -> range:

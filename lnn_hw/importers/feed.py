@@ -76,8 +76,9 @@ class Feed:
         columns = np.stack(
             [r.values(own) for r, own in zip(self.readings, codes.T, strict=True)], 1
         )
+        numbers = {field.name for field in self.theory.inputs if not field.labels}
         for k, reading in enumerate(self.readings):
-            if exact and rows.readings is not None and reading.title in inputs:
+            if exact and rows.readings is not None and reading.title in numbers:
                 columns[:, k] = rows.readings[kept, inputs[reading.title]]
         return columns, np.arange(len(ends)) if self.window == 1 else ends
 

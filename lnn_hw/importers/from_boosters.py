@@ -14,12 +14,18 @@ from lnn_hw.importers.trees import FittedTree
 from lnn_hw.importers.values import Values
 
 _TITLES = {"xgboost": "XGBoost model", "lightgbm": "LightGBM model"}
-_CLASSIFYING = ("binary", "multi")
-_LOGISTIC = ("reg:logistic", "cross_entropy")
+# The objectives that lower, by what they make of the trees' sum: a choice between its columns, its
+# sigmoid, or the sum itself. Those with any other link function are refused.
+_MULTICLASS = ("multi:softmax", "multi:softprob", "multiclass", "multiclassova")
+_LOGISTIC = ("binary:logistic", "reg:logistic", "binary", "cross_entropy")
+_LOGIT = "binary:logitraw"
 _PLAIN = (
     *("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror"),
     *("reg:quantileerror", "regression", "regression_l1", "huber", "fair", "quantile", "mape"),
+    _LOGIT,
 )
+# It gives the class itself: 1 where the sum is positive.
+_HINGE = "binary:hinge"
 
 
 def title(model: Any) -> str | None:
@@ -29,48 +35,66 @@ def title(model: Any) -> str | None:
 
 
 def source(booster: Any) -> Source:
+    """A bare booster. Its `predict` gives classes, probabilities, logits or numbers."""
     library = _library(booster)
-    classifies = library.objective.startswith(_CLASSIFYING)
+    objective = library.objective
 
     def rows(examples: NDArray) -> NDArray:
         return examples.reshape(len(examples), -1)
 
     def run(examples: NDArray) -> list[NDArray]:
-        if not classifies:
-            return [library.predict(rows(examples), False)]
-        margins = library.predict(rows(examples), True).reshape(len(examples), -1)
-        one_each = margins.shape[1] == 1 or library.objective.startswith("binary")
-        return list((margins > 0).T.astype(int)) if one_each else [margins.argmax(1)]
+        y = library.predict(rows(examples), False).reshape(len(examples), -1)
+        if objective in _MULTICLASS:
+            return [y[:, 0] if objective == "multi:softmax" else y.argmax(1)]
+        return list(y.T) if objective == _HINGE else [y]
 
     def translate(x: Values) -> list[Result]:
         x.network.layer = f"The {title(booster)}"
-        y = scores(booster, x.reshape(-1), rows)
-        if not classifies:
-            return [Result(y, numbers=True)]
-        if library.objective.startswith("binary"):
+        y = _margins(library, x.reshape(-1), rows)
+        if objective in _MULTICLASS:
+            return [Result(y, range(y.size))]
+        if objective == _HINGE:
             return [Result(y[k : k + 1], [0, 1]) for k in range(y.size)]
-        return [Result(y, range(y.size))]
+        if objective in _LOGISTIC:
+            return [Result(layers.curve(y * library.gain, layers.SIGMOID), binary=True)]
+        return [Result(y, binary=True) if objective == _LOGIT else Result(y, numbers=True)]
 
     return Source(str(title(booster)), translate, run, (library.count,), library.names)
 
 
-def scores(model: Any, x: Values, features: Callable[[NDArray], NDArray]) -> Values:
-    """The margins of a classifier, or the numbers of a regressor."""
+def scores(
+    model: Any, x: Values, features: Callable[[NDArray], NDArray], classifies: bool
+) -> Values:
+    """The margins of a classifier, or the numbers of a regressor, as its `predict` has them."""
     library = _library(model)
-    objective = library.objective
-    if not (objective.startswith(_CLASSIFYING) or objective in (*_PLAIN, *_LOGISTIC)):
-        x.network.refuse(f"has the objective {objective}, which does not lower. Use a plain one.")
+    objective, y = library.objective, _margins(library, x, features)
+    if classifies:
+        # A classifier takes whatever its booster gives for a probability, even a logit.
+        return y - 0.5 if objective in _PLAIN else y
+    if objective in (*_MULTICLASS, _HINGE):
+        x.network.refuse(f"is a regressor with the objective {objective}. Use a classifier.")
+    return layers.curve(y * library.gain, layers.SIGMOID) if objective in _LOGISTIC else y
+
+
+def _margins(
+    library: "_XGBoost | _LightGBM", x: Values, features: Callable[[NDArray], NDArray]
+) -> Values:
+    """The sums of the trees, before any link function."""
+    if library.objective not in (*_MULTICLASS, *_LOGISTIC, *_PLAIN, _HINGE):
+        x.network.refuse(
+            f"has the objective {library.objective}, which does not lower. Use a plain or a "
+            "logistic one."
+        )
     try:
         trees = library.trees()
     except NotImplementedError as error:
         x.network.refuse(f"has {error}, which do not lower. Train it without them.")
-    y = boosted(
+    return boosted(
         x,
         trees,
         lambda rows: library.predict(rows, True),
         lambda examples: features(examples).astype(library.compares),
     )
-    return layers.curve(y, layers.SIGMOID) if objective in _LOGISTIC else y
 
 
 def _library(model: Any) -> "_XGBoost | _LightGBM":
@@ -78,7 +102,7 @@ def _library(model: Any) -> "_XGBoost | _LightGBM":
 
 
 class _XGBoost:
-    compares = np.float32
+    compares, gain = np.float32, 1.0
 
     def __init__(self, model: Any) -> None:
         self.booster, self.missing = model, getattr(model, "missing", np.nan)
@@ -125,6 +149,9 @@ class _LightGBM:
         self.dump = self.booster.dump_model()
         objective, *options = self.dump.get("objective", "custom").split()
         self.objective = objective + " with a square root" * ("sqrt" in options)
+        # The factor by which it multiplies the sum inside a sigmoid.
+        gains = (option.partition(":")[2] for option in options if option.startswith("sigmoid:"))
+        self.gain = float(next(gains, 1))
         self.count, self.names = self.booster.num_feature(), self.booster.feature_name()
         rounds = len(self.dump["tree_info"]) / self.dump["num_tree_per_iteration"]
         self.weight = 1 / rounds if self.dump["average_output"] else 1

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,10 @@ class _Reader:
             for y in found
         ):
             raise damaged(path, "a result does not come from its input")
-        return [y if isinstance(y, Result) else Result(y.reshape(self.count, -1)[0]) for y in found]
+        results = (
+            y if isinstance(y, Result) else Result(y.reshape(self.count, -1)[0]) for y in found
+        )
+        return [replace(y, name=name) for y, name in zip(results, wanted, strict=True)]
 
     def _value(self, name: str) -> Any:
         if name in self.stored and name not in self.known:

@@ -189,7 +189,7 @@ def _scores(model: Any, x: Values, features: Transform) -> Values:
 
     margin = model.decision_function if hasattr(model, "decision_function") else model.predict
     if from_boosters.title(model):
-        return from_boosters.scores(model, x, features)
+        return from_boosters.scores(model, x, features, is_classifier(model))
     if isinstance(model, _TREES | _FORESTS | _BAGS | ensemble.AdaBoostClassifier):
         trees = list(_voters(model, x))
         return forest(x, trees, np.zeros(trees[0].values.shape[1]), rounded)

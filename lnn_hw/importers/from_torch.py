@@ -6,6 +6,7 @@ course does not depend on the readings.
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_leaves_with_path, tree_map
 
 from lnn_hw.errors import LnnError
 from lnn_hw.importers.network import Logic
@@ -108,14 +109,22 @@ def _translate(module: torch.nn.Module, x: Values) -> list[Result]:
         batch = _batch(module, x.examples[None, ..., 0].astype(float))
         follower.bind(batch, x.reshape(1, *x.shape))
         with follower:
-            outputs = _tensors(module(batch))
-    found = [follower.symbol(output) for output in outputs]
+            returned = module(batch)
+    found = [follower.symbol(output) for output in _tensors(returned)]
     if not all(isinstance(y, Values | Result) for y in found):
         raise LnnError(
             f"The {TITLE} gives a result that does not come from its input by PyTorch operations. "
             "Keep NumPy and Python numbers out of its forward pass."
         )
-    return [y if isinstance(y, Result) else Result(y) for y in found]
+    results = (y if isinstance(y, Result) else Result(y) for y in found)
+    return [replace(y, name=name) for y, name in zip(results, _names(returned), strict=True)]
+
+
+def _names(output: Any) -> list[str]:
+    """The key of each tensor in a dictionary or a named tuple. Any other has an empty name."""
+    paths = (path for path, part in tree_leaves_with_path(output) if part is not None)
+    keys = (path[-1] if path else None for path in paths)
+    return [str(getattr(key, "key", getattr(key, "name", ""))) for key in keys]
 
 
 class _Follower(TorchDispatchMode):

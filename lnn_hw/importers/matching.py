@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,14 +12,15 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.importers.feed import Feed
 from lnn_hw.importers.limits import MAX_TAPS
+from lnn_hw.importers.names import are_placeholders, check_order, columns_by_name
 from lnn_hw.importers.network import Reading
 from lnn_hw.importers.source import Shape, Source
 from lnn_hw.model.knowledge import Knowledge
 from lnn_hw.model.network import Model
 from lnn_hw.model.quantities import Scaled
 from lnn_hw.model.units import Unit
+from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_WINDOW
-from lnn_hw.rules.source import suggestion
 from lnn_hw.rules.theory import RECORDING, Theory
 
 # A model of recordings of any length is translated on at most this many samples.
@@ -44,11 +46,12 @@ def choose_feed(
     if clips:
         window = int(lengths.min() if equal else min(lengths.min(), TRACED_SAMPLES))
     stretches = not shape and (source.shape is None or None in source.shape)
-    groups = _names(source.title, source.names, theory, knowledge, reads)
+    names_given = source.names if has_names(source, theory) else None
+    groups = _names(source.title, names_given, theory, knowledge, reads)
     for options in groups:
         found: dict[tuple, Feed] = {}
         for names in options:
-            readings = [_reading(name, knowledge) for name in names]
+            readings = [_reading(name, theory, knowledge) for name in names]
             for layout in _layouts(len(names), source.shape, shape, window):
                 feed = Feed(theory, rules, readings, *layout)
                 whole = clips and feed.window == window > 1 and (equal or stretches)
@@ -89,7 +92,7 @@ def stated_feed(
         names for group in _names("model", None, theory, knowledge, reads) for names in group
     )
     names = rest[0] if rest and not shape else first
-    readings = [_reading(name, knowledge) for name in names]
+    readings = [_reading(name, theory, knowledge) for name in names]
     for layout in _layouts(len(names), (len(names),), shape, theory.every):
         return _filled(
             Feed(theory, _rules(theory, knowledge, knowledge.units), readings, *layout), rows
@@ -140,37 +143,65 @@ def _filled(feed: Feed, rows: Rows) -> Feed:
     return feed
 
 
-def _reading(title: str, knowledge: Knowledge) -> Reading:
+def _reading(title: str, theory: Theory, knowledge: Knowledge) -> Reading:
+    for field in theory.inputs:
+        if field.name == title and field.labels:
+            return Reading(title, title, *_label_values(field), 0, field.top)
     g = knowledge.tracer
     scaled = knowledge.quantities.get(title)
     scaled = scaled or Scaled(title, Fraction(0), Fraction(1, g.truths[title].true))
     return Reading(title, scaled.name, scaled.offset, scaled.step, *g.range(g.names[scaled.name]))
 
 
+def _label_values(field: Field) -> tuple[Fraction, Fraction]:
+    """The offset and the step of an input's labels: their own values, or else 0, 1, 2 and so on."""
+    try:
+        values = [Fraction(repr(float(label))) for label in field.labels]
+    except ValueError:
+        return Fraction(0), Fraction(1)
+    steps = {b - a for a, b in pairwise(values)} or {Fraction(1)}
+    if len(steps) > 1 or 0 in steps:
+        raise LnnError(
+            f"The labels of '{field.name}' are numbers that are not evenly spaced, and a model "
+            f"reads their values. Declare a range: {float(min(values)):g} .. "
+            f"{float(max(values)):g} with a step."
+        )
+    return values[0], steps.pop()
+
+
+def readable(theory: Theory) -> list[Field]:
+    """The inputs, quantities and named conditions, as the fields that a name could match."""
+    conditions = [name for name, signal in theory.signals.items() if signal.named]
+    derived = (Field(name, name, "number") for name in (*theory.quantities, *conditions))
+    return [*theory.inputs, *derived]
+
+
+def has_names(source: Source, theory: Theory) -> bool:
+    return bool(source.names) and not are_placeholders(source.names or (), readable(theory))
+
+
 def _names(
     title: str,
-    own: Sequence[str] | None,
+    columns: Sequence[str] | None,
     theory: Theory,
     knowledge: Knowledge,
     reads: Sequence[str] | None,
 ) -> list[list[list[str]]]:
     """The lists of names that a model might read, in groups of falling priority."""
+    fields = readable(theory)
+    if reads:
+        declared = {field.name for field in fields}
+        names = [
+            name if name in declared else columns_by_name(title, [name], fields)[0]
+            for name in ([reads] if isinstance(reads, str) else reads)
+        ]
+        if columns and len(columns) == len(names):
+            check_order(title, columns, names, fields)
+        return [[names]]
+    if columns:
+        return [[columns_by_name(title, columns, fields)]]
     inputs = [field.name for field in theory.inputs]
-    features = [k for k in theory.quantities if _varies(_reading(k, knowledge))]
-    conditions = [name for name, signal in theory.signals.items() if signal.named]
-    known = {field.column: field.name for field in theory.inputs}
-    known |= {name: name for name in (*inputs, *theory.quantities, *conditions)}
-    asked = [reads] if isinstance(reads, str) else reads or own or []
-    if asked and all(name in known for name in asked):
-        return [[[known[name] for name in asked]]]
-    # Columns in another order than the declared would be misread with no sign of it.
-    if reads or any(name in known for name in asked):
-        name = next(name for name in asked if name not in known)
-        remedy = suggestion(name, known, "Declare it, or name what the model reads with `reads`.")
-        raise LnnError(
-            f"The {title} reads '{name}', and the rules declare no input or quantity of "
-            f"that name. {remedy}"
-        )
+    features = [k for k in theory.quantities if _varies(_reading(k, theory, knowledge))]
     used = {name for feature in features for name in theory.reads(feature)}
     final = [name for name in features if name not in used]
     others = [names for names in (features, final, inputs + features, inputs + final) if features]

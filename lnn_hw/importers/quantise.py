@@ -28,7 +28,6 @@ from lnn_hw.model.network import extend, trace
 from lnn_hw.model.recurrent import drive_steps, gated_cell
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import (
-    BLEND_BITS,
     Combine,
     LNeuron,
     Ramp,
@@ -280,13 +279,30 @@ class Quantiser:
         return self._tracer
 
     def _logic(self, op: real.Logic, forms: Sequence[Form]) -> Code:
-        def share(value: float) -> Fraction:
-            return Fraction(round(min(max(value, 0), 1) * 2**BLEND_BITS), 2**BLEND_BITS)
+        """An L-neuron as a plain gate, or as a blend of an `and` and an `or` (equation 11)."""
+        alpha = min(max(op.alpha, 0), 1)
+        gates = {self._gate(op, forms, z): w for z, w in ((1, alpha), (0, 1 - alpha)) if w}
+        trues = {name: self._tracing().truths[name].true for name in gates}
+        if len(gates) == 1:
+            ((name, true),) = trues.items()
+            return Code(name, 1 / true)
+        shift = min(self.bits, MAX_TRUTH_BITS) + 1
+        one = 1 << self.bits + shift
+        weights = {name: round(share * one / trues[name]) for name, share in gates.items()}
+        return Code(self.add(Sum(self.fresh(), weights, 1 << shift - 1, shift)), 2.0**-self.bits)
 
-        pairs = zip(forms, map(share, op.n), strict=True)
-        literals = tuple((self._truth(form), n) for form, n in pairs if 2 * n != 1)
-        name = self.add(LNeuron(self.fresh(), literals, share(op.alpha)))
-        return Code(name, 1 / self._tracing().truths[name].true)
+    def _gate(self, op: real.Logic, forms: Sequence[Form], z: int) -> str:
+        """The `and` of an L-neuron's conditioned inputs if `z` is 1, or else their `or`."""
+        literals = []
+        for form, n in zip(forms, np.clip(op.n, 0, 1).tolist(), strict=True):
+            if n in (0, 1):
+                literals.append((self._truth(form), Fraction(n)))
+            elif n != 0.5:
+                # For a given `n` and `z`, variable conditioning (equation 5) is a straight line.
+                line = _scaled(form, (1 - 2 * n) ** 3)
+                bias = line.bias + (1 - 2 * n) ** 2 * n + 4 * n * (1 - n) * z
+                literals.append((self._truth(replace(line, bias=bias)), Fraction(0)))
+        return self.add(LNeuron(self.fresh(), tuple(literals), Fraction(z)))
 
     def _truth(self, form: Form) -> str:
         if len(form.signals) == 1 and form.weights[0] == 1 and not form.bias:
@@ -346,7 +362,8 @@ class Quantiser:
 
 
 def _scaled(form: Form, factor: float) -> Form:
-    extent = Extent(*(factor * part for part in form.extent))
+    mean, *sizes = form.extent
+    extent = Extent(factor * mean, *(abs(factor) * size for size in sizes))
     return replace(form, weights=form.weights * factor, bias=form.bias * factor, extent=extent)
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.importers.feed import Feed
+from lnn_hw.learn.objectives import class_weights
 from lnn_hw.rules.theory import RECORDING
 
 MAX_READINGS = 1 << 22
@@ -24,8 +25,14 @@ class Samples(NamedTuple):
     wide: Rows
 
 
-def draw(feed: Feed, rows: Rows, decisions: int, seed: int = 0) -> Samples:
-    """About so many decisions of each kind. The same rows always give the same samples."""
+def draw(
+    feed: Feed, rows: Rows, decisions: int, seed: int = 0, labels: NDArray | None = None
+) -> Samples:
+    """About so many decisions of each kind. The same rows always give the same samples.
+
+    `labels` may hold a column of labels for each output, with a row for each decision. Half of the
+    draws are then shared equally between the labels, so that a rare one is well tried.
+    """
     rng, every, inputs = np.random.default_rng(seed), feed.theory.every, feed.theory.inputs
     ends, length = feed.decisions(rows), max(LEAST_STRETCH, 4 * feed.window)
     if feed.theory.block == RECORDING:
@@ -36,9 +43,13 @@ def draw(feed: Feed, rows: Rows, decisions: int, seed: int = 0) -> Samples:
     apart = len(rows) // len(ends) if feed.theory.due else every
     samples = max(min(decisions * apart, MAX_READINGS // len(inputs)), 4 * length)
     tops = np.array([field.top for field in inputs])
+    chances = None
+    if labels is not None and labels.size:
+        balanced = np.mean([class_weights(column) for column in labels.astype(np.int64).T], 0)
+        chances = (balanced + 1 / len(ends)) / 2
 
     def stretches() -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        return _stretches(rows, ends, length, samples, rng)
+        return _stretches(rows, ends, chances, length, samples, rng)
 
     given = rows
     if len(rows) > samples:
@@ -49,7 +60,9 @@ def draw(feed: Feed, rows: Rows, decisions: int, seed: int = 0) -> Samples:
     index, first = stretches()
     numeric = np.array([not field.labels for field in inputs])
     noise = rng.normal(0, JITTER, (len(index), len(inputs))) * given.codes.std(0) * numeric
-    near = Rows((rows.codes[index] + noise).round().clip(0, tops).astype(np.int64), {}, first)
+    moved = (rows.codes[index] + noise).round().astype(np.int64)
+    # Clamping would heap readings at the ends of their ranges, where a rare label is often easy.
+    near = Rows(np.where((moved >= 0) & (moved <= tops), moved, rows.codes[index]), {}, first)
 
     # Half of the stretches are all made up. In the others only a few inputs leave their rows.
     stretch = first.cumsum() - 1
@@ -66,15 +79,33 @@ def draw(feed: Feed, rows: Rows, decisions: int, seed: int = 0) -> Samples:
     return Samples(given, near, Rows(codes, {}, first))
 
 
+def spanning(feed: Feed, samples: Samples) -> Rows:
+    """The user's rows, with each input scaled so that it spans its whole declared range.
+
+    Unlike in the wide sample, inputs that move together still do. A constant one takes any value.
+    """
+    codes, inputs = samples.given.codes, feed.theory.inputs
+    tops, spans = np.array([field.top for field in inputs]), np.ptp(codes, axis=0)
+    scaled = ((codes - codes.min(0)) * (tops / np.maximum(spans, 1))).round().astype(np.int64)
+    scaled = np.where([bool(field.labels) for field in inputs], codes, scaled)
+    anything = np.resize(samples.wide.codes, codes.shape)
+    return Rows(np.where(spans > 0, scaled, anything), {}, samples.given.first)
+
+
 def _stretches(
-    rows: Rows, ends: NDArray[np.int64], length: int, samples: int, rng: np.random.Generator
+    rows: Rows,
+    ends: NDArray[np.int64],
+    chances: NDArray | None,
+    length: int,
+    samples: int,
+    rng: np.random.Generator,
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """The rows of random stretches that each hold a decision, and where each stretch starts."""
     if length == 1:
-        return rng.integers(len(rows), size=samples), np.ones(samples, bool)
+        return rng.choice(ends, samples, p=chances), np.ones(samples, bool)
     bounds = rows.bounds()
     count = -(-samples // min(length, len(rows) // (len(bounds) - 1)))
-    ends = rng.choice(ends, count) + 1
+    ends = rng.choice(ends, count, p=chances) + 1
     recordings = np.searchsorted(bounds, ends) - 1
     starts = np.maximum(ends - length, bounds[recordings])
     stops = np.minimum(starts + length, bounds[recordings + 1])

@@ -1,15 +1,18 @@
 """What a front end gives the importer, and how a model's results meet the declared outputs."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.data import cells
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.importers.layers import SIGMOID, pooled_last
+from lnn_hw.importers.names import outputs_by_name
 from lnn_hw.importers.network import Clip, Form, Logic, Network, Signal, Softmax, Vote
 from lnn_hw.importers.values import Values, joined
 from lnn_hw.model.quantities import Scaled
@@ -25,11 +28,15 @@ class Result:
 
     With `classes` it is the class of the highest of `values`, or of two classes the second where
     one value is positive. Otherwise it is the values, which are `numbers` if they are no scores.
+    Each `binary` value is the probability or the logit of the class 1, against the class 0. `name`
+    is the model's own name for the result, if it has one.
     """
 
     values: Values
     classes: Sequence[Any] | None = None
     numbers: bool = False
+    binary: bool = False
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,11 @@ class Head:
     classes: Sequence[Any] | None = None
     middle: float = 0.0
 
+    @property
+    def by_name(self) -> bool:
+        """Whether the source itself names its labels, so that they cannot have been mixed up."""
+        return self.classes is not None and all(isinstance(value, str) for value in self.classes)
+
     def forest(self, network: Network) -> int | None:
         """The signal of the forest whose votes are all that the scores read, if there is one."""
         read = (network.signals[k] for form in self.scores for k in form.signals)
@@ -97,14 +109,15 @@ class Head:
             return np.array(self.codes)[(own.reshape(-1, 1) == np.array(self.classes)).argmax(1)]
         values, output = own.reshape(len(own), -1)[:, self.place].astype(float), self.output
         if not output.labels:
-            return ((values[:, 0] - float(output.low)) / float(output.step)).clip(0, output.top)
-        if values.shape[1] < len(output.labels):
-            return (values[:, 0] > self.middle).astype(np.int64)
+            return (values[:, 0] - float(output.low)) / float(output.step)
+        if values.shape[1] < len(self.codes):
+            return np.where(values[:, 0] > self.middle, self.codes[1], self.codes[0])
         return values.argmax(1)
 
 
-def heads_of(results: list[Result], outputs: Sequence[Field], title: str) -> list[Head]:
-    """The outputs take the results in turn. Several may share an array of values."""
+def heads_of(results: list[Result], declared: Sequence[Field], title: str) -> list[Head]:
+    """An output takes the result of its name, or else its turn. Several may share an array."""
+    outputs = outputs_by_name(title, [result.name for result in results], declared)
     if any(result.classes is not None for result in results):
         if len(results) != len(outputs):
             raise LnnError(
@@ -114,10 +127,11 @@ def heads_of(results: list[Result], outputs: Sequence[Field], title: str) -> lis
         shares = [(k, slice(0, result.values.size)) for k, result in enumerate(results)]
     else:
         shares = _shares([result.values.size for result in results], outputs, title)
-    return [
-        _head(output, results[k], k, place, title)
+    heads = {
+        output: _head(output, results[k], k, place, title)
         for output, (k, place) in zip(outputs, shares, strict=True)
-    ]
+    }
+    return [heads[output] for output in declared]
 
 
 def _shares(sizes: list[int], outputs: Sequence[Field], title: str) -> list[tuple[int, slice]]:
@@ -143,6 +157,8 @@ def _head(output: Field, result: Result, number: int, place: slice, title: str) 
     if (output.labels and result.numbers) or (not output.labels and result.classes is not None):
         gives, remedy = ("a number", "a range") if result.numbers else ("classes", "its labels")
         raise LnnError(f"The {title} gives {gives}, unlike '{output.name}'. Declare {remedy}.")
+    if result.binary and values.size > 1:
+        raise LnnError(f"The {title} gives {values.size} bits. Declare an output for each.")
     if result.classes is None:
         _shares([values.size], [output], title)
     if not output.labels:
@@ -150,6 +166,8 @@ def _head(output: Field, result: Result, number: int, place: slice, title: str) 
         return Head(output, pooled_last(steps).forms(), [], number, place)
     classes = result.classes
     codes = [*range(len(output.labels))] if classes is None else _codes(output, classes, title)
+    if result.binary:
+        codes = _codes(output, [0, 1], title)
     middle = 0.0
     if values.size < len(codes):
         middle = 0.5 * (classes is None and _is_share(values))
@@ -160,27 +178,22 @@ def _head(output: Field, result: Result, number: int, place: slice, title: str) 
 
 
 def _codes(output: Field, classes: Sequence[Any], title: str) -> list[int]:
-    """A class is the label of its name, or else of its number."""
-
-    def spelled(value: Any) -> str:
-        try:
-            return repr(float(value))
-        except ValueError:
-            return str(value).strip()
-
-    texts, names = [str(value).strip() for value in classes], [*map(spelled, classes)]
-    options: list[tuple[list[str], dict[str, int]]] = [
-        (texts, {label: code for code, label in enumerate(output.labels)}),
-        (names, {spelled(label): code for code, label in enumerate(output.labels)}),
-        ([text.lower() for text in texts], BIT_WORDS if output.kind == "bit" else {}),
-    ]
+    """A class is the label that its text would be in a table, or else that of its number."""
+    texts = [str(value) for value in classes]
+    options: list[Sequence[float]] = []
+    with suppress(cells.CellError):
+        options.append([*map(cells.reader(output, {"."}), texts)])
+    if all(isinstance(value, bool | np.bool_) for value in classes):
+        meanings = [BIT_WORDS.get(cells.folded(label)) for label in output.labels]
+        if set(meanings) == {0, 1}:
+            options.append([meanings.index(int(value)) for value in classes])
     if not any(isinstance(value, str) for value in classes):
-        options.append((names, {spelled(code): code for code in range(len(output.labels))}))
-    if output.kind == "bit":
-        options.append((names, {"-1.0": 0, "1.0": 1}))
-    for keys, known in options:
-        if len({known[key] for key in keys if key in known}) == len(keys):
-            return [known[key] for key in keys]
+        options.append([float(value) for value in classes])
+        if output.kind == "bit":
+            options.append([(float(value) + 1) / 2 for value in classes])  # From -1 and 1.
+    for codes in options:
+        if len(set(codes) & set(range(len(output.labels)))) == len(classes):
+            return [*map(int, codes)]
     raise LnnError(
         f"The {title} has the classes {', '.join(texts[:20])}, which are not labels of "
         f"'{output.name}'. Declare `output {output.name}: {' | '.join(texts[:20])}`."

@@ -42,7 +42,7 @@ def tuned(
     imported: Imported, rows: Rows, unlabelled: Rows | None, options: Options, seed: int
 ) -> tuple[Trained, dict[str, Quantised]]:
     """What training chooses, and for each output that the imported model decides, in what form."""
-    feed, real = imported.judge.feed, [rows, *filter(None, [unlabelled])]
+    feed, real = imported.check.feed, [rows, *filter(None, [unlabelled])]
     made_up = draw(feed, _joined(real, feed.streamed), TAUGHT, seed).near
     stream = _joined([*real, made_up], feed.streamed)
     forms: dict[tuple[str, str], Quantised] = {}
