@@ -279,7 +279,7 @@ def not_a_number():
         (nn.Sequential(nn.Softmax(1), L(3, 3)), r"Layer '0' \(Softmax\) is a softmax"),
         (Own(lambda m, x: x if x.sum().item() > -99 else -x), "depends on its data"),
         (Own(lambda m, x: torch.tensor(x.numpy().copy())), "does not come from its input"),
-        (Own(lambda m, x: x + torch.tensor(x.numpy() ** 3)), "Even at 16 bits"),
+        (Own(lambda m, x: x + torch.tensor(x.numpy() ** 3)), "Even at 20 bits"),
         (Own(lambda m, x: x / (x + 9)), "divides by a value"),
         (not_a_number(), r"Layer '2' \(Linear\) has a weight that is infinite or not a number"),
         (Own(lambda m, x: (x.abs() * -3e38).relu()), "overflows within the declared ranges"),

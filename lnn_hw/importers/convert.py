@@ -27,7 +27,7 @@ from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.rules.theory import Theory
 
 TOLERANCE = 0.005
-NETWORK_BITS, LEAF_BITS = range(4, 17), range(2, 25)
+NETWORK_BITS, LEAF_BITS = range(4, 21), range(2, 25)
 # The decisions in each sample of the check, and how many of each give the scales.
 DECISIONS, EXAMPLES = 6000, 192
 # A label's share of differences is known only from many decisions, which a small model of single

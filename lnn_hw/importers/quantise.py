@@ -43,6 +43,8 @@ from lnn_hw.rules.structure import unused
 HEADROOM = 16
 # A value that hardly moves on the typical rows is taken to move by this share of its wide spread.
 LEAST_SPREAD = 1 / 256
+# From this many bits on, a curve's table goes twice as far.
+LONG_TAIL_BITS = 14
 
 
 class Code(NamedTuple):
@@ -372,4 +374,6 @@ def _knots(curve: real.Curve, bits: int) -> tuple[Knots, float, float]:
     """A curve in integers, and the worth of one step of its argument and of its value."""
     step = curve.reach / 2**bits
     worth = step * curve.slope
-    return Knots.of(lambda x: curve.function(x * step) / worth, bits + 1), step, worth
+    # In fine steps, a sigmoid still rises by several of them beyond its reach.
+    span = 2 if bits >= LONG_TAIL_BITS else 1
+    return Knots.of(lambda x: curve.function(x * step) / worth, bits + 1, span), step, worth

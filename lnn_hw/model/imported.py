@@ -45,11 +45,14 @@ class Knots:
     values: Entries
 
     @classmethod
-    def of(cls, function: Callable[[NDArray], NDArray], bits: int) -> "Knots":
-        """For a function of signed integers of so many bits, which is rounded at the knots."""
+    def of(cls, function: Callable[[NDArray], NDArray], bits: int, span: int = 1) -> "Knots":
+        """For a function of signed integers of so many bits, which is rounded at the knots.
+
+        The knots reach `span` times as far as those integers do.
+        """
         # A sigmoid is within one part in 20,000 of 256 lines, and in 80,000 of 512.
         spacing = 0 if bits <= 9 else bits - 8 if bits < 15 else bits - 9
-        places = np.arange(-(1 << bits - 1), (1 << bits - 1) + 1, 1 << spacing)
+        places = np.arange(-(span << bits - 1), (span << bits - 1) + 1, 1 << spacing)
         values = function(places).round().astype(int)
         first, last = np.flatnonzero(np.diff(values))[[0, -1]] if np.ptp(values) else (0, -1)
         return cls(int(places[first]), spacing, tuple(values[first : last + 2].tolist()))
