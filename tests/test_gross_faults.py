@@ -116,7 +116,7 @@ def test_the_chip_does_not_learn_a_gross_fault(two_speeds, fault, early):
 def test_the_chip_does_not_learn_a_dead_or_clamped_reading_in_written_ranges(tmp_path):
     rules = f"input amp: -9 .. 20 step 0.1\ninput learn: bit\n{OUTPUT}normal on = amp in 4 .. 6\n"
     lnn_hw.train(rules, out=tmp_path)
-    table = {"amp": [0, 7, 8, 99, -99, 7.5, 0, 99, 5], "learn": [1] * 5 + [0] * 4}
+    table = {"amp": [0, 7, 8, 99, -5, 7.5, 0, 99, 5], "learn": [1] * 5 + [0] * 4}
     assert lnn_hw.predict(tmp_path, table)["anomaly"].tolist() == [1, 0, 0, 1, 1, 0, 1, 1, 1]
 
 

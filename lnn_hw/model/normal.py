@@ -167,30 +167,30 @@ def _learn(
 
 def _learnable(
     theory: Theory, quantity: Quantity, low: Fraction, high: Fraction
-) -> list[tuple[Fraction, Fraction]]:
-    """The intervals in which the chip may learn a quantity that was trained from `low` to `high`.
+) -> tuple[Fraction, Fraction] | None:
+    """The values that the chip may learn for a quantity that was trained from `low` to `high`.
 
     Only a level can be grossly off: an input, the size of a signal, or a logarithm. Any value of
-    another quantity may be learned, and then the list is empty.
+    another quantity may be learned.
     """
     while isinstance(quantity, str) and quantity in theory.quantities:
         quantity = theory.quantities[quantity]
-    most = GROSS * max(abs(low), abs(high))
-    least = max(low, -high, Fraction(0)) / GROSS
+    size = GROSS * max(abs(low), abs(high))
+    least = low / GROSS if low > 0 else -size
+    most = high / GROSS if high < 0 else size
     match quantity:
         case Feature(op) if op in BASES:
             room = Fraction(math.log(GROSS, BASES[op]))
-            return [(low - room, high + room)]
+            return low - room, high + room
         case Feature(op) if op in SIZES:
-            return [(least, most)]
+            return least, most
         case Feature("mean", Arithmetic("abs")):
-            return [(least, most)]
+            return least, most
         case str():  # A reading at an end of its input's range may have been clamped.
             field = next(field for field in theory.inputs if field.name == quantity)
-            first = max(min(field.low + field.step, low), -most)
-            last = min(max(_highest(field) - field.step, high), most)
-            return [(first, min(-least, last)), (max(least, first), last)]
-    return []
+            first, last = min(field.low + field.step, low), max(_highest(field) - field.step, high)
+            return max(least, first), min(most, last)
+    return None
 
 
 def _parts(theory: Theory, literal: Literal) -> Iterator[Literal | tuple[Concept, Concept]]:
@@ -226,12 +226,8 @@ def _check(
         cut = max((high - low).bit_length() - LEARNED_BITS, 0)
         x = Scaled(add(Sum("", {x.name: 1}, 0, cut)), x.offset, x.step * (1 << cut))
         low, high = low >> cut, high >> cut
-        inside = [
-            add(_within(x, *interval))
-            for interval in _learnable(q.theory, quantity, part[0].threshold, part[1].threshold)
-        ]
-        if inside:
-            gross = add(Sum("", {add(Combine("", "max", tuple(inside))): -1}, 1))
+        if limits := _learnable(q.theory, quantity, part[0].threshold, part[1].threshold):
+            gross = add(Sum("", {add(_within(x, *limits)): -1}, 1))
         named = [part for part in parts(quantity) if isinstance(part, str)]
         stem = quantity if isinstance(quantity, str) else "_".join([*named[-1:], "relation"])
         stem = f"{mode}_{stem}" if q.theory.normal[1:] else stem
