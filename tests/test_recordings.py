@@ -60,8 +60,8 @@ def test_float_samples_are_read_as_they_are(tmp_path):
     wavfile.write(path := tmp_path / "a.wav", 100, np.float32([0.25, -0.5]))
     theory = parse("input x: -1 .. 1 step 0.25\noutput y: bit")
     assert rows_for(theory, path, labelled=False).codes.tolist() == [[5], [2]]
-    with pytest.raises(LnnError, match="floats within"):
-        rows_for(parse(RULES), path, labelled=False)
+    wavfile.write(path, 100, np.float32([250, -0.5]))
+    assert rows_for(parse(RULES), path, labelled=False).codes.tolist() == [[2250], [2000]]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_tables_of_another_rate_or_with_other_columns_are_refused(tmp_path, monk
     table("a.csv", 10)
     for read in (lambda: rows_for(parse(RULES), tmp_path), lambda: init(tmp_path, "kind")):
         table("b.csv", 20)
-        with pytest.raises(LnnError, match=r"b\.csv: it has another rate: its times rise by 21"):
+        with pytest.raises(LnnError, match=r"b\.csv: it has another rate: its times rise by 20"):
             read()
         table("b.csv", 10, z=1)
         with pytest.raises(LnnError, match=r"b\.csv: its columns are not those of .* it has 'z'"):
@@ -148,7 +148,7 @@ def test_init_recognises_a_column_that_names_recordings(title, names, rate, foun
     table = {title: np.repeat(names, 10), "time": k % 10 / 50, "x": k * 7 % 11, "y": k // 20}
     draft = init(table, "y", rate=rate)
     assert (f'recording from "{title}"' in draft) == found == (f"input {title}" not in draft)
-    assert ("input time" not in draft) == found
+    assert "input time" not in draft
     assert ("every recording" in draft) == bool(found and rate)
 
 

@@ -54,7 +54,7 @@ def link_for(inputs, sensors, **options):
     ("inputs", "sensor", "rate", "fields", "bits"),
     [
         ("input ax, az: -2 .. 2 g", "mpu6050", 100, "ax az", {0x19: 9, 0x1A: 3, 0x1C: 0}),
-        ("input ax: -16.384 .. 16.383", "mpu6050", 100, "ax", {0x1C: 0x18}),
+        ("input ax: -16.384 .. 16.383 g", "mpu6050", 100, "ax", {0x1C: 0x18}),
         ("input accel_y: -50 .. 9 m/s2", "MPU-6050", 500, "ay", {0x19: 1, 0x1C: 0x10}),
         ("input a, b: -9 .. 9", "mpu6050:gz,gx,rad/s", 4, "gz gx", {0x19: 249, 0x1B: 0x10}),
         ("input x: -3000 .. 3000 mg", "lis3dh:0x19", 400, "ax", {0x20: 0x70, 0x23: 0x10}),
@@ -86,7 +86,7 @@ def test_inputs_choose_the_fields_the_range_and_the_rate(inputs, sensor, rate, f
         ("input ax: 0 .. 1 g", ["mpu6050", "inmp441"], {}, "must share one I2C or SPI bus"),
         ("input temp, a0: 0 .. 1", ["tmp117", "ads1115"], {}, "ads1115:0x49"),
         ("input ax: 0 .. 1 g\ninput temp: 0 .. 9 degC", ["lis3dh", "tmp117"], {}, "stale"),
-        ("input sound: 0 .. 9", "inmp441", {"rate": 1000}, "samples at 7,812 to"),
+        ("input sound: 0 .. 999", "inmp441", {"rate": 1000}, "samples at 7,812 to"),
         ("input ax: 0 .. 1 g", "mpu6050", {"link": "spi"}, "needs the sensor's pins"),
     ],
 )
@@ -223,7 +223,7 @@ def test_a_damaged_part_gives_hardware_or_a_clear_error(tmp_path):
         ("write = 0x80 ", "write = 0x180", "0x180 does not fit a register of one byte"),
         ("pause_ms = 100", "pause_ms = 1e9", r"setup\.2.*pause_ms"),
         ('"1/131"', "1e-300", "rotation.ranges.0.step: it has over 18 digits"),
-        ("0x1C = 0x18", "0x1D = 0x18", "no step writes the register 0x1d"),
+        ("0x1C = 0x18", "0x1E = 0x18", "no step writes the register 0x1e"),
         ("ready =", "# ready =", "needs `ready` or `trigger`"),
     ],
     ids=lambda text: text[:20],

@@ -73,8 +73,12 @@ def marks_by_range(readings: Iterable[tuple[Field, str]]) -> set[str]:
 def reader(field: Field, marks: set[str]) -> Reader:
     """Reads a number, or a label as its code. `marks` are the decimal marks that the table uses."""
     if field.kind == "number":
-        return lambda cell: _number(cell, marks)
+        return number_reader(marks)
     return lru_cache(maxsize=4096)(lambda cell: _label(cell, field))
+
+
+def number_reader(marks: set[str]) -> Reader:
+    return lambda cell: _number(cell, marks)
 
 
 def numbering(seen: dict[str, int]) -> Reader:

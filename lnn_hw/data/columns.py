@@ -8,15 +8,44 @@ from dataclasses import dataclass
 from lnn_hw.data import cells
 from lnn_hw.data.cells import folded
 from lnn_hw.errors import LnnError
-from lnn_hw.rules.conventions import Conventions
+from lnn_hw.rules import units
+from lnn_hw.rules.conventions import Conventions, Scale
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.source import listing, suggestion
+from lnn_hw.rules.limits import MAX_NAME
+from lnn_hw.rules.source import listing, shown, suggestion
 
 _LIKENESSES: list[Callable[[str], str]] = [
     str.strip,
     folded,
     lambda text: re.sub(r"(?<=\w)[ _-](?=\w)", "", folded(text)),
 ]
+_BRACKETED = re.compile(r"(.+?) ?[\[(]([^\[\]()]*[^\d\[\]()][^\[\]()]*)[\])]")
+
+
+def split_unit(title: str) -> tuple[str, str]:
+    """A title's stem, and the unit that it gives in brackets, as `Air [K]` and `ax(g)` do."""
+    found = _BRACKETED.fullmatch(title.strip()) if len(title) <= 2 * MAX_NAME else None
+    if found and (" " in title.strip() or units.is_known(found[2])):
+        return found[1], found[2].strip()
+    return title, ""
+
+
+def conversion(place: str, field: Field, unit: str) -> Scale | None:
+    """What takes a column that is in some unit to its field's, if they differ.
+
+    A unit that is not in the table of units is only a label.
+    """
+    if not (units.is_known(unit) and units.is_known(field.unit)):
+        return None
+    change = units.conversion(unit, field.unit)
+    if change is None and unit == split_unit(field.column)[1]:
+        return None  # The rules name this very title, which may be one such as `Heat (min)`.
+    if change is None:
+        raise LnnError(
+            f"{place}: the column of '{field.name}' is in {shown(unit)}, and the rules declare "
+            f"{shown(field.unit)}. Convert the column, or correct the rules."
+        )
+    return None if change == (1, 0) else Scale(*change)
 
 
 @dataclass(frozen=True)
@@ -80,7 +109,7 @@ class Wanted:
                 for name in names
                 for likeness, index in zip(_LIKENESSES, indexes, strict=True)
             )
-            found.append(next(filter(None, hits), []))
+            found.append(next(filter(None, hits), []) or _in_another_unit(field, header, exact))
         return found
 
     def by_name(self, header: Sequence[str]) -> list[int]:
@@ -117,3 +146,16 @@ class Wanted:
                 f"declare {len(every)}: {listing(every)}. Add a header that names the columns."
             )
         return columns
+
+
+def _in_another_unit(field: Field, header: Sequence[str], taken: set[str]) -> list[int]:
+    """The cells of a header that name a field's column with a unit that converts to its own."""
+    if not units.is_known(field.unit):
+        return []
+    stem = folded(split_unit(field.column)[0])
+    titles = ((k, *split_unit(cell)) for k, cell in enumerate(header) if cell.strip() not in taken)
+    return [
+        k
+        for k, name, unit in titles
+        if unit and folded(name) == stem and units.conversion(unit, field.unit)
+    ]

@@ -60,16 +60,29 @@ def contents(column: list[str], marks: set[str]) -> Contents:
         raise UnusableError(str(error).split(". ")[0]) from None
 
 
-def declared(found: Contents, is_target: bool, stream: bool, healthy: bool = False) -> Field:
-    """A field with no name yet."""
+def declared(
+    found: Contents,
+    is_target: bool,
+    stream: bool,
+    healthy: bool = False,
+    limits: tuple[float, float] | None = None,
+) -> Field:
+    """A field with no name yet. A number stays within any `limits` of the sensor that gave it."""
     if not found.values:
         return _labels(found.labels, MAX_LABELS if is_target else MOST_INPUT_LABELS)
     values = np.unique(list(found.values.values()))
-    if set(values) <= {0, 1}:
+    if set(values) <= {0, 1} and not limits:
         return Field("", "", "bit", BIT_LABELS)
     if is_target and (values == values.round()).all() and len(values) <= MOST_CLASSES:
         return Field("", "", "labels", tuple(str(int(value)) for value in values))
-    return _number(_widened(values) if healthy else values, (stream or healthy) and not is_target)
+    signal = (stream or healthy) and not is_target
+    wide = _widened(values) if healthy else values
+    if not limits or not limits[0] <= values.min() <= values.max() <= limits[1] or not signal:
+        return _number(wide, signal)
+    field = _number(wide.clip(*limits), signal)
+    low = max(field.low, math.floor(Fraction(limits[0]) / field.step) * field.step)
+    high = min(field.high, math.ceil(Fraction(limits[1]) / field.step) * field.step)
+    return replace(field, low=low, high=high) if low < high else field
 
 
 def _labels(texts: list[str], most: int) -> Field:
@@ -89,9 +102,10 @@ def _widened(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """With two more at the ends of the room for faults. Counts that fit in 16 bits stay in them."""
     least, most, limit = values.min(), values.max(), 1 << MOST_BITS
     room = FAULT_ROOM * (most - least or abs(most))
-    ends = np.array([max(least - room, 0) if least >= 0 else least - room, most + room])
-    first = 0 if least >= 0 else -limit // 2
-    if (values == values.round()).all() and first <= least and most < first + limit:
+    ends = np.array([least - room, most + room])
+    if (values == values.round()).all() and most - least < limit:
+        signed = -limit // 2 <= least and most < limit // 2
+        first = -limit // 2 if signed else (least + most + 1 - limit) // 2
         ends = ends.clip(first, first + limit - 1)
     return np.append(values, ends)
 

@@ -11,39 +11,33 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import cells, groups, health
-from lnn_hw.data.columns import Wanted
+from lnn_hw.data import cells, groups, stamps
+from lnn_hw.data.columns import Wanted, split_unit
+from lnn_hw.data.counters import order_only
 from lnn_hw.data.declare import JUDGED_CELLS, Contents, UnusableError, contents, declared
-from lnn_hw.data.folders import is_time, subfolders
-from lnn_hw.data.sources import Table, is_folder, place_of
+from lnn_hw.data.settling import Settlement
+from lnn_hw.data.sources import Table, is_folder, is_path, place_of
 from lnn_hw.data.survey import extent, survey
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
-from lnn_hw.rules.conventions import Conventions, pattern_fault
 from lnn_hw.rules.fields import BIT_LABELS, BIT_WORDS, Field
 from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_NAME
 from lnn_hw.rules.printer import Subject, to_text
-from lnn_hw.rules.source import listing, shown, suggestion
+from lnn_hw.rules.source import listing, shown
 from lnn_hw.rules.structure import unused
 from lnn_hw.rules.theory import Theory
 
 FOLDER_LABEL, ANOMALY = "label", "anomaly"
 # A column with a larger share of empty cells than this would cost too many rows.
 MOST_EMPTY = 0.1
-# A recording has this many rows on average, at least. A counter shows itself in so many.
-LEAST_RECORDING, LEAST_COUNTER = 5, 20
+# A recording has this many rows on average, at least.
+LEAST_RECORDING = 5
 # Fewer healthy recordings than this cannot show how much whole ones vary.
 LEAST_HEALTHY = 20
 _RECORDING = re.compile(
     "(recording|record|rec|run|take|trial|session|clip|file|filename|series|sequence|segment|"
     "experiment|subject|person|participant|user|id)( ?(id|name|no|nr|number))?"
 )
-_COMMENTS = {
-    "groups": "Validation holds out whole groups: persons, machines or days.",
-    "healthy": "Any other subfolder holds faults.",
-    "time": "Each table's stamps are checked against this.",
-    "wav": "What a sample at full scale reads, in any format.",
-}
 
 
 class Draft:
@@ -60,7 +54,7 @@ class Draft:
         healthy_folders: Sequence[str] = (),
     ) -> None:
         self.data, self.place, self.every, self.healthy = data, place_of(data), every, healthy
-        self.table = table = survey(data, target, rate)
+        self.table = table = survey(data, target, rate, bool(rate or every or is_folder(data)))
         self.stream = bool(table.rate or every or is_folder(data))
         self.titles = [" ".join(title.split()) for title in table.header] or [
             f"column{k + 1}" for k in range(len(table.columns))
@@ -69,17 +63,14 @@ class Draft:
         self.target = self._target(target)
         # The rows on which a recording starts.
         self.first = np.isin(np.arange(len(table.columns[0])), table.starts or [0])
-        self.conventions = (
-            self._proposed_groups() if grouped_by is None else self._groups(grouped_by)
-        )
-        if healthy and self.target is None:
-            folders = self._healthy_folders(healthy_folders)
-            self.conventions = replace(self.conventions, healthy_folders=folders)
-        elif healthy_folders:
-            raise LnnError(
-                f"{self.place}: the column '{self.titles[self.target or 0]}' says which rows are "
-                "faulty. Leave out --healthy-folder."
-            )
+        self.settled = Settlement(table, self.titles, self.target, self.place, self.notes)
+        if grouped_by is None:
+            self.settled.propose_groups(healthy)
+        elif grouped_by:
+            self.settled.take_groups(grouped_by)
+        if healthy:
+            self.settled.settle_health(healthy_folders)
+        self.settled.settle_time()
         self.names = self._recording_columns()
         self.recording = self._recording()
         self.longest = int(np.diff([*np.flatnonzero(self.first), len(self.first)]).max(initial=0))
@@ -92,6 +83,8 @@ class Draft:
                     self._check_input(k)
             except UnusableError as cause:
                 self._leave_out(k, cause)
+        if not table.sound and (table.header or is_path(data)):
+            self._leave_out_counters()
         if not table.whole:
             self._read_the_rest()
 
@@ -113,7 +106,9 @@ class Draft:
             if field.labels and output.labels and not self.healthy
             if _betrays(columns[k], self._labels())
         }
-        timing = "".join(f"{line}\n" for line in [*self._timing(), *self._conventions(theory)])
+        timing = "".join(
+            f"{line}\n" for line in [*self._timing(), *self.settled.lines(theory.inputs)]
+        )
         declarations = to_text(theory, warnings, "\n".join([header, *self.notes]))
         return declarations + timing + _example(theory.inputs, output, self.stream)
 
@@ -156,75 +151,6 @@ class Draft:
         lengths = np.diff([*table.starts, len(table.lines)])
         return np.repeat([file.label for file in table.files], lengths).tolist()
 
-    def _groups(self, given: str) -> Conventions:
-        """The groups that the user names, by a column or else by a pattern."""
-        table = self.table
-        if not given:
-            return Conventions()
-        if not given.isprintable() or len(given) > MAX_NAME:
-            raise LnnError(f"--groups: give a column or a pattern of up to {MAX_NAME} characters.")
-        wanted = Wanted(self.place, (Field(given, given, "labels"),))
-        if not table.sound and wanted.matches(table.header)[0]:
-            (k,) = wanted.by_name(table.header)
-            if k == self.target:
-                raise LnnError(f"--groups: {shown(given)} is the target. Name another column.")
-            return Conventions(group_column=self.titles[k])
-        if fault := pattern_fault(given):
-            raise LnnError(f"--groups: {fault}, and no column has that name. Correct it.")
-        paths = [file.name for file in table.files if file.name]
-        unmatched = [path for path in paths if not groups.group_of(given, path)]
-        if len(unmatched) == len(paths):
-            remedy = suggestion(given, table.header, "Give a column, or a pattern like person\\d+.")
-            raise LnnError(f"--groups: no column or path matches {shown(given)}. {remedy}")
-        if unmatched:
-            raise LnnError(
-                f"--groups: nothing in {listing(unmatched, 3)} matches {shown(given)}. "
-                "Rename those recordings, or correct the pattern."
-            )
-        return Conventions(group_pattern=given)
-
-    def _proposed_groups(self) -> Conventions:
-        table = self.table
-        titles = [
-            title if table.header and k != self.target and self.titles.count(title) == 1 else ""
-            for k, title in enumerate(self.titles)
-        ]
-        if column := groups.proposed_column(titles, table.columns, table.whole):
-            return Conventions(group_column=column)
-        if len(table.files) < 2:
-            return Conventions()
-        if self.target is None:
-            labels = [frozenset(["" if self.healthy else file.label]) for file in table.files]
-        else:
-            column_of_labels, ends = table.columns[self.target], [*table.starts[1:], None]
-            spans = zip(table.starts, ends, strict=True)
-            labels = [frozenset(column_of_labels[start:end]) for start, end in spans]
-        paths = [file.name for file in table.files]
-        return Conventions(group_pattern=groups.proposed_pattern(paths, labels))
-
-    def _healthy_folders(self, given: Sequence[str]) -> tuple[str, ...]:
-        """The subfolders to declare as healthy. With none, no subfolder is a fault."""
-        folders = subfolders(self.table.files)
-        for name in given:
-            if not health.healthy_folders(folders, [name]):
-                remedy = suggestion(name, folders, f"It has {listing(folders) or 'none'}.")
-                raise LnnError(f"{self.place}: no subfolder is called {shown(name)}. {remedy}")
-        if not given:
-            health.check_unambiguous(self.place, folders)
-        healthy = health.healthy_folders(folders, given)
-        if healthy is None and all(map(health.sounds_healthy, folders)):
-            healthy = folders
-        if not all(name.isprintable() and len(name) <= MAX_NAME for name in healthy or ()):
-            raise LnnError(f"{self.place}: a subfolder has a long or unprintable name. Rename it.")
-        if folders:
-            self.notes.append(health.account({n: n not in (healthy or folders) for n in folders}))
-        return tuple(healthy or ())
-
-    def _conventions(self, theory: Theory) -> list[str]:
-        """Their lines, each with a comment that says what it does."""
-        lines = self.conventions.lines(theory.inputs)
-        return [f"{line}    # {_COMMENTS[line.split()[0]]}" for line in lines]
-
     def _recording_columns(self) -> dict[int, NDArray[np.bool_]]:
         """The columns that name recordings, and the rows on which each changes.
 
@@ -266,29 +192,40 @@ class Draft:
             raise UnusableError("it has no usable name")
         if self.titles.count(title) > 1:
             raise UnusableError("another column has the same name")
-        if title == self.conventions.group_column:
+        if title == self.settled.conventions.group_column:
             raise UnusableError("it names the groups")
+        if title == self.settled.conventions.time_column:
+            raise UnusableError("it is a date or a time")
         if k in self.names:
             raise UnusableError("it names recordings")
         if (gaps := len(self._gaps(k))) > MOST_EMPTY * len(column):
             raise UnusableError(f"{gaps:,} of its cells have no value")
-        if found.values and not gaps and len(column) >= LEAST_COUNTER:
-            values = np.array([found.values[cell.strip()] for cell in column])
-            steps = np.diff(values)[~self.first[1:]]
-            even = self.stream and len(steps) and np.allclose(steps, steps[0], 0.01, 0)
-            counts = (steps > 0).all() and (even or (values == values.round()).all())
-            if steps.any() and (counts or (is_time(title) and (steps >= 0).mean() > 0.99)):
-                raise UnusableError("it only counts up, like a row number or a time")
+
+    def _leave_out_counters(self) -> None:
+        causes = {}
+        for k, found in self.found.items():
+            if found.values and k != self.target:
+                column = self.table.columns[k]
+                values = np.array([found.values.get(cell.strip(), np.nan) for cell in column])
+                if cause := order_only(self.titles[k], values, self.first, self.stream):
+                    causes[k] = cause
+        others = self.found.keys() - {self.target, *causes}
+        for k, cause in causes.items():
+            # The only input of a plain table may be swept, as in a calibration.
+            if others or self.stream or stamps.is_time(self.titles[k]):
+                self._leave_out(k, UnusableError(cause), skipped=self.settled.adopt_counter(k))
 
     def _gaps(self, k: int) -> list[int]:
         gaps = self.found[k].gaps
         column = self.table.columns[k] if gaps else []
         return [row for row, cell in enumerate(column) if cell.strip() in gaps]
 
-    def _leave_out(self, k: int, cause: UnusableError) -> None:
-        """With no header, only a column of times can be left out, since readers skip those."""
+    def _leave_out(self, k: int, cause: UnusableError, skipped: bool = False) -> None:
+        """With no header, only a column of times can be left out, since it is `skipped`."""
         self.found.pop(k, None)
-        if k == self.target or not (self.table.header or cells.is_clock(self.table.columns[k][0])):
+        if k == self.target or not (
+            self.table.header or skipped or cells.is_clock(self.table.columns[k][0])
+        ):
             raise LnnError(
                 f"{self.place}: column {k + 1} cannot be declared: {cause}. "
                 + ("Choose another target." if k == self.target else "Add a header row.")
@@ -304,8 +241,11 @@ class Draft:
             k: Field(str(k), self.titles[k], "labels" if found.labels else "number", position=k)
             for k, found in self.found.items()
         }
+        # Only the stamps that were surveyed are judged, so their step is left out here.
+        scales = self.settled.scales(list(fields.values()))
+        conventions = replace(self.settled.conventions, wav_scales=scales, time_step=None)
         try:
-            rest = extent(self.data, list(fields.values()), self.recording)
+            rest = extent(self.data, list(fields.values()), self.recording, conventions)
         except LnnError as error:
             if self.table.sound:
                 raise
@@ -327,7 +267,13 @@ class Draft:
                 droppable = droppable and not (self.healthy and found.values)
                 if droppable and len({*found.values.values(), *found.labels}) < 2:
                     raise UnusableError("it is constant")
-                field = declared(found, k == self.target, self.stream, self.healthy)
+                field = declared(
+                    found,
+                    k == self.target,
+                    self.stream,
+                    self.healthy,
+                    table.ranges.get(self.titles[k]),
+                )
             except UnusableError as cause:
                 self._leave_out(k, cause)
                 continue
@@ -335,8 +281,12 @@ class Draft:
                 field = Field("", "", "number", low=Fraction(-1), grid="step")  # A silent channel.
             name, unit = _name(self.titles[k], taken)
             taken.add(name)
-            unit = unit or "".join(table.units[k : k + 1]).strip(" []()")
-            unit = unit if field.kind == "number" and unit.isprintable() else ""
+            unit = unit or "".join(table.units[k : k + 1])
+            unit = (
+                unit
+                if field.kind == "number" and unit.isprintable() and len(unit) <= MAX_NAME
+                else ""
+            )
             fields[k] = replace(field, name=name, column=self.titles[k], unit=unit, position=k)
         return fields
 
@@ -383,9 +333,9 @@ class Draft:
         return replace(field, name=FOLDER_LABEL, column=FOLDER_LABEL, position=len(self.titles))
 
     def _timing(self) -> list[str]:
-        rate, lines = self.table.rate, []
+        rate, lines = self.settled.rate, []
         if rate:
-            lines.append(f"rate {spelling.number(Fraction(str(rate)))} Hz")
+            lines.append(f"rate {spelling.number(rate)} Hz")
         if self.recording:
             lines.append(f"recording from {spelling.quoted(self.recording)}")
         if self.every:
@@ -419,12 +369,11 @@ def _betrays(column: list[str], target: list[str]) -> bool:
 
 def _name(title: str, taken: set[str]) -> tuple[str, str]:
     """A plain name, and the unit that some titles give in brackets."""
-    match = re.fullmatch(r"(.+?) ?[\[(]([^\[\]()]*[^\d\[\]()][^\[\]()]*)[\])]", title)
-    stem, unit = match.groups() if match and " " in title else (title, "")
+    stem, unit = split_unit(title)
     name = re.sub(r"\W+", "_", unicodedata.normalize("NFC", stem)).strip("_")
     if not name.isidentifier() or spelling.name(name) != name:
         name = f"x_{name}"[:MAX_NAME]
-    return unused(name, taken), unit.strip()
+    return unused(name, taken), unit
 
 
 def _example(inputs: tuple[Field, ...], output: Field, stream: bool) -> str:

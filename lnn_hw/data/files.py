@@ -24,28 +24,34 @@ from lnn_hw.data.lines import (
     sheet,
     used,
 )
+from lnn_hw.data.rates import Rates, stretches, time_columns
 from lnn_hw.errors import LnnError
 
 BLOCK_CHARACTERS = 1 << 21
 BLOCK_ROWS = 1 << 14
+# The name of the times that a serial monitor puts before each line.
+MONITOR = "the stamps before the lines"
 
 
 @contextmanager
-def opened(path: Path, wanted: Wanted) -> Iterator["TableFile"]:
+def opened(path: Path, wanted: Wanted, rates: Rates | None = None) -> Iterator["TableFile"]:
+    """Any `rates` judge the table's time stamps, as its rows are read."""
     if is_workbook(path):
         rows = sheet(path)
         first = list(islice(rows, SAMPLE_LINES))
-        yield TableFile(Sample(wanted, [], first), chain(first, rows))
+        yield TableFile(Sample(wanted, [], first), chain(first, rows), rates)
     else:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = Text(file, wanted.place)
-            yield TableFile(Sample(wanted, text.sample), text)
+            yield TableFile(Sample(wanted, text.sample), text, rates)
 
 
 class TableFile:
     """An open table. Each line is the header, a row, entered in `skipped`, or refused."""
 
-    def __init__(self, sample: Sample, source: Text | Iterator[Record]) -> None:
+    def __init__(
+        self, sample: Sample, source: Text | Iterator[Record], rates: Rates | None
+    ) -> None:
         self.sample, self.source, self.place = sample, source, sample.wanted.place
         self.layout = layout = sample.layout()
         self.skipped = Skipped()
@@ -55,6 +61,11 @@ class TableFile:
         self.known |= {_key(layout.header): "the header again"} if layout.header else {}
         # Empty lines since the last row. Those at the end of the file need no mention.
         self.empty: list[int] = []
+        self.rates, self.times = rates, list[int]()
+        if rates:
+            self.times = time_columns(sample.wanted, layout.header) or list(layout.clocks)
+        if rates and not self.times and isinstance(source, Text):
+            rates.check_stamps(self.place, [MONITOR], [0], lambda _: source.stamps)
         if isinstance(source, Text):
             source.skip(layout.skip)
         else:
@@ -74,16 +85,34 @@ class TableFile:
         if not isinstance(self.source, Text):
             rows = self.rows()
             while block := list(islice(rows, BLOCK_ROWS)):
+                for stretch in stretches(len(block)):
+                    self.check_stamps(block[stretch])
                 yield converter.convert(block)
             return
         if self.layout.units:
             self.skipped.add("units", [line for line, _ in self.layout.units])
             self._skip_units(self.source)
         while lines := self.source.block(BLOCK_CHARACTERS):
+            for stretch in stretches(len(lines)) if self.times else ():
+                before = self.source.done - len(lines) + stretch.start
+                self.check_stamps(list(records(lines[stretch], self.layout.delimiter, before)))
             values = self._quickly(lines, self.source, converter)
             if values is None:
                 values = converter.convert(self._rows(self._records(lines, self.source)))
             yield values
+
+    def check_stamps(self, rows: list[Record]) -> None:
+        """Refuses a stretch of rows whose stamps show another rate."""
+        if self.rates and self.times and rows:
+            layout, last = self.layout, max(self.times)
+            late = rows[0][0] > layout.skip + SAMPLE_LINES // 10
+            self.rates.check_stamps(
+                f"{self.place}:{rows[0][0]}" if late else self.place,
+                layout.titles(),
+                self.times,
+                lambda k: [row[k] for _, row in rows if len(row) > last],
+                layout.stated_units(),
+            )
 
     def _skip_units(self, text: Text) -> None:
         units = [line for line, _ in self.layout.units]

@@ -48,6 +48,18 @@ def columns_of(source: Any) -> tuple[list[str], list[NDArray]]:
     return header, columns
 
 
+def stamp_columns(source: Any, header: list[str], columns: list[NDArray]) -> dict[str, NDArray]:
+    """The columns by their titles, after a frame's index if that holds times."""
+    index = getattr(source, "index", None)
+    kind = getattr(getattr(index, "dtype", None), "kind", "")
+    named = dict(zip(header, columns, strict=False))
+    if kind in ("m", "M"):
+        return {"datetime": np.asarray(index), **named}
+    if isinstance(name := getattr(index, "name", None), str):
+        return {name: np.asarray(index), **named}
+    return named
+
+
 def _array(column: Any) -> NDArray:
     """A frame's own array of texts or categories is kept, as it need not spell out each cell."""
     if hasattr(column, "array") and column.dtype.kind == "O":

@@ -7,8 +7,8 @@ from functools import cache
 from itertools import islice, takewhile
 from statistics import median_high
 
-from lnn_hw.data import cells
-from lnn_hw.data.columns import Wanted
+from lnn_hw.data import cells, stamps
+from lnn_hw.data.columns import Wanted, split_unit
 from lnn_hw.data.lines import COMMENT, Record, records, used
 from lnn_hw.errors import LnnError
 
@@ -37,6 +37,16 @@ class Layout:
     header: tuple[str, ...] = ()
     units: tuple[Record, ...] = ()
     clocks: tuple[int, ...] = ()
+
+    def titles(self) -> list[str]:
+        """The header, or the names that a draft gives to columns that have none."""
+        return list(self.header) or [f"column{k + 1}" for k in range(self.width)]
+
+    def stated_units(self) -> list[str]:
+        """The unit of each column, by its title or else by the first row of units."""
+        row = [*(self.units[0][1] if self.units else []), *[""] * self.width]
+        pairs = zip(self.titles(), row, strict=False)
+        return [split_unit(title)[1] or cell.strip(" []()") for title, cell in pairs]
 
     def columns(self, wanted: Wanted) -> list[int]:
         if self.header:
@@ -83,9 +93,20 @@ class Sample:
         if not rows:
             raise LnnError(f"{self.wanted.place}: the table has only comments. Add some rows.")
         line, row = rows[0]
-        clocks = (k for k, cell in enumerate(row) if cells.is_clock(cell))
-        unread = tuple(k for k in clocks if cells.folded(row[k]) not in self.labels)
-        return Layout(body, line - 1, width, width, tuple(rows), clocks=unread)
+        dated = (k for k, cell in enumerate(row) if cells.is_clock(cell))
+        unread = tuple(k for k in dated if cells.folded(row[k]) not in self.labels)
+        clocks = tuple(sorted({*unread, *self._declared_clock(rows)}))
+        return Layout(body, line - 1, width, width, tuple(rows), clocks=clocks)
+
+    def _declared_clock(self, rows: list[Record]) -> list[int]:
+        """In a table with no header, the column that `time from` names, if it does count up."""
+        named = re.fullmatch(r"column([1-9]\d{0,5})", self.wanted.conventions.time_column)
+        if not named or any(len(row) < int(named[1]) for _, row in rows):
+            return []
+        k = int(named[1]) - 1
+        declared = {field.column for field in (*self.wanted.fields, *self.wanted.unread)}
+        rises = stamps.step_of(stamps.parsed([row[k] for _, row in rows])[0], "")
+        return [k] if rises or len(rows[0][1]) > len(declared) else []
 
     def _rows(self, delimiter: str) -> list[Record]:
         return [record for record in self.split(delimiter) if not self.is_comment(record[1])]

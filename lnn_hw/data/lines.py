@@ -25,7 +25,10 @@ _LISTED = 5
 
 
 class Text:
-    """The lines of a file, less any stamps. `sample` holds the first; `done` counts those read."""
+    """The lines of a file, less any stamps. `sample` holds the first; `done` counts those read.
+
+    `stamps` are the times that a serial monitor put before the first lines.
+    """
 
     def __init__(self, file: TextIO, place: str) -> None:
         sample = list(islice(iter(lambda: file.readline(LONGEST_LINE), ""), SAMPLE_LINES))
@@ -34,6 +37,7 @@ class Text:
                 f"{place}: this is not a table in UTF-8 text. Save it as CSV UTF-8 or .xlsx."
             )
         self.file, self.stamped = file, any(map(_STAMP.match, sample))
+        self.stamps = [found[0] for found in map(_STAMP.match, sample) if found]
         self.sample = self._plain(sample)
         self.waiting, self.done = list(self.sample), 0
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data import cells, files, frames, health, wav
-from lnn_hw.data.columns import Wanted
+from lnn_hw.data.columns import Wanted, conversion, split_unit
 from lnn_hw.data.folders import Likeness, Recording, recordings, subfolders
+from lnn_hw.data.rates import Rates, stretches, time_columns
 from lnn_hw.data.rows import NO_GROUP, UNLABELLED
+from lnn_hw.data.sidecar import Sidecar, sidecar_for
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say
+from lnn_hw.rules.conventions import Scale
 from lnn_hw.rules.fields import Field
 
 # A path, a data frame, a mapping of columns, or an array with its columns in declared order.
@@ -54,7 +58,15 @@ def blocks(
     if not is_path(source):
         header, columns = frames.columns_of(source)
         fills = _fills(wanted, inputs, header, len(columns))
-        columns = _filled(frames.read(header, columns, wanted.without(*fills)), wanted, fills)
+        present = wanted.without(*fills)
+        if rate or wanted.conventions.time_step:
+            check_frame(frames.stamp_columns(source, header, columns), wanted, Rates(wanted, rate))
+        places = present.by_name(header) if header else []
+        stated = [split_unit(header[k])[1] for k in places]
+        scales = [
+            conversion(wanted.place, *pair) for pair in zip(present.fields, stated, strict=False)
+        ]
+        columns = _filled(_converted(frames.read(header, columns, present), scales), wanted, fills)
         total = len(columns[0])
         for start in range(0, total, BLOCK_ROWS):
             yield Block([c[start : start + BLOCK_ROWS] for c in columns], wanted.place, total)
@@ -72,6 +84,23 @@ def blocks(
     folder.notices.close()
 
 
+def check_frame(columns: dict[str, NDArray], wanted: Wanted, rates: Rates) -> None:
+    """Refuses a data frame whose stamps show another rate."""
+    header, arrays = list(columns), list(columns.values())
+    if times := time_columns(wanted, header):
+        for stretch in stretches(len(arrays[0])):
+            rates.check_stamps(
+                wanted.place, header, times, [a[stretch] for a in arrays].__getitem__
+            )
+
+
+def stated_units(table: files.TableFile, sidecar: Sidecar) -> list[str]:
+    """The unit of each column, by the table itself or else by the sidecar of its folder."""
+    beside = {title: signal.unit for title, signal in sidecar.columns.items()}
+    pairs = zip(table.layout.titles(), table.layout.stated_units(), strict=True)
+    return [unit or beside.get(title.strip(), "") for title, unit in pairs]
+
+
 class Notices:
     """Says what was skipped in the first few files, and counts the other files."""
 
@@ -81,6 +110,11 @@ class Notices:
     def add(self, notice: str) -> None:
         self.count += not self.quiet
         if 0 < self.count <= MOST_NOTICES:
+            say(notice)
+
+    def lost(self, notice: str) -> None:
+        """A loss of samples is always named."""
+        if not self.quiet:
             say(notice)
 
     def skipped(self, table: files.TableFile) -> None:
@@ -102,7 +136,10 @@ class _Folder:
         self.recordings = recordings(path, quiet)
         self.subfolders = subfolders(self.recordings)
         self.healthy = health.healthy_folders(self.subfolders, self.conventions.healthy_folders)
-        self.likeness, self.notices = Likeness(rate), Notices(quiet)
+        self.likeness, self.notices = Likeness(), Notices(quiet)
+        self.rates, self.sidecar_for = Rates(wanted, rate), cache(sidecar_for)
+        # A lone table that nothing ties to a rate may have any stamps.
+        self.timed = bool(rate or self.conventions.time_step or path.is_dir())
 
     def sound(self, recording: Recording, wanted: Wanted) -> Iterator[list[NDArray]]:
         channels = [field for field in wanted.fields[: self.inputs] if field not in wanted.spare]
@@ -115,8 +152,10 @@ class _Folder:
                 "Name a folder that has a subfolder of recordings for each label."
             )
         with wav.opened(recording.path) as sound:
-            self.likeness.check_rate(recording.path, sound.samplerate)
-            for block in wav.blocks(sound, channels, wanted.place):
+            self.rates.check_stated(wanted.place, sound.samplerate, exact=True)
+            if loss := wav.loss(recording.path, sound.frames):
+                self.notices.lost(loss)
+            for block in wav.blocks(sound, channels, self.conventions, wanted.place):
                 yield _filled([block[:, titles.index(title)] for title in present], wanted, fills)
 
     def table(self, recording: Recording, wanted: Wanted) -> Iterator[list[NDArray]]:
@@ -126,16 +165,24 @@ class _Folder:
             field for field in dict.fromkeys([*wanted.spare, *outputs]) if field != wanted.group
         ]
         named = wanted.without(*unsure, *filter(None, [wanted.group]))
-        with files.opened(
-            recording.path, replace(named, unread=(*wanted.unread, *unsure))
-        ) as table:
+        named = replace(named, unread=(*wanted.unread, *unsure))
+        sidecar = self.sidecar_for(recording.path.parent)
+        if sidecar.rate:
+            self.rates.check_stated(wanted.place, sidecar.rate, exact=False)
+        with files.opened(recording.path, named, self.rates if self.timed else None) as table:
             layout = table.layout
             fills = self._fills(recording, wanted, layout.header, layout.width - len(layout.clocks))
             if recording.name and layout.header:
                 self.likeness.check_columns(recording.path, layout.header)
-                self.likeness.check_times(recording.path, layout)
-            for block in table.blocks(wanted.without(*fills)):
-                yield _filled(list(block.T), wanted, fills)
+            present, scales, stated = wanted.without(*fills), [], stated_units(table, sidecar)
+            for field, k in (
+                zip(present.fields, layout.columns(present), strict=True) if any(stated) else ()
+            ):
+                scales.append(conversion(wanted.place, field, stated[k]))
+                if field.kind == "number" and not field.unit:
+                    self.likeness.check_unit(recording.path, field.column, stated[k])
+            for block in table.blocks(present):
+                yield _filled(_converted(list(block.T), scales), wanted, fills)
             self.notices.skipped(table)
 
     def _fills(
@@ -180,6 +227,15 @@ def _fills(
     for field in wanted.without(*fills).absent(wanted.spare, header, width):
         fills[field] = UNLABELLED if field.anomaly else 0
     return fills
+
+
+def _converted(columns: list[NDArray], scales: Sequence[Scale | None]) -> list[NDArray]:
+    """Columns in the units of their fields."""
+    for k, scale in enumerate(scales):
+        if scale:
+            with np.errstate(over="ignore"):
+                columns[k] = columns[k].astype(float) * float(scale.factor) + float(scale.offset)
+    return columns
 
 
 def _filled(columns: list[NDArray], wanted: Wanted, fills: dict[Field, float]) -> list[NDArray]:

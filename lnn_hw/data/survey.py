@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -9,10 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data import files, frames, wav
-from lnn_hw.data.columns import Wanted
+from lnn_hw.data.columns import Wanted, split_unit
 from lnn_hw.data.folders import Likeness, Recording, recordings
-from lnn_hw.data.sources import Notices, Table, blocks, is_path, place_of
+from lnn_hw.data.rates import Rates, stretches
+from lnn_hw.data.sidecar import sidecar_for
+from lnn_hw.data.sources import Notices, Table, blocks, check_frame, is_path, place_of, stated_units
+from lnn_hw.data.stamps import Step
 from lnn_hw.errors import LnnError
+from lnn_hw.rules.conventions import FULL_SCALE_COUNTS, Conventions
 from lnn_hw.rules.fields import Field
 
 # So many cells are read as text, and of each file at least so many rows.
@@ -28,6 +34,10 @@ class Survey:
 
     `header` is empty if the table has none. `lines` tells where each row stands in its file, and
     `starts` the first row of each file. The survey is `whole` if it holds every row.
+
+    `units` and `ranges` are what the files state of each column. `steps` are those of any time
+    stamps, with their column's title. `wav_scale` is what the full scale of the .wav files should
+    read, and None if they hold floats that are no share of it.
     """
 
     header: list[str] = field(default_factory=list)
@@ -39,6 +49,9 @@ class Survey:
     rate: float | None = None
     whole: bool = True
     sound: bool = False
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    steps: list[tuple[str, Step]] = field(default_factory=list)
+    wav_scale: Fraction | None = Fraction(1)
 
     def place(self, row: int) -> str:
         if not self.files:
@@ -47,61 +60,88 @@ class Survey:
         return f"{name}:{self.lines[row]}" if name else f"line {self.lines[row]}"
 
 
-def survey(source: Table, target: str | None, rate: float | None) -> Survey:
-    """`target` helps to find the header."""
+def survey(source: Table, target: str | None, rate: float | None, stream: bool) -> Survey:
+    """`target` helps to find the header. The stamps of a `stream` must show one rate."""
     named = (Field(target, target, "number"),) if target else ()
     wanted = Wanted(place_of(source), named, closed=False)
+    rates = Rates(wanted, rate)
     if not is_path(source):
         header, arrays = frames.columns_of(source)
-        table = Survey(header, [list(map(frames.text, array)) for array in arrays], rate=rate)
+        table = Survey(header, [list(map(frames.text, array)) for array in arrays])
+        table.units = [split_unit(title)[1] for title in header]
+        if stream:
+            check_frame(frames.stamp_columns(source, header, arrays), wanted, rates)
     else:
-        table = Survey(files=recordings(Path(source)), rate=rate)
-        likeness, notices = Likeness(rate), Notices()
+        table = Survey(files=recordings(Path(source)))
+        surveyor = _Surveyor(table, rates, stream)
         for recording in table.files:
             table.starts.append(len(table.lines))
             if wav.is_wav(recording.path):
-                _add_sound(table, recording.path, likeness)
+                surveyor.add_sound(recording.path)
             else:
-                _add_table(table, replace(wanted, place=str(recording.path)), likeness, notices)
-        notices.close()
+                surveyor.add_table(replace(wanted, place=str(recording.path)))
+        surveyor.notices.close()
     if not table.sound and not any(table.columns):
         raise LnnError(f"{wanted.place}: the table has no rows. Name one that has.")
+    table.rate, table.steps = rates.rate, rates.steps
     return table
 
 
-def _add_sound(table: Survey, path: Path, likeness: Likeness) -> None:
-    with wav.opened(path) as sound:
-        likeness.check_rate(path, sound.samplerate)
-        likeness.check_columns(path, tuple(header := wav.titles(sound.channels)))
-        table.rate, table.sound, table.whole = table.rate or sound.samplerate, True, False
-        if not table.columns:
-            table.header, table.columns = header, [[] for _ in header]
+class _Surveyor:
+    """Adds one file after another to a survey."""
 
+    def __init__(self, table: Survey, rates: Rates, stream: bool) -> None:
+        self.table, self.rates, self.stream = table, rates, stream
+        self.likeness, self.notices, self.sidecar_for = Likeness(), Notices(), cache(sidecar_for)
 
-def _add_table(table: Survey, wanted: Wanted, likeness: Likeness, notices: Notices) -> None:
-    # Later files are looked through for the names of the first.
-    names = [title for title in table.header if title.strip()]
-    if names:
-        wanted = replace(wanted, fields=tuple(Field(name, name, "number") for name in names))
-    with files.opened(path := Path(wanted.place), wanted) as file:
-        layout, rows = file.layout, file.rows()
-        numbers = tuple(f"column{k + 1}" for k in range(layout.width))
-        likeness.check_columns(path, layout.header or numbers)
-        likeness.check_times(path, layout)
-        if not table.columns:
-            table.header, table.columns = list(layout.header), [[] for _ in numbers]
-            table.units = layout.units[0][1] if layout.units else []
-        most = max(LEAST_ROWS, MOST_CELLS // layout.width // len(table.files))
-        records = list(islice(rows, most))
-        table.whole &= next(rows, None) is None
-        notices.skipped(file)
-    places: dict[int, int] = {k: k for k in range(layout.width)}
-    if names and list(layout.header) != table.header:
-        kept = (k for k, title in enumerate(table.header) if title.strip())
-        places = dict(zip(kept, wanted.by_name(layout.header), strict=True))
-    table.lines += [line for line, _ in records]
-    for k, column in enumerate(table.columns):
-        column += [row[places[k]] for _, row in records] if k in places else [""] * len(records)
+    def add_sound(self, path: Path) -> None:
+        table = self.table
+        with wav.opened(path) as sound:
+            self.rates.check_stated(str(path), sound.samplerate, exact=True)
+            self.likeness.check_columns(path, tuple(header := wav.titles(sound.channels)))
+            if loss := wav.loss(path, sound.frames):
+                self.notices.lost(loss)
+            table.sound, table.whole = True, False
+            if not table.columns:
+                table.header, table.columns = header, [[] for _ in header]
+            if table.wav_scale is None:
+                return
+            if not wav.has_floats(sound):
+                table.wav_scale = Fraction(FULL_SCALE_COUNTS)
+            elif wav.peak(sound)[0] > wav.MOST_OVERSHOOT:
+                table.wav_scale = None
+
+    def add_table(self, wanted: Wanted) -> None:
+        table, path = self.table, Path(wanted.place)
+        # Later files are looked through for the names of the first.
+        names = [title for title in table.header if title.strip()]
+        if names:
+            wanted = replace(wanted, fields=tuple(Field(name, name, "number") for name in names))
+        sidecar = self.sidecar_for(path.parent)
+        if sidecar.rate:
+            self.rates.check_stated(wanted.place, sidecar.rate, exact=False)
+        with files.opened(path, wanted, self.rates if self.stream else None) as file:
+            layout, rows, units = file.layout, file.rows(), stated_units(file, sidecar)
+            self.likeness.check_columns(path, tuple(layout.titles()))
+            for title, unit in zip(layout.titles(), units, strict=True):
+                self.likeness.check_unit(path, split_unit(title)[0].strip(), unit)
+            if not table.columns:
+                table.header, table.units = list(layout.header), units
+                table.columns = [[] for _ in units]
+                table.ranges = {k: each.range for k, each in sidecar.columns.items() if each.range}
+            most = max(LEAST_ROWS, MOST_CELLS // layout.width // len(table.files))
+            records = list(islice(rows, most))
+            for stretch in stretches(len(records)):
+                file.check_stamps(records[stretch])
+            table.whole &= next(rows, None) is None
+            self.notices.skipped(file)
+        places: dict[int, int] = {k: k for k in range(layout.width)}
+        if names and list(layout.header) != table.header:
+            kept = (k for k, title in enumerate(table.header) if title.strip())
+            places = dict(zip(kept, wanted.by_name(layout.header), strict=True))
+        table.lines += [line for line, _ in records]
+        for k, column in enumerate(table.columns):
+            column += [row[places[k]] for _, row in records] if k in places else [""] * len(records)
 
 
 @dataclass(frozen=True)
@@ -113,11 +153,19 @@ class Extent:
     longest: int
 
 
-def extent(source: Table, fields: Sequence[Field], recording: str) -> Extent:
+def extent(
+    source: Table, fields: Sequence[Field], recording: str, conventions: Conventions
+) -> Extent:
     """Reads every row quickly. A field of labels that declares none takes any text."""
     marker = [Field(recording, recording, "labels")] if recording else []
     optional = frozenset(field.name for field in fields)
-    wanted = Wanted(place_of(source), (*fields, *marker), closed=False, optional=optional)
+    wanted = Wanted(
+        place_of(source),
+        (*fields, *marker),
+        closed=False,
+        optional=optional,
+        conventions=conventions,
+    )
     kept = {field.column: [np.zeros(0)] for field in fields if field.kind == "number"}
     starts, count, previous = [0], 0, -1.0
     for block in blocks(source, wanted, len(fields), quiet=True):

@@ -9,13 +9,15 @@ from itertools import count, islice
 from pathlib import Path
 from typing import TextIO
 
-from lnn_hw.data import cells
+from lnn_hw.data import cells, sidecar
+from lnn_hw.data.rates import RATE_TOLERANCE
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import File, Folder, Section
 from lnn_hw.host import lines
 from lnn_hw.host.frames import Report, Reports
 from lnn_hw.host.listener import listen
 from lnn_hw.progress import say
+from lnn_hw.rules.spelling import shortest
 
 # The seconds that a sensor may take to start, beyond a few of its periods.
 PATIENCE = 3.0
@@ -27,6 +29,7 @@ def record(
     """Writes a board's samples to a new table in `out/label`, and returns a list with its path.
 
     No table spans a gap. After one, recording goes on in another table, and ends in an error.
+    The rate and the units go into `out/signals.toml`, where `init` finds them.
 
     Args:
         folder: The folder whose build, with a sensor, is on the board.
@@ -41,9 +44,12 @@ def record(
         raise LnnError(f"--seconds: {seconds} is no length of time. Give one such as 10.")
     build = _build(Folder(folder))
     total = None if seconds is None else math.ceil(seconds * build["rate"])
+    signals = sidecar.merged(Path(out), _signals(build), RATE_TOLERANCE)
     paths: list[Path] = []
     gaps: list[str] = []
     with lines.open_serial(port, build["baud"]) as line, suppress(KeyboardInterrupt):
+        Path(out).mkdir(parents=True, exist_ok=True)
+        sidecar.write(Path(out), signals)
         say(f"Recording '{label}' at {build['rate']:g} Hz. Ctrl-C ends it.")
         reports = listen(line, Reports(**build["reports"]), PATIENCE + 4 / build["rate"])
         _save(islice(reports, total), build["columns"], Path(out) / label, paths, gaps)
@@ -67,6 +73,17 @@ def _build(here: Folder) -> Section:
             "--sensor NAME`, and `lnn-hw program`."
         )
     return build
+
+
+def _signals(build: Section) -> sidecar.Sidecar:
+    """What a build's samples mean. A divided clock's last digits are no part of the rate."""
+    columns = {}
+    for column in build["columns"]:
+        low, step = Fraction(column["low"]), Fraction(column["step"])
+        ends = float(low), float(low + step * column["top"])
+        columns[column["name"]] = sidecar.Signal(unit=column.get("unit", ""), range=ends)
+    rate = shortest(build["rate"], build["rate"] / 1000)
+    return sidecar.Sidecar(rate=float(rate), columns=columns)
 
 
 def _save(

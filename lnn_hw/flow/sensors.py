@@ -30,6 +30,9 @@ def _lines(part: Part, board: Board | None) -> Iterator[str]:
         low, high = quantity.span(max(quantity.ranges, key=lambda each: each.step))
         unit = quantity.unit or "counts"
         yield f"{', '.join(fields)}: {float(low):.5g} to {float(high):.5g} {unit}"
+        if len(quantity.ranges) > 1:
+            ends = sorted(quantity.span(each)[1] + each.step for each in quantity.ranges)
+            yield f"  Ranges: {', '.join(f'{float(end):.4g}' for end in ends)} {unit}"
     if part.free_running:
         yield f"Rates: {', '.join(f'{float(rate.hz):g}' for rate in reversed(part.rates))} Hz"
     for bus in part.buses:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from lnn_hw.rules import spelling, units
 from lnn_hw.rules.fields import Field
@@ -13,11 +13,20 @@ from lnn_hw.rules.syntax import Node, name_of, place, statements
 
 # A .wav file's samples of any width count up to this, as 16-bit ones do.
 FULL_SCALE_COUNTS = 1 << 15
+# The range of an input that holds such counts reaches at least as far as those of 8 bits do.
+LEAST_COUNTS = 127
 _KINDS = {"groups": "groups", "healthy": "healthy folders", "wav": "wav scale", "time": "time from"}
 _STATEMENT = re.compile(
     r"(?m)^[ \t]*(groups[ \t]+(from|matching)|healthy[ \t]+folders|wav[ \t]+scale|time[ \t]+from)"
     r"\b.*"
 )
+
+
+class Scale(NamedTuple):
+    """A number `x` reads as `factor * x + offset`."""
+
+    factor: Fraction
+    offset: Fraction = Fraction(0)
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,22 @@ class Conventions:
     time_column: str = ""
     time_unit: str = ""
     time_step: Fraction | None = None
+
+    def wav_scale(self, channel: Field) -> Scale | None:
+        """What a share of full scale reads as, by a `wav scale` line or else by the declaration.
+
+        It is None where neither says.
+        """
+        if channel.name in self.wav_scales:
+            full = self.wav_scales[channel.name]
+            return None if full is None else Scale(full)
+        reach = max(-channel.low, channel.high)
+        if spans_full_scale(channel):
+            half = channel.step * (1 << channel.width - 1)
+            return Scale(half, channel.low + half)
+        if channel.unit == units.COUNTS or channel.step >= 1 or reach >= LEAST_COUNTS:
+            return Scale(Fraction(FULL_SCALE_COUNTS))
+        return Scale(Fraction(1)) if reach <= 2 and not channel.unit else None
 
     def lines(self, inputs: Sequence[Field]) -> Iterator[str]:
         """The statements, as a rule file has them."""
@@ -77,6 +102,11 @@ class Conventions:
                 yield f"wav scale {text}"
             else:
                 yield f"wav scale of {', '.join(sharing)}: {text}"
+
+
+def spans_full_scale(channel: Field) -> bool:
+    """Whether an input is declared as an ADC's, whose range is the full scale of a .wav file."""
+    return channel.grid == "bits" and channel.width >= 16
 
 
 def conventions_in(rules: str, inputs: Sequence[Field]) -> Conventions:

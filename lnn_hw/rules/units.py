@@ -1,10 +1,13 @@
 """Units of measurement, and the conversions between them."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Mapping
 from fractions import Fraction
 
+# The unit of the whole numbers that a converter gives.
+COUNTS = "counts"
 _GRAVITY = Fraction("9.80665")
 # Pi as a fraction that is within three parts in a thousand million million.
 _RADIAN = 180 / Fraction(math.pi).limit_denominator(10**7)
@@ -36,11 +39,14 @@ _KINDS: list[Mapping[str, Fraction | int]] = [
     {"deg/s": 1, "dps": 1, "mdps": Fraction(1, 1000), "rad/s": _RADIAN, "rpm": 6},
     {"degC": 1, "C": 1, "K": 1, "degF": Fraction(5, 9), "F": Fraction(5, 9)},
     {**_prefixed("Pa"), "hPa": 100, "mbar": 100, "bar": 100_000},
-    {"": 1, "counts": 1},
+    {"": 1, COUNTS: 1},
     *map(_prefixed, "VAWT"),
     SECONDS,
     HERTZ,
 ]
+# Other ways to write some of them, in any case.
+_SPELLINGS = {"count": COUNTS, "lsb": COUNTS, "volt": "V", "volts": "V", "deg/sec": "deg/s"}
+_SPELLINGS |= {"rad/sec": "rad/s", "m/sec2": "m/s2", "celsius": "degC", "fahrenheit": "degF"}
 # What 0 degC is, in the units where that is not 0.
 _FREEZING = {"K": Fraction("273.15"), "degF": Fraction(32), "F": Fraction(32)}
 
@@ -62,7 +68,18 @@ def alike(unit: str) -> list[str]:
     return next((list(filter(None, kind)) for kind in _KINDS if plain(unit) in kind), [unit])
 
 
+def is_known(unit: str) -> bool:
+    return bool(unit) and any(plain(unit) in kind for kind in _KINDS)
+
+
+def split_amount(text: str) -> tuple[Fraction, str] | None:
+    """The number and the unit in a text such as `3.3V` or `-250 ms`, if it is one."""
+    found = re.fullmatch(r"\s*([+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d\d?)?)(.*)", text)
+    return (Fraction(found[1]), found[4].strip()) if found else None
+
+
 def plain(unit: str) -> str:
     """A unit as the tables here spell it."""
     unit = unicodedata.normalize("NFKC", unit).replace("\N{GREEK SMALL LETTER MU}", "u")
-    return unit.replace("°", "deg").replace("^", "").replace(" ", "")
+    unit = unit.replace("°", "deg").replace("^", "").replace(" ", "")
+    return _SPELLINGS.get(unit.lower(), unit)

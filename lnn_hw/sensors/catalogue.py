@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from fractions import Fraction
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -11,7 +12,10 @@ from pathlib import Path
 from lnn_hw import descriptions
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import units
-from lnn_hw.sensors.description import Part
+from lnn_hw.sensors.description import Part, Quantity, Range
+
+# A range may stop a little short of its name: 32,767 counts of 0.061 mg are not quite 2 g.
+NAME_TOLERANCE = Fraction(98, 100)
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Sensor:
     """A part, with what the user chose for it.
 
     `fields` feed the model's inputs in order. `unit` is that of inputs that declare none.
+    `full_scales` name ranges by a reading and its unit, and `reference` is a converter's, in volts.
     """
 
     name: str
@@ -27,6 +32,22 @@ class Sensor:
     address: int | None = None
     fields: tuple[str, ...] = ()
     unit: str = ""
+    full_scales: tuple[tuple[Fraction, str], ...] = ()
+    reference: Fraction | None = None
+
+    def named_range(self, quantity: Quantity) -> Range | None:
+        """The finest range of a quantity that reaches the full scale named for it, if one is."""
+        for reading, unit in self.full_scales:
+            if change := units.conversion(unit, quantity.unit):
+                wanted = NAME_TOLERANCE * (change[0] * reading + change[1])
+                reaching = [each for each in quantity.ranges if quantity.span(each)[1] >= wanted]
+                if not reaching:
+                    raise LnnError(
+                        f"--sensor: no range of the {self.name} reaches {float(reading):g} {unit}. "
+                        "`lnn-hw sensors` lists what it measures."
+                    )
+                return min(reaching, key=lambda each: each.step)
+        return None
 
 
 def list_sensors() -> list[Sensor]:
@@ -35,7 +56,7 @@ def list_sensors() -> list[Sensor]:
 
 
 def find(text: str | os.PathLike[str]) -> Sensor:
-    """`NAME` or `FILE.toml`, and after a colon any of: a bus, an address, fields and a unit."""
+    """`NAME` or `FILE.toml`, and after a colon any bus, address, fields, unit and ranges."""
     text = os.fspath(text)
     if match := re.fullmatch(r"(?is)(.*\.toml)(?::([^:]*))?", text):
         name, options = re.sub(r"\W", "_", Path(match[1]).stem.lower()), match[2] or ""
@@ -65,10 +86,21 @@ def _with(sensor: Sensor, option: str) -> Sensor:
         raise LnnError(f"--sensor: '{option}' is listed twice. A field feeds one input.")
     if option in part.fields:
         return replace(sensor, fields=(*sensor.fields, option))
-    if any(units.conversion(quantity.unit, option) for quantity in part.quantities.values()):
-        return replace(sensor, unit=option)
+    ratiometric = any(quantity.ratiometric for quantity in part.quantities.values())
+    own = ["V" if each.ratiometric else each.unit for each in part.quantities.values()]
+    size, unit = units.split_amount(option) or (None, option)
+    if size is None and units.plain(unit) == units.COUNTS:
+        return replace(sensor, unit=units.COUNTS)
+    if unit and any(units.conversion(each, unit) for each in filter(None, own)):
+        if size is None:
+            return replace(sensor, unit=unit)
+        if size > 0 and ratiometric and (to_volts := units.conversion(unit, "V")):
+            return replace(sensor, reference=size * to_volts[0])
+        if size > 0:
+            return replace(sensor, full_scales=(*sensor.full_scales, (size, unit)))
     raise LnnError(
-        f"--sensor: the {sensor.name} has no '{option}'. After the colon, name a unit or any of "
+        f"--sensor: the {sensor.name} has no '{option}'. After the colon, name a unit, `counts`, a "
+        "range such as 8g or 3.3V, or any of "
         f"{', '.join([*part.buses, *addresses, *part.fields])}."
     )
 

@@ -1,23 +1,21 @@
 """Matches the fields of some sensors to a model's inputs, and chooses their ranges and rates."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import units
+from lnn_hw.rules.conventions import Conventions
 from lnn_hw.rules.fields import Field
 from lnn_hw.sensors.catalogue import Sensor
 from lnn_hw.sensors.description import Bits, Quantity, Range, Rate
+from lnn_hw.sensors.scales import Feed, fitting_range
 
 DEFAULT_RATE, DEFAULT_AUDIO_RATE = Fraction(100), Fraction(16_000)
 # A part's nominal rate may differ from the model's by this share, as 417 Hz does from 416.
 RATE_TOLERANCE = Fraction(1, 100)
-# A range may fall short by this share of its span: 32,767 counts of 0.061 mg are not quite 2 g.
-RANGE_TOLERANCE = Fraction(1, 500)
-# The widest may fall shorter: a draft for readings of up to 16 g runs to 16.384.
-WIDEST_TOLERANCE = Fraction(1, 50)
 # How much faster than the model a part must run, to have a new reading whenever it is asked.
 HEADROOM = Fraction(5, 4)
 
@@ -56,12 +54,16 @@ class Device:
 
 @dataclass(frozen=True)
 class Plan:
-    """The parts on one bus, with a reading for each input, `rate` times a second."""
+    """The parts on one bus, with a reading for each input, `rate` times a second.
+
+    `notes` tell the user of any choice that the declarations left open.
+    """
 
     bus: str
     rate: Fraction
     devices: tuple[Device, ...]
     readings: tuple[Reading, ...]
+    notes: tuple[str, ...] = ()
 
     @property
     def self_paced(self) -> bool:
@@ -76,17 +78,27 @@ def native_inputs(sensors: Sequence[Sensor]) -> list[Field]:
         quantity = sensors[k].part.quantity(field)
         widest = max(quantity.ranges, key=lambda each: each.step)
         low, high = quantity.span(widest)
-        inputs.append(
-            Field(name, name, "number", (), low, high, widest.step, "bits", quantity.unit)
-        )
+        is_counts = not quantity.unit and (widest.step, quantity.offset) == (1, 0)
+        unit = units.COUNTS if is_counts else quantity.unit
+        inputs.append(Field(name, name, "number", (), low, high, widest.step, "bits", unit))
     return inputs
 
 
-def plan(sensors: Sequence[Sensor], inputs: Sequence[Field], rate: Fraction | None) -> Plan:
-    """Without a `rate`, it takes the usual one for the first part."""
+def plan(
+    sensors: Sequence[Sensor],
+    inputs: Sequence[Field],
+    rate: Fraction | None,
+    conventions: Conventions | None = None,
+    wholly: Collection[str] = (),
+) -> Plan:
+    """Without a `rate`, it takes the usual one for the first part.
+
+    The inputs named in `wholly` get a range that reaches both of their ends, if the part has one.
+    """
+    conventions = conventions or Conventions()
     bus, sources = _bus(sensors), _sources(sensors, inputs)
     rate = rate or _usual_rate(sensors[0], bus)
-    devices, readings = [], {}
+    devices, readings, notes = [], {}, []
     for k, (sensor, address) in enumerate(zip(sensors, _addresses(sensors, bus), strict=True)):
         part = sensor.part
         own = {field: each for each, (j, field) in zip(inputs, sources, strict=True) if j == k}
@@ -99,16 +111,25 @@ def plan(sensors: Sequence[Sensor], inputs: Sequence[Field], rate: Fraction | No
         rate = chosen.hz if chosen and k == 0 and part.free_running else rate
         options = [chosen.set] if chosen else []
         for name, quantity in part.quantities.items():
-            readers = {f: each for f, each in own.items() if part.fields[f].quantity == name}
-            fitting = _range(sensor, quantity, readers)
+            feeds = {
+                field: Feed(sensor, field, each, conventions)
+                for field, each in own.items()
+                if part.fields[field].quantity == name
+            }
+            fitting = fitting_range(sensor, quantity, feeds, wholly)
             options.append(fitting.set)
-            for field, each in readers.items():
-                readings[each.name] = _reading(sensor, k, field, fitting, each)
+            for field, feed in feeds.items():
+                readings[feed.declared.name] = _reading(feed, k, field, fitting)
+            counted = any(feed.unit == units.COUNTS for feed in feeds.values())
+            if counted and len(quantity.ranges) > 1 and not sensor.named_range(quantity):
+                notes.append(_counts_note(sensor, quantity, fitting))
         fields = tuple(field for field in part.fields if field in own)
         devices.append(
             Device(sensor, address, fields, merged(*options), chosen.hz if chosen else None)
         )
-    return Plan(bus, rate, tuple(devices), tuple(readings[each.name] for each in inputs))
+    return Plan(
+        bus, rate, tuple(devices), tuple(readings[each.name] for each in inputs), tuple(notes)
+    )
 
 
 def merged(*options: Bits) -> Bits:
@@ -201,68 +222,31 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def _is_called(declared: Field, field: str) -> bool:
-    """Whether an input has a field's own name, as the columns that `record` writes do."""
-    return any(re.fullmatch(rf"{field}(_\d)?", name) for name in (declared.name, declared.column))
-
-
-def _takes_full_scale(sensor: Sensor, field: str, declared: Field) -> bool:
-    """Whether an input's range stands for a converter's whole scale, and not for its counts."""
-    counts = _is_called(declared, field) and not (declared.unit or sensor.fields)
-    return sensor.part.quantity(field).ratiometric and not (counts and declared.kind == "number")
-
-
-def _conversion(sensor: Sensor, field: str, declared: Field) -> tuple[Fraction, Fraction]:
-    own = sensor.part.quantity(field).unit
-    what = f"The input '{declared.name}' reads the {sensor.name}'s {field}"
-    if declared.kind != "number":
-        raise LnnError(f"{what}, which is a number. Declare it with a range.")
-    unit = declared.unit or sensor.unit or own * _is_called(declared, field)
-    if found := units.conversion(own, unit):
-        return found
-    cause = f"is in '{unit}'" if unit else "declares no unit"
-    known = units.alike(own)
-    later = "" if declared.unit else f", or name it here, as in --sensor {sensor.name}:{known[0]}"
-    raise LnnError(f"{what}, and {cause}. Declare it in one of {', '.join(known)}{later}.")
-
-
-def _range(sensor: Sensor, quantity: Quantity, readers: dict[str, Field]) -> Range:
-    """The finest range that covers what every input declares."""
-    ranges = sorted(quantity.ranges, key=lambda each: each.step)
-    for candidate in ranges:
-        beyond, tolerance = [], WIDEST_TOLERANCE if candidate is ranges[-1] else RANGE_TOLERANCE
-        for field, declared in readers.items():
-            if not _takes_full_scale(sensor, field, declared):
-                factor, offset = _conversion(sensor, field, declared)
-                low, high = (factor * end + offset for end in quantity.span(candidate))
-                slack = tolerance * (high - low)
-                if declared.low < low - slack or declared.high > high + slack:
-                    beyond.append((declared, low, high))
-        if not beyond:
-            return candidate
-    declared, low, high = beyond[0]
-    raise LnnError(
-        f"The input '{declared.name}' runs from {float(declared.low):g} to "
-        f"{float(declared.high):g}, and the {sensor.name} measures only from {float(low):g} to "
-        f"{float(high):g}. Check the input's unit, or narrow its range."
-    )
-
-
-def _reading(sensor: Sensor, device: int, field: str, chosen: Range, declared: Field) -> Reading:
-    quantity = sensor.part.quantity(field)
-    if _takes_full_scale(sensor, field, declared):
+def _reading(feed: Feed, device: int, field: str, chosen: Range) -> Reading:
+    declared, quantity = feed.declared, feed.quantity
+    if feed.takes_highest_bits:
         bits = declared.width
-        if declared.kind == "labels" or bits > quantity.bits or declared.top != (1 << bits) - 1:
+        if bits > quantity.bits:
             raise LnnError(
-                f"The input '{declared.name}' does not take the counts of an {sensor.name}. "
+                f"The input '{declared.name}' does not take the counts of an {feed.sensor.name}. "
                 f"Declare it as `input NAME: LOW .. HIGH bits {quantity.bits}`, with the readings "
                 "at 0 V and at the converter's full scale."
             )
         return Reading(declared, device, field, bits, quantity.signed, Fraction(1), Fraction(0))
-    factor, offset = _conversion(sensor, field, declared)
-    lowest = factor * quantity.span(chosen)[0] + offset
-    gain, start = factor * chosen.step / declared.step, (lowest - declared.low) / declared.step
+    gain = feed.scale(chosen).factor / declared.step
+    start = (feed.span(chosen)[0] - declared.low) / declared.step
     return Reading(declared, device, field, quantity.bits, quantity.signed, gain, start)
+
+
+def _counts_note(sensor: Sensor, quantity: Quantity, chosen: Range) -> str:
+    def named(each: Range) -> str:
+        return f"{float(quantity.span(each)[1] + each.step):.4g}{quantity.unit}"
+
+    other = next(each for each in quantity.ranges if each is not chosen)
+    return (
+        f"The {sensor.name}'s counts are those of its range of {named(chosen)}. If the recordings "
+        f"were made in another, name it, as in --sensor {sensor.name}:counts,{named(other)}."
+    )
 
 
 def _usual_rate(sensor: Sensor, bus: str) -> Fraction:

@@ -1,0 +1,135 @@
+"""Holds every recording to one rate: the declared one, or else that of the first."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from lnn_hw.data import stamps
+from lnn_hw.data.cells import folded
+from lnn_hw.data.columns import Wanted
+from lnn_hw.data.stamps import Step
+from lnn_hw.errors import LnnError
+from lnn_hw.rules import spelling, units
+
+# A logger's clock may be off by this share. 44.1 and 48 kHz lie further apart.
+RATE_TOLERANCE = 0.05
+# Stamps are measured in stretches of so many rows, and in at most so many of a block of rows.
+STRETCH_ROWS, STRETCHES = 500, 4
+
+
+def stretches(rows: int) -> list[slice]:
+    """Stretches from all over some rows, the first and the last among them."""
+    count = min(STRETCHES, -(-rows // STRETCH_ROWS))
+    starts = np.linspace(0, max(rows - STRETCH_ROWS, 0), count).astype(int).tolist()
+    return [slice(start, start + STRETCH_ROWS) for start in starts]
+
+
+def time_columns(wanted: Wanted, header: Sequence[str]) -> list[int]:
+    """The columns that may hold a table's stamps. One that the rules read is a reading."""
+    titles = list(map(folded, header))
+    if (declared := folded(wanted.conventions.time_column)) and declared in titles:
+        return [titles.index(declared)]
+    read = {folded(field.column) for field in (*wanted.fields, *wanted.unread) if wanted.closed}
+    return [k for k, title in enumerate(header) if stamps.is_time(title) and titles[k] not in read]
+
+
+class Rates:
+    """Refuses a recording at another rate. `steps` gathers each time column's title and step."""
+
+    def __init__(self, wanted: Wanted, rate: float | None) -> None:
+        self.conventions = wanted.conventions
+        self.rate, self.source = rate, "the rate declared"
+        self.steps: list[tuple[str, Step]] = []
+        self.first_place = ""
+
+    def check_stated(self, place: str, rate: float, exact: bool) -> None:
+        """For a file that states its rate. A .wav file's is `exact`, but for being whole."""
+        if self.rate is None:
+            self.rate, self.source = rate, f"that of {place}"
+        if abs(rate - self.rate) >= (1 if exact else RATE_TOLERANCE * self.rate):
+            raise self._other_rate(place, f"it has {rate:,.10g} samples a second")
+
+    def check_stamps(
+        self,
+        place: str,
+        header: Sequence[str],
+        columns: Sequence[int],
+        cells: Callable[[int], Any],
+        stated_units: Sequence[str] = (),
+    ) -> None:
+        """For one stretch of a table. `cells` gives those of each of the time `columns`."""
+        declared = folded(self.conventions.time_column)
+        candidates = []
+        for k in columns:
+            unit = stamps.unit_in(header[k]) or stamps.unit_in("".join(stated_units[k : k + 1]))
+            if folded(header[k]) == declared:
+                unit = unit or self.conventions.time_unit
+            candidates.append((header[k], cells(k), unit))
+        if not (found := stamps.finest_step(candidates)):
+            return
+        title, step = found
+        if self.rate:
+            self._check_rate(place, title, step, self.rate)
+        elif self.conventions.time_step and folded(title) == declared:
+            self._check_step(place, step, float(self.conventions.time_step), "the rules say")
+        elif self.steps:
+            self._check_like_first(place, step, self.steps[0][1])
+        self.steps.append(found)
+        self.first_place = self.first_place or place
+
+    def _check_rate(self, place: str, title: str, step: Step, rate: float) -> None:
+        if fitting_units(step, rate):
+            return
+        if step.unit:
+            cause = f"by its column '{title}' it has {step.rate(step.unit):,.4g} samples a second"
+        else:
+            cause = (
+                f"its column '{title}' rises by {step.steady:.4g} a row, which is "
+                f"{step.rate('s'):,.4g} samples a second if that is in s, or "
+                f"{step.rate('ms'):,.6g} in ms"
+            )
+        raise self._other_rate(place, cause)
+
+    def _check_like_first(self, place: str, step: Step, first: Step) -> None:
+        if first.unit == step.unit and not step.fits(first.overall, RATE_TOLERANCE + first.doubt):
+            source = f"those of {self.first_place} by"
+            self._check_step(place, step, first.steady, source, first.doubt)
+
+    def _check_step(
+        self, place: str, step: Step, expected: float, source: str, doubt: float = 0
+    ) -> None:
+        if not step.fits(expected, RATE_TOLERANCE + doubt):
+            raise LnnError(
+                f"{place}: it has another rate: its times rise by {step.steady:.4g} a row, and "
+                f"{source} {expected:.4g}. Resample it, or leave it out."
+            )
+
+    def _other_rate(self, place: str, cause: str) -> LnnError:
+        return LnnError(
+            f"{place}: {cause}, and {self.source} is {self.rate:,.10g}. "
+            "Resample it or leave it out, or correct the rate."
+        )
+
+
+def fitting_units(step: Step, rate: float) -> list[str]:
+    """The units in which some stamps could be, if their rows come at a rate."""
+    possible = [step.unit] if step.unit else list(units.SECONDS)
+    return [u for u in possible if step.fits(1 / (rate * float(units.SECONDS[u])), RATE_TOLERANCE)]
+
+
+def settled_step(steps: Sequence[Step]) -> float | None:
+    """The step that the stamps of some recordings plainly show, or None if it is in doubt."""
+    weights = [step.rows for step in steps]
+    steady = float(np.average([step.steady for step in steps], weights=weights))
+    even = [step.overall <= step.steady * (1 + 3 * RATE_TOLERANCE) for step in steps]
+    if np.average(even, weights=weights) < 0.5:
+        return None  # The long steps may be gaps, or the pauses between bursts of rows.
+    return steady if all(step.fits(steady, RATE_TOLERANCE) for step in steps) else None
+
+
+def rounded(value: float, steps: Sequence[Step]) -> Fraction:
+    """A rate or a step, with no more digits than the stamps can show."""
+    doubt = float(np.mean([step.doubt for step in steps])) / len(steps) ** 0.5
+    return spelling.shortest(value, value * min(max(doubt, 1e-5), RATE_TOLERANCE / 5))

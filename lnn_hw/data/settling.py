@@ -1,0 +1,167 @@
+"""Settles, for a draft, how its recordings are to be read: their groups, health and rate."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from lnn_hw.data import groups, health, rates, stamps
+from lnn_hw.data.columns import Wanted
+from lnn_hw.data.folders import subfolders
+from lnn_hw.data.survey import Survey
+from lnn_hw.errors import LnnError
+from lnn_hw.rules import units
+from lnn_hw.rules.conventions import Conventions, pattern_fault
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.limits import MAX_NAME
+from lnn_hw.rules.source import listing, shown, suggestion
+
+_COMMENTS = {
+    "groups": "Validation holds out whole groups: persons, machines or days.",
+    "healthy": "Any other subfolder holds faults.",
+    "time": "A table whose stamps show another rate is refused.",
+    "wav": "What a sample at full scale reads, in any format.",
+}
+
+
+def _is_name(text: str) -> bool:
+    return text.isprintable() and 0 < len(text.strip()) <= len(text) <= MAX_NAME
+
+
+class Settlement:
+    """The `conventions` and the `rate` of a draft, as far as they are settled.
+
+    `target` is the number of the labels' column, if they have one. What is left open is added to
+    the draft's `notes`.
+    """
+
+    def __init__(
+        self, table: Survey, titles: list[str], target: int | None, place: str, notes: list[str]
+    ) -> None:
+        self.table, self.titles, self.target = table, titles, target
+        self.place, self.notes = place, notes
+        self.conventions = Conventions()
+        self.rate = Fraction(str(table.rate)) if table.rate else None
+
+    def lines(self, inputs: Sequence[Field]) -> list[str]:
+        """The statements of the conventions, each with a comment that says what it does."""
+        scales = self.scales(inputs)
+        lines = replace(self.conventions, wav_scales=scales).lines(inputs)
+        return [f"{line}    # {_COMMENTS[line.split()[0]]}" for line in lines]
+
+    def scales(self, inputs: Sequence[Field]) -> dict[str, Fraction | None]:
+        """What the full scale of a .wav file reads, for each of some inputs."""
+        return {field.name: self.table.wav_scale for field in inputs if self.table.sound}
+
+    def take_groups(self, given: str) -> None:
+        """Takes the groups that the user names, by a column or else by a pattern."""
+        table = self.table
+        if not _is_name(given):
+            raise LnnError(f"--groups: give a column or a pattern of up to {MAX_NAME} characters.")
+        wanted = Wanted(self.place, (Field(given, given, "labels"),))
+        if not table.sound and wanted.matches(table.header)[0]:
+            (k,) = wanted.by_name(table.header)
+            if k == self.target:
+                raise LnnError(f"--groups: {shown(given)} is the target. Name another column.")
+            self.conventions = replace(self.conventions, group_column=self.titles[k])
+            return
+        if fault := pattern_fault(given):
+            raise LnnError(f"--groups: {fault}, and no column has that name. Correct it.")
+        paths = [file.name for file in table.files if file.name]
+        unmatched = [path for path in paths if not groups.group_of(given, path)]
+        if len(unmatched) == len(paths):
+            remedy = suggestion(given, table.header, "Give a column, or a pattern like person\\d+.")
+            raise LnnError(f"--groups: no column or path matches {shown(given)}. {remedy}")
+        if unmatched:
+            raise LnnError(
+                f"--groups: nothing in {listing(unmatched, 3)} matches {shown(given)}. "
+                "Rename those recordings, or correct the pattern."
+            )
+        self.conventions = replace(self.conventions, group_pattern=given)
+
+    def propose_groups(self, healthy: bool) -> None:
+        """Takes any groups that a column or the paths plainly show."""
+        table = self.table
+        titles = [
+            title if table.header and k != self.target and self.titles.count(title) == 1 else ""
+            for k, title in enumerate(self.titles)
+        ]
+        if column := groups.proposed_column(titles, table.columns, table.whole):
+            self.conventions = replace(self.conventions, group_column=column)
+        elif len(table.files) > 1:
+            if self.target is None:
+                labels = [frozenset(["" if healthy else file.label]) for file in table.files]
+            else:
+                spans = zip(table.starts, [*table.starts[1:], None], strict=True)
+                labels = [frozenset(table.columns[self.target][start:end]) for start, end in spans]
+            pattern = groups.proposed_pattern([file.name for file in table.files], labels)
+            self.conventions = replace(self.conventions, group_pattern=pattern)
+
+    def settle_health(self, given: Sequence[str]) -> None:
+        """Declares which subfolders are healthy. If none is declared, none is a fault."""
+        if self.target is not None:
+            if given:
+                raise LnnError(
+                    f"{self.place}: the column '{self.titles[self.target]}' says which rows are "
+                    "faulty. Leave out --healthy-folder."
+                )
+            return
+        folders = subfolders(self.table.files)
+        for name in given:
+            if not health.healthy_folders(folders, [name]):
+                remedy = suggestion(name, folders, f"It has {listing(folders) or 'none'}.")
+                raise LnnError(f"{self.place}: no subfolder is called {shown(name)}. {remedy}")
+        if not given:
+            health.check_unambiguous(self.place, folders)
+        healthy = health.healthy_folders(folders, given) or []
+        if not healthy and all(map(health.sounds_healthy, folders)):
+            healthy = folders
+        if not all(map(_is_name, healthy)):
+            raise LnnError(f"{self.place}: a subfolder has a long or unprintable name. Rename it.")
+        if folders:
+            self.notes.append(health.account({n: n not in (healthy or folders) for n in folders}))
+        self.conventions = replace(self.conventions, healthy_folders=tuple(healthy))
+
+    def settle_time(self) -> None:
+        """Takes the rate from the time stamps, or their unit from the rate.
+
+        Where neither is known, the stamps' step stands for the rate.
+        """
+        if not self.table.steps:
+            return
+        title = Counter(title for title, _ in self.table.steps).most_common(1)[0][0]
+        steps = [step for each, step in self.table.steps if each == title]
+        title, unit, size = " ".join(title.split()), steps[0].unit, None
+        if self.rate:
+            unit = rates.fitting_units(steps[0], float(self.rate))[0]
+        elif (settled := rates.settled_step(steps)) is None:
+            self.notes.append(f"The times in {shown(title)} show no steady rate. Give --rate.")
+        elif unit:
+            self.rate = rates.rounded(1 / (settled * float(units.SECONDS[unit])), steps)
+        else:
+            size = rates.rounded(settled, steps)
+            self.notes.append(
+                f"The times in {shown(title)} have no unit: the rate is {1 / settled:.4g} Hz if "
+                f"they are in s, and {1000 / settled:.6g} Hz in ms. Give --rate."
+            )
+        if self.table.header and title in self.titles and _is_name(title) and (unit or size):
+            self.conventions = replace(
+                self.conventions, time_column=title, time_unit=unit, time_step=size
+            )
+
+    def adopt_counter(self, k: int) -> bool:
+        """Whether a column that counts up becomes the time column, whatever its title.
+
+        It does if its step fits the rate. In a table with no header, nothing else leaves it out.
+        """
+        table = self.table
+        if self.conventions.time_column or not _is_name(self.titles[k]):
+            return False
+        column = table.columns[k][: table.starts[1] if table.starts[1:] else None]
+        found = stamps.finest_step([("", column[: rates.STRETCH_ROWS], "")])
+        fitting = rates.fitting_units(found[1], float(self.rate)) if found and self.rate else []
+        if table.header and not fitting:
+            return False
+        unit = fitting[0] if fitting else ""
+        self.conventions = replace(self.conventions, time_column=self.titles[k], time_unit=unit)
+        return True
