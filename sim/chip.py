@@ -1,63 +1,169 @@
 """Any module, driven at its ports from one clock edge to the next."""
 
 import numpy as np
-from lnn_hw.sim.bitsliced import ONE, Rows, clock, power_up, put_all, settle
-from lnn_hw.sim.circuit import Circuit, Design
+from lnn_hw.sim import events
+from lnn_hw.sim.circuit import Design
+from lnn_hw.sim.events import COMPUTED, TOGGLES, Network, State, cycle, put, settle
 from numba import njit
 from numpy.typing import NDArray
+
+# A return to Python takes about as long as computing this many gates.
+CALL_EFFORT = 2000
 
 
 class Chip:
     """A design from power-up, with its inputs at 0. Ports are set and read by their names.
 
-    `toggles` counts the changes of its nets in all `cycles` so far.
+    `toggles` counts the changes of its nets in all `cycles` so far. `effort` measures the time that
+    the simulation has taken, in gates, and so is the same in every run.
     """
 
     def __init__(self, design: Design) -> None:
-        self.design, self.cycles, self.toggles = design, 0, 0
-        # One copy is enough, so all get the same random start.
-        self._state = power_up(design.circuit)
-        self._state[:] = -(self._state[:, :1] & ONE)
-        self._levels = np.zeros(len(design.nets), np.uint64)
+        self.design, self.cycles, self.toggles, self.effort = design, 0, 0, 0
+        self._net = events.network(design)
+        self._ports = {name: rows.tolist() for name, rows in (design.ports | design.probes).items()}
         self._watched: dict[tuple[str, ...], NDArray] = {}
-        for port in design.ports.keys() - design.outputs:
+        self.power_up()
+
+    def power_up(self) -> None:
+        """Starts again from the state that the design is configured with."""
+        self._state = events.power_up(self._net, self.design.circuit)
+        # The inputs' rows that are to change before the next cycle, and their bits.
+        self._inputs: dict[int, int] = {}
+        for port in self.design.ports.keys() - self.design.outputs:
             self[port] = 0
+        toggles = self.toggles
         self.advance(0)
+        self.toggles = toggles
 
     def __setitem__(self, port: str, value: int) -> None:
-        put_all(self._state, self.design.ports[port], value)
+        for k, row in enumerate(self._ports[port]):
+            self._inputs[row] = value >> k & 1
 
     def __getitem__(self, port: str) -> int:
-        """A port as `advance` left it."""
-        rows = self.design.ports[port].tolist()
-        return sum((self._state.item(row, 0) & 1) << k for k, row in enumerate(rows))
+        """An input as it was set, or an output or a probe as `advance` left it."""
+        value, bits = 0, self._state.bits
+        for k, row in enumerate(self._ports[port]):
+            value |= self._inputs.get(row, bits.item(row)) << k
+        return value
 
     def advance(self, cycles: int, until: tuple[str, ...] = ()) -> int:
         """Runs for some cycles, or until an edge changes a port in `until`. Returns the cycles."""
-        design = self.design
-        if until not in self._watched:
-            rows = [row for port in until for row in design.ports[port]]
-            self._watched[until] = np.array(rows, np.int64)
-        ran, toggles = _advance(
-            self._state, design.circuit, self._watched[until], cycles, design.nets, self._levels
-        )
-        self.cycles, self.toggles = self.cycles + ran, self.toggles + toggles
+        self._drive()
+        ran = _advance(self._net, self._state, self._rows(until), cycles)
+        self._count(ran)
         return ran
+
+    def play(self, inputs: tuple[str, ...], levels: NDArray, cycles: int, output: str) -> NDArray:
+        """Gives some inputs each row of `levels` in turn, for so many cycles each.
+
+        Returns the bit of an `output` after every cycle.
+        """
+        self._drive()
+        heard = np.empty((len(levels), cycles), np.uint8)
+        rows, (source,) = self._rows(inputs), self._ports[output]
+        _play(self._net, self._state, rows, levels.astype(np.uint8), source, heard)
+        self._count(heard.size)
+        return heard
+
+    def feed(self, instance: str, words: NDArray, patience: int, *, pause: bool) -> bool:
+        """Gives words straight to the stream port of an instance with probes, and lets it finish.
+
+        Each row of `words` holds a word's bytes, lowest first. With `pause`, the rest of the design
+        stands still meanwhile. The port is left as it was, and no `cycles` or `toggles` count.
+        Returns whether the instance took each word within `patience` cycles.
+        """
+        self.advance(0)
+        net, state, probes = self._net, self._state, self.design.probes
+        data, valid, ready = (probes[f"{instance}.s_axis_t{x}"] for x in ("data", "valid", "ready"))
+        forced = np.append(data, valid)
+        before = state.bits[forced]
+        if pause:
+            given = [probes[f"{instance}.m_axis_t{x}"] for x in ("data", "valid")]
+            names = (name for name in probes if name.startswith(f"{instance}."))
+            taken = [probes[name] for name in names if name not in self.design.outputs]
+            own = events.cone(
+                net, self.design.circuit, np.concatenate([ready, *given]), np.concatenate(taken)
+            )
+            state.held[:] = ~own
+        state.held[forced] = True
+        bits = np.unpackbits(words, axis=1, bitorder="little")
+        fed = _feed(net, state, data, valid, ready[0], bits, patience)
+        put(net, state, forced, before)
+        state.held[:], state.due[:] = False, ~np.uint64(0)
+        settle(net, state)
+        state.counts[TOGGLES] = 0
+        self._count(0)
+        return fed
+
+    def _rows(self, ports: tuple[str, ...]) -> NDArray[np.int64]:
+        if ports not in self._watched:
+            rows = [row for port in ports for row in self._ports[port]]
+            self._watched[ports] = np.array(rows, np.int64)
+        return self._watched[ports]
+
+    def _drive(self) -> None:
+        bits = self._state.bits
+        changed = {row: bit for row, bit in self._inputs.items() if bits.item(row) != bit}
+        self._inputs.clear()
+        if changed:
+            rows, levels = np.array(list(changed)), np.array(list(changed.values()), np.uint8)
+            put(self._net, self._state, rows, levels)
+
+    def _count(self, cycles: int) -> None:
+        counts = self._state.counts
+        self.cycles, self.toggles = self.cycles + cycles, self.toggles + counts.item(TOGGLES)
+        self.effort += counts.item(COMPUTED) + CALL_EFFORT
+        counts.fill(0)
 
 
 @njit(cache=True, nogil=True)
-def _advance(
-    state: Rows, circuit: Circuit, watched: NDArray, cycles: int, nets: NDArray, levels: Rows
-) -> tuple[int, int]:
-    settle(state, circuit)
-    before, toggles = state[watched, 0], 0
-    for cycle in range(cycles):
-        for k, row in enumerate(nets):
-            toggles += state[row, 0] != levels[k]
-            levels[k] = state[row, 0]
-        clock(state, circuit)
-        settle(state, circuit)
-        for k, row in enumerate(watched):
-            if state[row, 0] != before[k]:
-                return cycle + 1, toggles
-    return cycles, toggles
+def _advance(net: Network, state: State, watched: NDArray, cycles: int) -> int:
+    settle(net, state)
+    bits = state.bits
+    before = bits[watched]
+    for done in range(cycles):
+        cycle(net, state)
+        for k in range(len(watched)):
+            if bits[watched[k]] != before[k]:
+                return done + 1
+    return cycles
+
+
+@njit(cache=True, nogil=True)
+def _play(
+    net: Network, state: State, rows: NDArray, levels: NDArray, source: int, heard: NDArray
+) -> None:
+    for step in range(len(levels)):
+        put(net, state, rows, levels[step])
+        settle(net, state)
+        for k in range(heard.shape[1]):
+            cycle(net, state)
+            heard[step, k] = state.bits[source]
+
+
+@njit(cache=True, nogil=True)
+def _feed(
+    net: Network,
+    state: State,
+    data: NDArray,
+    valid: NDArray,
+    ready: int,
+    words: NDArray,
+    patience: int,
+) -> bool:
+    put(net, state, valid, np.ones(1, np.uint8))
+    for word in words:
+        put(net, state, data, word)
+        settle(net, state)
+        waited = 0
+        while not state.bits[ready]:
+            cycle(net, state)
+            if (waited := waited + 1) > patience:
+                return False
+        cycle(net, state)
+    put(net, state, valid, np.zeros(1, np.uint8))
+    settle(net, state)
+    for _ in range(patience):
+        cycle(net, state)
+    return True

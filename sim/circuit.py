@@ -55,12 +55,18 @@ class Circuit(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """`ports` holds the rows of each port's bits, and `nets` those of the wires marked `keep`."""
+    """A circuit, and the rows in it that can be driven or watched.
+
+    `ports` holds the rows of each port's bits, `nets` those of the wires marked `keep`, and
+    `probes` those of each inner wire marked `probe`. `outputs` names the ports that are outputs,
+    and the probes whose mark is 1.
+    """
 
     circuit: Circuit
     ports: dict[str, NDArray[np.int64]]
     outputs: tuple[str, ...]
     nets: NDArray[np.int64]
+    probes: dict[str, NDArray[np.int64]]
 
 
 def read(module: dict[str, Any]) -> Design:
@@ -73,6 +79,9 @@ class _Reader:
         self.ports = {name: _bits(port["bits"]) for name, port in module["ports"].items()}
         self.outputs = tuple(k for k, p in module["ports"].items() if p["direction"] == "output")
         self.clock = self.ports["clk"]
+        probed = {k: net for k, net in module["netnames"].items() if "probe" in net["attributes"]}
+        self.probes = {name: _bits(net["bits"]) for name, net in probed.items()}
+        self.outputs += tuple(k for k, net in probed.items() if "1" in net["attributes"]["probe"])
         nets = module["netnames"].values()
         self.nets = [b for net in nets if "keep" in net["attributes"] for b in _bits(net["bits"])]
         self.known = [0, 1] + [-1] * max(max(_bits(net["bits"]), default=0) for net in nets)
@@ -187,7 +196,7 @@ class _Reader:
             if same[y] == y:
                 gates[y] = tuple(operands)
         self.registers = {q: same.get(d, d) for q, d in self.registers.items()}
-        for bits in (self.wires, self.nets, *self.ports.values()):
+        for bits in (self.wires, self.nets, *self.ports.values(), *self.probes.values()):
             bits[:] = [same.get(bit, bit) for bit in bits]
         live, pending = set(), list(self._visible())
         while pending:
@@ -254,7 +263,8 @@ class _Reader:
             np.array(self.tables, np.uint64),
         )
         pins = {name: rows[bits] for name, bits in self.ports.items()}
-        return Design(circuit, pins, self.outputs, np.unique(rows[self.nets]))
+        probes = {name: rows[bits] for name, bits in self.probes.items()}
+        return Design(circuit, pins, self.outputs, np.unique(rows[self.nets]), probes)
 
 
 def _bits(bits: list[int | str]) -> list[int]:

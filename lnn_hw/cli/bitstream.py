@@ -47,12 +47,31 @@ def lines(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
     elif build.get("reports", {}).get("sample_bits") == 0:
         link += ", for results only"
     yield "Link", f"{link}; " + ", ".join(f"{name} on {pin}" for name, pin in build["pins"].items())
-    if checked := build.get("top_level"):
-        counts = f"{checked['samples']:,} samples and {checked['results']:,} results"
-        yield "Top level", f"{counts} went from pins to pins of the netlist, all as expected"
+    yield from _top_level(build)
     if build.get("power_mw"):
         energy = build.get("decision_uj")
-        each = f", or {energy:.2g} µJ a decision" if energy else ""
+        each = f", or {_two_digits(energy)} µJ a decision" if energy else ""
+        if not build.get("real_time", True):
+            each = f" while it replays {build['top_level']['rate']:,.0f} samples/s"
         yield "Power", f"about {build['power_mw']:.2g} mW{each}, good to a factor of two or so"
         if len(shares := build.get("power_shares_mw") or {}) > 1:
             yield "", ", ".join(f"{where} {mw:.2g} mW" for where, mw in shares.items())
+
+
+def _two_digits(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,.10g}"
+
+
+def _top_level(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if not (checked := build.get("top_level")):
+        cause = ", since samples come too seldom for this clock to be simulated"
+        yield "Top level", "not checked" + (cause if build.get("too_slow_to_simulate") else "")
+        return
+    counts = f"{checked['samples']:,} samples"
+    if checked["results"]:
+        counts += f" and {checked['results']:,} result{'' if checked['results'] == 1 else 's'}"
+    yield "Top level", f"{counts} went from pins to pins of the netlist, all as expected"
+    if direct := checked.get("direct_samples"):
+        yield "", f"To save time, {direct:,} more samples went straight into the core."
+    for finding in checked.get("findings", ()):
+        yield "", finding

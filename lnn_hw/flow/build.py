@@ -17,6 +17,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.flow import fit
 from lnn_hw.flow.folder import CORE, MODEL, File, Files, Folder, Section
 from lnn_hw.flow.generate import generate
+from lnn_hw.flow.live import live_advice
 from lnn_hw.flow.verify import Mismatch, verify_in
 from lnn_hw.hdl.links.link import Link, Pace
 from lnn_hw.hdl.links.options import LinkOptions
@@ -28,7 +29,10 @@ from lnn_hw.sensors import catalogue
 from lnn_hw.tools import implement, yowasp
 from lnn_hw.tools.implement import Placed
 from lnn_hw.verification import netlist, top_level
-from lnn_hw.verification.top_level import Run
+from lnn_hw.verification.cases import timing
+from lnn_hw.verification.pin_streams import Run
+from lnn_hw.verification.subject import Subject
+from lnn_hw.verification.vectors import choose
 
 LOG = "nextpnr.log"
 # Another placement seldom gains more than this, so a worse miss goes on to the next design.
@@ -190,7 +194,8 @@ def _top(here: Folder, goal: Goal, fastest: Link) -> Top:
         slow = f"and its link take {fastest.capacity(pace):,.0f} samples a second, and {needed}"
         if fastest.binding:
             raise Miss(slow)
-        say(f"The core {slow} for real time. That serves to replay data; --sensor reads it live.")
+        advice = live_advice(goal.link, here.ports, pace)
+        say(f"The core {slow} for real time, so this build only replays data. {advice}")
     return Top(here.ports, core["name"], goal.link.slowest(here.ports, pace), pace)
 
 
@@ -220,6 +225,7 @@ def _implement(
         **link.report(),
         "link": goal.link.kind,
         "capacity": link.capacity(top.pace),
+        "real_time": link.keeps_up(top.pace),
         "cells": placed.cells,
         "rams": placed.rams,
         "dsps": placed.dsps,
@@ -231,6 +237,7 @@ def _implement(
         "pins": pinout.pins,
         "loader": board.described.loader,
         "netlist": checked,
+        "too_slow_to_simulate": goal.netlist_vectors != 0 and run is None,
         **_activity(run, top, pinout, placed),
         "tools": {name: yowasp.version(name) for name in device.family.programs},
     }
@@ -246,11 +253,14 @@ def _check(
         return None, None
     if top.ports:
         checked = netlist.check(work, top.ports, here.require("core"), device, count, tables)
-    chip = netlist.simulator(work, device, LINK)
-    if not (samples := top_level.affordable(chip, top)):
-        say("Samples come too seldom for this clock to simulate the whole top level.")
+    if not (samples := top_level.affordable(top)):
         return checked, None
-    return checked, top_level.check(chip, top, samples)
+    chip = netlist.simulator(work, device, LINK, top.module)
+    if not top.ports:
+        return checked, top_level.check(chip, top, samples)
+    pace = timing(here.require("core")).pace
+    given = choose(Subject(top.ports), pace, tables, count)
+    return checked, top_level.check(chip, top, samples, given, pace)
 
 
 def _activity(run: Run | None, top: Top, pinout: Pinout, placed: Placed) -> Section:
@@ -258,9 +268,12 @@ def _activity(run: Run | None, top: Top, pinout: Pinout, placed: Placed) -> Sect
         return dict.fromkeys(("top_level", "power_mw", "power_shares_mw", "decision_uj"))
     shares = pinout.milliwatts(placed.cells, run.toggles)
     mw = sum(shares.values()) if shares else None
-    stride = top.link.layout.stride if top.ports else 0
+    # A replay that is slower than the model's rate mostly waits, which is no decision's energy.
+    replays = not top.link.keeps_up(top.pace)
+    stride = top.link.layout.stride if top.ports and not replays else 0
+    counts = {"samples": run.samples, "direct_samples": run.direct, "results": len(run.results)}
     return {
-        "top_level": {"samples": run.samples, "results": len(run.results), "rate": run.rate},
+        "top_level": counts | {"rate": run.rate} | run.verdict,
         "power_mw": mw and round(mw, 3),
         "power_shares_mw": {where: round(share, 3) for where, share in shares.items()},
         "decision_uj": round(1000 * mw * stride / run.rate, 3) if mw and stride else None,

@@ -65,7 +65,8 @@ def run(
     core_rate = goal.core_rate(layout(compile_rules(theory), expose))
     here.claim([MODEL, CORE, PORTS, *TEMPLATES, goal.bitstream, LOG, PAGE])
     yowasp.warm_in_background(found.device.family.programs)
-    rows, test_rows = (None if table is None else rows_for(theory, table) for table in (data, test))
+    rows = None if data is None else rows_for(theory, data, training=True)
+    test_rows = None if test is None else rows_for(theory, test)
     shown, shown_name = (test_rows, "test rows") if test_rows else (rows, "training rows")
     with here.draft() as draft:
         training = {"board": found, "fill": False, **training}

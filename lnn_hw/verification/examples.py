@@ -38,6 +38,8 @@ def telling(
     The caller adds each one's results to `seen`. A stream of over `longest` samples comes only if
     there has been no result at all. Otherwise `seen` gets its length as the reason.
     """
+    # Once a stream has not given its value, others that are just as short are unlikely to.
+    rng, in_vain = np.random.default_rng(0), False
     for streams in candidates if seen.lacking else ():
         rows, codes = subject.run(subject.graph, streams)
         stream, step = np.divmod(rows, streams.shape[1])
@@ -56,8 +58,11 @@ def telling(
                 if lengths[best] > longest and seen.results:
                     seen.reasons[seen.fields[output].name] = too_long(int(lengths[best]))
                     break
+                if in_vain:
+                    best = rng.choice(new[lengths[new] <= max(longest, lengths[best])])
                 untried &= (stream != stream[best]) | (codes[:, output] != codes[best, output])
                 yield streams[stream[best], starts[best] : step[best] + 1].astype(np.int64)
+                in_vain = in_vain or codes[best, output] not in seen.values[output]
         if not seen.lacking:
             return
 

@@ -73,13 +73,25 @@ def compile_for_icarus(work: Path, device: Device, top: str, sources: Sequence[s
     icarus.compile_design(work, [*sources, _MODELLED, _MODELS, str(library)], top, options)
 
 
-def simulator(work: Path, device: Device, module: str) -> "Chip":
-    """The netlist of a module with one clock, `clk`, to be driven cycle by cycle."""
+def simulator(work: Path, device: Device, module: str, core: str = "") -> "Chip":
+    """The netlist of a module with one clock, `clk`, to be driven cycle by cycle.
+
+    The ports of any module `core` inside it become probes.
+    """
     from lnn_hw.sim.chip import Chip
     from lnn_hw.verification.bulk import load
 
-    nets = f"setattr -set keep 1 {module}/w:*"
-    return Chip(load(work, [*_reading(work, device), nets], module))
+    marks = [f"setattr -set keep 1 {module}/w:*", *(probing(core) if core else ())]
+    return Chip(load(work, [*_reading(work, device), *marks], module))
+
+
+def probing(core: str) -> list[str]:
+    """The Yosys commands that count a module's toggles, and make probes of its ports."""
+    return [
+        f"setattr -set keep 1 {core}/w:*",
+        f"setattr -set probe 0 {core}/i:*",
+        f"setattr -set probe 1 {core}/o:*",
+    ]
 
 
 def _write_models(work: Path) -> None:

@@ -1,10 +1,12 @@
 """Runs a whole top level's netlist from pins to pins, with a host or with emulated sensors.
 
-The core's netlist has a check of its own, so a few samples through the link are enough here.
+The core's netlist has a check of its own, so it is enough here that every output shows two values.
+Where a result takes more samples than there is time to send, those in the middle of the stream go
+straight into the core, at its own pace. The first and last still come through the pins.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -23,26 +25,28 @@ from lnn_hw.host.driver import Driver, Line
 from lnn_hw.model.ports import Ports
 from lnn_hw.sensors import emulation
 from lnn_hw.sensors.matching import Reading
-from lnn_hw.verification import examples
+from lnn_hw.sim.serial_lines import Receiver, SpiLine, UartLine, uart_levels
+from lnn_hw.verification import examples, pin_streams
+from lnn_hw.verification.pin_streams import HEAD, Run
+from lnn_hw.verification.subject import Streams, Subject
+from lnn_hw.verification.vectors import Vectors
 
 if TYPE_CHECKING:
     from lnn_hw.sim.chip import Chip
 
-# The samples to aim for, and the gates times cycles that there is time for: some seconds' work.
-SAMPLES, EFFORT = 8, 3 * 10**9
 # The samples that a sensor may take to start, beyond the cycles of its set-up.
 START_SAMPLES = 8
+# The samples of the first stream, and the cycles that there is time for in it: some seconds' work.
+SAMPLES, CYCLES = 8, 20_000_000
+# A check takes a dozen samples or so. It is left out where one takes more cycles than this.
+SLOWEST = 30_000_000
+# The samples that the core gets from a sensor before the first one of a script.
+LEAD = 2
+# A PDM microphone's filter delays the samples by up to this many.
+PDM_DELAY = 4
+# The core's instance in the top level.
+CORE = "core"
 EMULATORS = {"i2c": emulation.I2cBus, "spi": emulation.SpiBus, "i2s": emulation.I2sMicrophone}
-
-
-@dataclass(frozen=True)
-class Run:
-    """What went through, and how many nets changed in a cycle, at the link's `rate`."""
-
-    samples: int
-    results: list[int]
-    rate: float
-    toggles: float
 
 
 def _wrong(what: str) -> LnnError:
@@ -52,32 +56,80 @@ def _wrong(what: str) -> LnnError:
     )
 
 
-def affordable(chip: "Chip", top: Top) -> int:
-    """The samples that there is time to simulate: enough for a result, where that can be."""
-    link, layout = top.link, top.link.layout
-    cycles = float(link.clock.hz) / link.capacity(top.pace)
-    lead, least = (3 + 2 * link.gated, 1 + link.gated) if isinstance(link, SensorLink) else (0, 1)
-    room = int((EFFORT / len(chip.design.circuit.gates) - top.pace.span) / cycles) - lead
-    wanted = max(SAMPLES, layout.stride)
-    return wanted if wanted <= room else min(SAMPLES, room) * (room >= least)
+def affordable(top: Top) -> int:
+    """The samples that there is time for in the first stream, or 0 if there is none for a check."""
+    cycles = float(top.link.clock.hz) / top.link.capacity(top.pace)
+    return 0 if cycles > SLOWEST else int(np.clip(CYCLES / cycles, HEAD, SAMPLES))
 
 
-def check(chip: "Chip", top: Top, samples: int) -> Run:
-    """Raises an error unless the pins show what the reference gives."""
+def check(
+    chip: "Chip", top: Top, samples: int, given: Vectors | None = None, pace: int | None = None
+) -> Run:
+    """Raises an error unless the pins show results, and only what the reference gives.
+
+    The first stream has so many `samples`. `pace` is the core's mean cycles for a sample.
+    """
     link = top.link
-    if isinstance(link, HostLink):
-        assert top.ports
-        return _through_host(chip, top, link, top.ports, examples.example(top.ports, samples))
-    assert isinstance(link, SensorLink)
+    if not top.ports:
+        assert isinstance(link, SensorLink)
+        tops = np.array([(1 << reading.bits) - 1 for reading in link.plan.readings])
+        counts = np.random.default_rng(0).integers(0, tops + 1, (samples, len(tops)))
+        return through_sensors(chip, top, [counts])
+    subject = Subject(top.ports, fixed=True)
+    first = subject.completed(examples.example(top.ports, samples)[None])
+    tour = partial(pin_streams.tour, chip, subject, pace or top.pace.interval)
+    if isinstance(link, SensorLink):
+        possible = partial(_as_sensed, link, subject)
+        return tour(possible(first)[0], partial(_play_to_sensors, chip, top), possible, given)
+
+    def play(stream: NDArray, direct: int) -> Run:
+        ended = subject.framed and bool(stream[-1, -1])
+        return through_host(chip, top, stream[:, : subject.inputs], ended, direct)
+
+    return tour(first[0], play, lambda streams: streams, given)
+
+
+def _counts(link: SensorLink, streams: Streams) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The unsigned counts that come nearest to the inputs' codes, and the codes of those counts."""
     readings = link.plan.readings
-    tops = np.array([(1 << reading.bits) - 1 for reading in readings])
-    counts = np.random.default_rng(0).integers(0, tops + 1, (samples, len(tops)))
-    if top.ports:
-        gains, offsets = np.array([(r.gain, r.offset) for r in readings], float).T
-        sensed = [link.inputs.index(reading.input) for reading in readings]
-        codes = examples.example(top.ports, samples)[:, sensed]
-        counts = np.clip((codes - offsets) / gains, 0, tops)
-    return through_sensors(chip, top, [counts.round().astype(np.int64)])
+    gains, offsets = np.array([(each.gain, each.offset) for each in readings], float).T
+    codes = streams[..., [link.inputs.index(each.input) for each in readings]]
+    counts = np.rint((codes - offsets) / gains).clip(0, [(1 << r.bits) - 1 for r in readings])
+    codes = np.rint(gains * counts + offsets).clip(0, [each.input.top for each in readings])
+    return counts.astype(np.int64), codes.astype(np.int64)
+
+
+def _as_sensed(link: SensorLink, subject: Subject, streams: Streams) -> Streams:
+    """The streams that the core would get if the sensors measured these."""
+    sensed = streams.astype(np.int64)
+    columns = [link.inputs.index(each.input) for each in link.plan.readings]
+    if isinstance(link.reader, PdmReader) and streams.shape[1] > HEAD:
+        # Its filter takes the level at the start for an offset, so the stream starts in silence.
+        (reading,) = link.plan.readings
+        sensed[:, :HEAD, columns] = reading.code(1 << reading.bits - 1)
+    sensed[..., columns] = _counts(link, sensed)[1]
+    if link.learn_at is not None:
+        sensed[..., link.learn_at] = sensed[:, :1, link.learn_at]
+    if not link.gated:
+        sensed[:, : LEAD + 1] = sensed[:, :1]
+        if subject.framed:
+            sensed[..., -1] = 0
+    return sensed
+
+
+def _play_to_sensors(chip: "Chip", top: Top, stream: NDArray, direct: int) -> Run:
+    link = top.link
+    assert isinstance(link, SensorLink)
+    # A gate cannot be held for a single sample, and the lead repeats a script's first.
+    least = 2 if link.gated else LEAD + 1
+    stream = np.pad(stream, [(max(least - len(stream), 0), 0), (0, 0)], "edge")
+    counts = _counts(link, np.delete(stream, slice(HEAD, HEAD + direct), axis=0))[0]
+    if not link.gated:
+        delay = PDM_DELAY if isinstance(link.reader, PdmReader) else 0
+        counts = np.pad(counts[LEAD:], [(0, delay), (0, 0)], "edge")
+    learning = link.learn_at is not None and bool(stream[0, link.learn_at])
+    fed = stream[HEAD : HEAD + direct, : len(link.inputs)] if direct else None
+    return through_sensors(chip, top, [counts], learning, fed)
 
 
 def _reset(chip: "Chip", top: Top) -> None:
@@ -98,95 +150,62 @@ def _expected(
     return rows, words.to_ints(ports.outputs.pack(results))
 
 
-class _Receiver:
-    """Decodes a UART from the times of its edges."""
-
-    def __init__(self, chip: "Chip", divisor: int) -> None:
-        self.chip, self.divisor, self.edges = chip, divisor, list[int]()
-
-    def watch(self) -> None:
-        if self.chip["tx"] == len(self.edges) % 2:
-            self.edges.append(self.chip.cycles)
-
-    def take(self) -> bytes:
-        """The bytes that have been completed since the last call."""
-        edges, data, at = np.array(self.edges), bytearray(), 0
-        while at < len(edges) and edges[at] + 9 * self.divisor <= self.chip.cycles:
-            middles = edges[at] + self.divisor * np.arange(1, 10) + self.divisor // 2
-            *passed, at = np.searchsorted(edges, middles, "right")
-            data.append(sum((1 - int(count) % 2) << k for k, count in enumerate(passed)))
-        del self.edges[:at]
-        return bytes(data)
-
-
-def _over_uart(receiver: _Receiver, data: bytes, run: Callable[[int], None]) -> bytes:
-    """Sends bytes and returns what came back. `run` lets some cycles pass."""
-    levels = [(0x200 | byte << 1) >> k & 1 for byte in data for k in range(10)]
-    for level, same in groupby([*levels, 1, 1]):
-        receiver.chip["rx"] = level
-        run(receiver.divisor * len(list(same)))
-    return receiver.take()
-
-
-class _UartLine:
-    name = "the netlist"
-
-    def __init__(self, chip: "Chip", divisor: int) -> None:
-        self.chip, self.receiver = chip, _Receiver(chip, divisor)
-
-    def run(self, cycles: int) -> None:
-        while cycles:
-            cycles -= self.chip.advance(cycles, ("tx",))
-            self.receiver.watch()
-
-    def exchange(self, data: bytes) -> bytes:
-        return _over_uart(self.receiver, data, self.run)
-
-
-class _SpiLine:
-    name = "the netlist"
-
-    def __init__(self, chip: "Chip") -> None:
-        self.chip = chip
-
-    def exchange(self, data: bytes) -> bytes:
-        chip, sent, heard = self.chip, int.from_bytes(data, "little"), 0
-        chip["cs"] = 1
-        for place in range(8 * len(data)):
-            chip["copi"], chip["sck"] = sent >> place & 1, 0
-            chip.advance(SPI_BIT_CYCLES // 2)
-            heard, chip["sck"] = heard | chip["cipo"] << place, 1
-            chip.advance(SPI_BIT_CYCLES // 2)
-        return heard.to_bytes(len(data), "little")
-
-
 def host_line(chip: "Chip", top: Top) -> Line:
     """Resets a top level that a host feeds, and gives the host's end of its link."""
     _reset(chip, top)
     chip.advance(4)
     if isinstance(top.link, UartLink):
-        return _UartLine(chip, top.link.byte_cycles // 10)
-    return _SpiLine(chip)
+        return UartLine(chip, top.link.byte_cycles // 10)
+    return SpiLine(chip, SPI_BIT_CYCLES)
 
 
-def _through_host(chip: "Chip", top: Top, link: HostLink, ports: Ports, codes: NDArray) -> Run:
-    line = host_line(chip, top)
+def _feed(chip: "Chip", top: Top, codes: NDArray, *, pause: bool) -> None:
+    assert top.ports
+    if not chip.feed(CORE, top.ports.inputs.pack(codes), 2 * top.pace.span, pause=pause):
+        raise _wrong("the core takes no more samples")
+
+
+class _Host(Driver):
+    """A host that can be told of samples which the core got in another way."""
+
+    def skip(self, samples: int) -> None:
+        self._age += samples
+
+
+def through_host(chip: "Chip", top: Top, codes: NDArray, ended: bool, direct: int = 0) -> Run:
+    """Sends one stream of input codes, whose recording may have `ended` with the last.
+
+    So many samples after the first `HEAD` go straight into the core.
+    """
+    link, ports, line = top.link, top.ports, host_line(chip, top)
+    assert isinstance(link, HostLink)
+    assert ports
+    places = np.arange(len(codes))
+    sent = np.delete(places, slice(HEAD, HEAD + direct))
+    rows, results = [], []
     try:
-        driver = Driver(line, ports, *top.pace.in_bytes(link.byte_cycles))
+        host = _Host(line, ports, *top.pace.in_bytes(link.byte_cycles))
         toggles, cycles = chip.toggles, chip.cycles
-        rows, results = driver.decisions(codes, None, np.arange(len(codes)) == len(codes) - 1)
+        for part in np.split(sent, [HEAD] if direct else []):
+            if part[0]:
+                _feed(chip, top, codes[HEAD : HEAD + direct], pause=False)
+                host.skip(direct)
+            due, values = host.decisions(codes[part], None, (part == places[-1]) & ended)
+            rows += part[due].tolist()
+            results += words.to_ints(ports.outputs.pack(values))
     except LnnError:
         raise _wrong("the link does not answer") from None
     toggles, cycles = chip.toggles - toggles, chip.cycles - cycles
-    due, expected = _expected(ports, [codes])
-    if (list(rows), words.to_ints(ports.outputs.pack(results))) != (list(due), expected):
+    due, expected = _expected(ports, [codes], ended)
+    heard = np.flatnonzero(np.isin(due, sent))
+    if (rows, results) != (due[heard].tolist(), [expected[k] for k in heard]):
         raise _wrong("the link gives other results than the model")
-    if driver.retries or (expected and (chip["valid"], chip["result"]) != (1, expected[-1])):
+    if host.retries or (expected and (chip["valid"], chip["result"]) != (1, expected[-1])):
         raise _wrong("frames are lost, or the pins do not show the result")
     # Between samples, an idle link and core hardly change.
-    rate = float(link.rate or link.clock.hz * len(codes) / cycles)
+    rate = float(link.rate or link.clock.hz * len(sent) / cycles)
     rate = min(rate, link.capacity(top.pace))
-    return Run(len(codes), expected, rate, toggles / len(codes) * rate / float(link.clock.hz))
+    return Run(len(sent), results, rate, toggles / len(sent) * rate / float(link.clock.hz), direct)
 
 
 class _Script:
@@ -226,9 +245,14 @@ class Rig:
             if isinstance(link.reader, PdmReader)
             else EMULATORS[link.plan.bus](*wired)
         )
-        self.receiver = _Receiver(chip, link.clock.bit_cycles(link.baud, 1))
+        self.receiver = Receiver(chip, link.clock.bit_cycles(link.baud, 1))
         self.outputs = ("valid", "result") if top.ports else ()
-        self.watched = (*self.parts.watched, "fault", *self.outputs, *("tx",) * bool(link.reports))
+        self.watched: tuple[str, ...] = (
+            *self.parts.watched,
+            "fault",
+            *self.outputs,
+            *("tx",) * bool(link.reports),
+        )
 
     def step(self, until: int) -> None:
         """Runs until a pin changes, and at most to the cycle `until`."""
@@ -253,27 +277,54 @@ class Rig:
                 raise _wrong("the sensor never gives a sample")
             self.step(deadline)
 
+    def reports(self) -> list[frames.Report]:
+        """The reports that have come whole since the last call, but for those of faults."""
+        if not (layout := self.link.reports):
+            return []
+        parsed = map(layout.parse, frames.FRAME.findall(self.receiver.take()))
+        return [report for report in parsed if report and not report.fault]
+
     def exchange(self, data: bytes) -> bytes:
-        return _over_uart(self.receiver, data, self.run)
+        for level, same in groupby(uart_levels(data)):
+            self.chip["rx"] = level
+            self.run(self.receiver.divisor * len(list(same)))
+        return self.receiver.take()
 
 
-def through_sensors(chip: "Chip", top: Top, recordings: Sequence[NDArray]) -> Run:
+def through_sensors(
+    chip: "Chip",
+    top: Top,
+    recordings: Sequence[NDArray],
+    learning: bool = True,
+    direct: NDArray | None = None,
+) -> Run:
     """Each recording has a row of unsigned counts for each sample. Several need a gate.
 
-    A `learn` button is held down throughout.
+    Any `learn` button is held down throughout if `learning`. The input codes `direct` go straight
+    into the core once it has had `HEAD` samples.
     """
     link = top.link
     assert isinstance(link, SensorLink)
     script, reader = _Script(link, recordings), link.reader
     rig = Rig(chip, top, script)
     if link.learn_at is not None:
-        chip[LEARN] = 1
+        chip[LEARN] = learning
+    offer, offers, offered = f"{CORE}.s_axis_tvalid", 0, 0
+    if direct is not None:
+        rig.watched += (offer,)
     rig.start()
     parts = rig.parts
     first = served = parts.served
-    script.origin, toggles, cycles = first + 2, chip.toggles, chip.cycles
-    end = cycles + (len(script.counts) + 2) * rig.period + top.pace.span
+    script.origin, toggles, cycles = first + LEAD, chip.toggles, chip.cycles
+    end = cycles + (len(script.counts) + LEAD) * rig.period + top.pace.span
+    # What the pins showed when the core was fed, if they showed anything.
+    stale: list[int] = []
     while chip.cycles < end:
+        if direct is not None and offers <= HEAD:
+            offers, offered = offers + (chip[offer] > offered), chip[offer]
+            if offers > HEAD:
+                _feed(chip, top, direct, pause=True)
+                stale, rig.shown = rig.shown[-1:], rig.shown[-1:]
         rig.step(end)
         if chip["fault"]:
             raise _wrong("a sample is lost")
@@ -286,19 +337,38 @@ def through_sensors(chip: "Chip", top: Top, recordings: Sequence[NDArray]) -> Ru
         counts = [[count] for count in parts.samples()[first:]]
     codes = np.array([list(map(Reading.code, reader.readings, row)) for row in counts])
     if link.learn_at is not None:
-        codes = np.insert(codes, link.learn_at, 1, axis=1)
-    sent = script.origin - first + len(script.counts)
+        codes = np.insert(codes, link.learn_at, learning, axis=1)
+    sent, skipped = LEAD + len(script.counts), 0 if direct is None else len(direct)
+    reports = rig.reports()
     if link.reports and link.reports.sample_bits:
-        _compare_reports(link, link.reports, rig.receiver.take(), codes, sent - 1)
-    results = _compare_results(top, link, script, codes, sent, rig.shown) if top.ports else []
-    return Run(sum(map(len, recordings)), results, reader.rate, activity)
+        _compare_reports(link, link.reports, reports, codes, sent - 1)
+    if not top.ports:
+        return Run(sum(map(len, recordings)), [], reader.rate, activity)
+    streams = [codes]
+    if link.gated:
+        streams = [codes[LEAD:][span.start : span.stop] for span in script.spans]
+        streams = [stream[: link.longest or None] for stream in streams]
+    if direct is not None:
+        streams[0] = np.insert(streams[0], HEAD, direct, axis=0)
+    rows, expected = _expected(top.ports, streams, link.gated)
+    reported = iter(expected)
+    if not all(report.result in reported for report in reports if report.fresh):
+        raise _wrong("the reports hold other results than the model's")
+    later = np.flatnonzero(rows >= (HEAD + skipped if skipped else 0))
+    needed = [expected[k] for k in later if rows[k] < sent + skipped]
+    _compare_pins(rig.shown, stale + needed, stale + [expected[k] for k in later])
+    samples = sum(map(len, recordings)) + (0 if link.gated else LEAD)
+    return Run(samples, needed, reader.rate, activity, skipped)
 
 
 def _compare_reports(
-    link: SensorLink, layout: frames.Reports, data: bytes, codes: NDArray, least: int
+    link: SensorLink,
+    layout: frames.Reports,
+    reports: list[frames.Report],
+    codes: NDArray,
+    least: int,
 ) -> None:
-    reports = [layout.parse(frame) for frame in frames.FRAME.findall(data)]
-    samples = [report.sample for report in reports if report and not report.fault]
+    samples = [report.sample for report in reports]
     fields = link.inputs
     widths, size = [field.width for field in fields], -(-layout.sample_bits // 8)
     seen = words.unpack(widths, words.from_ints(samples, size))
@@ -310,20 +380,8 @@ def _compare_reports(
         raise _wrong("the reports do not hold the sensor's readings")
 
 
-def _compare_results(
-    top: Top, link: SensorLink, script: _Script, codes: NDArray, sent: int, shown: list[int]
-) -> list[int]:
+def _compare_pins(shown: list[int], needed: list[int], possible: list[int]) -> None:
     """The pins show each result that differs from the one before. Some may be on their way."""
-    assert top.ports
-    streams = [codes]
-    if link.gated:
-        scripted = codes[sent - len(script.counts) :]
-        streams = [
-            scripted[span.start : span.stop][: link.longest or None] for span in script.spans
-        ]
-    rows, expected = _expected(top.ports, streams, link.gated)
-    needed = [word for row, word in zip(rows, expected, strict=True) if row < sent]
-    least, most = ([word for word, _ in groupby(each)] for each in (needed, expected))
+    least, most = ([word for word, _ in groupby(each)] for each in (needed, possible))
     if len(shown) < len(least) or shown != most[: len(shown)]:
         raise _wrong("the result pins differ from the model")
-    return needed

@@ -1,0 +1,111 @@
+"""Chooses the streams of the check from pins to pins, as far as there is time, and judges it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw import words
+from lnn_hw.verification import examples
+from lnn_hw.verification.evidence import Evidence
+from lnn_hw.verification.subject import Streams, Subject
+from lnn_hw.verification.vectors import Vectors
+
+if TYPE_CHECKING:
+    from lnn_hw.sim.chip import Chip
+
+# The `Chip.effort` for sending streams whole, which is a few seconds' work.
+EFFORT = 15 * 10**8
+# The gates times cycles for the samples of one stream that go straight into the core.
+DIRECT_EFFORT = 5 * 10**9
+# Of such a stream, so many first samples and up to so many last ones come through the pins.
+HEAD, TAIL = 3, 29
+# A microphone's filter may blur a stream so that it does not give its value. So many may be wasted.
+SPARE_STREAMS = 16
+CHECK = "The check of the top level from pins to pins"
+REMEDY = (
+    "Check that a result can be due with the tunables as they start, and within what any sensor "
+    "measures. If it can, give rows in which one is, as in `lnn-hw build DIR DATA`."
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What went through the pins, and how many nets changed in a cycle, at the link's `rate`.
+
+    `direct` counts the further samples that went straight into the core. `verdict` is what
+    `Evidence.judge` made of a whole check.
+    """
+
+    samples: int
+    results: list[int]
+    rate: float
+    toggles: float
+    direct: int = 0
+    verdict: dict[str, Any] = field(default_factory=dict)
+
+
+class Play(Protocol):
+    def __call__(self, stream: NDArray, direct: int) -> Run:
+        """Plays a stream from power-up, and gives `direct` samples after `HEAD` to the core."""
+
+
+def tour(
+    chip: "Chip",
+    subject: Subject,
+    pace: int,
+    first: NDArray,
+    play: Play,
+    possible: Callable[[Streams], Streams],
+    given: Vectors | None,
+) -> Run:
+    """Plays a `first` stream, and then others until every output has shown two values.
+
+    The core takes `pace` cycles for a sample. `possible` turns streams into the nearest ones that
+    the link can deliver. The `given` vectors save a search, and bring the user's rows.
+    """
+    outputs, given = subject.ports.outputs, given or Vectors([])
+    seen, runs = Evidence(outputs, given.reasons), list[Run]()
+
+    def run(stream: NDArray, direct: int) -> None:
+        chip.power_up()
+        runs.append(play(stream, direct))
+        seen.add(outputs.unpack(words.from_ints(runs[-1].results, outputs.size)))
+
+    start = chip.effort
+    run(first, 0)
+    # The samples that there is still time to send.
+    left = EFFORT * runs[0].samples // (chip.effort - start)
+    longest = left
+    if chip.design.probes:
+        longest = max(left, DIRECT_EFFORT // (len(chip.design.circuit.gates) * pace))
+    candidates = map(possible, examples.candidates(subject, pace, seen, given.cases))
+    streams = examples.telling(subject, candidates, seen, longest)
+    for stream in islice(streams, 2 * len(outputs.fields) + SPARE_STREAMS):
+        direct = 0
+        if len(stream) > left and chip.design.probes:
+            direct = max(len(stream) - HEAD - int(np.clip(left // 8, 1, TAIL)), 0)
+        run(stream, direct)
+        left -= runs[-1].samples
+    return Run(
+        sum(each.samples for each in runs),
+        [word for each in runs for word in each.results],
+        runs[0].rate,
+        _activity(runs, subject.graph.stride),
+        sum(each.direct for each in runs),
+        seen.judge(CHECK, REMEDY),
+    )
+
+
+def _activity(runs: Sequence[Run], stride: int) -> float:
+    """The toggles in a cycle. Where the first run is shorter than a block, the second has one.
+
+    The samples that went straight into the core are taken to be like those of the first run.
+    """
+    if runs[0].samples >= stride or len(runs) == 1:
+        return runs[0].toggles
+    first, block = runs[:2]
+    return float(np.average([block.toggles, first.toggles], weights=[block.samples, block.direct]))
