@@ -28,7 +28,10 @@ class NothingCompared(LnnError):
 
 
 def too_long(samples: int) -> str:
-    return f"another value takes {samples:,} samples, which is more than this check has time for"
+    return (
+        f"the shortest stream found to change it has {samples:,} samples, which is more than this "
+        "check has time for"
+    )
 
 
 class Evidence:

@@ -1,5 +1,6 @@
 """A few short streams in which every output takes two values, for the checks with little time."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -40,6 +41,7 @@ def telling(
     """
     # Once a stream has not given its value, others that are just as short are unlikely to.
     rng, in_vain = np.random.default_rng(0), False
+    shortest: dict[int, float] = {}
     for streams in candidates if seen.lacking else ():
         rows, codes = subject.run(subject.graph, streams)
         stream, step = np.divmod(rows, streams.shape[1])
@@ -56,7 +58,8 @@ def telling(
                     break
                 best = new[lengths[new].argmin()]
                 if lengths[best] > longest and seen.results:
-                    seen.reasons[seen.fields[output].name] = too_long(int(lengths[best]))
+                    shortest[output] = min(int(lengths[best]), shortest.get(output, math.inf))
+                    seen.reasons[seen.fields[output].name] = too_long(int(shortest[output]))
                     break
                 if in_vain:
                     best = rng.choice(new[lengths[new] <= max(longest, lengths[best])])
@@ -102,7 +105,7 @@ def candidates(
             fixed[..., -1] = streams[..., -1]
         yield fixed
     found = vectors.witnesses(subject, pace, seen)
-    seen.reasons |= found.reasons
+    seen.reasons = {**found.reasons, **seen.reasons}
     yield from _by_length(found.cases)
 
 
