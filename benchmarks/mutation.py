@@ -1,12 +1,16 @@
-"""How many single edits of generated cores `verify` catches, of those that change some output.
+# amaranth: UnusedElaboratable=no
+"""How many single edits of generated cores each check catches, of those that change some output.
 
-    python benchmarks/mutation.py [--edits 200] [--seed 0] [CORE ...]
+    python benchmarks/mutation.py [--edits 200] [--seed 0] [--checks verify,bench] [CORE ...]
 
 An edit swaps an operator, drops an inversion, flips a bit of a constant or of a memory's word,
-reads a neighbouring bit, or ties a term to 0 or 1. One that `verify` fails has changed an output.
-Any other is judged without `verify`: ABC compares the edited core with the original, cycle by
+reads a neighbouring bit, or ties a term to 0 or 1. One that a check fails has changed an output.
+Any other is judged without the checks: ABC compares the edited core with the original, cycle by
 cycle, under any samples, writes, stalls and resets. It finds a difference, which is a miss, or
 proves that there is none, or runs out of time.
+
+The checks are `verify`; `port`, which is `verify --port sim`; `netlist` and `pins`, the two checks
+of `build`, for which the edited core is synthesised behind its link; and `bench`, `lnn_core_tb.v`.
 """
 
 import argparse
@@ -17,23 +21,28 @@ import shutil
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from lnn_hw.boards.pinout import LINK
 from lnn_hw.sim.circuit import Unsupported
 
-from lnn_hw import generate
+from lnn_hw import LnnError, generate, progress, verify
+from lnn_hw.flow.build import Goal
 from lnn_hw.flow.folder import CORE, Folder
+from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.top import Top
 from lnn_hw.model import file
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
-from lnn_hw.tools import conda, yowasp
-from lnn_hw.verification import bulk, verilog
+from lnn_hw.tools import conda, icarus, implement, yowasp
+from lnn_hw.verification import bulk, netlist, top_level, verilog
 from lnn_hw.verification.cases import failures, timing
 from lnn_hw.verification.subject import Subject
 from lnn_hw.verification.vectors import choose, within
 
+CHECKS = "verify", "port", "netlist", "pins", "bench"
 NARROW = """
 input t, p, f: 0 .. 1000 step 1
 output y: bit
@@ -64,7 +73,35 @@ output hum: bit
 every 16
 if mean(abs(bandpass(x, 100 Hz .. 200 Hz)) over 16) > 20 then hum
 """
-# Rules, or a trained model of `models/`, and the style.
+BLOCKS = """
+rate 100 Hz
+input ax: -1.5 .. 1.5 g step 0.02
+output state: still | tilted | shaken
+every 1024
+if mean(ax over 256) > 0.5 then state is tilted
+always if ax > 1.4 for 8 then state is shaken
+otherwise state is still
+"""
+RECORDINGS = """
+input x: -128 .. 127 step 1
+output side: rest | left
+every recording up to 200
+if max(x over recording) > 100 and x < 0 then side is left
+"""
+SUSTAINED = """
+rate 100 Hz
+input ax: -1.5 .. 1.5 g step 0.02
+output hard: bit
+decide when starts(ax > 1 for 300)
+if ax > 1.2 then hard
+"""
+WAITING = """
+rate 1 kHz
+input x: 0 .. 255 step 1
+output trip: bit
+always if x > 200 for {} then trip
+"""
+# Rules, or a trained model of `models/`; the style; and any sensor that feeds the core.
 CORES = {
     "narrow": (NARROW, "parallel"),
     "narrow-folded": (NARROW, "folded"),
@@ -72,6 +109,11 @@ CORES = {
     "windows-folded": (WINDOWS, "folded"),
     "events": (EVENTS, "parallel"),
     "filter-folded": (FILTER, "folded"),
+    "blocks": (BLOCKS, "parallel", "lis3dh"),
+    "recordings-folded": (RECORDINGS, "folded"),
+    "sustained": (SUSTAINED, "parallel", "adxl345"),
+    "wait-folded": (WAITING.format("3 s"), "folded"),
+    "long-wait": (WAITING.format("5 min"), "parallel"),
     "demo": ("demo", "parallel"),
     "machine": ("machine", "parallel"),
     "robot": ("robot", "parallel"),
@@ -176,38 +218,88 @@ def changes_an_output(here: Folder, edited: str, work: Path) -> bool | None:
     return False if "Networks are equivalent" in log else None
 
 
-def trial(here: Folder, count: int, rng: random.Random) -> Counter[str]:
-    """Edits a folder's core until `count` edits have changed an output, and counts the verdicts."""
-    core, subject, counts = here.require("core"), Subject(here.ports), Counter[str]()
-    cases = choose(subject, timing(core).pace).cases
+class Checks:
+    """Runs the checks on edited versions of a folder's core, in the folder `work`."""
 
-    def fails_in_bulk(text: str) -> bool:
-        (work / CORE).write_text(text)
-        design = bulk.load(work, [yowasp.read(CORE)], core["name"])
-        simulator = bulk.Bulk(design, subject, timing(core))
-        return any(failures(simulator.run(some)) for some in (within(cases, 1 << 14), cases))
+    def __init__(self, here: Folder, sensor: Sequence[str], work: Path) -> None:
+        self.here, self.work, self.core = here, work, here.require("core")
+        self.subject, self.timing = Subject(here.ports), timing(self.core)
+        self.chosen = choose(self.subject, self.timing.pace)
+        goal, pace = Goal.of("icebreaker", sensor=sensor), Pace.of(self.core)
+        self.device = goal.board.device
+        self.top = Top(here.ports, self.core["name"], goal.link.slowest(here.ports, pace), pace)
+        shutil.copytree(here.path, work, dirs_exist_ok=True)
+        self.synthesised = False
 
-    def verdict(text: str) -> str:
-        """`verify` fails if either of its simulators does, so the quickest judge goes first."""
+    def edit(self, text: str) -> None:
+        (self.work / CORE).write_text(text)
+        self.synthesised = False
+
+    def fails(self, check: str) -> bool:
+        try:
+            return bool(getattr(self, f"_{check}")())
+        except LnnError:
+            return True
+
+    def fails_in_bulk(self) -> bool:
+        """`verify` fails if either of its simulators does, and this is the quicker one."""
         with suppress(Unsupported):
-            if fails_in_bulk(text):
-                return "caught"
-        if (changes := changes_an_output(here, text, work)) is False:
-            return "equivalent"
-        if verilog.check(text.encode(), core, subject, cases).problem:
-            return "caught"
-        return "missed" if changes else "undecided"
+            design = bulk.load(self.work, [yowasp.read(CORE)], self.core["name"])
+            simulator, cases = bulk.Bulk(design, self.subject, self.timing), self.chosen.cases
+            return any(failures(simulator.run(some)) for some in (within(cases, 1 << 14), cases))
+        return False
 
-    with tempfile.TemporaryDirectory() as name:
-        work, original = Path(name), here.verilog().decode()
-        if verilog.check(here.verilog(), core, subject, cases).problem or fails_in_bulk(original):
-            raise SystemExit("The core fails with no edit.")
-        for what, text in edits(original, rng):
-            counts[found := verdict(text)] += 1
-            if found in ("missed", "undecided"):
-                print(f"  {found}: {what}", flush=True)
-            if counts["caught"] + counts["missed"] == count:
-                break
+    def _verify(self) -> list[str]:
+        text = (self.work / CORE).read_bytes()
+        return verilog.check(text, self.core, self.subject, self.chosen).problem
+
+    def _port(self) -> None:
+        verify(self.work, port="sim")
+
+    def _netlist(self) -> None:
+        self._synthesise()
+        netlist.check(self.work, self.here.ports, self.core, self.device)
+
+    def _pins(self) -> None:
+        self._synthesise()
+        chip = netlist.simulator(self.work, self.device, LINK, self.top.module)
+        samples = top_level.affordable(self.top)
+        top_level.check(chip, self.top, samples, self.chosen, self.timing.pace)
+
+    def _bench(self) -> bool:
+        icarus.compile_design(self.work, ["lnn_core_tb.v", CORE], "lnn_core_tb")
+        return "PASS: " not in icarus.run(self.work, seconds=600).stdout
+
+    def _synthesise(self) -> None:
+        if not self.synthesised:
+            (self.work / "link.il").write_text(self.top.rtlil(LINK))
+            kept = f"{LINK} {self.top.module}"
+            implement.synthesise(self.work, [CORE, "link.il"], LINK, self.device, keep=kept)
+            self.synthesised = True
+
+
+def trial(checks: Checks, names: Sequence[str], count: int, rng: random.Random) -> Counter[str]:
+    """Edits a core until `count` edits have changed an output, and counts the verdicts."""
+    counts, here = Counter[str](), checks.here
+    if failing := [name for name in names if checks.fails(name)]:
+        raise SystemExit(f"With no edit, the core fails these checks: {', '.join(failing)}.")
+    for what, text in edits(here.verilog().decode(), rng):
+        checks.edit(text)
+        in_bulk = checks.fails_in_bulk()
+        changes = in_bulk or changes_an_output(here, text, checks.work)
+        if changes is False:
+            counts["equivalent"] += 1
+            continue
+        caught = [name for name in names if (in_bulk and name == "verify") or checks.fails(name)]
+        if changes or caught:
+            counts.update(["changing", *caught])
+            if missed := [name for name in names if name not in caught]:
+                print(f"  missed by {', '.join(missed)}: {what}", flush=True)
+        else:
+            counts["undecided"] += 1
+            print(f"  undecided: {what}", flush=True)
+        if counts["changing"] == count:
+            break
     return counts
 
 
@@ -224,14 +316,20 @@ def main() -> None:
     parser.add_argument("cores", nargs="*", default=list(CORES), help=", ".join(CORES))
     parser.add_argument("--edits", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--checks", default=",".join(CHECKS), help="Some of %(default)s")
     options = parser.parse_args()
-    columns = "caught", "missed", "equivalent", "undecided"
-    print(f"| Core | {' | '.join(map(str.capitalize, columns))} |\n{'| --- ' * 5}|")
-    total = Counter[str]()
+    if unknown := set(names := options.checks.split(",")) - set(CHECKS):
+        parser.error(f"there is no check called {unknown.pop()}")
+    progress.console.quiet = True
+    columns = "changing", *names, "equivalent", "undecided"
+    print(f"| Core | {' | '.join(map(str.capitalize, columns))} |")
+    print(f"{'| --- ' * (1 + len(columns))}|")
+    total, count = Counter[str](), max(options.edits // len(options.cores), 1)
     for name in options.cores:
+        source, style, *sensor = CORES[name]
         with tempfile.TemporaryDirectory() as path:
-            here, rng = prepare(Path(path), *CORES[name]), random.Random(f"{options.seed} {name}")
-            counts = trial(here, options.edits // len(options.cores), rng)
+            checks = Checks(prepare(Path(path, "core"), source, style), sensor, Path(path, "work"))
+            counts = trial(checks, names, count, random.Random(f"{options.seed} {name}"))
         total += counts
         print(f"| {name} | {' | '.join(str(counts[k]) for k in columns)} |", flush=True)
     print(f"| All | {' | '.join(str(total[k]) for k in columns)} |")

@@ -164,7 +164,7 @@ def _set(net: Network, state: State, row: int, bit: int) -> None:
 @_lean
 def _serve(net: Network, state: State, number: int, write: bool) -> None:
     _, base, size, abits, width, table, start = net.ports[number]
-    bits, wires, address = state.bits, net.wires, 0
+    bits, wires, address = state.bits, net.wires, np.int64(0)
     for k in range(abits):
         address |= np.int64(bits[wires[start + k]]) << k
     for k in range(width if address < size else 0):

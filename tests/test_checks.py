@@ -78,8 +78,8 @@ def test_the_judgement_fails_on_no_result_and_names_an_output_with_one_value():
     section = seen.judge("The test")
     assert (section["results"], section["values"], seen.lacking) == (3, {"p": 2, "q": 1}, [1])
     assert list(bitstream.compared(section)) == [
-        "3 results were compared. The output 'q' was always 0: the shortest stream found to change it "
-        "has 1,234 samples, which is more than this check has time for.",
+        "3 results were compared. The output 'q' was always 0: the shortest stream found to "
+        "change it has 1,234 samples, which is more than this check has time for.",
         "Every other output took at least two values.",
     ]
 
@@ -124,7 +124,7 @@ def chip_behind(folder, link):
         ("block", "spi", False),
         ("block", "adxl345:spi", True),
         ("recording", "uart", False),
-        ("recording", "adxl345:spi", False),
+        ("recording", "adxl345:spi", True),
         ("event", "uart", False),
         ("event", "lis3dh", True),
         ("wait", "adxl345:spi", True),
