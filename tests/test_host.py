@@ -129,6 +129,15 @@ def test_the_driver_waits_longer_for_a_slower_core_than_it_expected(top_of):
     np.testing.assert_array_equal(results, evaluate(ports.graph, codes))
 
 
+def test_an_open_port_is_never_set_up_again(monkeypatch):
+    """pyserial does so for any new timeout, which damages bytes in an FTDI bridge."""
+    with board(["cat"]) as device, lines.open_serial(device, 1_000_000, 5) as line:
+        monkeypatch.setattr(line.port, "_reconfigure_port", lambda: pytest.fail("set up again"))
+        data = bytes(range(250)) * 20
+        assert line.exchange(data) == data
+        assert line.listen() == b""
+
+
 def test_a_board_with_another_model_is_refused(top_of):
     ports, command = top_of("parallel")
     other = layout(model_of(ROOM.replace("900", "901")))

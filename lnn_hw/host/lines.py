@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,23 +21,30 @@ from lnn_hw.tools import cxxrtl
 
 # Seconds allowed beyond the time that the bytes take on the wire.
 TIMEOUT = 0.25
+# The seconds for which one read waits.
+READ_SECONDS = 0.02
+# The most bytes that are sent at once. Each brings one back, and buffers are small.
+PART_BYTES = 2048
 
 
 class SerialLine:
+    """An open port. Its settings are never changed, not even its timeouts.
+
+    pyserial sets the whole port up again for any change, which damages bytes that are on their way
+    through an FTDI bridge on Windows and macOS.
+    """
+
     def __init__(self, port: serial.Serial, timeout: float) -> None:
         self.port, self.name, self.timeout = port, str(port.name), timeout
 
     def exchange(self, data: bytes) -> bytes:
         heard = b""
-        # In parts, since each byte that is sent brings one back, and buffers are small.
-        for start in range(0, len(data), 2048):
-            part = data[start : start + 2048]
-            seconds = self.timeout + 10 * len(part) / self.port.baudrate
+        for start in range(0, len(data), PART_BYTES):
+            part = data[start : start + PART_BYTES]
             try:
-                self.port.timeout, self.port.write_timeout = seconds, 4 * seconds
                 heard += self.port.read(self.port.in_waiting)
                 self.port.write(part)
-                heard += (answer := self.port.read(len(part)))
+                heard += (answer := self._read(len(part)))
             except OSError as error:
                 raise self._broken(error) from None
             if not answer:
@@ -46,10 +54,17 @@ class SerialLine:
     def listen(self) -> bytes:
         """What has come unasked. If nothing has, it waits a moment for a byte."""
         try:
-            self.port.timeout = self.timeout
             return self.port.read(max(self.port.in_waiting, 1))
         except OSError as error:
             raise self._broken(error) from None
+
+    def _read(self, count: int) -> bytes:
+        """Waits for `count` bytes as long as they take on the wire, and `timeout` more."""
+        deadline = time.monotonic() + self.timeout + 10 * count / self.port.baudrate
+        heard = self.port.read(count)
+        while len(heard) < count and time.monotonic() < deadline:
+            heard += self.port.read(count - len(heard))
+        return heard
 
     def _broken(self, error: OSError) -> LnnError:
         return LnnError(f"{self.name}: the port stopped working ({error}).")
@@ -58,7 +73,8 @@ class SerialLine:
 @contextmanager
 def open_serial(device: str, baud: int, timeout: float = TIMEOUT) -> Iterator[SerialLine]:
     try:
-        port = serial.Serial(baudrate=baud, exclusive=True)
+        port = serial.Serial(baudrate=baud, timeout=READ_SECONDS, exclusive=True)
+        port.write_timeout = 4 * (timeout + 10 * PART_BYTES / max(baud, 1))
         # On an UPduino, asserting DTR selects the flash, which shares the wires of the UART.
         port.port, port.dtr, port.rts = device, False, False
         port.open()
