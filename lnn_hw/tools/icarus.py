@@ -70,8 +70,15 @@ def run_cocotb(
     `only` is a pattern for the names of its tests.
     cocotb's own runner would need Icarus on this process's PATH, and acts otherwise under pytest.
     """
-    from cocotb_tools import config
-    from find_libpython import find_libpython
+    try:
+        from cocotb_tools import config
+        from find_libpython import find_libpython
+    except ImportError:
+        raise LnnError(
+            "cocotb is not installed. Run `pip install 'cocotb>=2.1,<3'`. It has no wheel for Arm "
+            "Linux, where that needs a C++ compiler and Python's headers (on Debian and Ubuntu: "
+            "`apt install g++ python3-dev`)."
+        ) from None
 
     libpython = os.environ.get("LIBPYTHON_LOC") or find_libpython()
     if not libpython:
