@@ -57,6 +57,7 @@ class Description(_Strict):
     buttons: tuple[Pin, ...] = ()
     selects: tuple[Pin, ...] = ()
     high: tuple[Pin, ...] = ()
+    pulled_up: tuple[Pin, ...] = ()
     loader: tuple[str, ...] = ()
 
     def pin(self, role: str) -> str | None:

@@ -64,6 +64,9 @@ class Pinout:
                 self._results(top)
             for pin in board.described.high:
                 self._drive(f"high_{pin}", self._port(pin), Const(1))
+            for pin in board.described.pulled_up:
+                # An output that is never enabled stays in the netlist, unlike an unused input.
+                self._drive(f"pulled_up_{pin}", self._port(pin, "oe"), Const(1), Const(0))
             plan = self.platform.prepare(self.m, TOP)
         except (ResourceError, NameError) as error:
             raise LnnError(f"{board.name}: {error}. Check the board's pins.") from None

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lnn_hw.tools.devices import ICE40, Device
+from lnn_hw.tools import gowin
+from lnn_hw.tools.devices import GOWIN, ICE40, Device
 from lnn_hw.tools.yowasp import call, failure, read, yosys
 
 # The stock script's `&mfs` can take minutes on designs full of adders.
@@ -115,7 +116,9 @@ def place(
 
 def pack(folder: Path, device: Device) -> bytes:
     """The bitstream of the routed design."""
-    done = call(device.family.packer, [*device.select_packer, *device.family.pack], folder)
+    options = gowin.pin_options(folder, device) if device.family is GOWIN else []
+    args = [*device.select_packer, *options, *device.family.pack]
+    done = call(device.family.packer, args, folder)
     if done.returncode:
         raise failure(device.family.packer, done.stdout)
     return (folder / "packed").read_bytes()
