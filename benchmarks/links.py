@@ -19,21 +19,23 @@ from lnn_hw.tools import devices, implement
 GATE = "output y: bit\nif ax >= 0 and az < 0 then y\n"
 # Three axes in each part's own counts, and in steps to which they must be converted.
 AXES = "input ax, ay, az: {} g {}\n" + GATE
-LIS3DH = AXES.format("-2.048 .. 2.047", "bits 12")
+LIS3DH = AXES.format("-2.048 .. 2.044", "bits 10")
 ADXL345 = AXES.format("-16 .. 15.99609375", "bits 13")
 MPU6050 = AXES.format("-2 .. 1.99993896484375", "bits 16")
 CONVERTED = AXES.format("-2.56 .. 2.55", "step 0.01")
-EVERY_BIT = LIS3DH.replace("ax >= 0 and az < 0", "ax + ay > az")
+TWELVE_BITS = AXES.format("-2.048 .. 2.047", "bits 12")
+EVERY_BIT = TWELVE_BITS.replace("ax >= 0 and az < 0", "ax + ay > az")
 SOUND = "input x: -32768 .. 32767 step 1\noutput y: bit\nif x >= 0 then y\n"
 TOP_LEVELS: list[tuple[str, str, dict[str, Any]]] = [
-    ("UART, 36-bit samples", LIS3DH, {}),
-    ("SPI, 36-bit samples", LIS3DH, {"link": "spi"}),
+    ("UART, 36-bit samples", TWELVE_BITS, {}),
+    ("SPI, 36-bit samples", TWELVE_BITS, {"link": "spi"}),
     ("LIS3DH on I2C", LIS3DH, {"sensor": "lis3dh", "link": "none"}),
     ("ADXL345 on I2C", ADXL345, {"sensor": "adxl345", "link": "none"}),
     ("MPU-6050 on I2C", MPU6050, {"sensor": "mpu6050", "link": "none"}),
     ("MPU-6050, converted to 0.01 g", CONVERTED, {"sensor": "mpu6050", "link": "none"}),
     ("MPU-6050, reporting over UART", MPU6050, {"sensor": "mpu6050"}),
     ("I2S microphone", SOUND, {"sensor": "inmp441", "link": "none"}),
+    ("PDM microphone", SOUND, {"sensor": "t3903", "link": "none"}),
 ]
 THRESHOLD = "input x: 0 .. 4095 bits 12\noutput y: bit\n{}\nif x > limit then y\n"
 FIXED, TUNABLE = map(THRESHOLD.format, ("limit = 1234", "tunable limit = 1234 in 0 .. 4095 step 1"))

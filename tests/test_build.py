@@ -104,8 +104,9 @@ def test_a_sensor_alone_gets_a_bitstream_on_a_slower_clock_that_takes_less_power
     done = command("build", tmp_path, "--sensor", "lis3dh", "--board", "upduino")
     assert "lis3dh on I2C 0x18 at 100 Hz: ax, ay, az" in done.stdout, done.stderr
     section = Folder(tmp_path).report()["build"]
-    assert section["clock_mhz"] < 1
-    assert 0.1 < section["power_mw"] < built[1]["power_mw"] / 4
+    assert section["clock_mhz"] <= 3
+    assert 0.1 < section["power_shares_mw"]["core"] < built[1]["power_mw"] / 2
+    assert section["power_mw"] > section["power_shares_mw"]["pull-ups"] > 0.5
 
 
 @pytest.mark.parametrize("link", ["uart", "spi", "mcp3008"])

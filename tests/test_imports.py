@@ -33,7 +33,7 @@ MAY_IMPORT = {
     "hdl": {"graph", "tools"},
     "sensors": {"rules"},
     "host.frames": {"graph", "model"},
-    "hdl.links": {"rules", "sensors", "graph", "model", "hdl", "host.frames"},
+    "hdl.links": {"rules", "sensors", "graph", "model", "tools", "hdl", "host.frames"},
     "host": {"model", "tools", "host.frames", "hdl.links"},
     "boards": {"tools", "hdl.links"},
     "verification": {"rules", "graph", "model", "data", "tools", "sim"},

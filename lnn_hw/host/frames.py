@@ -187,13 +187,21 @@ class Frames:
 
 
 class Report(NamedTuple):
-    """One with a `fault` has no sample. `fresh` says that the result came since the last report."""
+    """What a board tells of one sample. `fresh` says that the result came since the last report.
+
+    One with a `fault` has no sample.
+    """
 
     fault: bool
     fresh: bool
     number: int
     sample: int
     result: int
+
+    @property
+    def foreign(self) -> bool:
+        """Whether the fault is that a part answered with the wrong identity."""
+        return self.fault and bool(self.sample & 1)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,16 @@ from lnn_hw.errors import LnnError
 from lnn_hw.host import frames
 from lnn_hw.host.frames import Report, Reports
 
+# Why no sample comes, and what to do.
+_PROGRAMMED = "Check the port, and that the board was programmed with this folder's bitstream."
+SILENCE = f"nothing is heard. {_PROGRAMMED}"
+OTHER_BUILD = f"what is heard is not from this build. {_PROGRAMMED}"
+FAULT = "the board reports a fault of its sensor. Check the sensor's wiring, supply and address."
+FOREIGN = (
+    "a chip answers at the sensor's address, so the wiring is good, but its identity is not that "
+    "of the part. Read the marking on the chip, and see 'Look-alikes' in docs/guides/sensors.md."
+)
+
 
 class Source(Protocol):
     name: str
@@ -22,24 +32,21 @@ def listen(line: Source, layout: Reports, patience: float) -> Iterator[tuple[Rep
     It is an error if none comes for `patience` seconds.
     """
     pending, expected, gap = b"", None, ""
-    trouble, deadline = "nothing is heard", time.monotonic() + patience
+    trouble, deadline = SILENCE, time.monotonic() + patience
     while True:
         heard = frames.FRAME.findall(pending + line.listen())
         pending = heard.pop() if heard and len(heard[-1]) < layout.size else b""
         for frame in heard:
             report = layout.parse(frame[: layout.size])
             if report is None:
-                trouble = "what is heard is not from this build"
+                trouble = OTHER_BUILD
                 gap = gap or "a report was damaged"
             elif report.fault:
-                trouble, gap = "the board reports a fault of its sensor", "the sensor had a fault"
+                trouble, gap = FOREIGN if report.foreign else FAULT, "the sensor had a fault"
             else:
                 gap = gap or "reports were lost" * (report.number != expected)
                 yield report, "" if expected is None else gap
                 expected, gap = (report.number + 1) % (1 << layout.widths[2]), ""
-                trouble, deadline = "nothing is heard", time.monotonic() + patience
+                trouble, deadline = SILENCE, time.monotonic() + patience
         if time.monotonic() > deadline:
-            raise LnnError(
-                f"{line.name}: {trouble}. Check the port and the sensor's wiring, and that the "
-                "board was programmed with this folder's bitstream."
-            )
+            raise LnnError(f"{line.name}: {trouble}")

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 MAX_DIGITS = 18
+# The sensitivity of most digital microphones: a sound of 120 dB SPL just fills a file's range.
+USUAL_DBFS = -26.0
 
 
 def _exact(number: Any) -> Fraction:
@@ -36,6 +38,7 @@ Bits = dict[Byte, Value]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
 Text = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]*$", max_length=200)]
 Megahertz = Annotated[Exact, Field(gt=0.0001, le=1000)]
+Kilohertz = Annotated[Exact, Field(ge=0, le=10**6)]
 
 
 class _Strict(BaseModel):
@@ -45,6 +48,7 @@ class _Strict(BaseModel):
 class I2c(_Strict):
     addresses: Annotated[tuple[Annotated[int, Field(ge=8, le=0x77)], ...], Field(min_length=1)]
     khz: Literal[100, 400] = 400
+    least_khz: Kilohertz = Fraction(0)
     burst: Byte = 0
     pointer: bool = True
 
@@ -52,7 +56,7 @@ class I2c(_Strict):
 class Spi(_Strict):
     modes: Annotated[tuple[Literal[0, 1, 2, 3], ...], Field(min_length=1)]
     mhz: Megahertz
-    least_khz: Annotated[Exact, Field(ge=0)] = Fraction(0)
+    least_khz: Kilohertz = Fraction(0)
     read: Byte = 0x80
     write: Byte = 0
     burst: Byte = 0
@@ -66,6 +70,17 @@ class Microphone(_Strict):
     start_ms: Annotated[Exact, Field(ge=0, le=10_000)] = Fraction(0)
 
 
+class PdmMicrophone(Microphone):
+    """A microphone that gives `dbfs` of its full scale for a sound of 94 dB SPL."""
+
+    dbfs: Annotated[float, Field(ge=-60, le=-20)] = USUAL_DBFS
+
+    @property
+    def gain(self) -> float:
+        """What brings its numbers to those of a microphone of the usual sensitivity."""
+        return 10 ** ((USUAL_DBFS - self.dbfs) / 20)
+
+
 class Write(_Strict):
     at: Byte = Field(alias="register")
     write: Value
@@ -73,8 +88,11 @@ class Write(_Strict):
 
 
 class Expect(_Strict):
+    """A check of a register. `lookalikes` are the values of other chips that serve as well."""
+
     at: Byte = Field(alias="register")
     expect: Value
+    lookalikes: Annotated[tuple[Value, ...], Field(max_length=8)] = ()
     mask: Value = 0xFFFF
 
 
@@ -106,7 +124,10 @@ class Confirm(_Strict):
 
 
 class Rate(_Strict):
+    """A setting for `hz` readings a second, which needs a bus clock of at least `least_khz`."""
+
     hz: Annotated[Exact, Field(gt=0.0001, le=10**6)]
+    least_khz: Kilohertz = Fraction(0)
     set: Bits = {}
 
 
@@ -116,7 +137,10 @@ class Range(_Strict):
 
 
 class Quantity(_Strict):
-    """A count of `bits` bits, `shift` bits up in its bytes, means `offset + step * count`."""
+    """A count of `bits` bits, `shift` bits up in its bytes, means `offset + step * count`.
+
+    Without `lookalikes`, that holds only for the part itself, so no other chip may stand in.
+    """
 
     unit: Text = ""
     bits: Annotated[int, Field(ge=1, le=32)] = 16
@@ -129,6 +153,7 @@ class Quantity(_Strict):
     )
     ready: Value = 0
     ratiometric: bool = False
+    lookalikes: bool = True
 
     @property
     def size(self) -> int:
@@ -158,13 +183,15 @@ class Part(_Strict):
     i2c: I2c | None = None
     spi: Spi | None = None
     i2s: Microphone | None = None
-    pdm: Microphone | None = None
+    pdm: PdmMicrophone | None = None
     register_bytes: Literal[1, 2] = 1
     setup: Steps = ()
     trigger: Steps = ()
     ready: Ready | None = None
     confirm: Confirm | None = None
     reread: bool = True
+    # The share by which the periods of its own clock may be short or long.
+    tolerance: Annotated[Exact, Field(ge=0, le=0.2)] = Fraction(1, 10)
     rates: Annotated[tuple[Rate, ...], Field(max_length=256)] = ()
     quantities: Annotated[dict[Name, Quantity], Field(max_length=32)]
     fields: Annotated[dict[Name, Channel], Field(min_length=1, max_length=32)]
@@ -189,7 +216,8 @@ class Part(_Strict):
         changed = {at for option in options for at in option.set}
         changed |= {self.confirm.at} if self.confirm else set()
         values = [step.write for step in writes] + [v for o in options for v in o.set.values()]
-        values += [step.expect for step in (*self.setup, *self.trigger) if isinstance(step, Expect)]
+        checks = [step for step in (*self.setup, *self.trigger) if isinstance(step, Expect)]
+        values += [value for step in checks for value in (step.expect, *step.lookalikes)]
         if not self.buses:
             raise ValueError("name its bus with `i2c`, `spi`, `i2s` or `pdm`")
         if unknown := {field.quantity for field in self.fields.values()} - set(self.quantities):
@@ -198,6 +226,8 @@ class Part(_Strict):
             raise ValueError(f"no step writes the register {min(unwritten):#04x}")
         if max(values, default=0) >> 8 * self.register_bytes:
             raise ValueError(f"{max(values):#x} does not fit a register of one byte")
+        if any(isinstance(step, Expect) and step.lookalikes for step in self.trigger):
+            raise ValueError("`lookalikes` are for the steps of `setup`")
         if self.free_running and not self.ready:
             raise ValueError("a part with `rates` needs `ready` or `trigger`, to tell new readings")
         if self.ready and not all(

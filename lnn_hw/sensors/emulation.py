@@ -8,10 +8,9 @@ from fractions import Fraction
 from itertools import count, repeat
 from typing import Protocol
 
-import numpy as np
-
 from lnn_hw.sensors.description import Expect, Write
 from lnn_hw.sensors.matching import Plan
+from lnn_hw.sensors.pdm import Decimator
 from lnn_hw.sensors.program import spi_mode
 
 # Gives the level that a part drives for each bit, and is sent the level that the bit had.
@@ -251,13 +250,16 @@ class I2sMicrophone(Emulator):
 
 
 class PdmMicrophone(Emulator):
-    """A sigma-delta modulator of the first order, which keeps the `bits` that it has sent.
+    """A sigma-delta modulator of the second order, which keeps the `bits` that it has sent.
 
-    It holds each count for `clocks` bits, and stays off the ends of its scale, where it would stop.
+    A count is the sound as a file would hold it, and lasts for `clocks` bits. The modulator has the
+    part's sensitivity and an offset, and stays off the ends of its scale, where it is unstable.
     """
 
     watched = ("sck",)
-    clock = error = 0
+    clock = 0
+    # As shares of its full scale. The offset is the one in the T3903's data sheet.
+    OFFSET, LOUDEST = 0.03, 0.75
 
     def __init__(
         self,
@@ -268,22 +270,23 @@ class PdmMicrophone(Emulator):
         clocks: int,
     ) -> None:
         super().__init__(pins, plan, hz, counts)
-        self.clocks, self.full, self.bits = clocks, 1 << plan.readings[0].bits, list[int]()
+        microphone = plan.devices[0].sensor.part.pdm
+        assert microphone
+        self.clocks, self.gain, self.bits = clocks, microphone.gain, list[int]()
+        self.silence, self.errors = 1 << plan.readings[0].bits - 1, (0.0, 0.0)
 
     def react(self) -> None:
         if self.clock < (clock := self.pins["sck"]):
             self.served = (len(self.bits) + 1) // self.clocks - 1
-            level = self.counts(len(self.bits) // self.clocks)[0]
-            level = min(max(level, self.full // 8), self.full - self.full // 8)
-            bit, self.error = divmod(self.error + level, self.full)
-            self.pins["sd"] = bit
+            sound = self.counts(len(self.bits) // self.clocks)[0] / self.silence - 1
+            level = min(max(sound / self.gain + self.OFFSET, -self.LOUDEST), self.LOUDEST)
+            wanted = level + 2 * self.errors[0] - self.errors[1]
+            self.pins["sd"] = bit = int(wanted >= 0)
+            self.errors = wanted - (2 * bit - 1), self.errors[0]
             self.bits.append(bit)
         self.clock = clock
 
     def samples(self) -> list[int]:
         """The unsigned counts that the FPGA's filter should make of the bits so far."""
-        sums = np.array([0, 0, *self.bits])
-        for _ in range(3):
-            sums = np.cumsum(sums)
-            sums[self.clocks :] = sums[self.clocks :] - sums[: -self.clocks]
-        return sums[self.clocks - 1 :: self.clocks].tolist()
+        decimator = Decimator(self.clocks, self.plan.rate)
+        return [sample + (1 << decimator.bits - 1) for sample in decimator.samples(self.bits)]

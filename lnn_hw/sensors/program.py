@@ -11,8 +11,6 @@ from lnn_hw.sensors.description import Bits, Expect, Pause, Send, Step, Write
 from lnn_hw.sensors.matching import Device, Plan, conversions, merged
 
 MAX_WORDS = 8192
-# A wait of up to this many bits is spelt out, since a pause is a coarse unit.
-MOST_RESTS = 512
 # A free-running part is given this many of its periods to make its first reading.
 FIRST_READING = Fraction(5, 4)
 
@@ -22,17 +20,17 @@ class Op(IntEnum):
 
     SEND = 0  # Sends `level`. On I2C it fails unless the line follows.
     SKIP = 1
-    EXPECT = 2  # Fails unless the bit is `level`.
+    EXPECT = 2  # Fails unless the bit is `level`. An `index` of 1 marks a part's identity.
     KEEP = 3  # Shifts the bit into segment `index`.
     COMPARE = 4  # Does so too, and notes a difference from the bit that falls out.
-    POLL = 5  # Notes a difference if the bit is 0.
+    POLL = 5  # Notes a difference unless the bit is `level`.
     PACE = 6  # Does so too. A 0 also shows that no reading has been missed until now.
     EDGE = 7  # I2C's start condition if `level` is 1, else its stop condition.
     REST = 8  # Like all that follow, it ends an SPI transfer.
     SELECT = 9  # But for this, which starts one with part `index`.
-    REPEAT = 10  # Jumps to target `index` if a difference was noted.
+    REPEAT = 10  # Jumps to target `index` if a difference was noted, or at `level` 0 if none was.
     DROP = 11  # Marks the sample as lost if a difference was noted.
-    LAP = 12  # Restarts the watchdog.
+    LAP = 12  # Restarts the watchdog, and forgets any difference.
     PAUSE = 13  # Waits for one unit of time.
     SLEEP = 14  # Waits until the next sample is nearly due.
     OFFER = 15  # Hands over the sample, and jumps to target 0.
@@ -55,7 +53,7 @@ class Program:
 
     pause: int
     words: list[Word] = field(default_factory=list)
-    targets: list[int] = field(default_factory=list)
+    targets: list[int] = field(default_factory=lambda: [0])
     segments: list[int] = field(default_factory=list)
     places: dict[tuple[int, str], list[tuple[int, int]]] = field(default_factory=dict)
     # The words of the pacing part's poll, and the most that follow it in a sample without faults.
@@ -63,6 +61,8 @@ class Program:
     read_words: int = 0
     # The seconds of a sample that go to waiting for conversions.
     waiting: Fraction = Fraction(0)
+    # The usual seconds of a sample for which the bus asks whether a conversion has ended.
+    polling: Fraction = Fraction(0)
     # For each free-running part but the first: the words that must fit in one of its periods.
     windows: list[tuple[Device, int]] = field(default_factory=list)
 
@@ -75,10 +75,13 @@ def spi_mode(plan: Plan) -> int:
     raise LnnError("--sensor: these parts have no SPI mode in common, so they cannot share a bus.")
 
 
-def assemble(plan: Plan, hz: Fraction, word_cycles: int, twice: bool, drift: Fraction) -> Program:
+def assemble(
+    plan: Plan, hz: Fraction, word_cycles: int, twice: bool, drift: Fraction, most_rests: int
+) -> Program:
     """For a clock of at most `hz`, from which a part's own may differ by the share `drift`.
 
-    With `twice`, data are read until two reads agree.
+    With `twice`, data are read until two reads agree. A wait of up to `most_rests` bits is spelt
+    out, which takes more words than a pause but ends sooner.
     """
     steps = (s for d in plan.devices for s in (*d.sensor.part.setup, *d.sensor.part.trigger))
     pauses = [step.pause_ms / 1000 for step in steps if isinstance(step, Pause)]
@@ -86,7 +89,8 @@ def assemble(plan: Plan, hz: Fraction, word_cycles: int, twice: bool, drift: Fra
     pauses += [FIRST_READING / min(running)] if running else []
     unit = max(min(pauses, default=0) / 4, max(pauses, default=0) / 32) * hz
     program = Program(1 << max(int(unit), 8 * word_cycles).bit_length() - 1)
-    assembler = (_I2c if plan.bus == "i2c" else _Spi)(plan, program, hz, word_cycles, twice, drift)
+    kind = _I2c if plan.bus == "i2c" else _Spi
+    assembler = kind(plan, program, hz, word_cycles, twice, drift, most_rests)
     assembler.set_up()
     if running:
         assembler.pause(pauses[-1])
@@ -114,12 +118,13 @@ class _Assembler:
         word_cycles: int,
         twice: bool,
         drift: Fraction,
+        most_rests: int,
     ) -> None:
         # The words for which a reading may be early or late.
         self.word_seconds = word_cycles / hz
         self.doubt = ceil(2 * drift / plan.rate / self.word_seconds)
         self.plan, self.program, self.hz, self.twice = plan, program, hz, twice
-        self.words = program.words
+        self.words, self.most_rests = program.words, most_rests
         self.written: dict[tuple[int, int], int] = {}
         self.use(0)
 
@@ -164,7 +169,7 @@ class _Assembler:
                 self.written[self.index, step.at] = value = step.write | bits.get(step.at, 0)
                 self.write(step, value)
             case Expect():
-                self.expect(step.at, step.expect, step.mask)
+                self.expect(step.at, step.expect, step.mask, self.lookalikes(step), True)
             case Send():
                 self.send(step.send)
             case Pause():
@@ -176,12 +181,27 @@ class _Assembler:
         self.words += [Word(Op.LAP), *[Word(Op.PAUSE)] * count]
         return count * self.program.pause / self.hz
 
-    def expect(self, at: int, value: int, mask: int) -> None:
-        self.read(at, self.masked(Op.EXPECT, mask, value))
+    def lookalikes(self, step: Expect) -> Sequence[int]:
+        """The other identities that are accepted: none, if they would scale a field otherwise."""
+        alike = all(self.part.quantity(name).lookalikes for name in self.device.fields)
+        return step.lookalikes if alike else ()
 
-    def masked(self, op: Op, mask: int, value: int = -1) -> list[Word]:
+    def expect(
+        self, at: int, value: int, mask: int, others: Sequence[int] = (), identity: bool = False
+    ) -> None:
+        """Fails unless a register holds `value` or one of `others`. It is read once for each."""
+        targets = self.program.targets
+        for other in others:
+            self.words.append(Word(Op.LAP))
+            self.read(at, self.masked(Op.POLL, mask, other))
+            self.words.append(Word(Op.REPEAT, level=0, index=len(targets)))
+        self.read(at, self.masked(Op.EXPECT, mask, value, int(identity)))
+        if others:
+            self.target()
+
+    def masked(self, op: Op, mask: int, value: int = -1, index: int = 0) -> list[Word]:
         places = reversed(range(self.width))
-        return [Word(op, value >> k & 1) if mask >> k & 1 else Word(Op.SKIP) for k in places]
+        return [Word(op, value >> k & 1, index) if mask >> k & 1 else Word(Op.SKIP) for k in places]
 
     def target(self) -> int:
         self.program.targets.append(len(self.words))
@@ -189,7 +209,7 @@ class _Assembler:
 
     def sample(self) -> None:
         program = self.program
-        start = program.targets[self.target()]
+        start = program.targets[0] = len(self.words)
         self.words.append(Word(Op.SLEEP))
         for index, device in enumerate(self.plan.devices):
             self.use(index)
@@ -254,9 +274,11 @@ class _Assembler:
             if part.free_running:
                 program.poll_words = program.poll_words or len(self.words) - start
         if not part.free_running:
-            # The conversion may end just after a poll. The part's clock may be a tenth slow.
+            # The conversion may end just after a poll. The part's clock may be slow.
             program.read_words += len(self.words) - start
-            program.waiting += Fraction(11, 10) / self.device.hz if self.device.hz else 0
+            conversion = 1 / self.device.hz if self.device.hz else 0
+            program.waiting += (1 + part.tolerance) * conversion
+            program.polling += conversion
 
     def outwait_false_flag(self, fields: list[str]) -> None:
         """A flag that looking clears cannot be asked for twice, and one wrong bit may fake it.
@@ -268,7 +290,7 @@ class _Assembler:
         words = self.doubt - self.bursts(fields)[0][1]
         if self.part.ready.stays:
             return
-        if words <= MOST_RESTS:
+        if words <= self.most_rests:
             self.words += [Word(Op.REST)] * words
         else:
             self.program.waiting += self.pause(words * self.word_seconds)

@@ -258,7 +258,7 @@ def faults(dut, part, monitor):
         part.power_up()
 
     async def impostor(ns):
-        right, part.identity = part.identity, 0x70
+        right, part.identity = part.identity, 0x78
         part.power_up()
         await wait(ns)
         part.identity = right

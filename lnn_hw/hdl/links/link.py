@@ -67,15 +67,20 @@ class Clock:
 
 @dataclass(frozen=True)
 class Pace:
-    """A core's most cycles from one sample to the next, and from a sample to its result."""
+    """A core's most cycles from one sample to the next, and from a sample to its result.
+
+    `cells` is its estimated size, which tells what a faster clock costs in power.
+    """
 
     interval: int = 1
     latency: int = 1
+    cells: int = 0
 
     @classmethod
     def of(cls, core: Mapping[str, Any]) -> "Pace":
         """That in the `core` section of a report."""
-        return cls(core["interval_cycles"], core["latency_cycles"])
+        cells = core.get("estimate", {}).get("cells", 0)
+        return cls(core["interval_cycles"], core["latency_cycles"], cells)
 
     @property
     def span(self) -> int:

@@ -3,7 +3,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
-from math import ceil, floor
+from math import ceil, floor, frexp
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
@@ -12,8 +12,9 @@ from amaranth.lib.cdc import FFSynchronizer
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.link import Clock
 from lnn_hw.hdl.links.reader import BUS_WIRES, Reader
+from lnn_hw.sensors import pdm
 from lnn_hw.sensors.description import Microphone
-from lnn_hw.sensors.matching import Plan
+from lnn_hw.sensors.matching import RATE_TOLERANCE, Plan
 
 I2S_FRAME, I2S_WORD = 64, 24
 # The fewest cycles for a period of the microphone's clock.
@@ -21,45 +22,63 @@ MIN_CYCLES = 4
 # A line that holds still for this many samples in a row has no microphone on it. A real one's noise
 # gives an I2S word of 24 equal bits once in some hundreds.
 I2S_FLAT, PDM_FLAT = 4, 1
-# The order of the PDM filter, the samples that it takes to fill, and the least decimation.
-CIC_ORDER, MIN_DECIMATION = 3, 32
+# The samples of a live I2S line that are dropped even in a simulation.
+I2S_FILL = 3
+# The periods of a PDM microphone's clock that may go into one sample.
+DECIMATIONS = range(32, 1025)
+# A PDM microphone takes its mode from its clock, so that stays this share inside the limits.
+MODE_MARGIN = Fraction(1, 50)
+# The bits of the factor that scales PDM samples. More would only widen the converter.
+FACTOR_BITS = 12
 
 
 class MicrophoneReader(Reader):
-    """The microphone gets `clocks` clock periods for each sample."""
+    """The microphone gets `clocks` clock periods for each sample, and `start` samples to start."""
 
-    def __init__(self, plan: Plan, clock: Clock, limits: Microphone, choices: range) -> None:
-        name, rate = plan.devices[0].sensor.name, plan.rate
-        low, high = (mhz * 1_000_000 for mhz in limits.mhz)
-        high = min(high, clock.hz / MIN_CYCLES)
-        counts = range(
-            max(ceil(low / rate), choices.start), min(floor(high / rate) + 1, choices.stop)
-        )
-        if not counts:
-            raise LnnError(
-                f"--rate: on this board the {name} samples at {float(low / choices[-1]):,.0f} to "
-                f"{float(high / choices[0]):,.0f} Hz, and not at {float(rate):,.10g}."
-            )
-        # Edges fall on the FPGA's clock, so they are even only if half a period is whole cycles.
-        self.clocks = min(counts, key=lambda count: (2 * count * rate / clock.hz).numerator)
-        self.edges: Fraction = 2 * self.clocks * rate / clock.hz
+    def __init__(self, plan: Plan, clock: Clock, limits: Microphone, clocks: int) -> None:
+        rate, self.clocks = plan.rate, clocks
+        # The edges of its clock in each cycle of the FPGA's.
+        self.edges: Fraction = 2 * clocks * rate / clock.hz
         if clock.divisor > 1 and self.edges.numerator > 1:
+            name = plan.devices[0].sensor.name
             raise LnnError(f"A clock of {clock.mhz:g} MHz would make the {name}'s more uneven.")
-        self.start = ceil(
-            Fraction(limits.start_clocks, self.clocks) + limits.start_ms * rate / 1000
-        )
+        self.start = ceil(Fraction(limits.start_clocks, clocks) + limits.start_ms * rate / 1000)
         self.rate, self.spacing = float(rate), floor(clock.hz / rate) - 1
         self.wires = BUS_WIRES[plan.bus]
-        self.hold, self.readings = self.spacing - 2, plan.readings
+        self.plan, self.hold, self.readings = plan, self.spacing - 2, plan.readings
+
+
+def _periods(limits: Microphone, clock: Clock, margin: Fraction = Fraction(0)) -> range:
+    """The cycles that a period of a microphone's clock may take, however far the FPGA's is off."""
+    low, high = (mhz * 1_000_000 for mhz in limits.mhz)
+    fewest = max(ceil(clock.highest_hz / (high * (1 - margin))), MIN_CYCLES)
+    return range(fewest, floor(clock.lowest_hz / (low * (1 + margin))) + 1)
+
+
+def _no_such_rate(plan: Plan, clock: Clock, periods: range, decimations: range) -> LnnError:
+    name = plan.devices[0].sensor.name
+    if not periods:
+        return LnnError(
+            f"--sensor: a clock of {clock.mhz:g} MHz cannot be divided into one that suits the "
+            f"{name}. Use a board with a faster clock."
+        )
+    low, high = clock.hz / periods[-1] / decimations[-1], clock.hz / periods[0] / decimations[0]
+    return LnnError(
+        f"--rate: on this board the {name} samples at {float(low):,.0f} to {float(high):,.0f} Hz, "
+        f"and cannot make {float(plan.rate):,.10g}. Record and train at another rate."
+    )
 
 
 class I2sReader(MicrophoneReader):
-    """It takes the left channel."""
+    """It takes the left channel. Periods of two lengths are mixed, to make the rate exactly."""
 
     def __init__(self, plan: Plan, clock: Clock) -> None:
         limits = plan.devices[0].sensor.part.i2s
         assert limits
-        super().__init__(plan, clock, limits, range(I2S_FRAME, I2S_FRAME + 1))
+        periods = _periods(limits, clock)
+        if not (periods and periods[0] <= clock.hz / plan.rate / I2S_FRAME <= periods[-1]):
+            raise _no_such_rate(plan, clock, periods, range(I2S_FRAME, I2S_FRAME + 1))
+        super().__init__(plan, clock, limits, I2S_FRAME)
         self.places = [range(plan.readings[0].bits)]
         self.cells = 60 + 2 * self.raw_bits
 
@@ -68,19 +87,44 @@ class I2sReader(MicrophoneReader):
 
 
 class PdmReader(MicrophoneReader):
-    """It takes the channel that is valid at the clock's falling edge."""
+    """It takes the channel that is valid at the clock's falling edge.
+
+    The microphone samples by its clock, so that has periods of one length, and equal halves where
+    it can. The rate may therefore be off by `RATE_TOLERANCE`, as that of any other part may.
+    """
 
     def __init__(self, plan: Plan, clock: Clock) -> None:
         limits = plan.devices[0].sensor.part.pdm
         assert limits
-        super().__init__(plan, clock, limits, range(MIN_DECIMATION, 1025))
-        # The filter gives `full` for a line that is always high, where the file's count is 2^bits.
-        (reading,), full = plan.readings, self.clocks**CIC_ORDER
-        gain = reading.gain * (1 << reading.bits) / full
-        self.readings = [replace(reading, bits=full.bit_length(), signed=False, gain=gain)]
-        self.places = [range(full.bit_length())]
-        self.start = max(self.start, CIC_ORDER)
-        self.cells = 60 + 9 * self.raw_bits
+        periods, sample_cycles = _periods(limits, clock, MODE_MARGIN), clock.hz / plan.rate
+        choices = []
+        for cycles in periods:
+            clocks = round(sample_cycles / cycles)
+            error = abs(sample_cycles / cycles / clocks - 1) if clocks in DECIMATIONS else 1
+            if error <= RATE_TOLERANCE:
+                choices.append((cycles % 2, error, cycles, clocks))
+        if not choices:
+            raise _no_such_rate(plan, clock, periods, DECIMATIONS)
+        *_, cycles, clocks = min(choices)
+        plan = replace(plan, rate=clock.hz / (cycles * clocks))
+        super().__init__(plan, clock, limits, clocks)
+        self.decimator = decimator = pdm.Decimator(clocks, plan.rate)
+        self.setup_cycles = decimator.fill * clocks * cycles
+        self.start += decimator.fill + (pdm.SETTLING << decimator.mean_shift)
+
+        # Silence is the middle count, both of the filter and of the part's file.
+        (reading,) = plan.readings
+        fraction, power = frexp(limits.gain * (1 << reading.bits) / decimator.swing)
+        gain = (
+            reading.gain * round(fraction * 2**FACTOR_BITS) * Fraction(2) ** (power - FACTOR_BITS)
+        )
+        silence = reading.offset + reading.gain * (1 << reading.bits - 1)
+        offset = silence - gain * (1 << decimator.bits - 1)
+        self.readings = [
+            replace(reading, bits=decimator.bits, signed=True, gain=gain, offset=offset)
+        ]
+        self.places = [range(decimator.bits)]
+        self.cells = 60 + (3 * decimator.order - 1) * decimator.sum_bits + 13 * decimator.bits
 
     def component(self) -> wiring.Component:
         return Pdm(self)
@@ -102,22 +146,27 @@ class _Listener(wiring.Component):
         m.submodules += [FFSynchronizer(self.sd, bit), FFSynchronizer(falls, heard)]
         return falls, heard, bit
 
-    def _judge(self, m: Module, moves: Value, ends: Value, flat: int) -> None:
-        """Passes a sample that `ends` only if the line `moves`, and has done so for a while."""
+    def _judge(self, m: Module, moves: Value, ends: Value, flat: int, fill: int) -> Value:
+        """Passes a sample that `ends` only if the line `moves`, and has done so for a while.
+
+        Returns a signal that is high until the sample `fill` of a line that has come to life ends.
+        """
         moved, still = Signal(), Signal(range(flat))
         dead = ~moved & (still == flat - 1)
-        age, started = Signal(range(self.reader.start + 1)), Signal()
+        age, started = Signal(range(max(self.reader.start, fill) + 1)), Signal()
+        filling = Signal(init=1)
         with m.If(moves):
             m.d.sync += moved.eq(1)
         with m.If(ends):
             m.d.sync += [moved.eq(0), age.eq(Mux(dead, 0, age + 1))]
             m.d.sync += still.eq(Mux(moved, 0, still + ~dead))
-            grown = Mux(
-                self.skip_waits, age[2:].any() | (age == CIC_ORDER), age == self.reader.start
-            )
+            filled = ~filling | (age == fill)
+            grown = Mux(self.skip_waits, filled, age == self.reader.start)
+            m.d.sync += filling.eq(dead | ~filled)
             m.d.sync += started.eq(~dead & (started | grown))
         m.d.sync += [self.fresh.eq(ends & started & ~dead), self.lost.eq(ends & dead)]
         m.d.comb += self.changing.eq(ends)
+        return filling
 
 
 class I2s(_Listener):
@@ -137,31 +186,77 @@ class I2s(_Listener):
         with m.If(ends):
             m.d.sync += self.raw.eq(word)
         moves = heard & count.matches(*range(3, 2 + I2S_WORD)) & (bit != before)
-        self._judge(m, moves, ends, I2S_FLAT)
+        self._judge(m, moves, ends, I2S_FLAT, I2S_FILL)
         return m
 
 
 class Pdm(_Listener):
-    """A CIC filter of order three. Its last integrator is cleared each sample, for one comb."""
+    """The hardware of a `pdm.Decimator`. Each of its steps takes a cycle."""
+
+    reader: PdmReader
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        decimator = self.reader.decimator
         _, heard, bit = self._clock(m)
-        clocks, before = self.reader.clocks, Signal(reset_less=True)
-        count, dumps, ends = Signal(range(clocks)), Signal(), Signal()
-        first, second, third, earlier, change, earlier_change = (
-            Signal(len(self.raw), reset_less=True, name=name)
-            for name in ("first", "second", "third", "earlier", "change", "earlier_change")
-        )
-        full = count == clocks - 1
-        m.d.sync += [dumps.eq(heard & full), ends.eq(dumps)]
+        lifted, ends = self._lift(m, *self._cic(m, heard, bit))
+        before = Signal(reset_less=True)
         with m.If(heard):
-            m.d.sync += [first.eq(first + bit), second.eq(second + first), third.eq(third + second)]
-            m.d.sync += [count.eq(Mux(full, Const(0), count + 1)), before.eq(bit)]
-        with m.If(dumps):
-            m.d.sync += [third.eq(0), earlier.eq(third), change.eq(third - earlier)]
-            m.d.sync += earlier_change.eq(change)
+            m.d.sync += before.eq(bit)
+        filling = self._judge(m, heard & (bit != before), ends, PDM_FLAT, decimator.fill)
+
+        shift = decimator.mean_shift
+        mean, sample = Signal(len(lifted) + shift, reset_less=True), Signal.like(self.raw)
+        m.d.comb += sample.eq(lifted - mean[shift:])
         with m.If(ends):
-            m.d.sync += self.raw.eq(change - earlier_change)
-        self._judge(m, heard & (bit != before), ends, PDM_FLAT)
+            m.d.sync += self.raw.eq(sample)
+            m.d.sync += mean.eq(Mux(filling, lifted << shift, mean + sample.as_signed()))
         return m
+
+    def _lift(self, m: Module, level: Value, due: Value) -> tuple[Value, Value]:
+        """Lifts the high tones. Returns the result, and a pulse as it is new."""
+        latest, earlier = (Signal(len(level), reset_less=True) for _ in range(2))
+        slope, bend = (Signal(signed(len(level) + 2), reset_less=True) for _ in range(2))
+        lifted, steps = Signal(len(self.raw), reset_less=True), Signal(3)
+        m.d.sync += steps.eq(Cat(due, steps))
+        with m.If(due):
+            m.d.sync += [latest.eq(level), earlier.eq(latest)]
+        with m.If(steps[0]):
+            m.d.sync += [slope.eq(latest - earlier), bend.eq(latest - earlier - slope)]
+        # Written with shifts, so that synthesis takes no multiplier from the core.
+        sixteenths = {3: (bend << 1) + bend, 4: bend << 2}[self.reader.decimator.order]
+        m.d.sync += lifted.eq(earlier - (sixteenths >> 4))
+        return lifted, steps[2]
+
+    def _cic(self, m: Module, heard: Value, bit: Value) -> tuple[Value, Value]:
+        """The CIC filter. Returns its level, and a pulse while that is valid.
+
+        Its last integrator is cleared each sample, which stands for one comb.
+        """
+        decimator = self.reader.decimator
+
+        def register(name: str) -> Signal:
+            return Signal(decimator.sum_bits, reset_less=True, name=name)
+
+        count, due = Signal(range(decimator.clocks)), Signal()
+        full = count == decimator.clocks - 1
+        m.d.sync += due.eq(heard & full)
+        level = bit
+        with m.If(heard):
+            m.d.sync += count.eq(Mux(full, Const(0), count + 1))
+            for _ in range(decimator.order):
+                integral = register("integral")
+                m.d.sync += integral.eq(integral + level)
+                level = integral
+        with m.If(due):
+            m.d.sync += level.eq(0)
+        for combs_left in reversed(range(decimator.order - 1)):
+            earlier = register("earlier")
+            with m.If(due):
+                m.d.sync += earlier.eq(level)
+            level = level - earlier
+            if combs_left:
+                held, later = register("comb"), Signal()
+                m.d.sync += [held.eq(level), later.eq(due)]
+                level, due = held, later
+        return level[decimator.dropped_bits : decimator.sum_bits], due

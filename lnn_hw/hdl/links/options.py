@@ -1,4 +1,4 @@
-"""From the user's options to a link, on the slowest clock that keeps up."""
+"""From the user's options to a link, on the clock that takes the least power."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -15,6 +15,7 @@ from lnn_hw.host.frames import Frames
 from lnn_hw.model.ports import Ports
 from lnn_hw.sensors import catalogue, matching
 from lnn_hw.sensors.catalogue import Sensor
+from lnn_hw.tools import power
 
 # `--link` also takes these for a sensor, whose channels then feed the inputs in order.
 CONVERTERS = ("mcp3008", "mcp3208")
@@ -48,15 +49,28 @@ class LinkOptions:
         return self._maker(ports)(self.clock)
 
     def slowest(self, ports: Ports | None, pace: Pace) -> Link:
-        """The link on the slowest clock at which it does all the same, and the core keeps up."""
+        """The link on a clock that is divided as far as that saves power.
+
+        It must do all that it does on the board's clock, and the core must keep up. A slower clock
+        keeps an I2C bus busy for longer, so the pull-ups may take more than the chip saves.
+        """
         make = self._maker(ports)
         full = make(self.clock)
-        for halvings in range(MAX_HALVINGS * bool(self.clock.divisible and full.rate), 0, -1):
+        if not (self.clock.divisible and full.rate):
+            return full
+        links = [full]
+        for halvings in range(1, MAX_HALVINGS + 1):
             with suppress(LnnError):
                 link = make(replace(self.clock, divisor=1 << halvings))
-                if link.keeps_up(pace) and link.abilities() == full.abilities():
-                    return link
-        return full
+                same = link.abilities() == full.abilities() and link.rams <= full.rams
+                if same and link.keeps_up(pace):
+                    links.append(link)
+
+        def milliwatts(link: Link) -> float:
+            core = power.core_milliwatts(link.clock.mhz, link.cells() + pace.cells)
+            return core + power.PULL_UP_MW * link.lines_low
+
+        return min(links, key=milliwatts)
 
     def core_rate(self, ports: Ports) -> float | None:
         """The samples a second that a core must be able to take at the board's clock."""
@@ -81,6 +95,8 @@ class LinkOptions:
         if not sensors:
             converter = catalogue.find(self.kind)
             sensors = [replace(converter, fields=tuple(converter.part.fields))]
+        if not ports:
+            sensors = list(map(_for_lookalikes, sensors))
         inputs = ports.inputs.fields if ports else matching.native_inputs(sensors)
         button = (LEARN, "bit") if self.sensors else None
         plan = matching.plan(sensors, [f for f in inputs if (f.name, f.kind) != button], rate)
@@ -93,6 +109,15 @@ class LinkOptions:
         return lambda clock: SensorLink(
             layout, clock, plan, inputs, self.kind == "uart", self.baud, longest
         )
+
+
+def _for_lookalikes(sensor: Sensor) -> Sensor:
+    """Unless fields are listed, it leaves out those that a look-alike would scale otherwise."""
+    part = sensor.part
+    common = tuple(field for field in part.fields if part.quantity(field).lookalikes)
+    if sensor.fields or len(common) == len(part.fields):
+        return sensor
+    return replace(sensor, fields=common)
 
 
 def overhead(ports: Ports) -> int:

@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from lnn_hw.hdl.links.link import Wire
-from lnn_hw.sensors.matching import Reading
+from lnn_hw.sensors.matching import Plan, Reading
 
 # Every bus uses the board's four `spi` pins, in the places that Pmods give to its signals.
 _CLOCK, _DATA = Wire("spi.sck", "output"), Wire("spi.cipo", "input")
@@ -27,10 +27,12 @@ BUS_WIRES = {
 class Reader(ABC):
     """Gets raw counts from sensors. All times are in clock cycles.
 
+    `plan` has the rate that it really makes, where that is not the one that was asked for.
     `places` gives, for each of `readings`, where its bits are in `raw`, lowest first. Samples come
     at least `spacing` apart, and `raw` stays as it is for at least `hold` after each.
     """
 
+    plan: Plan
     readings: Sequence[Reading]
     places: Sequence[Sequence[int]]
     wires: dict[str, Wire]
@@ -42,6 +44,8 @@ class Reader(ABC):
     setup_cycles = rams = 0
     # Whether it lacks the time for a second read that the parts would allow.
     unchecked = False
+    # As for a `Link`.
+    lines_low = 0.0
 
     @abstractmethod
     def component(self) -> wiring.Component:
@@ -63,8 +67,9 @@ class Reader(ABC):
     def members(self) -> dict[str, wiring.Member]:
         """Pulses tell that `raw` is `fresh`, that it is `changing`, or that a sample was `lost`.
 
+        `foreign` comes with `lost` if a part has answered with the wrong identity.
         `skip_waits` is for simulation: it cuts short the time that a part is given to start,
         and that a button is given to settle.
         """
-        pulses = dict.fromkeys(("fresh", "changing", "lost"), Out(1))
+        pulses = dict.fromkeys(("fresh", "changing", "lost", "foreign"), Out(1))
         return {**self.pins, **pulses, "raw": Out(self.raw_bits), "skip_waits": In(1)}

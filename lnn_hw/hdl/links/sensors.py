@@ -55,13 +55,14 @@ class SensorLink(Link):
         baud: int | None = None,
         longest: int = 0,
     ) -> None:
-        self.layout, self.clock, self.plan, self.longest = layout, clock, plan, longest
+        self.layout, self.clock, self.longest = layout, clock, longest
         # A model that finds the ends of its own clips runs all the time, with no button.
         self.gated = layout.framed and bool(layout.due_at_last or longest)
         self.inputs, sensed = inputs, [reading.input for reading in plan.readings]
         self.learn_at = next((k for k, each in enumerate(inputs) if each not in sensed), None)
         self.reader = reader = READERS[plan.bus](plan, clock)
-        self.rate, self.rams = plan.rate, reader.rams
+        self.plan = plan = reader.plan
+        self.rate, self.rams, self.lines_low = plan.rate, reader.rams, reader.lines_low
         self.converter = converter = scaling.converter(reader.readings, reader.places)
         if converter.cycles > reader.hold:
             raise LnnError(
@@ -190,7 +191,7 @@ class Feeder(wiring.Component):
             differs = core.done & (~known | (previous != core.result))
             m.d.sync += self.changed.eq(differs | self.changed & ~arrives & ~lost)
         if link.reports:
-            self._report(m, link.reports, arrives, lost)
+            self._report(m, link.reports, arrives, lost, reader.foreign)
         return m
 
     def _with_learn(self, m: Module, sensed: Value, overwritten: Value) -> Value:
@@ -225,7 +226,9 @@ class Feeder(wiring.Component):
             m.d.sync += [recording.eq(0), length.eq(0), spoiled.eq(held)]
         return passes
 
-    def _report(self, m: Module, layout: Reports, arrives: Value, lost: Value) -> None:
+    def _report(
+        self, m: Module, layout: Reports, arrives: Value, lost: Value, foreign: Value
+    ) -> None:
         link, core = self.link, self.core
         divisor = link.clock.bit_cycles(link.baud, link.least_bit)
         m.submodules.reporter = sender = reporter.Reporter(layout, divisor)
@@ -239,7 +242,7 @@ class Feeder(wiring.Component):
             sender.send.eq(due | lost),
             sender.fault.eq(lost | self.fault & ~arrives),
             sender.renewed.eq(core.done),
-            sender.sample.eq(core.sample),
+            sender.sample.eq(Cat(Mux(sender.fault, foreign, core.sample[0]), core.sample[1:])),
             sender.result.eq(core.result),
             self.tx.eq(sender.tx),
         ]

@@ -13,17 +13,17 @@ from amaranth.lib.memory import Memory
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.link import Clock, Wire
 from lnn_hw.hdl.links.reader import BUS_WIRES, Reader
-from lnn_hw.sensors.matching import Plan
+from lnn_hw.sensors.matching import Device, Plan
 from lnn_hw.sensors.program import Op, assemble, spi_mode
 
 MICROSECOND = Fraction(1, 1_000_000)
 # By the bus's kHz: a quarter of a bit, which meets each least time of I2C, and the rise time.
 I2C_TIMES = {400: (Fraction("0.65"), Fraction("0.3")), 100: (Fraction("4.7"), Fraction(1))}
-# A part's own clock may be this much fast or slow.
-PART_TOLERANCE = Fraction(1, 10)
-# In periods: the longest poll, and the time without a sample after which all starts again. A sample
-# that is missed makes a longer gap than that, and a slow part with a late poll a shorter one.
-LONGEST_POLL, DEADLINE = Fraction(3, 20), Fraction(7, 5)
+# In periods: the longest poll, and the time without a sample after which all starts again, where
+# the FPGA sets the pace.
+LONGEST_POLL, DEADLINE = Fraction(3, 20), Fraction(12, 5)
+# Where a pause is too coarse to fit, a wait of up to this many bits is spelt out.
+MOST_RESTS = 512
 # A divided clock must make the rate to within this share.
 RATE_ERROR = Fraction(1, 1000)
 
@@ -44,23 +44,26 @@ class BusReader(Reader):
             mhz = min(part.spi.mhz for part in parts if part.spi)
             self.quarter = ceil(clock.highest_hz * MICROSECOND / mhz / 4)
             self.word = 4 * self.quarter
-            if clock.lowest_hz < 1000 * self.word * max(p.spi.least_khz for p in parts if p.spi):
-                raise LnnError(f"A clock of {clock.mhz:g} MHz is too slow for the sensor's SPI.")
             self.selects = ["cs", *(f"cs_{k + 2}" for k in range(len(parts) - 1))]
             for k, name in enumerate(self.selects[1:]):
                 self.wires[name] = Wire(f"selects.{k}", "output", invert=True)
 
         self.period = round(clock.hz / plan.rate)
-        # The shortest period of a part that runs on its own clock.
-        self.shortest = 1 - PART_TOLERANCE - Fraction(str(clock.tolerance))
-        for twice in (True, False):
-            self.program = assemble(plan, clock.highest_hz, self.word, twice, 1 - self.shortest)
+        self.shortest, self.longest = self._periods(plan.devices[0])
+        # The gap between two samples that tells a missed reading from a slow part.
+        self.gap_limit = (self.longest + 2 * self.shortest) / 2
+        for twice, rests in ((True, 0), (True, MOST_RESTS), (False, 0)):
+            drift = 1 - self.shortest
+            self.program = assemble(plan, clock.highest_hz, self.word, twice, drift, rests)
             if (fastest := self._fastest()) >= plan.rate:
                 break
         self._check(fastest)
+        for device in plan.devices:
+            self._check_bus_clock(device)
         self.unchecked = not twice and any(part.reread for part in parts)
         self._set_times()
         self.setup_cycles = len(self.program.words) * self.word
+        self.lines_low = self._lines_low() if self.i2c else 0.0
 
         starts = [0, *accumulate(self.program.segments)]
         self.places = [
@@ -76,19 +79,27 @@ class BusReader(Reader):
         )
         self.cells = 95 + self.raw_bits + 3 * self.period.bit_length()
 
+    def _periods(self, device: Device) -> tuple[Fraction, Fraction]:
+        """A part's shortest and longest period by the FPGA's clock, in usual periods."""
+        tolerance, clock = device.sensor.part.tolerance, self.clock
+        shortest = (1 - tolerance) * clock.lowest_hz / clock.hz
+        return shortest, (1 + tolerance) * clock.highest_hz / clock.hz
+
     def _fastest(self) -> Fraction:
         """The highest rate that leaves the bus enough time."""
         program, hz, word = self.program, self.clock.hz, self.word
         poll, read = program.poll_words * word / hz, (program.read_words * word + 3) / hz
         needs = [read + program.waiting]
         if self.plan.self_paced:
-            needs = [(2 * poll + needs[0]) / self.shortest, poll / LONGEST_POLL]
+            longest_poll = min(LONGEST_POLL, self.gap_limit - self.longest)
+            needs = [(2 * poll + needs[0]) / self.shortest, poll / longest_poll]
         for device, words in program.windows:
             period, window = 1 / Fraction(device.hz or 1), words * word / hz
+            shortest, longest = self._periods(device)
             # It must hold still while it is read twice, and be ready again by the next sample.
-            if window > period * self.shortest:
+            if window > period * shortest:
                 return Fraction(0)
-            needs.append(period * (1 + PART_TOLERANCE) + window + poll)
+            needs.append(period * longest + window + poll)
         return 1 / max(needs)
 
     def _check(self, fastest: Fraction) -> None:
@@ -105,6 +116,31 @@ class BusReader(Reader):
         if inexact and self.clock.divisor > 1 and not plan.self_paced:
             raise LnnError(f"A clock of {self.clock.mhz:g} MHz cannot make this rate.")
 
+    def _check_bus_clock(self, device: Device) -> None:
+        """Some parts time out, droop or miss readings if their bus is too slow."""
+        name, part, bus = device.sensor.name, device.sensor.part, self.plan.bus
+        least = getattr(part, bus).least_khz
+        least = max([least, *(rate.least_khz for rate in part.rates if rate.hz == device.hz)])
+        khz = self.clock.lowest_hz / self.word / 1000
+        if khz < least:
+            remedy = f"--sensor {name}:spi" if self.i2c and part.spi else "a faster board"
+            raise LnnError(
+                f"--sensor: at {float(self.plan.rate):,.10g} Hz the {name} needs a bus clock of "
+                f"{float(least):,g} kHz, and {bus.upper()} reaches {float(khz):,.0f} kHz on this "
+                f"board. Use {remedy}."
+            )
+
+    def _lines_low(self) -> float:
+        """How many of SCL and SDA are low, as a mean. Half of the part's bits are taken to be 0."""
+        program = self.program
+        bits = [word for word in program.words[program.targets[0] :] if word.op <= Op.EDGE]
+        ones = sum(word.level if word.op in (Op.SEND, Op.EXPECT) else 0.5 for word in bits)
+        while_busy = 2 * self.quarter / self.word + 1 - ones / len(bits)
+        busy_cycles = len(bits) * self.word + program.polling * self.clock.hz
+        if self.plan.self_paced:
+            busy_cycles += self.period - self.wake
+        return while_busy * min(float(busy_cycles / self.period), 1)
+
     def _set_times(self) -> None:
         program, word, period = self.program, self.word, self.period
         first = next(k for k, each in enumerate(program.words) if each.op == Op.KEEP)
@@ -112,10 +148,10 @@ class BusReader(Reader):
             # A sample is the only new one if it is read this soon after a poll that found none.
             self.age_limit = floor(self.shortest * period)
             self.wake = self.age_limit - program.poll_words * word
-            self.deadline = ceil(DEADLINE * period)
+            self.deadline = ceil(self.gap_limit * period)
             self.spacing, self.rate = self.wake, float(self.plan.rate)
         else:
-            self.deadline = ceil((1 + DEADLINE) * period)
+            self.deadline = ceil(DEADLINE * period)
             # Waits for conversions vary, and so do the times of their results.
             jitter = ceil(program.waiting * self.clock.hz / 4)
             self.spacing, self.rate = period - jitter, float(self.clock.hz / period)
@@ -162,8 +198,8 @@ class Sequencer(wiring.Component):
         ends = steps[3]
         heard, stretched = (self._i2c if reader.i2c else self._spi)(m, word, steps)
 
-        differs = Signal(reset_less=True)
-        jumps = doing(Op.OFFER) | doing(Op.REPEAT) & differs
+        differs, unlike = Signal(reset_less=True), heard != word.level
+        jumps = doing(Op.OFFER) | doing(Op.REPEAT) & (differs == word.level)
         m.d.comb += [port.addr.eq(pc), port.en.eq(ends | loading)]
         with m.If(failed):
             m.d.sync += [pc.eq(0), phase.eq(0)]
@@ -184,9 +220,9 @@ class Sequencer(wiring.Component):
                 m.d.sync += segment.eq(Cat(heard, segment[:-1]))
         earlier = Array(each[-1] for each in segments)[word.index if len(segments) > 1 else 0]
         with m.If(ends):
-            with m.If(doing(Op.REPEAT, Op.DROP, Op.SLEEP)):
+            with m.If(doing(Op.REPEAT, Op.DROP, Op.LAP, Op.SLEEP)):
                 m.d.sync += differs.eq(0)
-            with m.If(doing(Op.POLL, Op.PACE) & ~heard | doing(Op.COMPARE) & (heard != earlier)):
+            with m.If(doing(Op.POLL, Op.PACE) & unlike | doing(Op.COMPARE) & (heard != earlier)):
                 m.d.sync += differs.eq(1)
 
         watchdog = Signal(max(reader.deadline, program.pause).bit_length(), reset_less=True)
@@ -196,7 +232,12 @@ class Sequencer(wiring.Component):
         paused = _reached(watchdog, program.pause) | self.skip_waits
         checked = doing(Op.EXPECT, *[Op.SEND] * reader.i2c)
         overdue = _reached(watchdog, reader.deadline) & ~pausing & ~loading
-        m.d.sync += failed.eq(~failed & (ends & checked & (heard != word.level) | overdue))
+        m.d.sync += failed.eq(~failed & (ends & checked & unlike | overdue))
+        if reader.i2c:
+            # SPI has no acknowledge, so it cannot tell another part from none.
+            identifying = Signal(reset_less=True)
+            m.d.sync += identifying.eq(ends & doing(Op.EXPECT) & (word.index == 1))
+            m.d.sync += self.foreign.eq(failed & identifying)
 
         asleep = doing(Op.SLEEP)
         if reader.plan.self_paced:
