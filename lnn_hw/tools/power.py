@@ -4,8 +4,6 @@ The chip's figures are derived from tinyVision.ai's measurements of one UP5K, in
 tinyvision-ai-inc/ice40_power. They leave out block RAM, the sensors and the LEDs themselves.
 """
 
-from lnn_hw.tools.devices import UP5K, Device
-
 # Watts for a blank design, at 1.22 V.
 STATIC = 104e-6
 # Joules for each cycle: of the clock network, and of each cell that it reaches.
@@ -22,8 +20,3 @@ LED_DRIVER_MW = 0.318 * 3.283
 def core_milliwatts(mhz: float, cells: int, toggles: float = 0) -> float:
     """What the core supply gives, with `toggles` changes of nets in each cycle."""
     return 1000 * (STATIC + mhz * 1e6 * (CLOCK + CELL * cells + TOGGLE * toggles))
-
-
-def milliwatts(device: Device, mhz: float, cells: int, toggles: float) -> float | None:
-    """With `toggles` changes of nets in each cycle. It is None for a chip with no figures."""
-    return core_milliwatts(mhz, cells, toggles) if device.name == UP5K.name else None
