@@ -20,6 +20,7 @@ from lnn_hw.host import frames
 from lnn_hw.host.listener import listen
 from lnn_hw.model.ports import layout
 from lnn_hw.tools import gowin, power
+from lnn_hw.verification import top_level
 from lnn_hw.verification.top_level import Rig
 
 BOARDS = [board.name for board in boards.list_boards()]
@@ -172,3 +173,11 @@ def test_the_power_has_the_pull_ups_and_the_led_driver_where_there_are_any():
     assert shares["LED driver"] == pytest.approx(1.04, abs=0.01)
     assert 0.2 < shares["pull-ups"] < 1.2
     assert pinout_of("icestick").milliwatts(200, 5) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", ["lis3dh", "lsm6dso"])
+def test_a_part_sets_the_pace_over_spi(tmp_path, part):
+    """The LIS3DH's data follow its status register, and a poll must not count as reading them."""
+    top = top_for(f"{part}:spi")
+    assert top_level.check(chip_of(top, tmp_path), top, 3).samples == 3

@@ -92,7 +92,8 @@ class _Registers:
         if self.index == 0:
             self.bus.served = self.bus.now // self.bus.period
 
-    def read(self, start: int) -> Iterator[int]:
+    def read(self, start: int) -> Iterator[Transfer]:
+        """The transfer of each byte from a register on."""
         part, size = self.part, self.part.register_bytes
         data: dict[int, int] = {}
         for name, value in self.fields().items():
@@ -106,15 +107,23 @@ class _Registers:
             if polled := ready is not None and at == ready.at:
                 for mask in masks:
                     value = value | mask if is_ready else value & ~mask
-            if at * size in data and not polled:
-                self.note_reading()
-            clears = at * size in data if ready and ready.stays else polled
-            if clears and part.free_running and is_ready:
-                self.ready_from = (self.bus.now // self.period + 1) * self.period
+            has_data = at * size in data
+            clears = has_data if ready and ready.stays else polled
+            effects = has_data and not polled, clears and part.free_running and is_ready
             for place, byte in enumerate(value.to_bytes(size), at * size):
-                yield byte | data.get(place, 0)
-            if polled and at * size in data and is_ready:
+                yield self._byte(byte | data.get(place, 0), *effects)
+                effects = False, False
+            if polled and has_data and is_ready:
                 self.note_reading()
+
+    def _byte(self, value: int, is_reading: bool, clears_flag: bool) -> Transfer:
+        """It counts as read only once a bit is clocked, since SPI offers a bit after every byte."""
+        yield value >> 7
+        if is_reading:
+            self.note_reading()
+        if clears_flag:
+            self.ready_from = (self.bus.now // self.period + 1) * self.period
+        yield from _sent(value, 7)
 
 
 def _received(bits: int, levels: Sequence[int] = ()) -> Generator[int, int, int]:
@@ -179,7 +188,7 @@ class I2cBus(_Bus):
                 part.write([data[0] & ~i2c.burst, *data[1:]])
                 yield 0
             for byte in part.read(part.pointer * i2c.pointer):
-                yield from _sent(byte)
+                yield from byte
                 if (yield 1):
                     break
         yield from _silence()
@@ -226,7 +235,7 @@ class SpiBus(_Bus):
                 data.append((yield from _received(8)))
                 registers.write(data)
             for byte in registers.read(data[0]):
-                yield from _sent(byte)
+                yield from byte
         yield from _silence()
 
 
