@@ -124,7 +124,7 @@ class UartLink(HostLink):
             if rate is None or self.capacity(Pace()) >= 2 * rate:
                 break
         faster = "Leave out --baud" if baud else "Use a board with a faster clock"
-        remedy = f"{faster}, read a sensor with --sensor, or give the inputs fewer bits."
+        remedy = f"{faster}, give the inputs fewer bits, or use the core in your own design."
         self.refuse_if_slow(f"a UART at {self.baud} baud", remedy)
 
     @property
@@ -155,7 +155,7 @@ class SpiLink(HostLink):
         self, layout: Frames, clock: Clock, rate: Fraction | None = None, binding: bool = True
     ) -> None:
         super().__init__(layout, clock, rate, binding)
-        remedy = "Read a sensor with --sensor, or use the core in your own design."
+        remedy = "Give the inputs fewer bits, or use the core in your own design."
         self.refuse_if_slow(f"SPI at {clock.mhz / SPI_BIT_CYCLES:g} MHz", remedy)
 
     @property

@@ -10,6 +10,7 @@ from math import ceil
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.hosts import SpiLink, UartLink
 from lnn_hw.hdl.links.link import Clock, Link, Pace
+from lnn_hw.hdl.links.planning import plan_for
 from lnn_hw.hdl.links.sensors import LEARN, SensorLink
 from lnn_hw.host.frames import Frames
 from lnn_hw.model.ports import Ports
@@ -99,7 +100,8 @@ class LinkOptions:
             sensors = list(map(_for_lookalikes, sensors))
         inputs = ports.inputs.fields if ports else matching.native_inputs(sensors)
         button = (LEARN, "bit") if self.sensors else None
-        plan = matching.plan(sensors, [f for f in inputs if (f.name, f.kind) != button], rate)
+        sensed = [f for f in inputs if (f.name, f.kind) != button]
+        plan = plan_for(ports.model if ports else None, sensors, sensed, rate)
         if ports:
             layout = Frames.of(ports)
         else:

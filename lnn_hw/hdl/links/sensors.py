@@ -137,7 +137,13 @@ class SensorLink(Link):
         if not self.reports:
             return section
         columns = [
-            {"name": each.column, "low": str(each.low), "step": str(each.step), "top": each.top}
+            {
+                "name": each.column,
+                "low": str(each.low),
+                "step": str(each.step),
+                "top": each.top,
+                "unit": each.unit,
+            }
             for each in self.inputs
         ]
         return section | {"baud": self.baud, "reports": vars(self.reports), "columns": columns}
