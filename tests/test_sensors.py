@@ -16,7 +16,7 @@ from amaranth.sim import Simulator
 from folders import make_folder, model_of
 from rigs import chip_of, top_for
 
-from lnn_hw import LnnError, boards, predict
+from lnn_hw import LnnError, boards, init, predict
 from lnn_hw.flow.build import Goal
 from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.record import record
@@ -24,9 +24,11 @@ from lnn_hw.flow.sensors import describe_sensors
 from lnn_hw.hdl.links import scaling
 from lnn_hw.hdl.links.link import Pace
 from lnn_hw.host import lines
+from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.ports import layout
 from lnn_hw.rules import units
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.parser import parse
 from lnn_hw.sensors import catalogue
 from lnn_hw.sensors.matching import Reading
 from lnn_hw.verification import top_level
@@ -371,6 +373,9 @@ def test_record_writes_readings_in_their_units_into_the_labels_folder(recorder, 
         "0000.csv",
         "0001.csv",
     ]
+    theory = parse(init(tmp_path / "data", healthy=True))
+    assert (theory.rate, [field.unit for field in theory.inputs]) == (100, ["g", "g"])
+    assert Goal.of("icebreaker", sensor="mpu6050").link.link(layout(compile_rules(theory))).plan
 
 
 @pytest.mark.slow

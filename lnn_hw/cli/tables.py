@@ -28,7 +28,8 @@ def init(
         ),
     ] = None,
     rate: Annotated[
-        float | None, typer.Option(metavar="HZ", help="Samples a second. A .wav file has its own.")
+        float | None,
+        typer.Option(metavar="HZ", help="Samples a second, where the recordings do not say it."),
     ] = None,
     every: Annotated[
         int | None,

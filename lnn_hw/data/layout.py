@@ -134,6 +134,8 @@ class Sample:
         wanted, rows = self.wanted, [r for r in self._rows(delimiter) if self._is_data(r[1])]
         if not wanted.closed or [field.kind for field in wanted.fields] != ["number"]:
             return False
+        if wanted.conventions.time_column:
+            return False  # The stamps are a column of their own.
         whole = [delimiter.join(row) for _, row in rows]
         if not rows or not all(map(cells.is_number, whole)):
             return False

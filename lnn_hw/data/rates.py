@@ -83,12 +83,14 @@ class Rates:
         if fitting_units(step, rate):
             return
         if step.unit:
-            cause = f"by its column '{title}' it has {step.rate(step.unit):,.4g} samples a second"
+            cause = (
+                f"by its column '{title}' it has {_figure(step.rate(step.unit))} samples a second"
+            )
         else:
             cause = (
                 f"its column '{title}' rises by {step.steady:.4g} a row, which is "
-                f"{step.rate('s'):,.4g} samples a second if that is in s, or "
-                f"{step.rate('ms'):,.6g} in ms"
+                f"{_figure(step.rate('s'))} samples a second if that is in s, or "
+                f"{_figure(step.rate('ms'))} in ms"
             )
         raise self._other_rate(place, cause)
 
@@ -111,6 +113,10 @@ class Rates:
             f"{place}: {cause}, and {self.source} is {self.rate:,.10g}. "
             "Resample it or leave it out, or correct the rate."
         )
+
+
+def _figure(rate: float) -> str:
+    return f"{float(f'{rate:.4g}'):,.10g}"
 
 
 def fitting_units(step: Step, rate: float) -> list[str]:

@@ -24,7 +24,7 @@ def init(
     Args:
         data: A table, a .wav file, a folder of them, a data frame or an array.
         target: The column to predict. Without it, the subfolders are the labels.
-        rate: Samples a second. A .wav file has its own.
+        rate: Samples a second. A .wav file, a `signals.toml` or time stamps may give it.
         every: A result is due on every so many samples, and not once for each recording.
         healthy: All the rows show normal running, and the output is an anomaly bit.
         healthy_folders: Only these subfolders show normal running, and the others show faults.

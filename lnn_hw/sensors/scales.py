@@ -18,8 +18,8 @@ from lnn_hw.sensors.description import Quantity, Range
 RANGE_TOLERANCE = Fraction(1, 500)
 # The widest may fall shorter: a draft for readings of up to 16 g runs to 16.384.
 WIDEST_TOLERANCE = Fraction(1, 50)
-# A draft for counts that fill their bits has one bit more, and so reaches a whole span further.
-COUNTS_TOLERANCE = Fraction(1)
+# A draft for counts that fill their bits has one bit more, and so reaches over a span further.
+COUNTS_TOLERANCE = Fraction(9, 8)
 
 
 class Feed:
