@@ -176,8 +176,8 @@ def test_the_power_has_the_pull_ups_and_the_led_driver_where_there_are_any():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("part", ["lis3dh", "lsm6dso"])
-def test_a_part_sets_the_pace_over_spi(tmp_path, part):
-    """The LIS3DH's data follow its status register, and a poll must not count as reading them."""
-    top = top_for(f"{part}:spi")
+@pytest.mark.parametrize("part", ["lis3dh:spi", "lsm6dso:spi", "ina219:bus"])
+def test_an_emulated_part_tells_a_poll_from_a_reading(tmp_path, part):
+    """The LIS3DH's data follow its ready flag, and the INA219's share a register with it."""
+    top = top_for(part)
     assert top_level.check(chip_of(top, tmp_path), top, 3).samples == 3

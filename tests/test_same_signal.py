@@ -45,7 +45,7 @@ SHEETS = {
     ),
     "lsm6dso": Sheet("ax", "mg", 0.061, 416, ((0x10, 0x08, 0.122),)),
     "tmp117": Sheet("temp", "degF", 9 / 5 / 128, 8, zero=32),
-    "ina219": Sheet("shunt", "uV", 10, 200),
+    "ina219": Sheet("bus", "mV", 4, 200),
     "ads1115": Sheet("ch1", "mV", 0.1875, 200, ((1, 0x0A00, 1 / 128), (1, 0x0800, 1 / 64))),
     "mcp3008": Sheet("ch2", "V", 3.3 / 1024, 2000, options=",3.3V"),
     "mcp3208": Sheet("ch0", "mV", 2500 / 4096, 2000, options=",2.5V"),

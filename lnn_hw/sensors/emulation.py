@@ -109,12 +109,11 @@ class _Registers:
                     value = value | mask if is_ready else value & ~mask
             has_data = at * size in data
             clears = has_data if ready and ready.stays else polled
-            effects = has_data and not polled, clears and part.free_running and is_ready
+            is_reading = has_data and (is_ready or not polled)
+            effects = is_reading, clears and part.free_running and is_ready
             for place, byte in enumerate(value.to_bytes(size), at * size):
                 yield self._byte(byte | data.get(place, 0), *effects)
                 effects = False, False
-            if polled and has_data and is_ready:
-                self.note_reading()
 
     def _byte(self, value: int, is_reading: bool, clears_flag: bool) -> Transfer:
         """It counts as read only once a bit is clocked, since SPI offers a bit after every byte."""
