@@ -160,23 +160,26 @@ def test_false_alarms_hold_on_new_recordings_and_faults_are_found():
     for rng in map(np.random.default_rng, range(5)):
         found = learned(HUM + RUNS + "every 128", fans(rng, 5, 3200))
         assert found.held_out == "whole recordings, of 5"
+        assert not found.wandering
         healthy.append(flags(found, fans(rng, 60, 640)).mean())
         loud.append(flags(found, fans(rng, 10, 640, gain=4)).mean())
     assert np.mean(healthy) <= 0.02
     assert np.mean(loud) > 0.9
 
 
-def test_false_alarms_hold_on_new_groups_of_a_table():
+@pytest.mark.parametrize("offsets", [3, 15])
+def test_false_alarms_hold_on_new_groups_of_a_table(offsets):
     """Each machine has its own offsets, which all of its recordings share."""
     theory, shares = parse(TABLE + RUNS), []
 
     def machines(rng, count, length):
-        x = rng.normal(size=(count * length, 2)) + rng.normal(0, 3, (count, 2)).repeat(length, 0)
+        x = rng.normal(0, offsets, (count, 2)).repeat(length, 0)
+        x += rng.normal(size=x.shape) * 3 / offsets
         return pd.DataFrame({"temp": x[:, 0], "amp": x[:, 1], "run": np.arange(len(x)) // 10})
 
-    for rng in map(np.random.default_rng, range(20)):
-        rows = rows_for(theory, machines(rng, 5, 300), labelled=False)
-        rows = replace(rows, groups=np.arange(5).repeat(300))
+    for rng in map(np.random.default_rng, range(10)):
+        rows = rows_for(theory, machines(rng, 5, 200), labelled=False)
+        rows = replace(rows, groups=np.arange(5).repeat(200))
         found = learn_normal(theory, rows, Options(features=False))
         shares.append(flags(found, machines(rng, 200, 10)).mean())
     assert found.held_out == "whole groups, of 5"

@@ -11,7 +11,7 @@ from lnn_hw.learn.false_alarms import limit
 from lnn_hw.learn.folds import FINAL, FOLDS, assign_folds, training_rows
 from lnn_hw.learn.learners.anomaly.boxes import Box, Columns, fit_box
 from lnn_hw.learn.learners.anomaly.modes import find_modes
-from lnn_hw.learn.learners.anomaly.variation import Variation, measure, merged_modes
+from lnn_hw.learn.learners.anomaly.variation import Variation, are_few, measure, merged_modes
 
 # Of a long log, so many rows shape the boxes, and all set their reach.
 FITTED_ROWS = 8000
@@ -73,7 +73,7 @@ def fit_ranges(healthy: Healthy, faults: NDArray, share: float, most_modes: int,
     modes = find_modes(steady[some], healthy.labels[some], most_modes, overlap, lasting)
 
     variation, alike, differ = None, x, False
-    if 1 < group_count < 1 / share - 1:
+    if are_few(groups, share):
         modes = merged_modes(x[some], modes, groups[some], healthy.labels[some], columns)
         variation, alike = measure(x, _modes_of_all(x, some, modes, columns), groups)
         differ = bool(np.any(variation.deviations() > _deviations(alike[some], modes, columns)))

@@ -19,6 +19,7 @@ from lnn_hw.learn.learners.anomaly.fitting import WANDERING, Healthy, fit_ranges
 from lnn_hw.learn.learners.anomaly.modes import widening
 from lnn_hw.learn.learners.anomaly.results import fault_marks
 from lnn_hw.learn.learners.anomaly.signals import MOST_WATCHED
+from lnn_hw.learn.learners.anomaly.variation import are_few, without_levels
 from lnn_hw.learn.learners.anomaly.writing import (
     labels_among,
     ranges,
@@ -150,25 +151,28 @@ def _detector(
         )
     warm_up = signals.warm_up(theory, names, rows)
     found = signals.read(settling(theory, output, warm_up), output, names, rows)
-    marks, groups = fault_marks(output, found.rows), found.rows.groups
-    assert groups is not None
+    marks, owners = fault_marks(output, found.rows), found.rows.groups
+    assert owners is not None
     other = next((field for field in theory.outputs if field.labels and not field.anomaly), None)
     labels = found.rows.targets[other.name] if other else marks
     kept = np.flatnonzero(~found.ruled & (marks != 1) & (labels >= 0))
-    kept = kept[np.argsort(groups[kept], kind="stable")]
+    kept = kept[np.argsort(owners[kept], kind="stable")]
     worth = max(found.overlap / signals.SLIDING_WORTH, 1)
     _check_count(len(kept), worth, len(rows), share)
 
     due, x, labels = found.due[kept], found.values[kept], labels[kept]
     inputs = rows.codes[due]
     sensors = sensor_faults.find(theory, names, rows, due, share)
-    wider = [_wider(theory, name, inputs, x[:, k], found.overlap) for k, name in enumerate(names)]
+    groups = np.unique(owners[kept], return_inverse=True)[1]
+    wider = _drifts(
+        theory, names, x, inputs, groups if are_few(groups, share) else None, found.overlap
+    )
     logs, contrasts = signals.logarithms(theory, names), signals.contrasts(theory, names)
     healthy = Healthy(
         values=x,
         codes=inputs[:, [theory.inputs.index(field) for field in listed]],
         labels=labels,
-        groups=np.unique(groups[kept], return_inverse=True)[1],
+        groups=groups,
         columns=Columns(found.steps, np.array(wider), logs, contrasts),
         overlap=found.overlap,
         worth=worth,
@@ -209,6 +213,20 @@ def _start_ranges(ends: list[NDArray], steady: NDArray, starts: NDArray) -> NDAr
     low = np.min(ends, (0, 1)) - START_MARGIN * (steady.min(0) - both.min(0))
     high = np.max(ends, (0, 1)) + START_MARGIN * (both.max(0) - steady.max(0))
     return np.array([low, high])
+
+
+def _drifts(
+    theory: Theory,
+    names: list[str],
+    x: NDArray,
+    codes: NDArray,
+    groups: NDArray | None,
+    overlap: float,
+) -> list[float]:
+    """How much wider each signal's range must be for its drift. A step between `groups` is none."""
+    if groups is not None:
+        x, codes = without_levels(x, groups), without_levels(codes, groups)
+    return [_wider(theory, name, codes, x[:, k], overlap) for k, name in enumerate(names)]
 
 
 def _wider(theory: Theory, name: str, codes: NDArray, values: NDArray, overlap: float) -> float:

@@ -6,7 +6,7 @@ group share its level and speed, so they count as one sample of how groups vary.
 
 import math
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,21 +19,32 @@ from lnn_hw.model.normal import GROSS
 # that its bound would pass gross faults.
 LEAST_FREEDOM = 3
 # Groups may differ in so many ways for each input, such as its level, speed, offset and noise.
-WAYS = 4
-# Two groups run in different ways if a level differs by this factor, or another signal by so many
-# of its deviations.
-DISTINCT_FACTOR, DISTINCT_DEVIATIONS = 1.5, 20
+WAYS = 6
+# Two or three groups show different ways of running if a signal differs by this factor and by so
+# many of its deviations. More groups can show their own variation, so it takes a level that differs
+# by the larger factor.
+DISTINCT_FACTOR, DISTINCT_DEVIATIONS, FACTOR_AMONG_MORE = 1.5, 20, 3
+# Modes with enough groups of their own stay apart if they lie so many deviations from each other.
+APART_DEVIATIONS = 8
+# The ranges allow for the scatter of all groups but this share, of which half scatter less.
+NOISIER_SHARE = 0.05
+# Scatter is measured on so many rows in all, in the cells that have at least so many of them.
+SCATTERED_ROWS, LEAST_SCATTERED = 8000, 8
 # A group visits a mode if it has at least this share of its own rows or of the mode's rows there.
 VISIT = 0.1
 
 
 @dataclass(frozen=True)
 class Variation:
-    """The `means` of the signals in each cell: one of the `groups` in one of the `modes`."""
+    """The `means` of the signals in each cell: one of the `groups` in one of the `modes`.
+
+    `residuals` holds some of each cell's rows, less their mean.
+    """
 
     modes: NDArray[np.int64]
     groups: NDArray[np.int64]
     means: NDArray[np.float64]
+    residuals: list[NDArray[np.float64]]
 
     @property
     def freedom(self) -> int:
@@ -56,7 +67,11 @@ class Variation:
     def without(self, group: int) -> "Variation":
         """The cells of the other groups. A mode that only this group visits keeps its cell."""
         kept = (self.groups != group) | (np.bincount(self.modes)[self.modes] == 1)
-        return Variation(self.modes[kept], self.groups[kept], self.means[kept])
+        return self.only(kept)
+
+    def only(self, kept: NDArray[np.bool_]) -> "Variation":
+        residuals = list(compress(self.residuals, kept))
+        return Variation(self.modes[kept], self.groups[kept], self.means[kept], residuals)
 
     def bounded(self, box: Box, mode: int, share: float, inputs: int) -> Box:
         """The box with the margins that the mean of a new group exceeds in that `share` of cases.
@@ -71,7 +86,23 @@ class Variation:
             pooled = squares.sum(0) / max(len(self.modes) - len(set(self.modes)), 1)
             freedom, variance = max(self.freedom, LEAST_FREEDOM), np.maximum(variance, pooled)
         bound = _bound(freedom, count, share / max(min(len(box.weights), WAYS * inputs), 1))
-        return replace(box, margins=bound * np.sqrt(variance))
+        noisier = self._noisier(box, own)
+        margins = bound * np.sqrt(variance)
+        return replace(
+            box, scales=box.scales * noisier, fences=box.fences * noisier, margins=margins
+        )
+
+    def _noisier(self, box: Box, own: NDArray[np.bool_]) -> NDArray:
+        """How many times more each value of a box may scatter in a new group than in these."""
+        cells = [rows for rows in compress(self.residuals, own) if len(rows) >= LEAST_SCATTERED]
+        if len(cells) <= LEAST_FREEDOM:
+            return np.ones(len(box.weights))
+        variances = np.array([np.var(rows @ box.weights.T, axis=0) for rows in cells])
+        # A value that barely moves has no scatter to speak of.
+        logs = np.log(variances + np.square(box.scales.min(0) / 4)) / 2
+        chance = np.mean([1 / (2 * len(rows)) for rows in cells])
+        deviations = np.sqrt(np.maximum(logs.var(0, ddof=1) - chance, 0))
+        return np.exp(_bound(len(cells) - 1, len(cells), NOISIER_SHARE) * deviations)
 
     def missing(self, logs: NDArray, share: float, inputs: int) -> int:
         """How many more groups it takes for margins that let no gross change of level pass."""
@@ -101,13 +132,27 @@ def measure(x: NDArray, modes: NDArray, groups: NDArray) -> tuple[Variation, NDA
     )
     sums = np.zeros((len(cells), x.shape[1]))
     np.add.at(sums, owners, x)
-    every = Variation(cells[:, 0], cells[:, 1], sums / counts[:, None])
+    means = sums / counts[:, None]
+    parts = np.split(np.argsort(owners, kind="stable"), np.cumsum(counts)[:-1])
+    stride = len(x) // SCATTERED_ROWS + 1
+    residuals = [x[part[::stride]] - mean for part, mean in zip(parts, means, strict=True)]
+    every = Variation(cells[:, 0], cells[:, 1], means, residuals)
     # A few stray rows say nothing of their group's level.
     kept = _visits(modes, groups)[every.modes, every.groups]
-    found = Variation(every.modes[kept], every.groups[kept], every.means[kept])
+    found = every.only(kept)
     offsets = np.zeros_like(sums)
     offsets[kept] = found.offsets()
     return found, x - offsets[owners]
+
+
+def are_few(groups: NDArray, share: float) -> bool:
+    """Whether there are several groups, but too few to show one that is as rare as that `share`."""
+    return 1 < len(np.unique(groups)) < 1 / share - 1
+
+
+def without_levels(x: NDArray, groups: NDArray) -> NDArray:
+    """The rows as they would be if each group had the same mean."""
+    return measure(x, np.zeros_like(groups), groups)[1]
 
 
 def _visits(modes: NDArray, groups: NDArray) -> NDArray[np.bool_]:
@@ -124,17 +169,15 @@ def merged_modes(
     """Joins the modes that are only different groups, since a new group would fall between them.
 
     Two modes stay apart if their labels differ, if one group visits both, if each has enough groups
-    to show its own variation, or if a signal differs too much for one way of running.
+    to show a clear gap between them, or if a signal differs too much for one way of running.
     """
     count = modes.max() + 1
     centres = np.array([x[modes == k].mean(0) for k in range(count)])
     cells = np.unique(np.c_[modes, groups], axis=0, return_inverse=True)[1]
-    alike = measure(x, 0 * modes, cells)[1]
-    distinct = DISTINCT_DEVIATIONS * np.maximum(alike.std(0), columns.steps)
-    logs = columns.logs > 0
-    distinct[logs] = math.log(DISTINCT_FACTOR) / columns.logs[logs]
+    noise = np.maximum(without_levels(x, cells).std(0), columns.steps)
+    few = len(np.unique(groups)) <= LEAST_FREEDOM
     gaps = {
-        (a, b): np.max(abs(centres[a] - centres[b]) / distinct, initial=0)
+        (a, b): _distinctness(centres[a], centres[b], noise, columns.logs, few)
         for a, b in combinations(range(count), 2)
         if labels[modes == a][0] == labels[modes == b][0]
     }
@@ -142,6 +185,20 @@ def merged_modes(
     for a, b in sorted((pair for pair in gaps if gaps[pair] < 1), key=gaps.__getitem__):
         first, second = _visits(joined[modes], groups)[joined[[a, b]]]
         fewer = min(first.sum(), second.sum())
-        if fewer <= LEAST_FREEDOM and (first & second).sum() < fewer:
+        one, other = x[joined[modes] == joined[a]], x[joined[modes] == joined[b]]
+        deviations = np.sqrt((one.var(0) + other.var(0)) / 2) + columns.steps
+        clear = np.any(abs(one.mean(0) - other.mean(0)) > APART_DEVIATIONS * deviations)
+        if (first & second).sum() < fewer and not (clear and fewer > LEAST_FREEDOM):
             joined[joined == joined[b]] = joined[a]
     return np.unique(joined[modes], return_inverse=True)[1]
+
+
+def _distinctness(one: NDArray, other: NDArray, noise: NDArray, logs: NDArray, few: bool) -> float:
+    """How far two centres lie apart. From 1, they are different ways of running."""
+    gaps = abs(one - other)
+    if not few:
+        return float(np.max(gaps * logs, initial=0)) / math.log(FACTOR_AMONG_MORE)
+    smaller = np.minimum(abs(one), abs(other))
+    least = np.maximum(DISTINCT_DEVIATIONS * noise, (DISTINCT_FACTOR - 1) * smaller)
+    shares = np.where(logs > 0, gaps * logs / math.log(DISTINCT_FACTOR), gaps / least)
+    return float(shares.max(initial=0))
