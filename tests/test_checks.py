@@ -147,6 +147,12 @@ def test_a_links_count_of_a_block_keeps_step_with_samples_that_go_straight_in(co
 
 
 @pytest.mark.slow
+def test_a_sample_that_comes_twice_does_not_fail_a_right_top_level(tmp_path):
+    chip, top = chip_behind(make_folder(tmp_path, WIDE + "if a > b then o\n"), "spi")
+    assert top_level.through_host(chip, top, np.array([[2, 1], [1, 2], [2, 1]]), False).samples == 2
+
+
+@pytest.mark.slow
 def test_every_check_fails_a_core_that_never_has_a_result(core):
     done = bench(folder := core("silent"))
     assert (done.returncode != 0, "The bench compared no result" in done.stdout) == (True, True)

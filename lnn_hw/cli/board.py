@@ -187,13 +187,10 @@ def tune(
 
     values = {}
     for setting in settings or ():
-        name, _, value = setting.rpartition("=")
-        try:
-            values[name] = float(value)
-        except ValueError:
-            raise LnnError(
-                f"'{setting}' sets nothing. Write NAME=VALUE, as in limit=0.5."
-            ) from None
+        name, equals, value = setting.rpartition("=")
+        if not equals:
+            raise LnnError(f"'{setting}' sets nothing. Write NAME=VALUE, as in limit=0.5.")
+        values[name] = value
     for name, now in tune(directory, values, port=port, save=save, load=load).items():
         print(f"{name}={now:.15g}")
 

@@ -1,8 +1,14 @@
 """Finds pairs of streams that are one code apart and have different results."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.verification import stimuli
+from lnn_hw.verification.search import Search
 from lnn_hw.verification.subject import Streams, Subject
 
 
@@ -42,3 +48,20 @@ def bisected(
         ends = a[apart] + b[apart]
         halve(apart, (ends + rng.integers(0, 2, ends.shape, np.uint8)) >> 1)
     return np.stack([a, b], axis=1).reshape(-1, *a.shape[1:])
+
+
+def near_ties(search: Search, numbers: Sequence[int], pool: Streams) -> None:
+    """A rule of few points decides only at a near tie. This tries the edges where each holds."""
+    subject, rng = search.subject, search.rng
+    for number in numbers:
+        goal, holding = search.goals[number], pool
+        site = replace(subject.graph, outputs=(goal.place,))
+        for _ in range(8):
+            holding = holding[evaluate(site, holding[:, 0])[:, 0] != goal.value]
+            if not len(holding):
+                break
+            starts = holding[rng.integers(0, len(holding), 512)]
+            holding = np.concatenate([starts, stimuli.varied(subject, starts, pool, rng)])
+        else:
+            if len(near := bisected(subject, *pairs(subject, holding, 512, rng), rng)):
+                search.test([number], near[None])

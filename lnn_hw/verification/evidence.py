@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
 from lnn_hw.model.ports import Word
+from lnn_hw.verification.subject import Subject
 
 # Why a check may see an output at only one value, by the output's name.
 Reasons = Mapping[str, str]
@@ -25,6 +26,13 @@ REMEDY = (
 
 class NothingCompared(LnnError):
     """A check that had no result to compare."""
+
+
+def never_changes(subject: Subject) -> str:
+    """The reason for an output that is proven to be constant."""
+    if subject.fixed and subject.ports.graph.tunables:
+        return f"{NEVER_CHANGES} while the tunables are as they start"
+    return NEVER_CHANGES
 
 
 def too_long(samples: int) -> str:
@@ -51,11 +59,9 @@ class Evidence:
     @property
     def lacking(self) -> list[int]:
         """The outputs that have had no value yet, or only one although they may have another."""
-        return [
-            number
-            for number, (field, values) in enumerate(zip(self.fields, self.values, strict=True))
-            if len(values) < (1 if self.reasons.get(field.name) == NEVER_CHANGES else 2)
-        ]
+        reasons = (self.reasons.get(field.name, "") for field in self.fields)
+        wanted = [1 if reason.startswith(NEVER_CHANGES) else 2 for reason in reasons]
+        return [k for k, values in enumerate(self.values) if len(values) < wanted[k]]
 
     def judge(self, check: str, remedy: str = REMEDY) -> dict[str, Any]:
         """The keys that every check has in the report. It raises an error if there is no result."""

@@ -10,7 +10,7 @@ from lnn_hw.graph.passes import optimise
 from lnn_hw.model.ports import Ports
 from lnn_hw.verification import edges, stimuli, vectors
 from lnn_hw.verification.cases import Case
-from lnn_hw.verification.evidence import NEVER_CHANGES, Evidence, Reasons, too_long
+from lnn_hw.verification.evidence import Evidence, Reasons, never_changes, too_long
 from lnn_hw.verification.subject import Streams, Subject
 
 TWO_VALUES = "two values"
@@ -95,7 +95,7 @@ def candidates(
     rng, graph = np.random.default_rng(0), optimise(subject.graph)
     for field, place in zip(seen.fields, graph.outputs, strict=True):
         if graph.nodes[place].range.lo == graph.nodes[place].range.hi:
-            seen.reasons[field.name] = NEVER_CHANGES
+            seen.reasons[field.name] = never_changes(subject)
     length = vectors.stream_length(subject, pace) if subject.remembers else 1
     count = min(max(QUICK_CODES // (length * len(subject.tops)), 4), QUICK_STREAMS)
     yield stimuli.signals(subject, count, length, rng)

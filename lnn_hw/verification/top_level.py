@@ -180,6 +180,9 @@ def through_host(chip: "Chip", top: Top, codes: NDArray, ended: bool, direct: in
     link, ports, line = top.link, top.ports, host_line(chip, top)
     assert isinstance(link, HostLink)
     assert ports
+    if not link.layout.stateful:
+        # The driver sends equal samples only once, and the pins show the last that it has sent.
+        codes = codes[np.sort(np.unique(codes, axis=0, return_index=True)[1])]
     places = np.arange(len(codes))
     sent = np.delete(places, slice(HEAD, HEAD + direct))
     rows, results = [], []

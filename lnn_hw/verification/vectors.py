@@ -13,10 +13,9 @@ import numpy as np
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
-from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.verification import edges, stimuli, user_rows, waits
 from lnn_hw.verification.cases import CODES, FURTHER, ROWS, Case
-from lnn_hw.verification.evidence import NEVER_CHANGES, NOT_FOUND, Evidence, Reasons
+from lnn_hw.verification.evidence import NOT_FOUND, Evidence, Reasons, never_changes
 from lnn_hw.verification.goals import Goal, goals
 from lnn_hw.verification.search import EFFORT, Search
 from lnn_hw.verification.subject import Streams, Subject
@@ -85,11 +84,11 @@ def choose(
 
 def witnesses(subject: Subject, pace: int, seen: Evidence) -> Vectors:
     """What a short search finds for the outputs of which `seen` lacks a value."""
-    wanted = [goal for goal in goals(subject)[0] if goal.output in seen.lacking]
-    for output in seen.lacking:
-        if not subject.ports.outputs.fields[output].labels or output >= len(
-            subject.ports.model.outputs
-        ):
+    lacking = seen.lacking
+    wanted = [goal for goal in goals(subject)[0] if goal.output in lacking]
+    for output in lacking:
+        exposed = output >= len(subject.ports.model.outputs)
+        if exposed or not subject.ports.outputs.fields[output].labels:
             place = subject.graph.outputs[output]
             values = seen.values[output].tolist() or subject.graph.nodes[place].range
             wanted += [Goal(place, value, f"other than {value}", output) for value in values]
@@ -236,7 +235,7 @@ class _Chooser:
             place = self.subject.graph.outputs[output]
             held = {k for k, goal in own.items() if goal.place == place and not goal.spared}
             if len(labels - self.unreachable) == 1 or (held - labels) & self.unreachable:
-                reasons[port.name] = NEVER_CHANGES
+                reasons[port.name] = never_changes(self.subject)
             elif wait > self.longest_wait:
                 reasons[port.name] = (
                     f"{NOT_FOUND}, and a rule waits for {wait:,} samples, which is more than the "
@@ -268,7 +267,8 @@ class _Chooser:
         subject, search = self.subject, self.search
         misses = search.evolve(pool, search.open(), effort)
         if not subject.remembers:
-            self._near_ties(np.concatenate([misses, pool[-2048:]]))
+            rules = [number for number in self._missed() if not self.goals[number].label]
+            edges.near_ties(search, rules[:NEAR_TIES], np.concatenate([misses, pool[-2048:]]))
         if left := self._missed() if subject.remembers else search.open():
             from lnn_hw.verification.solver import Solver  # Most models never need Z3.
 
@@ -282,23 +282,6 @@ class _Chooser:
                 else:
                     self.unreachable.add(number)
         return misses
-
-    def _near_ties(self, pool: Streams) -> None:
-        """A rule of few points decides only at a near tie: tries the edges where it holds."""
-        subject, rng = self.subject, self.rng
-        for number in [k for k in self._missed() if not self.goals[k].label][:NEAR_TIES]:
-            goal, holding = self.goals[number], pool
-            site = replace(subject.graph, outputs=(goal.place,))
-            for _ in range(8):
-                holding = holding[evaluate(site, holding[:, 0])[:, 0] != goal.value]
-                if not len(holding):
-                    break
-                starts = holding[rng.integers(0, len(holding), 512)]
-                holding = np.concatenate([starts, stimuli.varied(subject, starts, pool, rng)])
-            else:
-                near_edges = edges.bisected(subject, *edges.pairs(subject, holding, 512, rng), rng)
-                if len(near_edges):
-                    self.search.test([number], near_edges[None])
 
     def _more(self, samples: int, length: int) -> Iterator[Case]:
         """Further signals, where `samples` hold too few results. They are made a part at a time."""
