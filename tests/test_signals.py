@@ -211,6 +211,14 @@ def test_a_stamp_or_a_counter_is_never_an_input(column):
     assert [f.name for f in parse(init(table, "y", every=10)).inputs] == ["walk", "T"]
 
 
+def test_shuffled_stamps_are_no_inputs_but_a_duration_is():
+    rng = np.random.default_rng(0)
+    table = {"time": rng.permutation(99) / 50, "timestamp": rng.random(99)}
+    table |= {"orderId": rng.permutation(9999)[:99], "elapsed": rng.exponential(size=99)}
+    theory = parse(init(table | {"y": rng.integers(2, size=99)}, "y"))
+    assert [field.name for field in theory.inputs] == ["elapsed"]
+
+
 def test_a_counter_is_left_out_of_a_table_with_no_header(tmp_path):
     theory = parse(init(clips(tmp_path, "time", 20, header=False), rate=50))
     rows = rows_for(theory, tmp_path, exact=True)
@@ -273,6 +281,54 @@ def test_a_sidecar_gives_the_rate_the_units_and_the_ranges(tmp_path):
     for other in (signals(100, "g"), signals(200, "mg")):
         with pytest.raises(LnnError, match="Record into another folder"):
             sidecar.merged(tmp_path, other, 0.05)
+
+
+def test_a_model_keeps_the_rate_of_its_recordings(tmp_path):
+    rules = "input x: 0 .. 9 step 1\noutput label: a | b\nevery 5\n"
+    train(
+        rules, clips(tmp_path / "d", "time_ms", 20), out=tmp_path, features=False, network="rules"
+    )
+    with pytest.raises(LnnError, match=r"it has 100 samples a second, and .* is 50"):
+        predict(tmp_path, clips(tmp_path / "new", "time_ms", 10))
+
+
+@pytest.mark.filterwarnings("error")
+def test_damaged_stamps_are_refused_or_read(tmp_path):
+    rng, outcomes = np.random.default_rng(0), set()
+    odd = [
+        "",
+        "nan",
+        "inf",
+        "1e308",
+        "-1e308",
+        "1e-320",
+        "0",
+        "25:61",
+        "2024-13-45",
+        "1,5",
+        "9" * 400,
+    ]
+    for _ in range(80):
+        title, column = stamped(
+            rng.choice(["seconds", "epoch", "zone", "coarse"]), np.arange(30) / 4
+        )
+        cells = np.array(list(map(str, column)), object)
+        damaged = rng.random(30) < rng.choice([0.05, 0.5, 1])
+        cells[damaged] = rng.choice(rng.choice(odd, 3), damaged.sum())
+        frame = pd.DataFrame(
+            {title: cells, "x": rng.integers(9, size=30), "y": rng.integers(2, size=30)}
+        )
+        frame.to_csv(tmp_path / "a.csv", index=False)
+        try:
+            draft = init(tmp_path / "a.csv", "y", rate=rng.choice([None, 4, 9]), every=2)
+        except LnnError:
+            outcomes.add("refused")
+            continue
+        theory = parse(draft)
+        assert [field.name for field in theory.inputs] == ["x"] or damaged.sum() > 3
+        if len(theory.inputs) == 1:
+            outcomes.add(len(rows_for(theory, tmp_path / "a.csv")))
+    assert outcomes == {"refused", 30}
 
 
 def test_a_tunable_is_set_in_any_unit_of_its_kind():

@@ -1,5 +1,7 @@
 """Tells time stamps, counters and row numbers from readings, whatever they are called."""
 
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,9 @@ LEAST_TICKS = 5
 MOST_FALLS = 0.07
 # The seconds from 1970 to 2001 and to 2049.
 _EPOCH = 1e9, 2.5e9
+# A column called `time` may hold a duration, but these hold moments and numbers of rows.
+_STAMP = re.compile("stamp|date|epoch|unix|millis$|micros$", re.IGNORECASE)
+_NUMBERING = re.compile(r"(?i:(^|[\W_])(id|index|idx|row|seq|serial|counter))$|[a-z]I[dD]$")
 COUNTS_UP = "it only counts up, like a row number or a time"
 
 
@@ -23,11 +28,12 @@ def order_only(
 
     `values` are NaN where a cell has none, and `first` marks the rows that start recordings.
     """
+    values = np.where(np.abs(values) < 1e30, values, np.nan)
     known, steps = values[np.isfinite(values)], np.diff(values)[~first[1:]]
     steps = steps[np.isfinite(steps)]
     if len(known) < 3 or known.min() == known.max():
         return ""
-    if is_time(title) and _is_epoch(known):
+    if is_time(title) and (_is_epoch(known) or _STAMP.search(title)):
         return "it is a date or a time"
     if is_time(title) and mostly_rise(steps):
         return COUNTS_UP
@@ -36,8 +42,11 @@ def order_only(
     whole = bool((known == known.round()).all())
     if _is_epoch(known) and np.ptp(known) < known.min() / 10:
         return "it is a date or a time"
-    if whole and len(np.unique(known)) == len(known) == np.ptp(known) + 1:
+    spacings = np.diff(np.sort(known))
+    if whole and spacings.all() and ((spacings == 1).all() or _NUMBERING.search(title)):
         return "it numbers the rows"
+    if is_time(title) and spacings.all() and _is_steady(spacings):
+        return "it is a date or a time"
     if not steps.any():
         starts = np.diff(values[first])
         numbered = len(starts) + 1 >= LEAST_RECORDINGS and (starts > 0).all()
@@ -55,13 +64,18 @@ def _is_epoch(values: NDArray[np.float64]) -> bool:
     )
 
 
+def _is_steady(rises: NDArray[np.float64]) -> bool:
+    usual = np.median(rises)
+    return bool((np.abs(rises - usual) <= usual / 2).mean() >= 0.9)
+
+
 def _counts(steps: NDArray[np.float64], whole: bool, stream: bool) -> bool:
     """Whether some steps are those of a clock or a counter."""
     rising = steps[steps > 0]
     if len(rising) < 3 or (steps < 0).mean() > MOST_FALLS:
         return False
     usual = np.median(rising)
-    steady = (np.abs(rising - usual) <= usual / 2).mean() >= 0.9
+    steady = _is_steady(rising)
     if (steps > 0).all():
         # A table may be sorted by a reading, whose steps are then far from steady.
         return bool(stream or whole or steady)

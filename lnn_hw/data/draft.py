@@ -241,9 +241,8 @@ class Draft:
             k: Field(str(k), self.titles[k], "labels" if found.labels else "number", position=k)
             for k, found in self.found.items()
         }
-        # Only the stamps that were surveyed are judged, so their step is left out here.
         scales = self.settled.scales(list(fields.values()))
-        conventions = replace(self.settled.conventions, wav_scales=scales, time_step=None)
+        conventions = replace(self.settled.conventions, wav_scales=scales)
         try:
             rest = extent(self.data, list(fields.values()), self.recording, conventions)
         except LnnError as error:

@@ -107,11 +107,12 @@ class TableFile:
             layout, last = self.layout, max(self.times)
             late = rows[0][0] > layout.skip + SAMPLE_LINES // 10
             self.rates.check_stamps(
-                f"{self.place}:{rows[0][0]}" if late else self.place,
+                self.place,
                 layout.titles(),
                 self.times,
                 lambda k: [row[k] for _, row in rows if len(row) > last],
                 layout.stated_units(),
+                rows[0][0] if late else 0,
             )
 
     def _skip_units(self, text: Text) -> None:

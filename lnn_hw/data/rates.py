@@ -12,6 +12,7 @@ from lnn_hw.data.columns import Wanted
 from lnn_hw.data.stamps import Step
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling, units
+from lnn_hw.rules.conventions import Conventions
 
 # A logger's clock may be off by this share. 44.1 and 48 kHz lie further apart.
 RATE_TOLERANCE = 0.05
@@ -38,11 +39,11 @@ def time_columns(wanted: Wanted, header: Sequence[str]) -> list[int]:
 class Rates:
     """Refuses a recording at another rate. `steps` gathers each time column's title and step."""
 
-    def __init__(self, wanted: Wanted, rate: float | None) -> None:
-        self.conventions = wanted.conventions
-        self.rate, self.source = rate, "the rate declared"
+    def __init__(self, conventions: Conventions | None, rate: Fraction | float | None) -> None:
+        self.conventions = conventions or Conventions()
+        self.rate, self.source = float(rate) if rate else None, "the rate declared"
         self.steps: list[tuple[str, Step]] = []
-        self.first_place = ""
+        self.first_place = self.latest_place = ""
 
     def check_stated(self, place: str, rate: float, exact: bool) -> None:
         """For a file that states its rate. A .wav file's is `exact`, but for being whole."""
@@ -58,8 +59,12 @@ class Rates:
         columns: Sequence[int],
         cells: Callable[[int], Any],
         stated_units: Sequence[str] = (),
+        line: int = 0,
     ) -> None:
-        """For one stretch of a table. `cells` gives those of each of the time `columns`."""
+        """For one stretch of a table. `cells` gives those of each of the time `columns`.
+
+        `line` is where the stretch starts, unless that is at the top.
+        """
         declared = folded(self.conventions.time_column)
         candidates = []
         for k in columns:
@@ -70,14 +75,28 @@ class Rates:
         if not (found := stamps.finest_step(candidates)):
             return
         title, step = found
+        is_new, self.latest_place = place != self.latest_place, place
+        place += f":{line}" if line else ""
         if self.rate:
             self._check_rate(place, title, step, self.rate)
         elif self.conventions.time_step and folded(title) == declared:
             self._check_step(place, step, float(self.conventions.time_step), "the rules say")
-        elif self.steps:
+        elif self.steps and is_new:
             self._check_like_first(place, step, self.steps[0][1])
         self.steps.append(found)
         self.first_place = self.first_place or place
+
+    def found(self) -> Fraction | None:
+        """The rate of the recordings so far, if they state it or their stamps show it."""
+        if self.rate:
+            return Fraction(str(self.rate))
+        steps = [step for _, step in self.steps]
+        if len({step.unit for step in steps}) != 1 or not steps[0].unit:
+            return None
+        settled = settled_step(steps)
+        return (
+            rounded(1 / (settled * float(units.SECONDS[steps[0].unit])), steps) if settled else None
+        )
 
     def _check_rate(self, place: str, title: str, step: Step, rate: float) -> None:
         if fitting_units(step, rate):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lnn_hw.data import health
 from lnn_hw.data.columns import Wanted
 from lnn_hw.data.groups import group_of
+from lnn_hw.data.rates import Rates
 from lnn_hw.data.rows import NO_GROUP, Rows
 from lnn_hw.data.sources import Block, Table, blocks, is_folder, is_path, place_of
 from lnn_hw.errors import LnnError
@@ -58,6 +59,13 @@ def rows_for(declared: Declared, source: Table, **options: Any) -> Rows:
     return read_rows(source, **_declarations(declared), **options)
 
 
+def at_recorded_rate(theory: Theory, rows: Rows | None) -> Theory:
+    """Rules for a stream that declare no rate take that of their training rows, if it is known."""
+    if rows is None or theory.rate or not theory.timed:
+        return theory
+    return replace(theory, rate=rows.rate)
+
+
 def chunks_for(declared: Declared, source: Table, **options: Any) -> Iterator[Rows]:
     return read_chunks(source, **_declarations(declared), **options)
 
@@ -84,14 +92,15 @@ def read_rows(
     if isinstance(source, Rows):
         return source
     chunks, size, place = [], 0, place_of(source)
+    rates = Rates(options.get("conventions"), options.pop("rate", None))
     with step(f"Reading {place}"):
-        for chunk in read_chunks(source, inputs, outputs, **options):
+        for chunk in read_chunks(source, inputs, outputs, rate=rates, **options):
             chunks.append(chunk)
             if (size := size + len(chunk) * (len(inputs) + len(chunk.targets))) > MAX_READINGS:
                 raise LnnError(f"{place}: it holds over {MAX_READINGS:,} readings. Use a part.")
     if not size:
         raise LnnError(f"{place}: the table has no rows. Name one that has.")
-    rows = _joined(chunks, {output.name: output for output in outputs})
+    rows = _joined(chunks, {output.name: output for output in outputs}, rates.found())
     for name in (output.name for output in outputs if not output.anomaly):
         if name in rows.targets and not rows.known(name).any():
             raise LnnError(f"{place}: no row has a value for '{name}'. Label some.")
@@ -105,7 +114,7 @@ def read_rows(
     return replace(rows.take(kept), targets=targets)
 
 
-def _joined(chunks: list[Rows], outputs: dict[str, Field]) -> Rows:
+def _joined(chunks: list[Rows], outputs: dict[str, Field], rate: Fraction | None) -> Rows:
     def joined(parts: list[Any], kind: type) -> Any:
         return None if parts[0] is None else np.concatenate(parts, dtype=kind)
 
@@ -120,6 +129,7 @@ def _joined(chunks: list[Rows], outputs: dict[str, Field]) -> Rows:
         joined([chunk.groups for chunk in chunks], np.int32) if chunks[-1].group_names else None,
         chunks[-1].group_names,
         chunks[-1].notes,
+        rate,
     )
 
 
@@ -129,7 +139,7 @@ def read_chunks(
     outputs: Sequence[Field] = (),
     *,
     recording: str = "",
-    rate: Fraction | float | None = None,
+    rate: Fraction | float | Rates | None = None,
     longest: int = 0,
     stream: bool = False,
     labelled: bool = True,
@@ -145,7 +155,8 @@ def read_chunks(
     in it.
 
     A new recording starts with each file of a folder, and wherever the column `recording` changes.
-    None may be longer than any `longest`, and a .wav file must have the `rate`. In recordings and
+    None may be longer than any `longest`, and all must have the `rate`, or else the first one's.
+    In recordings and
     in any other `stream`, a label may be empty.
 
     If not `labelled`, the outputs' columns are neither read nor needed. A table with most of a
@@ -186,6 +197,8 @@ def read_chunks(
     ranges = _Ranges((*inputs, *read), wanted.optional, clamp or watching)
     starts, grouping = _Starts(wanted, longest), _Groups(source, wanted, training)
 
+    rates = rate if isinstance(rate, Rates) else Rates(conventions, rate)
+
     def rows(block: Block) -> Rows:
         codes, columns = ranges.codes(block), block.columns
         targets = {
@@ -200,7 +213,9 @@ def read_chunks(
         known = (clamped, names, readings, groups, grouping.names(), notes)
         return Rows(codes[:, : len(inputs)], targets, first, *known)
 
-    yield from map(rows, blocks(source, wanted, len(inputs), float(rate) if rate else None))
+    # A lone table whose rows have no order may have any stamps.
+    timed = rates.rate or stream or marked or conventions.time_step
+    yield from map(rows, blocks(source, wanted, len(inputs), rates if timed else None))
     if not ranges.rows:
         yield rows(Block([np.zeros(0)] * len(wanted.fields), wanted.place))
     ranges.report(wanted.place, len(inputs))

@@ -1,6 +1,7 @@
 """Rows as the model sees them."""
 
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
@@ -25,6 +26,7 @@ class Rows:
     `groups` holds the number of each row's person, machine or day, and `group_names` the name of
     each number. It is None where none are declared or none can be read. Training rows all have one,
     and other rows may have `NO_GROUP`. `notes` say how the recordings were understood.
+    `rate` is the samples a second, where the rules or the recordings tell it.
     """
 
     codes: NDArray[np.int64]
@@ -36,6 +38,7 @@ class Rows:
     groups: NDArray[np.int32] | None = None
     group_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    rate: Fraction | None = None
 
     def __len__(self) -> int:
         return len(self.codes)

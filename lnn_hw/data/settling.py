@@ -10,7 +10,6 @@ from lnn_hw.data.columns import Wanted
 from lnn_hw.data.folders import subfolders
 from lnn_hw.data.survey import Survey
 from lnn_hw.errors import LnnError
-from lnn_hw.rules import units
 from lnn_hw.rules.conventions import Conventions, pattern_fault
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_NAME
@@ -41,7 +40,7 @@ class Settlement:
         self.table, self.titles, self.target = table, titles, target
         self.place, self.notes = place, notes
         self.conventions = Conventions()
-        self.rate = Fraction(str(table.rate)) if table.rate else None
+        self.rate = table.rate
 
     def lines(self, inputs: Sequence[Field]) -> list[str]:
         """The statements of the conventions, each with a comment that says what it does."""
@@ -123,7 +122,7 @@ class Settlement:
         self.conventions = replace(self.conventions, healthy_folders=tuple(healthy))
 
     def settle_time(self) -> None:
-        """Takes the rate from the time stamps, or their unit from the rate.
+        """Declares the time stamps, whose unit is their own or else follows from the rate.
 
         Where neither is known, the stamps' step stands for the rate.
         """
@@ -133,11 +132,9 @@ class Settlement:
         steps = [step for each, step in self.table.steps if each == title]
         title, unit, size = " ".join(title.split()), steps[0].unit, None
         if self.rate:
-            unit = rates.fitting_units(steps[0], float(self.rate))[0]
-        elif (settled := rates.settled_step(steps)) is None:
+            unit = unit or rates.fitting_units(steps[0], float(self.rate))[0]
+        elif unit or (settled := rates.settled_step(steps)) is None:
             self.notes.append(f"The times in {shown(title)} show no steady rate. Give --rate.")
-        elif unit:
-            self.rate = rates.rounded(1 / (settled * float(units.SECONDS[unit])), steps)
         else:
             size = rates.rounded(settled, steps)
             self.notes.append(

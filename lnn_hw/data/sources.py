@@ -52,15 +52,18 @@ def place_of(source: Table) -> str:
 
 
 def blocks(
-    source: Table, wanted: Wanted, inputs: int, rate: float | None = None, quiet: bool = False
+    source: Table, wanted: Wanted, inputs: int, rates: Rates | None = None, quiet: bool = False
 ) -> Iterator[Block]:
-    """The first `inputs` fields are inputs. A subfolder's name may stand for one of the others."""
+    """The first `inputs` fields are inputs. A subfolder's name may stand for one of the others.
+
+    Any `rates` hold the recordings to one rate.
+    """
     if not is_path(source):
         header, columns = frames.columns_of(source)
         fills = _fills(wanted, inputs, header, len(columns))
         present = wanted.without(*fills)
-        if rate or wanted.conventions.time_step:
-            check_frame(frames.stamp_columns(source, header, columns), wanted, Rates(wanted, rate))
+        if rates:
+            check_frame(frames.stamp_columns(source, header, columns), wanted, rates)
         places = present.by_name(header) if header else []
         stated = [split_unit(header[k])[1] for k in places]
         scales = [
@@ -71,7 +74,7 @@ def blocks(
         for start in range(0, total, BLOCK_ROWS):
             yield Block([c[start : start + BLOCK_ROWS] for c in columns], wanted.place, total)
         return
-    folder = _Folder(Path(source), wanted, inputs, rate, quiet)
+    folder = _Folder(Path(source), wanted, inputs, rates, quiet)
     for recording in folder.recordings:
         place, starts = str(recording.path), recording.name
         read = folder.sound if wav.is_wav(recording.path) else folder.table
@@ -130,16 +133,14 @@ class _Folder:
     """Reads the recordings of a folder, or a single file."""
 
     def __init__(
-        self, path: Path, wanted: Wanted, inputs: int, rate: float | None, quiet: bool
+        self, path: Path, wanted: Wanted, inputs: int, rates: Rates | None, quiet: bool
     ) -> None:
         self.place, self.inputs, self.conventions = wanted.place, inputs, wanted.conventions
         self.recordings = recordings(path, quiet)
         self.subfolders = subfolders(self.recordings)
         self.healthy = health.healthy_folders(self.subfolders, self.conventions.healthy_folders)
         self.likeness, self.notices = Likeness(), Notices(quiet)
-        self.rates, self.sidecar_for = Rates(wanted, rate), cache(sidecar_for)
-        # A lone table that nothing ties to a rate may have any stamps.
-        self.timed = bool(rate or self.conventions.time_step or path.is_dir())
+        self.rates, self.sidecar_for = rates, cache(sidecar_for)
 
     def sound(self, recording: Recording, wanted: Wanted) -> Iterator[list[NDArray]]:
         channels = [field for field in wanted.fields[: self.inputs] if field not in wanted.spare]
@@ -152,7 +153,8 @@ class _Folder:
                 "Name a folder that has a subfolder of recordings for each label."
             )
         with wav.opened(recording.path) as sound:
-            self.rates.check_stated(wanted.place, sound.samplerate, exact=True)
+            if self.rates:
+                self.rates.check_stated(wanted.place, sound.samplerate, exact=True)
             if loss := wav.loss(recording.path, sound.frames):
                 self.notices.lost(loss)
             for block in wav.blocks(sound, channels, self.conventions, wanted.place):
@@ -167,9 +169,9 @@ class _Folder:
         named = wanted.without(*unsure, *filter(None, [wanted.group]))
         named = replace(named, unread=(*wanted.unread, *unsure))
         sidecar = self.sidecar_for(recording.path.parent)
-        if sidecar.rate:
+        if self.rates and sidecar.rate:
             self.rates.check_stated(wanted.place, sidecar.rate, exact=False)
-        with files.opened(recording.path, named, self.rates if self.timed else None) as table:
+        with files.opened(recording.path, named, self.rates) as table:
             layout = table.layout
             fills = self._fills(recording, wanted, layout.header, layout.width - len(layout.clocks))
             if recording.name and layout.header:

@@ -46,7 +46,7 @@ class Survey:
     lines: list[int] = field(default_factory=list)
     files: list[Recording] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)
-    rate: float | None = None
+    rate: Fraction | None = None
     whole: bool = True
     sound: bool = False
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -64,7 +64,7 @@ def survey(source: Table, target: str | None, rate: float | None, stream: bool) 
     """`target` helps to find the header. The stamps of a `stream` must show one rate."""
     named = (Field(target, target, "number"),) if target else ()
     wanted = Wanted(place_of(source), named, closed=False)
-    rates = Rates(wanted, rate)
+    rates = Rates(None, rate)
     if not is_path(source):
         header, arrays = frames.columns_of(source)
         table = Survey(header, [list(map(frames.text, array)) for array in arrays])
@@ -83,7 +83,7 @@ def survey(source: Table, target: str | None, rate: float | None, stream: bool) 
         surveyor.notices.close()
     if not table.sound and not any(table.columns):
         raise LnnError(f"{wanted.place}: the table has no rows. Name one that has.")
-    table.rate, table.steps = rates.rate, rates.steps
+    table.rate, table.steps = rates.found(), rates.steps
     return table
 
 

@@ -48,11 +48,9 @@ def record(
     paths: list[Path] = []
     gaps: list[str] = []
     with lines.open_serial(port, build["baud"]) as line, suppress(KeyboardInterrupt):
-        Path(out).mkdir(parents=True, exist_ok=True)
-        sidecar.write(Path(out), signals)
         say(f"Recording '{label}' at {build['rate']:g} Hz. Ctrl-C ends it.")
         reports = listen(line, Reports(**build["reports"]), PATIENCE + 4 / build["rate"])
-        _save(islice(reports, total), build["columns"], Path(out) / label, paths, gaps)
+        _save(islice(reports, total), build["columns"], signals, Path(out) / label, paths, gaps)
     if gaps:
         raise LnnError(
             f"The recording has {len(gaps):,} gap{'s' * (len(gaps) > 1)}, the first because "
@@ -89,6 +87,7 @@ def _signals(build: Section) -> sidecar.Sidecar:
 def _save(
     reports: Iterable[tuple[Report, str]],
     columns: list[Section],
+    signals: sidecar.Sidecar,
     folder: Path,
     paths: list[Path],
     gaps: list[str],
@@ -101,6 +100,7 @@ def _save(
                 stack.close()
                 gaps += [gap] * bool(gap)
                 table = stack.enter_context(_new_table(folder))
+                sidecar.write(folder.parent, signals)
                 paths.append(Path(table.name))
                 table.write(",".join(cells.written(column["name"]) for column in columns) + "\n")
             table.write(text(report.sample))

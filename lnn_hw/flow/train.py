@@ -7,7 +7,7 @@ from typing import Any
 
 from lnn_hw import boards
 from lnn_hw.boards import Board
-from lnn_hw.data.reader import Table, rows_for
+from lnn_hw.data.reader import Table, at_recorded_rate, rows_for
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import MODEL, File, Folder, Section
 from lnn_hw.learn.options import Chip, Combine, Metric, Network, Options, check_seed
@@ -107,6 +107,7 @@ def train(
     elif anomaly:
         check_ranges(theory)
     rows = None if data is None else rows_for(theory, data, training=True)
+    theory = at_recorded_rate(theory, rows)
     test_rows = None if test is None else rows_for(theory, test)
     all_rows, most = rows, min(MAX_RESULTS * theory.every, MAX_READINGS // len(theory.inputs))
     if rows and theory.timed and not theory.due and len(rows) > most:

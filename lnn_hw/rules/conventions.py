@@ -112,7 +112,8 @@ def spans_full_scale(channel: Field) -> bool:
 def conventions_in(rules: str, inputs: Sequence[Field]) -> Conventions:
     """Those of a saved model's rule file. Only their own lines are parsed, which is quick."""
     text = "\n".join(found[0] for found in _STATEMENT.finditer(rules))
-    if not text:
+    # The rules may also be an FCL or FIS file, whose comments could hold such words.
+    if not text or not re.search(r"(?m)^[ \t]*input\b", rules):
         return Conventions()
     source = Source.of(text, "the model's rules")
     return read_conventions(source, statements(source), inputs)
