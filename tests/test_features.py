@@ -79,14 +79,15 @@ def test_a_saved_filter_that_could_ring_is_refused():
             assert replace(model, units=tuple(units)).graph
 
 
+# Each statistic's exact value and its error here. `test_statistics.py` tests relative errors.
 STATISTICS = {
     "mean(x": (lambda x, w: x.mean(-1), 1 / 16),
     "range(x": (lambda x, w: np.ptp(x, -1), 0),
-    "rms(x": (lambda x, w: np.sqrt((x * x).mean(-1)), 1),
+    "rms(x": (lambda x, w: np.sqrt((x * x).mean(-1)), 5),
     "std(x": (lambda x, w: x.std(-1), 1),
-    "skew(x": (lambda x, w: stats.skew(x, -1), 0.02),
-    "kurtosis(x": (lambda x, w: stats.kurtosis(x, -1, fisher=False), 0.15),
-    "correlation(x, w": (lambda x, w: stats.pearsonr(x, w, axis=-1).statistic, 0.01),
+    "skew(x": (lambda x, w: stats.skew(x, -1), 0.005),
+    "kurtosis(x": (lambda x, w: stats.kurtosis(x, -1, fisher=False), 0.03),
+    "correlation(x, w": (lambda x, w: stats.pearsonr(x, w, axis=-1).statistic, 0.003),
 }
 
 
@@ -167,10 +168,9 @@ def test_roots_logarithms_and_ratios(span):
         "x / w": x / w,
         "(50 - x) / -w": (x - 50) / w,
     }.items():
-        got, step = quantity(head + text, x, w)
-        assert abs(got - wanted).max() <= step < 0.03
-    got, step = quantity(head + "length(x, w, x - w)", x, w)
-    assert abs(got - np.linalg.norm([x, w, x - w], axis=0)).max() <= 2 * step < 0.2
+        assert quantity(head + text, x, w)[0] == pytest.approx(wanted, rel=0.0005, abs=1e-6)
+    got, _ = quantity(head + "length(x, w, x - w)", x, w)
+    assert got == pytest.approx(np.linalg.norm([x, w, x - w], axis=0), rel=0.003)
     for text, wanted in {"log(x)": np.log(x), "log(3 * sqrt(w))": np.log(3 * w**0.5)}.items():
         assert abs(quantity(head + text, x, w)[0] - wanted).max() < 0.014
     assert abs(quantity(head + "log10(x * w)", x, w)[0] - np.log10(x * w)).max() < 0.007

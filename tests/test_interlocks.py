@@ -191,7 +191,7 @@ def test_only_what_must_be_exact_gets_more_bits():
 def test_the_rules_of_a_saved_model_keep_its_coding():
     text = "input t: 0 .. 100 rounded\noutput y: bit\nevery 2\nalways if t > 90 then y"
     saved = file.dumps(compile_rules(parse(text), text.replace(" rounded", "")))
-    model = file.loads(saved.replace('"format": 2', '"format": 1'))
+    model = file.loads(saved.replace('"format": 3', '"format": 1'))
     theory = theory_of(model)
     assert theory.inputs == model.inputs != parse(model.written).inputs
     assert theory.tripping(theory.guards()[0]) == theory.guards()[0]

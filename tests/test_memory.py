@@ -30,9 +30,9 @@ def bits(text):
     "lines, expected",
     [
         ("if a for 3 then y", "0000011000"),
-        ("if a or b for 1 s then y", "0111111100"),
+        ("if (a or b) for 1 s then y", "0111111100"),
         ("if a until b then y", "1101111001"),
-        ("if starts(a) or ends(b) then y", "0001000011"),
+        ("if starts(a) or ends(b) then y", "1001000011"),
         ("if since(b) >= 1.5 s then y", "1100011000"),
         ("t = since(b)\nif t == 2 then y", "0000100001"),
         ("if any(b over recording) then y", "0011111111"),
@@ -40,8 +40,8 @@ def bits(text):
         ("every 2\nif a for 2 decisions then y", ".0.1.1.0.0"),
         ("every 2\nif y was false then y", ".1.0.1.0.1"),
         ("every recording\nif sum(a over recording) == 7 then y", ".........1"),
-        ("decide when ends(a)\nif a ago 3 then y", "..1....1.."),
-        ("decide when since(starts(a)) == 2 or last_sample\nif a then y", ".....1...1"),
+        ("decide when ends(a)\nif a ago 3 then y", "..0....1.."),
+        ("decide when since(starts(a)) == 2 or last_sample\nif a then y", "..0..1...1"),
     ],
 )
 def test_memory_and_events(lines, expected):

@@ -193,9 +193,9 @@ def test_points_add_to_verdicts_and_first_rules_come_before_them():
         ("change(x over 2)", [0, 4, -6, -8, 8]),
         ("haar(x over 4)", [0, 2, -1, -7, 0]),
         ("ema(x over 2)", [4, 6, 2, 1, 3.5]),
-        ("sum(x > 3 over 3)", [3, 3, 2, 1, 1]),
+        ("sum(x > 3 over 3)", [1, 2, 2, 1, 1]),
         ("sum(any(x < 0 over 2) over 1)", [0, 0, 1, 1, 0]),
-        ("sum(all(x >= 0 over 2) ago 1 over 1)", [1, 1, 1, 0, 0]),
+        ("sum(all(x >= 0 over 2) ago 1 over 1)", [0, 0, 1, 0, 0]),
     ],
 )
 def test_windows(window, expected):
@@ -218,7 +218,7 @@ def test_random_models_keep_their_ranges_and_survive_saving(seed):
     assert ([values[place] for place in model.graph.outputs] == results.numpy().T).all()
 
 
-@pytest.mark.parametrize("name", ["model-1", "model-2", "layers-2"])
+@pytest.mark.parametrize("name", ["model-1", "model-2", "layers-2", "model-3"])
 def test_a_saved_model_of_each_format_still_gives_its_results(name):
     model = file.load(SAVED / f"{name}.json")
     table = np.loadtxt(SAVED / f"{name}.csv", np.int64, delimiter=",")
@@ -251,7 +251,7 @@ def _unit(content, kind):
 @pytest.mark.parametrize(
     "damage, message",
     [
-        (lambda m: m.update(format=3), "has format 3, and this release reads up to 2"),
+        (lambda m: m.update(format=4), "has format 4, and this release reads up to 3"),
         (lambda m: m.pop("format"), "no format version"),
         (lambda m: m.pop("units"), "units: Field required"),
         (lambda m: m["units"].pop(0), "no earlier signal"),
@@ -260,7 +260,7 @@ def _unit(content, kind):
         (lambda m: m["inputs"][0].update(high="1e999999999"), "not a fraction"),
         (lambda m: m["outputs"][0].update(labels=["one"], kind="labels"), "could leave its range"),
         (lambda m: _unit(m, "ramp").update(gain=10**30), "ramp.gain"),
-        (lambda m: _unit(m, "ramp").update(gain=2**61), "bits"),
+        (lambda m: _unit(m, "sum").update(bias=2**200), "bits"),
         (lambda m: _unit(m, "recent").update(length=10**9), "recent.length"),
         (lambda m: _unit(m, "neuron").update(kind="pickle"), "pickle"),
         (lambda m: m.update(every=0), "'every'"),

@@ -18,7 +18,8 @@ from lnn_hw.model.units import Unit
 from lnn_hw.progress import step
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import theory_of
-from lnn_hw.rules.theory import Literal, Points
+from lnn_hw.rules.structure import names_in, unused
+from lnn_hw.rules.theory import Last, Literal, Points
 
 # Of the points that favour a result, so many are named.
 MOST_POINTS = 3
@@ -29,7 +30,12 @@ class Reasons:
 
     @step("Reading the rules")
     def __init__(self, model: Model) -> None:
-        self.theory = theory = theory_of(model)
+        theory = theory_of(model)
+        if model.graph.framed:
+            # The rules must see the ends of recordings too, to have results on the same rows.
+            end = unused("the end of the stream", names_in(theory))
+            theory = replace(theory, signals={**theory.signals, end: Last()})
+        self.theory = theory
         knowledge = compile_knowledge(theory)
         g, last = knowledge.tracer, list[Unit]([*knowledge.choices, *knowledge.numbers])
         for unit in last:

@@ -34,14 +34,15 @@ def explain(
     Returns:
         The text of a rule file.
     """
+    from lnn_hw.explanation.earlier import current_text, learned_text
+
     model = without_examples(Folder(directory).model)
     if not dense:
         if data is not None or test is not None or method != "best":
             raise LnnError("Rows and a method serve only to read the dense side. Add --dense.")
-        return model.learned
+        return learned_text(model)
 
     from lnn_hw.explanation.extract import agreement, extract, rule_count
-    from lnn_hw.rules.printer import to_text
 
     rows = _random(model, 0) if data is None else _read(model, data)
     checks = {} if data is None else {"rows that they were fitted on": rows}
@@ -53,7 +54,7 @@ def explain(
     for title, own in (checks or {"new random readings": _random(model, 1)}).items():
         if len(agrees := agreement(model, found.theory, own)):
             header.append(f"They agree with it on {agrees.mean():.1%} of {len(agrees):,} {title}.")
-    return to_text(found.theory, header="\n".join(header))
+    return current_text(found.theory, header="\n".join(header))
 
 
 def _read(model: Model, table: Table) -> Rows:

@@ -1,6 +1,6 @@
 """`predict`: a model's outputs for each row of a table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +16,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.data.sources import Table, is_folder
 from lnn_hw.flow.folder import File, Folder
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.graph.state import Past
 from lnn_hw.model import examples
 from lnn_hw.model.stored import advised, example_rows
 from lnn_hw.progress import say
@@ -24,6 +25,9 @@ from lnn_hw.rules.structure import unused
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+# From codes and the marks on recordings, to the rows that have a result and their results.
+Decide = Callable[..., tuple[NDArray, NDArray]]
 
 
 @dataclass(frozen=True)
@@ -114,18 +118,23 @@ def _results(
 ) -> Iterator[_Piece]:
     """At least one piece, even of a table with no rows."""
     folder = Folder(directory)
-    model, name = folder.model, ""
+    model, name = folder.model.with_ends, ""
     chunks = chunks_for(model, data, labelled=False, clamp=clamp)
     with ExitStack() as stack:
-        decide: Any = partial(decisions, model.graph, past={})
+        decide: Decide = partial(decisions, model.graph, past={})
         if port is not None:
             from lnn_hw.host.connect import connect
 
             board = stack.enter_context(connect(port, folder))
-            decide, ports = board.decisions, folder.ports
+            ports, settings = folder.ports, Past()
             for address, field in enumerate(ports.tunables.fields):
-                if (code := board.read(address)) != ports.tunable_defaults[address]:
+                settings[field.name] = code = board.read(address)
+                if code != ports.tunable_defaults[address]:
                     say(f"The board has '{field.name}' at {field.shown(code)}, unlike the model.")
+            decide = board.decisions
+            if model is not folder.model:
+                in_software = partial(decisions, model.graph, past=settings)
+                decide = partial(_with_last_trips, decide, in_software)
         reasons = None
         if why:
             from lnn_hw.explanation.why import Reasons
@@ -147,6 +156,17 @@ def _results(
             names = (name, *rows.names) if is_folder(data) else ()
             name = names[-1] if names else ""
             yield _piece(columns, rows, due, names, sparse=model.graph.stride != 1)
+
+
+def _with_last_trips(
+    on_board: Decide, in_software: Decide, codes: NDArray, first: NDArray | None, last: NDArray
+) -> tuple[NDArray, NDArray]:
+    """A board's results, and any trip in an unfinished block, since it is not told of the end."""
+    rows, results = on_board(codes, first=first, last=last)
+    wanted, computed = in_software(codes, first=first, last=last)
+    owed = last[wanted] & ~np.isin(wanted, rows)
+    order = np.argsort(np.r_[rows, wanted[owed]])
+    return np.r_[rows, wanted[owed]][order], np.vstack([results, computed[owed]])[order]
 
 
 def _with_ends(chunks: Iterator[Rows]) -> Iterator[tuple[Rows, NDArray[np.bool_]]]:

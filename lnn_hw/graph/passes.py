@@ -9,6 +9,7 @@ from lnn_hw.graph.blocks import by_blocks
 from lnn_hw.graph.graph import Builder, Graph, Node, rewrite, tick_period
 from lnn_hw.graph.ops import Op, Range
 from lnn_hw.graph.state import BIT, Count, Delay, History, Register, Stateful, Update
+from lnn_hw.graph.wide import WideSum, fits
 
 # Each round can leave a sum with one reader, which the next one merges into that reader.
 MAX_ROUNDS = 4
@@ -156,7 +157,9 @@ class _Simplifier(Builder):
         terms = sorted((arg, weight) for arg, weight in weights.items() if weight)
         if len(terms) == 1 and terms[0][1] == 1 and bias == 0:
             return terms[0][0]
-        return None if terms == list(zip(args, op.weights, strict=True)) else self.dot(terms, bias)
+        if terms == list(zip(args, op.weights, strict=True)):
+            return None
+        return self.dot(terms, bias) if fits(self, WideSum(tuple(terms), bias)) else None
 
     def _merges(self, place: int, weight: int) -> bool:
         """Whether a sum costs no more as part of its reader than on its own."""
@@ -164,8 +167,19 @@ class _Simplifier(Builder):
         assert isinstance(op, ops.Dot)
         if len(op.weights) == 1 and abs(op.weights[0]).bit_count() == 1:
             return True
+        if self._is_remainder(place):
+            return False
         cheap = len(op.weights) == 1 or abs(weight).bit_count() == 1
         return cheap and place in self.read_once
+
+    def _is_remainder(self, place: int) -> bool:
+        """Whether a sum's terms are far wider than its value, which is then only wiring."""
+        node = self.nodes[place]
+        terms = node.op.range(*map(self.range, node.args))
+        return terms.width > node.range.width + 1 and any(
+            isinstance(self.nodes[arg].op, ops.Shift) and self.nodes[arg].args[0] in node.args
+            for arg in node.args
+        )
 
     def _shift(self, amount: int, x: int, node: Node) -> int | None:
         if amount == 0:

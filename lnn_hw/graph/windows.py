@@ -25,11 +25,22 @@ def window_extreme(g: Builder, x: int, samples: int, largest: bool, when: int | 
     return g.add(Window(samples, "max" if largest else "min"), x, *gate(when))
 
 
-def exponential_sum(g: Builder, x: int, leak: int, when: int | None = None) -> int:
-    """`2**leak` times the exponential average in which each new value weighs `2**-leak`."""
+def exponential_sum(
+    g: Builder, x: int, leak: int, when: int | None = None, from_zero: bool = False
+) -> int:
+    """`2**leak` times the exponential average in which each new value weighs `2**-leak`.
+
+    It starts at the first value, or `from_zero`.
+    """
     if not leak:
         return x
-    return _running(g, x, 1 << leak, lambda total: g.add(ops.Shift(leak), total), when)
+    if not from_zero:
+        return _running(g, x, 1 << leak, lambda total: g.add(ops.Shift(leak), total), when)
+    bounds = Range(*(end << leak for end in g.range(x) | Range(0, 0)))
+    total = g.register(bounds)
+    value = g.add(ops.Dot((1, 1, -1)), total, x, g.add(ops.Shift(leak), total), within=bounds)
+    g.update(total, value, when)
+    return value
 
 
 def starting(g: Builder, when: int | None = None) -> int:

@@ -14,10 +14,11 @@ from pydantic import Discriminator, TypeAdapter, ValidationError
 
 import lnn_hw.model
 from lnn_hw.errors import LnnError
-from lnn_hw.model.network import FORMAT, Model
+from lnn_hw.model.network import Model
 from lnn_hw.model.units import Unit
 from lnn_hw.rules import limits
 from lnn_hw.rules.fields import BIT_LABELS, Field
+from lnn_hw.rules.theory import FORMAT
 
 _FRACTION = re.compile(r"-?[0-9]{1,150}(/[1-9][0-9]{0,150})?")
 
@@ -51,7 +52,7 @@ def dumps(model: Model) -> str:
         return model.original
     shaped = _adapter().validate_python(_parts(model))
     content = _adapter().dump_python(shaped, mode="json", exclude={"original"})
-    return _laid_out({"format": FORMAT, **content})
+    return _laid_out({"format": model.format, **content})
 
 
 def _laid_out(content: dict[str, Any]) -> str:
@@ -86,7 +87,7 @@ def loads(text: bytes | str, place: str = "model.json") -> Model:
         if version <= FORMAT:
             _check_fractions(content)
             model = _checked(Model(**_parts(_adapter().validate_python(content))))
-            object.__setattr__(model, "original", _laid_out(content) if version == 1 else "")
+            object.__setattr__(model, "original", _laid_out(content) if version < FORMAT else "")
             return model
     except ValidationError as error:
         first = error.errors()[0]

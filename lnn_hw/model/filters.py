@@ -12,7 +12,7 @@ from lnn_hw.model.signal_units import MAX_RINGING, Biquad, noise_gain
 
 # At no frequency is a whole filter's response off by more than this share of its passband's.
 RESPONSE_ERROR = 0.01
-MAX_COEFFICIENT_BITS = 28
+MAX_COEFFICIENT_BITS = 48
 _TOO_NARROW = (
     "this filter is too narrow for its sample rate, and would ring too long. "
     "Widen it, or filter a slower signal such as decimate(x, 64)."

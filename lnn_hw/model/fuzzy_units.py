@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field as Check
 
 from lnn_hw.graph import ops
-from lnn_hw.model.tracer import Amount, Bits, Entries, Integer, Tracer
+from lnn_hw.model.tracer import Amount, Bits, Entries, Integer, LongAmount, Tracer, Weight
 from lnn_hw.model.truth import Truth, holds, widen
 from lnn_hw.rules.limits import MAX_FIELD_BITS
 
@@ -19,8 +19,8 @@ class Edge:
     """`(gain * x + bias) >> shift`, clamped to `0 .. abs(rise)`, with the sign of `rise`."""
 
     gain: Integer
-    bias: Integer
-    shift: Amount
+    bias: Weight
+    shift: LongAmount
     rise: Integer
 
 
@@ -38,8 +38,8 @@ class Polyline:
     def forward(self, g: Tracer) -> Truth:
         terms = []
         for edge in self.edges:
-            line = g.scaled_sum({self.source: edge.gain}, edge.bias, edge.shift)
-            terms.append((g.add(ops.Clamp(0, abs(edge.rise)), line), 1 if edge.rise > 0 else -1))
+            line = g.slope(self.source, edge.gain, edge.bias, edge.shift, abs(edge.rise))
+            terms.append((line, 1 if edge.rise > 0 else -1))
         return g.truth(g.dot(terms, self.start), self.bits)
 
 

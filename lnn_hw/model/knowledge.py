@@ -11,10 +11,11 @@ from typing import Any
 from lnn_hw.errors import LnnError
 from lnn_hw.model import outputs
 from lnn_hw.model.concepts import concept_unit, member_unit
+from lnn_hw.model.format2.quantities import Format2Quantities
 from lnn_hw.model.fuzzy_units import Number, Zadeh
 from lnn_hw.model.inference import infer
 from lnn_hw.model.linear import Scaled
-from lnn_hw.model.memory_units import Earlier, Lasting, LastSample, SetReset
+from lnn_hw.model.memory_units import Earlier, Lasting, LastSample, SetReset, Tripped
 from lnn_hw.model.network import Model
 from lnn_hw.model.normal import Check, compile_normal, score_field
 from lnn_hw.model.quantities import Quantities
@@ -26,6 +27,7 @@ from lnn_hw.rules.limits import MAX_DURATION
 from lnn_hw.rules.terms import terms_of
 from lnn_hw.rules.theory import (
     DUE,
+    FORMAT,
     RECORDING,
     AnySignal,
     Arithmetic,
@@ -78,6 +80,7 @@ class Knowledge:
             rate=theory.rate,
             due=DUE if theory.due else "",
             longest=theory.longest,
+            format=theory.format,
         )
 
 
@@ -127,7 +130,9 @@ class _Compiler:
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
         self.fields = {field.name: field for field in (*theory.inputs, *theory.outputs)}
-        self.quantities = Quantities(theory)
+        self.quantities = (Quantities if theory.format == FORMAT else Format2Quantities)(theory)
+        # The conditions of the interlocks that are held until the end of a block.
+        self.held = {guard.name for guard in theory.guards() if theory.tripping(guard) != guard}
         # Rounded products are not associative. So that neither the order of rules nor their names
         # matter, operands are multiplied in the order of digests of their meaning.
         self.keys = {name: (name, False) for name in self.fields}
@@ -163,6 +168,9 @@ class _Compiler:
             case Latch():
                 unit = SetReset(name, signal.set, signal.clear)
                 meaning = "until", self.key(signal.set), self.key(signal.clear)
+            case Lately("ends", literal):
+                unit = self._rises(name, ~literal, from_zero=False)
+                meaning = "starts", signal.length, self.key(~literal)
             case Lately():
                 unit = self._lately(name, signal)
                 meaning = signal.op, signal.length, self.key(signal.literal)
@@ -181,9 +189,7 @@ class _Compiler:
         for guard in dict.fromkeys(theory.guards() if theory.block is None else ()):
             # One that reads only earlier results stays as it is until the next.
             if theory.sources([guard]).intersection(field.name for field in theory.inputs):
-                now = self._crisp(guard, DUE)
-                before = Literal(self.quantities.part(Lasting("", now.name, 2), DUE))
-                trips = _neuron("", "and", [now, ~before])
+                trips = replace(self._rises(DUE, guard, from_zero=True), name="")
                 events.append(Literal(self.quantities.part(trips, DUE)))
         self.quantities.append(_neuron(DUE, "or", events))
 
@@ -222,20 +228,24 @@ class _Compiler:
 
     def _lately(self, name: str, lately: Lately) -> Unit:
         q, length = self.quantities, lately.length
+        from_zero = q.starts_from_zero(lately.literal)
         if lately.op == "starts":
-            now = self._crisp(lately.literal, name)
-            return _neuron(
-                name, "and", [now, ~Literal(q.part(Recent("", "ago", now.name, 1), name))]
-            )
+            return self._rises(name, lately.literal, from_zero)
         source = q.part(_neuron("", "and", [lately.literal]), name)
         if lately.op in ("for", "decisions"):
             return Lasting(name, source, length, lately.op == "decisions")
         op: Any = {"any": "max", "all": "min", "ago": "ago"}[lately.op]
-        return (
-            Running(name, op, source, 1)
-            if length == RECORDING
-            else Recent(name, op, source, length)
-        )
+        if length == RECORDING:
+            return Running(name, op, source, 1)
+        if name in self.held and self.theory.format == FORMAT:
+            return Tripped(name, source, length)
+        return Recent(name, op, source, length, from_zero=from_zero)
+
+    def _rises(self, name: str, literal: Literal, from_zero: bool) -> LNeuron:
+        """True where a literal is over one half, and was not on the sample before."""
+        now = self._crisp(literal, name)
+        before = Lasting("", now.name, 2) if from_zero else Recent("", "ago", now.name, 1)
+        return _neuron(name, "and", [now, ~Literal(self.quantities.part(before, name))])
 
     def _gate(self, name: str, gate: Gate | Extremum, literals: list[Literal]) -> Unit:
         plain = tuple((a.name, a.negated) for a in literals)

@@ -8,8 +8,8 @@ from pydantic import Field as Check
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.ops import Range
-from lnn_hw.graph.state import BIT, Last
-from lnn_hw.model.tracer import Integer, Tracer
+from lnn_hw.graph.state import BIT, Count, Last
+from lnn_hw.model.tracer import Integer, Period, Tracer
 from lnn_hw.model.truth import Truth, holds
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_DURATION, MAX_FIELD_BITS
@@ -66,6 +66,27 @@ class SetReset:
         kept = g.add(ops.Select(), holds(g, g.literal(*self.clear)), g.const(0), state)
         value = g.add(ops.Select(), holds(g, g.literal(*self.set)), g.const(1), kept)
         return Truth(g.update(state, value), 1)
+
+
+@dataclass(frozen=True)
+class Tripped:
+    """The condition of an interlock, at its most true since its block of `period` samples began.
+
+    Where a stream is known to end within a block, this makes a result due.
+    """
+
+    name: str
+    source: str
+    period: Period
+    kind: Literal["tripped"] = "tripped"
+
+    def forward(self, g: Tracer) -> Truth:
+        x, bits = g.truths[self.source]
+        so_far = g.register(Range(0, (1 << bits) - 1))
+        goes_on = g.add(ops.Compare(1), g.add(Count(self.period)))
+        kept = g.add(ops.Select(), goes_on, so_far, g.const(0))
+        g.trips.append(Truth(g.update(so_far, g.extreme([kept, x], largest=True)), bits))
+        return g.trips[-1]
 
 
 @dataclass(frozen=True)

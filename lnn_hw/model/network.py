@@ -1,19 +1,20 @@
 """The integer network."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
-from lnn_hw.graph.state import Stateful
+from lnn_hw.graph.state import Last, Stateful
+from lnn_hw.model.memory_units import LastSample, Tripped
 from lnn_hw.model.tracer import Tracer
-from lnn_hw.model.truth import Truth, holds
+from lnn_hw.model.truth import Truth, holds, t_conorm, t_norm
 from lnn_hw.model.units import Unit
 from lnn_hw.rules.fields import Field
-
-FORMAT = 2
+from lnn_hw.rules.structure import unused
+from lnn_hw.rules.theory import FORMAT
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,9 @@ class Model:
     `recording` tells streams apart, and there are `rate` samples in a second. A recording may have
     the `longest` number of samples, unless that is 0.
 
-    A model that was loaded from a file of format 1 keeps that file's text in `original`, since a
-    board knows it by the hash of that text.
+    `format` is that of the release that trained it, and tells how its rules are to be read. A model
+    of an earlier format keeps its file's text in `original`, since a board knows it by the hash of
+    that text.
     """
 
     inputs: tuple[Field, ...]
@@ -39,11 +41,8 @@ class Model:
     rate: Fraction | None = None
     due: str = ""
     longest: int = 0
+    format: int = FORMAT
     original: str = field(default="", init=False, compare=False, repr=False)
-
-    @property
-    def format(self) -> int:
-        return 1 if self.original else FORMAT
 
     @property
     def timed(self) -> bool:
@@ -61,10 +60,22 @@ class Model:
         g = trace(self.inputs, self.units)
         return self.closed(g, [g.names[output.name] for output in self.outputs])
 
+    @cached_property
+    def with_ends(self) -> "Model":
+        """The model for streams whose ends are known, where a trip in a last block is a result."""
+        if not any(isinstance(unit, Tripped) for unit in self.units) or self.graph.framed:
+            return self
+        end = LastSample(unused("the end of the stream", self.graph.names))
+        return replace(self, units=(*self.units, end))
+
     def closed(self, g: Tracer, outputs: Iterable[int]) -> Graph:
         """Finishes a trace of the units, whose results are then due where the model's are."""
         due = holds(g, g.truths[self.due]) if self.due else g.ticks(self.every)
         g.close(due)
+        if due is not None and g.trips and any(node.op == Last() for node in g.nodes):
+            tripped = t_conorm(g, [Truth(holds(g, trip), 1) for trip in g.trips])
+            owed = t_norm(g, [Truth(g.add(Last()), 1), tripped])
+            due = g.extreme([due, owed.node], largest=True)
         return g.finish(outputs, due=due)
 
 

@@ -34,7 +34,7 @@ def choice(q: Quantities, theory: Theory, output: Field) -> Choice:
             )
             for label, name in zip(output.labels, scores, strict=True)
         }
-        units, _ = q.together(list(sums.values()))
+        units, _ = q.together(list(sums.values()), output.name)
         scores = [q.append(replace(unit, name=k)) for k, unit in zip(sums, units, strict=True)]
     return Choice(output.name, tuple(scores), interlocks, firsts, allowed)
 

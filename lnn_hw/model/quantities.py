@@ -4,23 +4,26 @@ import math
 from collections import Counter
 from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property, reduce
+from functools import reduce
+from typing import Any
 
 from lnn_hw.errors import LnnError
+from lnn_hw.model import facts
+from lnn_hw.model.exact import EXACT_BITS, Exact
 from lnn_hw.model.linear import Linear, Scaled, total
 from lnn_hw.model.memory_units import Earlier, Setting
 from lnn_hw.model.network import extend, trace
 from lnn_hw.model.units import Combine, Sum, Unit
-from lnn_hw.model.waves import WIDEST_BITS, Division, Root, Wave
+from lnn_hw.model.waves import Wave
 from lnn_hw.rules.features import FEATURES
 from lnn_hw.rules.fields import grain
 from lnn_hw.rules.limits import LONGEST_RECORDING
 from lnn_hw.rules.theory import Arithmetic, Feature, Literal, Previous, Quantity, Theory, Tunable
 
-# A sum that would be wider than this is rounded to it. Factors are cut to half of it.
-EXACT_BITS = 44
 # In a sum of values that are rounded already, the smallest coefficient keeps this many bits.
 INEXACT_BITS = 10
+# A coefficient is never rounded by more than one part in this many.
+COEFFICIENT_PARTS = 512
 
 
 class Quantities:
@@ -36,12 +39,13 @@ class Quantities:
         # The signals whose codes are those of an input with the default step, and their sign.
         default = (f for f in theory.inputs if f.kind == "number" and f.grid == "default")
         self.grids = {field.name: (field, 1) for field in default}
-        # The signals that are rounded, and what each root or ratio among them stands for.
+        # The signals that are rounded, and the `Root` or `Division` that some of them stand for.
         self.inexact: set[str] = set()
-        self.meanings: dict[str, Root | Division] = {}
+        self.meanings: dict[str, Any] = {}
         # The code of each named quantity, as a sum of the signals that it is made of.
         self._codes: dict[str, Linear] = {}
         self._periods = dict.fromkeys(self.named, 1)
+        self._from_zero = {field.name for field in theory.inputs if field.kind == "bit"}
         self._features: dict[Feature, Linear] = {}
         self._shared: dict[str, str] = {}
         self._parts = Counter[str]()
@@ -84,8 +88,10 @@ class Quantities:
             self.append(Setting(name, f.low, f.high, f.step, f.unit, f.code(quantity.default)))
             self.named[name] = Scaled(name, f.low, f.step)
             return
+        if self.starts_from_zero(quantity):
+            self._from_zero.add(name)
         value = self.linear(quantity, name)
-        unit, step = self._sum(value)
+        unit, step = self._sum(value, name)
         self.append(replace(unit, name=name))
         self.named[name] = Scaled(name, value.constant, step)
         if self.inexact.intersection(value.terms):
@@ -112,7 +118,7 @@ class Quantities:
         if len(value.terms) == 1:
             ((name, step),) = value.terms.items()
             return Scaled(name, value.constant, step)
-        unit, step = self._sum(value)
+        unit, step = self._sum(value, owner)
         name = self.part(unit, owner)
         if self.inexact.intersection(value.terms):
             self.inexact.add(name)
@@ -151,10 +157,10 @@ class Quantities:
             bias = math.floor((least + most + one) / 2)
         return Sum("", {k: w for k, w in weights.items() if w}, bias, shift)
 
-    def together(self, values: list[Linear]) -> tuple[list[Sum], Fraction]:
+    def together(self, values: list[Linear], owner: str) -> tuple[list[Sum], Fraction]:
         """An unnamed sum for each value, and the one step that they all count in."""
         step = self._step(values)
-        weights = [{k: round(w / step) for k, w in value.terms.items()} for value in values]
+        weights = [self._weights(value, step, owner) for value in values]
         biases = [round(value.constant / step) for value in values]
         return [Sum("", *each) for each in zip(weights, biases, strict=True)], step
 
@@ -181,26 +187,40 @@ class Quantities:
         assert not isinstance(quantity, Tunable), "a tunable always has a name"
         return Linear({}, quantity)
 
+    def starts_from_zero(self, quantity: Quantity | Literal) -> bool:
+        """Whether it was 0 before the stream began, since conditions and bits were false."""
+        if isinstance(quantity, str):
+            return quantity in self._from_zero
+        if not isinstance(quantity, Arithmetic | Feature):
+            return isinstance(quantity, Literal) or quantity == 0
+        zeros = [self.starts_from_zero(operand) for operand in quantity.operands]
+        if quantity.op in ("/", "ratio"):
+            return zeros[0]
+        if quantity.op == "*":
+            return any(zeros)
+        return all(zeros) and quantity.op not in ("since", "log", "log10")
+
+    def excess(self, meaning: Any, limit: Linear, owner: str) -> Linear | None:
+        """What has the sign of a root or a ratio less a limit, if that can be had exactly."""
+        return facts.excess(self, meaning, limit, owner)
+
     def absolute(self, value: Linear, owner: str) -> Linear:
         if not value.terms:
             return Linear({}, abs(value.constant))
-        (unit,), step = self.together([value])
+        (unit,), step = self.together([value], owner)
         name = self.part(Combine("", "abs", (self.part(unit, owner),)), owner)
         if self.inexact.intersection(value.terms):
             self.inexact.add(name)
         return Linear({name: step})
 
-    def product(self, a: Linear, b: Linear, owner: str, bits: int = EXACT_BITS) -> Linear:
-        """Where it would need more than so many bits, each factor is cut to half of them."""
+    def product(self, a: Linear, b: Linear, owner: str) -> Linear:
+        """It is exact, unless it is too wide for a signal. It then loses its lowest bits."""
         if not a.terms or not b.terms:
             return a.times(b.constant) if a.terms else b.times(a.constant)
-        x, y = self.signal(a, owner), self.signal(b, owner)
-        room = [max(bits // 2, bits - self.reach(z.name).bit_length()) for z in (y, x)]
-        room = room if bits > EXACT_BITS else [bits // 2] * 2
-        x, y = self._factor(x, room[0], owner), self._factor(y, room[1], owner)
-        name = self.part(Combine("", "*", (x.name, y.name)), owner)
+        x, y = (self._factor(self.signal(value, owner), owner) for value in (a, b))
+        first, second = (Exact(self, Linear({z.name: z.step}), owner) for z in (x, y))
         return total(
-            Linear({name: x.step * y.step}),
+            (first * second).fitted(),
             x.linear.times(y.offset),
             Linear({y.name: y.step * x.offset}),
         )
@@ -217,32 +237,15 @@ class Quantities:
             case "/":
                 return a.times(1 / rest[0].constant)
             case "*":
-                exact = (
-                    sum(bool(x.terms) for x in operands) > 1 and quantity in self._exact_products
-                )
-                bits = WIDEST_BITS - 2 if exact else EXACT_BITS
-                return reduce(lambda x, y: self.product(x, y, owner, bits), operands)
+                return reduce(lambda x, y: self.product(x, y, owner), operands)
             case "abs":
                 return self.absolute(a, owner)
             case op:
                 return self._extreme(op, operands, owner)
 
-    @cached_property
-    def _exact_products(self) -> set[Arithmetic]:
-        """Those that a fact or an interlock reads. A window over one needs the room for its sum."""
-        theory = self.theory
-        wanted = theory.inside(theory.exact())
-        windows = theory.inside(part for part in theory.parts() if isinstance(part, Feature))
-        found, summed = (
-            {p for p in parts if isinstance(p, Arithmetic) and p.op == "*"}
-            for parts in (wanted, windows)
-        )
-        return found - summed
-
     def _feature(self, feature: Feature, owner: str) -> Linear:
-        signature = FEATURES[feature.op]
         period = math.gcd(*map(self._period, feature.operands)) or 1
-        waves = [Wave(self, self.linear(x, owner), owner, period) for x in feature.operands]
+        values = [self.linear(operand, owner) for operand in feature.operands]
         try:
             if (feature.length or 0) % period:
                 raise LnnError(
@@ -250,9 +253,19 @@ class Quantities:
                     "Use a length that is a multiple of that."
                 )
             length = None if feature.length is None else feature.length // period
-            return signature.call(waves, feature.settings, length).value
+            return self._called(feature, values, owner, period, length)
         except LnnError as error:
             raise LnnError(f"{feature.place or repr(owner)}: {error}") from None
+
+    def _called(
+        self, feature: Feature, values: list[Linear], owner: str, period: int, length: int | None
+    ) -> Linear:
+        """A feature of the `values` of its operands."""
+        waves = [
+            Wave(self, value, owner, period, self.starts_from_zero(operand))
+            for value, operand in zip(values, feature.operands, strict=True)
+        ]
+        return FEATURES[feature.op].call(waves, feature.settings, length).value
 
     def _period(self, quantity: Quantity | Literal) -> int:
         """A quantity changes on the last of every so many samples, or never if this is 0."""
@@ -265,9 +278,20 @@ class Quantities:
             return period
         return (period or 1) * FEATURES[quantity.op].slowing(quantity.settings)
 
-    def _sum(self, value: Linear) -> tuple[Sum, Fraction]:
-        (unit,), step = self.together([Linear(value.terms)])
+    def _sum(self, value: Linear, owner: str) -> tuple[Sum, Fraction]:
+        (unit,), step = self.together([Linear(value.terms)], owner)
         return unit, step
+
+    def _weights(self, value: Linear, step: Fraction, owner: str) -> dict[str, int]:
+        """Whole weights in steps. A term that is far finer than the step is rounded to it first."""
+        weights = Counter[str]()
+        for name, coefficient in value.terms.items():
+            weight = coefficient / step
+            if abs(round(weight) - weight) * COEFFICIENT_PARTS <= abs(weight):
+                weights[name] += round(weight)
+            else:
+                weights[self.part(self.rounding(Linear({name: weight})), owner)] += 1
+        return dict(weights)
 
     def _step(self, values: list[Linear]) -> Fraction:
         """The coarsest step on which all the values lie, or the finest that fits the width."""
@@ -289,7 +313,7 @@ class Quantities:
             return Linear({}, (max if op == "max" else min)(v.constant for v in operands))
         base = next(value.constant for value in operands if value.terms)
         shifted = [value.plus(-base) for value in operands]
-        sums, step = self.together(shifted)
+        sums, step = self.together(shifted, owner)
         sources = tuple(self.part(unit, owner) for unit in sums)
         name = self.part(Combine("", "max" if op == "max" else "min", sources), owner)
         # Readings of the same range keep their grid.
@@ -298,12 +322,9 @@ class Quantities:
             self.grids[name] = self.grids[min(shifted[0].terms)]
         return Linear({name: step}, base)
 
-    def _factor(self, x: Scaled, bits: int, owner: str) -> Scaled:
+    def _factor(self, x: Scaled, owner: str) -> Scaled:
         """A factor takes in its offset where that is a small whole number of steps."""
         codes = x.offset / x.step
-        bias = int(codes) if codes.denominator == 1 and abs(codes) <= self.reach(x.name) else 0
-        shift = max(0, (self.reach(x.name) + abs(bias)).bit_length() - bits)
-        if not bias and not shift:
+        if not codes or codes.denominator > 1 or abs(codes) > self.reach(x.name):
             return x
-        name = self.part(Sum("", {x.name: 1}, bias + (1 << shift >> 1), shift), owner)
-        return Scaled(name, x.offset - bias * x.step, x.step * (1 << shift))
+        return Scaled(self.part(Sum("", {x.name: 1}, int(codes)), owner), Fraction(0), x.step)

@@ -5,20 +5,23 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field as Check
 
-from lnn_hw.graph import ops, windows
+from lnn_hw.graph import ops, wide
 from lnn_hw.graph.graph import MAX_VALUE_BITS
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import BIT
-from lnn_hw.model.tracer import Amount, Integer, Period, Tracer
+from lnn_hw.model.tracer import Amount, Integer, Period, Tracer, Weight
 from lnn_hw.model.truth import Truth
 from lnn_hw.rules.limits import MAX_DURATION
 
 # A logarithm counts in this many steps an octave, from a table of twice as many entries.
 LOG_STEPS = 64
 # A filter's response must have died down after this many samples.
-MAX_RINGING = 1 << 18
+MAX_RINGING = 1 << 22
+# SciPy is slow to load, so a response up to this long is computed without it.
+SHORT_RINGING = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ class Sampled:
 class Biquad:
     """A second-order filter section, in direct form I, that is at rest on a constant input.
 
+    It starts at rest on its first value, or `from_zero`.
+
     Its state is `(b . (x, x1, x2) - a . (y1, y2)) >> shift`, rounded to the nearest, where `b` sums
     to zero. Its value is that less the `guard` lowest bits, plus `x` if it lets that `through`.
 
@@ -81,12 +86,13 @@ class Biquad:
 
     name: str
     source: str
-    b: tuple[Integer, Integer, Integer]
+    b: tuple[Weight, Weight, Weight]
     a: tuple[Integer, Integer]
     shift: Amount
     guard: Amount
     through: bool
     period: Period = 1
+    from_zero: bool = False
     kind: Literal["biquad"] = "biquad"
 
     def forward(self, g: Tracer) -> int:
@@ -94,15 +100,21 @@ class Biquad:
         noise = noise_gain(self.a, self.shift)
         if sum(self.b) or not any(self.b) or noise >= 1 << self.guard:
             raise ValueError(f"the filter {self.name!r} could overflow or ring")
-        least, most = g.range(x)
+        least, most = g.range(x) | Range(0, 0) if self.from_zero else g.range(x)
         reach = math.ceil((_gain(self.b, self.a, self.shift) * (most - least) + noise) / 2)
         bounds = Range(-reach, reach)
         newer, older = g.register(bounds), g.register(bounds)
         # Filters of one kind on one signal share this sum.
         common = math.gcd(*self.b) * (1 if self.b[0] > 0 else -1)
-        taps = [(windows.ago(g, x, k, when), b // common) for k, b in enumerate(self.b) if b]
-        total = g.dot([(g.dot(taps), common), (newer, -self.a[0]), (older, -self.a[1])], one >> 1)
-        state = g.update(newer, g.add(ops.Shift(self.shift), total, within=bounds), when)
+        taps = [
+            (g.ago(x, k, self.period, self.from_zero), b // common)
+            for k, b in enumerate(self.b)
+            if b
+        ]
+        terms = (g.dot(taps), common), (newer, -self.a[0]), (older, -self.a[1])
+        state = g.update(
+            newer, wide.shifted(g, wide.WideSum(terms, one >> 1), self.shift, bounds), when
+        )
         g.update(older, newer, when)
         y = g.add(ops.Shift(self.guard), g.dot([(state, 1)], 1 << self.guard >> 1))
         if not self.through:
@@ -125,12 +137,22 @@ def _gain(b: tuple[int, ...], a: tuple[int, int], shift: int) -> float:
     radius = max(abs(-a1 + sign * complex(a1 * a1 - 4 * a2) ** 0.5) / 2 for sign in (1, -1))
     if (1 - radius) * MAX_RINGING < 24:
         return math.inf
-    total = newer = older = 0.0
-    for n in range(math.ceil(24 / (1 - radius))):
-        newer, older = (b[n] / (1 << shift) if n < 3 else 0) - a1 * newer - a2 * older, newer
-        total += abs(newer)
+    length, taps = math.ceil(24 / (1 - radius)), [k / (1 << shift) for k in b]
+    if length <= SHORT_RINGING:
+        total = newer = older = 0.0
+        for n in range(length):
+            newer, older = (taps[n] if n < 3 else 0) - a1 * newer - a2 * older, newer
+            total += abs(newer)
+        margin = 1e-6
+    else:
+        from scipy.signal import lfilter
+
+        response = lfilter(taps, [1, a1, a2], np.arange(length) == 0)
+        total, (older, newer) = float(abs(response).sum()), response[-2:].tolist()
+        # The feedback magnifies the rounding of floating point too.
+        margin = 1e-3
     # The rest is the response to the last two values, and each pole's gain is 1 / (1 - radius).
-    return (total + 3 * (abs(newer) + abs(older)) / (1 - radius) ** 2) * (1 + 1e-6)
+    return (total + 3 * (abs(newer) + abs(older)) / (1 - radius) ** 2) * (1 + margin)
 
 
 @dataclass(frozen=True)

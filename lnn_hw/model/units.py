@@ -9,7 +9,17 @@ from pydantic import Field as Check
 
 from lnn_hw.graph import ops, windows
 from lnn_hw.graph.graph import Builder
-from lnn_hw.model.tracer import Amount, Bits, Entries, Integer, Names, Period, Tracer
+from lnn_hw.model.tracer import (
+    Amount,
+    Bits,
+    Entries,
+    Integer,
+    LongAmount,
+    Names,
+    Period,
+    Tracer,
+    Weight,
+)
 from lnn_hw.model.truth import Truth, complement, holds, t_conorm, t_norm, widen
 from lnn_hw.rules.limits import MAX_WINDOW
 
@@ -38,9 +48,9 @@ class Sum:
     """`(weights . signals + bias) >> shift`: arithmetic, a score, or a reading with fewer bits."""
 
     name: str
-    weights: dict[str, Integer]
-    bias: Integer = 0
-    shift: Amount = 0
+    weights: dict[str, Weight]
+    bias: Weight = 0
+    shift: LongAmount = 0
     kind: Literal["sum"] = "sum"
 
     def forward(self, g: Tracer) -> int:
@@ -73,7 +83,8 @@ class Recent:
     """A function of the last `length` samples. `ema` is `length` times the exponential average.
 
     The least, the greatest or an earlier value of a truth value is one too. With a `period`, it
-    takes only the last of every so many samples.
+    takes only the last of every so many samples. Before the stream began, its source had its first
+    value, or was 0 if it starts `from_zero`.
     """
 
     name: str
@@ -81,20 +92,38 @@ class Recent:
     source: str
     length: Annotated[int, Check(ge=1, le=MAX_WINDOW)]
     period: Period = 1
+    from_zero: bool = False
     kind: Literal["recent"] = "recent"
 
     def forward(self, g: Tracer) -> int | Truth:
         x, when = g.names[self.source], g.ticks(self.period)
         match self.op:
+            case "sum" if self.from_zero:
+                return self._sum_from_zero(g, x, when)
             case "sum":
                 return windows.window_sum(g, x, self.length, when)
             case "ema":
-                return windows.exponential_sum(g, x, self.length.bit_length() - 1, when)
+                leak = self.length.bit_length() - 1
+                return windows.exponential_sum(g, x, leak, when, self.from_zero)
             case "ago":
-                y = windows.ago(g, x, self.length, when)
+                y = g.ago(x, self.length, self.period, self.from_zero)
             case _:
                 y = windows.window_extreme(g, x, self.length, self.op == "max", when)
+                if self.from_zero and self.length > 1:
+                    with_zero = g.add(ops.Extreme(self.op == "max"), y, g.const(0))
+                    y = g.add(ops.Select(), g.has_run(self.length - 1, self.period), y, with_zero)
         return Truth(y, g.truths[self.source].bits) if self.source in g.truths else y
+
+    def _sum_from_zero(self, g: Tracer, x: int, when: int | None) -> int:
+        """A window repeats its first value before the stream, so that value is kept out of it."""
+        started, zero = g.has_run(1, self.period), g.const(0)
+        bounds = g.range(x) | g.range(zero)
+        kept = g.register(bounds)
+        first = g.add(ops.Select(), started, kept, x)
+        g.update(kept, first, when)
+        later = windows.window_sum(g, g.add(ops.Select(), started, x, zero), self.length, when)
+        inside = g.add(ops.Select(), g.has_run(self.length, self.period), zero, first)
+        return g.add(ops.Dot((1, 1)), later, inside, within=g.range(later))
 
 
 @dataclass(frozen=True)
@@ -124,13 +153,14 @@ class Ramp:
     name: str
     source: str
     gain: Integer
-    bias: Integer
-    shift: Amount
+    bias: Weight
+    shift: LongAmount
     bits: Bits
     kind: Literal["ramp"] = "ramp"
 
     def forward(self, g: Tracer) -> Truth:
-        return g.truth(g.scaled_sum({self.source: self.gain}, self.bias, self.shift), self.bits)
+        true = (1 << self.bits) - 1
+        return Truth(g.slope(self.source, self.gain, self.bias, self.shift, true), self.bits)
 
 
 @dataclass(frozen=True)

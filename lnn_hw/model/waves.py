@@ -4,24 +4,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from lnn_hw.errors import LnnError
+from lnn_hw.model.exact import PRODUCT_BITS, WORD_BITS, Exact
 from lnn_hw.model.filters import biquads
+from lnn_hw.model.floating import Floating, decimal
 from lnn_hw.model.linear import Linear, Scaled, total
 from lnn_hw.model.memory_units import Since
 from lnn_hw.model.signal_units import (
     LOG_STEPS,
-    Clamped,
     Log2,
     Ratio,
     Running,
     Sampled,
-    SquareRoot,
 )
 from lnn_hw.model.units import Between, Recent, Sum, Unit
 from lnn_hw.rules.limits import MAX_WINDOW
-from lnn_hw.rules.spelling import shortest
 from lnn_hw.rules.theory import RECORDING
 
 if TYPE_CHECKING:
@@ -29,22 +28,29 @@ if TYPE_CHECKING:
 
 # An exponential average stalls within one step of its input, so the steps are made this fine.
 EMA_EXTRA_BITS, EMA_LEAST_BITS = 3, 10
-# The fewest and the most bits that go into a filter, and into a square root.
-FILTER_BITS, ROOT_BITS = (12, 20), (24, 32)
-# A coarser signal is given finer steps, since its moments are taken about a whole step.
-CENTRED_LEAST_BITS = 8
-# A ratio reaches this many bits below and above the ratio of its operands' greatest magnitudes.
-RATIO_BITS = 12
-# The bits below its operand's step that the mean of a recording keeps.
-MEAN_EXTRA_BITS = 4
-WIDEST_BITS, OPERAND_BITS = 60, 37
+# A filter's input gets at least this many bits, and is cut to at most this many.
+FILTER_BITS = 12, 32
+# A filter's state has guard bits, and may be this many bits wider still than its input.
+FILTER_HEADROOM = 3
+# An offset that is no whole number of steps is kept to this many bits below a step.
+OFFSET_BITS = 8
+# A square is normalised in strides of 16 bits, to 17 or more. That leaves its root within 0.2%.
+SQUARE_BITS, SQUARE_STRIDE, LEAST_SQUARE_BITS = 17, 16, 24
+# A root keeps this many bits below the least one that is not zero, and at most this many in all.
+ROOT_FRACTION_BITS, MOST_ROOT_BITS = 9, 48
+# A ratio has this many significant bits. Up to the second number, it is a plain long division.
+RATIO_BITS, LONG_DIVISION_BITS = 14, 24
+# A ratio reaches at most this many bits below and above that of its operands' greatest magnitudes.
+RATIO_REACH = 24
+# The mean of a recording keeps this many bits below its operand's step, and this many in all.
+MEAN_EXTRA_BITS, MEAN_LEAST_BITS = 4, 16
 
 
 class Root(NamedTuple):
-    """A signal that counts the root of `square` in `step`s. It was taken of `narrowed`."""
+    """A signal that counts the root of `square / divisor` in `step`s. The divisor is positive."""
 
     square: Linear
-    narrowed: Scaled
+    divisor: Linear
     step: Fraction
 
 
@@ -60,13 +66,15 @@ class Division(NamedTuple):
 class Wave:
     """A part of `owner`, which changes only on the last of every `period` samples.
 
-    Lengths count those changes.
+    Lengths count those changes. Before the stream began it had its first value, or 0 if it starts
+    `from_zero`.
     """
 
     q: "Quantities"
     value: Linear
     owner: str
     period: int
+    from_zero: bool = False
 
     @property
     def rate(self) -> Fraction:
@@ -74,51 +82,84 @@ class Wave:
             raise LnnError("a filter needs the sample rate. Add a line such as 'rate 100 Hz'.")
         return self.q.rate / self.period
 
-    @property
-    def step(self) -> Fraction:
-        return abs(self._signal().step)
-
-    @property
-    def magnitude(self) -> Fraction:
-        return max(map(abs, self.q.span(self.value)))
-
-    def __add__(self, other: "Wave") -> "Wave":
+    def __add__(self, other: "Wave") -> Self:
         return self._like(total(self.value, other.value))
 
-    def __sub__(self, other: "Wave") -> "Wave":
+    def __sub__(self, other: "Wave") -> Self:
         return self + other * -1
 
-    def __mul__(self, other: "Wave | Fraction | int") -> "Wave":
-        if not isinstance(other, Wave):
-            return self._like(self.value.times(other))
-        return self._like(self.q.product(self.value, other.value, self.owner, WIDEST_BITS))
+    def __mul__(self, factor: Fraction | int) -> Self:
+        return self._like(self.value.times(factor))
 
-    def __abs__(self) -> "Wave":
+    def __abs__(self) -> Self:
         return self._like(self.q.absolute(self.value, self.owner))
 
-    def ago(self, n: int) -> "Wave":
+    def ago(self, n: int) -> Self:
         return self._picked("ago", n)
 
-    def extreme(self, n: int, largest: bool) -> "Wave":
+    def extreme(self, n: int, largest: bool) -> Self:
         return self._picked("max" if largest == (self._signal().step > 0) else "min", n)
 
-    def sum(self, n: int) -> "Wave":
+    def exact(self) -> Exact:
+        """Its value as a whole number of steps, for arithmetic that rounds nothing more."""
+        if not self.value.terms:
+            return Exact(self.q, self.value, self.owner)
         x = self._signal()
-        return self._coded(self._window("sum", x.name, n), x.step) + self.count(n) * x.offset
+        grain, finest = x.linear.grain, abs(x.step) / (1 << OFFSET_BITS)
+        offset = x.offset if grain >= finest else round(x.offset / finest) * finest
+        return self._exact(replace(x, offset=offset).linear)
 
-    def mean(self, n: int) -> "Wave":
+    def centred(self) -> Exact:
+        """Its value less a constant, which moves the middle of its range to zero."""
         x = self._signal()
-        codes = self._coded(x.name, x.step)
-        means = codes.sum(n) * Fraction(1, n) if n else codes.sum(n).averaged(n, codes.magnitude)
-        return self._like(means.value.plus(x.offset))
+        middle = 0 if self.from_zero else (sum(self.q.range(x.name)) + 1) // 2
+        return self._exact(Linear({x.name: x.step}, -middle * x.step))
 
-    def ema(self, n: int) -> "Wave":
+    def total(self, term: Exact, n: int) -> Exact:
+        """The sum of a term over a window of this signal's samples."""
+        room = WORD_BITS - (self.most_samples(n) - 1).bit_length()
+        wave = replace(self, from_zero=term.from_zero)
+        sums = (Linear({wave._window("sum", k, n): w}) for k, w in term.limbs(room).items())
+        return replace(term, value=total(*sums))
+
+    def sum(self, n: int) -> Self:
+        x = self._signal()
+        codes = self.total(self._exact(Linear({x.name: x.step})), n)
+        return self._like(codes.fitted()) + self.count(n) * x.offset
+
+    def mean(self, n: int) -> Self:
+        x = self._signal()
+        codes = self.mean_of(self._exact(Linear({x.name: x.step})), n)
+        return self._like(codes.value.plus(x.offset))
+
+    def mean_of(self, term: Exact, n: int) -> Self:
+        """The mean of a term over a window of this signal's samples."""
+        whole = self.total(term, n)
+        if n != RECORDING:
+            return self._like(whole.fitted()) * Fraction(1, n)
+        count, grain = self.count(n), term.value.grain
+        shift = max(MEAN_EXTRA_BITS, MEAN_LEAST_BITS - term.bits)
+        if term.bits + shift + count.exact().bits < PRODUCT_BITS:
+            ((name, _),) = whole.limbs(WORD_BITS).items()
+            ratio = Ratio("", name, count._signal().name, shift, max(term.bits, 1) + shift)
+            return self._coded(self._add(ratio), grain / (1 << shift))
+        a, b = (x.floating(SQUARE_BITS) for x in (whole, count.exact()))
+        finest = grain * Fraction(2) ** max(-MEAN_EXTRA_BITS, term.bits + 8 - WORD_BITS)
+        return self.fixed(a.divided(b, SQUARE_BITS), finest, term.reach * grain)
+
+    def fixed(self, x: Floating, finest: Fraction, most: Fraction | None = None) -> Self:
+        """A floating-point number, with a step of at most `finest`. It saturates at `most`."""
+        signal = x.fixed(finest, most)
+        self.q.inexact.add(signal.name)
+        return self._like(signal.linear)
+
+    def ema(self, n: int) -> Self:
         x = self._signal()
         extra = max(EMA_EXTRA_BITS, EMA_LEAST_BITS - self.q.reach(x.name).bit_length())
         fine = self._add(Sum("", {x.name: 1 << extra}))
         return self._coded(self._window("ema", fine, n), x.step / (n << extra), x.offset)
 
-    def count(self, n: int) -> "Wave":
+    def count(self, n: int) -> Self:
         """How many samples a window holds."""
         if n != RECORDING:
             return self._like(Linear({}, Fraction(n)))
@@ -127,21 +168,11 @@ class Wave:
     def most_samples(self, n: int) -> int:
         return -(-self.q.longest // self.period) if n == RECORDING else n
 
-    def averaged(self, n: int, most: Fraction) -> "Wave":
-        """A total over a window, divided by its count. The result is known not to exceed `most`."""
-        if n != RECORDING:
-            return self * Fraction(1, n)
-        x, count = self.narrowed(WIDEST_BITS)._signal(), self.count(n)._signal()
-        shift = min(MEAN_EXTRA_BITS, WIDEST_BITS - self.q.reach(x.name).bit_length())
-        step = x.step / (1 << shift)
-        bits = max(1, math.ceil(most / abs(step)).bit_length())
-        return self._coded(self._add(Ratio("", x.name, count.name, shift, bits)), step)
-
-    def since(self, most: int) -> "Wave":
-        true = self._like(Linear({}, Fraction(1, 2))) - self
+    def since(self, most: int) -> Self:
+        true = replace(self, value=Linear({}, Fraction(1, 2)), from_zero=False) - self
         return self._coded(self._add(Since("", true.negative()._signal().name, most)))
 
-    def negative(self) -> "Wave":
+    def negative(self) -> Self:
         """1 below zero, else 0."""
         x = self._signal()
         reach = Fraction(self.q.reach(x.name) + 1)
@@ -149,113 +180,122 @@ class Wave:
         ends = (None, math.ceil(zero) - 1) if x.step > 0 else (math.floor(zero) + 1, None)
         return self._coded(self._add(Between("", x.name, *ends)))
 
-    def rounded(self, step: Fraction) -> "Wave":
+    def rounded(self, step: Fraction) -> Self:
         """A whole number of steps, within 5/8 of one."""
         return self._coded(self._add(self.q.rounding(self.value.times(1 / step))), step)
 
-    def narrowed(self, bits: int, least: int = 0, base: int = 2) -> "Wave":
-        """One signal with no offset, of a sign and `least` to `bits` bits. It is exact if it fits.
-
-        Its step is changed only by powers of `base`, which cost nothing.
-        """
-        size, step = self.magnitude, self.value.grain
-        if size > step * (1 << bits):
-            terms = self.value.terms.items()
-            _, step = max(((abs(w) * self.q.reach(k), abs(w)) for k, w in terms), default=(0, size))
-            least = bits
-        while 0 < size * base <= step * (1 << least):
-            step /= base
-        while size > step * (1 << bits):
-            step *= base
-        return self.rounded(step)
-
-    def centred(self, bits: int) -> "Wave":
-        """Narrowed, after a constant has moved the middle of its range to zero."""
-        x = self._signal()
-        middle = (sum(self.q.range(x.name)) + 1) // 2
-        moved = self._coded(x.name, x.step, -middle * x.step)
-        return moved.narrowed(bits, min(bits, CENTRED_LEAST_BITS))
-
-    def clipped(self, least: Fraction | int, most: Fraction | int) -> "Wave":
-        x = self._signal()
-        low, high = sorted((Fraction(end) - x.offset) / x.step for end in (least, most))
-        reach = self.q.reach(x.name)
-        ends = max(math.floor(low), -reach), min(math.ceil(high), reach)
-        return self._like(replace(x, name=self._add(Clamped("", x.name, *ends))).linear)
-
-    def divided(self, other: "Wave", most: int = 0, bits: int = 0) -> "Wave":
-        """A ratio that saturates at `most` or above, in so many `bits`. Both may be left to it."""
-        # A divider starts with the denominator moved up by all the bits of the result.
-        a = self.narrowed(WIDEST_BITS if most else OPERAND_BITS)._signal()
-        b = other.narrowed(WIDEST_BITS - 1 - (bits or 2 * RATIO_BITS))._signal()
-        above, below = (max(self.q.reach(x.name), 1) for x in (a, b))
-        if most:
-            shift = math.floor(math.log2((1 << bits) * a.step / b.step / most))
+    def divided(self, other: "Wave") -> Self:
+        """A ratio to `RATIO_BITS`, however small its operands. By zero it saturates, or is 0."""
+        a, b = self.exact(), other.exact()
+        low, high = (end / b.value.grain for end in self.q.span(b.value))
+        above, below = max(a.reach, 1), max(b.reach, 1)
+        # In units of the ratio of their grains, these are the greatest result and its step.
+        nominal = Fraction(above, below)
+        smallest = Fraction(1, 2) if low <= 0 <= high else min(abs(low), abs(high))
+        most: Fraction = min(above / smallest, nominal * (1 << RATIO_REACH))
+        finest = max(Fraction(1, below << RATIO_BITS), nominal / (1 << RATIO_REACH))
+        shift, unit = math.ceil(-math.log2(finest)), a.value.grain / b.value.grain
+        bits = math.ceil(most * Fraction(2) ** shift).bit_length()
+        if bits <= LONG_DIVISION_BITS and max(a.bits + shift, b.bits + bits) < WORD_BITS:
+            names = (min(x.limbs(WORD_BITS)) for x in (a, b))
+            step = unit / Fraction(2) ** shift
+            ratio = self._inexact(Ratio("", next(names), next(names), shift, bits), step)
         else:
-            shift = RATIO_BITS - math.floor(math.log2(above / below))
-            low, high = self.q.range(b.name)
-            greatest = math.ceil(above * Fraction(2) ** shift / max(low, -high, 1))
-            bits = min(2 * RATIO_BITS, greatest.bit_length())
-        if (excess := above.bit_length() + shift - WIDEST_BITS) > 0:
-            b, shift = other.rounded(b.step * (1 << excess))._signal(), shift - excess
-        step = a.step / b.step / Fraction(2) ** shift
-        ratio = self._inexact(Ratio("", a.name, b.name, shift, bits), step)
-        if not most:
-            self.q.meanings[ratio._signal().name] = Division(self.value, other.value, step)
+            divisor = b.floating(RATIO_BITS)
+            quotient = a.floating(RATIO_BITS).divided(divisor, RATIO_BITS)
+            if low <= 0 <= high:
+                by_zero = Linear({self._add(Between("", divisor.mantissa, 0, 0)): Fraction(64)})
+                quotient = replace(quotient, exponent=total(quotient.exponent, by_zero))
+            ratio = self.fixed(quotient, finest * unit, most * unit)
+        signal = ratio._signal()
+        self.q.meanings[signal.name] = Division(self.value, other.value, signal.step)
         return ratio
 
-    def sqrt(self) -> "Wave":
-        x = self.narrowed(ROOT_BITS[1], ROOT_BITS[0], base=4)._signal()
-        step = Fraction(math.isqrt(x.step.numerator), math.isqrt(x.step.denominator))
-        step = step if step**2 == x.step else _decimal(math.sqrt(x.step))
-        root = self._inexact(SquareRoot("", x.name), step)
-        self.q.meanings[root._signal().name] = Root(self.value, x, step)
+    def root_of(self, square: Exact, divisor: Exact | None = None) -> Self:
+        """The root of a square, which is 0 below zero.
+
+        A `divisor` makes the square a mean, whose root is within the magnitude of this signal.
+        """
+        by, most = Linear({}, Fraction(1)) if divisor is None else divisor.value, None
+        if divisor is not None and by.terms:
+            mean = square.floating(SQUARE_BITS, signed=False)
+            mean = mean.divided(divisor.floating(SQUARE_BITS), SQUARE_BITS)
+            result = mean.sqrt(LEAST_SQUARE_BITS)
+            greatest = most = max(map(abs, self.q.span(self.value)))
+        else:
+            mean = (square * (1 / by.constant)).floating(SQUARE_BITS, SQUARE_STRIDE, signed=False)
+            result = mean.sqrt(LEAST_SQUARE_BITS)
+            greatest = Fraction(math.sqrt(max(self.q.span(square.value)[1], 0) / by.constant))
+        smallest = Fraction(math.sqrt(square.value.grain / self.q.span(by)[1]))
+        finest = max(smallest / (1 << ROOT_FRACTION_BITS), greatest / (1 << MOST_ROOT_BITS))
+        root = self.fixed(result, finest, most)
+        signal = root._signal()
+        self.q.meanings[signal.name] = Root(square.value, by, signal.step)
         return root
 
-    def log(self) -> "Wave":
+    def log(self) -> Self:
         value = self.q.expanded(self.value)
         for name, weight in value.terms.items():
             root = self.q.meanings.get(name)
             if isinstance(root, Root) and weight > 0 and value == Linear({name: weight}):
-                # The logarithm of a root needs no root.
-                half = self._like(root.narrowed.linear).log() * Fraction(1, 2)
-                return self._like(half.value.plus(_decimal(math.log(weight / root.step))))
-        x = self.narrowed(OPERAND_BITS)._signal()
-        step, offset = _decimal(math.log(2) / LOG_STEPS), _decimal(math.log(x.step))
-        return self._inexact(Log2("", x.name), step, offset)
+                # The logarithm of a root needs no root, and no division.
+                square, divisor = (Exact(self.q, x, self.owner) for x in root[:2])
+                half = (self._log_of(square) - self._log_of(divisor)) * Fraction(1, 2)
+                return self._like(half.value.plus(decimal(math.log(weight / root.step))))
+        return self._log_of(self.exact())
 
-    def filtered(self, sections: Sequence[Sequence[float]]) -> "Wave":
-        """Through the second-order sections of a filter that SciPy designed."""
-        x = self._signal()
+    def filtered(self, sections: Sequence[Sequence[float]], finer: int = 0) -> Self:
+        """Through the second-order sections of a filter that SciPy designed.
+
+        The result has about the step of this signal, and so many `finer` bits.
+        """
+        x, stages = self._signal(), biquads(sections)
         width = self.q.tracer.range(self.q.tracer.names[x.name]).width
-        finer, coarser = max(FILTER_BITS[0] - width, 0), max(width - FILTER_BITS[1], 0)
+        room = WORD_BITS - FILTER_HEADROOM - max(unit.guard for unit, _ in stages)
+        bits = min(max(width + finer, FILTER_BITS[0]), FILTER_BITS[1], room)
+        finer, coarser = max(bits - width, 0), max(width - bits, 0)
         name = self._add(Sum("", {x.name: 1 << finer}, 1 << coarser >> 1, coarser))
-        gain, stages = 1.0, biquads(sections)
+        gain = 1.0
         for unit, worth in stages:
-            name, gain = self._add(replace(unit, source=name, period=self.period)), gain * worth
+            stage = replace(unit, source=name, period=self.period, from_zero=self.from_zero)
+            name, gain = self._add(stage), gain * worth
         self.q.inexact.add(name)
-        step = x.step * Fraction(2) ** (coarser - finer) * _decimal(gain)
+        step = x.step * Fraction(2) ** (coarser - finer) * decimal(gain)
         return self._coded(name, step, x.offset * all(unit.through for unit, _ in stages))
 
-    def decimated(self, factor: int) -> "Wave":
+    def decimated(self, factor: int) -> Self:
         """The mean of each block of samples, from the end of that block."""
         x, period = self._signal(), self.period * factor
         if period > MAX_WINDOW:
             raise LnnError(f"this is slower than one sample in {MAX_WINDOW}. Use a smaller factor.")
         block = self._add(Recent("", "sum", x.name, factor, self.period))
-        held = self._add(Sampled("", block, self._add(Sum("", {x.name: factor})), period))
+        held = self._add(Sampled("", block, self._early(x.name, factor), period))
         return self._coded(held, x.step / factor, x.offset)
+
+    def _log_of(self, x: Exact) -> Self:
+        if not x.value.terms:
+            positive = x.value.constant if x.value.constant > 0 else Fraction(1, 2)
+            return self._like(Linear({}, decimal(math.log(positive))))
+        leading = x.leading(LOG_STEPS.bit_length() + 1)
+        codes = Linear({self._add(Log2("", leading.mantissa)): Fraction(1)})
+        steps = self.q.rounding(total(codes, leading.exponent.times(LOG_STEPS)))
+        step, offset = decimal(math.log(2) / LOG_STEPS), decimal(math.log(leading.step))
+        return self._inexact(steps, step, offset)
 
     def _window(self, op: Any, source: str, n: int) -> str:
         if n == RECORDING:
             return self._add(Running("", op, source, self.most_samples(n), self.period))
-        name = self._add(Recent("", op, source, n, self.period))
+        name = self._add(Recent("", op, source, n, self.period, self.from_zero))
         if self.period == 1:
             return name
-        early = self._add(Sum("", {source: n if op in ("sum", "ema") else 1}))
+        early = self._early(source, n if op in ("sum", "ema") else 1)
         return self._add(Sampled("", name, early, self.period))
 
-    def _picked(self, op: str, n: int) -> "Wave":
+    def _early(self, source: str, times: int) -> str:
+        """What a slower signal is until its first value."""
+        return self._add(Sum("", {} if self.from_zero else {source: times}))
+
+    def _picked(self, op: str, n: int) -> Self:
         """One of the samples in a window, which lies on the same grid as they all do."""
         x = self._signal()
         name = self._window(op, x.name, n)
@@ -264,22 +304,24 @@ class Wave:
         return self._coded(name, x.step, x.offset)
 
     def _signal(self) -> Scaled:
+        if self.from_zero and self.value.constant:
+            # A window puts the code 0 before the stream, so that code has to mean 0.
+            (unit,), step = self.q.together([self.value], self.owner)
+            return Scaled(self._add(unit), Fraction(0), step)
         return self.q.signal(self.value, self.owner)
+
+    def _exact(self, value: Linear) -> Exact:
+        return Exact(self.q, value, self.owner, self.from_zero)
 
     def _add(self, unit: Unit) -> str:
         return self.q.part(unit, self.owner)
 
-    def _inexact(self, unit: Unit, step: Fraction, offset: Fraction = Fraction(0)) -> "Wave":
+    def _inexact(self, unit: Unit, step: Fraction, offset: Fraction = Fraction(0)) -> Self:
         self.q.inexact.add(name := self._add(unit))
         return self._coded(name, step, offset)
 
-    def _coded(self, name: str, step: Fraction | int = 1, offset: Fraction | int = 0) -> "Wave":
+    def _coded(self, name: str, step: Fraction | int = 1, offset: Fraction | int = 0) -> Self:
         return self._like(Linear({name: Fraction(step)}, Fraction(offset)))
 
-    def _like(self, value: Linear) -> "Wave":
+    def _like(self, value: Linear) -> Self:
         return replace(self, value=value)
-
-
-def _decimal(value: float) -> Fraction:
-    """Seven digits of a scale that has no exact form."""
-    return shortest(value, abs(value) * 1e-7)

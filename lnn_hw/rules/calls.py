@@ -9,7 +9,8 @@ from lnn_hw.rules.limits import MAX_DURATION, MAX_ORDER, MAX_WINDOW
 from lnn_hw.rules.scope import Scope, Value
 from lnn_hw.rules.syntax import Node
 from lnn_hw.rules.theory import Feature, Literal
-from lnn_hw.rules.timing import HERTZ, Measure
+from lnn_hw.rules.timing import Measure
+from lnn_hw.rules.units import HERTZ
 
 _EXAMPLES = {Hertz: "5 Hz", Band: "5 Hz .. 20 Hz", Factor: "4", Step: "0.1"}
 

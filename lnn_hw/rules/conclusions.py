@@ -12,7 +12,7 @@ from lnn_hw.rules.limits import MAX_SAMPLES
 from lnn_hw.rules.scope import Scope, Value
 from lnn_hw.rules.shapes import METHODS, Shape
 from lnn_hw.rules.source import listing, suggestion
-from lnn_hw.rules.syntax import Node, arithmetic, name_of, place
+from lnn_hw.rules.syntax import Node, arithmetic, bare, name_of, place
 from lnn_hw.rules.theory import (
     Bound,
     Estimate,
@@ -191,6 +191,7 @@ class Conclusions:
     def _labels(self, at: int, output: Field, negated: Token, verb: Token, value: Any) -> list[str]:
         if output.kind == "bit" and not verb:
             return [output.labels[not negated]]
+        value = bare(value)
         if isinstance(value, Tree) and value.data in ("reference", "constant"):
             value = value.children[0]
         listed = isinstance(value, Tree) and value.data == "choices"
@@ -220,6 +221,9 @@ class Conclusions:
     ) -> None:
         scope = self.scope
         value = evaluate(scope, arithmetic(scope.source, tree) if isinstance(tree, Token) else tree)
+        if not isinstance(value.meaning, Shape):
+            converted = scope.dimensions.assigned(value.at, scope.number(value), output)
+            value = Value(converted, value.at)
         op = comparator(verb)
         if op in ("<", ">") or (op != "is" and mode != "always"):
             raise scope.error(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
 from typing import Any, NamedTuple, cast
@@ -26,6 +27,7 @@ from lnn_hw.rules.syntax import Node, name_of, place
 from lnn_hw.rules.theory import (
     DEFAULT_MEMBER_BITS,
     DEFAULT_TRUTH_BITS,
+    FORMAT,
     AnySignal,
     Arithmetic,
     Concept,
@@ -38,7 +40,8 @@ from lnn_hw.rules.theory import (
     Previous,
     Quantity,
 )
-from lnn_hw.rules.timing import HERTZ, Measure
+from lnn_hw.rules.timing import Measure
+from lnn_hw.rules.units import HERTZ
 
 # These take several values, or else one value and a length.
 _JOINS = ("mean", "sum", "min", "max", "any", "all")
@@ -86,6 +89,9 @@ class _Meaning(Transformer_NonRecursive):
     def measure(self, number: Token, unit: Token) -> Value:
         return Value(timing.measure(self.source, self.scope.rate, number, unit), place(number))
 
+    def enclosed(self, value: Value) -> Value:
+        return replace(value, joined="")
+
     def band(self, low: Value, high: Value) -> Setting:
         return Setting(Band, (low, high))
 
@@ -102,9 +108,15 @@ class _Meaning(Transformer_NonRecursive):
         return self._gate("or", [self._not(premise), result])
 
     def latch(self, start: Value, stop: Value) -> Value:
+        self._check_grouped(start, "until", "(a {0} b) until c", "a {0} (b until c)")
+        self._check_grouped(stop, "until", "a until (b {0} c)", "(a until b) {0} c")
         return self._signal(start.at, Latch(*map(self.scope.truth, (start, stop))), "until")
 
     def lasting(self, value: Value, length: Node) -> Value:
+        duration = " ".join(length.children)
+        self._check_grouped(
+            value, "for", f"(a {{0}} b) for {duration}", f"a {{0}} (b for {duration})"
+        )
         literal, last = self.scope.truth(value), length.children[-1]
         if last.startswith("decision"):
             number = length.children[0]
@@ -124,10 +136,10 @@ class _Meaning(Transformer_NonRecursive):
         return self._not(holds) if negated else holds
 
     def disjunction(self, *values: Value) -> Value:
-        return self._gate("or", values)
+        return replace(self._gate("or", values), joined="or")
 
     def exclusive(self, *values: Value) -> Value:
-        return reduce(lambda a, b: self._gate("xor", [a, b]), values)
+        return replace(reduce(lambda a, b: self._gate("xor", [a, b]), values), joined="xor")
 
     def conjunction(self, *values: Value) -> Value:
         return self._gate("and", values)
@@ -151,6 +163,7 @@ class _Meaning(Transformer_NonRecursive):
 
     def comparison(self, left: Value, op: str, right: Value, *softness: Any) -> Value:
         a, b, relation = self._compared(left, right), self._compared(right, left), comparator(op)
+        a, b = self.scope.dimensions.compared(left.at, a, b)
         if isinstance(a, Fraction) and not isinstance(b, Fraction):
             a, b, relation = b, a, relation.translate(str.maketrans("<>", "><"))
         if not isinstance(b, Fraction):
@@ -263,9 +276,11 @@ class _Meaning(Transformer_NonRecursive):
             raise self.scope.error(at, f"'{name}' takes one value. Write {name}(x).")
         if name in ("starts", "ends"):
             literal = self.scope.truth(values[0])
-            return self._signal(
-                at, Lately("starts", literal if name == "starts" else ~literal), name
-            )
+            if self.scope.format < FORMAT and literal.negated:
+                # No condition changed on the first sample, so the start of one was another's end.
+                opposite: Any = "ends" if name == "starts" else "starts"
+                return self._signal(at, Lately(opposite, ~literal), name)
+            return self._signal(at, Lately(name, literal), name)
         if name == "previous":
             return self._previous(values[0])
         if name in PARAMETERS:
@@ -281,6 +296,16 @@ class _Meaning(Transformer_NonRecursive):
         if name == "mean":
             return self._arithmetic("/", [result, Value(Fraction(len(values)), at)])
         return result
+
+    def _check_grouped(self, value: Value, word: str, *readings: str) -> None:
+        """Refuses `or` beside `for` or `until`, since the wrong reading of that loses trips."""
+        if value.joined and self.scope.format == FORMAT:
+            first, second = (reading.format(value.joined) for reading in readings)
+            raise self.scope.error(
+                value.at,
+                f"'{word}' beside '{value.joined}' can be read in two ways. "
+                f"Add parentheses, as in '{first}' or '{second}'.",
+            )
 
     def _window(self, at: int, op: str, value: Value, over: Node) -> Value:
         if op in ("any", "all") or (op in ("ago", "min", "max") and self.scope.is_truth(value)):
@@ -327,6 +352,8 @@ class _Meaning(Transformer_NonRecursive):
     def _arithmetic(self, op: Any, values: Sequence[Value]) -> Value:
         operands: tuple[Quantity, ...] = tuple(map(self.scope.number, values))
         at = values[0].at
+        if op in ("+", "-", "min", "max"):
+            operands = self.scope.dimensions.joined(at, op, operands)
         if len(operands) == 1 and op not in ("neg", "abs"):
             return Value(operands[0], at)
         constants = [x for x in operands if isinstance(x, Fraction)]

@@ -24,10 +24,12 @@ Factor = NewType("Factor", int)
 Step = NewType("Step", Fraction)
 LENGTHS = (Length, Span, Duration)
 
-# A value is cut to this many bits and a sign before it is squared.
-SQUARED_BITS = 16
-# The bits that a sum of powers may take, so that a few times that sum still fits a word.
-MOMENT_BITS = 54
+# The significant bits of each moment that goes into a skew, a kurtosis or a correlation.
+MOMENT_BITS = 12
+# Those three statistics have no unit, and are kept to this step.
+SHAPE_STEP = Fraction(1, 1024)
+# The filter of an energy keeps this many more bits, since its rounding would add to the result.
+ENERGY_EXTRA_BITS = 4
 # In a band of a wider ratio, sections that peak far apart would each lose the others' signal.
 NARROW_BAND = 3
 FIRST, SECOND = Order(1), Order(2)
@@ -39,18 +41,32 @@ class Band(NamedTuple):
     high: Fraction
 
 
+class Floating(Protocol):
+    """A floating-point number that is being compiled. See `model/floating.py`."""
+
+    def __mul__(self, other: Any) -> Self: ...
+    def with_bits(self, bits: int) -> Self: ...
+    def divided(self, other: Any, bits: int) -> Self: ...
+    def sqrt(self) -> Self: ...
+
+
+class Exact(Protocol):
+    """A number of any width that is being compiled, and is never rounded. See `model/exact.py`."""
+
+    def __add__(self, other: Any) -> Self: ...
+    def __sub__(self, other: Any) -> Self: ...
+    def __mul__(self, other: Any) -> Self: ...
+    def floating(self, bits: int, stride: int = 2, signed: bool = True) -> Floating: ...
+
+
 class Wave(Protocol):
-    """A quantity that is being compiled. Its arithmetic is exact. See `model/waves.py`."""
+    """A quantity that is being compiled. See `model/waves.py`."""
 
     @property
     def rate(self) -> Fraction: ...
-    @property
-    def step(self) -> Fraction: ...
-    @property
-    def magnitude(self) -> Fraction: ...
     def __add__(self, other: Self) -> Self: ...
     def __sub__(self, other: Self) -> Self: ...
-    def __mul__(self, other: Self | Fraction | int) -> Self: ...
+    def __mul__(self, factor: Fraction | int) -> Self: ...
     def __abs__(self) -> Self: ...
     def ago(self, n: int) -> Self: ...
     def sum(self, n: int) -> Self: ...
@@ -59,18 +75,19 @@ class Wave(Protocol):
     def ema(self, n: int) -> Self: ...
     def count(self, n: int) -> Self: ...
     def most_samples(self, n: int) -> int: ...
-    def averaged(self, n: int, most: Fraction) -> Self: ...
     def since(self, most: int) -> Self: ...
     def negative(self) -> Self: ...
     def rounded(self, step: Fraction) -> Self: ...
-    def narrowed(self, bits: int) -> Self: ...
-    def centred(self, bits: int) -> Self: ...
-    def clipped(self, least: Fraction | int, most: Fraction | int) -> Self: ...
-    def divided(self, other: Self, most: int = 0, bits: int = 0) -> Self: ...
-    def sqrt(self) -> Self: ...
+    def divided(self, other: Self) -> Self: ...
     def log(self) -> Self: ...
-    def filtered(self, sections: Sequence[Sequence[float]]) -> Self: ...
+    def filtered(self, sections: Sequence[Sequence[float]], finer: int = 0) -> Self: ...
     def decimated(self, factor: int) -> Self: ...
+    def exact(self) -> Exact: ...
+    def centred(self) -> Exact: ...
+    def total(self, term: Any, n: int) -> Exact: ...
+    def mean_of(self, term: Any, n: int) -> Self: ...
+    def root_of(self, square: Any, divisor: Any = None) -> Self: ...
+    def fixed(self, x: Any, finest: Fraction, most: Fraction | None = None) -> Self: ...
 
 
 Value = TypeVar("Value", bound=Wave)
@@ -193,43 +210,52 @@ def crossings(x: Wave, n: Span) -> Wave:
 
 @feature
 def rms(x: Wave, n: Span) -> Wave:
-    return _square(x).mean(n).sqrt()
+    return x.root_of(x.total(_square(x), n), x.count(n).exact())
 
 
 @feature
 def std(x: Wave, n: Span) -> Wave:
-    return _moment(_centred(x, n, 2), n, 2).sqrt()
+    count = x.count(n).exact()
+    return x.root_of(_covariance(x, x, n), count * count)
 
 
 @feature
 def skew(x: Wave, n: Span) -> Wave:
-    x = _centred(x, n, 3)
-    variance = _moment(x, n, 2).narrowed(32)
-    return _moment(x, n, 3).divided(variance * variance.sqrt(), most=32, bits=13)
+    count, code, second = x.count(n).exact(), x.centred(), _covariance(x, x, n)
+    sum1, sum2, sum3 = (x.total(term, n) for term in (code, code * code, code * code * code))
+    # This is the third central moment, times the cube of the count.
+    third = count * count * sum3 - sum1 * (count * sum2 + second * 2)
+    variance = second.floating(MOMENT_BITS, signed=False)
+    deviation = variance.with_bits(2 * MOMENT_BITS).sqrt()
+    most = Fraction(math.isqrt(x.most_samples(n)) + 1)
+    return x.fixed(_quotient(third.floating(MOMENT_BITS), variance * deviation), SHAPE_STEP, most)
 
 
 @feature
 def kurtosis(x: Wave, n: Span) -> Wave:
     """Pearson's, which is 3 for a normal distribution."""
-    x = _centred(x, n, 4)
-    variance = _moment(x, n, 2).narrowed(26)
-    return _moment(x, n, 4).narrowed(48).divided(variance * variance, most=256, bits=15)
+    count, code, second = x.count(n).exact(), x.centred(), _covariance(x, x, n)
+    square = code * code
+    terms = code, square, square * code, square * square
+    sum1, sum2, sum3, sum4 = (x.total(term, n) for term in terms)
+    # This is the fourth central moment times the fourth power of the count, by Horner's rule.
+    inner = count * count * sum3 * 4 - sum1 * (count * sum2 + second) * 3
+    fourth = (count * count * count * sum4 - sum1 * inner).floating(MOMENT_BITS, signed=False)
+    variance = second.floating(MOMENT_BITS, signed=False)
+    return x.fixed(_quotient(fourth, variance * variance), SHAPE_STEP, Fraction(x.most_samples(n)))
 
 
 @feature
 def correlation(x: Wave, y: Wave, n: Span) -> Wave:
-    x, y = _centred(x, n, 2), _centred(y, n, 2)
-    a, b = _middle(x, n), _middle(y, n)
-    total = (x * y).sum(n) - a * (y.sum(n) - b * y.count(n)) - b * x.sum(n)
-    covariance = total.averaged(n, x.magnitude * y.magnitude).narrowed(32)
-    spread = _moment(x, n, 2).sqrt() * _moment(y, n, 2).sqrt()
-    return covariance.divided(spread, most=2, bits=10).clipped(-1, 1)
+    a, b = (_covariance(z, z, n).floating(MOMENT_BITS, signed=False) for z in (x, y))
+    covariance = _covariance(x, y, n).floating(MOMENT_BITS)
+    return x.fixed(_quotient(covariance, (a * b).sqrt()), SHAPE_STEP, Fraction(1))
 
 
 @feature
 def energy(x: Wave, band: Band, n: Span, order: Order = FIRST) -> Wave:
     """The mean square within a band."""
-    return _square(bandpass(x, band, order)).mean(n)
+    return x.mean_of(_square(_butterworth(x, "bandpass", band, order, ENERGY_EXTRA_BITS)), n)
 
 
 @feature
@@ -266,12 +292,12 @@ def decimate(x: Wave, factor: Factor) -> Wave:
 @feature
 def length(*axes: Wave) -> Wave:
     first, *others = map(_square, axes)
-    return sum(others, first).sqrt()
+    return axes[0].root_of(sum(others, first))
 
 
 @feature
 def sqrt(x: Wave) -> Wave:
-    return x.sqrt()
+    return x.root_of(x.exact())
 
 
 @feature
@@ -294,37 +320,24 @@ def round_(x: Wave, step: Step) -> Wave:
     return x.rounded(step)
 
 
-def _square(x: Wave) -> Wave:
-    x = x.narrowed(SQUARED_BITS)
-    return x * x
+def _square(x: Wave) -> Exact:
+    value = x.exact()
+    return value * value
 
 
-def _centred(x: Wave, n: int, power: int) -> Wave:
-    """As many bits of a signal as leave room for the sum of its powers."""
-    room = MOMENT_BITS - (x.most_samples(n) - 1).bit_length()
-    return x.centred(min(SQUARED_BITS, room // power))
+def _covariance(x: Wave, y: Wave, n: int) -> Exact:
+    """The covariance times the square of the count. It is exact, so no offset cancels its bits."""
+    a, b = x.centred(), y.centred()
+    return x.count(n).exact() * x.total(a * b, n) - x.total(a, n) * x.total(b, n)
 
 
-def _middle(x: Wave, n: int) -> Wave:
-    return x.mean(n).rounded(x.step)
+def _quotient(numerator: Floating, denominator: Floating) -> Floating:
+    return numerator.divided(denominator.with_bits(MOMENT_BITS), MOMENT_BITS)
 
 
-def _moment(x: Wave, n: int, power: int) -> Wave:
-    """The mean of `(x - middle) ** power`.
-
-    The middle is known only at the end of a window, so this expands the power and applies Horner's
-    rule to the sums of the powers of `x`. The middle is a whole step, so nothing is lost to
-    cancellation.
-    """
-    middle, total, term = _middle(x, n) * -1, x.count(n), x
-    for k in range(1, power + 1):
-        total = total * middle + term.sum(n) * math.comb(power, k)
-        term = term * x if k < power else term
-    most = x.magnitude**2 if power == 2 else 2 * x.magnitude**power
-    return total.averaged(n, most).clipped(-most if power % 2 else 0, most)
-
-
-def _butterworth(x: Wave, kind: str, corners: Sequence[Fraction], order: int) -> Wave:
+def _butterworth(
+    x: Wave, kind: str, corners: Sequence[Fraction], order: int, finer: int = 0
+) -> Wave:
     from scipy.signal import butter  # Slow to load, and most rule files have no filter.
 
     if 2 * max(corners) >= x.rate:
@@ -339,4 +352,4 @@ def _butterworth(x: Wave, kind: str, corners: Sequence[Fraction], order: int) ->
         gain = sections[:, 0].prod()
         sections[:, :3] = 1, 0, -1
         sections[0, :3] *= gain
-    return x.filtered(sections.tolist())
+    return x.filtered(sections.tolist(), finer)

@@ -24,7 +24,17 @@ from lnn_hw.rules.scope import Scope, Value
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, read_text
 from lnn_hw.rules.syntax import Node, name_of, place, upward
-from lnn_hw.rules.theory import RECORDING, Feature, Last, Lately, Literal, Theory, Was, deciders
+from lnn_hw.rules.theory import (
+    FORMAT,
+    RECORDING,
+    Feature,
+    Last,
+    Lately,
+    Literal,
+    Theory,
+    Was,
+    deciders,
+)
 
 
 class Saved(Protocol):
@@ -56,13 +66,13 @@ def theory_of(model: Saved, written: bool = False) -> Theory:
     """The learned or the `written` rules of a saved model, coded as that model codes them."""
     text = model.written if written else model.learned or model.written
     original, coded = Source.of(text, "the model's rules"), (*model.inputs, *model.outputs)
-    read = partial(_theory, coded=coded, holding=model.format > 1)
+    read = partial(_theory, coded=coded, format=model.format)
     return imported(original, read) or read(original)
 
 
-def _theory(source: Source, coded: Sequence[Field] = (), holding: bool = True) -> Theory:
-    """Fields that are `coded` already keep their steps. Format 1 had no `holding` of trips."""
-    scope, statements = Scope(source), syntax.statements(source)
+def _theory(source: Source, coded: Sequence[Field] = (), format: int = FORMAT) -> Theory:
+    """Fields that are `coded` already keep their steps. `format` is that of a saved model."""
+    scope, statements = Scope(source, format), syntax.statements(source)
     lines: dict[str, list[Node]] = defaultdict(list)
     for line in statements:
         lines[line.data].append(line)
@@ -112,6 +122,7 @@ def _theory(source: Source, coded: Sequence[Field] = (), holding: bool = True) -
         longest,
         _normal(scope, lines),
         read_conventions(source, statements, tuple(scope.inputs.values())),
+        format,
     )
     if not longest and any(
         isinstance(p, Feature) and p.length == RECORDING for p in theory.parts()
@@ -120,7 +131,8 @@ def _theory(source: Source, coded: Sequence[Field] = (), holding: bool = True) -
     theory = _coded(
         scope, theory, coded or [f for f in decimal_fields(theory) if f.name in free], free
     )
-    return _held(scope, theory) if holding and theory.block is not None else theory
+    # Format 1 tested an interlock only where a result was due.
+    return _held(scope, theory) if format > 1 and theory.block is not None else theory
 
 
 def _check_saved(scope: Scope, coded: Sequence[Field]) -> None:
@@ -272,7 +284,7 @@ def _mentions(scope: Scope, body: Node) -> list[Token]:
         if tree.data == "reference":
             found.append(tree.children[0])
         elif tree.data == "membership" and tree.children[4] is None:
-            subject = tree.children[0]
+            subject = syntax.bare(tree.children[0])
             name = name_of(scope.source, subject.children[0]) if subject.data == "reference" else ""
             if name not in scope.inputs or scope.inputs[name].kind == "number":
                 found.append(tree.children[3])

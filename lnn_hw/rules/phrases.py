@@ -15,6 +15,7 @@ from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import (
     DEFAULT_MEMBER_BITS,
     DEFAULT_TRUTH_BITS,
+    FORMAT,
     RECORDING,
     SHARED,
     AnySignal,
@@ -113,6 +114,12 @@ class Phrases:
     def _each(self, literals: Iterable[Literal], level: int) -> list[str]:
         return [self._literal(literal).at(level) for literal in literals]
 
+    def _beside(self, literal: Literal, level: int) -> str:
+        """An operand of `for` or `until`, where `or` and `xor` need parentheses."""
+        phrase = self._literal(literal)
+        loose = phrase.level in (Level.OR, Level.XOR) and self.theory.format == FORMAT
+        return phrase.at(Level.AND if loose else level)
+
     def _signal(self, signal: AnySignal) -> Phrase:
         match signal:
             case Concept() if signal == SHARED and self._has_partly:
@@ -138,13 +145,12 @@ class Phrases:
             case Last():
                 return Phrase("last_sample", Level.ATOM)
             case Latch():
-                pair = self._each((signal.set, signal.clear), Level.FOR)
+                pair = (self._beside(side, Level.FOR) for side in (signal.set, signal.clear))
                 return Phrase(" until ".join(pair), Level.UNTIL)
-            case Lately("starts", literal):
-                text = self.condition(Literal(literal.name))
-                return Phrase(f"{'ends' if literal.negated else 'starts'}({text})", Level.ATOM)
+            case Lately("starts" | "ends" as op, literal):
+                return Phrase(f"{op}({self.condition(literal)})", Level.ATOM)
             case Lately("for" | "decisions" as op, literal, length):
-                text = f"{self._literal(literal).at(Level.OR)} for {length}"
+                text = f"{self._beside(literal, Level.OR)} for {length}"
                 return Phrase(text + " decisions" * (op == "decisions"), Level.FOR)
             case Lately():
                 return _window(signal.op, self._literal(signal.literal), signal.length)

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from lnn_hw.errors import LnnError
+from lnn_hw.rules.dimensions import Dimensions
 from lnn_hw.rules.fields import BIT_WORDS, Field
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, listing, suggestion
@@ -23,25 +24,28 @@ from lnn_hw.rules.theory import (
     Quantity,
     Was,
 )
-from lnn_hw.rules.timing import HERTZ, Measure
+from lnn_hw.rules.timing import Measure
+from lnn_hw.rules.units import HERTZ
 
 
 @dataclass(frozen=True)
 class Value:
     """What an expression means, and its place. An input is its name until its use is known.
 
-    An output is its field, which only `was` and `previous` can read.
+    An output is its field, which only `was` and `previous` can read. `joined` is the word `or` or
+    `xor`, if that joins the expression's parts with no parentheses around them.
     """
 
     meaning: Literal | Quantity | Shape | Measure | Field
     at: int
+    joined: str = ""
 
 
 class Scope:
     """Collects quantities and signals. Unnamed signals are called after the current `owner`."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, format: int) -> None:
+        self.source, self.format = source, format
         self.inputs: dict[str, Field] = {}
         self.outputs: dict[str, Field] = {}
         self.quantities: dict[str, Quantity] = {}
@@ -50,6 +54,7 @@ class Scope:
         self.groups: dict[str, tuple[str, ...]] = {}
         self.rate: Fraction | None = None
         self.taken = {DUE}
+        self.dimensions = Dimensions(self)
         self.begin("", fixed=False)
 
     def begin(self, owner: str, fixed: bool) -> None:
@@ -115,6 +120,7 @@ class Scope:
             self.meanings[name] = replace(value.meaning, name=name)
         else:
             self.quantities[name] = self.number(value)
+            self.dimensions.define(name, self.quantities[name])
             self.meanings[name] = name
 
     def lookup(self, at: int, name: str) -> Value:
@@ -182,7 +188,7 @@ class Scope:
         if not isinstance(signal, Extremum | Lately) or signal.named or literal.negated:
             return None
         operands = signal.literals if isinstance(signal, Extremum) else (signal.literal,)
-        if signal.op in ("for", "decisions", "starts"):
+        if signal.op in ("for", "decisions", "starts", "ends"):
             return None
         if any(a.negated or a.name not in self.inputs for a in operands):
             return None

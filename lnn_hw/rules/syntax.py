@@ -110,6 +110,13 @@ def arithmetic(source: Source, word: Token) -> Node:
     return _parse(source, "sum", place(word), place(word) + len(word))
 
 
+def bare(node: Any) -> Any:
+    """A branch or a token without any parentheses around it."""
+    while isinstance(node, Tree) and node.data == "enclosed":
+        node = node.children[0]
+    return node
+
+
 def branches(node: Node) -> list[Node]:
     return [child for child in node.children if isinstance(child, Tree)]
 

@@ -16,6 +16,8 @@ from lnn_hw.rules.fields import Field
 from lnn_hw.rules.order import in_order
 from lnn_hw.rules.shapes import Shape
 
+# The version of `model.json`, and of the meaning of the rules inside it.
+FORMAT = 3
 DEFAULT_TRUTH_BITS = 6
 DEFAULT_MEMBER_BITS = 10
 # The length of a window over all of its stream so far.
@@ -146,10 +148,10 @@ class Lately(Signal):
     """A literal at its most (`any`) or least (`all`) true in the last samples, or some `ago`.
 
     The others are crisp: it has been over one half `for` so many samples or `decisions`, or it
-    `starts` to be on this sample.
+    `starts` or `ends` being so on this sample. Before the stream began, it was false.
     """
 
-    op: OneOf["any", "all", "ago", "for", "decisions", "starts"]
+    op: OneOf["any", "all", "ago", "for", "decisions", "starts", "ends"]
     literal: Literal
     length: int = 1
 
@@ -287,6 +289,8 @@ class Theory:
 
     The named signals in `normal` are the ways of being healthy, for the output that is an anomaly.
     `conventions` say how recordings are read, and which of them share a person or a machine.
+
+    The rules of a saved model keep the meaning that they had in its `format`. See `migration.py`.
     """
 
     inputs: tuple[Field, ...]
@@ -307,6 +311,7 @@ class Theory:
     longest: int = 0
     normal: tuple[str, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)
+    format: int = FORMAT
 
     @property
     def conclusions(self) -> tuple[Conclusion, ...]:

@@ -9,11 +9,7 @@ from lnn_hw.rules.limits import MAX_WINDOW
 from lnn_hw.rules.source import Source
 from lnn_hw.rules.syntax import Node, place
 from lnn_hw.rules.theory import RECORDING
-
-_MILLI = Fraction(1, 1000)
-HERTZ: dict[str, Fraction | int] = {"mHz": _MILLI, "Hz": 1, "kHz": 1000, "MHz": 10**6}
-SECONDS: dict[str, Fraction | int] = {"h": 3600, "min": 60, "s": 1, "ms": _MILLI}
-SECONDS |= {"us": _MILLI**2, "µs": _MILLI**2}
+from lnn_hw.rules.units import HERTZ, SECONDS, plain
 
 
 class Measure(NamedTuple):
@@ -34,16 +30,16 @@ def rate_of(source: Source, line: Node) -> Fraction:
 
 
 def measure(source: Source, rate: Fraction | None, number: Token, unit: Token) -> Measure:
-    value = source.number(place(number), number)
+    value, seconds = source.number(place(number), number), SECONDS.get(plain(unit))
     if unit in HERTZ:
         return Measure(value * HERTZ[unit], str(unit))
     if unit.startswith("decision"):
         raise source.error(place(unit), "only 'for' counts decisions. Write samples or a time.")
-    if unit in SECONDS and rate is None:
+    if seconds and rate is None:
         raise source.error(
             place(unit), "a time needs the sample rate. Add a line such as 'rate 100 Hz'."
         )
-    return Measure(value * SECONDS[unit] * rate if rate and unit in SECONDS else value, str(unit))
+    return Measure(value * seconds * rate if rate and seconds else value, str(unit))
 
 
 def samples(
@@ -56,7 +52,7 @@ def samples(
         if not whole:
             raise source.error(at, "this cannot span a recording. Write samples or a time.")
         return RECORDING
-    if unit is None or unit not in SECONDS:
+    if unit is None or plain(unit) not in SECONDS:
         if unit and measure(source, rate, number, unit).unit in HERTZ:
             raise source.error(at, "this is a frequency. Write samples or a time such as 85 ms.")
         return source.whole(at, number, "a number of samples", 1, most)

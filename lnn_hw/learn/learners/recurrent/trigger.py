@@ -81,7 +81,7 @@ def with_trigger(theory: Theory, rows: Rows, period: int) -> tuple[Theory, str |
     resting = gate("resting", "and", quiet, long, named=True)
     moving = add("moving", Latch(add("strong", Concept(motion, ">", strong)), resting), True)
     lasting = add("more_than_a_knock", Lately("for", moving, least), True)
-    found = add("clip_ends", Lately("starts", ~lasting), True)
+    found = add("clip_ends", Lately("ends", lasting), True)
     owed = gate("owed", "or", lasting, ~add("found", Lately("any", found, RECORDING)))
     due = gate("event", "or", found, gate("cut", "and", add("final", Last()), owed))
     return replace(moved, signals=signals, due=due, longest=0), resting.name
