@@ -43,10 +43,14 @@ def test_one_sound_reads_the_same_in_every_format(tmp_path, rules, full_scale):
 @pytest.mark.parametrize("seed", range(4))
 def test_no_declaration_reads_two_formats_differently(tmp_path, seed):
     rng = np.random.default_rng(seed)
-    for subtype in ("PCM_16", "FLOAT"):
-        soundfile.write(tmp_path / f"{subtype}.wav", SHARES, 100, subtype)
     for _ in range(25):
-        reach, unit = int(2 ** rng.uniform(0, 16)), rng.choice(["", "g", "counts"])
+        shares = SHARES / rng.choice([1, 16, 256])
+        for subtype in ("PCM_16", "FLOAT"):
+            soundfile.write(tmp_path / f"{subtype}.wav", shares, 100, subtype)
+        reach, unit = (
+            round(2 ** rng.uniform(0, 16), rng.choice([0, 2])),
+            rng.choice(["", "g", "counts"]),
+        )
         grid = rng.choice(["", "step 1", "step 0.01", "bits 12", "bits 16", "bits 24"])
         read = []
         for path in tmp_path.iterdir():
@@ -67,6 +71,20 @@ def test_a_saved_model_keeps_the_scale_of_its_draft(tmp_path, trained, given):
     train(init(tmp_path / "d", every=1) + rule, out=tmp_path / "m")
     soundfile.write(tmp_path / "new.wav", [1 / 1024, 1 / 2048], 100, given)
     assert predict(tmp_path / "m", tmp_path / "new.wav").label.tolist() == ["loud", "quiet"]
+
+
+@pytest.mark.parametrize(
+    "rules, subtype, written, read",
+    [
+        ("input x: -163.84 .. 163.835 step 0.005", "FLOAT", 1.5, 1.5),
+        ("input x: -500 .. 500 Pa step 0.01", "FLOAT", 7.5, 7.5),
+        ("input x: -40.96 .. 40.958 step 0.002", "PCM_24", 1 / 1024, 32),
+        ("input x: -100 .. 100", "PCM_16", 1 / 1024, 32),
+    ],
+)
+def test_a_file_that_suits_its_input_needs_no_scale(tmp_path, rules, subtype, written, read):
+    soundfile.write(tmp_path / "a.wav", [written], 100, subtype)
+    assert readings(rules, tmp_path / "a.wav").tolist() == [read]
 
 
 def test_floats_that_are_readings_never_mix_with_pcm(tmp_path):

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.conventions import FULL_SCALE_COUNTS, Conventions, Scale, spans_full_scale
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.units import COUNTS
 
 BLOCK_SAMPLES = 1 << 18
 # Floats may overshoot full scale, but not by this much. Beyond the second, they are plainly no
@@ -98,17 +100,17 @@ def blocks(
             f"declare {', '.join(field.name for field in fields)}. "
             "Declare one number for each channel, in their order."
         )
-    undeclared = any(field.name not in conventions.wav_scales for field in fields)
-    floats = peak(sound) if has_floats(sound) and undeclared else None
-    scales = []
+    floats, measured, scales = has_floats(sound), cache(lambda: peak(sound)), []
     for field in fields:
         scale = conventions.wav_scale(field)
-        if scale is None and has_floats(sound):
-            scale = _AS_THEY_ARE
-        elif scale and floats and field.name not in conventions.wav_scales:
-            scale = _implied_for_floats(field, scale, *floats)
+        if field.name in conventions.wav_scales:
+            scale = scale or (_AS_THEY_ARE if floats else None)
+        elif scale is None:
+            scale = _by_size(field, floats, measured()[0])
+        elif floats:
+            scale = _implied_for_floats(field, scale, *measured())
         if scale is None:
-            raise _unscaled(place, field, has_floats(sound))
+            raise _unscaled(place, field, floats)
         scales.append(scale)
     factors, offsets = np.array(scales, float).T
     for block in _samples(sound):
@@ -122,18 +124,29 @@ def _samples(sound: Any) -> Iterator[NDArray[np.float64]]:
         yield block
 
 
+def _by_size(field: Field, floats: bool, peak: float) -> Scale | None:
+    """For an input that could hold PCM's counts or a file's floats, and says nothing of either.
+
+    A sound is read in the one format in which it suits the range, and never in both.
+    """
+    reach = 0 if field.unit else max(-field.low, field.high)
+    suits_counts = peak * FULL_SCALE_COUNTS <= MOST_OVERSHOOT * reach
+    if floats:
+        return None if peak and suits_counts else _AS_THEY_ARE
+    return Scale(Fraction(FULL_SCALE_COUNTS)) if suits_counts else None
+
+
 def _implied_for_floats(field: Field, implied: Scale, peak: float, whole: bool) -> Scale | None:
     """Floats may be shares of full scale, or the readings themselves. In doubt, this is None."""
     if implied == _AS_THEY_ARE or (not peak and not implied.offset):
         return implied
     if spans_full_scale(field):
         return implied if peak <= MOST_OVERSHOOT else None
-    if peak > PLAINLY_READINGS or (whole and peak >= MOST_OVERSHOOT):
-        return _AS_THEY_ARE
-    is_counts = field.step >= 1 or max(-field.low, field.high) >= FULL_SCALE_COUNTS - 1
-    if is_counts and field.unit in ("", "counts") and peak <= MOST_OVERSHOOT and not whole:
-        return implied
-    return None
+    fine = field.step < 1 and max(-field.low, field.high) < FULL_SCALE_COUNTS - 1
+    is_counts = field.unit == COUNTS or not (field.unit or fine)
+    if peak > MOST_OVERSHOOT:
+        return _AS_THEY_ARE if peak > PLAINLY_READINGS or whole or not is_counts else None
+    return implied if is_counts and not whole else None
 
 
 def _unscaled(place: str, field: Field, floats: bool) -> LnnError:

@@ -13,8 +13,9 @@ from lnn_hw.rules.syntax import Node, name_of, place, statements
 
 # A .wav file's samples of any width count up to this, as 16-bit ones do.
 FULL_SCALE_COUNTS = 1 << 15
-# The range of an input that holds such counts reaches at least as far as those of 8 bits do.
-LEAST_COUNTS = 127
+# A range in such counts reaches at least as far as 8 bits do, or much further if its ends are not
+# whole numbers.
+LEAST_COUNTS, LEAST_FRACTIONAL_COUNTS = 127, 1024
 _KINDS = {"groups": "groups", "healthy": "healthy folders", "wav": "wav scale", "time": "time from"}
 _STATEMENT = re.compile(
     r"(?m)^[ \t]*(groups[ \t]+(from|matching)|healthy[ \t]+folders|wav[ \t]+scale|time[ \t]+from)"
@@ -64,7 +65,9 @@ class Conventions:
         if spans_full_scale(channel):
             half = channel.step * (1 << channel.width - 1)
             return Scale(half, channel.low + half)
-        if channel.unit == units.COUNTS or channel.step >= 1 or reach >= LEAST_COUNTS:
+        whole = channel.low.denominator == channel.high.denominator == 1
+        least = LEAST_COUNTS if whole else LEAST_FRACTIONAL_COUNTS
+        if channel.unit == units.COUNTS or channel.step >= 1 or reach >= least:
             return Scale(Fraction(FULL_SCALE_COUNTS))
         return Scale(Fraction(1)) if reach <= 2 and not channel.unit else None
 
