@@ -1,7 +1,6 @@
 """The importer: any source to an integer model of the fewest bits that its check allows."""
 
 import os
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -24,6 +23,7 @@ from lnn_hw.importers.source import Shape, Source, heads_of
 from lnn_hw.importers.timing import Timing
 from lnn_hw.importers.translation import Quantised, Translation
 from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.quantise import fewest_bits
 from lnn_hw.rules.theory import Theory
 
 TOLERANCE = 0.005
@@ -171,12 +171,17 @@ def convert(
         return all(meets(sample, bits) for sample in aims)
 
     if not bits:
-        steps = ladder(translation)
-        if exact and _is_large(translation):
-            bits = LARGE_FOREST_BITS
+        choices = ladder(translation)
+        if not exact:
+            bits = fewest_bits(choices, passes)
         else:
-            bits = steps[bisect_left(steps[:-1], True, key=passes)] + SPARE_LEAF_BITS * exact
-        bits = next(filter(passes, range(bits, steps[-1])), steps[-1])
+            if _is_large(translation):
+                bits = LARGE_FOREST_BITS
+            else:
+                bits = min(fewest_bits(choices, passes) + SPARE_LEAF_BITS, choices[-1])
+            # Whether rounded leaves keep a tie is a matter of luck, even with more bits.
+            if not passes(bits):
+                bits = choices[-1]
         for sample in aims:
             if beyond := worst_beyond(differences(sample, bits), limit):
                 where = "your readings" if sample == "given" else "readings in the declared ranges"

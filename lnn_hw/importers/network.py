@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
-from lnn_hw.importers import rounding
 from lnn_hw.importers.limits import MAX_TAPS, MAX_WEIGHTS
 from lnn_hw.importers.trees import FittedTree
+from lnn_hw.model.quantise import gptq_factors
 from lnn_hw.model.recurrent import CellKind
 from lnn_hw.rules.fields import Field
 
@@ -44,6 +44,20 @@ def pooled(each: NDArray[np.float64]) -> Extent:
         return Extent(*each[0].tolist())
     typical, wide = np.sqrt((each[:, 1:3] ** 2).mean(0)).tolist()
     return Extent(float(each[:, 0].mean()), typical, wide, float(each[:, 3].max()))
+
+
+def _moments(examples: NDArray) -> NDArray[np.float64]:
+    """How a neuron's inputs move together, on the typical examples and on the wide ones alike.
+
+    `examples` has a row for each input. Its last axis holds typical values, and then wide ones.
+    """
+    halves = np.array_split(examples.astype(float), 2, -1)
+    typical, wide = (half.reshape(len(half), -1) for half in halves)
+    centred = (half - typical.mean(1, keepdims=True) for half in (typical, wide))
+    moments = np.sum([half @ half.T / ((half**2).sum() or 1) for half in centred], 0)
+    # The fewer examples there are for each input, the less their correlations are trusted.
+    damping = max(0.01, 0.3 * len(typical) / typical.shape[1])
+    return moments + np.diag(damping * np.where(np.diag(moments) > 0, np.diag(moments), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,7 +251,7 @@ class Network:
     weights: int = 0
     work: int = 0
     unslid: str = ""
-    _spills: dict[bytes, NDArray[np.float64]] = field(default_factory=dict)
+    _factors: dict[bytes, NDArray[np.float64]] = field(default_factory=dict)
     _numbers: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def refuse(self, cause: str) -> NoReturn:
@@ -269,12 +283,12 @@ class Network:
             self.examples.append(examples.astype(np.float32, copy=False))
         return self._numbers[signal, delay]
 
-    def spill(self, taps: NDArray[np.int64]) -> NDArray[np.float64]:
-        """See `rounding.spill`. The neurons of a layer read the same taps, and share it."""
-        if (key := taps.tobytes()) not in self._spills:
+    def gptq_factors(self, taps: NDArray[np.int64]) -> NDArray[np.float64]:
+        """For rounding the weights on some taps. The neurons of a layer share them."""
+        if (key := taps.tobytes()) not in self._factors:
             examples = [[self.examples[tap] for tap in places] for places in taps.T]
-            self._spills[key] = rounding.spill(np.array(examples))
-        return self._spills[key]
+            self._factors[key] = gptq_factors(_moments(np.array(examples)))
+        return self._factors[key]
 
     def find(self, signal: int, delay: int) -> int:
         return self._numbers[signal, delay]

@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
 from lnn_hw.importers import network as real
-from lnn_hw.importers import rounding
 from lnn_hw.importers.forests import Grove, Planted
 from lnn_hw.importers.network import Extent, Form, Network, Signal
 from lnn_hw.importers.source import Head
 from lnn_hw.importers.timing import Timing
 from lnn_hw.model.imported import Activation, Clipped, Knots, Strided, Tick
 from lnn_hw.model.network import extend, trace
+from lnn_hw.model.quantise import round_with_feedback
 from lnn_hw.model.recurrent import drive_steps, gated_cell
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import (
@@ -43,6 +43,8 @@ from lnn_hw.rules.structure import unused
 HEADROOM = 16
 # A value that hardly moves on the typical rows is taken to move by this share of its wide spread.
 LEAST_SPREAD = 1 / 256
+# Beyond this many weights, a few hundred examples say too little about how the inputs are related.
+MAX_FEEDBACK_INPUTS = 1024
 # From this many bits on, a curve's table goes twice as far.
 LONG_TAIL_BITS = 14
 
@@ -238,9 +240,11 @@ class Quantiser:
         own = (allowed[:, None] / spreads).min(0) / math.sqrt(len(exact))
         even = (allowed / np.linalg.norm(spreads, axis=1)).min()
         grids, weights = 2.0 ** np.log2(np.maximum(own, even)).round(), exact
-        if form.taps is not None and 2 < len(exact) <= rounding.MAX_INPUTS:
-            spill = self.network.spill(form.taps)
-            weights = rounding.compensated(form.weights, np.abs(grids / steps), spill) * steps
+        if form.taps is not None and 2 < len(exact) <= MAX_FEEDBACK_INPUTS:
+            factors, sizes = self.network.gptq_factors(form.taps), np.abs(grids / steps).tolist()
+            weights = steps * round_with_feedback(
+                form.weights, factors, lambda k, weight: round(weight / sizes[k]) * sizes[k]
+            )
         weights = (weights / grids).round() * grids
         # The bias takes up what the rounding changes on average.
         bias = form.bias + float((exact - weights) @ (extents[:, 0] / steps))

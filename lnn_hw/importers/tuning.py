@@ -1,6 +1,5 @@
 """An imported model in training: as it is, tuned, pruned, and as the other learners' teacher."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -25,6 +24,7 @@ from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.learn.training import Trained, learn
 from lnn_hw.model import splice
 from lnn_hw.model.network import Model
+from lnn_hw.model.quantise import fewest_bits
 from lnn_hw.progress import step
 
 # Training takes and reorders rows. This target, which no output can be called, numbers them.
@@ -151,16 +151,16 @@ class _Tuner:
         def attempt(bits: int) -> tuple[Quantised, NDArray]:
             return (own := translation.at(bits)), self._results(own)
 
-        def loss(bits: int) -> float:
-            return self._expected_error(attempt(bits)[1]) - self._expected_error(floats)
+        def bits_for(tolerance: float) -> int:
+            allowed = self._expected_error(floats) + objective.slack(error, tolerance)
+            return fewest_bits(
+                ladder(translation), lambda bits: self._expected_error(attempt(bits)[1]) <= allowed
+            )
 
-        steps = ladder(translation)
-        losses = [task.options.tolerance / 2, *[COARSE] * (task.options.cells is not None)]
-        places = (
-            bisect_left(steps[:-1], True, key=lambda k: loss(k) <= objective.slack(error, most))
-            for most in losses
-        )
-        for bits in dict.fromkeys(steps[place] for place in places):
+        tolerances = [task.options.tolerance / 2]
+        if task.options.cells is not None:
+            tolerances.append(COARSE)
+        for bits in dict.fromkeys(map(bits_for, tolerances)):
             own, results = attempt(bits)
             # Only the last member is rounded. What that does to a row is held against them all.
             if isinstance(objective, Regression):

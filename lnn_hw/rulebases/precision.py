@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -12,6 +14,7 @@ from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model.centroids import CELLS_TO_PICK_FROM, cells_of, finest_cells, middles
 from lnn_hw.model.inference import effective, is_scaled_sum
 from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.quantise import fewest_bits
 from lnn_hw.rulebases.reference import answers
 from lnn_hw.rulebases.rulebase import RuleBase, Variable
 from lnn_hw.rulebases.survey import Expected, Survey
@@ -37,33 +40,83 @@ FAINT = 2.0 ** (8 - BITS[-1])
 MOST_EXAMINED, NEIGHBOURS = 384, 40
 
 
+@dataclass(frozen=True)
+class _Trial:
+    """The outcome of one precision: its `theory`, and what it needs next, in `finer`.
+
+    `refusal` describes its worst miss. A trial is `hopeless` if nothing could mend a miss, or if it
+    did not compile, and then it has no theory.
+    """
+
+    theory: Theory | None
+    finer: Precision
+    refusal: LnnError | None = None
+    hopeless: bool = False
+
+
 def checked(
     base: RuleBase, survey: Survey, expected: list[Expected], read: Callable[[Source], Theory]
 ) -> Theory:
     """The coarsest theory found that is as good as promised. `read` parses a translation."""
+    attempt = partial(_tried, base, survey, expected, read)
     precision, refusal = _first_precision(base, expected), None
     while True:
+        precision, trial = _with_enough_bits(precision, attempt)
+        if trial.theory is None or trial.hopeless:
+            # Where the rules no longer compile, the miss that made them so fine is the cause.
+            cause = refusal if trial.theory is None and refusal else trial.refusal
+            assert cause is not None
+            raise cause
+        if trial.finer == precision:
+            return trial.theory
+        precision, refusal = trial.finer, trial.refusal
+
+
+def _with_enough_bits(
+    precision: Precision, attempt: Callable[[Precision], _Trial]
+) -> tuple[Precision, _Trial]:
+    """A precision with the fewest bits, no fewer than it has, that are not to blame for a miss."""
+    trial_at = cache(lambda bits: attempt(replace(precision, bits=bits)))
+
+    def suffice(bits: int) -> bool:
+        finer = trial_at(bits).finer
+        return finer.bits == bits or finer.logarithmic != precision.logarithmic
+
+    bits = precision.bits
+    if not suffice(bits):
+        bits = fewest_bits([more for more in BITS if more > bits], suffice)
+    return replace(precision, bits=bits), trial_at(bits)
+
+
+def _tried(
+    base: RuleBase,
+    survey: Survey,
+    expected: list[Expected],
+    read: Callable[[Source], Theory],
+    precision: Precision,
+) -> _Trial:
+    try:
+        model = compile_rules(theory := read(translation(base, precision)))
+    except LnnError as error:
+        return _Trial(None, precision, error, hopeless=True)
+    codes = np.stack(
+        [
+            ((x - float(field.low)) / float(field.step)).round().clip(0, field.top)
+            for field, x in zip(model.inputs, survey.readings.T, strict=True)
+        ],
+        1,
+    ).astype(np.int64)
+    names = (field.name for field in model.outputs)
+    results = dict(zip(names, evaluate(model.graph, codes).T, strict=True))
+    rounded = np.stack([f.values(x) for f, x in zip(model.inputs, codes.T, strict=True)], 1)
+    finer, refusal = deepcopy(precision), None
+    for output, wanted in zip(base.outputs, expected, strict=True):
+        check = _Check(base, theory, output, wanted, survey, rounded, results[output.name])
         try:
-            model = compile_rules(theory := read(translation(base, precision)))
-        except LnnError as error:
-            raise refusal or error from None
-        codes = np.stack(
-            [
-                ((x - float(field.low)) / float(field.step)).round().clip(0, field.top)
-                for field, x in zip(model.inputs, survey.readings.T, strict=True)
-            ],
-            1,
-        ).astype(np.int64)
-        names = (field.name for field in model.outputs)
-        results = dict(zip(names, evaluate(model.graph, codes).T, strict=True))
-        rounded = np.stack([f.values(x) for f, x in zip(model.inputs, codes.T, strict=True)], 1)
-        finer = deepcopy(precision)
-        for output, wanted in zip(base.outputs, expected, strict=True):
-            check = _Check(base, theory, output, wanted, survey, rounded, results[output.name])
             refusal = check.improve(precision, finer) or refusal
-        if finer == precision:
-            return theory
-        precision = finer
+        except LnnError as error:
+            return _Trial(theory, precision, error, hopeless=True)
+    return _Trial(theory, finer, refusal)
 
 
 def _first_precision(base: RuleBase, expected: list[Expected]) -> Precision:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lnn_hw.learn.learners.weighted.path import Fit
 from lnn_hw.learn.learners.weighted.terms import LONE_BIT, WORD_BIT, Features, Ramp, Term
 from lnn_hw.learn.objectives import Regression
+from lnn_hw.model.quantise import fewest_bits, gptq_factors, round_with_feedback
 
 MAX_BITS = 8
 
@@ -51,7 +52,7 @@ def rounded(fit: Fit, price: float) -> Rounded:
     spacing = 1 if isinstance(fit.objective, Regression) else 1 / 3
     units = 2 ** (np.round(np.log2(typical + 1e-9)) + np.arange(-4, 1.1, spacing))
     digit_cells = np.array([WORD_BIT * b if b > 1 else LONE_BIT for b in bits])[places[0]]
-    whole = _round_in_turn(amounts, hessian, units, price * digit_cells, size)
+    whole = _whole_weights(amounts, hessian, units, price * digit_cells, size)
 
     choices = []
     for unit, own in zip(units, whole, strict=True):
@@ -93,34 +94,43 @@ def _bits(term: Term, weights: NDArray, curvature: NDArray, price: float) -> int
     """A ramp gets bits while the noise of its steps costs more than they do."""
     if not isinstance(term, Ramp):
         return 1
-    bits = np.arange(2, min(term.width, MAX_BITS) + 1)
-    noise = weights @ curvature @ weights * 4.0**-bits / 24 * (bits < term.width)
-    # A coarse step also upsets rows that are now sure, and so have no curvature.
-    noise *= 1 + np.square(weights).max() * 4.0**-bits / 4
-    return int(bits[np.argmin(noise + price * bits * (1 + 1.4 * WORD_BIT * (weights != 0).sum()))])
+    cells = 1 + 1.4 * WORD_BIT * (weights != 0).sum()
+
+    def noise(bits: int) -> float:
+        if bits >= term.width:
+            return 0.0
+        # A coarse step also upsets rows that are now sure, and so have no curvature.
+        upset = 1 + np.square(weights).max() * 4.0**-bits / 4
+        return float(weights @ curvature @ weights * 4.0**-bits / 24 * upset)
+
+    choices = range(2, min(term.width, MAX_BITS) + 1)
+    return fewest_bits(choices, lambda bits: noise(bits) - noise(bits + 1) <= price * cells)
 
 
-def _round_in_turn(
+def _whole_weights(
     amounts: NDArray, hessian: NDArray, units: NDArray, prices: NDArray, biases: int
 ) -> NDArray:
-    """For each unit, whole weights of few digits. Later weights make up for the earlier ones.
+    """For each unit, whole weights of few digits, each of which has a price.
 
-    This is Frantar et al.'s GPTQ, with a price on each signed digit. Biases are left unrounded.
+    The stiffest weights are rounded first. The `biases` come last, and are left unrounded.
     """
     stiffness = 1 / np.linalg.inv(hessian).diagonal()[biases:]
     order = np.r_[biases + np.argsort(-stiffness, kind="stable"), :biases]
-    factor = np.linalg.cholesky(np.linalg.inv(hessian[np.ix_(order, order)])).T
-    left, every = amounts[order] / units[:, None], np.arange(len(units))
-    for k, link in enumerate(order[:-biases]):
-        own = left[:, k, None]
-        power = 2 ** np.floor(np.log2(np.abs(own).clip(1)))
-        grids = power * [2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 32]
-        options = np.c_[np.round(own / grids.clip(1)) * grids.clip(1), 0 * own]
-        loss = np.square((options - own) * units[:, None] / factor[k, k]) / 2
-        chosen = options[every, (loss + prices[link] * _digits(options)).argmin(1)]
-        left[:, k:] += np.outer(chosen - own[:, 0], factor[k, k:] / factor[k, k])
-        left[:, k] = chosen
-    return left[:, np.argsort(order)]
+    factors = gptq_factors(hessian[np.ix_(order, order)])
+
+    def best_for_its_price(k: int, weights: NDArray) -> NDArray:
+        if order[k] < biases:
+            return weights.copy()
+        exact = weights[:, None]
+        power = 2 ** np.floor(np.log2(np.abs(exact).clip(1)))
+        grids = (power * [2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 32]).clip(1)
+        options = np.c_[np.round(exact / grids) * grids, 0 * exact]
+        loss = np.square((options - exact) * units[:, None] / factors[k, k]) / 2
+        best = (loss + prices[order[k]] * _digits(options)).argmin(1)
+        return options[np.arange(len(units)), best]
+
+    whole = round_with_feedback(amounts[order] / units[:, None], factors, best_for_its_price)
+    return whole[:, np.argsort(order)]
 
 
 def _digits(values: NDArray) -> NDArray:
