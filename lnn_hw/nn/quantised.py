@@ -3,19 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from lnn_hw.model.quantise import gptq_factors, round_with_feedback
 from lnn_hw.model.units import Neuron, Sum, Unit
 from lnn_hw.nn.columns import Column
 from lnn_hw.nn.dense import Dense
 from lnn_hw.rules.structure import unused
 
 MAX_INDEX_BITS = 8
+# Error feedback goes link by link, so a batch of networks with more links than this does without.
+MAX_FEEDBACK_LINKS = 20_000
+# Each source's variance is raised by this share, so that no weight leans hard on its twin.
+DAMPING = 0.02
 
 
 @dataclass(frozen=True)
@@ -70,21 +75,26 @@ def _through(rounded: Tensor, exact: Tensor) -> Tensor:
 class QuantisedDense(Dense):
     """A copy of a dense network, for quantisation-aware training.
 
-    `units` holds the worth of one code of each input. The scores share one scale.
+    `units` holds the worth of one code of each input. The scores share one scale. An input whose
+    usual readings have a small share of its deviation, in `spreads`, needs large weights. They get
+    a coarser grid, so that they leave the neuron's other weights their bits.
     """
 
     widths: Tensor
     exponents: Tensor
     grid: Tensor
 
-    def __init__(self, dense: Dense, units: Tensor, precision: Precision) -> None:
+    def __init__(
+        self, dense: Dense, units: Tensor, precision: Precision, spreads: Tensor | float = 1.0
+    ) -> None:
         super().__init__(dense.hidden, dense.mask.clone(), torch.Generator())
         self.weight.data, self.bias.data = dense.weight.data.clone(), dense.bias.data.clone()
         self.precision, self.entries = precision, precision.table()
         activations = torch.full((*units.shape[:-1], sum(self.hidden)), 1 / precision.top)
+        usual = torch.cat([units.double() / spreads, activations], -1)[..., None]
         units = torch.cat([units.double(), activations], -1)[..., None]
         # A weight is `mantissa * 2**(exponent - width)` for each code of its source.
-        self.register_buffer("widths", -units.log2().round())
+        self.register_buffer("widths", -usual.log2().round())
         ratio = (units * 2**self.widths).float()
         largest = (super().weights().detach() * ratio).abs().amax(-2, keepdim=True)
         scores = largest[..., sum(self.hidden) :]
@@ -97,6 +107,35 @@ class QuantisedDense(Dense):
         exact = super().weights().detach() / self.grid
         nearest = _nearest(self.precision.weight_bits, self.precision.digits)
         return exact.sign() * nearest.take((2 * exact.abs()).clamp(max=len(nearest) - 1).long())
+
+    @torch.no_grad()
+    def round_weights(self, mean: Tensor, covariance: Tensor) -> None:
+        """Rounds each neuron's weights with error feedback, given the moments of the sources.
+
+        The network is a batch. The largest terms go first, and the bias takes up the mean error.
+        """
+        if self.mask.sum() > MAX_FEEDBACK_LINKS:
+            return
+        exact = super().weights().double().numpy()
+        rounded, grids, moments = exact.copy(), self.grid.numpy(), covariance.double().numpy()
+        for member, neuron in self.mask.any(-2).nonzero().tolist():
+            sizes = np.abs(exact[member, :, neuron]) * np.sqrt(moments[member].diagonal())
+            links = np.flatnonzero(self.mask[member, :, neuron])
+            links = links[np.argsort(-sizes[links], kind="stable")]
+            hessian = moments[member][np.ix_(links, links)]
+            hessian += np.diag(DAMPING * hessian.diagonal() + 1e-6)
+            rounded[member, links, neuron] = round_with_feedback(
+                exact[member, links, neuron],
+                gptq_factors(hessian),
+                partial(self._on_grid, grids[member, links, neuron].tolist()),
+            )
+        self.bias += mean[..., None, :] @ torch.from_numpy(exact - rounded).float()
+        self.weight.copy_(torch.from_numpy(rounded))
+
+    def _on_grid(self, grids: list[float], link: int, weight: float) -> float:
+        nearest = _nearest(self.precision.weight_bits, self.precision.digits).numpy()
+        mantissa = nearest[min(int(2 * abs(weight) / grids[link]), len(nearest) - 1)]
+        return math.copysign(float(mantissa) * grids[link], weight)
 
     def weights(self) -> Tensor:
         return _through(self.mantissas() * self.grid, super().weights())

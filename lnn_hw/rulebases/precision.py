@@ -85,6 +85,8 @@ def _with_enough_bits(
     bits = precision.bits
     if not suffice(bits):
         bits = fewest_bits([more for more in BITS if more > bits], suffice)
+        if trial_at(bits).theory is None:
+            return precision, replace(trial_at(precision.bits), hopeless=True)
     return replace(precision, bits=bits), trial_at(bits)
 
 

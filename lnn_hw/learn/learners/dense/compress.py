@@ -1,14 +1,13 @@
-"""Quantisation-aware training that prunes and cuts bits while the score holds.
+"""Prunes a dense network and cuts its bits, while it keeps the float network's answers.
 
-Each step makes every member cheaper in one way and trains it a little more. The step stands if the
-rows that the members have not seen score within the tolerance of the float network.
+Each trial makes every member cheaper in one way, and trains it a little to imitate its own float
+version. Training on the labels again would give another network, which may validate as well and
+yet differ widely on new recordings. A trial passes if it loses little of the score, and changes
+few answers. Each label counts as much as it does in the score, however rare it is.
 """
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import torch
@@ -16,9 +15,15 @@ from numpy.typing import NDArray
 
 from lnn_hw.learn.folds import FINAL
 from lnn_hw.learn.learners.dense.network import Network
-from lnn_hw.learn.learners.dense.pruning import Saliency, prune_links, prune_neurons
+from lnn_hw.learn.learners.dense.pruning import (
+    Saliency,
+    prune_links,
+    prune_neurons,
+    without_outliers,
+)
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.sampling import crossed
+from lnn_hw.model.quantise import Ladder, cheapest
 from lnn_hw.nn.dense import Dense
 from lnn_hw.nn.quantised import Precision, QuantisedDense
 
@@ -26,140 +31,205 @@ MAX_TRIALS, STEPS, RATE = 24, 150, 0.02
 # The rest of the tolerance is left for the luck of the steps that were kept.
 SPEND = 0.6
 # The share of changed answers that counts as lost. Most lie where either answer is a guess.
-DRIFT = 0.2
+DRIFT = 0.1
+# So many rows are drawn to tell what each link is worth, and as many are made up near them.
+SAMPLE_ROWS = 2000
 # From dear to cheap: weight bits with their signed digits, activation bits, and input noise.
 WEIGHTS = ((8, 3), (7, 2), (6, 2), (5, 1), (3, 1))
 ACTIVATIONS = (6, 5, 4, 3, 2, 1)
 FIRST_NOISE, NOISES = 0.02, (0.06, 0.12, 0.25, 0.5, 1.0, 2.0)
+# The start for a network that loses too much even at 8 bits.
+FINEST_WEIGHT_BITS, FINEST_NOISE = 12, 0.002
+# Each round of pruning keeps this share of the links, or of the neurons.
+KEEP, ROUNDS = 0.8, range(1, 2 * MAX_TRIALS)
 
 
 @dataclass(frozen=True)
 class State:
-    """`noise` is how far one step of any input may move the scores."""
+    """A compressed network, and the settings that made it.
+
+    `noise` is how far one step of any input may move the scores.
+    """
 
     network: Network
     precision: Precision
     noise: float
-
-
-Step = Callable[[State], State]
-Way = Generator[Step, bool, None]
+    link_rounds: int = 0
+    neuron_rounds: int = 0
 
 
 def compress(floats: Network, tolerance: float, rng: np.random.Generator) -> Network:
-    options, compressor = floats.task.options, _Compressor(floats, rng)
+    """The cheapest integer network found that is within `tolerance` of the float one."""
+    options, compressor = floats.task.options, _Compressor(floats, tolerance, rng)
     precision = Precision(options.weight_bits or 8, options.activation_bits or 8)
     coarse = min(precision.weight_bits, precision.activation_bits, options.input_bits or 8) < 8
-    error = compressor.errors[0]
-    allowed = floats.task.objective.slack(error, SPEND * tolerance)
-    if tolerance <= Options.tolerance:
-        allowed = min(allowed, error)  # Errors may double at most, so a flawless network stays so.
-    state = compressor.make(floats.dense, precision, FIRST_NOISE)
-    allowed = max(allowed, compressor.recover(state, STEPS * (8 if coarse else 1), allowed / 2))
-    # Each way of saving is a queue of ever bolder steps. They take turns until each has failed.
-    ways = deque((way, next(way)) for way in compressor.ways())
-    for _ in range(MAX_TRIALS):
-        if not ways:
-            break
-        way, step = ways.popleft()
-        cheaper = step(state)
-        changed = (cheaper.precision, cheaper.noise) != (state.precision, state.noise)
-        changed |= bool(cheaper.network.dense.mask.sum() < state.network.dense.mask.sum())
-        if kept := changed and compressor.recover(cheaper, STEPS, allowed / 2) <= allowed + 1e-9:
-            state = cheaper
-        try:
-            ways.append((way, way.send(kept)))
-        except StopIteration:
-            continue
-    return state.network
+    first = State(compressor.student, precision, FIRST_NOISE)
+    start = compressor.changed(first)
+    spent = compressor.recover(start, STEPS * (8 if coarse else 1))
+    if spent > 1 and not coarse:
+        finest = Precision(options.weight_bits or FINEST_WEIGHT_BITS, precision.activation_bits)
+        finer = compressor.changed(replace(first, precision=finest, noise=FINEST_NOISE))
+        if compressor.recover(finer, STEPS) < spent:
+            start = finer
+    compressor.forgive(start)
+
+    def passes(state: State) -> bool:
+        return compressor.recover(state, STEPS) <= 1
+
+    return cheapest(start, compressor.ladders(), passes, MAX_TRIALS).network
+
+
+@dataclass(frozen=True)
+class _Behaviour:
+    """A network's errors and answers: of its members on rows they have not seen, and of the last.
+
+    The last member answers on the task's rows, and on made-up `probes` near them.
+    """
+
+    unseen_error: float
+    fit_error: float
+    unseen: NDArray
+    fitted: NDArray
+    probes: NDArray
 
 
 class _Compressor:
-    def __init__(self, floats: Network, rng: np.random.Generator) -> None:
-        self.floats, self.task, self.rng = floats, floats.task, rng
-        self.units, self.sample = (
-            floats.code_units(),
-            floats.inputs[:, :: 1 + len(floats.codes[0]) // 2000],
-        )
-        self.widths = np.ones(self.units.shape, np.int64)
-        for own, columns in zip(self.widths, floats.columns, strict=True):
-            g = columns.tracer
-            own[: len(columns.items)] = [max(g.range(g.names[k]).width, 1) for k in columns.names]
-        self.probes = crossed(self.task.theory.inputs, self.task.rows.codes, 2000, 0.2, rng)
-        self.errors, self.answers = self._errors(floats), self._answers(floats)
+    """Makes cheaper versions of one float network, and measures what they lose."""
 
-    def make(self, dense: Dense, precision: Precision, noise: float) -> State:
+    def __init__(self, floats: Network, tolerance: float, rng: np.random.Generator) -> None:
+        self.task, self.rng, self.student = floats.task, rng, _student(floats)
+        objective, rows = self.task.objective, self.task.rows
+        self.shares = objective.shares(np.ones(len(rows), bool))
+        drawn = rng.choice(len(rows), SAMPLE_ROWS, p=self.shares)
+        self.probes = crossed(self.task.theory.inputs, rows.codes[drawn], SAMPLE_ROWS, 0.2, rng)
+        self.sample, self.spreads = without_outliers(floats.inputs[:, : len(rows)], drawn)
+        self.units = floats.code_units()
+        self.widths = np.ones(self.units.shape, np.int64)
+        for widths, columns in zip(self.widths, floats.columns, strict=True):
+            g = columns.tracer
+            widths[: len(columns.items)] = [
+                max(g.range(g.names[k]).width, 1) for k in columns.names
+            ]
+        self.floats = self._behaviour(floats)
+        self.allowed_drift = objective.slack(self.floats.unseen_error, SPEND * tolerance) / DRIFT
+        self.allowed_error = self.allowed_drift * DRIFT
+        if tolerance <= Options.tolerance:
+            # Errors may double at most, so a flawless network stays so.
+            self.allowed_error = min(self.allowed_error, self.floats.unseen_error)
+
+    def changed(self, state: State, dense: Dense | None = None) -> State:
+        """A state whose network follows its settings, and starts from any other `dense`."""
+        dense = state.network.dense if dense is None else dense
+        saliency = Saliency.of(dense, self.sample)
         if bits := self.task.options.input_bits:
             shifts = self.widths - bits
         else:
-            shifts = Saliency.of(dense, self.sample).shifts(dense, self.units, noise).numpy()
-        small = QuantisedDense(dense, self.units, precision)
-        network = replace(self.floats, dense=small, shifts=shifts.clip(0, self.widths - 1))
-        return State(network, precision, noise)
+            shifts = saliency.shifts(dense, self.units, state.noise).numpy()
+        small = QuantisedDense(dense, self.units, state.precision, self.spreads)
+        small.round_weights(saliency.mean, saliency.covariance)
+        network = replace(self.student, dense=small, shifts=shifts.clip(0, self.widths - 1))
+        return replace(state, network=network)
 
-    def recover(self, state: State, steps: int, enough: float) -> float:
-        """Trains a state that loses more than `enough`. Returns what it then loses."""
-        if (loss := self._loss(state.network)) > enough:
-            state.network.train(steps, RATE, self.rng)
-            return self._loss(state.network)
-        return loss
+    def recover(self, state: State, steps: int) -> float:
+        """Trains a state if that helps. Returns the share of the allowance that it then spends."""
+        before = self._spent(state.network)
+        if before <= 0.5:
+            return before
+        untrained = deepcopy(state.network.dense.state_dict())
+        state.network.train(steps, RATE, self.rng)
+        after = self._spent(state.network)
+        if after > before:
+            state.network.dense.load_state_dict(untrained)
+        return min(before, after)
 
-    def ways(self) -> Iterator[Way]:
-        def ladder(steps: list[Step]) -> Way:
-            """From the third step on while they stand, or else back until one does."""
-            onward = yield steps[2]
-            for step in steps[3:] if onward else steps[1::-1]:
-                if (yield step) != onward:
-                    return
+    def forgive(self, start: State) -> None:
+        """Allows what the dearest network already loses, such as to bits that the user fixed."""
+        lost, drift = self._losses(start.network)
+        self.allowed_error = max(self.allowed_error, lost)
+        self.allowed_drift = max(self.allowed_drift, drift)
 
-        def pruning(neurons: bool) -> Way:
-            for keep in (0.6, 0.8):
-                while (yield partial(self._pruned, keep=keep, neurons=neurons)):
-                    pass
+    def ladders(self) -> list[Ladder[State]]:
+        """The ways of saving that the user has left open."""
 
-        def precise(**changes: int) -> Step:
-            return lambda s: self.make(s.network.dense, replace(s.precision, **changes), s.noise)
+        def with_activations(state: State, bits: int) -> State:
+            precision = replace(state.precision, activation_bits=bits)
+            return self.changed(replace(state, precision=precision))
 
-        def noisy(noise: float) -> Step:
-            return lambda state: self.make(state.network.dense, state.precision, noise)
+        def with_noise(state: State, noise: float) -> State:
+            return self.changed(replace(state, noise=noise))
 
-        options, hidden = self.task.options, self.floats.dense.hidden
+        def with_weights(state: State, setting: tuple[int, int]) -> State:
+            precision = replace(state.precision, weight_bits=setting[0], digits=setting[1])
+            return self.changed(replace(state, precision=precision))
+
+        options, hidden = self.task.options, self.student.dense.hidden
+        ladders: list[Ladder[State]] = []
         if options.prune:
-            yield from (pruning(neurons) for neurons in (False, True)[: 1 + bool(hidden)])
+            ladders.append(Ladder(ROUNDS, self._with_fewer_links, stride=2))
+        if options.prune and hidden:
+            ladders.append(Ladder(ROUNDS, self._with_fewer_neurons, stride=2))
         if not options.activation_bits and hidden:
-            yield ladder([precise(activation_bits=bits) for bits in ACTIVATIONS])
+            ladders.append(Ladder(ACTIVATIONS, with_activations))
         if not options.input_bits and self.widths.max() > 1:
-            yield ladder([noisy(noise) for noise in NOISES])
+            ladders.append(Ladder(NOISES, with_noise))
         if not options.weight_bits:
-            yield ladder([precise(weight_bits=bits, digits=digits) for bits, digits in WEIGHTS])
+            ladders.append(Ladder(WEIGHTS, with_weights))
+        return ladders
 
-    def _pruned(self, state: State, keep: float, neurons: bool) -> State:
+    def _with_fewer_links(self, state: State, rounds: int) -> State:
         dense = deepcopy(state.network.dense)
-        saliency = Saliency.of(dense, self.sample)
-        if neurons:
-            prune_neurons(dense, saliency, keep)
-        else:
-            hidden = np.full((len(self.widths), sum(dense.hidden)), state.precision.activation_bits)
-            bits = np.hstack([self.widths - state.network.shifts, hidden])
-            prune_links(dense, saliency, torch.tensor(bits), keep)
-        return self.make(dense, state.precision, state.noise)
+        hidden = np.full((len(self.widths), sum(dense.hidden)), state.precision.activation_bits)
+        bits = torch.tensor(np.hstack([self.widths - state.network.shifts, hidden]))
+        keep = KEEP ** (rounds - state.link_rounds)
+        prune_links(dense, Saliency.of(dense, self.sample), bits, keep)
+        return self.changed(replace(state, link_rounds=rounds), dense)
 
-    def _loss(self, network: Network) -> float:
-        """Validation cannot see less than a row. So the last member is also held to its own rows,
-        but for a little of what it overfits, and where they are few, to its answers on others."""
-        (unseen, seen), (before, fit) = self._errors(network), self.errors
-        objective, drift = self.task.objective, 0.0
-        if self.task.few_rows:
-            drift = objective.mistakes(self._answers(network), self.answers).mean() * DRIFT
-        one_row = objective.slack(before, 1 / len(self.task.rows))
-        return max(unseen - before - one_row, seen - fit - max(before - fit, 0) / 10, drift)
+    def _with_fewer_neurons(self, state: State, rounds: int) -> State:
+        dense = deepcopy(state.network.dense)
+        keep = KEEP ** (rounds - state.neuron_rounds)
+        prune_neurons(dense, Saliency.of(dense, self.sample), keep)
+        return self.changed(replace(state, neuron_rounds=rounds), dense)
 
-    def _answers(self, network: Network) -> NDArray:
-        return self.task.objective.results(network.final_scores(self.probes))
+    def _spent(self, network: Network) -> float:
+        """The share of the allowance that a network uses up, in errors or in changed answers."""
+        lost, drift = self._losses(network)
+        return max(lost / (self.allowed_error + 1e-9), drift / (self.allowed_drift + 1e-9))
 
-    def _errors(self, network: Network) -> tuple[float, float]:
-        task, data = self.task, self.task.dataset
-        scores, objective = network.scores(len(data.rows)), task.objective
-        results, wanted = objective.results(scores[FINAL]), objective.results(data.wanted[FINAL])
-        wrong = objective.mistakes(results, wanted)
-        return task.errors(task.pooled(scores)).sum(), wrong @ data.weights[FINAL]
+    def _losses(self, network: Network) -> tuple[float, float]:
+        """How much more a network errs than the float one, and how far its answers have drifted."""
+        objective, floats, small = self.task.objective, self.floats, self._behaviour(network)
+        # Validation cannot see less than a row. So the last member is also held to its own rows,
+        # but for a little of what it overfits.
+        one_row = objective.slack(floats.unseen_error, 1 / len(self.task.rows))
+        overfit = max(floats.unseen_error - floats.fit_error, 0)
+        lost = max(
+            small.unseen_error - floats.unseen_error - one_row,
+            small.fit_error - floats.fit_error - overfit / 10,
+        )
+        # Gains and losses that cancel on these rows need not do so on new ones.
+        unseen = objective.mistakes(small.unseen, floats.unseen) @ self.shares
+        fitted = objective.mistakes(small.fitted, floats.fitted) @ self.shares
+        probed = objective.mistakes(small.probes, floats.probes).mean()
+        return float(lost), float(max(unseen, (fitted + probed) / 2))
+
+    def _behaviour(self, network: Network) -> _Behaviour:
+        task, data, objective = self.task, self.task.dataset, self.task.objective
+        scores = network.scores(len(data.rows))
+        unseen, fitted = task.pooled(scores), objective.results(scores[FINAL])
+        wrong = objective.mistakes(fitted, objective.results(data.wanted[FINAL]))
+        return _Behaviour(
+            task.errors(unseen).sum(),
+            wrong @ data.weights[FINAL],
+            objective.results(unseen),
+            fitted[: len(task.rows)],
+            objective.results(network.final_scores(self.probes)),
+        )
+
+
+@torch.no_grad()
+def _student(floats: Network) -> Network:
+    """The same network, with each member's own answers in place of the labels and the rules."""
+    scores = torch.cat([floats.dense(x) for x in floats.inputs.split(4096, 1)], -2)
+    weights = floats.weights if floats.ruling is None else (floats.weights + floats.ruling[1]) / 2
+    wanted = floats.task.objective.expected(scores)
+    return replace(floats, wanted=wanted, weights=weights, ruling=None)

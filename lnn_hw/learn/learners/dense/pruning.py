@@ -3,12 +3,35 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from lnn_hw.nn.dense import Dense
 
 RIDGE = 0.02
+# An input is clipped as far beyond these quantiles as they lie apart.
+USUAL_QUANTILES = (0.05, 0.95)
+
+
+def without_outliers(inputs: Tensor, rows: NDArray) -> tuple[Tensor, Tensor]:
+    """Some `rows` of each member's inputs with their tails clipped, and the inputs' usual spreads.
+
+    A few huge readings, as of a ratio, inflate an input's deviation. They only saturate neurons,
+    and would make these seem deaf to the usual readings. A spread is the share of the deviation
+    that is left without them.
+    """
+    sample = inputs[:, rows]
+    low, high = torch.from_numpy(
+        np.quantile(sample.numpy(), USUAL_QUANTILES, 1)[:, :, None]
+    ).float()
+    # An input that is nearly always the same, such as a rare condition, matters by its exceptions.
+    width = torch.where(high > low, high - low, torch.inf)
+    ends = low - width, high + width
+    deviations = [x.std(1, correction=0) for x in (inputs.clamp(*ends), inputs)]
+    spreads = torch.where(deviations[0] > 0, deviations[0] / deviations[1], 1)
+    return sample.clamp(*ends), spreads
 
 
 @dataclass(frozen=True)
