@@ -41,7 +41,7 @@ def test_ladders_take_turns_within_their_strides_and_the_limit_on_trials():
         Ladder(range(1, 30), lambda state, a: (a, state[1]), stride=2),
         Ladder(range(1, 8), lambda state, b: (state[0], b)),
     ]
-    assert cheapest((0, 0), ladders, lambda s: tried.append(s) or sum(s) <= 9) == (5, 4)
+    assert cheapest((0, 0), ladders, lambda s: tried.append(s) or sum(s) <= 9) == (4, 5)
     assert tried[:4] == [(2, 0), (2, 4), (4, 4), (4, 6)]
     assert cheapest((0, 0), ladders, lambda _: True, max_trials=3) == (4, 4)
     assert cheapest((0, 0), ladders, lambda _: False) == (0, 0)

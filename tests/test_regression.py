@@ -82,17 +82,22 @@ def test_compression_takes_every_kind_of_step_and_keeps_within_its_tolerance(tmp
 
     def trained(**options):
         rows, test = table(1200, formula, noise=1), table(3000, formula, 1, noise=1)
-        section = train(HEAD, rows, test=test, out=tmp_path, hidden=(10,), **options)
+        section = train(
+            HEAD, rows, test=test, out=tmp_path, network="plain", hidden=(10,), **options
+        )
         units = Folder(tmp_path).model.units
         neurons = [unit for unit in units if isinstance(unit, Neuron)]
         digits = max(signed_digits(w) for neuron in neurons for w in neuron.weights.values())
         shifts = sum(unit.shift for unit in units if "coarse" in unit.name)
         return section, (len(neurons), digits, max(neurons[0].table), -shifts)
 
-    _, whole = trained(prune=False, weight_bits=8, activation_bits=8, input_bits=10)
-    section, small = trained(tolerance=0.05)
-    assert all(a < b for a, b in zip(small, whole, strict=True)), (small, whole)
-    assert section["test_score"] < 1.05 * section["float_score"] < 1.15
+    fixed = {"prune": False, "weight_bits": 8, "activation_bits": 8, "input_bits": 10}
+    _, whole = trained(**fixed)
+    # Together the kinds of step compete for the tolerance, so each is left open by itself.
+    for place, option in enumerate(fixed):
+        section, small = trained(tolerance=0.05, **{k: v for k, v in fixed.items() if k != option})
+        assert small[place] < whole[place], (option, small, whole)
+        assert section["test_score"] < 1.05 * section["float_score"] < 1.15
 
 
 def test_a_number_with_no_rules_gets_rules(tmp_path):

@@ -63,6 +63,8 @@ def _settled(task: Task, eligible: list[Candidate]) -> bool:
     """Whether no later learner could change the choice, or has anything to learn from."""
     if task.output.labels and not np.ptp(task.objective.targets) and task.options.open:
         return True
+    if task.output.labels and not np.ptp(task.rows.codes, axis=0).any() and task.options.open:
+        return True
     if not eligible or task.options.cells is not None:
         return False
     flawless = task.objective.slack(0, task.options.tolerance)

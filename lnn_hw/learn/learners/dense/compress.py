@@ -30,13 +30,14 @@ from lnn_hw.nn.quantised import Precision, QuantisedDense
 MAX_TRIALS, STEPS, RATE = 24, 150, 0.02
 # The rest of the tolerance is left for the luck of the steps that were kept.
 SPEND = 0.6
-# The share of changed answers that counts as lost. Most lie where either answer is a guess.
-DRIFT = 0.1
+# The share of changed answers that counts as lost. Most lie where either answer is a guess. With
+# few rows, validation hardly sees a loss, so more of them count.
+DRIFT, FEW_ROWS_DRIFT = 0.1, 0.2
 # So many rows are drawn to tell what each link is worth, and as many are made up near them.
 SAMPLE_ROWS = 2000
 # From dear to cheap: weight bits with their signed digits, activation bits, and input noise.
 WEIGHTS = ((8, 3), (7, 2), (6, 2), (5, 1), (3, 1))
-ACTIVATIONS = (6, 5, 4, 3, 2, 1)
+ACTIVATIONS = (7, 6, 5, 4, 3, 2, 1)
 FIRST_NOISE, NOISES = 0.02, (0.06, 0.12, 0.25, 0.5, 1.0, 2.0)
 # The start for a network that loses too much even at 8 bits.
 FINEST_WEIGHT_BITS, FINEST_NOISE = 12, 0.002
@@ -102,7 +103,9 @@ class _Compressor:
         self.shares = objective.shares(np.ones(len(rows), bool))
         drawn = rng.choice(len(rows), SAMPLE_ROWS, p=self.shares)
         self.probes = crossed(self.task.theory.inputs, rows.codes[drawn], SAMPLE_ROWS, 0.2, rng)
-        self.sample, self.spreads = without_outliers(floats.inputs[:, : len(rows)], drawn)
+        chances = self.student.weights[FINAL].double().numpy() + 1e-12
+        sampled = rng.choice(len(chances), SAMPLE_ROWS, p=chances / chances.sum())
+        self.sample, self.spreads = without_outliers(floats.inputs, sampled)
         self.units = floats.code_units()
         self.widths = np.ones(self.units.shape, np.int64)
         for widths, columns in zip(self.widths, floats.columns, strict=True):
@@ -111,8 +114,8 @@ class _Compressor:
                 max(g.range(g.names[k]).width, 1) for k in columns.names
             ]
         self.floats = self._behaviour(floats)
-        self.allowed_drift = objective.slack(self.floats.unseen_error, SPEND * tolerance) / DRIFT
-        self.allowed_error = self.allowed_drift * DRIFT
+        self.allowed_error = objective.slack(self.floats.unseen_error, SPEND * tolerance)
+        self.allowed_drift = self.allowed_error / (FEW_ROWS_DRIFT if self.task.few_rows else DRIFT)
         if tolerance <= Options.tolerance:
             # Errors may double at most, so a flawless network stays so.
             self.allowed_error = min(self.allowed_error, self.floats.unseen_error)
