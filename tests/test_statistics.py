@@ -3,6 +3,7 @@
 import operator
 from fractions import Fraction
 
+import graphs
 import numpy as np
 import pytest
 from running import quantity, results
@@ -11,6 +12,11 @@ from scipy import signal, stats
 from lnn_hw.graph import ops, wide
 from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.passes import optimise
+from lnn_hw.hdl.core import Target
+from lnn_hw.hdl.styles import make_core
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.network import trace
+from lnn_hw.rules.parser import parse
 
 # Each statistic's exact value, its relative error and its absolute error, as the reference states.
 STATISTICS = {
@@ -189,3 +195,19 @@ def test_a_wide_sum_is_exact(seed):
     assert (
         graph.results(np, codes).tolist() == optimise(graph).results(np, codes).tolist() == wanted
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lanes", [None, 1], ids=["parallel", "folded"])
+def test_both_styles_compute_limbs_and_floating_point_bit_for_bit(lanes):
+    calls = ["kurtosis(x over 3)", "x / rms(x over 3)", "highpass(x, 0.5 Hz)"]
+    lines = "".join(f"q{k} = {call}\n" for k, call in enumerate(calls))
+    head = f"rate 48 kHz\nevery 2\ninput x: {INPUTS['24 bits'][3]}\noutput y: bit\n"
+    model = compile_rules(parse(head + lines))
+    g = trace(model.inputs, model.units)
+    nodes = [g.names[f"q{k}"] for k in range(3)]
+    graph = model.closed(g, [g.dot([(x, 1)], -g.range(x).lo) for x in nodes])
+    codes = np.array([[2, -1, 5, 0, 8_388_607, -8_388_608, 900, -40_000]]).T + 2**23
+    core = make_core(graph, graphs.output_widths(graph), Target(), lanes)
+    (got,), *_ = graphs.simulate(core, [codes])
+    assert len(np.unique(got)) > 8 and (got == graphs.expected(graph, codes)).all()

@@ -13,6 +13,7 @@ from lnn_hw.learn.results import due_results, score
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import trace
 from lnn_hw.rules.printer import Printer, Subject, to_text
+from lnn_hw.rules.spelling import number
 from lnn_hw.rules.theory import Concept, Literal, Points, Rule, Theory
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def describe(written: Theory, trained: "Trained", rows: Rows) -> str:
     notes, printer, yours = _changes(written, learned), Printer(learned), set(before.values())
     for rule in after:
         if isinstance(rule, Rule) and after[rule] not in yours:
-            notes[rule] = "yours, where no row contradicts it" if rule.first else "new"
+            notes[rule] = _kept(written, learned, rule) if rule.first else "new"
     for output in learned.outputs:
         name, known = output.name, rows.known(output.name)[due]
         targets, ours, theirs = (
@@ -79,6 +80,27 @@ def describe(written: Theory, trained: "Trained", rows: Rows) -> str:
     if gone:
         header += ["No longer as written:", *(f"  {_one_line(line)}" for line in gone)]
     return to_text(learned, notes, "\n".join(header))
+
+
+def _kept(written: Theory, learned: Theory, rule: Rule) -> str:
+    """The note on a `first` rule that training made of the user's. It may have new thresholds."""
+    assert rule.condition
+    originals = [signal for signal in written.signals.values() if isinstance(signal, Concept)]
+    thresholds = {(concept.quantity, concept.threshold) for concept in originals}
+    read = (learned.signals.get(name) for name in sorted(learned.cone([rule.condition.name])))
+    moved = [
+        concept
+        for concept in read
+        if isinstance(concept, Concept) and (concept.quantity, concept.threshold) not in thresholds
+    ]
+    if not moved:
+        return "yours, where no row contradicts it"
+    changes = []
+    for concept in moved:
+        yours = sorted({c.threshold for c in originals if c.quantity == concept.quantity})
+        you_wrote = f" where you wrote {' and '.join(map(number, yours))}" if yours else ""
+        changes.append(number(concept.threshold) + you_wrote)
+    return f"narrowed by training to where no row contradicts it: {', '.join(changes)}"
 
 
 def _lines(theory: Theory) -> dict[Rule | Points, str]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from lnn_hw import boards
 from lnn_hw.boards import Board
 from lnn_hw.errors import LnnError
+from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.passes import optimise
+from lnn_hw.graph.state import Delay
 from lnn_hw.hdl.core import DEFAULT_MHZ, Core, Resources, Target
 from lnn_hw.hdl.estimate import LANES, SHARING, costliest, fullest, least_parallel_cells
 from lnn_hw.hdl.styles import make_core
@@ -23,6 +25,9 @@ FULL = 0.92
 DEEPER = 1.4
 # When nothing fits, the message names this many features, and a remedy for the resource.
 NAMED = 5
+# No core is written whose windows store more values than this, even with no board. Writing one
+# would take gigabytes.
+MOST_DELAYED = 1 << 20
 REMEDIES = {
     "cells": ("cells go", "Drop some of them or give them fewer bits, train with --cells"),
     "rams": (
@@ -93,6 +98,7 @@ def candidates(
     device = board.device if board else UP5K
     clock = board.mhz if board else request.mhz or DEFAULT_MHZ
     maker = _Maker(ports, request, device, clock)
+    _check_delays(maker.graph)
     why = "it is the fastest, and it fits"
     if request.rate:
         why = (
@@ -136,6 +142,19 @@ def candidates(
         f"No core will do{f' on the {board.name}' if board else ''}:"
         + maker.explain(failed, Resources(device.cells - reserved, maker.target.rams))
     )
+
+
+def _check_delays(graph: Graph) -> None:
+    """Refuses delay lines that no chip could hold, before any time goes into a design."""
+    delayed = sum(node.op.samples for node in graph.nodes if isinstance(node.op, Delay))
+    if delayed > MOST_DELAYED:
+        name, share = costliest(graph, None, "rams")[0]
+        raise LnnError(
+            f"No core will do: its windows must store {delayed:,} values, and the limit is "
+            f"{MOST_DELAYED:,}. The largest share, {share:.0%}, goes to '{name}'.\n"
+            "Drop or shorten some windows, decimate their inputs, or read them once a block with "
+            "`every`, which stores only their sums."
+        )
 
 
 def _chosen(design: Design, why: str) -> Design:

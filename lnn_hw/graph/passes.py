@@ -1,7 +1,7 @@
 """Passes that rewrite a graph into a cheaper one with the same outputs."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from lnn_hw.graph import ops
@@ -59,6 +59,8 @@ class _Simplifier(Builder):
         self.decompose, self.shares_lines = decompose, shares_lines
         self.known: dict[tuple[Op, tuple[int, ...]], int] = {}
         self.read_once: set[int] = set()
+        # For each signal and its ticks, the node of each delay so far.
+        self.taps = defaultdict[tuple[int, ...], dict[int, int]](dict)
 
     def simplify(self, graph: Graph) -> Graph:
         users = graph.users()
@@ -87,6 +89,8 @@ class _Simplifier(Builder):
         if place is None:
             place = super().add(op, *args, within=bounds)
         self.known[op, args] = place
+        if isinstance(op, Delay):
+            self.taps[args][op.samples] = place
         # A table's entries may rely on a bound that the rewritten form no longer shows.
         node = self.nodes[place]
         self.nodes[place] = replace(node, range=node.range & bounds)
@@ -299,7 +303,7 @@ class _Simplifier(Builder):
             return count
         if isinstance(op, Delay) and self.shares_lines:
             # It goes on from the longest shorter delay of the same signal.
-            for shorter in reversed(range(1, op.samples)):
-                if (tap := self.known.get((Delay(shorter), args))) is not None:
-                    return self.add(Delay(op.samples - shorter), tap, *args[1:])
+            taps = self.taps[args]
+            if shorter := max((samples for samples in taps if samples < op.samples), default=0):
+                return self.add(Delay(op.samples - shorter), taps[shorter], *args[1:])
         return None

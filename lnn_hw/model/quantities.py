@@ -323,8 +323,9 @@ class Quantities:
         return Linear({name: step}, base)
 
     def _factor(self, x: Scaled, owner: str) -> Scaled:
-        """A factor takes in its offset where that is a small whole number of steps."""
-        codes = x.offset / x.step
-        if not codes or codes.denominator > 1 or abs(codes) > self.reach(x.name):
+        """A factor that can be zero takes in its offset, so that no large terms have to cancel."""
+        bias = round(x.offset / x.step)
+        if not bias or abs(bias) > self.reach(x.name):
             return x
-        return Scaled(self.part(Sum("", {x.name: 1}, int(codes)), owner), Fraction(0), x.step)
+        name = self.part(Sum("", {x.name: 1}, bias), owner)
+        return Scaled(name, x.offset - bias * x.step, x.step)

@@ -154,7 +154,7 @@ class Wave:
         return self._like(signal.linear)
 
     def ema(self, n: int) -> Self:
-        x = self._signal()
+        x = self._fitted(WORD_BITS - EMA_EXTRA_BITS - n.bit_length())
         extra = max(EMA_EXTRA_BITS, EMA_LEAST_BITS - self.q.reach(x.name).bit_length())
         fine = self._add(Sum("", {x.name: 1 << extra}))
         return self._coded(self._window("ema", fine, n), x.step / (n << extra), x.offset)
@@ -216,16 +216,18 @@ class Wave:
 
         A `divisor` makes the square a mean, whose root is within the magnitude of this signal.
         """
-        by, most = Linear({}, Fraction(1)) if divisor is None else divisor.value, None
+        by = Linear({}, Fraction(1)) if divisor is None else divisor.value
+        greatest: Fraction
+        most: Fraction | None = None
         if divisor is not None and by.terms:
             mean = square.floating(SQUARE_BITS, signed=False)
             mean = mean.divided(divisor.floating(SQUARE_BITS), SQUARE_BITS)
             result = mean.sqrt(LEAST_SQUARE_BITS)
-            greatest = most = max(map(abs, self.q.span(self.value)))
+            greatest = most = max(abs(end) for end in self.q.span(self.value))
         else:
             mean = (square * (1 / by.constant)).floating(SQUARE_BITS, SQUARE_STRIDE, signed=False)
             result = mean.sqrt(LEAST_SQUARE_BITS)
-            greatest = Fraction(math.sqrt(max(self.q.span(square.value)[1], 0) / by.constant))
+            greatest = Fraction(math.sqrt(abs(self.q.span(square.value)[1]) / by.constant))
         smallest = Fraction(math.sqrt(square.value.grain / self.q.span(by)[1]))
         finest = max(smallest / (1 << ROOT_FRACTION_BITS), greatest / (1 << MOST_ROOT_BITS))
         root = self.fixed(result, finest, most)
@@ -265,7 +267,7 @@ class Wave:
 
     def decimated(self, factor: int) -> Self:
         """The mean of each block of samples, from the end of that block."""
-        x, period = self._signal(), self.period * factor
+        x, period = self._fitted(WORD_BITS - factor.bit_length()), self.period * factor
         if period > MAX_WINDOW:
             raise LnnError(f"this is slower than one sample in {MAX_WINDOW}. Use a smaller factor.")
         block = self._add(Recent("", "sum", x.name, factor, self.period))
@@ -309,6 +311,12 @@ class Wave:
             (unit,), step = self.q.together([self.value], self.owner)
             return Scaled(self._add(unit), Fraction(0), step)
         return self.q.signal(self.value, self.owner)
+
+    def _fitted(self, bits: int) -> Scaled:
+        """Its signal, without any low bits beyond so many."""
+        x = self._signal()
+        codes = self._exact(Linear({x.name: x.step})).fitted(bits)
+        return self._like(codes.plus(x.offset))._signal()
 
     def _exact(self, value: Linear) -> Exact:
         return Exact(self.q, value, self.owner, self.from_zero)

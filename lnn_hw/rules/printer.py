@@ -5,12 +5,13 @@ from dataclasses import asdict, replace
 from fractions import Fraction
 from itertools import groupby
 
-from lnn_hw.rules import spelling
+from lnn_hw.rules import spelling, syntax
 from lnn_hw.rules.coding import decimal_fields
-from lnn_hw.rules.limits import LONGEST_RECORDING
+from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_NESTING
 from lnn_hw.rules.phrases import Phrase, Phrases, shape_text, type_text
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.spelling import number
+from lnn_hw.rules.structure import shallow
 from lnn_hw.rules.theory import (
     RECORDING,
     SHARED,
@@ -37,7 +38,15 @@ def to_text(theory: Theory, comments: Mapping[Subject, str] | None = None, heade
 
     Numbers are printed exactly, so round learned ones first with `spelling.shortest`.
     """
-    printer, notes = Printer(theory), comments or {}
+    text = _text(theory, comments or {}, header)
+    if text.count("(") > MAX_NESTING and syntax.nesting(text) > MAX_NESTING:
+        # An operation is printed inside at most two pairs of parentheses.
+        return _text(shallow(theory, MAX_NESTING // 4), comments or {}, header)
+    return text
+
+
+def _text(theory: Theory, notes: Mapping[Subject, str], header: str) -> str:
+    printer = Printer(theory)
     blocks = [
         [*_declarations(theory, notes), *_settings(theory), *printer.schedule()],
         [

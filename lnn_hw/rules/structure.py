@@ -5,7 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Arithmetic, Concept, Extremum, Feature, Gate, Member, Theory
+from lnn_hw.rules.theory import (
+    Arithmetic,
+    Concept,
+    Extremum,
+    Feature,
+    Gate,
+    Literal,
+    Member,
+    Theory,
+)
 
 Change = Callable[[str, Concept], Concept]
 
@@ -96,3 +105,49 @@ def rewritten(theory: Theory, change: Callable[[Any], Any]) -> Theory:
         signals={name: visit(signal) for name, signal in theory.signals.items()},
         **conclusions,
     )
+
+
+def shallow(theory: Theory, most: int) -> Theory:
+    """The same theory, in which each part that is `most` operations deep has a name of its own."""
+    taken = names_in(theory) | theory.reserved()
+    quantities, signals = dict[str, Any](), dict[str, Any]()
+    # How deep each signal is that is written out where it is used.
+    depths: dict[str, int] = {}
+
+    def fresh() -> str:
+        name = unused(f"part_{len(taken)}", taken)
+        taken.add(name)
+        return name
+
+    def visit(part: Any) -> tuple[Any, int]:
+        if isinstance(part, Literal):
+            return part, depths.get(part.name, 0)
+        if not isinstance(part, Arithmetic | Feature):
+            return part, 0
+        operands, below = zip(*map(visit, part.operands), strict=True)
+        if isinstance(part, Arithmetic):
+            part = replace(part, operands=operands)
+        else:
+            part = replace(part, operand=operands[0], others=operands[1:])
+        if max(below) + 1 < most:
+            return part, max(below) + 1
+        quantities[name := fresh()] = part
+        return name, 0
+
+    for name in theory.order():
+        if name in theory.quantities:
+            quantities[name] = visit(theory.quantities[name])[0]
+            continue
+        signal = theory.signals[name]
+        if isinstance(signal, Concept | Member):
+            quantity, depth = visit(signal.quantity)
+            signal = replace(signal, quantity=quantity)
+        else:
+            depth = max((depths.get(read, 0) for read in theory.reads(name)), default=0)
+        named = signal.named or depth + 1 >= most
+        signals[name], depths[name] = replace(signal, named=named), 0 if named else depth + 1
+    values: dict[str, Any] = {
+        kind: tuple(replace(line, value=visit(line.value)[0]) for line in getattr(theory, kind))
+        for kind in ("estimates", "bounds")
+    }
+    return replace(theory, quantities=quantities, signals=signals, **values)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import accumulate
 from typing import Any, Protocol
 
 from lark import Lark, TextSlice, Token, Tree, UnexpectedCharacters, UnexpectedToken
@@ -88,6 +89,12 @@ def statements(source: Source) -> list[Node]:
     source.count_lines(r"(in|out)put\b", "inputs and outputs", MAX_FIELDS)
     _check_sizes(source)
     return _parse(source, "start", 0, len(source.text)).children
+
+
+def nesting(text: str) -> int:
+    """How deep the parentheses of a rule file go."""
+    steps = ({"(": 1, ")": -1}.get(found[0], 0) for found in _SIZES.finditer(text))
+    return max(accumulate(steps), default=0)
 
 
 def _check_sizes(source: Source) -> None:

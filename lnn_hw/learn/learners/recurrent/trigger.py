@@ -51,9 +51,8 @@ def with_trigger(theory: Theory, rows: Rows, period: int) -> tuple[Theory, str |
             terms.append(Arithmetic("/", (Arithmetic("abs", (change,)), spread)))
     if not terms:
         return theory, None
-    motion, total = unused("motion", taken), terms[0]
-    for term in terms[1:]:
-        total = Arithmetic("+", (total, term))
+    motion = unused("motion", taken)
+    total = Arithmetic("+", tuple(terms)) if terms[1:] else terms[0]
     moved = replace(theory, quantities={**theory.quantities, motion: total})
     k = compile_knowledge(moved)
     graph, scale = k.tracer.finish([k.tracer.names[motion]]), k.quantities[motion]
