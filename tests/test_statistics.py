@@ -121,6 +121,18 @@ def test_a_fine_term_is_not_lost_beside_a_wide_one():
     assert quantity(text, [1, 900], [2, 3])[0] == pytest.approx([1000.5, 810000300], abs=0.3)
 
 
+def test_a_product_near_zero_is_not_the_difference_of_large_terms():
+    text, step = "input x, w: -1 .. 1 bits 24\nq = x * w * x", 2 / (2**24 - 1)
+    x, w = np.array([[40.5, -900.5], [7000.5, 3e6 + 0.5]]) * step
+    assert quantity(text, x, w)[0] == pytest.approx(x * w * x, rel=0.01, abs=0)
+
+
+@pytest.mark.parametrize("call", ["ema(x * x over 64)", "decimate(x * x, 64)"])
+def test_a_wide_product_can_be_averaged(call):
+    got, _ = quantity(f"input x: -1 .. 1 bits 32\nq = {call}", [0.001] * 64)
+    assert got[-1] == pytest.approx(1e-6, rel=1e-4)
+
+
 @pytest.mark.parametrize("test", [">", ">=", "<", "<="])
 @pytest.mark.parametrize("call", ["std(x over 1024)", "std(x over recording)"])
 def test_a_fact_on_a_wide_statistic_is_exact(call, test):
@@ -209,5 +221,6 @@ def test_both_styles_compute_limbs_and_floating_point_bit_for_bit(lanes):
     graph = model.closed(g, [g.dot([(x, 1)], -g.range(x).lo) for x in nodes])
     codes = np.array([[2, -1, 5, 0, 8_388_607, -8_388_608, 900, -40_000]]).T + 2**23
     core = make_core(graph, graphs.output_widths(graph), Target(), lanes)
+    assert lanes is None or 0 < core.estimate.dsps <= 8
     (got,), *_ = graphs.simulate(core, [codes])
     assert len(np.unique(got)) > 8 and (got == graphs.expected(graph, codes)).all()

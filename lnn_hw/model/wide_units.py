@@ -66,10 +66,8 @@ class Normalised:
     def forward(self, g: Tracer) -> int:
         x, room = g.names[self.source], 1 << self.bits
         small = _has_room(g, x, self.bits)
-        # Where it does not fit, its low bits are not used. They are cheaper than a clamp.
-        lift = room if g.range(x).lo < 0 else 0
-        _, low = g.divided(wide.WideSum(((x, 1),), lift), self.bits + (1 if lift else 0))
-        moved = g.dot([(low, 1 << self.shift), (g.names[self.digit], 1)], -lift << self.shift)
+        low = g.add(ops.Select(), small, x, g.const(0), within=Range(-room, room - 1))
+        moved = g.dot([(low, 1 << self.shift), (g.names[self.digit], 1)])
         return g.add(ops.Select(), small, moved, x)
 
 

@@ -39,7 +39,7 @@ class FoldedCore(Core):
             self.plan = plan = Plan(Rates(graph), self.output_widths, self.target, lanes)
         else:
             self.plan = plan = choose(graph, self.output_widths, self.target, lanes)
-        code, rates = plan.code, plan.code.rates
+        code, rates, graph = plan.code, plan.code.rates, plan.code.graph
         self.estimate, self.pace, self.burst = plan.estimate, plan.pace, plan.burst
         self.latency, self.interval = code.ended + 1 - code.accepted, plan.longest
         self.lead, self.steady = code.accepted + 2, not code.program.labels

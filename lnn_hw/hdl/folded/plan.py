@@ -13,6 +13,7 @@ from lnn_hw.hdl.folded.compiler import Compiler
 from lnn_hw.hdl.folded.machine import WORD_BITS, Datapath
 from lnn_hw.hdl.folded.program import Action
 from lnn_hw.hdl.folded.sequencer import Sequencer
+from lnn_hw.hdl.folded.weights import with_short_weights
 
 
 class Plan:
@@ -83,7 +84,13 @@ def choose(graph: Graph, output_widths: Sequence[int], target: Target, lanes: in
         return excess + 999 * (plan.estimate.dsps > target.usable_dsps), late, plan.estimate.cells
 
     plans = [plan(Datapath(lanes, serial=target.usable_dsps < lanes))]
+    if not plans[0].path.serial and plans[0].sequencer.weight_bits > WORD_BITS:
+        # A few long shifts would otherwise widen every word of the program, and the multipliers.
+        short = Plan(Rates(with_short_weights(graph)), output_widths, target, plans[0].path)
+        plans = [min(plans[0], short, key=lambda each: (*faults(each)[:2], each.estimate.rams))]
+        rates = plans[0].code.rates
     if plans[0].estimate.dsps > target.usable_dsps:
+        rates = Rates(graph)
         plans = [plan(Datapath(lanes, serial=True))]
     path = plans[0].path
     if faults(plans[0])[0] or len(plans[0].sequencer.roms[0].banks) > 1:
