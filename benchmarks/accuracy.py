@@ -79,7 +79,8 @@ def measure(run: Run) -> dict[str, Any]:
         "float": section["float_score"],
         "rules": section["rules_score"],
         "errors": int(matrix.sum() - matrix.trace()),
-        "cells": trained.choices[output.name].chosen.cells,
+        "cells": trained.choices[output.name].chosen.cost.cells,
+        "validation": section["validation_score"],
         "seconds": seconds,
         "chosen": section["chosen"],
         **peer_scores(theory, train, test),
@@ -123,9 +124,11 @@ def ablated(trained: Trained, test: Rows) -> dict[str, float]:
     ((name, choice),), rows = trained.choices.items(), trained.view.decisions(test)
     task, rows = choice.task, rows.take(np.flatnonzero(rows.known(name)))
 
+    whole_models = [c for c in choice.tried if c.cost or c.floats]
+
     def without(family: str) -> float:
-        chosen = select(task, [c for c in choice.tried if not c.kind.startswith(family)])
-        if chosen.cells is None and chosen.floats:
+        chosen = select(task, [c for c in whole_models if not c.kind.startswith(family)])
+        if chosen.cost is None and chosen.floats:
             codes = task.objective.results(chosen.floats(rows))
         else:
             model = task.model(chosen.theory, chosen.head)

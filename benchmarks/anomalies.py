@@ -23,9 +23,9 @@ from lnn_hw.data.reader import rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.learners.anomaly import signals
-from lnn_hw.learn.learners.anomaly.learner import learn_normal
 from lnn_hw.learn.learners.anomaly.results import area_under_curve
 from lnn_hw.learn.options import Options
+from lnn_hw.learn.training import learn
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.theory import Theory
@@ -35,7 +35,7 @@ Results = dict[str, tuple[NDArray, NDArray]]
 
 
 def compare(theory: Theory, train: Rows, test: Rows, rate: float = 0.01) -> tuple[NDArray, Results]:
-    learned = learn_normal(theory, train, Options(false_alarms=rate)).theory
+    learned = learn(theory, train, Options(false_alarms=rate)).theory
     due, codes = decisions(compile_rules(learned).graph, test.codes, test.first)
     results = {"lnn-hw": (codes[:, 0] == 1, codes[:, 1])}
     names, (output,) = signals.numbers(learned), learned.outputs
@@ -235,10 +235,10 @@ def recordings(draws: int, seed: int) -> None:
         shares = []
         for rng in (np.random.default_rng([seed, k]) for k in range(draws)):
             try:
-                found = learn_normal(theory, read(_fans(rng, fleet, fleet[0], 40, 1, 0)), Options())
+                found = learn(theory, read(_fans(rng, fleet, fleet[0], 40, 1, 0)), Options())
             except lnn_hw.LnnError:
                 continue
-            own = [found.false_alarms]
+            own = [found.detector.false_alarms]
             for fault, change in FAULTS.items():
                 new = read(_fans(rng, fleet, 100 if fault == "healthy" else 10, 8, *change))
                 own.append(decisions(found.model.graph, new.codes, new.first)[1][:, 0].mean())

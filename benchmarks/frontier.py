@@ -26,6 +26,7 @@ import lnn_hw
 from lnn_hw.data.reader import rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.flow.folder import Folder
+from lnn_hw.learn.select import frontier
 from lnn_hw.learn.training import learn
 from lnn_hw.model.network import Model
 from lnn_hw.rules.parser import parse, read
@@ -62,7 +63,7 @@ def compare(theory: Theory, train: Rows, test: Rows, work: Path) -> dict:
     default, entry = pack_model(choice.chosen.kind, model, data, bench, verified=True)
     others = [
         pack_model(other.kind, choice.task.model(other.theory, other.head), data, bench)[0]
-        for other in choice.frontier
+        for other in frontier(choice.task, choice.eligible)
         if other is not choice.chosen
     ]
 

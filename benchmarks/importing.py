@@ -19,6 +19,7 @@ import pandas as pd
 import torch
 from clock import cpu
 from lightgbm import LGBMClassifier
+from peer.logic import logic_cells
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -30,7 +31,6 @@ from xgboost import XGBClassifier
 import lnn_hw
 from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.lower import read_examples
-from lnn_hw.hdl.parallel.size import logic_cells
 
 TABLES = ("beans", "segment", "phoneme")
 # The rounds and the depth of boosters that fit a UP5K on both sides.

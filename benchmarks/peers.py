@@ -19,7 +19,7 @@ import lnn_hw
 from lnn_hw.flow.folder import Folder
 from lnn_hw.graph import ops
 from lnn_hw.graph.passes import optimise
-from lnn_hw.hdl.parallel.costs import sum_cells
+from lnn_hw.hdl.prices import sum_cells
 from lnn_hw.tools.devices import ECP5_85K, UP5K
 
 

@@ -11,7 +11,7 @@ import lnn_hw
 from lnn_hw.data.reader import rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.demos import pump
-from lnn_hw.learn.folds import assign_folds
+from lnn_hw.learn.split import split_rows
 from lnn_hw.rules.parser import parse, read
 
 WITH_RULES = "occupancy", "machine", "robot", "robot24", "headcount", "toxicity", "power"
@@ -35,7 +35,7 @@ def public(data: Path, name: str, size: int | None, test: bool, seed: int) -> Sp
     if test:
         scored = rows_for(theory, files[1], clamp=True)
     else:
-        held = assign_folds(strata) == 3 - seed % 4
+        held = split_rows(Rows(rows.codes, {}), strata, timed=False).folds == 3 - seed % 4
         rows, scored, strata = (
             _only(rows, ~held, theory.timed),
             _only(rows, held, theory.timed),

@@ -1,12 +1,14 @@
-"""The choice of a core, its quick estimate, and what is said when none fits."""
+"""The choice of a core, its cost in training, and what is said when none fits."""
 
 import pytest
 
 import lnn_hw
 from lnn_hw import boards
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.designs import Request, candidates
-from lnn_hw.hdl.estimate import estimate
+from lnn_hw.flow.generate import designs_for
+from lnn_hw.hdl.designs import Request
+from lnn_hw.learn.cost import Budget
+from lnn_hw.learn.options import Options
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.ports import layout
 from lnn_hw.rules.parser import parse
@@ -34,13 +36,12 @@ def bank(bands):
         (bank(12), 12_000, "folded"),
     ],
 )
-def test_the_estimate_is_that_of_the_core_that_is_chosen(text, rate, style):
+def test_training_counts_the_core_that_generate_makes(text, rate, style):
     ports = ports_of(text)
-    design = next(candidates(ports, Request(rate=rate), boards.find("icebreaker")))
-    quick = estimate(ports.graph, rate)
-    assert quick.fits and quick.style == design.style == style
-    assert not rate or quick.cells == pytest.approx(design.core.estimate.cells, rel=0.1)
-    assert not rate or quick.cycles <= design.core.interval <= 12e6 / rate
+    design = next(designs_for(ports, Request(rate=rate, mhz=12), boards.find("icebreaker")))
+    budget = Budget.of(Options(), rate)
+    assert design.style == style and budget.cost(ports.graph) == design.cost
+    assert budget.holds(design.cost) and (not rate or design.cost.cycles <= 12e6 / rate)
 
 
 @pytest.mark.slow
@@ -49,7 +50,7 @@ def test_the_budget_of_training_holds_unless_a_style_is_asked_for(tmp_path):
     core = lnn_hw.generate(tmp_path)
     assert core["estimate"]["cells"] <= 300 and "--cells was 300" in core["reason"]
     assert lnn_hw.generate(tmp_path, style="parallel")["estimate"]["cells"] > 300
-    design = next(candidates(ports_of("if x > 1 then fault"), Request(cells=1)))
+    design = next(designs_for(ports_of("if x > 1 then fault"), Request(cells=1)))
     assert design.style == "parallel" and "the smallest, though" in design.reason
 
 
@@ -69,7 +70,8 @@ def test_a_board_gets_the_smallest_core_for_the_rate_that_the_rules_declare(tmp_
 )
 def test_when_nothing_fits_the_message_names_what_costs_most(features, options, message):
     ports = ports_of(f"small = mean(x over 8)\n{features}\nif small > 1 and big > 1 then fault")
-    assert not estimate(ports.graph, 2e7).fits
+    budget = Budget.of(Options(), 2e7)
+    assert not budget.holds(budget.cost(ports.graph))
     with pytest.raises(LnnError, match=message) as error:
-        next(candidates(ports, Request(**options), boards.find("icebreaker")))
+        next(designs_for(ports, Request(**options), boards.find("icebreaker")))
     assert "neuron" not in str(error.value)

@@ -10,7 +10,7 @@ from graphs import expected, output_widths, random_codes, simulate
 import lnn_hw
 from lnn_hw.flow.folder import Folder
 from lnn_hw.hdl.styles import make_core
-from lnn_hw.learn.learners.knn.neighbours import choose_examples, learn_metric
+from lnn_hw.learn.wrappers.neighbours import choose_examples, learn_metric
 from lnn_hw.model import file
 from lnn_hw.model.stored import example_rows, without_examples
 

@@ -5,7 +5,13 @@ import pytest
 from scipy import signal
 
 from lnn_hw.data.reader import rows_for
-from lnn_hw.learn.features import Budget, find_features, search
+from lnn_hw.hdl.core import Target
+from lnn_hw.learn.cost import Budget
+from lnn_hw.learn.decisions import Decisions, due_places
+from lnn_hw.learn.frontend import bank, search
+from lnn_hw.learn.frontend.signals import with_quantities
+from lnn_hw.learn.options import Options
+from lnn_hw.learn.split import FINAL
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.theory import Feature, parts
@@ -28,10 +34,17 @@ def hum(label, rng):
     return rng.normal(size=len(TIME)) + np.sin(2 * np.pi * (200 + 20 * label) * TIME)
 
 
-def added(theory, rows, *more):
-    found = find_features(theory, rows, *more)
+def found_by(members, theory, rows, labelled=None, **options):
+    labelled = labelled or Decisions.of(theory.outputs[0], rows, due_places(theory, rows), True)
+    budget = Budget.of(Options(**options), theory.rate and float(theory.rate)).for_features()
+    return search.find_features(theory, rows, labelled, budget, members)
+
+
+def added(theory, rows, **options):
+    features = bank.named(theory, *found_by([FINAL], theory, rows, **options))
+    found = with_quantities(theory, features)
     assert parse(to_text(found)).quantities == found.quantities
-    return {k: v for k, v in found.quantities.items() if k not in theory.quantities}
+    return features
 
 
 def bands(features):
@@ -58,9 +71,28 @@ def test_noise_gets_hardly_any_feature():
     assert len(added(*recorded(BLOCKS, lambda _, rng: rng.normal(size=2048), count=24))) <= 2
 
 
+def test_a_members_features_owe_nothing_to_the_labels_of_its_fold():
+    theory, rows = recorded(BLOCKS, hum, count=16)
+    labelled = Decisions.of(theory.outputs[0], rows, due_places(theory, rows), True)
+    before = found_by([0, 1], theory, rows, labelled)
+    held = np.isin(rows.recordings(), labelled.rows.recordings()[labelled.split.folds == 0])
+    rows.targets["y"][held] ^= 1
+    after = found_by([0, 1], theory, rows, labelled)
+    assert before[0] == after[0] and before[1] != after[1]
+
+
+def test_one_function_adds_a_kind_of_feature(monkeypatch):
+    def ramps(inputs, window, scales):
+        yield bank.Proposal(0, "ramp", Feature("haar", "x", window))
+
+    monkeypatch.setattr(bank, "FAMILIES", [ramps, bank.across_inputs])
+    teeth = np.arange(2048) % 256 / 128
+    assert list(added(*recorded(BLOCKS, lambda label, _: teeth[:: 1 - 2 * label]))) == ["ramp"]
+
+
 def test_a_slow_clock_rules_out_filters():
     theory, rows = recorded(BLOCKS, hum)
-    features = added(theory, rows, Budget(clock=50_000, cells=200))
+    features = added(theory, rows, chip=Target(mhz=0.05), cells=200)
     assert features and not bands(features)
 
 

@@ -12,8 +12,8 @@ import pytest
 import lnn_hw
 from lnn_hw.data.reader import rows_for
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.learn.learners.anomaly.learner import learn_normal
 from lnn_hw.learn.options import Options
+from lnn_hw.learn.training import learn
 from lnn_hw.rules.parser import parse
 
 OUTPUT = "output anomaly: anomaly\n"
@@ -24,7 +24,7 @@ RUNS = "recording from run\n"
 
 def learned(rules, table):
     theory = parse(rules)
-    return learn_normal(theory, rows_for(theory, pd.DataFrame(table), labelled=False), Options())
+    return learn(theory, rows_for(theory, pd.DataFrame(table), labelled=False), Options()).detector
 
 
 def flags(found, table):
@@ -180,7 +180,7 @@ def test_false_alarms_hold_on_new_groups_of_a_table(offsets):
     for rng in map(np.random.default_rng, range(10)):
         rows = rows_for(theory, machines(rng, 5, 200), labelled=False)
         rows = replace(rows, groups=np.arange(5).repeat(200))
-        found = learn_normal(theory, rows, Options(features=False))
+        found = learn(theory, rows, Options(features=False)).detector
         shares.append(flags(found, machines(rng, 200, 10)).mean())
     assert found.held_out == "whole groups, of 5"
     assert np.mean(shares) <= 0.02

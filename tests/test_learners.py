@@ -39,8 +39,8 @@ def test_weighted_rules_compile_to_what_they_were_scored_as(seed):
     y = [1 * (y > 5), np.array([*"pqr"])[np.digitize(y, [0, 9])], y][seed]
     rows = rows_for(theory, {"a": a, "b": b, "c": np.array([*"xz"])[c], "y": y})
     task = make_task(theory, theory.outputs[0], rows, Options())
-    found = weighted_rules(task, written_rules(task, []))
-    assert len(found) > 2 and found[0].cells < found[-1].cells
+    found = [c for c in weighted_rules(task, written_rules(task, [])) if c.cost]
+    assert len(found) > 2 and found[0].cost.cells < found[-1].cost.cells
     for candidate in found:
         model = task.model(candidate.theory)
         results = read_signals(model.inputs, model.units, ["y"], rows)[:, 0]

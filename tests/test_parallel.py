@@ -13,7 +13,8 @@ from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import Last
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.parallel import ParallelCore
-from lnn_hw.hdl.parallel.size import ONE_STAGE, logic_cells
+
+ONE_STAGE = Target(mhz=1, rams=0, dsps=0)
 
 
 def checked(graph, target, codes=None, stall=0.0):
@@ -109,6 +110,7 @@ def test_the_leaves_of_a_tree_cost_less_than_rules_that_may_hold_together():
             )
             for n, path in enumerate(paths)
         )
-        return logic_cells(g.finish([g.dot((rule, 1 + n * 5 % 7) for n, rule in enumerate(rules))]))
+        graph = g.finish([g.dot((rule, 1 + n * 5 % 7) for n, rule in enumerate(rules))])
+        return ParallelCore(graph, output_widths(graph), ONE_STAGE).estimate.cells
 
     assert cells(tree=True) < 0.6 * cells(tree=False)

@@ -12,14 +12,17 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.explanation.why import Reasons
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
-from lnn_hw.learn.label_sequences import _surprises
+from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.learners import stages
 from lnn_hw.learn.learners.recurrent.frames import frame_features
+from lnn_hw.learn.learners.recurrent.learner import _Clips
 from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results
-from lnn_hw.learn.training import learn
+from lnn_hw.learn.training import _tasks, learn
+from lnn_hw.learn.wrappers.label_sequences import _surprises
 from lnn_hw.model import file
 from lnn_hw.model.network import trace
 from lnn_hw.model.recurrent import Part
@@ -178,11 +181,16 @@ def test_rules_are_fused_unless_they_are_wrong_and_interlocks_hold(said, kind):
     assert (due_results(trained.model, recordings(clips, labels))[1]["turn"] == labels).all()
 
 
-def test_an_input_that_oscillates_gets_as_many_bands_as_the_clock_allows():
+@pytest.mark.slow
+def test_an_input_that_oscillates_gets_as_many_bands_as_fit():
     theory, time = parse(CLIPS.replace("50 Hz", "8 kHz")), np.arange(4096)
-    rows = Rows(np.c_[time // 16, 100 + 50 * np.sin(time)].astype(np.int64), {})
-    many, few = (list(frame_features(theory, rows, 128, clock)) for clock in (12e6, 4e6))
-    assert many == ["x_frame", *(f"y_band_{k}" for k in range(1, 15))] and few == many[:5]
+    codes = np.c_[time // 16, 100 + 50 * np.sin(time)].astype(np.int64)
+    many = list(frame_features(theory, Rows(codes, {}), 128, 14))
+    assert many == ["x_frame", *(f"y_band_{k}" for k in range(1, 15))]
+    rows = recordings([codes[:2048], codes[2048:]], [0, 1])
+    options = replace(QUICK, chip=Target(mhz=4), cells=400)
+    (task,) = _tasks(theory, rows, options, Budget.of(options, 8000), 0, None)[1]
+    assert 2 < len(_Clips(task).frames.names) < len(many)
 
 
 def test_a_recurrent_network_is_refused_without_clips():
@@ -206,7 +214,7 @@ def test_transitions_follow_viterbi_where_all_changes_cost_the_same():
 @pytest.mark.slow
 def test_label_sequences_are_kept_only_where_labels_last(monkeypatch):
     # A few learners are enough, and quicker.
-    monkeypatch.setattr("lnn_hw.learn.choose.stages", lambda: [stages()[0], stages()[1][-1:]])
+    monkeypatch.setattr("lnn_hw.learn.gather.stages", lambda: [stages()[0], stages()[1][-1:]])
     options, test = Options(features=False), gears(1, 60)
     trained = learn(parse(STREAM), gears(0, 60), options)
     due, results = due_results(file.loads(file.dumps(trained.model)), test)

@@ -8,7 +8,6 @@ import pytest
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.concepts import Axis
-from lnn_hw.learn.folds import FINAL
 from lnn_hw.learn.learners.repair.anneal import Chain
 from lnn_hw.learn.learners.repair.decode import decode_vote
 from lnn_hw.learn.learners.repair.search import Search
@@ -16,6 +15,7 @@ from lnn_hw.learn.learners.repair.search_state import CONCEPT, FIRST
 from lnn_hw.learn.learners.repair.voting import Panel
 from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
+from lnn_hw.learn.split import FINAL
 from lnn_hw.model.quantities import Scaled
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.parser import parse

@@ -12,7 +12,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.flow.lower import lower
 from lnn_hw.flow.predict import predict
 from lnn_hw.importers import convert, tuning
-from lnn_hw.learn import choose, training
+from lnn_hw.learn import gather, training
 
 pytestmark = pytest.mark.slow
 INPUTS = "input a, b, c: -5 .. 5 step 0.1\n"
@@ -29,9 +29,9 @@ def fewer_decisions(monkeypatch):
 
 @pytest.fixture
 def no_students(monkeypatch):
-    first = choose.stages()[0]
-    monkeypatch.setattr(choose, "stages", lambda: [list(first), []])
-    monkeypatch.setattr(training, "find_features", lambda theory, *_, **__: theory)
+    first = gather.stages()[0]
+    monkeypatch.setattr(gather, "stages", lambda: [list(first), []])
+    monkeypatch.setattr(training, "find_features", lambda *_: [])
 
 
 def boosted(y):

@@ -9,9 +9,9 @@ import lnn_hw
 from lnn_hw.flow.folder import CORE, MODEL, Folder
 from lnn_hw.graph import ops
 from lnn_hw.graph.passes import prune
-from lnn_hw.hdl.parallel.size import logic_cells
 from lnn_hw.model.ports import Ports
 from peer.harness import Bench, Entry, registered
+from peer.logic import logic_cells
 from peer.search import Side
 
 CLOCKS = (20, 34, 48, 65, 85, 105, 125, 170)

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from lnn_hw.cli.learning import print_frontier
 from lnn_hw.cli.parameters import option
+from lnn_hw.cli.scores import print_frontier
 from lnn_hw.importers.limits import check_size
 
 app = typer.Typer()

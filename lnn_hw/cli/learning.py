@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from lnn_hw.cli.parameters import Directory, option
+from lnn_hw.cli.scores import print_frontier, print_scores
 from lnn_hw.errors import LnnError
 
 app = typer.Typer()
@@ -29,6 +30,9 @@ def train(
     test: Annotated[Path | None, option(None, "DATA", "Rows to score on.")] = None,
     out: Annotated[Path, option(None, "DIR", "The model's folder.")] = Path("build"),
     cells: Annotated[int | None, option(None, "N", "Keep the best model within N cells.")] = None,
+    rams: Annotated[
+        int | None, option(None, "N", "Keep the best model within N block RAMs.")
+    ] = None,
     board: Annotated[str | None, option(None, "NAME", "Keep the best model that fits.")] = None,
     seed: Annotated[int, option(None, "N", "The same seed gives the same model.")] = 0,
     metric: Annotated[
@@ -82,45 +86,6 @@ def train(
     print_frontier(section)
     neurons = f", {section['neurons']} hidden neurons" * bool(section["neurons"])
     print(f"Model: {out / 'model.json'} ({section['chosen']}{neurons})")
-
-
-def print_scores(section: dict[str, Any]) -> None:
-    outputs = section.get("outputs", {})
-    for name, scores in outputs.items():
-        metric, of = scores["metric"], f" of {name}" * (len(outputs) > 1)
-        print(f"{metric[0].upper()}{metric[1:]}{of} on {section['scored_on']} rows:")
-        for title, key in (
-            ("rules as written", "rules_score"),
-            ("learned rules", "learned_rules_score"),
-            ("float model", "float_score"),
-            ("integer model", "test_score"),
-        ):
-            if section.get(key) is not None:
-                print(f"  {title:<17}{scores[key]:.4f}")
-    if anomaly := section.get("anomaly"):
-        print(f"{anomaly['name']} is 1 on:")
-        for title, key in (
-            (
-                f"healthy results that training held out, as {anomaly.get('held_out')}",
-                "held_out_false_alarms",
-            ),
-            ("healthy test rows", "false_alarms"),
-            ("faulty test rows", "faults_flagged"),
-        ):
-            if key in anomaly:
-                print(f"  {anomaly[key]:7.2%} of {title}")
-        if anomaly.get("wandering"):
-            print(f"These wander, so their ranges are wide: {', '.join(anomaly['wandering'])}")
-
-
-def print_frontier(section: dict[str, Any]) -> None:
-    outputs = section.get("outputs", {})
-    for name, scores in outputs.items():
-        if len(models := scores.get("frontier", [])) > 1:
-            print(f"Validation score against cells{f' for {name}' * (len(outputs) > 1)}:")
-            for model in models:
-                mark = "  <- chosen" * model["chosen"]
-                print(f"  {model['score']:.4f} {model['cells']:>7,}  {model['kind']}{mark}")
 
 
 def layer_sizes(text: str | None) -> tuple[int, ...] | None:

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from lnn_hw.cli import bitstream, learning
+from lnn_hw.cli import bitstream, scores
 
 Section = dict[str, Any]
 
 
 def whole(sections: dict[str, Section], folder: Path) -> None:
-    learning.print_scores(sections["train"])
+    scores.print_scores(sections["train"])
     hardware(sections, folder)
     _line("Report", folder / "report.html")
 

@@ -60,8 +60,12 @@ class Rows:
 
     def excerpt(self, most: int, block: int = 1) -> "Rows":
         """About `most` rows from all over a stream, in recordings of whole `block`s."""
+        return self if len(self) <= most else self.in_pieces(*self.excerpt_index(most, block))
+
+    def excerpt_index(self, most: int, block: int = 1) -> tuple[NDArray, NDArray[np.bool_]]:
+        """The numbers of the rows of an excerpt, and which of those start a piece."""
         if len(self) <= most:
-            return self
+            return np.arange(len(self)), self.ages() == 0
         piece = block * max(PIECE_BLOCKS, PIECE_ROWS // block)
         starts = np.concatenate([np.arange(a, b, piece) for a, b in pairwise(self.bounds())])
         chosen = np.diff(np.arange(len(starts)) * most // len(self), prepend=-1) > 0
@@ -70,7 +74,13 @@ class Rows:
                 firsts = np.unique(y, return_index=True)[1]
                 chosen[np.searchsorted(starts, firsts, "right") - 1] = True
         index = np.flatnonzero(chosen.repeat(np.diff(starts, append=len(self))))
-        return replace(self.take(index), first=np.isin(index, starts), names=())
+        return index, np.isin(index, starts)
+
+    def in_pieces(self, index: NDArray, first: NDArray[np.bool_]) -> "Rows":
+        """Some rows as streams that start where `first` is true, each named after its recording."""
+        recordings = self.recordings()[index[first]]
+        names = tuple(self.names[k] if self.names else str(k + 1) for k in recordings)
+        return replace(self.take(index), first=first, names=names)
 
     def known(self, output: str) -> NDArray[np.bool_]:
         """The rows that have a label for an output. No others are learned from or scored."""
@@ -97,6 +107,13 @@ class Rows:
         """The number of each row's recording, from 0."""
         lengths = np.diff(self.bounds())
         return np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+
+    def origins(self) -> NDArray[np.int32]:
+        """The same, but the pieces that an excerpt has cut from one recording share a number."""
+        if not self.names:
+            return self.recordings()
+        changes = [False, *(a != b for a, b in pairwise(self.names))]
+        return np.cumsum(changes, dtype=np.int32)[self.recordings()]
 
     def last(self) -> NDArray[np.bool_]:
         """The rows that end a recording."""

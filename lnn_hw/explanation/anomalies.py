@@ -1,52 +1,42 @@
-"""What `train` tells of an anomaly output: its rules with comments, and its results."""
+"""The `train` section of a model that has an anomaly output."""
 
-from dataclasses import replace
+from dataclasses import asdict
 from typing import Any
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.explanation.departures import alarms
-from lnn_hw.explanation.describe import describe
-from lnn_hw.learn.learners.anomaly.learner import Detector
-from lnn_hw.learn.learners.anomaly.results import fault_marks, tested
+from lnn_hw.learn import results as labelled_results
+from lnn_hw.learn.learners.anomaly.learner import labelled_part
+from lnn_hw.learn.learners.anomaly.results import tested
 from lnn_hw.learn.training import Trained
 from lnn_hw.model.network import Model
-from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import theory_of
-from lnn_hw.rules.printer import Subject, to_text
 from lnn_hw.rules.theory import Theory
 
 
-def described(written: Theory, found: Detector, rows: Rows, trained: Trained | None) -> Model:
-    """The detector's model, with its learned rules. `trained` holds any other outputs."""
-    if trained is None:
-        header = f"Learned from {found.healthy:,} healthy results and {found.faults:,} faulty ones."
-        notes: dict[Subject, str] = dict.fromkeys(found.wandering, "wanders, so its range is wide")
-        return replace(found.model, learned=to_text(found.theory, notes, header))
-    marks = {f.name: fault_marks(f, rows) for f in written.outputs if f.anomaly}
-    # Of an output's choice, `describe` asks only whether it has a head. An anomaly has none.
-    other = next(iter(trained.choices.values()))
-    own = dict.fromkeys(marks, replace(other, chosen=replace(other.chosen, head=None)))
-    whole = replace(trained, theory=found.theory, model=found.model, choices=trained.choices | own)
-    learned = describe(written, whole, replace(rows, targets=rows.targets | marks))
-    return replace(found.model, learned=learned)
-
-
-def with_results(
-    section: dict[str, Any],
+def results(
+    written: Theory,
     model: Model,
-    output: Field,
     rows: Rows | None,
     test: Rows | None,
-    found: Detector | None,
+    trained: Trained | None,
+    balanced: bool,
 ) -> dict[str, Any]:
-    """The `train` section, with the output's own keys. Alone, it gives the headline too."""
+    """The section of any other outputs with the anomaly's keys, or else the anomaly's own."""
+    (output,) = (field for field in written.outputs if field.anomaly)
+    found = trained.detector if trained else None
+    if (labelled := labelled_part(written)).outputs:
+        section = labelled_results.results(labelled, model, rows, test, trained, balanced)
+    else:
+        section = labelled_results.results(written, model, None, None)
     shown = test or rows
     if shown is None:
         return section
     own: dict[str, Any] = {"metric": "balanced accuracy", "chosen": "as written"}
     if found:
         own |= {"chosen": "normal ranges", "held_out_false_alarms": found.false_alarms}
-        own |= {"cells": found.cells, "wandering": found.wandering, "held_out": found.held_out}
+        own |= {"cells": found.cost.cells, "cost": asdict(found.cost)}
+        own |= {"wandering": found.wandering, "held_out": found.held_out}
         section = section | {"notes": [*section["notes"], *found.notes]}
     own |= tested(model, output, test) if test else {}
     confusion = {output.name: own.pop("confusion")} if test else {}

@@ -1,5 +1,6 @@
 """Prints a learned theory, with comments on what changed and on how each rule fares."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,8 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.explanation.wording import heads_of, ignores, rival
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.drafts import with_bits
+from lnn_hw.learn.learners.anomaly.results import fault_marks
+from lnn_hw.learn.remarks import noun
 from lnn_hw.learn.results import due_results, score
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import trace
@@ -20,14 +23,22 @@ if TYPE_CHECKING:
     from lnn_hw.learn.training import Trained
 
 
-def describe(written: Theory, trained: "Trained", rows: Rows) -> str:
+def describe(written: Theory, trained: "Trained") -> str:
     """Every count is of the rows on which a result is due and that have a label."""
-    learned = trained.theory
-    due, final = due_results(trained.model, rows)
+    learned, model, rows = trained.theory, trained.bare, trained.rows
+    if (detector := trained.detector) and not trained.choices:
+        counts = f"{detector.healthy:,} healthy results and {detector.faults:,} faulty ones"
+        wide: dict[Subject, str] = dict.fromkeys(
+            detector.wandering, "wanders, so its range is wide"
+        )
+        return to_text(learned, wide, f"Learned from {counts}.")
+    marks = {output.name: fault_marks(output, rows) for output in learned.outputs if output.anomaly}
+    rows, things = replace(rows, targets=rows.targets | marks), noun(written, "rows")
+    due, final = due_results(model, rows)
     by_rules, holds = compile_rules(learned), _holding(learned, rows)
-    ruled, heads = due_results(by_rules, rows)[1], heads_of(trained.model, by_rules)
+    ruled, heads = due_results(by_rules, rows)[1], heads_of(model, by_rules)
     count = np.any([rows.known(output.name)[due] for output in learned.outputs], 0).sum()
-    header = [f"Learned from {count:,} rows. The counts below are of those rows."]
+    header = [f"Learned from {count:,} {things}. The counts below are of those {things}."]
     before, after = _lines(written), _lines(learned)
     notes, printer, yours = _changes(written, learned), Printer(learned), set(before.values())
     for rule in after:
@@ -40,28 +51,28 @@ def describe(written: Theory, trained: "Trained", rows: Rows) -> str:
             final[name][known],
             ruled[name][known],
         )
-        overruled, chosen = ours != theirs, trained.choices[name].chosen
+        overruled, choice = ours != theirs, trained.choices.get(name)
         other = rival(heads.get(name, [])).capitalize()
         if not output.labels:
             line = f"These rules give {name} with an RMSE of {score(output, targets, theirs):.4g}"
             more = f", and the dense side corrects them to {score(output, targets, ours):.4g}"
             header.append(line + more * bool(overruled.any()) + ".")
-        elif overruled.any() and not (learned.beliefs(output) or learned.points):
-            header.append(f"A network decides {name} ({chosen.kind}).")
+        elif choice and overruled.any() and not (learned.beliefs(output) or learned.points):
+            header.append(f"A network decides {name} ({choice.chosen.kind}).")
         elif overruled.any():
             header.append(
                 f"{other} overrules these rules on {overruled.sum():,} "
-                f"rows for {name} ({overruled.mean():.1%}), and is right on "
+                f"{things} for {name} ({overruled.mean():.1%}), and is right on "
                 f"{(ours == targets)[overruled].sum():,} of them."
             )
-        elif chosen.head:
+        elif choice and choice.chosen.head:
             header.append(
                 f"{other} overrules these rules for {name} on none of "
-                "those rows, but may on others."
+                f"those {things}, but may on others."
             )
         else:
             header.append(f"Nothing overrules these rules for {name}.")
-        if ignores(trained.model, heads.get(name, []), learned, name):
+        if ignores(model, heads.get(name, []), learned, name):
             header.append("It does not read these rules, but `always` and `first` lines hold.")
         own = [rule for rule in learned.rules if rule.output == name]
         silent = ~np.any([~known, *(holds[r.condition] for r in own if r.condition)], 0)

@@ -13,13 +13,13 @@ from lnn_hw.errors import LnnError
 from lnn_hw.explanation.decompose import Decomposer, dense_choices
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.drafts import Draft, adopted, unconcluded, with_bits
-from lnn_hw.learn.folds import FINAL
+from lnn_hw.learn.frontend.view import hide_windows
 from lnn_hw.learn.learners.repair.search import Search, searchable
 from lnn_hw.learn.make_task import make_task, only
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results
 from lnn_hw.learn.sampling import crossed, stratified
-from lnn_hw.learn.window_features import hide_windows
+from lnn_hw.learn.split import FINAL
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.nn.signals import answers, decide

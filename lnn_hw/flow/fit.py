@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from lnn_hw.boards import Board
-from lnn_hw.flow.designs import Request, candidates
 from lnn_hw.flow.folder import CORE, Folder
-from lnn_hw.flow.generate import settings, write_core
+from lnn_hw.flow.generate import designs_for, settings, write_core
+from lnn_hw.hdl.designs import Request
 
 
 def attempts(folder: Path, board: Board, rate: float | None, reserved: int) -> Iterator[str]:
@@ -21,7 +21,7 @@ def attempts(folder: Path, board: Board, rate: float | None, reserved: int) -> I
         return
     ports, core = here.ports, here.require("core")
     request = Request(**core["options"])
-    for design in candidates(ports, replace(request, rate=rate or request.rate), board, reserved):
+    for design in designs_for(ports, replace(request, rate=rate or request.rate), board, reserved):
         if not settings(design).items() <= core.items():
             core = write_core(Folder(folder), ports, design, core["name"], request, core["expose"])
         yield design.reason

@@ -7,8 +7,9 @@ from dataclasses import asdict, replace
 
 from lnn_hw import boards
 from lnn_hw.boards import Board
-from lnn_hw.flow.designs import Design, Request, candidates
 from lnn_hw.flow.folder import CORE, PORTS, File, Folder, Section
+from lnn_hw.hdl.core import Target
+from lnn_hw.hdl.designs import Design, Request, candidates
 from lnn_hw.hdl.links.options import overhead
 from lnn_hw.hdl.verilog import check_name, to_verilog
 from lnn_hw.integration import files as integration
@@ -52,14 +53,27 @@ def generate(
     check_name(name)
     here = Folder(folder)
     ports = layout(here.model, expose)
-    request = replace(request, cells=here.report().get("train", {}).get("cell_budget"))
+    trained = here.report().get("train", {})
+    request = replace(request, cells=trained.get("cell_budget"))
+    if rams is None and not (style or lanes):
+        request = replace(request, rams=trained.get("ram_budget"))
     here.claim([CORE, PORTS, *integration.templates(bus)])
     found = None if board is None else boards.find(board)
     declared = float(ports.model.rate) if found and ports.model.rate else None
     with step("Designing the core"), _no_collection():
         paced = replace(request, rate=rate or declared)
-        design = next(candidates(ports, paced, found, overhead(ports)))
+        design = next(designs_for(ports, paced, found, overhead(ports)))
     return write_core(here, ports, design, name, request, expose, bus or "")
+
+
+def designs_for(
+    ports: Ports, request: Request, board: Board | None = None, reserved: int = 0
+) -> Iterator[Design]:
+    """The cores to try for a model on a board, beside `reserved` cells, the best first."""
+    if board is None:
+        return candidates(ports.graph, ports.outputs.widths, request, reserved=reserved)
+    chip = Target.of(board.device, board.mhz)
+    return candidates(ports.graph, ports.outputs.widths, request, chip, reserved, board.name)
 
 
 def settings(design: Design) -> Section:
@@ -95,7 +109,7 @@ def write_core(
         "lead_cycles": core.lead,
         "steady": core.steady,
         "backlog": core.backlog,
-        "estimate": asdict(core.estimate),
+        "estimate": {kind: getattr(design.cost, kind) for kind in ("cells", "rams", "dsps")},
         "expose": list(expose),
         "bus": bus or None,
         "options": asdict(request),

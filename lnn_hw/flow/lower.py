@@ -12,7 +12,7 @@ from lnn_hw.data.reader import Table, rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import MODEL, File, Folder, Section
-from lnn_hw.flow.train import limits, rule_text
+from lnn_hw.flow.train import chip_of, rule_text
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.importers import table
 from lnn_hw.importers.check import Check, worst
@@ -95,10 +95,10 @@ def lower(
         raise LnnError(f"bits is {bits}. Choose a value from 2 to 24.")
     check_seed(seed)
     limit = TOLERANCE if tolerance is None else tolerance
-    options = Options(network, tolerance=limit, **limits(cells, board))
+    options = Options(network, tolerance=limit, cells=cells, chip=chip_of(board))
     if tune and bits:
         raise LnnError("Tuning chooses the bits by the score. Drop `bits`, or limit the `cells`.")
-    if not tune and (options.cells or network != "auto" or unlabelled is not None):
+    if not tune and (options.spends or network != "auto" or unlabelled is not None):
         raise LnnError("`cells`, `board`, `network` and `unlabelled` are for tuning. Add `tune`.")
     folder.claim([MODEL])
     source = source_of(module)
@@ -216,7 +216,7 @@ def _tuned(
         kinds = (f"Chosen for {name}: {trained.choices[name].chosen.kind}." for name in forms)
         learned, apart = listing(trained.theory, title, forms, "\n".join(kinds))
     else:
-        learned, apart = describe(theory, trained, rows), ""
+        learned, apart = describe(theory, trained), ""
     model = replace(trained.model, learned=learned)
     section = results(theory, model, rows, tested, trained)
     section["notes"].append(

@@ -3,14 +3,14 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lnn_hw import boards
 from lnn_hw.boards import Board
 from lnn_hw.data.reader import Table, at_recorded_rate, rows_for
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import MODEL, File, Folder, Section
-from lnn_hw.learn.options import Chip, Combine, Metric, Network, Options, check_seed
+from lnn_hw.learn.options import Combine, Metric, Network, Options, check_seed
 from lnn_hw.learn.results import results
 from lnn_hw.model import interlocks
 from lnn_hw.model.gaps import gap_warnings
@@ -21,12 +21,9 @@ from lnn_hw.progress import say
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.source import read_text
-from lnn_hw.tools.devices import ICE40
 
-# What a board leaves for the core: a share of its cells that can be placed, less those of a link.
-BOARD_SHARE, LINK_CELLS = 0.9, 250
-# Features are computed for at most about so many results and readings of a stream.
-MAX_RESULTS, MAX_READINGS = 1_000_000, 15_000_000
+if TYPE_CHECKING:
+    from lnn_hw.hdl.core import Target
 
 
 def train(
@@ -52,6 +49,7 @@ def train(
     neighbours: int | None = None,
     metric: Metric = "balanced",
     cells: int | None = None,
+    rams: int | None = None,
     board: File | Board | None = None,
     features: bool = True,
     false_alarms: float = Options.false_alarms,
@@ -83,6 +81,7 @@ def train(
         neighbours: Keeps up to so many training rows as a second opinion.
         metric: "balanced" counts each label alike, and "accuracy" each row.
         cells: Keeps the best model that fits in so many logic cells.
+        rams: Keeps the best model that fits in so many block RAMs.
         board: Keeps the best model that fits this board.
         features: Lets training find the features of a stream.
         false_alarms: The share of healthy results that may be called an anomaly.
@@ -93,7 +92,7 @@ def train(
         The `train` section of the folder's report.
     """
     given = {k: value for k, value in locals().items() if k in Options.__annotations__}
-    options = Options(**given | limits(cells, board, fill))
+    options = Options(**given, chip=chip_of(board))
     written, source = rule_text(rules)
     theory, folder = parse(written, source), Folder(out)
     interlocks.check(theory)
@@ -109,47 +108,30 @@ def train(
     rows = None if data is None else rows_for(theory, data, training=True)
     theory = at_recorded_rate(theory, rows)
     test_rows = None if test is None else rows_for(theory, test)
-    all_rows, most = rows, min(MAX_RESULTS * theory.every, MAX_READINGS // len(theory.inputs))
-    if rows and theory.timed and not theory.due and len(rows) > most:
-        rows = rows.excerpt(most, theory.every)
-        say(f"Learning from {len(rows):,} samples, in stretches from all over the recordings.")
     others = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
-    section: dict[str, Any] = {"seed": seed, "cell_budget": cells}
-    trained = found = None
-    if anomaly:
-        from lnn_hw.explanation import anomalies
-        from lnn_hw.learn.learners.anomaly.learner import labelled_part, learn_normal
-    labelled = labelled_part(theory) if anomaly else theory
-    if not labelled.outputs and not options.open:
-        raise LnnError("An anomaly has ranges, not a network. Drop --network and --hidden.")
+    section: dict[str, Any] = {"seed": seed, "cell_budget": cells, "ram_budget": rams}
+    trained = None
     if rows is None:
-        if others or replace(options, cells=None, chip=Chip()) != Options(metric=metric):
+        budgets = replace(options, cells=None, rams=None, chip=None, fill=True)
+        if others or budgets != Options(metric=metric):
             raise LnnError("With no labelled rows there is nothing to train. Name a table of them.")
         model = compile_rules(theory, written, to_text(theory))
     else:
         from lnn_hw.explanation.describe import describe
         from lnn_hw.learn.training import learn
-        from lnn_hw.learn.unsure import flagged_output, with_flag
 
-        flagged = None if neighbours is unsure is None else flagged_output(theory, options)
-        if labelled.outputs:
-            trained = learn(labelled, rows, options, seed, others)
-            model = replace(trained.model, learned=describe(labelled, trained, rows))
-        if anomaly and all_rows:
-            found = learn_normal(theory, all_rows, options, trained)
-            model = anomalies.described(theory, found, rows, trained)
-        model = replace(model, written=written)
-        if flagged and trained:
-            model, trained = with_flag(model, trained, flagged, rows, options)
+        trained = learn(theory, rows, options, seed, others)
+        model = replace(trained.model, written=written, learned=describe(theory, trained))
+        rows = trained.rows
         if neighbours:
             section["examples"] = len(example_rows(model))
             say(f"The model holds {section['examples']} training rows, and so will its bitstream.")
-    if labelled.outputs:
-        section |= results(labelled, model, rows, test_rows, trained, options.balanced)
-    else:
-        section |= results(theory, model, None, None)
     if anomaly:
-        section = anomalies.with_results(section, model, anomaly, rows, test_rows, found)
+        from lnn_hw.explanation import anomalies
+
+        section |= anomalies.results(theory, model, rows, test_rows, trained, options.balanced)
+    else:
+        section |= results(theory, model, rows, test_rows, trained, options.balanced)
     if rows is not None:
         section["notes"] = [*rows.notes, *section["notes"]]
     section["gaps"] = gap_warnings(model)
@@ -159,14 +141,13 @@ def train(
     return section
 
 
-def limits(cells: int | None, board: File | Board | None, fill: bool = True) -> dict[str, Any]:
-    """The `Options` that a budget and a board set."""
+def chip_of(board: File | Board | None) -> "Target | None":
     if board is None:
-        return {"cells": cells}
+        return None
+    from lnn_hw.hdl.core import Target
+
     found = boards.find(board)
-    device, room = found.device, int(BOARD_SHARE * found.device.cells) - LINK_CELLS
-    chip = Chip(found.mhz, room, device.rams, device.dsps, device.family is ICE40)
-    return {"chip": chip, "cells": min(cells or room, room) if cells or fill else None}
+    return Target.of(found.device, found.mhz)
 
 
 def rule_text(rules: File) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import lru_cache
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.blocks import by_blocks
@@ -15,6 +16,7 @@ from lnn_hw.graph.wide import WideSum, fits
 MAX_ROUNDS = 4
 
 
+@lru_cache(maxsize=8)  # Choosing a core lays out several designs of one graph.
 def optimise(graph: Graph, decompose: tuple[type[Op], ...] = ()) -> Graph:
     """Folds constants, merges equal nodes and chained sums, and drops what no output reads.
 

@@ -13,26 +13,38 @@ from amaranth.lib.wiring import In, Out
 
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.state import Register
+from lnn_hw.tools.devices import ICE40, UP5K, Device
 from lnn_hw.words import word_width
 
 DEFAULT_MHZ = 48.0
+# How many times faster than the UP5K's the logic of other chips is, by the start of their names.
+SPEEDS = {"iCE40 HX": 2.2, "iCE40 LP": 1.4, "ECP5": 2.0, "GW": 1.3}
 
 
 @dataclass(frozen=True)
 class Resources:
-    """Logic cells (a 4-input LUT with its flip-flop), block RAMs and multiplier blocks."""
+    """Logic cells (a 4-input LUT with its flip-flop), block RAMs and multiplier blocks.
+
+    For a whole core, `cycles` is the number of clock cycles that a sample takes.
+    """
 
     cells: int = 0
     rams: int = 0
     dsps: int = 0
+    cycles: int = 0
 
     def __add__(self, other: "Resources") -> "Resources":
-        return Resources(self.cells + other.cells, self.rams + other.rams, self.dsps + other.dsps)
+        return Resources(
+            self.cells + other.cells,
+            self.rams + other.rams,
+            self.dsps + other.dsps,
+            self.cycles + other.cycles,
+        )
 
 
 @dataclass(frozen=True)
 class Target:
-    """The clock to meet and the blocks that a core may take. The default is an iCE40 UP5K.
+    """A chip: the clock to meet, and the room that a core may take. The default is an iCE40 UP5K.
 
     `speed` is how many times faster than the UP5K's the device's logic is. Other chips than an
     iCE40 have larger and slower RAMs, and need a LUT more to invert the result of an adder.
@@ -45,6 +57,21 @@ class Target:
     ice40: bool = True
     speed: float = 1.0
     cycles: int | None = None
+    cells: int = UP5K.cells
+
+    @classmethod
+    def of(cls, device: Device, mhz: float) -> "Target":
+        """A whole device at a clock."""
+        speed = next((s for start, s in SPEEDS.items() if device.name.startswith(start)), 1.0)
+        return cls(mhz, device.rams, device.dsps, device.family is ICE40, speed, cells=device.cells)
+
+    def size(self, needs: Resources) -> float:
+        """One number for a core's share of the chip, in cells.
+
+        A RAM or a multiplier block counts for as many cells as the chip has for each of them.
+        """
+        blocks = needs.rams / max(self.rams, 1) + needs.dsps / max(self.dsps, 1)
+        return needs.cells + self.cells * blocks
 
     @property
     def ram_bits(self) -> int:

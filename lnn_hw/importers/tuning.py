@@ -17,9 +17,9 @@ from lnn_hw.importers.samples import draw
 from lnn_hw.importers.translation import Quantised, Translation
 from lnn_hw.learn.augment import Dataset
 from lnn_hw.learn.descent import one_thread
-from lnn_hw.learn.folds import FINAL
 from lnn_hw.learn.objectives import Classification, Objective, Regression
 from lnn_hw.learn.options import Options
+from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.learn.training import Trained, learn
 from lnn_hw.model import splice
@@ -114,7 +114,7 @@ class _Tuner:
         yield self._candidate("imported", self.whole, [own] * len(self.members)), self.whole
         if not len(layer.parts):
             return
-        ranks, budget, best = refit.ranks(), task.options.cells, np.inf
+        ranks, best = refit.ranks(), np.inf
         count, members = ranks.max() + 1, self.members
         for kept in (count >> k for k in range(int(count).bit_length())):
             kind = "imported and tuned"
@@ -128,7 +128,7 @@ class _Tuner:
             yield from (small := list(self._cut(kind, layer.changed(*members[FINAL]), scores)))
             last, best = small[0][0], min(best, small[0][0].error)
             hopeless = last.error > best + task.objective.slack(best, HOPELESS)
-            if hopeless and (budget is None or (last.cells or 0) <= budget):
+            if hopeless and (not task.options.spends or task.fits(last)):
                 return
 
     def _lessons(self, member: Weights, weights: NDArray) -> tuple[NDArray, NDArray]:
@@ -158,7 +158,7 @@ class _Tuner:
             )
 
         tolerances = [task.options.tolerance / 2]
-        if task.options.cells is not None:
+        if task.options.spends:
             tolerances.append(COARSE)
         for bits in dict.fromkeys(map(bits_for, tolerances)):
             own, results = attempt(bits)

@@ -32,22 +32,30 @@ class Dataset:
 
 
 def augmented(
-    theory: Theory, rows: Rows, objective: Objective, weights: NDArray, rng: np.random.Generator
+    theory: Theory,
+    rows: Rows,
+    objective: Objective,
+    weights: NDArray,
+    offered: NDArray[np.bool_],
+    rng: np.random.Generator,
 ) -> Dataset:
+    """`weights` are those of each member's rows, and `offered` marks the inputs it may read."""
     wanted = np.broadcast_to(objective.wanted, (len(weights), *objective.wanted.shape))
     plain, count = Dataset(rows, wanted, weights, len(rows)), len(rows)
     if count < 2 or all(field.kind != "number" for field in theory.inputs):
         return plain
     if objective.output.labels:
         copies = min(FILLED // count - 1, MAX_COPIES)
-        return _jittered(theory, plain, copies, rng) if copies > 0 else plain
-    return _taught(theory, plain, objective, rng) if count <= MAX_TEACHING else plain
+        return _jittered(theory, plain, offered[-1], copies, rng) if copies > 0 else plain
+    return _taught(theory, plain, objective, offered, rng) if count <= MAX_TEACHING else plain
 
 
-def _jittered(theory: Theory, plain: Dataset, copies: int, rng: np.random.Generator) -> Dataset:
+def _jittered(
+    theory: Theory, plain: Dataset, compared: NDArray, copies: int, rng: np.random.Generator
+) -> Dataset:
     """Each copy moves by about the distance to a near row, as in Buciluǎ et al.'s MUNGE."""
     codes = plain.rows.codes
-    x, count = codes / codes.std(0).clip(1e-9), min(NEIGHBOURS, len(codes) - 1)
+    x, count = (codes / codes.std(0).clip(1e-9))[:, compared], min(NEIGHBOURS, len(codes) - 1)
     parts = (cdist(part, x, "sqeuclidean") for part in np.array_split(x, 1 + len(x) // 512))
     near = np.vstack([np.argpartition(part, count, 1)[:, : count + 1] for part in parts])
     sources = np.tile(np.arange(len(codes)), 1 + copies)
@@ -60,7 +68,7 @@ def _jittered(theory: Theory, plain: Dataset, copies: int, rng: np.random.Genera
 
 
 def _taught(
-    theory: Theory, plain: Dataset, objective: Objective, rng: np.random.Generator
+    theory: Theory, plain: Dataset, objective: Objective, offered: NDArray, rng: np.random.Generator
 ) -> Dataset:
     """A Gaussian process, which makes more of few rows than other learners, labels them all."""
     from lnn_hw.learn.gaussian_process import posterior_means
@@ -77,5 +85,6 @@ def _taught(
     x = np.hstack(columns).astype(float)
     x = (x - x[: len(codes)].mean(0)) / np.maximum(x[: len(codes)].std(0), 0.5)
     prior = objective.rule_scores(theory, rows)[:, 0]
-    means = posterior_means(x, prior, plain.wanted[0, :, 0], plain.weights > 0, rng)
+    read = offered.repeat([column.shape[1] for column in columns], axis=1)
+    means = posterior_means(x, read, prior, plain.wanted[0, :, 0], plain.weights > 0, rng)
     return Dataset(rows, means[..., None], np.full(means.shape, 1 / len(rows)), len(rows))

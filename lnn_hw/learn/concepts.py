@@ -54,8 +54,8 @@ class Axis:
 def axes_of(
     theory: Theory, rows: Rows, more: Iterable[Quantity] = ()
 ) -> tuple[list[Axis], NDArray[np.int64]]:
-    """Every numeric input, named quantity and any `more`, with a column of codes for each."""
-    numbers = [field for field in theory.inputs if field.kind == "number"]
+    """Every numeric input that can vary, named quantity and any `more`, with their codes."""
+    numbers = [field for field in theory.inputs if field.kind == "number" and field.top]
     quantities = list(dict.fromkeys([*(f.name for f in numbers), *theory.quantities, *more]))
     codes, scales = read_quantities(theory, quantities, rows)
     snapping = {field.name for field in numbers if field.grid == "default"}

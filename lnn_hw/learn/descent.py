@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 from torch import Tensor
+from torch.optim.adam import adam
 
 BATCH = 128
 
@@ -29,22 +30,37 @@ def one_thread() -> Iterator[None]:
 
 
 class Adam:
-    """`torch.optim` imports the compiler stack, which takes longer than a small training run."""
+    """PyTorch's Adam, called as a function.
+
+    Making a `torch.optim.Adam` imports the compiler stack, which takes a second: longer than a
+    small training run.
+    """
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         self.parameters = list(parameters)
-        self.moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in self.parameters]
-        self.steps = 0
+        self.means = [torch.zeros_like(p) for p in self.parameters]
+        self.squares = [torch.zeros_like(p) for p in self.parameters]
+        self.steps = [torch.zeros(()) for _ in self.parameters]
 
     def step(self, loss: Tensor, rate: float) -> None:
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        self.steps += 1
-        rate *= math.sqrt(1 - 0.999**self.steps) / (1 - 0.9**self.steps)
+        gradients = list(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
         with torch.no_grad():
-            for p, g, (mean, square) in zip(self.parameters, gradients, self.moments, strict=True):
-                mean.lerp_(g, 0.1)
-                square.lerp_(g * g, 0.001)
-                p.addcdiv_(mean, square.sqrt().add_(1e-9), value=-rate)
+            adam(
+                self.parameters,
+                gradients,
+                self.means,
+                self.squares,
+                [],
+                self.steps,
+                foreach=False,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=rate,
+                weight_decay=0,
+                eps=1e-8,
+                maximize=False,
+            )
 
 
 def descend(
@@ -68,11 +84,11 @@ def descend(
         chance = weights / weights.sum()
         rows = rng.choice(len(weights), (steps, BATCH), p=chance)
         factors = 1 / (BATCH * chance[rows])
-    adam = Adam(parameters)
+    optimiser = Adam(parameters)
     for step, batch in enumerate(
         zip(torch.tensor(rows), torch.tensor(factors).float(), strict=True)
     ):
-        adam.step(loss(*batch), rate * (1 + math.cos(math.pi * step / steps)) / 2)
+        optimiser.step(loss(*batch), rate * (1 + math.cos(math.pi * step / steps)) / 2)
         after(step)
 
 

@@ -17,25 +17,32 @@ PRIORS, SHARE = ((-1.0, 2.0), (0.0, 1.5), (-2.0, 2.0), (0.0, 0.5)), (0.0, 0.5)
 
 
 def posterior_means(
-    inputs: NDArray, prior: NDArray, targets: NDArray, training: NDArray, rng: np.random.Generator
+    inputs: NDArray,
+    read: NDArray,
+    prior: NDArray,
+    targets: NDArray,
+    training: NDArray,
+    rng: np.random.Generator,
 ) -> NDArray:
     """By member, the expected value at each row of standardised `inputs`, given its `prior` there.
 
     `targets` are those of the first rows, and `training` marks each member's among them.
+    `read` marks the inputs that each member may use.
     """
     known, seen = len(targets), torch.tensor(training).double()
     ruled = (prior - prior[:known].mean()) / max(prior[:known].std(), 1e-3)
-    x = torch.tensor(np.c_[ruled, inputs / math.sqrt(inputs.shape[1])])
+    x = torch.tensor(np.c_[ruled, inputs])
+    shares = torch.tensor(read / read.sum(1, keepdims=True).clip(1))[:, None]
     y = torch.tensor(targets - prior[:known]) * seen
     means, deviations = torch.tensor([*PRIORS, *[SHARE] * inputs.shape[1]]).double().T
     logs = means.repeat(len(y), 1).requires_grad_()
 
     def kernel(a: Tensor, b: Tensor) -> Tensor:
         linear, curved, scaled = logs[:, :3, None, None].exp().unbind(1)
-        scale = (logs[:, 4:] - logs[:, 3:4]).exp()[:, None]
+        scale = (logs[:, 4:] - logs[:, 3:4]).exp()[:, None] * shares.sqrt()
         u, v = a[:, 1:] * scale, b[:, 1:] * scale
         distance = (u * u).sum(-1)[..., None] + (v * v).sum(-1)[:, None] - 2 * u @ v.mT
-        straight = linear * (a[:, 1:] @ b[:, 1:].T) + scaled * a[:, :1] * b[:, 0]
+        straight = linear * (a[:, 1:] * shares @ b[:, 1:].T) + scaled * a[:, :1] * b[:, 0]
         return 100 + straight + curved * (-distance / 2).exp()
 
     def solve(rows: slice) -> tuple[Tensor, Tensor]:

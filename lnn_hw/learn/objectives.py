@@ -74,8 +74,8 @@ class Objective(ABC):
         """The figure that users see for the sum of all rows' `errors`."""
 
     @abstractmethod
-    def slack(self, error: float, tolerance: float) -> float:
-        """How far an error may grow before the score has lost `tolerance`."""
+    def slack(self, error: Any, tolerance: float) -> Any:
+        """How far an error, or each of an array, may grow before the score has lost `tolerance`."""
 
     @abstractmethod
     def loss(self, scores: "Tensor", wanted: "Tensor") -> "Tensor":
@@ -95,14 +95,20 @@ class Objective(ABC):
 
     def errors(self, results: NDArray) -> NDArray:
         """Each row's part of the error."""
-        return self._shares * self.mistakes(results.clip(self.low, self.high), self.targets)
+        return self.row_shares * self.mistakes(results.clip(self.low, self.high), self.targets)
 
-    def smooth_error(self, scores: NDArray) -> float:
-        """Tells settings of one learner apart, where a count of errors would be too coarse."""
-        return float(self.errors(self.results(scores)).sum())
+    def smooth_errors(self, scores: NDArray) -> NDArray:
+        """Errors that tell the settings of one learner apart, where a count would be too coarse."""
+        return self.errors(self.results(scores))
+
+    @property
+    def strata(self) -> NDArray[np.int64]:
+        """Numbers the sets of rows that each have a fixed share of the score."""
+        return np.zeros(len(self.targets), np.int64)
 
     @cached_property
-    def _shares(self) -> NDArray:
+    def row_shares(self) -> NDArray:
+        """What each row counts for in the score of all of them."""
         return self.shares(np.ones(len(self.targets), bool))
 
 
@@ -143,7 +149,11 @@ class Classification(Objective):
     def mistakes(self, results: NDArray, targets: NDArray) -> NDArray:
         return results != targets
 
-    def smooth_error(self, scores: NDArray) -> float:
+    @property
+    def strata(self) -> NDArray[np.int64]:
+        return self.targets if self.balanced else super().strata
+
+    def smooth_errors(self, scores: NDArray) -> NDArray:
         """The chance that sharpened scores give a wrong label."""
         sharp = (
             4
@@ -151,12 +161,12 @@ class Classification(Objective):
             / (np.abs(scores - scores.mean(1, keepdims=True) * (self.size > 1)).mean() + 1e-6)
         )
         wrong = 1 - np.exp(-self.derivatives(sharp, self.wanted).loss)
-        return float(wrong @ self.weights(np.ones(len(scores), bool)))
+        return wrong * self.weights(np.ones(len(scores), bool))
 
     def score(self, error: float) -> float:
         return 1 - error
 
-    def slack(self, error: float, tolerance: float) -> float:
+    def slack(self, error: Any, tolerance: float) -> Any:
         return tolerance
 
     def loss(self, scores: "Tensor", wanted: "Tensor") -> "Tensor":
@@ -215,7 +225,7 @@ class Regression(Objective):
     def score(self, error: float) -> float:
         return math.sqrt(error) * float(self.output.step)
 
-    def slack(self, error: float, tolerance: float) -> float:
+    def slack(self, error: Any, tolerance: float) -> Any:
         return error * ((1 + tolerance) ** 2 - 1)
 
     def loss(self, scores: "Tensor", wanted: "Tensor") -> "Tensor":

@@ -1,10 +1,13 @@
 """What a user may fix about training. Whatever is left open is chosen on validation rows."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.limits import MAX_TRUTH_BITS
+
+if TYPE_CHECKING:
+    from lnn_hw.hdl.core import Target
 
 Network = Literal["auto", "rules", "hybrid", "kbann", "plain", "weighted", "joint", "recurrent"]
 Metric = Literal["balanced", "accuracy"]
@@ -21,19 +24,8 @@ def check_seed(seed: int) -> None:
 
 
 @dataclass(frozen=True)
-class Chip:
-    """What a board leaves for the core. The default is an iCEBreaker."""
-
-    mhz: float = 12.0
-    cells: int = 4502
-    rams: int = 30
-    dsps: int = 8
-    ice40: bool = True
-
-
-@dataclass(frozen=True)
 class Options:
-    """See `lnn_hw.train`. The best model within `cells` is kept. A `chip` is only a limit."""
+    """The options of `lnn_hw.train`, with the `chip` of its board."""
 
     network: Network = "auto"
     hidden: tuple[int, ...] | None = None
@@ -49,11 +41,22 @@ class Options:
     taps: int = 1
     metric: Metric = "balanced"
     cells: int | None = None
+    rams: int | None = None
     features: bool = True
     false_alarms: float = 0.01
     neighbours: int | None = None
     unsure: float | None = None
-    chip: Chip = Chip()
+    chip: "Target | None" = None
+    fill: bool = True
+
+    @property
+    def spends(self) -> bool:
+        """Whether the best model within a budget is wanted, and not the smallest good one."""
+        return self.cells is not None or self.rams is not None or (bool(self.chip) and self.fill)
+
+    @property
+    def flags_doubt(self) -> bool:
+        return self.neighbours is not None or self.unsure is not None
 
     @property
     def open(self) -> bool:
@@ -76,6 +79,7 @@ class Options:
         for name, least, most in (
             ("taps", 1, MAX_TAPS),
             ("cells", 1, 10_000_000),
+            ("rams", 0, 9999),
             ("tolerance", 0, 1),
             ("false_alarms", 0.0001, 0.5),
             ("unsure", 0.0001, 0.5),

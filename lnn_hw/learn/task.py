@@ -3,30 +3,27 @@
 import math
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.estimate import estimate
-from lnn_hw.hdl.parallel.size import logic_cells
+from lnn_hw.hdl.core import Resources
 from lnn_hw.learn.augment import Dataset, augmented
-from lnn_hw.learn.folds import FINAL, MEMBERS
+from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.objectives import Objective
-from lnn_hw.learn.options import Chip, Options
+from lnn_hw.learn.options import Options
 from lnn_hw.learn.protect import Protection
+from lnn_hw.learn.resampling import Resampler
+from lnn_hw.learn.split import FINAL, Split
 from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.network import Model
 from lnn_hw.model.splice import Head, with_head
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
 
-T = TypeVar("T")
 # Degrees of trust. A threshold's `+-` asks for it to move, so tuned rules come before written ones.
 WRITTEN, TUNED, REPAIRED = 1, 2, 3
 FEW_ROWS = 1000
@@ -36,20 +33,29 @@ FEW_ROWS = 1000
 class Candidate:
     """A model of one output: a theory, and any `head` that computes the scores in its place.
 
-    `scores` and `errors` are each row's, from the member that did not see it, and `fit` is the
-    error of the last member on its own rows. `members` holds every member's theory, for later
-    learners to start from. `trust` is above zero for the user's own rules, and `nats` tells how
-    briefly the model describes the labels. `floats` gives any rows' scores before rounding.
-    A candidate that is still in floats has no `cells`, and `compress` gives it in integers.
-    `front` is the user's theory with the features and events that a head with a memory reads.
+    Attributes:
+        scores: Each row's scores, from the member that did not see it.
+        results: The results that follow from those, and `errors` each row's part of the error.
+        fit: The error of the last member on its own rows.
+        cost: That of its whole core. It is None until the candidate is finished, which only those
+            that may be chosen ever are.
+        members: Every member's theory, for later learners to start from.
+        trust: Above zero for the user's own rules.
+        floats: Gives the scores of any rows before rounding, with the error `float_error`.
+        rules_error: The error of the theory without the head.
+        compress: Gives a network that is still in floats in integers, for a tolerance.
+        nats: How briefly the model describes the labels.
+        front: The user's theory with the features and events that a head with a memory reads.
+        credit: The error that is forgiven it in choosing, for a merit that its score does not show.
     """
 
     kind: str
     theory: Theory
     scores: NDArray
+    results: NDArray
     errors: NDArray
     fit: float
-    cells: int | None
+    cost: Resources | None = None
     head: Head | None = None
     members: tuple[Theory, ...] = ()
     as_written: bool = False
@@ -60,6 +66,7 @@ class Candidate:
     compress: Callable[[float], "Candidate"] | None = None
     nats: float = math.inf
     front: Theory | None = None
+    credit: float = 0.0
 
     @property
     def is_network(self) -> bool:
@@ -81,26 +88,61 @@ class Stream:
     theory: Theory
     rows: Rows
     decisions: Rows
-    kept: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    kept: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Task:
-    """`theory` has one output and no state, and `rows` are the labelled decisions.
+    """One output to learn, from labelled decisions whose features are columns like any input.
 
-    `training` marks the rows of each member. A teacher may have `taught` more rows than these.
+    Attributes:
+        theories: By member, a theory with that output alone and no state. A feature that was found
+            for another member is declared there with one code only, so it reads as a constant.
+        inputs: The declaration of each column of `rows`, with its full range.
+        rows: The labelled decisions, which have these `places` among all that are due.
+        taught: The rows to learn from, where a teacher has labelled more than the task's own.
+        assemble: Gives the theory and the model that candidates become, with their features.
     """
 
-    theory: Theory
+    theories: tuple[Theory, ...]
+    inputs: tuple[Field, ...]
     rows: Rows
+    places: NDArray[np.int64]
     objective: Objective
-    folds: NDArray[np.int64]
-    training: NDArray[np.bool_]
-    options: Options = field(default_factory=Options)
+    split: Split
+    options: Options
+    budget: Budget
     seed: int = 0
     unlabelled: Rows | None = None
     taught: Dataset | None = None
     stream: Stream | None = None
+    assemble: Callable[[Sequence[Candidate]], tuple[Theory, Model]] | None = None
+
+    @property
+    def theory(self) -> Theory:
+        """The theory of the last member, whose model is the one that users get."""
+        return self.theories[FINAL]
+
+    @property
+    def folds(self) -> NDArray[np.int64]:
+        return self.split.folds
+
+    @property
+    def clusters(self) -> NDArray[np.int64]:
+        return self.split.clusters
+
+    @property
+    def training(self) -> NDArray[np.bool_]:
+        return self.split.training
+
+    @cached_property
+    def offered(self) -> NDArray[np.bool_]:
+        """By member, the columns of the rows that it may read."""
+        return np.array([[field.top > 0 for field in theory.inputs] for theory in self.theories])
+
+    @cached_property
+    def resampler(self) -> Resampler:
+        return Resampler(self.objective, self.clusters)
 
     @property
     def output(self) -> Field:
@@ -130,7 +172,8 @@ class Task:
     def dataset(self) -> Dataset:
         if self.taught:
             return self.taught
-        return augmented(self.theory, self.rows, self.objective, self.weights, self.rng("rows"))
+        whole, rng = replace(self.theory, inputs=self.inputs), self.rng("rows")
+        return augmented(whole, self.rows, self.objective, self.weights, self.offered, rng)
 
     @cached_property
     def protection(self) -> Protection:
@@ -140,19 +183,27 @@ class Task:
         """Depends on the seed and the purpose alone, so jobs may run in any order and anywhere."""
         return np.random.default_rng([self.seed, zlib.crc32(repr(purpose).encode())])
 
-    def each_member(self, function: Callable[[int], T]) -> list[T]:
-        return list(joblib.Parallel()(joblib.delayed(function)(member) for member in MEMBERS))
+    def as_members(self, theories: Sequence[Theory]) -> list[Theory]:
+        """A theory for each member, which can read no feature that was found for another."""
+        return [
+            theory if theory.inputs == own.inputs else replace(theory, inputs=own.inputs)
+            for theory, own in zip(theories, self.theories, strict=True)
+        ]
 
     def pooled(self, members: Sequence[NDArray] | NDArray) -> NDArray:
         """Each row's entry from the member that did not see it."""
         return np.asarray(members)[self.folds, np.arange(len(self.folds))]
 
-    def errors(self, scores: NDArray, protected: bool = True) -> NDArray:
-        """Of scores that are `pooled`, with the rules that each member's rows did not refute."""
+    def results(self, scores: NDArray, protected: bool = True) -> NDArray:
+        """What `pooled` scores decide, with the rules that each member's rows did not refute."""
         results = self.objective.results(scores)
         if protected:
             results = self.protection.applied(results, self.folds, self.training)
-        return self.objective.errors(results)
+        return results.clip(self.objective.low, self.objective.high)
+
+    def errors(self, scores: NDArray, protected: bool = True) -> NDArray:
+        """Each row's part of the error of those results."""
+        return self.objective.errors(self.results(scores, protected))
 
     def model(self, theory: Theory, head: Head | None = None) -> Model:
         knowledge = compile_knowledge(theory)
@@ -160,8 +211,21 @@ class Task:
         model = knowledge.model(theory, units)
         return model if head is None else with_head(model, self.output.name, head)
 
-    def cells(self, theory: Theory, head: Head | None = None) -> int:
-        return logic_cells(self.model(theory, head).graph)
+    def priced(self, candidate: Candidate) -> Candidate:
+        """The candidate with the cost of its whole core, which makes it a finished one."""
+        if self.assemble:
+            model = self.assemble([candidate])[1]
+        else:
+            model = self.model(candidate.theory, candidate.head)
+        return replace(candidate, cost=self.budget.cost(model.graph))
+
+    def fits(self, candidate: Candidate) -> bool:
+        """Whether a candidate is finished and within the budget."""
+        return candidate.cost is not None and self.budget.holds(candidate.cost)
+
+    def size(self, candidate: Candidate) -> float:
+        """A candidate's share of the chip as one number, or infinity if it is not finished."""
+        return self.budget.chip.size(candidate.cost) if candidate.cost else math.inf
 
     def candidate(
         self,
@@ -170,23 +234,25 @@ class Task:
         scores: Sequence[NDArray] | NDArray,
         head: Head | None = None,
         as_written: bool = False,
-        floating: bool = False,
+        finished: bool = True,
     ) -> Candidate:
-        """From each member's scores for the rows, which may be followed by those of other rows.
+        """A candidate from each member's scores for the rows, which other rows may follow.
 
-        Unless its rules are `as_written`, it gets those of the user's that no row refutes.
+        One that is `finished` gets its cost and, unless its rules are `as_written`, those of the
+        user's rules that no row refutes.
         """
         own = np.stack([member[: len(self.rows)] for member in scores])
         fit = float(self.objective.errors(self.objective.results(own[FINAL])).sum())
-        errors = self.errors(unseen := self.pooled(own), not as_written)
-        if not (as_written or floating):
+        results = self.results(unseen := self.pooled(own), not as_written)
+        if finished and not as_written:
             theory = self.protection.added(theory, head is not None)
-        cells = None if floating else self.cells(theory, head)
-        return Candidate(kind, theory, unseen, errors, fit, cells, head, as_written=as_written)
+        errors = self.objective.errors(results)
+        found = Candidate(kind, theory, unseen, results, errors, fit, None, head, (), as_written)
+        return self.priced(found) if finished else found
 
     def rules(self, kind: str, members: Sequence[Theory], as_written: bool = False) -> Candidate:
         """The candidate in which each member's theory decides alone."""
-        scores = self.rule_scores(members, self.rows)
+        scores = self.rule_scores(members := self.as_members(members), self.rows)
         candidate = self.candidate(kind, members[FINAL], scores, as_written=as_written)
         return replace(candidate, members=tuple(members))
 
@@ -194,13 +260,6 @@ class Task:
         distinct = {id(theory): theory for theory in members}
         scores = {key: self.objective.rule_scores(t, rows) for key, t in distinct.items()}
         return np.stack([scores[id(theory)] for theory in members])
-
-
-def core_cells(model: Model, chip: Chip) -> int:
-    """More than the chip has, if the core is too slow for the rate or needs too much RAM."""
-    rate, target = float(model.rate or 0), Target(chip.mhz, chip.rams, chip.dsps, chip.ice40)
-    core = estimate(model.graph, rate or None, chip.mhz, chip.cells, target)
-    return core.cells if core.fits else max(core.cells, chip.cells + 1)
 
 
 # It gets the task, and the candidates of the stages before its own.

@@ -1,4 +1,8 @@
-"""From a theory and labelled rows to a better theory and an integer model of all its outputs."""
+"""The one pipeline from a theory and rows to a better theory and an integer model.
+
+rows -> decisions -> split -> [ front end -> learners -> quantise ] -> cost -> select -> model
+                                fitted inside each fold
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,43 +12,63 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.hdl.core import Target
-from lnn_hw.learn.choose import Selection, choose
+from lnn_hw.hdl.core import Resources
+from lnn_hw.learn.assembly import assembled
+from lnn_hw.learn.cost import Budget
+from lnn_hw.learn.decisions import Decisions, due_places
 from lnn_hw.learn.descent import one_thread
-from lnn_hw.learn.drafts import adopted, unconcluded
-from lnn_hw.learn.features import Budget, find_features
+from lnn_hw.learn.frontend.bank import Proposal, named
+from lnn_hw.learn.frontend.lengths import equalised
+from lnn_hw.learn.frontend.search import find_features
+from lnn_hw.learn.frontend.signals import with_quantities
+from lnn_hw.learn.frontend.view import View, hide_windows
+from lnn_hw.learn.gather import gather
+from lnn_hw.learn.learners.anomaly.learner import Classifier, Detector, labelled_part, learn_normal
 from lnn_hw.learn.make_task import make_task, only
 from lnn_hw.learn.objectives import objective_of
-from lnn_hw.learn.options import Chip, Options
-from lnn_hw.learn.select import frontier, landmarks, within_budget
-from lnn_hw.learn.task import Candidate, Learner, Stream, Task, core_cells
-from lnn_hw.learn.window_features import View, hide_windows
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.learn.options import Options
+from lnn_hw.learn.select import Selection, fitted_together, selection_of
+from lnn_hw.learn.task import Learner, Stream, Task
+from lnn_hw.learn.wrappers.unsure import flagged_output, with_flag
 from lnn_hw.model.network import Model
-from lnn_hw.model.splice import read_by, with_head
-from lnn_hw.rules.parser import parse
-from lnn_hw.rules.printer import to_text
+from lnn_hw.progress import step
 from lnn_hw.rules.theory import Theory
+
+# Features are computed for at most about so many results and readings of a stream.
+MAX_RESULTS, MAX_READINGS = 1_000_000, 15_000_000
 
 
 @dataclass(frozen=True)
 class Trained:
-    """`theory` is the knowledge side of `model`. `choices` tells how each output came about.
+    """What training made.
 
-    Their tasks see the rows through `view`.
+    Attributes:
+        theory: The knowledge side of the model.
+        model: The whole model, whose core has that `cost`.
+        bare: The model before any stored examples and any flag for doubt were added.
+        rows: The samples that were learned from.
+        choices: How each output that has labelled rows came about.
+        view: How the tasks of those outputs see the rows.
+        detector: What was learned of an anomaly output.
+        notes: What the user should know of how the rows were used.
     """
 
     theory: Theory
     model: Model
+    cost: Resources
+    bare: Model
+    rows: Rows
     choices: dict[str, Selection]
-    view: View
+    view: View | None = None
+    detector: Detector | None = None
+    notes: tuple[str, ...] = ()
 
-    def float_results(self, name: str, decisions: Rows) -> NDArray | None:
-        """An output's codes before any bits were cut, or None if none were."""
+    def float_results(self, name: str, rows: Rows) -> NDArray | None:
+        """An output's codes on any rows before bits were cut, or None if none were."""
         choice = self.choices[name]
-        if choice.chosen.floats is None:
+        if choice.chosen.floats is None or self.view is None:
             return None
-        output = choice.task.output
+        output, decisions = choice.task.output, self.view.decisions(rows)
         objective = objective_of(only(choice.chosen.theory, output), output, decisions)
         with one_thread():
             results = choice.task.objective.results(choice.chosen.floats(decisions))
@@ -58,102 +82,92 @@ def learn(
     seed: int = 0,
     unlabelled: Rows | None = None,
     more: Sequence[Learner] = (),
-    teach: Callable[[Task], Task] = lambda task: task,
+    teach: Callable[[Task], Task] | None = None,
 ) -> Trained:
-    """Each output is a task of its own. `more` learners compete with the usual ones.
+    """Learns every output of a theory, each as a task of its own.
 
-    `teach` may add to each task before any learner sees it.
+    `more` learners compete with the usual ones, and `teach` may add to each task before any learner
+    sees it.
     """
     options = options or Options()
+    labelled = labelled_part(theory)
     if options.combine != "auto" and all(output.labels for output in theory.outputs):
         raise LnnError("--combine joins the modules of a number, and no output is one. Drop it.")
-    written = theory
-    if theory.timed and options.features:
-        theory = find_features(theory, rows, budget_of(options.chip))
-    view = hide_windows(theory, options.taps)
-    if not len(decisions := view.decisions(rows)):
+    if not labelled.outputs and not options.open:
+        raise LnnError("An anomaly has ranges, not a network. Drop --network and --hidden.")
+    if options.flags_doubt:
+        flagged_output(theory, options)
+    budget = Budget.of(options, float(theory.rate) if theory.rate else None)
+    if not labelled.outputs:
+        found = learn_normal(theory, rows, options, budget)
+        return Trained(found.theory, found.model, found.cost, found.model, rows, {}, None, found)
+
+    # A teacher has rows of its own, which are numbered like these, so none may be left out.
+    rows, notes = (rows, []) if teach else _learned_from(theory, rows)
+    view, tasks = _tasks(labelled, rows, options, budget, seed, unlabelled)
+    tasks = list(map(teach, tasks)) if teach else tasks
+    selections = [selection_of(task, *gather(task, more)) for task in tasks]
+    finish = partial(_finished, theory, rows, view, budget)
+    return replace(fitted_together(selections, finish), notes=tuple(notes))
+
+
+def _learned_from(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
+    """The samples to learn from, and notes on any that are left out."""
+    most = min(MAX_RESULTS * theory.every, MAX_READINGS // len(theory.inputs))
+    if theory.timed and not theory.due and len(rows) > most:
+        rows = rows.excerpt(most, theory.every)
+        return rows, [f"Learned from {len(rows):,} samples, from all over the recordings."]
+    return equalised(theory, rows)
+
+
+def _tasks(
+    theory: Theory, rows: Rows, options: Options, budget: Budget, seed: int, unlabelled: Rows | None
+) -> tuple[View, list[Task]]:
+    """Splits each output's decisions, and only then lets each member find its features."""
+    if not len(due := due_places(theory, rows)):
         raise LnnError("No result is due on any of these rows. Bring longer recordings.")
+    labelled = [Decisions.of(output, rows, due, theory.timed) for output in theory.outputs]
+    found: list[list[list[Proposal]]] = [[] for _ in labelled]
+    if theory.timed and options.features:
+        room = budget.for_features(len(labelled))
+        with step("Finding features"):
+            found = [find_features(theory, rows, decisions, room) for decisions in labelled]
+    # The last member's features come first, so that they get the plainest names.
+    features = named(theory, (each for own in found for member in own[::-1] for each in member))
+    view = hide_windows(with_quantities(theory, features), options.taps)
+    seen = view.decisions(rows)
     others = view.decisions(unlabelled) if unlabelled else None
-    overlap = view.overlap if theory.timed else None
-    stream = Stream(written, rows, decisions) if theory.timed else None
-    choices = {}
-    for output in view.theory.outputs:
-        task = make_task(view.theory, output, decisions, options, seed, overlap, others, stream)
-        choices[output.name] = choose(teach(task), more)
-    choices = _sized(choices, partial(_core_cells, written, view, options.chip), options)
-    return Trained(*_joined(written, view, [c.chosen for c in choices.values()]), choices, view)
+    tasks = []
+    for decisions, members in zip(labelled, found, strict=True):
+        chosen = [{each.quantity for each in member} for member in members]
+        withheld = [{name for name, q in features.items() if q not in own} for own in chosen]
+        split = decisions.split
+        if theory.timed:
+            split = split.with_gaps(decisions.rows.first, view.overlap)
+        task = make_task(
+            view.theory, decisions.output, seen, options, seed, split, withheld, others
+        )
+        stream = Stream(theory, rows, seen, task.places) if theory.timed else None
+        assemble = partial(assembled, theory, view)
+        tasks.append(replace(task, budget=budget, stream=stream, assemble=assemble))
+    return view, tasks
 
 
-def budget_of(chip: Chip) -> Budget:
-    ram_bits = chip.rams * Target(ice40=chip.ice40).ram_bits
-    return Budget(chip.mhz * 1e6, chip.cells, ram_bits, chip.dsps)
-
-
-def _joined(written: Theory, view: View, chosen: Sequence[Candidate]) -> tuple[Theory, Model]:
-    """The model is compiled from the printed rules, just as a user's own file would be."""
-    theory = replace(unconcluded(view.theory), signals={})
-    for candidate in chosen:
-        theory = adopted(theory, candidate.theory)
-    for rest in (unconcluded(candidate.theory) for candidate in chosen):
-        named = [k for k, s in rest.signals.items() if s.named and k not in theory.signals]
-        theory = adopted(theory, rest, named)
-    heads = {c.theory.outputs[0].name: c.head for c in chosen}
-    order = dict.fromkeys([*view.theory.signals, *theory.signals])
-    signals = {name: theory.signals[name] for name in order if name in theory.signals}
-    theory = view.restored(replace(theory, signals=signals))
-    # Of the features that training proposed, only those that the model reads stay.
-    read = (name for head in heads.values() if head for name in read_by(head.units, head.scores))
-    wanted = theory.sources([*written.quantities, *signals, *read])
-    outputs = heads.keys() | theory.recalled()
-    theory = replace(
-        theory,
-        outputs=tuple(output for output in theory.outputs if output.name in outputs),
-        quantities={name: q for name, q in theory.quantities.items() if name in wanted},
-    )
-    for front in (candidate.front for candidate in chosen if candidate.front):
-        more = {k: s for k, s in front.signals.items() if k not in written.signals}
-        theory = replace(theory, signals={**theory.signals, **more}, due=front.due)
-        theory = replace(theory, quantities={**front.quantities, **theory.quantities})
-    if len(heads) == len(written.outputs):
-        theory = parse(to_text(theory), "the learned rules")
-    model = compile_rules(theory)
-    for name, head in heads.items():
-        if head:
-            model = with_head(model, name, replace(head, units=tuple(view.spliced(head.units))))
-    return theory, model
-
-
-def _sized(
-    choices: dict[str, Selection], cells: Callable[[Candidate], int], options: Options
-) -> dict[str, Selection]:
-    """Candidates were compared by their logic alone. Budgets and users count whole cores."""
-    sizes = {id(choice.chosen): cells(choice.chosen) for choice in choices.values()}
-    budget = options.cells or options.chip.cells * (sum(sizes.values()) > options.chip.cells)
-
-    def sized(candidate: Candidate) -> Candidate:
-        return replace(candidate, cells=sizes.get(id(candidate)) or cells(candidate))
-
-    chosen, frontiers = [], []
-    for choice in choices.values():
-        others = choice.frontier if budget else landmarks(choice.frontier, choice.chosen)
-        chosen.append(sized(choice.chosen))
-        frontiers.append(frontier([chosen[-1], *map(sized, others)]))
-        if not chosen[-1].trust:  # A folded core hardly grows with its logic.
-            size = sizes[id(choice.chosen)]
-            alike = (c for c in frontiers[-1] if size <= (c.cells or 0) <= 1.05 * size)
-            chosen[-1] = min([chosen[-1], *alike], key=lambda c: c.error)
-    # If nothing fits a chip, `generate` will name the parts that cost most.
-    if options.cells or sum(own[0].cells or 0 for own in frontiers) <= budget:
-        chosen = within_budget([choice.task for choice in choices.values()], frontiers, budget)
-    return {
-        name: replace(choice, chosen=own, frontier=_by_cells(own, *landmarks(best, own)))
-        for (name, choice), own, best in zip(choices.items(), chosen, frontiers, strict=True)
-    }
-
-
-def _by_cells(*candidates: Candidate) -> list[Candidate]:
-    return sorted(candidates, key=lambda candidate: candidate.cells or 0)
-
-
-def _core_cells(written: Theory, view: View, chip: Chip, candidate: Candidate) -> int:
-    return core_cells(_joined(written, view, [candidate])[1], chip)
+def _finished(
+    written: Theory, rows: Rows, view: View, budget: Budget, selections: Sequence[Selection]
+) -> tuple[Trained, Resources]:
+    """The whole model for a choice for each output, with any anomaly output and flag for doubt."""
+    labelled, options = labelled_part(written), selections[0].task.options
+    theory, model = assembled(labelled, view, [s.chosen for s in selections], reprinted=True)
+    choices, detector = {s.task.output.name: s for s in selections}, None
+    if len(labelled.outputs) < len(written.outputs):
+        headed = {name for name, choice in choices.items() if choice.chosen.head}
+        detector = learn_normal(written, rows, options, budget, Classifier(theory, model, headed))
+        theory, model = detector.theory, detector.model
+    bare = model
+    if options.flags_doubt:
+        name = flagged_output(written, options).name
+        model, choices[name] = with_flag(model, choices[name], rows)
+    only_choice = selections[0].chosen if len(written.outputs) == 1 and model is bare else None
+    cost = (only_choice and only_choice.cost) or budget.cost(model.graph)
+    return Trained(theory, model, cost, bare, rows, choices, view, detector), cost

@@ -68,7 +68,8 @@ def columns_of(theory: Theory, rows: Rows) -> Columns:
     knowledge = compile_knowledge(theory)
     units, g = list(knowledge.units), knowledge.tracer
     taken = {*g.names, *(output.name for output in theory.outputs)}
-    numbers = [f.name for f in theory.inputs if f.kind == "number"] + list(theory.quantities)
+    numbers = [f.name for f in theory.inputs if f.kind == "number" and f.top]
+    numbers += theory.quantities
     names = [knowledge.quantities[number].name for number in numbers]
     codes = read_traced(g, names, rows)
     items = [_standard(*column) for column in zip(names, numbers, codes.T, strict=True)]

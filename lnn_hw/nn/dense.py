@@ -67,7 +67,7 @@ class Dense(torch.nn.Module):
             tensor.data = torch.stack([tensor.data] * count)
         return batch
 
-    def member(self, index: int, inputs: int | None = None) -> Self:
+    def member(self, index: int | tuple[Tensor, ...], inputs: int | None = None) -> Self:
         """A copy of one entry of a batch. Only its first `inputs` are kept, if that is given."""
         part = deepcopy(self)
         part.inputs = inputs or self.inputs

@@ -1,4 +1,4 @@
-"""The validation score of each model that training weighed, against its cells."""
+"""The validation score of each model that training weighed, against its size."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from lnn_hw.report.curves import Ticks, log_ticks, ticks
 
 @dataclass(frozen=True)
 class Plot:
-    """`places` holds those of the `models`. Both axes run from 0 to 1, the cells' by ratios."""
+    """`places` holds those of the `models`. Both axes run from 0 to 1, the sizes' by ratios."""
 
     output: str
     metric: str
     models: Sequence[Mapping[str, Any]]
     places: list[tuple[float, float]]
-    cells: Ticks
+    sizes: Ticks
     scores: Ticks
 
 
@@ -26,7 +26,8 @@ def plots(train: Mapping[str, Any]) -> list[Plot]:
     found = []
     for name, own in train.get("outputs", {}).items():
         if models := own.get("frontier"):
-            cells, scores = (np.array([m[key] for m in models]) for key in ("cells", "score"))
+            cells = np.array([model.get("size", model["cells"]) for model in models])
+            scores = np.array([model["score"] for model in models])
             least, most = max(cells.min(), 1) / 1.3, max(cells.max(), 1) * 1.3
             margin = np.ptp(scores) / 15 or 0.01
             low, high = scores.min() - margin, scores.max() + margin

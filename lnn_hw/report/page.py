@@ -1,6 +1,7 @@
 """Puts the figures and the report's sections on one self-contained page."""
 
 import platform
+import re
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
@@ -33,7 +34,8 @@ def render(
         ports=ports,
         model=model,
         rows=rows,
-        rows_name=rows_name,
+        rows_name=re.sub(r"\brows$", sections.get("train", {}).get("noun", "rows"), rows_name),
+        most_labels=results.MOST_LABELS,
         results=results.compare(model, rows) if rows else [],
         frontiers=frontier.plots(sections.get("train", {})),
         pictures=signals.draw(model, rows),

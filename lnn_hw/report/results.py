@@ -15,9 +15,13 @@ MOST_LABELS, MOST_POINTS = 16, 600
 
 @dataclass(frozen=True)
 class Result:
-    """Labels have `counts[true][answer]`, and a number points of (true, answer) in 0 .. 1."""
+    """The answers for an output, of which there are `total`.
+
+    Labels have `counts[true][answer]`, and a number points of (true, answer) in 0 .. 1.
+    """
 
     output: Field
+    total: int
     counts: list[list[int]]
     points: list[tuple[float, float]]
     ticks: list[tuple[float, str]]
@@ -32,10 +36,12 @@ def compare(model: Model, rows: Rows) -> list[Result]:
             continue
         true, codes = rows.targets[output.name][due][known], answers[output.name][known]
         if output.labels:
-            results.append(Result(output, confusion(true, codes, len(output.labels)), [], []))
+            results.append(
+                Result(output, len(true), confusion(true, codes, len(output.labels)), [], [])
+            )
         else:
             pairs = np.stack([true, output.values(codes)], axis=1)
             lo, span = pairs.min(), np.ptp(pairs) or 1
             points = (pairs[:: -(-len(pairs) // MOST_POINTS)] - lo) / span
-            results.append(Result(output, [], points.tolist(), ticks(lo, lo + span)))
+            results.append(Result(output, len(true), [], points.tolist(), ticks(lo, lo + span)))
     return results

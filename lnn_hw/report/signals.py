@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.learn.features.spectra import spectra
+from lnn_hw.learn.frontend.spectra import spectra
 from lnn_hw.model.network import Model
 from lnn_hw.report.curves import Points, Ticks, log_ticks, ticks
 from lnn_hw.rules.features import FEATURES, Band

@@ -12,10 +12,10 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.state import Delay, Stateful
 from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.parallel.costs import node_cells
 from lnn_hw.hdl.parallel.logic import table_cells
 from lnn_hw.hdl.parallel.offsets import Wish, frame
 from lnn_hw.hdl.parallel.state import Ring
+from lnn_hw.hdl.prices import node_cells
 
 MAX_INDEX_BITS = 12
 MAX_STEPS = 24

@@ -10,9 +10,10 @@ from torch import Tensor
 from lnn_hw.learn.descent import descend
 from lnn_hw.learn.drafts import with_bits
 from lnn_hw.learn.evidence import rule_nats
-from lnn_hw.learn.folds import FINAL, MEMBERS
 from lnn_hw.learn.learners.repair.search import Search, searchable
 from lnn_hw.learn.objectives import Classification, Regression
+from lnn_hw.learn.select import setting_by_member
+from lnn_hw.learn.split import FINAL, MEMBERS
 from lnn_hw.learn.task import TUNED, WRITTEN, Candidate, Task
 from lnn_hw.nn.conclusions import Conclusions
 from lnn_hw.nn.knowledge import Knowledge
@@ -35,7 +36,7 @@ def written_rules(task: Task, _: Sequence[Candidate]) -> list[Candidate]:
         own = task.rules(kind, [sized[id(t)] for t in members], as_written=True)
         return replace(own, trust=trust * believed)
 
-    starts = [theory] * len(MEMBERS)
+    starts = list(task.theories)
     if isinstance(task.objective, Regression):
         tuned = _tuned_for_number(task, task.objective) if believed and not theory.points else None
         written = candidate("rules as written", starts, WRITTEN)
@@ -44,9 +45,9 @@ def written_rules(task: Task, _: Sequence[Candidate]) -> list[Candidate]:
     if not (believed and searchable(theory) and np.ptp(task.objective.targets)):
         return candidates
     if movable(theory):
-        search = Search.of(task, task.rng("search"))
-        found = [search.thresholds(member) for member in MEMBERS]
-        starts = [*map(search.theory, found)]
+        searches = Search.by_member(task, task.rng("search"))
+        found = [searches[member].thresholds(member) for member in MEMBERS]
+        starts = [searches[member].theory(found[member]) for member in MEMBERS]
         nats = rule_nats(task, starts[FINAL]) + found[FINAL].edits
         candidates.append(replace(candidate("thresholds moved", starts, TUNED), nats=nats))
     assert isinstance(task.objective, Classification)
@@ -99,5 +100,5 @@ def _tuned_for_number(task: Task, objective: Regression) -> list[Theory]:
 
     descend(module.moves(), loss, task.weights.sum(0), 300, RATE, task.rng("tuning"))
     tuned = [[module.tuned((k, member)) for member in MEMBERS] for k in range(len(PRIORS))]
-    errors = [task.errors(task.pooled(task.rule_scores(own, task.rows))).sum() for own in tuned]
-    return tuned[errors.index(min(errors))]
+    errors = [task.errors(task.pooled(task.rule_scores(own, task.rows))) for own in tuned]
+    return [tuned[k][member] for member, k in enumerate(setting_by_member(task, errors))]

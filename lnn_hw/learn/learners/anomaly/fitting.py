@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.false_alarms import limit
-from lnn_hw.learn.folds import FINAL, FOLDS, assign_folds, training_rows
 from lnn_hw.learn.learners.anomaly.boxes import Box, Columns, fit_box
 from lnn_hw.learn.learners.anomaly.modes import find_modes
 from lnn_hw.learn.learners.anomaly.variation import Variation, are_few, measure, merged_modes
+from lnn_hw.learn.split import FINAL, FOLDS, split_rows
 
 # Of a long log, so many rows shape the boxes, and all set their reach.
 FITTED_ROWS = 8000
@@ -87,8 +88,8 @@ def fit_ranges(healthy: Healthy, faults: NDArray, share: float, most_modes: int,
         columns = replace(columns, contrasts=columns.contrasts[:0])
 
     first = np.diff(groups[some], prepend=-1) != 0
-    folds = assign_folds(modes, first)
-    training = training_rows(folds, first, math.ceil(overlap) - 1)
+    split = split_rows(Rows(codes[some], {}, first), modes, timed=True)
+    folds, training = split.folds, split.with_gaps(first, math.ceil(overlap) - 1).training
     owners = folds.repeat(np.diff(some, append=len(x)))
 
     def fitted(member: int, faults: NDArray, nearest: NDArray) -> dict[int, Box]:

@@ -1,7 +1,8 @@
 """Adds to a theory the `normal` lines that hold its healthy rows."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.estimate import estimate
+from lnn_hw.hdl.core import Resources
+from lnn_hw.learn.cost import Budget
+from lnn_hw.learn.decisions import Decisions, due_places
 from lnn_hw.learn.drafts import LINES, adopted
-from lnn_hw.learn.features import find_features
+from lnn_hw.learn.frontend.bank import named
+from lnn_hw.learn.frontend.search import find_features
+from lnn_hw.learn.frontend.signals import with_quantities
 from lnn_hw.learn.learners.anomaly import sensor_faults, signals
 from lnn_hw.learn.learners.anomaly.boxes import Columns
 from lnn_hw.learn.learners.anomaly.fitting import WANDERING, Healthy, fit_ranges
@@ -29,7 +33,8 @@ from lnn_hw.learn.learners.anomaly.writing import (
 )
 from lnn_hw.learn.make_task import only
 from lnn_hw.learn.options import Options
-from lnn_hw.learn.training import Trained, budget_of
+from lnn_hw.learn.select import first_fitting
+from lnn_hw.learn.split import FINAL
 from lnn_hw.model.fuzzy_units import Number
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
@@ -64,7 +69,7 @@ class Detector:
     held_out: str
     wandering: list[str]
     notes: list[str]
-    cells: int = 0
+    cost: Resources = field(default_factory=Resources)
 
 
 def labelled_part(theory: Theory) -> Theory:
@@ -83,59 +88,62 @@ def labelled_part(theory: Theory) -> Theory:
     return without_normal(replace(theory, outputs=tuple(others.values()), **lines))
 
 
+@dataclass(frozen=True)
+class Classifier:
+    """The other outputs of a file, once trained. Those that are `headed` have networks."""
+
+    theory: Theory
+    model: Model
+    headed: Collection[str]
+
+
 def learn_normal(
-    theory: Theory, rows: Rows, options: Options, trained: Trained | None = None
+    theory: Theory, rows: Rows, options: Options, budget: Budget, others: Classifier | None = None
 ) -> Detector:
     """The largest detector that fits. Any `normal` lines are replaced.
 
-    `trained` holds the other outputs. Each label of the first is a mode, and rows without one are
-    not learned from.
+    Each label of the first of the `others` is a mode, and rows without one are not learned from.
     """
     (output,) = (field for field in theory.outputs if field.anomaly)
-    theory, block, chip = without_normal(theory), theory.longest or theory.every, options.chip
-    if trained:
-        theory = replace(adopted(trained.theory, only(theory, output)), outputs=theory.outputs)
+    theory, block = without_normal(theory), theory.longest or theory.every
+    if others:
+        theory = replace(adopted(others.theory, only(theory, output)), outputs=theory.outputs)
     most = min(MOST_READINGS // len(theory.inputs), MOST_DUE * block)
-    noun = "group"
+    rows, more, noun = rows.excerpt(most, block), {}, "group"
     if rows.groups is None or np.ptp(rows.groups) == 0:
-        # An excerpt cuts recordings into pieces, so their numbers are kept first.
-        rows, noun = replace(rows, groups=rows.recordings(), group_names=()), "recording"
-    rows, more = rows.excerpt(most, block), {}
+        rows, noun = replace(rows, groups=rows.origins(), group_names=()), "recording"
     if theory.timed and options.features:
         if (marks := fault_marks(output, rows)).max() > 0:
-            faults = replace(rows, targets={output.name: marks})
-            theory = find_features(theory, faults, budget_of(chip))
+            faults = replace(rows, targets={output.name: marks}, groups=None)
+            labelled = Decisions.of(output, faults, due_places(theory, rows), timed=True)
+            (telling,) = find_features(theory, faults, labelled, budget.for_features(), [FINAL])
+            theory = with_quantities(theory, named(theory, telling))
         more = signals.proposed(theory, rows, options.false_alarms)
-    room = float(theory.rate or 0) or None, chip.mhz, options.cells or chip.cells
-    target, tried = Target(chip.mhz, chip.rams, chip.dsps, chip.ice40), list[Detector]()
     fewest = signals.fewest_features(theory)
     sizes = dict.fromkeys((modes, min(max(count, fewest), len(more))) for modes, count in SIZES)
-    with step(f"Learning {output.name}"):
+
+    def detectors() -> Iterator[tuple[Detector, Resources]]:
+        last = None
         for modes, count in sizes:
-            quantities = {**theory.quantities, **dict(list(more.items())[:count])}
-            watching = replace(theory, quantities=quantities)
+            watching = with_quantities(theory, dict(list(more.items())[:count]))
             found = _detector(watching, output, rows, options.false_alarms, modes, noun)
-            if tried and found.theory == tried[-1].theory:
+            if found.theory == last:
                 continue
-            model = _with_heads(found.model, trained) if trained else found.model
-            size = estimate(model.graph, *room, target)
-            tried.append(replace(found, model=model, cells=size.cells))
-            if size.fits and len(model.graph.tunables) <= MOST_TUNABLES:
-                return tried[-1]
-    if options.cells is None:
-        return tried[0]
-    raise LnnError(
-        f"No detector for {output.name} fits in {options.cells:,} cells and keeps up. The smallest "
-        f"takes {min(found.cells for found in tried):,}. Allow more, or declare fewer inputs."
-    )
+            last, model = found.theory, _with_heads(found.model, others) if others else found.model
+            if len(model.graph.tunables) <= MOST_TUNABLES or (modes, count) == [*sizes][-1]:
+                cost = budget.cost(model.graph)
+                yield replace(found, model=model, cost=cost), cost
+
+    with step(f"Learning {output.name}"):
+        # Beside other outputs, it is for them to make room if even the smallest detector overflows.
+        return first_fitting(budget, detectors(), options.spends and not others, output.name)
 
 
-def _with_heads(model: Model, trained: Trained) -> Model:
-    headed = {name for name, choice in trained.choices.items() if choice.chosen.head}
-    for unit in trained.model.units:
-        if isinstance(unit, Choice | Number) and unit.name in headed:
+def _with_heads(model: Model, others: Classifier) -> Model:
+    for unit in others.model.units:
+        if isinstance(unit, Choice | Number) and unit.name in others.headed:
             scores = unit.scores if isinstance(unit, Choice) else (unit.source,)
-            model = with_head(model, unit.name, Head(trained.model.units, scores))
+            model = with_head(model, unit.name, Head(others.model.units, scores))
     return model
 
 

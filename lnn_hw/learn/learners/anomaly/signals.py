@@ -6,15 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.graph.evaluate import decisions
-from lnn_hw.learn.features.measure import probe
-from lnn_hw.learn.features.proposals import Scales, propose
+from lnn_hw.learn.frontend.bank import Scales, basics, named
+from lnn_hw.learn.frontend.signals import Probe, compilable
 from lnn_hw.learn.learners.anomaly.results import result_marks
-from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.normal import BASES, LEARN
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.structure import names_in, unused
-from lnn_hw.rules.theory import RECORDING, Arithmetic, Feature, Previous, Quantity, Theory, Tunable
+from lnn_hw.rules.theory import RECORDING, Feature, Previous, Quantity, Theory, Tunable
 
 MOST_FEATURES, MOST_WATCHED = 32, 256
 FILTERS = "bandpass", "highpass", "lowpass", "bandstop", "energy", "envelope"
@@ -24,7 +21,7 @@ SLIDING_WORTH = 3
 FEW_BLOCKS, PHASES = 500, 8
 # To see how a healthy stream starts, it is restarted so often, within so many rows in all.
 RESTARTS, RESTARTED_ROWS = 500, 1_000_000
-SHORTEST_WINDOW, SHORT_MEAN, SHORTEST_BANDS, LONGEST_WINDOW = 4, 8, 64, 64
+SHORTEST_WINDOW, SHORT_MEAN, LONGEST_WINDOW = 4, 8, 64
 
 
 @dataclass(frozen=True)
@@ -57,19 +54,10 @@ def proposed(theory: Theory, rows: Rows, false_alarms: float) -> dict[str, Quant
         if window < SHORTEST_WINDOW:
             return {}
     span = window or int(np.median(np.diff(rows.bounds())))
-    scales = Scales(float(theory.rate) if theory.rate else None, (window,), span, {})
-    taken, found = names_in(theory) | theory.reserved(), []
-    for field in (field for field in theory.inputs if field.name != LEARN):
-        own = [(name, value) for rank, name, value in propose([field], scales) if rank == 0]
-        if span < SHORTEST_BANDS and field.kind == "number":
-            # A few samples may well be equal, and the logarithm of their spread is then far out.
-            change = Arithmetic("abs", (Feature("change", field.name, 1),))
-            own = [own[0], (f"{field.name}_roughness", Feature("mean", change, window))]
-        found += [(k, unused(name, taken), value) for k, (name, value) in enumerate(own)]
-    found.sort(key=lambda entry: entry[0])
-    new = {name: value for _, name, value in found if value not in theory.quantities.values()}
+    scales = Scales(float(theory.rate) if theory.rate else None, (window,), span)
+    features = named(theory, basics([f for f in theory.inputs if f.name != LEARN], scales))
     most = max(MOST_FEATURES, fewest_features(theory))
-    return probe(theory, dict(list(new.items())[:most])).proposed
+    return compilable(theory, dict(list(features.items())[:most]))[0]
 
 
 def fewest_features(theory: Theory) -> int:
@@ -145,32 +133,24 @@ def warm_up(theory: Theory, names: list[str], rows: Rows) -> int:
 def read(
     theory: Theory, output: Field, names: list[str], rows: Rows, phases: int = PHASES
 ) -> Readings:
-    k = compile_knowledge(theory)
-    graph = k.model(theory, (*k.units, *k.choices, *k.numbers)).graph
     tests = [r.condition for r in theory.rules if r.output == output.name and r.condition]
-    signals = [*(k.quantities[name].name for name in names), *(test.name for test in tests)]
+    probe = Probe.of(theory, [*names, *(test.name for test in tests)])
     hop = theory.every
     hop = max(hop // phases, 1) if len(rows) < FEW_BLOCKS * hop else hop
     places, parts, marks = [], [], []
     for shift in range(0, theory.every - hop + 1, hop):
         kept = np.flatnonzero(rows.ages() >= shift)
         later = rows.take(kept)
-        due, codes = decisions(graph, later.codes, later.first, signals=signals or [0])
+        due, values = probe.values(later)
         places.append(kept[due])
-        parts.append(codes)
+        parts.append(values)
         marks.append(result_marks(output, later, due))
     order = np.argsort(due := np.concatenate(places))
-    codes = np.concatenate(parts)[order]
-    steps, offsets = (
-        np.array([float(getattr(k.quantities[name], key)) for name in names])
-        for key in ("step", "offset")
-    )
-    ruled = np.zeros(len(codes), bool)
-    for test, truth in zip(tests, codes.T[len(names) :], strict=False):
-        ruled |= (2 * truth > k.tracer.truths[test.name].true) != test.negated
+    values, truths = np.hsplit(np.concatenate(parts)[order], [len(names)])
+    ruled = ((truths > 0.5) != np.array([test.negated for test in tests], bool)).any(1)
     hop = np.median(np.diff(due[order])) if theory.due and len(due) > 1 else hop
     overlap = max(span(theory, names), theory.every) / hop
-    values = codes[:, : len(names)] * steps + offsets
+    steps = probe.scales()[0][: len(names)]
     own = rows.take(due[order])
     own = replace(own, targets=own.targets | {output.name: np.concatenate(marks)[order]})
     return Readings(own, due[order], values, np.abs(steps), ruled, overlap)

@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lnn_hw.learn.folds import FINAL
 from lnn_hw.learn.learners.dense.network import Network
 from lnn_hw.learn.learners.dense.pruning import (
     Saliency,
@@ -23,6 +22,7 @@ from lnn_hw.learn.learners.dense.pruning import (
 )
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.sampling import crossed
+from lnn_hw.learn.split import FINAL
 from lnn_hw.model.quantise import Ladder, cheapest
 from lnn_hw.nn.dense import Dense
 from lnn_hw.nn.quantised import Precision, QuantisedDense

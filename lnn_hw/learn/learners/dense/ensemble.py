@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.concepts import axes_of
 from lnn_hw.learn.drafts import Draft
-from lnn_hw.learn.folds import FINAL
 from lnn_hw.learn.learners.dense import wiring
 from lnn_hw.learn.learners.dense.combiners import STRATEGIES, combiner, module_field
 from lnn_hw.learn.learners.dense.learner import best_rules, dense, plain
 from lnn_hw.learn.objectives import Regression
+from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.model import fuzzy_units
 from lnn_hw.model.knowledge import compile_knowledge, compile_rules
@@ -59,7 +59,8 @@ def _combined(task: Task, how: str, rules: Candidate, networks: list[Candidate])
     objective, output = task.objective, task.output
     assert isinstance(objective, Regression)
     modules = [module_field(output, title) for title in ("rules", "plain", "fuzzified")]
-    places = [k for k, field in enumerate(task.theory.inputs) if field.kind != "labels"]
+    shared = np.flatnonzero(task.offered.all(0))
+    places = [k for k in shared if task.theory.inputs[k].kind != "labels"]
     readings, joined = [task.theory.inputs[k] for k in places], module_field(output, "all")
 
     def table(scores: Sequence[NDArray], rows: Rows) -> Rows:
@@ -92,8 +93,9 @@ def _combined(task: Task, how: str, rules: Candidate, networks: list[Candidate])
         return objective.rule_scores(theories[FINAL], table(scores, rows))
 
     head = Head(tuple(units), (sources[-1],))
+    scores = [objective.rule_scores(theory, unseen) for theory in theories]
     return replace(
-        task.candidate(how, rules.theory, task.rule_scores(theories, unseen), head),
+        task.candidate(how, rules.theory, scores, head),
         floats=floats,
         rules_error=rules.error,
     )

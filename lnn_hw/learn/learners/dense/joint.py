@@ -8,9 +8,9 @@ from torch import Tensor
 
 from lnn_hw.learn.descent import descend, generator
 from lnn_hw.learn.drafts import with_bits
-from lnn_hw.learn.folds import MEMBERS
 from lnn_hw.learn.learners.dense import wiring
 from lnn_hw.learn.learners.dense.learner import MAX_KBANN_GATES, best_rules, dense, hybrid
+from lnn_hw.learn.split import MEMBERS
 from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.nn.columns import columns_of
 from lnn_hw.nn.dense import Dense
@@ -44,12 +44,16 @@ def joint(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
         knowledge.read(task.rows),
         columns.scale(columns.codes(task.rows))[:, : columns.plain],
     )
+    # The columns are the last member's, and each other member reads only those that it shares.
+    withheld = [{f.name for f in member.inputs if not f.top} for member in task.theories]
+    names = columns.names[: columns.plain]
+    offered = torch.tensor([[name not in hidden for name in names] for hidden in withheld])
     signals = [knowledge.names.index(name) for name in columns.names[columns.plain :]]
     wanted, weights = torch.tensor(objective.wanted).float(), torch.tensor(task.weights).float()
 
     def loss(rows: Tensor, factors: Tensor) -> Tensor:  # equation 12
         truths = knowledge(x[rows])
-        readings = plain[rows].expand(len(MEMBERS), -1, -1)
+        readings = plain[rows] * offered[:, None]
         scores = neurons(torch.cat([truths[..., spares], readings, truths[..., signals]], -1))
         nats = (objective.loss(scores, wanted[rows]) * weights[:, rows] * factors).sum()
         return nats + penalties.penalty(both, len(MEMBERS)) + knowledge.distance().sum() / len(x)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from lnn_hw.learn.evidence import chance, score_nats
-from lnn_hw.learn.folds import FINAL, MEMBERS
 from lnn_hw.learn.learners.dense import wiring
 from lnn_hw.learn.learners.dense.compress import compress
 from lnn_hw.learn.learners.dense.network import Network, trained
 from lnn_hw.learn.select import select
+from lnn_hw.learn.split import FINAL, MEMBERS
 from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.nn.columns import Columns
 from lnn_hw.rules.theory import Gate, Theory
@@ -62,10 +62,11 @@ def dense(
     wire: Callable[[Columns], wiring.Wiring],
     teachers: Sequence[Theory],
 ) -> Candidate:
+    theories = task.as_members(theories)
     network = trained(task, theories, wire, teachers, task.rng(kind))
     # Only the copy holds its scaled inputs, so they are freed.
     scores = replace(network).scores(len(task.rows))
-    floats = task.candidate(kind, theories[FINAL], scores, floating=True)
+    floats = task.candidate(kind, theories[FINAL], scores, finished=False)
     return replace(
         floats, floats=network.final_scores, compress=partial(_compressed, network, floats)
     )
@@ -75,6 +76,9 @@ def _compressed(network: Network, floats: Candidate, tolerance: float) -> Candid
     task = network.task
     small = compress(replace(network), tolerance, task.rng(floats.kind, "compression"))
     own = task.candidate(floats.kind, floats.theory, small.scores(len(task.rows)), small.head())
+    if own.error < floats.error:
+        # Cutting bits kept only the steps that validated well, so a gain there is luck.
+        own = replace(own, scores=floats.scores, results=floats.results, errors=floats.errors)
     ruled = task.pooled(
         task.rule_scores([columns.theory for columns in network.columns], task.rows)
     )

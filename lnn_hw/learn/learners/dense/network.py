@@ -12,9 +12,10 @@ from torch import Tensor
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.descent import descend, generator
-from lnn_hw.learn.folds import FINAL
 from lnn_hw.learn.learners.dense.wiring import Wiring
 from lnn_hw.learn.objectives import Regression
+from lnn_hw.learn.select import setting_by_member
+from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.task import Task
 from lnn_hw.model import fuzzy_units
 from lnn_hw.model.knowledge import compile_knowledge
@@ -139,7 +140,7 @@ def trained(
     teachers: Sequence[Theory],
     rng: np.random.Generator,
 ) -> Network:
-    """Trains under each of the wiring's priors, and keeps the one that validates best.
+    """Trains under each of the wiring's priors, and each member keeps the best for its rows.
 
     If the task has unlabelled rows, each member's `teachers` theory guides it on them.
     """
@@ -190,8 +191,11 @@ def trained(
     steps = int(np.clip(30 * math.sqrt(data.evidence), 400, 1500)) * (1 + (len(hidden) > 1))
     network.train(steps, RATE, rng)
     scores = network.scores(len(task.rows))
-    k = int(np.argmin([objective.smooth_error(task.pooled(own)) for own in scores]))
-    return replace(network, dense=network.dense.member(k), strength=network.strength[:, k])
+    best = setting_by_member(task, [objective.smooth_errors(task.pooled(own)) for own in scores])
+    picked = torch.tensor(best), torch.arange(len(best))
+    return replace(
+        network, dense=network.dense.member(picked), strength=network.strength[:, best, 0]
+    )
 
 
 def _narrow(codes: NDArray) -> NDArray:

@@ -1,10 +1,8 @@
 """Cuts clips into frames of a few features, and varies them as another take would."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -12,21 +10,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.graph.evaluate import decisions
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.learn.frontend.bank import Proposal, filter_bank, named
+from lnn_hw.learn.frontend.signals import Probe
 from lnn_hw.model.signal_units import Clamped
 from lnn_hw.model.units import Sum, Unit
 from lnn_hw.nn.recurrent import ONE
-from lnn_hw.rules.spelling import shortest
-from lnn_hw.rules.structure import names_in, unused
-from lnn_hw.rules.theory import Arithmetic, Feature, Quantity, Theory
+from lnn_hw.rules.theory import Feature, Quantity, Theory
 
 # The frames in a clip of the usual length.
 FRAMES = 16
-# The most bands of all inputs together.
-BANDS = 14
-# What a folded core spends in each sample on a band, on a label, and on the trigger and the cell.
-BAND_CYCLES, LABEL_CYCLES, OTHER_CYCLES = 62, 22, 200
+# The bands of all inputs together, and the fewer that are tried where those do not fit.
+BANDS = 14, 10, 7, 4, 2, 1
 # A variation is this much faster or slower, and gains or loses these shares of a clip at each end.
 WARP, PAD, CROP = 0.2, 0.4, 0.1
 # The deviations of its gain, as a logarithm, and of its offsets, in those of a feature.
@@ -39,35 +33,19 @@ def is_slow(codes: NDArray, period: int) -> bool:
     return bool(2 * means.var() >= codes.var())
 
 
-def frame_features(theory: Theory, rows: Rows, period: int, clock: float) -> dict[str, Quantity]:
-    """The mean of each slow input, and the levels in some bands of each that oscillates."""
+def frame_features(theory: Theory, rows: Rows, period: int, bands: int) -> dict[str, Quantity]:
+    """The mean of each slow input, and the levels of the others in about so many bands."""
     columns = zip(theory.inputs, rows.codes.T, strict=True)
     slow = {f.name: f.kind == "bit" or is_slow(x, period) for f, x in columns if f.kind != "labels"}
-    found: dict[str, Quantity] = {}
-    busy = OTHER_CYCLES + LABEL_CYCLES * sum(len(output.labels) for output in theory.outputs)
-    bands = int(min(BANDS, (clock / (theory.rate or 1) - busy) / BAND_CYCLES))
+    count = max(min(bands // max(len(slow) - sum(slow.values()), 1), period // 4), 1)
+    rate, proposals = float(theory.rate) if theory.rate else None, list[Proposal]()
     for x in slow:
         if slow[x]:
-            found[f"{x}_frame"] = Feature("mean", x, period)
-            continue
-        count = max(min(bands // (len(slow) - sum(slow.values())), period // 4), 1)
-        for k, band in enumerate(_bands(x, count, period, theory.rate), 1):
-            level = Feature("mean", Arithmetic("abs", (band,)), period)
-            found[f"{x}_band_{k}"] = Feature("log", level)
-    taken = names_in(theory) | theory.reserved()
-    return {unused(name, taken): quantity for name, quantity in found.items()}
-
-
-def _bands(x: str, count: int, period: int, rate: Fraction | None) -> Iterator[Feature]:
-    """They widen upwards, as the mel scale's do at 8 kHz. With no rate, changes stand in."""
-    if rate is None:
-        yield from (Feature("change", x, 1 << k) for k in range(count) if 1 << k <= period)
-        return
-    knee = 1 / 11
-    edges = np.geomspace(knee + min(1 / period, 0.25), knee + 0.475, count + 1) - knee
-    for low, high in pairwise(edges * float(rate)):
-        slack = min(high - low, low) / 25
-        yield Feature("bandpass", x, settings=(shortest(low, slack), shortest(high, slack)))
+            proposals.append(Proposal(0, f"{x}_frame", Feature("mean", x, period)))
+        else:
+            proposals += filter_bank(x, count, period, rate)
+    # A frame holds each of them, even one that the user has a name for.
+    return named(replace(theory, quantities=dict.fromkeys(theory.quantities, "")), proposals)
 
 
 @dataclass(frozen=True)
@@ -90,11 +68,9 @@ class Frames:
         cls, theory: Theory, rows: Rows, period: int, features: Sequence[str], truths: Sequence[str]
     ) -> "Frames":
         """Each signal is centred, and shifted to a deviation of about `ONE`."""
-        framed = replace(theory, every=period, due=None)
-        k, names = compile_knowledge(framed), [*features, *truths]
-        graph = k.model(framed, (*k.units, *k.choices, *k.numbers)).graph
-        due, codes = decisions(graph, rows.codes, rows.first, signals=names)
-        units, columns = list(k.units), []
+        probe = Probe.of(replace(theory, every=period, due=None), names := [*features, *truths])
+        due, codes = probe.codes(rows)
+        units, columns = list(probe.knowledge.units), []
         for name, x in zip(names, codes.T, strict=True):
             octaves = round(math.log2((x.std() or ONE) / ONE))
             gain, shift = 1 << max(-octaves, 0), max(octaves, 0)

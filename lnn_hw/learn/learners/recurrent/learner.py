@@ -10,15 +10,17 @@ from torch import Tensor
 
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.hdl.core import Resources
 from lnn_hw.learn.descent import descend, generator
-from lnn_hw.learn.folds import FINAL, MEMBERS
-from lnn_hw.learn.learners.recurrent.frames import FRAMES, Frames, frame_features
+from lnn_hw.learn.frontend.signals import with_quantities
+from lnn_hw.learn.learners.recurrent.frames import BANDS, FRAMES, Frames, frame_features
 from lnn_hw.learn.learners.recurrent.trigger import with_trigger
 from lnn_hw.learn.make_task import only
 from lnn_hw.learn.objectives import Classification
-from lnn_hw.learn.task import Candidate, Task, core_cells
-from lnn_hw.model.knowledge import compile_knowledge, compile_rules
-from lnn_hw.model.splice import Head, needed, with_head
+from lnn_hw.learn.split import FINAL, MEMBERS
+from lnn_hw.learn.task import Candidate, Task
+from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.splice import Head, needed
 from lnn_hw.model.units import Sum
 from lnn_hw.nn.recurrent import BITS, ONE, Recurrent
 from lnn_hw.progress import step
@@ -41,23 +43,15 @@ def recurrent(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
             raise LnnError(f"A recurrent network {fault}. Drop --network, or change that.")
         return []
     clips = _Clips(task)
-    network = Recurrent(
-        len(clips.frames.names),
-        options.hidden[0] if options.hidden else HIDDEN,
-        len(task.output.labels),
-        len(MEMBERS),
-        clips.trust,
-        options.weight_bits or 6,
-        clips.draws,
-    )
+    network = clips.network(options.hidden[0] if options.hidden else HIDDEN, clips.draws)
     steps = int(np.clip(len(task.rows) // CLIPS_A_STEP, *STEPS))
     found = [clips.trained(network, steps)]
     while options.prune and not options.hidden and network.hidden > LEAST_HIDDEN:
         small = clips.trained(network := network.pruned(network.hidden // 2), steps * 2 // 3)
         # States cost RAM but hardly any cells, so no score is given up unless the room is short.
-        fits = (found[-1].cells or 0) <= (options.cells or options.chip.cells)
-        if fits and (small.error > found[-1].error or small.fit > found[-1].fit):
-            break
+        worse = small.error > found[-1].error or small.fit > found[-1].fit
+        if worse and task.fits(found[-1]):
+            return [*found, replace(small, cost=None)]
         found.append(small)
     return found
 
@@ -85,7 +79,6 @@ class _Clips:
         whole, rows = task.stream.theory, task.stream.rows
         self.clips = torch.tensor(task.stream.kept)
         self.period = max(round(np.median(np.diff(rows.bounds())) / FRAMES), 1)
-        features = frame_features(whole, rows, self.period, task.options.chip.mhz * 1e6)
         theory = only(whole, task.output)
         verdicts = [verdict(task.output, label) for label in task.output.labels]
         self.trust: Tensor | None = None
@@ -93,13 +86,37 @@ class _Clips:
         self.scaled = list[Sum]()
         if theory.beliefs(task.output):
             self._weigh(verdicts)
-        theory = replace(theory, quantities={**theory.quantities, **features})
-        self.front, self.restart = theory, None
+        self.restart = None
         # Rules and other outputs span a whole recording, so a trigger would not start them afresh.
         if len(whole.outputs) == 1 and not whole.conclusions:
-            self.front, self.restart = with_trigger(theory, rows, self.period)
+            theory, self.restart = with_trigger(theory, rows, self.period)
         heard = verdicts if self.scaled else []
-        self.frames = Frames.of(self.front, rows, self.period, list(features), heard)
+        # The frames lose bands until the smallest cell fits beside them and keeps up.
+        longest, features = np.diff(rows.bounds()).argmax(), None
+        some = rows.take(slice(*rows.bounds()[longest : longest + 2]))
+        for bands in BANDS:
+            if features == (features := frame_features(theory, rows, self.period, bands)):
+                continue
+            self.front = with_quantities(theory, features)
+            self.frames = Frames.of(self.front, some, self.period, list(features), heard)
+            if task.budget.holds(self._least_cost()):
+                break
+        self.frames = Frames.of(self.front, rows, self.period, list(features or ()), heard)
+
+    def network(self, hidden: int, draws: torch.Generator) -> Recurrent:
+        bits, labels = self.task.options.weight_bits or 6, len(self.task.output.labels)
+        return Recurrent(
+            len(self.frames.names), hidden, labels, len(MEMBERS), self.trust, bits, draws
+        )
+
+    def _least_cost(self) -> Resources:
+        task, smallest = self.task, self.network(LEAST_HIDDEN, generator(self.task.rng("cost")))
+        scores = np.zeros((len(MEMBERS), len(task.rows), task.objective.size))
+        cost = self._finished(
+            smallest, task.candidate("", task.theory, scores, finished=False)
+        ).cost
+        assert cost
+        return cost
 
     def _weigh(self, verdicts: list[str]) -> None:
         """A belief starts out worth half the log odds that the rules are right."""
@@ -107,13 +124,15 @@ class _Clips:
         g = compile_knowledge(task.theory).tracer
         codes = decisions(g.finish(g.names[name] for name in verdicts), task.rows.codes)[1]
         right = codes.argmax(1) == task.objective.targets
-        odds = (task.training @ right + 1) / (task.training @ ~right / (len(verdicts) - 1) + 1)
-        if bdtrc(right.sum() - 1, len(right), 1 / len(verdicts)) < LUCK:
+        hits, counts = (task.training & right).sum(1), task.training.sum(1)
+        odds = (hits + 1) / ((counts - hits) / (len(verdicts) - 1) + 1)
+        believed = bdtrc(hits - 1, counts, 1 / len(verdicts)) < LUCK
+        if believed[FINAL]:
             gains = [round((ONE << BITS) / g.truths[name].true) for name in verdicts]
             pairs = zip(verdicts, gains, strict=True)
             self.scaled = [Sum(f"{x} as a belief", {x: gain}, 0, BITS) for x, gain in pairs]
             self.beliefs = torch.tensor(codes * gains >> BITS).float()
-            self.trust = torch.tensor(np.log(odds).clip(0) / 2).float()
+            self.trust = torch.tensor(np.log(odds).clip(0) / 2 * believed).float()
 
     def trained(self, network: Recurrent, steps: int) -> Candidate:
         task, labels = self.task, len(self.contrast)
@@ -143,19 +162,16 @@ class _Clips:
         for rows in self.frames.lengths[self.clips].argsort().split(128):
             beliefs = None if self.beliefs is None else self.beliefs[rows]
             scores[:, rows] = network(*self.frames.exact(self.clips[rows]), beliefs)
-        believed = [unit.name for unit in self.scaled]
+        kind = "recurrent with rules" if self.scaled else "recurrent"
+        found = task.candidate(kind, task.theory, (scores @ self.contrast).numpy(), finished=False)
+        ruled = task.errors(task.objective.rule_scores(task.theory, task.rows), protected=False)
+        return replace(self._finished(network, found), rules_error=float(ruled.sum()))
+
+    def _finished(self, network: Recurrent, candidate: Candidate) -> Candidate:
+        """The candidate with the last member's cell as its head, and with its cost."""
+        task, believed = self.task, [unit.name for unit in self.scaled]
         name = f"{task.output.name} cell"
         cell = network.head(self.frames.names, self.period, believed, self.restart, FINAL, name)
         units = needed([*self.frames.units, *self.scaled, *cell.units], cell.scores)
-        head = Head(tuple(units), cell.scores)
-        kind = "recurrent" + " with rules" * bool(believed)
-        own = task.candidate(kind, task.theory, (scores @ self.contrast).numpy(), floating=True)
-        model = with_head(compile_rules(self.front), task.output.name, head)
-        return replace(
-            own,
-            theory=task.protection.added(task.theory, has_head=True),
-            head=head,
-            front=self.front,
-            cells=core_cells(model, task.options.chip),
-            rules_error=task.rules(kind, [task.theory] * len(MEMBERS), as_written=True).error,
-        )
+        theory, head = task.protection.added(task.theory, True), Head(tuple(units), cell.scores)
+        return task.priced(replace(candidate, theory=theory, head=head, front=self.front))

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.learn.frontend.signals import Probe
 from lnn_hw.learn.learners.recurrent.frames import is_slow
-from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.rules.spelling import shortest
 from lnn_hw.rules.structure import names_in, unused
 from lnn_hw.rules.theory import (
@@ -54,9 +53,7 @@ def with_trigger(theory: Theory, rows: Rows, period: int) -> tuple[Theory, str |
     motion = unused("motion", taken)
     total = Arithmetic("+", tuple(terms)) if terms[1:] else terms[0]
     moved = replace(theory, quantities={**theory.quantities, motion: total})
-    k = compile_knowledge(moved)
-    graph, scale = k.tracer.finish([k.tracer.names[motion]]), k.quantities[motion]
-    values = evaluate(graph, rows.codes, rows.first)[:, 0] * float(scale.step) + float(scale.offset)
+    values = Probe.of(replace(moved, due=None), [motion]).values(rows)[1][:, 0]
     clips = np.split(values, rows.bounds()[1:-1])
     if (faint := np.quantile([clip.max() for clip in clips], FAINT)) <= 0:
         return theory, None

@@ -6,11 +6,11 @@ from operator import attrgetter
 
 from lnn_hw.learn.drafts import with_bits
 from lnn_hw.learn.evidence import chance, rule_nats
-from lnn_hw.learn.folds import FINAL, FOLDS, MEMBERS
 from lnn_hw.learn.learners.repair.search import Search, searchable
 from lnn_hw.learn.learners.repair.search_state import Prior
 from lnn_hw.learn.learners.repair.voting import CHAINS, Panel
 from lnn_hw.learn.select import standard_error
+from lnn_hw.learn.split import FINAL, FOLDS, MEMBERS
 from lnn_hw.learn.task import REPAIRED, Candidate, Task
 
 # Each kind of repair: the cost of a wrong row in nats, the number of rows beyond which more add no
@@ -26,13 +26,17 @@ MARGIN = 2.0
 def repair(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     if not (task.options.repair and searchable(task.theory)):
         return []
-    search = Search.of(task, task.rng("search"))
-    starts = [search.thresholds(member) for member in MEMBERS]
+    searches = Search.by_member(task, task.rng("search"))
+    starts = [searches[member].thresholds(member) for member in MEMBERS]
     candidates = []
     for kind, (nats, enough, prior) in REPAIRS.items():
-        nats *= min(1, enough / len(search.chosen))
-        search = search.under(prior, task.rng(kind))
-        found = [search.best(m, search.repair(m, nats, starts[m], 2))[0] for m in range(FOLDS)]
+        nats *= min(1, enough / len(searches[FINAL].chosen))
+        rng, members = task.rng(kind), []
+        for member in range(FOLDS):
+            search = searches[member].under(prior, rng)
+            (found,) = search.best(member, search.repair(member, nats, starts[member], 2))
+            members.append(search.theory(found))
+        search = searches[FINAL].under(prior, rng)
         # Many bold repairs fit a few rows equally well, so more searches run and are compared.
         few = task.few_rows and nats > 1
         chains = search.repair(FINAL, nats, starts[FINAL], CHAINS if few else 4)
@@ -43,7 +47,7 @@ def repair(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
             panel = Panel.of(search, chains)
             vote = panel.vote() if task.options.vote and len(task.output.labels) == 2 else None
             kind, last = ("vote", vote) if vote else (kind, panel.most_typical())
-        members, bits = [*map(search.theory, found), last], task.options.truth_bits
+        members, bits = [*members, last], task.options.truth_bits
         own = task.rules(kind, [with_bits(theory, bits) if bits else theory for theory in members])
         candidates.append(replace(own, nats=length))
     judged = attrgetter("nats" if task.few_rows else "error")

@@ -23,6 +23,7 @@ from lnn_hw.learn.learners.repair.search_state import (
     pack,
 )
 from lnn_hw.learn.sampling import stratified
+from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.task import Task
 from lnn_hw.rules.theory import Concept, Theory
 
@@ -44,9 +45,22 @@ class Search:
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, task: Task, rng: np.random.Generator) -> "Search":
-        theory = task.theory
-        numbers = 1 + len(theory.quantities) + sum(f.kind == "number" for f in theory.inputs)
+    def by_member(cls, task: Task, rng: np.random.Generator) -> list["Search"]:
+        """Members that read the same inputs share a search."""
+        searches: dict[int, Search] = {}
+        for member, theory in enumerate(task.theories):
+            if id(theory) not in searches:
+                searches[id(theory)] = cls.of(task, rng, member)
+        return [searches[id(theory)] for theory in task.theories]
+
+    @classmethod
+    def of(cls, task: Task, rng: np.random.Generator, member: int = FINAL) -> "Search":
+        theory = task.theories[member]
+        numbers = (
+            1
+            + len(theory.quantities)
+            + sum(f.kind == "number" and f.top > 0 for f in theory.inputs)
+        )
         chosen = stratified(task.objective.targets, min(MAX_ROWS, MAX_WORDS // (16 * numbers)), rng)
         return cls(task, lay_out(theory, task.rows, chosen), chosen, rng)
 

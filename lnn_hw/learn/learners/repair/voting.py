@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.learn.folds import FINAL
 from lnn_hw.learn.learners.repair.anneal import Chain
 from lnn_hw.learn.learners.repair.decode import Found, decode_vote
 from lnn_hw.learn.learners.repair.search import Search
 from lnn_hw.learn.objectives import class_weights
 from lnn_hw.learn.sampling import crossed
+from lnn_hw.learn.split import FINAL
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.theory import Theory
 

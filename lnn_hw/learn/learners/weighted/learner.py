@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.concepts import Axis, axes_of, label_tests
 from lnn_hw.learn.drafts import ALL, Draft, with_bits
-from lnn_hw.learn.folds import FINAL
 from lnn_hw.learn.learners.weighted.path import MAX_LINKS, Fit
 from lnn_hw.learn.learners.weighted.rounding import Rounded, rounded
 from lnn_hw.learn.learners.weighted.terms import Features, Ramp, Term, Test
 from lnn_hw.learn.objectives import Regression
 from lnn_hw.learn.select import select
+from lnn_hw.learn.split import FINAL, each_member
 from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.outputs import POINTS_SLACK
@@ -51,12 +51,12 @@ def _path(
         return []
     if rules.members[FINAL].inference.get(task.output.name, Inference()).default is not None:
         return []  # Points would move the result where the user has declared it.
-    members = task.each_member(lambda m: _Member.of(task, rules.members[m], m, halvings, kind))
+    members = each_member(lambda m: _Member.of(task, rules.members[m], m, halvings, kind))
     steps: list[tuple[float, list[Rounded], NDArray]] = []
     price = FIRST_PRICE * members[FINAL].fit.loss
     while True:
         members, models, scores = zip(
-            *task.each_member(partial(_step, members, price, conjunctions, len(task.rows))),
+            *each_member(partial(_step, members, price, conjunctions, len(task.rows))),
             strict=True,
         )
         error = task.errors(task.pooled(scores)).sum()
@@ -71,16 +71,18 @@ def _path(
             break
     last, candidates = members[FINAL], list[Candidate]()
     for error, own, results in steps:
-        if not candidates or error < candidates[-1].error:
-            unrounded = [m.float_scores(r) for m, r in zip(members, own, strict=True)]
-            candidate = task.candidate(kind, last.written(own[FINAL]), results)
-            candidates.append(
-                replace(
-                    candidate,
-                    floats=partial(last.float_scores, own[FINAL]),
-                    float_error=task.errors(task.pooled(unrounded)).sum(),
-                )
+        if any(earlier.error <= error for earlier in candidates):
+            # A cheaper step did as well, so this one cannot be chosen.
+            candidates.append(task.candidate(kind, task.theory, results, finished=False))
+            continue
+        unrounded = [m.float_scores(r) for m, r in zip(members, own, strict=True)]
+        candidates.append(
+            replace(
+                task.candidate(kind, last.written(own[FINAL]), results),
+                floats=partial(last.float_scores, own[FINAL]),
+                float_error=task.errors(task.pooled(unrounded)).sum(),
             )
+        )
     return candidates
 
 

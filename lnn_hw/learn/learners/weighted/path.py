@@ -13,8 +13,9 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.learn.cost import addend_cells
 from lnn_hw.learn.learners.weighted.growth import grow
-from lnn_hw.learn.learners.weighted.terms import LONE_BIT, WORD_BIT, Features, Ramp, Term, Test
+from lnn_hw.learn.learners.weighted.terms import Features, Ramp, Term, Test
 from lnn_hw.learn.objectives import Derivatives, Objective
 
 Link = tuple[Term, int]
@@ -270,7 +271,7 @@ class Bill:
     def _cells(self, term: Term, users: int) -> float:
         f, ramp = self.features, isinstance(term, Ramp)
         # A weight has one or two signed digits, and a ramp some five bits.
-        cells = 1.4 * (5 * WORD_BIT if ramp else LONE_BIT)
+        cells = 1.4 * addend_cells(5 if ramp else 1)
         if self.terms[term] != users:
             return cells
         tests = () if isinstance(term, Ramp) else term

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.learn.cost import addend_cells
 from lnn_hw.learn.learners.weighted.path import Fit
-from lnn_hw.learn.learners.weighted.terms import LONE_BIT, WORD_BIT, Features, Ramp, Term
+from lnn_hw.learn.learners.weighted.terms import Features, Ramp, Term
 from lnn_hw.learn.objectives import Regression
 from lnn_hw.model.quantise import fewest_bits, gptq_factors, round_with_feedback
 
@@ -51,7 +52,7 @@ def rounded(fit: Fit, price: float) -> Rounded:
     # Labels are only compared, but a number's sum must be its code after a shift.
     spacing = 1 if isinstance(fit.objective, Regression) else 1 / 3
     units = 2 ** (np.round(np.log2(typical + 1e-9)) + np.arange(-4, 1.1, spacing))
-    digit_cells = np.array([WORD_BIT * b if b > 1 else LONE_BIT for b in bits])[places[0]]
+    digit_cells = np.array([addend_cells(b) for b in bits])[places[0]]
     whole = _whole_weights(amounts, hessian, units, price * digit_cells, size)
 
     choices = []
@@ -94,7 +95,8 @@ def _bits(term: Term, weights: NDArray, curvature: NDArray, price: float) -> int
     """A ramp gets bits while the noise of its steps costs more than they do."""
     if not isinstance(term, Ramp):
         return 1
-    cells = 1 + 1.4 * WORD_BIT * (weights != 0).sum()
+    # These are the cells of one more bit. A weight has one or two signed digits.
+    cells = 1 + 1.4 * (addend_cells(3) - addend_cells(2)) * (weights != 0).sum()
 
     def noise(bits: int) -> float:
         if bits >= term.width:

@@ -1,15 +1,14 @@
 """What a weighted rule can test, and what each test costs in logic cells."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.learn.cost import RAMP_CELLS, gate_cells
+
 MAX_CUTS = 255
-# Cells for each bit that is added into a score, in a word and on its own.
-WORD_BIT, LONE_BIT = 1.2, 1.7
 
 
 class Test(NamedTuple):
@@ -51,7 +50,7 @@ class Features:
         cut_cells = np.full((len(codes), MAX_CUTS), np.inf)
         for k, own in enumerate(cuts):
             significant = tops[k].bit_length() - np.log2(own & -own)
-            cut_cells[k, : len(own)] = np.ceil((significant - 1) / 3)
+            cut_cells[k, : len(own)] = gate_cells(significant)
         return cls(codes, cuts, codes.astype(np.uint8), cut_cells).at(codes)
 
     def at(self, codes: NDArray) -> "Features":
@@ -86,7 +85,7 @@ class Features:
 
     def term_cells(self, term: Term) -> float:
         """What a term costs beyond its comparisons."""
-        return 4 if isinstance(term, Ramp) else math.ceil((len(term) - 1) / 3)
+        return RAMP_CELLS if isinstance(term, Ramp) else gate_cells(len(term))
 
 
 def _cuts(codes: NDArray, weights: NDArray) -> NDArray[np.int64]:

@@ -1,24 +1,23 @@
 """Which core to make: the candidates for a request, best first, by their estimates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from lnn_hw import boards
-from lnn_hw.boards import Board
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.state import Delay
 from lnn_hw.hdl.core import DEFAULT_MHZ, Core, Resources, Target
-from lnn_hw.hdl.estimate import LANES, SHARING, costliest, fullest, least_parallel_cells
+from lnn_hw.hdl.costliest import Resource, costliest
+from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
+from lnn_hw.hdl.prices import sum_cells
 from lnn_hw.hdl.styles import make_core
-from lnn_hw.model.ports import Ports
-from lnn_hw.tools.devices import ICE40, UP5K, Device
 
 STYLES = ("parallel", "folded")
 MAX_LANES, MAX_MHZ = 16, 500
-# How many times faster than the UP5K's the logic of other chips is, by the start of their names.
-SPEEDS = {"iCE40 HX": 2.2, "iCE40 LP": 1.4, "ECP5": 2.0, "GW": 1.3}
+LANES = (1, 2, 4, 8)
+# Sharing can make a pipeline this many times smaller than its sums would be one by one.
+SHARING = 2.5
 # A design estimated at more than this share of a chip's cells is unlikely to be placed.
 FULL = 0.92
 # After a miss of timing, the next pipeline is cut for a clock this much faster.
@@ -75,6 +74,11 @@ class Design:
     reason: str = ""
 
     @property
+    def cost(self) -> Resources:
+        """What the core takes, without a link."""
+        return replace(self.core.estimate, cycles=self.core.interval)
+
+    @property
     def title(self) -> str:
         if self.style == "parallel":
             stages = f"{self.core.latency} stage{'s' * (self.core.latency > 1)}"
@@ -87,18 +91,31 @@ class Design:
         return f"a folded core with {lanes} and {self.core.interval:,} cycles a sample"
 
 
+class NoCoreFits(LnnError):
+    """The refusal of every design. `nearest` is the cost of the one that missed by least."""
+
+    def __init__(self, message: str, nearest: Resources) -> None:
+        super().__init__(message)
+        self.nearest = nearest
+
+
 def candidates(
-    ports: Ports, request: Request, board: Board | None = None, reserved: int = 0
+    graph: Graph,
+    widths: Sequence[int],
+    request: Request,
+    chip: Target | None = None,
+    reserved: int = 0,
+    board: str = "chip",
 ) -> Iterator[Design]:
-    """Designs that should fit beside `reserved` cells.
+    """Designs that should fit on a `chip`, beside `reserved` cells. Errors call the chip `board`.
 
     With a rate, the smallest that keeps up comes first. Otherwise the parallel core does. With no
-    board the default one's chip guides the choice, but a design that is too large is still made.
+    chip an iCE40 UP5K guides the choice, but a design that is too large is still made.
     """
-    device = board.device if board else UP5K
-    clock = board.mhz if board else request.mhz or DEFAULT_MHZ
-    maker = _Maker(ports, request, device, clock)
-    _check_delays(maker.graph)
+    device = chip or Target(request.mhz or DEFAULT_MHZ)
+    clock = device.mhz
+    maker = _Maker(graph, widths, request, device)
+    _check_delays(maker.graph, device)
     why = "it is the fastest, and it fits"
     if request.rate:
         why = (
@@ -115,7 +132,7 @@ def candidates(
             refused.append(f"{design.title} takes only {fastest:,.0f} samples a second")
         elif request.rams is not None and design.core.estimate.rams > request.rams:
             refused.append(f"{design.title} needs {design.core.estimate.rams} block RAMs")
-        elif (lack := _lack(design, device, reserved, request)) and (board or not request.style):
+        elif (lack := _lack(design, device, reserved, request)) and (chip or not request.style):
             refused.append(f"{design.title} {lack}")
             oversize.append(design)
         elif budget and design.core.estimate.cells > budget:
@@ -134,26 +151,27 @@ def candidates(
         tried = True
     if tried:
         return
-    if oversize and not board:
+    if oversize and not chip:
         smallest = min(oversize, key=lambda design: _share(design, device))
-        yield _chosen(smallest, f"it is the smallest, though too large for the {boards.DEFAULT}")
+        yield _chosen(smallest, "it is the smallest, though too large for an iCE40 UP5K")
         return
-    raise LnnError(
-        f"No core will do{f' on the {board.name}' if board else ''}:"
-        + maker.explain(failed, Resources(device.cells - reserved, maker.target.rams))
-    )
+    room = Resources(device.cells - reserved, maker.target.rams, cycles=maker.cycles or 0)
+    failed.sort(key=lambda miss: _fullest(miss[0], room))
+    where = f" on the {board}" if chip else ""
+    raise NoCoreFits(f"No core will do{where}:{maker.explain(failed, room)}", failed[0][0].cost)
 
 
-def _check_delays(graph: Graph) -> None:
+def _check_delays(graph: Graph, device: Target) -> None:
     """Refuses delay lines that no chip could hold, before any time goes into a design."""
     delayed = sum(node.op.samples for node in graph.nodes if isinstance(node.op, Delay))
     if delayed > MOST_DELAYED:
         name, share = costliest(graph, None, "rams")[0]
-        raise LnnError(
+        raise NoCoreFits(
             f"No core will do: its windows must store {delayed:,} values, and the limit is "
             f"{MOST_DELAYED:,}. The largest share, {share:.0%}, goes to '{name}'.\n"
             "Drop or shorten some windows, decimate their inputs, or read them once a block with "
-            "`every`, which stores only their sums."
+            "`every`, which stores only their sums.",
+            Resources(rams=device.blocks(delayed, 16)),
         )
 
 
@@ -165,18 +183,22 @@ def _chosen(design: Design, why: str) -> Design:
 class _Maker:
     """Makes the designs that a request allows, each only when it is asked for."""
 
-    def __init__(self, ports: Ports, request: Request, device: Device, clock: float) -> None:
-        self.graph, self.widths = optimise(ports.graph), ports.outputs.widths
-        self.request, self.clock = request, clock
-        self.cycles = int(clock * 1e6 / request.rate) if request.rate else None
-        self.target = Target(
-            mhz=request.mhz or max(DEFAULT_MHZ, clock),
+    def __init__(
+        self, graph: Graph, widths: Sequence[int], request: Request, device: Target
+    ) -> None:
+        self.source, self.graph, self.widths = graph, optimise(graph), widths
+        self.request, self.clock = request, device.mhz
+        self.cycles = max(int(device.mhz * 1e6 / request.rate), 1) if request.rate else None
+        self.target = replace(
+            device,
+            mhz=request.mhz or max(DEFAULT_MHZ, device.mhz),
             rams=device.rams if request.rams is None else request.rams,
             dsps=device.dsps if request.dsps is None else request.dsps,
-            ice40=device.family is ICE40,
-            speed=next((s for start, s in SPEEDS.items() if device.name.startswith(start)), 1.0),
         )
-        self.least = least_parallel_cells(self.graph)
+        # This is a quick lower bound on a pipeline's cells. With few bits of input and no state,
+        # one table may do for everything.
+        tabulated = sum(self.graph.inputs) <= MAX_INDEX_BITS and not self.graph.stateful
+        self.least = 0 if tabulated else sum_cells(self.graph) / SHARING
         self.hopeless = ""
         if not request.style and not request.lanes and self.least > device.cells:
             rough = SHARING * self.least
@@ -194,23 +216,27 @@ class _Maker:
 
         pipelines, waiting = self._parallel(), list[Design]()
         for lanes in [self.request.lanes] if self.request.lanes else LANES:
-            for design in sorted(self._folded(lanes), key=size):
+            folded = sorted(self._folded(lanes), key=size)
+            for design in folded:
                 if self.least < design.core.estimate.cells:
                     waiting = sorted([*waiting, *pipelines], key=size)
                 while waiting and size(waiting[0]) <= size(design):
                     yield waiting.pop(0)
                 yield design
+            if self.cycles and any(design.core.interval <= self.cycles for design in folded):
+                break  # Whatever else is wrong with these, more lanes would not mend it.
         yield from sorted([*waiting, *pipelines], key=size)
 
     def explain(self, failed: list[tuple[Design, str]], room: Resources) -> str:
-        """The nearest miss of each style, and what takes most of the resource that it lacks."""
-        failed = sorted(failed, key=lambda miss: fullest(miss[0].core, room, self.cycles))
+        """The nearest miss of each style, and what takes most of the resource that it lacks.
+
+        `failed` holds each design with its fault, the nearest miss first.
+        """
         nearest = {design.style: fault for design, fault in reversed(failed)}
         faults = [fault for fault in (self.hopeless, *nearest.values()) if fault]
-        core = failed[0][0].core
-        _, resource = fullest(core, room, self.cycles)
+        _, resource = _fullest(failed[0][0], room)
         what, remedy = REMEDIES[resource]
-        shares = costliest(self.graph, core, resource)[:NAMED]
+        shares = costliest(self.graph, failed[0][0].core, resource)[:NAMED]
         named = ", ".join(f"'{name}' ({share:.0%})" for name, share in shares if share >= 0.02)
         fixed = [
             f"--{k}"
@@ -233,27 +259,37 @@ class _Maker:
         other = self.clock if DEEPER * self.clock < target.mhz else DEEPER * target.mhz
         for mhz in [target.mhz] if request.mhz else [target.mhz, other]:
             cut = replace(target, mhz=round(mhz, 3))
-            yield Design("parallel", None, cut, make_core(self.graph, self.widths, cut))
+            yield Design("parallel", None, cut, make_core(self.source, self.widths, cut))
 
     def _folded(self, lanes: int) -> Iterator[Design]:
         """With multiplier lanes, then with serial ones."""
         for dsps in () if self.request.style == "parallel" else (self.target.dsps, 0):
             target = replace(self.target, dsps=dsps)
-            core = make_core(self.graph, self.widths, target, lanes)
+            core = make_core(self.source, self.widths, target, lanes)
             if self.cycles and core.interval > self.cycles:
                 target = replace(target, cycles=self.cycles)
-                core = make_core(self.graph, self.widths, target, lanes)
+                core = make_core(self.source, self.widths, target, lanes)
             yield Design("folded", lanes, target, core)
             if not core.estimate.dsps:
                 return
 
 
-def _share(design: Design, device: Device) -> float:
+def _fullest(design: Design, room: Resources) -> tuple[float, Resource]:
+    """The resource of which a design takes the greatest share, after that share."""
+    shares: list[tuple[float, Resource]] = [
+        (design.cost.cells / max(room.cells, 1), "cells"),
+        (design.cost.rams / max(room.rams, 0.5), "rams"),
+        (design.cost.cycles / room.cycles if room.cycles else 0, "cycles"),
+    ]
+    return max(shares)
+
+
+def _share(design: Design, device: Target) -> float:
     """How much of a chip's cells or of its RAMs a design takes, whichever is more."""
     return max(design.core.estimate.cells / device.cells, design.core.estimate.rams / device.rams)
 
 
-def _lack(design: Design, device: Device, reserved: int, request: Request) -> str:
+def _lack(design: Design, device: Target, reserved: int, request: Request) -> str:
     needs = design.core.estimate
     # With no other design to turn to, the placer has the last word on one that is close.
     share = 1 / FULL if request.style or design.style == "folded" else FULL

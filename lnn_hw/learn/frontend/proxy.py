@@ -14,7 +14,7 @@ ITERATIONS = 40
 
 
 @dataclass(frozen=True)
-class Fit:
+class LinearFit:
     """`weights` are by fold, label and column. `losses` and `errors` are each row's, held out."""
 
     weights: Floats
@@ -28,7 +28,7 @@ class Fit:
         return len(self.errors) > 1 and self.loss < 0.05 and self.losses.max() < 0.5
 
 
-class Judge:
+class LinearProxy:
     """Logistic regression with balanced labels, or least squares if `targets` are floats."""
 
     def __init__(self, targets: NDArray, folds: NDArray, training: NDArray) -> None:
@@ -44,7 +44,7 @@ class Judge:
         self.folds, self.taught = folds, (training * self.shares)[:, None, :]
         self.ridge = max(RIDGE, 0.3 / len(targets))
 
-    def fit(self, columns: Floats, start: Floats | None = None) -> Fit:
+    def fit(self, columns: Floats, start: Floats | None = None) -> LinearFit:
         """`columns` has a row for each column. `start` holds weights for the first of them."""
         count, shape = len(columns), (len(self.taught), len(self.wanted), len(columns))
         # In whitened columns, few steps suffice however alike the features are.
@@ -70,9 +70,9 @@ class Judge:
         weights = best.x.astype(np.float32).reshape(shape) @ back
         held_out = np.take_along_axis(weights @ columns, self.folds[None, None], axis=0)
         losses, errors = self._losses(held_out)
-        return Fit(weights, losses[0], errors[0], float(losses[0] @ self.shares))
+        return LinearFit(weights, losses[0], errors[0], float(losses[0] @ self.shares))
 
-    def promise(self, fit: Fit, columns: Floats, candidates: Floats) -> NDArray:
+    def promise(self, fit: LinearFit, columns: Floats, candidates: Floats) -> NDArray:
         """How much loss each candidate's columns might remove: a score test on held-out errors."""
         curvature = (
             np.abs(fit.errors).sum(axis=0) * self.shares if not self.numeric else self.shares
@@ -99,3 +99,16 @@ class Judge:
         odds /= total
         odds -= self.wanted
         return np.log(total[:, 0]) - own, odds
+
+
+def standardised(values: Floats) -> Floats:
+    """Each row of values with a mean of 0 and a deviation of 1, and with its outliers cut."""
+    centred = values - values.mean(axis=-1, keepdims=True)
+    deviations = centred.std(axis=-1, keepdims=True)
+    return (centred / np.where(deviations > 0, deviations, 1)).clip(-4, 4).astype(np.float32)
+
+
+def with_abs_deviation(values: Floats) -> Floats:
+    """Each feature with its distance from the middle, as too much and too little may be alike."""
+    distances = np.abs(values)
+    return np.stack([values, (distances - distances.mean(axis=1, keepdims=True)) / 2], axis=1)

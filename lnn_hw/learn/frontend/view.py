@@ -6,17 +6,15 @@ Training may then draw and shake rows freely. What it learns is put back in the 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.graph.evaluate import decisions
-from lnn_hw.graph.graph import Graph
+from lnn_hw.learn.decisions import due_places
+from lnn_hw.learn.frontend.signals import Probe
 from lnn_hw.model.knowledge import Knowledge, compile_knowledge
-from lnn_hw.model.network import Model, trace
 from lnn_hw.model.splice import apart, needed
 from lnn_hw.model.units import Ramp, Sum, Unit
 from lnn_hw.rules.fields import BIT_LABELS, Field
@@ -45,16 +43,15 @@ _TIMELESS: dict[str, Any] = {"every": 1, "recording": "", "rate": None, "due": N
 class View:
     """`theory` is `whole` without a past, and with an extra input for each of `meanings`.
 
-    `units` compute those inputs and the events. `probe` is the model of the written rules, whose
-    signals `sources` hold the inputs' codes. The `held` signals are not for training to change.
+    `units` compute those inputs and the events, and `probe` reads the inputs' codes from a stream.
+    The `held` signals are not for training to change.
     """
 
     whole: Theory
     theory: Theory
     meanings: dict[str, Hidden | Literal]
     units: tuple[Unit, ...]
-    probe: Model
-    sources: tuple[str, ...]
+    probe: Probe
     held: frozenset[str]
 
     def decisions(self, rows: Rows) -> Rows:
@@ -62,16 +59,16 @@ class View:
 
         A rule that reads an earlier result sees that of the written rules.
         """
-        if not self.meanings and not self.whole.due:
-            every = self.whole.every
-            return rows if every == 1 else rows.take(np.flatnonzero(rows.due(every)))
-        index, extra = decisions(self._graph, rows.codes, rows.first)
-        return self._extended(rows if len(index) == len(rows) else rows.take(index), extra)
+        if not self.meanings:
+            due = due_places(self.whole, rows)
+            return rows if len(due) == len(rows) else rows.take(due)
+        due, extra = self.probe.codes(rows)
+        return self._extended(rows if len(due) == len(rows) else rows.take(due), extra)
 
     @property
     def overlap(self) -> int:
         """With how many earlier decisions the longest window of one shares samples."""
-        span, every = self._graph.span if self.meanings else 0, self.whole.every
+        span, every = self.probe.graph.span if self.meanings else 0, self.whole.every
         if self.whole.due:
             return int(span > 0 and self.whole.block is None)
         return span if every == 1 else max(span - 1, 0) // every
@@ -103,14 +100,9 @@ class View:
         theory = replace(learned, quantities=quantities, signals=signals, **kept)
         return replace(theory, signals={k: signals[k] for k in theory.order() if k in signals})
 
-    @cached_property
-    def _graph(self) -> Graph:
-        g = trace(self.probe.inputs, self.probe.units)
-        return self.probe.closed(g, [g.names[name] for name in self.sources or [DUE]])
-
     def _extended(self, rows: Rows, extra: NDArray) -> Rows:
         """Training ignores which label may follow which, as that needs the model's own results."""
-        whole, extra = self.whole, extra[:, : len(self.meanings)]
+        whole = self.whole
         others = (line.condition for line in whole.conclusions if line not in whole.restrictions)
         read = whole.sources(others) if whole.restrictions else whole.signals
         for column, meaning in enumerate(self.meanings.values()):
@@ -157,12 +149,12 @@ def hide_windows(theory: Theory, taps: int = 1) -> View:
         for k in range(1, taps if field.kind != "labels" else 1):
             hide(Feature("ago", field.name, k))
     stand_ins = {k: hide(Literal(k)) for k in given}
-    inputs, units, probe, sources = _inputs(theory, meanings)
+    inputs, units, probe = _inputs(theory, meanings)
     standing = {k: _stand_in(inputs[name], theory.signals[k]) for k, name in stand_ins.items()}
     plain = replace(
         plain, inputs=(*theory.inputs, *inputs.values()), signals={**plain.signals, **standing}
     )
-    return View(theory, plain, meanings, units, probe, sources, frozenset(fixed))
+    return View(theory, plain, meanings, units, probe, frozenset(fixed))
 
 
 def _tuned(theory: Theory) -> set[str]:
@@ -187,8 +179,8 @@ def _title(meaning: Hidden | Literal) -> str:
 
 def _inputs(
     theory: Theory, meanings: dict[str, Hidden | Literal]
-) -> tuple[dict[str, Field], tuple[Unit, ...], Model, tuple[str, ...]]:
-    """A field for each meaning, and a view's `units`, `probe` and `sources`."""
+) -> tuple[dict[str, Field], tuple[Unit, ...], Probe]:
+    """A field for each meaning, and a view's `units` and `probe`."""
     exact = {k: k if k in theory.quantities else f"{k} exact" for k in meanings}
     probes = {exact[k]: m for k, m in meanings.items() if not isinstance(m, Literal)}
     k = compile_knowledge(replace(theory, quantities={**theory.quantities, **probes}))
@@ -202,13 +194,13 @@ def _inputs(
             coders.append(coder)
             sources[name] = coder.name
         fields[name] = replace(field, position=position)
-    probe = k.model(theory, (*k.units, *coders, *k.choices, *k.numbers))
+    probe = Probe.of(theory, list(sources.values()), k, coders)
     # An input takes over the name of the user's quantity, whose own unit makes way.
     tunables = [name for name, source in sources.items() if name == source]
     own = needed([*k.units, *coders], [*sources.values(), DUE])
     names = {source: name for name, source in sources.items()}
     units = (replace(u, name=names.get(u.name, u.name)) for u in apart(own, meanings, tunables))
-    return fields, tuple(units), probe, tuple(sources.values())
+    return fields, tuple(units), probe
 
 
 def _coded(

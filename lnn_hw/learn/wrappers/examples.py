@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.learn.folds import FINAL
-from lnn_hw.learn.learners.knn.neighbours import choose_examples, learn_metric
 from lnn_hw.learn.objectives import Classification
 from lnn_hw.learn.sampling import stratified
+from lnn_hw.learn.select import setting_by_member
+from lnn_hw.learn.split import FINAL, each_member
 from lnn_hw.learn.task import Candidate, Task
+from lnn_hw.learn.wrappers.neighbours import choose_examples, learn_metric
 from lnn_hw.model.network import trace
 from lnn_hw.model.units import Between, Ramp, Unit
 
@@ -54,7 +55,7 @@ def second_opinion(task: Task, chosen: Candidate, inputs: int, most: int, share:
         own = some[task.training[member, some]]
         return own[choose_examples(x[own], labels[own], most, task.rng("examples", member))]
 
-    members = task.each_member(examples)
+    members = each_member(examples)
     distances = np.full((len(x), len(task.output.labels)), float(x.max(0).sum()))
     for fold, kept in enumerate(members[:FINAL]):
         held = task.folds == fold
@@ -66,12 +67,17 @@ def second_opinion(task: Task, chosen: Candidate, inputs: int, most: int, share:
     votes = -distances @ objective.contrast
     unit = mean_lead(by_label(chosen.scores)) / mean_lead(by_label(votes))
     totals = {say * unit: chosen.scores + say * unit * votes for say in SAYS}
-    errors = {k: task.errors(scores, not chosen.as_written) for k, scores in totals.items()}
-    weight = min(errors, key=lambda k: errors[k].sum())
+    best = setting_by_member(task, [task.errors(x, not chosen.as_written) for x in totals.values()])
+    weight, scores = list(totals)[best[FINAL]], task.pooled(np.array([*totals.values()])[best])
+    decided = task.results(scores, not chosen.as_written)
     candidate = replace(
-        chosen, kind=f"{chosen.kind} with examples", scores=totals[weight], errors=errors[weight]
+        chosen,
+        kind=f"{chosen.kind} with examples",
+        scores=scores,
+        results=decided,
+        errors=objective.errors(decided),
     )
-    results = objective.results(totals[weight])
+    results = objective.results(scores)
     options = {k: leads(by_label(scores), results) for k, scores in totals.items()}
     wrong = results != labels
     doubting = max(

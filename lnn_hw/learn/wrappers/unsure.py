@@ -13,9 +13,9 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.false_alarms import limit
-from lnn_hw.learn.learners.knn.learner import Opinion, by_label, leads, mean_lead, second_opinion
 from lnn_hw.learn.options import Options
-from lnn_hw.learn.training import Trained
+from lnn_hw.learn.select import Selection, as_chosen
+from lnn_hw.learn.wrappers.examples import Opinion, by_label, leads, mean_lead, second_opinion
 from lnn_hw.model import examples
 from lnn_hw.model.examples import MAX_EXAMPLES, LowBits, Margin, Nearest
 from lnn_hw.model.network import Model, trace
@@ -51,14 +51,14 @@ def flagged_output(theory: Theory, options: Options) -> Field:
     return output
 
 
-def with_flag(
-    model: Model, trained: Trained, output: Field, rows: Rows, options: Options
-) -> tuple[Model, Trained]:
-    """Limits are set on the out-of-fold scores, and then scaled to the model's integers.
+def with_flag(model: Model, choice: Selection, rows: Rows) -> tuple[Model, Selection]:
+    """The model with the flag and any examples, and the selection of what then decides.
+
+    Limits are set on the out-of-fold scores, and then scaled to the model's integers.
 
     A reading is none of the labels where an anomaly output says so, or far from all examples.
     """
-    choice = trained.choices[output.name]
+    output, options = choice.task.output, choice.task.options
     place, last = next((k, u) for k, u in enumerate(model.units) if u.name == output.name)
     assert isinstance(last, Choice)
     taken, added, ports = {*model.graph.names}, list[Unit](), []
@@ -76,7 +76,8 @@ def with_flag(
     reasons, distances = [field.name for field in model.outputs if field.anomaly], list[str]()
     weight = doubting = 0.0
     if options.neighbours:
-        opinion = second_opinion(choice.task, chosen, len(model.inputs), options.neighbours, share)
+        base = as_chosen(choice.task, choice.pool)
+        opinion = second_opinion(choice.task, base, len(model.inputs), options.neighbours, share)
         numbers = _row_numbers(rows, choice.task.rows.take(opinion.kept), output)
         labels = choice.task.objective.targets[opinion.kept]
         distances, nearest, port = _search(model, output, opinion, labels, numbers, add)
@@ -104,8 +105,11 @@ def with_flag(
     ports.append(Field(name, name, "bit", BIT_LABELS, position=2 * MAX_FIELDS + 1))
     units = *model.units[:place], *added, replace(last, scores=totals), *model.units[place + 1 :]
     model = replace(model, outputs=(*model.outputs, *ports), units=(*units, flag))
-    choices = trained.choices | {output.name: replace(choice, chosen=chosen)}
-    return model, replace(trained, choices=choices)
+    if not options.neighbours:
+        return model, choice
+    # No model without the examples can be had, so none belongs on the frontier.
+    chosen = replace(chosen, cost=choice.task.budget.cost(model.graph))
+    return model, Selection(choice.task, chosen, [*choice.tried, chosen], [chosen], [chosen])
 
 
 def _common_scale(model: Model, choice: Choice) -> dict[str, int]:

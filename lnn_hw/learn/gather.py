@@ -1,31 +1,27 @@
-"""Runs the learners on a task, and chooses among their candidates."""
+"""Runs the learners on a task, and gathers their candidates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import joblib
 import numpy as np
 
 from lnn_hw.learn.descent import one_thread
-from lnn_hw.learn.label_sequences import with_label_sequences
 from lnn_hw.learn.learners import Entry, stages
-from lnn_hw.learn.select import frontier, select
+from lnn_hw.learn.select import affordable, select
 from lnn_hw.learn.task import Candidate, Learner, Task
+from lnn_hw.learn.wrappers.label_sequences import label_sequences
 from lnn_hw.progress import step
 
-
-@dataclass(frozen=True)
-class Selection:
-    """`tried` holds every candidate, and `frontier` the ones that are best for their cells."""
-
-    task: Task
-    chosen: Candidate
-    tried: list[Candidate]
-    frontier: list[Candidate]
+# A network that is over the budget loses bits again, with more tolerance, up to so many times.
+COMPRESSIONS = 4
 
 
-def choose(task: Task, more: Sequence[Learner] = ()) -> Selection:
-    """`more` learners join the last stage. Jobs run in threads, or on the active joblib backend."""
+def gather(task: Task, more: Sequence[Learner] = ()) -> tuple[list[Candidate], list[Candidate]]:
+    """All the candidates that were tried, and those of them that the options allow.
+
+    `more` learners join the last stage. Jobs run in threads, or on the active joblib backend.
+    """
     tried, eligible = list[Candidate](), list[Candidate]()
     plan = stages()
     plan[-1] += [Entry(learn, (task.network,)) for learn in more]
@@ -46,12 +42,10 @@ def choose(task: Task, more: Sequence[Learner] = ()) -> Selection:
                 advance(1)
         # With no rules, what was written is only a start.
         eligible = [c for c in eligible if c.trust or not c.as_written] or eligible or tried
-        ready = [candidate for candidate in eligible if candidate.compress is None]
         with step("Cutting bits and weights"):
-            ready += (small := _compressed(task, eligible, ready))
-    if (chosen := with_label_sequences(task, plain := select(task, ready))) is not plain:
-        small, ready = [*small, chosen], [chosen, *ready]
-    return Selection(task, chosen, [*tried, *small], frontier(ready))
+            later = _compressed(task, eligible)
+        later += label_sequences(task, [*eligible, *later])
+    return [*tried, *later], [*eligible, *later]
 
 
 def _run(learn: Learner, task: Task, earlier: Sequence[Candidate]) -> Sequence[Candidate]:
@@ -65,31 +59,29 @@ def _settled(task: Task, eligible: list[Candidate]) -> bool:
         return True
     if task.output.labels and not np.ptp(task.rows.codes, axis=0).any() and task.options.open:
         return True
-    if not eligible or task.options.cells is not None:
+    if not eligible or task.options.spends:
         return False
     flawless = task.objective.slack(0, task.options.tolerance)
     return any(candidate.trust and candidate.error <= flawless for candidate in eligible)
 
 
-def _compressed(task: Task, eligible: list[Candidate], ready: list[Candidate]) -> list[Candidate]:
+def _compressed(task: Task, eligible: list[Candidate]) -> list[Candidate]:
     """The best float network in integers, unless the choice would pass it over even then."""
-    floats = [candidate for candidate in eligible if candidate.compress]
-    best = min(floats, key=lambda candidate: candidate.error, default=None)
-    if best is None or best.compress is None:
+    if not (floats := [candidate for candidate in eligible if candidate.compress]):
         return []
-    budget, nats = task.options.cells, min(candidate.nats for candidate in floats)
-    if budget is None:
-        loss = task.objective.slack(best.error, task.options.tolerance / 2) / len(best.errors)
-        hoped = replace(best, errors=best.errors + loss, nats=nats)
-        wanted = select(task, [*ready, hoped]) is hoped
-    else:
-        wanted = all(c.error > best.error for c in ready if (c.cells or 0) <= budget)
-    if not wanted:
+    best, nats = select(task, floats, thrifty=False), min(candidate.nats for candidate in floats)
+    assert best.compress
+    tolerance, rivals = task.options.tolerance, affordable(task, eligible)
+    loss = task.objective.slack(best.error, tolerance / 2) / len(best.errors)
+    hoped = replace(best, errors=best.errors + loss, nats=nats)
+    if task.options.spends:
+        hoped, rivals = best, list(filter(task.fits, rivals))
+    if select(task, [*rivals, hoped], not task.options.spends) is not hoped:
         return []
-    small, tolerance = list[Candidate](), task.options.tolerance
-    for _ in range(4):
+    small = list[Candidate]()
+    for _ in range(COMPRESSIONS):
         small.append(replace(best.compress(tolerance), nats=nats))
-        if budget is None or (small[-1].cells or 0) <= budget:
+        if not task.options.spends or task.fits(small[-1]):
             break
         tolerance = 3 * tolerance + 0.005
     return small

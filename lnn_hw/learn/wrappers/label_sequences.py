@@ -1,6 +1,7 @@
 """Learns which label follows which in a stream, and fuses that with a candidate's scores."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import product
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.learn.folds import FINAL, FOLDS
 from lnn_hw.learn.objectives import Classification
+from lnn_hw.learn.select import as_chosen, setting_by_member
+from lnn_hw.learn.split import FINAL, FOLDS
 from lnn_hw.learn.task import Candidate, Stream, Task
 from lnn_hw.model.network import trace
 from lnn_hw.model.recurrent import Part
@@ -26,23 +28,25 @@ SPREAD, STRENGTHS = 32, (1 / 32, 1 / 16, 1 / 11, 1 / 8, 1 / 5, 1 / 3, 1 / 2)
 MOST_LABELS, MOST_DECISIONS = 32, 200_000
 # Fewer real changes than this cannot show what a delay costs.
 LEAST_CHANGES = 2 * FOLDS
-# The count of false changes must fall by so many of its standard errors.
-SURE = 3
+# If the count of false changes falls by so many of its standard errors, that is worth so much of
+# the score in choosing.
+SURE, STEADINESS = 3, 0.01
 
 
-def with_label_sequences(task: Task, chosen: Candidate) -> Candidate:
-    """The candidate with a model of transitions, if validation finds it steadier and no worse."""
+def label_sequences(task: Task, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The candidate that would be chosen, with a model of transitions, if labels last."""
     stream, objective = task.stream, task.objective
     if stream is None or not isinstance(objective, Classification) or not _suited(task, stream):
-        return chosen
+        return []
     targets = objective.targets
     follows = np.diff(stream.decisions.recordings()[stream.kept]) == 0
     if (follows & (np.diff(targets) != 0)).sum() < LEAST_CHANGES:
-        return chosen
+        return []
 
-    def false_changes(results: NDArray) -> int:
-        return int((follows & (np.diff(results) != 0) & (np.diff(targets) == 0)).sum())
+    def false_changes(results: NDArray) -> NDArray[np.bool_]:
+        return np.r_[False, follows & (np.diff(results) != 0) & (np.diff(targets) == 0)]
 
+    chosen = as_chosen(task, candidates)
     head, scores = _scores(task, chosen, stream)
     # On a row that has a label, the member that did not see it stands in for the last one.
     unseen = _centred(chosen.scores @ objective.contrast.T)
@@ -51,24 +55,29 @@ def with_label_sequences(task: Task, chosen: Candidate) -> Candidate:
     surprises = [_surprises(task, follows & own[1:] & own[:-1]) for own in task.training]
     costs = np.multiply.outer(np.array(STRENGTHS) * scores.std(), surprises).round().astype(int)
     tried = [task.pooled(own) for own in _results(scores, costs[:, :FOLDS], stream)]
-    errors = [task.errors(objective.contrast[results]) for results in tried]
-    changes = np.array([false_changes(results) for results in tried])
-    best = np.argmin(np.sum(errors, 1) + changes / len(targets))
-    fused = replace(chosen, scores=objective.contrast[tried[best]], errors=errors[best])
-    before = false_changes(objective.results(chosen.scores))
-    # The user's own rules stay as they are unless the score gains, too.
-    gain = task.options.tolerance * bool(chosen.trust)
-    if fused.error > chosen.error - gain or before - changes[best] <= SURE * math.sqrt(before):
-        return chosen
-    more = _units(f"{task.output.name} in sequence", head.scores, costs[best, FINAL])
-    return replace(
-        fused,
+    losses = [task.errors(objective.contrast[x]) + false_changes(x) / len(targets) for x in tried]
+    best = setting_by_member(task, losses)
+    decided = objective.contrast[task.pooled(np.array(tried)[best])]
+    results = task.results(decided)
+    before, after = false_changes(chosen.results).sum(), false_changes(results).sum()
+    if before - after <= SURE * math.sqrt(before):
+        return []
+    more = _units(f"{task.output.name} in sequence", head.scores, costs[best[FINAL], FINAL])
+    fused = replace(
+        chosen,
         kind=f"{chosen.kind}, with label sequences",
+        scores=decided,
+        results=results,
+        errors=objective.errors(results),
         head=Head((*head.units, *more), tuple(unit.name for unit in more[1:])),
         floats=None,
         float_error=None,
         rules_error=chosen.rules_error if chosen.head else chosen.error,
+        nats=math.inf,
+        # The user's own rules stay as they are unless the score gains.
+        credit=0 if chosen.trust else STEADINESS,
     )
+    return [task.priced(fused)]
 
 
 def _suited(task: Task, stream: Stream) -> bool:
@@ -105,11 +114,13 @@ def _centred(scores: NDArray) -> NDArray:
 def _surprises(task: Task, pairs: NDArray) -> NDArray:
     """By label and the label before, how many nats less likely that is than no change.
 
+    A change counts for both directions, so the order in which labels were recorded is not learned.
     The labels of a group share half of their changes, as words do in a class-based language model.
     """
     labels, targets = task.output.labels, task.objective.targets
     counts = np.zeros((len(labels), len(labels)))
     np.add.at(counts, (targets[1:][pairs], targets[:-1][pairs]), 1)
+    counts = (counts + counts.T) / 2
     alike, other = np.eye(len(labels)), 1 - np.eye(len(labels))
     for group in task.theory.groups.values():
         members = np.isin(labels, group)

@@ -1,4 +1,4 @@
-"""The size of a graph's logic, for training to choose by."""
+"""The size of a graph's bare logic, to compare with a peer's core that has no handshake."""
 
 from lnn_hw.graph.graph import Graph
 from lnn_hw.hdl.core import Target

@@ -1,0 +1,94 @@
+"""What `train`, `run` and `import` print of a model's scores."""
+
+from typing import Any
+
+Section = dict[str, Any]
+FORMS = (
+    ("rules as written", "rules_score"),
+    ("learned rules", "learned_rules_score"),
+    ("float model", "float_score"),
+)
+# Of more labels than this, only so many with the lowest recall are printed.
+MOST_LABELS = 16
+
+
+def print_scores(section: Section) -> None:
+    outputs = section.get("outputs", {})
+    for name, scores in outputs.items():
+        _print_output(section, f" of {name}" if len(outputs) > 1 else "", scores)
+    if anomaly := section.get("anomaly"):
+        _print_anomaly(anomaly)
+
+
+def print_frontier(section: Section) -> None:
+    outputs = section.get("outputs", {})
+    for name, scores in outputs.items():
+        if not (models := scores.get("frontier")):
+            continue
+        of = f" for {name}" if len(outputs) > 1 else ""
+        print(f"Validation score against the size of the whole core{of}, on the same folds:")
+        print("   score   cells  RAMs  DSPs  cycles")
+        for model in models:
+            sizes = (
+                f"{model['cells']:>7,} {model['rams']:>5} {model['dsps']:>5} {model['cycles']:>7,}"
+            )
+            mark = "  <- chosen" if model["chosen"] else ""
+            print(f"  {model['score']:.4f} {sizes}  {model['kind']}{mark}")
+
+
+def _print_output(section: Section, of: str, scores: Section) -> None:
+    metric, noun = scores["metric"][0].upper() + scores["metric"][1:], section["noun"]
+    tested = section["scored_on"] == "test"
+    if tested:
+        print(f"{metric}{of} on {scores['tested_on']}:")
+    else:
+        count = scores["validation"]["count"]
+        print(f"{metric}{of} on {count:,} {noun}, holding out {scores['held_out']}:")
+    for title, key in FORMS:
+        if section.get(key) is not None:
+            print(f"  {title:<17}{scores[key]:.4f}")
+    interval = scores["test_interval" if tested else "validation_interval"]
+    print(f"  {'integer model':<17}{_with_interval(scores['test_score'], interval)}")
+    _print_labels(scores["per_label"], noun)
+    if worst := scores["worst_group"]:
+        group = scores["per_group"][worst]
+        kind = scores["per_group_of"]
+        print(f"Worst {kind}: {worst}, with {group['score']:.4f} on {group['count']:,} {noun}.")
+    if tested and "validation_score" in scores:
+        figure = _with_interval(scores["validation_score"], scores["validation_interval"])
+        print(f"Validation, holding out {scores['held_out']}: {figure}")
+    if "advice" in scores:
+        print(scores["advice"])
+
+
+def _with_interval(score: float, interval: list[float]) -> str:
+    return f"{score:.4f}  (90% interval {interval[0]:.4f} to {interval[1]:.4f})"
+
+
+def _print_labels(per_label: dict[str, Section], noun: str) -> None:
+    present = [label for label, scores in per_label.items() if scores["count"]]
+    worst = sorted(present, key=lambda label: per_label[label]["recall"])[:MOST_LABELS]
+    if not worst:
+        return
+    width = max(len("label"), *map(len, worst))
+    print(f"  {'label':<{width}}  recall  precision {noun:>8}")
+    for label in (label for label in present if label in worst):
+        recall, precision, count = (per_label[label][k] for k in ("recall", "precision", "count"))
+        given = "-" if precision is None else f"{precision:.3f}"
+        print(f"  {label:<{width}}  {recall:6.3f}  {given:>9} {count:>8,}")
+    if len(present) > len(worst):
+        print(f"  The other {len(present) - len(worst)} labels do better, and are in the report.")
+
+
+def _print_anomaly(anomaly: Section) -> None:
+    print(f"{anomaly['name']} is 1 on:")
+    held_out = f"healthy results that training held out, as {anomaly.get('held_out')}"
+    for title, key in (
+        (held_out, "held_out_false_alarms"),
+        ("healthy test rows", "false_alarms"),
+        ("faulty test rows", "faults_flagged"),
+    ):
+        if key in anomaly:
+            print(f"  {anomaly[key]:7.2%} of {title}")
+    if anomaly.get("wandering"):
+        print(f"These wander, so their ranges are wide: {', '.join(anomaly['wandering'])}")

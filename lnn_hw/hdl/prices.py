@@ -1,0 +1,76 @@
+"""Quick prices of a graph's operations, for searches that cannot lay out a core at every step.
+
+They only steer a search. What a core really takes is the `cost` of its design.
+"""
+
+from lnn_hw.graph import ops
+from lnn_hw.graph.graph import Graph, Node
+from lnn_hw.graph.state import Delay
+from lnn_hw.hdl.digits import signed_digits
+
+# The cells for each bit that a pipeline adds into a sum, as part of a word and on its own.
+WORD_BIT_CELLS, LONE_BIT_CELLS = 1.2, 1.7
+# A LUT takes this many bits into a comparison or a conjunction, beside the result so far.
+BITS_A_LUT = 3
+# Of the folded engine: the bits of one step of its program, the cells for each bit of its words,
+# and the cells that it gains with its first product.
+STEP_BITS, ENGINE_BIT_CELLS, ENGINE_PRODUCT_CELLS = 40, 3, 100
+
+
+def sum_cells(graph: Graph) -> float:
+    """Roughly what the dot products cost, which no block can take over."""
+    sums = (place for place, node in enumerate(graph.nodes) if isinstance(node.op, ops.Dot))
+    return sum(node_cells(graph, place) for place in sums)
+
+
+def node_cells(graph: Graph, place: int) -> float:
+    """Roughly the cells that a node takes in a pipeline, when it is built as what it is."""
+    node = graph.nodes[place]
+    widths = [graph.nodes[arg].range.width for arg in node.args]
+    match node.op:
+        case ops.Dot(weights, bias):
+            rows = [w for k, w in zip(weights, widths, strict=True) for _ in signed_digits(k)]
+            plain = len(rows) == 1 and (weights[0] < 0 or not bias) and node.range.lo == 0
+            added = sum(rows) - max(rows)
+            return 0 if plain else WORD_BIT_CELLS * added + 0.8 * node.range.width
+        case ops.Multiply() | ops.TNorm():
+            return 2.2 * widths[0] * widths[1] - sum(widths) / 2 if min(widths) > 1 else max(widths)
+        case ops.Clamp():
+            return node.range.width + 1 + (widths[0] - node.range.width) / 2
+        case ops.Compare():
+            return widths[0] / BITS_A_LUT
+        case ops.Select():
+            return node.range.width
+        case Delay(samples):
+            return samples * widths[0]
+    return 0
+
+
+def pipeline_cells(graph: Graph, place: int) -> float:
+    """A node's cells in a pipeline that keeps its long delays and its tables in block RAM."""
+    node = graph.nodes[place]
+    return node_cells(graph, place) if stored_words(node) < 16 else node.range.width
+
+
+def engine_steps(node: Node) -> int:
+    """Roughly the cycles that the folded engine spends on a node."""
+    match node.op:
+        case ops.Const() | ops.Input():
+            return 0
+        case ops.Dot():
+            return len(node.args) + 2
+        case ops.Divide():
+            return 4 * node.range.width
+        case Delay(samples):
+            return min(4 * samples, 30)
+    return 4
+
+
+def stored_words(node: Node) -> int:
+    """How many values a node keeps in memory."""
+    match node.op:
+        case ops.Table(_, entries):
+            return len(entries)
+        case Delay(samples):
+            return samples
+    return 0

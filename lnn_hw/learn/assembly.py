@@ -1,0 +1,57 @@
+"""Joins the chosen candidates of the outputs into one theory and one integer model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from lnn_hw.learn.drafts import adopted, unconcluded
+from lnn_hw.learn.frontend.view import View
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.network import Model
+from lnn_hw.model.splice import read_by, with_head
+from lnn_hw.rules.parser import parse
+from lnn_hw.rules.printer import to_text
+from lnn_hw.rules.theory import Theory
+
+if TYPE_CHECKING:
+    from lnn_hw.learn.task import Candidate
+
+
+def assembled(
+    written: Theory, view: View, chosen: Sequence["Candidate"], reprinted: bool = False
+) -> tuple[Theory, Model]:
+    """The knowledge side in the user's own terms, and the model with the features that it reads.
+
+    If the theory is `reprinted`, the model is compiled from its printed rules, just as a user's own
+    file would be. That needs a candidate for every output.
+    """
+    theory = replace(unconcluded(view.theory), signals={})
+    for candidate in chosen:
+        theory = adopted(theory, candidate.theory)
+    for rest in (unconcluded(candidate.theory) for candidate in chosen):
+        named = [k for k, s in rest.signals.items() if s.named and k not in theory.signals]
+        theory = adopted(theory, rest, named)
+    heads = {c.theory.outputs[0].name: c.head for c in chosen}
+    order = dict.fromkeys([*view.theory.signals, *theory.signals])
+    signals = {name: theory.signals[name] for name in order if name in theory.signals}
+    theory = view.restored(replace(theory, signals=signals))
+    # Of the features that training proposed, only those that the model reads stay.
+    read = (name for head in heads.values() if head for name in read_by(head.units, head.scores))
+    wanted = theory.sources([*written.quantities, *signals, *read])
+    outputs = heads.keys() | theory.recalled()
+    theory = replace(
+        theory,
+        outputs=tuple(output for output in theory.outputs if output.name in outputs),
+        quantities={name: q for name, q in theory.quantities.items() if name in wanted},
+    )
+    for front in (candidate.front for candidate in chosen if candidate.front):
+        more = {k: s for k, s in front.signals.items() if k not in written.signals}
+        theory = replace(theory, signals={**theory.signals, **more}, due=front.due)
+        theory = replace(theory, quantities={**front.quantities, **theory.quantities})
+    if reprinted:
+        theory = parse(to_text(theory), "the learned rules")
+    model = compile_rules(theory)
+    for name, head in heads.items():
+        if head:
+            model = with_head(model, name, replace(head, units=tuple(view.spliced(head.units))))
+    return theory, model

@@ -1,0 +1,147 @@
+"""What a model costs: the cells, RAMs, multiplier blocks and cycles of its whole core.
+
+That is the core which `generate` would make, with the features that it reads. The quick prices
+here only steer the searches within a learner, and no candidate is chosen by them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.graph import ops
+from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.rates import Rates
+from lnn_hw.hdl import prices
+from lnn_hw.hdl.core import Resources, Target
+from lnn_hw.hdl.designs import NoCoreFits, Request, candidates
+from lnn_hw.learn.options import Options
+
+# A board leaves this share of its cells for a design that can be placed, and a link takes so many.
+BOARD_SHARE, LINK_CELLS = 0.9, 250
+# Features may take these shares of a budget's cells and RAMs, and of its cycles. The classifier
+# needs the rest.
+FEATURE_SHARE, FEATURE_CYCLE_SHARE = 0.7, 0.85
+# With no board, training plans for an iCEBreaker.
+DEFAULT_CHIP = Target(mhz=12)
+# The cells that clamp a reading into a ramp.
+RAMP_CELLS = 4
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The `most` that a core may take of a `chip`, at `rate` samples a second if that is known."""
+
+    chip: Target
+    most: Resources
+    rate: float | None
+
+    @classmethod
+    def of(cls, options: Options, rate: float | None) -> "Budget":
+        chip = options.chip or DEFAULT_CHIP
+        room = int(BOARD_SHARE * chip.cells) - LINK_CELLS
+        most = Resources(
+            min(options.cells or room, room) if options.chip else options.cells or room,
+            chip.rams if options.rams is None else options.rams,
+            chip.dsps,
+            int(chip.mhz * 1e6 / rate) if rate else 1 << 62,
+        )
+        return cls(chip, most, rate)
+
+    def cost(self, graph: Graph) -> Resources:
+        """The cost of the core that a graph would get or, if none fits, of the nearest miss."""
+        widths = [max(1, graph.nodes[place].range.signed_width - 1) for place in graph.outputs]
+        request = Request(mhz=self.chip.mhz, rate=self.rate, rams=self.most.rams)
+        try:
+            return next(candidates(graph, widths, request, self.chip, LINK_CELLS)).cost
+        except NoCoreFits as refusal:
+            return refusal.nearest
+
+    def holds(self, cost: Resources) -> bool:
+        return self.load(cost) <= 1
+
+    def load(self, cost: Resources) -> float:
+        """The greatest share that a cost takes of any resource."""
+        return max(a / max(b, 0.5) for a, b in zip(astuple(cost), astuple(self.most), strict=True))
+
+    def for_features(self, outputs: int = 1) -> "Budget":
+        """The part that the features of one of so many outputs may take."""
+        share, cycles = FEATURE_SHARE / outputs, FEATURE_CYCLE_SHARE / outputs
+        cells, rams = int(share * self.most.cells), round(share * self.most.rams)
+        most = Resources(cells, rams, self.most.dsps, int(cycles * self.most.cycles))
+        return Budget(self.chip, most, self.rate and self.rate / cycles)
+
+
+class FeaturePrices:
+    """The quick price of each output of an optimised graph, from the `first` one on.
+
+    The outputs before that are the user's, and are paid for. Features share their common parts. A
+    folded engine spends cycles and RAM on them, and cells only on wider words and on a multiplier.
+    If the rate leaves too few cycles, each takes its own cells.
+    """
+
+    def __init__(self, graph: Graph, first: int, budget: Budget) -> None:
+        self.graph, self.first, self.budget = graph, first, budget
+        self.fitting: dict[frozenset[int], bool] = {}
+        self.cones = np.zeros((len(graph.outputs) - first, len(graph.nodes)), bool)
+        for cone, output in zip(self.cones, graph.outputs[first:], strict=True):
+            cone[list(graph.cone([output]))] = True
+        self.paid = np.zeros(len(graph.nodes), bool)
+        self.paid[list(graph.cone(graph.outputs[:first]))] = True
+        rates, chip, most = Rates(graph), budget.chip, budget.most
+        steps = np.array([prices.engine_steps(node) for node in graph.nodes])
+        periods = np.array([rates.period(need) for need in rates.runs])
+        widths = np.array([node.range.signed_width for node in graph.nodes])
+        memory = np.array([prices.stored_words(node) for node in graph.nodes]) * widths
+        logic = np.array([prices.pipeline_cells(graph, k) for k in range(len(graph.nodes))])
+        products = np.array([isinstance(n.op, ops.Multiply | ops.Divide) for n in graph.nodes])
+        # Each is a node's share of the budget, which is what the features may take of the chip.
+        ram_bits, cells = max(most.rams, 0.1) * chip.ram_bits, max(most.cells, 1)
+        self.cycles = steps / periods / max(most.cycles, 0.1)
+        self.ram = (prices.STEP_BITS * steps + memory) / ram_bits
+        self.memory, self.logic = memory / ram_bits, (logic + widths / 2) / cells
+        self.words = widths * prices.ENGINE_BIT_CELLS / cells
+        self.products = products * prices.ENGINE_PRODUCT_CELLS / cells
+
+    def added(self, kept: Sequence[int]) -> NDArray[np.float64]:
+        """The share of the chip that each feature adds to those `kept`, or infinity if too much."""
+        used = self.paid | self.cones[list(kept)].any(axis=0)
+        before, after = self._shares(used[None])[0], self._shares(used | self.cones)
+        return FEATURE_SHARE * np.maximum(after - min(before, 1), 0)
+
+    def fits(self, kept: Sequence[int]) -> bool:
+        """Whether the real core of some features stays within the budget."""
+        if (key := frozenset(kept)) not in self.fitting:
+            outputs = self.graph.outputs
+            chosen = (*outputs[: self.first], *(outputs[self.first + k] for k in sorted(key)))
+            cost = self.budget.cost(replace(self.graph, outputs=chosen))
+            self.fitting[key] = self.budget.holds(cost)
+        return self.fitting[key]
+
+    def _shares(self, used: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """For each set of nodes, the lesser of its shares in a folded and in a parallel core."""
+        cycles, ram, logic, memory = (
+            used @ np.c_[self.cycles, self.ram, self.logic, self.memory]
+        ).T
+        cells = (used * self.words).max(axis=1) + (used * self.products).max(axis=1)
+        folded = np.where(np.maximum(cycles, ram) <= 1, cells + (cycles + ram) / 4, np.inf)
+        return np.minimum(folded, np.where(logic <= 1, logic + memory / 4, np.inf))
+
+
+def addend_cells(bits: int) -> float:
+    """The cells that a value of so many bits takes to be added into a score once."""
+    return prices.WORD_BIT_CELLS * bits if bits > 1 else prices.LONE_BIT_CELLS
+
+
+def gate_cells(bits: Any) -> Any:
+    """The cells of a comparison or a conjunction of so many bits, or of each of an array."""
+    return -((1 - bits) // prices.BITS_A_LUT)
+
+
+def described(cost: Resources) -> str:
+    """A cost in words, as in `434 cells and 18 RAMs`."""
+    counts = (cost.cells, "cell"), (cost.rams, "RAM"), (cost.dsps, "multiplier block")
+    parts = [f"{n:,} {name}{'' if n == 1 else 's'}" for n, name in counts[: 3 if cost.dsps else 2]]
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"

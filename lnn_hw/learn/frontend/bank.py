@@ -1,0 +1,231 @@
+"""The one bank of features, as named quantities of the rule language.
+
+Every learner draws on it. To offer a new kind, write a function that yields its proposals, and give
+that a line in `FAMILIES`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from lnn_hw.rules import spelling
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.structure import names_in, unused
+from lnn_hw.rules.theory import RECORDING, Arithmetic, Feature, Quantity, Theory
+
+Band = tuple[float, float]
+
+# A band ends at most this near to half the rate.
+TOP = 0.96
+EVEN_BANDS, MOST_OCTAVES = 16, 10
+MOST_PAIRED = 8
+# Shorter windows than this have no bands among their basic features.
+SHORTEST_BANDS = 64
+
+
+class Proposal(NamedTuple):
+    """A feature with its name. Its `rank` is 0 if it is among the most basic, and else higher."""
+
+    rank: int
+    name: str
+    quantity: Quantity
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The time scales of a task, in samples.
+
+    `windows` are the lengths to try, the most natural first, and `span` is the longest. `peaks`
+    holds each input's telling bands, in hertz. `drifts` are the lengths of slow averages to compare
+    with. Where it matters, `warm_up` is how long all those take to forget a recording's start.
+    """
+
+    rate: float | None
+    windows: tuple[int, ...]
+    span: int
+    peaks: Mapping[str, Sequence[Band]] = field(default_factory=dict)
+    drifts: tuple[int, ...] = ()
+    warm_up: int = 0
+
+
+Family = Callable[[Sequence[Field], int, Scales], Iterator[Proposal]]
+
+
+def propose(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
+    """Every family's features in order of rank, so that a long list can be cut at its end."""
+    found: list[Proposal] = []
+    for order, window in enumerate(scales.windows):
+        suffix = f"_{window}" if order else ""
+        for family in FAMILIES:
+            for rank, name, quantity in family(inputs, window, scales):
+                found.append(Proposal(rank + min(order, 2), name + suffix, quantity))
+    return sorted(found, key=lambda proposal: proposal.rank)
+
+
+def basics(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
+    """The most basic features. The inputs take turns, so that the first few cover them all."""
+    found: list[tuple[int, Proposal]] = []
+    for each in inputs:
+        proposals = [proposal for proposal in propose([each], scales) if proposal.rank == 0]
+        if scales.span < SHORTEST_BANDS and each.kind == "number":
+            # A few samples may well be equal, and the logarithm of their spread is then far out.
+            roughness = magnitude(Feature("change", each.name, 1), scales.windows[0])
+            proposals = [proposals[0], Proposal(0, f"{each.name}_roughness", roughness)]
+        found += enumerate(proposals)
+    return [proposal for _, proposal in sorted(found, key=lambda pair: pair[0])]
+
+
+def named(theory: Theory, proposals: Iterable[Proposal]) -> dict[str, Quantity]:
+    """The proposals that a theory does not have yet, each once, under names that are free."""
+    taken, seen = names_in(theory) | theory.reserved(), set(theory.quantities.values())
+    features: dict[str, Quantity] = {}
+    for _, name, quantity in proposals:
+        if quantity not in seen:
+            features[name := unused(name, taken)] = quantity
+            taken.add(name)
+            seen.add(quantity)
+    return features
+
+
+def level(signal: Quantity, window: int) -> Quantity:
+    """The logarithm of a signal's mean magnitude. It needs no multiplier, unlike an RMS."""
+    return Feature("log", magnitude(signal, window))
+
+
+def magnitude(signal: Quantity, window: int) -> Quantity:
+    return Feature("mean", Arithmetic("abs", (signal,)), window)
+
+
+def statistics(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
+    for x in _numbers(inputs):
+        change = Feature("change", x, 1)
+        yield Proposal(0, f"{x}_mean", Feature("mean", x, window))
+        yield Proposal(0, f"{x}_roughness", level(change, window))
+        yield Proposal(0, f"{x}_range", Feature("log", Feature("range", x, window)))
+        for extreme in ("min", "max"):
+            yield Proposal(1, f"{x}_{extreme}", Feature(extreme, x, window))
+        yield Proposal(1, f"{x}_steepest_rise", Feature("max", change, window))
+        yield Proposal(1, f"{x}_steepest_fall", Feature("min", change, window))
+        if window == RECORDING:  # A count would tell the recording's length, so this is a share.
+            turns = Feature("mean", Feature("crossings", change, 1), window)
+            yield Proposal(1, f"{x}_turns", turns)
+        else:
+            yield Proposal(1, f"{x}_turns", Feature("crossings", change, window))
+            yield Proposal(1, f"{x}_trend", Feature("change", x, window))
+        yield Proposal(2, f"{x}_spread", Feature("log", Feature("std", x, window)))
+        for moment in ("skew", "kurtosis"):
+            yield Proposal(3, f"{x}_{moment}", Feature(moment, x, window))
+
+
+def bands(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
+    """The levels of octaves, of narrow and of telling bands, and of beats in the envelope."""
+    length = scales.span if window == RECORDING else window
+    for x in _numbers(inputs):
+        if scales.rate:
+            yield from _filtered(x, window, length, scales.rate, scales.peaks.get(x, ()))
+            continue
+        # A change over some samples is the filter that needs no rate.
+        for lag in (2, 4, 8, 16):
+            if 2 * lag <= length:
+                roughness = level(Feature("change", x, lag), window)
+                yield Proposal(1, f"{x}_roughness_{lag}_apart", roughness)
+
+
+def across_inputs(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
+    """How inputs move together. One against the other's change tells which of them leads."""
+    for bit in (each.name for each in inputs if each.kind == "bit"):
+        yield Proposal(0, f"{bit}_share", Feature("mean", bit, window))
+    numbers = _numbers(inputs)
+    for x, y in combinations(numbers, 2) if len(numbers) <= MOST_PAIRED else pairwise(numbers):
+        yield Proposal(3, f"{x}_with_{y}", Feature("correlation", x, window, others=(y,)))
+        lead = Feature("correlation", x, window, others=(Feature("change", y, 2),))
+        yield Proposal(3, f"{x}_leads_{y}", lead)
+    for x, y, z in zip(numbers, numbers[1:], numbers[2:], strict=False):
+        if y.lower() == x.lower().replace("x", "y") and z.lower() == x.lower().replace("x", "z"):
+            length = Feature("length", x, others=(y, z))
+            yield Proposal(3, f"{x}_{y}_{z}_length", Feature("mean", length, window))
+            yield Proposal(
+                3, f"{x}_{y}_{z}_range", Feature("log", Feature("range", length, window))
+            )
+
+
+def drifts(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
+    """How far the mean of the most natural window lies from a slow average."""
+    for x in _numbers(inputs) if window == scales.windows[0] else ():
+        for length in scales.drifts:
+            drift = Arithmetic("-", (Feature("mean", x, window), Feature("ema", x, length)))
+            yield Proposal(1, f"{x}_drift_{length}", drift)
+
+
+FAMILIES: list[Family] = [statistics, bands, across_inputs, drifts]
+
+
+def filter_bank(x: str, count: int, window: int, rate: float | None) -> Iterator[Proposal]:
+    """The levels of `count` bands that cover the spectrum together, for frames of a `window`.
+
+    They widen upwards, as the mel scale's do at 8 kHz. With no rate, changes stand in.
+    """
+    if rate is None:
+        passed = [Feature("change", x, 1 << k) for k in range(count) if 1 << k <= window]
+    else:
+        knee = 1 / 11
+        edges = (np.geomspace(knee + min(1 / window, 0.25), knee + 0.475, count + 1) - knee) * rate
+        passed = [band for edge in pairwise(edges) if (band := _bandpass(x, edge, 1, rate))]
+    for number, signal in enumerate(passed, 1):
+        yield Proposal(0, f"{x}_band_{number}", level(signal, window))
+
+
+def _numbers(inputs: Sequence[Field]) -> list[str]:
+    return [each.name for each in inputs if each.kind == "number"]
+
+
+def _filtered(
+    x: str, window: int, length: int, rate: float, peaks: Sequence[Band]
+) -> Iterator[Proposal]:
+    """The features of filters on one input, for a `window` of about `length` samples."""
+    lowest = rate / length
+
+    def ladder(steps: int, least: float) -> list[Band]:
+        """Bands from the top down to the `least` frequency, of which `steps` make an octave."""
+        edges = TOP * rate / 2 / 2 ** (np.arange(MOST_OCTAVES * steps + 1) / steps)
+        return [(low, high) for high, low in pairwise(edges) if low >= least]
+
+    def levels(rank: int, listed: Sequence[Band], order: int) -> Iterator[Proposal]:
+        for band in listed:
+            if passed := _bandpass(x, band, order, rate):
+                suffix = "_sharp" if order > 1 else ""
+                yield Proposal(rank, f"{x}_{_hertz(passed)}{suffix}", level(passed, window))
+
+    even = list(pairwise(np.linspace(0, rate / 2, EVEN_BANDS + 1)))[2:]
+    narrow = [*(even if length >= 8 * EVEN_BANDS else []), *ladder(3, 6 * lowest)[7:]]
+    yield from levels(0, ladder(1, lowest / 2), 1)
+    yield from levels(1, peaks, 2)
+    yield from levels(3, narrow, 2)
+    yield from levels(4, narrow, 1)
+    for band in ladder(1, 8 * lowest)[:4]:
+        if passed := _bandpass(x, band, 1, rate):
+            peak = Feature("max", Arithmetic("abs", (passed,)), window)
+            yield Proposal(3, f"{x}_{_hertz(passed)}_peak", Feature("log", peak))
+    # Knocks and flutter show in how fast the high frequencies come and go.
+    envelope = Arithmetic("abs", (Feature("change", x, 1),))
+    for band in ladder(2, 2 * lowest)[5:]:
+        if passed := _bandpass(envelope, band, 1, rate):
+            yield Proposal(4, f"{x}_beat_{_hertz(passed)}", level(passed, window))
+
+
+def _bandpass(signal: Quantity, band: Band, order: int, rate: float) -> Feature | None:
+    """A filter with round edges, or None if the band is empty."""
+    low, high = band[0], min(band[1], TOP * rate / 2)
+    edges = tuple(spelling.shortest(edge, min(high - low, 2 * low) / 25) for edge in (low, high))
+    if not 0 < edges[0] < edges[1]:
+        return None
+    return Feature("bandpass", signal, settings=(*edges, Fraction(order)) if order > 1 else edges)
+
+
+def _hertz(passed: Feature) -> str:
+    edges = (f"{float(edge):f}".rstrip("0").rstrip(".") for edge in passed.settings[:2])
+    return "_".join(edges).replace(".", "p") + "Hz"

@@ -1,0 +1,95 @@
+"""Keeps the few features that pay, by the held-out loss of a linear model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.learn.cost import FeaturePrices
+from lnn_hw.learn.frontend.proxy import Floats, LinearFit, LinearProxy
+
+MOST_FEATURES = 24
+# So many features get a real fit in each round, and so many rounds may fail to pay.
+SHORTLIST, PATIENCE = 8, 2
+# A feature must remove this share of the loss, and more by its price. Loss below the floor is moot.
+LEAST_GAIN, LOSS_FLOOR = 0.015, 0.01
+STANDARD_ERRORS = 2
+# The search starts again so many times without a feature that made the real core too large.
+MOST_REFUSALS = 3
+
+
+def paying_features(
+    proxy: LinearProxy, given: Floats, features: Floats, prices: FeaturePrices, offered: NDArray
+) -> list[int]:
+    """The numbers of the features that pay and that fit, by forward selection and then pruning.
+
+    The `given` columns are always in. Each of the `features` is a group of columns, and only the
+    `offered` ones may be chosen.
+    """
+    search, offered = _Search(proxy, given, features, prices), offered.copy()
+    kept = list[int]()
+    for _ in range(MOST_REFUSALS):
+        kept = search.pruned(*search.grown(kept, offered))
+        if not kept or prices.fits(kept):
+            break
+        # The quick prices were too low. Halving finds the feature with which the core overflows.
+        fitting, overflowing = 0, len(kept)
+        while overflowing - fitting > 1:
+            middle = (fitting + overflowing) // 2
+            if prices.fits(kept[:middle]):
+                fitting = middle
+            else:
+                overflowing = middle
+        added = prices.added(kept[:fitting])
+        offered &= added < added[kept[fitting]]
+        kept = kept[:fitting]
+    return kept
+
+
+class _Search:
+    def __init__(
+        self, proxy: LinearProxy, given: Floats, features: Floats, prices: FeaturePrices
+    ) -> None:
+        self.proxy, self.features, self.prices = proxy, features, prices
+        self.base = np.vstack([np.ones((1, features.shape[-1]), np.float32), given])
+
+    def columns(self, kept: Sequence[int]) -> Floats:
+        return np.vstack([self.base, *self.features[list(kept)]])
+
+    def grown(self, kept: list[int], offered: NDArray) -> tuple[list[int], LinearFit]:
+        """Adds one feature at a time, and keeps those up to the last that paid."""
+        proxy = self.proxy
+        fit = proxy.fit(self.columns(kept))
+        paid, best, spent = len(kept), fit, 0.0
+        while len(kept) < min(MOST_FEATURES, paid + PATIENCE + 1) and not best.flawless:
+            prices = np.where(offered, self.prices.added(kept), np.inf)
+            prices[kept] = np.inf
+            promise = proxy.promise(fit, self.columns(kept), self.features)
+            promise /= (LEAST_GAIN + prices) ** 0.25
+            shortlist = [int(k) for k in np.argsort(-promise)[:SHORTLIST] if promise[k] > 0]
+            if not shortlist:
+                break
+            fits = {k: proxy.fit(self.columns([*kept, k]), fit.weights) for k in shortlist}
+            losses = [fits[k].loss + prices[k] * (fit.loss + LOSS_FLOOR) for k in shortlist]
+            chosen = shortlist[np.argmin(losses)]
+            kept, fit, spent = [*kept, chosen], fits[chosen], spent + LEAST_GAIN + prices[chosen]
+            if self._pays(best, fit, spent):
+                paid, best, spent = len(kept), fit, 0.0
+        return kept[:paid], best
+
+    def pruned(self, kept: list[int], best: LinearFit) -> list[int]:
+        """Drops each feature that later ones have made needless."""
+        size = self.features.shape[1]
+        for k in reversed(range(len(kept) - 1)):
+            others, columns = kept[:k] + kept[k + 1 :], len(self.base) + size * k + np.arange(size)
+            fit = self.proxy.fit(self.columns(others), np.delete(best.weights, columns, axis=-1))
+            due = LEAST_GAIN + min(self.prices.added(others)[kept[k]], 1)
+            if fit.loss - best.loss < due * (best.loss + LOSS_FLOOR):
+                kept, best = others, fit
+        return kept
+
+    def _pays(self, without: LinearFit, fit: LinearFit, share: float) -> bool:
+        """Whether the gain is over a share of the loss, and more than chance could explain."""
+        gains = (without.losses - fit.losses) * self.proxy.shares
+        chance = STANDARD_ERRORS * gains.std() * len(gains) ** 0.5
+        return gains.sum() > max(chance, share * (without.loss + LOSS_FLOOR))

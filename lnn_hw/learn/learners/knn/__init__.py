@@ -1,1 +1,0 @@
-"""Training rows that a model keeps, as a second opinion."""

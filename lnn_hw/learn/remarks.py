@@ -1,0 +1,162 @@
+"""The sentences that go with a score: what was held out, what to doubt and what would help."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.data.rows import NO_GROUP, Rows
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.theory import RECORDING, Theory
+
+if TYPE_CHECKING:
+    from lnn_hw.learn.assessment import Assessment
+    from lnn_hw.learn.learning_curve import Doubling
+    from lnn_hw.learn.task import Task
+
+# In a stream, a result counts as trained on if so many samples up to it were. They must change so
+# often, or they could be equal by chance.
+COMPARED_SAMPLES, LEAST_CHANGES = 32, 12
+MOST_NAMED = 6
+
+
+def noun(theory: Theory, blocks: str = "results") -> str:
+    """What users call the things that get one result each, such as the `blocks` of a stream."""
+    if theory.block == RECORDING:
+        return "clips"
+    return blocks if theory.every > 1 or theory.due else "rows"
+
+
+def held_out(theory: Theory, task: "Task") -> str:
+    """What validation held out, in words that can follow "holding out"."""
+    split, rows = task.split, task.rows
+    if split.held_out == "stretches":
+        recordings = int(rows.origins()[-1]) + 1
+        if recordings > 1:
+            return f"stretches of the {recordings:,} recordings"
+        return "stretches of the one recording" if theory.timed else "stretches of the table"
+    if split.held_out == "groups":
+        text = f"whole groups, of {split.independent:,} ({_listed(_group_names(rows), 2)})"
+    else:
+        kind = "clips" if theory.block == RECORDING else "recordings"
+        text = f"whole {kind}, of {split.independent:,}, with no groups declared"
+    if split.divided and task.output.labels:
+        text += f", and stretches for {_labels(task.output, split.divided)}"
+    return text
+
+
+def tested_on(theory: Theory, test: Rows, training: Rows | None) -> str:
+    """What the test rows are, and whether training saw their groups."""
+    text, names = f"{len(test):,} test {noun(theory)}", _group_names(test)
+    if not names or training is None or training.groups is None:
+        return text
+    seen = len(set(names) & set(_group_names(training)))
+    groups = f"{len(names):,} group{'s' if len(names) > 1 else ''}"
+    if not seen:
+        return f"{text} from {groups} that training did not see"
+    return f"{text} from {groups}, of which training saw {seen:,}"
+
+
+def doubts(theory: Theory, task: "Task", validation: "Assessment") -> list[str]:
+    """Each reason why a validation score may not hold in the field."""
+    split, output, notes = task.split, task.output, []
+    whole = "recording" if task.rows.groups is None else "group"
+    if split.unproven and split.held_out == "stretches":
+        each = " for each label" if output.labels else ""
+        notes.append(
+            f"The validation score of {output.name} is meaningless: with one {whole}{each}, "
+            f"nothing shows how the model does on a new one. Bring at least two {whole}s{each}."
+        )
+    elif split.unproven:
+        notes.append(
+            f"Only one {whole} has the label {_labels(output, split.unproven)}, so nothing shows "
+            "how well it is known in a new one. The interval allows for any result. Bring another."
+        )
+    if not validation.beats_chance:
+        chance = task.objective.score(validation.chance_error)
+        notes.append(
+            f"The validation score of {output.name} cannot be told from chance, which gives "
+            f"{chance:.3g}. Do not rely on this model: bring more data, or other signals."
+        )
+    if split.overlapping:
+        notes.append(
+            f"The windows are so long that the held-out {noun(theory)} of {output.name} share "
+            "samples with those that were learned from, so the score is too high. Bring more data."
+        )
+    return notes
+
+
+def advice(
+    theory: Theory, task: "Task", validation: "Assessment", gains: Mapping[str, "Doubling"]
+) -> str:
+    """Whether more recordings or more groups would help."""
+    if task.split.unproven and task.split.held_out == "stretches":
+        return f"More {'recordings' if task.rows.groups is None else 'groups'} are needed to tell."
+    if not validation.beats_chance:
+        return "With a score so near to chance, nothing shows whether more data would help."
+    more = "recordings" if theory.timed or task.rows.first is not None else "rows"
+    titles = {"groups": "groups", "recordings": f"{more} of each group" if len(gains) > 1 else more}
+    sentences = []
+    for name, doubling in sorted(gains.items(), key=lambda pair: -pair[1].gain):
+        if doubling.helps:
+            cost = f"{doubling.gain:.2g}"
+            sentences.append(
+                f"More {titles[name]} would help: with half, the score is {cost} worse."
+            )
+        elif doubling.helps is None:
+            sentences.append(f"It is not clear whether more {titles[name]} would help.")
+        else:
+            sentences.append(f"More {titles[name]} like these would hardly help.")
+    return " ".join(sentences)
+
+
+def missing_labels(output: Field, present: NDArray, tested: bool) -> list[str]:
+    if not (absent := [k for k in range(len(output.labels)) if k not in present]):
+        return []
+    kind, names = "test" if tested else "training", _labels(output, absent)
+    return [f"No {kind} row of {output.name} has the label {names}, which is not scored."]
+
+
+def repeated_rows(theory: Theory, rows: Rows, test: Rows, due: NDArray) -> list[str]:
+    """A note if some of the test's `due` rows have the readings of training rows."""
+    rounds = COMPARED_SAMPLES.bit_length() - 1 if theory.timed else 0
+    factors = np.random.default_rng(0).integers(1 << 62, size=rows.codes.shape[1] + rounds) | 1
+
+    def digests(codes: NDArray) -> NDArray:
+        """Each round doubles the samples in a digest. Its own factor keeps their order apart."""
+        found = codes @ factors[rounds:]
+        for k in range(rounds):
+            found[1 << k :] = found[1 << k :] * factors[k] + found[: -(1 << k)]
+        return found
+
+    compared = due
+    if theory.timed:
+        changes = np.cumsum(np.diff(test.codes, axis=0, prepend=test.codes[:1]).any(1))
+        compared = due[
+            changes[due] - changes[(due - COMPARED_SAMPLES + 1).clip(0)] >= LEAST_CHANGES
+        ]
+    if not len(compared):
+        return []
+    wanted, known = np.sort(digests(test.codes)[compared]), digests(rows.codes)
+    found = known[wanted[np.searchsorted(wanted, known).clip(max=len(wanted) - 1)] == known]
+    if not (seen := int(np.isin(wanted, found).sum())):
+        return []
+    things = noun(theory, "rows")
+    return [
+        f"{seen:,} of the {len(due):,} test {things} equal {things} that were trained on, so the "
+        "score may be higher than on new ones."
+    ]
+
+
+def _group_names(rows: Rows) -> list[str]:
+    numbers = () if rows.groups is None else np.unique(rows.groups)
+    return [rows.group_names[k] for k in numbers if k != NO_GROUP]
+
+
+def _labels(output: Field, numbers: Iterable[int]) -> str:
+    return _listed([f"'{output.labels[k]}'" for k in numbers], MOST_NAMED)
+
+
+def _listed(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + (" and more" if len(names) > most else "")

@@ -1,0 +1,1 @@
+"""What can be put around any candidate: label sequences, stored examples and a flag for doubt."""
