@@ -57,8 +57,10 @@ def find_features(
     given += [verdict(output, label) for output in theory.outputs for label in output.labels]
     probe = Probe.of(with_quantities(theory, proposed), [*given, *proposed], knowledge)
     probe = replace(probe, graph=optimise(replace(probe.graph, names={})))
-    lows = np.array([probe.graph.nodes[place].range.lo for place in probe.graph.outputs])
-    codes = probe.codes(rows, wanted, lambda block: (block - lows).astype(np.float32))[1]
+    # A ratio has far more bits than a float, so codes are counted from as near to zero as can be.
+    lows, highs = np.array([probe.graph.nodes[place].range for place in probe.graph.outputs]).T
+    origins = np.clip(0, lows, highs)
+    codes = probe.codes(rows, wanted, lambda block: (block - origins).astype(np.float32))[1]
     columns, features = np.split(with_abs_deviation(standardised(codes.T)), [len(given)])
     if theory.every == 1 and not theory.longest:  # Learners read the inputs themselves, too.
         inputs = standardised(decided.codes.T.astype(np.float32))
