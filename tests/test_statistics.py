@@ -224,3 +224,17 @@ def test_both_styles_compute_limbs_and_floating_point_bit_for_bit(lanes):
     assert lanes is None or 0 < core.estimate.dsps <= 8
     (got,), *_ = graphs.simulate(core, [codes])
     assert len(np.unique(got)) > 8 and (got == graphs.expected(graph, codes)).all()
+
+
+@pytest.mark.parametrize("amplitude", [20, 3000, 8_000_000])
+def test_the_envelope_of_quiet_and_loud_signals(amplitude):
+    x = (amplitude * np.sin(2 * np.pi * 0.173 * np.arange(600))).round()
+    got, _ = quantity(f"rate 1 kHz\ninput x: {INPUTS['24 bits'][3]}\nq = envelope(x, 10 Hz)", x)
+    assert abs(got[300:] - amplitude).max() <= 0.02 * amplitude + 2
+
+
+def test_the_lowest_corner_that_the_reference_states():
+    text = f"rate 48 kHz\ninput x: {INPUTS['24 bits'][3]}\nq = highpass(x, 0.1 Hz)"
+    x = np.r_[0, np.full(20_000, 5000)]
+    wanted = signal.sosfilt(signal.butter(2, 0.1, "highpass", fs=48000, output="sos"), x)
+    assert abs(quantity(text, x)[0] - wanted).max() <= 0.012 * 5000
