@@ -30,6 +30,7 @@ nav:
   - Guides:
       - guides/data.md
       - guides/training.md
+      - guides/scores.md
       - guides/explaining.md
       - guides/streams.md
       - guides/memory.md
