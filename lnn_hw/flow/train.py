@@ -1,6 +1,7 @@
 """`train`: rules and labelled rows to `model.json`."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,7 +36,7 @@ def train(
     seed: int = 0,
     unlabelled: Table = None,
     network: Network = "auto",
-    hidden: tuple[int, ...] | None = None,
+    hidden: int | Sequence[int] | None = None,
     repair: bool = True,
     vote: bool = True,
     prune: bool = True,
@@ -91,6 +92,8 @@ def train(
     Returns:
         The `train` section of the folder's report.
     """
+    if hidden is not None:
+        hidden = (hidden,) if isinstance(hidden, int) else tuple(hidden)
     given = {k: value for k, value in locals().items() if k in Options.__annotations__}
     options = Options(**given, chip=chip_of(board))
     written, source = rule_text(rules)

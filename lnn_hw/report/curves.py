@@ -11,12 +11,14 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.knowledge import compile_knowledge, compiled_signals
 from lnn_hw.model.network import Model
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import Unit
 from lnn_hw.report.network import CONCEPTS, live
 from lnn_hw.rules.parser import theory_of
+from lnn_hw.rules.phrases import Phrases
+from lnn_hw.rules.theory import Concept, Member
 
 MOST_CHARTS, MOST_CURVES, MOST_CLASSES, MOST_ROWS = 12, 5, 10, 20_000
 BINS, POINTS = 48, 300
@@ -46,19 +48,16 @@ class Chart:
 
 def charts(model: Model, rows: Rows | None) -> list[Chart]:
     used, by_source = live(model), defaultdict(list)
-    fields = {field.name: field for field in model.inputs}
+    axes = _axes(model)
     for unit in model.units:
         if unit.kind in CONCEPTS and unit.name in used:
             source = used[unit.name][0]
             least, most = model.graph.nodes[model.graph.names[source]].range
-            if least < most and (source not in fields or fields[source].kind == "number"):
+            if least < most and source in axes:
                 by_source[source].append(unit)
     written: dict[str, Unit] = {}
-    scales = {name: (field.low, field.step) for name, field in fields.items()}
     with suppress(LnnError):
         written = {unit.name: unit for unit in compile_knowledge(theory_of(model, True)).units}
-        quantities = compile_knowledge(theory_of(model)).quantities
-        scales |= {scaled.name: (scaled.offset, scaled.step) for scaled in quantities.values()}
     sources, signals = list(by_source)[:MOST_CHARTS], None
     if rows and sources:
         block, spread = model.longest or model.every, slice(0, None, len(rows) // MOST_ROWS + 1)
@@ -78,12 +77,31 @@ def charts(model: Model, rows: Rows | None) -> list[Chart]:
             moved = old and old != unit and getattr(old, "source", None) == source
             before = _points(old, bounds, codes) if old and moved else []
             curves.append(Curve(unit.name, _points(unit, bounds, codes), before))
-        offset, step = map(float, scales.get(source, (0, 1)))
-        unit_name = fields[source].unit if source in fields else "" if source in scales else "code"
-        title = f"{source} ({unit_name})" if unit_name else source
+        title, offset, step = axes[source]
         bars = _bars(model, rows, readings, lo, hi) if rows and readings is not None else {}
         found.append(Chart(title, ticks(offset + step * lo, offset + step * hi), curves, bars))
     return found
+
+
+def _axes(model: Model) -> dict[str, tuple[str, float, float]]:
+    """The signals that are numbers to the user: each one's title, its code 0 and its step."""
+    axes = {}
+    with suppress(LnnError):
+        theory = theory_of(model)
+        compiled, phrases = compiled_signals(theory), Phrases(theory)
+        for name, signal in theory.signals.items():
+            if isinstance(signal, Concept | Member):
+                scaled = compiled.signal(compiled.linear(signal.quantity, name), name)
+                title = phrases.quantity(signal.quantity)
+                axes[scaled.name] = title, float(scaled.offset), float(scaled.step)
+        for name in theory.quantities.keys() & compiled.named.keys():
+            scaled = compiled.named[name]
+            axes[scaled.name] = name, float(scaled.offset), float(scaled.step)
+    for field in model.inputs:
+        if field.kind == "number":
+            title = f"{field.name} ({field.unit})" if field.unit else field.name
+            axes[field.name] = title, float(field.low), float(field.step)
+    return axes
 
 
 def ticks(first: float, last: float) -> Ticks:

@@ -1,20 +1,24 @@
 """The network as boxes in columns, with a line wherever one unit reads another."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from statistics import mean
 
+from lnn_hw.errors import LnnError
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Unit
+from lnn_hw.model.units import Choice, Unit
+from lnn_hw.rules.parser import theory_of
+from lnn_hw.rules.theory import DUE, score
 
 ROW, GAP, CHARACTER, MOST_CHARACTERS = 30, 40, 6.4, 20
 # More dense neurons than this in a layer are drawn as one box.
 MOST_NEURONS = 12
 MOST_BOXES = 250
 CONCEPTS = ("between", "ramp", "polyline", "curve")
-_ROLES = dict.fromkeys(CONCEPTS, "concept") | {"neuron": "dense"}
+_ROLES = dict.fromkeys(CONCEPTS, "concept")
+_ROLES |= dict.fromkeys(("neuron", "activation", "clipped", "light cell", "gated cell"), "dense")
 _ROLES |= dict.fromkeys(("l-neuron", "at least", "zadeh"), "rule")
 
 
@@ -57,7 +61,8 @@ def draw(model: Model) -> Drawing | None:
     roles = {field.name: "input" for field in model.inputs}
     roles |= {unit.name: _ROLES.get(unit.kind, "sum") for unit in model.units}
     roles |= {output.name: "output" for output in model.outputs}
-    reads = _without_plumbing(model, live(model))
+    titles = _titles(model)
+    reads = _without_plumbing(model, live(model), titles)
     # Dense neurons come after all the rules, so that each of their layers is one column.
     depth: dict[str, int] = {}
     beyond_rules = 0
@@ -73,7 +78,7 @@ def draw(model: Model) -> Drawing | None:
         for name in reads
         if roles[name] == "dense" and dense[depth[name]] > MOST_NEURONS
     }
-    keys = {name: (depth[name], merged.get(name, name), roles[name]) for name in reads}
+    keys = {name: (depth[name], merged.get(name, titles[name]), roles[name]) for name in reads}
     edges = dict.fromkeys((keys[s], keys[name]) for name in reads for s in reads[name])
     columns: dict[int, list[tuple[int, str, str]]] = defaultdict(list)
     for key in dict.fromkeys(keys.values()):
@@ -100,18 +105,37 @@ def draw(model: Model) -> Drawing | None:
     return Drawing(list(boxes.values()), lines, x - GAP + 1, height)
 
 
-def _without_plumbing(model: Model, reads: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Leaves out constants, sums that only rescale one signal, and the parts of features."""
-    outputs = {output.name for output in model.outputs}
-    sums = {unit.name for unit in model.units if unit.kind == "sum"} - outputs
-    inner = (unit.name for unit in model.units if unit.kind not in _ROLES)
-    parts = {name for name in inner if re.search(r"\.\d+$", name)} - outputs
+def _titles(model: Model) -> dict[str, str]:
+    """What to call each unit that means something to the user. The others are not drawn."""
+    named = {field.name for field in (*model.inputs, *model.outputs)}
+    with suppress(LnnError):
+        theory = theory_of(model)
+        named |= {*theory.quantities, *(k for k, signal in theory.signals.items() if signal.named)}
+    titles = {name: name for name in named}
+    for unit in model.units:
+        if unit.kind in _ROLES and not unit.name.startswith(f"{DUE} "):
+            titles[unit.name] = unit.name
+        elif unit.kind == "transitions":
+            titles[unit.name] = "label sequences"
+    outputs = {output.name: output for output in model.outputs}
+    for unit in model.units:
+        if isinstance(unit, Choice) and unit.name in outputs:
+            for name, label in zip(unit.scores, outputs[unit.name].labels, strict=True):
+                titles.setdefault(name, score(outputs[unit.name], label))
+    return titles
+
+
+def _without_plumbing(
+    model: Model, reads: dict[str, list[str]], titles: dict[str, str]
+) -> dict[str, list[str]]:
+    """What each unit with a title reads, through those that have none. Constants are left out."""
+    ports = {field.name for field in (*model.inputs, *model.outputs)}
     shown: dict[str, list[str]] = {}
     stands_for: dict[str, list[str]] = {}
     for name, sources in reads.items():
         behind = [real for source in sources for real in stands_for.get(source, [source])]
-        plain = name in sums and len(sources) < 2 and not parts.intersection(sources)
-        (stands_for if plain or name in parts else shown)[name] = list(dict.fromkeys(behind))
+        drawn = name in ports or (name in titles and bool(behind))
+        (shown if drawn else stands_for)[name] = list(dict.fromkeys(behind))
     return shown
 
 
