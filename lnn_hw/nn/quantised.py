@@ -129,7 +129,7 @@ class QuantisedDense(Dense):
                 gptq_factors(hessian),
                 partial(self._on_grid, grids[member, links, neuron].tolist()),
             )
-        self.bias += mean[..., None, :] @ torch.from_numpy(exact - rounded).float()
+        self.bias.add_(mean[..., None, :] @ torch.from_numpy(exact - rounded).float())
         self.weight.copy_(torch.from_numpy(rounded))
 
     def _on_grid(self, grids: list[float], link: int, weight: float) -> float:
