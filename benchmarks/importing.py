@@ -204,7 +204,9 @@ def cnn(data: Path, work: Path) -> None:
         axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
         torch.onnx.export(trained_cnn(rules, data), example, kept, dynamo=False, **axes)
     start, folder = cpu(), work / "cnn"
-    section = lnn_hw.lower(kept, rules, data / "train", test=data / "test", out=folder)
+    # At the default tolerance it takes one RAM more than the board has.
+    options = {"test": data / "test", "tolerance": 0.01, "out": folder}
+    section = lnn_hw.lower(kept, rules, data / "train", **options)
     print(f"Imported at {section['bits']} bits in {cpu() - start:.0f} s.")
     print(f"Balanced accuracy {section['test_score']:.4f}, in floats {section['float_score']:.4f}.")
     print(json.dumps(lnn_hw.build(folder, board="icebreaker", rate=50), indent=1))

@@ -167,6 +167,9 @@ class _Compressor:
 
         options, hidden = self.task.options, self.student.dense.hidden
         ladders: list[Ladder[State]] = []
+        # The weights go first, while there is room: each digit that they lose is an adder.
+        if not options.weight_bits:
+            ladders.append(Ladder(WEIGHTS, with_weights))
         if options.prune:
             ladders.append(Ladder(ROUNDS, self._with_fewer_links, stride=2))
         if options.prune and hidden:
@@ -175,8 +178,6 @@ class _Compressor:
             ladders.append(Ladder(ACTIVATIONS, with_activations))
         if not options.input_bits and self.widths.max() > 1:
             ladders.append(Ladder(NOISES, with_noise))
-        if not options.weight_bits:
-            ladders.append(Ladder(WEIGHTS, with_weights))
         return ladders
 
     def _with_fewer_links(self, state: State, rounds: int) -> State:
