@@ -18,6 +18,7 @@ from test_importers import lgb, xgb
 from test_lower import Own
 from typer.testing import CliRunner
 
+import lnn_hw
 from lnn_hw.cli import app
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.lower import lower, read_examples
@@ -336,3 +337,17 @@ def test_any_other_link_function_is_refused_by_name(make, objective, tmp_path):
     model = make(ESTIMATORS[make][1], objective=objective).fit(X, 0.25 + NOISY / 2)
     with pytest.raises(LnnError, match=f"the objective {objective}"):
         lower(model, INPUTS + "output p: -9 .. 9\n", X, out=tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "labels"), [("bit", [0, 1]), ("a | b", ["a", "b"])])
+def test_a_listing_of_delayed_labels_is_the_model_from_the_first_sample(kind, labels, tmp_path):
+    codes = np.r_[1, np.random.default_rng(0).integers(2, size=99)]
+    windows = np.lib.stride_tricks.sliding_window_view(codes, 3)
+    model, table = (
+        DecisionTreeClassifier().fit(windows, windows[:, 0]),
+        {"g": np.array(labels)[codes]},
+    )
+    lower(model, f"input g: {kind}\noutput y: bit\n", table, shape=(3,), out=tmp_path / "imported")
+    lnn_hw.train(lnn_hw.explain(tmp_path / "imported"), out=tmp_path / "printed")
+    for folder in ("imported", "printed"):
+        assert predict(tmp_path / folder, table)["y"].tolist() == [1, 1, *codes[:-2]]

@@ -83,7 +83,10 @@ class _Writer:
     def _tap(self, signal: int, delay: int) -> tuple[Reading, str]:
         reading = self.network.signals[signal].op
         assert isinstance(reading, Reading)
-        return reading, spelling.name(reading.title) + (f" ago {delay}" if delay else "")
+        name, field = spelling.name(reading.title), self.inputs.get(reading.title)
+        if delay and field and field.kind == "bit":
+            name = _as_number(name)
+        return reading, f"{name} ago {delay}" if delay else name
 
     def _sum(self, form: Form, factor: float = 1, constant: float = 0) -> str:
         terms, constant = [], constant + form.bias * factor
@@ -194,7 +197,7 @@ class _Writer:
         reading, name = self._tap(form.signals[0], form.delays[0])
         below, at = sorted(reading.offset + reading.step * int(test.at + k) for k in (-1, 0))
         if not self._is_number(reading):
-            return self._labels(reading, name, int(test.at))
+            return self._labels(reading, int(form.delays[0]), int(test.at))
         strict ^= bool(form.weights[0] < 0)
         value = str(np.float32((threshold - form.bias) / form.weights[0] + float(reading.offset)))
         # Rounding to 32 bits can put a reading on the other side than exact arithmetic would.
@@ -204,13 +207,20 @@ class _Writer:
             value = value if Fraction(value) == edge else f"{float(below + at) / 2:.15g}"
         return _sides(name, value, strict)[:: 1 if reading.step > 0 else -1]  # type: ignore[return-value]
 
-    def _labels(self, reading: Reading, name: str, at: int) -> tuple[str, str]:
+    def _labels(self, reading: Reading, delay: int, at: int) -> tuple[str, str]:
         """A test of a label's number, or of a condition's truth."""
+        name, ago = spelling.name(reading.title), f" ago {delay}" if delay else ""
         if field := self.inputs.get(reading.title):
-            tests = [f"{spelling.name(field.name)} is {spelling.label(k)}" for k in field.labels]
-            ago = name.removeprefix(spelling.name(field.name))
-            return f"({' or '.join(tests[:at])}){ago}", f"({' or '.join(tests[at:])}){ago}"
-        return _sides(f"mean({name} over 1)", f"{(at - 0.5) * float(reading.step):.6g}", True)
+            tests = [f"{name} is {spelling.label(label)}" for label in field.labels]
+            low, high = f"({' or '.join(tests[:at])})", f"({' or '.join(tests[at:])})"
+            return _sides(_as_number(high) + ago, "0.5", True) if delay else (low, high)
+        number = _as_number(name) + ago if delay else f"mean({name} over 1)"
+        return _sides(number, f"{(at - 0.5) * float(reading.step):.6g}", True)
+
+
+def _as_number(condition: str) -> str:
+    """A condition in a form that had its first value before the stream began, as a tap has."""
+    return f"(1 - mean((not {condition}) over 1))"
 
 
 def _sides(name: str, value: str, strict: bool) -> tuple[str, str]:
