@@ -16,6 +16,7 @@ from lnn_hw.hdl.core import Resources
 from lnn_hw.learn import gather, remarks
 from lnn_hw.learn.assessment import Assessment
 from lnn_hw.learn.cost import Budget
+from lnn_hw.learn.frontend import bank
 from lnn_hw.learn.frontend.lengths import equalised
 from lnn_hw.learn.learning_curve import doublings
 from lnn_hw.learn.make_task import make_task
@@ -25,6 +26,7 @@ from lnn_hw.learn.training import _tasks
 from lnn_hw.learn.validation import corrected
 from lnn_hw.nn.signals import read_quantities
 from lnn_hw.rules.parser import parse
+from lnn_hw.rules.theory import Feature
 
 TABLE = "input a, b: -8 .. 8 step 0.01\noutput y: p | q\n"
 CLIPS = "input x: -2048 .. 2047 step 1\noutput y: p | q\nrate 100 Hz\nevery recording up to 999\n"
@@ -172,6 +174,19 @@ def test_one_recording_for_each_label_is_called_meaningless(few_learners, tmp_pa
     section = train(rules, table, out=tmp_path)
     assert section["validation_interval"] == [0, 1] and "meaningless" in section["notes"][0]
     assert (predict(tmp_path, table).dropna().y.to_numpy() == table.y[31::32]).all()
+
+
+def test_the_start_of_a_recording_does_not_show_in_the_features_that_are_found(monkeypatch):
+    """A long window of steady noise rises while it fills, which would tell the first label."""
+    rising = bank.Proposal(0, "rising", bank.level(Feature("change", "x", 1), 256))
+    monkeypatch.setattr(bank, "FAMILIES", [lambda *_: iter([rising])])
+    rng, theory = np.random.default_rng(0), parse(CLIPS.replace("recording up to 999", "32"))
+    table = clips(list(100 * rng.normal(size=(4, 2048))), np.zeros(4, int))
+    rows = rows_for(theory, table.assign(y=np.where(table.index % 2048 < 1024, "p", "q")))
+    view, (task,) = _tasks(theory, rows, Options(), Budget.of(Options(), 100), 0, None)
+    cold, warm = (each.codes[:, 1].reshape(4, 64) for each in (view.decisions(rows), task.rows))
+    assert (cold[:, 8:] == warm[:, 8:]).all() and (cold[:, 0] < cold[:, 8:].min()).all()
+    assert abs(warm[:, 0].mean() - warm[:, 8:].mean()) < (warm - cold)[:, 0].mean() / 5
 
 
 def test_steady_clips_are_cut_to_lengths_that_tell_nothing_and_gestures_are_not():

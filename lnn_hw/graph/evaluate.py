@@ -61,7 +61,9 @@ def decisions(
 def _runner(
     graph: Graph, outputs: tuple[int, ...], due: int | None
 ) -> Callable[..., tuple[NDArray[np.int64], NDArray[np.int64]]]:
-    graph = optimise(replace(graph, outputs=outputs, due=due, names={}))
+    if graph.names or (outputs, due) != (graph.outputs, graph.due):
+        graph = replace(graph, outputs=outputs, due=due, names={})
+    graph = optimise(graph)
     if not graph.stateful and graph.due is None:
         plan = _Plan(graph)
         return lambda codes, *_: (np.arange(len(codes)), plan.results(codes))

@@ -85,9 +85,7 @@ class FeaturePrices:
     def __init__(self, graph: Graph, first: int, budget: Budget) -> None:
         self.graph, self.first, self.budget = graph, first, budget
         self.fitting: dict[frozenset[int], bool] = {}
-        self.cones = np.zeros((len(graph.outputs) - first, len(graph.nodes)), bool)
-        for cone, output in zip(self.cones, graph.outputs[first:], strict=True):
-            cone[list(graph.cone([output]))] = True
+        self.cones = [np.fromiter(graph.cone([output]), int) for output in graph.outputs[first:]]
         self.paid = np.zeros(len(graph.nodes), bool)
         self.paid[list(graph.cone(graph.outputs[:first]))] = True
         rates, chip, most = Rates(graph), budget.chip, budget.most
@@ -97,19 +95,28 @@ class FeaturePrices:
         memory = np.array([prices.stored_words(node) for node in graph.nodes]) * widths
         logic = np.array([prices.pipeline_cells(graph, k) for k in range(len(graph.nodes))])
         products = np.array([isinstance(n.op, ops.Multiply | ops.Divide) for n in graph.nodes])
-        # Each is a node's share of the budget, which is what the features may take of the chip.
+        # Each column is a node's share of the budget. Those of `self.sums` add up over the nodes,
+        # and of `self.peaks` only the greatest counts.
         ram_bits, cells = max(most.rams, 0.1) * chip.ram_bits, max(most.cells, 1)
-        self.cycles = steps / periods / max(most.cycles, 0.1)
-        self.ram = (prices.STEP_BITS * steps + memory) / ram_bits
-        self.memory, self.logic = memory / ram_bits, (logic + widths / 2) / cells
-        self.words = widths * prices.ENGINE_BIT_CELLS / cells
-        self.products = products * prices.ENGINE_PRODUCT_CELLS / cells
+        cycles = steps / periods / max(most.cycles, 0.1)
+        ram = (prices.STEP_BITS * steps + memory) / ram_bits
+        self.sums = np.c_[cycles, ram, (logic + widths / 2) / cells, memory / ram_bits]
+        engine = np.c_[widths * prices.ENGINE_BIT_CELLS, products * prices.ENGINE_PRODUCT_CELLS]
+        self.peaks = engine / cells
 
     def added(self, kept: Sequence[int]) -> NDArray[np.float64]:
         """The share of the chip that each feature adds to those `kept`, or infinity if too much."""
-        used = self.paid | self.cones[list(kept)].any(axis=0)
-        before, after = self._shares(used[None])[0], self._shares(used | self.cones)
-        return FEATURE_SHARE * np.maximum(after - min(before, 1), 0)
+        used = self.paid.copy()
+        for k in kept:
+            used[self.cones[k]] = True
+        sums, peaks = self.sums[used].sum(0), self.peaks[used].max(0, initial=0)
+        nodes = np.concatenate(self.cones)
+        starts = np.cumsum([0, *map(len, self.cones[:-1])])
+        more = np.add.reduceat(self.sums[nodes] * ~used[nodes, None], starts)
+        after = _share(
+            sums + more, np.maximum(peaks, np.maximum.reduceat(self.peaks[nodes], starts))
+        )
+        return FEATURE_SHARE * np.maximum(after - min(float(_share(sums, peaks)), 1), 0)
 
     def fits(self, kept: Sequence[int]) -> bool:
         """Whether the real core of some features stays within the budget."""
@@ -120,14 +127,12 @@ class FeaturePrices:
             self.fitting[key] = self.budget.holds(cost)
         return self.fitting[key]
 
-    def _shares(self, used: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """For each set of nodes, the lesser of its shares in a folded and in a parallel core."""
-        cycles, ram, logic, memory = (
-            used @ np.c_[self.cycles, self.ram, self.logic, self.memory]
-        ).T
-        cells = (used * self.words).max(axis=1) + (used * self.products).max(axis=1)
-        folded = np.where(np.maximum(cycles, ram) <= 1, cells + (cycles + ram) / 4, np.inf)
-        return np.minimum(folded, np.where(logic <= 1, logic + memory / 4, np.inf))
+
+def _share(sums: NDArray, peaks: NDArray) -> NDArray[np.float64]:
+    """The lesser of some features' shares of the budget, in a folded and in a parallel core."""
+    cycles, ram, logic, memory = sums.T
+    folded = np.where(np.maximum(cycles, ram) <= 1, peaks.sum(-1) + (cycles + ram) / 4, np.inf)
+    return np.minimum(folded, np.where(logic <= 1, logic + memory / 4, np.inf))
 
 
 def addend_cells(bits: int) -> float:

@@ -19,9 +19,11 @@ from lnn_hw.learn.decisions import Decisions, due_places
 from lnn_hw.learn.descent import one_thread
 from lnn_hw.learn.frontend.bank import Proposal, named
 from lnn_hw.learn.frontend.lengths import equalised
+from lnn_hw.learn.frontend.scales import scales_of
 from lnn_hw.learn.frontend.search import find_features
 from lnn_hw.learn.frontend.signals import with_quantities
 from lnn_hw.learn.frontend.view import View, hide_windows
+from lnn_hw.learn.frontend.warm_up import warm
 from lnn_hw.learn.gather import gather
 from lnn_hw.learn.learners.anomaly.learner import Classifier, Detector, labelled_part, learn_normal
 from lnn_hw.learn.make_task import make_task, only
@@ -136,6 +138,10 @@ def _tasks(
     features = named(theory, (each for own in found for member in own[::-1] for each in member))
     view = hide_windows(with_quantities(theory, features), options.taps)
     seen = view.decisions(rows)
+    if features:
+        lead = max(scales_of(theory, rows, output).warm_up for output in theory.outputs)
+        columns = [k for k, field in enumerate(view.theory.inputs) if field.name in features]
+        warm(due, seen.codes, columns, view.read, rows, lead)
     others = view.decisions(unlabelled) if unlabelled else None
     tasks = []
     for decisions, members in zip(labelled, found, strict=True):

@@ -25,6 +25,8 @@ def scales_of(theory: Theory, rows: Rows, output: Field) -> Scales:
         ends = np.flatnonzero(changes | np.append(y[1:] != y[:-1], True))
         stretch = int(np.median(np.diff(ends, prepend=-1)[known[ends]]))
     longest = min(max(8 * every if varied else every, 256), max(stretch * 2 // 3, every, 4))
+    if varied:  # Training hides the results whose windows are not yet full, so they must be few.
+        longest = min(longest, max(usual // 8, every, 4))
     lengths = [every << k for k in range(17) if min(4, longest) <= every << k <= longest] or [every]
     windows = tuple(
         dict.fromkeys(lengths[k] for k in np.linspace(0, len(lengths) - 1, 4).round().astype(int))
@@ -34,5 +36,7 @@ def scales_of(theory: Theory, rows: Rows, output: Field) -> Scales:
     slow = 1 << min(round(np.log2(max(stretch, 1))), 16)
     drifts = tuple(n for n in (slow, slow // 2) if n > 2 * windows[0])
     # A slow average forgets its first sample after a few times its length.
-    warm_up = max(windows[-1], 4 * max(drifts, default=0))
-    return Scales(rate, windows, windows[-1], drifts=drifts, warm_up=warm_up)
+    blocks = -(-max(windows[-1], 4 * max(drifts, default=0)) // every)
+    return Scales(
+        rate, windows, windows[-1], drifts=drifts, warm_up=0 if theory.due else blocks * every
+    )

@@ -18,6 +18,7 @@ from lnn_hw.learn.frontend.scales import scales_of
 from lnn_hw.learn.frontend.selection import paying_features
 from lnn_hw.learn.frontend.signals import Probe, compilable, with_quantities
 from lnn_hw.learn.frontend.spectra import spectra, telling_bands
+from lnn_hw.learn.frontend.warm_up import warm
 from lnn_hw.learn.split import FINAL, MEMBERS, Split, each_member, split_rows
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory, verdict
@@ -37,7 +38,10 @@ def find_features(
 ) -> list[list[Proposal]]:
     """By member, the features that tell an output beyond what the theory's own do."""
     scales = scales_of(theory, samples, labelled.output)
-    rows, sources = _searched(theory, samples, scales.warm_up)
+    block = theory.longest or theory.every
+    most = min(MOST_READINGS // len(theory.inputs), MOST_DUE * block)
+    sources, first = samples.excerpt_index(most, block)
+    rows = samples if len(sources) == len(samples) else samples.in_pieces(sources, first)
     due = due_places(theory, rows)
     due = due[np.isin(sources[due], labelled.places)]
     wanted = _spread(due, rows.targets[labelled.output.name])
@@ -53,14 +57,18 @@ def find_features(
     offers = [[each.quantity for each in own[:MOST_PROPOSALS]] for own in proposals]
     proposed = named(theory, [each for own in proposals[::-1] for each in own[:MOST_PROPOSALS]])
     proposed, knowledge = compilable(theory, proposed)
+    if not proposed:
+        return [[] for _ in members]
     given = [name for name in theory.quantities if name in knowledge.quantities]
     given += [verdict(output, label) for output in theory.outputs for label in output.labels]
     probe = Probe.of(with_quantities(theory, proposed), [*given, *proposed], knowledge)
-    probe = replace(probe, graph=optimise(replace(probe.graph, names={})))
+    graph = optimise(probe.graph)
     # A ratio has far more bits than a float, so codes are counted from as near to zero as can be.
-    lows, highs = np.array([probe.graph.nodes[place].range for place in probe.graph.outputs]).T
+    lows, highs = np.array([graph.nodes[place].range for place in graph.outputs]).T
     origins = np.clip(0, lows, highs)
-    codes = probe.codes(rows, wanted, lambda block: (block - origins).astype(np.float32))[1]
+    read = partial(probe.codes, stored=lambda codes: (codes - origins).astype(np.float32))
+    codes = read(rows, wanted)[1]
+    warm(wanted, codes, range(len(given), len(origins)), read, rows, scales.warm_up)
     columns, features = np.split(with_abs_deviation(standardised(codes.T)), [len(given)])
     if theory.every == 1 and not theory.longest:  # Learners read the inputs themselves, too.
         inputs = standardised(decided.codes.T.astype(np.float32))
@@ -76,7 +84,7 @@ def find_features(
         features,
         np.array([[quantity in own for quantity in proposed.values()] for own in map(set, offers)]),
         np.array([quantity in basic for quantity in proposed.values()]),
-        FeaturePrices(probe.graph, len(given), budget),
+        FeaturePrices(graph, len(given), budget),
     )
     by_quantity = {each.quantity: each for own in proposals for each in own[::-1]}
     listed = [by_quantity[quantity] for quantity in proposed.values()]
@@ -121,27 +129,6 @@ def _chosen(search: _Search, member: int) -> list[int]:
         affordable = search.basic & np.isfinite(search.prices.added([]))
         promise = proxy.promise(proxy.fit(ones), ones, features) * affordable
     return [int(promise.argmax())] if promise.any() else []
-
-
-def _searched(theory: Theory, samples: Rows, warm_up: int) -> tuple[Rows, NDArray[np.int64]]:
-    """The rows to search, and which of the samples each is, or -1 for those that only lead in.
-
-    Windows that are still filling show how long ago a recording began, and so tell labels that
-    were always recorded in one order. Each recording is therefore led in by `warm_up` samples of
-    its own mirror image, and no feature is chosen for what it shows of the start.
-    """
-    block = theory.longest or theory.every
-    index, first = samples.excerpt_index(
-        min(MOST_READINGS // len(theory.inputs), MOST_DUE * block), block
-    )
-    if not warm_up or theory.due:
-        return samples if len(index) == len(samples) else samples.in_pieces(index, first), index
-    pieces = np.split(index, np.flatnonzero(first)[1:])
-    pairs = [(piece, -(-min(warm_up, 2 * len(piece)) // block) * block) for piece in pieces]
-    index = np.concatenate([np.pad(piece, (lead, 0), "reflect") for piece, lead in pairs])
-    sources = np.concatenate([np.r_[np.full(lead, -1), piece] for piece, lead in pairs])
-    first = np.concatenate([np.arange(lead + len(piece)) == 0 for piece, lead in pairs])
-    return samples.in_pieces(index, first), sources
 
 
 def _spread(due: NDArray[np.int64], targets: NDArray) -> NDArray[np.int64]:

@@ -46,7 +46,7 @@ class Probe:
         )
         g, scales = trace(model.inputs, model.units), compiled.quantities
         places = [g.names[scales[name].name if name in scales else name] for name in names]
-        return cls(compiled, tuple(names), model.closed(g, places or [0]))
+        return cls(compiled, tuple(names), replace(model.closed(g, places or [0]), names={}))
 
     def codes(
         self,

@@ -65,6 +65,11 @@ class View:
         due, extra = self.probe.codes(rows)
         return self._extended(rows if len(due) == len(rows) else rows.take(due), extra)
 
+    def read(self, rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The samples that have a result, and the codes there of all the inputs of `theory`."""
+        due, extra = self.probe.codes(rows)
+        return due, np.hstack([rows.codes[due], extra])
+
     @property
     def overlap(self) -> int:
         """With how many earlier decisions the longest window of one shares samples."""
