@@ -31,8 +31,12 @@ class LinearFit:
 class LinearProxy:
     """Logistic regression with balanced labels, or least squares if `targets` are floats."""
 
-    def __init__(self, targets: NDArray, folds: NDArray, training: NDArray) -> None:
-        """`training` marks the rows that each fold's model may learn from."""
+    def __init__(self, targets: NDArray, folds: NDArray, training: NDArray, overlap: int) -> None:
+        """`training` marks the rows that each fold's model may learn from.
+
+        A row's windows share samples with so many rows before it, which is their `overlap`.
+        """
+        self.runs = np.arange(len(targets)) // (overlap + 1)
         self.numeric = targets.dtype.kind == "f"
         if self.numeric:
             self.wanted = ((targets - targets.mean()) / (targets.std() or 1)).astype("f4")[None]
@@ -71,6 +75,11 @@ class LinearProxy:
         held_out = np.take_along_axis(weights @ columns, self.folds[None, None], axis=0)
         losses, errors = self._losses(held_out)
         return LinearFit(weights, losses[0], errors[0], float(losses[0] @ self.shares))
+
+    def gain(self, before: LinearFit, after: LinearFit) -> tuple[float, float]:
+        """How far the held-out loss has fallen, and the standard error of that."""
+        gains = np.bincount(self.runs, (before.losses - after.losses) * self.shares)
+        return float(gains.sum()), float(gains.std() * len(gains) ** 0.5)
 
     def promise(self, fit: LinearFit, columns: Floats, candidates: Floats) -> NDArray:
         """How much loss each candidate's columns might remove: a score test on held-out errors."""

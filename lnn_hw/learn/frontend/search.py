@@ -118,7 +118,7 @@ def _chosen(search: _Search, member: int) -> list[int]:
         return []
     inner = split_rows(rows, targets if search.output.labels else None, timed=True)
     inner = inner.with_gaps(rows.first, search.overlap)
-    proxy = LinearProxy(targets, inner.folds, inner.training[:FINAL])
+    proxy = LinearProxy(targets, inner.folds, inner.training[:FINAL], search.overlap)
     given, features = search.given[:, index], search.features[..., index]
     with one_thread():
         kept = paying_features(proxy, given, features, search.prices, search.offered[member])

@@ -90,6 +90,5 @@ class _Search:
 
     def _pays(self, without: LinearFit, fit: LinearFit, share: float) -> bool:
         """Whether the gain is over a share of the loss, and more than chance could explain."""
-        gains = (without.losses - fit.losses) * self.proxy.shares
-        chance = STANDARD_ERRORS * gains.std() * len(gains) ** 0.5
-        return gains.sum() > max(chance, share * (without.loss + LOSS_FLOOR))
+        gain, error = self.proxy.gain(without, fit)
+        return gain > max(STANDARD_ERRORS * error, share * (without.loss + LOSS_FLOOR))
