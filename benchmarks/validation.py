@@ -116,11 +116,15 @@ def of_size(job: tuple[int, int]) -> dict:
     """So many clips of so many labels, each a noisy tone of its label's pitch."""
     (count, kinds), rng = job, np.random.default_rng(0)
     labels, time = np.arange(count) % kinds, np.arange(128)
-    turns = (0.04 + 0.4 * labels[:, None] / kinds) * time + rng.random((count, 1))
-    clips = np.sin(2 * np.pi * turns) + 1.5 * rng.normal(size=turns.shape)
     take = np.arange(count).repeat(len(time))
+
+    def draw() -> pd.DataFrame:
+        turns = (0.04 + 0.4 * labels[:, None] / kinds) * time + rng.random((count, 1))
+        clips = np.sin(2 * np.pi * turns) + 1.5 * rng.normal(size=turns.shape)
+        return table(clips.reshape(-1, 1), labels[take], take=take)
+
     text = rules(1, kinds, "rate 1000 Hz\nevery recording up to 128\nrecording from take\n")
-    return trained(text, table(clips.reshape(-1, 1), labels[take], take=take))
+    return trained(text, draw(), draw())
 
 
 def records(function: Any, jobs: list, results: Path, workers: int) -> pd.DataFrame:
@@ -163,7 +167,7 @@ def scaling(results: Results = RESULTS, workers: int = 1) -> None:
     """The CPU seconds of `train` as clips and labels grow."""
     jobs = [(500, 4), (2000, 4), (800, 10), (800, 40)]
     found = records(of_size, jobs, results, workers).set_axis(jobs)
-    print(found[["validation_score", "chosen", "seconds"]].round(3).to_string())
+    print(found[["validation_score", "test_score", "chosen", "seconds"]].round(3).to_string())
 
 
 if __name__ == "__main__":
