@@ -39,7 +39,7 @@ def test_conventions_print_as_they_were_written(line):
     text = f"{RULES}input a: -2 .. 2 g\ntime = x\ngroups = x\n{line}\n"
     theory = parse(text)
     assert line in to_text(theory)
-    assert conventions_in(text, theory.inputs) == theory.conventions
+    assert conventions_in(text, theory.inputs, theory.format) == theory.conventions
 
 
 @pytest.mark.parametrize(
@@ -132,6 +132,8 @@ def test_a_column_of_groups_is_never_an_input():
         ("normal load", "idle"),
         ("healthy", "healthy_2"),
         ("ok", "ball"),
+        ("0", "1"),
+        ("gut", "defekt"),
     ],
 )
 def test_health_is_never_guessed_from_part_of_a_name(tmp_path, names):
@@ -145,8 +147,6 @@ def test_health_is_never_guessed_from_part_of_a_name(tmp_path, names):
     faulty = dict(zip(rows.names, rows.targets["anomaly"][rows.first], strict=True))
     assert faulty == {f"{names[0]}/1.csv": 0, f"{names[1]}/1.csv": 1}
     assert f"healthy: '{names[0]}'. As faults: '{names[1]}'" in rows.notes[0]
-    assert (
-        not rows_for(parse(init(tmp_path, healthy_folders=names)), tmp_path)
-        .targets["anomaly"]
-        .any()
-    )
+    for every in (names, ["*"]):
+        rows = rows_for(parse(init(tmp_path, healthy_folders=every)), tmp_path)
+        assert not rows.targets["anomaly"].any()

@@ -200,9 +200,11 @@ def test_a_healthy_draft_leaves_room_for_faults_and_needs_no_labels():
 
 @pytest.mark.parametrize("suffix, header", [(".wav", ""), (".csv", "x\n"), (".txt", "")])
 def test_subfolders_tell_anomalies_only_if_one_is_called_healthy(tmp_path, suffix, header):
-    theory = parse(init(written(tmp_path, suffix, header), healthy=True) + "input learn: bit")
+    theory = parse(
+        init(written(tmp_path, suffix, header) / "hum", healthy=True) + "input learn: bit"
+    )
     assert not theory.longest and theory.inputs[0].step == 1
-    assert not rows_for(theory, tmp_path).known("anomaly").any()
+    assert not rows_for(theory, tmp_path / "hum").known("anomaly").any()
     (tmp_path / "hum").rename(tmp_path / "Healthy")
     assert rows_for(theory, tmp_path).targets["anomaly"].tolist() == [0] * 5 + [1] * 4
 

@@ -290,7 +290,7 @@ def test_a_sidecar_gives_the_rate_the_units_and_the_ranges(tmp_path):
         return sidecar.Sidecar(rate=rate, columns={"x": sidecar.Signal(unit=unit, range=(-16, 16))})
 
     sidecar.write(clips(tmp_path, "n", 1), signals(200, "g"))
-    theory = parse(init(tmp_path, healthy=True))
+    theory = parse(init(tmp_path, healthy_folders=["*"]))
     (x,) = theory.inputs
     assert (theory.rate, x.unit, x.low, x.high) == (200, "g", -16, 16)
     assert readings("input x: 0 .. 9000 mg", tmp_path / "a" / "1.csv").max() == 8000

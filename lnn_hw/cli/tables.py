@@ -44,7 +44,7 @@ def init(
         typer.Option(
             metavar="NAME",
             help="A subfolder that shows normal running, where others show faults. Repeat it for "
-            "each. It implies --healthy.",
+            "each, or give '*' for all. It implies --healthy.",
         ),
     ] = None,
     groups: Annotated[

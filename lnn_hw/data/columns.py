@@ -31,19 +31,17 @@ def split_unit(title: str) -> tuple[str, str]:
 
 
 def conversion(place: str, field: Field, unit: str) -> Scale | None:
-    """What takes a column that is in some unit to its field's, if they differ.
-
-    A unit that is not in the table of units is only a label.
-    """
-    if not (units.is_known(unit) and units.is_known(field.unit)):
+    """What takes a column that is in some unit to its field's, if they differ."""
+    if not units.plain(unit) or not units.plain(field.unit):
         return None
     change = units.conversion(unit, field.unit)
-    if change is None and unit == split_unit(field.column)[1]:
+    if change is None and folded(unit) == folded(split_unit(field.column)[1]):
         return None  # The rules name this very title, which may be one such as `Heat (min)`.
     if change is None:
         raise LnnError(
             f"{place}: the column of '{field.name}' is in {shown(unit)}, and the rules declare "
-            f"{shown(field.unit)}. Convert the column, or correct the rules."
+            f"{shown(field.unit)}, to which that does not convert. Convert the column, or spell "
+            "its unit as the rules do, or correct the rules."
         )
     return None if change == (1, 0) else Scale(*change)
 

@@ -25,6 +25,7 @@ from lnn_hw.data.lines import (
     used,
 )
 from lnn_hw.data.rates import Rates, stretches, time_columns
+from lnn_hw.data.stamps import FIRST_STAMPS
 from lnn_hw.errors import LnnError
 
 BLOCK_CHARACTERS = 1 << 21
@@ -63,7 +64,12 @@ class TableFile:
         self.empty: list[int] = []
         self.rates, self.times = rates, list[int]()
         if rates:
-            self.times = time_columns(sample.wanted, layout.header) or list(layout.clocks)
+            self.times = time_columns(
+                sample.wanted,
+                layout.header,
+                layout.stated_units(),
+                lambda k: [row[k] for _, row in layout.sample[:FIRST_STAMPS] if len(row) > k],
+            ) or list(layout.clocks)
         if rates and not self.times and isinstance(source, Text):
             rates.check_stamps(self.place, [MONITOR], [0], lambda _: source.stamps)
         if isinstance(source, Text):

@@ -1,6 +1,5 @@
 """Which subfolders of recordings show normal running, and which show faults."""
 
-import re
 from collections.abc import Sequence
 
 from lnn_hw.data.cells import folded
@@ -8,12 +7,8 @@ from lnn_hw.errors import LnnError
 from lnn_hw.rules.source import listing
 
 HEALTHY = "healthy"
-# These words never decide anything. They only show that the user must be asked.
-_WELL = re.compile(r"(?<![a-z])(healthy|normal|nominal|ok|okay|good|baseline|intact)(?![a-z])")
-_UNWELL = re.compile(
-    "fault|fail|defect|anomal|abnormal|unhealthy|broken|damage|crack|leak|error|alarm|[iu][mn]balanc"
-    "|misalign|(?<![a-z])(bad|worn|ng|nok|not|non|no)(?![a-z])"
-)
+# In place of a name, this stands for all the subfolders.
+EVERY = "*"
 
 
 def healthy_folders(folders: Sequence[str], declared: Sequence[str]) -> list[str] | None:
@@ -24,29 +19,19 @@ def healthy_folders(folders: Sequence[str], declared: Sequence[str]) -> list[str
     """
     if declared:
         wanted = set(map(folded, declared))
-        return [name for name in folders if folded(name) in wanted]
+        return [name for name in folders if EVERY in wanted or folded(name) in wanted]
     return [name for name in folders if folded(name) == HEALTHY] or None
 
 
-def sounds_healthy(folder: str) -> bool:
-    name = folded(folder)
-    return bool(_WELL.search(name)) and not _UNWELL.search(name)
-
-
 def check_unambiguous(place: str, folders: Sequence[str]) -> None:
-    """Refuses subfolders whose names hint at health or faults, where nothing declares them."""
-    others = [name for name in folders if folded(name) != HEALTHY]
-    well = [name for name in others if sounds_healthy(name)]
-    if len(others) < len(folders):
-        unclear = bool(well)
-    else:
-        unwell = any(_UNWELL.search(folded(name)) for name in others)
-        unclear = unwell or 0 < len(well) < len(others)
-    if unclear and len(folders) > 1:
+    """Refuses several subfolders that nothing declares, unless one alone is called `healthy`."""
+    alike = [folded(name) for name in folders if folded(name).startswith(HEALTHY)]
+    if len(folders) > 1 and set(alike) != {HEALTHY}:
         raise LnnError(
             f"{place}: nothing says which of the subfolders {listing(folders)} show normal "
             "running. Name each that does, with `init --healthy-folder NAME`, or in the rules with "
-            "a line 'healthy folders NAME | NAME'. The others then count as faults."
+            "a line 'healthy folders NAME | NAME'. The others then count as faults. If all are "
+            f'healthy, give the name "{EVERY}", in its quotes.'
         )
 
 

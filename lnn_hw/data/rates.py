@@ -1,6 +1,7 @@
 """Holds every recording to one rate: the declared one, or else that of the first."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -27,19 +28,38 @@ def stretches(rows: int) -> list[slice]:
     return [slice(start, start + STRETCH_ROWS) for start in starts]
 
 
-def time_columns(wanted: Wanted, header: Sequence[str]) -> list[int]:
-    """The columns that may hold a table's stamps. One that the rules read is a reading."""
+def time_columns(
+    wanted: Wanted, header: Sequence[str], stated_units: Sequence[str], cells: Callable[[int], Any]
+) -> list[int]:
+    """The columns that may hold a table's stamps. One that the rules read is a reading.
+
+    They show it by their title, by a unit of time, or by `cells` that are dates or times of day.
+    """
     titles = list(map(folded, header))
     if (declared := folded(wanted.conventions.time_column)) and declared in titles:
         return [titles.index(declared)]
-    read = {folded(field.column) for field in (*wanted.fields, *wanted.unread) if wanted.closed}
-    return [k for k, title in enumerate(header) if stamps.is_time(title) and titles[k] not in read]
+    fields = replace(wanted, fields=(*wanted.fields, *wanted.unread))
+    read = {k for places in fields.matches(header) for k in places}
+    titled = [k for k, title in enumerate(header) if stamps.is_time(title)]
+    if wanted.closed:
+        titled = [k for k in titled if k not in read]
+    return titled + [
+        k
+        for k, unit in enumerate(stated_units[: len(header)])
+        if k not in read and k not in titled and stamps.look_like_stamps(cells(k), unit)
+    ]
 
 
 class Rates:
-    """Refuses a recording at another rate. `steps` gathers each time column's title and step."""
+    """Refuses a recording at another rate. `steps` gathers each time column's title and step.
 
-    def __init__(self, conventions: Conventions | None, rate: Fraction | float | None) -> None:
+    The rows of a `stream` must also come oldest first.
+    """
+
+    def __init__(
+        self, conventions: Conventions | None, rate: Fraction | float | None, stream: bool
+    ) -> None:
+        self.stream = stream or bool(rate)
         self.conventions = conventions or Conventions()
         self.rate, self.source = float(rate) if rate else None, "the rate declared"
         self.steps: list[tuple[str, Step]] = []
@@ -68,11 +88,12 @@ class Rates:
         declared = folded(self.conventions.time_column)
         candidates = []
         for k in columns:
-            unit = stamps.unit_in(header[k]) or stamps.unit_in("".join(stated_units[k : k + 1]))
+            unit = stamps.unit_in("".join(stated_units[k : k + 1])) or stamps.unit_in(header[k])
             if folded(header[k]) == declared:
                 unit = unit or self.conventions.time_unit
             candidates.append((header[k], cells(k), unit))
         if not (found := stamps.finest_step(candidates)):
+            self._check_order(place, candidates)
             return
         title, step = found
         is_new, self.latest_place = place != self.latest_place, place
@@ -97,6 +118,14 @@ class Rates:
         return (
             rounded(1 / (settled * float(units.SECONDS[steps[0].unit])), steps) if settled else None
         )
+
+    def _check_order(self, place: str, candidates: Sequence[tuple[str, Any, str]]) -> None:
+        for title, column, unit in candidates if self.stream else ():
+            if stamps.runs_backwards(column, unit):
+                raise LnnError(
+                    f"{place}: the times in its column '{title}' fall, so its newest row comes "
+                    "first. Reverse the rows, or remove that column if it holds no time stamps."
+                )
 
     def _check_rate(self, place: str, title: str, step: Step, rate: float) -> None:
         if fitting_units(step, rate):

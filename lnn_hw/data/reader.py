@@ -49,6 +49,8 @@ class Saved(Protocol):
     def timed(self) -> bool: ...
     @property
     def written(self) -> str: ...
+    @property
+    def format(self) -> int: ...
 
 
 Declared = Theory | Saved
@@ -77,7 +79,7 @@ def _declarations(declared: Declared) -> dict[str, Any]:
     if isinstance(declared, Theory):
         conventions = declared.conventions
     else:
-        conventions = conventions_in(declared.written, declared.inputs)
+        conventions = conventions_in(declared.written, declared.inputs, declared.format)
     fields = {"inputs": declared.inputs, "outputs": outputs}
     return {**fields, **timing, "stream": declared.timed, "conventions": conventions}
 
@@ -92,7 +94,9 @@ def read_rows(
     if isinstance(source, Rows):
         return source
     chunks, size, place = [], 0, place_of(source)
-    rates = Rates(options.get("conventions"), options.pop("rate", None))
+    rates = Rates(
+        options.get("conventions"), options.pop("rate", None), options.get("stream", False)
+    )
     with step(f"Reading {place}"):
         for chunk in read_chunks(source, inputs, outputs, rate=rates, **options):
             chunks.append(chunk)
@@ -197,7 +201,7 @@ def read_chunks(
     ranges = _Ranges((*inputs, *read), wanted.optional, clamp or watching)
     starts, grouping = _Starts(wanted, longest), _Groups(source, wanted, training)
 
-    rates = rate if isinstance(rate, Rates) else Rates(conventions, rate)
+    rates = rate if isinstance(rate, Rates) else Rates(conventions, rate, stream)
 
     def rows(block: Block) -> Rows:
         codes, columns = ranges.codes(block), block.columns

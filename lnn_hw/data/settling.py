@@ -17,7 +17,7 @@ from lnn_hw.rules.source import listing, shown, suggestion
 
 _COMMENTS = {
     "groups": "Validation holds out whole groups: persons, machines or days.",
-    "healthy": "Any other subfolder holds faults.",
+    "healthy": "These show normal running. Any other subfolder holds faults.",
     "time": "A table whose stamps show another rate is refused.",
     "wav": "What a sample at full scale reads, in any format.",
 }
@@ -113,13 +113,12 @@ class Settlement:
         if not given:
             health.check_unambiguous(self.place, folders)
         healthy = health.healthy_folders(folders, given) or []
-        if not healthy and all(map(health.sounds_healthy, folders)):
-            healthy = folders
-        if not all(map(_is_name, healthy)):
+        declared = [health.EVERY] if health.EVERY in given else healthy
+        if not all(map(_is_name, declared)):
             raise LnnError(f"{self.place}: a subfolder has a long or unprintable name. Rename it.")
         if folders:
             self.notes.append(health.account({n: n not in (healthy or folders) for n in folders}))
-        self.conventions = replace(self.conventions, healthy_folders=tuple(healthy))
+        self.conventions = replace(self.conventions, healthy_folders=tuple(declared))
 
     def settle_time(self) -> None:
         """Declares the time stamps, whose unit is their own or else follows from the rate.

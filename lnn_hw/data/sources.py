@@ -90,11 +90,11 @@ def blocks(
 def check_frame(columns: dict[str, NDArray], wanted: Wanted, rates: Rates) -> None:
     """Refuses a data frame whose stamps show another rate."""
     header, arrays = list(columns), list(columns.values())
-    if times := time_columns(wanted, header):
+    stated = [split_unit(title)[1] for title in header]
+    if times := time_columns(wanted, header, stated, arrays.__getitem__):
         for stretch in stretches(len(arrays[0])):
-            rates.check_stamps(
-                wanted.place, header, times, [a[stretch] for a in arrays].__getitem__
-            )
+            parts = [array[stretch] for array in arrays]
+            rates.check_stamps(wanted.place, header, times, parts.__getitem__, stated)
 
 
 def stated_units(table: files.TableFile, sidecar: Sidecar) -> list[str]:

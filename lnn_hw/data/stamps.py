@@ -17,6 +17,8 @@ from lnn_hw.rules import units
 
 # Stamps show a step only in so many rows.
 LEAST_STAMPS = 5
+# A column whose title is not that of stamps is judged by so many cells.
+FIRST_STAMPS = 100
 # A step of this many times the usual one is long. Up to this share of steps, those are gaps.
 LONG_STEP, MOST_GAPS = 1.5, 0.1
 _UNIT_WORDS = {
@@ -29,6 +31,7 @@ _UNIT_WORDS = {
     "d": "d|days?",
 }
 _STAMP_WORDS = "t|ts|time|timestamps?|stamp|datetime|date|elapsed|epoch|unix|uptime|utc|x value"
+_STAMP_WORDS += "|zeit|uhrzeit|zeitstempel|datum|horodatage|tiempo|fecha|tijd|czas"
 _CLOCK_WORDS = "seconds|secs?|millis|milliseconds|micros|microseconds|ms|us"
 _FILLERS = "in|since|start|of|day|sample|sensor|device|system|host|local|rel|relative|abs|log"
 _WORD = "|".join([_STAMP_WORDS, _FILLERS, *_UNIT_WORDS.values()])
@@ -58,6 +61,19 @@ def unit_in(title: str) -> str:
     """The unit of time that a title or a cell in a row of units names, if it names one."""
     words = re.sub(r"\bof day\b", "", _words(title))
     return next((u for u, spelt in _UNIT_WORDS.items() if re.search(rf"\b({spelt})\b", words)), "")
+
+
+def look_like_stamps(column: Any, unit: str) -> bool:
+    """Whether a column's first cells are dates or times of day, or else times that run one way."""
+    first = column[:FIRST_STAMPS]
+    if units.plain(unit) in units.SECONDS:
+        with np.errstate(all="ignore"):
+            steps = np.diff(parsed(first)[0])
+        return not ((steps > 0).any() and (steps < 0).any())
+    kind = getattr(getattr(first, "dtype", None), "kind", "O")
+    if kind in "mMbiuf":
+        return kind in "mM"
+    return any(cells.is_clock(str(cell)) for cell in first[:LEAST_STAMPS])
 
 
 def parsed(column: Any) -> tuple[NDArray[np.float64], bool]:
@@ -184,6 +200,11 @@ def _doubt(steps: NDArray[np.float64]) -> float:
     size = max(1, math.isqrt(len(steps)) // 2)
     sums = steps[: len(steps) // size * size].reshape(-1, size).sum(axis=1)
     return float(3 * sums.std() / sums.mean() / math.sqrt(len(sums)))
+
+
+def runs_backwards(column: Sequence[Any] | NDArray, unit: str) -> bool:
+    """Whether a column holds stamps with the newest first."""
+    return finest_step([("", column[::-1], unit)]) is not None
 
 
 def finest_step(

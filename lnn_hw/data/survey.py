@@ -64,7 +64,7 @@ def survey(source: Table, target: str | None, rate: float | None, stream: bool) 
     """`target` helps to find the header. The stamps of a `stream` must show one rate."""
     named = (Field(target, target, "number"),) if target else ()
     wanted = Wanted(place_of(source), named, closed=False)
-    rates = Rates(None, rate)
+    rates = Rates(None, rate, stream)
     if not is_path(source):
         header, arrays = frames.columns_of(source)
         table = Survey(header, [list(map(frames.text, array)) for array in arrays])

@@ -3,6 +3,7 @@
 A sample of any format is a share of full scale, and the rules say what full scale reads.
 """
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -105,6 +106,10 @@ def blocks(
         scale = conventions.wav_scale(field)
         if field.name in conventions.wav_scales:
             scale = scale or (_AS_THEY_ARE if floats else None)
+        elif conventions.has_wide_counts(field):
+            if not floats or measured()[0] <= PLAINLY_READINGS:
+                raise _wide_counts(place, field)
+            scale = _AS_THEY_ARE
         elif scale is None:
             scale = _by_size(field, floats, measured()[0])
         elif floats:
@@ -147,6 +152,15 @@ def _implied_for_floats(field: Field, implied: Scale, peak: float, whole: bool) 
     if peak > MOST_OVERSHOOT:
         return _AS_THEY_ARE if peak > PLAINLY_READINGS or whole or not is_counts else None
     return implied if is_counts and not whole else None
+
+
+def _wide_counts(place: str, field: Field) -> LnnError:
+    full = 1 << (math.ceil(max(-field.low, field.high)) - 1).bit_length()
+    return LnnError(
+        f"{place}: the range of '{field.name}' is far wider than 16-bit counts, and nothing says "
+        f"what a sample at full scale reads. Give the rules the line 'wav scale {full}' for counts "
+        f"of {full.bit_length()} bits, or 'wav scale {FULL_SCALE_COUNTS}' for those of 16."
+    )
 
 
 def _unscaled(place: str, field: Field, floats: bool) -> LnnError:

@@ -1,10 +1,9 @@
 """Prints the rules of a model of an earlier format, so that they mean today what they meant."""
 
-from lnn_hw.errors import LnnError
 from lnn_hw.model.knowledge import compiled_signals
 from lnn_hw.model.network import Model
-from lnn_hw.rules.migration import migrated, without_units
-from lnn_hw.rules.parser import parse, theory_of
+from lnn_hw.rules.migration import migrated
+from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.theory import FORMAT, Theory
 
@@ -29,13 +28,4 @@ def current_text(theory: Theory, header: str = "") -> str:
     if theory.format == FORMAT:
         return to_text(theory, header=header)
     bits = {name: truth.bits for name, truth in compiled_signals(theory).tracer.truths.items()}
-    theory = migrated(theory, bits)
-    text, unitless = (to_text(each, header=header) for each in (theory, without_units(theory)))
-    if text == unitless:
-        return text
-    # The tunables keep their units, unless one would now be converted or refused.
-    try:
-        unchanged = without_units(parse(text)) == parse(unitless)
-    except LnnError:
-        unchanged = False
-    return text if unchanged else unitless
+    return to_text(migrated(theory, bits), header=header)

@@ -28,6 +28,7 @@ def init(
         every: A result is due on every so many samples, and not once for each recording.
         healthy: All the rows show normal running, and the output is an anomaly bit.
         healthy_folders: Only these subfolders show normal running, and the others show faults.
+            `"*"` stands for all of them.
             It implies `healthy`.
         groups: What names each recording's person, machine or day: a column, or a regular
             expression whose first match in the path does. By default, groups that the data plainly

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from itertools import combinations
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from lnn_hw.importers.network import Form, Network, Reading
 from lnn_hw.importers.quantise import Quantiser
 from lnn_hw.importers.source import Head
 from lnn_hw.importers.translation import Quantised
-from lnn_hw.rules import limits, spelling
+from lnn_hw.rules import limits, spelling, units
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.structure import names_in, unused
 from lnn_hw.rules.theory import Theory
@@ -65,6 +66,10 @@ class _Writer:
         self.network, self.taken = network, names_in(theory) | theory.reserved()
         self.inputs = {field.name: field for field in theory.inputs}
         self.quantities = theory.quantities
+        # A weight beside units such as V and mV would be refused as a doubtful conversion.
+        declared = {field.unit for field in (*theory.inputs, *theory.outputs) if field.unit}
+        changes = (units.conversion(*pair) for pair in combinations(declared, 2))
+        self.unitless = "1 * " if any(c not in (None, (1, 0)) for c in changes) else ""
         self.definitions: dict[object, str] = {}
         self._tests: dict[tuple[Grove, Test], tuple[str, str]] = {}
 
@@ -94,7 +99,7 @@ class _Writer:
             form.signals, form.delays, form.weights * factor, strict=True
         ):
             reading, text = self._tap(signal, delay)
-            terms.append(f"{weight:.7g} * {text}")
+            terms.append(f"{weight:.7g} * {self.unitless}{text}")
             constant -= weight * float(reading.offset)
         return " + ".join([*terms, f"{constant:.7g}"]).replace("+ -", "- ")
 

@@ -4,6 +4,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from lnn_hw.rules import timing
+from lnn_hw.rules.dimensions import JOINS
 from lnn_hw.rules.features import FEATURES, Band, Duration, Factor, Hertz, Order, Span, Step
 from lnn_hw.rules.limits import MAX_DURATION, MAX_ORDER, MAX_WINDOW
 from lnn_hw.rules.scope import Scope, Value
@@ -56,6 +57,8 @@ def feature(
     first, *others = (
         v.meaning if isinstance(v.meaning, Literal) else scope.number(v) for v in values
     )
+    if name in JOINS:
+        first, *others = scope.dimensions.joined(at, name, (first, *others))
     return Value(Feature(name, first, length, settings, (*others,), scope.source.place(at)), at)
 
 

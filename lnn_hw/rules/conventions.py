@@ -16,6 +16,8 @@ FULL_SCALE_COUNTS = 1 << 15
 # A range in such counts reaches at least as far as 8 bits do, or much further if its ends are not
 # whole numbers.
 LEAST_COUNTS, LEAST_FRACTIONAL_COUNTS = 127, 1024
+# A range that reaches this far may be in the counts of 24 or 32 bits.
+WIDE_COUNTS = 1 << 22
 _KINDS = {"groups": "groups", "healthy": "healthy folders", "wav": "wav scale", "time": "time from"}
 _STATEMENT = re.compile(
     r"(?m)^[ \t]*(groups[ \t]+(from|matching)|healthy[ \t]+folders|wav[ \t]+scale|time[ \t]+from)"
@@ -43,6 +45,7 @@ class Conventions:
         time_column: The column of time stamps.
         time_unit: The unit of those stamps, if it is known.
         time_step: Or else how much they rise from row to row.
+        always_16_bit: Whether even the widest range is in 16-bit counts, as before format 3.
     """
 
     group_column: str = ""
@@ -52,6 +55,14 @@ class Conventions:
     time_column: str = ""
     time_unit: str = ""
     time_step: Fraction | None = None
+    always_16_bit: bool = False
+
+    def has_wide_counts(self, channel: Field) -> bool:
+        """Whether an input with no scale has a range that suggests counts of more than 16 bits."""
+        if self.always_16_bit or channel.name in self.wav_scales or spans_full_scale(channel):
+            return False
+        reach = max(-channel.low, channel.high)
+        return reach >= WIDE_COUNTS or any(abs(reach - (1 << n)) <= 1 for n in range(17, 22))
 
     def wav_scale(self, channel: Field) -> Scale | None:
         """What a share of full scale reads as, by a `wav scale` line or else by the declaration.
@@ -65,6 +76,8 @@ class Conventions:
         if spans_full_scale(channel):
             half = channel.step * (1 << channel.width - 1)
             return Scale(half, channel.low + half)
+        if self.has_wide_counts(channel):
+            return None
         whole = channel.low.denominator == channel.high.denominator == 1
         least = LEAST_COUNTS if whole else LEAST_FRACTIONAL_COUNTS
         if channel.unit == units.COUNTS or channel.step >= 1 or reach >= least:
@@ -112,12 +125,12 @@ def spans_full_scale(channel: Field) -> bool:
     return channel.grid == "bits" and channel.width >= 16
 
 
-def conventions_in(rules: str, inputs: Sequence[Field]) -> Conventions:
+def conventions_in(rules: str, inputs: Sequence[Field], format: int) -> Conventions:
     """Those of a saved model's rule file. Only their own lines are parsed, which is quick."""
     text = "\n".join(found[0] for found in _STATEMENT.finditer(rules))
     # The rules may also be an FCL or FIS file, whose comments could hold such words.
     if not text or not re.search(r"(?m)^[ \t]*input\b", rules):
-        return Conventions()
+        return Conventions(always_16_bit=format < 3)
     source = Source.of(text, "the model's rules")
     return read_conventions(source, statements(source), inputs)
 

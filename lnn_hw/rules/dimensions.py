@@ -1,141 +1,213 @@
-"""Converts a tunable to the unit of whatever it is compared with, added to or assigned to.
+"""Brings quantities that are compared, added or assigned to one unit, or refuses them.
 
-The conversion becomes plain arithmetic, such as `v > limit * 0.001`. That is also how it prints,
-and a conversion that is written out in this way is left as it is.
+A conversion becomes plain arithmetic, such as `v > limit * 0.001`. That is also how it prints, and
+a conversion that is written out in this way is left as it is. `1 * x` is a number with no unit.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from functools import reduce
+from typing import Any, Protocol
 
 from lnn_hw.errors import LnnError
-from lnn_hw.rules import units
+from lnn_hw.rules import spelling, units
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import FORMAT, Arithmetic, Feature, Literal, Previous, Quantity, Tunable
-
-if TYPE_CHECKING:
-    from lnn_hw.rules.scope import Scope
+from lnn_hw.rules.theory import Arithmetic, Feature, Literal, Previous, Quantity, Tunable
 
 SAMPLES = "samples"
+# The operands of these must have one unit.
+JOINS = ("+", "-", "min", "max", "length")
 # These features have their operand's unit. The second kind are differences, in which the zero of
 # a temperature scale cancels.
 _LEVELS = ("ago", "mean", "min", "max", "ema", "lowpass", "bandstop", "decimate", "round")
 _DIFFERENCES = ("change", "range", "haar", "std", "highpass", "bandpass")
 _MAGNITUDES = ("rms", "envelope", "length", "sum")
-# A conversion that the user wrote may be rounded by this share of itself.
-_TOLERANCE = 0.002
+# A conversion that the user wrote may be rounded by this share of itself, as 9.8 or 10 for g is.
+_TOLERANCE = 0.025
+_ONE = Fraction(1)
 
 
 @dataclass(frozen=True)
 class Dimension:
     """What a quantity measures: it is `scale` times a value in `unit`, plus `constant`.
 
-    `tunable` names the tunable in it, if it holds no reading. `is_level` tells a level from a
-    difference of levels, and is None if that cannot be told.
+    `name` is that of an input, output or tunable in it, and it `is_setting` if it holds no reading.
+    `is_level` tells a level from a difference of levels, and is None if that cannot be told.
+    `factors` are the numbers that went into the scale, any of which may be a conversion.
     """
 
     unit: str
-    tunable: str = ""
+    name: str = ""
+    is_setting: bool = False
     is_level: bool | None = True
-    scale: Fraction = Fraction(1)
+    scale: Fraction = _ONE
     constant: Fraction = Fraction(0)
+    factors: frozenset[Fraction] = frozenset()
+
+    def has_factor(self, factor: Fraction, other: "Dimension") -> bool:
+        """Whether this is multiplied by a factor, or the other one divided by it."""
+        own, others = ({_ONE, abs(each.scale), *each.factors} for each in (self, other))
+        return any(abs(a / b / factor - 1) <= _TOLERANCE for a in own for b in others)
+
+
+class Declarations(Protocol):
+    """What `Dimensions` reads of a rule file."""
+
+    inputs: dict[str, Field]
+    outputs: dict[str, Field]
+    rate: Fraction | None
+    converts: bool
+
+    def error(self, at: int, message: str) -> LnnError: ...
 
 
 class Dimensions:
-    """The units of the quantities of one rule file."""
+    """The units of the quantities of one rule file. They are only labels unless it `converts`."""
 
-    def __init__(self, scope: "Scope") -> None:
+    def __init__(self, scope: Declarations) -> None:
         self.scope = scope
         self._named: dict[str, Dimension | None] = {}
 
     def define(self, name: str, quantity: Quantity) -> None:
-        self._named[name] = self._of(quantity)
+        found = self.of(quantity)
+        self._named[name] = replace(found, name=name) if found else None
 
-    def compared(self, at: int, a: Quantity, b: Quantity) -> tuple[Quantity, Quantity]:
-        """The two sides of a comparison, in one unit."""
-        first, second = self.joined(at, "max", (a, b))
+    def compared(
+        self, at: int, a: Quantity, b: Quantity, soft: bool = False
+    ) -> tuple[Quantity, Quantity]:
+        """The two sides of a comparison, in one unit. It is `soft` if it has a spread."""
+        for side, other in ((a, b), (b, a)):
+            if self.of(other) is None and other != 0:
+                self._check_ratio(at, side)
+        doubt = "the spread could be meant in either" if soft else ""
+        first, second = self._in_one_unit(at, (a, b), doubt)
         return first, second
 
-    def joined(self, at: int, op: str, operands: Sequence[Quantity]) -> tuple[Quantity, ...]:
-        """The operands of a sum, a difference or an extreme, in one unit."""
-        leader = _leader([self._of(operand) for operand in operands])
-        if leader and op in ("+", "-"):
-            leader = replace(leader, is_level=None)
-        return tuple(self._converted(at, x, leader) if leader else x for x in operands)
+    def joined(self, at: int, op: str, operands: Sequence[Any]) -> tuple[Any, ...]:
+        """The operands of a sum, a difference, an extreme or a length, in one unit."""
+        doubt = "the result could be meant in either"
+        return self._in_one_unit(at, operands, doubt, is_sum=op in ("+", "-"))
 
     def assigned(self, at: int, value: Quantity, output: Field) -> Quantity:
         """The value of an output, in its unit."""
-        return self._converted(at, value, Dimension(output.unit)) if output.unit else value
+        if target := _declared(output):
+            return self._converted(at, value, target)
+        self._check_ratio(at, value)
+        return value
 
-    def _converted(self, at: int, quantity: Quantity, target: Dimension) -> Quantity:
-        source = self._of(quantity)
-        if not source or not source.tunable or self.scope.format < FORMAT:
+    def _in_one_unit(
+        self, at: int, operands: Sequence[Any], doubt: str, is_sum: bool = False
+    ) -> tuple[Any, ...]:
+        """A tunable takes the unit of a reading. The `doubt` is why another reading cannot."""
+        if not (leader := _leader([self.of(operand) for operand in operands])):
+            return tuple(operands)
+        if is_sum:
+            constants = sum(x for x in operands if isinstance(x, Fraction))
+            leader = replace(leader, is_level=None, constant=leader.constant + constants)
+        return tuple(self._converted(at, x, leader, doubt) for x in operands)
+
+    def _converted(self, at: int, quantity: Any, target: Dimension, doubt: str = "") -> Any:
+        source = self.of(quantity)
+        if not source or source.unit == target.unit:
             return quantity
-        conversion = self._conversion(at, source, target.unit)
-        scale = abs(source.scale / target.scale)
-        if conversion is None:
-            # A factor may be a calibration from one kind of unit to another.
-            if scale == 1:
-                raise self._refusal(at, source, target, "which does not convert to")
+        if (conversion := self._conversion(source, target)) is None:
+            self._check_kinds(at, source, target)
             return quantity
         factor, offset = conversion
-        if target.is_level is False:
-            offset = Fraction(0)
-        written = math.isclose(scale, factor, rel_tol=_TOLERANCE) and (
-            not offset or math.isclose(source.constant, offset, rel_tol=_TOLERANCE)
-        )
-        if written or (factor, offset) == (1, 0):
+        if (factor, offset) == (1, 0) or _is_written(source, target, factor, offset):
             return quantity
-        if offset and target.is_level is None:
-            raise self._refusal(at, source, target, "whose zero is not that of")
-        if scale != 1 or abs(target.scale) != 1 or source.constant:
-            raise self._refusal(at, source, target, "so the numbers beside it could be meant in")
+        if offset and None in (source.is_level, target.is_level):
+            raise self._refusal(at, source, target, f"whose zero is not that of {target.unit}")
+        if abs(source.scale) != 1 or abs(target.scale) != 1 or source.constant:
+            doubt = "the numbers beside it could be meant in either"
+        elif source.is_setting:
+            doubt = ""
+        if doubt:
+            cause = f"and meets a value in {target.unit}, so {doubt}"
+            raise self._refusal(at, source, target, cause)
         if factor != 1:
             quantity = Arithmetic("*", (quantity, factor))
         return Arithmetic("+", (quantity, offset * source.scale)) if offset else quantity
 
-    def _conversion(
-        self, at: int, source: Dimension, unit: str
-    ) -> tuple[Fraction, Fraction] | None:
+    def _conversion(self, source: Dimension, target: Dimension) -> tuple[Fraction, Fraction] | None:
         """The factor and the offset to a unit. The rate takes a time to samples, and back."""
-        if SAMPLES not in (source.unit, unit) or source.unit == unit:
-            return units.conversion(source.unit, unit)
-        seconds = units.SECONDS.get(units.plain(source.unit if unit == SAMPLES else unit))
-        if seconds is None:
-            return None
-        if self.scope.rate is None:
+        if seconds := _seconds_beside_samples(source, target):
+            if self.scope.rate is None:
+                return None
+            samples = seconds * self.scope.rate
+            return samples if target.unit == SAMPLES else 1 / samples, Fraction(0)
+        found = units.conversion(source.unit, target.unit)
+        if found and False in (source.is_level, target.is_level):
+            return found[0], Fraction(0)
+        return found
+
+    def _check_kinds(self, at: int, source: Dimension, target: Dimension) -> None:
+        """Refuses units that do not convert, unless a factor calibrates one to the other."""
+        if abs(source.scale) != 1 or abs(target.scale) != 1:
+            return
+        if _seconds_beside_samples(source, target):
             raise self.scope.error(
                 at,
-                f"'{source.tunable}' needs the sample rate, to turn a time into samples. "
+                f"{_subject(source)} needs the sample rate, to turn a time into samples or back. "
                 "Add a line such as 'rate 100 Hz'.",
             )
-        samples = seconds * self.scope.rate
-        return samples if unit == SAMPLES else 1 / samples, Fraction(0)
+        pair = {units.plain(source.unit), units.plain(target.unit)}
+        known = all(unit == SAMPLES or units.is_known(unit) for unit in pair)
+        # A reading's unit may be a mere label. A tunable's says what the host is to write.
+        if (known or source.is_setting) and pair != {SAMPLES, units.COUNTS}:
+            raise self._refusal(at, source, target, f"which does not convert to {target.unit}")
+
+    def _check_ratio(self, at: int, quantity: Quantity) -> None:
+        """Refuses a ratio such as mV over V, where it meets a plain number."""
+        source = self.of(quantity)
+        size = units.pure_number(source.unit) if source else None
+        if source and size and not source.has_factor(size, Dimension("")):
+            raise self.scope.error(
+                at,
+                f"{_subject(source)} is in {source.unit}, so the number that it meets could be "
+                f"meant in that unit or as a plain ratio. Declare both parts in one unit, or "
+                f"multiply the ratio by {spelling.number(size)}, or by 1 to keep it as it is.",
+            )
 
     def _refusal(self, at: int, source: Dimension, target: Dimension, cause: str) -> LnnError:
-        return self.scope.error(
-            at,
-            f"the tunable '{source.tunable}' is in {source.unit}, {cause} {target.unit}. "
-            f"Declare its range in {target.unit}.",
-        )
+        name = spelling.name(source.name) if source.name else "(...)"
+        remedy = f"write '1 * {name}' to take its number as it is"
+        if conversion := self._conversion(source, target):
+            factor, offset = conversion
+            written = name if factor == 1 else f"{name} * {spelling.number(factor)}"
+            if offset:
+                written += f" {'+' if offset > 0 else '-'} {spelling.number(abs(offset))}"
+            remedy = f"write the conversion, '{written}', or {remedy}"
+        if self._is_declared(source):
+            remedy = f"Declare its range in {target.unit}. Or else {remedy}"
+        else:
+            remedy = remedy[0].upper() + remedy[1:]
+        return self.scope.error(at, f"{_subject(source)} is in {source.unit}, {cause}. {remedy}.")
 
-    def _of(self, quantity: Quantity | Literal) -> Dimension | None:
+    def _is_declared(self, source: Dimension) -> bool:
+        return source.is_setting or source.name in (*self.scope.inputs, *self.scope.outputs)
+
+    def of(self, quantity: Quantity | Literal) -> Dimension | None:
         """None if a quantity has no unit that is known."""
+        if not self.scope.converts:
+            return None
         match quantity:
             case str() if quantity in self.scope.inputs:
                 return _declared(self.scope.inputs[quantity])
             case str():
-                return self._named[quantity]
+                return self._named.get(quantity)
             case Previous(output):
                 return _declared(self.scope.outputs[output])
             case Tunable(field):
-                return _declared(field, tunable=field.name)
+                return _declared(field, is_setting=True)
             case Feature():
                 return self._of_feature(quantity)
+            case Arithmetic("*" | "/" | "neg"):
+                return self._of_product(quantity)
             case Arithmetic():
-                return self._of_arithmetic(quantity)
+                return self._of_join(quantity.op, quantity.operands)
         return None
 
     def _of_feature(self, feature: Feature) -> Dimension | None:
@@ -144,36 +216,57 @@ class Dimensions:
         counts = isinstance(operand, Literal) or (field is not None and field.kind == "bit")
         if feature.op == "since" or (feature.op == "sum" and counts):
             return Dimension(SAMPLES)
-        found = self._of(operand)
+        if feature.op == "length":
+            found = self._of_join("max", feature.operands)
+        else:
+            found = self.of(operand)
         if found is None or feature.op in _LEVELS:
             return found
         if feature.op in _DIFFERENCES:
             return replace(found, is_level=False, constant=Fraction(0))
         if feature.op in _MAGNITUDES:
             return replace(found, is_level=found.is_level and None)
+        if feature.op == "ratio":
+            return _multiplied(found, self.of(feature.others[0]), divide=True)
+        if feature.op == "energy":
+            return _multiplied(found, found)
+        if feature.op == "sqrt" and found.scale == 1 and (unit := units.root(found.unit)):
+            return Dimension(unit, is_setting=found.is_setting, is_level=None)
         return None
 
-    def _of_arithmetic(self, arithmetic: Arithmetic) -> Dimension | None:
+    def _of_product(self, arithmetic: Arithmetic) -> Dimension | None:
         op, operands = arithmetic.op, arithmetic.operands
+        factors = [x for x in operands if isinstance(x, Fraction)]
+        parts = [self.of(x) for x in operands if not isinstance(x, Fraction)]
+        found = reduce(_multiplied, parts) if parts else None
+        if not found or 0 in factors or (op == "*" and 1 in factors):
+            return None
+        if op == "/":
+            factors = [1 / factor for factor in factors]
+        factor = math.prod(factors, start=-_ONE if op == "neg" else _ONE)
+        return replace(
+            found,
+            scale=found.scale * factor,
+            constant=found.constant * factor,
+            factors=found.factors | {abs(x) for x in (*factors, factor, found.scale)},
+        )
+
+    def _of_join(self, op: str, operands: Sequence[Any]) -> Dimension | None:
         constants = [x for x in operands if isinstance(x, Fraction)]
-        parts = [self._of(x) for x in operands if not isinstance(x, Fraction)]
-        if op in ("*", "/", "neg"):
-            factor = -1 if op == "neg" else math.prod(constants, start=Fraction(1))
-            if parts[1:] or not parts[0] or not factor:
-                return None
-            factor = 1 / Fraction(factor) if op == "/" else factor
-            return replace(
-                parts[0], scale=parts[0].scale * factor, constant=parts[0].constant * factor
-            )
+        parts = [self.of(x) for x in operands if not isinstance(x, Fraction)]
         leader = _leader(parts)
-        if leader is None or (None in parts and leader.tunable):
+        if leader is None or (None in parts and leader.is_setting):
             return None
-        readings = [part for part in parts if part and not part.tunable]
-        if any(reading.unit != leader.unit for reading in readings):
+        readings = [part for part in parts if part and not part.is_setting]
+        alike = [part for part in readings if self._conversion(part, leader) == (1, 0)]
+        if len(alike) == len(readings):
+            # Any factor in a weighted sum might be a conversion, so it must not be overlooked.
+            scaled = next((reading for reading in readings if abs(reading.scale) != 1), leader)
+            leader = replace(leader, scale=scaled.scale, factors=scaled.factors)
+        elif abs(leader.scale) != 1 or leader.constant:
             return None
-        # Any factor in a weighted sum might be a conversion, so it must not be overlooked.
-        scaled = next((reading for reading in readings if abs(reading.scale) != 1), leader)
-        leader = replace(leader, scale=scaled.scale)
+        if len(parts) > 1 and not leader.is_setting:
+            leader = replace(leader, name="")
         if op not in ("+", "-"):
             return leader
         sign = -1 if op == "-" and not isinstance(operands[0], Fraction) else 1
@@ -185,11 +278,46 @@ class Dimensions:
         return replace(leader, is_level=False if between_levels else None)
 
 
-def _declared(field: Field, tunable: str = "") -> Dimension | None:
-    unit = SAMPLES if field.unit == "sample" else field.unit
-    return Dimension(unit, tunable) if unit else None
+def _declared(field: Field, is_setting: bool = False) -> Dimension | None:
+    unit = SAMPLES if units.plain(field.unit) == SAMPLES else field.unit
+    return Dimension(unit, field.name, is_setting) if units.plain(unit) else None
+
+
+def _subject(source: Dimension) -> str:
+    return f"'{source.name}'" if source.name else "this value"
+
+
+def _multiplied(a: Dimension | None, b: Dimension | None, divide: bool = False) -> Dimension | None:
+    if not a or not b or not (unit := units.multiplied(a.unit, b.unit, divide)):
+        return None
+    scale, *factors = (1 / x if divide else x for x in (b.scale, *b.factors))
+    is_setting = a.is_setting and b.is_setting
+    return Dimension(unit, "", is_setting, None, a.scale * scale, factors=a.factors | {*factors})
+
+
+def _seconds_beside_samples(*pair: Dimension) -> Fraction | None:
+    """The seconds in the one's unit, if that is a time and the other counts samples."""
+    others = [each.unit for each in pair if each.unit != SAMPLES]
+    found = units.conversion(others[0], "s") if len(others) == 1 else None
+    return found[0] if found else None
+
+
+def _is_written(source: Dimension, target: Dimension, factor: Fraction, offset: Fraction) -> bool:
+    """Whether the rules hold a conversion already, on either side. A margin may be added to it."""
+    if abs(factor - 1) <= _TOLERANCE and factor != 1 and not source.factors | target.factors:
+        return False
+    if not source.has_factor(factor, target):
+        return False
+    if not offset:
+        return True
+    shift = abs(source.constant) + abs(target.constant)
+    return shift > abs(offset * target.scale) / 2 if factor == 1 else shift > 0
 
 
 def _leader(dimensions: Sequence[Dimension | None]) -> Dimension | None:
-    """The one whose unit the others take: the first with a reading in it, or else the first."""
-    return min(filter(None, dimensions), key=lambda found: bool(found.tunable), default=None)
+    """The one whose unit the others take: a reading before a tunable, and a plain one first."""
+
+    def rank(found: Dimension) -> tuple[bool, bool, bool]:
+        return found.is_setting, abs(found.scale) != 1, bool(found.constant)
+
+    return min(filter(None, dimensions), key=rank, default=None)

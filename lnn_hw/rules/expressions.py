@@ -12,6 +12,7 @@ from lark.exceptions import VisitError
 
 from lnn_hw.rules import calls, timing
 from lnn_hw.rules.calls import Setting
+from lnn_hw.rules.dimensions import JOINS
 from lnn_hw.rules.features import FEATURES, Band, Order
 from lnn_hw.rules.fields import BIT_WORDS, Field
 from lnn_hw.rules.limits import (
@@ -163,7 +164,7 @@ class _Meaning(Transformer_NonRecursive):
 
     def comparison(self, left: Value, op: str, right: Value, *softness: Any) -> Value:
         a, b, relation = self._compared(left, right), self._compared(right, left), comparator(op)
-        a, b = self.scope.dimensions.compared(left.at, a, b)
+        a, b = self.scope.dimensions.compared(left.at, a, b, soft=bool(softness[0]))
         if isinstance(a, Fraction) and not isinstance(b, Fraction):
             a, b, relation = b, a, relation.translate(str.maketrans("<>", "><"))
         if not isinstance(b, Fraction):
@@ -352,7 +353,7 @@ class _Meaning(Transformer_NonRecursive):
     def _arithmetic(self, op: Any, values: Sequence[Value]) -> Value:
         operands: tuple[Quantity, ...] = tuple(map(self.scope.number, values))
         at = values[0].at
-        if op in ("+", "-", "min", "max"):
+        if op in JOINS:
             operands = self.scope.dimensions.joined(at, op, operands)
         if len(operands) == 1 and op not in ("neg", "abs"):
             return Value(operands[0], at)

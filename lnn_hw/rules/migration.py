@@ -1,7 +1,7 @@
 """Spells the rules of a model of an earlier format in today's language, with their old meaning.
 
 In formats 1 and 2, a condition had its first value before the stream began, `for` and `until` took
-in a whole `or`, and the unit of a tunable was only a label.
+in a whole `or`, and units were only labels.
 """
 
 from collections.abc import Mapping
@@ -24,21 +24,9 @@ from lnn_hw.rules.theory import (
     Literal,
     Quantity,
     Theory,
-    Tunable,
 )
 
 _HALF = Fraction(1, 2)
-
-
-def without_units(theory: Theory) -> Theory:
-    """The theory with no unit on any tunable, so that none is converted."""
-
-    def change(part: Any) -> Tunable | None:
-        if isinstance(part, Tunable):
-            return replace(part, field=replace(part.field, unit=""))
-        return None
-
-    return rewritten(theory, change)
 
 
 def migrated(theory: Theory, bits: Mapping[str, int]) -> Theory:

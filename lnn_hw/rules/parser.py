@@ -62,17 +62,28 @@ def parse(text: str, source: str = "<rules>") -> Theory:
     return imported(original, _theory) or _theory(original)
 
 
+def parse_learned(text: str) -> Theory:
+    """The theory of rules that training wrote, in which every conversion is spelled out."""
+    return _theory(Source.of(text, "the learned rules"), converts=False)
+
+
 def theory_of(model: Saved, written: bool = False) -> Theory:
     """The learned or the `written` rules of a saved model, coded as that model codes them."""
     text = model.written if written else model.learned or model.written
     original, coded = Source.of(text, "the model's rules"), (*model.inputs, *model.outputs)
-    read = partial(_theory, coded=coded, format=model.format)
+    converts = model.format == FORMAT and text == model.written
+    read = partial(_theory, coded=coded, format=model.format, converts=converts)
     return imported(original, read) or read(original)
 
 
-def _theory(source: Source, coded: Sequence[Field] = (), format: int = FORMAT) -> Theory:
-    """Fields that are `coded` already keep their steps. `format` is that of a saved model."""
-    scope, statements = Scope(source, format), syntax.statements(source)
+def _theory(
+    source: Source, coded: Sequence[Field] = (), format: int = FORMAT, converts: bool = True
+) -> Theory:
+    """Fields that are `coded` already keep their steps. `format` is that of a saved model.
+
+    Unless it `converts`, units are only labels.
+    """
+    scope, statements = Scope(source, format, converts), syntax.statements(source)
     lines: dict[str, list[Node]] = defaultdict(list)
     for line in statements:
         lines[line.data].append(line)
@@ -103,6 +114,7 @@ def _theory(source: Source, coded: Sequence[Field] = (), format: int = FORMAT) -
             conclusions.infer(*line.children)
     every, due, longest = _schedule(scope, lines)
     recording = _only(scope, lines["recording"], "'recording'")
+    conventions = read_conventions(source, statements, tuple(scope.inputs.values()))
     theory = Theory(
         tuple(scope.inputs.values()),
         tuple(scope.outputs.values()),
@@ -121,7 +133,7 @@ def _theory(source: Source, coded: Sequence[Field] = (), format: int = FORMAT) -
         due,
         longest,
         _normal(scope, lines),
-        read_conventions(source, statements, tuple(scope.inputs.values())),
+        replace(conventions, always_16_bit=format < FORMAT),
         format,
     )
     if not longest and any(

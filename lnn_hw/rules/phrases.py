@@ -36,6 +36,7 @@ from lnn_hw.rules.theory import (
     Tunable,
     Was,
 )
+from lnn_hw.rules.unconverted import Unconverted
 
 
 class Level(IntEnum):
@@ -72,6 +73,7 @@ class Phrases:
 
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
+        self.unconverted = Unconverted(theory)
         self._bodies: dict[str, Phrase] = {}
         # A user's own name hides a built-in one.
         self._has_partly = "partly" not in names_in(theory)
@@ -79,13 +81,18 @@ class Phrases:
             if name in theory.signals:
                 self._bodies[name] = self._signal(theory.signals[name])
             else:
-                self._bodies[name] = self._quantity(theory.quantities[name])
+                quantity = self.unconverted.define(name, theory.quantities[name])
+                self._bodies[name] = self._quantity(quantity)
 
     def condition(self, literal: Literal) -> str:
         return self._literal(literal).text
 
     def quantity(self, quantity: Quantity) -> str:
-        return self._quantity(quantity).text
+        return self._quantity(self.unconverted.quantity(quantity)).text
+
+    def _sides(self, a: Quantity, b: Quantity, concept: Concept) -> list[str]:
+        sides = self.unconverted.compared(a, b, soft=bool(concept.spread))
+        return [self._quantity(side).text for side in sides]
 
     def _unnamed(self, literal: Literal) -> AnySignal | None:
         signal = self.theory.signals.get(literal.name)
@@ -127,10 +134,10 @@ class Phrases:
             case Concept(quantity=Arithmetic("-", (a, b)), threshold=0) if not any(
                 isinstance(side, Fraction) for side in (a, b)
             ):
-                text = f"{self.quantity(a)} {signal.op} {self.quantity(b)}{_softness(signal)}"
+                text = f" {signal.op} ".join(self._sides(a, b, signal)) + _softness(signal)
             case Concept():
-                limit = number(signal.threshold) + _softness(signal)
-                text = f"{self.quantity(signal.quantity)} {signal.op} {limit}"
+                sides = self._sides(signal.quantity, signal.threshold, signal)
+                text = f" {signal.op} ".join(sides) + _softness(signal)
             case Is():
                 text = f"{spelling.name(signal.input)} is {spelling.label(signal.label)}"
             case Member():
@@ -184,7 +191,8 @@ class Phrases:
             if a.op == ">=" and b == mirrored and a.threshold <= b.threshold:
                 span = f"in {number(a.threshold)} .. {number(b.threshold)}"
                 span = f"== {number(a.threshold)}" if a.threshold == b.threshold else span
-                return Phrase(f"{self.quantity(a.quantity)} {span}{_softness(a)}", Level.TEST)
+                subject = self._sides(a.quantity, a.threshold or b.threshold, a)[0]
+                return Phrase(f"{subject} {span}{_softness(a)}", Level.TEST)
         if isinstance(a, Gate) and a.op == "at least" and right.negated and not left.negated:
             exact = b == replace(a, count=a.count + 1) and 0 <= a.count <= len(a.literals)
             return self._count("exactly", a.count, a) if exact and a.literals else None

@@ -23,6 +23,7 @@ from lnn_hw.rules.theory import (
     Literal,
     Member,
     Points,
+    Quantity,
     Restriction,
     Rule,
     Theory,
@@ -73,7 +74,10 @@ class Printer(Phrases):
         """A rule's consequent, with any term written out."""
         if isinstance(rule.value, Shape):
             return shape_text(replace(rule.value, name=""))
-        return self.quantity(rule.value)
+        return self._assigned(rule.value, rule.output)
+
+    def _assigned(self, value: Quantity, output: str) -> str:
+        return self._quantity(self.unconverted.assigned(value, output)).text
 
     def definition(self, name: str) -> str:
         signal = self.theory.signals.get(name)
@@ -109,7 +113,8 @@ class Printer(Phrases):
     def rule(self, rule: Conclusion) -> str:
         output, condition = spelling.name(rule.output), rule.condition
         if isinstance(rule, Bound):
-            mode, result = "always ", f"{output} {rule.op} {self.quantity(rule.value)}"
+            value = self._assigned(rule.value, rule.output)
+            mode, result = "always ", f"{output} {rule.op} {value}"
         elif isinstance(rule, Restriction):
             mode, result = "always ", f"{output} is {self._labels(rule.output, rule.labels)}"
         elif isinstance(rule, Points):
@@ -118,7 +123,7 @@ class Printer(Phrases):
             value = (
                 shape_text(rule.value)
                 if isinstance(rule.value, Shape)
-                else self.quantity(rule.value)
+                else self._assigned(rule.value, rule.output)
             )
             weight = f" weight {number(rule.weight)}" if rule.weight != 1 else ""
             mode, result = "fixed " * rule.fixed, f"{output} is {value}{weight}"

@@ -44,8 +44,8 @@ class Value:
 class Scope:
     """Collects quantities and signals. Unnamed signals are called after the current `owner`."""
 
-    def __init__(self, source: Source, format: int) -> None:
-        self.source, self.format = source, format
+    def __init__(self, source: Source, format: int, converts: bool) -> None:
+        self.source, self.format, self.converts = source, format, converts
         self.inputs: dict[str, Field] = {}
         self.outputs: dict[str, Field] = {}
         self.quantities: dict[str, Quantity] = {}

@@ -35,7 +35,7 @@ def plan_for(
     """
     if model is None or not model.written:
         return matching.plan(sensors, inputs, rate)
-    conventions = conventions_in(model.written, model.inputs)
+    conventions = conventions_in(model.written, model.inputs, model.format)
     if rate is None and (conventions.time_step or _learned_from_windows(model)):
         raise LnnError(
             "--sensor: the model was made from recordings, and its rules do not say their rate. "

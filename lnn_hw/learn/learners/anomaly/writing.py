@@ -11,7 +11,7 @@ from lnn_hw.learn.learners.anomaly.sensor_faults import Limits
 from lnn_hw.model.normal import LEARN, learns
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.parser import parse
+from lnn_hw.rules.parser import parse_learned
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.structure import names_in, unused
 from lnn_hw.rules.theory import Theory
@@ -87,7 +87,7 @@ def with_normal(theory: Theory, titles: list[str], lines: list[list[str]]) -> Th
 
 
 def _extended(theory: Theory, lines: list[str]) -> Theory:
-    return parse("\n".join([to_text(theory), *lines]), "the learned rules")
+    return parse_learned("\n".join([to_text(theory), *lines]))
 
 
 def ranges(
