@@ -24,7 +24,10 @@ def import_model(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")] = Path("build"),
     test: Annotated[Path | None, Option(metavar="DATA", help="Labelled rows to score.")] = None,
     reads: Annotated[
-        list[str] | None, option(LAYOUT, "NAME", "An input or a quantity. Repeat in order.")
+        list[str] | None,
+        option(
+            LAYOUT, "NAME", "An input or a quantity, with any unit in brackets. Repeat in order."
+        ),
     ] = None,
     shape: Annotated[
         str | None, option(LAYOUT, "AxB", "The shape of one example, such as 6x128.")

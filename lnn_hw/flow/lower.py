@@ -31,6 +31,7 @@ from lnn_hw.importers.matching import has_names, stated_feed
 from lnn_hw.importers.ranges import check_ranges, check_steps
 from lnn_hw.importers.source import Source
 from lnn_hw.importers.translation import Translation
+from lnn_hw.importers.units import check_units
 from lnn_hw.learn.options import Network, Options, check_seed
 from lnn_hw.learn.results import results, score
 from lnn_hw.model import interlocks
@@ -71,7 +72,8 @@ def lower(
             checked against the order of the model's classes and columns.
         test: Labelled rows that are only scored.
         out: The folder to write.
-        reads: The inputs or quantities that the model takes, where it does not name them.
+        reads: The inputs or quantities that the model takes, where it does not name them. A name
+            such as `a [V]` also says in which unit.
         shape: The shape of one example, where the model leaves that open.
         bits: Fixes the bits, which are otherwise the fewest that keep within the `tolerance`.
         tolerance: How far it may differ from the original, for each label: 0.005 by default, and
@@ -107,6 +109,7 @@ def lower(
     others = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
     with step(f"Importing the {source.title}"):
         translation = translate(source, theory, rows, reads, _shape(shape))
+        check_units(source, translation.feed, data, reads)
         if tune:
             check, notes = check_of(source, translation, rows, {}), list[str]()
         else:

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data import cells, files, frames, wav
-from lnn_hw.data.columns import Wanted
+from lnn_hw.data.columns import Wanted, split_unit
 from lnn_hw.data.folders import recordings
 from lnn_hw.data.rows import UNLABELLED, Rows
-from lnn_hw.data.sources import Table, blocks, is_path, place_of
+from lnn_hw.data.sidecar import sidecar_for
+from lnn_hw.data.sources import Table, blocks, is_path, place_of, stated_units
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
@@ -23,17 +24,23 @@ from lnn_hw.rules.theory import Theory
 
 def header_of(table: Table, theory: Theory) -> list[str]:
     """The names of a table's columns, or of those of a folder's first file."""
+    return titles_and_units(table, theory)[0]
+
+
+def titles_and_units(table: Table, theory: Theory) -> tuple[list[str], list[str]]:
+    """A table's header, and the unit that it states for each column."""
     if not _can_be_read_again(table):
-        return []
+        return [], []
     if not is_path(table):
-        return frames.columns_of(table)[0]
+        header = frames.columns_of(table)[0]
+        return header, [split_unit(title)[1] for title in header]
     first = recordings(Path(table), quiet=True)[0].path
     if wav.is_wav(first):
-        return []
+        return [], []
     wanted = Wanted(str(first), tuple(theory.inputs), tuple(theory.outputs), closed=False)
     with suppress(LnnError), files.opened(first, wanted) as file:
-        return list(file.layout.header)
-    return []
+        return list(file.layout.header), stated_units(file, sidecar_for(first.parent))
+    return [], []
 
 
 def named_columns(table: Table, theory: Theory, names: Sequence[str]) -> dict[int, NDArray]:
