@@ -95,17 +95,18 @@ class FeaturePrices:
         memory = np.array([prices.stored_words(node) for node in graph.nodes]) * widths
         logic = np.array([prices.pipeline_cells(graph, k) for k in range(len(graph.nodes))])
         products = np.array([isinstance(n.op, ops.Multiply | ops.Divide) for n in graph.nodes])
-        # Each column is a node's share of the budget. Those of `self.sums` add up over the nodes,
-        # and of `self.peaks` only the greatest counts.
-        ram_bits, cells = max(most.rams, 0.1) * chip.ram_bits, max(most.cells, 1)
-        cycles = steps / periods / max(most.cycles, 0.1)
+        # Each column is a node's share of the whole model's budget, since the quick prices run
+        # high. Those of `self.sums` add up over the nodes, and of `self.peaks` the greatest counts.
+        ram_bits = max(most.rams, 0.1) / FEATURE_SHARE * chip.ram_bits
+        cells = max(most.cells, 1) / FEATURE_SHARE
+        cycles = steps / periods / max(most.cycles, 0.1) * FEATURE_CYCLE_SHARE
         ram = (prices.STEP_BITS * steps + memory) / ram_bits
         self.sums = np.c_[cycles, ram, (logic + widths / 2) / cells, memory / ram_bits]
         engine = np.c_[widths * prices.ENGINE_BIT_CELLS, products * prices.ENGINE_PRODUCT_CELLS]
         self.peaks = engine / cells
 
     def added(self, kept: Sequence[int]) -> NDArray[np.float64]:
-        """The share of the chip that each feature adds to those `kept`, or infinity if too much."""
+        """The share of the budget that each feature adds to those `kept`, or else infinity."""
         used = self.paid.copy()
         for k in kept:
             used[self.cones[k]] = True
@@ -116,7 +117,7 @@ class FeaturePrices:
         after = _share(
             sums + more, np.maximum(peaks, np.maximum.reduceat(self.peaks[nodes], starts))
         )
-        return FEATURE_SHARE * np.maximum(after - min(float(_share(sums, peaks)), 1), 0)
+        return np.maximum(after - min(float(_share(sums, peaks)), 1), 0)
 
     def fits(self, kept: Sequence[int]) -> bool:
         """Whether the real core of some features stays within the budget."""

@@ -32,4 +32,4 @@ def warm(
     due, warmed = read(rows.in_pieces(index, ages == -lead))
     real = np.flatnonzero(ages[due] >= 0)
     _, ours, theirs = np.intersect1d(places, index[due[real]], True, return_indices=True)
-    values[np.ix_(ours, columns)] = warmed[np.ix_(real[theirs], columns)]
+    values[ours[:, None], list(columns)] = warmed[real[theirs]][:, list(columns)]
