@@ -15,6 +15,7 @@ from lnn_hw.rules.spelling import number
 from lnn_hw.rules.theory import (
     Arithmetic,
     Concept,
+    Extremum,
     Feature,
     Gate,
     Literal,
@@ -117,7 +118,8 @@ def _is_natural_end(theory: Theory, name: str, concept: Concept, least: Fraction
     from_zero = concept.op == ">=" and concept.threshold == least == 0
     if not from_zero and is_plain(theory.inside([concept.quantity])):
         return False
-    gates = (s for s in theory.signals.values() if isinstance(s, Gate) and s.op == "and")
+    joins = (s for s in theory.signals.values() if isinstance(s, Gate | Extremum))
+    gates = (join for join in joins if join.op in ("and", "min"))
     pairs = (gate.literals for gate in gates if Literal(name) in gate.literals[:2])
     return any(
         [getattr(theory.signals.get(a.name), "quantity", None) for a in pair]

@@ -11,6 +11,7 @@ from lnn_hw.model.defuzzifiers import Defuzzifier
 from lnn_hw.model.fuzzy_units import Number, Override, Quotient, Zadeh
 from lnn_hw.model.linear import Linear, total
 from lnn_hw.model.logarithms import Logarithms
+from lnn_hw.model.memory_units import Demanded
 from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.units import AtLeast, Between, Combine, LNeuron, Ramp
 from lnn_hw.rules.fields import BIT_LABELS, Field
@@ -18,6 +19,9 @@ from lnn_hw.rules.limits import MAX_FIELDS, MAX_MEMBER_BITS
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.theory import (
     DEFAULT_MEMBER_BITS,
+    FORMAT,
+    RECORDING,
+    Bound,
     Estimate,
     Inference,
     Literal,
@@ -81,13 +85,19 @@ def infer(
             flag = Field(gap(output), gap(output), "bit", BIT_LABELS, position=place)
             overrides.append(Override("is", fallback, (gap(output), False)))
     q.append(Number(estimate(output), source, output.top, tuple(overrides)))
-    sides = {"is": 0, "<=": -1, ">=": 1}
-    bounds = tuple(
-        Override(bound.op, module.code(bound.value, sides[bound.op]), bound.condition)
-        for bound in theory.bounds
-        if bound.output == output.name
-    )
-    return Number(output.name, estimate(output), output.top, bounds), flag
+    bounds = (_override(module, theory, b) for b in theory.bounds if b.output == output.name)
+    return Number(output.name, estimate(output), output.top, tuple(bounds)), flag
+
+
+def _override(module: "_Module", theory: Theory, bound: Bound) -> Override:
+    """An interlock. One that waits for the end of a block keeps the value that it tripped with."""
+    q, guard = module.q, bound.condition
+    code = module.code(bound.value, {"is": 0, "<=": -1, ">=": 1}[bound.op])
+    if guard and theory.format == FORMAT and theory.holds_value(bound):
+        period = None if theory.block == RECORDING else theory.block
+        held = Demanded("", bound.op, code, theory.tripping(guard), module.output.top, period)
+        code = q.part(held, module.owner)
+    return Override(bound.op, code, guard)
 
 
 def _refuse_lines(theory: Theory, output: Field) -> None:

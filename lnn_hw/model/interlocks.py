@@ -85,7 +85,7 @@ def _needs(theory: Theory, condition: Literal) -> Iterator[Literal]:
 
 
 def _never(prover: Prover, theory: Theory, condition: Literal) -> str | None:
-    if not prover.impossible([condition]):
+    if not any(prover.impossible([condition], exactly) for exactly in (False, True)):
         return None
     signals = [theory.signals.get(name) for name in theory.cone([condition.name])]
     tests = (signal for signal in signals if isinstance(signal, Concept | Member))

@@ -90,6 +90,34 @@ class Tripped:
 
 
 @dataclass(frozen=True)
+class Demanded:
+    """What an interlock has asked of a number on those samples of its block on which it tripped.
+
+    That is the tightest `value` of a bound, and the latest of an `is`. A block has `period`
+    samples, or with none is the whole recording. Before a trip, the result means nothing.
+    """
+
+    name: str
+    op: Literal["is", "<=", ">="]
+    value: str
+    when: tuple[str, bool]
+    top: Integer
+    period: Period | None
+    kind: Literal["demanded"] = "demanded"
+
+    def forward(self, g: Tracer) -> int:
+        value = g.add(ops.Clamp(0, self.top), g.names[self.value])
+        loosest = g.range(value).hi if self.op == "<=" else g.range(value).lo
+        kept = so_far = g.register(g.range(value), loosest)
+        if self.op != "is":
+            if self.period:
+                goes_on = g.add(ops.Compare(1), g.add(Count(self.period)))
+                kept = g.add(ops.Select(), goes_on, so_far, g.const(loosest))
+            value = g.extreme([kept, value], largest=self.op == ">=")
+        return g.update(so_far, g.add(ops.Select(), holds(g, g.literal(*self.when)), value, kept))
+
+
+@dataclass(frozen=True)
 class Earlier:
     """An output's code at the latest result before this sample, or `initial` until there is one."""
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 from lark import Token, Transformer_NonRecursive, Tree, v_args
 from lark.exceptions import VisitError
 
-from lnn_hw.rules import calls, timing
+from lnn_hw.rules import calls, spelling, timing
 from lnn_hw.rules.calls import Setting
 from lnn_hw.rules.dimensions import JOINS
 from lnn_hw.rules.features import FEATURES, Band, Order
@@ -25,6 +25,7 @@ from lnn_hw.rules.scope import Scope, Value
 from lnn_hw.rules.shapes import PARAMETERS, Shape
 from lnn_hw.rules.source import listing, suggestion
 from lnn_hw.rules.syntax import Node, name_of, place
+from lnn_hw.rules.terms import ONE, terms_of
 from lnn_hw.rules.theory import (
     DEFAULT_MEMBER_BITS,
     DEFAULT_TRUTH_BITS,
@@ -169,12 +170,7 @@ class _Meaning(Transformer_NonRecursive):
             a, b, relation = b, a, relation.translate(str.maketrans("<>", "><"))
         if not isinstance(b, Fraction):
             a, b = Arithmetic("-", (a, b)), Fraction(0)
-        spread = Fraction(0)
-        if softness[0]:
-            size = self._compared(softness[0], Value(a, left.at))
-            spread = self.scope.constant(Value(size, softness[0].at), "a spread")
-        if spread < 0:
-            raise self.scope.error(softness[0].at, "a spread cannot be negative. Remove the sign.")
+        spread = self._spread(softness[0], Value(a, left.at))
         bits = self._bits(softness[1], DEFAULT_TRUTH_BITS)
         concept = Concept(a, relation, b, spread, bits)
         side = "high" if relation[0] == ">" else "low"
@@ -189,7 +185,15 @@ class _Meaning(Transformer_NonRecursive):
         if isinstance(a, Fraction) and isinstance(b, Fraction) and a > b:
             raise self.scope.error(low.at, "this range is empty. Put the lower end first.")
         ends = (">=", low), ("<=", high)
-        return self._gate("and", [self.comparison(value, *end, *softness) for end in ends])
+        sides = [self.comparison(value, *end, *softness) for end in ends]
+        spread = self._spread(softness[0], value)
+        if spread and self.scope.format == FORMAT:
+            # Where the ramps overlap this far, their product would be under one half in the range.
+            width = terms_of(Arithmetic("-", (self.scope.number(high), self.scope.number(low))))
+            if width.pop(ONE) < spread or any(width.values()):
+                least = Extremum("min", tuple(map(self.scope.truth, sides)))
+                return self._signal(value.at, least, "min")
+        return self._gate("and", sides)
 
     def equality(self, left: Value, op: Token, right: Value, *softness: Any) -> Value:
         if self.scope.is_truth(left) and right.meaning in (0, 1) and not any(softness):
@@ -202,6 +206,7 @@ class _Meaning(Transformer_NonRecursive):
             right = Value(
                 Fraction(round(size)) if timed and isinstance(size, Fraction) else size, right.at
             )
+            self._check_crisp(left, op, right, self._spread(softness[0], left))
             equal = self.interval(left, right, right, *softness)
         return equal if op == "==" else self._not(equal)
 
@@ -307,6 +312,30 @@ class _Meaning(Transformer_NonRecursive):
                 f"'{word}' beside '{value.joined}' can be read in two ways. "
                 f"Add parentheses, as in '{first}' or '{second}'.",
             )
+
+    def _check_crisp(self, left: Value, op: Token, right: Value, spread: Fraction) -> None:
+        """Refuses `x == 60 +- 5`, which reads as a tolerance, though a spread widens nothing."""
+        if not spread or self.scope.format < FORMAT:
+            return
+        name, centre = left.meaning if isinstance(left.meaning, str) else "x", right.meaning
+        if isinstance(centre, Fraction):
+            low, high = spelling.number(centre - spread), spelling.number(centre + spread)
+            form = f"{spelling.name(name)} in {low} .. {high}"
+        else:
+            form = f"abs(a - b) <= {spelling.number(spread)}"
+        raise self.scope.error(
+            left.at,
+            f"'{op}' takes no spread, since a spread softens an edge and is no tolerance. "
+            f"Write '{form if op == '==' else f'not {form}'}', which a spread may follow.",
+        )
+
+    def _spread(self, written: Value | None, compared: Value) -> Fraction:
+        if not written:
+            return Fraction(0)
+        size = self._compared(written, compared)
+        if (spread := self.scope.constant(Value(size, written.at), "a spread")) < 0:
+            raise self.scope.error(written.at, "a spread cannot be negative. Remove the sign.")
+        return spread
 
     def _window(self, at: int, op: str, value: Value, over: Node) -> Value:
         if op in ("any", "all") or (op in ("ago", "min", "max") and self.scope.is_truth(value)):

@@ -1,7 +1,8 @@
 """Spells the rules of a model of an earlier format in today's language, with their old meaning.
 
 In formats 1 and 2, a condition had its first value before the stream began, `for` and `until` took
-in a whole `or`, and units were only labels.
+in a whole `or`, and units were only labels. An interlock took its value from the last sample of a
+block, and a range with a spread was always the product of its two sides.
 """
 
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from lnn_hw.rules.theory import (
     RECORDING,
     AnySignal,
     Arithmetic,
+    Bound,
     Concept,
     Feature,
     Gate,
@@ -66,6 +68,13 @@ def migrated(theory: Theory, bits: Mapping[str, int]) -> Theory:
         signals[name] = signal
         return Literal(name)
 
+    def at_results(bound: Bound) -> Bound:
+        """A condition that counts decisions is tested only where a result is due."""
+        if bound.condition and theory.holds_value(bound):
+            return replace(bound, condition=add(Lately("decisions", bound.condition, 1)))
+        return bound
+
+    bounds = tuple(map(at_results, theory.bounds))
     for name, signal in theory.signals.items():
         new: AnySignal
         match signal:
@@ -80,7 +89,7 @@ def migrated(theory: Theory, bits: Mapping[str, int]) -> Theory:
             case _:
                 continue
         signals[name] = replace(new, named=signal.named, fixed=signal.fixed)
-    return replace(theory, signals=signals, format=FORMAT)
+    return replace(theory, signals=signals, bounds=bounds, format=FORMAT)
 
 
 def _reads(quantity: Quantity | Literal, conditions: set[str]) -> bool:

@@ -188,7 +188,9 @@ class Phrases:
         a, b = self._unnamed(left), self._unnamed(right)
         if isinstance(a, Concept) and isinstance(b, Concept) and not left.negated | right.negated:
             mirrored = replace(a, op="<=", threshold=b.threshold)
-            if a.op == ">=" and b == mirrored and a.threshold <= b.threshold:
+            # A range that is narrower than its spread is not read as a product.
+            narrowest = a.spread if self.theory.format == FORMAT else 0
+            if a.op == ">=" and b == mirrored and a.threshold + narrowest <= b.threshold:
                 span = f"in {number(a.threshold)} .. {number(b.threshold)}"
                 span = f"== {number(a.threshold)}" if a.threshold == b.threshold else span
                 subject = self._sides(a.quantity, a.threshold or b.threshold, a)[0]

@@ -348,6 +348,17 @@ class Theory:
                 return literal
         return guard
 
+    def holds_value(self, bound: Bound) -> bool:
+        """Whether an interlock waits for the end of a block, with a value that may change."""
+        guard = bound.condition
+        waits = guard is not None and self.tripping(guard) != guard
+        inputs = {field.name for field in self.inputs}
+        return waits and any(
+            isinstance(part, Feature | Literal | Tunable)
+            or (isinstance(part, str) and part in inputs)
+            for part in self.inside([bound.value])
+        )
+
     def default(self, output: Field) -> Fraction:
         """A number's value where no rule fires."""
         declared = self.inference.get(output.name, Inference()).default
