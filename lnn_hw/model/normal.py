@@ -18,6 +18,7 @@ from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.signal_units import Clamped
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import Between, Choice, Combine, Interlock, LNeuron, Sum, Unit
+from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_FIELD_BITS
 from lnn_hw.rules.spelling import number
@@ -83,7 +84,7 @@ def learns(theory: Theory) -> bool:
 
 
 def check_ranges(theory: Theory) -> None:
-    """Refuses a written range that goes beyond its input's, since clamping hides that end of it."""
+    """Refuses a written range that reaches an end of its input's, since clamping hides that end."""
     inputs = {field.name: field for field in theory.inputs}
     for mode in theory.normal:
         for part in _parts(theory, Literal(mode)):
@@ -97,6 +98,36 @@ def check_ranges(theory: Theory) -> None:
                     "clamped to that, so one that is far outside would count as normal. "
                     "Declare a wider input, or end the normal range inside it."
                 )
+            if field and (low == field.low or high >= _highest(field)):
+                span = f"in {number(low)} .. {number(high)}"
+                raise LnnError(
+                    f"normal {mode}: '{name} {span}' takes in an end of the input's range, "
+                    f"{number(field.low)} .. {number(field.high)}. Readings are clamped to that, "
+                    "so one that is far outside would count as normal. Declare a wider input, or "
+                    "end the normal range inside it. If all beyond that end is normal, write "
+                    f"'{spelled_with_ends(field, low, high)} {span}'."
+                )
+
+
+def spelled_with_ends(field: Field, low: Fraction, high: Fraction) -> str:
+    """An input as the subject of a range, with its clamping written out at the ends."""
+    text = spelling.name(field.name)
+    if low <= field.low:
+        text = f"max({text}, {number(field.low)})"
+    if high >= _highest(field):
+        text = f"min({text}, {number(_highest(field))})"
+    return text
+
+
+def _unclamped(theory: Theory, quantity: Quantity) -> Quantity:
+    """The input itself, if a quantity only writes out its clamping."""
+    match quantity:
+        case Arithmetic("min" | "max" as op, (inner, Fraction() as end)):
+            name = _unclamped(theory, inner)
+            for field in theory.inputs:
+                if field.name == name and end == (field.low if op == "max" else _highest(field)):
+                    return name
+    return quantity
 
 
 def _highest(field: Field) -> Fraction:
@@ -216,7 +247,7 @@ def _check(
     if isinstance(part, Literal):  # It scores 2 where it fails.
         failing = add(Choice("", (add(Sum("", {})),), (Interlock(*~part, 1),)))
         return Check(mode, part, add(Sum("", {failing: 2 * ONE})), gross=failing)
-    quantity, gross = part[0].quantity, ""
+    quantity, gross = _unclamped(q.theory, part[0].quantity), ""
     x = q.scaled(quantity, mode)
     sign = 1 if x.step > 0 else -1
     first, last = (sign * q.on_grid(x, end.threshold) for end in part)

@@ -1,7 +1,6 @@
-"""The conditions that catch a broken sensor: a clamped reading, and one that has stopped moving."""
+"""The conditions that every sample must meet: no input is clamped, stuck, racing or unheard of."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +8,18 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.learners.anomaly.results import fault_marks
-from lnn_hw.model.normal import learns
+from lnn_hw.learn.learners.anomaly.writing import Limits, labels_among
+from lnn_hw.model.normal import LEARN, learns
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import RECORDING, Theory
-
-# The lowest and the highest reading of an input that may be normal.
-Limits = tuple[Fraction, Fraction]
 
 # Clamped readings may cause this part of the false alarms. Any more are a healthy state.
 CLAMPED_PART = 0.25
 # An input is stuck once it has stood still so many times as long as it ever did while healthy.
 STUCK_FACTOR, SHORTEST_STUCK = 4, 8
+# A bit races once two changes come so many times as close as they ever did while healthy.
+RACING_FACTOR = 3
 # An input that changes less often than this is a setting, which may stay as it is.
 LEAST_CHANGES = 50
 
@@ -48,12 +47,17 @@ def find(theory: Theory, names: list[str], rows: Rows, due: NDArray, share: floa
     faulty = fault_marks(output, rows) == 1
     numbers = [field for field in theory.inputs if field.kind == "number"]
     allowed = CLAMPED_PART * share / max(len(numbers), 1)
+
+    def in_blocks(marks: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Whether each healthy result has a marked sample in its block."""
+        counts = np.r_[0, np.cumsum(marks)]
+        return counts[due + 1] > counts[begins]
+
     for field in numbers:
         codes, name = rows.codes[:, theory.inputs.index(field)], spelling.name(field.name)
         least, most, sides = field.low, field.low + field.top * field.step, []
         for code, end, comparison in ((0, least, ">"), (field.top, most, "<")):
-            counts = np.r_[0, np.cumsum(codes == code)]
-            clamped = counts[due + 1] > counts[begins]
+            clamped = in_blocks(codes == code)
             if clamped.mean() <= allowed:
                 flagged |= clamped
                 sides.append(f"{name} {comparison} {spelling.number(end)}")
@@ -65,12 +69,18 @@ def find(theory: Theory, names: list[str], rows: Rows, due: NDArray, share: floa
                     "its range, so one that is clamped to it is normal too. If the sensor can "
                     "read further, declare a wider range."
                 )
-        limits[field.name] = least, most
+        limits[field.name] = Limits(field, least, most)
         # The range of an input that is watched itself keeps the ends out, unless the chip moves it.
         if field.name not in names or learns(theory):
             tests += sides
-        if theory.timed and (length := _stuck_length(codes[~faulty], ages[~faulty])):
-            tests.append(f"not (change({name} over 1) == 0 for {length})")
+    for field, codes in zip(theory.inputs, rows.codes.T, strict=True):
+        if field.name == LEARN:
+            continue
+        if theory.timed and field.kind != "labels":
+            tests += _pace_tests(field, codes[~faulty], ages[~faulty])
+        if theory.block is not None and field.labels:
+            seen = [code for code in np.unique(codes) if in_blocks(codes == code).any()]
+            tests += labels_among([field], [np.array(seen)])
     if tests and theory.block is not None:
         window = "recording" if theory.block == RECORDING else theory.block
         tests = [f"all({' and '.join(tests)} over {window})"]
@@ -87,10 +97,18 @@ def _check_range(field: Field, rows: Rows, faulty: NDArray[np.bool_], share: flo
         )
 
 
-def _stuck_length(codes: NDArray, ages: NDArray) -> int | None:
-    """The samples after which an unchanged reading is a fault, if healthy ones keep moving."""
+def _pace_tests(field: Field, codes: NDArray, ages: NDArray) -> list[str]:
+    """If healthy readings keep moving, they may not stand still, nor a bit change far too soon."""
     changes = (np.diff(codes, prepend=codes[:1]) != 0) & (ages > 0)
     if changes.sum() < LEAST_CHANGES:
-        return None
-    longest = int(np.diff(np.flatnonzero(changes | (ages == 0)), append=len(codes)).max())
-    return max(STUCK_FACTOR * longest, SHORTEST_STUCK)
+        return []
+    name, starts = spelling.name(field.name), np.flatnonzero(changes | (ages == 0))
+    runs = np.diff(starts, append=len(codes))
+    stuck = max(STUCK_FACTOR * int(runs.max()), SHORTEST_STUCK)
+    tests = [f"not (change({name} over 1) == 0 for {stuck})"]
+    # The ends of a recording cut its first and its last run short.
+    whole = runs[:-1][changes[starts[:-1]] & changes[starts[1:]]]
+    if field.kind == "bit" and len(whole) and (racing := int(whole.min()) // RACING_FACTOR):
+        flips = f"(ends({name}) or ends(not {name}))"
+        tests.append(f"not ({flips} and since({flips} ago 1) < {racing})")
+    return tests

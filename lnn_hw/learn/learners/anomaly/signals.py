@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.frontend.bank import Scales, basics, named
+from lnn_hw.learn.frontend.bank import Proposal, Scales, basics, magnitude, named
 from lnn_hw.learn.frontend.signals import Probe, compilable
 from lnn_hw.learn.learners.anomaly.results import result_marks
 from lnn_hw.model.normal import BASES, LEARN
@@ -55,7 +55,14 @@ def proposed(theory: Theory, rows: Rows, false_alarms: float) -> dict[str, Quant
             return {}
     span = window or int(np.median(np.diff(rows.bounds())))
     scales = Scales(float(theory.rate) if theory.rate else None, (window,), span)
-    features = named(theory, basics([f for f in theory.inputs if f.name != LEARN], scales))
+    inputs = [field for field in theory.inputs if field.name != LEARN]
+    # A bit's share of ones is the same at any speed, so its changes are counted too.
+    changes = [
+        Proposal(0, f"{bit.name}_changes", magnitude(Feature("change", bit.name, 1), window))
+        for bit in inputs
+        if bit.kind == "bit"
+    ]
+    features = named(theory, [*changes, *basics(inputs, scales)])
     most = max(MOST_FEATURES, fewest_features(theory))
     return compilable(theory, dict(list(features.items())[:most]))[0]
 

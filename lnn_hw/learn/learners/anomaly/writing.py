@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.learn.learners.anomaly.sensor_faults import Limits
-from lnn_hw.model.normal import LEARN, learns
+from lnn_hw.model.normal import LEARN, learns, spelled_with_ends
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse_learned
@@ -20,6 +20,14 @@ from lnn_hw.rules.theory import Theory
 ROUNDING = 0.01
 # The names of the two conditions by which the start of a stream is judged.
 SETTLED, HEALTHY_START = "windows_full", "like_a_healthy_start"
+
+
+class Limits(NamedTuple):
+    """The lowest and the highest reading of an input that may be normal."""
+
+    field: Field
+    least: Fraction
+    most: Fraction
 
 
 def with_exact_steps(theory: Theory) -> Theory:
@@ -108,10 +116,11 @@ def ranges(
         slack = ROUNDING * widths[k] / 2
         low = spelling.shortest(ends[0, k] + shift - slack, slack)
         high = spelling.shortest(ends[1, k] + shift + slack, slack)
-        if k < len(names) and names[k] in limits:
-            least, most = limits[names[k]]
-            low, high = min(max(low, least), most), max(min(high, most), least)
         terms = " ".join(_term(weight, names[j]) for j, weight in short.items())
+        if k < len(names) and names[k] in limits:
+            field, least, most = limits[names[k]]
+            low, high = min(max(low, least), most), max(min(high, most), least)
+            terms = spelled_with_ends(field, low, high)
         yield f"{terms.removeprefix('+ ')} in {spelling.number(low)} .. {spelling.number(high)}"
 
 
