@@ -72,10 +72,20 @@ class _Pins(NamedTuple):
 
 
 def play(
-    design: Design, timing: Timing, script: Script, results: int, advance: Callable[[int], None]
+    design: Design,
+    timing: Timing,
+    script: Script,
+    results: int,
+    advance: Callable[[int], None],
+    state: Rows | None = None,
 ) -> Transfers:
-    """Powers the copies up and runs the script, as far as any hang. Keeps `results` of each."""
-    ports, circuit, state = design.ports, design.circuit, power_up(design.circuit)
+    """Resets the copies and runs the script, as far as any hang. Keeps `results` of each.
+
+    The copies are powered up first, unless their `state` is given, which is then changed in place.
+    """
+    ports, circuit = design.ports, design.circuit
+    if state is None:
+        state = power_up(circuit)
 
     def rows(*names: str) -> NDArray:
         return np.concatenate([ports.get(name, np.zeros(0, np.int64)) for name in names])

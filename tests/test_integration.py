@@ -166,7 +166,10 @@ def test_two_cores_with_different_names_share_a_design(generated, tmp_path, cxx)
         (folder / "lnn_core_tb.v").read_text().replace("$finish;", "") for folder in (first, second)
     ]
     both = """module both; lnn_core_tb a(); other_tb b();
-        initial wait (b.waited > b.PATIENCE) $finish;
+        initial begin
+            wait (a.sent == a.SAMPLES && a.waited > a.PATIENCE);
+            wait (b.sent == b.SAMPLES && b.waited > b.PATIENCE) $finish;
+        end
     endmodule"""
     (tmp_path / "both.v").write_text("\n".join([*benches, both]))
     done = run_bench(tmp_path, ["both.v", str(first / CORE), str(second / CORE)], "both")

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lnn_hw import words
 from lnn_hw.model.ports import Ports
-from lnn_hw.verification import evidence, examples
+from lnn_hw.verification import evidence, examples, guards
 from lnn_hw.verification.subject import Subject
 
 # The varied samples that every bench has: at least so many, and enough for so many blocks.
@@ -32,9 +32,10 @@ class Plan:
 
 
 def plan(ports: Ports, pace: int) -> Plan:
-    """Varied samples, after any streams that it takes for each output to have two values."""
+    """Varied samples, after streams for each interlock, duration and output."""
     subject, seen = Subject(ports, fixed=True), evidence.Evidence(ports.outputs)
-    streams = [_varied(subject)]
+    streams, missed = guards.streams(subject, pace)
+    streams.append(_varied(subject))
     seen.add(results := _results(ports, streams))
     if seen.lacking:
         candidates = examples.candidates(subject, pace, seen)
@@ -46,6 +47,7 @@ def plan(ports: Ports, pace: int) -> Plan:
         seen.add(results := _results(ports, streams))
     try:
         verdict = seen.judge("The bench", REMEDY)["findings"]
+        verdict += [f"No samples were found in which '{title}' decides." for title in missed]
     except evidence.NothingCompared as error:
         verdict = [str(error)]
     codes, first, last = _joined(ports, streams)

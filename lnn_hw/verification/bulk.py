@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.sim import bulk_bench, circuit
-from lnn_hw.sim.bitsliced import COPIES
+from lnn_hw.sim.bitsliced import COPIES, power_up
 from lnn_hw.sim.bulk_bench import SAMPLE, Script, Transfers
 from lnn_hw.sim.job import LAST, Timing
 from lnn_hw.tools import gates
-from lnn_hw.verification.cases import CODES, Case, Outcome, inexact
+from lnn_hw.verification.cases import CODES, DURATIONS, Case, Outcome, inexact
 from lnn_hw.verification.subject import Streams, Subject, Words
 from lnn_hw.words import to_limbs
 
@@ -39,7 +39,9 @@ class Bulk:
         outcomes: list[Outcome] = []
         for length in dict.fromkeys(case.length for case in cases):
             alike = [case for case in cases if case.length == length]
-            parts = list(self._rounds(np.concatenate([case.streams for case in alike]), advance))
+            twice = any(case.kind == DURATIONS for case in alike)
+            streams = np.concatenate([case.streams for case in alike])
+            parts = list(self._rounds(streams, twice, advance))
             rows, results, expected = (np.concatenate([p[k] for p in parts]) for k in range(3))
             fault, start = parts[-1][3], 0
             for case in alike:
@@ -54,7 +56,7 @@ class Bulk:
         return outcomes
 
     def _rounds(
-        self, streams: Streams, advance: Advance
+        self, streams: Streams, twice: bool, advance: Advance
     ) -> Iterator[tuple[NDArray, Words, Words, str]]:
         """Each round's due samples, results, expected results and fault."""
         remembers = self.subject.remembers
@@ -65,14 +67,17 @@ class Bulk:
                 # The copies take the samples in turn, and the last step is filled up.
                 steps = -(-len(part) // COPIES)
                 batch = np.resize(part, (steps, COPIES, part.shape[2])).swapaxes(0, 1).copy()
-            rows, results, expected, fault = self._judge(batch, advance)
+            rows, results, expected, fault = self._judge(batch, twice, advance)
             if not remembers:
                 rows = rows % batch.shape[1] * COPIES + rows // batch.shape[1]
             yield rows + start * streams.shape[1], results, expected, fault
             if fault:
                 return
 
-    def _judge(self, streams: Streams, advance: Advance) -> tuple[NDArray, Words, Words, str]:
+    def _judge(
+        self, streams: Streams, twice: bool, advance: Advance
+    ) -> tuple[NDArray, Words, Words, str]:
+        """Streams that are played `twice` must give the same results after a reset."""
         subject, size = self.subject, self.subject.ports.outputs.size
         rows, expected = subject.expect(streams)
         ports = "s_axis_tdata", "m_axis_tdata", LAST, "tune_valid"
@@ -88,7 +93,8 @@ class Bulk:
         def report(done: int) -> None:
             advance(done * copies * length // len(script.addresses))
 
-        seen = bulk_bench.play(self.design, self.timing, script, owed.max(), report)
+        state = power_up(self.design.circuit)
+        seen = bulk_bench.play(self.design, self.timing, script, owed.max(), report, state)
         came = number < seen.counts[copy]
         results = seen.results[number[came], copy[came]].view(np.uint8)[:, :size]
         if (seen.counts > owed).any():
@@ -99,6 +105,12 @@ class Bulk:
             timed = sample >= calm
             delivered = seen.delivered[number[timed], copy[timed]]
             fault = self._late(seen, steps[calm:], copy[timed], sample[timed] - calm, delivered)
+        if twice and not fault:
+            again = bulk_bench.play(
+                self.design, self.timing, script, owed.max(), lambda _: None, state
+            )
+            if (again.counts != seen.counts).any() or (again.results != seen.results).any():
+                fault = "the same samples gave other results after a reset, which left some state"
         return rows[came], results, expected[came], fault
 
     def script(self, streams: Streams) -> tuple[Script, NDArray, int]:

@@ -18,6 +18,8 @@ CODES = 1 << 24
 # The kinds of case that hold the user's rows: a spread of them, a stretch for each rule that
 # decides in them, and further such stretches.
 ROWS, DECIDING, FURTHER = "rows", "deciding rows", "further rows"
+# The streams around each duration. The bulk simulator plays them again after a reset.
+DURATIONS = "durations"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,9 @@ from lnn_hw.verification import stimuli
 from lnn_hw.verification.search import Search
 from lnn_hw.verification.subject import Streams, Subject
 
+# The most streams in which a tunable is written just after a sample that it decides.
+MOST_WRITES = 32
+
 
 def pairs(
     subject: Subject, pool: Streams, count: int, rng: np.random.Generator
@@ -48,6 +51,34 @@ def bisected(
         ends = a[apart] + b[apart]
         halve(apart, (ends + rng.integers(0, 2, ends.shape, np.uint8)) >> 1)
     return np.stack([a, b], axis=1).reshape(-1, *a.shape[1:])
+
+
+def rewritten(subject: Subject, streams: Streams, rng: np.random.Generator) -> Streams:
+    """Streams in which a tunable goes to an end of its range just after a sample that it decides.
+
+    That sample is then still inside the core, and must not see the write.
+    """
+    columns = range(subject.inputs, subject.inputs + len(subject.tunables))
+    written = [column for column in columns if column not in subject.learned.values()]
+    if not written:
+        return streams[:0]
+    streams = streams[rng.integers(0, len(streams), MOST_WRITES)]
+    each, chosen = np.arange(MOST_WRITES), np.resize(written, MOST_WRITES)
+    codes = subject.tops[chosen] * rng.integers(0, 2, MOST_WRITES)
+    sound = subject.digests(subject.graph, streams)
+
+    def written_before(samples: NDArray) -> Streams:
+        changed, after = streams.copy(), np.arange(streams.shape[1]) >= samples[:, None]
+        changed[each, :, chosen] = np.where(after, codes[:, None], streams[each, :, chosen])
+        return changed
+
+    # A write before the sample `early` changes a result, and one before `late` changes none.
+    early, late = np.zeros(MOST_WRITES, int), np.full(MOST_WRITES, streams.shape[1])
+    while (late - early > 1).any():
+        middle = (early + late) // 2
+        same = (subject.digests(subject.graph, written_before(middle)) == sound).all(axis=1)
+        early, late = np.where(same, early, middle), np.where(same, middle, late)
+    return written_before(late)
 
 
 def near_ties(search: Search, numbers: Sequence[int], pool: Streams) -> None:

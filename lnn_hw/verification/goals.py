@@ -33,6 +33,7 @@ class Goal:
     output: int | None = None
     label: bool = False
     spared: frozenset[str] = frozenset()
+    interlock: bool = False
 
 
 def goals(subject: Subject) -> tuple[list[Goal], list[str]]:
@@ -46,6 +47,7 @@ def goals(subject: Subject) -> tuple[list[Goal], list[str]]:
     for condition in (rule.condition for rule in theory.rules if rule.condition):
         shares[printer.believed(condition)].append(condition.name)
     found, unused, live = [], [], graph.cone(graph.roots())
+    interlocks = set(theory.interlocks)
     for rule, text in printer.rules():
         title, output, spared = " ".join(text.split()), numbers[rule.output], defined
         if test := rule.condition and printer.believed(rule.condition):
@@ -60,7 +62,8 @@ def goals(subject: Subject) -> tuple[list[Goal], list[str]]:
             value = model.outputs[output].top * (rule.op == "<=")
         else:
             continue
-        found.append(Goal(graph.names[name], value, title, output, spared=spared))
+        place, interlock = graph.names[name], rule in interlocks
+        found.append(Goal(place, value, title, output, spared=spared, interlock=interlock))
     for k, field in enumerate(model.outputs):
         for code, label in enumerate(field.labels):
             found.append(Goal(graph.outputs[k], code, f"{field.name} is {label}", k, label=True))

@@ -13,8 +13,8 @@ import numpy as np
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
-from lnn_hw.verification import edges, stimuli, user_rows, waits
-from lnn_hw.verification.cases import CODES, FURTHER, ROWS, Case
+from lnn_hw.verification import durations, edges, stimuli, user_rows, waits
+from lnn_hw.verification.cases import CODES, DECIDING, DURATIONS, FURTHER, ROWS, Case
 from lnn_hw.verification.evidence import NOT_FOUND, Evidence, Reasons, never_changes
 from lnn_hw.verification.goals import Goal, goals
 from lnn_hw.verification.search import EFFORT, Search
@@ -93,6 +93,13 @@ def witnesses(subject: Subject, pace: int, seen: Evidence) -> Vectors:
             values = seen.values[output].tolist() or subject.graph.nodes[place].range
             wanted += [Goal(place, value, f"other than {value}", output) for value in values]
     chooser = _Chooser(subject, pace, wanted)
+    return chooser.vectors(chooser.witnesses())
+
+
+def rule_witnesses(search: Search, pace: int) -> Vectors:
+    """What a short run of a search finds for its goals. Long witnesses are only in the cases."""
+    chooser = _Chooser(search.subject, pace, list(search.goals))
+    chooser.search = search
     return chooser.vectors(chooser.witnesses())
 
 
@@ -192,7 +199,10 @@ class _Chooser:
         left -= sum(len(case.streams) for case in around)
         cases = [*own, *around, Case("signals", signals[: max(left, 0)]), random]
         cases += self._more(sum(case.samples for case in cases), length)
-        return cases + deciding + self._longer(misses, tables) + self._after_waits(length)
+        later = deciding + self._longer(misses, tables) + self._after_waits(length)
+        witnesses = [case.streams for case in around + later if case.kind in ("rules", DECIDING)]
+        writes = Case("writes", edges.rewritten(subject, around[0].streams, rng))
+        return [*cases, *later, writes, *self._durations([*witnesses, pool])]
 
     def witnesses(self) -> list[Case]:
         """A witness of each goal that a short search finds, and no other vectors."""
@@ -326,8 +336,8 @@ class _Chooser:
         # With no result at all, nothing would be checked. That is worth any number of cycles.
         longest = self.longest_wait if self.search.witnesses or self.shown else self.longest
         for wait in sorted({wait for wait in self.subject.waits if length < 2 * wait}):
-            for factor in waits.factors(wait, length):
-                if wait <= longest and self._missed():
+            for factor in waits.factors(wait, length) if wait <= longest else ():
+                if self._missed():
                     cases += self._hastened(factor, length)
         return cases
 
@@ -365,6 +375,19 @@ class _Chooser:
             ends = stimuli.varied(fast, starts, pool, rng)
             if len(near := edges.bisected(fast, starts, ends, rng, max(count // 2, 1))):
                 cases.append(Case("thresholds", stretch(near, piece)))
+        return cases
+
+    def _durations(self, seeds: Sequence[Streams]) -> list[Case]:
+        """Streams on both sides of each duration. Short ones share a round of simulation."""
+        room = min(2 * self.size, CODES // len(self.subject.tops))
+        short, cases = list[Streams](), []
+        for streams in durations.around(self.subject, seeds, self.longest_wait, room, self.rng):
+            if max(map(len, streams)) <= SHORT_WAIT:
+                short += streams
+            else:
+                cases.append(Case(DURATIONS, durations.padded(streams)))
+        if short:
+            cases.append(Case(DURATIONS, durations.padded(short)))
         return cases
 
     def _around(self, pool: Streams, size: int, pairs: int) -> list[Case]:
