@@ -23,7 +23,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.folded import FoldedCore
-from lnn_hw.hdl.folded.machine import Datapath
+from lnn_hw.hdl.folded.instructions import Datapath
 from lnn_hw.hdl.queue import QueuedCore
 from lnn_hw.hdl.styles import make_core
 
@@ -35,9 +35,9 @@ CORES = {
     "parallel, shallow": (Target(10, **BARE), None),
     "parallel, ECP5": (Target(120, ice40=False, speed=2), None),
     "folded": (Target(), 1),
-    "folded, serial": (Target(dsps=0), 1),
+    "folded, leaping": (Target(cycles=1), 1),
     "folded, 3 lanes": (Target(), 3),
-    "folded, 2 serial lanes": (Target(dsps=0), 2),
+    "folded, 2 lanes": (Target(), 2),
 }
 
 
@@ -61,7 +61,7 @@ def check(core, graph, streams, stall=0.0):
         assert all(taken <= core.interval * np.arange(len(taken)) + core.lead)
 
 
-@pytest.mark.parametrize("style", ["parallel", "folded", "folded, serial"])
+@pytest.mark.parametrize("style", ["parallel", "folded", "folded, 2 lanes"])
 @pytest.mark.parametrize("kind", MAKERS | TIMED_MAKERS)
 def test_each_operation_on_every_input(kind, style):
     graph = random_graph(1, [kind], widths=[3, 3], steps=1)
@@ -87,11 +87,11 @@ def test_tunable_registers_are_read_and_written_between_samples(style):
     assert {(write, refused) for _, write, *_, refused in accesses} >= {(0, 0), (1, 0), (1, 1)}
 
 
-@pytest.mark.parametrize("path", [(1, False, 7, 5), (2, False, 14), (1, True, 2, 4)])
-def test_a_program_runs_the_same_from_shared_routines(path):
-    graph = recurrent_graph(filters=3, cells=8, block=4)
+@pytest.mark.parametrize("path", [(1, False), (2, True), (8, False)])
+def test_a_bank_and_a_layer_run_as_loops(path):
+    graph = recurrent_graph(filters=5, cells=8, block=4)
     core = FoldedCore(graph, output_widths(graph), Target(), Datapath(*path))
-    assert len(core.plan.sequencer.listing.words) < core.interval - 40
+    assert max(len(loop) for s in core.plan.program.sections for loop in s.loops) >= 5
     check(core, graph, [random_codes(graph, rows, rows) for rows in (1, 9)])
 
 
@@ -108,7 +108,7 @@ def test_a_filter_bank_and_a_layer_of_3000_weights_fit_an_up5k_at_8_khz():
     graph = recurrent_graph(filters=12, cells=56, block=256)
     core = make_core(graph, output_widths(graph), Target(cycles=12_000_000 // 8000), 1)
     assert sum(len(n.args) for n in graph.nodes if isinstance(n.op, ops.Dot)) > 3000
-    assert core.interval <= 1500 and core.estimate.rams <= 30 and core.estimate.cells < 500
+    assert core.interval <= 1500 and core.estimate.rams <= 13 and core.estimate.cells < 500
 
 
 @pytest.mark.parametrize("style", CORES)

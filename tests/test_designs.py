@@ -6,6 +6,7 @@ import lnn_hw
 from lnn_hw import boards
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.generate import designs_for
+from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.designs import Request
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.options import Options
@@ -46,25 +47,36 @@ def test_training_counts_the_core_that_generate_makes(text, rate, style):
 
 @pytest.mark.slow
 def test_the_budget_of_training_holds_unless_a_style_is_asked_for(tmp_path):
-    lnn_hw.train(HEAD + bank(1), out=tmp_path, cells=300)
+    lnn_hw.train(HEAD + bank(1), out=tmp_path, cells=450)
     core = lnn_hw.generate(tmp_path)
-    assert core["estimate"]["cells"] <= 300 and "--cells was 300" in core["reason"]
-    assert lnn_hw.generate(tmp_path, style="parallel")["estimate"]["cells"] > 300
+    assert core["estimate"]["cells"] <= 450 and "--cells was 450" in core["reason"]
+    assert lnn_hw.generate(tmp_path, style="parallel")["estimate"]["cells"] > 450
     design = next(designs_for(ports_of("if x > 1 then fault"), Request(cells=1)))
     assert design.style == "parallel" and "the smallest, though" in design.reason
 
 
 @pytest.mark.slow
 def test_a_board_gets_the_smallest_core_for_the_rate_that_the_rules_declare(tmp_path):
-    lnn_hw.train(HEAD + bank(1), out=tmp_path)
+    lnn_hw.train(HEAD + bank(4), out=tmp_path)
     core = lnn_hw.generate(tmp_path, board="icebreaker")
     assert core["style"] == "folded" and core["pace_cycles"] <= core["interval_cycles"] <= 1000
+
+
+def test_designs_come_in_the_order_of_their_size_with_blocks_counted():
+    board, ports = boards.find("icebreaker"), ports_of(bank(1))
+    designs = list(designs_for(ports, Request(rate=12_000), board))
+    sizes = [Target().size(design.cost) for design in designs]
+    assert sizes == sorted(sizes) and designs[0].style == "parallel"
+    assert designs[0].cost.cells > min(design.cost.cells for design in designs)
+    assert f"about {designs[0].cost.cells:,} cells and 0 RAMs" in designs[0].reason
+    within = next(designs_for(ports, Request(rate=12_000, cells=500), board))
+    assert within.style == "folded" and within.cost.cells <= 500
 
 
 @pytest.mark.parametrize(
     ("features", "options", "message"),
     [
-        ("big = mean(x over 60000)", {}, r"block RAM goes to 'big' \(\d\d+%\)"),
+        ("big = mean(x * x over 60000)", {}, r"block RAM goes to 'big' \(\d\d+%\)"),
         ("big = lowpass(x, 2 kHz, order 8)", {"rate": 2e6, "lanes": 1}, "cycles go to 'big'"),
     ],
 )

@@ -45,13 +45,13 @@ def test_a_pipeline_is_chosen_where_it_fits_and_a_folded_core_elsewhere():
 def test_the_largest_model_folds_into_the_smallest_board():
     needs = chosen("robot24", "icestick").core.estimate
     assert needs.cells < 500
-    assert needs.rams <= 16
+    assert needs.rams <= 5
 
 
 def test_a_rate_gets_the_smallest_core_that_keeps_up():
-    slow, quick = (chosen("robot24", "icebreaker", rate=rate) for rate in (1e3, 8e3))
+    slow, quick = (chosen("robot24", "icebreaker", rate=rate) for rate in (1e3, 3e3))
     assert (slow.lanes, quick.lanes) == (1, 2)
-    assert quick.core.interval <= 12e6 / 8e3 < slow.core.interval
+    assert quick.core.interval <= 12e6 / 3e3 < slow.core.interval
     assert slow.core.estimate.cells < quick.core.estimate.cells
     assert chosen("robot", "icebreaker", rate=12e6).style == "parallel"
 

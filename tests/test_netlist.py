@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from folders import ROOM, make_folder
 
 from lnn_hw import LnnError, boards
 from lnn_hw.flow.folder import CORE, Folder
@@ -21,6 +22,7 @@ module blocks (
     {memories}
 endmodule
 """
+PRODUCT = "input a, b: 0 .. 1023 bits 10\noutput y: bit\nif a * b > 200000 then y"
 MEMORY = """
     (* ram_style = "block" *) reg [{width} - 1:0] memory{k}[0:(1 << {bits}) - 1];
     initial $readmemh("{k}.hex", memory{k});
@@ -73,17 +75,21 @@ def test_our_models_of_the_blocks_compute_what_was_mapped_to_them(tmp_path, boar
 
 
 @pytest.mark.parametrize(
-    ("board", "blocks", "right", "wrong"),
+    ("board", "rules", "style", "blocks", "right", "wrong"),
     [
-        ("icebreaker", "SB_RAM40_4K SB_MAC16", ".A_REG(1'h1)", ".A_REG(1'h0)"),
-        ("ulx3s", "DP16KD MULT18X18D", ".CSA0(1'h0)", ".CSA0(1'h1)"),
-        ("tangnano9k", "X9 MULT", ".BLK_SEL(3'h0)", ".BLK_SEL(3'h1)"),
+        ("icebreaker", PRODUCT, "parallel", "SB_MAC16", ".A_REG(1'h1)", ".A_REG(1'h0)"),
+        ("ulx3s", ROOM, "folded", "DP16KD", ".CSA0(1'h0)", ".CSA0(1'h1)"),
+        ("tangnano9k", ROOM, "folded", "X9", ".BLK_SEL(3'h0)", ".BLK_SEL(3'h1)"),
     ],
+    ids=["ice40", "ecp5", "gowin"],
 )
 def test_the_check_runs_the_blocks_and_sees_what_synthesis_broke(
-    copy_of, board, blocks, right, wrong
+    tmp_path, board, rules, style, blocks, right, wrong
 ):
-    here, device = Folder(folder := copy_of("folded")), boards.find(board).device
+    here, device = (
+        Folder(folder := make_folder(tmp_path, rules, style=style)),
+        boards.find(board).device,
+    )
     core = here.require("core")
     implement.synthesise(folder, [CORE], core["name"], device, keep=core["name"])
     checked = netlist.check(folder, here.ports, core, device, 3000)

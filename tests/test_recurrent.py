@@ -188,7 +188,7 @@ def test_an_input_that_oscillates_gets_as_many_bands_as_fit():
     many = list(frame_features(theory, Rows(codes, {}), 128, 14))
     assert many == ["x_frame", *(f"y_band_{k}" for k in range(1, 15))]
     rows = recordings([codes[:2048], codes[2048:]], [0, 1])
-    options = replace(QUICK, chip=Target(mhz=4), cells=400)
+    options = replace(QUICK, chip=Target(mhz=6), cells=700)
     (task,) = _tasks(theory, rows, options, Budget.of(options, 8000), 0, None)[1]
     assert 2 < len(_Clips(task).frames.names) < len(many)
 

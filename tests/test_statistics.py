@@ -221,7 +221,6 @@ def test_both_styles_compute_limbs_and_floating_point_bit_for_bit(lanes):
     graph = model.closed(g, [g.dot([(x, 1)], -g.range(x).lo) for x in nodes])
     codes = np.array([[2, -1, 5, 0, 8_388_607, -8_388_608, 900, -40_000]]).T + 2**23
     core = make_core(graph, graphs.output_widths(graph), Target(), lanes)
-    assert lanes is None or 0 < core.estimate.dsps <= 8
     (got,), *_ = graphs.simulate(core, [codes])
     assert len(np.unique(got)) > 8 and (got == graphs.expected(graph, codes)).all()
 

@@ -30,7 +30,10 @@ def lines(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
         f"{build[kind]:,} of {build['available'][kind]:,} {name}"
         for kind, name in (("cells", "cells"), ("rams", "RAMs"), ("dsps", "DSPs"))
     )
-    yield "Board", f"{build['board']} ({build['device']}): {', '.join(use)}"
+    board = f"{build['board']} ({build['device']}): {', '.join(use)}"
+    if sprams := build.get("sprams"):
+        board += f", {sprams} SPRAM{'' if sprams == 1 else 's'}"
+    yield "Board", board
     clock = f"{build['fmax_mhz']:.1f} MHz, for a clock of {build['clock_mhz']:g} MHz"
     if build["clock_mhz"] != build["board_mhz"]:
         clock += f", divided from {build['board_mhz']:g}"

@@ -20,9 +20,9 @@ def generate(
         float | None, option(None, "N", "Make the smallest core that takes N samples a second.")
     ] = None,
     style: Annotated[
-        str | None, option(None, "parallel|folded", "One sample a cycle, or fewest cells.")
+        str | None, option(None, "parallel|folded", "One sample a cycle, or the least size.")
     ] = None,
-    lanes: Annotated[int | None, option(SHAPE, "N", "Shared units of a folded core.")] = None,
+    lanes: Annotated[int | None, option(SHAPE, "N", "Adders of a folded core.")] = None,
     mhz: Annotated[float | None, option(SHAPE, "N", "The clock to cut the pipeline for.")] = None,
     rams: Annotated[int | None, option(SHAPE, "N", "The most block RAMs to use.")] = None,
     dsps: Annotated[int | None, option(SHAPE, "N", "The most multiplier blocks to use.")] = None,

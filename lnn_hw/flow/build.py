@@ -229,6 +229,7 @@ def _implement(
         "cells": placed.cells,
         "rams": placed.rams,
         "dsps": placed.dsps,
+        "sprams": placed.sprams,
         "available": {"cells": device.cells, "rams": device.rams, "dsps": device.dsps},
         "fmax_mhz": placed.fmax_mhz,
         "untimed_dsps": 0 if device.family.times_dsps else placed.dsps,

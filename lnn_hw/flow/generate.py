@@ -18,6 +18,8 @@ from lnn_hw.model.stored import example_rows
 from lnn_hw.progress import step
 from lnn_hw.rules.fields import Field
 
+RESOURCES = "cells", "rams", "dsps", "sprams"
+
 
 def generate(
     folder: File,
@@ -37,9 +39,9 @@ def generate(
 
     Args:
         folder: The folder of a model.
-        style: `parallel` for a sample a cycle, or `folded` for the fewest cells.
+        style: `parallel` for a sample a cycle, or `folded` for the least size.
         name: The Verilog module's name.
-        lanes: The shared multipliers or adders of a folded core.
+        lanes: The adders of a folded core, each of which takes two bits of a weight a cycle.
         mhz: The clock that a pipeline is cut for.
         board: A board's name or file. What is left open is chosen to fit it.
         rate: Samples a second, for the smallest core that keeps up. With a board, it is by default
@@ -109,7 +111,7 @@ def write_core(
         "lead_cycles": core.lead,
         "steady": core.steady,
         "backlog": core.backlog,
-        "estimate": {kind: getattr(design.cost, kind) for kind in ("cells", "rams", "dsps")},
+        "estimate": {kind: getattr(design.cost, kind) for kind in RESOURCES},
         "expose": list(expose),
         "bus": bus or None,
         "options": asdict(request),

@@ -25,13 +25,15 @@ SPEEDS = {"iCE40 HX": 2.2, "iCE40 LP": 1.4, "ECP5": 2.0, "GW": 1.3}
 class Resources:
     """Logic cells (a 4-input LUT with its flip-flop), block RAMs and multiplier blocks.
 
-    For a whole core, `cycles` is the number of clock cycles that a sample takes.
+    For a whole core, `cycles` is the number of clock cycles that a sample takes. `sprams` are the
+    UP5K's large single-port RAMs.
     """
 
     cells: int = 0
     rams: int = 0
     dsps: int = 0
     cycles: int = 0
+    sprams: int = 0
 
     def __add__(self, other: "Resources") -> "Resources":
         return Resources(
@@ -39,7 +41,15 @@ class Resources:
             self.rams + other.rams,
             self.dsps + other.dsps,
             self.cycles + other.cycles,
+            self.sprams + other.sprams,
         )
+
+    def in_words(self) -> str:
+        """As in `434 cells and 6 RAMs`. Other blocks are named only if there are any."""
+        others = (self.dsps, "multiplier block"), (self.sprams, "SPRAM")
+        counts = [(self.cells, "cell"), (self.rams, "RAM"), *(pair for pair in others if pair[0])]
+        parts = [f"{count:,} {name}{'' if count == 1 else 's'}" for count, name in counts]
+        return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,8 @@ class Target:
 
     `speed` is how many times faster than the UP5K's the device's logic is. Other chips than an
     iCE40 have larger and slower RAMs, and need a LUT more to invert the result of an adder.
-    `cycles` is the time between samples, if that is known.
+    `cycles` is the time between samples, if that is known. Only the target of a known chip has
+    `sprams`, since no other chip takes the Verilog that uses them.
     """
 
     mhz: float = DEFAULT_MHZ
@@ -58,20 +69,22 @@ class Target:
     speed: float = 1.0
     cycles: int | None = None
     cells: int = UP5K.cells
+    sprams: int = 0
 
     @classmethod
     def of(cls, device: Device, mhz: float) -> "Target":
         """A whole device at a clock."""
         speed = next((s for start, s in SPEEDS.items() if device.name.startswith(start)), 1.0)
-        return cls(mhz, device.rams, device.dsps, device.family is ICE40, speed, cells=device.cells)
+        ice40, room = device.family is ICE40, {"cells": device.cells, "sprams": device.sprams}
+        return cls(mhz, device.rams, device.dsps, ice40, speed, **room)
 
     def size(self, needs: Resources) -> float:
         """One number for a core's share of the chip, in cells.
 
-        A RAM or a multiplier block counts for as many cells as the chip has for each of them.
+        A block of any kind counts for as many cells as the chip has for each block of that kind.
         """
         blocks = needs.rams / max(self.rams, 1) + needs.dsps / max(self.dsps, 1)
-        return needs.cells + self.cells * blocks
+        return needs.cells + self.cells * (blocks + needs.sprams / max(self.sprams, 1))
 
     @property
     def ram_bits(self) -> int:

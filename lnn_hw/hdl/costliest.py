@@ -6,11 +6,9 @@ from typing import Literal
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
-from lnn_hw.graph.ops import Range
 from lnn_hw.hdl.core import Core
 from lnn_hw.hdl.folded import FoldedCore
-from lnn_hw.hdl.folded.likeness import WORD
-from lnn_hw.hdl.prices import pipeline_cells, stored_words
+from lnn_hw.hdl.prices import engine_bits, engine_cycles, pipeline_cells, stored_words
 
 Resource = Literal["cells", "rams", "cycles"]
 
@@ -22,15 +20,14 @@ def costliest(graph: Graph, core: Core | None, resource: Resource) -> list[tuple
     """
     engine = _engine(core) if core else None
     if isinstance(engine, FoldedCore):
-        nodes = engine.plan.code.graph.nodes
-        costs = [(node, _folded_cost(engine, p, resource)) for p, node in enumerate(nodes)]
+        costs = _folded_costs(engine, resource)
     else:
-        costs = [(node, _parallel_cost(graph, p, resource)) for p, node in enumerate(graph.nodes)]
-    costs += [(node, _search_cost(graph, p, resource)) for p, node in enumerate(graph.nodes)]
+        costs = [(n.origin, _parallel_cost(graph, p, resource)) for p, n in enumerate(graph.nodes)]
+    costs += [(n.origin, _search_cost(graph, p, resource)) for p, n in enumerate(graph.nodes)]
     totals, whole = defaultdict[str, float](float), sum(cost for _, cost in costs)
-    for node, cost in costs:
+    for origin, cost in costs:
         # The parts of a feature and the neurons of a layer are numbered after it.
-        totals[re.sub(r"(?<=.)(\.\d+)+$", "", node.origin)] += cost
+        totals[re.sub(r"(?<=.)(\.\d+)+$", "", origin)] += cost
     shares = [(name, cost / whole) for name, cost in totals.items() if name and cost]
     return sorted(shares, key=lambda share: -share[1])
 
@@ -47,18 +44,18 @@ def _parallel_cost(graph: Graph, place: int, resource: Resource) -> float:
     return pipeline_cells(graph, place)
 
 
-def _folded_cost(core: FoldedCore, place: int, resource: Resource) -> float:
+def _folded_costs(core: FoldedCore, resource: Resource) -> list[tuple[str, float]]:
     """An engine's cells follow from its widest values, and its RAM from all that it stores."""
-    code = core.plan.code
-    node, cycles = code.graph.nodes[place], code.cycles.get(place, 0)
+    rates = core.plan.rates
+    nodes = rates.graph.nodes
     if resource == "cycles":
-        return cycles * code.rates.share(code.rates.runs[place])
+        shares = map(rates.share, rates.runs)
+        return [
+            (n.origin, engine_cycles(n) * share) for n, share in zip(nodes, shares, strict=True)
+        ]
     if resource == "cells":
-        return 2.0**node.range.width
-    weights = node.op.weights if isinstance(node.op, ops.Dot) else ()
-    listed = sum(Range(w, w).signed_width for w in weights) + WORD * bool(cycles)
-    program = listed if code.program.shared and not code.machine.serial else WORD * cycles
-    return program + stored_words(node) * code.machine.cell_bits
+        return [(node.origin, 2.0**node.range.width) for node in nodes]
+    return [(node.origin, engine_bits(node)) for node in nodes]
 
 
 def _search_cost(graph: Graph, place: int, resource: Resource) -> float:

@@ -10,14 +10,12 @@ from lnn_hw.graph.state import Delay
 from lnn_hw.hdl.core import DEFAULT_MHZ, Core, Resources, Target
 from lnn_hw.hdl.costliest import Resource, costliest
 from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
-from lnn_hw.hdl.prices import sum_cells
+from lnn_hw.hdl.prices import least_pipeline_cells, memory_cells, product_cells, sum_cells
 from lnn_hw.hdl.styles import make_core
 
 STYLES = ("parallel", "folded")
 MAX_LANES, MAX_MHZ = 16, 500
 LANES = (1, 2, 4, 8)
-# Sharing can make a pipeline this many times smaller than its sums would be one by one.
-SHARING = 2.5
 # A design estimated at more than this share of a chip's cells is unlikely to be placed.
 FULL = 0.92
 # After a miss of timing, the next pipeline is cut for a clock this much faster.
@@ -42,7 +40,7 @@ REMEDIES = {
 class Request:
     """What the user has fixed. `rams` and `dsps` are the most blocks that the core may take.
 
-    `cells` is the budget that training was given, which guides the choice if nothing else does.
+    `cells` is the budget that training was given, which holds unless a style or lanes are fixed.
     """
 
     style: str | None = None
@@ -86,8 +84,7 @@ class Design:
             return title + f", with {self.core.interval:,} cycles a sample" * (
                 self.core.interval > 1
             )
-        unit = "multiplier" if self.core.estimate.dsps else "serial"
-        lanes = f"{self.lanes} {unit} lane{'s' * (self.lanes != 1)}"
+        lanes = f"{self.lanes} lane{'' if self.lanes == 1 else 's'}"
         return f"a folded core with {lanes} and {self.core.interval:,} cycles a sample"
 
 
@@ -109,8 +106,9 @@ def candidates(
 ) -> Iterator[Design]:
     """Designs that should fit on a `chip`, beside `reserved` cells. Errors call the chip `board`.
 
-    With a rate, the smallest that keeps up comes first. Otherwise the parallel core does. With no
-    chip an iCE40 UP5K guides the choice, but a design that is too large is still made.
+    With a rate, the smallest that keeps up comes first, by the chip's one measure of `size`.
+    Otherwise the parallel core does. With no chip an iCE40 UP5K guides the choice, but a design
+    that is too large is still made.
     """
     device = chip or Target(request.mhz or DEFAULT_MHZ)
     clock = device.mhz
@@ -124,7 +122,7 @@ def candidates(
     elif request.style or request.lanes:
         why = "that is what was asked for"
     refused = [maker.hopeless] if maker.hopeless else []
-    budget = None if request.rate or request.style or request.lanes else request.cells
+    budget = None if request.style or request.lanes else request.cells
     tried, oversize, failed, over_budget = False, [], [], []
     for design in maker.smallest_first() if request.rate else maker.fastest_first():
         fastest = clock * 1e6 / design.core.interval
@@ -141,6 +139,8 @@ def candidates(
             over_budget.append(design)
         else:
             cause = refused[-1] if refused and not request.rate else why
+            if request.rate and over_budget:
+                cause += f" in the {budget:,} cells of --cells"
             yield _chosen(design, "the one before it failed" if tried else cause)
             tried = True
             continue
@@ -176,7 +176,7 @@ def _check_delays(graph: Graph, device: Target) -> None:
 
 
 def _chosen(design: Design, why: str) -> Design:
-    size = f"about {design.core.estimate.cells:,} cells"
+    size = f"about {design.core.estimate.in_words()}"
     return replace(design, reason=f"Chose {design.title}, {size}, because {why}.")
 
 
@@ -187,7 +187,7 @@ class _Maker:
         self, graph: Graph, widths: Sequence[int], request: Request, device: Target
     ) -> None:
         self.source, self.graph, self.widths = graph, optimise(graph), widths
-        self.request, self.clock = request, device.mhz
+        self.request, self.device, self.clock = request, device, device.mhz
         self.cycles = max(int(device.mhz * 1e6 / request.rate), 1) if request.rate else None
         self.target = replace(
             device,
@@ -198,10 +198,10 @@ class _Maker:
         # This is a quick lower bound on a pipeline's cells. With few bits of input and no state,
         # one table may do for everything.
         tabulated = sum(self.graph.inputs) <= MAX_INDEX_BITS and not self.graph.stateful
-        self.least = 0 if tabulated else sum_cells(self.graph) / SHARING
+        self.least = 0 if tabulated else least_pipeline_cells(self.graph)
         self.hopeless = ""
         if not request.style and not request.lanes and self.least > device.cells:
-            rough = SHARING * self.least
+            rough = max(sum_cells(self.graph), self.least)
             self.hopeless = f"a parallel core needs some {rough:,.0f} of the {device.cells:,} cells"
 
     def fastest_first(self) -> Iterator[Design]:
@@ -209,23 +209,24 @@ class _Maker:
         yield from self._folded(self.request.lanes or 1)
 
     def smallest_first(self) -> Iterator[Design]:
-        """More lanes take more cells. Pipelines are laid out once they could be the smallest."""
-
-        def size(design: Design) -> tuple[int, int]:
-            return design.core.estimate.cells, design.core.interval
-
+        """A design is laid out only once it could be the smallest. More lanes take more cells."""
         pipelines, waiting = self._parallel(), list[Design]()
         for lanes in [self.request.lanes] if self.request.lanes else LANES:
-            folded = sorted(self._folded(lanes), key=size)
-            for design in folded:
-                if self.least < design.core.estimate.cells:
-                    waiting = sorted([*waiting, *pipelines], key=size)
-                while waiting and size(waiting[0]) <= size(design):
+            for design in self._folded(lanes):
+                waiting.append(design)
+                # An engine with more lanes may be smaller only by needing no queue.
+                engine = design.core.inner if design.core.backlog else None
+                nearly = engine and self.cycles and engine.interval < 2 * self.cycles
+                least = self.device.size((engine if engine and nearly else design.core).estimate)
+                if self.least < least:
+                    waiting += pipelines
+                waiting.sort(key=self._size)
+                while waiting and self._size(waiting[0])[0] <= least:
                     yield waiting.pop(0)
-                yield design
-            if self.cycles and any(design.core.interval <= self.cycles for design in folded):
-                break  # Whatever else is wrong with these, more lanes would not mend it.
-        yield from sorted([*waiting, *pipelines], key=size)
+        yield from sorted([*waiting, *pipelines], key=self._size)
+
+    def _size(self, design: Design) -> tuple[float, int]:
+        return self.device.size(design.core.estimate), design.core.interval
 
     def explain(self, failed: list[tuple[Design, str]], room: Resources) -> str:
         """The nearest miss of each style, and what takes most of the resource that it lacks.
@@ -259,19 +260,29 @@ class _Maker:
         other = self.clock if DEEPER * self.clock < target.mhz else DEEPER * target.mhz
         for mhz in [target.mhz] if request.mhz else [target.mhz, other]:
             cut = replace(target, mhz=round(mhz, 3))
-            yield Design("parallel", None, cut, make_core(self.source, self.widths, cut))
+            designs = [self._pipeline(cut)]
+            if request.rate and (frugal := self._frugal(designs[0])) != cut:
+                designs.append(self._pipeline(frugal))
+            yield from sorted(designs, key=self._size)
+
+    def _pipeline(self, target: Target) -> Design:
+        return Design("parallel", None, target, make_core(self.source, self.widths, target))
+
+    def _frugal(self, design: Design) -> Target:
+        """A pipeline's target, without each kind of block whose work may be cheaper in cells."""
+        target, needs, size = design.target, design.core.estimate, self.device.size
+        if product_cells(self.graph) < size(Resources(dsps=needs.dsps)):
+            target = replace(target, dsps=0)
+        if memory_cells(self.graph) < size(Resources(rams=needs.rams)):
+            target = replace(target, rams=0)
+        return target
 
     def _folded(self, lanes: int) -> Iterator[Design]:
-        """With multiplier lanes, then with serial ones."""
-        for dsps in () if self.request.style == "parallel" else (self.target.dsps, 0):
-            target = replace(self.target, dsps=dsps)
-            core = make_core(self.source, self.widths, target, lanes)
-            if self.cycles and core.interval > self.cycles:
-                target = replace(target, cycles=self.cycles)
-                core = make_core(self.source, self.widths, target, lanes)
-            yield Design("folded", lanes, target, core)
-            if not core.estimate.dsps:
-                return
+        if self.request.style != "parallel":
+            target = replace(self.target, cycles=self.cycles)
+            yield Design(
+                "folded", lanes, target, make_core(self.source, self.widths, target, lanes)
+            )
 
 
 def _fullest(design: Design, room: Resources) -> tuple[float, Resource]:

@@ -11,6 +11,35 @@ from lnn_hw.hdl.core import Target
 
 # The attribute of a memory whose words are never used before they are written.
 SCRATCH = "scratch"
+# The shape of each of the UP5K's single-port RAMs.
+SPRAM_WORDS, SPRAM_BITS = 1 << 14, 16
+
+
+def depth_for(length: int, width: int, target: Target) -> int:
+    """The depth of a memory that takes the fewest blocks, in as few banks as that allows."""
+    whole = 1 << max(1, length - 1).bit_length()
+    if target.blocks(whole, width) == target.blocks(length, width):
+        return whole
+    deepest = 1 << (target.ram_bits // 2).bit_length() - 1
+    depths = (-(-length // (deepest >> k)) * (deepest >> k) for k in range(4))
+    return min(depths, key=lambda depth: target.blocks(depth, width))
+
+
+def padded(entries: Sequence[int], width: int, target: Target) -> list[int]:
+    """Some entries, and zeros up to `depth_for` them."""
+    return [*entries, *[0] * (depth_for(len(entries), width, target) - len(entries))]
+
+
+def scratch(
+    m: Module, name: str, length: int, width: int, target: Target, single_port: bool = False
+) -> Memory:
+    """A memory that may hold anything at power-up: block RAM, or the UP5K's single-port RAM."""
+    depth = depth_for(length, width, target)
+    attrs: dict[str, str | int] = {"ram_style": "block", "no_rw_check": 1, SCRATCH: 1}
+    if single_port:
+        depth, attrs["ram_style"] = -(-length // SPRAM_WORDS) * SPRAM_WORDS, "huge"
+    m.submodules[name] = memory = Memory(shape=width, depth=depth, init=[], attrs=attrs)
+    return memory
 
 
 def filled(

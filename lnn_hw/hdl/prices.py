@@ -5,16 +5,22 @@ They only steer a search. What a core really takes is the `cost` of its design.
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph, Node
-from lnn_hw.graph.state import Delay
+from lnn_hw.graph.ops import Range
+from lnn_hw.graph.state import Delay, Register
 from lnn_hw.hdl.digits import signed_digits
 
 # The cells for each bit that a pipeline adds into a sum, as part of a word and on its own.
 WORD_BIT_CELLS, LONE_BIT_CELLS = 1.2, 1.7
 # A LUT takes this many bits into a comparison or a conjunction, beside the result so far.
 BITS_A_LUT = 3
-# Of the folded engine: the bits of one step of its program, the cells for each bit of its words,
-# and the cells that it gains with its first product.
-STEP_BITS, ENGINE_BIT_CELLS, ENGINE_PRODUCT_CELLS = 40, 3, 100
+# A LUT holds this many bits of a table.
+LUT_BITS = 16
+# Sharing can make a pipeline this many times smaller than its sums would be one by one.
+SHARING = 2.5
+# The folded engine takes so many bits of RAM for an operation, beside its weights, and for a cell.
+STEP_BITS, CELL_BITS = 18, 32
+# It takes so many cells for each bit of its accumulator, and gains so many with its first product.
+ENGINE_BIT_CELLS, ENGINE_PRODUCT_CELLS = 4, 25
 
 
 def sum_cells(graph: Graph) -> float:
@@ -52,18 +58,61 @@ def pipeline_cells(graph: Graph, place: int) -> float:
     return node_cells(graph, place) if stored_words(node) < 16 else node.range.width
 
 
-def engine_steps(node: Node) -> int:
-    """Roughly the cycles that the folded engine spends on a node."""
+def product_cells(graph: Graph) -> float:
+    """Roughly what the products cost in a pipeline with no multiplier blocks."""
+    places = (p for p, n in enumerate(graph.nodes) if isinstance(n.op, ops.Multiply | ops.TNorm))
+    return sum(node_cells(graph, place) for place in places)
+
+
+def memory_cells(graph: Graph) -> float:
+    """Roughly what the tables and delays cost in a pipeline with no block RAM."""
+    return sum(
+        stored_words(node) * node.range.width / (1 if isinstance(node.op, Delay) else LUT_BITS)
+        for node in graph.nodes
+    )
+
+
+def least_pipeline_cells(graph: Graph) -> float:
+    """A quick lower bound on a pipeline's cells: its sums, with sharing, and its registers."""
+    registers = sum(node.range.width for node in graph.nodes if isinstance(node.op, Register))
+    return sum_cells(graph) / SHARING + registers
+
+
+def engine_cycles(node: Node) -> int:
+    """Roughly the cycles that a folded engine of one lane spends on a node."""
+    match node.op:
+        case ops.Const() | ops.Input() | Register():
+            return 0
+        case ops.Dot(weights):
+            return 1 + sum(1 + _weight_bits(weight) // 2 for weight in weights)
+        case ops.Shift(amount):
+            return 2 + amount
+        case ops.Multiply() | ops.TNorm():
+            return 6 + node.range.width // 4
+        case ops.Divide(bits):
+            return 24 * bits
+        case Delay(samples):
+            return min(4 + 4 * samples, 30)
+    return 4
+
+
+def engine_bits(node: Node) -> int:
+    """Roughly the bits of RAM that a folded engine spends on a node."""
     match node.op:
         case ops.Const() | ops.Input():
             return 0
-        case ops.Dot():
-            return len(node.args) + 2
-        case ops.Divide():
-            return 4 * node.range.width
-        case Delay(samples):
-            return min(4 * samples, 30)
-    return 4
+        case Register():
+            return CELL_BITS
+        case ops.Dot(weights):
+            return STEP_BITS + sum(map(_weight_bits, weights))
+        case ops.Divide(bits):
+            return STEP_BITS * bits
+    return STEP_BITS + stored_words(node) * node.range.signed_width
+
+
+def _weight_bits(weight: int) -> int:
+    """A term that is only added or subtracted has no weight in memory."""
+    return 0 if abs(weight) == 1 else Range(weight, weight).signed_width + 1
 
 
 def stored_words(node: Node) -> int:

@@ -23,7 +23,7 @@ class QueuedCore(Core):
         super().__init__(graph, inner.output_widths)
         self.inner, self.probes = inner, {}
         self.interval, self.latency = inner.pace, inner.pace + inner.burst + 3
-        self.lead = 3 * bool(self.tunables)
+        self.lead = inner.access + 1 if self.tunables else 0
         self.backlog = 1 << (self.latency // self.interval + 1).bit_length()
         rams = queue_rams(graph, inner.target, self.backlog)
         self.estimate = inner.estimate + Resources(4 * self.backlog.bit_length() + 4, rams)
@@ -45,7 +45,7 @@ class QueuedCore(Core):
         if self.tunables:
             port, own = self.tuning, inner.tuning
             # An access waits for a lull. It stops the samples only if they come too fast for one.
-            overdue, asks = Signal(name="overdue"), port.valid & empty & ~inner.running
+            overdue, asks = Signal(name="overdue"), port.valid & empty & inner.idle
             m.d.sync += overdue.eq(port.valid & ~port.ready & (full | overdue))
             blocked |= asks | overdue
             m.d.comb += own.valid.eq(asks)

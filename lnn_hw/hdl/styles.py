@@ -1,7 +1,6 @@
 """Makes the core for any graph."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
@@ -9,7 +8,7 @@ from lnn_hw.graph.passes import optimise
 from lnn_hw.hdl.core import Core, Target
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.parallel import ParallelCore
-from lnn_hw.hdl.queue import QueuedCore, queue_rams
+from lnn_hw.hdl.queue import QueuedCore
 from lnn_hw.hdl.search import SearchingCore
 
 
@@ -27,9 +26,6 @@ def make_core(
         core = FoldedCore(graph, output_widths, target, lanes)
         if not target.cycles or core.interval <= max(target.cycles, core.pace):
             return core
-        rest = replace(target, rams=target.rams - queue_rams(graph, target))
-        if core.estimate.rams > rest.rams:
-            core = FoldedCore(graph, output_widths, rest, lanes)
         return QueuedCore(graph, core)
 
     graph, target = optimise(graph), target or Target()

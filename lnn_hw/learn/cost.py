@@ -47,6 +47,7 @@ class Budget:
             chip.rams if options.rams is None else options.rams,
             chip.dsps,
             int(chip.mhz * 1e6 / rate) if rate else 1 << 62,
+            chip.sprams,
         )
         return cls(chip, most, rate)
 
@@ -54,6 +55,9 @@ class Budget:
         """The cost of the core that a graph would get or, if none fits, of the nearest miss."""
         widths = [max(1, graph.nodes[place].range.signed_width - 1) for place in graph.outputs]
         request = Request(mhz=self.chip.mhz, rate=self.rate, rams=self.most.rams)
+        if self.rate:
+            # The core of least size may have more cells than another that keeps up.
+            request = replace(request, cells=self.most.cells)
         try:
             return next(candidates(graph, widths, request, self.chip, LINK_CELLS)).cost
         except NoCoreFits as refusal:
@@ -70,7 +74,7 @@ class Budget:
         """The part that the features of one of so many outputs may take."""
         share, cycles = FEATURE_SHARE / outputs, FEATURE_CYCLE_SHARE / outputs
         cells, rams = int(share * self.most.cells), round(share * self.most.rams)
-        most = Resources(cells, rams, self.most.dsps, int(cycles * self.most.cycles))
+        most = replace(self.most, cells=cells, rams=rams, cycles=int(cycles * self.most.cycles))
         return Budget(self.chip, most, self.rate and self.rate / cycles)
 
 
@@ -89,7 +93,7 @@ class FeaturePrices:
         self.paid = np.zeros(len(graph.nodes), bool)
         self.paid[list(graph.cone(graph.outputs[:first]))] = True
         rates, chip, most = Rates(graph), budget.chip, budget.most
-        steps = np.array([prices.engine_steps(node) for node in graph.nodes])
+        steps = np.array([prices.engine_cycles(node) for node in graph.nodes])
         periods = np.array([rates.period(need) for need in rates.runs])
         widths = np.array([node.range.signed_width for node in graph.nodes])
         memory = np.array([prices.stored_words(node) for node in graph.nodes]) * widths
@@ -100,7 +104,7 @@ class FeaturePrices:
         ram_bits = max(most.rams, 0.1) / FEATURE_SHARE * chip.ram_bits
         cells = max(most.cells, 1) / FEATURE_SHARE
         cycles = steps / periods / max(most.cycles, 0.1) * FEATURE_CYCLE_SHARE
-        ram = (prices.STEP_BITS * steps + memory) / ram_bits
+        ram = np.array([prices.engine_bits(node) for node in graph.nodes]) / ram_bits
         self.sums = np.c_[cycles, ram, (logic + widths / 2) / cells, memory / ram_bits]
         engine = np.c_[widths * prices.ENGINE_BIT_CELLS, products * prices.ENGINE_PRODUCT_CELLS]
         self.peaks = engine / cells
@@ -132,8 +136,8 @@ class FeaturePrices:
 def _share(sums: NDArray, peaks: NDArray) -> NDArray[np.float64]:
     """The lesser of some features' shares of the budget, in a folded and in a parallel core."""
     cycles, ram, logic, memory = sums.T
-    folded = np.where(np.maximum(cycles, ram) <= 1, peaks.sum(-1) + (cycles + ram) / 4, np.inf)
-    return np.minimum(folded, np.where(logic <= 1, logic + memory / 4, np.inf))
+    folded = np.where(np.maximum(cycles, ram) <= 1, peaks.sum(-1) + ram + cycles / 4, np.inf)
+    return np.minimum(folded, np.where(logic <= 1, logic + memory, np.inf))
 
 
 def addend_cells(bits: int) -> float:
@@ -144,10 +148,3 @@ def addend_cells(bits: int) -> float:
 def gate_cells(bits: Any) -> Any:
     """The cells of a comparison or a conjunction of so many bits, or of each of an array."""
     return -((1 - bits) // prices.BITS_A_LUT)
-
-
-def described(cost: Resources) -> str:
-    """A cost in words, as in `434 cells and 18 RAMs`."""
-    counts = (cost.cells, "cell"), (cost.rams, "RAM"), (cost.dsps, "multiplier block")
-    parts = [f"{n:,} {name}{'' if n == 1 else 's'}" for n, name in counts[: 3 if cost.dsps else 2]]
-    return f"{', '.join(parts[:-1])} and {parts[-1]}"

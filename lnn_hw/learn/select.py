@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.core import Resources
-from lnn_hw.learn.cost import Budget, described
+from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.split import FINAL, FOLDS
 from lnn_hw.learn.task import Candidate, Task
 
@@ -220,6 +220,6 @@ def _nothing_fits(budget: Budget, smallest: Resources, noun: str, about: str) ->
             f"nearest takes {smallest.cycles:,} cycles a sample, and there are {most.cycles:,}."
         )
     return LnnError(
-        f"No {noun} fits in {described(replace(most, dsps=0))}. The smallest takes "
-        f"{described(smallest)}: {about}. Allow at least that much."
+        f"No {noun} fits in {Resources(most.cells, most.rams).in_words()}. The smallest takes "
+        f"{smallest.in_words()}: {about}. Allow at least that much."
     )

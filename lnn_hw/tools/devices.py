@@ -96,7 +96,7 @@ GOWIN = Family(
 class Device:
     """`select` names the chip to nextpnr, and `select_packer` to the packer.
 
-    A cell is a 4-input LUT with its flip-flop.
+    A cell is a 4-input LUT with its flip-flop. `sprams` are single-port RAMs of 32 KB each.
     """
 
     name: str
@@ -106,6 +106,7 @@ class Device:
     rams: int
     dsps: int
     select_packer: tuple[str, ...] = ()
+    sprams: int = 0
 
 
 # Cells, block RAMs and multipliers, by nextpnr's name for the chip.
@@ -143,7 +144,8 @@ GOWIN_CHIPS = {
 
 def ice40(chip: str, package: str) -> Device:
     select = f"--{chip}", "--package", package
-    return Device(f"iCE40 {chip.upper()}", ICE40, select, *ICE40_CHIPS[chip])
+    sprams = 4 if chip.startswith("up") else 0
+    return Device(f"iCE40 {chip.upper()}", ICE40, select, *ICE40_CHIPS[chip], sprams=sprams)
 
 
 def ecp5(chip: str, package: str, speed: str = "6") -> Device:

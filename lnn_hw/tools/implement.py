@@ -37,6 +37,7 @@ class Placed:
     fmax_mhz: float | None = None
     critical: tuple[str, ...] = ()
     problem: str = ""
+    sprams: int = 0
 
 
 def synthesise(
@@ -111,7 +112,8 @@ def place(
     fmax = min((clock["achieved"] for clock in timing["fmax"].values()), default=float("inf"))
     paths = [p["path"] for p in timing["critical_paths"] if p["from"] == p["to"] != "<async>"]
     nets = [step["net"] for step in paths[0] if "net" in step] if paths else []
-    return Placed(cells, rams, dsps, round(fmax, 2), (*nets[:1], *nets[-1:]))
+    critical, sprams = (*nets[:1], *nets[-1:]), use.get("ICESTORM_SPRAM", 0)
+    return Placed(cells, rams, dsps, round(fmax, 2), critical, sprams=sprams)
 
 
 def pack(folder: Path, device: Device) -> bytes:

@@ -1,97 +1,397 @@
-"""The program of each pure operation on the folded engine."""
+"""The routine of a loop: each of its steps as instructions for the accumulator."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from lnn_hw.graph import ops
-from lnn_hw.graph.ops import Op, Range
-from lnn_hw.hdl.folded.machine import Machine
-from lnn_hw.hdl.folded.program import Keep
+from lnn_hw.graph.loops import Cell, Earlier, Loop, Magnitude, Output, Ring, Row, Step
+from lnn_hw.graph.ops import Range
+from lnn_hw.graph.state import BIT
+from lnn_hw.hdl.folded.instructions import Action, Base, Column, Instruction
+from lnn_hw.hdl.folded.rows import add_rows
+from lnn_hw.hdl.folded.writer import Machine, Writer, is_uniform, minus
 
 
-def carried(
-    op: Op, ranges: Sequence[Range], args: Sequence[int], current: int | None, serial: bool
-) -> int | None:
-    """Which operand an operation takes in the accumulator, which now holds the node `current`."""
-    match op:
-        case ops.Shift() | ops.Clamp() | ops.Compare() | ops.Table():
-            return 0
-        case ops.Select():
-            return 2
-        case ops.Extreme():
-            return int(args[1] == current or (args[0] != current and args[1] > args[0]))
-        case ops.Dot(weights) if not serial or max(map(abs, weights)) == 1:
-            terms = enumerate(zip(args, weights, strict=True))
-            return next((k for k, term in terms if term == (current, 1)), None)
-        case ops.TNorm() | ops.Multiply() if serial:
-            return min((0, 1), key=lambda k: (ranges[k].width, -args[k]))
-    return None
+@dataclass(frozen=True)
+class Cells:
+    column: Column
 
 
-def compute(
-    machine: Machine, op: Op, result: Range, operands: Sequence[tuple[int | None, Range]]
-) -> None:
-    """Leaves an operation's value in the accumulator.
+@dataclass(frozen=True)
+class Numbers:
+    column: Column
 
-    Each operand is a cell and a range. The one that is in the accumulator already has no cell.
+
+# An operand in all turns: the number of an earlier step, or a cell or a number for each turn.
+Value = int | Cells | Numbers
+
+
+class Moment(NamedTuple):
+    """Once an instruction has run, the accumulator holds a step's value less what is `pending`."""
+
+    instruction: Instruction
+    steps: Sequence[Step]
+    pending: Column
+
+
+class Routine(Writer):
+    """The accumulator holds the value `current`, less `pending`, which is added only when needed.
+
+    `position` is the number of the step that is being written. `frame` is the frame's latest cell
+    before each turn, and `cells` are all of the frame's. The output `last` ends the sample.
     """
-    stored = [(cell, bounds) for cell, bounds in operands if cell is not None]
-    own = next((bounds for cell, bounds in operands if cell is None), result)
-    match op:
-        case ops.Dot(weights, bias):
-            terms = [(x, w) for (x, _), w in zip(operands, weights, strict=True) if x is not None]
-            machine.dot(terms, bias, Keep.NOTHING if len(terms) == len(weights) else Keep.ALL)
-        case ops.Shift(amount):
-            machine.shift(amount, own)
-        case ops.Clamp():
-            machine.clamp(own, result)
-        case ops.Compare(at):
-            machine.compare(at, own)
-        case ops.Table(first, entries):
-            machine.fetch(machine.table(entries) - first)
-        case ops.Select():
-            machine.replace_if(stored[0][0], stored[1][0])
-        case ops.Extreme(largest):
-            ((other, bounds),) = stored
-            gap = ops.Dot((1, -1)).range(own, bounds)
-            machine.dot([(other, -1)], keep=Keep.ALL)
-            machine.clamp(gap, Range(0, gap.hi) if largest else Range(gap.lo, 0))
-            machine.dot([(other, 1)], keep=Keep.ALL)
-        case ops.Multiply() if machine.serial:
-            _serial_product(machine, stored[0][0], own)
-        case ops.TNorm(bits) if machine.serial:
-            _serial_t_norm(machine, stored[0][0], own, bits)
-        case ops.Multiply() | ops.TNorm():
-            (a, wider), (b, narrower) = sorted(stored, key=lambda x: -x[1].signed_width)
-            machine.multiply(a, b, narrower)
-            machine.pending = 0
-            if isinstance(op, ops.TNorm):
-                machine.pending = (1 << op.bits) - 1
-                machine.shift(op.bits, Range(0, wider.hi * narrower.hi + machine.pending))
-        case _:
-            raise TypeError(f"the folded style has no program for {op}")
+
+    def __init__(
+        self, machine: Machine, loop: Loop, frame: Column, cells: range, last: int
+    ) -> None:
+        super().__init__(machine, len(loop), frame)
+        self.steps: list[Sequence[Step]] = list(zip(*loop, strict=True))
+        self.args = [_operands(steps) for steps in self.steps]
+        self.unread = Counter(arg for args in self.args for arg in args)
+        self.homes: dict[Value, Column] = {}
+        self.scratch: dict[Value, int] = {}
+        self.current: Value | None = -1
+        self.flag: Value | None = None
+        self.pending = self.same(0)
+        self.moments: list[Moment] = []
+        self.last = last
+        self.deferred = [n for n in range(len(self.steps) - 1) if self._is_added_if(n)]
+        for number, steps in enumerate(self.steps):
+            if number in self.deferred:
+                continue
+            self.position = number
+            self._compute(steps, self.args[number])
+            self.current = number
+            self._finish(steps, cells)
+        self._flush()
+
+    def _is_added_if(self, number: int) -> bool:
+        """Whether a step chooses between a cell and 0, just for the sum after it to add that."""
+        (step, *_), args, sums = self.steps[number], self.args[number], self.steps[number + 1]
+        if not isinstance(step.op, ops.Select) or step.cell is not None or self.unread[number] > 1:
+            return False
+        plain = all(isinstance(s.op, ops.Dot) and s.op.weights == (1, 1) for s in sums)
+        stored = all(isinstance(arg, Cells) for arg in args[:2])
+        return (
+            plain
+            and stored
+            and args[2] == Numbers(self.same(0))
+            and number in self.args[number + 1]
+        )
+
+    def _finish(self, steps: Sequence[Step], frame: range) -> None:
+        """Stores a step's value, and frees the scratch cells that it was the last to read."""
+        number = self.position
+        for arg in self.args[number]:
+            self.unread[arg] -= 1
+            if not self.unread[arg]:
+                self.scratch.pop(arg, None)
+        if steps[0].cell is not None:
+            self._flush()
+            self.homes[number] = cells = tuple(step.cell or 0 for step in steps)
+            if cells[0] in frame:
+                self.advance(cells)
+            else:
+                self.at(Action.STORE, cells)
+        if self.blocks[-1].code:
+            self.moments.append(Moment(self.blocks[-1].code[-1], steps, self.pending))
+
+    def _compute(self, steps: Sequence[Step], args: list[Value]) -> None:
+        def each(name: str) -> Any:
+            return tuple(getattr(step.op, name) for step in steps)
+
+        match op := steps[0].op:
+            case Row():
+                self._row(steps, each("weights"))
+                self.pending = each("bias")
+            case ops.Dot():
+                self._dot(steps, args, list(zip(*each("weights"), strict=True)))
+                self._add_later(each("bias"))
+            case ops.Shift():
+                self._take_up(args[0])
+                self._shift(each("amount"), _ranges(steps, 0))
+            case ops.Clamp():
+                self._take_up(args[0])
+                self._clamp(steps, each("lo"), each("hi"))
+            case ops.Compare():
+                self._take_up(args[0])
+                self._by_sign(Action.COMPARE, _ranges(steps, 0), each("at"))
+                self.flag, self.pending = self.position, self.same(0)
+            case Magnitude():
+                self._take_up(args[0])
+                self._by_sign(Action.MAGNITUDE, _ranges(steps, 0), self.same(0))
+            case ops.Select():
+                self._select(*args)
+            case ops.Extreme(largest):
+                self._extreme(steps, args, largest)
+            case ops.TNorm(1):
+                a, b = args if args[1] == self.current and args[1] != self.flag else args[::-1]
+                self._select(a, b, Numbers(self.same(0)))
+            case ops.TNorm():
+                self._multiply(steps, args)
+                self.pending = tuple((1 << bits) - 1 for bits in each("bits"))
+                tops = zip(steps, self.pending, strict=True)
+                sums = [Range(0, s.bounds[0].hi * s.bounds[1].hi + true) for s, true in tops]
+                self._shift(each("bits"), sums)
+            case ops.Multiply():
+                self._multiply(steps, args)
+            case ops.Table():
+                self._take_up(args[0])
+                bases = minus(self._bases(steps), each("first"))
+                self.emit(Action.LOAD, Base.POINTER, self._index(bases, _ranges(steps, 0)))
+            case Ring():
+                self._ring(steps, *args)
+            case Output(number):
+                self._take_up(args[0])
+                self._flush()
+                if number == self.last:
+                    self.emit(Action.FINISH)
+                else:
+                    self.emit(Action.EMIT, field=number)
+            case _:
+                raise TypeError(f"the folded style has no instructions for {op}")
+
+    def _row(self, steps: Sequence[Step], weights: Sequence[Column]) -> None:
+        self._take_up(None)
+        self.number(Action.LOAD, self.same(0))
+        cells = ([arg.number for arg in step.args if isinstance(arg, Cell)] for step in steps)
+        add_rows(self, [list(zip(*row, strict=True)) for row in zip(cells, weights, strict=True)])
+
+    def _dot(self, steps: Sequence[Step], args: list[Value], weights: list[Column]) -> None:
+        terms, ones = list(range(len(args))), (self.same(1), self.same(-1))
+        if self.position - 1 in self.deferred:
+            condition, value, _ = self.args[self.position - 1]
+            self._take_up(args[0] if args[1] == self.position - 1 else args[1])
+            self._test(condition)
+            self._read(Action.ADD_IF, value)
+            return
+        held = next((k for k in terms if args[k] == self.current and weights[k] in ones), None)
+        if held is None:
+            self._take_up(None)
+        else:
+            terms.remove(held)
+            self._take_up(args[held])
+            if weights[held] != self.same(1):
+                self.emit(Action.NEGATE)
+                self.pending = minus(self.same(0), self.pending)
+        fresh = held is None
+        # What was stored last is read last, by when the store has taken effect.
+        terms.sort(key=lambda k: (self._is_gate(steps, k, weights[k]), args[k] == self.current))
+        weighed = [k for k in terms if weights[k] not in ones]
+        weighed = [k for k in weighed if not self._is_gate(steps, k, weights[k])]
+        if len(weighed) > 1:
+            turns = zip(*(weights[k] for k in weighed), strict=True)
+            self.widen(tuple(max(map(self.path.digits, turn)) for turn in turns))
+        for k in terms:
+            if k in weighed:
+                self.weigh(
+                    Action.SCALE if fresh else Action.WEIGH, self._cells(args[k]), weights[k]
+                )
+            elif weights[k] == self.same(1):
+                self._read(Action.LOAD if fresh else Action.ADD, args[k])
+            elif weights[k] == self.same(-1):
+                self.at(Action.LOAD_NEGATED if fresh else Action.SUBTRACT, self._cells(args[k]))
+            else:
+                if fresh:
+                    self.number(Action.LOAD, self.same(0))
+                self._test(args[k])
+                self.at(Action.ADD_IF, self.same(self.storage.constant(weights[k][0])))
+            fresh = False
+
+    def _is_gate(self, steps: Sequence[Step], term: int, weights: Column) -> bool:
+        """Whether a term is a bit that adds the same constant in many turns."""
+        if self.passes == 1 or abs(weights[0]) == 1 or not is_uniform(weights):
+            return False
+        bits = all(bounds | BIT == BIT for bounds in _ranges(steps, term))
+        return bits and self.storage.has_room_for(weights[0])
+
+    def _shift(self, amounts: Column, ranges: Sequence[Range]) -> None:
+        """What is pending can stay so if it is a whole number of steps, or that and a half."""
+        pairs = list(zip(self.pending, amounts, strict=True))
+        rounds = all(pending % (1 << k) == 1 << k - 1 for pending, k in pairs)
+        whole = all(pending % (1 << k) == 0 for pending, k in pairs)
+        self._settle(ranges, self.pending if rounds or whole else self.same(0))
+        self.shift(amounts, rounds)
+        self.pending = tuple(x >> k for x, k in zip(self.pending, amounts, strict=True))
+
+    def _clamp(self, steps: Sequence[Step], lows: Column, highs: Column) -> None:
+        if not is_uniform(lows):
+            lows = tuple(step.range.lo for step in steps)
+        if not is_uniform(highs):
+            highs = tuple(step.range.hi for step in steps)
+        ranges = _ranges(steps, 0)
+        if any(bounds.lo < low for bounds, low in zip(ranges, lows, strict=True)):
+            self._by_sign(Action.FLOOR, ranges, lows)
+            ranges = [
+                ops.Clamp(low, max(x.hi, low)).range(x) for x, low in zip(ranges, lows, strict=True)
+            ]
+        if any(bounds.hi > high for bounds, high in zip(ranges, highs, strict=True)):
+            self._by_sign(Action.CEILING, ranges, highs)
+
+    def _select(self, condition: Value, yes: Value, no: Value) -> None:
+        held, other, action = no, yes, Action.LOAD_IF
+        if yes == self.current:
+            held, other, action = yes, no, Action.LOAD_UNLESS
+        self._take_up(held)
+        self._flush()
+        self._test(condition)
+        self._read(action, other)
+
+    def _extreme(self, steps: Sequence[Step], args: list[Value], largest: bool) -> None:
+        held = 1 if args[1] == self.current else 0
+        self._take_up(args[held])
+        cells = self._cells(args[1 - held])
+        self.at(Action.SUBTRACT, cells)
+        gaps = [ops.Dot((1, -1)).range(s.bounds[held], s.bounds[1 - held]) for s in steps]
+        self._by_sign(Action.FLOOR if largest else Action.CEILING, gaps, self.same(0))
+        self.at(Action.ADD, cells)
+
+    def _multiply(self, steps: Sequence[Step], args: list[Value]) -> None:
+        self._take_up(None)
+        widths = [max(bounds.signed_width for bounds in _ranges(steps, k)) for k in (0, 1)]
+        factor = widths.index(min(widths))
+        self.machine.factor_bits = max(self.machine.factor_bits, widths[factor])
+        self.at(Action.FACTOR, self._cells(args[factor]))
+        width = self.widen(tuple(self.path.symbols(x.signed_width) for x in _ranges(steps, factor)))
+        self.at(Action.TIMES, self._cells(args[1 - factor])).cycles = width
+
+    def _ring(
+        self, steps: Sequence[Step], x: Value, started: Value, oldest: Value, newest: Value
+    ) -> None:
+        """A word that was never written is read, but never reaches the accumulator."""
+        self._take_up(None)
+        if self.reach(cells := self._cells(x)) is None:
+            self.at(Action.LOAD, cells)
+            cells = self._keep(x, _ranges(steps, 0))
+        self._test(started)
+        self._read(Action.LOAD, oldest)
+        offset = self._index(self._bases(steps), _ranges(steps, 2))
+        self.at(Action.LOAD, cells)
+        self.emit(Action.LOAD_IF, Base.POINTER, offset)
+        found = self._keep(self.position, _ranges(steps, 0))
+        self._read(Action.LOAD, newest)
+        offset = self._index(self._bases(steps), _ranges(steps, 3))
+        self.at(Action.LOAD, cells)
+        self.emit(Action.STORE_AND_WAIT, Base.POINTER, offset)
+        self.at(Action.LOAD, found)
+
+    def _bases(self, steps: Sequence[Step]) -> Column:
+        arrays = (step.op for step in steps if isinstance(step.op, ops.Table | Ring))
+        return tuple(self.storage.bases[array] for array in arrays)
+
+    def _index(self, bases: Column, ranges: Sequence[Range]) -> int:
+        """Points into arrays at the accumulator. Returns the field that gives the address."""
+        offset = 0
+        if is_uniform(bases) and bases[0] >= 0:
+            # A negative pointer would be taken for an address in the far memory.
+            left = self.pending[0] if is_uniform(self.pending) else 0
+            if not self.storage.far.arrays or min(bounds.lo for bounds in ranges) >= left:
+                offset = bases[0] + left
+        self._settle(ranges, minus(self.same(offset), bases))
+        self.emit(Action.INDEX)
+        self.pointer, self.pending = None, self.same(0)
+        return offset
+
+    def _by_sign(self, action: Action, ranges: Sequence[Range], at: Column) -> None:
+        self._settle(ranges, at)
+        self.emit(action)
+
+    def _settle(self, ranges: Sequence[Range], leaving: Column) -> None:
+        """Makes the accumulator just its value, which lies within `ranges`, less `leaving`."""
+        self._flush(leaving)
+        self.exact(Range(x.lo - k, x.hi - k) for x, k in zip(ranges, leaving, strict=True))
+
+    def _add_later(self, numbers: Column) -> None:
+        self.pending = tuple(map(sum, zip(self.pending, numbers, strict=True)))
+
+    def _flush(self, leaving: Column | None = None) -> None:
+        """Adds to the accumulator all that is pending but `leaving`."""
+        leaving = leaving or self.same(0)
+        if self.pending != leaving:
+            self.number(Action.ADD, minus(self.pending, leaving))
+        self.pending = leaving
+
+    def _take_up(self, value: Value | None) -> None:
+        """Frees the accumulator for this step, and leaves in it the operand that is given."""
+        current = self.current
+        if isinstance(current, int) and current not in self.homes:
+            reads = self.unread[current] - (1 if value == current else 0)
+            if reads and not self._stays_in_flag(current):
+                self._keep(current, self._ranges_of(current))
+        if value != current:
+            self.pending = self.same(0)
+            if value is not None:
+                self._read(Action.LOAD, value)
+
+    def _stays_in_flag(self, value: int) -> bool:
+        """Whether only choices read a comparison, before anything else takes the flag."""
+        if self.flag != value or self.deferred:
+            return False
+        reads = self.unread[value]
+        for steps, args in zip(
+            self.steps[self.position :], self.args[self.position :], strict=True
+        ):
+            op = steps[0].op
+            if isinstance(op, ops.Select) and args[0] == value and value not in args[1:]:
+                if not (reads := reads - 1):
+                    return True
+            elif value in args or not self._keeps_flag(steps):
+                return False
+        return False
+
+    def _keeps_flag(self, steps: Sequence[Step]) -> bool:
+        if isinstance(steps[0].op, ops.Dot):
+            return all(bounds | BIT != BIT for bounds in steps[0].bounds)
+        return not isinstance(steps[0].op, ops.Select | ops.Compare | ops.TNorm | Ring)
+
+    def _ranges_of(self, value: int) -> list[Range]:
+        pairs = zip(self.steps, self.args, strict=True)
+        return next(_ranges(steps, args.index(value)) for steps, args in pairs if value in args)
+
+    def _keep(self, value: Value, ranges: Sequence[Range]) -> Column:
+        """Stores the accumulator in a scratch cell."""
+        self._flush()
+        for bounds in ranges:
+            self.storage.holds(bounds)
+        number = min({*range(len(self.scratch) + 1)} - {*self.scratch.values()})
+        self.scratch[value], cells = number, self.same(self.storage.scratch(number))
+        if isinstance(value, int):
+            self.homes[value] = cells
+        self.at(Action.STORE, cells)
+        return cells
+
+    def _cells(self, value: Value) -> Column:
+        if isinstance(value, Numbers):
+            return tuple(map(self.storage.constant, value.column))
+        return value.column if isinstance(value, Cells) else self.homes[value]
+
+    def _read(self, action: Action, value: Value) -> None:
+        if isinstance(value, Numbers):
+            self.number(action, value.column)
+        else:
+            self.at(action, self._cells(value))
+
+    def _test(self, value: Value) -> None:
+        if self.flag != value:
+            self.at(Action.TEST, self._cells(value))
+            self.flag = value
 
 
-def _serial_product(machine: Machine, cell: int, multiplier: Range) -> None:
-    """The multiplier is in the accumulator, and the cell is added for each of its ones."""
-    # a * b = a * (b + 2**k) - a * 2**k makes a signed multiplier unsigned.
-    lift = (multiplier.lo < 0) << multiplier.signed_width - 1
-    machine.pending += lift
-    digits = machine.binary_digits(Range(0, max(multiplier.hi + lift, lift)))
-    machine.dot([(cell, -1)] if lift else [])
-    machine.flush()
-    for position, digit in reversed(list(enumerate(digits))):
-        machine.program.add([(cell, 1)], if_odd=digit)
-        machine.release(digit)
-        if position:
-            machine.program.double()
+def _operands(steps: Sequence[Step]) -> list[Value]:
+    if isinstance(steps[0].op, Row):
+        return []
+    values: list[Value] = []
+    for args in zip(*(step.args for step in steps), strict=True):
+        if isinstance(args[0], Earlier):
+            values.append(args[0].step)
+        elif isinstance(args[0], Cell):
+            values.append(Cells(tuple(arg.number for arg in args)))
+        else:
+            values.append(Numbers(tuple(arg.value for arg in args)))
+    return values
 
 
-def _serial_t_norm(machine: Machine, cell: int, multiplier: Range, bits: int) -> None:
-    """Halving after each partial product rounds just as one shift at the end does."""
-    digits = machine.binary_digits(multiplier)
-    machine.load(machine.constant((1 << bits) - 1))
-    for position in range(bits):
-        if position < len(digits):
-            machine.program.add([(cell, 1)], if_odd=digits[position])
-            machine.release(digits[position])
-        machine.shift(1, Range(0, (2 << bits) - 1))
+def _ranges(steps: Sequence[Step], operand: int) -> list[Range]:
+    return [step.bounds[operand] for step in steps]

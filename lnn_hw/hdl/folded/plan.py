@@ -2,112 +2,84 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import lru_cache
 
-from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.loops import Program
 from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rolling import roll
 from lnn_hw.hdl.core import Resources, Target
-from lnn_hw.hdl.folded import likeness
-from lnn_hw.hdl.folded.compiler import Compiler
-from lnn_hw.hdl.folded.machine import WORD_BITS, Datapath
-from lnn_hw.hdl.folded.program import Action
-from lnn_hw.hdl.folded.sequencer import Sequencer
-from lnn_hw.hdl.folded.weights import with_short_weights
+from lnn_hw.hdl.folded.instructions import Action, Datapath
+from lnn_hw.hdl.folded.program import Code
+from lnn_hw.hdl.folded.storage import Storage, choose_far
+from lnn_hw.hdl.folded.writer import Machine
+
+# The constants and scratch cells that a program is expected to need, before it is written.
+USUAL_EXTRAS = 32
+
+
+@lru_cache(maxsize=2)
+def _rolled(graph: Graph) -> tuple[Rates, Program]:
+    """Several engines are planned for one graph."""
+    rates = Rates(graph)
+    return rates, roll(rates)
 
 
 class Plan:
     """A sample takes at most `longest` cycles, and at most `pace` on average over a block.
 
-    Slow parts can put the engine up to `burst` cycles behind that pace.
+    Slow parts can put the engine up to `burst` cycles behind that pace. `graph` is optimised.
     """
 
     def __init__(
-        self, rates: Rates, output_widths: Sequence[int], target: Target, path: Datapath
+        self, graph: Graph, output_widths: Sequence[int], target: Target, path: Datapath
     ) -> None:
-        self.path, self.code = path, Compiler(rates, path)
-        code, machine = self.code, self.code.machine
-        self.memory_bits = (machine.bottom + machine.top - 1).bit_length()
-        self.accumulator_bits = max(
-            machine.accumulator_bits, machine.cell_bits, self.memory_bits, *output_widths
-        )
-        rams = path.lanes * target.blocks(1 << self.memory_bits, machine.cell_bits)
-        addresses = max(machine.bottom, len(output_widths))
-        self.sequencer = Sequencer(code.program, addresses, target, target.rams - rams)
-        own = Resources(self._cells(output_widths), rams, self._multipliers())
-        self.estimate = self.sequencer.estimate + own
+        self.path, (self.rates, self.program) = path, _rolled(graph)
+        far = choose_far(self.program, USUAL_EXTRAS, target)
+        for _ in range(2):
+            self.storage = storage = Storage(self.program, graph.tunables, far)
+            self.code = code = Code(self.program, Machine(path, storage), len(output_widths))
+            before, far = far, choose_far(self.program, storage.extras, target)
+            if far == before:
+                break
+        self.accumulator_bits = max(code.machine.accumulator_bits, storage.bits, *output_widths)
 
-        self.longest = code.ended + 4
-        parts = [(rates.share(need), len(need or ()), cycles) for need, cycles in code.skips]
-        parts.append((rates.graph.framed, 1, code.restart))
+        rams = target.blocks(storage.length, storage.bits)
+        rams += target.blocks(len(code.words) + 2, code.word_bits)
+        if code.length:
+            rams += target.blocks(code.length + 1, path.symbol_bits)
+        cells = self._cells(output_widths, target)
+        self.estimate = Resources(cells, rams) + storage.far.resources(target)
+
+        self.longest = code.ended + path.lag + 3
+        parts = [(self.rates.share(need), len(need or ()), n) for need, _, n in code.skips]
+        parts.append((graph.framed, 1, code.restart))
         self.pace = math.ceil(self.longest - sum((1 - share) * n for share, _, n in parts)) + 1
         self.burst = sum(guards * cycles for share, guards, cycles in parts if share < 1)
 
-    def _cells(self, output_widths: Sequence[int]) -> int:
-        code, lanes, wide = self.code, self.path.lanes, self.accumulator_bits
-        cell_bits, uses = code.machine.cell_bits, self.sequencer.actions.__contains__
-        read = [r.op.range().width - r.dropped for r in code.readings]
-        widest, tunables = max(read, default=0), code.graph.tunables
-        tuned = max((register.bounds.width for register in tunables), default=0)
-        return round(
-            0.9 * (sum(read) - widest) + 1.5 * widest + 5 * (code.wait - 1)  # port
-            + self.memory_bits * (uses(Action.FETCH) + 2 * uses(Action.PUT))
-            + (2 + bool(self.path.leap)) * wide  # accumulator
-            + (wide + (lanes - 1) * (cell_bits + 1) if self.path.serial else 0)
-            + (lanes - 1) * (wide - 1)
-            + 2 * code.machine.factor_bits + (code.program.lag + 2) * uses(Action.IF_ODD)
-            + sum(width + 1 for width in output_widths[:-1])
-            + bool(tunables) * (tuned + self.sequencer.address_bits + 4) + 3 * len(tunables)
-        )  # fmt: skip
-
-    def _multipliers(self) -> int:
-        machine = self.code.machine
-        factors = [self.sequencer.weight_bits] * self.path.lanes
-        factors[0] = max(factors[0], machine.factor_bits)
-        blocks = sum(-(-bits // WORD_BITS) for bits in factors) * -(-machine.cell_bits // WORD_BITS)
-        return 0 if self.path.serial else blocks
+    def _cells(self, output_widths: Sequence[int], target: Target) -> int:
+        code, path, tunables = self.code, self.path, self.rates.graph.tunables
+        actions = {word.action for word in code.words}
+        read = [reading.range().width for reading in self.program.readings]
+        widest = max(read, default=0)
+        port = 0.8 * (sum(read) - widest) + 1.5 * widest
+        per_bit = 4 + 2.7 * (path.lanes - 1) + (1 if path.leaps else 0)
+        arithmetic = per_bit * self.accumulator_bits + code.machine.factor_bits + 10 * path.lanes
+        per_address_bit = 9 + path.lag + (1 if Action.FRAME in actions else 0)
+        counters = 2 * code.length.bit_length() + 4 * code.machine.width_bits
+        decoding = (1 + path.lag / 2) * len(actions)
+        control = per_address_bit * code.field_bits + counters + decoding + 68
+        outputs = sum(width + 1 for width in output_widths[:-1])
+        tuning = 0
+        if tunables:
+            tuning = self.storage.bits + code.field_bits + 6 + 3 * len(tunables)
+        return round(port + arithmetic + control + outputs + tuning)
 
 
 def choose(graph: Graph, output_widths: Sequence[int], target: Target, lanes: int) -> Plan:
-    """The engine of the fewest cells that fits the target's blocks and keeps up, if any does.
-
-    Each lane has a multiplier block if the target has enough of them, and is serial otherwise.
-    """
-    rates = Rates(graph)
-
-    def plan(path: Datapath) -> Plan:
-        return Plan(rates, output_widths, target, path)
-
-    def faults(plan: Plan) -> tuple[int, bool, int]:
-        late = target.cycles is not None and plan.pace > target.cycles
-        excess = max(0, plan.estimate.rams - target.rams)
-        return excess + 999 * (plan.estimate.dsps > target.usable_dsps), late, plan.estimate.cells
-
-    plans = [plan(Datapath(lanes, serial=target.usable_dsps < lanes))]
-    if not plans[0].path.serial and plans[0].sequencer.weight_bits > WORD_BITS:
-        # A few long shifts would otherwise widen every word of the program, and the multipliers.
-        short = Plan(Rates(with_short_weights(graph)), output_widths, target, plans[0].path)
-        plans = [min(plans[0], short, key=lambda each: (*faults(each)[:2], each.estimate.rams))]
-        rates = plans[0].code.rates
-    if plans[0].estimate.dsps > target.usable_dsps:
-        rates = Rates(graph)
-        plans = [plan(Datapath(lanes, serial=True))]
-    path = plans[0].path
-    if faults(plans[0])[0] or len(plans[0].sequencer.roms[0].banks) > 1:
-        plans.append(
-            plan(replace(path, weight_bits=2 if path.serial else likeness.weight_bits(graph)))
-        )
-    if any(faults(best := min(plans, key=faults))[:2]) and (leap := _leap(rates)):
-        plans.append(plan(replace(best.path, leap=leap)))
-    return min(plans, key=faults)
-
-
-def _leap(rates: Rates) -> int | None:
-    """The second length of shift that saves the most cycles."""
-    shifts = [
-        (node.op.amount, rates.share(need))
-        for node, need in zip(rates.graph.nodes, rates.runs, strict=True)
-        if isinstance(node.op, ops.Shift)
-    ]
-    leaps = range(2, max((amount for amount, _ in shifts), default=0) + 1)
-    return min(leaps, key=lambda k: sum(sum(divmod(a, k)) * n for a, n in shifts), default=None)
+    """The smaller engine of so many lanes, unless only the one that leaps can keep up."""
+    plan = Plan(graph, output_widths, target, Datapath(lanes))
+    if target.cycles is None or plan.pace <= target.cycles:
+        return plan
+    quicker = Plan(graph, output_widths, target, Datapath(lanes, leaps=True))
+    return quicker if quicker.pace < plan.pace else plan

@@ -1,240 +1,250 @@
-"""The folded engine's instructions, placed in time.
+"""The folded engine's whole program: its routines, the jumps between them, and their timing."""
 
-An instruction reads a cell of memory on each lane, weighs the values and, `lag + 1` cycles later,
-adds them to the accumulator. Each control field is stored in the word of the cycle that needs it,
-so the engine has no pipeline of control registers and no hazard logic.
-"""
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 
-from collections.abc import Sequence
-from enum import Enum, IntEnum, auto
-from typing import NamedTuple
+from lnn_hw.graph import loops, ops
+from lnn_hw.graph.ops import Range
+from lnn_hw.graph.rates import Need
+from lnn_hw.hdl.folded.arithmetic import Moment, Routine
+from lnn_hw.hdl.folded.instructions import (
+    OPCODE_BITS,
+    READS,
+    STREAMS,
+    WAITS,
+    Action,
+    Base,
+    Block,
+    Instruction,
+)
+from lnn_hw.hdl.folded.writer import Machine, Writer, highest_first
 
-
-class Keep(IntEnum):
-    """What remains of the accumulator when the lanes are added to it."""
-
-    ALL = 0
-    HALF = 1
-    NOTHING = 2
-    LEAP = 3  # shifted right by several bits, the same number throughout a program
-
-
-class Action(Enum):
-    LOAD = auto()  # write an input to memory
-    ACCEPT = auto()  # take the sample from the port
-    STORE = auto()  # write the accumulator to memory
-    FETCH = auto()  # read at the address in the accumulator, and remember that address
-    PUT = auto()  # write the accumulator at the remembered address
-    ZERO_IF_NEGATIVE = auto()
-    ZERO_UNLESS_NEGATIVE = auto()
-    IF_ODD = auto()  # change the accumulator only if the cell read just before is odd
-    TIMES = auto()  # weigh by the cell read just before
-    EMIT = auto()  # keep the accumulator as an output
-    SKIP = auto()  # go to the label that the address numbers, if the accumulator is even
-    END = auto()
+# A routine has a branch for each other that follows it this often. If as many more follow it less
+# often, it takes their addresses from the stream.
+OFTEN = 3
+# With a field of so many bits, a word is as wide as a block RAM. A program that is too long for it
+# jumps to even addresses only.
+FIELD_BITS = 16 - OPCODE_BITS
 
 
-class Mark(Enum):
-    """Words that are left empty for the sequencer."""
+class Code:
+    """The instructions for a program of loops, and the cycles of a sample that skips nothing.
 
-    JUMP = auto()  # may name the routine that follows the next word
-    QUIET = auto()  # is fetched whether or not the program goes on
-    LABEL = auto()  # is where a skip lands, and reads ahead in the lists of operands
-
-
-class Word(NamedTuple):
-    """What the engine is told in one cycle. An address of None may be any."""
-
-    action: Action | None
-    keep: Keep
-    mark: Mark | None
-    addresses: tuple[int | None, ...]
-    weights: tuple[int, ...]
-
-
-# A serial lane weighs by 0 or 1, takes the complement (-x - 1), or passes the accumulator.
-COMPLEMENT, DOUBLE = -1, -2
-
-# A cell and its weight. With a weight of 0, any cell will do.
-Term = tuple[int | None, int]
-
-
-class Program:
-    """Each field maps a cycle to its value. `now` is when the accumulator last changed.
-
-    A program that is to be `shared` leaves room for `routines.py` to cut it into pieces.
+    That sample is taken from the port in the cycle `accepted`, and its last instruction is issued
+    in the cycle `ended`. `skips` lists the parts that can be left out, each with its need, the
+    cycle at which it ends and the cycles that it takes. `restart` is those that only a stream's
+    first sample takes. `seeks` tells where the stream goes on at each word on which a skip lands.
+    The stream has `length` symbols. `signals` has, for each named signal, the cycle in which the
+    accumulator has it, less an offset.
     """
 
-    def __init__(self, lanes: int, lag: int, shared: bool) -> None:
-        self.lag, self.shared = lag, shared
-        self.addresses: list[dict[int, int | None]] = [{} for _ in range(lanes)]
-        self.weights: list[dict[int, int]] = [{} for _ in range(lanes)]
-        self.keeps: dict[int, Keep] = {}
-        self.actions: dict[int, Action] = {}
-        self.marks: dict[int, Mark] = {}
-        self.labels: list[int] = []
-        self.readable: dict[int | None, int] = {}
-        self.now = self._doubling = 0
-        # No address is used before `_floor`, and none has been after `_busy`.
-        self._floor = self._busy = 0
-        # Word 0 is what the engine does while it is idle.
-        self._mark(0, Mark.QUIET)
-        self._open(1)
-        self.now = lag + 3
+    def __init__(self, program: loops.Program, machine: Machine, outputs: int) -> None:
+        self.program, self.machine, self.path = program, machine, machine.path
+        self._last_output = outputs - 1
+        self._blocks: list[Block] = []
+        self._moments: list[Moment] = []
+        self._dispatches: list[tuple[Instruction, list[Block]]] = []
+        self._needs: dict[Instruction, Need] = {}
+        self._frame = program.frame.start - 1
+        self._start()
+        for section in program.sections:
+            self._section(section)
+        if program.sections[-1].guard is not None:
+            self._blocks[-1].code.append(Instruction(Action.END))
+        self.words = self._place()
+        self._trace = list(self._walk())
+        self._separate()
+        self._time()
 
-    def load(self, inputs: int, wait: int) -> None:
-        """Copies the inputs.
+    @property
+    def field_bits(self) -> int:
+        counts = (word.field for word in self.words if word.base == Base.ZERO)
+        starts = (block.start >> self.alignment for _, goes in self._dispatches for block in goes)
+        most = max(self.machine.storage.length - 1, *counts, *starts)
+        return most.bit_length()
 
-        The address `k` selects input `k`, which is written `wait` cycles later, at the address of
-        that cycle. So it ends up in cell `k + wait`.
-        """
-        for address, cycle in enumerate(range(self._floor, self._floor + inputs + wait)):
-            self._use(cycle, address)
-            if address >= wait:
-                self.actions[cycle] = Action.LOAD
-                self.readable[address] = cycle + 1
+    @property
+    def word_bits(self) -> int:
+        return OPCODE_BITS + self.field_bits
 
-    def accept(self) -> int:
-        """Takes the sample from the port, and returns the cycle of that."""
-        cycle = self._busy + 1 if self._busy >= self._floor else self._floor + 1
-        cycle = max(cycle, max(self.actions, default=0) + 1)
-        self.actions[cycle] = Action.ACCEPT
-        self.now = max(self.now, cycle)
-        return cycle
-
-    def add(
-        self,
-        terms: Sequence[Term] = (),
-        keep: Keep = Keep.ALL,
-        *,
-        if_odd: int | None = None,
-        times: int | None = None,
-    ) -> None:
-        """One instruction, with at most one (cell, weight) for each lane."""
-        if keep != Keep.ALL:
-            self.settle()
-        before = times if if_odd is None else if_odd
-        cycle = self.now + 1
-        while True:
-            read = cycle - self.lag - 1
-            reads = [(read, cell) for cell, _ in terms]
-            reads += [] if before is None else [(read - 1, before)]
-            acts = cycle if times is None else read + 1
-            free = all(
-                t not in self.addresses[0] and self.readable.get(cell, 0) <= t for t, cell in reads
-            )
-            free &= read - (before is not None) >= self._floor and cycle != self._doubling
-            if free and (before is None or acts not in self.actions):
-                break
-            cycle += 1
-        for lane, (cell, weight) in enumerate(terms):
-            self._use(read, cell, lane)
-            self.weights[lane][read + 1] = weight
-        if before is not None:
-            self._use(read - 1, before)
-            self.actions[acts] = Action.IF_ODD if times is None else Action.TIMES
-        self.keeps[cycle], self.now = keep, cycle
-
-    def double(self) -> None:
-        """Adds the accumulator, as it is now, to itself. Later terms may go ahead meanwhile."""
-        self.settle()
-        self.weights[0][self.now + 1] = DOUBLE
-        self._doubling = self.now + 1 + self.lag
-
-    def settle(self) -> None:
-        self.now = max(self.now, self._doubling)
-
-    def zero(self, action: Action) -> None:
-        self.now = self._act(action, None)
-
-    def store(self, cell: int, action: Action = Action.STORE) -> None:
-        cycle = self._act(action, cell)
-        self.readable[cell] = cycle + 1
-        self.now = cycle - 1
-
-    def emit(self, number: int) -> None:
-        self.now = self._act(Action.EMIT, number) - 1
-
-    def point(self) -> None:
-        self.now = self._act(Action.FETCH, 0) - 1
-
-    def fetch(self) -> None:
-        """Replaces the accumulator with the cell at the address that it holds."""
-        read = self._act(Action.FETCH, 0)
-        self.weights[0][read + 1] = 1
-        self.now = read + 1 + self.lag
-        self.keeps[self.now] = Keep.NOTHING
-
-    def end(self) -> int:
-        """Returns the last cycle, after which the accumulator holds the last output."""
-        self.settle()
-        cycle = max(self.now, self._floor + 1, max(self.actions) + 1)
-        while cycle in self.marks or cycle + 1 in self.marks:
-            cycle += 1
-        self.actions[cycle] = Action.END
-        self._mark(cycle, Mark.QUIET)
-        self._mark(cycle + 1, Mark.QUIET)
-        return cycle
-
-    def skip(self) -> int:
-        """Goes to the next label if the accumulator is even. Returns the first cycle left out."""
-        self.settle()
-        self.now = max(self.now, self._busy)
-        cycle = self._act(Action.SKIP, len(self.labels))
-        self._mark(cycle + 1, Mark.QUIET)
-        self.now = self._floor = cycle + 2
-        return cycle + 2
-
-    def label(self) -> int:
-        """Lets all that has begun come to an end, and returns the cycle where a skip lands."""
-        self.settle()
-        cycle = max(self.now, self._busy + 1, max(self.actions) + 1)
-        self.labels.append(cycle + (self.marks.get(cycle - 1) == Mark.JUMP))
-        self._open(self.labels[-1])
-        return self.labels[-1]
-
-    def pause(self, drain: bool = False) -> None:
-        """Ends a piece of a shared program. With `drain`, no later work overlaps with it."""
-        if not self.shared:
-            return
-        if self.marks.get(self._busy) != Mark.JUMP:
-            self._mark(self._busy + 1, Mark.JUMP)
-        if drain:
-            self._floor = max(self._floor, self._busy + 2)
-
-    def words(self) -> list[Word]:
-        """The action and the keep are decoded for a cycle, so they lie in the word before."""
+    def stream(self) -> list[int]:
+        """The symbols that a sample takes, in order."""
+        bits = self.path.symbol_bits
+        feeds = (word.feed[turn] for word, turn, _ in self._trace if word.feed)
         return [
-            Word(
-                self.actions.get(cycle + 1),
-                self.keeps.get(cycle + 1, Keep.ALL),
-                self.marks.get(cycle),
-                tuple(lane.get(cycle) for lane in self.addresses),
-                tuple(lane.get(cycle, 0) for lane in self.weights),
-            )
-            for cycle in range(self._busy + 1)
+            (number >> k * bits) % (1 << bits)
+            for number, symbols in chain.from_iterable(feeds)
+            for k in range(symbols)
         ]
 
-    def _use(self, cycle: int, address: int | None, lane: int = 0) -> None:
-        self.addresses[lane][cycle] = address
-        self._busy = max(self._busy, cycle)
+    def _start(self) -> None:
+        """Reads the inputs, sets the state on a stream's first sample, and accepts the sample."""
+        program, writer = self.program, self._writer()
+        writer.number(Action.LOAD, (0,))
+        self._sweep(writer, Action.INPUT, range(len(program.readings)))
+        if program.first is not None:
+            landing = self._guard(program.first, None)
+            self._sweep(self._writer(), Action.CLEAR, program.frame)
+            turns = [
+                (loops.Step(loops.COPY, (ops.Const(x),), (Range(x, x),), Range(x, x), cell),)
+                for cell, x in program.initial.items()
+            ]
+            if turns:
+                routine = Routine(self.machine, tuple(turns), (0,) * len(turns), range(0), 0)
+                self._link([routine], [0] * len(turns), landing)
+            self._blocks.append(landing)
+        self._writer().emit(Action.ACCEPT)
 
-    def _mark(self, cycle: int, mark: Mark) -> None:
-        self.marks[cycle] = mark
-        self._use(cycle, None)
+    def _writer(self) -> Writer:
+        writer = Writer(self.machine, 1)
+        self._blocks += writer.blocks
+        return writer
 
-    def _open(self, cycle: int) -> None:
-        if self.shared:
-            self._mark(cycle, Mark.LABEL)
-        self.now = self._floor = cycle + self.shared
+    def _sweep(self, writer: Writer, action: Action, cells: range) -> None:
+        if cells:
+            writer.span((cells.start,), (len(cells),))
+            writer.emit(action, Base.POINTER).cycles = (len(cells),)
 
-    def _act(self, action: Action, address: int | None) -> int:
-        """Does something with the finished accumulator, in the first cycle that is free for it."""
-        self.settle()
-        cycle = self.now + 1
-        while cycle in self.actions or (address is not None and cycle in self.addresses[0]):
-            cycle += 1
-        self.actions[cycle] = action
-        if address is not None:
-            self._use(cycle, address)
-        return cycle
+    def _guard(self, cell: int, need: Need) -> Block:
+        """Skips what follows unless a cell holds 1. Returns the block on which that lands."""
+        writer, landing = self._writer(), Block()
+        writer.emit(Action.TEST, field=cell)
+        skip = writer.emit(Action.SKIP)
+        skip.target, self._needs[skip] = landing, need
+        return landing
+
+    def _section(self, section: loops.Section) -> None:
+        landing = Block() if section.guard is None else self._guard(section.guard, section.need)
+        cells, before = self.program.frame, self._frame
+        frames: list[list[int]] = [[] for _ in section.loops]
+        for number in section.order:
+            turn = section.loops[number][len(frames[number])]
+            frames[number].append(self._frame)
+            self._frame += sum(step.cell is not None and step.cell in cells for step in turn)
+        routines = [
+            Routine(self.machine, loop, tuple(frame), cells, self._last_output)
+            for loop, frame in zip(section.loops, frames, strict=True)
+        ]
+        words = (word for routine in routines for block in routine.blocks for word in block.code)
+        # The word on which a skip lands must take no symbol, and this one takes none.
+        if self._needs or any(word.base in (Base.FRAME, Base.ADVANCE) for word in words):
+            self._writer().emit(Action.FRAME, field=before)
+        self._link(routines, section.order, landing)
+        self._blocks.append(landing)
+
+    def _link(self, routines: Sequence[Routine], order: Sequence[int], landing: Block) -> None:
+        """Ends each routine with the way to whichever comes after each of its turns."""
+        entries = [*(routine.blocks[0] for routine in routines), landing]
+        successors: list[list[Block]] = [[] for _ in routines]
+        for number, following in pairwise([*order, -1]):
+            successors[number].append(entries[following])
+        for routine, goes, below in zip(routines, successors, entries[1:], strict=True):
+            self._moments += routine.moments
+            self._blocks += [*routine.blocks, Block(self._exit(goes, below))]
+
+    def _exit(self, goes: list[Block], below: Block) -> list[Instruction]:
+        """Branches to the commonest blocks first. `below` is the one that needs no jump."""
+        counts, code = Counter(goes), []
+        targets = [block for block, _ in counts.most_common()]
+        rare = [block for block in targets if counts[block] < OFTEN]
+        if len(rare) < OFTEN:
+            rare = [below if below in counts else targets[-1]]
+        for target in targets:
+            if target not in rare:
+                taken = [block if block is target else None for block in goes]
+                feed = [((0 if block is None else 1, 1),) for block in taken]
+                code.append(Instruction(Action.BRANCH, feed=feed, target=target, goes=taken))
+                goes = [block for block in goes if block is not target]
+        if len(rare) > 1:
+            code += [Instruction(Action.POINT), Instruction(Action.JUMP, Base.POINTER, goes=goes)]
+            self._dispatches.append((code[-2], goes))
+        elif rare != [below]:
+            code.append(Instruction(Action.JUMP, target=rare[0], goes=goes))
+        return code
+
+    def _place(self) -> list[Instruction]:
+        """Lays out the blocks. Those that are jumped to may have to be aligned."""
+        code = [word for block in self._blocks for word in block.code]
+        targets = {word.target for word in code}.union(*(goes for _, goes in self._dispatches))
+        reach = max(FIELD_BITS, (self.machine.storage.length - 1).bit_length())
+        self.alignment = shift = 1 if len(code) > 1 << reach else 0
+        words: list[Instruction] = []
+        for block in self._blocks:
+            if shift and len(words) % 2 and block in targets:
+                words.append(Instruction(Action.COUNT))
+            block.start = len(words)
+            words += block.code
+        for word in words:
+            if word.target:
+                word.field = word.target.start >> shift
+        for point, goes in self._dispatches:
+            starts = [block.start >> shift for block in goes]
+            symbols = self.path.symbols(max(starts).bit_length())
+            point.field, point.cycles = symbols - 1, [symbols] * len(goes)
+            point.feed = [highest_first(start, symbols, self.path) for start in starts]
+        return words
+
+    def _walk(self) -> Iterator[tuple[Instruction, int, int]]:
+        """Each word as it runs, with how often it has run before, and the cycles that it takes."""
+        turns, at = [0] * len(self.words), 0
+        while True:
+            word, turn = self.words[at], turns[at]
+            turns[at] += 1
+            cycles = word.cycles[turn] if word.cycles else 1
+            if word.goes and (target := word.goes[turn]):
+                at, cycles = target.start, cycles + 1
+            else:
+                at += 1
+            yield word, turn, cycles
+            if word.action == Action.FINISH:
+                return
+
+    def _separate(self) -> None:
+        """Has each store wait whose cell may be read before the store takes effect."""
+        now, lag = 0, self.path.lag
+        recent: list[tuple[int, int, Instruction]] = []
+        for word, turn, cycles in self._trace:
+            if recent and word.action in READS:
+                recent = [store for store in recent if now - store[0] <= lag]
+                for _, cell, store in recent:
+                    if word.cells is None or word.cells[turn] == cell:
+                        store.action = Action.STORE_AND_WAIT
+            elif word.action == Action.STORE and word.cells:
+                recent.append((now, word.cells[turn], word))
+            now += cycles + (lag if word.action in WAITS else 0)
+
+    def _time(self) -> None:
+        lag, now, symbols = self.path.lag, 0, 0
+        self.skips: list[tuple[Need, int, int]] = []
+        self.seeks: dict[int, int] = {}
+        done = defaultdict[Instruction, list[int]](list)
+        skipped: tuple[Instruction, int] | None = None
+        for word, turn, cycles in self._trace:
+            if skipped and word is self.words[skipped[0].field << self.alignment]:
+                self._land(*skipped, now, symbols)
+                skipped = None
+            if word.action == Action.SKIP:
+                skipped = word, now
+            elif word.action == Action.ACCEPT:
+                self.accepted = now + lag
+            if word.action in STREAMS:
+                symbols += word.cycles[turn] if word.cycles else 1
+            self.ended = now
+            done[word].append(now + cycles + lag)
+            now += cycles + (lag if word.action in WAITS else 0)
+        if skipped:
+            self._land(*skipped, self.ended, symbols)
+        self.length = symbols
+        self.restart = 0 if self.program.first is None else self.skips.pop(0)[2]
+        self.signals = {
+            name: (cycle, offset)
+            for word, steps, pending in self._moments
+            for step, cycle, offset in zip(steps, done[word], pending, strict=True)
+            for name in step.names
+        }
+
+    def _land(self, skip: Instruction, issued: int, now: int, symbols: int) -> None:
+        """A skip that is taken costs two cycles, as any jump does."""
+        self.skips.append((self._needs[skip], now, now - issued - 2))
+        self.seeks[skip.field] = symbols

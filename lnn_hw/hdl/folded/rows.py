@@ -1,0 +1,89 @@
+"""The rows of a layer on the folded engine: one instruction, and their weights in the stream.
+
+A row is cut into runs of cells that lie close together. A dense run has a weight for each of its
+cells, and a sparse one has a gap before each weight. A loop's rows all take the shorter form.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from lnn_hw.hdl.folded.instructions import Action, Base, Block, Datapath, Packed
+from lnn_hw.hdl.folded.writer import Writer
+
+# The bits of the stream, roughly, that tell where a run lies and how wide its weights are.
+RUN_BITS = 24
+
+# A cell and its weight.
+Term = tuple[int, int]
+
+
+class Run(NamedTuple):
+    """Terms in the order of their cells, whose weights have up to `width` symbols."""
+
+    terms: list[Term]
+    width: int
+    ends_row: bool
+
+
+def add_rows(writer: Writer, rows: Sequence[Sequence[Term]]) -> None:
+    """Adds one row to the accumulator in each of the writer's passes."""
+    path, ordered = writer.path, [_merged(row) for row in rows]
+    forms = {sparse: _runs(ordered, sparse, path) for sparse in (False, True)}
+    sparse = forms[True][0] < forms[False][0]
+    runs = forms[sparse][1]
+
+    inner = Writer(writer.machine, len(runs))
+    widths = inner.widen(tuple(run.width for run in runs))
+    ends = [(run.terms[0][0], run.terms[-1][0]) for run in runs]
+    counts = [len(run.terms) for run in runs] if sparse else [b - a + 1 for a, b in ends]
+    inner.span(tuple(first for first, _ in ends), tuple(counts))
+    row = inner.emit(Action.SPARSE_ROW if sparse else Action.ROW, Base.POINTER)
+    row.feed = [_feed(run.terms, n, sparse, path) for run, n in zip(runs, widths, strict=True)]
+    row.cycles = [sum(symbols for _, symbols in feed) for feed in row.feed]
+    if len(runs) > len(rows):
+        again = inner.emit(Action.BRANCH)
+        again.target = inner.blocks[0]
+        again.goes = [None if run.ends_row else again.target for run in runs]
+        again.feed = [((0 if run.ends_row else 1, 1),) for run in runs]
+    writer.blocks += [*inner.blocks, Block()]
+    writer.pointer = writer.width = None
+
+
+def _merged(row: Sequence[Term]) -> list[Term]:
+    weights = Counter[int]()
+    for cell, weight in row:
+        weights[cell] += weight
+    return sorted(weights.items())
+
+
+def _runs(rows: list[list[Term]], sparse: bool, path: Datapath) -> tuple[int, list[Run]]:
+    """The symbols that some rows take in one form, and their runs."""
+    overhead, longest = path.symbols(RUN_BITS) + 3, (1 << path.gap_bits) - 1
+    total, runs = 0, []
+    for terms in rows:
+        weights = [weight for _, weight in terms]
+        width = max(path.digits(min(weights)), path.digits(max(weights)))
+        gaps = [b - a - 1 for (a, _), (b, _) in pairwise(terms)]
+        costs = [gap // longest + 1 if sparse else gap * width for gap in gaps]
+        cuts = [0, *(k for k, cost in enumerate(costs, 1) if cost > overhead), len(terms)]
+        total += sum(min(cost, overhead) for cost in costs)
+        for start, stop in pairwise(cuts):
+            width = max(
+                path.digits(min(weights[start:stop])), path.digits(max(weights[start:stop]))
+            )
+            runs.append(Run(terms[start:stop], width, stop == len(terms)))
+    return total, runs
+
+
+def _feed(terms: list[Term], width: int, sparse: bool, path: Datapath) -> list[Packed]:
+    feed, before, longest = [], terms[0][0] - 1, (1 << path.gap_bits) - 1
+    for cell, weight in terms:
+        gap, before = cell - before - 1, cell
+        if sparse:
+            feed += [(longest, 1)] * (gap // longest) + [(gap % longest, 1)]
+        elif gap:
+            feed.append((0, gap * width))
+        feed.append((weight, width))
+    return feed

@@ -1,0 +1,122 @@
+"""What the folded engine takes for more weights and features, and its memories for long arrays."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from folders import make_folder
+from graphs import output_widths, random_codes, unsigned
+from test_cores import check
+
+from lnn_hw import LnnError, boards
+from lnn_hw.flow.folder import CORE, Folder
+from lnn_hw.graph import ops, windows
+from lnn_hw.graph.graph import Builder
+from lnn_hw.hdl.core import Target
+from lnn_hw.hdl.folded import FoldedCore
+from lnn_hw.hdl.folded.instructions import Action
+from lnn_hw.hdl.folded.storage import WORD_BITS
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.rules.parser import parse
+from lnn_hw.tools import implement
+from lnn_hw.verification import netlist
+
+
+def folded(graph, target=None, lanes=1):
+    return FoldedCore(graph, output_widths(graph), target, lanes)
+
+
+def ram_bits(core):
+    """The bits in use, with each cell as wide as the blocks that hold it."""
+    code, storage = core.plan.code, core.plan.storage
+    cells = storage.length * -(-storage.bits // WORD_BITS) * WORD_BITS
+    arrays = storage.far.length * storage.far.shape.width
+    return len(code.words) * code.word_bits + code.length * code.path.symbol_bits + cells + arrays
+
+
+def layer(inputs, neurons, bits, density):
+    g, rng, top = Builder([6] * inputs), random.Random(0), 1 << bits - 1
+    xs, total, weights = [g.add(ops.Input(k, 6)) for k in range(inputs)], [], 0
+    for k in range(neurons):
+        g.origin = f"neuron {k}"
+        terms = [(x, rng.randrange(-top, top) | 1) for x in rng.sample(xs, round(density * inputs))]
+        weights += len(terms)
+        total.append((g.add(ops.Clamp(0, 63), g.add(ops.Shift(bits), g.dot(terms, 99))), 1))
+    g.origin = "score"
+    return g.finish([g.dot(total)]), weights
+
+
+@pytest.mark.parametrize(
+    ("bits", "density", "extra"), [(8, 1, 0.5), (5, 1, 2), (6, 0.3, 4), (6, 0.1, 8)]
+)
+def test_a_further_weight_takes_its_own_bits_and_little_more(bits, density, extra):
+    """A sparse row adds less than an index of 8 bits. No row adds a word to the program."""
+    (few, before), (many, after) = (layer(n, 12, bits, density) for n in (128, 256))
+    small, large = folded(few).plan.code, folded(many).plan.code
+    assert 2 * (large.length - small.length) / (after - before) <= bits + extra
+    assert len(large.words) <= len(small.words) + 2 < 40
+
+
+def test_a_further_filter_feature_takes_at_most_200_bits():
+    def bank(bands):
+        lines = ["rate 12 kHz", "input x: -8 .. 8 bits 16", "output y: bit", "every 1024"]
+        for k in range(bands):
+            band = f"bandpass(x, {1000 + 70 * k} Hz .. {1600 + 80 * k} Hz)"
+            lines.append(f"b{k} = log(mean(abs({band}) over 1024))")
+        lines.append(f"if {' + '.join(f'b{k}' for k in range(bands))} > 0 then y")
+        return folded(compile_rules(parse("\n".join(lines))).graph)
+
+    assert ram_bits(bank(40)) - ram_bits(bank(8)) <= 200 * 32
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("density", "lanes"), [(1, 1), (0.4, 1), (0.08, 1), (0.3, 2), (1, 4)])
+def test_dense_sparse_and_scattered_rows_are_right(density, lanes):
+    graph, _ = layer(48, 5, 7, density)
+    core = folded(graph, lanes=lanes)
+    actions = {word.action for word in core.plan.code.words}
+    assert lanes > 1 or (Action.SPARSE_ROW in actions) == (density < 1)
+    check(core, graph, [random_codes(graph, 3)])
+
+
+def arrays_graph(samples, signed):
+    """A narrow table and narrow rings beside wide values. One ring is read between its ticks."""
+    g, rng = Builder([9]), random.Random(1)
+    x = g.dot([(g.add(ops.Input(0, 9)), 1)], -200 if signed else 0)
+    entries = tuple(rng.randrange(-100 if signed else 0, 100) for _ in range(512))
+    table = g.add(ops.Table(g.range(x).lo, entries), x)
+    rings = [windows.ago(g, x, n, when) for n, when in ((samples, None), (8, None), (7, g.tick(2)))]
+    wide = windows.exponential_sum(g, g.dot([(x, 1 << 24), (table, 3)]), 2)
+    return g.finish([unsigned(g, value) for value in (table, *rings, wide)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("samples", "sprams", "signed"), [(300, 0, True), (300, 0, False), (9000, 4, True)]
+)
+def test_long_arrays_take_only_their_own_width(samples, sprams, signed):
+    graph = arrays_graph(samples, signed)
+    core = folded(graph, replace(Target(), sprams=sprams), 2 if signed else 1)
+    assert core.plan.storage.far.shape.width <= 10 < 32 < core.plan.storage.bits
+    assert core.estimate.sprams == (1 if sprams else 0)
+    check(core, graph, [random_codes(graph, rows, rows) for rows in (9, 24)], stall=0.2)
+
+
+@pytest.mark.slow
+def test_a_long_window_lies_in_the_up5ks_single_port_ram(tmp_path):
+    rules = "rate 1 kHz\ninput x: 0 .. 255 step 1\noutput y: bit\nif x > x ago 16384 then y"
+    anywhere = Folder(make_folder(tmp_path / "any", rules, style="folded"))
+    assert anywhere.require("core")["estimate"]["sprams"] == 0
+    assert b"huge" not in anywhere.verilog()
+
+    here = Folder(folder := make_folder(tmp_path / "up5k", rules, board="icebreaker"))
+    core, device = here.require("core"), boards.find("icebreaker").device
+    assert (core["estimate"]["rams"], core["estimate"]["sprams"]) == (2, 1)
+    implement.synthesise(folder, [CORE], core["name"], device, keep=core["name"])
+    checked = netlist.check(folder, here.ports, core, device)
+    assert "SB_SPRAM256KA" in checked["cell_kinds"] and checked["vectors"] > 16384
+
+    text = (folder / implement.NETLIST).read_text()
+    (folder / implement.NETLIST).write_text(text.replace(".SLEEP(1'h0)", ".SLEEP(1'h1)"))
+    with pytest.raises(LnnError, match="Synthesis changed what the core computes"):
+        netlist.check(folder, here.ports, core, device, 8)
