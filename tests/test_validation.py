@@ -97,6 +97,13 @@ def test_a_flawless_score_on_a_few_groups_is_less_sure_than_on_many():
     assert low(3) < 0.8 < low(10) < 0.97 < low(100) < 1
 
 
+def test_one_group_that_outweighs_the_others_gives_a_wide_interval():
+    labels, results = np.arange(320) % 2, (np.arange(320) + (np.arange(320) % 20 == 7)) % 2
+    equal, unequal = np.arange(320) * 6 // 320, (np.arange(320) // 4 - 74).clip(0)
+    lows = [assessed(task_of(labels, groups), results).interval()[0] for groups in (equal, unequal)]
+    assert lows[0] > 0.8 and lows[1] < 0.5
+
+
 def test_labels_and_groups_are_scored_as_scikit_learn_does():
     rng = np.random.default_rng(0)
     labels, groups = 1 * (rng.random(300) < 0.3), rng.integers(5, size=300)
@@ -203,6 +210,20 @@ def test_steady_clips_are_cut_to_lengths_that_tell_nothing_and_gestures_are_not(
     assert (kept(theory, [x * np.hanning(len(x)) ** 2 for x in noise])[0] == lengths).all()
     asking = parse(CLIPS + "samples = sum(true over recording)\n")
     assert (kept(asking, noise)[0] == lengths).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("network", ["weighted", "recurrent"])
+def test_a_model_of_cut_clips_scores_on_whole_ones_as_it_validated(network, tmp_path):
+    def draw(seed):
+        """The short clips are a little louder, so the longer ones still have the higher peaks."""
+        rng, labels = np.random.default_rng(seed), np.arange(48) % 2
+        return clips([(130 - 30 * y) * rng.normal(size=48 + 700 * y) for y in labels], labels)
+
+    hidden = (6,) if network == "recurrent" else None
+    section = train(CLIPS, draw(0), test=draw(1), out=tmp_path, network=network, hidden=hidden)
+    assert section["decisions"] == 48
+    assert section["test_score"] > section["validation_interval"][0]
 
 
 def test_independent_streams_have_no_rows_in_common_and_a_copy_has():

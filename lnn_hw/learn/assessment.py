@@ -62,6 +62,11 @@ class Assessment:
     def beats_chance(self) -> bool:
         return self._bounds[1] < self.chance_error
 
+    @cached_property
+    def effective_clusters(self) -> float:
+        """How many clusters of equal weight would tell as much as these. One may outweigh all."""
+        return 1 / np.square(np.bincount(self.split.clusters, self.objective.row_shares)).sum()
+
     def interval(self, unproven: tuple[int, ...] = ()) -> list[float]:
         """The 90% interval of the score on new groups, as `[low, high]`.
 
@@ -123,13 +128,13 @@ class Assessment:
         """The least and the greatest error that the spread between clusters allows."""
         resampler, error = Resampler(self.objective, self.split.clusters), self.error
         variance = resampler.variance(self.errors)
-        quantile = -float(stdtrit(max(resampler.count - 1, 1), TAIL))
+        quantile = -float(stdtrit(max(self.effective_clusters - 1, 1), TAIL))
         if not self.objective.output.labels:
             factor = math.exp(min(quantile * math.sqrt(variance) / (error or 1), 20))
             return error / factor, error * factor
         # Korn and Graubard (1998): a binomial interval, for as many independent rows as would
         # scatter so much.
-        unseen = UNSEEN_GROUP / self.split.independent
+        unseen = UNSEEN_GROUP / self.split.independent * resampler.count / self.effective_clusters
         expected = error + unseen * (0.5 - error)
         worth = expected * (1 - expected) / (variance + (unseen / 2) ** 2)
         worth = min(worth, 1 / np.square(self.objective.row_shares).sum())

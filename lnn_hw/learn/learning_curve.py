@@ -18,6 +18,8 @@ COSINES, MOST_COLUMNS = 192, 256
 RIDGES = 1, 20, 400
 # A gain counts from this much of the score. Under twice that, more data would hardly help.
 LEAST_GAIN = 0.01
+# Fewer groups than this cannot show that more would not help.
+LEAST_GROUPS = 8
 # The data are halved up to so many times, as far as so many rows in all allow.
 HALVINGS, HALVED_ROWS = 6, 12_000
 
@@ -64,15 +66,17 @@ def doublings(task: Task, error: float) -> dict[str, Doubling]:
     least = objective.slack(whole, LEAST_GAIN)
     for name, halved in zip(halves, np.split(errors[1:], len(halves)), strict=True):
         gains = min(halved.mean(0), key=np.sum) - by_row
-        gain, doubt = float(gains.sum()), task.resampler.variance(gains) ** 0.5
+        gain, doubt = min(float(gains.sum()), error), task.resampler.variance(gains) ** 0.5
         helps: bool | None = None
-        if error <= objective.slack(0, LEAST_GAIN):
+        if name == "groups" and task.split.independent < LEAST_GROUPS:
+            helps = True if gain > max(doubt, least) else None
+        elif error <= (LEAST_GAIN if task.output.labels else 1):  # A number is within one step.
             helps = False
         elif gain > max(doubt, least):
             helps = True
         elif gain + doubt < 2 * least:
             helps = False
-        change = objective.score(whole) - objective.score(whole + gain)
+        change = objective.score(error) - objective.score(max(error + gain, 0))
         found[name] = Doubling(change if task.output.labels else -change, helps)
     return found
 

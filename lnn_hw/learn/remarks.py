@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # often, or they could be equal by chance.
 COMPARED_SAMPLES, LEAST_CHANGES = 32, 12
 MOST_NAMED = 6
+# Fewer groups than this show little of how groups differ.
+FEW = 3
 
 
 def noun(theory: Theory, blocks: str = "results") -> str:
@@ -73,6 +75,13 @@ def doubts(theory: Theory, task: "Task", validation: "Assessment") -> list[str]:
             f"Only one {whole} has the label {_labels(output, split.unproven)}, so nothing shows "
             "how well it is known in a new one. The interval allows for any result. Bring another."
         )
+    if split.held_out == "groups" and validation.effective_clusters < min(
+        FEW, split.independent / 2
+    ):
+        notes.append(
+            f"Most {noun(theory)} come from one or two of the {split.independent:,} groups, so the "
+            f"model of {output.name} and its score mainly reflect those. Bring more of the others."
+        )
     if not validation.beats_chance:
         chance = task.objective.score(validation.chance_error)
         notes.append(
@@ -91,11 +100,12 @@ def advice(
     theory: Theory, task: "Task", validation: "Assessment", gains: Mapping[str, "Doubling"]
 ) -> str:
     """Whether more recordings or more groups would help."""
-    if task.split.unproven and task.split.held_out == "stretches":
-        return f"More {'recordings' if task.rows.groups is None else 'groups'} are needed to tell."
+    if task.split.unproven:
+        whole = "recording" if task.rows.groups is None else "group"
+        return f"More {whole}s would help, since one {whole} cannot show how a label varies."
     if not validation.beats_chance:
-        return "With a score so near to chance, nothing shows whether more data would help."
-    more = "recordings" if theory.timed or task.rows.first is not None else "rows"
+        return "While the score cannot be told from chance, nothing shows what more data would do."
+    more = "recordings" if task.rows.origins()[-1] else "rows"
     titles = {"groups": "groups", "recordings": f"{more} of each group" if len(gains) > 1 else more}
     sentences = []
     for name, doubling in sorted(gains.items(), key=lambda pair: -pair[1].gain):

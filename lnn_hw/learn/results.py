@@ -171,7 +171,7 @@ def _validation(
 ) -> tuple[dict[str, Any], list[str]]:
     """The keys that validation gives an output, and any reasons to doubt its score."""
     from lnn_hw.learn.learning_curve import doublings
-    from lnn_hw.learn.validation import by_kind, scored_frontier, validated
+    from lnn_hw.learn.validation import by_kind, corrected, scored_frontier, validated
 
     task, chosen, held_out = choice.task, choice.chosen, validated(choice)
     gains, breakdown = doublings(task, held_out.error), _breakdown(held_out)
@@ -200,7 +200,10 @@ def _validation(
             error = max(chosen.float_error + held_out.error - chosen.error, 0)
             keys["float_score"] = task.objective.score(error)
         if chosen.head:
-            keys["learned_rules_score"] = task.objective.score(chosen.rules_error)
+            # The rules under a network were picked by validation as well.
+            rules = [c for c in choice.tried if not c.is_network]
+            error = max(chosen.rules_error, corrected(task, rules, thrifty=False).error)
+            keys["learned_rules_score"] = task.objective.score(error)
     return keys, remarks.doubts(written, task, held_out)
 
 

@@ -82,13 +82,15 @@ class Stream:
     """What a task's rows came from, for learners that follow time.
 
     `theory` is the user's own, and `rows` are the samples. `decisions` are all that are due, with
-    or without a label, and the task's rows are those that are `kept`.
+    or without a label, and the task's rows are those that are `kept`. `uncut` are the samples as
+    they were recorded, before any clip lost its beginning to be as short as the others.
     """
 
     theory: Theory
     rows: Rows
     decisions: Rows
     kept: NDArray[np.int64]
+    uncut: Rows
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from lnn_hw.learn.make_task import make_task, only
 from lnn_hw.learn.objectives import objective_of
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.select import Selection, fitted_together, selection_of
+from lnn_hw.learn.split import MEMBERS
 from lnn_hw.learn.task import Learner, Stream, Task
 from lnn_hw.learn.wrappers.unsure import flagged_output, with_flag
 from lnn_hw.model.network import Model
@@ -105,27 +106,38 @@ def learn(
         return Trained(found.theory, found.model, found.cost, found.model, rows, {}, None, found)
 
     # A teacher has rows of its own, which are numbered like these, so none may be left out.
-    rows, notes = (rows, []) if teach else _learned_from(theory, rows)
-    view, tasks = _tasks(labelled, rows, options, budget, seed, unlabelled)
+    rows, notes = (rows, []) if teach else _excerpt(theory, rows)
+    cut, remarks = (rows, []) if teach else equalised(theory, rows)
+    uncut = rows if len(cut) < len(rows) else None
+    view, tasks = _tasks(labelled, cut, options, budget, seed, unlabelled, uncut)
     tasks = list(map(teach, tasks)) if teach else tasks
     selections = [selection_of(task, *gather(task, more)) for task in tasks]
     finish = partial(_finished, theory, rows, view, budget)
-    return replace(fitted_together(selections, finish), notes=tuple(notes))
+    return replace(fitted_together(selections, finish), notes=(*notes, *remarks))
 
 
-def _learned_from(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
+def _excerpt(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
     """The samples to learn from, and notes on any that are left out."""
     most = min(MAX_RESULTS * theory.every, MAX_READINGS // len(theory.inputs))
     if theory.timed and not theory.due and len(rows) > most:
         rows = rows.excerpt(most, theory.every)
         return rows, [f"Learned from {len(rows):,} samples, from all over the recordings."]
-    return equalised(theory, rows)
+    return rows, []
 
 
 def _tasks(
-    theory: Theory, rows: Rows, options: Options, budget: Budget, seed: int, unlabelled: Rows | None
+    theory: Theory,
+    rows: Rows,
+    options: Options,
+    budget: Budget,
+    seed: int,
+    unlabelled: Rows | None,
+    uncut: Rows | None = None,
 ) -> tuple[View, list[Task]]:
-    """Splits each output's decisions, and only then lets each member find its features."""
+    """Splits each output's decisions, and only then lets each member find its features.
+
+    If the rows are clips that were cut short, `uncut` holds them whole.
+    """
     if not len(due := due_places(theory, rows)):
         raise LnnError("No result is due on any of these rows. Bring longer recordings.")
     labelled = [Decisions.of(output, rows, due, theory.timed) for output in theory.outputs]
@@ -133,7 +145,10 @@ def _tasks(
     if theory.timed and options.features:
         room = budget.for_features(len(labelled))
         with step("Finding features"):
-            found = [find_features(theory, rows, decisions, room) for decisions in labelled]
+            found = [
+                find_features(theory, rows, decisions, room, MEMBERS, uncut)
+                for decisions in labelled
+            ]
     # The last member's features come first, so that they get the plainest names.
     features = named(theory, (each for own in found for member in own[::-1] for each in member))
     view = hide_windows(with_quantities(theory, features), options.taps)
@@ -153,7 +168,7 @@ def _tasks(
         task = make_task(
             view.theory, decisions.output, seen, options, seed, split, withheld, others
         )
-        stream = Stream(theory, rows, seen, task.places) if theory.timed else None
+        stream = Stream(theory, rows, seen, task.places, uncut or rows) if theory.timed else None
         assemble = partial(assembled, theory, view)
         tasks.append(replace(task, budget=budget, stream=stream, assemble=assemble))
     return view, tasks

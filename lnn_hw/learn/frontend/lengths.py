@@ -13,9 +13,11 @@ from lnn_hw.rules.theory import RECORDING, Feature, Lately, Theory
 SIGNIFICANCE = 0.01
 # Lengths tell the labels if these explain so much of the variance of their logarithms.
 TELLING = 0.2
-# A clip is cut into so many parts to see whether it is steady. Then their spreads differ by less
-# than this ratio, and their means by less than the spread.
+# A clip is cut into so many parts to see whether it is steady. Then their roughness differs by less
+# than this ratio, and their means bend by less than their spread.
 PARTS, STEADY_RATIO = 4, 2
+# A feature reads the length if cutting the clips moves its mean by this share of its deviation.
+MOVED = 0.2
 
 
 def equalised(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
@@ -31,7 +33,7 @@ def equalised(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
     for output in (output for output in theory.outputs if output.labels and not output.anomaly):
         bounds = rows.bounds()
         lengths, labels = np.diff(bounds), rows.targets[output.name][bounds[1:] - 1]
-        if not _tells(np.log(lengths), labels):
+        if not tell_labels(lengths, labels):
             continue
         kept = np.where(_steady(rows, labels), _matched(lengths, labels), lengths)
         notes, cause = [], f"The length of a clip goes with its {output.name}"
@@ -41,13 +43,26 @@ def equalised(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
                 "the shortest label's. If the length matters, define a quantity that measures it, "
                 "such as `samples = sum(true over recording)`."
             )
-        if _tells(np.log(kept), labels):
+        if tell_labels(kept, labels):
             notes.append(
                 f"{cause}, and clips that rise and fall cannot be cut. The model may go by how "
                 "long an action lasts, so leave the same rest around the actions of every label."
             )
         return rows.take(np.flatnonzero(rows.ages() >= np.repeat(lengths - kept, lengths))), notes
     return rows, []
+
+
+def moved_by_cutting(cut: NDArray, whole: NDArray) -> NDArray[np.bool_]:
+    """The features, one in each column, that are higher or lower on whole clips than on cut ones.
+
+    A maximum grows with a clip's length, for one, and so does the level of a filter that is slow
+    to settle. A model that read those would meet other values in the field than it learned from.
+    """
+    moves = (whole - cut)[(whole != cut).any(1)]
+    if len(moves) < 2:
+        return np.zeros(cut.shape[1], bool)
+    chance = 2 * moves.std(0, ddof=1) / len(moves) ** 0.5
+    return np.abs(moves.mean(0)) > np.maximum(MOVED * cut.std(0), chance)
 
 
 def _measures_time(theory: Theory) -> bool:
@@ -62,8 +77,9 @@ def _measures_time(theory: Theory) -> bool:
     return False
 
 
-def _tells(values: NDArray, labels: NDArray) -> bool:
-    """Whether the labels explain much of the values, by a one-way analysis of variance."""
+def tell_labels(lengths: NDArray, labels: NDArray) -> bool:
+    """Whether the labels explain much of recordings' lengths, by an analysis of variance."""
+    values = np.log(lengths)
     _, kinds, counts = np.unique(labels, return_inverse=True, return_counts=True)
     centred, between, within = values - values.mean(), len(counts) - 1, len(values) - len(counts)
     share = (np.bincount(kinds, centred) ** 2 / counts).sum() / (np.square(centred).sum() + 1e-12)
@@ -74,15 +90,24 @@ def _tells(values: NDArray, labels: NDArray) -> bool:
 
 def _steady(rows: Rows, labels: NDArray) -> NDArray[np.bool_]:
     """For each clip, whether the usual one of its label is the same all along, in every input."""
-    changes = np.full((len(labels), rows.codes.shape[1]), np.inf)
-    for change, (start, end) in zip(changes, pairwise(rows.bounds()), strict=True):
-        if end - start >= 2 * PARTS:
+    swells, bends = np.full((len(labels), rows.codes.shape[1]), np.inf), []
+    line = np.polynomial.polynomial.polyvander(np.arange(PARTS), 1)
+    bent = np.eye(PARTS) - line @ np.linalg.pinv(line)  # A steady drift is no shape.
+    for swell, (start, end) in zip(swells, pairwise(rows.bounds()), strict=True):
+        bends.append(np.zeros((PARTS, len(swell))))
+        if end - start >= 4 * PARTS:
             parts = np.array_split(rows.codes[start:end], PARTS)
-            means, spreads = (np.array([f(part, 0) for part in parts]) for f in (np.mean, np.std))
-            spreads += 1  # Rounding alone can move a quiet input by a code.
-            swell = spreads.max(0) / spreads.min(0) / STEADY_RATIO
-            change[:] = np.maximum(swell, np.ptp(means, axis=0) / spreads.mean(0))
-    steady = [y for y in np.unique(labels) if np.median(changes[labels == y], 0).max() < 1]
+            # Rounding alone can move a quiet input by a code.
+            roughness = np.array([np.abs(np.diff(part, axis=0)).mean(0) + 1 for part in parts])
+            swell[:] = roughness.max(0) / roughness.min(0)
+            spread = np.mean([part.std(0) + 1 for part in parts], 0)
+            bends[-1] = bent @ [part.mean(0) for part in parts] / spread
+    steady = [
+        label
+        for label in np.unique(labels)
+        if np.median(swells[labels == label], 0).max() < STEADY_RATIO
+        and np.ptp(np.median(np.array(bends)[labels == label], 0), axis=0).max() < 1
+    ]
     return np.isin(labels, steady)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.frontend.bank import Scales
+from lnn_hw.learn.frontend.lengths import tell_labels
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import RECORDING, Theory
 
@@ -32,7 +33,10 @@ def scales_of(theory: Theory, rows: Rows, output: Field) -> Scales:
         dict.fromkeys(lengths[k] for k in np.linspace(0, len(lengths) - 1, 4).round().astype(int))
     )
     if not varied:
-        return Scales(rate, windows, windows[-1])
+        # The start of a recording weighs more in a short one, which matters if that tells a label.
+        last = rows.bounds()[1:] - 1
+        telling = output.labels and not theory.due and tell_labels(np.diff(rows.bounds()), y[last])
+        return Scales(rate, windows, windows[-1], warm_up=windows[-1] if telling else 0)
     slow = 1 << min(round(np.log2(max(stretch, 1))), 16)
     drifts = tuple(n for n in (slow, slow // 2) if n > 2 * windows[0])
     # A slow average forgets its first sample after a few times its length.

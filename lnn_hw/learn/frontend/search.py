@@ -13,6 +13,7 @@ from lnn_hw.learn.cost import Budget, FeaturePrices
 from lnn_hw.learn.decisions import Decisions, due_places
 from lnn_hw.learn.descent import one_thread
 from lnn_hw.learn.frontend.bank import Band, Proposal, Scales, named, propose
+from lnn_hw.learn.frontend.lengths import moved_by_cutting
 from lnn_hw.learn.frontend.proxy import Floats, LinearProxy, standardised, with_abs_deviation
 from lnn_hw.learn.frontend.scales import scales_of
 from lnn_hw.learn.frontend.selection import paying_features
@@ -35,8 +36,12 @@ def find_features(
     labelled: Decisions,
     budget: Budget,
     members: Sequence[int] = MEMBERS,
+    uncut: Rows | None = None,
 ) -> list[list[Proposal]]:
-    """By member, the features that tell an output beyond what the theory's own do."""
+    """By member, the features that tell an output beyond what the theory's own do.
+
+    If the `samples` are clips that were cut short, `uncut` holds them whole.
+    """
     scales = scales_of(theory, samples, labelled.output)
     block = theory.longest or theory.every
     most = min(MOST_READINGS // len(theory.inputs), MOST_DUE * block)
@@ -69,6 +74,10 @@ def find_features(
     read = partial(probe.codes, stored=lambda codes: (codes - origins).astype(np.float32))
     codes = read(rows, wanted)[1]
     warm(wanted, codes, range(len(given), len(origins)), read, rows, scales.warm_up)
+    blind = np.ones(len(proposed), bool)
+    if uncut is not None:
+        ends = uncut.bounds()[1:][samples.recordings()[sources[wanted]]] - 1
+        blind = ~moved_by_cutting(codes, read(uncut, ends)[1])[len(given) :]
     columns, features = np.split(with_abs_deviation(standardised(codes.T)), [len(given)])
     if theory.every == 1 and not theory.longest:  # Learners read the inputs themselves, too.
         inputs = standardised(decided.codes.T.astype(np.float32))
@@ -82,8 +91,9 @@ def find_features(
         overlap,
         columns[columns.any(axis=1)],
         features,
-        np.array([[quantity in own for quantity in proposed.values()] for own in map(set, offers)]),
-        np.array([quantity in basic for quantity in proposed.values()]),
+        np.array([[quantity in own for quantity in proposed.values()] for own in map(set, offers)])
+        & blind,
+        np.array([quantity in basic for quantity in proposed.values()]) & blind,
         FeaturePrices(graph, len(given), budget),
     )
     by_quantity = {each.quantity: each for own in proposals for each in own[::-1]}

@@ -1,7 +1,8 @@
-"""Hides the start of a recording from training, where labels change within recordings.
+"""Hides the start of a recording from training, where it could tell the label.
 
 A window that is still filling shows how long ago its recording began. If the labels were always
-recorded in one order, that tells them apart, though it means nothing in an endless stream.
+recorded in one order, or for different times, that tells them apart, though it means nothing in an
+endless stream.
 """
 
 from collections.abc import Callable, Sequence

@@ -90,6 +90,11 @@ class Frames:
             torch.tensor([not kind for kind in kinds]),
         )
 
+    def last(self, counts: Tensor) -> "Frames":
+        """Only so many frames from the end of each clip."""
+        lengths = self.lengths.minimum(counts)
+        return replace(self, starts=self.starts + self.lengths - lengths, lengths=lengths)
+
     def exact(self, clips: Tensor) -> tuple[Tensor, Tensor]:
         """The frames of some clips, by time and clip, and their lengths."""
         places = self.starts[clips] + torch.arange(int(self.lengths[clips].max()))[:, None]

@@ -76,9 +76,10 @@ class _Clips:
         assert task.stream is not None and isinstance(task.objective, Classification)
         self.task, self.draws = task, generator(task.rng("recurrent"))
         self.contrast = torch.tensor(task.objective.contrast).float()
-        whole, rows = task.stream.theory, task.stream.rows
+        whole, rows = task.stream.theory, task.stream.uncut
+        lengths = np.diff(task.stream.rows.bounds())
         self.clips = torch.tensor(task.stream.kept)
-        self.period = max(round(np.median(np.diff(rows.bounds())) / FRAMES), 1)
+        self.period = max(round(np.median(lengths) / FRAMES), 1)
         theory = only(whole, task.output)
         verdicts = [verdict(task.output, label) for label in task.output.labels]
         self.trust: Tensor | None = None
@@ -101,7 +102,10 @@ class _Clips:
             self.frames = Frames.of(self.front, some, self.period, list(features), heard)
             if task.budget.holds(self._least_cost()):
                 break
-        self.frames = Frames.of(self.front, rows, self.period, list(features or ()), heard)
+        self.uncut = Frames.of(self.front, rows, self.period, list(features or ()), heard)
+        self.frames = self.uncut
+        if rows is not task.stream.rows:
+            self.frames = self.uncut.last(torch.tensor(lengths // self.period))
 
     def network(self, hidden: int, draws: torch.Generator) -> Recurrent:
         bits, labels = self.task.options.weight_bits or 6, len(self.task.output.labels)
@@ -157,13 +161,19 @@ class _Clips:
         return self._candidate(network)
 
     @torch.no_grad()
-    def _candidate(self, network: Recurrent) -> Candidate:
+    def _scored(self, network: Recurrent, frames: Frames) -> Candidate:
         task, scores = self.task, torch.zeros(len(MEMBERS), len(self.clips), len(self.contrast))
-        for rows in self.frames.lengths[self.clips].argsort().split(128):
+        for rows in frames.lengths[self.clips].argsort().split(128):
             beliefs = None if self.beliefs is None else self.beliefs[rows]
-            scores[:, rows] = network(*self.frames.exact(self.clips[rows]), beliefs)
+            scores[:, rows] = network(*frames.exact(self.clips[rows]), beliefs)
         kind = "recurrent with rules" if self.scaled else "recurrent"
-        found = task.candidate(kind, task.theory, (scores @ self.contrast).numpy(), finished=False)
+        return task.candidate(kind, task.theory, (scores @ self.contrast).numpy(), finished=False)
+
+    def _candidate(self, network: Recurrent) -> Candidate:
+        """Where clips were cut, the cell must do as well on them as on the whole ones."""
+        task, found = self.task, self._scored(network, self.frames)
+        if self.uncut is not self.frames:
+            found = max(found, self._scored(network, self.uncut), key=lambda c: c.error)
         ruled = task.errors(task.objective.rule_scores(task.theory, task.rows), protected=False)
         return replace(self._finished(network, found), rules_error=float(ruled.sum()))
 
