@@ -31,6 +31,7 @@ MAY_IMPORT = {
     "importers.limits": set(),
     "explanation": {"rules", "graph", "model", "data", "nn", "learn"},
     "hdl": {"graph", "tools"},
+    "firmware": {"graph"},
     "sensors": {"rules"},
     "host.frames": {"graph", "model"},
     "hdl.links": {"rules", "sensors", "graph", "model", "tools", "hdl", "host.frames"},
@@ -39,12 +40,13 @@ MAY_IMPORT = {
     "verification": {"rules", "graph", "model", "data", "tools", "sim"},
     "verification.top_level": {"model", "tools", "sim", "sensors", "verification"}
     | {"hdl.links", "host", "host.frames"},
-    "integration": {"rules", "model", "tools", "hdl", "hdl.links", "host.frames", "verification"},
+    "integration": {"rules", "model", "tools", "hdl", "hdl.links", "host.frames", "verification"}
+    | {"firmware"},
     "report": {"rules", "graph", "model", "data", "nn", "learn", "explanation"},
 }
 MAY_IMPORT |= {k: v | {"rules.parser"} for k, v in MAY_IMPORT.items() if "rules" in v}
 MAY_IMPORT["importers"] |= {"importers.limits"}
-MAY_IMPORT |= {"flow": set(MAY_IMPORT), "cli": {"flow", "boards", "importers.limits"}}
+MAY_IMPORT |= {"flow": set(MAY_IMPORT), "cli": {"flow", "boards", "firmware", "importers.limits"}}
 MAY_IMPORT |= {"__init__": {"flow", "boards", "sensors"}}
 MAY_IMPORT |= {leaf: set() for leaf in LEAVES}
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from lnn_hw import firmware
 from lnn_hw.hdl.links.link import tuning_members
 from lnn_hw.hdl.links.serial import MIN_BIT_CYCLES
 from lnn_hw.host import frames
@@ -33,7 +34,7 @@ _RESERVED = """
     public register reinterpret_cast requires restrict return short signed sizeof static
     static_assert static_cast stderr stdin stdout struct switch template this thread_local throw
     true try typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void
-    volatile wchar_t while xor xor_eq valid ready last bus sample_bytes result_bytes
+    volatile wchar_t while xor xor_eq valid ready last bus sample_bytes result_bytes model_h
 """
 
 
@@ -90,7 +91,7 @@ def files(
     )
     environment.filters |= {"quoted": repr, "c_string": _c_string}
     layout, taken = frames.Frames.of(ports), set(_RESERVED.split())
-    prefix, span = re.sub(r"\W", "_", name), latency + (1 + backlog) * interval
+    prefix, span = firmware.prefix(name), latency + (1 + backlog) * interval
     reports = (frames.Reports(0, bits, layout.result_bits) for bits in (layout.sample_bits, 0))
     context = {
         "name": name,

@@ -1,0 +1,110 @@
+"""Rearranges a program's loops for a 32-bit processor, and keeps its steps and their order.
+
+Values of more than 32 bits get cells and loops of their own, so that the others do not pay for
+them. Loops that always follow each other become one, which saves a jump.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from lnn_hw.firmware.symbols import INT32
+from lnn_hw.graph.loops import Cell, Earlier, Output, Program, Row, Section, Step, Turn
+from lnn_hw.graph.ops import Range
+
+# A turn with the name of its loop.
+Named = tuple[Hashable, Turn]
+
+
+def arrange(program: Program) -> Program:
+    cells, sections = _SharedCells(program), []
+    for section in program.sections:
+        guard = None if section.guard is None else cells.current(section.guard)
+        turns: list[Named] = [
+            ((loop, *map(_variant, turn)), tuple(map(cells.moved, turn)))
+            for loop, turn in turns_in_order(section)
+        ]
+        loops = defaultdict[Hashable, list[Turn]](list)
+        for name, turn in (turns := _fused(turns)):
+            loops[name].append(turn)
+        numbers = {name: k for k, name in enumerate(loops)}
+        order = tuple(numbers[name] for name, _ in turns)
+        sections.append(Section(section.need, guard, tuple(map(tuple, loops.values())), order))
+    return replace(program, cells=tuple(cells.ranges), sections=tuple(sections))
+
+
+def turns_in_order(section: Section) -> Iterator[tuple[int, Turn]]:
+    """Each turn with the number of its loop."""
+    turns = [iter(loop) for loop in section.loops]
+    return ((loop, next(turns[loop])) for loop in section.order)
+
+
+def stretches(order: Sequence[int]) -> Iterator[Sequence[int]]:
+    """Cuts an order wherever no loop has turns on both sides."""
+    last = {loop: k for k, loop in enumerate(order)}
+    start = end = 0
+    for k, loop in enumerate(order):
+        end = max(end, last[loop])
+        if k == end:
+            yield order[start : k + 1]
+            start = k + 1
+
+
+class _SharedCells:
+    """Makes two of each cell that values share in turn: one for narrow and one for wide values."""
+
+    def __init__(self, program: Program) -> None:
+        self.shared_from = program.frame.stop
+        self.ranges = list(program.cells[: self.shared_from])
+        self._numbers: dict[tuple[int, bool], int] = {}
+        self._latest: dict[int, int] = {}
+
+    def current(self, cell: int) -> int:
+        return cell if cell < self.shared_from else self._latest[cell]
+
+    def moved(self, step: Step) -> Step:
+        """Takes the steps in the order of computing."""
+        args = tuple(Cell(self.current(x.number)) if isinstance(x, Cell) else x for x in step.args)
+        if step.cell is None or step.cell < self.shared_from:
+            return step._replace(args=args)
+        cell = self._numbers.setdefault((step.cell, _is_wide(step.range)), len(self.ranges))
+        if cell == len(self.ranges):
+            self.ranges.append(step.range)
+        self.ranges[cell] |= step.range
+        self._latest[step.cell] = cell
+        return step._replace(args=args, cell=cell)
+
+
+def _is_wide(bounds: Range) -> bool:
+    return not INT32.holds(bounds)
+
+
+def _variant(step: Step) -> Hashable:
+    """What the same step must have in common in all the turns of a loop of C."""
+    if isinstance(step.op, Output):
+        return step.op
+    wide = tuple(map(_is_wide, step.bounds))
+    return _is_wide(step.range), any(wide) if isinstance(step.op, Row) else wide
+
+
+def _fused(turns: list[Named]) -> list[Named]:
+    """Joins the turns of two loops if each turn of one comes straight after a turn of the other."""
+    after, before = defaultdict[Hashable, set](set), defaultdict[Hashable, set](set)
+    for earlier, later in pairwise([None, *(name for name, _ in turns), None]):
+        after[earlier].add(later)
+        before[later].add(earlier)
+    counts, fused = Counter(name for name, _ in turns), turns[:1]
+    for (earlier, _), (later, turn) in pairwise(turns):
+        if counts[later] > 1 and after[earlier] == {later} and before[later] == {earlier}:
+            name, steps = fused[-1]
+            fused[-1] = name, (*steps, *(_after(step, len(steps)) for step in turn))
+        else:
+            fused.append((later, turn))
+    return fused
+
+
+def _after(step: Step, steps: int) -> Step:
+    """A step of a turn that now has so many other steps before it."""
+    args = (Earlier(x.step + steps) if isinstance(x, Earlier) else x for x in step.args)
+    return step._replace(args=tuple(args))
