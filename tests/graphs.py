@@ -1,16 +1,23 @@
-"""Seeded random graphs, and a way to run cores in Amaranth's simulator."""
+"""Seeded random graphs, and ways to run their cores in Amaranth's simulator, and their C."""
 
 import random
 
 import numpy as np
 from amaranth import ClockDomain, Module
 from amaranth.sim import Simulator
+from lnn_hw.sim.c_bench import CBench, Command
 
 from lnn_hw import words
+from lnn_hw.firmware import SOURCE
+from lnn_hw.firmware.source import c_files
 from lnn_hw.graph import ops, windows
 from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import Count, Last
+from lnn_hw.tools import c_compiler
+
+STRICT_C = "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Werror"
+SANITISED = "-fsanitize=undefined", "-fno-sanitize-recover=all"
 
 
 def unsigned(g, x):
@@ -305,3 +312,20 @@ def check_tuning(graph, core, codes, stall=0.3):
             past[known.tunable] = data
     np.testing.assert_array_equal(got, np.concatenate(results))
     return accesses
+
+
+def run_c(graph, codes, folder, level="-O1"):
+    """The results of a graph's C, in which any warning or undefined behaviour is an error."""
+    widths = output_widths(graph)
+    for name, text in c_files(graph, widths).items():
+        (folder / name).write_text(text)
+    samples = words.pack(graph.inputs, codes)
+    samples[:, -1] |= 0xFF00 >> (-sum(graph.inputs) % 8) & 0xFF  # The spare bits mean nothing.
+    sizes = samples.shape[1], words.word_width(widths) // 8
+    bench = CBench(folder, "lnn_core", *sizes, bool(graph.tunables))
+    bench.compile(c_compiler.find(), SOURCE, [level, *STRICT_C, *SANITISED])
+    script = np.c_[ends(codes) & graph.framed, samples].tobytes()
+    _, results = bench.run(bytes([Command.POWER_UP]) + script)
+    found = words.unpack(widths, results)
+    assert (words.pack(widths, found) == results).all(), "a spare bit is not 0"
+    return found

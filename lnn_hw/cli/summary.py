@@ -46,6 +46,12 @@ def verified(section: Section) -> None:
         rest = f"; {never:,} never can" * bool(never)
         rest += f"; no vector was found for {len(missed):,}" * bool(missed)
         _line("Covered", f"{decided:,} rules, interlocks and labels decided a result{rest}")
+    if of_c := section.get("c"):
+        if "not_checked" in of_c:
+            _line("C", f"not checked, since {of_c['not_checked']}")
+        else:
+            _line("C", _tally(of_c))
+            _compared(of_c)
 
 
 def _compared(section: Section) -> None:

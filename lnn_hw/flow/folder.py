@@ -65,12 +65,21 @@ class Folder:
 
     def verilog(self) -> bytes:
         """The current core as it is on disk, with any edits."""
-        self.require("core")
-        if not (self.path / CORE).is_file():
-            raise LnnError(f"{self.path / CORE} is missing. Run `lnn-hw generate {self.path}`.")
-        content = (self.path / CORE).read_bytes()
+        content = self.generated(CORE)
         self._seen[CORE] = _digest(content)
         return content
+
+    def generated(self, name: str, options: str = "") -> bytes:
+        """A file that `generate` writes with those `options`, as it is on disk."""
+        self.require("core")
+        if not (self.path / name).is_file():
+            command = f"lnn-hw generate {self.path} {options}".rstrip()
+            raise LnnError(f"{self.path / name} is missing. Run `{command}`.")
+        return (self.path / name).read_bytes()
+
+    def holds(self, name: str) -> bool:
+        """Whether a file that we wrote is still there."""
+        return name in self._stored()["files"] and (self.path / name).is_file()
 
     def report(self) -> dict[str, Section]:
         """The sections of `report.json` that are current."""

@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
+from lnn_hw import firmware
 from lnn_hw.data.reader import Table, rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import CORE, File, Folder, Section
 from lnn_hw.host.connect import connect
 from lnn_hw.progress import say, step
-from lnn_hw.verification import board, diagnose, verilog
+from lnn_hw.verification import board, c_model, diagnose, verilog
 from lnn_hw.verification.cases import Case, failures, tally, timing
 from lnn_hw.verification.evidence import Reasons
 from lnn_hw.verification.subject import Subject
-from lnn_hw.verification.vectors import choose
+from lnn_hw.verification.vectors import Vectors, choose
 
 WAVEFORM = "mismatch.vcd"
 SHOWN = 3
 
 
 class Mismatch(LnnError):
-    """Hardware that differs from the reference."""
+    """Hardware or C that differs from the reference."""
 
 
 def verify(
@@ -33,6 +34,7 @@ def verify(
     """Returns the `verify` section of the report, or raises `Mismatch`.
 
     It also raises an error if no vector made a result due, since nothing was compared then.
+    The C of `generate(c=True)` is checked on the same vectors, if there is a C compiler.
 
     Args:
         folder: The folder of a model with a generated core.
@@ -65,13 +67,30 @@ def verify_in(
         return _on_board(here, subject, *board.share(subject, chosen, vectors), port, baud)
     verdict = verilog.check(text, core, subject, chosen)
     files = {WAVEFORM: verdict.waveform} if verdict.waveform else {}
-    section = here.write("verify", verdict.section | {"coverage": chosen.coverage}, files)
+    section = verdict.section | {"coverage": chosen.coverage}
+    if of_c := _check_c(here, subject, chosen):
+        section["c"] = of_c.section
+    here.write("verify", section, files)
     if verdict.problem:
         edited = " It was edited after it was generated." * here.edited(CORE)
         head = f"{here.path / CORE} differs from the reference: {_counted(section)}.{edited}"
         waveforms = (f"Waveform: {here.path / name}" for name in files)
         raise Mismatch("\n".join([head, *verdict.problem, *waveforms]))
+    if of_c and of_c.problem:
+        head = f"{here.path / firmware.SOURCE} differs from the reference"
+        head += f": {_counted(of_c.section)}." if of_c.section["vectors"] else "."
+        if here.edited(firmware.SOURCE) or here.edited(firmware.HEADER):
+            head += f" It was edited: `lnn-hw generate {here.path} --c` writes it again."
+        raise Mismatch("\n".join([head, *of_c.problem]))
     return section
+
+
+def _check_c(here: Folder, subject: Subject, chosen: Vectors) -> verilog.Verdict | None:
+    if not (core := here.require("core")).get("c"):
+        return None
+    files = {name: here.generated(name, "--c") for name in (firmware.SOURCE, firmware.HEADER)}
+    with step("Checking the C"):
+        return c_model.check(files, firmware.prefix(core["name"]), subject, chosen)
 
 
 def _gaps(coverage: Section) -> Iterator[str]:

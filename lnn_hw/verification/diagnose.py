@@ -24,7 +24,7 @@ def reading(word: Word, codes: Sequence[int]) -> str:
     )
 
 
-def describe(subject: Subject, outcome: Outcome) -> list[str]:
+def describe(subject: Subject, outcome: Outcome, checked: str = "hardware") -> list[str]:
     """The first wrong result with its sample, or else the fault."""
     case, ports = outcome.case, subject.ports
     where = f"in the run '{case.kind}'"
@@ -49,7 +49,7 @@ def describe(subject: Subject, outcome: Outcome) -> list[str]:
         f"  input:     {reading(ports.inputs, inputs.tolist())}",
         *[f"  tunables:  {', '.join(settings)}"] * bool(settings),
         f"  reference: {result(outcome.expected)}",
-        f"  hardware:  {result(outcome.results)}",
+        f"  {checked + ':':<11}{result(outcome.results)}",
         *[f"In that run, {outcome.fault}."] * bool(outcome.fault),
     ]
 

@@ -1,0 +1,90 @@
+"""Checks a model's C on all the vectors that its Verilog gets."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from lnn_hw.sim.c_bench import Bytes, CBench, Command, Failed, tuning
+from lnn_hw.tools import c_compiler
+from lnn_hw.verification import diagnose
+from lnn_hw.verification.cases import CODES, Case, Outcome, failures, tally
+from lnn_hw.verification.subject import Streams, Subject
+from lnn_hw.verification.vectors import Vectors
+from lnn_hw.verification.verilog import Verdict
+
+
+def check(files: Mapping[str, bytes], prefix: str, subject: Subject, chosen: Vectors) -> Verdict:
+    """`files` are the source and the header, whose names start with `prefix`."""
+    if not (compiler := c_compiler.find()):
+        return Verdict({"not_checked": f"there is no C compiler. {c_compiler.REMEDY}"})
+    ports = subject.ports
+    with TemporaryDirectory() as name:
+        for file, content in files.items():
+            (Path(name) / file).write_bytes(content)
+        bench = CBench(
+            Path(name), prefix, ports.inputs.size, ports.outputs.size, bool(subject.tunables)
+        )
+        try:
+            bench.compile(compiler, next(file for file in files if file.endswith(".c")))
+            outcomes = [_run(bench, subject, case) for case in chosen.cases if case.samples]
+        except Failed as error:
+            return Verdict({"vectors": 0, "mismatches": 1}, [f"With {compiler}, {error}"])
+    section = tally("The check of the C", ports.outputs, outcomes, [], chosen.reasons)
+    del section["under_cocotb"]
+    section["compiler"] = Path(compiler).name
+    if failed := failures(outcomes):
+        return Verdict(section, diagnose.describe(subject, failed[0], "the C"))
+    return Verdict(section)
+
+
+def _run(bench: CBench, subject: Subject, case: Case) -> Outcome:
+    size, parts, fault = max(CODES // case.streams[0].size, 1), [], ""
+    for start in range(0, len(case.streams), size):
+        streams = case.streams[start : start + size]
+        rows, results = bench.run(b"".join(map(np.ndarray.tobytes, _script(subject, streams))))
+        due, expected = subject.expect(streams)
+        agreed = len(due)
+        if len(odd := np.setxor1d(rows, due)):
+            agreed = int(np.searchsorted(due, odd[0]))
+            what = "no result, though one is due" if odd[0] in due else "a result that is not due"
+            fault = f"sample {odd[0] % case.length + 1} of a stream gave {what}"
+        parts.append((due[:agreed] + start * case.length, results[:agreed], expected[:agreed]))
+        if fault:
+            break
+    rows, results, expected = map(np.concatenate, zip(*parts, strict=True))
+    return Outcome(case, rows, results, expected, fault)
+
+
+def _script(subject: Subject, streams: Streams) -> Iterator[Bytes]:
+    """The first stream starts at power-up, and each later one in the state of the one before."""
+    yield np.array([Command.POWER_UP], np.uint8)
+    for address, register in enumerate(subject.tunables):
+        yield tuning(Command.EXPECT_REFUSAL, address, [register.bounds.hi + 1])
+        yield tuning(Command.EXPECT, address, [register.initial])
+    if subject.tunables:
+        yield tuning(Command.EXPECT_REFUSAL, len(subject.tunables), [0])
+    commands = _commands(subject, streams)
+    yield commands[0]
+    if subject.tunables:
+        for address, code in enumerate(subject.tuned(streams[0])):
+            yield tuning(Command.EXPECT, address, [code])
+    starts = np.full((len(streams) - 1, 1), Command.NEW_STREAM, np.uint8)
+    yield np.hstack([starts, commands[1:]])
+
+
+def _commands(subject: Subject, streams: Streams) -> Bytes:
+    """A row for each stream, with its samples and the writes of tunables between them."""
+    count, length, _ = streams.shape
+    words = subject.words(streams)
+    marks = words[:, -1] if subject.framed else np.full(len(words), Command.SAMPLE, np.uint8)
+    samples = np.c_[marks, words[:, : subject.ports.inputs.size]].reshape(count, length, -1)
+    writes, pieces = subject.writes(streams), []
+    for start, stop in pairwise(sorted({0, length, *np.flatnonzero(writes.any(axis=1))})):
+        for address in np.flatnonzero(writes[start]).tolist():
+            codes = streams[:, start, subject.inputs + address]
+            pieces.append(tuning(Command.WRITE, address, codes))
+        pieces.append(samples[:, start:stop].reshape(count, -1))
+    return np.hstack(pieces)
