@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from lnn_hw import init
-from lnn_hw.data.groups import group_of, proposed_pattern
 from lnn_hw.data.reader import rows_for
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.conventions import conventions_in
@@ -93,34 +92,13 @@ def test_a_column_names_groups_that_only_training_needs(tmp_path, as_file):
             read(table, training=True)
 
 
-@pytest.mark.parametrize(
-    "form, expected",
-    [
-        ("{label}/person0{k}_run{take}.csv", "person00"),
-        ("{label}/run{k}_00{take}.wav", "run0"),
-        ("{label}/{name}/{take}.wav", "ann"),
-        ("{name}/{label}_{take}.csv", "ann"),
-        ("{label}/7_{name}_{take}.wav", "ann"),
-        ("{label}/S{k}_{take}.wav", "S0"),
-        ("{label}/clip{k}{take}.wav", ""),
-        ("{label}/{label}_{k}{take}.wav", ""),
-        ("{label}/{k}{take}.wav", ""),
-    ],
-)
-def test_groups_are_proposed_only_where_paths_show_them(form, expected):
-    takes = [(label, k, take) for label in ("up", "down") for k in range(3) for take in range(2)]
-    paths = [form.format(label=y, k=k, name=["ann", "bo", "cy"][k], take=n) for y, k, n in takes]
-    pattern = proposed_pattern(paths, [frozenset([label]) for label, _, _ in takes])
-    assert group_of(pattern, paths[0]) == expected
-
-
 def test_a_column_of_groups_is_never_an_input():
     k = np.arange(60)
     frame = pd.DataFrame({"Subject": k % 6, "lot": k % 5, "x": k * 7 % 11, "y": k % 2})
-    for groups, column, inputs in ((None, "Subject", "lot"), ("lot", "lot", "Subject")):
+    for groups, column, inputs in ((None, "Subject", ["lot", "x"]), ("lot", "lot", ["x"])):
         theory = parse(init(frame, "y", groups=groups))
         assert theory.conventions.group_column == column
-        assert [field.name for field in theory.inputs] == [inputs, "x"]
+        assert [field.name for field in theory.inputs] == inputs
     with pytest.raises(LnnError, match="Did you mean 'Subject'"):
         init(frame, "y", groups="subjetc")
 

@@ -147,7 +147,9 @@ def test_init_recognises_a_column_that_names_recordings(title, names, rate, foun
     k = np.arange(40)
     table = {title: np.repeat(names, 10), "time": k % 10 / 50, "x": k * 7 % 11, "y": k // 20}
     draft = init(table, "y", rate=rate)
-    assert (f'recording from "{title}"' in draft) == found == (f"input {title}" not in draft)
+    assert (f'recording from "{title}"' in draft) == found
+    # Names that each have one block of rows and one label are groups, even in a plain table.
+    assert (f"input {title}" in draft) == (title in ("speed", "run"))
     assert "input time" not in draft
     assert ("every recording" in draft) == bool(found and rate)
 

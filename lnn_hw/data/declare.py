@@ -18,6 +18,8 @@ from lnn_hw.rules.limits import MAX_LABELS, MAX_NAME
 MOST_CLASSES, MOST_INPUT_LABELS = 12, 32
 # A column's own decimal step is kept if it needs at most this many bits.
 MOST_BITS = 16
+# A column with a larger share of empty cells than this would cost too many rows.
+MOST_EMPTY = 0.1
 # The decimal mark is judged in this many cells of a column.
 JUDGED_CELLS = 1000
 # Faults lie outside healthy readings, so their range is widened by so many spans on each side.

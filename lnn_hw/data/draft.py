@@ -11,10 +11,18 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import cells, groups, stamps
+from lnn_hw.data import cells, stamps
 from lnn_hw.data.columns import Wanted, split_unit
 from lnn_hw.data.counters import order_only
-from lnn_hw.data.declare import JUDGED_CELLS, Contents, UnusableError, contents, declared
+from lnn_hw.data.declare import (
+    JUDGED_CELLS,
+    MOST_EMPTY,
+    Contents,
+    UnusableError,
+    contents,
+    declared,
+)
+from lnn_hw.data.group_words import SPLITS
 from lnn_hw.data.settling import Settlement
 from lnn_hw.data.sources import Table, is_folder, is_path, place_of
 from lnn_hw.data.survey import extent, survey
@@ -28,8 +36,6 @@ from lnn_hw.rules.structure import unused
 from lnn_hw.rules.theory import Theory
 
 FOLDER_LABEL, ANOMALY = "label", "anomaly"
-# A column with a larger share of empty cells than this would cost too many rows.
-MOST_EMPTY = 0.1
 # A recording has this many rows on average, at least.
 LEAST_RECORDING = 5
 # Fewer healthy recordings than this cannot show how much whole ones vary.
@@ -64,8 +70,10 @@ class Draft:
         # The rows on which a recording starts.
         self.first = np.isin(np.arange(len(table.columns[0])), table.starts or [0])
         self.settled = Settlement(table, self.titles, self.target, self.place, self.notes)
+        labels = [label.strip() for label in self._labels()]
+        self.settled.find_identifiers(labels, self.stream, guess=grouped_by != "")
         if grouped_by is None:
-            self.settled.propose_groups(healthy)
+            self.settled.propose_groups(labels, healthy)
         elif grouped_by:
             self.settled.take_groups(grouped_by)
         if healthy:
@@ -198,6 +206,8 @@ class Draft:
             raise UnusableError("it is a date or a time")
         if k in self.names:
             raise UnusableError("it names recordings")
+        if k in self.settled.identifiers:
+            raise UnusableError("it names who or what was recorded")
         if (gaps := len(self._gaps(k))) > MOST_EMPTY * len(column):
             raise UnusableError(f"{gaps:,} of its cells have no value")
 
@@ -318,7 +328,7 @@ class Draft:
 
     def _folder_label(self) -> Field:
         names = list(dict.fromkeys(file.label for file in self.table.files))
-        if len(names) < 2 or {name.lower() for name in names} <= groups.SPLITS:
+        if len(names) < 2 or {name.lower() for name in names} <= SPLITS:
             raise LnnError(
                 f"{self.place}: its subfolders are {listing(names)}, which are not labels. "
                 "Name the folder that has a subfolder for each label, or give --target."

@@ -1,27 +1,12 @@
-"""Groups of recordings: those of one person, machine or day."""
+"""Groups of recordings, which are those of one person, machine or day, and which to hold out."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from lnn_hw.data import cells
-from lnn_hw.rules.fields import BIT_WORDS
-
-# Words for what recordings share. Those that hold the most together come first.
-_SHARED = [
-    "person|subject|subj|participant|patient|speaker|user|volunteer|driver|operator|animal",
-    "machine|device|vehicle|robot|specimen|site",
-    "day|session|batch",
-    "run",
-]
-SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
-_FIRST_FOLDER, _SECOND_FOLDER = r"^[^/]+(?=/)", r"(?<=/)[^/]+(?=/)"
-# A name between underscores, and one that opens a file's name.
-_NAMES = [r"(?<=_)[A-Za-z]+(?=_[^/]*$)", r"(?<![^/])[A-Za-z]+(?=[_-][^/]*$)"]
-# Where no word says what it is, a part of a file's name must take so many values to be a group.
-LEAST_UNNAMED_GROUPS = 3
-# A group in a column has this many rows on average, at least.
-LEAST_GROUP_ROWS = 3
+from lnn_hw.data.group_words import Kind
 
 
 def group_of(pattern: str, path: str) -> str:
@@ -30,57 +15,70 @@ def group_of(pattern: str, path: str) -> str:
     return found[0] if found else ""
 
 
-def proposed_column(titles: Sequence[str], columns: Sequence[Sequence[str]], whole: bool) -> str:
-    """The title of a column that plainly names groups, if there is one.
+def identity(name: str) -> str:
+    """What all spellings of a group's name share, such as `person3` and `Person_03`."""
+    name = re.sub(r"^(\d+)\.0+$", r"\1", cells.folded(name))
+    name = re.sub(r"(?<=[^\W\d_])[ _-](?=\d)", "", name)
+    return re.sub(r"(?<!\d)(?<!\d\.)0+(?=\d)", "", name)
 
-    Unless the `whole` of each column is given, its other groups may lie further down.
+
+def identities(names: Sequence[str]) -> list[str]:
+    known = {name: identity(name) for name in set(names)}
+    return [known[name] for name in names]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """One way to group the data, by the column or the pattern that `text` gives.
+
+    `members` holds the identity of the group of each row, or else of each recording.
     """
-    for words in _SHARED:
-        for title, column in zip(titles, columns, strict=True):
-            plain = re.sub("[_-]", " ", cells.folded(title))
-            if re.fullmatch(f"({words})( ?(id|name|no|nr|number))?", plain):
-                names = set(map(cells.folded, column))
-                measured = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", name) for name in names)
-                repeated = len(names) * LEAST_GROUP_ROWS <= len(column)
-                several = not whole or (len(names) > 1 and not names <= BIT_WORDS.keys())
-                if repeated and several and not measured and "" not in names:
-                    return title
-    return ""
+
+    text: str
+    is_column: bool
+    kind: Kind
+    members: Sequence[str]
+
+    def encloses(self, other: "Grouping") -> bool:
+        """Whether each group of the other lies within one of these."""
+        return len(set(zip(self.members, other.members, strict=True))) == len(set(other.members))
+
+    def goes_with(self, labels: Sequence[str]) -> bool:
+        """Whether to know the group saves over half of the errors in guessing the label."""
+        commonest: dict[str, int] = {}
+        for (group, _), count in Counter(zip(self.members, labels, strict=True)).items():
+            commonest[group] = max(count, commonest.get(group, 0))
+        blind_errors = len(labels) - max(Counter(labels).values())
+        return 2 * (len(labels) - sum(commonest.values())) < blind_errors
 
 
-def proposed_pattern(paths: Sequence[str], labels: Sequence[frozenset[str]]) -> str:
-    """A pattern for the groups that some paths plainly show, if they show any.
+def groups_per_label(pairs: Iterable[tuple[str, str]]) -> list[int]:
+    """How many groups each label has, given pairs of a group and a label."""
+    return list(Counter(label for _, label in set(pairs)).values())
 
-    `labels` are those that each recording holds.
+
+def outermost(groupings: Sequence[Grouping], labels: Sequence[str]) -> list[Grouping]:
+    """The groupings that lie within no other, with the one to hold out first.
+
+    One that has a single group counts only if there is no other. So does one that may be the labels
+    under other names, unless it is known to name persons or things.
     """
-    for pattern, is_named in _candidates(paths[0]):
-        groups = [group_of(pattern, path) for path in paths]
-        names = set(groups)
-        if "" in names or not 1 < len(names) < len(paths) or set(map(str.lower, names)) <= SPLITS:
-            continue
-        pairs = Counter((g, label) for g, own in zip(groups, labels, strict=True) for label in own)
-        groups_of_label = Counter(label for _, label in pairs)
-        if max(groups_of_label.values(), default=0) < 2:
-            continue  # These are the labels themselves.
-        if is_named:
-            return pattern
-        if len(pairs) > len(names):  # Some group has several labels.
-            # A mere count, as in clip1 and clip2, has one file for each label.
-            repeated = max(pairs.values()) > 1 and len(names) >= LEAST_UNNAMED_GROUPS
-            if repeated or pattern in (_FIRST_FOLDER, _SECOND_FOLDER):
-                return pattern
-    return ""
 
+    def is_telling(grouping: Grouping) -> bool:
+        if grouping.kind < Kind.UNKNOWN:
+            return len(set(grouping.members)) > 1
+        counts = groups_per_label(zip(grouping.members, labels, strict=True))
+        # A number to predict may have another value in every row.
+        return max(counts) > 1 or 1 < len(set(grouping.members)) < len(counts)
 
-def _candidates(path: str) -> Iterator[tuple[str, bool]]:
-    """Patterns that might fit a path, each with whether a word in it names a kind of group."""
-    stems = re.findall(r"(?<![A-Za-z])([A-Za-z]+[ _-]?)\d", path)
-    numbered = {stem: stem + r"\d+" for stem in stems}
-    for words in _SHARED:
-        for stem, pattern in numbered.items():
-            if re.fullmatch(f"({words})[ _-]?", stem.lower()):
-                yield pattern, True
-    yield from ((pattern, False) for pattern in (_FIRST_FOLDER, _SECOND_FOLDER, *_NAMES))
-    for stem, pattern in numbered.items():
-        if stem.isalpha():
-            yield f"(?<![A-Za-z]){pattern}", False
+    def rank(grouping: Grouping) -> tuple[bool, bool, Kind]:
+        return grouping.kind >= Kind.RUN, not grouping.goes_with(labels), grouping.kind
+
+    ranked = sorted(list(filter(is_telling, groupings)) or groupings, key=rank)
+    kept: list[Grouping] = []
+    for grouping in ranked:
+        enclosing = (other for other in ranked if other.encloses(grouping))
+        # Of two that are the same groups under other names, the first is kept.
+        if not any(other in kept or not grouping.encloses(other) for other in enclosing):
+            kept.append(grouping)
+    return kept

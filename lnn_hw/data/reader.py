@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data import health
 from lnn_hw.data.columns import Wanted
-from lnn_hw.data.groups import group_of
+from lnn_hw.data.groups import group_of, identity
 from lnn_hw.data.rates import Rates
 from lnn_hw.data.rows import NO_GROUP, Rows
 from lnn_hw.data.sources import Block, Table, blocks, is_folder, is_path, place_of
@@ -262,10 +263,16 @@ class _Groups:
             wanted.conventions.group_pattern,
         )
         self.path = Path(source).name if is_path(source) else ""
-        self.numbers = wanted.texts.setdefault(self.column, {}) if self.column else {}
+        self.texts = wanted.texts.setdefault(self.column, {}) if self.column else {}
+        # Each group's number and first spelling, by its identity, and the group of each text.
+        self.known: dict[str, tuple[int, str]] = {}
+        self.of_text: list[int] = []
 
     def names(self) -> tuple[str, ...]:
-        return tuple(self.numbers)
+        return tuple(name for _, name in self.known.values())
+
+    def _number(self, name: str) -> int:
+        return self.known.setdefault(identity(name), (len(self.known), name))[0]
 
     def __call__(self, block: Block) -> NDArray[np.int32] | None:
         if self.column:
@@ -280,12 +287,14 @@ class _Groups:
                 f"{block.place}: it has no column '{self.column}' to name the groups. "
                 "Add one, or correct the line 'groups from' in the rules."
             )
-        return groups
+        self.of_text += map(self._number, islice(self.texts, len(self.of_text), None))
+        # NO_GROUP is -1, and so picks the last entry.
+        return np.array([*self.of_text, NO_GROUP], np.int32)[groups]
 
     def _by_path(self, block: Block) -> NDArray[np.int32]:
         self.path, count = block.starts or self.path, len(block.columns[0])
         if name := group_of(self.pattern, self.path):
-            return np.full(count, self.numbers.setdefault(name, len(self.numbers)), np.int32)
+            return np.full(count, self._number(name), np.int32)
         if self.needed and count:
             raise LnnError(
                 f"{block.place}: nothing in its path matches '{self.pattern}', so it has no group. "

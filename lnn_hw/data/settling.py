@@ -1,13 +1,20 @@
 """Settles, for a draft, how its recordings are to be read: their groups, health and rate."""
 
+import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import pairwise
 
 from lnn_hw.data import groups, health, rates, stamps
 from lnn_hw.data.columns import Wanted
+from lnn_hw.data.declare import MOST_EMPTY
 from lnn_hw.data.folders import subfolders
+from lnn_hw.data.group_columns import LEAST_GROUP_ROWS, identified
+from lnn_hw.data.group_paths import groupings_in, names_a_group
+from lnn_hw.data.group_words import Kind
+from lnn_hw.data.groups import Grouping
 from lnn_hw.data.survey import Survey
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.conventions import Conventions, pattern_fault
@@ -15,6 +22,7 @@ from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_NAME
 from lnn_hw.rules.source import listing, shown, suggestion
 
+_NO_LABEL = frozenset([""])
 _COMMENTS = {
     "groups": "Validation holds out whole groups: persons, machines or days.",
     "healthy": "These show normal running. Any other subfolder holds faults.",
@@ -31,7 +39,7 @@ class Settlement:
     """The `conventions` and the `rate` of a draft, as far as they are settled.
 
     `target` is the number of the labels' column, if they have one. What is left open is added to
-    the draft's `notes`.
+    the draft's `notes`. `identifiers` are the columns that name who or what was recorded.
     """
 
     def __init__(
@@ -41,6 +49,7 @@ class Settlement:
         self.place, self.notes = place, notes
         self.conventions = Conventions()
         self.rate = table.rate
+        self.identifiers: dict[int, Kind] = {}
 
     def lines(self, inputs: Sequence[Field]) -> list[str]:
         """The statements of the conventions, each with a comment that says what it does."""
@@ -78,23 +87,72 @@ class Settlement:
             )
         self.conventions = replace(self.conventions, group_pattern=given)
 
-    def propose_groups(self, healthy: bool) -> None:
-        """Takes any groups that a column or the paths plainly show."""
+    def find_identifiers(self, labels: Sequence[str], stream: bool, guess: bool) -> None:
+        """Finds the columns that name who or what was recorded. `labels` are those of the rows."""
+        for k, title in enumerate(self.titles):
+            if self.table.header and k != self.target and self.titles.count(title) == 1:
+                kind = identified(title, self.table.columns[k], labels, stream, guess)
+                if kind is not None and _is_name(title):
+                    self.identifiers[k] = kind
+
+    def propose_groups(self, labels: Sequence[str], healthy: bool) -> None:
+        """Takes the outermost groups that the columns and the paths show, and notes any rivals."""
         table = self.table
-        titles = [
-            title if table.header and k != self.target and self.titles.count(title) == 1 else ""
-            for k, title in enumerate(self.titles)
-        ]
-        if column := groups.proposed_column(titles, table.columns, table.whole):
-            self.conventions = replace(self.conventions, group_column=column)
-        elif len(table.files) > 1:
-            if self.target is None:
-                labels = [frozenset(["" if healthy else file.label]) for file in table.files]
+        if table.sound:
+            labels = [file.label for file in table.files]
+        if healthy and self.target is None:
+            labels = [""] * len(labels)
+        found = [*self._column_groupings(), *self._path_groupings(healthy)]
+        if not found:
+            return
+        best, *rivals = groups.outermost(found, labels)
+        if best.is_column:
+            self.conventions = replace(self.conventions, group_column=best.text)
+        else:
+            self.conventions = replace(self.conventions, group_pattern=best.text)
+        for rival in rivals:
+            if rival.kind < Kind.RUN:
+                self.notes.append(
+                    f"The groups could be {shlex.quote(best.text)} or {shlex.quote(rival.text)}. "
+                    "Hold out whichever will be new in the field: the first is declared, and "
+                    f"--groups {shlex.quote(rival.text)} declares the second."
+                )
+        for lone in found:
+            is_lone = len(set(lone.members)) == 1 < len(set(best.members))
+            if is_lone and lone.kind < Kind.UNKNOWN and table.whole:
+                self.notes.append(
+                    f"There is only one {shlex.quote(lone.text)}, so no score speaks for another."
+                )
+
+    def _column_groupings(self) -> Iterator[Grouping]:
+        for k, kind in self.identifiers.items():
+            members = groups.identities(self.table.columns[k])
+            repeated = len(set(members)) * LEAST_GROUP_ROWS <= len(members)
+            # A few empty cells are for the user to fill in, as they are in an input.
+            if repeated and members.count("") <= MOST_EMPTY * len(members):
+                yield Grouping(self.titles[k], True, kind, members)
+
+    def _path_groupings(self, healthy: bool) -> Iterator[Grouping]:
+        table = self.table
+        if len(table.files) < 2:
+            return
+        spans = list(pairwise([*table.starts, len(table.lines)]))
+        if self.target is not None:
+            labels = [frozenset(table.columns[self.target][a:b]) or _NO_LABEL for a, b in spans]
+        else:
+            # Healthy subfolders may be ways of running, which are no more groups than labels are.
+            labels = [
+                _NO_LABEL if healthy and names_a_group(file.label) else frozenset([file.label])
+                for file in table.files
+            ]
+        for found in groupings_in([file.name for file in table.files], labels):
+            if not _is_name(found.text):
+                continue
+            if table.sound:
+                yield found
             else:
-                spans = zip(table.starts, [*table.starts[1:], None], strict=True)
-                labels = [frozenset(table.columns[self.target][start:end]) for start, end in spans]
-            pattern = groups.proposed_pattern([file.name for file in table.files], labels)
-            self.conventions = replace(self.conventions, group_pattern=pattern)
+                each = zip(found.members, spans, strict=True)
+                yield replace(found, members=[name for name, span in each for _ in range(*span)])
 
     def settle_health(self, given: Sequence[str]) -> None:
         """Declares which subfolders are healthy. If none is declared, none is a fault."""
