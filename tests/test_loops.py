@@ -42,7 +42,7 @@ def run(program, tunables, codes, marks):
         for k, each in enumerate(program.readings):
             cells[k] = reading(each.source, row, last) >> each.dropped
         if program.first is not None and cells[program.first]:
-            cells |= dict.fromkeys(program.frame, 0) | program.initial
+            cells |= dict.fromkeys(program.state, 0) | program.initial
         for section in program.sections:
             if section.guard is not None and not cells[section.guard]:
                 continue

@@ -135,13 +135,15 @@ class Program:
     `cells` has the range of each cell. The `readings` come first, then the tunable registers from
     `tuned` on, the `frame`, and last the cells that values share in turn. The frame holds the state
     and the operands of rows, in the order in which they are stored. `first` is the cell that is 1
-    on a stream's first sample, if there is any state to set.
+    on a stream's first sample, if there is any state to set. Of the frame, only the cells of
+    `state` are read before they are stored, so the others may be left as they are then.
     """
 
     readings: tuple[Reading, ...]
     cells: tuple[Range, ...]
     tuned: int
     frame: range
+    state: tuple[int, ...]
     first: int | None
     initial: Mapping[int, int]
     tables: tuple[ops.Table, ...]

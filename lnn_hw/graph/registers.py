@@ -159,15 +159,25 @@ class _Speller:
     def _dot(self, node: Node, op: ops.Dot) -> int:
         # The newest value of a delay line lies beside the others, which keeps a row together.
         heads = {self.taps[x][0] for x in node.args if x in self.taps}
-        newest = {self.graph.nodes[head].args[0]: self.lines[head][0] for head in sorted(heads)}
-        args = [newest[x] if x in newest else self.moved[x] for x in node.args]
-        terms = list(zip(args, op.weights, strict=True))
+        newest = {self._source(head)[0]: head for head in sorted(heads)}
+        terms = [(self.moved[x], w) for x, w in zip(node.args, op.weights, strict=True)]
+        for k, (x, weight) in enumerate(zip(node.args, op.weights, strict=True)):
+            if x in newest and weight % (scale := self._source(newest[x])[1]) == 0:
+                terms[k] = self.lines[newest[x]][0], weight // scale
         if heads and len(terms) <= FILTER_TERMS:
             terms = self._factored(terms)
         elif len(terms) > UNIT_TERMS.start:
             terms = self._regrouped(node, terms)
         weights = tuple(weight for _, weight in terms)
         return self._pure(ops.Dot(weights, op.bias), [x for x, _ in terms], node.range)
+
+    def _source(self, head: int) -> tuple[int, int]:
+        """What a line's newest value is in a sum, into which the optimiser merges any scaling."""
+        x = self.graph.nodes[head].args[0]
+        match (node := self.graph.nodes[x]).op:
+            case ops.Dot((scale,), 0) if abs(scale).bit_count() == 1:
+                return node.args[0], scale
+        return x, 1
 
     def _regrouped(self, node: Node, terms: list[tuple[int, int]]) -> list[tuple[int, int]]:
         """Takes out of a sum those of other units that the optimiser has merged into it."""

@@ -236,6 +236,7 @@ class _Roller:
             tuple(self.cells),
             len(readings),
             self.frame,
+            tuple(sorted(home for home in self.homes.values() if home in self.frame)),
             numbers[Reading(state.First())] if restarts else None,
             initial,
             tuple(dict.fromkeys(self.tables.values())),

@@ -23,6 +23,8 @@ from lnn_hw.hdl.folded.writer import Machine, Writer, highest_first
 # A routine has a branch for each other that follows it this often. If as many more follow it less
 # often, it takes their addresses from the stream.
 OFTEN = 3
+# A sweep that clears the state leaves out a gap of more than this many cells.
+LONGEST_GAP = 12
 # With a field of so many bits, a word is as wide as a block RAM. A program that is too long for it
 # jumps to even addresses only.
 FIELD_BITS = 16 - OPCODE_BITS
@@ -85,7 +87,8 @@ class Code:
         self._sweep(writer, Action.INPUT, range(len(program.readings)))
         if program.first is not None:
             landing = self._guard(program.first, None)
-            self._sweep(self._writer(), Action.CLEAR, program.frame)
+            for cells in _runs(program.state):
+                self._sweep(self._writer(), Action.CLEAR, cells)
             turns = [
                 (loops.Step(loops.COPY, (ops.Const(x),), (Range(x, x),), Range(x, x), cell),)
                 for cell, x in program.initial.items()
@@ -248,3 +251,14 @@ class Code:
         """A skip that is taken costs two cycles, as any jump does."""
         self.skips.append((self._needs[skip], now, now - issued - 2))
         self.seeks[skip.field] = symbols
+
+
+def _runs(cells: Sequence[int]) -> list[range]:
+    """Ranges that cover some cells, which are in order."""
+    runs: list[range] = []
+    for cell in cells:
+        if runs and cell - runs[-1].stop <= LONGEST_GAP:
+            runs[-1] = range(runs[-1].start, cell + 1)
+        else:
+            runs.append(range(cell, cell + 1))
+    return runs
