@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from folders import make_folder
 from graphs import output_widths, random_codes, unsigned
+from rigs import chip_of
 from test_cores import check
 
 from lnn_hw import LnnError, boards
@@ -16,10 +17,13 @@ from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.folded.instructions import Action
 from lnn_hw.hdl.folded.storage import WORD_BITS
+from lnn_hw.hdl.links.link import Clock, Pace
+from lnn_hw.hdl.links.options import LinkOptions
+from lnn_hw.hdl.links.top import Top
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.tools import implement
-from lnn_hw.verification import netlist
+from lnn_hw.verification import netlist, top_level
 
 
 def folded(graph, target=None, lanes=1):
@@ -120,3 +124,18 @@ def test_a_long_window_lies_in_the_up5ks_single_port_ram(tmp_path):
     (folder / implement.NETLIST).write_text(text.replace(".SLEEP(1'h0)", ".SLEEP(1'h1)"))
     with pytest.raises(LnnError, match="Synthesis changed what the core computes"):
         netlist.check(folder, here.ports, core, device, 8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("timing", "lanes"), [("", 1), ("rate 10 Hz\nevery 2", 2)])
+def test_a_wide_sample_goes_from_the_link_straight_to_ram(tmp_path, timing, lanes):
+    """The inputs differ in width, and one is not read. With a rate, the frames are numbered."""
+    tops = [(1 << 9 + k % 7) - 1 for k in range(24)]
+    inputs = "".join(f"input x{k}: 0 .. {top} step 1\n" for k, top in enumerate(tops))
+    terms = " ".join(f"{'+-'[k % 2]} x{k} / {top + 1}" for k, top in enumerate(tops) if k != 3)
+    rules = f"{inputs}output y, z: bit\n{timing}\nif 0 {terms} > 0.5 then y\nif x23 > x9 then z"
+    here = Folder(make_folder(tmp_path, rules, lanes=lanes))
+    link = LinkOptions("uart", Clock(12), baud=1_000_000).link(here.ports)
+    top = Top(here.ports, "lnn_core", link, Pace.of(here.require("core")))
+    assert top.feeder.framing.fields and link.layout.numbered == bool(timing)
+    assert len(set(top_level.check(chip_of(top, tmp_path), top, 16).results)) > 1

@@ -111,6 +111,7 @@ def write_core(
         "lead_cycles": core.lead,
         "steady": core.steady,
         "backlog": core.backlog,
+        "reads_fields": [] if core.asked is None else list(core.input_widths),
         "estimate": {kind: getattr(design.cost, kind) for kind in RESOURCES},
         "expose": list(expose),
         "bus": bus or None,
@@ -150,6 +151,9 @@ def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
         yield "Only some samples have a result, as the rules say."
     if core.framed:
         yield "s_axis_tlast marks the last sample of a recording. A new stream starts after it."
+    if core.asked is not None:
+        yield "Of s_axis_tdata it reads only the field that s_axis_tfield numbered a cycle before,"
+        yield "so a block RAM may drive all the fields. You may leave s_axis_tfield open."
     yield "Codes are unsigned. An input above its highest code is read as that code."
     for port, word in (("s_axis_tdata", ports.inputs), ("m_axis_tdata", ports.outputs)):
         yield ""

@@ -17,6 +17,10 @@ from lnn_hw.tools.devices import ICE40, UP5K, Device
 from lnn_hw.words import word_width
 
 DEFAULT_MHZ = 48.0
+# From so many bits, a sample takes less of a chip in a block RAM than in flip-flops.
+WIDE_SAMPLE = 256
+# The cells that it takes to keep it there.
+SAMPLE_RAM_CELLS = 50
 # How many times faster than the UP5K's the logic of other chips is, by the start of their names.
 SPEEDS = {"iCE40 HX": 2.2, "iCE40 LP": 1.4, "ECP5": 2.0, "GW": 1.3}
 
@@ -147,6 +151,9 @@ class Core(wiring.Component):
     A core that skips slow parts is not `steady`: those three are then upper bounds, for samples
     that are offered at least `interval` edges apart. Up to `backlog` samples can wait inside it.
 
+    A core that has `asked` reads one field of the sample at a time, and gives its number there a
+    cycle before. The other fields do not matter then, so the sample may come from a memory.
+
     `last`, if the graph is framed, is part of a sample. `tuning`, if it has tunable registers,
     takes one access at a time, which is held until `ready`. On that edge, `value` is the register
     before any write, and no sample is accepted. Only later samples see the write.
@@ -165,6 +172,7 @@ class Core(wiring.Component):
     steady = True
     backlog = 0
     inner: "Core | None" = None
+    asked: Signal | None = None
     estimate: Resources
     probes: dict[str, Probe]
 

@@ -7,7 +7,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.state import Delay
-from lnn_hw.hdl.core import DEFAULT_MHZ, Core, Resources, Target
+from lnn_hw.hdl.core import DEFAULT_MHZ, SAMPLE_RAM_CELLS, Core, Resources, Target
 from lnn_hw.hdl.costliest import Resource, costliest
 from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
 from lnn_hw.hdl.prices import least_pipeline_cells, memory_cells, product_cells, sum_cells
@@ -301,7 +301,11 @@ def _share(design: Design, device: Target) -> float:
 
 
 def _lack(design: Design, device: Target, reserved: int, request: Request) -> str:
-    needs = design.core.estimate
+    core, needs = design.core, design.core.estimate
+    if reserved and core.asked is not None and not core.tunables:
+        # The link then keeps the sample in a block RAM.
+        reserved = max(reserved - sum(core.input_widths), 0) + SAMPLE_RAM_CELLS
+        needs += Resources(rams=1)
     # With no other design to turn to, the placer has the last word on one that is close.
     share = 1 / FULL if request.style or design.style == "folded" else FULL
     if needs.cells + reserved > share * device.cells:

@@ -61,6 +61,8 @@ def to_verilog(core: Core, name: str = "lnn_core", header: Iterable[str] = ()) -
             ports[f"{axis}_{wire}"] = signal
     if core.framed:
         ports["s_axis_tlast"] = core.last
+    if core.asked is not None:
+        ports["s_axis_tfield"] = core.asked
     if core.tunables:
         ports |= {f"tune_{wire}": getattr(core.tuning, wire) for wire in _TUNING}
     # What the datapath shares with the rest is a port until the two are joined.

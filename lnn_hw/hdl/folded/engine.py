@@ -8,7 +8,7 @@ from amaranth import C, Cat, Module, Mux, Signal, Value, signed
 from lnn_hw.graph import ops, state
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.passes import optimise
-from lnn_hw.hdl.core import Core, Probe, Target
+from lnn_hw.hdl.core import WIDE_SAMPLE, Core, Probe, Target
 from lnn_hw.hdl.folded.accumulator import accumulate
 from lnn_hw.hdl.folded.instructions import READS, STORES, Action, Datapath
 from lnn_hw.hdl.folded.plan import Plan, choose
@@ -46,6 +46,9 @@ class FoldedCore(Core):
         self.estimate, self.pace, self.burst = plan.estimate, plan.pace, plan.burst
         self.latency, self.interval = code.ended + lag - code.accepted, plan.longest
         self.lead, self.steady, self.access = code.accepted + 2, not code.seeks, lag + 1
+
+        if sum(graph.inputs) >= WIDE_SAMPLE and len(plan.program.readings) > FEW_READINGS:
+            self.asked = Signal(range(len(graph.inputs)), name="asked_for")
 
         # Past a part that may be skipped on a sample that is due, the cycle of a value varies.
         due = rates.ticks(graph.due)
@@ -170,6 +173,13 @@ class FoldedCore(Core):
             else:
                 fields.append(~started if isinstance(op, state.First) else self.last)
         many = len(readings) > FEW_READINGS
+        if self.asked is not None:
+            # While the inputs are read, the pointer is one short of the cell.
+            numbers = [getattr(reading.source, "index", 0) for reading in readings]
+            bits = (len(numbers) - 1).bit_length()
+            numbers += [0] * ((1 << bits) - len(numbers))
+            asked = pick(control.pointer[:bits], [*numbers[1:], numbers[0]])
+            m.d.comb += self.asked.eq(control.later(asked, "asks", control.path.lag - 2))
         stage = control.path.lag - (1 if many else 0)
         select = control.addresses[stage][: (len(fields) - 1).bit_length()]
         chosen = Mux(control.does({Action.INPUT}, stage), pick(select, fields or [0]), 0)

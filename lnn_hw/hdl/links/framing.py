@@ -1,12 +1,13 @@
 """The board's side of `host.frames`, one bit at a time, for a UART and SPI alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from lnn_hw.hdl.links.link import core_signature
+from lnn_hw.hdl.links.store import stored_sample
 from lnn_hw.hdl.links.timer import ticks
 from lnn_hw.host import frames
 from lnn_hw.host.frames import CRC_BITS, CRC_SLOTS, HASH_SLOTS, SLOT_BITS, Frames
@@ -27,12 +28,16 @@ class Framing(wiring.Component):
     answered again, and none is taken before the first restart.
 
     A result that is due on an event comes within `span` cycles of its frame. With `tunes_only`,
-    something else feeds the core, and frames with samples get no answer.
+    something else feeds the core, and frames with samples get no answer. Given the widths of the
+    `fields` that the core asks for, the samples go to a block RAM in place of those registers.
     """
 
-    def __init__(self, layout: Frames, span: int = 0, tunes_only: bool = False) -> None:
+    def __init__(
+        self, layout: Frames, span: int = 0, tunes_only: bool = False, fields: Sequence[int] = ()
+    ) -> None:
         self.layout, self.span, self.tunes_only = layout, span, tunes_only
-        super().__init__({"bits": In(BITS), "core": Out(core_signature(layout))})
+        self.fields = fields
+        super().__init__({"bits": In(BITS), "core": Out(core_signature(layout, len(fields)))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -127,7 +132,8 @@ class Framing(wiring.Component):
         # The payload is followed by padding, which is not shifted in.
         filled = layout.payload_bits - SLOT_BITS * (layout.sample_slots - 1)
         padding = among(check - 1, check, "ends_sample") & later(bits.place > filled, "spare")
-        with m.If(later(bits.tick & ~marker & speaking & in_sample & ~padding, "shift")):
+        shift = later(bits.tick & ~marker & speaking & in_sample & ~padding, "shift")
+        with m.If(shift):
             m.d.sync += payload.eq(Cat(payload[1:], data))
 
         checked = later(step & ends_request & last_bit & ~identify, "checked") & live
@@ -169,6 +175,11 @@ class Framing(wiring.Component):
             with m.If(taken):
                 m.d.sync += held.eq(offered)
             offered = held
+        if self.fields:
+            # A frame's number comes first, and would fall out of a register's other end.
+            swap, before = (taken, start | in_number) if layout.numbered else (None, start)
+            sample = stored_sample(m, self.fields, before, shift, data, core.asked, swap)
+            offered = Cat(sample, offered[-1])
         m.d.comb += Cat(core.sample, core.last).eq(offered)
         self._submit(m, taken, restart, working, has_result)
         return m

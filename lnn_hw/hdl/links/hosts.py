@@ -94,6 +94,10 @@ class HostLink(Link):
         bits = layout.payload_bits + 2 * layout.result_bits
         return 150 + bits + 20 * layout.stateful + second + tuning
 
+    def _framing(self, pace: Pace) -> Framing:
+        # An access to a tunable needs the register that would otherwise hold the sample.
+        return Framing(self.layout, pace.span, fields=() if self.layout.tunables else pace.fields)
+
     def refuse_if_slow(self, what: str, remedy: str) -> None:
         if self.binding and not self.keeps_up(Pace()):
             raise LnnError(
@@ -136,7 +140,7 @@ class UartLink(HostLink):
         return UART_WIRES
 
     def component(self, pace: Pace) -> wiring.Component:
-        return Framed(Uart(self.byte_cycles // 10), Framing(self.layout, pace.span))
+        return Framed(Uart(self.byte_cycles // 10), self._framing(pace))
 
     def report(self) -> dict[str, Any]:
         return {"link": "uart", "baud": self.baud}
@@ -169,7 +173,7 @@ class SpiLink(HostLink):
         }
 
     def component(self, pace: Pace) -> wiring.Component:
-        return Framed(SpiTarget(), Framing(self.layout, pace.span))
+        return Framed(SpiTarget(), self._framing(pace))
 
     def report(self) -> dict[str, Any]:
         return {"link": "spi"}

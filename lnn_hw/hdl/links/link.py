@@ -69,18 +69,21 @@ class Clock:
 class Pace:
     """A core's most cycles from one sample to the next, and from a sample to its result.
 
-    `cells` is its estimated size, which tells what a faster clock costs in power.
+    `cells` is its estimated size, which tells what a faster clock costs in power. `fields` has the
+    width of each field of a sample, if the core asks for them one at a time.
     """
 
     interval: int = 1
     latency: int = 1
     cells: int = 0
+    fields: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, core: Mapping[str, Any]) -> "Pace":
         """That in the `core` section of a report."""
         cells = core.get("estimate", {}).get("cells", 0)
-        return cls(core["interval_cycles"], core["latency_cycles"], cells)
+        fields = tuple(core.get("reads_fields", ()))
+        return cls(core["interval_cycles"], core["latency_cycles"], cells, fields)
 
     @property
     def span(self) -> int:
@@ -155,11 +158,11 @@ class Link(ABC):
         return self.rate is None or self.capacity(pace) >= float(self.rate)
 
 
-def core_signature(layout: Frames) -> wiring.Signature:
+def core_signature(layout: Frames, fields: int = 0) -> wiring.Signature:
     """A core as a link sees it. `result` is the latest one, and `done` pulses as it is renewed.
 
     `restart` starts a new stream, and `fault` makes the latest result invalid. The members that
-    start with `tune_` are the core's own.
+    start with `tune_` are the core's own. So is `asked`, if it asks for one of so many `fields`.
     """
     members = {
         "sample": Out(layout.sample_bits),
@@ -167,6 +170,8 @@ def core_signature(layout: Frames) -> wiring.Signature:
         **dict.fromkeys(("ready", "done"), In(1)),
         "result": In(layout.result_bits),
     }
+    if fields:
+        members["asked"] = In(range(fields))
     return wiring.Signature(members | tuning_members(layout))
 
 

@@ -60,6 +60,8 @@ def core_instance(
     """The core's Verilog. `feed` has `sample`, `valid`, `ready`, `last` and `tune_*`."""
     spare = Const(0, ports.inputs.width - len(feed.sample))
     optional = {"i_s_axis_tlast": feed.last} if ports.graph.framed else {}
+    if hasattr(feed, "asked"):
+        optional["o_s_axis_tfield"] = feed.asked
     for name, member in tuning_members(Frames.of(ports)).items():
         optional[f"{'i' if member.flow == Out else 'o'}_{name}"] = getattr(feed, name)
     return Instance(
