@@ -13,6 +13,7 @@ from lnn_hw import LnnError, boards
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.graph import ops, windows
 from lnn_hw.graph.graph import Builder
+from lnn_hw.graph.state import Last
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.folded.instructions import Action
@@ -20,6 +21,7 @@ from lnn_hw.hdl.folded.storage import WORD_BITS
 from lnn_hw.hdl.links.link import Clock, Pace
 from lnn_hw.hdl.links.options import LinkOptions
 from lnn_hw.hdl.links.top import Top
+from lnn_hw.hdl.queue import QueuedCore
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.tools import implement
@@ -81,6 +83,36 @@ def test_dense_sparse_and_scattered_rows_are_right(density, lanes):
     actions = {word.action for word in core.plan.code.words}
     assert lanes > 1 or (Action.SPARSE_ROW in actions) == (density < 1)
     check(core, graph, [random_codes(graph, 3)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_small_weights_beside_a_few_large_ones_stay_short(lanes):
+    g, rng = Builder([4] * 40), random.Random(0)
+    xs, rows = [g.add(ops.Input(k, 4)) for k in range(40)], []
+    for k in range(3):
+        g.origin = f"score {k}"
+        weights = [
+            rng.choice([-3000, 2500]) if n % 13 == k else rng.randint(-8, 7) for n in range(40)
+        ]
+        rows.append(unsigned(g, g.dot(zip(xs, weights, strict=True))))
+    graph = g.finish(rows)
+    core = folded(graph, lanes=lanes)
+    assert Action.VARIED_ROW in {word.action for word in core.plan.code.words}
+    assert core.plan.code.length * 2 * lanes < 120 * 14
+    check(core, graph, [random_codes(graph, 3)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bits", [9, 16])
+def test_a_queue_keeps_the_marks_of_last_samples_without_another_ram(bits):
+    g = Builder([bits])
+    x, tick = g.add(ops.Input(0, bits)), g.tick(4)
+    total = windows.exponential_sum(g, g.add(ops.Shift(9), g.dot([(x, 12345)])), 3, tick)
+    graph = g.finish([total, g.add(Last())], due=tick)
+    core = QueuedCore(graph, folded(graph))
+    assert core.estimate.rams == core.inner.estimate.rams + 1
+    check(core, graph, [random_codes(graph, 30)], stall=0.1)
 
 
 def arrays_graph(samples, signed):

@@ -178,13 +178,24 @@ class _Roller:
                 later.add(len(turns) - 1)
         waits = Counter(k for before, later in enumerate(after) for k in later - {before})
 
-        def rank(k: int) -> tuple[bool, int]:
-            return turns[k][-1] not in self.spelt.clocks, k
+        # A value that one turn reads is computed just before it, so that it needs no cell for long.
+        due, listed = (
+            list(range(len(turns))),
+            {x for row in self.rows for x in self.nodes[row].args},
+        )
+        for k, (*_, last) in reversed(list(enumerate(turns))):
+            readers = {turn_of.get(x) for x in self.readers[last]}
+            stores = last in listed or self.nodes[last].op == state.Update()
+            if len(readers) == 1 and readers <= after[k] - {k} and not stores:
+                due[k] = min(due[later] for later in after[k] - {k})
+
+        def rank(k: int) -> tuple[bool, int, int]:
+            return turns[k][-1] not in self.spelt.clocks, due[k], k
 
         ready, order = sorted(rank(k) for k in range(len(turns)) if not waits[k]), []
         following: int | None = None
         while ready or following is not None:
-            now = heapq.heappop(ready)[1] if following is None else following
+            now = heapq.heappop(ready)[-1] if following is None else following
             order.append(turns[now])
             readers, following = {turn_of.get(x) for x in self.readers[turns[now][-1]]}, None
             for k in after[now] - {now}:

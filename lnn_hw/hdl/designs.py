@@ -10,7 +10,13 @@ from lnn_hw.graph.state import Delay
 from lnn_hw.hdl.core import DEFAULT_MHZ, SAMPLE_RAM_CELLS, Core, Resources, Target
 from lnn_hw.hdl.costliest import Resource, costliest
 from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
-from lnn_hw.hdl.prices import least_pipeline_cells, memory_cells, product_cells, sum_cells
+from lnn_hw.hdl.prices import (
+    least_pipeline_cells,
+    least_product_size,
+    memory_cells,
+    product_cells,
+    sum_cells,
+)
 from lnn_hw.hdl.styles import make_core
 
 STYLES = ("parallel", "folded")
@@ -211,6 +217,7 @@ class _Maker:
     def smallest_first(self) -> Iterator[Design]:
         """A design is laid out only once it could be the smallest. More lanes take more cells."""
         pipelines, waiting = self._parallel(), list[Design]()
+        products = least_product_size(self.graph, self.device.size(Resources(dsps=1)))
         for lanes in [self.request.lanes] if self.request.lanes else LANES:
             for design in self._folded(lanes):
                 waiting.append(design)
@@ -218,7 +225,7 @@ class _Maker:
                 engine = design.core.inner if design.core.backlog else None
                 nearly = engine and self.cycles and engine.interval < 2 * self.cycles
                 least = self.device.size((engine if engine and nearly else design.core).estimate)
-                if self.least < least:
+                if self.least + products < least:
                     waiting += pipelines
                 waiting.sort(key=self._size)
                 while waiting and self._size(waiting[0])[0] <= least:

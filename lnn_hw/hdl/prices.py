@@ -64,6 +64,12 @@ def product_cells(graph: Graph) -> float:
     return sum(node_cells(graph, place) for place in places)
 
 
+def least_product_size(graph: Graph, block: float) -> float:
+    """A lower bound on the size of a pipeline's products, if a multiplier `block` has this size."""
+    places = (p for p, n in enumerate(graph.nodes) if isinstance(n.op, ops.Multiply))
+    return sum(min(node_cells(graph, place) / SHARING, block) for place in places)
+
+
 def memory_cells(graph: Graph) -> float:
     """Roughly what the tables and delays cost in a pipeline with no block RAM."""
     return sum(

@@ -1,16 +1,15 @@
 """A queue of samples in front of a folded core, which spreads its slow parts over their blocks."""
 
 from amaranth import Cat, Module, Signal
-from amaranth.lib.memory import Memory
 
 from lnn_hw.graph.graph import Graph
-from lnn_hw.hdl.core import Core, Resources, Target
+from lnn_hw.hdl.core import Core, Resources
 from lnn_hw.hdl.folded import FoldedCore
-from lnn_hw.hdl.memories import SCRATCH
+from lnn_hw.hdl.memories import scratch
+from lnn_hw.hdl.units import register
 
-
-def queue_rams(graph: Graph, target: Target, samples: int = 1) -> int:
-    return target.blocks(samples, max(1, sum(graph.inputs) + graph.framed))
+# The cells for each sample, if the marks of the last samples wait in flip-flops.
+MARK_CELLS = 2.5
 
 
 class QueuedCore(Core):
@@ -25,17 +24,20 @@ class QueuedCore(Core):
         self.interval, self.latency = inner.pace, inner.pace + inner.burst + 3
         self.lead = inner.access + 1 if self.tunables else 0
         self.backlog = 1 << (self.latency // self.interval + 1).bit_length()
-        rams = queue_rams(graph, inner.target, self.backlog)
-        self.estimate = inner.estimate + Resources(4 * self.backlog.bit_length() + 4, rams)
+        target, bits = inner.target, max(1, sum(graph.inputs))
+        self._bits, storage = bits, Resources(0, target.blocks(self.backlog, bits))
+        if self.framed:
+            # One more bit may take a whole block.
+            apart = storage + Resources(round(MARK_CELLS * self.backlog))
+            together = Resources(0, target.blocks(self.backlog, bits + 1))
+            storage = min(together, apart, key=target.size)
+            self._bits += 1 if storage == together else 0
+        self.estimate = inner.estimate + storage + Resources(4 * self.backlog.bit_length() + 4)
 
     def elaborate(self, platform: object) -> Module:
-        m, inner = self.inner.elaborate(platform), self.inner
-        sample = Cat(
-            self.samples.payload[: sum(self.input_widths)], self.last if self.framed else []
-        )
-        attrs: dict[str, str | int] = {"ram_style": "block", "no_rw_check": 1, SCRATCH: 1}
-        memory = Memory(shape=max(1, len(sample)), depth=self.backlog, init=[], attrs=attrs)
-        m.submodules.queue = memory
+        m, inner, bits = self.inner.elaborate(platform), self.inner, sum(self.input_widths)
+        sample = Cat(self.samples.payload[:bits], self.last if self.framed else [])
+        memory = scratch(m, "queue", self.backlog, self._bits, inner.target)
         write, read = memory.write_port(), memory.read_port()
         # One bit more than an address tells a full queue from an empty one.
         newest, oldest = (Signal(range(2 * self.backlog), name=n) for n in ("newest", "oldest"))
@@ -66,8 +68,14 @@ class QueuedCore(Core):
             self.results.valid.eq(inner.results.valid),
             inner.results.ready.eq(self.results.ready),
         ]
-        if self.framed:
+        if self.framed and self._bits > bits:
             m.d.comb += inner.last.eq(read.data[-1])
+        elif self.framed:
+            marks = Cat(
+                register(m, self.last, f"mark{k}", write.en & (write.addr == k))
+                for k in range(self.backlog)
+            )
+            m.d.sync += inner.last.eq(marks.bit_select(read.addr, 1))
         m.d.sync += offered.eq(~empty & ~inner.samples.ready)
         with m.If(write.en):
             m.d.sync += newest.eq(newest + 1)

@@ -44,6 +44,7 @@ class Action(Enum):
     FACTOR = auto()  # x becomes the factor
     ROW = auto()  # weigh each of the counted cells after the pointer
     SPARSE_ROW = auto()  # the same, with a gap in the stream before each weight
+    VARIED_ROW = auto()  # a row in which a symbol tells how much shorter each weight is
 
     STORE = auto()
     STORE_AND_WAIT = auto()
@@ -81,7 +82,7 @@ _ADDRESSED = _ACTIONS.index(Action.SHIFT)
 OPCODE_BITS = 7
 
 READS = frozenset(_ACTIONS[: _ACTIONS.index(Action.STORE)])
-ROWS = frozenset({Action.ROW, Action.SPARSE_ROW})
+ROWS = frozenset({Action.ROW, Action.SPARSE_ROW, Action.VARIED_ROW})
 SCALES = frozenset({Action.SCALE, Action.SCALE_IF, Action.SCALE_UNLESS})
 WEIGHS = SCALES | ROWS | {Action.WEIGH}
 SWEEPS = frozenset({Action.CLEAR, Action.INPUT})
@@ -105,7 +106,8 @@ LEAP_BITS = 2
 class Datapath:
     """What an engine has. Each lane adds two bits of a weight a cycle.
 
-    One that `leaps` can shift by several bits in a cycle.
+    One that `leaps` is built for speed. It shifts by several bits in a cycle, and unrolls some of
+    the loops that every sample runs.
     """
 
     lanes: int

@@ -12,6 +12,7 @@ from lnn_hw.hdl.core import Resources, Target
 from lnn_hw.hdl.folded.instructions import Action, Datapath
 from lnn_hw.hdl.folded.program import Code
 from lnn_hw.hdl.folded.storage import Storage, choose_far
+from lnn_hw.hdl.folded.unrolling import unrolled
 from lnn_hw.hdl.folded.writer import Machine
 
 # The constants and scratch cells that a program is expected to need, before it is written.
@@ -35,6 +36,8 @@ class Plan:
         self, graph: Graph, output_widths: Sequence[int], target: Target, path: Datapath
     ) -> None:
         self.path, (self.rates, self.program) = path, _rolled(graph)
+        if path.leaps:
+            self.program = unrolled(self.program, self.rates)
         far = choose_far(self.program, USUAL_EXTRAS, target)
         for _ in range(2):
             self.storage = storage = Storage(self.program, graph.tunables, far)

@@ -131,9 +131,10 @@ class Sequencer:
             with m.If(self.does({Action.FRAME}) | self.does(STORES) & self._opcode[:2].all()):
                 m.d.sync += frame.eq(self.address)
         moves = ROWS | SWEEPS
-        step: Value = self.holds(moves) & self.first
+        step: Value = self.holds(moves) & self.first & ~self.gapping
         if self.uses({Action.SPARSE_ROW}):
-            step = Mux(self.gapping, self.symbol[: self.path.gap_bits], step)
+            gap = self.symbol[: self.path.gap_bits]
+            step |= Mux(self.gapping & self.holds({Action.SPARSE_ROW}), gap, 0)
         address = base + (self.field | step)
         self._target = base | self.field if jumps else self.field
         m.d.comb += self.address.eq(address if lent is None else Mux(self.idle, lent, address))
@@ -176,12 +177,16 @@ class Sequencer:
         unfinished = register(m, following[: len(count)] != bound, "unfinished")
         counts_on = Mux(self.first, long | self.holds(BY_WIDTH) & width.any(), unfinished)
 
-        if self.uses({Action.SPARSE_ROW}):
+        # These rows have a cycle or more for what comes before each weight.
+        if self.uses(prefixed := {Action.SPARSE_ROW, Action.VARIED_ROW}):
+            varied = self.holds({Action.VARIED_ROW})
             weighing = Signal(name="weighing")
-            m.d.comb += self.gapping.eq(self.holds({Action.SPARSE_ROW}) & ~weighing)
+            m.d.comb += self.gapping.eq(self.holds(prefixed) & ~weighing)
             with m.If(self.issuing):
-                arrived = ~self.symbol[: self.path.gap_bits].all()
+                arrived = varied | ~self.symbol[: self.path.gap_bits].all()
                 m.d.sync += weighing.eq(Mux(self.gapping, arrived, weighing & counts_on))
+                with m.If(self.gapping & varied):
+                    m.d.sync += count.eq(self.symbol[: self.path.gap_bits])
         with m.If(self.issuing & ~self.gapping):
             m.d.sync += [count.eq(Mux(counts_on, following, 0)), self.first.eq(~counts_on)]
 
