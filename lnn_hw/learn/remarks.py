@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.data.groups import identity
 from lnn_hw.data.rows import NO_GROUP, Rows
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import RECORDING, Theory
@@ -53,7 +54,7 @@ def tested_on(theory: Theory, test: Rows, training: Rows | None) -> str:
     text, names = f"{len(test):,} test {noun(theory)}", _group_names(test)
     if not names or training is None or training.groups is None:
         return text
-    seen = len(set(names) & set(_group_names(training)))
+    seen = len(set(map(identity, names)) & set(map(identity, _group_names(training))))
     groups = f"{len(names):,} group{'s' if len(names) > 1 else ''}"
     if not seen:
         return f"{text} from {groups} that training did not see"

@@ -33,6 +33,8 @@ CLIPS_A_STEP, STEPS = 3, (250, 900)
 LEAST_SAMPLES = 4
 # Rules are fused only if guessing would match their record with no more than this chance.
 LUCK = 0.01
+# A cell with a trigger also works on an endless stream, which is worth this much of the score.
+FINDS_CLIPS = 0.01
 
 
 def recurrent(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
@@ -175,7 +177,10 @@ class _Clips:
         if self.uncut is not self.frames:
             found = max(found, self._scored(network, self.uncut), key=lambda c: c.error)
         ruled = task.errors(task.objective.rule_scores(task.theory, task.rows), protected=False)
-        return replace(self._finished(network, found), rules_error=float(ruled.sum()))
+        credit = FINDS_CLIPS if self.restart else 0
+        return replace(
+            self._finished(network, found), rules_error=float(ruled.sum()), credit=credit
+        )
 
     def _finished(self, network: Recurrent, candidate: Candidate) -> Candidate:
         """The candidate with the last member's cell as its head, and with its cost."""
