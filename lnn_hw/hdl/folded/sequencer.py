@@ -223,7 +223,7 @@ class Sequencer:
         words = padded([*words, *words[:2]], code.word_bits, target)
         counter = Signal(range(len(code.words) + 2), name="counter", reset_less=True)
         at, fetches = Signal.like(counter, name="following"), self._fetches
-        following = Mux(jumps, self._target << code.alignment, counter + 1)
+        following = Mux(jumps, self._target.shift_left(code.alignment), counter + 1)
         m.d.comb += [
             fetches.eq(self.issuing & self.last | dropping),
             at.eq(Mux(self.running, following, 0)),
