@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from lnn_hw.cli.parameters import option
 
@@ -33,8 +33,10 @@ def generate(
     bus: Annotated[
         str | None, option(PORTS, "wishbone|axi-lite", "Add registers for a processor.")
     ] = None,
+    c: Annotated[bool, Option("--c", help="Also write the model as portable C99.")] = False,
 ) -> None:
     """Write a model's Verilog, and the files that go with it."""
+    from lnn_hw.firmware import SOURCE
     from lnn_hw.flow.folder import CORE
     from lnn_hw.flow.generate import generate
 
@@ -50,6 +52,9 @@ def generate(
         dsps=dsps,
         expose=expose or (),
         bus=bus,
+        c=c,
     )
     print(core["reason"])
     print(f"Latency {core['latency_cycles']} cycles. Verilog: {folder / CORE}")
+    if core["c"]:
+        print(f"C: {folder / SOURCE}")

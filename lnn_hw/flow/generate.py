@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 
-from lnn_hw import boards
+from lnn_hw import boards, firmware
 from lnn_hw.boards import Board
 from lnn_hw.flow.folder import CORE, PORTS, File, Folder, Section
 from lnn_hw.hdl.core import Target
@@ -34,6 +34,7 @@ def generate(
     dsps: int | None = None,
     expose: Sequence[str] = (),
     bus: str | None = None,
+    c: bool = False,
 ) -> Section:
     """Writes `lnn_core.v` and `ports.json`, and returns the `core` section of the report.
 
@@ -50,6 +51,8 @@ def generate(
         dsps: The most multiplier blocks to use.
         expose: Truth values to add to the result.
         bus: `wishbone` or `axi-lite`, for a wrapper with registers for a processor.
+        c: Also writes the model as C99, in `lnn_core_model.c` and `.h`. Once a folder has those,
+            they are written anew with every core.
     """
     request = Request(style, lanes, mhz, rate, rams, dsps)
     check_name(name)
@@ -60,12 +63,14 @@ def generate(
     if rams is None and not (style or lanes):
         request = replace(request, rams=trained.get("ram_budget"))
     here.claim([CORE, PORTS, *integration.templates(bus)])
+    if c:
+        here.claim([firmware.SOURCE, firmware.HEADER])
     found = None if board is None else boards.find(board)
     declared = float(ports.model.rate) if found and ports.model.rate else None
     with step("Designing the core"), _no_collection():
         paced = replace(request, rate=rate or declared)
         design = next(designs_for(ports, paced, found, overhead(ports)))
-    return write_core(here, ports, design, name, request, expose, bus or "")
+    return write_core(here, ports, design, name, request, expose, bus or "", c)
 
 
 def designs_for(
@@ -91,8 +96,9 @@ def write_core(
     request: Request,
     expose: Sequence[str],
     bus: str | None = None,
+    c: bool = False,
 ) -> Section:
-    """Without a `bus`, it keeps that of the folder's present core."""
+    """Without a `bus`, it keeps that of the folder's present core. It leaves no C out of date."""
     core = design.core
     bus = here.require("core").get("bus") if bus is None else bus
     with step("Writing Verilog"), _no_collection():
@@ -101,6 +107,11 @@ def write_core(
             PORTS: ports.dumps(),
             **integration.files(ports, name, core.latency, core.interval, core.backlog, bus),
         }
+    if c := c or here.holds(firmware.SOURCE):
+        from lnn_hw.firmware.source import c_files  # SciPy is slow to import.
+
+        with step("Writing C"), _no_collection():
+            files |= c_files(ports.graph, ports.outputs.widths, name, ports.hash)
     section = {
         "name": name,
         **settings(design),
@@ -115,6 +126,7 @@ def write_core(
         "estimate": {kind: getattr(design.cost, kind) for kind in RESOURCES},
         "expose": list(expose),
         "bus": bus or None,
+        "c": c,
         "options": asdict(request),
         "probes": {signal: asdict(probe) for signal, probe in core.probes.items()},
     }
