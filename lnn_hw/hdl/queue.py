@@ -6,7 +6,7 @@ from lnn_hw.graph.graph import Graph
 from lnn_hw.hdl.core import Core, Resources
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.memories import scratch
-from lnn_hw.hdl.units import register
+from lnn_hw.hdl.units import pick, register
 
 # The cells for each sample, if the marks of the last samples wait in flip-flops.
 MARK_CELLS = 2.5
@@ -75,7 +75,7 @@ class QueuedCore(Core):
                 register(m, self.last, f"mark{k}", write.en & (write.addr == k))
                 for k in range(self.backlog)
             )
-            m.d.sync += inner.last.eq(marks.bit_select(read.addr, 1))
+            m.d.sync += inner.last.eq(pick(oldest[:-1], list(marks)))
         m.d.sync += offered.eq(~empty & ~inner.samples.ready)
         with m.If(write.en):
             m.d.sync += newest.eq(newest + 1)
