@@ -9,9 +9,12 @@ _NAME = r"\\\S+ |[A-Za-z_][\w$]*"
 _BITS = r"(?:\[(\d+)(?::(\d+))?\])?"
 _DECLARED = re.compile(rf"^  (?:wire|reg) (?:signed )?{_BITS} ?({_NAME});", re.MULTILINE)
 _READ = re.compile(rf"(?<![\w$'])({_NAME}){_BITS}")
-# What names a signal without reading it. An output counts as read.
+# What names a signal without reading it. An output counts as read, but a core's request for a
+# field does not, since a wrapper holds them all.
 _NOT_READ = re.compile(
-    rf"^module .*|^  (?:input|wire|reg) .*|^  assign [^=]*|(?:{_NAME}){_BITS} +<=", re.MULTILINE
+    rf"^module .*|^  (?:input|wire|reg) .*|^  assign [^=]*|(?:{_NAME}){_BITS} +<="
+    r"|^    \.s_axis_tfield\(.*",
+    re.MULTILINE,
 )
 _INITIALISED = re.compile(rf"^(  reg .*?({_NAME})) = (\w+'\w+);$", re.MULTILINE)
 # Yosys reads an `initial` block in a time that grows with the square of its length.

@@ -49,12 +49,16 @@ class Accesses:
 
 
 class Wrapper(wiring.Component):
-    """The core `module` behind its registers. No access ever waits for the core."""
+    """The core `module` behind its registers. No access ever waits for the core.
+
+    A core that asks for one of so many `fields` at a time gets them all from the registers.
+    """
 
     title: str
 
-    def __init__(self, ports: Ports, module: str) -> None:
+    def __init__(self, ports: Ports, module: str, fields: int = 0) -> None:
         self.ports, self.module, self.layout = ports, module, Frames.of(ports)
+        self.fields = fields
         self.registers = register_map(self.layout)
         self.address_bits = (sum(each.words for each in self.registers.values()) - 1).bit_length()
         super().__init__({**self.members(), "irq": Out(1)})
@@ -70,7 +74,7 @@ class Wrapper(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         layout, registers, bus = self.layout, self.registers, self.accesses(m)
-        core, data = core_signature(layout).create(path=("core",)), bus.write_data
+        core, data = core_signature(layout, self.fields).create(path=("core",)), bus.write_data
         result = Signal(self.ports.outputs.width)
         ready, refused, enabled, release, marked = (
             Signal(name=name)
