@@ -44,6 +44,7 @@ nav:
       - guides/sensors.md
       - guides/links.md
       - guides/integration.md
+      - guides/c.md
   - Reference:
       - reference/rules.md
       - reference/commands.md

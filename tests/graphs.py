@@ -314,7 +314,7 @@ def check_tuning(graph, core, codes, stall=0.3):
     return accesses
 
 
-def run_c(graph, codes, folder, level="-O1"):
+def run_c(graph, codes, folder, level="-O1", last=None):
     """The results of a graph's C, in which any warning or undefined behaviour is an error."""
     widths = output_widths(graph)
     for name, text in c_files(graph, widths).items():
@@ -324,7 +324,7 @@ def run_c(graph, codes, folder, level="-O1"):
     sizes = samples.shape[1], words.word_width(widths) // 8
     bench = CBench(folder, "lnn_core", *sizes, bool(graph.tunables))
     bench.compile(c_compiler.find(), SOURCE, [level, *STRICT_C, *SANITISED])
-    script = np.c_[ends(codes) & graph.framed, samples].tobytes()
+    script = np.c_[ends(codes) & graph.framed if last is None else last, samples].tobytes()
     _, results = bench.run(bytes([Command.POWER_UP]) + script)
     found = words.unpack(widths, results)
     assert (words.pack(widths, found) == results).all(), "a spare bit is not 0"
