@@ -72,6 +72,7 @@ class Result:
     mhz: float
     rate: float
     seeds: int
+    sprams: int = 0
 
     @property
     def rate_per_cell(self) -> float:
@@ -92,7 +93,8 @@ class Bench:
         if dsps and not self.large:  # nextpnr does not time the paths through them.
             mhz = min(mhz, DSP_MHZ)
         cells = max(1, cells - self._own_cells(entry))
-        result = Result(entry.label, cells, rams, dsps, mhz, mhz * 1e6 / entry.interval, seeds)
+        rate = mhz * 1e6 / entry.interval
+        result = Result(entry.label, cells, rams, dsps, mhz, rate, seeds, runs[0].sprams)
         say(f"{entry.label}: {cells} cells, {rams} RAMs, {dsps} DSPs, {mhz} MHz ({seeds} seeds)")
         return result
 

@@ -11,8 +11,8 @@ from lnn_hw.tools import yowasp
 from lnn_hw.tools.process import capture
 
 
-def compile_design(folder: Path, sources: Sequence[str], top: str, driver: str) -> Path:
-    """Builds the program `driver`, a C++ file of `lnn_hw.sim`, around the module `top`."""
+def compile_design(folder: Path, sources: Sequence[str], top: str, driver: str | Path) -> Path:
+    """Builds a program around the module `top`. `driver` is C++: a path, or a file of `sim`."""
     names = os.environ.get("CXX", ""), "c++", "g++", "clang++"
     cxx = next(filter(None, map(shutil.which, names)), None)
     if not cxx:
@@ -27,10 +27,11 @@ def compile_design(folder: Path, sources: Sequence[str], top: str, driver: str) 
         "write_cxxrtl -g0 design.h",
     ]
     yowasp.yosys("\n".join(script), folder)
-    (folder / driver).write_bytes(resources.files("lnn_hw.sim").joinpath(driver).read_bytes())
+    source = driver if isinstance(driver, Path) else resources.files("lnn_hw.sim") / driver
+    (folder / source.name).write_bytes(source.read_bytes())
     runtime = yowasp.share("include/backends/cxxrtl/runtime")
     options = "-std=c++17", "-O1", "-DNDEBUG", "-w"
-    done = capture([cxx, *options, "-I", runtime, driver, "-o", "driver"], folder)
+    done = capture([cxx, *options, "-I", runtime, source.name, "-o", "driver"], folder)
     if done.returncode:
         raise yowasp.failure(cxx, done.stdout)
     return folder / "driver"
