@@ -8,6 +8,7 @@ from folders import make_folder
 from graphs import output_widths, random_codes, unsigned
 from rigs import chip_of
 from test_cores import check
+from test_integration import lint
 
 from lnn_hw import LnnError, boards
 from lnn_hw.flow.folder import CORE, Folder
@@ -67,12 +68,14 @@ def test_a_further_filter_feature_takes_at_most_200_bits():
     def bank(bands):
         lines = ["rate 12 kHz", "input x: -8 .. 8 bits 16", "output y: bit", "every 1024"]
         for k in range(bands):
-            band = f"bandpass(x, {1000 + 70 * k} Hz .. {1600 + 80 * k} Hz)"
+            band = f"bandpass(x, {1000 + 35 * k} Hz .. {1600 + 40 * k} Hz)"
             lines.append(f"b{k} = log(mean(abs({band}) over 1024))")
         lines.append(f"if {' + '.join(f'b{k}' for k in range(bands))} > 0 then y")
         return folded(compile_rules(parse("\n".join(lines))).graph)
 
-    assert ram_bits(bank(40)) - ram_bits(bank(8)) <= 200 * 32
+    # Each pair keeps the logarithm's table in the same memory.
+    for bands in (8, 40):
+        assert 128 < (ram_bits(bank(bands + 8)) - ram_bits(bank(bands))) / 8 <= 200
 
 
 @pytest.mark.slow
@@ -166,8 +169,10 @@ def test_a_wide_sample_goes_from_the_link_straight_to_ram(tmp_path, timing, lane
     inputs = "".join(f"input x{k}: 0 .. {top} step 1\n" for k, top in enumerate(tops))
     terms = " ".join(f"{'+-'[k % 2]} x{k} / {top + 1}" for k, top in enumerate(tops) if k != 3)
     rules = f"{inputs}output y, z: bit\n{timing}\nif 0 {terms} > 0.5 then y\nif x23 > x9 then z"
-    here = Folder(make_folder(tmp_path, rules, lanes=lanes))
+    here = Folder(make_folder(tmp_path, rules, lanes=lanes, bus="wishbone"))
     link = LinkOptions("uart", Clock(12), baud=1_000_000).link(here.ports)
     top = Top(here.ports, "lnn_core", link, Pace.of(here.require("core")))
     assert top.feeder.framing.fields and link.layout.numbered == bool(timing)
     assert len(set(top_level.check(chip_of(top, tmp_path), top, 16).results)) > 1
+    for module in ("lnn_core_example.v", "lnn_core_wishbone.v"):
+        lint(tmp_path, module)

@@ -101,11 +101,14 @@ def write_core(
     """Without a `bus`, it keeps that of the folder's present core. It leaves no C out of date."""
     core = design.core
     bus = here.require("core").get("bus") if bus is None else bus
+    fields = [] if core.asked is None else list(core.input_widths)
     with step("Writing Verilog"), _no_collection():
         files = {
             CORE: to_verilog(core, name, _header(ports, design, name)),
             PORTS: ports.dumps(),
-            **integration.files(ports, name, core.latency, core.interval, core.backlog, bus),
+            **integration.files(
+                ports, name, core.latency, core.interval, core.backlog, bus, len(fields)
+            ),
         }
     if c := c or here.holds(firmware.SOURCE):
         from lnn_hw.firmware.source import c_files  # SciPy is slow to import.
@@ -122,7 +125,7 @@ def write_core(
         "lead_cycles": core.lead,
         "steady": core.steady,
         "backlog": core.backlog,
-        "reads_fields": [] if core.asked is None else list(core.input_widths),
+        "reads_fields": fields,
         "estimate": {kind: getattr(design.cost, kind) for kind in RESOURCES},
         "expose": list(expose),
         "bus": bus or None,

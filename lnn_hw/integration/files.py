@@ -80,9 +80,18 @@ def templates(bus: str | None = None) -> dict[str, str]:
 
 
 def files(
-    ports: Ports, name: str, latency: int, interval: int, backlog: int = 0, bus: str | None = None
+    ports: Ports,
+    name: str,
+    latency: int,
+    interval: int,
+    backlog: int = 0,
+    bus: str | None = None,
+    fields: int = 0,
 ) -> dict[str, str]:
-    """The text of each of the `templates`, for the Verilog module `name`."""
+    """The text of each of the `templates`, for the Verilog module `name`.
+
+    If it asks for a sample's `fields` one at a time, that is their number.
+    """
     environment = Environment(
         loader=PackageLoader("lnn_hw.integration"),
         undefined=StrictUndefined,
@@ -102,6 +111,7 @@ def files(
         "outputs": _named(ports.outputs, taken),
         "tunables": _named(ports.tunables, taken),
         "tuning": tuning_members(layout),
+        "fields": fields,
         "latency": latency,
         "interval": interval,
         "span": span,
@@ -110,14 +120,14 @@ def files(
         "report_sizes": [each.size for each in reports],
         "patience": span // (8 * MIN_BIT_CYCLES) + 3,
         "bench": bench.plan(ports, interval),
-        **(_wrapper(ports, name, bus) if bus else {"wrapper": None}),
+        **(_wrapper(ports, name, bus, fields) if bus else {"wrapper": None}),
     }
     return {file: environment.get_template(t).render(context) for file, t in templates(bus).items()}
 
 
-def _wrapper(ports: Ports, name: str, bus: str) -> dict[str, Any]:
+def _wrapper(ports: Ports, name: str, bus: str, fields: int) -> dict[str, Any]:
     module = buses.wrapper_name(name, bus)
-    wrapper = buses.BUSES[bus](ports, name)
+    wrapper = buses.BUSES[bus](ports, name, fields)
     return {
         "wrapper": wrapper,
         "wrapper_module": module,
