@@ -22,7 +22,9 @@ from graphs import (
     tuned_graph,
     unsigned,
 )
+from lnn_hw.sim.c_bench import CBench, Command
 
+import lnn_hw
 from lnn_hw.cli import summary
 from lnn_hw.errors import LnnError
 from lnn_hw.firmware import HEADER, SOURCE
@@ -34,6 +36,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.ops import Range
 from lnn_hw.model.ports import layout
+from lnn_hw.report import page
 from lnn_hw.tools import c_compiler
 from lnn_hw.verification import c_model, verilog
 from lnn_hw.verification.cases import Case
@@ -131,7 +134,7 @@ def tunable(tmp_path_factory):
 @pytest.fixture
 def folder(tunable, tmp_path, monkeypatch):
     """A copy in which `verify` spends no time on the Verilog."""
-    passed = verilog.Verdict({"vectors": 1, "mismatches": 0, "kinds": {}})
+    passed = verilog.Verdict({"vectors": 1, "mismatches": 0, "under_cocotb": 1, "kinds": {}})
     monkeypatch.setattr(verilog, "check", lambda *_: passed)
     return shutil.copytree(tunable, tmp_path / "a model")
 
@@ -169,6 +172,47 @@ def test_verify_fails_on_a_corrupted_file(folder, old, new, message):
     with pytest.raises(Mismatch, match=f"(?s){SOURCE} differs.*{message}"):
         verify(folder)
     assert Folder(folder).report()["verify"]["c"]["mismatches"] > 0
+
+
+TRIPS = """
+input x: 0 .. 100 step 1
+output y, high: bit
+tunable limit = 50 in 0 .. 100
+every 4
+recording from "run"
+always if x > 90 then y
+if mean(x over 6) > limit then high
+"""
+
+
+def test_a_trip_in_an_unfinished_block_is_a_result_as_in_predict(folder):
+    ports = Folder(make_folder(folder, TRIPS)).ports
+    rng = np.random.default_rng(0)
+    x, last = rng.integers(0, 101, 400), np.r_[rng.random(399) < 0.15, True]
+    wanted = lnn_hw.predict(folder, {"x": x, "run": np.r_[0, last[:-1].cumsum()]})
+    bench = CBench(folder, "lnn_core", 1, 1, tunable=True)
+    bench.compile(c_compiler.find(), SOURCE, STRICT_C)
+    rows, results = bench.run(bytes([Command.POWER_UP, *np.c_[last, x].ravel().tolist()]))
+    assert rows.tolist() == np.flatnonzero(wanted["due"]).tolist()
+    np.testing.assert_array_equal(ports.outputs.unpack(results), wanted[["y", "high"]].iloc[rows])
+    assert verify(folder)["c"]["kinds"][c_model.UNFINISHED] > 0
+
+    for name, text in c_files(ports.graph, ports.outputs.widths).items():
+        (folder / name).write_text(text)
+    with pytest.raises(Mismatch, match=r"'unfinished blocks'.* no result, though one is due"):
+        verify(folder)
+
+
+def test_a_mismatch_in_the_c_shows_in_the_report(folder):
+    def html():
+        return page.render(Folder(folder).ports, Folder(folder).report(), "", None, "rows")
+
+    verify(folder)
+    assert 'good">' in html()
+    (folder / SOURCE).write_text((folder / SOURCE).read_text().replace("due = 1", "due = 0"))
+    with pytest.raises(Mismatch):
+        verify(folder)
+    assert 'good">' not in html() and "Mismatches in the Verilog and the C" in html()
 
 
 def test_verify_says_if_there_is_no_compiler_or_no_file(folder, monkeypatch, capsys):

@@ -182,7 +182,8 @@ def build_in(path: Path, goal: Goal, tables: Sequence[Rows] = ()) -> Section:
 
 def _verify_once(here: Folder, tables: Sequence[Rows]) -> None:
     section = here.report().get("verify", {})
-    if section.get("mismatches") != 0 or section.get("vectors") == 0:
+    failed = section.get("mismatches") != 0 or section.get("c", {}).get("mismatches")
+    if failed or section.get("vectors") == 0:
         verify_in(here, tables)
 
 

@@ -114,7 +114,7 @@ def write_core(
         from lnn_hw.firmware.source import c_files  # SciPy is slow to import.
 
         with step("Writing C"), _no_collection():
-            files |= c_files(ports.graph, ports.outputs.widths, name, ports.hash)
+            files |= c_files(ports.with_ends.graph, ports.outputs.widths, name, ports.hash)
     section = {
         "name": name,
         **settings(design),

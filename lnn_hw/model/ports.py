@@ -72,6 +72,14 @@ class Ports:
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
 
     @cached_property
+    def with_ends(self) -> "Ports":
+        """The same words for `Model.with_ends`, which is what `predict` and the C compute."""
+        model = self.model.with_ends
+        if model is self.model:
+            return self
+        return layout(model, [field.name for field in self.outputs.fields])
+
+    @cached_property
     def tunables(self) -> Word:
         """The registers that the host can read and write, in the order of their addresses."""
         fields = {u.name: u.field for u in self.model.units if isinstance(u, Setting)}

@@ -1,26 +1,36 @@
-"""Checks a model's C on all the vectors that its Verilog gets."""
+"""Checks a model's C on all the vectors that its Verilog gets, and on streams that end early."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from lnn_hw.model.memory_units import Tripped
 from lnn_hw.sim.c_bench import Bytes, CBench, Command, Failed, tuning
 from lnn_hw.tools import c_compiler
 from lnn_hw.verification import diagnose
-from lnn_hw.verification.cases import CODES, Case, Outcome, failures, tally
+from lnn_hw.verification.cases import CODES, DECIDING, Case, Outcome, failures, tally
 from lnn_hw.verification.subject import Streams, Subject
 from lnn_hw.verification.vectors import Vectors
 from lnn_hw.verification.verilog import Verdict
+
+# The kind of case in which streams end within a block.
+UNFINISHED = "unfinished blocks"
 
 
 def check(files: Mapping[str, bytes], prefix: str, subject: Subject, chosen: Vectors) -> Verdict:
     """`files` are the source and the header, whose names start with `prefix`."""
     if not (compiler := c_compiler.find()):
         return Verdict({"not_checked": f"there is no C compiler. {c_compiler.REMEDY}"})
-    ports = subject.ports
+    ports, cases = subject.ports, [case for case in chosen.cases if case.samples]
+    if ports.with_ends is not ports:
+        # Unlike the core, the C is told where a stream ends.
+        subject = Subject(ports.with_ends)
+        cases = [replace(c, streams=np.pad(c.streams, ((0, 0), (0, 0), (0, 1)))) for c in cases]
+        cases += list(_unfinished(subject, cases))
     with TemporaryDirectory() as name:
         for file, content in files.items():
             (Path(name) / file).write_bytes(content)
@@ -29,7 +39,7 @@ def check(files: Mapping[str, bytes], prefix: str, subject: Subject, chosen: Vec
         )
         try:
             bench.compile(compiler, next(file for file in files if file.endswith(".c")))
-            outcomes = [_run(bench, subject, case) for case in chosen.cases if case.samples]
+            outcomes = [_run(bench, subject, case) for case in cases]
         except Failed as error:
             return Verdict({"vectors": 0, "mismatches": 1}, [f"With {compiler}, {error}"])
     section = tally("The check of the C", ports.outputs, outcomes, [], chosen.reasons)
@@ -38,6 +48,24 @@ def check(files: Mapping[str, bytes], prefix: str, subject: Subject, chosen: Vec
     if failed := failures(outcomes):
         return Verdict(section, diagnose.describe(subject, failed[0], "the C"))
     return Verdict(section)
+
+
+def _unfinished(subject: Subject, cases: list[Case]) -> Iterator[Case]:
+    """Streams that end within a block: once after any interlock has tripped, and once anywhere."""
+    model, graph, rng = subject.ports.model, subject.graph, np.random.default_rng(0)
+    trips = tuple(graph.names[unit.name] for unit in model.units if isinstance(unit, Tripped))
+    tops = np.array([graph.nodes[place].range.hi for place in trips])
+    watched = replace(graph, outputs=trips, due=None)
+    for case in cases:
+        if case.kind not in ("rules", DECIDING, "random"):
+            continue
+        shape = case.streams.shape[:2]
+        tripped = (2 * subject.run(watched, case.streams)[1] > tops).any(axis=1).reshape(shape)
+        within = np.arange(1, case.length + 1) % model.every > 0
+        for preferred in (within & tripped, within):
+            streams, ends = case.streams.copy(), (preferred + rng.random(shape)).argmax(axis=1)
+            streams[np.arange(len(streams)), ends, -1] = 1
+            yield Case(UNFINISHED, streams)
 
 
 def _run(bench: CBench, subject: Subject, case: Case) -> Outcome:
