@@ -11,6 +11,8 @@ from lnn_hw import LnnError
 from lnn_hw.data.rows import Rows
 from lnn_hw.model.ports import layout
 from lnn_hw.model.units import Sum
+from lnn_hw.rules.parser import parse
+from lnn_hw.rules.printer import to_text
 from lnn_hw.verification import search, solver, stimuli, vectors
 from lnn_hw.verification.goals import goals
 from lnn_hw.verification.subject import Subject
@@ -46,6 +48,36 @@ def test_a_rule_that_an_interlock_always_overrides_is_unreachable(inputs):
     coverage, results = chosen(f"{inputs}{hidden}\nalways if a > 90 then y is yes\n")
     assert coverage["unreachable"] == [hidden, "y is maybe"]
     assert (coverage["decided"], coverage["not_reached"], results) == (3, [], {0, 1})
+
+
+def as_saved(rules):
+    """A model as `train` saves it with no rows. Its learned rules are sorted by their kind."""
+    return replace(model_of(rules), learned=to_text(parse(rules)))
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "if true then n is a - b\nif a > 5 then h",
+        "if a > 5 then n is b\nif a > 5 then h",
+        "always if a > 9 then n <= 3\nif b > 7 then n is 8\nif b > 9 then h",
+        "if a > 5 then h and n is 4\nif b > 5 then n is 9",
+    ],
+)
+def test_rules_are_found_though_the_learned_rules_list_them_in_another_order(rules):
+    rules = f"input a, b: 0 .. 15 step 1\noutput n: -15 .. 15 step 1\noutput h: bit\n{rules}\n"
+    coverage, _ = chosen(as_saved(rules))
+    assert not [title for title in coverage["unreachable"] if "then" in title]
+    assert coverage["unused"] == coverage["not_reached"] == []
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_goals_do_not_depend_on_the_text_that_a_model_was_not_compiled_from(seed):
+    rules = random_rules(seed, signals=True, time=True)
+    learned = to_text(parse(rules))
+    pairs = (as_saved(rules), rules), (replace(model_of(learned), written=rules), learned)
+    for model, origin in pairs:
+        assert goals(Subject(layout(model))) == goals(Subject(layout(model_of(origin))))
 
 
 def test_a_label_that_only_follows_itself_is_unreachable():

@@ -13,6 +13,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.model.knowledge import compile_knowledge, compiled_signals
 from lnn_hw.model.network import Model
+from lnn_hw.model.origin import origin_of
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import Unit
 from lnn_hw.report.network import CONCEPTS, live
@@ -87,7 +88,7 @@ def _axes(model: Model) -> dict[str, tuple[str, float, float]]:
     """The signals that are numbers to the user: each one's title, its code 0 and its step."""
     axes = {}
     with suppress(LnnError):
-        theory = theory_of(model)
+        theory = origin_of(model)
         compiled, phrases = compiled_signals(theory), Phrases(theory)
         for name, signal in theory.signals.items():
             if isinstance(signal, Concept | Member):

@@ -13,7 +13,7 @@ from lnn_hw.graph.graph import Builder, Graph
 from lnn_hw.graph.state import Update
 from lnn_hw.model.fuzzy_units import Number
 from lnn_hw.model.network import Model, trace
-from lnn_hw.rules.parser import theory_of
+from lnn_hw.model.origin import origin_of
 from lnn_hw.rules.printer import Printer
 from lnn_hw.rules.theory import Bound
 from lnn_hw.verification.subject import Subject
@@ -39,7 +39,7 @@ class Goal:
 def goals(subject: Subject) -> tuple[list[Goal], list[str]]:
     """The goals, the user's first, and the text of any rules that the model does not read."""
     model, graph = subject.ports.model, subject.graph
-    truths, theory = trace(model.inputs, model.units).truths, theory_of(model)
+    truths, theory = trace(model.inputs, model.units).truths, origin_of(model)
     numbers, printer = {field.name: k for k, field in enumerate(model.outputs)}, Printer(theory)
     defined, limits = frozenset({*theory.signals, *theory.quantities}), _limits(model)
     # A belief in a group of labels reaches each of them through a signal of its own.
