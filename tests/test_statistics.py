@@ -232,6 +232,16 @@ def test_the_envelope_of_quiet_and_loud_signals(amplitude):
     assert abs(got[300:] - amplitude).max() <= 0.02 * amplitude + 2
 
 
+@pytest.mark.parametrize("bits", [12, 22, 32])
+@pytest.mark.parametrize("kind", ["lowpass", "highpass"])
+def test_the_lowest_corner_at_every_width(kind, bits):
+    top = (1 << bits) - 1
+    text = f"rate 48 kHz\ninput x: 0 .. {top} step 1\nq = {kind}(x, 0.1 Hz)"
+    x = np.r_[0, np.full(150_000, top)]
+    wanted = signal.sosfilt(signal.butter(2, 0.1, kind, fs=48000, output="sos"), x)
+    assert abs(quantity(text, x)[0] - wanted).max() <= 0.012 * top + 2
+
+
 def test_the_lowest_corner_that_the_reference_states():
     text = f"rate 48 kHz\ninput x: {INPUTS['24 bits'][3]}\nq = highpass(x, 0.1 Hz)"
     x = np.r_[0, np.full(20_000, 5000)]

@@ -104,14 +104,16 @@ class Biquad:
         reach = math.ceil((_gain(self.b, self.a, self.shift) * (most - least) + noise) / 2)
         bounds = Range(-reach, reach)
         newer, older = g.register(bounds), g.register(bounds)
-        # Filters of one kind on one signal share this sum.
+        # Filters of one kind on one signal share this sum, unless it is too wide for a value.
         common = math.gcd(*self.b) * (1 if self.b[0] > 0 else -1)
         taps = [
             (g.ago(x, k, self.period, self.from_zero), b // common)
             for k, b in enumerate(self.b)
             if b
         ]
-        terms = (g.dot(taps), common), (newer, -self.a[0]), (older, -self.a[1])
+        if wide.fits(g, wide.WideSum(tuple(taps), 0)):
+            taps = [(g.dot(taps), 1)]
+        terms = *((tap, b * common) for tap, b in taps), (newer, -self.a[0]), (older, -self.a[1])
         state = g.update(
             newer, wide.shifted(g, wide.WideSum(terms, one >> 1), self.shift, bounds), when
         )
