@@ -141,6 +141,12 @@ def test_long_arrays_take_only_their_own_width(samples, sprams, signed):
     check(core, graph, [random_codes(graph, rows, rows) for rows in (9, 24)], stall=0.2)
 
 
+def test_a_window_that_just_misses_the_single_port_ram_is_refused_for_that(tmp_path):
+    rules = "input x: -8 .. 8 bits 12\noutput y: bit\nif std(x over 17000) > 1 then y"
+    with pytest.raises(LnnError, match="since its windows would need 6 of the 4 SPRAMs"):
+        make_folder(tmp_path, rules, board="icebreaker", style="folded")
+
+
 @pytest.mark.slow
 def test_a_long_window_lies_in_the_up5ks_single_port_ram(tmp_path):
     rules = "rate 1 kHz\ninput x: 0 .. 255 step 1\noutput y: bit\nif x > x ago 16384 then y"

@@ -9,6 +9,8 @@ from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.state import Delay
 from lnn_hw.hdl.core import DEFAULT_MHZ, SAMPLE_RAM_CELLS, Core, Resources, Target
 from lnn_hw.hdl.costliest import Resource, costliest
+from lnn_hw.hdl.folded import FoldedCore
+from lnn_hw.hdl.folded.storage import Far
 from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
 from lnn_hw.hdl.prices import (
     least_pipeline_cells,
@@ -318,5 +320,16 @@ def _lack(design: Design, device: Target, reserved: int, request: Request) -> st
     if needs.cells + reserved > share * device.cells:
         return f"needs about {needs.cells + reserved:,} of the {device.cells:,} cells"
     if needs.rams > device.rams:
-        return f"needs {needs.rams} of the {device.rams} block RAMs"
+        lack = f"needs {needs.rams} of the {device.rams} block RAMs"
+        if device.sprams and (sprams := _sprams_for_windows(core, device)) > device.sprams:
+            lack += f", since its windows would need {sprams} of the {device.sprams} SPRAMs"
+        return lack
     return ""
+
+
+def _sprams_for_windows(core: Core, device: Target) -> int:
+    """The SPRAMs that would hold all the delay lines. Only a folded core uses any."""
+    engine = core.inner or core
+    if not isinstance(engine, FoldedCore):
+        return 0
+    return Far(tuple(engine.plan.program.rings), single_port=True).resources(device).sprams
