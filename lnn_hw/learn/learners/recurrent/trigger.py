@@ -58,7 +58,8 @@ def with_trigger(theory: Theory, rows: Rows, period: int) -> tuple[Theory, str |
     if (faint := np.quantile([clip.max() for clip in clips], FAINT)) <= 0:
         return theory, None
     strong, weak = (shortest(x, x / 20) for x in (MARGIN * faint, HYSTERESIS * faint))
-    bursts = [_burst(clip, float(strong), float(weak)) for clip in clips if clip.max() > strong]
+    stirring = [clip for clip in clips if clip.max() > float(strong)]
+    bursts = [_burst(clip, float(strong), float(weak)) for clip in stirring]
     spans, pauses = zip(*bursts, strict=True)
     patience = max(math.ceil(np.quantile(pauses, 1 - HALTING)), period)
     least = patience + math.floor(MARGIN * np.quantile(spans, FAINT))
