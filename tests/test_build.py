@@ -280,7 +280,7 @@ def test_run_refuses_an_old_python_and_replaces_its_environment(tmp_path):
     """The old one is a script that fails the version test. The new one shows its call."""
     shutil.copy(Path(__file__).parents[1] / "run", tmp_path)
     (tmp_path / ".venv/bin").mkdir(parents=True)
-    scripts = {".venv/bin/python": "exit 1", ".venv/bin/pip": "", "new": 'echo "$@"; [ $1 = -c ]'}
+    scripts = {".venv/bin/python": "exit 1", ".venv/bin/pip": "", "new": 'echo "$@"; [ $1 != -m ]'}
     for name, text in scripts.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
         (tmp_path / name).chmod(0o755)

@@ -149,7 +149,7 @@ def test_a_window_that_just_misses_the_single_port_ram_is_refused_for_that(tmp_p
 
 @pytest.mark.slow
 def test_a_long_window_lies_in_the_up5ks_single_port_ram(tmp_path):
-    rules = "rate 1 kHz\ninput x: 0 .. 255 step 1\noutput y: bit\nif x > x ago 16384 then y"
+    rules = "rate 1 kHz\ninput x: 0 .. 255 step 1\noutput y: bit\nif x > x ago 8192 then y"
     anywhere = Folder(make_folder(tmp_path / "any", rules, style="folded"))
     assert anywhere.require("core")["estimate"]["sprams"] == 0
     assert b"huge" not in anywhere.verilog()
@@ -159,7 +159,7 @@ def test_a_long_window_lies_in_the_up5ks_single_port_ram(tmp_path):
     assert (core["estimate"]["rams"], core["estimate"]["sprams"]) == (2, 1)
     implement.synthesise(folder, [CORE], core["name"], device, keep=core["name"])
     checked = netlist.check(folder, here.ports, core, device)
-    assert "SB_SPRAM256KA" in checked["cell_kinds"] and checked["vectors"] > 16384
+    assert "SB_SPRAM256KA" in checked["cell_kinds"] and checked["vectors"] > 8192
 
     text = (folder / implement.NETLIST).read_text()
     (folder / implement.NETLIST).write_text(text.replace(".SLEEP(1'h0)", ".SLEEP(1'h1)"))

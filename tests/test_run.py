@@ -73,7 +73,7 @@ def test_the_vibration_demo_finds_its_bands_and_shows_them(tmp_path, monkeypatch
     monkeypatch.setattr("lnn_hw.flow.demo.run", without_hardware)
     assert demo(tmp_path, example="vibration")["test_score"] > 0.97
     text = Page(write_report(tmp_path, tmp_path / "motor" / "test")).text
-    assert all(part in text for part in ("Spectra", "Hz", "Wrong decisions", "against cells"))
+    assert all(part in text for part in ("Spectra", "Hz", "Wrong decisions", "against size"))
     with pytest.raises(LnnError, match="Choose pump or vibration"):
         demo(tmp_path, example="fan")
 
@@ -93,7 +93,9 @@ def test_run_refuses_before_it_starts(tmp_path, options, message):
 
 
 def test_run_keeps_the_model_when_no_core_will_do(tmp_path):
-    rules = ROOM + "slow = mean(light over 30000)\nif slow > 5 then state is alarm"
+    rules = (
+        ROOM + "slow = mean(light over 65000) + (light ago 40000)\nif slow > 5 then state is alarm"
+    )
     with pytest.raises(LnnError, match=r"slow|mean") as caught:
         run(rules, out=tmp_path)
     assert ".lnn-hw" not in str(caught.value)
@@ -174,7 +176,7 @@ def test_the_page_plots_the_frontier_and_repeats_the_notes(tmp_path):
     outputs = {"state": {"metric": "accuracy", "frontier": models}}
     section = {"outputs": outputs, "notes": ["No test row is <b>busy</b>."]}
     (plot,) = frontier.plots(section)
-    assert plot.places[1][0] == pytest.approx(0.5) == {t: x for x, t in plot.cells}["100"]
+    assert plot.places[1][0] == pytest.approx(0.5) == {t: x for x, t in plot.sizes}["100"]
     assert plot.places[0][1] < plot.places[1][1] < plot.places[2][1] < 1
     Folder(tmp_path).save(model_of(ROOM), section)
     text = Page(write_report(tmp_path)).text
