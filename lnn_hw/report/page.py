@@ -18,6 +18,7 @@ def render(
 ) -> str:
     """`sections` are the current ones of `report.json`. `rows_name` says what `rows` are."""
     model, diagram = ports.model, sections.get("verify", {}).get("diagram")
+    clips = sections.get("train", {}).get("noun") == "clips"
     environment = Environment(
         loader=PackageLoader("lnn_hw.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -34,7 +35,7 @@ def render(
         ports=ports,
         model=model,
         rows=rows,
-        rows_name=re.sub(r"\brows$", sections.get("train", {}).get("noun", "rows"), rows_name),
+        rows_name=re.sub(r"\brows$", "clips", rows_name) if clips else rows_name,
         most_labels=results.MOST_LABELS,
         results=results.compare(model, rows) if rows else [],
         frontiers=frontier.plots(sections.get("train", {})),
