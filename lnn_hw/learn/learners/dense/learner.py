@@ -35,7 +35,7 @@ def plain(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     rules = best_rules(task, earlier).members
     theories = [rules[FINAL]] * len(MEMBERS) if task.output.labels else rules
     wire = partial(wiring.layered, task=task, rules=False)
-    own = dense(task, "plain", theories, wire, rules)
+    own = dense(task, "plain", theories, wire, rules, beside=rules)
     return [replace(own, nats=score_nats(task, own.scores)) if task.output.labels else own]
 
 
@@ -61,27 +61,28 @@ def dense(
     theories: Sequence[Theory],
     wire: Callable[[Columns], wiring.Wiring],
     teachers: Sequence[Theory],
+    beside: Sequence[Theory] | None = None,
 ) -> Candidate:
+    """A network on each member's theory. The rules alone are scored by those, or by `beside`."""
     theories = task.as_members(theories)
     network = trained(task, theories, wire, teachers, task.rng(kind))
     # Only the copy holds its scaled inputs, so they are freed.
     scores = replace(network).scores(len(task.rows))
     floats = task.candidate(kind, theories[FINAL], scores, finished=False)
-    return replace(
-        floats, floats=network.final_scores, compress=partial(_compressed, network, floats)
-    )
+    compressed = partial(_compressed, network, floats, beside or theories)
+    return replace(floats, floats=network.final_scores, compress=compressed)
 
 
-def _compressed(network: Network, floats: Candidate, tolerance: float) -> Candidate:
+def _compressed(
+    network: Network, floats: Candidate, rules: Sequence[Theory], tolerance: float
+) -> Candidate:
     task = network.task
     small = compress(replace(network), tolerance, task.rng(floats.kind, "compression"))
     own = task.candidate(floats.kind, floats.theory, small.scores(len(task.rows)), small.head())
     if own.error < floats.error:
         # Cutting bits kept only the steps that validated well, so a gain there is luck.
         own = replace(own, scores=floats.scores, results=floats.results, errors=floats.errors)
-    ruled = task.pooled(
-        task.rule_scores([columns.theory for columns in network.columns], task.rows)
-    )
+    ruled = task.pooled(task.rule_scores(rules, task.rows))
     return replace(
         own,
         floats=network.final_scores,
