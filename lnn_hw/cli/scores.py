@@ -32,7 +32,8 @@ def print_frontier(section: Section) -> None:
             sizes = (
                 f"{model['cells']:>7,} {model['rams']:>5} {model['dsps']:>5} {model['cycles']:>7,}"
             )
-            mark = "  <- chosen" if model["chosen"] else ""
+            mark = f", with {model['sprams']} SPRAMs" if model["sprams"] else ""
+            mark += "  <- chosen" if model["chosen"] else ""
             print(f"  {model['score']:.4f} {sizes}  {model['kind']}{mark}")
 
 
