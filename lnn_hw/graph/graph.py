@@ -115,10 +115,6 @@ class Graph:
         rows, values = self._reference(xp, codes, first, past, last, self.due)
         return rows, xp.stack([values[place] for place in self.outputs], 1)
 
-    @property
-    def ticked(self) -> "Graph":
-        return self
-
     def _reference(
         self,
         xp: Namespace,

@@ -108,6 +108,10 @@ class FeaturePrices:
         self.sums = np.c_[cycles, ram, (logic + widths / 2) / cells, memory / ram_bits]
         engine = np.c_[widths * prices.ENGINE_BIT_CELLS, products * prices.ENGINE_PRODUCT_CELLS]
         self.peaks = engine / cells
+        # The cones lie end to end in `self.nodes`, each from its entry in `self.starts`.
+        self.nodes = np.concatenate(self.cones)
+        self.starts = np.cumsum([0, *map(len, self.cones[:-1])])
+        self.feature_peaks = np.maximum.reduceat(self.peaks[self.nodes], self.starts)
 
     def added(self, kept: Sequence[int]) -> NDArray[np.float64]:
         """The share of the budget that each feature adds to those `kept`, or else infinity."""
@@ -115,12 +119,8 @@ class FeaturePrices:
         for k in kept:
             used[self.cones[k]] = True
         sums, peaks = self.sums[used].sum(0), self.peaks[used].max(0, initial=0)
-        nodes = np.concatenate(self.cones)
-        starts = np.cumsum([0, *map(len, self.cones[:-1])])
-        more = np.add.reduceat(self.sums[nodes] * ~used[nodes, None], starts)
-        after = _share(
-            sums + more, np.maximum(peaks, np.maximum.reduceat(self.peaks[nodes], starts))
-        )
+        more = np.add.reduceat(self.sums[self.nodes] * ~used[self.nodes, None], self.starts)
+        after = _share(sums + more, np.maximum(peaks, self.feature_peaks))
         return np.maximum(after - min(float(_share(sums, peaks)), 1), 0)
 
     def fits(self, kept: Sequence[int]) -> bool:
