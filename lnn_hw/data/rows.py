@@ -27,6 +27,10 @@ class Rows:
     each number. It is None where none are declared or none can be read. Training rows all have one,
     and other rows may have `NO_GROUP`. `notes` say how the recordings were understood.
     `rate` is the samples a second, where the rules or the recordings tell it.
+
+    Where labels mark events, `marks` holds the length of the mark that starts on each row: 1 for a
+    point, and 0 for none. A mark's label is on that row alone, and may be empty. `marks` is None
+    where nothing is marked, as when each recording has its folder's label.
     """
 
     codes: NDArray[np.int64]
@@ -39,6 +43,7 @@ class Rows:
     group_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     rate: Fraction | None = None
+    marks: NDArray[np.int32] | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -48,9 +53,9 @@ class Rows:
         targets = {name: y[index] for name, y in self.targets.items()}
         readings = None if self.readings is None else self.readings[index]
         groups = None if self.groups is None else self.groups[index]
-        rows = replace(
-            self, codes=self.codes[index], targets=targets, readings=readings, groups=groups
-        )
+        marks = None if self.marks is None else self.marks[index]
+        rows = replace(self, codes=self.codes[index], targets=targets, readings=readings)
+        rows = replace(rows, groups=groups, marks=marks)
         if self.first is None:
             return rows
         recordings = self.recordings()[index]
@@ -86,6 +91,10 @@ class Rows:
         """The rows that have a label for an output. No others are learned from or scored."""
         y = self.targets[output]
         return ~np.isnan(y) if y.dtype.kind == "f" else y != UNLABELLED
+
+    def mark_places(self) -> NDArray[np.int64]:
+        """The row on which each mark starts."""
+        return np.flatnonzero(() if self.marks is None else self.marks)
 
     def due(self, every: int) -> NDArray[np.bool_]:
         """The rows that give a result, if one is due on `every` so many."""
