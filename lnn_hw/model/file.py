@@ -106,7 +106,7 @@ def loads(text: bytes | str, place: str = "model.json") -> Model:
 
 def _check_fractions(content: dict[str, Any]) -> None:
     """Python would read any spelling of a fraction, and take hours over one such as 1e999999999."""
-    if not _FRACTION.fullmatch(str(content.get("rate") or 1)):
+    if not all(_FRACTION.fullmatch(str(content.get(key) or 1)) for key in ("rate", "event_rate")):
         raise ValueError("the rate is not a fraction")
     for key in ("inputs", "outputs", "units"):
         for item in content[key] if isinstance(content.get(key), list) else ():
@@ -140,8 +140,14 @@ def _checked(model: Model) -> Model:
         raise ValueError("'longest' is out of range")
     if not 1 <= model.every <= (1 if model.due else limits.MAX_WINDOW):
         raise ValueError("'every' is out of range")
-    if model.rate is not None and model.rate <= 0:
+    if any(rate is not None and rate <= 0 for rate in (model.rate, model.event_rate)):
         raise ValueError("the rate is not above zero")
+    if not 0 <= (model.event_delay or 0) <= limits.MAX_DURATION:
+        raise ValueError("'event_delay' is out of range")
+    if not 0 <= model.event_queue <= limits.MAX_QUEUE:
+        raise ValueError("'event_queue' is out of range")
+    if model.send_when and model.send_when not in model.graph.names:
+        raise KeyError(model.send_when)
     for field, place in zip(model.outputs, model.graph.outputs, strict=True):
         least, most = model.graph.nodes[place].range
         if least < 0 or most > field.top:

@@ -11,6 +11,7 @@ from typing import Any
 from lnn_hw.errors import LnnError
 from lnn_hw.model import outputs
 from lnn_hw.model.concepts import concept_unit, member_unit
+from lnn_hw.model.event_units import LOST_FIELD, Admitted, Lost, Restart
 from lnn_hw.model.format2.quantities import Format2Quantities
 from lnn_hw.model.fuzzy_units import Number, Zadeh
 from lnn_hw.model.inference import infer
@@ -22,16 +23,22 @@ from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.signal_units import Running
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import AtLeast, Between, Choice, LNeuron, Recent, Unit
+from lnn_hw.rules.events import spacing
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_DURATION
 from lnn_hw.rules.terms import terms_of
 from lnn_hw.rules.theory import (
     DUE,
+    EVENT,
     FORMAT,
+    LOST,
     RECORDING,
+    RESTART,
+    URGENT,
     AnySignal,
     Arithmetic,
     Concept,
+    EachEvent,
     Extremum,
     Feature,
     Gate,
@@ -53,8 +60,9 @@ class Knowledge:
 
     `units` holds every quantity, signal and verdict under the theory's own name for it. `choices`
     and `numbers` hold each output as the rules alone decide it: a hybrid replaces their scores or
-    their source. `flags` are further outputs, which tell where no rule for a number fires, or hold
-    an anomaly's score, whose parts are the `checks`. `tracer` holds the graph of `units`.
+    their source. `flags` are further outputs, which tell where no rule for a number fires, count
+    lost events, or hold an anomaly's score, whose parts are the `checks`. `tracer` holds the graph
+    of `units`.
     """
 
     tracer: Tracer
@@ -71,7 +79,7 @@ class Knowledge:
         """A model with the theory's ports. `units` is all of its units."""
         return Model(
             theory.inputs,
-            (*theory.outputs, *self.flags),
+            (*theory.ports, *self.flags),
             tuple(units),
             written,
             learned,
@@ -81,6 +89,11 @@ class Knowledge:
             due=DUE if theory.due else "",
             longest=theory.longest,
             format=theory.format,
+            send_when=theory.hidden,
+            urgent=URGENT if URGENT in self.tracer.names else "",
+            event_delay=theory.events.delay,
+            event_rate=theory.events.rate,
+            event_queue=theory.events.queue,
         )
 
 
@@ -108,6 +121,8 @@ def compile_knowledge(theory: Theory) -> Knowledge:
                 believed, flag = infer(q, theory, output, compiler.key)
                 numbers.append(outputs.number(q, theory, output, believed))
                 flags += [flag] if flag else []
+    if theory.loses_events:
+        flags.append(LOST_FIELD)
     parts = (*q.units,), (*choices,), q.named, (*numbers,), (*flags,), (*checks,)
     return Knowledge(q.tracer, *parts)
 
@@ -143,7 +158,11 @@ class _Compiler:
                 else:
                     self.quantities.define(name, theory.quantities[name])
         if theory.due:
-            self.event(theory.due)
+            self.trigger(theory.due)
+        if theory.hidden and (trips := self.trips()):
+            self.quantities.append(_neuron(URGENT, "or", trips))
+        if theory.events.restart:
+            self.quantities.append(Restart(RESTART, *theory.events.restart))
 
     def signal(self, name: str, signal: AnySignal) -> None:
         q = self.quantities
@@ -183,15 +202,40 @@ class _Compiler:
             self.keys[name] = self.key(signal.literals[0])
         q.append(unit)
 
-    def event(self, due: Literal) -> None:
-        """Appends `DUE`. The next event may be far off, so an interlock that trips is one too."""
-        theory, events = self.theory, [self._crisp(due, DUE)]
-        for guard in dict.fromkeys(theory.guards() if theory.block is None else ()):
+    def taken(self, due: Literal) -> str:
+        """The name of the signal that is true on each event of `decide when` that is not lost."""
+        theory, q, offered = self.theory, self.quantities, self._crisp(due, DUE).name
+        if not theory.loses_events:
+            return offered
+        if EVENT not in q.tracer.names:
+            assert theory.rate and theory.events.rate
+            apart = spacing(theory.rate, theory.events.rate)
+            q.append(Admitted(EVENT, offered, apart, theory.events.queue))
+        return EVENT
+
+    def trips(self) -> list[Literal]:
+        """For each interlock, where it begins to hold, or has held within the present block."""
+        theory, found = self.theory, []
+        inputs = {field.name for field in theory.inputs}
+        for guard in dict.fromkeys(theory.guards()):
             # One that reads only earlier results stays as it is until the next.
-            if theory.sources([guard]).intersection(field.name for field in theory.inputs):
-                trips = replace(self._rises(DUE, guard, from_zero=True), name="")
-                events.append(Literal(self.quantities.part(trips, DUE)))
-        self.quantities.append(_neuron(DUE, "or", events))
+            if not (theory.sources([guard]) & inputs or EachEvent() in theory.inside([guard])):
+                continue
+            if theory.block is None:
+                rises = replace(self._rises(DUE, guard, from_zero=True), name="")
+                found.append(Literal(self.quantities.part(rises, DUE)))
+            else:
+                found.append(self._crisp(guard, DUE))
+        return found
+
+    def trigger(self, due: Literal) -> None:
+        """Appends `DUE`. The next event may be far off, so an interlock that trips is one too."""
+        theory, q = self.theory, self.quantities
+        taken = Literal(self.taken(due))
+        q.append(_neuron(DUE, "or", [taken, *(self.trips() if theory.block is None else ())]))
+        if theory.loses_events:
+            offered = self._crisp(due, DUE).name
+            q.append(Lost(LOST, offered, EVENT, DUE, carries=bool(theory.hidden)))
 
     def key(self, literal: Literal) -> tuple[str, bool]:
         digest, negated = self.keys[literal.name]

@@ -32,7 +32,7 @@ class Lasting:
         run = g.register(Range(0, max(self.length - 1, 1)))
         longer = g.add(ops.Select(), now, g.dot([(run, 1)], 1), no)
         if self.decisions:
-            g.at_decisions(run, lambda: longer)
+            g.at_triggers(run, lambda: longer)
         else:
             g.update(run, longer)
         return Truth(g.add(ops.Select(), now, g.add(ops.Compare(self.length - 1), run), no), 1)

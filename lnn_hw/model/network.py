@@ -8,10 +8,12 @@ from functools import cached_property
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.state import Last, Stateful
+from lnn_hw.model.event_units import Restart
 from lnn_hw.model.memory_units import LastSample, Tripped
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.truth import Truth, holds, t_conorm, t_norm
 from lnn_hw.model.units import Unit
+from lnn_hw.rules.events import DEFAULT_QUEUE, spacing
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import unused
 from lnn_hw.rules.theory import FORMAT
@@ -25,6 +27,10 @@ class Model:
     A result is due on `every` so many samples, or where the truth value `due` holds. The column
     `recording` tells streams apart, and there are `rate` samples in a second. A recording may have
     the `longest` number of samples, unless that is 0.
+
+    Where the unit `send_when` is 0, a result is computed but withheld, unless the truth value
+    `urgent` says that an interlock tripped. A result comes `event_delay` samples after its event.
+    Events or clips come at most at the `event_rate`, and `event_queue` more of them may wait.
 
     `format` is that of the release that trained it, and tells how its rules are to be read. A model
     of an earlier format keeps its file's text in `original`, since a board knows it by the hash of
@@ -42,6 +48,11 @@ class Model:
     due: str = ""
     longest: int = 0
     format: int = FORMAT
+    send_when: str = ""
+    urgent: str = ""
+    event_delay: int | None = None
+    event_rate: Fraction | None = None
+    event_queue: int = DEFAULT_QUEUE
     original: str = field(default="", init=False, compare=False, repr=False)
 
     @property
@@ -53,6 +64,11 @@ class Model:
         return any(f.ahead for f in self.outputs) or any(
             op not in self.graph.tunables for op in state
         )
+
+    @property
+    def event_spacing(self) -> int:
+        """The samples that each event or clip has to itself, or 0 if no event rate is given."""
+        return spacing(self.rate, self.event_rate) if self.rate and self.event_rate else 0
 
     @cached_property
     def graph(self) -> Graph:
@@ -69,9 +85,16 @@ class Model:
         return replace(self, units=(*self.units, end))
 
     def closed(self, g: Tracer, outputs: Iterable[int]) -> Graph:
-        """Finishes a trace of the units, whose results are then due where the model's are."""
-        due = holds(g, g.truths[self.due]) if self.due else g.ticks(self.every)
-        g.close(due)
+        """Finishes a trace of the units, whose results are then due where the model's are.
+
+        A trace that stops short of the unit `send_when` withholds nothing.
+        """
+        trigger = due = g.ticks(self.due or self.every)
+        if trigger is not None and self.send_when in g.names:
+            wanted = [g.add(ops.Compare(1), g.names[self.send_when])]
+            wanted += [g.crisp(self.urgent)] if self.urgent else []
+            due = g.both(trigger, g.extreme(wanted, largest=True))
+        g.close(trigger, due)
         if due is not None and g.trips and any(node.op == Last() for node in g.nodes):
             tripped = t_conorm(g, [Truth(holds(g, trip), 1) for trip in g.trips])
             owed = t_norm(g, [Truth(g.add(Last()), 1), tripped])
@@ -79,8 +102,10 @@ class Model:
         return g.finish(outputs, due=due)
 
 
-def trace(inputs: Sequence[Field], units: Iterable[Unit]) -> Tracer:
-    g = Tracer([port.width for port in inputs])
+def trace(inputs: Sequence[Field], units: Sequence[Unit], has_clips: bool = False) -> Tracer:
+    """`has_clips` says that a `Restart` will be added later."""
+    has_clips = has_clips or any(isinstance(unit, Restart) for unit in units)
+    g = Tracer([port.width for port in inputs], has_clips)
     for index, port in enumerate(inputs):
         g.origin = port.name
         # A port can carry codes above the declared range. They read as its top.

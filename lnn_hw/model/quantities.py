@@ -31,9 +31,10 @@ class Quantities:
 
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
-        self.rate, self.longest = theory.rate, theory.longest or LONGEST_RECORDING
+        self.rate = theory.rate
+        self.longest = theory.events.longest_clip or theory.longest or LONGEST_RECORDING
         self.units: list[Unit] = []
-        self.tracer = trace(theory.inputs, [])
+        self.tracer = trace(theory.inputs, [], has_clips=bool(theory.events.restart))
         self.taken = {*theory.quantities, *theory.signals, *theory.reserved()}
         self.named = {f.name: Scaled(f.name, f.low, f.step) for f in theory.inputs}
         # The signals whose codes are those of an input with the default step, and their sign.

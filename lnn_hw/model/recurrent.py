@@ -49,8 +49,9 @@ class LightCell:
     It takes a step on the last of every `period` samples. Each row of `weights` reads the states
     and then the `inputs`, and gives `(weights . sources + bias) >> shift`, clamped to `+- 2**bits`.
     The first half of the rows are gates, which tell how far each state moves to its row in the
-    second half. States and peaks start at 0, and so they do in the first step after `restart` was
-    true.
+    second half. States and peaks start at 0, and so they do in the first step of each clip.
+
+    Only saved models have a `restart`, which ends the clips of this unit alone.
     """
 
     name: str
@@ -67,7 +68,8 @@ class LightCell:
     def forward(self, g: Tracer) -> int:
         size, one, tick = len(self.weights) // 2, 1 << self.bits, g.ticks(self.period)
         bounds, zero = ops.Range(-one, one), g.const(0)
-        olds = registers = [g.register(r) for r in [bounds] * size + [ops.Range(0, one)] * size]
+        registers = [g.register(r) for r in [bounds] * size + [ops.Range(0, one)] * size]
+        olds = [g.afresh(register, self.period) for register in registers]
         if self.restart:
             stale = g.register(BIT)
             olds = [g.add(ops.Select(), stale, zero, register) for register in registers]

@@ -11,8 +11,7 @@ from pydantic import Field as Check
 from lnn_hw.graph import ops, wide
 from lnn_hw.graph.graph import MAX_VALUE_BITS
 from lnn_hw.graph.ops import Range
-from lnn_hw.graph.state import BIT
-from lnn_hw.model.tracer import Amount, Integer, Period, Tracer, Weight
+from lnn_hw.model.tracer import Amount, Clock, Integer, Period, Tracer, Weight
 from lnn_hw.model.truth import Truth
 from lnn_hw.rules.limits import MAX_DURATION
 
@@ -26,7 +25,7 @@ SHORT_RINGING = 1 << 18
 
 @dataclass(frozen=True)
 class Running:
-    """The sum, the least, the greatest or the count of the samples since the stream began.
+    """The sum, the least, the greatest or the count of the samples since the stream or clip began.
 
     A sum and a count stop after the `longest` number of samples.
     """
@@ -43,31 +42,34 @@ class Running:
         least, most = g.range(x)
         if self.op in ("min", "max"):
             best = g.register(g.range(x), least if self.op == "max" else most)
-            y = g.update(best, g.extreme([best, x], largest=self.op == "max"), when)
+            so_far = g.afresh(best, self.period)
+            y = g.update(best, g.extreme([so_far, x], largest=self.op == "max"), when)
             return Truth(y, g.truths[self.source].bits) if self.source in g.truths else y
-        before, after = g.counter(self.longest, self.period)
+        before, after = g.counter(self.longest, self.period, of_clip=True)
         if self.op == "count":
             return after
         bounds = Range(min(least, 0) * self.longest, max(most, 0) * self.longest)
         term = g.add(ops.Select(), g.add(ops.Compare(self.longest), before), g.const(0), x)
         total = g.register(bounds)
-        return g.update(total, g.add(ops.Dot((1, 1)), total, term, within=bounds), when)
+        so_far = g.afresh(total, self.period)
+        return g.update(total, g.add(ops.Dot((1, 1)), so_far, term, within=bounds), when)
 
 
 @dataclass(frozen=True)
 class Sampled:
-    """`source` as it was on the last of every `period` samples. Until the first, it is `early`."""
+    """`source` as it was at the latest tick of a clock. Until the first, it is `early`."""
 
     name: str
     source: str
     early: str
-    period: Period
+    period: Clock
     kind: Literal["sampled"] = "sampled"
 
     def forward(self, g: Tracer) -> int:
-        tick = g.tick(self.period)
-        started = g.update(g.register(BIT), g.const(1), tick)
-        return g.add(ops.Select(), started, g.hold(g.names[self.source], tick), g.names[self.early])
+        x, tick = g.names[self.source], g.ticks(self.period)
+        if tick is None:
+            return x
+        return g.add(ops.Select(), g.started(self.period), g.hold(x, tick), g.names[self.early])
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Literal, get_origin
 
+from lnn_hw.model.event_units import Restart
 from lnn_hw.model.network import Model
 from lnn_hw.model.units import Choice, Unit
 from lnn_hw.rules.fields import Field
@@ -58,7 +59,8 @@ def needed(units: Sequence[Unit], names: Collection[str]) -> list[Unit]:
 
 def read_by(units: Sequence[Unit], names: Collection[str]) -> set[str]:
     """The given names, and those of all the units and inputs that they depend on."""
-    wanted = set(names)
+    # No unit names the one that ends clips, but any with a window over its recording obeys it.
+    wanted = {*names, *(unit.name for unit in units if isinstance(unit, Restart))}
     for unit in reversed(units):
         if unit.name in wanted:
             _mapped(unit, wanted.add)

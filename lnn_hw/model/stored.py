@@ -42,5 +42,8 @@ def without_examples(model: Model) -> Model:
     ]
     outputs = tuple(field for field in model.outputs if field.name not in ports)
     others = {unit.name for unit in units} - read_by(model.units, ports)
-    kept = needed(units, others | {field.name for field in outputs} | {model.due})
+    kept = needed(
+        units,
+        others | {field.name for field in outputs} | {model.due, model.send_when, model.urgent},
+    )
     return replace(model, outputs=outputs, units=tuple(kept))

@@ -7,7 +7,8 @@ from pydantic import Field as Check
 
 from lnn_hw.graph import ops, wide, windows
 from lnn_hw.graph.graph import MAX_VALUE_BITS, Builder
-from lnn_hw.model.truth import Truth, complement
+from lnn_hw.graph.state import BIT, Register
+from lnn_hw.model.truth import Truth, complement, holds
 from lnn_hw.rules.limits import MAX_MEMBER_BITS, MAX_WINDOW
 
 # The weights of a sum may be far wider than a value, since it is then computed in limbs.
@@ -19,20 +20,30 @@ Integer = Annotated[int, Check(ge=-(1 << MAX_VALUE_BITS), le=1 << MAX_VALUE_BITS
 Weight = Annotated[int, Check(ge=-(1 << MAX_WEIGHT_BITS), le=1 << MAX_WEIGHT_BITS)]
 LongAmount = Annotated[int, Check(ge=0, le=MAX_WEIGHT_BITS)]
 Period = Annotated[int, Check(ge=1, le=MAX_WINDOW)]
+# State moves on the last of every so many samples, or where the truth value of this name holds.
+Clock = Period | str
 Entries = Annotated[tuple[Integer, ...], Check(min_length=1)]
 Names = Annotated[tuple[str, ...], Check(min_length=1)]
 
 
 class Tracer(Builder):
-    """A builder that also knows which named signals are truth values, and their bits."""
+    """A builder that also knows which named signals are truth values, and their bits.
 
-    def __init__(self, inputs: list[int]) -> None:
+    If the model `has_clips`, one of its units will call `end_clips`.
+    """
+
+    def __init__(self, inputs: list[int], has_clips: bool = False) -> None:
         super().__init__(inputs)
+        # Whether a clip ended on the last sample, and for a slower clock, since its last tick.
+        self._ended = {1: self.register(BIT)} if has_clips else {}
+        # Once the model is whole, this node is 1 where a result is sent.
+        self.sent = -1
         self.truths: dict[str, Truth] = {}
         # For each interlock between results, whether it has tripped since the last one.
         self.trips: list[Truth] = []
-        self._waiting: list[tuple[str, int, Callable[[], int]]] = []
-        self._counters: dict[tuple[int, int], tuple[int, int]] = {}
+        self._waiting: list[tuple[str, int, Callable[[], int], bool]] = []
+        self._counters: dict[tuple[int, Clock, bool], tuple[int, int]] = {}
+        self._started: dict[Clock, int] = {}
         self._divisions: dict[tuple[wide.WideSum, int], tuple[wide.WideSum, int]] = {}
 
     def define(self, name: str, value: int | Truth) -> None:
@@ -44,32 +55,81 @@ class Tracer(Builder):
         self.names[name] = value
 
     def at_decisions(self, register: int, value: Callable[[], int]) -> None:
-        """Has a register store a value wherever a result is due, once the model is whole."""
-        self._waiting.append((self.origin, register, value))
+        """Has a register store a value wherever a result is sent, once the model is whole."""
+        self._waiting.append((self.origin, register, value, True))
 
-    def close(self, due: int | None) -> None:
-        """Makes the updates that `at_decisions` asked for."""
-        for origin, register, value in self._waiting:
+    def at_triggers(self, register: int, value: Callable[[], int]) -> None:
+        """The same wherever a result is computed, even if it is then withheld."""
+        self._waiting.append((self.origin, register, value, False))
+
+    def close(self, trigger: int | None, sent: int | None = None) -> None:
+        """Makes the updates that `at_decisions` and `at_triggers` asked for.
+
+        Results are `sent` on every trigger, unless that node is given too.
+        """
+        sent = trigger if sent is None else sent
+        if self._waiting:
+            self.sent = self.const(1) if sent is None else sent
+        for origin, register, value, only_sent in self._waiting:
             self.origin = origin
-            self.update(register, value(), due)
+            self.update(register, value(), sent if only_sent else trigger)
 
-    def ticks(self, period: int) -> int | None:
-        """The `when` of state that moves on the last of every so many samples."""
-        return self.tick(period) if period > 1 else None
+    def end_clips(self, ends: int) -> None:
+        """Names the bit that is 1 on the last sample of each clip."""
+        self.update(self._ended[1], ends)
 
-    def counter(self, most: int, period: int) -> tuple[int, int]:
-        """The ticks before this sample, and those up to and with it. Both stop at `most`."""
-        if (most, period) not in self._counters:
-            before = self.register(ops.Range(0, most))
-            after = self.update(before, self.dot([(before, 1)], 1), self.ticks(period))
-            self._counters[most, period] = before, after
-        return self._counters[most, period]
+    def afresh(self, register: int, period: int = 1) -> int:
+        """A register's value, or its initial one on the first tick of each clip."""
+        if not self._ended:
+            return register
+        if period not in self._ended:
+            pending = self.register(BIT)
+            self._ended[period] = ended = self.extreme([pending, self._ended[1]], largest=True)
+            self.update(pending, self.add(ops.Select(), self.tick(period), self.const(0), ended))
+        op = self.nodes[register].op
+        assert isinstance(op, Register)
+        return self.add(ops.Select(), self._ended[period], self.const(op.initial), register)
 
-    def has_run(self, ticks: int, period: int) -> int:
+    def ticks(self, clock: Clock) -> int | None:
+        """The `when` of state that moves by a clock."""
+        if isinstance(clock, str):
+            return self.crisp(clock)
+        return self.tick(clock) if clock > 1 else None
+
+    def crisp(self, name: str) -> int:
+        """1 where a truth value is over one half."""
+        truth = self.truths[name]
+        return truth.node if truth.bits == 1 else holds(self, truth)
+
+    def both(self, a: int, b: int) -> int:
+        """The `and` of two bits, in the form which shows that `b` matters only where `a` is 1."""
+        return self.add(ops.Select(), a, b, self.const(0))
+
+    def started(self, clock: Clock) -> int:
+        """1 from the first tick of a clock on."""
+        if clock not in self._started:
+            self._started[clock] = self.update(self.register(BIT), self.const(1), self.ticks(clock))
+        return self._started[clock]
+
+    def counter(self, most: int, clock: Clock, of_clip: bool = False) -> tuple[int, int]:
+        """The ticks before this sample, and those up to and with it. Both stop at `most`.
+
+        They are those of the stream, or else `of_clip`.
+        """
+        key = most, clock, of_clip and bool(self._ended)
+        if key not in self._counters:
+            before = register = self.register(ops.Range(0, most))
+            if of_clip and isinstance(clock, int):
+                before = self.afresh(register, clock)
+            after = self.update(register, self.dot([(before, 1)], 1), self.ticks(clock))
+            self._counters[key] = before, after
+        return self._counters[key]
+
+    def has_run(self, ticks: int, period: Clock) -> int:
         """1 where at least so many ticks of the stream came before this sample."""
         return self.add(ops.Compare(ticks), self.counter(ticks, period)[0])
 
-    def ago(self, x: int, ticks: int, period: int, from_zero: bool) -> int:
+    def ago(self, x: int, ticks: int, period: Clock, from_zero: bool) -> int:
         """`x` so many ticks ago. Before the stream it had its first value, or starts from zero."""
         delayed = windows.ago(self, x, ticks, self.ticks(period))
         if not from_zero or not ticks:

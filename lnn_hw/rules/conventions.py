@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from lnn_hw.rules import spelling, units
+from lnn_hw.rules import spelling, timing, units
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.source import Source, shown, suggestion
 from lnn_hw.rules.syntax import Node, name_of, place, statements
@@ -19,9 +19,10 @@ LEAST_COUNTS, LEAST_FRACTIONAL_COUNTS = 127, 1024
 # A range that reaches this far may be in the counts of 24 or 32 bits.
 WIDE_COUNTS = 1 << 22
 _KINDS = {"groups": "groups", "healthy": "healthy folders", "wav": "wav scale", "time": "time from"}
+_KINDS["marks"] = "labels mark events"
 _STATEMENT = re.compile(
-    r"(?m)^[ \t]*(groups[ \t]+(from|matching)|healthy[ \t]+folders|wav[ \t]+scale|time[ \t]+from)"
-    r"\b.*"
+    r"(?m)^[ \t]*(groups[ \t]+(from|matching)|healthy[ \t]+folders|wav[ \t]+scale|time[ \t]+from"
+    r"|labels[ \t]+mark[ \t]+events|rate(?=[ \t]+[0-9.]))\b.*"
 )
 
 
@@ -46,6 +47,8 @@ class Conventions:
         time_unit: The unit of those stamps, if it is known.
         time_step: Or else how much they rise from row to row.
         always_16_bit: Whether even the widest range is in 16-bit counts, as before format 3.
+        marks_events: Whether each label marks one event, and the samples between have none.
+        mark_tolerance: How many samples early or late a mark may be, if the rules say.
     """
 
     group_column: str = ""
@@ -56,6 +59,8 @@ class Conventions:
     time_unit: str = ""
     time_step: Fraction | None = None
     always_16_bit: bool = False
+    marks_events: bool = False
+    mark_tolerance: int | None = None
 
     def has_wide_counts(self, channel: Field) -> bool:
         """Whether an input with no scale has a range that suggests counts of more than 16 bits."""
@@ -102,6 +107,10 @@ class Conventions:
             # A backslash needs doubling only where it could be taken to escape something.
             escaped = re.sub(r'"|\\(?=["\\]|$)', r"\\\g<0>", self.group_pattern)
             yield f'groups matching "{escaped}"'
+        if self.marks_events and self.mark_tolerance is None:
+            yield "labels mark events"
+        elif self.marks_events:
+            yield f"labels mark events within {self.mark_tolerance} samples"
 
     def _scale_lines(self, inputs: Sequence[Field]) -> Iterator[str]:
         numbers = [each for each in inputs if each.kind == "number"]
@@ -132,7 +141,7 @@ def conventions_in(rules: str, inputs: Sequence[Field], format: int) -> Conventi
     if not text or not re.search(r"(?m)^[ \t]*input\b", rules):
         return Conventions(always_16_bit=format < 3)
     source = Source.of(text, "the model's rules")
-    return read_conventions(source, statements(source), inputs)
+    return replace(read_conventions(source, statements(source), inputs), always_16_bit=format < 3)
 
 
 def read_conventions(source: Source, lines: Sequence[Node], inputs: Sequence[Field]) -> Conventions:
@@ -150,6 +159,10 @@ def read_conventions(source: Source, lines: Sequence[Node], inputs: Sequence[Fie
             found = replace(found, healthy_folders=tuple(dict.fromkeys(names)))
         elif line.data == "time":
             found = _with_time(found, source, *parts)
+        elif line.data == "marks":
+            rate = next((timing.rate_of(source, x) for x in lines if x.data == "rate"), None)
+            tolerance = timing.offset(source, rate, parts[0]) if parts[0] else None
+            found = replace(found, marks_events=True, mark_tolerance=tolerance)
         else:
             found = _with_scale(found, source, line, inputs)
     return found

@@ -14,10 +14,15 @@ from lnn_hw.rules.theory import Tunable
 from lnn_hw.rules.timing import samples
 
 
-def declared(source: Source, rate: Fraction | None, line: Node) -> list[tuple[Token, Field]]:
-    """Each field of a line, with the token that names it."""
+def declared(
+    source: Source, rate: Fraction | None, line: Node, marked: bool
+) -> list[tuple[Token, Field]]:
+    """Each field of a line, with the token that names it. `marked` events may have one label."""
     role, columns, kind = line.children
-    template = (_span if kind.data == "span" else _labels)(source, kind.children)
+    if kind.data == "span":
+        template = _span(source, kind.children)
+    else:
+        template = _labels(source, kind.children, allows_one=marked and role == "output")
     fields = []
     for name, column, ahead in (entry.children for entry in columns.children):
         field = replace(
@@ -54,10 +59,10 @@ def tunable(source: Source, line: Node) -> Tunable:
     return Tunable(field, default)
 
 
-def _labels(source: Source, tokens: list[Token]) -> Field:
+def _labels(source: Source, tokens: list[Token], allows_one: bool) -> Field:
     if tokens in (["bit"], ["anomaly"]):
         return Field("", "", "bit", BIT_LABELS, anomaly=tokens != ["bit"])
-    if len(tokens) == 1 and tokens[0].type != "STRING":
+    if len(tokens) == 1 and tokens[0].type != "STRING" and not allows_one:
         raise source.error(
             place(tokens[0]),
             f"'{tokens[0][:40]}' is not a type. Write bit, a range such as 0 .. 10, "

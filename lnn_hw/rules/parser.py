@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from graphlib import CycleError
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
-from lark import Token, Tree
+from lark import Token
 
 from lnn_hw.rulebases.importing import imported
 from lnn_hw.rules import syntax, timing
@@ -18,8 +18,9 @@ from lnn_hw.rules.conventions import read_conventions
 from lnn_hw.rules.declarations import declared, is_rounded, tunable
 from lnn_hw.rules.expressions import evaluate
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_DURATION, MAX_FIELD_BITS, MAX_FIELDS
+from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_FIELD_BITS, MAX_FIELDS
 from lnn_hw.rules.order import in_order
+from lnn_hw.rules.schedule import declare_hidden, only, read_events, read_schedule
 from lnn_hw.rules.scope import Scope, Value
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, read_text
@@ -28,7 +29,6 @@ from lnn_hw.rules.theory import (
     FORMAT,
     RECORDING,
     Feature,
-    Last,
     Lately,
     Literal,
     Theory,
@@ -87,14 +87,17 @@ def _theory(
     lines: dict[str, list[Node]] = defaultdict(list)
     for line in statements:
         lines[line.data].append(line)
-    if rate := _only(scope, lines["rate"], "'rate'"):
+    if rate := only(scope, lines["rate"], "'rate'"):
         scope.rate = timing.rate_of(source, rate)
-    free = {name: at for line in lines["declaration"] for name, at in _declare(scope, line)}
+    scope.has_events = bool(lines["decide"] or lines["every"] or lines["marks"])
+    marked = bool(lines["marks"])
+    free = {k: at for line in lines["declaration"] for k, at in _declare(scope, line, marked)}
     for role, fields in (("input", scope.inputs), ("output", scope.outputs)):
         if not fields:
             raise source.error(0, f"no {role} is declared. Add one: '{role} NAME: bit'.")
     if coded:
         _check_saved(scope, coded)
+    declare_hidden(scope, lines)
     for line in lines["group"]:
         _group(scope, *line.children)
     for line in lines["tunable"]:
@@ -112,8 +115,9 @@ def _theory(
             conclusions.unconditional(*line.children)
         elif line.data == "infer":
             conclusions.infer(*line.children)
-    every, due, longest = _schedule(scope, lines)
-    recording = _only(scope, lines["recording"], "'recording'")
+    every, due, longest = read_schedule(scope, lines)
+    events = read_events(scope, lines, is_clips=bool(longest))
+    recording = only(scope, lines["recording"], "'recording'")
     conventions = read_conventions(source, statements, tuple(scope.inputs.values()))
     theory = Theory(
         tuple(scope.inputs.values()),
@@ -135,10 +139,10 @@ def _theory(
         _normal(scope, lines),
         replace(conventions, always_16_bit=format < FORMAT),
         format,
+        events,
     )
-    if not longest and any(
-        isinstance(p, Feature) and p.length == RECORDING for p in theory.parts()
-    ):
+    spans = any(isinstance(p, Feature) and p.length == RECORDING for p in theory.parts())
+    if spans and not longest and not events.restart:
         theory = replace(theory, longest=LONGEST_RECORDING)
     theory = _coded(
         scope, theory, coded or [f for f in decimal_fields(theory) if f.name in free], free
@@ -155,13 +159,6 @@ def _check_saved(scope: Scope, coded: Sequence[Field]) -> None:
         raise scope.error(0, "these are not the model's inputs and outputs. Train it again.")
 
 
-def _only(scope: Scope, lines: list[Node], what: str) -> Node | None:
-    if lines[1:]:
-        at = place(next(cast(Tree, lines[1]).scan_values(bool)))
-        raise scope.error(at, f"{what} is set twice. Keep one.")
-    return lines[0] if lines else None
-
-
 def _normal(scope: Scope, lines: dict[str, list[Node]]) -> tuple[str, ...]:
     """The names of the `normal` lines."""
     names = {name_of(scope.source, x.children[0]): place(x.children[0]) for x in lines["normal"]}
@@ -170,24 +167,6 @@ def _normal(scope: Scope, lines: dict[str, list[Node]]) -> tuple[str, ...]:
             raise scope.error(at, "no output reads this line. Add 'output anomaly: anomaly'.")
         scope.truth(scope.lookup(at, name))
     return tuple(names)
-
-
-def _schedule(scope: Scope, lines: dict[str, list[Node]]) -> tuple[int, Literal | None, int]:
-    """A theory's `every`, `due` and `longest`."""
-    line = _only(scope, lines["every"] + lines["decide"], "'every' or 'decide when'")
-    if line is None:
-        return 1, None, 0
-    scope.begin(scope.fresh("event"), fixed=False)
-    if line.data == "decide":
-        return 1, scope.truth(evaluate(scope, line.children[0])), 0
-    length, limit = line.children
-    every = timing.samples(scope.source, scope.rate, length, whole=True)
-    if every != RECORDING and limit:
-        raise scope.error(place(limit.children[0]), "only 'every recording' has a limit. Drop it.")
-    if every != RECORDING:
-        return every, None, 0
-    longest = timing.samples(scope.source, scope.rate, limit, MAX_DURATION) if limit else 0
-    return 1, scope.add(Last(), "last"), longest or LONGEST_RECORDING
 
 
 def _coded(scope: Scope, theory: Theory, fields: Sequence[Field], places: dict[str, int]) -> Theory:
@@ -227,9 +206,9 @@ def _held(scope: Scope, theory: Theory) -> Theory:
     return replace(theory, rules=rules, restrictions=restrictions, bounds=bounds)
 
 
-def _declare(scope: Scope, line: Node) -> Iterator[tuple[str, int]]:
+def _declare(scope: Scope, line: Node, marked: bool) -> Iterator[tuple[str, int]]:
     """Yields the name and the place of each field whose step is left to its rules."""
-    for token, field in declared(scope.source, scope.rate, line):
+    for token, field in declared(scope.source, scope.rate, line, marked):
         at, position = place(token), len(scope.inputs) + len(scope.outputs)
         if position == MAX_FIELDS:
             raise scope.error(

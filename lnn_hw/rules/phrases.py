@@ -21,6 +21,7 @@ from lnn_hw.rules.theory import (
     AnySignal,
     Arithmetic,
     Concept,
+    EachEvent,
     Extremum,
     Feature,
     Gate,
@@ -214,6 +215,8 @@ class Phrases:
             return self._feature(quantity)
         if isinstance(quantity, Previous):
             return Phrase(f"previous({spelling.name(quantity.output)})", Level.ATOM)
+        if isinstance(quantity, EachEvent):
+            return Phrase("each_event", Level.ATOM)
         if isinstance(quantity, Tunable):
             return Phrase(f"{number(quantity.default)} in {type_text(quantity.field)}", Level.TEST)
         if not isinstance(quantity, Arithmetic):

@@ -88,7 +88,7 @@ class Printer(Phrases):
         return _wrapped(f"{fixed}{spelling.name(name)} = ", self._bodies[name], "")
 
     def schedule(self) -> Iterator[str]:
-        """The line that says when a result is due, if it is not on every sample."""
+        """The lines that say when a result is due, if it is not on every sample."""
         theory = self.theory
         if theory.block == RECORDING:
             limited = theory.longest not in (0, LONGEST_RECORDING)
@@ -97,6 +97,13 @@ class Printer(Phrases):
             yield _wrapped("decide when ", self._literal(theory.due), "")
         elif theory.every > 1:
             yield f"every {theory.every}"
+        if theory.due or theory.every > 1 or theory.conventions.marks_events:
+            yield from theory.events.lines()
+        if theory.hidden:
+            yield f"send when {spelling.name(theory.hidden)}"
+        if restart := theory.events.restart:
+            limit = f" up to {theory.events.longest_clip}" if theory.events.longest_clip else ""
+            yield _wrapped("restart when ", self._literal(restart), limit)
 
     def rules(self) -> Iterator[tuple[Conclusion, str]]:
         """Each line that concludes something. Beliefs that share a conclusion out are one line."""
@@ -195,7 +202,7 @@ def _noted(line: str, note: str | None) -> str:
 
 def _declarations(theory: Theory, notes: Mapping[Subject, str]) -> Iterator[str]:
     """Neighbours of the same type share a line."""
-    fields = [("input", f) for f in theory.inputs] + [("output", f) for f in theory.outputs]
+    fields = [("input", f) for f in theory.inputs] + [("output", f) for f in theory.ports]
     fields.sort(key=lambda entry: entry[1].position)
     # Without this word, a learned fact would change the coding of its input.
     rounded = {field.name: " rounded" for field in decimal_fields(theory)}

@@ -11,7 +11,10 @@ from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.source import Source, listing, suggestion
 from lnn_hw.rules.theory import (
     DUE,
+    EVENT,
+    RESTART,
     SHARED,
+    URGENT,
     AnySignal,
     Arithmetic,
     Extremum,
@@ -53,7 +56,9 @@ class Scope:
         self.meanings: dict[str, Literal | Quantity | Shape | Measure] = {}
         self.groups: dict[str, tuple[str, ...]] = {}
         self.rate: Fraction | None = None
-        self.taken = {DUE}
+        # Whether results come at events or at the ends of blocks, and not on every sample.
+        self.has_events = False
+        self.taken = {DUE, EVENT, RESTART, URGENT}
         self.dimensions = Dimensions(self)
         self.begin("", fixed=False)
 

@@ -15,6 +15,7 @@ from lnn_hw.rules.source import Source, listing, suggestion
 _STARTERS = ["input", "output", "if", "always", "otherwise", "fixed", "term", "infer", "every"]
 _STARTERS += ["first", "rate", "decide", "recording", "group", "tunable", "normal"]
 _STARTERS += ["groups", "healthy folders", "wav scale", "time from"]
+_STARTERS += ["labels mark events", "event rate", "event delay", "send when", "restart when"]
 _MEANINGS = {
     "NAME": "a name",
     "NUMBER": "a number",

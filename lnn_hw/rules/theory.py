@@ -1,279 +1,111 @@
 """What a rule file knows, as a flat list of named truth signals.
 
 The parser makes a `Theory`, training returns a better one, the printer turns either back into
-text, and `model.knowledge` turns either into integers.
+text, and `model.knowledge` turns either into integers. Its parts are defined in
+`elements.py`, and the rest of the package imports them from here.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal as OneOf
-from typing import NamedTuple
 
 from lnn_hw.rules.conventions import Conventions
+from lnn_hw.rules.elements import (
+    DEFAULT_MEMBER_BITS,
+    DEFAULT_TRUTH_BITS,
+    RECORDING,
+    SHARED,
+    AnySignal,
+    Arithmetic,
+    Bound,
+    Concept,
+    Conclusion,
+    EachEvent,
+    Estimate,
+    Extremum,
+    Feature,
+    Gate,
+    Inference,
+    Is,
+    Last,
+    Latch,
+    Lately,
+    Literal,
+    Member,
+    Points,
+    Previous,
+    Quantity,
+    Remembering,
+    Restriction,
+    Rule,
+    Signal,
+    Tunable,
+    Was,
+    parts,
+)
+from lnn_hw.rules.events import Events
 from lnn_hw.rules.features import FEATURES
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.order import in_order
-from lnn_hw.rules.shapes import Shape
+
+__all__ = [
+    "DEFAULT_MEMBER_BITS",
+    "DEFAULT_TRUTH_BITS",
+    "DUE",
+    "EVENT",
+    "FORMAT",
+    "LOST",
+    "RECORDING",
+    "RESTART",
+    "SHARED",
+    "URGENT",
+    "AnySignal",
+    "Arithmetic",
+    "Bound",
+    "Concept",
+    "Conclusion",
+    "EachEvent",
+    "Estimate",
+    "Events",
+    "Extremum",
+    "Feature",
+    "Gate",
+    "Inference",
+    "Is",
+    "Last",
+    "Latch",
+    "Lately",
+    "Literal",
+    "Member",
+    "Points",
+    "Previous",
+    "Quantity",
+    "Remembering",
+    "Restriction",
+    "Rule",
+    "Signal",
+    "Theory",
+    "Tunable",
+    "Was",
+    "deciders",
+    "estimate",
+    "gap",
+    "parts",
+    "score",
+    "silence",
+    "verdict",
+]
 
 # The version of `model.json`, and of the meaning of the rules inside it.
 FORMAT = 3
-DEFAULT_TRUTH_BITS = 6
-DEFAULT_MEMBER_BITS = 10
-# The length of a window over all of its stream so far.
-RECORDING = 0
-# The name of the signal that is true where an event makes a result due.
+# The name of the signal that is true where an event or a trip has a result computed.
 DUE = "a result is due"
-
-
-@dataclass(frozen=True)
-class Arithmetic:
-    """`/` has a constant divisor, `neg` and `abs` one operand, `min` and `max` two or more."""
-
-    op: OneOf["+", "-", "*", "/", "neg", "abs", "min", "max"]
-    operands: tuple["Quantity", ...]
-
-
-@dataclass(frozen=True)
-class Feature:
-    """A function in `features.FEATURES`. A truth value counts as a number from 0 to 1.
-
-    `length` is in samples, or is `RECORDING`. `settings` are its constants in written order, with
-    frequencies in hertz, and `others` its further operands. `place` is for errors.
-    """
-
-    op: str
-    operand: "Quantity | Literal"
-    length: int | None = None
-    settings: tuple[Fraction, ...] = ()
-    others: tuple["Quantity | Literal", ...] = ()
-    place: str = field(default="", compare=False, repr=False)
-
-    @property
-    def operands(self) -> tuple["Quantity | Literal", ...]:
-        return (self.operand, *self.others)
-
-
-@dataclass(frozen=True)
-class Previous:
-    """A numeric output at the latest result before this sample, and its default until then."""
-
-    output: str
-
-
-@dataclass(frozen=True)
-class Tunable:
-    """A number that the host may change. It is always the whole of a named quantity."""
-
-    field: Field
-    default: Fraction
-
-
-# A constant, the name of a numeric or bit input or of a defined quantity, or a function of those.
-Quantity = Fraction | str | Arithmetic | Feature | Previous | Tunable
-
-
-class Literal(NamedTuple):
-    """A signal or a bit input, by name, or its complement."""
-
-    name: str
-    negated: bool = False
-
-    def __invert__(self) -> "Literal":
-        return Literal(self.name, not self.negated)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Signal:
-    """`named` is false for a part of a longer line. Training leaves a `fixed` signal as it is."""
-
-    named: bool = False
-    fixed: bool = False
-
-
-@dataclass(frozen=True)
-class Concept(Signal):
-    """`quantity op threshold +- spread`: a ramp through one half at the threshold.
-
-    With no spread it is a crisp fact, which never moves, and `bits` has no effect.
-    """
-
-    quantity: Quantity
-    op: OneOf[">", ">=", "<", "<="]
-    threshold: Fraction
-    spread: Fraction = Fraction(0)
-    bits: int = DEFAULT_TRUTH_BITS
-
-
-@dataclass(frozen=True)
-class Is(Signal):
-    """`input is label`."""
-
-    input: str
-    label: str
-
-
-@dataclass(frozen=True)
-class Gate(Signal):
-    """`and` is the product and `or` the probabilistic sum; of nothing they are true and false.
-
-    `xor` has two literals and means `(a and not b) or (not a and b)`.
-    `at least` is `sum(literals) - (count - 1)`, clamped to [0, 1].
-    """
-
-    op: OneOf["and", "or", "xor", "at least"]
-    literals: tuple[Literal, ...]
-    count: int = 0
-
-
-@dataclass(frozen=True)
-class Member(Signal):
-    """`quantity is shape`."""
-
-    quantity: Quantity
-    shape: Shape
-    bits: int = DEFAULT_MEMBER_BITS
-
-
-@dataclass(frozen=True)
-class Extremum(Signal):
-    """The least or the most true of some literals: Zadeh's `and` and `or`."""
-
-    op: OneOf["min", "max"]
-    literals: tuple[Literal, ...]
-
-
-@dataclass(frozen=True)
-class Lately(Signal):
-    """A literal at its most (`any`) or least (`all`) true in the last samples, or some `ago`.
-
-    The others are crisp: it has been over one half `for` so many samples or `decisions`, or it
-    `starts` or `ends` being so on this sample. Before the stream began, it was false.
-    """
-
-    op: OneOf["any", "all", "ago", "for", "decisions", "starts", "ends"]
-    literal: Literal
-    length: int = 1
-
-
-@dataclass(frozen=True)
-class Latch(Signal):
-    """`set until clear`. Where both are over one half, it is set."""
-
-    set: Literal
-    clear: Literal
-
-
-@dataclass(frozen=True)
-class Was(Signal):
-    """`output was label`, at the latest result before this sample."""
-
-    output: str
-    label: str
-
-
-@dataclass(frozen=True)
-class Last(Signal):
-    """True on the last sample of a recording."""
-
-
-Remembering = Lately | Latch | Was | Last
-AnySignal = Concept | Is | Gate | Member | Extremum | Remembering
-# A belief in several labels gives each of them `partly`, 3/4, which their own rules then add to.
-SHARED = Concept(Fraction(0), ">", Fraction(-1, 2), Fraction(1), fixed=True)
-
-
-@dataclass(frozen=True)
-class Rule:
-    """`if condition then output is label`. With no condition it is the output's `otherwise`.
-
-    An `always` rule is an interlock: it decides alone once its condition is over one half. So does
-    a `first` rule, where no interlock does. `place` is where it was written, for errors.
-    """
-
-    condition: Literal | None
-    output: str
-    label: str
-    always: bool = False
-    fixed: bool = False
-    first: bool = False
-    place: str = field(default="", compare=False)
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """`if condition then output is value weight w`, for a number, or its `otherwise`.
-
-    An output's values are all quantities (Sugeno) or all shapes (Mamdani). Where the condition of
-    a `first` rule is over one half, the output is what its beliefs give, with nothing added.
-    """
-
-    condition: Literal | None
-    output: str
-    value: Quantity | Shape
-    weight: Fraction = Fraction(1)
-    fixed: bool = False
-    first: bool = False
-
-
-@dataclass(frozen=True)
-class Points:
-    """`if condition then output += label amount, ...`, or with no condition a bias.
-
-    Each amount is added to its label's score as far as the condition is true. The label is "1" for
-    a bit, and empty for a number.
-    """
-
-    condition: Literal | None
-    output: str
-    amounts: tuple[tuple[str, Fraction], ...]
-
-
-@dataclass(frozen=True)
-class Bound:
-    """`always if condition then output op value`: an interlock on a number."""
-
-    condition: Literal | None
-    output: str
-    op: OneOf["is", "<=", ">="]
-    value: Quantity
-    place: str = field(default="", compare=False)
-
-
-@dataclass(frozen=True)
-class Restriction:
-    """`always if condition then output is a | b`: an interlock that leaves a choice of labels."""
-
-    condition: Literal
-    output: str
-    labels: tuple[str, ...]
-    place: str = field(default="", compare=False)
-
-
-Conclusion = Rule | Estimate | Points | Restriction | Bound
-
-
-@dataclass(frozen=True)
-class Inference:
-    """How the estimates of one output are joined. `default` is its value where none fires.
-
-    `aggregation` joins rules with the same quantity, by `or` unless it says otherwise, and `total`
-    then joins the quantities. Shapes are all aggregated, by `max` unless it says otherwise, and
-    `method` finds a place in them within `range`, which is at most the output's own. They are read
-    at so many `samples` from end to end of it, or else as finely as need be. Logarithmic
-    `strengths` keep their ratios however faintly all the rules fire. A rule that is weaker than
-    `cutoff` does not fire.
-    """
-
-    implication: OneOf["min", "product"] = "min"
-    aggregation: OneOf["max", "sum", "bounded sum", "or"] | None = None
-    total: OneOf["average", "sum"] = "average"
-    default: Fraction | None = None
-    range: tuple[Fraction, Fraction] | None = None
-    method: str = "centroid"
-    samples: int | None = None
-    strengths: OneOf["linear", "logarithmic"] = "linear"
-    cutoff: Fraction | None = None
+# The names of the signal that is true where an event is taken, and of the one that restarts.
+EVENT, RESTART = "an event is taken", "a clip ends"
+# The name of the signal that is true where an interlock trips, whose result is never withheld.
+URGENT = "an interlock trips"
+# The name of the output that counts the events that came too soon.
+LOST = "events_lost"
 
 
 @dataclass(frozen=True)
@@ -289,6 +121,7 @@ class Theory:
 
     The named signals in `normal` are the ways of being healthy, for the output that is an anomaly.
     `conventions` say how recordings are read, and which of them share a person or a machine.
+    `events` say how often events may come, and which of their results are sent.
 
     The rules of a saved model keep the meaning that they had in its `format`. See `migration.py`.
     """
@@ -312,6 +145,27 @@ class Theory:
     normal: tuple[str, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)
     format: int = FORMAT
+    events: Events = field(default_factory=Events)
+
+    @property
+    def ports(self) -> tuple[Field, ...]:
+        """The outputs that are sent. The bit of `send when` is hidden, unless it is alone."""
+        return tuple(o for o in self.outputs if o.name != self.events.send_when) or self.outputs
+
+    @property
+    def hidden(self) -> str:
+        """The name of the hidden bit that withholds results, if there is one."""
+        return self.events.send_when if self.ports != self.outputs else ""
+
+    @property
+    def lacks_trigger(self) -> bool:
+        """Whether labels mark events that no line finds, so that training has to."""
+        return self.conventions.marks_events and not self.due and self.every == 1
+
+    @property
+    def loses_events(self) -> bool:
+        """Whether an event that comes too soon is lost, and counted."""
+        return bool(self.events.rate and self.rate and self.due and self.block is None)
 
     @property
     def conclusions(self) -> tuple[Conclusion, ...]:
@@ -410,7 +264,7 @@ class Theory:
         signal.
         """
         under = (x for part in self.parts() if isinstance(part, Feature) for x in part.operands)
-        guards = [*self.guards(), self.due, *under]
+        guards = [*self.guards(), self.due, self.events.restart, *under]
         roots = self.opaque() | {guard.name for guard in guards if isinstance(guard, Literal)}
         return self.cone(roots) | {name for name, signal in self.signals.items() if signal.fixed}
 
@@ -419,10 +273,12 @@ class Theory:
         """Whether the order of rows matters."""
         if self.every > 1 or self.due or self.recording or self.rate:
             return True
+        if self.conventions.marks_events:
+            return True
         return any(output.ahead for output in self.outputs) or any(
             FEATURES[p.op].timed
             if isinstance(p, Feature)
-            else isinstance(p, Remembering | Previous)
+            else isinstance(p, Remembering | Previous | EachEvent)
             for p in self.parts()
         )
 
@@ -434,7 +290,8 @@ class Theory:
 
     def reserved(self) -> set[str]:
         """The names of the outputs, and of the signals that decide them."""
-        return {DUE, *(name for o in self.outputs for name in (o.name, *deciders(o)))}
+        names = (name for output in self.outputs for name in (output.name, *deciders(output)))
+        return {DUE, EVENT, RESTART, URGENT, *names, *([LOST] if self.events.rate else [])}
 
     def beliefs(self, output: Field) -> list[Rule]:
         """The rules that are joined into the verdicts on a bit or a label."""
@@ -495,21 +352,3 @@ def deciders(output: Field) -> list[str]:
     own = [verdict(output, label) for label in output.labels] or [estimate(output), gap(output)]
     own += [f"{output.name}_score"] * output.anomaly
     return [silence(output), *own, *(score(output, label) for label in output.labels or [""])]
-
-
-def parts(root: object) -> Iterator[object]:
-    """A quantity or a signal and everything written inside it, down to names and literals."""
-    pending = [root]
-    while pending:
-        yield (part := pending.pop())
-        match part:
-            case Arithmetic() | Feature():
-                pending += part.operands
-            case Latch():
-                pending += part.set, part.clear
-            case Concept() | Member():
-                pending.append(part.quantity)
-            case Gate() | Extremum():
-                pending += part.literals
-            case Lately():
-                pending.append(part.literal)

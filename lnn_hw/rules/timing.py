@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from lark import Token
 
-from lnn_hw.rules.limits import MAX_WINDOW
+from lnn_hw.rules.elements import RECORDING
+from lnn_hw.rules.limits import MAX_DURATION, MAX_WINDOW
 from lnn_hw.rules.source import Source
 from lnn_hw.rules.syntax import Node, place
-from lnn_hw.rules.theory import RECORDING
 from lnn_hw.rules.units import HERTZ, SECONDS, plain
 
 
@@ -20,7 +20,7 @@ class Measure(NamedTuple):
 
 
 def rate_of(source: Source, line: Node) -> Fraction:
-    above, _, below, unit = line.children
+    above, _, below, unit = line.children[:4]
     if unit and unit not in HERTZ:
         raise source.error(place(unit), "a rate is a frequency. Write one such as 'rate 100 Hz'.")
     rate, divisor = (source.number(place(n), n) if n else Fraction(1) for n in (above, below))
@@ -35,11 +35,21 @@ def measure(source: Source, rate: Fraction | None, number: Token, unit: Token) -
         return Measure(value * HERTZ[unit], str(unit))
     if unit.startswith("decision"):
         raise source.error(place(unit), "only 'for' counts decisions. Write samples or a time.")
+    if unit.startswith("event"):
+        raise source.error(place(unit), "this cannot count events. Write samples or a time.")
     if seconds and rate is None:
         raise source.error(
             place(unit), "a time needs the sample rate. Add a line such as 'rate 100 Hz'."
         )
     return Measure(value * seconds * rate if rate and seconds else value, str(unit))
+
+
+def offset(source: Source, rate: Fraction | None, length: Node) -> int:
+    """A time between two moments, to the nearest sample. Unlike a length, it may be 0."""
+    number = length.children[0]
+    if number != "recording" and not source.number(place(number), number):
+        return 0
+    return samples(source, rate, length, MAX_DURATION)
 
 
 def samples(

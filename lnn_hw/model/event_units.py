@@ -1,0 +1,88 @@
+"""The units that take events or lose them, and that end a clip."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated, Literal
+
+from pydantic import Field as Check
+
+from lnn_hw.graph import ops
+from lnn_hw.graph.ops import Range
+from lnn_hw.model.memory_units import Duration
+from lnn_hw.model.tracer import Tracer
+from lnn_hw.model.truth import Truth, complement, holds
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.limits import MAX_QUEUE
+from lnn_hw.rules.theory import LOST
+
+MOST_LOST = 255
+LOST_FIELD = Field(LOST, LOST, "number", high=Fraction(MOST_LOST), grid="step")
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """The events of `source` that are taken, by a token bucket.
+
+    Each event that is taken adds `spacing` samples of work to a backlog, and each sample takes one
+    away. An event is lost if it would have to wait for more than `queue` events' work.
+    """
+
+    name: str
+    source: str
+    spacing: Duration
+    queue: Annotated[int, Check(ge=0, le=MAX_QUEUE)]
+    kind: Literal["admitted"] = "admitted"
+
+    def forward(self, g: Tracer) -> Truth:
+        patience = self.queue * self.spacing
+        # It holds the work that is left on the next sample, so no sum lies before the comparison.
+        backlog = g.register(Range(0, max(patience + self.spacing - 1, 1)))
+        has_room = complement(g, Truth(g.add(ops.Compare(patience + 1), backlog), 1))
+        taken = g.both(holds(g, g.truths[self.source]), has_room.node)
+        g.update(backlog, g.dot([(backlog, 1), (taken, self.spacing)], -1))
+        return Truth(taken, 1)
+
+
+@dataclass(frozen=True)
+class Lost:
+    """How many events were `offered` but not `taken` since the last result that was sent.
+
+    One counter runs from `trigger` to trigger. Where results may be withheld, a second `carries`
+    its count past them, so that nothing which runs on every sample waits for the classifier.
+    """
+
+    name: str
+    offered: str
+    taken: str
+    trigger: str
+    carries: bool = False
+    kind: Literal["lost"] = "lost"
+
+    def forward(self, g: Tracer) -> int:
+        offered, taken, trigger = (g.crisp(k) for k in (self.offered, self.taken, self.trigger))
+        bounds, zero = Range(0, MOST_LOST), g.const(0)
+        counter = g.register(bounds)
+        missed = g.add(ops.Select(), taken, zero, offered)
+        lately = g.add(ops.Clamp(*bounds), g.dot([(counter, 1), (missed, 1)]))
+        g.update(counter, g.add(ops.Select(), trigger, zero, lately))
+        if not self.carries:
+            return lately
+        carried = g.register(bounds)
+        total = g.add(ops.Clamp(*bounds), g.dot([(carried, 1), (lately, 1)]))
+        g.at_triggers(carried, lambda: g.add(ops.Select(), g.sent, zero, total))
+        return total
+
+
+@dataclass(frozen=True)
+class Restart:
+    """Ends a clip: after a sample on which a literal holds, `Tracer.afresh` starts anew."""
+
+    name: str
+    source: str
+    negated: bool = False
+    kind: Literal["restart"] = "restart"
+
+    def forward(self, g: Tracer) -> Truth:
+        ends = holds(g, g.literal(self.source, self.negated))
+        g.end_clips(ends)
+        return Truth(ends, 1)
