@@ -186,7 +186,7 @@ def test_an_input_that_oscillates_gets_as_many_bands_as_fit():
     theory, time = parse(CLIPS.replace("50 Hz", "8 kHz")), np.arange(4096)
     codes = np.c_[time // 16, 100 + 50 * np.sin(time)].astype(np.int64)
     many = list(frame_features(theory, Rows(codes, {}), 128, 14))
-    assert many == ["x_frame", *(f"y_band_{k}" for k in range(1, 15))]
+    assert many[0] == "x_frame" and [name[:8] for name in many[1:]] == ["y_level_"] * 14
     rows = recordings([codes[:2048], codes[2048:]], [0, 1])
     options = replace(QUICK, chip=Target(mhz=6), cells=700)
     (task,) = _tasks(theory, rows, options, Budget.of(options, 8000), 0, None)[1]

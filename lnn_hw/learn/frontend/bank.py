@@ -4,7 +4,7 @@ Every learner draws on it. To offer a new kind, write a function that yields its
 that a line in `FAMILIES`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import combinations, pairwise
@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lnn_hw.learn.frontend.amounts import band_name, duration_name
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.structure import names_in, unused
+from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import RECORDING, Arithmetic, Feature, Quantity, Theory
 
 Band = tuple[float, float]
@@ -59,7 +60,7 @@ def propose(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
     """Every family's features in order of rank, so that a long list can be cut at its end."""
     found: list[Proposal] = []
     for order, window in enumerate(scales.windows):
-        suffix = f"_{window}" if order else ""
+        suffix = f"_over_{duration_name(window, scales.rate)}" if order else ""
         for family in FAMILIES:
             for rank, name, quantity in family(inputs, window, scales):
                 found.append(Proposal(rank + min(order, 2), name + suffix, quantity))
@@ -85,10 +86,19 @@ def named(theory: Theory, proposals: Iterable[Proposal]) -> dict[str, Quantity]:
     features: dict[str, Quantity] = {}
     for _, name, quantity in proposals:
         if quantity not in seen:
-            features[name := unused(name, taken)] = quantity
+            features[name := numbered(name, taken)] = quantity
             taken.add(name)
             seen.add(quantity)
     return features
+
+
+def numbered(name: str, taken: Container[str]) -> str:
+    """The name if it is free, and else the first free one of `name_2`, `name_3` and so on."""
+    free, number = name, 1
+    while free in taken:
+        number += 1
+        free = f"{name}_{number}"
+    return free
 
 
 def level(signal: Quantity, window: int) -> Quantity:
@@ -132,7 +142,7 @@ def bands(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Prop
         for lag in (2, 4, 8, 16):
             if 2 * lag <= length:
                 roughness = level(Feature("change", x, lag), window)
-                yield Proposal(1, f"{x}_roughness_{lag}_apart", roughness)
+                yield Proposal(1, f"{x}_roughness_in_steps_of_{lag}", roughness)
 
 
 def across_inputs(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
@@ -141,7 +151,7 @@ def across_inputs(inputs: Sequence[Field], window: int, scales: Scales) -> Itera
         yield Proposal(0, f"{bit}_share", Feature("mean", bit, window))
     numbers = _numbers(inputs)
     for x, y in combinations(numbers, 2) if len(numbers) <= MOST_PAIRED else pairwise(numbers):
-        yield Proposal(3, f"{x}_with_{y}", Feature("correlation", x, window, others=(y,)))
+        yield Proposal(3, f"{x}_{y}_correlation", Feature("correlation", x, window, others=(y,)))
         lead = Feature("correlation", x, window, others=(Feature("change", y, 2),))
         yield Proposal(3, f"{x}_leads_{y}", lead)
     for x, y, z in zip(numbers, numbers[1:], numbers[2:], strict=False):
@@ -158,7 +168,7 @@ def drifts(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Pro
     for x in _numbers(inputs) if window == scales.windows[0] else ():
         for length in scales.drifts:
             drift = Arithmetic("-", (Feature("mean", x, window), Feature("ema", x, length)))
-            yield Proposal(1, f"{x}_drift_{length}", drift)
+            yield Proposal(1, f"{x}_drift_within_{duration_name(length, scales.rate)}", drift)
 
 
 FAMILIES: list[Family] = [statistics, bands, across_inputs, drifts]
@@ -175,8 +185,9 @@ def filter_bank(x: str, count: int, window: int, rate: float | None) -> Iterator
         knee = 1 / 11
         edges = (np.geomspace(knee + min(1 / window, 0.25), knee + 0.475, count + 1) - knee) * rate
         passed = [band for edge in pairwise(edges) if (band := _bandpass(x, edge, 1, rate))]
-    for number, signal in enumerate(passed, 1):
-        yield Proposal(0, f"{x}_band_{number}", level(signal, window))
+    for signal in passed:
+        kind = f"level_{_hertz(signal)}" if rate else f"roughness_in_steps_of_{signal.length}"
+        yield Proposal(0, f"{x}_{kind}", level(signal, window))
 
 
 def _numbers(inputs: Sequence[Field]) -> list[str]:
@@ -197,8 +208,7 @@ def _filtered(
     def levels(rank: int, listed: Sequence[Band], order: int) -> Iterator[Proposal]:
         for band in listed:
             if passed := _bandpass(x, band, order, rate):
-                suffix = "_sharp" if order > 1 else ""
-                yield Proposal(rank, f"{x}_{_hertz(passed)}{suffix}", level(passed, window))
+                yield Proposal(rank, f"{x}_level_{_hertz(passed)}", level(passed, window))
 
     even = list(pairwise(np.linspace(0, rate / 2, EVEN_BANDS + 1)))[2:]
     narrow = [*(even if length >= 8 * EVEN_BANDS else []), *ladder(3, 6 * lowest)[7:]]
@@ -209,12 +219,12 @@ def _filtered(
     for band in ladder(1, 8 * lowest)[:4]:
         if passed := _bandpass(x, band, 1, rate):
             peak = Feature("max", Arithmetic("abs", (passed,)), window)
-            yield Proposal(3, f"{x}_{_hertz(passed)}_peak", Feature("log", peak))
+            yield Proposal(3, f"{x}_peak_{_hertz(passed)}", Feature("log", peak))
     # Knocks and flutter show in how fast the high frequencies come and go.
     envelope = Arithmetic("abs", (Feature("change", x, 1),))
     for band in ladder(2, 2 * lowest)[5:]:
         if passed := _bandpass(envelope, band, 1, rate):
-            yield Proposal(4, f"{x}_beat_{_hertz(passed)}", level(passed, window))
+            yield Proposal(4, f"{x}_beats_{_hertz(passed)}", level(passed, window))
 
 
 def _bandpass(signal: Quantity, band: Band, order: int, rate: float) -> Feature | None:
@@ -227,5 +237,4 @@ def _bandpass(signal: Quantity, band: Band, order: int, rate: float) -> Feature 
 
 
 def _hertz(passed: Feature) -> str:
-    edges = (f"{float(edge):f}".rstrip("0").rstrip(".") for edge in passed.settings[:2])
-    return "_".join(edges).replace(".", "p") + "Hz"
+    return band_name(*passed.settings[:2])
