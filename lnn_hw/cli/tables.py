@@ -24,7 +24,7 @@ def init(
         str | None,
         typer.Option(
             help="The column to predict: its name, or its number with no header. "
-            "Without it, the subfolders are the labels."
+            "Without it, label tracks or subfolders hold the labels."
         ),
     ] = None,
     rate: Annotated[
@@ -55,6 +55,17 @@ def init(
             "as 'person\\d+' for the recordings' paths.",
         ),
     ] = None,
+    events: Annotated[
+        bool,
+        typer.Option("--events", help="The labels mark events, such as beats, knocks or hits."),
+    ] = False,
+    event_rate: Annotated[
+        float | None,
+        typer.Option(
+            metavar="HZ",
+            help="The most events or clips a second. The core may work on each until the next.",
+        ),
+    ] = None,
 ) -> None:
     """Print a draft rule file for a table or a folder of recordings."""
     from lnn_hw.flow.init import init
@@ -67,6 +78,8 @@ def init(
         healthy=healthy,
         healthy_folders=healthy_folder or (),
         groups=groups,
+        events=events,
+        event_rate=event_rate,
     )
     sys.stdout.write(draft)
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,9 @@ from lnn_hw.data.declare import (
     contents,
     declared,
 )
+from lnn_hw.data.draft_events import MARKS, marks_line, track_output
 from lnn_hw.data.group_words import SPLITS
+from lnn_hw.data.reader import rows_for
 from lnn_hw.data.settling import Settlement
 from lnn_hw.data.sources import Table, is_folder, is_path, place_of
 from lnn_hw.data.survey import extent, survey
@@ -30,6 +33,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import BIT_LABELS, BIT_WORDS, Field
 from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_NAME
+from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import Subject, to_text
 from lnn_hw.rules.source import listing, shown
 from lnn_hw.rules.structure import unused
@@ -58,10 +62,14 @@ class Draft:
         healthy: bool,
         grouped_by: str | None = None,
         healthy_folders: Sequence[str] = (),
+        events: bool = False,
+        event_rate: float | None = None,
     ) -> None:
         self.data, self.place, self.every, self.healthy = data, place_of(data), every, healthy
-        self.table = table = survey(data, target, rate, bool(rate or every or is_folder(data)))
-        self.stream = bool(table.rate or every or is_folder(data))
+        self.events, self.event_rate = events, event_rate
+        stream = bool(rate or every or events or event_rate or is_folder(data))
+        self.table = table = survey(data, target, rate, stream)
+        self.stream = stream or bool(table.rate) or table.tracked
         self.titles = [" ".join(title.split()) for title in table.header] or [
             f"column{k + 1}" for k in range(len(table.columns))
         ]
@@ -81,7 +89,9 @@ class Draft:
         self.settled.settle_time()
         self.names = self._recording_columns()
         self.recording = self._recording()
-        self.longest = int(np.diff([*np.flatnonzero(self.first), len(self.first)]).max(initial=0))
+        lengths = np.diff([*np.flatnonzero(self.first), len(self.first)])
+        self.longest = int(lengths.max(initial=0))
+        self.shortest = int(lengths.min(initial=self.longest))
         starts = (cell for column in table.columns for cell in column[:JUDGED_CELLS])
         marks, self.found = cells.decimal_marks(starts), dict[int, Contents]()
         for k, column in enumerate(table.columns):
@@ -98,12 +108,12 @@ class Draft:
 
     def text(self) -> str:
         fields = self._fields()
-        self._note_gaps()
+        is_readable = self._note_gaps()
         if self.healthy:
             output = self._anomaly(None if self.target is None else fields.pop(self.target))
             header = "A draft for healthy rows. The ranges leave room for faults."
         else:
-            output = self._folder_label() if self.target is None else fields.pop(self.target)
+            output = self._outer_label() if self.target is None else fields.pop(self.target)
             header = "A draft. Check the ranges, and remove any input that gives the answer away."
         if not fields:
             raise LnnError(f"{self.place}: no column could be an input. Add one with readings.")
@@ -118,11 +128,24 @@ class Draft:
             f"{line}\n" for line in [*self._timing(), *self.settled.lines(theory.inputs)]
         )
         declarations = to_text(theory, warnings, "\n".join([header, *self.notes]))
+        if self.events:
+            marks = MARKS
+            if is_readable:
+                marks = marks_line(rows_for(parse(f"{declarations}{timing}{MARKS}\n"), self.data))
+            timing += f"{marks}\n"
+        elif self.table.tracked and is_readable:
+            rows_for(parse(declarations + timing), self.data)  # Refuses tracks that do not fit.
         return declarations + timing + _example(theory.inputs, output, self.stream)
 
     def _target(self, target: str | None) -> int | None:
-        """The target's column. With none, the subfolders are the labels."""
+        """The target's column. With none, the label tracks or the subfolders hold the labels."""
         table = self.table
+        if table.tracked:
+            if target is not None or self.healthy:
+                track = next(file.track for file in table.files if file.track)
+                option = "--healthy" if self.healthy else "--target"
+                raise LnnError(f"{track}: this track holds labels. Remove it, or drop {option}.")
+            return None
         if target is None:
             usual = (ANOMALY, FOLDER_LABEL) if self.healthy else (FOLDER_LABEL,)
             target = next((name for name in usual if name in map(cells.folded, table.header)), None)
@@ -135,8 +158,8 @@ class Draft:
                 remedy = "Name their column with --target, or keep" if not table.sound else "Keep"
                 raise LnnError(
                     f"{where}: nothing says what the labels are. "
-                    f"{remedy} the recordings in a subfolder for each label. "
-                    "If all show normal running, give --healthy."
+                    f"{remedy} the recordings in a subfolder for each label, or put a label track "
+                    "NAME.txt beside each. If all show normal running, give --healthy."
                 )
             return None
         if table.header:
@@ -247,10 +270,7 @@ class Draft:
 
     def _read_the_rest(self) -> None:
         """Widens the ranges and adds labels, by the rows that the survey left."""
-        fields = {
-            k: Field(str(k), self.titles[k], "labels" if found.labels else "number", position=k)
-            for k, found in self.found.items()
-        }
+        fields = {k: Field(str(k), self.titles[k], self._kind(k), position=k) for k in self.found}
         scales = self.settled.scales(list(fields.values()))
         conventions = replace(self.settled.conventions, wav_scales=scales)
         try:
@@ -260,10 +280,18 @@ class Draft:
                 raise
             self.notes.append(f"Only {len(self.first):,} rows were read, because of {error}")
             return
-        self.longest = rest.longest
+        self.shortest, self.longest = rest.shortest, rest.longest
         for k, field in fields.items():
             more = rest.numbers.get(field.column, ()), rest.texts.get(field.column, ())
-            self.found[k] = self.found[k].extended(*more)
+            if field.kind == "labels" and not self.found[k].labels:
+                self.found[k] = contents(list(more[1]), set())
+            else:
+                self.found[k] = self.found[k].extended(*more)
+
+    def _kind(self, k: int) -> Literal["labels", "number"]:
+        """How the rest of a column is read. A target with no label so far may hold any text."""
+        found = self.found[k]
+        return "labels" if found.labels or (k == self.target and not found.values) else "number"
 
     def _fields(self) -> dict[int, Field]:
         fields, table = dict[int, Field](), self.table
@@ -299,7 +327,8 @@ class Draft:
             fields[k] = replace(field, name=name, column=self.titles[k], unit=unit, position=k)
         return fields
 
-    def _note_gaps(self) -> None:
+    def _note_gaps(self) -> bool:
+        """Notes any cells that lack a value, and tells whether none does."""
         gaps = {
             row: self.table.columns[k][row].strip()
             for k in self.found
@@ -317,6 +346,7 @@ class Draft:
                 f"Fill in or remove the rows in which a cell has no value ({len(gaps):,}): "
                 + ", ".join(some + ["..."] * (len(gaps) > 10))
             )
+        return not gaps
 
     def _anomaly(self, target: Field | None) -> Field:
         """A column of bits may say which rows are faulty, for scoring."""
@@ -326,6 +356,14 @@ class Draft:
             self.notes.append(f"Left out: {target.column}: it holds labels, and is not a bit.")
         return Field(ANOMALY, ANOMALY, "bit", BIT_LABELS, position=len(self.titles), anomaly=True)
 
+    def _outer_label(self) -> Field:
+        """The output, where no column holds it."""
+        if self.table.tracked:
+            field = track_output(self.table.files, self.events, self.place)
+        else:
+            field = self._folder_label()
+        return replace(field, name=FOLDER_LABEL, column=FOLDER_LABEL, position=len(self.titles))
+
     def _folder_label(self) -> Field:
         names = list(dict.fromkeys(file.label for file in self.table.files))
         if len(names) < 2 or {name.lower() for name in names} <= SPLITS:
@@ -334,12 +372,11 @@ class Draft:
                 "Name the folder that has a subfolder for each label, or give --target."
             )
         try:
-            field = declared(Contents({}, names, set()), is_target=True, stream=True)
+            return declared(Contents({}, names, set()), is_target=True, stream=True)
         except UnusableError as cause:
             raise LnnError(
                 f"{self.place}: its subfolders cannot be labels: {cause}. Rename them."
             ) from None
-        return replace(field, name=FOLDER_LABEL, column=FOLDER_LABEL, position=len(self.titles))
 
     def _timing(self) -> list[str]:
         rate, lines = self.settled.rate, []
@@ -348,23 +385,49 @@ class Draft:
         if self.recording:
             lines.append(f"recording from {spelling.quoted(self.recording)}")
         if self.every:
-            return [*lines, f"every {self.every}"]
-        if not is_folder(self.data) and not (rate and self.recording):
+            lines.append(f"every {self.every}")
+        elif has_clips := self._has_clips():
+            lines.append(f"every recording up to {self._longest_clip()}")
+        if not self.event_rate:
             return lines
+        if not rate:
+            raise LnnError(f"{self.place}: --event-rate needs the rate of samples. Give --rate.")
+        if self.event_rate > rate:
+            raise LnnError(
+                f"--event-rate is {self.event_rate:,g}, and there are only {float(rate):,g} "
+                "samples a second. Give the most events or clips a second."
+            )
+        if self.every or not (self.events or has_clips):
+            raise LnnError(
+                f"{self.place}: --event-rate is for events and clips, and these results are due "
+                "at fixed times. Drop it, or give --events and no --every."
+            )
+        return [*lines, f"event rate {spelling.number(Fraction(str(self.event_rate)))} Hz"]
+
+    def _has_clips(self) -> bool:
+        """Whether each recording has one result."""
+        if self.events or self.table.tracked:
+            return False
+        if not is_folder(self.data) and not (self.settled.rate and self.recording):
+            return False
         if self.healthy and max(self.first.sum(), len(self.table.files)) < LEAST_HEALTHY:
-            return lines
+            return False
         labelled = zip(self.first.cumsum().tolist(), self._labels(), strict=True)
         pairs = {(recording, label.strip()) for recording, label in labelled if label.strip()}
         if len(pairs) > len(dict(pairs)):
             self.notes.append("Labels change within a recording, so a result is due on every row.")
-            return lines
+            return False
+        return True
+
+    def _longest_clip(self) -> int:
+        """Leaves room for longer clips, unless a core must store them and all have one length."""
         if self.longest > LONGEST_RECORDING:
             raise LnnError(
                 f"{self.place}: a recording of {self.longest:,} samples is too long for one "
                 f"decision. The limit is {LONGEST_RECORDING:,}. Give --every."
             )
-        most = min(LONGEST_RECORDING, 1 << math.ceil(math.log2(3 * self.longest)))
-        return [*lines, f"every recording up to {most}"]
+        room = 1 if self.event_rate and self.shortest == self.longest else 3
+        return min(LONGEST_RECORDING, 1 << math.ceil(math.log2(room * self.longest)))
 
 
 def _betrays(column: list[str], target: list[str]) -> bool:

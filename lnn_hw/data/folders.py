@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from lnn_hw.data import cells, sidecar
+from lnn_hw.data import cells, sidecar, tracks
 from lnn_hw.data.columns import split_unit
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say
@@ -21,25 +21,37 @@ _PROSE = re.compile(r"(readme|licen[cs]e|notes)\.txt", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Recording:
-    """`name` is its path within the folder, and `label` the first subfolder on that, if any."""
+    """`name` is its path within the folder, and `label` the first subfolder on that, if any.
+
+    `track` is the label track that lies beside it.
+    """
 
     path: Path
     name: str = ""
     label: str = ""
+    track: Path | None = None
 
 
 def recordings(path: Path, quiet: bool = False) -> list[Recording]:
     """A file, or those of a folder with their numbers in order: 2.csv comes before 10.csv."""
     if not path.is_dir():
-        return [Recording(path)]
+        return [Recording(path, track=_track_of(path))]
     files = list(islice(_walk(path, MAX_DEPTH), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise LnnError(f"{path}: it holds over {MAX_FILES:,} files and folders. Use fewer.")
     found, others = [], []
-    for file in (file for file in files if not file.is_dir()):
+    texts = {file.with_suffix(""): file for file in files if file.suffix.lower() == tracks.SUFFIX}
+    beside = {
+        file: _track_of(file, texts[stem])
+        for file in files
+        if (stem := file.with_suffix("")) in texts
+    }
+    taken = set(beside.values())
+    for file in (file for file in files if not file.is_dir() and file not in taken):
         parts = file.relative_to(path).parts
         if file.suffix.lower() in SUFFIXES and not _PROSE.fullmatch(file.name) and file.is_file():
-            found.append(Recording(file, "/".join(parts), parts[0] if len(parts) > 1 else ""))
+            label = parts[0] if len(parts) > 1 else ""
+            found.append(Recording(file, "/".join(parts), label, beside.get(file)))
         elif file.name != sidecar.NAME:
             others.append("/".join(parts))
     if not found:
@@ -54,6 +66,15 @@ def recordings(path: Path, quiet: bool = False) -> list[Recording]:
 def subfolders(found: list[Recording]) -> list[str]:
     """The names of the first subfolders in which some recordings lie."""
     return list(dict.fromkeys(each.label for each in found if each.label))
+
+
+def _track_of(path: Path, text: Path | None = None) -> Path | None:
+    """The `text` file that has a recording's name, if it is a label track."""
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES or suffix == tracks.SUFFIX:
+        return None
+    text = text or path.with_suffix(tracks.SUFFIX)
+    return text if text.is_file() and (suffix == ".wav" or tracks.is_track(text)) else None
 
 
 def _walk(folder: Path, depth: int) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -129,7 +130,7 @@ class PlacedTrack:
     def close(self) -> None:
         """Accounts for the labels that no row got. If those are most, the track is refused."""
         starts, ends = self.extents
-        outside = [self.entries[k] for k in np.flatnonzero((starts >= self.done) | (ends <= 0))]
+        outside = list(compress(self.entries, (starts >= self.done) | (ends <= 0)))
         if 2 * len(outside) > len(self.entries):
             raise LnnError(
                 f"{self.path}:{outside[-1].line}: {len(outside):,} of its {len(self.entries):,} "
@@ -196,8 +197,8 @@ def _flattened(
     """
     edges = np.unique(np.r_[starts, ends])
     covering: list[list[int]] = [[] for _ in edges[1:]]
-    for span, (first, last) in enumerate(np.searchsorted(edges, np.c_[starts, ends])):
-        for piece in range(first, last):
+    for span, pieces in enumerate(map(range, edges.searchsorted(starts), edges.searchsorted(ends))):
+        for piece in pieces:
             covering[piece].append(span)
     labels, contested = np.full(len(covering), float(empty)), False
     for piece, spans in enumerate(covering):

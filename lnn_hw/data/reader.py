@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from lnn_hw.data import health
 from lnn_hw.data.columns import Wanted
+from lnn_hw.data.folders import recordings
 from lnn_hw.data.groups import group_of, identity
+from lnn_hw.data.marks import Tracking, with_marks
 from lnn_hw.data.rates import Rates
 from lnn_hw.data.rows import NO_GROUP, Rows
 from lnn_hw.data.sources import Block, Table, blocks, is_folder, is_path, place_of
@@ -47,6 +49,8 @@ class Saved(Protocol):
     @property
     def longest(self) -> int: ...
     @property
+    def due(self) -> str: ...
+    @property
     def timed(self) -> bool: ...
     @property
     def written(self) -> str: ...
@@ -69,20 +73,29 @@ def at_recorded_rate(theory: Theory, rows: Rows | None) -> Theory:
     return replace(theory, rate=rows.rate)
 
 
+def with_marked_events(theory: Theory, rows: Rows | None) -> Theory:
+    """Rules that find events of their own say that labels mark events, if tracks of points do."""
+    if rows is None or rows.marks is None:
+        return theory
+    return replace(theory, conventions=replace(theory.conventions, marks_events=True))
+
+
 def chunks_for(declared: Declared, source: Table, **options: Any) -> Iterator[Rows]:
     return read_chunks(source, **_declarations(declared), **options)
 
 
 def _declarations(declared: Declared) -> dict[str, Any]:
     """Outputs that a model adds, such as scores and flags, are in no table."""
-    outputs = [output for output in declared.outputs if output.position < MAX_FIELDS]
+    sent = declared.ports if isinstance(declared, Theory) else declared.outputs
+    outputs = [output for output in sent if output.position < MAX_FIELDS]
     timing = {"recording": declared.recording, "rate": declared.rate, "longest": declared.longest}
     if isinstance(declared, Theory):
         conventions = declared.conventions
     else:
         conventions = conventions_in(declared.written, declared.inputs, declared.format)
     fields = {"inputs": declared.inputs, "outputs": outputs}
-    return {**fields, **timing, "stream": declared.timed, "conventions": conventions}
+    kind = {"stream": declared.timed, "triggered": bool(declared.due) and not declared.longest}
+    return {**fields, **timing, **kind, "conventions": conventions}
 
 
 def read_rows(
@@ -106,9 +119,12 @@ def read_rows(
     if not size:
         raise LnnError(f"{place}: the table has no rows. Name one that has.")
     rows = _joined(chunks, {output.name: output for output in outputs}, rates.found())
-    for name in (output.name for output in outputs if not output.anomaly):
-        if name in rows.targets and not rows.known(name).any():
-            raise LnnError(f"{place}: no row has a value for '{name}'. Label some.")
+    names = [o.name for o in outputs if not o.anomaly and o.name in rows.targets]
+    for name in (name for name in names if not rows.known(name).any()):
+        noun = "row" if rows.marks is None else "mark"
+        raise LnnError(f"{place}: no {noun} has a value for '{name}'. Label some.")
+    if names and (rates.conventions.marks_events or rows.marks is not None):
+        rows = with_marks(rows, names, place)
     ahead = {output.name: output.ahead for output in outputs if output.name in rows.targets}
     if not (reach := max(ahead.values(), default=0)):
         return rows
@@ -124,6 +140,10 @@ def _joined(chunks: list[Rows], outputs: dict[str, Field], rate: Fraction | None
         return None if parts[0] is None else np.concatenate(parts, dtype=kind)
 
     kinds = {name: np.int64 if outputs[name].labels else float for name in chunks[0].targets}
+    marks = None
+    if any(chunk.marks is not None for chunk in chunks):
+        parts = [np.zeros(len(c), np.int32) if c.marks is None else c.marks for c in chunks]
+        marks = np.concatenate(parts)
     return Rows(
         joined([chunk.codes for chunk in chunks], np.int64),
         {name: joined([c.targets[name] for c in chunks], kind) for name, kind in kinds.items()},
@@ -135,6 +155,7 @@ def _joined(chunks: list[Rows], outputs: dict[str, Field], rate: Fraction | None
         chunks[-1].group_names,
         chunks[-1].notes,
         rate,
+        marks,
     )
 
 
@@ -147,6 +168,7 @@ def read_chunks(
     rate: Fraction | float | Rates | None = None,
     longest: int = 0,
     stream: bool = False,
+    triggered: bool = False,
     labelled: bool = True,
     clamp: bool = False,
     exact: bool = False,
@@ -161,8 +183,8 @@ def read_chunks(
 
     A new recording starts with each file of a folder, and wherever the column `recording` changes.
     None may be longer than any `longest`, and all must have the `rate`, or else the first one's.
-    In recordings and
-    in any other `stream`, a label may be empty.
+    In recordings and in any other `stream`, a label may be empty. Label tracks mark events if the
+    `conventions` say so, or if they hold points and the rules are `triggered` by events.
 
     If not `labelled`, the outputs' columns are neither read nor needed. A table with most of a
     column far out of range is refused, unless `clamp` is set. `exact` keeps the readings too.
@@ -179,8 +201,11 @@ def read_chunks(
     watching = any(output.anomaly for output in outputs)
     switches = (f for f in inputs if watching and f.kind == "bit" and f.name == LEARN)
     spare = (*(f for f in read if f.anomaly), *switches)
-    optional = [f for f in read if (stream or marked or f.anomaly) and f.column not in sensed]
     conventions = conventions or Conventions()
+    tracking = Tracking(conventions.marks_events, triggered) if read else None
+    tracked = is_path(source) and not marked and bool(recordings(Path(source))[0].track)
+    stream = stream or tracked or conventions.marks_events
+    optional = [f for f in read if (stream or marked or f.anomaly) and f.column not in sensed]
     markers = [Field(recording, recording, "labels")] if recording else []
     column, group = conventions.group_column, None
     if labelled and column and column != recording:
@@ -204,6 +229,10 @@ def read_chunks(
 
     rates = rate if isinstance(rate, Rates) else Rates(conventions, rate, stream)
 
+    def notes() -> tuple[str, ...]:
+        folders = (health.account(wanted.faulty),) if wanted.faulty else ()
+        return (*folders, *(tracking.notes() if tracking else ()))
+
     def rows(block: Block) -> Rows:
         codes, columns = ranges.codes(block), block.columns
         targets = {
@@ -214,14 +243,15 @@ def read_chunks(
         clamped = {field.name: n for field, n in zip(inputs, ranges.outside, strict=False) if n}
         readings = np.stack(columns[: len(inputs)], axis=1, dtype=float) if exact else None
         groups = grouping(block) if labelled else None
-        notes = (health.account(wanted.faulty),) if wanted.faulty else ()
-        known = (clamped, names, readings, groups, grouping.names(), notes)
-        return Rows(codes[:, : len(inputs)], targets, first, *known)
+        known = (clamped, names, readings, groups, grouping.names(), notes())
+        return Rows(codes[:, : len(inputs)], targets, first, *known, marks=block.marks)
 
     # A lone table whose rows have no order may have any stamps.
     timed = rates.rate or stream or marked or conventions.time_step
-    yield from map(rows, blocks(source, wanted, len(inputs), rates if timed else None))
-    if not ranges.rows:
+    parts = blocks(source, wanted, len(inputs), rates if timed else None, tracking=tracking)
+    yield from map(rows, parts)
+    # What a track leaves out is known only at the end, so a last piece with no rows tells it.
+    if not ranges.rows or (tracking and tracking.notes()):
         yield rows(Block([np.zeros(0)] * len(wanted.fields), wanted.place))
     ranges.report(wanted.place, len(inputs))
 

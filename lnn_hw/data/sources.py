@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import cells, files, frames, health, wav
+from lnn_hw.data import cells, files, frames, health, stamps, tracks, wav
 from lnn_hw.data.columns import Wanted, conversion, split_unit
 from lnn_hw.data.folders import Likeness, Recording, recordings, subfolders
+from lnn_hw.data.marks import PlacedTrack, Tracking, label_values
 from lnn_hw.data.rates import Rates, stretches, time_columns
 from lnn_hw.data.rows import NO_GROUP, UNLABELLED
 from lnn_hw.data.sidecar import Sidecar, sidecar_for
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say
+from lnn_hw.rules import units
 from lnn_hw.rules.conventions import Scale
 from lnn_hw.rules.fields import Field
 
@@ -31,12 +33,16 @@ MOST_NOTICES = 3
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows of `place`, which has `total` if that is known. `starts` names a folder's file."""
+    """Some rows of `place`, which has `total` if that is known. `starts` names a folder's file.
+
+    `marks` are those of a track that marks events, as in `Rows`.
+    """
 
     columns: list[NDArray]
     place: str
     total: int = 0
     starts: str = ""
+    marks: NDArray[np.int32] | None = None
 
 
 def is_path(source: Table) -> bool:
@@ -52,11 +58,17 @@ def place_of(source: Table) -> str:
 
 
 def blocks(
-    source: Table, wanted: Wanted, inputs: int, rates: Rates | None = None, quiet: bool = False
+    source: Table,
+    wanted: Wanted,
+    inputs: int,
+    rates: Rates | None = None,
+    quiet: bool = False,
+    tracking: Tracking | None = None,
 ) -> Iterator[Block]:
     """The first `inputs` fields are inputs. A subfolder's name may stand for one of the others.
 
-    Any `rates` hold the recordings to one rate.
+    Any `rates` hold the recordings to one rate. With `tracking`, label tracks stand for it instead,
+    if any recording has one.
     """
     if not is_path(source):
         header, columns = frames.columns_of(source)
@@ -74,16 +86,9 @@ def blocks(
         for start in range(0, total, BLOCK_ROWS):
             yield Block([c[start : start + BLOCK_ROWS] for c in columns], wanted.place, total)
         return
-    folder = _Folder(Path(source), wanted, inputs, rates, quiet)
+    folder = _Folder(Path(source), wanted, inputs, rates, quiet, tracking)
     for recording in folder.recordings:
-        place, starts = str(recording.path), recording.name
-        read = folder.sound if wav.is_wav(recording.path) else folder.table
-        for columns in read(recording, replace(wanted, place=place)):
-            if len(columns[0]):
-                yield Block(columns, place, starts=starts)
-                starts = ""
-        if starts:
-            folder.notices.add(f"{place}: skipped, since it has no rows.")
+        yield from folder.blocks(recording, replace(wanted, place=str(recording.path)))
     folder.notices.close()
 
 
@@ -133,7 +138,13 @@ class _Folder:
     """Reads the recordings of a folder, or a single file."""
 
     def __init__(
-        self, path: Path, wanted: Wanted, inputs: int, rates: Rates | None, quiet: bool
+        self,
+        path: Path,
+        wanted: Wanted,
+        inputs: int,
+        rates: Rates | None,
+        quiet: bool,
+        tracking: Tracking | None,
     ) -> None:
         self.place, self.inputs, self.conventions = wanted.place, inputs, wanted.conventions
         self.recordings = recordings(path, quiet)
@@ -141,6 +152,49 @@ class _Folder:
         self.healthy = health.healthy_folders(self.subfolders, self.conventions.healthy_folders)
         self.likeness, self.notices = Likeness(), Notices(quiet)
         self.rates, self.sidecar_for = rates, cache(sidecar_for)
+        paths = [each.track for each in self.recordings if each.track and tracking]
+        self.tracks = {path: tracks.read_track(path) for path in paths}
+        self.tracking = tracking if paths else None
+        # The output that a track labels, in the recording that is being read.
+        self.tracked: Field | None = None
+        if self.tracking:
+            self.tracking.settle(self.tracks)
+
+    def blocks(self, recording: Recording, wanted: Wanted) -> Iterator[Block]:
+        read = self.sound if wav.is_wav(recording.path) else self.table
+        starts, track = recording.name, None
+        for columns in (each for each in read(recording, wanted) if len(each[0])):
+            marks = None
+            if self.tracking and self.tracked:
+                if not recording.track:
+                    self.tracking.untracked.append(recording.name)
+                    return
+                track = track or self._placed(recording, wanted)
+                labels, marks = track.next_block(len(columns[0]))
+                columns[wanted.fields.index(self.tracked)] = labels
+            yield Block(columns, wanted.place, starts=starts, marks=marks)
+            starts = ""
+        if track:
+            track.close()
+        if starts:
+            self.notices.add(f"{wanted.place}: skipped, since it has no rows.")
+
+    def _placed(self, recording: Recording, wanted: Wanted) -> PlacedTrack:
+        assert recording.track and self.tracked and self.tracking
+        path, entries = recording.track, self.tracks[recording.track]
+        if not (rate := self.rates and self.rates.found()):
+            raise LnnError(
+                f"{path}: its times are in seconds, and nothing tells the rate of {wanted.place}. "
+                "Give the rules a line such as 'rate 100 Hz', or give `init` the option --rate."
+            )
+        read = wanted.reader(self.tracked, cells.decimal_marks(entry.label for entry in entries))
+        values = label_values(path, entries, read, empty := cells.no_label(self.tracked))
+        seconds = (
+            None
+            if wav.is_wav(recording.path)
+            else _seconds(recording.path, wanted.without(*wanted.fields[self.inputs :]))
+        )
+        return PlacedTrack(path, entries, values, empty, float(rate), seconds, self.tracking)
 
     def sound(self, recording: Recording, wanted: Wanted) -> Iterator[list[NDArray]]:
         channels = [field for field in wanted.fields[: self.inputs] if field not in wanted.spare]
@@ -162,7 +216,7 @@ class _Folder:
 
     def table(self, recording: Recording, wanted: Wanted) -> Iterator[list[NDArray]]:
         # A file in a subfolder need name only the inputs.
-        outputs = wanted.fields[self.inputs :] if recording.label else ()
+        outputs = wanted.fields[self.inputs :] if recording.label or self.tracking else ()
         unsure = [
             field for field in dict.fromkeys([*wanted.spare, *outputs]) if field != wanted.group
         ]
@@ -191,6 +245,8 @@ class _Folder:
         self, recording: Recording, wanted: Wanted, header: Sequence[str], width: int
     ) -> dict[Field, float]:
         """As `_fills` gives them. Where no anomaly has a column, the subfolder may tell it."""
+        if self.tracking:
+            return self._tracked_fills(recording, wanted, header, width)
         fills = _fills(wanted, self.inputs, header, width, recording)
         anomaly = next((field for field in fills if field.anomaly), None)
         if anomaly is None or not recording.label:
@@ -202,6 +258,51 @@ class _Folder:
         if self.healthy is not None:
             fills[anomaly] = wanted.faulty[recording.label] = recording.label not in self.healthy
         return fills
+
+    def _tracked_fills(
+        self, recording: Recording, wanted: Wanted, header: Sequence[str], width: int
+    ) -> dict[Field, float]:
+        """Tracks label the first output that has no column."""
+        fills = _fills(wanted, self.inputs, header, width)
+        absent = _absent_outputs(wanted, self.inputs, header, width, fills)
+        self.tracked = next(iter([*absent, *(field for field in fills if field.anomaly)]), None)
+        if self.tracked:
+            fills[self.tracked] = cells.no_label(self.tracked)
+        elif recording.track:
+            raise LnnError(
+                f"{recording.track}: this is a label track, and {wanted.place} has a column of "
+                "labels too. Remove one of them."
+            )
+        return fills
+
+
+def _seconds(path: Path, wanted: Wanted) -> NDArray[np.float64] | None:
+    """The time of each row of a table, if the declared time column tells every row's apart."""
+    conventions = wanted.conventions
+    if not conventions.time_unit:
+        return None
+    with files.opened(path, replace(wanted, closed=False)) as table:
+        titles = list(map(cells.folded, table.layout.header))
+        if cells.folded(conventions.time_column) not in titles:
+            return None
+        k = titles.index(cells.folded(conventions.time_column))
+        times, is_clock = stamps.parsed([row[k] for _, row in table.rows()])
+        unit = stamps.unit_in(table.layout.stated_units()[k]) or conventions.time_unit
+    if not is_clock:
+        times = times * float(units.SECONDS[unit])
+    return times if np.isfinite(times).all() and (np.diff(times) > 0).all() else None
+
+
+def _absent_outputs(
+    wanted: Wanted, inputs: int, header: Sequence[str], width: int, fills: dict[Field, float]
+) -> list[Field]:
+    """The outputs that have no column, apart from any anomaly."""
+    outputs = [
+        field
+        for field in wanted.fields[inputs:]
+        if field.column != wanted.recording and not field.anomaly and field != wanted.group
+    ]
+    return wanted.without(*fills).absent(outputs, header, width)
 
 
 def _fills(
@@ -218,12 +319,7 @@ def _fills(
     fills: dict[Field, float] = {}
     if wanted.group and (not header or wanted.absent([wanted.group], header, width)):
         fills[wanted.group] = NO_GROUP
-    outputs = [
-        field
-        for field in wanted.fields[inputs:]
-        if field.column != wanted.recording and not field.anomaly and field != wanted.group
-    ]
-    absent = wanted.without(*fills).absent(outputs, header, width) if recording else []
+    absent = _absent_outputs(wanted, inputs, header, width, fills) if recording else []
     if recording and recording.label and absent:
         fills[absent[0]] = _label(recording, absent[0], wanted)
     for field in wanted.without(*fills).absent(wanted.spare, header, width):

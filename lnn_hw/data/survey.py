@@ -53,6 +53,11 @@ class Survey:
     steps: list[tuple[str, Step]] = field(default_factory=list)
     wav_scale: Fraction | None = Fraction(1)
 
+    @property
+    def tracked(self) -> bool:
+        """Whether label tracks hold the labels. The subfolders then do not."""
+        return any(file.track for file in self.files)
+
     def place(self, row: int) -> str:
         if not self.files:
             return f"index {row}"
@@ -73,6 +78,9 @@ def survey(source: Table, target: str | None, rate: float | None, stream: bool) 
             check_frame(frames.stamp_columns(source, header, arrays), wanted, rates)
     else:
         table = Survey(files=recordings(Path(source)))
+        if table.tracked:
+            table.files = [replace(file, label="") for file in table.files]
+            rates.stream = stream = True
         surveyor = _Surveyor(table, rates, stream)
         for recording in table.files:
             table.starts.append(len(table.lines))
@@ -150,6 +158,7 @@ class Extent:
 
     numbers: dict[str, NDArray[np.float64]]
     texts: dict[str, dict[str, int]]
+    shortest: int
     longest: int
 
 
@@ -177,7 +186,8 @@ def extent(
             starts += list(count + np.flatnonzero(np.diff(block.columns[-1], prepend=previous)))
         count, previous = count + len(block.columns[0]), block.columns[-1][-1]
     numbers = {title: np.unique(np.concatenate(parts)) for title, parts in kept.items()}
-    return Extent(numbers, wanted.texts, int(np.diff([*starts, count]).max()))
+    lengths = np.diff(np.unique([*starts, count]))
+    return Extent(numbers, wanted.texts, int(lengths.min()), int(lengths.max()))
 
 
 def _telling(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -18,12 +18,14 @@ def init(
     healthy: bool = False,
     healthy_folders: Sequence[str] = (),
     groups: str | None = None,
+    events: bool = False,
+    event_rate: float | None = None,
 ) -> str:
     """Returns a rule file that declares the usable columns, and has no rule yet.
 
     Args:
         data: A table, a .wav file, a folder of them, a data frame or an array.
-        target: The column to predict. Without it, the subfolders are the labels.
+        target: The column to predict. Without it, label tracks or subfolders hold the labels.
         rate: Samples a second. A .wav file, a `signals.toml` or time stamps may give it.
         every: A result is due on every so many samples, and not once for each recording.
         healthy: All the rows show normal running, and the output is an anomaly bit.
@@ -33,12 +35,19 @@ def init(
         groups: What names each recording's person, machine or day: a column, or a regular
             expression whose first match in the path does. By default, groups that the data plainly
             show are proposed. An empty text declares none.
+        events: The labels mark events, which training learns to find.
+        event_rate: The most events or clips a second. The core may work on each until the next.
     """
     if rate is not None and not 1e-9 <= rate <= 1e9:
         raise LnnError(f"The rate is {rate:g}. Give the samples a second, from 1e-9 to 1e9.")
     if every is not None and not 1 <= every <= MAX_WINDOW:
         raise LnnError(f"--every is {every}. Give a number of samples from 1 to {MAX_WINDOW:,}.")
     folders = [healthy_folders] if isinstance(healthy_folders, str) else healthy_folders
+    if event_rate is not None and not 1e-9 <= event_rate <= 1e9:
+        raise LnnError(f"--event-rate is {event_rate:g}. Give the most events or clips a second.")
+    healthy = healthy or bool(folders)
+    if healthy and events:
+        raise LnnError("--events learns from labels, and --healthy from none. Give one of them.")
     column = None if target is None else str(target)
     with step("Reading the data"):
-        return Draft(data, column, rate, every, healthy or bool(folders), groups, folders).text()
+        return Draft(data, column, rate, every, healthy, groups, folders, events, event_rate).text()
