@@ -51,6 +51,8 @@ def _print_output(section: Section, of: str, scores: Section) -> None:
     interval = scores["test_interval" if tested else "validation_interval"]
     print(f"  {'integer model':<17}{_with_interval(scores['test_score'], interval)}")
     _print_labels(scores["per_label"], noun)
+    if events := scores.get("events"):
+        _print_events(events, section["event_delay"], section["rate"])
     if worst := scores["worst_group"]:
         group = scores["per_group"][worst]
         kind = scores["per_group_of"]
@@ -75,10 +77,46 @@ def _print_labels(per_label: dict[str, Section], noun: str) -> None:
     print(f"  {'label':<{width}}  recall  precision {noun:>8}")
     for label in (label for label in present if label in worst):
         recall, precision, count = (per_label[label][k] for k in ("recall", "precision", "count"))
-        given = "-" if precision is None else f"{precision:.3f}"
+        given = _figure(precision, 3)
         print(f"  {label:<{width}}  {recall:6.3f}  {given:>9} {count:>8,}")
     if len(present) > len(worst):
         print(f"  The other {len(present) - len(worst)} labels do better, and are in the report.")
+
+
+def _print_events(events: Section, delay: int | None, rate: float | None) -> None:
+    def time(samples: int) -> str:
+        text = f"{samples:,} sample" if samples == 1 else f"{samples:,} samples"
+        return f"{text} ({_duration(samples / rate)})" if rate and samples else text
+
+    if events["marked"]:
+        marks = events["found"] + events["missed"]
+        recall, precision = (_figure(events[key], 4) for key in ("recall", "precision"))
+        print(
+            f"Found {events['found']:,} of {marks:,} events, whatever their labels: "
+            f"recall {recall}, precision {precision}."
+        )
+        hourly = events["false_an_hour"]
+        often = f", or {hourly:,.1f} an hour" if hourly else ""
+        print(f"False events: {events['false']:,}{often}.")
+    if events["lost"]:
+        print(f"Lost because they came too soon: {events['lost']:,} events.")
+    if delay is not None:
+        print(f"A result comes {time(delay)} after its event.")
+    if events.get("timing") is not None:
+        print(
+            f"Marks may be off by {time(events['tolerance'])}, and 95% of those found are within "
+            f"{time(events['timing'])}."
+        )
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:,.4g} s"
+    return f"{1e3 * seconds:.3g} ms" if seconds >= 1e-3 else f"{1e6 * seconds:.3g} us"
+
+
+def _figure(value: float | None, digits: int) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
 
 
 def _print_anomaly(anomaly: Section) -> None:

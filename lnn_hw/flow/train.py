@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from lnn_hw import boards
 from lnn_hw.boards import Board
-from lnn_hw.data.reader import Table, at_recorded_rate, rows_for
+from lnn_hw.data.reader import Table, at_recorded_rate, rows_for, with_marked_events
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import MODEL, File, Folder, Section
+from lnn_hw.learn.events.answers import labelled_samples
 from lnn_hw.learn.options import Combine, Metric, Network, Options, check_seed
 from lnn_hw.learn.results import results
 from lnn_hw.model import interlocks
@@ -19,6 +20,7 @@ from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.normal import check_ranges
 from lnn_hw.model.stored import example_rows
 from lnn_hw.progress import say
+from lnn_hw.rules.events import check_trigger
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.source import read_text
@@ -111,6 +113,7 @@ def train(
     rows = None if data is None else rows_for(theory, data, training=True)
     theory = at_recorded_rate(theory, rows)
     test_rows = None if test is None else rows_for(theory, test)
+    theory = with_marked_events(theory, rows or test_rows)
     others = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
     section: dict[str, Any] = {"seed": seed, "cell_budget": cells, "ram_budget": rams}
     trained = None
@@ -118,13 +121,15 @@ def train(
         budgets = replace(options, cells=None, rams=None, chip=None, fill=True)
         if others or budgets != Options(metric=metric):
             raise LnnError("With no labelled rows there is nothing to train. Name a table of them.")
+        check_trigger(theory)
         model = compile_rules(theory, written, to_text(theory))
     else:
         from lnn_hw.explanation.describe import describe
         from lnn_hw.learn.training import learn
 
         trained = learn(theory, rows, options, seed, others)
-        model = replace(trained.model, written=written, learned=describe(theory, trained))
+        described = replace(trained, rows=labelled_samples(theory, trained.bare, trained.rows))
+        model = replace(trained.model, written=written, learned=describe(theory, described))
         rows = trained.rows
         if neighbours:
             section["examples"] = len(example_rows(model))
@@ -137,6 +142,8 @@ def train(
         section |= results(theory, model, rows, test_rows, trained, options.balanced)
     if rows is not None:
         section["notes"] = [*rows.notes, *section["notes"]]
+    if test_rows is not None and not anomaly:
+        section["notes"] += [f"In the test: {note}" for note in test_rows.notes]
     section["gaps"] = gap_warnings(model)
     for warning in (*section["gaps"], *section["notes"]):
         say(warning)

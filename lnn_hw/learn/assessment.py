@@ -91,30 +91,11 @@ class Assessment:
         return np.diff(self.confusion.cumsum(1).round(), prepend=0).astype(int).tolist()
 
     def per_label(self) -> dict[str, dict[str, Any]]:
-        """Each label's recall, precision and count. A ratio with nothing to divide by is None."""
-        right, counts, given = self.confusion.diagonal(), *map(self.confusion.sum, (1, 0))
-        return {
-            label: {
-                "recall": round(float(right[k] / counts[k]), 12) if counts[k] else None,
-                "precision": round(float(right[k] / given[k]), 12) if given[k] else None,
-                "count": round(counts[k]),
-            }
-            for k, label in enumerate(self.objective.output.labels)
-        }
+        return label_scores(self.objective.output.labels, self.confusion)
 
     def per_group(self) -> dict[str, dict[str, Any]]:
-        """The score and the count of each group, the worst first.
-
-        With no groups, recordings stand in for them, unless each has just one result.
-        """
-        rows, objective = self.rows, self.objective
-        if rows.groups is not None:
-            groups, names = rows.groups, rows.group_names
-        elif 1 < len(names := tuple(dict.fromkeys(rows.names))) < len(rows):
-            numbers = {name: k for k, name in enumerate(names)}
-            groups = np.array([numbers[name] for name in rows.names])[rows.recordings()]
-        else:
-            return {}
+        """The score and the count of each group or recording, the worst first."""
+        (groups, names), objective = groups_of(self.rows), self.objective
         mistakes, errors = self.errors / objective.row_shares, {}
         for group in np.unique(groups[groups != NO_GROUP]):
             errors[group] = round(float(mistakes @ objective.shares(groups == group)), 12)
@@ -128,16 +109,56 @@ class Assessment:
         """The least and the greatest error that the spread between clusters allows."""
         resampler, error = Resampler(self.objective, self.split.clusters), self.error
         variance = resampler.variance(self.errors)
-        quantile = -float(stdtrit(max(self.effective_clusters - 1, 1), TAIL))
-        if not self.objective.output.labels:
-            factor = math.exp(min(quantile * math.sqrt(variance) / (error or 1), 20))
-            return error / factor, error * factor
-        # Korn and Graubard (1998): a binomial interval, for as many independent rows as would
-        # scatter so much.
-        unseen = UNSEEN_GROUP / self.split.independent * resampler.count / self.effective_clusters
-        expected = error + unseen * (0.5 - error)
-        worth = expected * (1 - expected) / (variance + (unseen / 2) ** 2)
-        worth = min(worth, 1 / np.square(self.objective.row_shares).sum())
-        worth *= (ndtri(TAIL) / quantile) ** 2
-        ends = betaincinv(error * worth + 0.5, (1 - error) * worth + 0.5, [TAIL, 1 - TAIL])
-        return min(float(ends[0]), error), max(float(ends[1]), error)
+        if self.objective.output.labels:
+            worth = 1 / np.square(self.objective.row_shares).sum()
+            return binomial_bounds(error, variance, worth, self.split, self.effective_clusters)
+        spread = _quantile(self.effective_clusters) * math.sqrt(variance)
+        factor = math.exp(min(spread / (error or 1), 20))
+        return error / factor, error * factor
+
+
+def binomial_bounds(
+    error: float, variance: float, rows: float, split: Split, effective_clusters: float
+) -> tuple[float, float]:
+    """The least and the greatest share of errors, of which some `rows` of equal weight show one.
+
+    This is Korn and Graubard's (1998) binomial interval, for as many independent rows as would
+    scatter with that `variance`.
+    """
+    clusters = split.clusters.max() + 1
+    unseen = UNSEEN_GROUP / split.independent * clusters / effective_clusters
+    expected = error + unseen * (0.5 - error)
+    worth = min(expected * (1 - expected) / (variance + (unseen / 2) ** 2), rows)
+    worth *= (ndtri(TAIL) / _quantile(effective_clusters)) ** 2
+    ends = betaincinv(error * worth + 0.5, (1 - error) * worth + 0.5, [TAIL, 1 - TAIL])
+    return min(float(ends[0]), error), max(float(ends[1]), error)
+
+
+def _quantile(effective_clusters: float) -> float:
+    return -float(stdtrit(max(effective_clusters - 1, 1), TAIL))
+
+
+def label_scores(labels: tuple[str, ...], confusion: NDArray) -> dict[str, dict[str, Any]]:
+    """Each label's recall, precision and count. A ratio with nothing to divide by is None."""
+    right, counts, given = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    return {
+        label: {
+            "recall": round(float(right[k] / counts[k]), 12) if counts[k] else None,
+            "precision": round(float(right[k] / given[k]), 12) if given[k] else None,
+            "count": round(counts[k]),
+        }
+        for k, label in enumerate(labels)
+    }
+
+
+def groups_of(rows: Rows) -> tuple[NDArray, tuple[str, ...]]:
+    """The number of each row's group, and the name of each number.
+
+    With no groups, recordings stand in for them, unless each has just one row.
+    """
+    if rows.groups is not None:
+        return rows.groups, rows.group_names
+    if not 1 < len(names := tuple(dict.fromkeys(rows.names))) < len(rows):
+        return np.full(len(rows), NO_GROUP), ()
+    numbers = {name: k for k, name in enumerate(names)}
+    return np.array([numbers[name] for name in rows.names])[rows.recordings()], names

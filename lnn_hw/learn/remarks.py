@@ -13,6 +13,8 @@ from lnn_hw.rules.theory import RECORDING, Theory
 
 if TYPE_CHECKING:
     from lnn_hw.learn.assessment import Assessment
+    from lnn_hw.learn.events.answers import Answers
+    from lnn_hw.learn.events.scores import Tally
     from lnn_hw.learn.learning_curve import Doubling
     from lnn_hw.learn.task import Task
 
@@ -22,10 +24,14 @@ COMPARED_SAMPLES, LEAST_CHANGES = 32, 12
 MOST_NAMED = 6
 # Fewer groups than this show little of how groups differ.
 FEW = 3
+# A tolerance is too wide if results at random times would find more than this share of the marks.
+MOST_FOUND_BY_CHANCE = 0.5
 
 
 def noun(theory: Theory, blocks: str = "results") -> str:
     """What users call the things that get one result each, such as the `blocks` of a stream."""
+    if theory.conventions.marks_events:
+        return "events"
     if theory.block == RECORDING:
         return "clips"
     return blocks if theory.every > 1 or theory.due else "rows"
@@ -61,7 +67,7 @@ def tested_on(theory: Theory, test: Rows, training: Rows | None) -> str:
     return f"{text} from {groups}, of which training saw {seen:,}"
 
 
-def doubts(theory: Theory, task: "Task", validation: "Assessment") -> list[str]:
+def doubts(theory: Theory, task: "Task", validation: "Assessment | Tally") -> list[str]:
     """Each reason why a validation score may not hold in the field."""
     split, output, notes = task.split, task.output, []
     whole = "recording" if task.rows.groups is None else "group"
@@ -98,7 +104,7 @@ def doubts(theory: Theory, task: "Task", validation: "Assessment") -> list[str]:
 
 
 def advice(
-    theory: Theory, task: "Task", validation: "Assessment", gains: Mapping[str, "Doubling"]
+    theory: Theory, task: "Task", validation: "Assessment | Tally", gains: Mapping[str, "Doubling"]
 ) -> str:
     """Whether more recordings or more groups would help."""
     if task.split.unproven:
@@ -122,11 +128,42 @@ def advice(
     return " ".join(sentences)
 
 
-def missing_labels(output: Field, present: NDArray, tested: bool) -> list[str]:
-    if not (absent := [k for k in range(len(output.labels)) if k not in present]):
+def label_notes(theory: Theory, output: Field, answers: "Answers", tested: bool) -> list[str]:
+    """Notes on the labels that the rows lack, and on those that no result has."""
+    name, kind, notes = output.name, "test" if tested else "training", []
+    missed = answers.missed(name)
+    present = np.r_[answers.targets(name), answers.samples.targets[name][missed]]
+    if absent := [k for k in range(len(output.labels)) if k not in present]:
+        fate = "is not scored"
+        if theory.conventions.marks_events:
+            fate = "counts in the score only if a result has it"
+        notes.append(
+            f"No {kind} row of {name} has the label {_labels(output, absent)}, which {fate}."
+        )
+    if len(missed) and not theory.conventions.marks_events:
+        fate = "count as wrong" if output.labels else "are not in the RMSE"
+        notes.append(
+            f"{len(missed):,} of the {len(present):,} {kind} labels of {name} have no result of "
+            f"their own, and {fate}."
+        )
+    return notes
+
+
+def event_notes(answers: "Answers") -> list[str]:
+    """Any reasons why the score of events may be too high."""
+    if answers.samples.marks is None:
+        return [
+            "No event is marked, so every event that is found has the label of its recording, and "
+            "the score cannot count missed or false events. Mark some recordings to count them."
+        ]
+    window = 2 * answers.labelling.tolerance + 1
+    by_chance = -np.expm1(-window * len(answers.due) / len(answers.samples))
+    if by_chance <= MOST_FOUND_BY_CHANCE:
         return []
-    kind, names = "test" if tested else "training", _labels(output, absent)
-    return [f"No {kind} row of {output.name} has the label {names}, which is not scored."]
+    return [
+        f"Marks may be off by so much that as many results at random times would find "
+        f"{by_chance:.0%} of them. Give 'labels mark events within' a shorter time."
+    ]
 
 
 def repeated_rows(theory: Theory, rows: Rows, test: Rows, due: NDArray) -> list[str]:

@@ -1,9 +1,10 @@
 """The `train` section of a report. docs/guides/training.md lists its keys.
 
-Every score here is that of the results which the model gives where one is due and has a label.
+Every score here is that of the results which the model gives where one is due and has a label. A
+label that no result has counts as missed, and where labels mark events, so does a false event.
 """
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,18 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn import remarks
+from lnn_hw.learn.assessment import Assessment
+from lnn_hw.learn.events.answers import Answers, events_found, with_event_timing
+from lnn_hw.learn.events.scores import (
+    ACCURACY,
+    BALANCED,
+    F1,
+    NOTHING,
+    Tally,
+    confusion_of,
+    outcomes_of,
+    score_of,
+)
 from lnn_hw.learn.objectives import Classification, Objective, Regression
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
@@ -21,7 +34,7 @@ from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
 
 if TYPE_CHECKING:
-    from lnn_hw.learn.assessment import Assessment
+    from lnn_hw.learn.events.held_out import HeldOutEvents
     from lnn_hw.learn.select import Selection
     from lnn_hw.learn.training import Trained
 
@@ -42,7 +55,7 @@ def results(
     The headline is the mean over the outputs that are labels, unless the first output is a number.
     """
     section: dict[str, Any] = {
-        "metric": _metric(written.outputs[0], balanced),
+        "metric": _metric(written, written.ports[0], balanced),
         "rows": len(rows or ()),
         "test_rows": len(test or ()),
         "noun": remarks.noun(written),
@@ -54,33 +67,44 @@ def results(
     }
     if not (shown := test or rows):
         return section
+    if written.conventions.marks_events:
+        written = with_event_timing(written, model, rows or shown)
+        section["event_delay"] = written.events.delay
+        section["rate"] = float(shown.rate) if shown.rate else None
     scorer = _Scorer(written, model, shown, trained, balanced)
-    if not len(scorer.due):
+    due, events = scorer.answers.due, _held_out_events(written, trained) if trained else None
+    if not len(due) and not written.conventions.marks_events:
         raise LnnError("No result is due on any of the test rows. Bring longer recordings.")
     outputs, notes = {}, list(trained.notes if trained else ())
     if rows and test:
-        notes += remarks.repeated_rows(written, rows, test, scorer.due)
-    for output in written.outputs:
+        notes += remarks.repeated_rows(written, rows, test, due)
+    for output in written.ports:
         outputs[output.name] = scores = scorer.scores(output)
         if test:
             scores |= scorer.tested(output, rows)
         if trained:
-            validation, doubts = _validation(trained.choices[output.name], written, bool(test))
+            choice = trained.choices[output.name]
+            validation, doubts = _validation(choice, written, bool(test), events)
             scores |= validation
+            if not test and "events" in validation["validation"]:
+                scores["events"] |= validation["validation"]["events"]
             notes += doubts
-        notes += remarks.missing_labels(output, shown.targets[output.name][scorer.due], bool(test))
-    labelled = [outputs[output.name] for output in written.outputs if output.labels]
-    section |= {k: v for k, v in outputs[written.outputs[0].name].items() if "confusion" not in k}
-    if written.outputs[0].labels:
-        keys = (k for k in (*SCORES, *INTERVALS, "float_agreement") if k in labelled[0])
+        notes += remarks.label_notes(written, output, scorer.answers, bool(test))
+    if written.conventions.marks_events:
+        notes += remarks.event_notes(scorer.answers)
+    labelled = [outputs[output.name] for output in written.ports if output.labels]
+    section |= {k: v for k, v in outputs[written.ports[0].name].items() if "confusion" not in k}
+    if written.ports[0].labels:
+        means = (*SCORES, *INTERVALS, "float_agreement")
+        keys = (k for k in means if labelled[0].get(k) is not None)
         section |= {k: np.mean([scores[k] for scores in labelled], 0).tolist() for k in keys}
     for key in ("confusion", "float_confusion") if labelled else ():
         section[key] = {name: own.pop(key) for name, own in outputs.items() if key in own}
-    if numbers := {o.name: outputs[o.name] for o in written.outputs if not o.labels}:
+    if numbers := {o.name: outputs[o.name] for o in written.ports if not o.labels}:
         section["numbers"] = numbers
     if trained:
         section["cost"] = asdict(trained.cost)
-    return section | {"outputs": outputs, "decisions": len(scorer.due), "notes": notes}
+    return section | {"outputs": outputs, "decisions": len(due), "notes": notes}
 
 
 def due_results(model: Model, rows: Rows) -> tuple[NDArray, dict[str, NDArray]]:
@@ -101,6 +125,14 @@ def confusion(labels: NDArray, results: NDArray, size: int) -> list[list[int]]:
     return counts.reshape(size, size).tolist()
 
 
+def confusion_table(theory: Theory, output: Field, answers: Answers) -> list[list[int]]:
+    """The same for some answers. A last row and column hold any false events and missed labels."""
+    counts = confusion_of(output, outcomes_of(output.name, answers)).astype(int)
+    if not _counts_misses(theory, answers, output.name):
+        counts = counts[:NOTHING, :NOTHING]
+    return counts.tolist()
+
+
 def _objective(output: Field, targets: NDArray, balanced: bool) -> Objective:
     ends = np.zeros(len(targets)), np.full(len(targets), output.top)
     if output.labels:
@@ -115,101 +147,150 @@ class _Scorer:
         self, written: Theory, model: Model, rows: Rows, trained: "Trained | None", balanced: bool
     ) -> None:
         self.written, self.rows, self.trained, self.balanced = written, rows, trained, balanced
-        self.due, self.integers = due_results(model, rows)
-        self.ruled = {"rules_score": due_results(compile_rules(written), rows)}
-        self.ruled["learned_rules_score"] = (
-            due_results(compile_rules(trained.theory), rows)
-            if trained
-            else self.ruled["rules_score"]
-        )
+        self.model, self.answers = model, Answers.of(written, model, rows)
+        as_written = None
+        if not written.lacks_trigger:
+            as_written = Answers.of(written, compile_rules(written), rows)
+        learned = Answers.of(written, compile_rules(trained.theory), rows) if trained else None
+        self.ruled = {"rules_score": as_written, "learned_rules_score": learned or as_written}
 
     def scores(self, output: Field) -> dict[str, Any]:
-        name, known = output.name, self.rows.known(output.name)
-        if not known[self.due].any():
+        name, integers = output.name, self.answers
+        if not (integers.known(name).any() or (output.labels and len(integers.missed(name)))):
             raise LnnError(f"No test row on which a result is due has a label for '{name}'.")
-
-        def scored(due: NDArray, codes: NDArray) -> float:
-            return score(
-                output, self.rows.targets[name][due][known[due]], codes[known[due]], self.balanced
-            )
-
-        integers = self.integers[name]
-        floats = self.trained.float_results(name, self.rows) if self.trained else None
-        if floats is None or len(floats) != len(integers):
-            floats = integers
+        floats = replace(integers, codes={name: self._floats(name)})
+        forms = {**self.ruled, "test_score": integers, "float_score": floats}
         scores: dict[str, Any] = {
-            "metric": _metric(output, self.balanced),
-            **{key: scored(due, codes[name]) for key, (due, codes) in self.ruled.items()},
-            "test_score": scored(self.due, integers),
-            "float_score": scored(self.due, floats),
+            "metric": _metric(self.written, output, self.balanced),
+            **{key: answers and self._score(output, answers) for key, answers in forms.items()},
         }
+        if self.written.conventions.marks_events:
+            scores["events"] = events_found(integers, name)
+        else:
+            scores["missed_labels"] = len(integers.missed(name))
         if output.labels:
-            labels, counted = self.rows.targets[name][self.due], known[self.due]
-            scores["float_agreement"] = float((floats == integers).mean())
-            for key, codes in (("confusion", integers), ("float_confusion", floats)):
-                scores[key] = confusion(labels[counted], codes[counted], len(output.labels))
+            differences = (floats.codes[name] != integers.codes[name]).sum()
+            scores["float_agreement"] = float(1 - differences / max(len(integers.due), 1))
+            scores["confusion"] = confusion_table(self.written, output, integers)
+            scores["float_confusion"] = confusion_table(self.written, output, floats)
         return scores
 
     def tested(self, output: Field, training: Rows | None) -> dict[str, Any]:
         """What the rows show beside the score, if they are test rows."""
-        from lnn_hw.learn.assessment import Assessment
         from lnn_hw.learn.decisions import Decisions
 
-        found = Decisions.of(output, self.rows, self.due, self.written.timed)
-        objective = _objective(output, found.rows.targets[output.name], self.balanced)
-        codes = self.integers[output.name][None, self.rows.known(output.name)[self.due]]
-        tested = Assessment(objective, found.rows, found.split, codes, np.ones(codes.shape))
+        answers, name = self.answers, output.name
+        tested: Assessment | Tally
+        if output.labels and _counts_misses(self.written, answers, name):
+            tested = Tally.of(output, _metric(self.written, output, self.balanced), answers)
+        else:
+            found = Decisions.of(output, answers.labelling.rows, answers.due, self.written.timed)
+            objective = _objective(output, found.rows.targets[name], self.balanced)
+            codes = answers.codes[name][None, answers.known(name)]
+            tested = Assessment(objective, found.rows, found.split, codes, np.ones(codes.shape))
+        labelled = self.rows.take(
+            np.union1d(answers.due[answers.known(name)], answers.missed(name))
+        )
         return {
             "test_interval": tested.interval(),
-            "tested_on": remarks.tested_on(self.written, found.rows, training),
-            **_breakdown(tested),
+            "tested_on": remarks.tested_on(self.written, labelled, training),
+            **_breakdown(output, tested),
         }
+
+    def _score(self, output: Field, answers: Answers) -> float:
+        name = output.name
+        if not (output.labels and _counts_misses(self.written, answers, name)):
+            codes = answers.codes[name][answers.known(name)]
+            return score(output, answers.targets(name), codes, self.balanced)
+        counts = confusion_of(output, outcomes_of(name, answers))
+        return score_of(counts, _metric(self.written, output, self.balanced))
+
+    def _floats(self, name: str) -> NDArray:
+        """The float model's codes where the integer model has a result."""
+        floats = self.trained.float_results(name, self.rows) if self.trained else None
+        if floats is not None and self.model.send_when:
+            triggers = due_results(replace(self.model, send_when=""), self.rows)[0]
+            floats = floats[np.isin(triggers, self.answers.due)]
+        if floats is None or len(floats) != len(self.answers.due):
+            return self.answers.codes[name]
+        return floats
+
+
+def _counts_misses(theory: Theory, answers: Answers, output: str) -> bool:
+    """Whether an output's score has to count more than its labelled results."""
+    return theory.conventions.marks_events or len(answers.missed(output)) > 0
+
+
+def _held_out_events(written: Theory, trained: "Trained") -> "HeldOutEvents | None":
+    """None where every label of the training rows plainly has its result."""
+    from lnn_hw.learn.events.held_out import HeldOutEvents
+
+    if not written.conventions.marks_events:
+        if written.every == 1 and not written.due:
+            return None
+        if all(trained.rows.known(name).all() for name in trained.choices):
+            return None
+    return HeldOutEvents.of(written, trained)
 
 
 def _validation(
-    choice: "Selection", written: Theory, tested: bool
+    choice: "Selection", written: Theory, tested: bool, events: "HeldOutEvents | None"
 ) -> tuple[dict[str, Any], list[str]]:
     """The keys that validation gives an output, and any reasons to doubt its score."""
     from lnn_hw.learn.learning_curve import doublings
     from lnn_hw.learn.validation import by_kind, corrected, scored_frontier, validated
 
-    task, chosen, held_out = choice.task, choice.chosen, validated(choice)
-    gains, breakdown = doublings(task, held_out.error), _breakdown(held_out)
+    task, chosen, of_rows = choice.task, choice.chosen, validated(choice)
+    held_out: Assessment | Tally = of_rows
+    output, count = task.output, len(task.rows)
+    if events and output.labels and _counts_misses(written, events.triggers, output.name):
+        held_out = events.tally(task, of_rows, _metric(written, output, task.options.balanced))
+        count = round(held_out.confusion[:NOTHING].sum())
+
+    def with_misses(figure: float) -> float:
+        """Another model's score, which would miss the same events as the chosen one."""
+        if held_out is of_rows:
+            return figure
+        return min(figure * held_out.score / (of_rows.score or 1), 1.0)
+
+    gains, breakdown = doublings(task, held_out.error), _breakdown(output, held_out)
     keys: dict[str, Any] = {
         "chosen": chosen.kind,
         "validation_score": held_out.score,
         "validation_interval": held_out.interval(task.split.unproven),
         "held_out": remarks.held_out(written, task),
-        "validation": breakdown | {"count": len(task.rows)},
+        "validation": breakdown | {"count": count},
         "more_data": {name: asdict(gain) for name, gain in gains.items()},
         "advice": remarks.advice(written, task, held_out, gains),
-        "candidates": by_kind(choice),
+        "candidates": {kind: with_misses(figure) for kind, figure in by_kind(choice).items()},
         "frontier": [
-            {"kind": c.kind, "score": figure, **asdict(c.cost)}
+            {"kind": c.kind, "score": with_misses(figure), **asdict(c.cost)}
             | {"size": round(task.size(c)), "chosen": c is chosen}
-            for c, figure in scored_frontier(choice, held_out)
+            for c, figure in scored_frontier(choice, of_rows)
             if c.cost
         ],
     }
-    if task.output.labels:
+    if output.labels:
         keys["validation"]["confusion"] = held_out.whole_confusion()
+    if events and events.triggers.samples.marks is not None:
+        keys["validation"]["events"] = events.found(output.name)
     if not tested:
         keys |= breakdown | dict.fromkeys(SCORES[1:4], held_out.score)
         if chosen.float_error is not None:
             # The float form of the chosen model had the same luck in being chosen.
-            error = max(chosen.float_error + held_out.error - chosen.error, 0)
-            keys["float_score"] = task.objective.score(error)
+            error = max(chosen.float_error + of_rows.error - chosen.error, 0)
+            keys["float_score"] = with_misses(task.objective.score(error))
         if chosen.head:
             # The rules under a network were picked by validation as well.
             rules = [c for c in choice.tried if not c.is_network]
             error = max(chosen.rules_error, corrected(task, rules, thrifty=False).error)
-            keys["learned_rules_score"] = task.objective.score(error)
+            keys["learned_rules_score"] = with_misses(task.objective.score(error))
     return keys, remarks.doubts(written, task, held_out)
 
 
-def _breakdown(assessment: "Assessment") -> dict[str, Any]:
+def _breakdown(output: Field, assessment: Assessment | Tally) -> dict[str, Any]:
     groups = assessment.per_group()
-    per_label = assessment.per_label() if assessment.objective.output.labels else {}
+    per_label = assessment.per_label() if output.labels else {}
     return {
         "per_label": per_label,
         "per_group": groups,
@@ -218,5 +299,9 @@ def _breakdown(assessment: "Assessment") -> dict[str, Any]:
     }
 
 
-def _metric(output: Field, balanced: bool) -> str:
-    return "RMSE" if not output.labels else "balanced accuracy" if balanced else "accuracy"
+def _metric(theory: Theory, output: Field, balanced: bool) -> str:
+    if not output.labels:
+        return "RMSE"
+    if theory.conventions.marks_events:
+        return F1
+    return BALANCED if balanced else ACCURACY

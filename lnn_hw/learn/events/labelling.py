@@ -41,6 +41,11 @@ def labelled(theory: Theory, samples: Rows, due: NDArray, delay: int | None = No
     Marks are matched with results that come `delay` samples later. If that is None, it is the
     rules' own, or else the usual one here. With no marks, a result has the label of its sample.
     """
+    if samples.marks is None and theory.conventions.marks_events:
+        # Nothing shows how many events a recording holds, but it holds one at least.
+        bounds, nothing = samples.bounds(), np.zeros(0, np.int64)
+        silent = np.diff(np.searchsorted(due, bounds)) == 0
+        return Labelling(samples, Pairing(nothing, nothing, bounds[1:][silent] - 1, nothing))
     if samples.marks is None:
         pairing = _stray_labels(theory, samples, due)
         return Labelling(_moved(samples, pairing, keep=True), pairing)

@@ -1,0 +1,102 @@
+"""A model's results on labelled samples, and what they show of how it finds events."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.graph.evaluate import decisions
+from lnn_hw.learn.events.labelling import Labelling, labelled
+from lnn_hw.learn.events.matching import find_delay, tolerance_of
+from lnn_hw.model.network import Model
+from lnn_hw.rules.theory import LOST, Theory
+
+SECONDS_AN_HOUR = 3600
+# The timing of results is given as the offset within which this share of them lie.
+TIMED_SHARE = 0.95
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The `codes` of each output on the `due` ones of some `samples`, and their labels."""
+
+    samples: Rows
+    due: NDArray[np.int64]
+    codes: dict[str, NDArray]
+    labelling: Labelling
+
+    @classmethod
+    def of(cls, theory: Theory, model: Model, samples: Rows) -> "Answers":
+        """The results that `predict` gives. The theory says how labels find their results."""
+        graph = (model.with_ends if theory.conventions.marks_events else model).graph
+        due, codes = decisions(graph, samples.codes, samples.first)
+        named = dict(zip((output.name for output in model.outputs), codes.T, strict=True))
+        return cls(samples, due, named, labelled(theory, samples, due))
+
+    def known(self, output: str) -> NDArray[np.bool_]:
+        """Which results have a label for an output."""
+        return self.labelling.rows.known(output)[self.due]
+
+    def targets(self, output: str) -> NDArray:
+        """The labels of those results."""
+        return self.labelling.rows.targets[output][self.due[self.known(output)]]
+
+    def missed(self, output: str) -> NDArray[np.int64]:
+        """The samples of the labels that no result has."""
+        missed = self.labelling.pairing.missed
+        return missed[self.samples.known(output)[missed]]
+
+
+def labelled_samples(theory: Theory, model: Model, samples: Rows) -> Rows:
+    """Some samples with their labels on the results that a model gives for them."""
+    is_dense = all(samples.known(name).all() for name in samples.targets)
+    if is_dense or model.graph.due is None:
+        return samples
+    return Answers.of(with_event_timing(theory, model, samples), model, samples).labelling.rows
+
+
+def with_event_timing(theory: Theory, model: Model, samples: Rows) -> Theory:
+    """The theory with a tolerance and a delay for its marks, so that no test row has a say in them.
+
+    Those that neither the rules nor the model state follow from the samples.
+    """
+    delay = theory.events.delay if model.event_delay is None else model.event_delay
+    if samples.marks is not None:
+        tolerance = tolerance_of(theory, samples)
+        theory = replace(theory, conventions=replace(theory.conventions, mark_tolerance=tolerance))
+        if delay is None:
+            due = decisions(model.graph, samples.codes, samples.first, signals=[0])[0]
+            delay = find_delay(samples, due, tolerance)
+    return replace(theory, events=replace(theory.events, delay=delay))
+
+
+def events_found(answers: Answers, output: str) -> dict[str, Any]:
+    """How well events were found, whatever their labels. Only marks can show that."""
+    samples, labelling = answers.samples, answers.labelling
+    lost = int(answers.codes[LOST].sum()) if LOST in answers.codes else 0
+    found, pairing = int(answers.known(output).sum()), labelling.pairing
+    if samples.marks is None:
+        return {"marked": False, "found": found, "lost": lost}
+    early = pairing.marks - (pairing.results - labelling.delay)
+    offsets = np.maximum(early, 1 - early - samples.marks[pairing.marks]).clip(0)
+    return detection(samples, found, len(answers.missed(output)), len(pairing.false)) | {
+        "lost": lost,
+        "tolerance": labelling.tolerance,
+        "timing": int(np.quantile(offsets, TIMED_SHARE, method="higher")) if found else None,
+    }
+
+
+def detection(samples: Rows, found: int, missed: int, false: int) -> dict[str, Any]:
+    """The figures that follow from the counts of events on some marked samples."""
+    hours = len(samples) / float(samples.rate) / SECONDS_AN_HOUR if samples.rate else None
+    return {
+        "marked": True,
+        "found": found,
+        "missed": missed,
+        "false": false,
+        "recall": found / (found + missed) if found + missed else None,
+        "precision": found / (found + false) if found + false else None,
+        "false_an_hour": false / hours if hours else None,
+    }

@@ -1,0 +1,103 @@
+"""The scores of events are those that anyone would compute from what `predict` prints."""
+
+from io import StringIO
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+
+from lnn_hw.cli.scores import print_scores
+from lnn_hw.flow.predict import write_predictions
+from lnn_hw.flow.train import train
+
+RATE, SAMPLES = 1000, 20_000
+HEAD = "input x: -2048 .. 2047 step 1\nrate 1000 Hz\nwav scale 32768 counts\n"
+FINDING = "decide when since(starts(x > 100)) == 20\nlabels mark events within 10 ms\n"
+KINDS = f"{HEAD}output y: soft | hard\n{FINDING}"
+RULES = f"{KINDS}if max(x over 32) > 600 +- 50 then y is hard\notherwise y is soft\n"
+
+
+def write_knocks(folder, seed, recordings=4, numbers=False):
+    """Some knocks are too faint to find, some have no mark, and some an empty or a wrong label."""
+    rng = np.random.default_rng(seed)
+    folder.mkdir()
+    for k in range(recordings):
+        x, lines = rng.integers(-9, 10, SAMPLES).astype(np.int16), []
+        for start in np.arange(100, SAMPLES - 200, 200) + rng.integers(100, size=99):
+            hard, fate = rng.random() < 0.2, rng.random()
+            x[start : start + 5] = height = (
+                50 if fate < 0.1 else rng.integers(200, 500) + 600 * hard
+            )
+            label = "hard" if hard != (fate > 0.97) else "soft"
+            label = "" if 0.1 < fate < 0.15 else str(height / 100) if numbers else label
+            time = (start + rng.integers(-3, 4)) / RATE
+            if not 0.15 < fate < 0.22:
+                lines.append(f"{time}\t{time}\t{label}\n")
+        soundfile.write(folder / f"{k}.wav", x, RATE)
+        (folder / f"{k}.txt").write_text("".join(lines))
+    return folder
+
+
+def scored_by_hand(model, folder, delay):
+    """Pairs of a true label and an answer, in which None stands for a missed or a false event."""
+    write_predictions(model, folder, out := StringIO())
+    pairs = []
+    for name, rows in pd.read_csv(StringIO(out.getvalue())).groupby("recording"):
+        rows = rows.reset_index()
+        results = dict(rows.y[rows.due == 1].items())
+        for line in (folder / name).with_suffix(".txt").read_text().split("\n")[:-1]:
+            time, _, label = line.split("\t")
+            near = [k for k in results if abs(k - delay - float(time) * RATE) <= 10.01]
+            answer = results.pop(near[0]) if near else None
+            if label:
+                pairs.append((label, answer))
+        pairs += [(None, answer) for answer in results.values()]
+    return pairs
+
+
+def f1(pairs, label):
+    return 2 * pairs.count((label, label)) / sum(pair.count(label) for pair in pairs)
+
+
+@pytest.mark.parametrize("more", ["", "event rate 4 Hz\n"])
+def test_the_test_score_counts_missed_false_and_lost_events(tmp_path, more, capsys):
+    folder = write_knocks(tmp_path / "test", 0)
+    report = train(RULES + more, test=folder, out=tmp_path / "model")
+    pairs, events = scored_by_hand(tmp_path / "model", folder, 20), report["events"]
+    assert (report["metric"], report["event_delay"]) == ("mean F1", 20)
+    assert report["test_score"] == pytest.approx((f1(pairs, "soft") + f1(pairs, "hard")) / 2)
+    assert report["test_interval"][0] < report["test_score"] < report["test_interval"][1] < 1
+    truths, answers = zip(*pairs, strict=True)
+    assert (events["missed"], events["false"]) == (answers.count(None), truths.count(None))
+    assert events["false_an_hour"] == pytest.approx(truths.count(None) * 3600 / 80)
+    assert (events["lost"] > 0) == bool(more)
+    right = pairs.count(("hard", "hard"))
+    assert report["per_label"]["hard"] == pytest.approx(
+        {
+            "recall": right / truths.count("hard"),
+            "precision": right / answers.count("hard"),
+            "count": truths.count("hard"),
+        }
+    )
+    print_scores(report)
+    assert f"False events: {truths.count(None)}," in capsys.readouterr().out
+
+
+def test_rules_that_find_no_event_score_nothing(tmp_path):
+    deaf = RULES.replace("x > 100", "x > 2000")
+    report = train(deaf, test=write_knocks(tmp_path / "test", 0, 1), out=tmp_path / "model")
+    assert report["test_score"] == report["events"]["recall"] == 0
+
+
+def test_a_label_that_is_a_row_off_is_scored_and_a_spare_one_is_missed(tmp_path):
+    rules = "input x: 0 .. 1 step 1\noutput y: lo | hi\nevery 10\nif x > 0 then y is hi\n"
+    x, labels = np.arange(200) // 10 % 2, np.full(200, "", object)
+    labels[np.arange(20) * 10 + 8] = np.tile(["lo", "hi"], 10)
+    labels[3] = "lo"
+    report = train(rules + "otherwise y is lo\n", test={"x": x, "y": labels}, out=tmp_path)
+    assert report["per_label"]["lo"] == pytest.approx(
+        {"recall": 10 / 11, "precision": 1, "count": 11}
+    )
+    assert report["test_score"] == pytest.approx((10 / 11 + 1) / 2)
+    assert report["missed_labels"] == 1
