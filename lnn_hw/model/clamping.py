@@ -8,6 +8,7 @@ import numpy as np
 
 from lnn_hw.model.linear import Linear, total
 from lnn_hw.model.quantities import Quantities
+from lnn_hw.rules.clocks import LEVELS
 from lnn_hw.rules.coding import is_plain
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.printer import Printer
@@ -27,7 +28,7 @@ from lnn_hw.rules.theory import (
 )
 
 # On a steady signal, these features equal their operand.
-_FOLLOWERS = ("ago", "mean", "min", "max", "ema", "lowpass", "bandstop", "decimate")
+_FOLLOWERS = (*LEVELS, "lowpass", "bandstop", "decimate")
 
 
 def hidden_by_clamping(q: Quantities, theory: Theory, name: str) -> str | None:

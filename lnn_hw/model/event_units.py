@@ -1,4 +1,4 @@
-"""The units that take events or lose them, and that end a clip."""
+"""The units that find events, time them, take or lose them, and end a clip."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,6 +8,7 @@ from pydantic import Field as Check
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.ops import Range
+from lnn_hw.graph.state import BIT
 from lnn_hw.model.memory_units import Duration
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.truth import Truth, complement, holds
@@ -17,6 +18,51 @@ from lnn_hw.rules.theory import LOST
 
 MOST_LOST = 255
 LOST_FIELD = Field(LOST, LOST, "number", high=Fraction(MOST_LOST), grid="step")
+
+
+@dataclass(frozen=True)
+class Onset:
+    """True where a literal is over one half, and was not on the sample before."""
+
+    name: str
+    source: str
+    negated: bool = False
+    kind: Literal["onset"] = "onset"
+
+    def forward(self, g: Tracer) -> Truth:
+        now, is_armed = holds(g, g.literal(self.source, self.negated)), g.register(BIT, 1)
+        g.update(is_armed, complement(g, Truth(now, 1)).node)
+        return Truth(g.both(now, is_armed), 1)
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """True on each sample on which `source` holds, but for the first."""
+
+    name: str
+    source: str
+    kind: Literal["repeated"] = "repeated"
+
+    def forward(self, g: Tracer) -> Truth:
+        now, seen = g.crisp(self.source), g.register(BIT)
+        g.update(seen, g.const(1), now)
+        return Truth(g.both(now, seen), 1)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The samples between the last two on which `source` held. It starts and stops at `most`."""
+
+    name: str
+    source: str
+    most: Duration
+    kind: Literal["interval"] = "interval"
+
+    def forward(self, g: Tracer) -> int:
+        now, bounds = g.crisp(self.source), Range(1, self.most)
+        age, latest = g.register(bounds, self.most), g.register(bounds, self.most)
+        g.update(age, g.add(ops.Select(), now, g.const(1), g.dot([(age, 1)], 1)))
+        return g.update(latest, age, now)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 from lnn_hw.errors import LnnError
 from lnn_hw.model import outputs
 from lnn_hw.model.concepts import concept_unit, member_unit
-from lnn_hw.model.event_units import LOST_FIELD, Admitted, Lost, Restart
+from lnn_hw.model.event_units import LOST_FIELD, Lost, Restart
 from lnn_hw.model.format2.quantities import Format2Quantities
 from lnn_hw.model.fuzzy_units import Number, Zadeh
 from lnn_hw.model.inference import infer
@@ -23,7 +23,7 @@ from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.signal_units import Running
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units import AtLeast, Between, Choice, LNeuron, Recent, Unit
-from lnn_hw.rules.events import spacing
+from lnn_hw.rules.clocks import is_clocked
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_DURATION
 from lnn_hw.rules.terms import terms_of
@@ -151,7 +151,7 @@ class _Compiler:
         # Rounded products are not associative. So that neither the order of rules nor their names
         # matter, operands are multiplied in the order of digests of their meaning.
         self.keys = {name: (name, False) for name in self.fields}
-        for name in theory.order():
+        for name in _in_order(theory):
             with _rescalable(name):
                 if name in theory.signals:
                     self.signal(name, theory.signals[name])
@@ -202,24 +202,14 @@ class _Compiler:
             self.keys[name] = self.key(signal.literals[0])
         q.append(unit)
 
-    def taken(self, due: Literal) -> str:
-        """The name of the signal that is true on each event of `decide when` that is not lost."""
-        theory, q, offered = self.theory, self.quantities, self._crisp(due, DUE).name
-        if not theory.loses_events:
-            return offered
-        if EVENT not in q.tracer.names:
-            assert theory.rate and theory.events.rate
-            apart = spacing(theory.rate, theory.events.rate)
-            q.append(Admitted(EVENT, offered, apart, theory.events.queue))
-        return EVENT
-
     def trips(self) -> list[Literal]:
         """For each interlock, where it begins to hold, or has held within the present block."""
         theory, found = self.theory, []
         inputs = {field.name for field in theory.inputs}
         for guard in dict.fromkeys(theory.guards()):
             # One that reads only earlier results stays as it is until the next.
-            if not (theory.sources([guard]) & inputs or EachEvent() in theory.inside([guard])):
+            timed = any(map(_reads_events, theory.inside([guard])))
+            if not timed and not theory.sources([guard]) & inputs:
                 continue
             if theory.block is None:
                 rises = replace(self._rises(DUE, guard, from_zero=True), name="")
@@ -231,7 +221,7 @@ class _Compiler:
     def trigger(self, due: Literal) -> None:
         """Appends `DUE`. The next event may be far off, so an interlock that trips is one too."""
         theory, q = self.theory, self.quantities
-        taken = Literal(self.taken(due))
+        taken = Literal(q.each_event())
         q.append(_neuron(DUE, "or", [taken, *(self.trips() if theory.block is None else ())]))
         if theory.loses_events:
             offered = self._crisp(due, DUE).name
@@ -250,16 +240,16 @@ class _Compiler:
             if isinstance(atom, Arithmetic):
                 atom = f"{atom.op}({', '.join(map(self._spelled, atom.operands))})"
             elif isinstance(atom, Feature):
+                is_counted = atom.events
                 inside = ", ".join([*map(self._spelled, atom.operands), *map(str, atom.settings)])
                 atom = f"{atom.op}({inside} over {atom.length})"
+                atom += " events" if is_counted else ""
             terms.append(f"{coefficient} * {atom}")
         return " + ".join(sorted(terms))
 
     def _crisp(self, literal: Literal, owner: str) -> Literal:
         """Whether a literal is over one half."""
-        half = 1 << (self.quantities.tracer.truths[literal.name].bits - 1)
-        ends = (None, half - 1) if literal.negated else (half, None)
-        return Literal(self.quantities.part(Between("", literal.name, *ends), owner))
+        return Literal(self.quantities.crisp(literal, owner))
 
     def _was(self, name: str, was: Was) -> Unit:
         """Before the first result, a bit was 0 and an output with labels had none."""
@@ -302,6 +292,19 @@ class _Compiler:
             pairs = [a, ~b], [~a, b]
             literals = [Literal(q.append(_neuron(q.fresh(name), "and", pair))) for pair in pairs]
         return _neuron(name, gate.op, literals)
+
+
+def _reads_events(part: object) -> bool:
+    return is_clocked(part) or isinstance(part, EachEvent)
+
+
+def _in_order(theory: Theory) -> list[str]:
+    """A theory's definitions. A value over its events does not name them, so they come first."""
+    order = theory.order()
+    if not theory.due or not any(map(_reads_events, theory.parts())):
+        return order
+    finding = theory.sources([theory.due])
+    return sorted(order, key=lambda name: name not in finding)
 
 
 def _short_counted(concept: Concept) -> Concept:

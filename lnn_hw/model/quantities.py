@@ -9,16 +9,32 @@ from typing import Any
 
 from lnn_hw.errors import LnnError
 from lnn_hw.model import facts
+from lnn_hw.model.clocked import clocked_feature
+from lnn_hw.model.event_units import Admitted
 from lnn_hw.model.exact import EXACT_BITS, Exact
+from lnn_hw.model.imported import Tick
 from lnn_hw.model.linear import Linear, Scaled, total
 from lnn_hw.model.memory_units import Earlier, Setting
 from lnn_hw.model.network import extend, trace
-from lnn_hw.model.units import Combine, Sum, Unit
+from lnn_hw.model.units import Between, Combine, LNeuron, Sum, Unit
 from lnn_hw.model.waves import Wave
+from lnn_hw.rules.clocks import Clocks, is_clocked
+from lnn_hw.rules.events import spacing
 from lnn_hw.rules.features import FEATURES
 from lnn_hw.rules.fields import grain
 from lnn_hw.rules.limits import LONGEST_RECORDING
-from lnn_hw.rules.theory import Arithmetic, Feature, Literal, Previous, Quantity, Theory, Tunable
+from lnn_hw.rules.theory import (
+    DUE,
+    EVENT,
+    Arithmetic,
+    EachEvent,
+    Feature,
+    Literal,
+    Previous,
+    Quantity,
+    Theory,
+    Tunable,
+)
 
 # In a sum of values that are rounded already, the smallest coefficient keeps this many bits.
 INEXACT_BITS = 10
@@ -33,6 +49,7 @@ class Quantities:
         self.theory = theory
         self.rate = theory.rate
         self.longest = theory.events.longest_clip or theory.longest or LONGEST_RECORDING
+        self.clocks = Clocks(theory.quantities, theory.signals)
         self.units: list[Unit] = []
         self.tracer = trace(theory.inputs, [], has_clips=bool(theory.events.restart))
         self.taken = {*theory.quantities, *theory.signals, *theory.reserved()}
@@ -69,6 +86,29 @@ class Quantities:
             name = f"{owner}.{self._parts[owner]}"
             if name not in self.taken and name not in self.tracer.names:
                 return name
+
+    def crisp(self, literal: Literal, owner: str) -> str:
+        """The name of the bit that tells whether a literal is over one half."""
+        half = 1 << (self.tracer.truths[literal.name].bits - 1)
+        ends = (None, half - 1) if literal.negated else (half, None)
+        return self.part(Between("", literal.name, *ends), owner)
+
+    def each_event(self) -> str:
+        """The name of the bit that is 1 on each event that is not lost, or at each block's end."""
+        theory = self.theory
+        if not theory.due and theory.every > 1:
+            return self.part(Tick("", theory.every, theory.every - 1), DUE)
+        if not theory.due:
+            # Until training has found a trigger, every sample has a result.
+            return self.part(LNeuron("", (), Fraction(1)), DUE)
+        offered = self.crisp(theory.due, DUE)
+        if not theory.loses_events:
+            return offered
+        if EVENT not in self.tracer.names:
+            assert theory.rate and theory.events.rate
+            apart = spacing(theory.rate, theory.events.rate)
+            self.append(Admitted(EVENT, offered, apart, theory.events.queue))
+        return EVENT
 
     def range(self, name: str) -> tuple[int, int]:
         return self.tracer.range(self.tracer.names[name])
@@ -183,6 +223,8 @@ class Quantities:
                 return Linear(
                     {self.part(Earlier("", f.name, f.top, initial), owner): f.step}, f.low
                 )
+            case EachEvent():
+                return Linear({self.each_event(): Fraction(1)})
             case Arithmetic():
                 return self._arithmetic(quantity, owner)
         assert not isinstance(quantity, Tunable), "a tunable always has a name"
@@ -193,13 +235,13 @@ class Quantities:
         if isinstance(quantity, str):
             return quantity in self._from_zero
         if not isinstance(quantity, Arithmetic | Feature):
-            return isinstance(quantity, Literal) or quantity == 0
+            return isinstance(quantity, Literal | EachEvent) or quantity == 0
         zeros = [self.starts_from_zero(operand) for operand in quantity.operands]
-        if quantity.op in ("/", "ratio"):
+        if quantity.op in ("/", "ratio", "at"):
             return zeros[0]
         if quantity.op == "*":
             return any(zeros)
-        return all(zeros) and quantity.op not in ("since", "log", "log10")
+        return all(zeros) and quantity.op not in ("since", "period", "log", "log10")
 
     def excess(self, meaning: Any, limit: Linear, owner: str) -> Linear | None:
         """What has the sign of a root or a ratio less a limit, if that can be had exactly."""
@@ -248,6 +290,8 @@ class Quantities:
         period = math.gcd(*map(self._period, feature.operands)) or 1
         values = [self.linear(operand, owner) for operand in feature.operands]
         try:
+            if is_clocked(feature):
+                return clocked_feature(self, feature, values, owner)
             if (feature.length or 0) % period:
                 raise LnnError(
                     f"this signal has a value every {period} samples. "
@@ -273,7 +317,9 @@ class Quantities:
         if isinstance(quantity, str):
             return self._periods[quantity]
         if not isinstance(quantity, Arithmetic | Feature):
-            return int(isinstance(quantity, Literal | Previous))
+            return int(isinstance(quantity, Literal | Previous | EachEvent))
+        if is_clocked(quantity):
+            return 1
         period = math.gcd(*map(self._period, quantity.operands))
         if isinstance(quantity, Arithmetic):
             return period

@@ -12,11 +12,11 @@ from lnn_hw.graph.graph import Builder
 from lnn_hw.model.tracer import (
     Amount,
     Bits,
+    Clock,
     Entries,
     Integer,
     LongAmount,
     Names,
-    Period,
     Tracer,
     Weight,
 )
@@ -83,15 +83,16 @@ class Recent:
     """A function of the last `length` samples. `ema` is `length` times the exponential average.
 
     The least, the greatest or an earlier value of a truth value is one too. With a `period`, it
-    takes only the last of every so many samples. Before the stream began, its source had its first
-    value, or was 0 if it starts `from_zero`.
+    takes only the last of every so many samples, or those on which the truth value of that name
+    holds. Before the stream began, its source had its first value, or was 0 if it starts
+    `from_zero`.
     """
 
     name: str
     op: Literal["ago", "sum", "min", "max", "ema"]
     source: str
     length: Annotated[int, Check(ge=1, le=MAX_WINDOW)]
-    period: Period = 1
+    period: Clock = 1
     from_zero: bool = False
     kind: Literal["recent"] = "recent"
 

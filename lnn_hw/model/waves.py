@@ -7,11 +7,13 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from lnn_hw.errors import LnnError
+from lnn_hw.model.event_units import Interval
 from lnn_hw.model.exact import PRODUCT_BITS, WORD_BITS, Exact
 from lnn_hw.model.filters import biquads
 from lnn_hw.model.floating import Floating, decimal
 from lnn_hw.model.linear import Linear, Scaled, total
 from lnn_hw.model.memory_units import Since
+from lnn_hw.model.order_units import Median, Peak
 from lnn_hw.model.signal_units import (
     LOG_STEPS,
     Log2,
@@ -67,7 +69,8 @@ class Wave:
     """A part of `owner`, which changes only on the last of every `period` samples.
 
     Lengths count those changes. Before the stream began it had its first value, or 0 if it starts
-    `from_zero`.
+    `from_zero`. If it names a truth value of `events`, lengths count those instead, and a window
+    means something only on them.
     """
 
     q: "Quantities"
@@ -75,6 +78,11 @@ class Wave:
     owner: str
     period: int
     from_zero: bool = False
+    events: str = ""
+
+    @property
+    def clock(self) -> int | str:
+        return self.events or self.period
 
     @property
     def rate(self) -> Fraction:
@@ -98,20 +106,37 @@ class Wave:
         return self._picked("ago", n)
 
     def extreme(self, n: int, largest: bool) -> Self:
-        return self._picked("max" if largest == (self._signal().step > 0) else "min", n)
+        return self._picked("max" if largest == (self.signal().step > 0) else "min", n)
+
+    def median(self, n: int) -> Self:
+        x = self.signal()
+        middles = 2 - n % 2
+        name = self._add(Median("", x.name, n, self.clock, self.from_zero))
+        name = self._slowed(name, x.name, middles)
+        if x.name in self.q.grids and middles == 1:
+            self.q.grids[name] = self.q.grids[x.name]
+        return self._coded(name, x.step / middles, x.offset)
+
+    def peak(self, n: int) -> Self:
+        """It lies on this signal's own grid, so the two are equal wherever it is pushed up."""
+        x = self._fitted(WORD_BITS - n.bit_length())
+        sign, zero = 1 if x.step > 0 else -1, round(-x.offset / x.step)
+        height = self._add(Sum("", {x.name: sign}, -sign * zero))
+        name = self._add(Peak("", height, n.bit_length() - 1, self.clock))
+        return self._coded(name, abs(x.step), x.offset + zero * x.step)
 
     def exact(self) -> Exact:
         """Its value as a whole number of steps, for arithmetic that rounds nothing more."""
         if not self.value.terms:
             return Exact(self.q, self.value, self.owner)
-        x = self._signal()
+        x = self.signal()
         grain, finest = x.linear.grain, abs(x.step) / (1 << OFFSET_BITS)
         offset = x.offset if grain >= finest else round(x.offset / finest) * finest
         return self._exact(replace(x, offset=offset).linear)
 
     def centred(self) -> Exact:
         """Its value less a constant, which moves the middle of its range to zero."""
-        x = self._signal()
+        x = self.signal()
         middle = 0 if self.from_zero else (sum(self.q.range(x.name)) + 1) // 2
         return self._exact(Linear({x.name: x.step}, -middle * x.step))
 
@@ -123,12 +148,12 @@ class Wave:
         return replace(term, value=total(*sums))
 
     def sum(self, n: int) -> Self:
-        x = self._signal()
+        x = self.signal()
         codes = self.total(self._exact(Linear({x.name: x.step})), n)
         return self._like(codes.fitted()) + self.count(n) * x.offset
 
     def mean(self, n: int) -> Self:
-        x = self._signal()
+        x = self.signal()
         codes = self.mean_of(self._exact(Linear({x.name: x.step})), n)
         return self._like(codes.value.plus(x.offset))
 
@@ -141,7 +166,7 @@ class Wave:
         shift = max(MEAN_EXTRA_BITS, MEAN_LEAST_BITS - term.bits)
         if term.bits + shift + count.exact().bits < PRODUCT_BITS:
             ((name, _),) = whole.limbs(WORD_BITS).items()
-            ratio = Ratio("", name, count._signal().name, shift, max(term.bits, 1) + shift)
+            ratio = Ratio("", name, count.signal().name, shift, max(term.bits, 1) + shift)
             return self._coded(self._add(ratio), grain / (1 << shift))
         a, b = (x.floating(SQUARE_BITS) for x in (whole, count.exact()))
         finest = grain * Fraction(2) ** max(-MEAN_EXTRA_BITS, term.bits + 8 - WORD_BITS)
@@ -170,11 +195,16 @@ class Wave:
 
     def since(self, most: int) -> Self:
         true = replace(self, value=Linear({}, Fraction(1, 2)), from_zero=False) - self
-        return self._coded(self._add(Since("", true.negative()._signal().name, most)))
+        return self._coded(self._add(Since("", true.negative().signal().name, most)))
+
+    def interval(self, most: int) -> Self:
+        """The time between the last two of its `events`."""
+        samples = self._add(Interval("", self.events, most))
+        return self._coded(samples, 1 / (self.q.rate or Fraction(1)))
 
     def negative(self) -> Self:
         """1 below zero, else 0."""
-        x = self._signal()
+        x = self.signal()
         reach = Fraction(self.q.reach(x.name) + 1)
         zero = min(max(self.q.on_grid(x, Fraction(0)), -reach), reach)
         ends = (None, math.ceil(zero) - 1) if x.step > 0 else (math.floor(zero) + 1, None)
@@ -194,6 +224,10 @@ class Wave:
         smallest = Fraction(1, 2) if low <= 0 <= high else min(abs(low), abs(high))
         most: Fraction = min(above / smallest, nominal * (1 << RATIO_REACH))
         finest = max(Fraction(1, below << RATIO_BITS), nominal / (1 << RATIO_REACH))
+        if low > 0 and above / smallest > most:
+            # A period is seldom anywhere near its limit, and a short one must not saturate this.
+            most = above / smallest
+            finest = max(finest, most / (1 << 2 * RATIO_REACH))
         shift, unit = math.ceil(-math.log2(finest)), a.value.grain / b.value.grain
         bits = math.ceil(most * Fraction(2) ** shift).bit_length()
         if bits <= LONG_DIVISION_BITS and max(a.bits + shift, b.bits + bits) < WORD_BITS:
@@ -207,7 +241,7 @@ class Wave:
                 by_zero = Linear({self._add(Between("", divisor.mantissa, 0, 0)): Fraction(64)})
                 quotient = replace(quotient, exponent=total(quotient.exponent, by_zero))
             ratio = self.fixed(quotient, finest * unit, most * unit)
-        signal = ratio._signal()
+        signal = ratio.signal()
         self.q.meanings[signal.name] = Division(self.value, other.value, signal.step)
         return ratio
 
@@ -231,7 +265,7 @@ class Wave:
         smallest = Fraction(math.sqrt(square.value.grain / self.q.span(by)[1]))
         finest = max(smallest / (1 << ROOT_FRACTION_BITS), greatest / (1 << MOST_ROOT_BITS))
         root = self.fixed(result, finest, most)
-        signal = root._signal()
+        signal = root.signal()
         self.q.meanings[signal.name] = Root(square.value, by, signal.step)
         return root
 
@@ -251,7 +285,7 @@ class Wave:
 
         The result has about the step of this signal, and so many `finer` bits.
         """
-        x, stages = self._signal(), biquads(sections)
+        x, stages = self.signal(), biquads(sections)
         width = self.q.tracer.range(self.q.tracer.names[x.name]).width
         room = WORD_BITS - FILTER_HEADROOM - max(unit.guard for unit, _ in stages)
         bits = min(max(width + finer, FILTER_BITS[0]), FILTER_BITS[1], room)
@@ -287,11 +321,14 @@ class Wave:
     def _window(self, op: Any, source: str, n: int) -> str:
         if n == RECORDING:
             return self._add(Running("", op, source, self.most_samples(n), self.period))
-        name = self._add(Recent("", op, source, n, self.period, self.from_zero))
+        name = self._add(Recent("", op, source, n, self.clock, self.from_zero))
+        return self._slowed(name, source, n if op in ("sum", "ema") else 1)
+
+    def _slowed(self, window: str, source: str, times: int) -> str:
+        """A window of a slower signal, held between its values. It sums so many `times` of them."""
         if self.period == 1:
-            return name
-        early = self._early(source, n if op in ("sum", "ema") else 1)
-        return self._add(Sampled("", name, early, self.period))
+            return window
+        return self._add(Sampled("", window, self._early(source, times), self.period))
 
     def _early(self, source: str, times: int) -> str:
         """What a slower signal is until its first value."""
@@ -299,13 +336,14 @@ class Wave:
 
     def _picked(self, op: str, n: int) -> Self:
         """One of the samples in a window, which lies on the same grid as they all do."""
-        x = self._signal()
+        x = self.signal()
         name = self._window(op, x.name, n)
         if x.name in self.q.grids:
             self.q.grids[name] = self.q.grids[x.name]
         return self._coded(name, x.step, x.offset)
 
-    def _signal(self) -> Scaled:
+    def signal(self) -> Scaled:
+        """Its value as one signal."""
         if self.from_zero and self.value.constant:
             # A window puts the code 0 before the stream, so that code has to mean 0.
             (unit,), step = self.q.together([self.value], self.owner)
@@ -314,9 +352,9 @@ class Wave:
 
     def _fitted(self, bits: int) -> Scaled:
         """Its signal, without any low bits beyond so many."""
-        x = self._signal()
+        x = self.signal()
         codes = self._exact(Linear({x.name: x.step})).fitted(bits)
-        return self._like(codes.plus(x.offset))._signal()
+        return self._like(codes.plus(x.offset)).signal()
 
     def _exact(self, value: Linear) -> Exact:
         return Exact(self.q, value, self.owner, self.from_zero)

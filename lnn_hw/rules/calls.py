@@ -4,16 +4,27 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from lnn_hw.rules import timing
+from lnn_hw.rules.clocks import HALF
 from lnn_hw.rules.dimensions import JOINS
-from lnn_hw.rules.features import FEATURES, Band, Duration, Factor, Hertz, Order, Span, Step
-from lnn_hw.rules.limits import MAX_DURATION, MAX_ORDER, MAX_WINDOW
+from lnn_hw.rules.features import (
+    FEATURES,
+    Band,
+    Duration,
+    Factor,
+    Hertz,
+    Order,
+    Span,
+    Step,
+    Weights,
+)
+from lnn_hw.rules.limits import MAX_DURATION, MAX_ORDER, MAX_TAPS, MAX_WINDOW
 from lnn_hw.rules.scope import Scope, Value
-from lnn_hw.rules.syntax import Node
-from lnn_hw.rules.theory import Feature, Literal
+from lnn_hw.rules.syntax import Node, place
+from lnn_hw.rules.theory import Concept, EachEvent, Feature, Literal
 from lnn_hw.rules.timing import Measure
 from lnn_hw.rules.units import HERTZ
 
-_EXAMPLES = {Hertz: "5 Hz", Band: "5 Hz .. 20 Hz", Factor: "4", Step: "0.1"}
+_EXAMPLES = {Hertz: "5 Hz", Band: "5 Hz .. 20 Hz", Factor: "4", Step: "0.1", Weights: "1, -2, 1"}
 
 
 class Setting(NamedTuple):
@@ -31,7 +42,8 @@ def feature(
     values = [value for value in arguments[:count] if isinstance(value, Value)]
     given = arguments[count:]
     kinds = [x.kind if isinstance(x, Setting) else None for x in given]
-    wanted = [kind if kind in (Band, Order) else None for kind in signature.settings]
+    expected = signature.settings * (len(given) if Weights in signature.settings else 1)
+    wanted = [kind if kind in (Band, Order) else None for kind in expected]
     timed = signature.length is Duration or bool(over) == bool(signature.length)
     if (
         len(values) < count
@@ -43,14 +55,23 @@ def feature(
         parts += [_EXAMPLES[kind] for kind in signature.settings[: signature.required]]
         example = f"{name}({', '.join(parts)}{' over 8' * bool(signature.length)})"
         raise scope.error(at, f"these are not the arguments of '{name}'. Write {example}.")
-    pairs = zip(signature.settings, given, strict=False)
+    if len(given) > MAX_TAPS:
+        raise scope.error(at, f"there are more weights than the limit of {MAX_TAPS}. Drop some.")
+    pairs = zip(expected, given, strict=False)
     settings = tuple(number for pair in pairs for number in _numbers(scope, *pair))
     most, whole = (
         MAX_DURATION if signature.length is Duration else MAX_WINDOW,
         signature.length is Span,
     )
-    length = timing.samples(scope.source, scope.rate, over, most, whole) if over else None
+    events = over is not None and signature.length is not Duration and timing.counts_events(over)
+    length: int | None
+    if over and events:
+        number = over.children[0]
+        length = scope.source.whole(place(number), number, "a number of events", 1, MAX_WINDOW)
+    else:
+        length = timing.samples(scope.source, scope.rate, over, most, whole) if over else None
     if signature.length is Duration:
+        scope.holds_values |= name == "period"
         return Value(
             Feature(name, scope.truth(values[0]), length, place=scope.source.place(at)), at
         )
@@ -59,12 +80,60 @@ def feature(
     )
     if name in JOINS:
         first, *others = scope.dimensions.joined(at, name, (first, *others))
-    return Value(Feature(name, first, length, settings, (*others,), scope.source.place(at)), at)
+    if name == "ratio":
+        scope.dimensions.check_rate(at, first, others[0])
+    found = Feature(name, first, length, settings, (*others,), scope.source.place(at), events)
+    if events:
+        _check_clock(scope, at, found)
+    elif over:
+        for operand in found.operands:
+            check_samples(scope, operand, over)
+    return Value(found, at)
+
+
+def held(scope: Scope, value: Value, condition: Value) -> Value:
+    """`value at condition`."""
+    operand = scope.truth(value) if scope.is_truth(value) else scope.number(value)
+    scope.holds_values, where = True, scope.source.place(value.at)
+    found = Value(Feature("at", operand, others=(scope.truth(condition),), place=where), value.at)
+    return as_condition(scope, found) if scope.is_truth(value) else found
+
+
+def as_condition(scope: Scope, value: Value) -> Value:
+    """Whether a truth that was held at events is over one half."""
+    return Value(scope.add(Concept(scope.number(value), ">", HALF), "held"), value.at)
+
+
+def check_samples(scope: Scope, operand: object, length: Node) -> None:
+    """Refuses a length with no unit for a value that is held, since it may have meant events."""
+    number, *unit = length.children
+    if unit or number == "recording" or not (scope.holds_values and scope.converts):
+        return
+    if scope.clocks.of(operand).is_held:
+        raise scope.error(
+            place(number),
+            "this value changes only at events, so its length could count either. "
+            f"Write '{number} events' or '{number} samples'.",
+        )
+
+
+def _check_clock(scope: Scope, at: int, window: Feature) -> None:
+    scope.holds_values, clocks = True, scope.clocks.of_feature(window).clocks
+    if clocks[1:]:
+        raise scope.error(
+            at,
+            "the parts of this value are held at different events, so its window has no one "
+            "clock. Put it in parentheses and choose one, as in '(a + b) at beat'.",
+        )
+    if clocks == (EachEvent(),):
+        scope.check_events(at)
 
 
 def _numbers(scope: Scope, kind: Any, argument: Value | Setting) -> list[Fraction]:
     values = argument.values if isinstance(argument, Setting) else (argument,)
     at = values[0].at
+    if kind is Weights:
+        return [scope.constant(values[0], "a weight")]
     if kind in (Hertz, Band):
         # In `2.5 .. 3.5 kHz`, the unit is that of both.
         last = values[-1].meaning

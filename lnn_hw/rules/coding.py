@@ -20,7 +20,8 @@ INPUT_STEPS, DECIMALS = 10_000, 2
 OUTPUT_STEPS = 1000
 # Decimals that readings only might have make a step finer up to this width.
 FINEST_BITS = 24
-_PLAIN = ("+", "-", "neg", "abs", "min", "max", "ago", "change", "range", "mean")
+_PLAIN: tuple[str, ...] = ("+", "-", "neg", "abs", "min", "max", "ago", "change", "range", "mean")
+_PLAIN += ("at", "median")
 
 
 def decimal_fields(theory: Theory) -> Iterator[Field]:
@@ -103,6 +104,8 @@ def _grain(quantity: object, grains: dict[str, Fraction]) -> Fraction:
             return math.prod((_grain(x, grains) for x in factors), start=Fraction(1))
         case Arithmetic("/", (x, Fraction() as divisor)):
             return _grain(x, grains) / abs(divisor)
+        case Feature("at", x):
+            return _grain(x, grains)
         case Arithmetic() | Feature():
             return grain(*(_grain(x, grains) for x in quantity.operands))
     return Fraction(0)

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling, units
+from lnn_hw.rules.clocks import LEVELS
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Arithmetic, Feature, Literal, Previous, Quantity, Tunable
 
@@ -21,7 +22,7 @@ SAMPLES = "samples"
 JOINS = ("+", "-", "min", "max", "length")
 # These features have their operand's unit. The second kind are differences, in which the zero of
 # a temperature scale cancels.
-_LEVELS = ("ago", "mean", "min", "max", "ema", "lowpass", "bandstop", "decimate", "round")
+_LEVELS = (*LEVELS, "lowpass", "bandstop", "decimate", "round")
 _DIFFERENCES = ("change", "range", "haar", "std", "highpass", "bandpass")
 _MAGNITUDES = ("rms", "envelope", "length", "sum")
 # A conversion that the user wrote may be rounded by this share of itself, as 9.8 or 10 for g is.
@@ -35,7 +36,8 @@ class Dimension:
 
     `name` is that of an input, output or tunable in it, and it `is_setting` if it holds no reading.
     `is_level` tells a level from a difference of levels, and is None if that cannot be told.
-    `factors` are the numbers that went into the scale, any of which may be a conversion.
+    `factors` are the numbers that went into the scale, any of which may be a conversion. It
+    `is_period` if it is a time between events, of which a number makes a rate.
     """
 
     unit: str
@@ -45,6 +47,7 @@ class Dimension:
     scale: Fraction = _ONE
     constant: Fraction = Fraction(0)
     factors: frozenset[Fraction] = frozenset()
+    is_period: bool = False
 
     def has_factor(self, factor: Fraction, other: "Dimension") -> bool:
         """Whether this is multiplied by a factor, or the other one divided by it."""
@@ -96,6 +99,16 @@ class Dimensions:
             return self._converted(at, value, target)
         self._check_ratio(at, value)
         return value
+
+    def check_rate(self, at: int, numerator: Any, denominator: Any) -> None:
+        """Refuses a number over a period in samples, which would be taken for a rate."""
+        below = self.of(denominator)
+        if isinstance(numerator, Fraction) and below and below.is_period and not self.scope.rate:
+            raise self.scope.error(
+                at,
+                "with no sample rate, a period is in samples. Add a line such as 'rate 100 Hz', "
+                "or write '(1 * period(...))' to take its number as it is.",
+            )
 
     def _in_one_unit(
         self, at: int, operands: Sequence[Any], doubt: str, is_sum: bool = False
@@ -214,8 +227,12 @@ class Dimensions:
         operand = feature.operand
         field = self.scope.inputs.get(operand) if isinstance(operand, str) else None
         counts = isinstance(operand, Literal) or (field is not None and field.kind == "bit")
-        if feature.op == "since" or (feature.op == "sum" and counts):
+        if feature.op == "since" or (feature.op == "sum" and counts and not feature.events):
             return Dimension(SAMPLES)
+        if feature.op == "period":
+            return Dimension("s" if self.scope.rate else SAMPLES, is_period=True)
+        if feature.op == "ratio" and isinstance(operand, Fraction):
+            return _rate(operand, self.of(feature.others[0]))
         if feature.op == "length":
             found = self._of_join("max", feature.operands)
         else:
@@ -293,6 +310,13 @@ def _multiplied(a: Dimension | None, b: Dimension | None, divide: bool = False) 
     scale, *factors = (1 / x if divide else x for x in (b.scale, *b.factors))
     is_setting = a.is_setting and b.is_setting
     return Dimension(unit, "", is_setting, None, a.scale * scale, factors=a.factors | {*factors})
+
+
+def _rate(count: Fraction, time: Dimension | None) -> Dimension | None:
+    """A number over a period is a frequency. The number may be a conversion, as 60 is to bpm."""
+    if not count or not time or not time.is_period or time.unit == SAMPLES:
+        return None
+    return Dimension("Hz", scale=count / time.scale, factors=frozenset({abs(count)}))
 
 
 def _seconds_beside_samples(*pair: Dimension) -> Fraction | None:

@@ -124,6 +124,9 @@ class _Meaning(Transformer_NonRecursive):
             number = length.children[0]
             count = self.source.whole(place(number), number, "this count", 1, MAX_DURATION)
             return self._signal(value.at, Lately("decisions", literal, count), "for")
+        if timing.counts_events(length):
+            return self._window(value.at, "all", value, length)
+        calls.check_samples(self.scope, literal, length)
         count = timing.samples(self.source, self.scope.rate, length, MAX_DURATION)
         return self._signal(value.at, Lately("for", literal, count), "for")
 
@@ -164,6 +167,11 @@ class _Meaning(Transformer_NonRecursive):
         return at_least(k) if word.endswith("least") else self._not(at_least(k + 1))
 
     def comparison(self, left: Value, op: str, right: Value, *softness: Any) -> Value:
+        self._check_time(left, right)
+        self._check_time(right, left)
+        return self._comparison(left, op, right, *softness)
+
+    def _comparison(self, left: Value, op: str, right: Value, *softness: Any) -> Value:
         a, b, relation = self._compared(left, right), self._compared(right, left), comparator(op)
         a, b = self.scope.dimensions.compared(left.at, a, b, soft=bool(softness[0]))
         if isinstance(a, Fraction) and not isinstance(b, Fraction):
@@ -177,6 +185,11 @@ class _Meaning(Transformer_NonRecursive):
         return self._signal(left.at, concept, f"{a} {side}" if isinstance(a, str) else side)
 
     def interval(self, value: Value, low: Value, high: Value, *softness: Any) -> Value:
+        for end in (low, high):
+            self._check_time(end, value)
+        return self._interval(value, low, high, *softness)
+
+    def _interval(self, value: Value, low: Value, high: Value, *softness: Any) -> Value:
         value = Value(self.scope.number(value), value.at)
         if isinstance(high.meaning, Measure) and isinstance(low.meaning, Fraction):
             raise self.scope.error(low.at, "this end has no unit. Give one to both ends.")
@@ -185,7 +198,7 @@ class _Meaning(Transformer_NonRecursive):
         if isinstance(a, Fraction) and isinstance(b, Fraction) and a > b:
             raise self.scope.error(low.at, "this range is empty. Put the lower end first.")
         ends = (">=", low), ("<=", high)
-        sides = [self.comparison(value, *end, *softness) for end in ends]
+        sides = [self._comparison(value, *end, *softness) for end in ends]
         spread = self._spread(softness[0], value)
         if spread and self.scope.format == FORMAT:
             # Where the ramps overlap this far, their product would be under one half in the range.
@@ -201,13 +214,12 @@ class _Meaning(Transformer_NonRecursive):
         elif self.scope.is_truth(left) and self.scope.is_truth(right) and not any(softness):
             equal = self._not(self._gate("xor", [left, right]))
         else:
-            timed = isinstance(right.meaning, Measure)
-            size = self._compared(right, left)
-            right = Value(
-                Fraction(round(size)) if timed and isinstance(size, Fraction) else size, right.at
-            )
+            self._check_time(right, left)
+            if isinstance(time := right.meaning, Measure):
+                right = Value(time._replace(value=Fraction(round(time.value))), right.at)
+            right = Value(self._compared(right, left), right.at)
             self._check_crisp(left, op, right, self._spread(softness[0], left))
-            equal = self.interval(left, right, right, *softness)
+            equal = self._interval(left, right, right, *softness)
         return equal if op == "==" else self._not(equal)
 
     def membership(self, value: Value, _: Token, negated: Token, word: Token, *rest: Any) -> Value:
@@ -264,9 +276,14 @@ class _Meaning(Transformer_NonRecursive):
     def past(self, value: Value, length: Node) -> Value:
         return self._window(value.at, "ago", value, length)
 
+    def held(self, value: Value, condition: Value) -> Value:
+        return calls.held(self.scope, value, condition)
+
     def call(self, function: Token, arguments: _Arguments) -> Value:
         name: Any = str(function)
         at, (values, over) = place(function), arguments
+        if name == "at":
+            raise self.scope.error(at, "'at' stands between its parts. Write 'x at beat'.")
         if name not in (known := dict.fromkeys([*_JOINS, *_PLAIN, *FEATURES, *PARAMETERS])):
             remedy = suggestion(name, known, f"Use one of {listing(known, len(known))}.")
             raise self.scope.error(at, f"no function is called '{name}'. {remedy}")
@@ -340,6 +357,12 @@ class _Meaning(Transformer_NonRecursive):
     def _window(self, at: int, op: str, value: Value, over: Node) -> Value:
         if op in ("any", "all") or (op in ("ago", "min", "max") and self.scope.is_truth(value)):
             kind: Any = {"min": "all", "max": "any"}.get(op, op)
+            truth = Value(self.scope.truth(value), value.at)
+            if timing.counts_events(over):
+                extreme = {"all": "min", "any": "max"}.get(op, op)
+                found = calls.feature(self.scope, at, extreme, [truth], over)
+                return calls.as_condition(self.scope, found)
+            calls.check_samples(self.scope, truth.meaning, over)
             length = timing.samples(self.source, self.scope.rate, over, whole=op != "ago")
             return self._signal(value.at, Lately(kind, self.scope.truth(value), length), kind)
         return calls.feature(self.scope, at, op, [value], over)
@@ -371,13 +394,29 @@ class _Meaning(Transformer_NonRecursive):
         return arguments.values
 
     def _compared(self, value: Value, other: Value) -> Quantity:
-        """One side of a comparison. Beside `since` it may be a time, which becomes samples."""
+        """One side of a comparison. It may be a time, beside `since` or a period."""
         meaning = other.meaning
         rival = self.scope.quantities.get(meaning) if isinstance(meaning, str) else meaning
         timed = isinstance(rival, Feature) and rival.op == "since"
-        if timed and isinstance(value.meaning, Measure) and value.meaning.unit not in HERTZ:
-            return value.meaning.value
+        if isinstance(value.meaning, Measure) and value.meaning.unit not in HERTZ:
+            if timed:
+                return value.meaning.value
+            if self.scope.clocks.is_period(meaning):
+                return value.meaning.value / (self.scope.rate or 1)
         return self.scope.number(value)
+
+    def _check_time(self, value: Value, other: Value) -> None:
+        """Refuses a plain number beside a period, which is in seconds while `since` is not."""
+        scope, number = self.scope, value.meaning
+        if not (isinstance(number, Fraction) and number and scope.rate and scope.converts):
+            return
+        if scope.clocks.is_period(other.meaning):
+            written = spelling.number(number)
+            raise scope.error(
+                value.at,
+                f"a period is a time, and this has no unit. "
+                f"Write '{written} s', '{written} ms' or '{written} samples'.",
+            )
 
     def _arithmetic(self, op: Any, values: Sequence[Value]) -> Value:
         operands: tuple[Quantity, ...] = tuple(map(self.scope.number, values))

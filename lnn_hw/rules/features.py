@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, NewType, Protocol, Self, TypeVar
 
 from lnn_hw.errors import LnnError
-from lnn_hw.rules.limits import MAX_DURATION
+from lnn_hw.rules.limits import MAX_DURATION, MAX_MEDIAN
 
 # The settings. A length is in the signal's own samples, and a `Span` may also be `RECORDING`.
 Length = NewType("Length", int)
@@ -22,6 +22,8 @@ Hertz = NewType("Hertz", Fraction)
 Order = NewType("Order", int)
 Factor = NewType("Factor", int)
 Step = NewType("Step", Fraction)
+# All the remaining arguments, which are constants.
+Weights = NewType("Weights", tuple[Fraction, ...])
 LENGTHS = (Length, Span, Duration)
 
 # The significant bits of each moment that goes into a skew, a kurtosis or a correlation.
@@ -72,10 +74,13 @@ class Wave(Protocol):
     def sum(self, n: int) -> Self: ...
     def mean(self, n: int) -> Self: ...
     def extreme(self, n: int, largest: bool) -> Self: ...
+    def median(self, n: int) -> Self: ...
+    def peak(self, n: int) -> Self: ...
     def ema(self, n: int) -> Self: ...
     def count(self, n: int) -> Self: ...
     def most_samples(self, n: int) -> int: ...
     def since(self, most: int) -> Self: ...
+    def interval(self, most: int) -> Self: ...
     def negative(self) -> Self: ...
     def rounded(self, step: Fraction) -> Self: ...
     def divided(self, other: Self) -> Self: ...
@@ -115,13 +120,17 @@ class Signature:
     @property
     def timed(self) -> bool:
         """Whether it reads earlier samples."""
-        return self.length is not None or bool({Hertz, Band, Factor} & set(self.settings))
+        if self.length is not None or self.function is at:
+            return True
+        return bool({Hertz, Band, Factor, Weights} & set(self.settings))
 
     def grouped(self, numbers: Sequence[Fraction]) -> list[tuple[Any, Any]]:
         """The kind and the value of each setting that a feature's numbers give."""
         rest, found = list(numbers), []
         for kind in self.settings:
-            if rest:
+            if kind is Weights:
+                found.append((kind, tuple(rest)))
+            elif rest:
                 whole: Any = int if kind in (Order, Factor) else Fraction
                 value = Band(rest.pop(0), rest.pop(0)) if kind is Band else whole(rest.pop(0))
                 found.append((kind, value))
@@ -192,9 +201,41 @@ def haar(x: Wave, n: Length) -> Wave:
 
 @feature
 def ema(x: Wave, n: Length) -> Wave:
-    if n.bit_count() > 1:
-        raise LnnError(f"'ema' needs a power of two. Use {1 << n.bit_length()} or half that.")
-    return x.ema(n)
+    return x.ema(_power_of_two("ema", n))
+
+
+@feature
+def peak(x: Wave, n: Length) -> Wave:
+    """It jumps up to `x`, and otherwise falls one `n`th of the way to zero."""
+    return x.peak(_power_of_two("peak", n))
+
+
+@feature
+def median(x: Wave, n: Length) -> Wave:
+    if n > MAX_MEDIAN:
+        raise LnnError(
+            f"a median is of at most {MAX_MEDIAN} values, and this is of {n}. "
+            "Shorten it, or take the median of a decimated signal."
+        )
+    return x.median(n)
+
+
+@feature
+def fir(x: Wave, weights: Weights) -> Wave:
+    """A weighted sum of the latest samples, newest first."""
+    return sum((x.ago(k) * w for k, w in enumerate(weights) if k and w), x * weights[0])
+
+
+@feature
+def at(x: Wave, condition: Wave) -> Wave:
+    """`model/clocked.py` holds it from one event of the condition to the next."""
+    return x
+
+
+@feature
+def period(condition: Wave, most: Duration = LONG_AGO) -> Wave:
+    """The time between the last two events: in seconds, or in samples if there is no rate."""
+    return condition.interval(most)
 
 
 @feature
@@ -318,6 +359,12 @@ def ratio(a: Wave, b: Wave) -> Wave:
 @feature
 def round_(x: Wave, step: Step) -> Wave:
     return x.rounded(step)
+
+
+def _power_of_two(name: str, n: int) -> int:
+    if n.bit_count() > 1:
+        raise LnnError(f"'{name}' needs a power of two. Use {1 << n.bit_length()} or half that.")
+    return n
 
 
 def _square(x: Wave) -> Exact:

@@ -16,6 +16,8 @@ MAX_DURATION = (1 << 32) - 1
 LONGEST_RECORDING = 1 << 20
 MAX_ORDER = 8
 MAX_QUEUE = 15
+MAX_MEDIAN = 15
+MAX_TAPS = 256
 MAX_MODEL_BYTES = 32 << 20
 # Of the numerator or the denominator of a constant. Exact arithmetic is slow far beyond this.
 MAX_CONSTANT_BITS = 400

@@ -7,7 +7,8 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from lnn_hw.rules import spelling
-from lnn_hw.rules.features import FEATURES, Band, Hertz, Order
+from lnn_hw.rules.clocks import HALF, Clocks, is_clocked
+from lnn_hw.rules.features import FEATURES, Band, Hertz, Order, Weights
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.spelling import number
@@ -53,6 +54,7 @@ class Level(IntEnum):
     SUM = auto()
     PRODUCT = auto()
     SIGNED = auto()
+    HELD = auto()
     PAST = auto()
     ATOM = auto()
 
@@ -75,6 +77,8 @@ class Phrases:
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
         self.unconverted = Unconverted(theory)
+        self._clocks = Clocks(theory.quantities, theory.signals)
+        self._holds_values = any(map(is_clocked, theory.parts()))
         self._bodies: dict[str, Phrase] = {}
         # A user's own name hides a built-in one.
         self._has_partly = "partly" not in names_in(theory)
@@ -93,7 +97,20 @@ class Phrases:
 
     def _sides(self, a: Quantity, b: Quantity, concept: Concept) -> list[str]:
         sides = self.unconverted.compared(a, b, soft=bool(concept.spread))
-        return [self._quantity(side).text for side in sides]
+        texts = [self._quantity(side).text for side in sides]
+        if self.theory.rate and isinstance(b, Fraction) and self._clocks.is_period(sides[0]):
+            # A period is compared with a time, and only a plain number can have a unit.
+            if b > 0 and not texts[1].startswith("("):
+                texts[1] += " s"
+            elif b:
+                texts[0] = f"1 * {self._quantity(sides[0]).at(Level.SIGNED)}"
+        return texts
+
+    def _unit(self, operands: Iterable[Quantity | Literal]) -> str:
+        """What follows a number of samples, which a value that is held at events has to name."""
+        if self._holds_values and any(self._clocks.of(x).is_held for x in operands):
+            return " samples"
+        return ""
 
     def _unnamed(self, literal: Literal) -> AnySignal | None:
         signal = self.theory.signals.get(literal.name)
@@ -132,6 +149,8 @@ class Phrases:
         match signal:
             case Concept() if signal == SHARED and self._has_partly:
                 return Phrase("partly", Level.ATOM)
+            case Concept(quantity, ">", threshold, 0) if threshold == HALF and _is_truth(quantity):
+                return self._quantity(quantity)
             case Concept(quantity=Arithmetic("-", (a, b)), threshold=0) if not any(
                 isinstance(side, Fraction) for side in (a, b)
             ):
@@ -158,10 +177,10 @@ class Phrases:
             case Lately("starts" | "ends" as op, literal):
                 return Phrase(f"{op}({self.condition(literal)})", Level.ATOM)
             case Lately("for" | "decisions" as op, literal, length):
-                text = f"{self._beside(literal, Level.OR)} for {length}"
-                return Phrase(text + " decisions" * (op == "decisions"), Level.FOR)
-            case Lately():
-                return _window(signal.op, self._literal(signal.literal), signal.length)
+                unit = " decisions" if op == "decisions" else self._unit([literal])
+                return Phrase(f"{self._beside(literal, Level.OR)} for {length}{unit}", Level.FOR)
+            case Lately(op, literal, length):
+                return _window(op, self._literal(literal), length, self._unit([literal]))
             case Gate():
                 return self._gate(signal)
         return Phrase(text, Level.TEST)
@@ -191,7 +210,8 @@ class Phrases:
             mirrored = replace(a, op="<=", threshold=b.threshold)
             # A range that is narrower than its spread is not read as a product.
             narrowest = a.spread if self.theory.format == FORMAT else 0
-            if a.op == ">=" and b == mirrored and a.threshold + narrowest <= b.threshold:
+            is_range = a.op == ">=" and b == mirrored and a.threshold + narrowest <= b.threshold
+            if is_range and not self._clocks.is_period(a.quantity):
                 span = f"in {number(a.threshold)} .. {number(b.threshold)}"
                 span = f"== {number(a.threshold)}" if a.threshold == b.threshold else span
                 subject = self._sides(a.quantity, a.threshold or b.threshold, a)[0]
@@ -234,7 +254,7 @@ class Phrases:
                 text = f"{first.at(Level.PRODUCT)} / {rest[0].at(Level.SIGNED)}"
                 return Phrase(text, Level.PRODUCT)
             case "neg":
-                return Phrase(f"-{first.at(Level.PAST)}", Level.SIGNED)
+                return Phrase(f"-{first.at(Level.HELD)}", Level.SIGNED)
         return Phrase(f"{quantity.op}({', '.join(x.text for x in operands)})", Level.ATOM)
 
     def _feature(self, feature: Feature) -> Phrase:
@@ -244,13 +264,20 @@ class Phrases:
         if feature.op == "ratio" and numbers and not constant:
             # It goes in parentheses wherever a product would take it apart.
             return Phrase(f"{first.at(Level.SIGNED)} / {rest[0].at(Level.SIGNED)}", Level.SUM)
+        if feature.op == "at":
+            return Phrase(f"{first.at(Level.PAST)} at {rest[0].at(Level.ATOM)}", Level.HELD)
         texts = [operand.text for operand in operands]
         for kind, value in FEATURES[feature.op].grouped(feature.settings):
             if kind in (Band, Hertz):
                 texts.append(" .. ".join(map(_hertz, value if kind is Band else [value])))
+            elif kind is Weights:
+                texts += map(number, value)
             else:
                 texts.append("order " * (kind is Order) + number(Fraction(value)))
-        return _window(feature.op, first._replace(text=", ".join(texts)), feature.length)
+        unit = " event" if feature.length == 1 else " events"
+        if not feature.events:
+            unit = self._unit(feature.operands) if feature.length else ""
+        return _window(feature.op, first._replace(text=", ".join(texts)), feature.length, unit)
 
     def _term(self, quantity: Quantity) -> str:
         """A later term of a sum, with its sign."""
@@ -267,11 +294,20 @@ class Phrases:
         return f" {sign} {self._quantity(quantity).at(Level.PRODUCT)}"
 
 
-def _window(op: str, operand: Phrase, length: int | None) -> Phrase:
+def _is_truth(quantity: Quantity) -> bool:
+    """Whether it is written as a condition: `each_event`, or a truth that is held at events."""
+    if isinstance(quantity, Feature) and quantity.op in ("at", "ago", "min", "max"):
+        return is_clocked(quantity) and isinstance(quantity.operand, Literal)
+    return isinstance(quantity, EachEvent)
+
+
+def _window(op: str, operand: Phrase, length: int | None, unit: str) -> Phrase:
     if op == "ago":
-        return Phrase(f"{operand.at(Level.ATOM)} ago {length}", Level.PAST)
-    over = "" if length is None else f" over {'recording' if length == RECORDING else length}"
-    return Phrase(f"{op}({operand.text}{over})", Level.ATOM)
+        return Phrase(f"{operand.at(Level.ATOM)} ago {length}{unit}", Level.PAST)
+    if length is None:
+        return Phrase(f"{op}({operand.text})", Level.ATOM)
+    over = "recording" if length == RECORDING else f"{length}{unit}"
+    return Phrase(f"{op}({operand.text} over {over})", Level.ATOM)
 
 
 def _hertz(value: Fraction) -> str:

@@ -32,7 +32,14 @@ def read_schedule(scope: Scope, lines: Lines) -> tuple[int, Literal | None, int]
         return 1, None, 0
     scope.begin(scope.fresh("event"), fixed=False)
     if line.data == "decide":
-        return 1, scope.truth(evaluate(scope, line.children[0])), 0
+        due = scope.truth(evaluate(scope, line.children[0]))
+        if scope.clocks.reads_each_event(due):
+            raise scope.error(
+                _place_of(line),
+                "'decide when' depends on its own events. Give the values over events that it "
+                "reads another clock, as in 'x at beat'.",
+            )
+        return 1, due, 0
     length, limit = line.children
     every = timing.samples(scope.source, scope.rate, length, whole=True)
     if every != RECORDING and limit:

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from lnn_hw.errors import LnnError
+from lnn_hw.rules.clocks import EACH_EVENT, Clocks
 from lnn_hw.rules.dimensions import Dimensions
 from lnn_hw.rules.fields import BIT_WORDS, Field
 from lnn_hw.rules.shapes import Shape
@@ -60,6 +61,8 @@ class Scope:
         self.has_events = False
         self.taken = {DUE, EVENT, RESTART, URGENT}
         self.dimensions = Dimensions(self)
+        # Until a value is held at events, no window has to be checked for that.
+        self.clocks, self.holds_values = Clocks(self.quantities, self.signals), False
         self.begin("", fixed=False)
 
     def begin(self, owner: str, fixed: bool) -> None:
@@ -75,7 +78,10 @@ class Scope:
         if name in self.taken:
             remedy = "Rename one of them."
             if name in self.outputs:
-                remedy = f"Rename one of them, or set the output by 'if ... then {name}'."
+                setting = (
+                    f"if ... then {name}" if self.outputs[name].labels else f"always {name} is ..."
+                )
+                remedy = f"Rename one of them, or set the output by '{setting}'."
             raise self.error(at, f"the name '{name}' is used twice. {remedy}")
         self.taken.add(name)
 
@@ -137,6 +143,9 @@ class Scope:
             return Value(self.outputs[name], at)
         if name == "last_sample":
             return Value(self.add(Last(), name), at)
+        if name == "each_event":
+            self.check_events(at)
+            return Value(self.add(EACH_EVENT, name), at)
         if name == "partly":
             return Value(self.share(), at)
         for field in self.inputs.values():
@@ -145,6 +154,15 @@ class Scope:
         known = (k for k in sorted(self.taken) if k not in self.signals or k in self.meanings)
         remedy = suggestion(name, known, "Declare it with 'input', or define it with '='.")
         raise self.error(at, f"no input or rule is called '{name}'. {remedy}")
+
+    def check_events(self, at: int) -> None:
+        """Refuses a use of the file's own events, if it has none."""
+        if not self.has_events:
+            raise self.error(
+                at,
+                "nothing says which events these are. Add a line such as 'decide when beat', "
+                "or name them, as in 'x at beat' and 'period(beat)'.",
+            )
 
     def label(self, at: int, field: Field, word: str) -> str:
         if field.kind == "bit" and word.lower() in BIT_WORDS:
@@ -220,7 +238,7 @@ class Scope:
             )
         if isinstance(meaning, Measure):
             found = "a frequency" if meaning.unit in HERTZ else "a time"
-            remedy = "Leave out the unit: only a filter, a length and since() take one."
+            remedy = "Leave out the unit: only a filter, a length, since() and period() take one."
         elif field and field.kind == "labels":
             found, remedy = "a label", f"Write '{field.name} is {field.labels[0]}'."
         elif isinstance(value.meaning, Shape):

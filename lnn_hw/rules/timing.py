@@ -44,6 +44,10 @@ def measure(source: Source, rate: Fraction | None, number: Token, unit: Token) -
     return Measure(value * seconds * rate if rate and seconds else value, str(unit))
 
 
+def counts_events(length: Node) -> bool:
+    return length.children[-1].startswith("event")
+
+
 def offset(source: Source, rate: Fraction | None, length: Node) -> int:
     """A time between two moments, to the nearest sample. Unlike a length, it may be 0."""
     number = length.children[0]

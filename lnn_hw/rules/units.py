@@ -43,6 +43,7 @@ _PREFIX_WORDS |= {"milli": "m", "micro": "u", "nano": "n"}
 _DEFINITIONS: list[tuple[str, str, Fraction | int | str, str]] = [
     *((name, "", size, "s") for name, size in SECONDS.items() if name != "s"),
     ("Hz", "GMkm", 1, "1/s"),
+    ("bpm", "", 1, "1/min"),
     ("m", "kdcmun", 1, "metre"),
     ("in", "", _INCH, "m"),
     ("ft", "", 12, "in"),

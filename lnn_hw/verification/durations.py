@@ -114,6 +114,8 @@ def timers(subject: Subject) -> list[Timer]:
     live = subject.graph.cone(subject.graph.roots())
     for unit in subject.ports.model.units:
         if isinstance(unit, Recent):
+            if isinstance(unit.period, str):
+                continue  # It counts events, which no steady level makes.
             if unit.op == "ema" or (unit.op == "sum" and not unit.from_zero):
                 continue
         elif not isinstance(unit, Lasting | Since):
@@ -136,7 +138,7 @@ def around(
         if isinstance(timer, Lasting):
             step, after = (subject.graph.stride or 1) if timer.decisions else 1, 0
         else:
-            step = timer.period if isinstance(timer, Recent) else 1
+            step = int(timer.period) if isinstance(timer, Recent) else 1
             after = step * _count(timer)
         shapes = _Shapes(subject, step * _count(timer), step, after)
         if shapes.samples + after > longest:

@@ -41,7 +41,7 @@ class FixedWave(Wave):
 
     @property
     def step(self) -> Fraction:
-        return abs(self._signal().step)
+        return abs(self.signal().step)
 
     @property
     def magnitude(self) -> Fraction:
@@ -51,11 +51,11 @@ class FixedWave(Wave):
         return self._like(self.q.product(self.value, other.value, self.owner, WIDEST_BITS))
 
     def sum(self, n: int) -> "FixedWave":
-        x = self._signal()
+        x = self.signal()
         return self._coded(self._window("sum", x.name, n), x.step) + self.count(n) * x.offset
 
     def mean(self, n: int) -> "FixedWave":
-        x = self._signal()
+        x = self.signal()
         codes = self._coded(x.name, x.step)
         means = codes.sum(n) * Fraction(1, n) if n else codes.sum(n).averaged(n, codes.magnitude)
         return self._like(means.value.plus(x.offset))
@@ -64,7 +64,7 @@ class FixedWave(Wave):
         """A total over a window, divided by its count. The result is known not to exceed `most`."""
         if n != RECORDING:
             return self * Fraction(1, n)
-        x, count = self.narrowed(WIDEST_BITS)._signal(), self.count(n)._signal()
+        x, count = self.narrowed(WIDEST_BITS).signal(), self.count(n).signal()
         shift = min(MEAN_EXTRA_BITS, WIDEST_BITS - self.q.reach(x.name).bit_length())
         step = x.step / (1 << shift)
         bits = max(1, math.ceil(most / abs(step)).bit_length())
@@ -88,13 +88,13 @@ class FixedWave(Wave):
 
     def middled(self, bits: int) -> "FixedWave":
         """Narrowed, after a constant has moved the middle of its range to zero."""
-        x = self._signal()
+        x = self.signal()
         middle = (sum(self.q.range(x.name)) + 1) // 2
         moved = self._coded(x.name, x.step, -middle * x.step)
         return moved.narrowed(bits, min(bits, CENTRED_LEAST_BITS))
 
     def clipped(self, least: Fraction | int, most: Fraction | int) -> "FixedWave":
-        x = self._signal()
+        x = self.signal()
         low, high = sorted((Fraction(end) - x.offset) / x.step for end in (least, most))
         reach = self.q.reach(x.name)
         ends = max(math.floor(low), -reach), min(math.ceil(high), reach)
@@ -103,8 +103,8 @@ class FixedWave(Wave):
     def divided(self, other: Any, most: int = 0, bits: int = 0) -> "FixedWave":
         """A ratio that saturates at `most` or above, in so many `bits`. Both may be left to it."""
         # A divider starts with the denominator moved up by all the bits of the result.
-        a = self.narrowed(WIDEST_BITS if most else OPERAND_BITS)._signal()
-        b = other.narrowed(WIDEST_BITS - 1 - (bits or 2 * RATIO_BITS))._signal()
+        a = self.narrowed(WIDEST_BITS if most else OPERAND_BITS).signal()
+        b = other.narrowed(WIDEST_BITS - 1 - (bits or 2 * RATIO_BITS)).signal()
         above, below = (max(self.q.reach(x.name), 1) for x in (a, b))
         if most:
             shift = math.floor(math.log2((1 << bits) * a.step / b.step / most))
@@ -114,19 +114,19 @@ class FixedWave(Wave):
             greatest = math.ceil(above * Fraction(2) ** shift / max(low, -high, 1))
             bits = min(2 * RATIO_BITS, greatest.bit_length())
         if (excess := above.bit_length() + shift - WIDEST_BITS) > 0:
-            b, shift = other.rounded(b.step * (1 << excess))._signal(), shift - excess
+            b, shift = other.rounded(b.step * (1 << excess)).signal(), shift - excess
         step = a.step / b.step / Fraction(2) ** shift
         ratio = self._inexact(Ratio("", a.name, b.name, shift, bits), step)
         if not most:
-            self.q.meanings[ratio._signal().name] = Division(self.value, other.value, step)
+            self.q.meanings[ratio.signal().name] = Division(self.value, other.value, step)
         return ratio
 
     def sqrt(self) -> "FixedWave":
-        x = self.narrowed(ROOT_BITS[1], ROOT_BITS[0], base=4)._signal()
+        x = self.narrowed(ROOT_BITS[1], ROOT_BITS[0], base=4).signal()
         step = Fraction(math.isqrt(x.step.numerator), math.isqrt(x.step.denominator))
         step = step if step**2 == x.step else decimal(math.sqrt(x.step))
         root = self._inexact(SquareRoot("", x.name), step)
-        self.q.meanings[root._signal().name] = NarrowedRoot(self.value, x, step)
+        self.q.meanings[root.signal().name] = NarrowedRoot(self.value, x, step)
         return root
 
     def log(self) -> "FixedWave":
@@ -137,13 +137,13 @@ class FixedWave(Wave):
                 # The logarithm of a root needs no root.
                 half = self._like(root.narrowed.linear).log() * Fraction(1, 2)
                 return self._like(half.value.plus(decimal(math.log(weight / root.step))))
-        x = self.narrowed(OPERAND_BITS)._signal()
+        x = self.narrowed(OPERAND_BITS).signal()
         step, offset = decimal(math.log(2) / LOG_STEPS), decimal(math.log(x.step))
         return self._inexact(Log2("", x.name), step, offset)
 
     def filtered(self, sections: Sequence[Sequence[float]], finer: int = 0) -> "FixedWave":
         """Through the second-order sections of a filter that SciPy designed."""
-        x = self._signal()
+        x = self.signal()
         width = self.q.tracer.range(self.q.tracer.names[x.name]).width
         finer, coarser = max(FILTER_BITS[0] - width, 0), max(width - FILTER_BITS[1], 0)
         name = self._add(Sum("", {x.name: 1 << finer}, 1 << coarser >> 1, coarser))
