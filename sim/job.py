@@ -1,5 +1,6 @@
 """What the cocotb bench is asked to do, and what it saw. Both travel as JSON."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 JOB, RECORDS = "job.json", "records.json"
@@ -35,6 +36,10 @@ class Timing:
     If it is `steady` the figures are exact, except that after a sample that has no result, the next
     may be taken early. Otherwise they are bounds, for samples that are `interval` cycles apart.
     `pace` is no promise, but the mean cycles of a sample, by which the work is planned.
+
+    `drain` is the `span`, if the core states one. The bounds of a core that has a `burst` hold only
+    for that many ends of recordings in a row. One that takes `clips` has their samples, the cycles
+    between two of those, and the cycles from the first to the result.
     """
 
     latency: int
@@ -43,11 +48,14 @@ class Timing:
     lead: int = 0
     backlog: int = 0
     pace: int = 1
+    drain: int = 0
+    burst: int = 0
+    clips: Sequence[int] = ()
 
     @property
     def span(self) -> int:
         """Cycles enough for one sample to go in and its result to come out."""
-        return self.latency + self.interval * (1 + self.backlog)
+        return self.drain or self.latency + self.interval * (1 + self.backlog)
 
     @property
     def patience(self) -> int:

@@ -107,7 +107,7 @@ def write_core(
             CORE: to_verilog(core, name, _header(ports, design, name)),
             PORTS: ports.dumps(),
             **integration.files(
-                ports, name, core.latency, core.interval, core.backlog, bus, len(fields)
+                ports, name, core.latency, core.interval, core.span, bus, len(fields)
             ),
         }
     if c := c or here.holds(firmware.SOURCE):
@@ -125,6 +125,9 @@ def write_core(
         "lead_cycles": core.lead,
         "steady": core.steady,
         "backlog": core.backlog,
+        "span_cycles": core.span,
+        "pacing": core.pacing and asdict(core.pacing),
+        "clips": core.clips and asdict(core.clips),
         "reads_fields": fields,
         "estimate": {kind: getattr(design.cost, kind) for kind in RESOURCES},
         "expose": list(expose),
@@ -160,6 +163,13 @@ def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
     yield f"Interval: {core.interval} from one sample's transfer to the next."
     if not core.steady:
         yield f"Both are upper bounds. Up to {core.backlog} samples can wait inside the core."
+    if clips := core.clips:
+        yield f"A clip of up to {clips.samples} samples may come faster, one every {clips.interval}"
+        yield f"cycle(s). Its result comes within {clips.cycles} cycles of its first sample, and"
+        yield "the next clip may start then. One that comes sooner is held back by s_axis_tready."
+    if pacing := core.pacing:
+        yield f"The bounds hold while recordings have {pacing.spacing} samples or more. Shorter"
+        yield "ones may be held back by s_axis_tready."
     if core.stride > 1:
         yield f"Only the last of every {core.stride} samples has a result."
     elif not core.stride:

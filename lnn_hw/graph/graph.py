@@ -15,6 +15,8 @@ from lnn_hw.graph.state import Count, History, Last, Past, Register, Stateful, U
 
 # Software computes in 64 bits, and the difference of two values must fit as well.
 MAX_VALUE_BITS = 62
+# With no event rate, a core keeps up with recordings down to this part of the longest.
+SHORTEST_PART = 8
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,34 @@ class Node:
     origin: str
 
 
+@dataclass(frozen=True)
+class Pacing:
+    """How seldom a graph's events come, so that a core can spread the work on them.
+
+    They come at most once in the time of `spacing` samples, but for `burst` of them in a row. In a
+    stream, the graph's own `trigger` sees to that. In a framed graph the events are the ends of
+    recordings, and their sender does. If those are clips of up to `longest` samples, with pauses
+    between them, `spacing` runs from the start of one to the start of the next.
+    """
+
+    spacing: int
+    burst: int = 1
+    longest: int = 0
+
+    @classmethod
+    def of_recordings(cls, longest: int) -> "Pacing":
+        """What is taken of recordings of up to so many samples that follow with no pause."""
+        return cls(max(longest // SHORTEST_PART, 1), 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """`inputs` holds the width of each input. `names` tells where the model's signals are.
 
     A sample has a result where the node `due` is 1, and every sample has one if it is None.
     `framed` tells whether the samples come with a mark on the last of each recording.
+
+    The node `trigger` is 1 on each event. It is `due` itself, unless some results are withheld.
     """
 
     inputs: tuple[int, ...]
@@ -41,6 +65,20 @@ class Graph:
     names: Mapping[str, int]
     due: int | None = None
     framed: bool = False
+    trigger: int | None = None
+    pacing: Pacing | None = None
+
+    @property
+    def event(self) -> int | None:
+        """The node that is 1 on each event, or None if every sample has a result."""
+        if self.due is None or self.trigger is None:
+            return self.due
+        return self.trigger
+
+    @property
+    def of_recordings(self) -> bool:
+        """Whether each recording has one result, on its last sample."""
+        return self.event is not None and self.nodes[self.event].op == Last()
 
     @cached_property
     def stateful(self) -> bool:
@@ -153,7 +191,7 @@ class Graph:
     def roots(self) -> list[int]:
         """The nodes that are seen from outside."""
         tunables = (p for p, node in enumerate(self.nodes) if node.op in self.tunables)
-        due = () if self.due is None else (self.due,)
+        due = dict.fromkeys(place for place in (self.due, self.event) if place is not None)
         return [*self.outputs, *due, *(tunables if self.tunables else ())]
 
     def layers(self) -> list[tuple[list[int], list[int]]]:
@@ -249,14 +287,21 @@ class Builder:
             return self.const(1)
         return self.add(ops.Compare(period - 1), self.add(Count(period)))
 
-    def finish(self, outputs: Iterable[int], due: int | None = None) -> Graph:
+    def finish(
+        self,
+        outputs: Iterable[int],
+        due: int | None = None,
+        trigger: int | None = None,
+        pacing: Pacing | None = None,
+    ) -> Graph:
         closed = [node.args[0] for node in self.nodes if isinstance(node.op, Update)]
         if len(set(closed)) < len(closed):
             raise ValueError("a register has two updates")
         framed = any(isinstance(node.op, Last) for node in self.nodes)
         due = None if due is None or self.range(due) == (1, 1) else due
         nodes = tuple(self.nodes)
-        return Graph(self.inputs, nodes, tuple(outputs), dict(self.names), due, framed)
+        names = dict(self.names)
+        return Graph(self.inputs, nodes, tuple(outputs), names, due, framed, trigger, pacing)
 
     def _check(self, bounds: Range) -> None:
         if bounds.signed_width > MAX_VALUE_BITS:
@@ -282,6 +327,6 @@ def rewrite(graph: Graph, g: Builder, write: Callable[[int, list[int]], int | No
         new = write(place, args)
         moved.append(g.add(node.op, *args, within=node.range) if new is None else new)
     g.names = {name: moved[i] for name, i in graph.names.items()}
-    due = None if graph.due is None else moved[graph.due]
-    copy = g.finish((moved[i] for i in graph.outputs), due=due)
+    due, trigger = (None if x is None else moved[x] for x in (graph.due, graph.event))
+    copy = g.finish((moved[i] for i in graph.outputs), due, trigger, graph.pacing)
     return replace(copy, framed=graph.framed)

@@ -9,6 +9,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.blocks import by_blocks
 from lnn_hw.graph.graph import Builder, Graph, Node, rewrite, tick_period
 from lnn_hw.graph.ops import Op, Range
+from lnn_hw.graph.rates import Rates
 from lnn_hw.graph.state import BIT, Count, Delay, History, Register, Stateful, Update
 from lnn_hw.graph.wide import WideSum, fits
 
@@ -23,7 +24,7 @@ def optimise(graph: Graph, decompose: tuple[type[Op], ...] = ()) -> Graph:
     The results that are due stay the same. `decompose` lists the operations, of `Divide`,
     `Extreme` and `Count`, to spell out in simpler ones.
     """
-    graph = prune(graph)
+    graph = without_holds(prune(graph))
     if any(isinstance(node.op, History) for node in graph.nodes):
         graph = prune(by_blocks(_settle(graph, (), shares_lines=False)))
     return _settle(graph, decompose, shares_lines=True)
@@ -39,7 +40,30 @@ def prune(graph: Graph, keep_tunables: bool = True) -> Graph:
         outputs=tuple(moved[i] for i in graph.outputs),
         names={name: moved[i] for name, i in graph.names.items() if i in moved},
         due=None if graph.due is None else moved[graph.due],
+        trigger=None if graph.event is None else moved[graph.event],
     )
+
+
+def without_holds(graph: Graph) -> Graph:
+    """Drops each register that holds a value between events, where it is read only at them."""
+    nodes = graph.nodes
+    gated = [p for p in graph.updates.values() if len(nodes[p].args) > 2]
+    if not (gated := [p for p in gated if not tick_period(nodes, nodes[p].args[2])]):
+        return graph
+    rates, users = Rates(graph), graph.users()
+    needless = {
+        place
+        for place in gated
+        if users[nodes[place].args[0]] == [place]
+        and rates.covers(rates.ticks(nodes[place].args[2]), rates.reads[place])
+    }
+    if not needless:
+        return graph
+
+    def write(place: int, args: list[int]) -> int | None:
+        return args[1] if place in needless else None
+
+    return prune(rewrite(graph, Builder(graph.inputs), write))
 
 
 def _settle(graph: Graph, decompose: tuple[type[Op], ...], shares_lines: bool) -> Graph:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph, tick_period
-from lnn_hw.graph.state import BIT, Count, First, History, Stateful, Update
+from lnn_hw.graph.state import BIT, Count, First, History, Last, Stateful, Update
 
 # The samples on which at least one of some nodes is 1. None stands for all samples.
 Need = frozenset[int] | None
@@ -31,6 +31,10 @@ class Rates:
         self.graph, nodes = graph, graph.nodes
         self.reads: list[Need] = [NEVER] * len(nodes)
         self.runs: list[Need] = [NEVER] * len(nodes)
+        # A choice on the trigger, such as that of the results to send, reads its option only then.
+        self._triggers = {graph.event, *(self.ticks(graph.event) or ())}
+        if graph.event == graph.due:
+            self._triggers = set()
         gates = [graph.due, *(self._gate(place) for place in range(len(nodes)))]
         guards = {guard for when in gates for guard in self.ticks(when) or ()}
         self._ranks = self._rank(guards)
@@ -71,13 +75,40 @@ class Rates:
         if need is None:
             return 1
         nodes, once = self.graph.nodes, None if self.graph.framed else First()
-        return min(1, sum(1 / self._period(guard) for guard in need if nodes[guard].op != once))
+        paced = {guard for guard in need if self.is_paced(guard)}
+        share = sum(1 / self._period(guard) for guard in need - paced if nodes[guard].op != once)
+        if paced and self.graph.pacing:
+            # A recording's first and last samples may both be among them.
+            starts = self.graph.framed and any(nodes[guard].op == First() for guard in paced)
+            share += (2 if starts else 1) / self.graph.pacing.spacing
+        return min(1, share)
+
+    def is_paced(self, guard: int) -> bool:
+        """Whether a node is 1 no more often than the graph's `pacing` lets events come."""
+        graph = self.graph
+        if graph.pacing is None or graph.event is None:
+            return False
+        if graph.framed and not graph.of_recordings:
+            return False
+        if graph.framed and graph.nodes[guard].op == First():
+            return True
+        return self.covers(self.ticks(graph.event), frozenset({guard}))
+
+    def count(self, need: Need, samples: int) -> int:
+        """The most that a need can be of the samples of one recording."""
+        if need is None:
+            return samples
+        total = 0
+        for guard in need:
+            once = self.graph.nodes[guard].op in (First(), Last())
+            total += 1 if once else -(-samples // self._period(guard))
+        return min(total, samples)
 
     def covers(self, need: Need, other: Need) -> bool:
         """Whether every sample of `other` is known to be one of `need`."""
         if need is None or other is None:
             return need is None
-        return all(any(self._implies(guard, wider) for wider in need) for guard in other)
+        return all(self._is_within(guard, need) for guard in other)
 
     def sections(self) -> list[Section]:
         """Every node that is ever needed, after its operands and guards, in few sections."""
@@ -102,8 +133,10 @@ class Rates:
     def _gate(self, place: int) -> int | None:
         """The node that must be 1 for state to move, or for a choice to take its first option."""
         node = self.graph.nodes[place]
-        if isinstance(node.op, ops.Select) and tick_period(self.graph.nodes, node.args[0]) > 1:
-            return node.args[0]
+        if isinstance(node.op, ops.Select):
+            condition = node.args[0]
+            if condition in self._triggers or tick_period(self.graph.nodes, condition) > 1:
+                return condition
         return node.op.when(node.args) if isinstance(node.op, Stateful) else None
 
     def _rank(self, guards: set[int]) -> list[int]:
@@ -137,6 +170,14 @@ class Rates:
         if isinstance(node.op, ops.Select) and self.graph.nodes[node.args[2]].range == (0, 0):
             return math.lcm(*map(self._period, node.args[:2]))
         return tick_period(self.graph.nodes, guard) or 1
+
+    def _is_within(self, guard: int, need: frozenset[int]) -> bool:
+        if any(self._implies(guard, wider) for wider in need):
+            return True
+        node = self.graph.nodes[guard]
+        if isinstance(node.op, ops.Select) and self.graph.nodes[node.args[2]].range == (0, 0):
+            return self.covers(need, self.ticks(node.args[0]))
+        return False
 
     def _implies(self, guard: int, wider: int) -> bool:
         period = tick_period(self.graph.nodes, wider)

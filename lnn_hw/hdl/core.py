@@ -11,7 +11,7 @@ from amaranth import C, Cat, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.graph import Graph, Pacing
 from lnn_hw.graph.state import Register
 from lnn_hw.tools.devices import ICE40, UP5K, Device
 from lnn_hw.words import word_width
@@ -29,8 +29,8 @@ SPEEDS = {"iCE40 HX": 2.2, "iCE40 LP": 1.4, "ECP5": 2.0, "GW": 1.3}
 class Resources:
     """Logic cells (a 4-input LUT with its flip-flop), block RAMs and multiplier blocks.
 
-    For a whole core, `cycles` is the number of clock cycles that a sample takes. `sprams` are the
-    UP5K's large single-port RAMs.
+    For a whole core, `cycles` is the number of clock cycles that a sample takes, or under an event
+    rate, the samples from one clip to the next. `sprams` are the UP5K's large single-port RAMs.
     """
 
     cells: int = 0
@@ -62,8 +62,9 @@ class Target:
 
     `speed` is how many times faster than the UP5K's the device's logic is. Other chips than an
     iCE40 have larger and slower RAMs, and need a LUT more to invert the result of an adder.
-    `cycles` is the time between samples, if that is known. Only the target of a known chip has
-    `sprams`, since no other chip takes the Verilog that uses them.
+    `cycles` is the time between samples, if that is known, and `event_cycles` that between events.
+    Only the target of a known chip has `sprams`, since no other chip takes the Verilog that uses
+    them.
     """
 
     mhz: float = DEFAULT_MHZ
@@ -74,6 +75,7 @@ class Target:
     cycles: int | None = None
     cells: int = UP5K.cells
     sprams: int = 0
+    event_cycles: int | None = None
 
     @classmethod
     def of(cls, device: Device, mhz: float) -> "Target":
@@ -125,6 +127,18 @@ class Probe:
     mask: int
 
 
+@dataclass(frozen=True)
+class Clips:
+    """What a core promises of clips of up to `samples`, whose samples are `interval` cycles apart.
+
+    It takes each sample at once, and is done with the clip `cycles` after its first sample.
+    """
+
+    samples: int
+    interval: int
+    cycles: int
+
+
 def tuning_signature(tunables: Sequence[Register]) -> wiring.Signature:
     """The port for tunable registers, as the host sees it."""
     bits = max(1, *(register.bounds.width for register in tunables))
@@ -150,6 +164,8 @@ class Core(wiring.Component):
 
     A core that skips slow parts is not `steady`: those three are then upper bounds, for samples
     that are offered at least `interval` edges apart. Up to `backlog` samples can wait inside it.
+    One that spreads its work over the `pacing` of a framed graph keeps those bounds only while the
+    ends of recordings are that far apart. One that has `clips` also takes those at a faster pace.
 
     A core that has `asked` reads one field of the sample at a time, and gives its number there a
     cycle before. The other fields do not matter then, so the sample may come from a memory.
@@ -171,6 +187,8 @@ class Core(wiring.Component):
     lead = 0
     steady = True
     backlog = 0
+    pacing: Pacing | None = None
+    clips: Clips | None = None
     inner: "Core | None" = None
     asked: Signal | None = None
     estimate: Resources
@@ -193,6 +211,11 @@ class Core(wiring.Component):
     def mean_interval(self) -> int:
         """The cycles of a sample, averaged over a block."""
         return self.interval
+
+    @property
+    def span(self) -> int:
+        """Cycles enough for a sample to go in and its result to come out, behind any that wait."""
+        return self.latency + self.interval * (1 + self.backlog)
 
     @abstractmethod
     def elaborate(self, platform: object) -> Module: ...

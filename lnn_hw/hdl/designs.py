@@ -73,16 +73,24 @@ class Request:
 
 @dataclass(frozen=True)
 class Design:
+    """A core and what made it. Under an event rate, clips start `clip_spacing` samples apart."""
+
     style: str
     lanes: int | None
     target: Target
     core: Core
+    clip_spacing: int = 0
     reason: str = ""
 
     @property
     def cost(self) -> Resources:
         """What the core takes, without a link."""
-        return replace(self.core.estimate, cycles=self.core.interval)
+        cycles = self.core.interval
+        if self.core.clips:
+            cycles = self.core.clips.cycles
+        elif self.clip_spacing:
+            cycles *= self.clip_spacing
+        return replace(self.core.estimate, cycles=cycles)
 
     @property
     def title(self) -> str:
@@ -93,6 +101,8 @@ class Design:
                 self.core.interval > 1
             )
         lanes = f"{self.lanes} lane{'' if self.lanes == 1 else 's'}"
+        if clips := self.core.clips:
+            return f"a folded core with {lanes} and {clips.cycles:,} cycles a clip"
         return f"a folded core with {lanes} and {self.core.interval:,} cycles a sample"
 
 
@@ -133,9 +143,8 @@ def candidates(
     budget = None if request.style or request.lanes else request.cells
     tried, oversize, failed, over_budget = False, [], [], []
     for design in maker.smallest_first() if request.rate else maker.fastest_first():
-        fastest = clock * 1e6 / design.core.interval
-        if request.rate and request.rate > fastest:
-            refused.append(f"{design.title} takes only {fastest:,.0f} samples a second")
+        if slowness := maker.slowness(design):
+            refused.append(f"{design.title} {slowness}")
         elif request.rams is not None and design.core.estimate.rams > request.rams:
             refused.append(f"{design.title} needs {design.core.estimate.rams} block RAMs")
         elif (lack := _lack(design, device, reserved, request)) and (chip or not request.style):
@@ -163,7 +172,7 @@ def candidates(
         smallest = min(oversize, key=lambda design: _share(design, device))
         yield _chosen(smallest, "it is the smallest, though too large for an iCE40 UP5K")
         return
-    room = Resources(device.cells - reserved, maker.target.rams, cycles=maker.cycles or 0)
+    room = Resources(device.cells - reserved, maker.target.rams, cycles=maker.allowed or 0)
     failed.sort(key=lambda miss: _fullest(miss[0], room))
     where = f" on the {board}" if chip else ""
     raise NoCoreFits(f"No core will do{where}:{maker.explain(failed, room)}", failed[0][0].cost)
@@ -197,12 +206,19 @@ class _Maker:
         self.source, self.graph, self.widths = graph, optimise(graph), widths
         self.request, self.device, self.clock = request, device, device.mhz
         self.cycles = max(int(device.mhz * 1e6 / request.rate), 1) if request.rate else None
+        pacing, event_cycles = graph.pacing, None
+        if pacing and request.rate:
+            event_cycles = int(pacing.spacing * device.mhz * 1e6 / request.rate)
+        self.clip_spacing = pacing.spacing if pacing and pacing.longest else 0
+        # The cycles that a design's cost may have.
+        self.allowed = event_cycles if self.clip_spacing else self.cycles
         self.target = replace(
             device,
             mhz=request.mhz or max(DEFAULT_MHZ, device.mhz),
             rams=device.rams if request.rams is None else request.rams,
             dsps=device.dsps if request.dsps is None else request.dsps,
         )
+        self.paced = replace(self.target, cycles=self.cycles, event_cycles=event_cycles)
         # This is a quick lower bound on a pipeline's cells. With few bits of input and no state,
         # one table may do for everything.
         tabulated = sum(self.graph.inputs) <= MAX_INDEX_BITS and not self.graph.stateful
@@ -211,6 +227,17 @@ class _Maker:
         if not request.style and not request.lanes and self.least > device.cells:
             rough = max(sum_cells(self.graph), self.least)
             self.hopeless = f"a parallel core needs some {rough:,.0f} of the {device.cells:,} cells"
+
+    def slowness(self, design: Design) -> str:
+        """How a design falls short of the rate, if it does."""
+        hertz, clips, rate = self.clock * 1e6, design.core.clips, self.request.rate
+        if not rate:
+            return ""
+        if clips and self.allowed and clips.cycles > self.allowed:
+            return f"takes only {hertz / clips.cycles:,.3g} clips a second"
+        if rate > (fastest := hertz / (clips or design.core).interval):
+            return f"takes only {fastest:,.0f} samples a second"
+        return ""
 
     def fastest_first(self) -> Iterator[Design]:
         yield from self._parallel()
@@ -275,7 +302,8 @@ class _Maker:
             yield from sorted(designs, key=self._size)
 
     def _pipeline(self, target: Target) -> Design:
-        return Design("parallel", None, target, make_core(self.source, self.widths, target))
+        core = make_core(self.source, self.widths, target)
+        return Design("parallel", None, target, core, self.clip_spacing)
 
     def _frugal(self, design: Design) -> Target:
         """A pipeline's target, without each kind of block whose work may be cheaper in cells."""
@@ -288,10 +316,8 @@ class _Maker:
 
     def _folded(self, lanes: int) -> Iterator[Design]:
         if self.request.style != "parallel":
-            target = replace(self.target, cycles=self.cycles)
-            yield Design(
-                "folded", lanes, target, make_core(self.source, self.widths, target, lanes)
-            )
+            core = make_core(self.source, self.widths, self.paced, lanes)
+            yield Design("folded", lanes, self.paced, core, self.clip_spacing)
 
 
 def _fullest(design: Design, room: Resources) -> tuple[float, Resource]:

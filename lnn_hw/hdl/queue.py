@@ -1,6 +1,6 @@
 """A queue of samples in front of a folded core, which spreads its slow parts over their blocks."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Signal, Value
 
 from lnn_hw.graph.graph import Graph
 from lnn_hw.hdl.core import Core, Resources
@@ -12,6 +12,20 @@ from lnn_hw.hdl.units import pick, register
 MARK_CELLS = 2.5
 
 
+def tune_in_a_lull(m: Module, outer: Core, inner: FoldedCore, empty: Value, full: Value) -> Value:
+    """Passes an access to a tunable on once a queue is empty. Returns when it must take no sample.
+
+    An access stops the samples only if they come too fast for a lull.
+    """
+    port, own = outer.tuning, inner.tuning
+    overdue, asks = Signal(name="overdue"), port.valid & empty & inner.idle
+    m.d.sync += overdue.eq(port.valid & ~port.ready & (full | overdue))
+    m.d.comb += own.valid.eq(asks)
+    m.d.comb += [getattr(own, f).eq(getattr(port, f)) for f in ("write", "address", "data")]
+    m.d.comb += [getattr(port, f).eq(getattr(own, f)) for f in ("ready", "value", "refused")]
+    return asks | overdue
+
+
 class QueuedCore(Core):
     """Samples wait while the inner core ends a block, and it catches up during the next one."""
 
@@ -21,6 +35,8 @@ class QueuedCore(Core):
     def __init__(self, graph: Graph, inner: FoldedCore) -> None:
         super().__init__(graph, inner.output_widths)
         self.inner, self.probes = inner, {}
+        if graph.of_recordings:
+            self.pacing = graph.pacing
         self.interval, self.latency = inner.pace, inner.pace + inner.burst + 3
         self.lead = inner.access + 1 if self.tunables else 0
         self.backlog = 1 << (self.latency // self.interval + 1).bit_length()
@@ -45,16 +61,7 @@ class QueuedCore(Core):
         offered, blocked = Signal(name="offered"), full
 
         if self.tunables:
-            port, own = self.tuning, inner.tuning
-            # An access waits for a lull. It stops the samples only if they come too fast for one.
-            overdue, asks = Signal(name="overdue"), port.valid & empty & inner.idle
-            m.d.sync += overdue.eq(port.valid & ~port.ready & (full | overdue))
-            blocked |= asks | overdue
-            m.d.comb += own.valid.eq(asks)
-            m.d.comb += [getattr(own, f).eq(getattr(port, f)) for f in ("write", "address", "data")]
-            m.d.comb += [
-                getattr(port, f).eq(getattr(own, f)) for f in ("ready", "value", "refused")
-            ]
+            blocked |= tune_in_a_lull(m, self, inner, empty, full)
 
         m.d.comb += [
             self.samples.ready.eq(~blocked),

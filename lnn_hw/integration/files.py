@@ -84,7 +84,7 @@ def files(
     name: str,
     latency: int,
     interval: int,
-    backlog: int = 0,
+    span: int,
     bus: str | None = None,
     fields: int = 0,
 ) -> dict[str, str]:
@@ -100,7 +100,7 @@ def files(
     )
     environment.filters |= {"quoted": repr, "c_string": _c_string}
     layout, taken = frames.Frames.of(ports), set(_RESERVED.split())
-    prefix, span = firmware.prefix(name), latency + (1 + backlog) * interval
+    prefix = firmware.prefix(name)
     reports = (frames.Reports(0, bits, layout.result_bits) for bits in (layout.sample_bits, 0))
     context = {
         "name": name,

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.graph import ops
-from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.graph import Graph, Pacing
+from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import Rates
 from lnn_hw.hdl import prices
 from lnn_hw.hdl.core import Resources, Target
@@ -32,29 +33,39 @@ RAMP_CELLS = 4
 
 @dataclass(frozen=True)
 class Budget:
-    """The `most` that a core may take of a `chip`, at `rate` samples a second if that is known."""
+    """The `most` that a core may take of a `chip`, at `rate` samples a second if that is known.
+
+    `pacing` tells how seldom events or clips come. The cycles of `most` and of each cost are those
+    of a sample, or for clips under an event rate, those from one clip to the next.
+    """
 
     chip: Target
     most: Resources
     rate: float | None
+    pacing: Pacing | None = None
 
     @classmethod
-    def of(cls, options: Options, rate: float | None) -> "Budget":
+    def of(cls, options: Options, rate: float | None, pacing: Pacing | None = None) -> "Budget":
         chip = options.chip or DEFAULT_CHIP
+        samples = pacing.spacing if pacing and pacing.longest else 1
         room = int(BOARD_SHARE * chip.cells) - LINK_CELLS
         most = Resources(
             min(options.cells or room, room) if options.chip else options.cells or room,
             chip.rams if options.rams is None else options.rams,
             chip.dsps,
-            int(chip.mhz * 1e6 / rate) if rate else 1 << 62,
+            int(samples * chip.mhz * 1e6 / rate) if rate else 1 << 62,
             chip.sprams,
         )
-        return cls(chip, most, rate)
+        return cls(chip, most, rate, pacing)
 
-    def cost(self, graph: Graph) -> Resources:
+    def paced(self, graph: Graph) -> Graph:
+        return replace(graph, pacing=self.pacing) if self.pacing else graph
+
+    def cost(self, graph: Graph, style: str | None = None) -> Resources:
         """The cost of the core that a graph would get or, if none fits, of the nearest miss."""
+        graph = self.paced(graph)
         widths = [max(1, graph.nodes[place].range.signed_width - 1) for place in graph.outputs]
-        request = Request(mhz=self.chip.mhz, rate=self.rate, rams=self.most.rams)
+        request = Request(style, mhz=self.chip.mhz, rate=self.rate, rams=self.most.rams)
         if self.rate:
             # The core of least size may have more cells than another that keeps up.
             request = replace(request, cells=self.most.cells)
@@ -66,6 +77,10 @@ class Budget:
     def holds(self, cost: Resources) -> bool:
         return self.load(cost) <= 1
 
+    def can_hold(self, graph: Graph) -> bool:
+        """Whether any core of a graph is within the budget. A folded one is the quickest to try."""
+        return any(self.holds(self.cost(graph, style)) for style in ("folded", None))
+
     def load(self, cost: Resources) -> float:
         """The greatest share that a cost takes of any resource."""
         return max(a / max(b, 0.5) for a, b in zip(astuple(cost), astuple(self.most), strict=True))
@@ -75,11 +90,15 @@ class Budget:
         share, cycles = FEATURE_SHARE / outputs, FEATURE_CYCLE_SHARE / outputs
         cells, rams = int(share * self.most.cells), round(share * self.most.rams)
         most = replace(self.most, cells=cells, rams=rams, cycles=int(cycles * self.most.cycles))
-        return Budget(self.chip, most, self.rate and self.rate / cycles)
+        rate, pacing = self.rate and self.rate / cycles, self.pacing
+        if pacing and rate and self.rate and (pacing.longest or rate > self.chip.mhz * 1e6):
+            # The samples come no faster, but there is less time for each event.
+            rate, pacing = self.rate, replace(pacing, spacing=max(int(cycles * pacing.spacing), 1))
+        return Budget(self.chip, most, rate, pacing)
 
 
 class FeaturePrices:
-    """The quick price of each output of an optimised graph, from the `first` one on.
+    """The quick price of each output of a graph, from the `first` one on.
 
     The outputs before that are the user's, and are paid for. Features share their common parts. A
     folded engine spends cycles and RAM on them, and cells only on wider words and on a multiplier.
@@ -88,13 +107,17 @@ class FeaturePrices:
 
     def __init__(self, graph: Graph, first: int, budget: Budget) -> None:
         self.graph, self.first, self.budget = graph, first, budget
+        graph = optimise(budget.paced(graph))
         self.fitting: dict[frozenset[int], bool] = {}
         self.cones = [np.fromiter(graph.cone([output]), int) for output in graph.outputs[first:]]
         self.paid = np.zeros(len(graph.nodes), bool)
         self.paid[list(graph.cone(graph.outputs[:first]))] = True
         rates, chip, most = Rates(graph), budget.chip, budget.most
         steps = np.array([prices.engine_cycles(node) for node in graph.nodes])
-        periods = np.array([rates.period(need) for need in rates.runs])
+        if budget.pacing and budget.pacing.longest:
+            runs = np.array([rates.count(need, budget.pacing.longest) for need in rates.runs])
+        else:
+            runs = np.array([rates.share(need) for need in rates.runs])
         widths = np.array([node.range.signed_width for node in graph.nodes])
         memory = np.array([prices.stored_words(node) for node in graph.nodes]) * widths
         logic = np.array([prices.pipeline_cells(graph, k) for k in range(len(graph.nodes))])
@@ -103,7 +126,7 @@ class FeaturePrices:
         # high. Those of `self.sums` add up over the nodes, and of `self.peaks` the greatest counts.
         ram_bits = max(most.rams, 0.1) / FEATURE_SHARE * chip.ram_bits
         cells = max(most.cells, 1) / FEATURE_SHARE
-        cycles = steps / periods / max(most.cycles, 0.1) * FEATURE_CYCLE_SHARE
+        cycles = steps * runs / max(most.cycles, 0.1) * FEATURE_CYCLE_SHARE
         ram = np.array([prices.engine_bits(node) for node in graph.nodes]) / ram_bits
         self.sums = np.c_[cycles, ram, (logic + widths / 2) / cells, memory / ram_bits]
         engine = np.c_[widths * prices.ENGINE_BIT_CELLS, products * prices.ENGINE_PRODUCT_CELLS]
@@ -128,8 +151,7 @@ class FeaturePrices:
         if (key := frozenset(kept)) not in self.fitting:
             outputs = self.graph.outputs
             chosen = (*outputs[: self.first], *(outputs[self.first + k] for k in sorted(key)))
-            cost = self.budget.cost(replace(self.graph, outputs=chosen))
-            self.fitting[key] = self.budget.holds(cost)
+            self.fitting[key] = self.budget.can_hold(replace(self.graph, outputs=chosen))
         return self.fitting[key]
 
 

@@ -83,7 +83,16 @@ def timing(core: Mapping[str, Any]) -> Timing:
     """What the `core` section of a report promises."""
     bounds = core.get("steady", True), core.get("lead_cycles", 0), core.get("backlog", 0)
     interval = core["interval_cycles"]
-    return Timing(core["latency_cycles"], interval, *bounds, core.get("pace_cycles", interval))
+    clips, pacing = core.get("clips"), core.get("pacing")
+    return Timing(
+        core["latency_cycles"],
+        interval,
+        *bounds,
+        core.get("pace_cycles", interval),
+        core.get("span_cycles", 0),
+        pacing["burst"] if pacing else 0,
+        (clips["samples"], clips["interval"], clips["cycles"]) if clips else (),
+    )
 
 
 def inexact(stated: Timing, latencies: NDArray, intervals: NDArray, due: NDArray) -> str:

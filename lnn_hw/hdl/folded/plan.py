@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.loops import Program
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import Need, Rates
 from lnn_hw.graph.rolling import roll
 from lnn_hw.hdl.core import Resources, Target
 from lnn_hw.hdl.folded.instructions import Action, Datapath
@@ -17,6 +17,8 @@ from lnn_hw.hdl.folded.writer import Machine
 
 # The constants and scratch cells that a program is expected to need, before it is written.
 USUAL_EXTRAS = 32
+# The cycles that a sample takes to pass through an empty queue.
+QUEUE_CYCLES = 4
 
 
 @lru_cache(maxsize=2)
@@ -55,10 +57,37 @@ class Plan:
         self.estimate = Resources(cells, rams) + storage.far.resources(target)
 
         self.longest = code.ended + path.lag + 3
-        parts = [(self.rates.share(need), len(need or ()), n) for need, _, n in code.skips]
-        parts.append((graph.framed, 1, code.restart))
+        # Each part that can be skipped has its share of the samples, and the most runs in a row.
+        parts = [(self.rates.share(need), self._in_a_row(need), n) for need, _, n in code.skips]
+        if graph.of_recordings and graph.pacing:
+            parts.append((1 / graph.pacing.spacing, graph.pacing.burst, code.restart))
+        else:
+            parts.append((graph.framed, 1, code.restart))
         self.pace = math.ceil(self.longest - sum((1 - share) * n for share, _, n in parts)) + 1
-        self.burst = sum(guards * cycles for share, guards, cycles in parts if share < 1)
+        self.burst = sum(runs * cycles for share, runs, cycles in parts if share < 1)
+
+    def clip_cycles(self, samples: int, interval: int) -> int:
+        """From a clip's first sample to its result, if the samples are `interval` cycles apart."""
+        skips = self.code.skips
+        plain = self.longest + 1 - self.code.restart - sum(cycles for _, _, cycles in skips)
+        counts = [(self.rates.count(need, samples), cycles) for need, _, cycles in skips]
+        usual = samples * plain + sum(count * cycles for count, cycles in counts if count > 2)
+        # Each part may run once or twice more when the engine has been waiting for a sample.
+        slow = sum(min(count, 2) * cycles for count, cycles in counts)
+        return max(usual, samples * interval + plain) + slow + self.code.restart + QUEUE_CYCLES
+
+    def load(self, target: Target) -> float:
+        """The share of its time that the engine needs, behind the queue that suits it."""
+        if target.cycles is None:
+            return 0
+        load, pacing = self.pace / target.cycles, self.rates.graph.pacing
+        if pacing and pacing.longest and target.event_cycles:
+            return min(load, self.clip_cycles(pacing.longest, target.cycles) / target.event_cycles)
+        return load
+
+    def _in_a_row(self, need: Need) -> int:
+        pacing = self.rates.graph.pacing
+        return sum(pacing.burst if pacing and self.rates.is_paced(x) else 1 for x in need or ())
 
     def _cells(self, output_widths: Sequence[int], target: Target) -> int:
         code, path, tunables = self.code, self.path, self.rates.graph.tunables
@@ -82,7 +111,7 @@ class Plan:
 def choose(graph: Graph, output_widths: Sequence[int], target: Target, lanes: int) -> Plan:
     """The smaller engine of so many lanes, unless only the one that leaps can keep up."""
     plan = Plan(graph, output_widths, target, Datapath(lanes))
-    if target.cycles is None or plan.pace <= target.cycles:
+    if plan.load(target) <= 1:
         return plan
     quicker = Plan(graph, output_widths, target, Datapath(lanes, leaps=True))
-    return quicker if quicker.pace < plan.pace else plan
+    return quicker if quicker.load(target) < plan.load(target) else plan
