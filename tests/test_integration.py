@@ -154,7 +154,9 @@ def test_the_verilog_bench_passes_alone_and_fails_on_another_core(copy_of, name)
     folder = copy_of(name)
     assert "PASS: " in run_bench(folder, ["lnn_core_tb.v", CORE], "lnn_core_tb").stdout
     other = layout(model_of(Folder(folder).model.written.replace(" > ", " < ")))
-    (folder / "other_tb.v").write_text(integration.files(other, "lnn_core", 9, 1)["lnn_core_tb.v"])
+    (folder / "other_tb.v").write_text(
+        integration.files(other, "lnn_core", 9, 1, 10)["lnn_core_tb.v"]
+    )
     done = run_bench(folder, ["other_tb.v", CORE], "lnn_core_tb")
     assert done.returncode != 0
     assert "FAIL: result" in done.stdout
