@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.graph.ops import Divide
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import Rates
 from lnn_hw.model import interlocks
@@ -200,6 +201,21 @@ def test_a_peak_follower_jumps_up_and_decays(operand):
     text = f"{HEAD}output y: bit\nif {operand} >= peak({operand} over 16) then y"
     pushed, rise = np.array(results(text, x, go)), values - np.array(wanted[:-1]) * 15 / 16
     assert pushed[rise > step].all() and not pushed[rise < -2 * step].any()
+
+
+@pytest.mark.parametrize(
+    "window", ["mean(abs(x) over recording)", "energy(x, 5 .. 9 Hz over recording)"]
+)
+def test_the_logarithm_of_a_mean_needs_no_division(window):
+    x, go, _ = stream(0)
+    mean = quantity(f"{HEAD}q = {window}", x, go)[0]
+    assert quantity(f"{HEAD}q = log({window})", x, go)[0][9:] == pytest.approx(
+        np.log(mean[9:]), abs=0.03
+    )
+    text = f"{HEAD}output y: 0 .. 9\nalways y is log({window})"
+    assert not any(
+        isinstance(n.op, Divide) for n in optimise(compile_rules(parse(text)).graph).nodes
+    )
 
 
 def test_what_is_read_at_events_is_computed_only_there():

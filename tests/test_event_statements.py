@@ -4,9 +4,11 @@ from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from running import codes_of, printed, quantity, results
 
+from lnn_hw import predict, train
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.model import file
@@ -80,7 +82,6 @@ def test_events_that_come_too_soon_wait_or_are_counted(hertz, queue):
     for lines, wanted in (
         ("", taken),
         ("send when real\nif x > 60 then real", [row for row in taken if x[row] > 60]),
-        ("always if x > 99 then y is 100", sorted({*taken, *trips_of(x > 99)})),
     ):
         rows, codes = sent(text + lines, x, go)
         assert rows == wanted and (codes[:, 0] == x[rows]).all()
@@ -88,8 +89,35 @@ def test_events_that_come_too_soon_wait_or_are_counted(hertz, queue):
         assert codes[:, 1].tolist() == np.minimum(counts, 255).tolist()
 
 
-def trips_of(condition):
-    return np.flatnonzero(np.diff(condition.astype(int), prepend=0) == 1).tolist()
+@pytest.mark.parametrize("hidden", ["", "send when real\nif x > 30 then real\n"])
+def test_trips_are_never_lost_and_keep_to_the_event_rate(hidden):
+    random = np.random.default_rng(0)
+    x, go = random.integers(0, 101, 2000), (random.random(2000) < 0.1).astype(int)
+    text = HEAD + "otherwise y is 50\ndecide when go\nevent rate 10 Hz\n" + hidden
+    rows, codes = sent(text + "always if x > 90 then y <= 100 - x", x, go)
+    events = [
+        row for row in served(np.flatnonzero(go).tolist(), 10, 1) if x[row] > 30 or not hidden
+    ]
+    # Each trip has its result at once, or ten samples after that of the trip before it.
+    turns = {}
+    for trip in np.flatnonzero(np.diff((x > 90).astype(int), prepend=0) == 1).tolist():
+        if trip > max(turns, default=-1):
+            turns[max(trip, max(turns, default=-10) + 10)] = trip
+    assert rows == sorted({*events, *turns} - set(range(2000, 2010)))
+    assert sum(row > trip for row, trip in turns.items()) > 20
+    for row, y in zip(rows, codes[:, 0], strict=True):
+        if row in turns:
+            assert y == 100 - x[turns[row] : row + 1].max()
+
+
+def test_a_trip_that_waits_at_the_end_of_a_stream_is_explained_and_sent(tmp_path):
+    text = "rate 100 Hz\ninput x: 0 .. 100\ninput go: bit\noutput y: a | b | stop\ndecide when go\n"
+    text += "event rate 10 Hz\nsend when real\nif x > 5 then real and y is b\n"
+    train(text + "always if x > 90 then y is stop\n", out=tmp_path)
+    rows = pd.DataFrame({"x": [0, 9, 95, 0, 95, 0, 0], "go": [1, 1, 0, 0, 0, 0, 0]})
+    found = predict(tmp_path, rows, why=True).query("due == 1")
+    assert found.y.to_dict() == {1: "b", 2: "stop", 6: "stop"}
+    assert "x > 90" in found.why[6] and "real: " in found.why[1]
 
 
 def test_the_count_of_lost_events_saturates():

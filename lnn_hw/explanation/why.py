@@ -49,7 +49,7 @@ class Reasons:
         graded = (causes(theory, r.condition) for r in theory.estimates if r.condition)
         weak, tests = {test for own in graded for test in own}, []
         for test in self.tests:
-            strong = holds(g, truth := g.literal(*test))
+            strong = holds(g, truth := g.literal(*knowledge.deciding.get(test, test)))
             if test in weak:
                 tests.append(g.dot([(strong, 1), (g.add(ops.Compare(1), truth.node), 1)]))
             else:
@@ -71,7 +71,11 @@ class Reasons:
             g.names[output.name] = g.add(ops.Input(len(g.inputs), output.width))
             g.inputs += (output.width,)
         self.graph = ruled.closed(g, [*nodes, *results])
-        self.columns = [[f.name for f in model.outputs].index(o.name) for o in theory.outputs]
+        # The bit that withholds results is no part of them, so it is computed again.
+        shown = (*model.outputs, *(o for o in theory.outputs if o.name == theory.hidden))
+        self.unhidden = replace(model, outputs=shown).graph if theory.hidden else None
+        self.unhidden_past: Past = {}
+        self.columns = [[f.name for f in shown].index(o.name) for o in theory.outputs]
         self.past: Past = {}
         self.departures = Departures(theory) if any(o.anomaly for o in theory.outputs) else None
 
@@ -82,6 +86,10 @@ class Reasons:
 
         Only the rows where a result is due are read and explained.
         """
+        if self.unhidden:
+            sent, whole = decisions(self.unhidden, rows.codes, rows.first, self.unhidden_past, last)
+            results = np.pad(results, ((0, 0), (0, 1)))
+            results[sent, -1] = whole[:, -1]
         codes = np.hstack([rows.codes, results[:, self.columns]])
         due, values = decisions(self.graph, codes, rows.first, self.past, last)
         final, numbers = results[due][:, self.columns], np.zeros(len(rows), np.int64)

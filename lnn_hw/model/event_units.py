@@ -90,6 +90,44 @@ class Admitted:
 
 
 @dataclass(frozen=True)
+class Paced:
+    """Where the trips of `source` have their results: at once, but at least `spacing` apart.
+
+    A trip that comes sooner waits. Where a stream is known to end first, its result is due there.
+    """
+
+    name: str
+    source: str
+    spacing: Duration
+    kind: Literal["paced"] = "paced"
+
+    def forward(self, g: Tracer) -> Truth:
+        waits, pause = g.register(BIT), g.register(Range(0, max(self.spacing - 1, 1)))
+        wanted = g.extreme([waits, g.crisp(self.source)], largest=True)
+        is_busy = Truth(g.add(ops.Compare(1), pause), 1)
+        served = g.both(wanted, complement(g, is_busy).node)
+        g.update(pause, g.dot([(pause, 1), (served, self.spacing)], -1))
+        g.trips.append(Truth(g.update(waits, g.both(wanted, is_busy.node)), 1))
+        return Truth(served, 1)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Whether `source` held on an earlier sample, and has not been `served` since."""
+
+    name: str
+    source: str
+    served: str
+    kind: Literal["waiting"] = "waiting"
+
+    def forward(self, g: Tracer) -> Truth:
+        waits = g.register(BIT)
+        wanted = g.extreme([waits, g.crisp(self.source)], largest=True)
+        g.update(waits, g.add(ops.Select(), g.crisp(self.served), g.const(0), wanted))
+        return Truth(waits, 1)
+
+
+@dataclass(frozen=True)
 class Lost:
     """How many events were `offered` but not `taken` since the last result that was sent.
 

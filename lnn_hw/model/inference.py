@@ -90,14 +90,17 @@ def infer(
 
 
 def _override(module: "_Module", theory: Theory, bound: Bound) -> Override:
-    """An interlock. One that waits for the end of a block keeps the value that it tripped with."""
+    """An interlock. One that has to wait for its result keeps the value that it tripped with."""
     q, guard = module.q, bound.condition
     code = module.code(bound.value, {"is": 0, "<=": -1, ">=": 1}[bound.op])
     if guard and theory.format == FORMAT and theory.holds_value(bound):
         period = None if theory.block == RECORDING else theory.block
         held = Demanded("", bound.op, code, theory.tripping(guard), module.output.top, period)
         code = q.part(held, module.owner)
-    return Override(bound.op, code, guard)
+    elif guard and guard in q.waiting and q.linear(bound.value, module.owner).terms:
+        held = Demanded("", bound.op, code, guard, module.output.top, q.waiting[guard])
+        code = q.part(held, module.owner)
+    return Override(bound.op, code, q.deciding(guard) if guard else None)
 
 
 def _refuse_lines(theory: Theory, output: Field) -> None:

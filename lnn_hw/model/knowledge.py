@@ -4,14 +4,15 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from lnn_hw.errors import LnnError
 from lnn_hw.model import outputs
 from lnn_hw.model.concepts import concept_unit, member_unit
-from lnn_hw.model.event_units import LOST_FIELD, Lost, Restart
+from lnn_hw.model.event_units import LOST_FIELD
 from lnn_hw.model.format2.quantities import Format2Quantities
 from lnn_hw.model.fuzzy_units import Number, Zadeh
 from lnn_hw.model.inference import infer
@@ -22,23 +23,20 @@ from lnn_hw.model.normal import Check, compile_normal, score_field
 from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.signal_units import Running
 from lnn_hw.model.tracer import Tracer
+from lnn_hw.model.triggers import add_triggers
 from lnn_hw.model.units import AtLeast, Between, Choice, LNeuron, Recent, Unit
-from lnn_hw.rules.clocks import is_clocked
+from lnn_hw.rules.clocks import reads_events
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_DURATION
 from lnn_hw.rules.terms import terms_of
 from lnn_hw.rules.theory import (
     DUE,
-    EVENT,
     FORMAT,
-    LOST,
     RECORDING,
-    RESTART,
     URGENT,
     AnySignal,
     Arithmetic,
     Concept,
-    EachEvent,
     Extremum,
     Feature,
     Gate,
@@ -62,7 +60,7 @@ class Knowledge:
     and `numbers` hold each output as the rules alone decide it: a hybrid replaces their scores or
     their source. `flags` are further outputs, which tell where no rule for a number fires, count
     lost events, or hold an anomaly's score, whose parts are the `checks`. `tracer` holds the graph
-    of `units`.
+    of `units`. `deciding` stands in for the condition of each interlock whose trips may wait.
     """
 
     tracer: Tracer
@@ -72,6 +70,7 @@ class Knowledge:
     numbers: tuple[Number, ...] = ()
     flags: tuple[Field, ...] = ()
     checks: tuple[Check, ...] = ()
+    deciding: dict[Literal, Literal] = field(default_factory=dict)
 
     def model(
         self, theory: Theory, units: Iterable[Unit], written: str = "", learned: str = ""
@@ -123,8 +122,9 @@ def compile_knowledge(theory: Theory) -> Knowledge:
                 flags += [flag] if flag else []
     if theory.loses_events:
         flags.append(LOST_FIELD)
+    deciding = {guard: q.deciding(guard) for guard in q.waiting}
     parts = (*q.units,), (*choices,), q.named, (*numbers,), (*flags,), (*checks,)
-    return Knowledge(q.tracer, *parts)
+    return Knowledge(q.tracer, *parts, deciding)
 
 
 def compile_rules(theory: Theory, written: str = "", learned: str = "") -> Model:
@@ -144,7 +144,7 @@ def _rescalable(name: str) -> Iterator[None]:
 class _Compiler:
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
-        self.fields = {field.name: field for field in (*theory.inputs, *theory.outputs)}
+        self.fields = {port.name: port for port in (*theory.inputs, *theory.outputs)}
         self.quantities = (Quantities if theory.format == FORMAT else Format2Quantities)(theory)
         # The conditions of the interlocks that are held until the end of a block.
         self.held = {guard.name for guard in theory.guards() if theory.tripping(guard) != guard}
@@ -157,12 +157,7 @@ class _Compiler:
                     self.signal(name, theory.signals[name])
                 else:
                     self.quantities.define(name, theory.quantities[name])
-        if theory.due:
-            self.trigger(theory.due)
-        if theory.hidden and (trips := self.trips()):
-            self.quantities.append(_neuron(URGENT, "or", trips))
-        if theory.events.restart:
-            self.quantities.append(Restart(RESTART, *theory.events.restart))
+        add_triggers(self.quantities, partial(self._rises, DUE, from_zero=True))
 
     def signal(self, name: str, signal: AnySignal) -> None:
         q = self.quantities
@@ -201,31 +196,6 @@ class _Compiler:
         if isinstance(signal, Gate) and signal.op in ("and", "or") and len(signal.literals) == 1:
             self.keys[name] = self.key(signal.literals[0])
         q.append(unit)
-
-    def trips(self) -> list[Literal]:
-        """For each interlock, where it begins to hold, or has held within the present block."""
-        theory, found = self.theory, []
-        inputs = {field.name for field in theory.inputs}
-        for guard in dict.fromkeys(theory.guards()):
-            # One that reads only earlier results stays as it is until the next.
-            timed = any(map(_reads_events, theory.inside([guard])))
-            if not timed and not theory.sources([guard]) & inputs:
-                continue
-            if theory.block is None:
-                rises = replace(self._rises(DUE, guard, from_zero=True), name="")
-                found.append(Literal(self.quantities.part(rises, DUE)))
-            else:
-                found.append(self._crisp(guard, DUE))
-        return found
-
-    def trigger(self, due: Literal) -> None:
-        """Appends `DUE`. The next event may be far off, so an interlock that trips is one too."""
-        theory, q = self.theory, self.quantities
-        taken = Literal(q.each_event())
-        q.append(_neuron(DUE, "or", [taken, *(self.trips() if theory.block is None else ())]))
-        if theory.loses_events:
-            offered = self._crisp(due, DUE).name
-            q.append(Lost(LOST, offered, EVENT, DUE, carries=bool(theory.hidden)))
 
     def key(self, literal: Literal) -> tuple[str, bool]:
         digest, negated = self.keys[literal.name]
@@ -294,14 +264,10 @@ class _Compiler:
         return _neuron(name, gate.op, literals)
 
 
-def _reads_events(part: object) -> bool:
-    return is_clocked(part) or isinstance(part, EachEvent)
-
-
 def _in_order(theory: Theory) -> list[str]:
     """A theory's definitions. A value over its events does not name them, so they come first."""
     order = theory.order()
-    if not theory.due or not any(map(_reads_events, theory.parts())):
+    if not theory.due or not any(map(reads_events, theory.parts())):
         return order
     finding = theory.sources([theory.due])
     return sorted(order, key=lambda name: name not in finding)

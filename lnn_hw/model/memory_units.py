@@ -9,7 +9,7 @@ from pydantic import Field as Check
 from lnn_hw.graph import ops
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import BIT, Count, Last
-from lnn_hw.model.tracer import Integer, Period, Tracer
+from lnn_hw.model.tracer import Clock, Integer, Period, Tracer
 from lnn_hw.model.truth import Truth, holds
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_DURATION, MAX_FIELD_BITS
@@ -94,7 +94,8 @@ class Demanded:
     """What an interlock has asked of a number on those samples of its block on which it tripped.
 
     That is the tightest `value` of a bound, and the latest of an `is`. A block has `period`
-    samples, or with none is the whole recording. Before a trip, the result means nothing.
+    samples, or with none is the whole recording. Where a trip waits for its turn instead, `period`
+    names the truth value that says so. Before a trip, the result means nothing.
     """
 
     name: str
@@ -102,7 +103,7 @@ class Demanded:
     value: str
     when: tuple[str, bool]
     top: Integer
-    period: Period | None
+    period: Clock | None
     kind: Literal["demanded"] = "demanded"
 
     def forward(self, g: Tracer) -> int:
@@ -110,7 +111,9 @@ class Demanded:
         loosest = g.range(value).hi if self.op == "<=" else g.range(value).lo
         kept = so_far = g.register(g.range(value), loosest)
         if self.op != "is":
-            if self.period:
+            if isinstance(self.period, str):
+                kept = g.add(ops.Select(), g.crisp(self.period), so_far, g.const(loosest))
+            elif self.period:
                 goes_on = g.add(ops.Compare(1), g.add(Count(self.period)))
                 kept = g.add(ops.Select(), goes_on, so_far, g.const(loosest))
             value = g.extreme([kept, value], largest=self.op == ">=")

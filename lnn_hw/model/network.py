@@ -8,7 +8,7 @@ from functools import cached_property
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.state import Last, Stateful
-from lnn_hw.model.event_units import Restart
+from lnn_hw.model.event_units import Paced, Restart
 from lnn_hw.model.memory_units import LastSample, Tripped
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.truth import Truth, holds, t_conorm, t_norm
@@ -78,8 +78,8 @@ class Model:
 
     @cached_property
     def with_ends(self) -> "Model":
-        """The model for streams whose ends are known, where a trip in a last block is a result."""
-        if not any(isinstance(unit, Tripped) for unit in self.units) or self.graph.framed:
+        """The model for streams whose ends are known, where a trip that waits is a result too."""
+        if not any(isinstance(unit, Tripped | Paced) for unit in self.units) or self.graph.framed:
             return self
         end = LastSample(unused("the end of the stream", self.graph.names))
         return replace(self, units=(*self.units, end))
@@ -95,10 +95,16 @@ class Model:
             wanted += [g.crisp(self.urgent)] if self.urgent else []
             due = g.both(trigger, g.extreme(wanted, largest=True))
         g.close(trigger, due)
-        if due is not None and g.trips and any(node.op == Last() for node in g.nodes):
+        if (
+            due is not None
+            and trigger is not None
+            and g.trips
+            and any(node.op == Last() for node in g.nodes)
+        ):
             tripped = t_conorm(g, [Truth(holds(g, trip), 1) for trip in g.trips])
             owed = t_norm(g, [Truth(g.add(Last()), 1), tripped])
-            due = g.extreme([due, owed.node], largest=True)
+            is_withheld, due = due != trigger, g.extreme([due, owed.node], largest=True)
+            trigger = g.extreme([trigger, owed.node], largest=True) if is_withheld else due
         return g.finish(outputs, due=due)
 
 

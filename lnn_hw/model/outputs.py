@@ -18,10 +18,12 @@ def choice(q: Quantities, theory: Theory, output: Field) -> Choice:
     """Appends the scores of an output that has points."""
     own = [(rule, rule.condition) for rule in theory.rules if rule.output == output.name]
     codes = {label: code for code, label in enumerate(output.labels)}
-    interlocks = tuple(Interlock(*test, codes[r.label]) for r, test in own if test and r.always)
+    interlocks = tuple(
+        Interlock(*q.deciding(test), codes[r.label]) for r, test in own if test and r.always
+    )
     firsts = tuple(Interlock(*test, codes[r.label]) for r, test in own if test and r.first)
     allowed = tuple(
-        Allowed(*lock.condition, tuple(codes[label] for label in lock.labels))
+        Allowed(*q.deciding(lock.condition), tuple(codes[label] for label in lock.labels))
         for lock in theory.restrictions
         if lock.output == output.name
     )

@@ -12,12 +12,13 @@ from lnn_hw.model import facts
 from lnn_hw.model.clocked import clocked_feature
 from lnn_hw.model.event_units import Admitted
 from lnn_hw.model.exact import EXACT_BITS, Exact
+from lnn_hw.model.fuzzy_units import Zadeh
 from lnn_hw.model.imported import Tick
 from lnn_hw.model.linear import Linear, Scaled, total
 from lnn_hw.model.memory_units import Earlier, Setting
 from lnn_hw.model.network import extend, trace
 from lnn_hw.model.units import Between, Combine, LNeuron, Sum, Unit
-from lnn_hw.model.waves import Wave
+from lnn_hw.model.waves import Division, Wave
 from lnn_hw.rules.clocks import Clocks, is_clocked
 from lnn_hw.rules.events import spacing
 from lnn_hw.rules.features import FEATURES
@@ -60,6 +61,10 @@ class Quantities:
         # The signals that are rounded, and the `Root` or `Division` that some of them stand for.
         self.inexact: set[str] = set()
         self.meanings: dict[str, Any] = {}
+        # The sum and the count that each mean over a recording is the ratio of, and its step.
+        self.means: dict[str, Division] = {}
+        # For each interlock whose trips may have to wait, the signal that says that one does.
+        self.waiting: dict[Literal, str] = {}
         # The code of each named quantity, as a sum of the signals that it is made of.
         self._codes: dict[str, Linear] = {}
         self._periods = dict.fromkeys(self.named, 1)
@@ -92,6 +97,13 @@ class Quantities:
         half = 1 << (self.tracer.truths[literal.name].bits - 1)
         ends = (None, half - 1) if literal.negated else (half, None)
         return self.part(Between("", literal.name, *ends), owner)
+
+    def deciding(self, guard: Literal) -> Literal:
+        """Where an interlock decides: where its condition holds, and while a trip of it waits."""
+        if guard not in self.waiting:
+            return guard
+        either = ((self.crisp(guard, DUE), False), (self.waiting[guard], False))
+        return Literal(self.part(Zadeh("", "max", either), DUE))
 
     def each_event(self) -> str:
         """The name of the bit that is 1 on each event that is not lost, or at each block's end."""

@@ -167,10 +167,14 @@ class Wave:
         if term.bits + shift + count.exact().bits < PRODUCT_BITS:
             ((name, _),) = whole.limbs(WORD_BITS).items()
             ratio = Ratio("", name, count.signal().name, shift, max(term.bits, 1) + shift)
-            return self._coded(self._add(ratio), grain / (1 << shift))
-        a, b = (x.floating(SQUARE_BITS) for x in (whole, count.exact()))
-        finest = grain * Fraction(2) ** max(-MEAN_EXTRA_BITS, term.bits + 8 - WORD_BITS)
-        return self.fixed(a.divided(b, SQUARE_BITS), finest, term.reach * grain)
+            mean = self._coded(self._add(ratio), grain / (1 << shift))
+        else:
+            a, b = (x.floating(SQUARE_BITS) for x in (whole, count.exact()))
+            finest = grain * Fraction(2) ** max(-MEAN_EXTRA_BITS, term.bits + 8 - WORD_BITS)
+            mean = self.fixed(a.divided(b, SQUARE_BITS), finest, term.reach * grain)
+        signal = mean.signal()
+        self.q.means[signal.name] = Division(whole.value, count.value, signal.step)
+        return mean
 
     def fixed(self, x: Floating, finest: Fraction, most: Fraction | None = None) -> Self:
         """A floating-point number, with a step of at most `finest`. It saturates at `most`."""
@@ -272,8 +276,14 @@ class Wave:
     def log(self) -> Self:
         value = self.q.expanded(self.value)
         for name, weight in value.terms.items():
-            root = self.q.meanings.get(name)
-            if isinstance(root, Root) and weight > 0 and value == Linear({name: weight}):
+            if weight <= 0 or value != Linear({name: weight}):
+                break
+            if mean := self.q.means.get(name):
+                # The logarithm of a mean needs no division.
+                whole, count = (Exact(self.q, x, self.owner) for x in mean[:2])
+                ratio = self._log_of(whole) - self._log_of(count)
+                return self._like(ratio.value.plus(decimal(math.log(weight / mean.step))))
+            if isinstance(root := self.q.meanings.get(name), Root):
                 # The logarithm of a root needs no root, and no division.
                 square, divisor = (Exact(self.q, x, self.owner) for x in root[:2])
                 half = (self._log_of(square) - self._log_of(divisor)) * Fraction(1, 2)

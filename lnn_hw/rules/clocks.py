@@ -58,6 +58,11 @@ def is_clocked(part: object) -> bool:
     return isinstance(part, Feature) and (part.events or part.op in ("at", "period"))
 
 
+def reads_events(part: object) -> bool:
+    """Whether a part of a definition is such a feature, or is `each_event`."""
+    return is_clocked(part) or isinstance(part, EachEvent)
+
+
 class Clocks:
     """The clocks of the values of one rule file. Its definitions may still be growing."""
 
@@ -178,7 +183,7 @@ class Clocks:
             return tuple(map(self._meaning, part))
         if is_dataclass(part):
             values = (getattr(part, each.name) for each in fields(part) if each.compare)
-            return type(part), *map(self._meaning, values)
+            return type(part).__name__, *map(self._meaning, values)
         return part
 
 

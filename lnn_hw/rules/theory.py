@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from lnn_hw.rules.clocks import reads_events
 from lnn_hw.rules.conventions import Conventions
 from lnn_hw.rules.elements import (
     DEFAULT_MEMBER_BITS,
@@ -186,6 +187,15 @@ class Theory:
     def guards(self) -> list[Literal]:
         """The conditions of the interlocks."""
         return [lock.condition for lock in self.interlocks if lock.condition]
+
+    def tripping_guards(self) -> list[Literal]:
+        """Those that can trip between results. One that reads only earlier results cannot."""
+        inputs = {field.name for field in self.inputs}
+        return [
+            guard
+            for guard in dict.fromkeys(self.guards())
+            if self.sources([guard]) & inputs or any(map(reads_events, self.inside([guard])))
+        ]
 
     def facts(self) -> dict[str, Concept]:
         """The comparisons that have no spread."""

@@ -1,0 +1,50 @@
+"""Compiles the signals that say when a result is computed: events, trips, and the ends of clips."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+
+from lnn_hw.model.event_units import Lost, Paced, Restart, Waiting
+from lnn_hw.model.fuzzy_units import Zadeh
+from lnn_hw.model.quantities import Quantities
+from lnn_hw.model.units import LNeuron, Unit
+from lnn_hw.rules.events import spacing
+from lnn_hw.rules.theory import DUE, EVENT, FORMAT, LOST, RESTART, URGENT, Literal
+
+
+def add_triggers(q: Quantities, rises: Callable[[Literal], LNeuron]) -> None:
+    """Appends `DUE`, and what goes with it. `rises` makes the unit of where a literal starts.
+
+    The next event may be far off, so under `decide when` an interlock that trips is one too.
+    """
+    theory, trips = q.theory, list[str]()
+    events = [q.each_event()] if theory.due else []
+    if theory.due and theory.block is None:
+        found = {g: q.part(replace(rises(g), name=""), DUE) for g in theory.tripping_guards()}
+        trips = _paced(q, found) if found and theory.loses_events else [*found.values()]
+    if theory.due:
+        q.append(_any(q, DUE, [*events, *trips]))
+    if theory.due and theory.loses_events:
+        q.append(Lost(LOST, q.crisp(theory.due, DUE), EVENT, DUE, carries=bool(theory.hidden)))
+    if theory.hidden and theory.block is not None:
+        trips = [q.crisp(guard, DUE) for guard in theory.tripping_guards()]
+    if theory.hidden and trips:
+        q.append(_any(q, URGENT, trips))
+    if theory.events.restart:
+        q.append(Restart(RESTART, *theory.events.restart))
+
+
+def _paced(q: Quantities, trips: dict[Literal, str]) -> list[str]:
+    """Under an event rate, trips keep to that rate too. They wait, and take no event's place."""
+    assert q.rate and q.theory.events.rate
+    tripped = q.part(_any(q, "", [*trips.values()]), DUE)
+    served = q.part(Paced("", tripped, spacing(q.rate, q.theory.events.rate)), DUE)
+    q.waiting = {guard: q.part(Waiting("", trip, served), DUE) for guard, trip in trips.items()}
+    return [served]
+
+
+def _any(q: Quantities, name: str, bits: list[str]) -> Unit:
+    """The `or` of some bits. As a maximum, it shows that each of them implies it."""
+    if q.theory.format == FORMAT:
+        return Zadeh(name, "max", tuple((bit, False) for bit in bits))
+    return LNeuron(name, tuple((bit, Fraction(0)) for bit in bits), Fraction(0))
