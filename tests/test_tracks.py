@@ -148,4 +148,4 @@ def test_folders_with_no_marks_label_all_their_events_or_their_clips(tmp_path):
     rows = rows_for(theory, tmp_path)
     assert theory.lacks_trigger and rows.marks is None and rows.known("label").all()
     clips = parse(init(tmp_path, event_rate=0.1))
-    assert (clips.longest, float(clips.events.rate)) == (512, 0.1)
+    assert (clips.longest, float(clips.events.rate)) == (400, 0.1)

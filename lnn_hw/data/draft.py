@@ -420,14 +420,18 @@ class Draft:
         return True
 
     def _longest_clip(self) -> int:
-        """Leaves room for longer clips, unless a core must store them and all have one length."""
+        """Leaves room for longer clips, as far as a core that stores each clip has time."""
         if self.longest > LONGEST_RECORDING:
             raise LnnError(
                 f"{self.place}: a recording of {self.longest:,} samples is too long for one "
                 f"decision. The limit is {LONGEST_RECORDING:,}. Give --every."
             )
-        room = 1 if self.event_rate and self.shortest == self.longest else 3
-        return min(LONGEST_RECORDING, 1 << math.ceil(math.log2(room * self.longest)))
+        most = min(LONGEST_RECORDING, 1 << math.ceil(math.log2(3 * self.longest)))
+        if not (self.event_rate and self.settled.rate):
+            return most
+        if self.shortest == self.longest:
+            return self.longest
+        return max(min(most, int(self.settled.rate / self.event_rate)), self.longest)
 
 
 def _betrays(column: list[str], target: list[str]) -> bool:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lnn_hw.data.rows import Rows
-from lnn_hw.learn.results import confusion, due_results
-from lnn_hw.model.network import Model
+from lnn_hw.learn.events.answers import Answers
+from lnn_hw.learn.results import confusion_table
 from lnn_hw.report.curves import ticks
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.theory import Theory
 
 MOST_LABELS, MOST_POINTS = 16, 600
 
@@ -27,18 +27,17 @@ class Result:
     ticks: list[tuple[float, str]]
 
 
-def compare(model: Model, rows: Rows) -> list[Result]:
-    (due, answers), results = due_results(model, rows), []
-    for output in model.outputs:
-        if output.name not in rows.targets or len(output.labels) > MOST_LABELS:
+def compare(theory: Theory, answers: Answers) -> list[Result]:
+    results = []
+    for output in theory.ports:
+        if output.name not in answers.samples.targets or len(output.labels) > MOST_LABELS:
             continue
-        if not (known := rows.known(output.name)[due]).any():
+        if not (known := answers.known(output.name)).any():
             continue
-        true, codes = rows.targets[output.name][due][known], answers[output.name][known]
+        true, codes = answers.targets(output.name), answers.codes[output.name][known]
         if output.labels:
-            results.append(
-                Result(output, len(true), confusion(true, codes, len(output.labels)), [], [])
-            )
+            counts = confusion_table(theory, output, answers)
+            results.append(Result(output, len(true), counts, [], []))
         else:
             pairs = np.stack([true, output.values(codes)], axis=1)
             lo, span = pairs.min(), np.ptp(pairs) or 1
