@@ -9,6 +9,7 @@ import soundfile
 
 from lnn_hw.cli.scores import print_scores
 from lnn_hw.flow.predict import write_predictions
+from lnn_hw.flow.report import write_report
 from lnn_hw.flow.train import train
 
 RATE, SAMPLES = 1000, 20_000
@@ -101,3 +102,15 @@ def test_a_label_that_is_a_row_off_is_scored_and_a_spare_one_is_missed(tmp_path)
     )
     assert report["test_score"] == pytest.approx((10 / 11 + 1) / 2)
     assert report["missed_labels"] == 1
+
+
+def test_the_report_draws_events_and_keeps_labels_as_text(tmp_path):
+    folder = write_knocks(tmp_path / "test", 0, 2)
+    for track in folder.glob("*.txt"):
+        track.write_text(track.read_text().replace("hard", "<b>"))
+    report = train(RULES.replace("hard", '"<b>"'), test=folder, out=tmp_path / "model")
+    page = write_report(tmp_path / "model", folder).read_text()
+    missed = report["confusion"]["y"][0][-1]
+    assert f"Missed soft: {missed}<" in page and "soft taken for &lt;b&gt;" in page
+    assert "The shape of each label" in page and "curve written output" in page
+    assert "soft taken for <b>" not in page and "nan" not in page

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.reader import read_rows
+from lnn_hw.data.rows import UNLABELLED
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import File, Folder
 from lnn_hw.flow.train import rule_text, train
-from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.graph.evaluate import decisions, evaluate
 from lnn_hw.learn.options import Network, Options
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
@@ -87,12 +88,18 @@ class _Estimator(BaseEstimator):
             self.model_ = Folder(out).model
 
     def _codes(self, x: Any) -> NDArray[np.int64]:
+        """The output's code on each row. Between the results of events, that is `UNLABELLED`."""
         check_is_fitted(self)
         x = validate_data(self, x, reset=False, skip_check_array=self.rules is not None)
         model = self.model_
         table = self._table(x, model.inputs)
         rows = read_rows(table, model.inputs, recording=model.recording, clamp=self.rules is None)
-        return evaluate(model.graph, rows.codes, rows.first)[:, 0]
+        if "events" not in self.report_:
+            return evaluate(model.graph, rows.codes, rows.first)[:, 0]
+        due, results = decisions(model.graph, rows.codes, rows.first)
+        codes = np.full(len(rows), UNLABELLED)
+        codes[due] = results[:, 0]
+        return codes
 
     def _table(self, x: Any, inputs: tuple[Field, ...]) -> dict[str, NDArray]:
         if hasattr(self, "feature_names_in_") and hasattr(x, "columns"):
@@ -127,6 +134,8 @@ class Classifier(ClassifierMixin, _Estimator):
             self._fit(X, np.array(titles)[numbers], " | ".join(map(spelling.quoted, titles)))
         else:
             self._fit(X, y, "")
+            # In a stream, an empty text stands for no label.
+            self.classes_ = self.classes_[[label != "" for label in self.classes_.tolist()]]
         # The rules may conclude a label that the rows lack. That one is given as it is declared.
         output = self.model_.outputs[0]
         codes = read_rows({output.column: self.classes_}, [output]).codes[:, 0].tolist()
@@ -142,6 +151,8 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> NDArray:
         codes = self._codes(X)
+        if (codes == UNLABELLED).any():
+            return np.append(self.labels_.astype(str), "")[codes]
         return self.labels_[codes]
 
 
@@ -150,12 +161,12 @@ class Regressor(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         y = column_or_1d(y, dtype=float, warn=True)
-        self._fit(X, y, _span(y))
+        self._fit(X, y, _span(y) if self.rules is None else "")
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         codes = self._codes(X)
-        return self.model_.outputs[0].values(codes)
+        return np.where(codes == UNLABELLED, np.nan, self.model_.outputs[0].values(codes))
 
 
 def _span(values: NDArray) -> str:

@@ -182,7 +182,7 @@ def _stretch(theory: Theory, rows: Rows, events: _Events, columns: list[int], ga
 
 
 def _trigger_level(theory: Theory, rows: Rows, origin: int, start: int, end: int) -> list[Points]:
-    """The quantity that the trigger most often compares, and the highest limit that it must pass."""
+    """The quantity that the trigger most often compares, and the highest of its limits."""
     limits: dict[Quantity, list[Quantity]] = {}
     for name in sorted(theory.sources([theory.due])) if theory.due else ():
         test = theory.signals.get(name)

@@ -9,8 +9,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from lnn_hw.data.rows import Rows
 from lnn_hw.data.reader import with_marked_events
+from lnn_hw.data.rows import Rows
 from lnn_hw.learn.events.answers import Answers, with_event_timing
 from lnn_hw.model.network import Model
 from lnn_hw.model.ports import Ports
