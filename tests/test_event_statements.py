@@ -1,7 +1,7 @@
 """The statements about events: marks, delay, rate, withheld results, and the ends of clips."""
 
-from dataclasses import replace
 from fractions import Fraction
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from running import codes_of, printed, quantity, results
 from lnn_hw import predict, train
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.graph.graph import Pacing
 from lnn_hw.model import file
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.recurrent import LightCell
@@ -41,7 +42,7 @@ def test_the_statements_are_printed_and_saved():
     assert (theory.conventions.marks_events, theory.conventions.mark_tolerance) == (True, 15)
     assert conventions_in(text, theory.inputs, 3) == theory.conventions
     model = file.loads(file.dumps(compile_rules(theory)))
-    assert (model.event_delay, model.event_spacing, model.event_queue) == (90, 33, 2)
+    assert (model.event_delay, model.graph.pacing) == (90, Pacing(33, 3))
     assert [field.name for field in model.outputs] == ["y", "events_lost"]
 
 
@@ -104,6 +105,9 @@ def test_trips_are_never_lost_and_keep_to_the_event_rate(hidden):
         if trip > max(turns, default=-1):
             turns[max(trip, max(turns, default=-10) + 10)] = trip
     assert rows == sorted({*events, *turns} - set(range(2000, 2010)))
+    pacing = compile_rules(parse(text + "always if x > 90 then y is 0")).graph.pacing
+    for first, last in combinations(range(0, len(rows), 3), 2):
+        assert last - first < pacing.burst + (rows[last] - rows[first]) // pacing.spacing
     assert sum(row > trip for row, trip in turns.items()) > 20
     for row, y in zip(rows, codes[:, 0], strict=True):
         if row in turns:
@@ -126,10 +130,12 @@ def test_the_count_of_lost_events_saturates():
 
 
 def test_under_every_recording_an_event_rate_changes_no_unit():
-    text = HEAD + "every recording\nalways y is max(x over recording)\n"
+    text = HEAD + "every recording up to 40\nalways y is max(x over recording)\n"
     model = compile_rules(printed(text + "event rate 2 Hz"))
-    assert replace(model, event_rate=None) == compile_rules(printed(text))
-    assert model.event_spacing == 50
+    assert model.units == compile_rules(printed(text)).units
+    assert model.graph.pacing == Pacing(50, 1, 40)
+    for unpaused in (text, text + "event rate 5 Hz"):
+        assert compile_rules(printed(unpaused)).graph.pacing == Pacing.of_recordings(40)
 
 
 def test_a_trip_is_sent_though_the_event_is_not_genuine():
@@ -192,6 +198,7 @@ def test_a_restart_reaches_a_recurrent_head(period):
         ("decide when go\nevent rate 5 ms", "a rate is a frequency"),
         ("decide when go\nevent rate 5 Hz queue 99", "the queue"),
         ("decide when go\nevent rate 5 Hz\nevents_lost = x", "adds the output 'events_lost'"),
+        ("every recording\nevent rate 5 Hz", "Add a limit"),
         ("event delay 3", "nothing here finds events"),
         ("decide when go\nevent delay 3\nevent delay 4", "set twice"),
         ("labels mark events within 3 events", "cannot count events"),

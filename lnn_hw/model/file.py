@@ -144,8 +144,12 @@ def _checked(model: Model) -> Model:
         raise ValueError("the rate is not above zero")
     if not 0 <= (model.event_delay or 0) <= limits.MAX_DURATION:
         raise ValueError("'event_delay' is out of range")
-    if not 0 <= model.event_queue <= limits.MAX_QUEUE:
-        raise ValueError("'event_queue' is out of range")
+    if (pacing := model.pacing) and not (
+        1 <= pacing.spacing <= limits.MAX_DURATION
+        and 1 <= pacing.burst <= limits.MAX_QUEUE + 2
+        and 0 <= pacing.longest <= pacing.spacing
+    ):
+        raise ValueError("'pacing' is out of range")
     if model.send_when and model.send_when not in model.graph.names:
         raise KeyError(model.send_when)
     for field, place in zip(model.outputs, model.graph.outputs, strict=True):

@@ -23,7 +23,7 @@ from lnn_hw.model.normal import Check, compile_normal, score_field
 from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.signal_units import Running
 from lnn_hw.model.tracer import Tracer
-from lnn_hw.model.triggers import add_triggers
+from lnn_hw.model.triggers import add_triggers, pacing_of
 from lnn_hw.model.units import AtLeast, Between, Choice, LNeuron, Recent, Unit
 from lnn_hw.rules.clocks import reads_events
 from lnn_hw.rules.fields import Field
@@ -92,7 +92,7 @@ class Knowledge:
             urgent=URGENT if URGENT in self.tracer.names else "",
             event_delay=theory.events.delay,
             event_rate=theory.events.rate,
-            event_queue=theory.events.queue,
+            pacing=pacing_of(theory),
         )
 
 

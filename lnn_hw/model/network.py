@@ -6,14 +6,13 @@ from fractions import Fraction
 from functools import cached_property
 
 from lnn_hw.graph import ops
-from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.graph import Graph, Pacing
 from lnn_hw.graph.state import Last, Stateful
 from lnn_hw.model.event_units import Paced, Restart
 from lnn_hw.model.memory_units import LastSample, Tripped
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.truth import Truth, holds, t_conorm, t_norm
 from lnn_hw.model.units import Unit
-from lnn_hw.rules.events import DEFAULT_QUEUE, spacing
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import unused
 from lnn_hw.rules.theory import FORMAT
@@ -30,7 +29,7 @@ class Model:
 
     Where the unit `send_when` is 0, a result is computed but withheld, unless the truth value
     `urgent` says that an interlock tripped. A result comes `event_delay` samples after its event.
-    Events or clips come at most at the `event_rate`, and `event_queue` more of them may wait.
+    Events or clips come at most at the `event_rate`, and `pacing` tells a core what time it has.
 
     `format` is that of the release that trained it, and tells how its rules are to be read. A model
     of an earlier format keeps its file's text in `original`, since a board knows it by the hash of
@@ -52,7 +51,7 @@ class Model:
     urgent: str = ""
     event_delay: int | None = None
     event_rate: Fraction | None = None
-    event_queue: int = DEFAULT_QUEUE
+    pacing: Pacing | None = None
     original: str = field(default="", init=False, compare=False, repr=False)
 
     @property
@@ -64,11 +63,6 @@ class Model:
         return any(f.ahead for f in self.outputs) or any(
             op not in self.graph.tunables for op in state
         )
-
-    @property
-    def event_spacing(self) -> int:
-        """The samples that each event or clip has to itself, or 0 if no event rate is given."""
-        return spacing(self.rate, self.event_rate) if self.rate and self.event_rate else 0
 
     @cached_property
     def graph(self) -> Graph:
@@ -90,22 +84,23 @@ class Model:
         A trace that stops short of the unit `send_when` withholds nothing.
         """
         trigger = due = g.ticks(self.due or self.every)
-        if trigger is not None and self.send_when in g.names:
-            wanted = [g.add(ops.Compare(1), g.names[self.send_when])]
-            wanted += [g.crisp(self.urgent)] if self.urgent else []
-            due = g.both(trigger, g.extreme(wanted, largest=True))
+        if trigger is None:
+            g.close(None)
+            return g.finish(outputs)
+        wanted = None
+        if self.send_when in g.names:
+            wanted = g.add(ops.Compare(1), g.names[self.send_when])
+            if self.urgent:
+                wanted = g.extreme([wanted, g.crisp(self.urgent)], largest=True)
+            due = g.both(trigger, wanted)
         g.close(trigger, due)
-        if (
-            due is not None
-            and trigger is not None
-            and g.trips
-            and any(node.op == Last() for node in g.nodes)
-        ):
+        if g.trips and any(node.op == Last() for node in g.nodes):
             tripped = t_conorm(g, [Truth(holds(g, trip), 1) for trip in g.trips])
-            owed = t_norm(g, [Truth(g.add(Last()), 1), tripped])
-            is_withheld, due = due != trigger, g.extreme([due, owed.node], largest=True)
-            trigger = g.extreme([trigger, owed.node], largest=True) if is_withheld else due
-        return g.finish(outputs, due=due)
+            owed = t_norm(g, [Truth(g.add(Last()), 1), tripped]).node
+            trigger = due = g.extreme([trigger, owed], largest=True)
+            if wanted is not None:
+                due = g.both(trigger, g.extreme([wanted, owed], largest=True))
+        return g.finish(outputs, due, None if wanted is None else trigger, self.pacing)
 
 
 def trace(inputs: Sequence[Field], units: Sequence[Unit], has_clips: bool = False) -> Tracer:

@@ -4,12 +4,42 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
+from lnn_hw.graph.graph import Pacing
 from lnn_hw.model.event_units import Lost, Paced, Restart, Waiting
 from lnn_hw.model.fuzzy_units import Zadeh
 from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.units import LNeuron, Unit
 from lnn_hw.rules.events import spacing
-from lnn_hw.rules.theory import DUE, EVENT, FORMAT, LOST, RESTART, URGENT, Literal
+from lnn_hw.rules.limits import LONGEST_RECORDING
+from lnn_hw.rules.theory import (
+    DUE,
+    EVENT,
+    FORMAT,
+    LOST,
+    RECORDING,
+    RESTART,
+    URGENT,
+    Literal,
+    Theory,
+)
+
+
+def pacing_of(theory: Theory) -> Pacing | None:
+    """How seldom a theory's results are computed, if it sets a bound to that."""
+    rate = theory.events.rate
+    apart = spacing(theory.rate, rate) if theory.rate and rate else 0
+    if theory.block == RECORDING:
+        if 0 < theory.longest <= apart:
+            return Pacing(apart, 1, theory.longest)
+        # Recordings that may be longer than their spacing may also follow with no pause.
+        is_limited = theory.longest not in (0, LONGEST_RECORDING)
+        return Pacing.of_recordings(theory.longest) if is_limited else None
+    if not theory.loses_events:
+        return None
+    if theory.tripping_guards():
+        # Trips and events may each come once in that time.
+        return Pacing(max(apart // 2, 1), theory.events.queue + 2)
+    return Pacing(apart, theory.events.queue + 1)
 
 
 def add_triggers(q: Quantities, rises: Callable[[Literal], LNeuron]) -> None:

@@ -91,8 +91,9 @@ class Printer(Phrases):
         """The lines that say when a result is due, if it is not on every sample."""
         theory = self.theory
         if theory.block == RECORDING:
-            limited = theory.longest not in (0, LONGEST_RECORDING)
-            yield "every recording" + f" up to {theory.longest}" * limited
+            longest = theory.longest or LONGEST_RECORDING
+            is_limited = longest != LONGEST_RECORDING or theory.events.rate
+            yield f"every recording up to {longest}" if is_limited else "every recording"
         elif theory.due:
             yield _wrapped("decide when ", self._literal(theory.due), "")
         elif theory.every > 1:

@@ -85,6 +85,12 @@ def read_events(scope: Scope, lines: Lines, is_clips: bool) -> Events:
                 "'event rate' is for events and clips. Use it with 'decide when' or "
                 "'every recording', or remove it.",
             )
+        if is_clips and not lines["every"][0].children[1]:
+            raise scope.error(
+                _place_of(line),
+                "a core that keeps clips for later has to know how long they are. "
+                "Add a limit, as in 'every recording up to 1024'.",
+            )
         events = replace(events, rate=_event_rate(scope, line))
         if size := line.children[-1]:
             queue = scope.source.whole(place(size), size, "the queue", 0, MAX_QUEUE)
