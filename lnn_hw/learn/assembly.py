@@ -1,14 +1,14 @@
 """Joins the chosen candidates of the outputs into one theory and one integer model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from lnn_hw.learn.drafts import adopted, unconcluded
 from lnn_hw.learn.frontend.view import View
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
-from lnn_hw.model.splice import read_by, with_head
+from lnn_hw.model.splice import Head, read_by, with_head
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.theory import Theory
@@ -17,14 +17,46 @@ if TYPE_CHECKING:
     from lnn_hw.learn.task import Candidate
 
 
+@dataclass(frozen=True)
+class SendGate:
+    """The hidden bit that withholds results: a `theory` of it alone, and any `head`."""
+
+    theory: Theory
+    head: Head | None = None
+
+
 def assembled(
-    written: Theory, view: View, chosen: Sequence["Candidate"], reprinted: bool = False
+    written: Theory,
+    view: View,
+    chosen: Sequence["Candidate"],
+    reprinted: bool = False,
+    gate: SendGate | None = None,
 ) -> tuple[Theory, Model]:
     """The knowledge side in the user's own terms, and the model with the features that it reads.
 
     If the theory is `reprinted`, the model is compiled from its printed rules, just as a user's own
     file would be. That needs a candidate for every output.
     """
+    theory, heads = joined(written, view, chosen)
+    if gate:
+        (bit,) = gate.theory.outputs
+        theory = adopted(theory, gate.theory)
+        events = replace(theory.events, send_when=bit.name)
+        theory = replace(theory, outputs=(*theory.outputs, bit), events=events)
+        heads[bit.name] = gate.head
+    if reprinted:
+        theory = parse(to_text(theory), "the learned rules")
+    model = compile_rules(theory)
+    for name, head in heads.items():
+        if head:
+            model = with_head(model, name, head)
+    return theory, model
+
+
+def joined(
+    written: Theory, view: View, chosen: Sequence["Candidate"]
+) -> tuple[Theory, dict[str, Head | None]]:
+    """The candidates' theories as one, and by output any head, with the features that it reads."""
     theory = replace(unconcluded(view.theory), signals={})
     for candidate in chosen:
         theory = adopted(theory, candidate.theory)
@@ -48,10 +80,8 @@ def assembled(
         more = {k: s for k, s in front.signals.items() if k not in written.signals}
         theory = replace(theory, signals={**theory.signals, **more}, due=front.due)
         theory = replace(theory, quantities={**front.quantities, **theory.quantities})
-    if reprinted:
-        theory = parse(to_text(theory), "the learned rules")
-    model = compile_rules(theory)
-    for name, head in heads.items():
-        if head:
-            model = with_head(model, name, replace(head, units=tuple(view.spliced(head.units))))
-    return theory, model
+    spliced = {
+        name: head and replace(head, units=tuple(view.spliced(head.units)))
+        for name, head in heads.items()
+    }
+    return theory, spliced

@@ -17,6 +17,10 @@ from lnn_hw.learn.assembly import assembled
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.decisions import Decisions, due_places
 from lnn_hw.learn.descent import one_thread
+from lnn_hw.learn.events.detection import Detection
+from lnn_hw.learn.events.gate import find_events
+from lnn_hw.learn.events.labelling import Labelling, labelled
+from lnn_hw.learn.events.objective import for_events
 from lnn_hw.learn.frontend.bank import Proposal, named
 from lnn_hw.learn.frontend.lengths import equalised
 from lnn_hw.learn.frontend.scales import scales_of
@@ -27,7 +31,7 @@ from lnn_hw.learn.frontend.warm_up import warm
 from lnn_hw.learn.gather import gather
 from lnn_hw.learn.learners.anomaly.learner import Classifier, Detector, labelled_part, learn_normal
 from lnn_hw.learn.make_task import make_task, only
-from lnn_hw.learn.objectives import objective_of
+from lnn_hw.learn.objectives import Objective, objective_of
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.select import Selection, fitted_together, selection_of
 from lnn_hw.learn.split import MEMBERS
@@ -36,6 +40,9 @@ from lnn_hw.learn.wrappers.unsure import flagged_output, with_flag
 from lnn_hw.model.network import Model
 from lnn_hw.progress import step
 from lnn_hw.rules.theory import Theory
+
+# This joins some candidates of a view into a theory and a model, as `assembled` does.
+Assembler = Callable[..., tuple[Theory, Model]]
 
 # Features are computed for at most about so many results and readings of a stream.
 MAX_RESULTS, MAX_READINGS = 1_000_000, 15_000_000
@@ -54,6 +61,7 @@ class Trained:
         view: How the tasks of those outputs see the rows.
         detector: What was learned of an anomaly output.
         notes: What the user should know of how the rows were used.
+        events: How events are found, where labels mark them.
     """
 
     theory: Theory
@@ -65,6 +73,7 @@ class Trained:
     view: View | None = None
     detector: Detector | None = None
     notes: tuple[str, ...] = ()
+    events: Detection | None = None
 
     def float_results(self, name: str, rows: Rows) -> NDArray | None:
         """An output's codes on any rows before bits were cut, or None if none were."""
@@ -93,27 +102,49 @@ def learn(
     sees it.
     """
     options = options or Options()
-    labelled = labelled_part(theory)
-    if options.combine != "auto" and all(output.labels for output in theory.outputs):
+    taught = labelled_part(theory).outputs
+    if options.combine != "auto" and all(output.labels for output in theory.ports):
         raise LnnError("--combine joins the modules of a number, and no output is one. Drop it.")
-    if not labelled.outputs and not options.open:
+    if not taught and not options.open:
         raise LnnError("An anomaly has ranges, not a network. Drop --network and --hidden.")
     if options.flags_doubt:
         flagged_output(theory, options)
     budget = Budget.of(options, float(theory.rate) if theory.rate else None)
-    if not labelled.outputs:
+    events, gate = None, None
+    if _marks_events(theory, rows) or theory.hidden:
+        learn_bit = partial(_learned_bit, options, budget, seed) if taught else None
+        finder = find_events(theory, rows, budget, learn_bit)
+        theory, gate = finder.detection.theory, finder.gate
+        events = finder.detection if _marks_events(theory, rows) else None
+    if not taught:
         found = learn_normal(theory, rows, options, budget)
-        return Trained(found.theory, found.model, found.cost, found.model, rows, {}, None, found)
+        parts = found.theory, found.model, found.cost, found.model
+        return Trained(*parts, rows, {}, None, found, events=events)
 
     # A teacher has rows of its own, which are numbered like these, so none may be left out.
     rows, notes = (rows, []) if teach else _excerpt(theory, rows)
     cut, remarks = (rows, []) if teach else equalised(theory, rows)
     uncut = rows if len(cut) < len(rows) else None
-    view, tasks = _tasks(labelled, cut, options, budget, seed, unlabelled, uncut)
+    part = labelled_part(theory)
+    assemble = partial(assembled, part, gate=gate)
+    view, tasks = _tasks(part, cut, options, budget, seed, unlabelled, uncut, assemble)
     tasks = list(map(teach, tasks)) if teach else tasks
     selections = [selection_of(task, *gather(task, more)) for task in tasks]
-    finish = partial(_finished, theory, rows, view, budget)
-    return replace(fitted_together(selections, finish), notes=(*notes, *remarks))
+    finish = partial(_finished, theory, rows, view, budget, assemble)
+    return replace(fitted_together(selections, finish), notes=(*notes, *remarks), events=events)
+
+
+def _marks_events(theory: Theory, rows: Rows) -> bool:
+    return theory.conventions.marks_events or rows.marks is not None
+
+
+def _learned_bit(
+    options: Options, budget: Budget, seed: int, theory: Theory, rows: Rows
+) -> tuple[View, Selection]:
+    """Learns the gate in front of the outputs. What the options ask of those does not bind it."""
+    plain = Options(features=options.features, taps=options.taps, chip=options.chip, fill=False)
+    view, (task,) = _tasks(theory, rows, plain, budget, seed, None)
+    return view, selection_of(task, *gather(task))
 
 
 def _excerpt(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
@@ -133,6 +164,7 @@ def _tasks(
     seed: int,
     unlabelled: Rows | None,
     uncut: Rows | None = None,
+    assemble: Assembler | None = None,
 ) -> tuple[View, list[Task]]:
     """Splits each output's decisions, and only then lets each member find its features.
 
@@ -140,14 +172,16 @@ def _tasks(
     """
     if not len(due := due_places(theory, rows)):
         raise LnnError("No result is due on any of these rows. Bring longer recordings.")
-    labelled = [Decisions.of(output, rows, due, theory.timed) for output in theory.outputs]
-    found: list[list[list[Proposal]]] = [[] for _ in labelled]
+    samples, labelling = rows, labelled(theory, rows, due) if theory.timed else None
+    rows = labelling.rows if labelling else rows
+    decided = [Decisions.of(output, rows, due, theory.timed) for output in theory.outputs]
+    found: list[list[list[Proposal]]] = [[] for _ in decided]
     if theory.timed and options.features:
-        room = budget.for_features(len(labelled))
+        room = budget.for_features(len(decided))
         with step("Finding features"):
             found = [
                 find_features(theory, rows, decisions, room, MEMBERS, uncut)
-                for decisions in labelled
+                for decisions in decided
             ]
     # The last member's features come first, so that they get the plainest names.
     features = named(theory, (each for own in found for member in own[::-1] for each in member))
@@ -159,7 +193,7 @@ def _tasks(
         warm(due, seen.codes, columns, view.read, rows, lead)
     others = view.decisions(unlabelled) if unlabelled else None
     tasks = []
-    for decisions, members in zip(labelled, found, strict=True):
+    for decisions, members in zip(decided, found, strict=True):
         chosen = [{each.quantity for each in member} for member in members]
         withheld = [{name for name, q in features.items() if q not in own} for own in chosen]
         split = decisions.split
@@ -169,19 +203,35 @@ def _tasks(
             view.theory, decisions.output, seen, options, seed, split, withheld, others
         )
         stream = Stream(theory, rows, seen, task.places, uncut or rows) if theory.timed else None
-        assemble = partial(assembled, theory, view)
-        tasks.append(replace(task, budget=budget, stream=stream, assemble=assemble))
+        if labelling and _marks_events(theory, samples):
+            task = replace(task, objective=_event_objective(task, decisions, samples, labelling))
+        whole = partial(assemble or partial(assembled, theory), view)
+        tasks.append(replace(task, budget=budget, stream=stream, assemble=whole))
     return view, tasks
 
 
+def _event_objective(
+    task: Task, decided: Decisions, samples: Rows, labelling: Labelling
+) -> Objective:
+    """A task's objective, in which the marks that get no result and the false results count."""
+    name, pairing = task.output.name, labelling.pairing
+    missed = samples.targets[name][pairing.missed]
+    return for_events(task.objective, decided.rows.targets[name], missed, len(pairing.false))
+
+
 def _finished(
-    written: Theory, rows: Rows, view: View, budget: Budget, selections: Sequence[Selection]
+    written: Theory,
+    rows: Rows,
+    view: View,
+    budget: Budget,
+    assemble: Assembler,
+    selections: Sequence[Selection],
 ) -> tuple[Trained, Resources]:
     """The whole model for a choice for each output, with any anomaly output and flag for doubt."""
-    labelled, options = labelled_part(written), selections[0].task.options
-    theory, model = assembled(labelled, view, [s.chosen for s in selections], reprinted=True)
+    options = selections[0].task.options
+    theory, model = assemble(view, [s.chosen for s in selections], reprinted=True)
     choices, detector = {s.task.output.name: s for s in selections}, None
-    if len(labelled.outputs) < len(written.outputs):
+    if any(output.anomaly for output in written.outputs):
         headed = {name for name, choice in choices.items() if choice.chosen.head}
         detector = learn_normal(written, rows, options, budget, Classifier(theory, model, headed))
         theory, model = detector.theory, detector.model

@@ -1,0 +1,156 @@
+"""A trigger's settings, and the rules that they stand for."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Literal as OneOf
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.learn.events.trigger.bands import REGISTER_PRICE, Band, smoothed
+from lnn_hw.learn.events.writing import RuleWriter
+from lnn_hw.rules.spelling import shortest
+from lnn_hw.rules.theory import (
+    Arithmetic,
+    Concept,
+    Feature,
+    Gate,
+    Lately,
+    Literal,
+    Quantity,
+    Theory,
+)
+
+Polarity = OneOf["either", "up", "down"]
+POLARITIES: tuple[Polarity, ...] = "either", "up", "down"
+# The floor is at least so many steps of the level. Finer steps would only widen the hardware.
+FLOOR_STEPS = 32
+
+
+@dataclass(frozen=True)
+class Term:
+    """A `band` of the input in a `column`. Its codes count `2**weight` times."""
+
+    column: int
+    band: Band
+    weight: int = 0
+
+
+@dataclass(frozen=True)
+class Level:
+    """The sum of some rectified bands, in a moving average over `smoothing` samples."""
+
+    terms: tuple[Term, ...]
+    smoothing: int = 1
+    polarity: Polarity = "either"
+
+    @property
+    def price(self) -> float:
+        bands = sum(term.band.price + REGISTER_PRICE for term in self.terms)
+        # One polarity alone is no dearer, but it would miss an event of the other.
+        return bands + REGISTER_PRICE * sum((self.smoothing > 1, 2 * (self.polarity != "either")))
+
+    def values(self, filtered: Callable[[int, Band], NDArray], bounds: NDArray) -> NDArray:
+        """The level in codes, where `filtered` gives a band of a column."""
+        total = None
+        for term in self.terms:
+            band = filtered(term.column, term.band)
+            if self.polarity == "either":
+                part = np.abs(band)
+            else:
+                part = np.maximum(band if self.polarity == "up" else -band, 0)
+            if term.weight:
+                part *= np.float32(2.0**term.weight)
+            total = part if total is None else np.add(total, part, out=total)
+        assert total is not None
+        return smoothed(total, bounds, self.smoothing)
+
+    def written(self, rules: RuleWriter, resolution: float) -> tuple[str, Fraction]:
+        """Writes the level with a step of about `resolution` codes.
+
+        Returns its name, and what a code is worth in its unit.
+        """
+        inputs = rules.theory.inputs
+        code = inputs[self.terms[0].column].step
+        step = Fraction(2) ** math.floor(math.log2(resolution))
+        parts: list[Quantity] = []
+        for term in self.terms:
+            field, weight = inputs[term.column], Fraction(2) ** term.weight
+            band = term.band.quantity(field.name)
+            if isinstance(band, Arithmetic):  # Moving averages have far more bits than are needed.
+                band = Feature("round", band, None, (step / weight * field.step,))
+            name = rules.quantity(f"{field.name}_band", band)
+            part = _rectified(name, self.polarity)
+            if weight * code != field.step or len({inputs[t.column].unit for t in self.terms}) > 1:
+                part = Arithmetic("*", (weight * code / field.step, part))
+            parts.append(part)
+        level = Arithmetic("+", tuple(parts)) if parts[1:] else parts[0]
+        if self.smoothing > 1:
+            level = Feature("round", Feature("ema", level, self.smoothing), None, (step * code,))
+        return rules.quantity("level", level), code
+
+
+@dataclass(frozen=True)
+class Picker:
+    """How the peaks of a level are told from its other samples.
+
+    A top is as high as the earlier peaks, which fade over `decay` samples. It is a peak if no other
+    follows within `wait` samples, which is the dead time too. The threshold follows the level over
+    `memory` samples.
+    """
+
+    level: Level
+    wait: int
+    decay: int
+    memory: int
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A top must be above a `floor` in codes, and above `factor` times what the level `follows`."""
+
+    floor: float
+    follows: OneOf["ema", "peak"] | None = None
+    factor: Fraction = Fraction(0)
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """Finds events, whose peaks come `lag` samples after their marks."""
+
+    picker: Picker
+    threshold: Threshold
+    lag: int
+
+    def written(self, theory: Theory, delay: int) -> Theory:
+        """The theory in which a result is due `delay` samples after each peak."""
+        rules, picker, threshold = RuleWriter(theory), self.picker, self.threshold
+        level, code = picker.level.written(rules, threshold.floor / FLOOR_STEPS)
+        floor = Fraction(threshold.floor) * code
+        tests = [Concept(level, ">", shortest(floor, floor / 50))]
+        if threshold.follows:
+            followed = Feature(threshold.follows, level, picker.memory)
+            limit = rules.quantity("threshold", Arithmetic("*", (threshold.factor, followed)))
+            tests.append(Concept(Arithmetic("-", (level, limit)), ">", Fraction(0)))
+        loud = rules.signal("loud", Gate("and", tuple(map(rules.part, tests))))
+        lead = Arithmetic("-", (level, Feature("peak", level, picker.decay)))
+        highest = rules.part(Concept(lead, ">=", Fraction(0)))
+        top = rules.signal("top", Gate("and", (loud, highest)))
+        due = rules.signal("event", rules.after(top, picker.wait))
+        if (rest := delay - picker.wait) > 0:
+            due = rules.part(_later(rules, due, rest, picker.wait))
+        return replace(rules.theory, due=due)
+
+
+def _later(rules: RuleWriter, event: Literal, samples: int, dead_time: int) -> Gate | Lately:
+    """A counter is cheaper than a delay line, but only holds one event at a time."""
+    return rules.after(event, samples) if samples <= dead_time else Lately("ago", event, samples)
+
+
+def _rectified(band: str, polarity: Polarity) -> Quantity:
+    if polarity == "either":
+        return Arithmetic("abs", (band,))
+    signed = band if polarity == "up" else Arithmetic("neg", (band,))
+    return Arithmetic("max", (signed, Fraction(0)))
