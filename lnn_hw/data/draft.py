@@ -1,6 +1,5 @@
 """Drafts a rule file for a table or a folder of recordings."""
 
-import math
 import re
 import unicodedata
 from collections import Counter
@@ -10,7 +9,6 @@ from fractions import Fraction
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lnn_hw.data import cells, stamps
 from lnn_hw.data.columns import Wanted, split_unit
@@ -24,6 +22,7 @@ from lnn_hw.data.declare import (
     declared,
 )
 from lnn_hw.data.draft_events import MARKS, marks_line, track_output
+from lnn_hw.data.draft_timing import event_rate_line, longest_clip, recording_columns
 from lnn_hw.data.group_words import SPLITS
 from lnn_hw.data.reader import rows_for
 from lnn_hw.data.settling import Settlement
@@ -31,8 +30,8 @@ from lnn_hw.data.sources import Table, is_folder, is_path, place_of
 from lnn_hw.data.survey import extent, survey
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
-from lnn_hw.rules.fields import BIT_LABELS, BIT_WORDS, Field
-from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_NAME
+from lnn_hw.rules.fields import BIT_LABELS, Field
+from lnn_hw.rules.limits import MAX_NAME
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import Subject, to_text
 from lnn_hw.rules.source import listing, shown
@@ -40,14 +39,8 @@ from lnn_hw.rules.structure import unused
 from lnn_hw.rules.theory import Theory
 
 FOLDER_LABEL, ANOMALY = "label", "anomaly"
-# A recording has this many rows on average, at least.
-LEAST_RECORDING = 5
 # Fewer healthy recordings than this cannot show how much whole ones vary.
 LEAST_HEALTHY = 20
-_RECORDING = re.compile(
-    "(recording|record|rec|run|take|trial|session|clip|file|filename|series|sequence|segment|"
-    "experiment|subject|person|participant|user|id)( ?(id|name|no|nr|number))?"
-)
 
 
 class Draft:
@@ -87,7 +80,7 @@ class Draft:
         if healthy:
             self.settled.settle_health(healthy_folders)
         self.settled.settle_time()
-        self.names = self._recording_columns()
+        self.names = recording_columns(table, self.target, self.stream)
         self.recording = self._recording()
         lengths = np.diff([*np.flatnonzero(self.first), len(self.first)])
         self.longest = int(lengths.max(initial=0))
@@ -181,28 +174,6 @@ class Draft:
             return [""] * len(self.first)
         lengths = np.diff([*table.starts, len(table.lines)])
         return np.repeat([file.label for file in table.files], lengths).tolist()
-
-    def _recording_columns(self) -> dict[int, NDArray[np.bool_]]:
-        """The columns that name recordings, and the rows on which each changes.
-
-        They keep a value for many rows. Either the title says what they are, or the table is a
-        stream, and they have four or more names or serial numbers that never come back.
-        """
-        found = {}
-        for k, title in enumerate(self.table.header):
-            column = np.array(self.table.columns[k], object)
-            changes = np.append(True, column[1:] != column[:-1])
-            if k == self.target or not 1 < changes.sum() <= len(column) / LEAST_RECORDING:
-                continue
-            runs = [text.strip() for text in column[changes]]
-            serial = runs in ([str(n + start) for n in range(len(runs))] for start in (0, 1))
-            named = not any(cells.is_number(text) or cells.is_clock(text) for text in runs)
-            unique = self.stream and 4 <= len(runs) == len(set(runs)) and (serial or named)
-            titled = _RECORDING.fullmatch(re.sub("[_-]", " ", cells.folded(title)))
-            is_bit = {cells.folded(text) for text in runs} <= BIT_WORDS.keys()
-            if all(runs) and not is_bit and (unique or titled):
-                found[k] = changes
-        return found
 
     def _recording(self) -> str:
         """The one of those columns that cuts finest, if it cuts finer than the files do."""
@@ -387,22 +358,16 @@ class Draft:
         if self.every:
             lines.append(f"every {self.every}")
         elif has_clips := self._has_clips():
-            lines.append(f"every recording up to {self._longest_clip()}")
+            most = longest_clip(self.place, self.shortest, self.longest, rate, self.event_rate)
+            lines.append(f"every recording up to {most}")
         if not self.event_rate:
             return lines
-        if not rate:
-            raise LnnError(f"{self.place}: --event-rate needs the rate of samples. Give --rate.")
-        if self.event_rate > rate:
-            raise LnnError(
-                f"--event-rate is {self.event_rate:,g}, and there are only {float(rate):,g} "
-                "samples a second. Give the most events or clips a second."
-            )
         if self.every or not (self.events or has_clips):
             raise LnnError(
                 f"{self.place}: --event-rate is for events and clips, and these results are due "
                 "at fixed times. Drop it, or give --events and no --every."
             )
-        return [*lines, f"event rate {spelling.number(Fraction(str(self.event_rate)))} Hz"]
+        return [*lines, event_rate_line(self.place, rate, self.event_rate)]
 
     def _has_clips(self) -> bool:
         """Whether each recording has one result."""
@@ -418,20 +383,6 @@ class Draft:
             self.notes.append("Labels change within a recording, so a result is due on every row.")
             return False
         return True
-
-    def _longest_clip(self) -> int:
-        """Leaves room for longer clips, as far as a core that stores each clip has time."""
-        if self.longest > LONGEST_RECORDING:
-            raise LnnError(
-                f"{self.place}: a recording of {self.longest:,} samples is too long for one "
-                f"decision. The limit is {LONGEST_RECORDING:,}. Give --every."
-            )
-        most = min(LONGEST_RECORDING, 1 << math.ceil(math.log2(3 * self.longest)))
-        if not (self.event_rate and self.settled.rate):
-            return most
-        if self.shortest == self.longest:
-            return self.longest
-        return max(min(most, int(self.settled.rate / self.event_rate)), self.longest)
 
 
 def _betrays(column: list[str], target: list[str]) -> bool:
