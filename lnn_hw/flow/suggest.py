@@ -3,18 +3,24 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lnn_hw.data.reader import Table, rows_for
+from lnn_hw.data.rows import Rows
 from lnn_hw.data.sources import is_folder
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import File, Folder
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.learn.active_learning import doubts, ranked, shortlist
+from lnn_hw.learn.active_learning import doubts, event_doubts, ranked, shortlist
 from lnn_hw.learn.options import check_seed
+from lnn_hw.model.network import Model
 from lnn_hw.model.stored import without_examples
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+# Of longer recordings, events are looked for in pieces of about so many readings in all.
+MOST_READINGS = 4_000_000
 
 
 def suggest(directory: File, data: Table, *, count: int = 20, seed: int = 0) -> "DataFrame":
@@ -28,7 +34,8 @@ def suggest(directory: File, data: Table, *, count: int = 20, seed: int = 0) -> 
 
     Returns:
         The best first: each one's `row`, counted from 1, and the model's `doubt`. For a
-        folder, a row is counted within its `recording`.
+        folder, a row is counted within its `recording`. An event is named by the row on which it
+        happened, and not by that of its result.
     """
     from pandas import DataFrame
 
@@ -36,7 +43,36 @@ def suggest(directory: File, data: Table, *, count: int = 20, seed: int = 0) -> 
         raise LnnError(f"The count is {count}. Ask for at least one row.")
     check_seed(seed)
     model, rng = without_examples(Folder(directory).model), np.random.default_rng(seed)
-    rows = whole = rows_for(model, data, labelled=False)
+    whole = rows_for(model, data, labelled=False)
+    if model.event_delay is None:
+        chosen, doubt = _ranked_rows(model, whole, count, rng)
+    else:
+        chosen, doubt = _ranked_events(model, whole, rng)
+    chosen, doubt = chosen[:count], doubt[:count]
+    table = DataFrame({"row": chosen + 1, "doubt": doubt.round(3)})
+    if is_folder(data):
+        recordings = whole.recordings()[chosen]
+        table["row"] -= whole.bounds()[recordings]
+        table["recording"] = [whole.names[k] for k in recordings]
+    return table
+
+
+def _ranked_events(model: Model, rows: Rows, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+    """The numbers of the rows of events, the best first, and their doubts."""
+    numbers, first = rows.excerpt_index(MOST_READINGS // len(model.inputs))
+    rows = rows.in_pieces(numbers, first)
+    if not len(decisions(model.graph, rows.codes, rows.first)[0]):
+        raise LnnError("The model finds no event in these rows. Bring recordings that have some.")
+    due, doubt, boundary = event_doubts(model, rows, rng)
+    order = ranked(doubt, boundary, rng)
+    events = due - np.clip(model.event_delay or 0, 0, rows.ages()[due])
+    return numbers[events[order]], doubt[order]
+
+
+def _ranked_rows(
+    model: Model, rows: Rows, count: int, rng: np.random.Generator
+) -> tuple[NDArray, NDArray]:
+    """The same for the rows that have a result. It ranks enough of them for `count`."""
     numbers = np.arange(len(rows))
     if not model.graph.stateful:
         numbers = shortlist(model, rows, count, rng)
@@ -47,10 +83,4 @@ def suggest(directory: File, data: Table, *, count: int = 20, seed: int = 0) -> 
     if not model.graph.stateful:
         # The same readings again would teach nothing new.
         order = order[np.sort(np.unique(rows.codes[order], axis=0, return_index=True)[1])]
-    chosen = numbers[order[:count]]
-    table = DataFrame({"row": chosen + 1, "doubt": doubt[order[:count]].round(3)})
-    if is_folder(data):
-        recordings = whole.recordings()[chosen]
-        table["row"] -= whole.bounds()[recordings]
-        table["recording"] = [whole.names[k] for k in recordings]
-    return table
+    return numbers[order], doubt[order]

@@ -1,12 +1,13 @@
 """Ranks rows by how little it takes to change the model's mind about them."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.graph.evaluate import decisions, evaluate
+from lnn_hw.learn.events.matching import nearest_pairs
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.model.network import Model
 
@@ -30,20 +31,49 @@ def doubts(model: Model, rows: Rows, rng: np.random.Generator) -> tuple[NDArray,
 
     This needs no scores, so it serves crisp rules, networks and numbers alike.
     """
+    shaken = (evaluate(model.graph, codes, rows.first) for codes in _shaken(model, rows, rng))
+    return _changes(model, evaluate(model.graph, rows.codes, rows.first), shaken)
+
+
+def event_doubts(
+    model: Model, rows: Rows, rng: np.random.Generator
+) -> tuple[NDArray[np.int64], NDArray, NDArray]:
+    """The rows on which events have their results, and the `doubts` of those.
+
+    Shaking may move a result in time, so each is compared with the nearest. One that vanishes
+    counts as unchanged.
+    """
+    due, own = decisions(model.graph, rows.codes, rows.first)
+
+    def answers(codes: NDArray) -> NDArray:
+        moved, results = decisions(model.graph, codes, rows.first)
+        reach = max((model.event_delay or 0) // 2, 1)
+        kept, partners = nearest_pairs(due, moved, reach, reach)
+        answered = own.copy()
+        answered[kept] = results[partners]
+        return answered
+
+    return due, *_changes(model, own, map(answers, _shaken(model, rows, rng)))
+
+
+def _shaken(model: Model, rows: Rows, rng: np.random.Generator) -> Iterator[NDArray[np.int64]]:
+    """The codes of some rows, shaken ever more gently."""
     numeric = np.array([field.kind == "number" for field in model.inputs])
     tops, deviations = [field.top for field in model.inputs], rows.codes.std(0)
-    own = evaluate(model.graph, rows.codes, rows.first)
-    # A label has changed or not. A number's change counts by its size.
-    spans = [1 if o.labels else max(own[:, k].std(), 1) for k, o in enumerate(model.outputs)]
-    doubt, rival = np.zeros(len(rows)), own[:, 0].copy()
     for strength in STRENGTHS[::-1].repeat(SHAKES):
         codes = rows.codes + (strength * deviations * rng.standard_normal(rows.codes.shape)).round()
         if not numeric.all():
             swapped = rng.random(codes.shape) < strength / 4
             others = np.where(swapped, rng.permuted(rows.codes, axis=0), rows.codes)
             codes = np.where(numeric, codes, others)
-        shaken = replace(rows, codes=codes.clip(0, tops).astype(np.int64))
-        results = evaluate(model.graph, shaken.codes, shaken.first)
+        yield codes.clip(0, tops).astype(np.int64)
+
+
+def _changes(model: Model, own: NDArray, shaken: Iterator[NDArray]) -> tuple[NDArray, NDArray]:
+    # A label has changed or not. A number's change counts by its size.
+    spans = [1 if o.labels else max(own[:, k].std(), 1) for k, o in enumerate(model.outputs)]
+    doubt, rival = np.zeros(len(own)), own[:, 0].copy()
+    for results in shaken:
         doubt += np.minimum(np.abs(results - own) / spans, 1).max(1)
         rival = np.where(results[:, 0] != own[:, 0], results[:, 0], rival)
     pair = np.minimum(own[:, 0], rival) * (model.outputs[0].top + 1) + np.maximum(own[:, 0], rival)
