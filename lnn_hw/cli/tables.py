@@ -120,7 +120,10 @@ def report(
 def demo(
     example: Annotated[
         str,
-        typer.Option(metavar="NAME", help="pump: rules and a table. vibration: raw recordings."),
+        typer.Option(
+            metavar="NAME",
+            help="pump: rules and a table. vibration: raw recordings. knocks: marked events.",
+        ),
     ] = "pump",
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder.")] = Path("build/demo"),
     board: Annotated[

@@ -1,14 +1,12 @@
 """The second demo's task: a motor's faults, from a folder of synthetic vibration recordings."""
 
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from numpy.typing import NDArray
 from scipy import signal
 
-from lnn_hw.errors import LnnError
+from lnn_hw.demos.files import wav_bytes, write_new
 
 RATE, EVERY = 4000, 512
 LABELS = ("healthy", "unbalance", "bearing", "cavitation")
@@ -38,12 +36,7 @@ def write_recordings(folder: Path | str, seed: int = 0) -> list[Path]:
     folder, rng = Path(folder), np.random.default_rng(seed)
     for part, count in RECORDINGS.items():
         for label in LABELS:
-            (folder / part / label).mkdir(parents=True, exist_ok=True)
             for k in range(count):
                 samples = recording(label, int(RATE * rng.uniform(1.5, 2.5)), rng)
-                soundfile.write(sound := BytesIO(), samples, RATE, format="WAV")
-                path = folder / part / label / f"{k + 1}.wav"
-                if path.exists() and path.read_bytes() != sound.getvalue():
-                    raise LnnError(f"{path} is in the way. Move it, or use another folder.")
-                path.write_bytes(sound.getvalue())
+                write_new(folder / part / label / f"{k + 1}.wav", wav_bytes(samples, RATE))
     return [folder / part for part in RECORDINGS]

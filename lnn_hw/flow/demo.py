@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lnn_hw import boards
 from lnn_hw.boards import Board
-from lnn_hw.demos import pump, vibration
+from lnn_hw.demos import knocks, pump, vibration
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import File, Folder, Section
 from lnn_hw.flow.init import init
@@ -24,6 +24,7 @@ def demo(
         out: The folder for the example and its results.
         board: A board's name, or its file.
         example: `pump` has rules and a table. `vibration` has only a folder of recordings.
+            `knocks` has recordings in which label tracks mark events.
     """
     if example not in _EXAMPLES:
         raise LnnError(f"There is no example '{example}'. Choose {' or '.join(_EXAMPLES)}.")
@@ -44,4 +45,10 @@ def _vibration(here: Folder) -> list[Path]:
     return [here.path / "motor.rules", data, test]
 
 
-_EXAMPLES = {"pump": _pump, "vibration": _vibration}
+def _knocks(here: Folder) -> list[Path]:
+    data, test = knocks.write_recordings(here.path / "door")
+    here.add({"door.rules": init(data, events=True)})
+    return [here.path / "door.rules", data, test]
+
+
+_EXAMPLES = {"pump": _pump, "vibration": _vibration, "knocks": _knocks}
