@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from lnn_hw import init, predict, train
-from lnn_hw.data import files, reader, sources, survey
+from lnn_hw.data import files, ranges, sources, survey
 from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.predict import write_predictions
@@ -303,7 +303,7 @@ def test_long_arrays_are_read_in_blocks(tmp_path, monkeypatch):
     whole = predict(tmp_path, table, why=True)
     assert whole["y"].value_counts().to_dict() == {"<b>, x": 40, "=SUM(A1)": 300, "ok": 30}
     monkeypatch.setattr(sources, "BLOCK_ROWS", 50)
-    monkeypatch.setattr(reader, "CACHED_ROWS", 16)
+    monkeypatch.setattr(ranges, "CACHED_ROWS", 16)
     assert predict(tmp_path, table, why=True).equals(whole)
     assert read(table, labelled=False).codes[-2:, 2].tolist() == [0, 1]
     air[333] = np.inf

@@ -35,8 +35,7 @@ class HeldOutEvents:
     def of(cls, theory: Theory, trained: "Trained") -> "HeldOutEvents":
         triggers = Answers.of(theory, replace(trained.bare, send_when=""), trained.rows)
         pairing = triggers.labelling.pairing
-        events = getattr(trained, "events", None)
-        if events is None or trained.rows.marks is None:
+        if (events := trained.events) is None or trained.rows.marks is None:
             return cls(triggers, pairing.missed, pairing.false)
         return cls(triggers, np.union1d(pairing.missed, events.missed), events.false)
 
