@@ -1,5 +1,6 @@
 """Values held at events, windows over events, periods, medians, peaks and weighted sums."""
 
+import re
 from dataclasses import replace
 from fractions import Fraction
 
@@ -128,6 +129,18 @@ def test_a_rate_is_one_line_and_never_wild(hertz, limit):
     assert quantity(text, x, go)[0] == pytest.approx(held(wanted, rises[1:], 400, slowest), 5e-4)
 
 
+def test_ratios_of_a_period_keep_their_bits_though_its_limit_is_far_off():
+    x, go, rises = stream(4)
+    gaps, later = np.diff(rises) / 100, rises[1:]
+    for text, wanted in (
+        ("rr / (x + 51)", gaps / (x[later] + 51)),
+        ("(x + 51) / rr", (x[later] + 51) / gaps),
+        ("rr / mean(rr over 4 events)", gaps / windows(gaps, 4).mean(1)),
+    ):
+        found = quantity(f"{HEAD}rr = period(go)\nq = {text}", x, go)[0]
+        assert found[later] == pytest.approx(wanted, rel=0.004), text
+
+
 @pytest.mark.parametrize(
     ("output", "value", "wanted"),
     [
@@ -153,6 +166,8 @@ def test_periods_and_rates_are_converted_to_the_unit_of_an_output(output, value,
         ("period(go) in 0.4 s .. 0.6 s +- 10 ms", 1),
         ("1 * period(go) > 1 / 3", 1),
         ("since(go) < period(go)", 1),
+        ("period(go) - period(go over 0.45 s) > -10 ms", 1),
+        ("std(period(go) over 4 events) > 1 ms", 0),
     ],
 )
 def test_a_period_is_compared_with_a_time(condition, wanted):
@@ -277,6 +292,7 @@ def test_an_interlock_on_a_period_is_tripped_until_it_is_measured():
         ("q = period(go) in 1 .. 2", "has no unit"),
         ("q = since(go) > 2 * period(go)", "could be meant in either"),
         ("q = period(go over 3 events)", "cannot count events"),
+        ("q = x > 5 at go", "Put all that it is to hold in parentheses"),
         ("q = x at x", "where true or false is needed"),
         ("q = at(x, go)", "Write 'x at beat'"),
         ("q = median(x over 16)", "at most 15 values"),
@@ -301,3 +317,64 @@ def test_conditions_that_are_written_alike_are_one_clock():
     text = HEAD + "q = sum(x at (x > 100) + x at (x > 100) over 2 events)"
     wanted = held(windows(2 * x[rows], 2).sum(1), rows, 400)
     assert np.array_equal(quantity(text, x, go)[0], wanted)
+
+
+NUMBERS = [
+    "({n} at {c})",
+    "({n} ago 2 events)",
+    "({n} ago 2 samples)",
+    "{window}({n} over 4 events)",
+    "{window}({n} over 4 samples)",
+    "sum({c} over 3 events)",
+    "period({c} over 40)",
+    "period(each_event over 40)",
+    "fir({n}, 1, -2)",
+    "({n} - {n})",
+    "abs(-{n})",
+]
+CONDITIONS = [
+    "({n} > 0)",
+    "({n} > 30 ms)",
+    "({n} in 5 .. 50 +- 2)",
+    "({c} at {c})",
+    "({c} for 2 events)",
+    "({c} for 2 samples)",
+    "any({c} over 2 events)",
+    "({c} and not {c})",
+    "starts({c})",
+    "each_event",
+]
+
+
+def random_expression(random, forms, depth):
+    if not depth:
+        return "x" if forms is NUMBERS else "go"
+    parts = {"n": NUMBERS, "c": CONDITIONS}
+
+    def part(found):
+        if found[1] == "window":
+            return random.choice([*WINDOWS, "ema", "peak", "change"])
+        return random_expression(random, parts[found[1]], random.integers(depth))
+
+    return re.sub(r"{(\w+)}", part, random.choice(forms))
+
+
+def test_random_rules_over_events_are_printed_and_optimised_faithfully():
+    compiled = 0
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        number, test = (random_expression(random, forms, 4) for forms in (NUMBERS, CONDITIONS))
+        text = (
+            f"{HEAD}output y: -99 .. 99\notherwise y is {number}\nsend when z\nif {test} then z\n"
+        )
+        try:
+            theory = parse(text + "decide when x > 100\nevent rate 20 Hz")
+        except LnnError:
+            continue
+        codes, again = codes_of(theory.inputs, stream(seed)[:2]), parse(to_text(theory))
+        assert to_text(again) == to_text(theory)
+        wanted = compile_rules(theory).graph.decisions(np, codes)
+        found = decisions(compile_rules(again).graph, codes)
+        assert all(map(np.array_equal, found, wanted)), text
+        compiled += len(wanted[0]) > 0
+    assert compiled >= 15

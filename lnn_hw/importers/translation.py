@@ -10,6 +10,7 @@ from lnn_hw.importers.forests import Grove
 from lnn_hw.importers.network import Network
 from lnn_hw.importers.quantise import Quantiser
 from lnn_hw.importers.source import Head
+from lnn_hw.model.event_units import LOST_FIELD
 from lnn_hw.model.imported import Clipped
 from lnn_hw.model.network import Model
 from lnn_hw.model.splice import needed
@@ -71,5 +72,8 @@ class Quantised:
         """Of the rule file's units, only those stay that something reads."""
         feed = self.translation.feed
         read = [DUE, *(own.name for own in feed.readings), *(unit.name for unit in last)]
+        flags = [field for field in feed.rules.outputs if field == LOST_FIELD]
+        read += [feed.rules.urgent, *(field.name for field in flags)]
         before = needed([*feed.rules.units[: -len(last)], *last], read)[: -len(last)]
-        return replace(feed.rules, outputs=feed.theory.outputs, units=(*before, *self.units, *last))
+        outputs, units = (*feed.theory.ports, *flags), (*before, *self.units, *last)
+        return replace(feed.rules, outputs=outputs, units=units)

@@ -69,6 +69,7 @@ class Quantities:
         self._codes: dict[str, Linear] = {}
         self._periods = dict.fromkeys(self.named, 1)
         self._from_zero = {field.name for field in theory.inputs if field.kind == "bit"}
+        self._of_periods: set[str] = set()
         self._features: dict[Feature, Linear] = {}
         self._shared: dict[str, str] = {}
         self._parts = Counter[str]()
@@ -143,6 +144,8 @@ class Quantities:
             return
         if self.starts_from_zero(quantity):
             self._from_zero.add(name)
+        if self._has_period(quantity):
+            self._of_periods.add(name)
         value = self.linear(quantity, name)
         unit, step = self._sum(value, name)
         self.append(replace(unit, name=name))
@@ -319,10 +322,18 @@ class Quantities:
     ) -> Linear:
         """A feature of the `values` of its operands."""
         waves = [
-            Wave(self, value, owner, period, self.starts_from_zero(operand))
-            for value, operand in zip(values, feature.operands, strict=True)
+            Wave(
+                self, value, owner, period, self.starts_from_zero(x), has_period=self._has_period(x)
+            )
+            for value, x in zip(values, feature.operands, strict=True)
         ]
         return FEATURES[feature.op].call(waves, feature.settings, length).value
+
+    def _has_period(self, quantity: Quantity | Literal) -> bool:
+        """Whether a time between events goes into a quantity, other than through a condition."""
+        if isinstance(quantity, Arithmetic | Feature):
+            return quantity.op == "period" or any(map(self._has_period, quantity.operands))
+        return quantity in self._of_periods
 
     def _period(self, quantity: Quantity | Literal) -> int:
         """A quantity changes on the last of every so many samples, or never if this is 0."""

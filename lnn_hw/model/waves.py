@@ -70,7 +70,7 @@ class Wave:
 
     Lengths count those changes. Before the stream began it had its first value, or 0 if it starts
     `from_zero`. If it names a truth value of `events`, lengths count those instead, and a window
-    means something only on them.
+    means something only on them. It `has_period` if it is made of a time between events.
     """
 
     q: "Quantities"
@@ -79,6 +79,7 @@ class Wave:
     period: int
     from_zero: bool = False
     events: str = ""
+    has_period: bool = False
 
     @property
     def clock(self) -> int | str:
@@ -228,10 +229,10 @@ class Wave:
         smallest = Fraction(1, 2) if low <= 0 <= high else min(abs(low), abs(high))
         most: Fraction = min(above / smallest, nominal * (1 << RATIO_REACH))
         finest = max(Fraction(1, below << RATIO_BITS), nominal / (1 << RATIO_REACH))
-        if low > 0 and above / smallest > most:
-            # A period is seldom anywhere near its limit, and a short one must not saturate this.
+        if self.has_period or other.has_period:
+            # A period is seldom anywhere near its limit, so the nominal ratio says nothing.
             most = above / smallest
-            finest = max(finest, most / (1 << 2 * RATIO_REACH))
+            finest = max(Fraction(1, below << RATIO_BITS), most / (1 << 2 * RATIO_REACH))
         shift, unit = math.ceil(-math.log2(finest)), a.value.grain / b.value.grain
         bits = math.ceil(most * Fraction(2) ** shift).bit_length()
         if bits <= LONG_DIVISION_BITS and max(a.bits + shift, b.bits + bits) < WORD_BITS:

@@ -93,6 +93,12 @@ def feature(
 
 def held(scope: Scope, value: Value, condition: Value) -> Value:
     """`value at condition`."""
+    if isinstance(value.meaning, Fraction | Measure):
+        raise scope.error(
+            value.at,
+            "'at' holds only this number, which never changes. "
+            "Put all that it is to hold in parentheses, as in '(x > 5) at beat'.",
+        )
     operand = scope.truth(value) if scope.is_truth(value) else scope.number(value)
     scope.holds_values, where = True, scope.source.place(value.at)
     found = Value(Feature("at", operand, others=(scope.truth(condition),), place=where), value.at)

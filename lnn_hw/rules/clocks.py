@@ -153,15 +153,23 @@ class Clocks:
         return False
 
     def is_period(self, quantity: object) -> bool:
-        """Whether a quantity is a `period`, or a level of some such as their median."""
-        while True:
-            match quantity:
-                case str() if quantity in self._quantities:
-                    quantity = self._quantities[quantity]
-                case Feature(op, operand) if op in LEVELS:
-                    quantity = operand
+        """Whether a quantity is a `period`, or a level, a sum or a difference of some."""
+        seen, pending = set[str](), [quantity]
+        while pending:
+            match part := pending.pop():
+                case str() if part in self._quantities:
+                    if part not in seen:
+                        seen.add(part)
+                        pending.append(self._quantities[part])
+                case Feature("period"):
+                    pass
+                case Feature(op, operand) if op in (*LEVELS, "sum", "change", "range", "std"):
+                    pending.append(operand)
+                case Arithmetic("+" | "-" | "neg" | "abs" | "min" | "max", operands):
+                    pending += operands
                 case _:
-                    return isinstance(quantity, Feature) and quantity.op == "period"
+                    return False
+        return True
 
     def _joined(self, parts: list[Clocking]) -> Clocking:
         clocks = {self._meaning(clock): clock for part in parts for clock in part.clocks}

@@ -22,8 +22,9 @@ _KINDS = {"groups": "groups", "healthy": "healthy folders", "wav": "wav scale", 
 _KINDS["marks"] = "labels mark events"
 _STATEMENT = re.compile(
     r"(?m)^[ \t]*(groups[ \t]+(from|matching)|healthy[ \t]+folders|wav[ \t]+scale|time[ \t]+from"
-    r"|labels[ \t]+mark[ \t]+events|rate(?=[ \t]+[0-9.]))\b.*"
+    r"|labels[ \t]+mark[ \t]+events)\b.*"
 )
+_RATE = re.compile(r"(?m)^[ \t]*rate[ \t]+[0-9.].*")
 
 
 class Scale(NamedTuple):
@@ -140,8 +141,8 @@ def conventions_in(rules: str, inputs: Sequence[Field], format: int) -> Conventi
     # The rules may also be an FCL or FIS file, whose comments could hold such words.
     if not text or not re.search(r"(?m)^[ \t]*input\b", rules):
         return Conventions(always_16_bit=format < 3)
-    source = Source.of(text, "the model's rules")
-    return replace(read_conventions(source, statements(source), inputs), always_16_bit=format < 3)
+    source = Source.of("\n".join([text, *_RATE.findall(rules)]), "the model's rules")
+    return read_conventions(source, statements(source), inputs)
 
 
 def read_conventions(source: Source, lines: Sequence[Node], inputs: Sequence[Field]) -> Conventions:

@@ -269,7 +269,10 @@ class _Meaning(Transformer_NonRecursive):
         return self._arithmetic("/", [result, self._arithmetic("*", parts["/"])])
 
     def signed(self, *parts: Any) -> Value:
-        if parts[:-1].count("-") % 2:
+        is_negated, last = parts[:-1].count("-") % 2, parts[-1]
+        if is_negated and isinstance(last.meaning, Measure) and last.meaning.unit not in HERTZ:
+            return Value(last.meaning._replace(value=-last.meaning.value), last.at)
+        if is_negated:
             return self._arithmetic("neg", parts[-1:])
         return Value(self.scope.number(parts[-1]), parts[-1].at)
 

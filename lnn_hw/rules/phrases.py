@@ -100,7 +100,7 @@ class Phrases:
         texts = [self._quantity(side).text for side in sides]
         if self.theory.rate and isinstance(b, Fraction) and self._clocks.is_period(sides[0]):
             # A period is compared with a time, and only a plain number can have a unit.
-            if b > 0 and not texts[1].startswith("("):
+            if b and "/" not in texts[1]:
                 texts[1] += " s"
             elif b:
                 texts[0] = f"1 * {self._quantity(sides[0]).at(Level.SIGNED)}"

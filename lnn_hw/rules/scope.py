@@ -238,7 +238,10 @@ class Scope:
             )
         if isinstance(meaning, Measure):
             found = "a frequency" if meaning.unit in HERTZ else "a time"
-            remedy = "Leave out the unit: only a filter, a length, since() and period() take one."
+            remedy = (
+                "Leave out the unit: only a filter, a length and a comparison with a time take "
+                "one. In arithmetic, since() is in samples and period() in seconds."
+            )
         elif field and field.kind == "labels":
             found, remedy = "a label", f"Write '{field.name} is {field.labels[0]}'."
         elif isinstance(value.meaning, Shape):
