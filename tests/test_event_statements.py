@@ -134,7 +134,8 @@ def test_under_every_recording_an_event_rate_changes_no_unit():
     model = compile_rules(printed(text + "event rate 2 Hz"))
     assert model.units == compile_rules(printed(text)).units
     assert model.graph.pacing == Pacing(50, 1, 40)
-    for unpaused in (text, text + "event rate 5 Hz"):
+    in_a_stream = ECHO + "restart when go up to 40"
+    for unpaused in (text, text + "event rate 5 Hz", in_a_stream):
         assert compile_rules(printed(unpaused)).graph.pacing == Pacing.of_recordings(40)
 
 

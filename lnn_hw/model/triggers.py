@@ -32,14 +32,18 @@ def pacing_of(theory: Theory) -> Pacing | None:
         if 0 < theory.longest <= apart:
             return Pacing(apart, 1, theory.longest)
         # Recordings that may be longer than their spacing may also follow with no pause.
-        is_limited = theory.longest not in (0, LONGEST_RECORDING)
-        return Pacing.of_recordings(theory.longest) if is_limited else None
+        return _of_clips(theory.longest)
     if not theory.loses_events:
-        return None
+        return _of_clips(theory.events.longest_clip) if theory.due else None
     if theory.tripping_guards():
         # Trips and events may each come once in that time.
         return Pacing(max(apart // 2, 1), theory.events.queue + 2)
     return Pacing(apart, theory.events.queue + 1)
+
+
+def _of_clips(longest: int) -> Pacing | None:
+    """The pacing of clips that follow one another, if the rules limit their length."""
+    return None if longest in (0, LONGEST_RECORDING) else Pacing.of_recordings(longest)
 
 
 def add_triggers(q: Quantities, rises: Callable[[Literal], LNeuron]) -> None:
