@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,6 +84,8 @@ def test_earlier_events_changes_and_averages_agree_with_numpy():
         ("x at go ago 2 events", earlier, 0),
         ("change(x at go over 2 events)", x[rises] - earlier, 0),
         ("ema(x at go over 4 events)", average, 1 / 8),
+        ("haar(x at go over 4 events)", windows(x[rises], 4) @ [-0.5, -0.5, 0.5, 0.5], 0),
+        ("crossings(x at go over 3 events)", np.diff(windows(x[rises], 4) < 0).sum(1), 0),
         ("sum((x > 70) at go over 5 events)", windows(x[rises] > 70, 5, 0).sum(1), 0),
         ("mean(x - (x at go ago 2 events) over 1 event)", x[rises] - earlier, 0),
     ):
@@ -293,6 +296,7 @@ def test_an_interlock_on_a_period_is_tripped_until_it_is_measured():
         ("q = since(go) > 2 * period(go)", "could be meant in either"),
         ("q = period(go over 3 events)", "cannot count events"),
         ("q = x > 5 at go", "Put all that it is to hold in parentheses"),
+        ("q = energy(x at go, 5 .. 9 Hz over 4 events)", "runs on samples"),
         ("q = x at x", "where true or false is needed"),
         ("q = at(x, go)", "Write 'x at beat'"),
         ("q = median(x over 16)", "at most 15 values"),
@@ -378,3 +382,12 @@ def test_random_rules_over_events_are_printed_and_optimised_faithfully():
         assert all(map(np.array_equal, found, wanted)), text
         compiled += len(wanted[0]) > 0
     assert compiled >= 15
+
+
+def test_the_manuals_example_finds_the_pulse_and_an_early_beat():
+    page = (Path(__file__).parents[1] / "docs/reference/rules.md").read_text(encoding="utf-8")
+    model = compile_rules(parse(page.split("### Values at events")[1].split("```")[1]))
+    beats = np.cumsum([100, *[300] * 6, 200, 300])
+    ecg = np.convolve(np.isin(np.arange(2600), beats), 300 * np.hanning(15), "same")
+    _, codes = decisions(model.graph, codes_of(model.inputs, [ecg]))
+    assert codes[-8:].T.tolist() == [[0, 0, 0, 0, 0, 0, 1, 0], [72] * 8]

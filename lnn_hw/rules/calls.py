@@ -65,6 +65,12 @@ def feature(
     )
     events = over is not None and signature.length is not Duration and timing.counts_events(over)
     length: int | None
+    if over and events and {Hertz, Band} & set(signature.settings):
+        raise scope.error(
+            at,
+            f"'{name}' has a filter, which runs on samples. "
+            f"Write 'mean({name}(... over 8) over 4 events)'.",
+        )
     if over and events:
         number = over.children[0]
         length = scope.source.whole(place(number), number, "a number of events", 1, MAX_WINDOW)
