@@ -8,9 +8,15 @@ import pytest
 import soundfile
 
 from lnn_hw.cli.scores import print_scores
+from lnn_hw.data.rows import Rows
+from lnn_hw.flow.estimators import Classifier
 from lnn_hw.flow.predict import write_predictions
 from lnn_hw.flow.report import write_report
+from lnn_hw.flow.suggest import suggest
 from lnn_hw.flow.train import train
+from lnn_hw.learn.events.scores import F1, NOTHING, Outcomes, Tally, confusion_of, score_of
+from lnn_hw.learn.split import split_rows
+from lnn_hw.rules.parser import parse
 
 RATE, SAMPLES = 1000, 20_000
 HEAD = "input x: -2048 .. 2047 step 1\nrate 1000 Hz\nwav scale 32768 counts\n"
@@ -114,3 +120,54 @@ def test_the_report_draws_events_and_keeps_labels_as_text(tmp_path):
     assert f"Missed soft: {missed}<" in page and "soft taken for &lt;b&gt;" in page
     assert "The shape of each label" in page and "curve written output" in page
     assert "soft taken for <b>" not in page and "nan" not in page
+
+
+def test_validation_counts_the_missed_and_false_events_of_the_training_recordings(tmp_path):
+    folder, out = write_knocks(tmp_path / "train", 0), tmp_path / "model"
+    rules = RULES.replace("labels mark events within 10 ms\n", "")
+    report = train(rules, folder, out=out, network="rules", features=False, repair=False)
+    pairs = scored_by_hand(out, folder, report["event_delay"])
+    # The rules part the heights in any fold, so held-out results equal the last model's.
+    assert report["validation_score"] == pytest.approx((f1(pairs, "soft") + f1(pairs, "hard")) / 2)
+    assert report["validation"]["confusion"] == report["confusion"]["y"]
+    assert report["events"]["missed"] == sum(answer is None for _, answer in pairs) > 0
+    for row, name in suggest(out, folder, count=3)[["row", "recording"]].to_numpy():
+        assert soundfile.read(folder / name, dtype="int16")[0][row - 1] > 100
+
+
+def test_a_number_is_scored_on_the_events_that_were_found(tmp_path):
+    folder = write_knocks(tmp_path / "test", 0, 2, numbers=True)
+    rules = f"{HEAD}output y: 0 .. 12 step 0.01\n{FINDING}otherwise y is max(x over 32) / 100\n"
+    report = train(rules, test=folder, out=tmp_path / "model")
+    assert report["metric"] == "RMSE" and report["test_score"] < 0.01
+    assert 0.8 < report["events"]["recall"] < 0.95
+    assert "Missed: " in write_report(tmp_path / "model", folder).read_text()
+
+
+def test_an_estimator_answers_where_it_finds_an_event():
+    x, y = np.zeros((4000, 1)), np.full(4000, "", "U4")
+    x[50::100, 0], y[50::100] = np.tile([300, 900], 20), np.tile(["soft", "hard"], 20)
+    options = {"features": False, "repair": False}
+    found = Classifier(RULES, network="rules", options=options).fit(x, y)
+    assert found.classes_.tolist() == ["hard", "soft"]
+    assert found.predict(x).tolist() == np.roll(y, 20).tolist()
+
+
+def test_the_interval_holds_the_score_on_new_recordings():
+    rng, (output,) = np.random.default_rng(0), parse(RULES).outputs
+
+    def outcomes(recordings):
+        """Recordings differ in their labels, and in how well their events are found and known."""
+        rare, wrong, missed, false = rng.beta(1, 9, (4, recordings)).repeat(100, 1)
+        draws = rng.random((4, 100 * recordings))
+        truths = (draws[0] < rare).astype(int)
+        answers = np.where(draws[2] < missed, NOTHING, truths ^ (draws[1] < wrong))
+        truths = np.where((draws[3] < false) & (answers != NOTHING), NOTHING, truths)
+        return Outcomes.of(np.arange(len(truths)), truths, answers)
+
+    in_the_field, held = score_of(confusion_of(output, outcomes(2000)), F1), 0
+    rows = Rows(np.zeros((1600, 1), np.int64), {}, np.arange(1600) % 100 == 0)
+    for _ in range(200):
+        low, high = Tally(output, F1, rows, outcomes(16), split_rows(rows, None, True)).interval()
+        held += low <= in_the_field <= high
+    assert 170 <= held <= 199

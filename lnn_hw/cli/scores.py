@@ -98,6 +98,8 @@ def _print_events(events: Section, delay: int | None, rate: float | None) -> Non
         hourly = events["false_an_hour"]
         often = f", or {hourly:,.1f} an hour" if hourly else ""
         print(f"False events: {events['false']:,}{often}.")
+    else:
+        print(f"Found {events['found']:,} events. With no marks, missed ones cannot be counted.")
     if events["lost"]:
         print(f"Lost because they came too soon: {events['lost']:,} events.")
     if delay is not None:
