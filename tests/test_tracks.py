@@ -114,6 +114,14 @@ def test_a_text_file_that_is_a_table_stays_a_recording(tmp_path):
     assert rows_for(parse(SPANS), tmp_path).names == ("a.csv", "a.txt")
 
 
+@pytest.mark.parametrize("text", ["", "5 1\n7 2\n"])
+def test_a_column_of_labels_holds_against_a_file_that_looks_like_a_track(tmp_path, text):
+    (tmp_path / "a.csv").write_text("x,y\n1,knock\n2,tap\n5,tap\n")
+    (tmp_path / "a.txt").write_text(text)
+    theory = parse(init(tmp_path / "a.csv", "y"))
+    assert rows_for(theory, tmp_path / "a.csv").targets["y"].tolist() == [0, 1, 1]
+
+
 def test_a_run_of_equal_labels_in_a_column_is_one_event():
     labels = ["", "knock", "knock", "door slam", "", "", "knock", ""]
     rows = rows_for(parse(EVENTS), {"x": np.arange(8), "y": labels})

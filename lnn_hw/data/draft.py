@@ -133,16 +133,13 @@ class Draft:
     def _target(self, target: str | None) -> int | None:
         """The target's column. With none, the label tracks or the subfolders hold the labels."""
         table = self.table
-        if table.tracked:
-            if target is not None or self.healthy:
-                track = next(file.track for file in table.files if file.track)
-                option = "--healthy" if self.healthy else "--target"
-                raise LnnError(f"{track}: this track holds labels. Remove it, or drop {option}.")
-            return None
+        if table.tracked and self.healthy:
+            track = next(file.track for file in table.files if file.track)
+            raise LnnError(f"{track}: this track holds labels. Remove it, or drop --healthy.")
         if target is None:
             usual = (ANOMALY, FOLDER_LABEL) if self.healthy else (FOLDER_LABEL,)
             target = next((name for name in usual if name in map(cells.folded, table.header)), None)
-        if target is None and self.healthy:
+        if target is None and (self.healthy or table.tracked):
             return None
         if target is None:
             loose = [str(file.path) for file in table.files if not file.label]

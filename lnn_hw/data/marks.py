@@ -238,7 +238,7 @@ def with_marks(rows: Rows, names: Sequence[str], place: str) -> Rows:
             return rows
         raise LnnError(
             f"{place}: every row has a label, so nothing shows where the events are. Empty the "
-            "cells between events, or train without 'labels mark events'."
+            "cells between events, or do without --events and 'labels mark events'."
         )
     marks = np.zeros(len(rows), np.int32) if rows.marks is None else rows.marks.copy()
     unmarked = marks[starts] == 0

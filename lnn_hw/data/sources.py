@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -152,13 +152,17 @@ class _Folder:
         self.healthy = health.healthy_folders(self.subfolders, self.conventions.healthy_folders)
         self.likeness, self.notices = Likeness(), Notices(quiet)
         self.rates, self.sidecar_for = rates, cache(sidecar_for)
-        paths = [each.track for each in self.recordings if each.track and tracking]
-        self.tracks = {path: tracks.read_track(path) for path in paths}
-        self.tracking = tracking if paths else None
+        self.tracking = tracking if any(each.track for each in self.recordings) else None
         # The output that a track labels, in the recording that is being read.
         self.tracked: Field | None = None
-        if self.tracking:
-            self.tracking.settle(self.tracks)
+
+    @cached_property
+    def entries(self) -> dict[Path, list[tracks.Entry]]:
+        """Those of all the tracks, which together show whether they mark events."""
+        assert self.tracking
+        read = {each.track: tracks.read_track(each.track) for each in self.recordings if each.track}
+        self.tracking.settle(read)
+        return read
 
     def blocks(self, recording: Recording, wanted: Wanted) -> Iterator[Block]:
         read = self.sound if wav.is_wav(recording.path) else self.table
@@ -181,7 +185,7 @@ class _Folder:
 
     def _placed(self, recording: Recording, wanted: Wanted) -> PlacedTrack:
         assert recording.track and self.tracked and self.tracking
-        path, entries = recording.track, self.tracks[recording.track]
+        path, entries = recording.track, self.entries[recording.track]
         if not (rate := self.rates and self.rates.found()):
             raise LnnError(
                 f"{path}: its times are in seconds, and nothing tells the rate of {wanted.place}. "
@@ -269,10 +273,7 @@ class _Folder:
         if self.tracked:
             fills[self.tracked] = cells.no_label(self.tracked)
         elif recording.track:
-            raise LnnError(
-                f"{recording.track}: this is a label track, and {wanted.place} has a column of "
-                "labels too. Remove one of them."
-            )
+            self.notices.add(f"{recording.track}: skipped, since the table has its own labels.")
         return fills
 
 

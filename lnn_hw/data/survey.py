@@ -66,7 +66,10 @@ class Survey:
 
 
 def survey(source: Table, target: str | None, rate: float | None, stream: bool) -> Survey:
-    """`target` helps to find the header. The stamps of a `stream` must show one rate."""
+    """`target` helps to find the header, and overrides any tracks.
+
+    The stamps of a `stream` must show one rate.
+    """
     named = (Field(target, target, "number"),) if target else ()
     wanted = Wanted(place_of(source), named, closed=False)
     rates = Rates(None, rate, stream)
@@ -78,7 +81,9 @@ def survey(source: Table, target: str | None, rate: float | None, stream: bool) 
             check_frame(frames.stamp_columns(source, header, arrays), wanted, rates)
     else:
         table = Survey(files=recordings(Path(source)))
-        if table.tracked:
+        if target is not None:
+            table.files = [replace(file, track=None) for file in table.files]
+        elif table.tracked:
             table.files = [replace(file, label="") for file in table.files]
             rates.stream = stream = True
         surveyor = _Surveyor(table, rates, stream)

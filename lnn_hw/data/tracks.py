@@ -32,8 +32,10 @@ def is_track(path: Path) -> bool:
         lines = [line for line in _decoded(file.read(1 << 12)).splitlines() if line.strip()]
     if not lines:
         return True
-    found = _LINE.fullmatch(lines[0])
-    return found is not None and (found[3] or "").strip().count("\t") == 0
+    if not (found := _LINE.fullmatch(lines[0])):
+        return False
+    readings = (found[3] or "").split()
+    return len(readings) < 2 or not all(re.fullmatch(_TIME, each) for each in readings)
 
 
 def read_track(path: Path) -> list[Entry]:

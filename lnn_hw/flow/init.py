@@ -48,6 +48,8 @@ def init(
     healthy = healthy or bool(folders)
     if healthy and events:
         raise LnnError("--events learns from labels, and --healthy from none. Give one of them.")
+    if every and events:
+        raise LnnError("--events gives a result for each event, whenever it comes. Drop --every.")
     column = None if target is None else str(target)
     with step("Reading the data"):
         return Draft(data, column, rate, every, healthy, groups, folders, events, event_rate).text()
