@@ -12,6 +12,11 @@ UNLABELLED = NO_GROUP = -1
 PIECE_BLOCKS, PIECE_ROWS = 64, 1 << 14
 
 
+def has_label(targets: NDArray) -> NDArray[np.bool_]:
+    """Which of an output's targets are not empty."""
+    return ~np.isnan(targets) if targets.dtype.kind == "f" else targets != UNLABELLED
+
+
 @dataclass(frozen=True)
 class Rows:
     """`codes` has a column for each input, in declared order, and the rows in the file's order.
@@ -89,8 +94,7 @@ class Rows:
 
     def known(self, output: str) -> NDArray[np.bool_]:
         """The rows that have a label for an output. No others are learned from or scored."""
-        y = self.targets[output]
-        return ~np.isnan(y) if y.dtype.kind == "f" else y != UNLABELLED
+        return has_label(self.targets[output])
 
     def mark_places(self) -> NDArray[np.int64]:
         """The row on which each mark starts."""

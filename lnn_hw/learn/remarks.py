@@ -1,6 +1,6 @@
 """The sentences that go with a score: what was held out, what to doubt and what would help."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # In a stream, a result counts as trained on if so many samples up to it were. They must change so
 # often, or they could be equal by chance.
 COMPARED_SAMPLES, LEAST_CHANGES = 32, 12
+PIECE_ROWS = 1 << 20
 MOST_NAMED = 6
 # Fewer groups than this show little of how groups differ.
 FEW = 3
@@ -178,17 +179,31 @@ def repeated_rows(theory: Theory, rows: Rows, test: Rows, due: NDArray) -> list[
             found[1 << k :] = found[1 << k :] * factors[k] + found[: -(1 << k)]
         return found
 
+    def pieces(codes: NDArray) -> Iterator[tuple[int, NDArray]]:
+        """The first row and the digests of each piece of a long stream, which saves memory."""
+        for start in range(0, len(codes), PIECE_ROWS):
+            lead = min(start, COMPARED_SAMPLES)
+            yield start, digests(codes[start - lead : start + PIECE_ROWS])[lead:]
+
     compared = due
     if theory.timed:
-        changes = np.cumsum(np.diff(test.codes, axis=0, prepend=test.codes[:1]).any(1))
+        moves = np.r_[False, (test.codes[1:] != test.codes[:-1]).any(1)]
+        changes = np.cumsum(moves, dtype=np.int32)
         compared = due[
             changes[due] - changes[(due - COMPARED_SAMPLES + 1).clip(0)] >= LEAST_CHANGES
         ]
     if not len(compared):
         return []
-    wanted, known = np.sort(digests(test.codes)[compared]), digests(rows.codes)
-    found = known[wanted[np.searchsorted(wanted, known).clip(max=len(wanted) - 1)] == known]
-    if not (seen := int(np.isin(wanted, found).sum())):
+    parts = (
+        own[compared[(compared >= start) & (compared < start + len(own))] - start]
+        for start, own in pieces(test.codes)
+    )
+    wanted = np.sort(np.concatenate(list(parts)))
+    found = [
+        known[wanted[np.searchsorted(wanted, known).clip(max=len(wanted) - 1)] == known]
+        for _, known in pieces(rows.codes)
+    ]
+    if not (seen := int(np.isin(wanted, np.concatenate(found)).sum())):
         return []
     things = noun(theory, "rows")
     return [

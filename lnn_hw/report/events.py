@@ -211,8 +211,7 @@ def _shapes(
 ) -> list[Shape]:
     """Of the events that were found, which the trigger has aligned. All have one scale."""
     found, curves = events.results >= 0, {}
-    labels: list[int | None] = list(range(len(output.labels)))[:MOST_SHAPES] or [None]
-    for label in labels:
+    for label in range(min(len(output.labels), MOST_SHAPES)) or [None]:
         is_own = ~np.isnan(events.truths) if label is None else events.truths == label
         if len(times := events.times[found & is_own]):
             windows = _windows(rows, signal, times[:: len(times) // SHAPE_EVENTS + 1], offsets)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data.rows import Rows
+from lnn_hw.data.rows import Rows, has_label
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.events.labelling import Labelling, labelled
 from lnn_hw.learn.events.matching import find_delay, tolerance_of
@@ -37,16 +37,16 @@ class Answers:
 
     def known(self, output: str) -> NDArray[np.bool_]:
         """Which results have a label for an output."""
-        return self.labelling.rows.known(output)[self.due]
+        return has_label(self.labelling.labels_at(output, self.due))
 
     def targets(self, output: str) -> NDArray:
         """The labels of those results."""
-        return self.labelling.rows.targets[output][self.due[self.known(output)]]
+        return self.labelling.labels_at(output, self.due)[self.known(output)]
 
     def missed(self, output: str) -> NDArray[np.int64]:
         """The samples of the labels that no result has."""
         missed = self.labelling.pairing.missed
-        return missed[self.samples.known(output)[missed]]
+        return missed[has_label(self.samples.targets[output][missed])]
 
 
 def labelled_samples(theory: Theory, model: Model, samples: Rows) -> Rows:

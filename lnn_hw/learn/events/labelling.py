@@ -1,6 +1,7 @@
 """Gives each mark, or each label that stands alone, to the result that it belongs to."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,16 +24,37 @@ LATE_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Labelling:
-    """Some samples, as `rows` in which the labels stand on their results.
+    """Which result has which label of some `samples`.
 
-    `pairing` tells how they got there, and which found no result. Where labels mark events, a
+    `pairing` tells which labels move to a result, and which find none. Where labels mark events, a
     result comes `delay` samples after its mark, give or take `tolerance`.
     """
 
-    rows: Rows
+    samples: Rows
     pairing: Pairing
     delay: int = 0
     tolerance: int = 0
+
+    def labels_at(self, output: str, results: NDArray) -> NDArray:
+        """An output's label for each of the `results`, which must be all that are due."""
+        labels = self.samples.targets[output]
+        found = labels[results]
+        if self.samples.marks is not None:
+            found[:] = _empty(labels)
+        found[np.searchsorted(results, self.pairing.results)] = labels[self.pairing.marks]
+        return found
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The samples, with each label on the sample of its result."""
+        samples, pairing, targets = self.samples, self.pairing, {}
+        if samples.marks is None and not len(pairing.marks):
+            return samples
+        for name, labels in samples.targets.items():
+            targets[name] = moved = labels.copy()
+            moved[pairing.marks] = moved[pairing.missed] = _empty(labels)
+            moved[pairing.results] = labels[pairing.marks]
+        return replace(samples, targets=targets, marks=None)
 
 
 def labelled(theory: Theory, samples: Rows, due: NDArray, delay: int | None = None) -> Labelling:
@@ -48,27 +70,18 @@ def labelled(theory: Theory, samples: Rows, due: NDArray, delay: int | None = No
         return Labelling(samples, Pairing(nothing, nothing, bounds[1:][silent] - 1, nothing))
     if samples.marks is None:
         pairing = _stray_labels(theory, samples, due)
-        return Labelling(_moved(samples, pairing, keep=True), pairing)
+        return Labelling(samples, pairing)
     tolerance = tolerance_of(theory, samples)
     if delay is None:
         delay = theory.events.delay
     if delay is None:
         delay = find_delay(samples, due, tolerance)
     pairing = match(samples, due, delay, tolerance)
-    return Labelling(_moved(samples, pairing, keep=False), pairing, delay, tolerance)
+    return Labelling(samples, pairing, delay, tolerance)
 
 
-def _moved(samples: Rows, pairing: Pairing, keep: bool) -> Rows:
-    """The samples with each paired label on its result. Other labels stay only if they `keep`."""
-    if keep and not len(pairing.marks):
-        return samples
-    targets = {}
-    for name, labels in samples.targets.items():
-        empty = np.nan if labels.dtype.kind == "f" else UNLABELLED
-        targets[name] = labels.copy() if keep else np.full_like(labels, empty)
-        targets[name][pairing.marks] = empty
-        targets[name][pairing.results] = labels[pairing.marks]
-    return replace(samples, targets=targets, marks=None)
+def _empty(labels: NDArray) -> float:
+    return np.nan if labels.dtype.kind == "f" else UNLABELLED
 
 
 def _stray_labels(theory: Theory, samples: Rows, due: NDArray) -> Pairing:
