@@ -23,7 +23,7 @@ def by_blocks(graph: Graph) -> Graph:
 
     def write(place: int, args: list[int]) -> int | None:
         node = graph.nodes[place]
-        if not isinstance(node.op, History):
+        if not isinstance(node.op, Delay | Window):
             return None
         block = _Block(g, *shapes[place], *args)
         if not isinstance(node.op, Window):

@@ -21,6 +21,7 @@ from typing import NamedTuple
 from lnn_hw.graph import ops
 from lnn_hw.graph.ops import Array, Namespace, Op, Range
 from lnn_hw.graph.rates import Need
+from lnn_hw.graph.tapes import Tape
 
 COPY = ops.Dot((1,))
 
@@ -149,3 +150,4 @@ class Program:
     tables: tuple[ops.Table, ...]
     rings: tuple[Ring, ...]
     sections: tuple[Section, ...]
+    tapes: tuple[Tape, ...] = ()

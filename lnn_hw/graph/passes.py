@@ -10,6 +10,7 @@ from lnn_hw.graph.blocks import by_blocks
 from lnn_hw.graph.graph import Builder, Graph, Node, rewrite, tick_period
 from lnn_hw.graph.ops import Op, Range
 from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.scans import by_scans
 from lnn_hw.graph.state import BIT, Count, Delay, History, Register, Stateful, Update
 from lnn_hw.graph.wide import WideSum, fits
 
@@ -17,16 +18,18 @@ from lnn_hw.graph.wide import WideSum, fits
 MAX_ROUNDS = 4
 
 
-@lru_cache(maxsize=8)  # Choosing a core lays out several designs of one graph.
-def optimise(graph: Graph, decompose: tuple[type[Op], ...] = ()) -> Graph:
+@lru_cache(maxsize=16)  # Choosing a core lays out several designs of one graph.
+def optimise(graph: Graph, decompose: tuple[type[Op], ...] = (), scans: bool = False) -> Graph:
     """Folds constants, merges equal nodes and chained sums, and drops what no output reads.
 
     The results that are due stay the same. `decompose` lists the operations, of `Divide`,
-    `Extreme` and `Count`, to spell out in simpler ones.
+    `Extreme` and `Count`, to spell out in simpler ones. With `scans`, what is seldom read comes
+    from tapes, which only the folded engine has.
     """
     graph = without_holds(prune(graph))
     if any(isinstance(node.op, History) for node in graph.nodes):
-        graph = prune(by_blocks(_settle(graph, (), shares_lines=False)))
+        graph = _settle(graph, (), shares_lines=False)
+        graph = prune(by_blocks(prune(by_scans(graph)) if scans else graph))
     return _settle(graph, decompose, shares_lines=True)
 
 

@@ -13,6 +13,7 @@ from lnn_hw.graph.graph import Node
 from lnn_hw.graph.loops import COPY, Magnitude, Output, Reading, Ring
 from lnn_hw.graph.ops import Op, Range
 from lnn_hw.graph.rates import Need, Rates
+from lnn_hw.graph.tapes import Scan, Tape
 
 # Up to this many samples, moving each value of a delay is quicker than keeping a ring.
 SHORT_DELAY = 6
@@ -127,6 +128,10 @@ class _Speller:
                 return self._tap(place)
             case state.Delay(samples):
                 return self._ring(place, samples)
+            case Tape():
+                return self._alone(node, self.moved[node.args[0]], self._age(place, node.op))
+            case Scan():
+                return self._alone(node, self.moved[node.args[0]])
             case state.Update():
                 return self._update(*node.args[:2])
             case ops.Divide(bits):
@@ -315,6 +320,27 @@ class _Speller:
         if when is None:
             self.spelt.clocks.update(range(age, done + 1))
         return started, oldest, newest
+
+    def _age(self, place: int, tape: Tape) -> int:
+        """The register that counts a tape's ticks, as it is before this sample."""
+        gate = [] if self._on_ticks(place) else [self.moved[self.graph.nodes[place].args[1]]]
+        self._cut()
+        ages = tape.range()
+        age = self._add(state.Register(ages))
+        wraps, older = self._add(ops.Compare(ages.hi), age), self._add(ops.Dot((1,), 1), age)
+        half = self._add(ops.Const(tape.samples))
+        older = self._add(ops.Select(), wraps, half, older, within=ages)
+        self._add(
+            state.Update(), age, self._add(ops.Select(), *gate, older, age) if gate else older
+        )
+        return age
+
+    def _alone(self, node: Node, *args: int) -> int:
+        """A node that is a unit of its own, since its routine is long."""
+        self._cut()
+        place = self._add(node.op, *args, within=node.range)
+        self._cut()
+        return place
 
     def _divide(self, bits: int, a: int, b: int, bounds: Range) -> int:
         """Restoring division. A rest that is as great as the divisor gives nothing but ones."""

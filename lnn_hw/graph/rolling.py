@@ -31,6 +31,7 @@ from lnn_hw.graph.loops import (
 from lnn_hw.graph.ops import Op, Range
 from lnn_hw.graph.rates import Rates
 from lnn_hw.graph.registers import spell_out
+from lnn_hw.graph.tapes import Scan, Tape
 
 # A unit is one turn if it has at most the first number of steps, or if it has at most the second
 # and its section has `COMMON` units like it.
@@ -253,6 +254,7 @@ class _Roller:
             tuple(dict.fromkeys(self.tables.values())),
             tuple(node.op for node in nodes if isinstance(node.op, Ring)),
             tuple(sections),
+            tuple(dict.fromkeys(node.op.tape for node in nodes if isinstance(node.op, Scan))),
         )
 
     def _new_cell(self, bounds: Range) -> int:
@@ -381,8 +383,10 @@ def _kind(op: Op) -> Hashable:
             return Row
         case ops.Dot(weights) if all(abs(weight) == 1 for weight in weights):
             return weights
-        case ops.TNorm(1) | ops.Extreme() | ops.Nearest() | Output():
+        case ops.TNorm(1) | ops.Extreme() | ops.Nearest() | Output() | Tape():
             return op
+        case Scan():
+            return op.tape, op.kind, op.shape, op.is_tap, op.is_weighted, op.gap > 0
     return type(op)
 
 

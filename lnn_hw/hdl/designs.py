@@ -7,6 +7,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.state import Delay
+from lnn_hw.hdl.capture import CaptureCore
 from lnn_hw.hdl.core import DEFAULT_MHZ, SAMPLE_RAM_CELLS, Core, Resources, Target
 from lnn_hw.hdl.costliest import Resource, costliest
 from lnn_hw.hdl.folded import FoldedCore
@@ -101,6 +102,9 @@ class Design:
                 self.core.interval > 1
             )
         lanes = f"{self.lanes} lane{'' if self.lanes == 1 else 's'}"
+        if isinstance(self.core, CaptureCore):
+            cycles = f"{self.core.event_cycles:,} cycles an event"
+            return f"a pipeline that captures events for a folded core with {lanes} and {cycles}"
         if clips := self.core.clips:
             return f"a folded core with {lanes} and {clips.cycles:,} cycles a clip"
         return f"a folded core with {lanes} and {self.core.interval:,} cycles a sample"
@@ -219,6 +223,9 @@ class _Maker:
             dsps=device.dsps if request.dsps is None else request.dsps,
         )
         self.paced = replace(self.target, cycles=self.cycles, event_cycles=event_cycles)
+        if pacing and not graph.framed:
+            # The loops of a pipeline that captures events must close within a sample's cycles.
+            self.paced = replace(self.paced, mhz=request.mhz or device.mhz)
         # This is a quick lower bound on a pipeline's cells. With few bits of input and no state,
         # one table may do for everything.
         tabulated = sum(self.graph.inputs) <= MAX_INDEX_BITS and not self.graph.stateful
@@ -358,4 +365,5 @@ def _sprams_for_windows(core: Core, device: Target) -> int:
     engine = core.inner or core
     if not isinstance(engine, FoldedCore):
         return 0
-    return Far(tuple(engine.plan.program.rings), single_port=True).resources(device).sprams
+    program = engine.plan.program
+    return Far((*program.rings, *program.tapes), single_port=True).resources(device).sprams

@@ -7,6 +7,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph, Node
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import Delay, Register
+from lnn_hw.graph.tapes import Scan, Tape
 from lnn_hw.hdl.digits import signed_digits
 
 # The cells for each bit that a pipeline adds into a sum, as part of a word and on its own.
@@ -21,6 +22,8 @@ SHARING = 2.5
 STEP_BITS, CELL_BITS = 18, 32
 # It takes so many cells for each bit of its accumulator, and gains so many with its first product.
 ENGINE_BIT_CELLS, ENGINE_PRODUCT_CELLS = 4, 25
+# It takes so many cycles for each term of a scan, and so many more to fetch a second value.
+SCAN_CYCLES, FETCH_CYCLES = 20, 14
 
 
 def sum_cells(graph: Graph) -> float:
@@ -49,13 +52,17 @@ def node_cells(graph: Graph, place: int) -> float:
             return node.range.width
         case Delay(samples):
             return samples * widths[0]
+        case Scan():
+            return 0 if node.op.is_tap else 3 * node.range.width
     return 0
 
 
 def pipeline_cells(graph: Graph, place: int) -> float:
     """A node's cells in a pipeline that keeps its long delays and its tables in block RAM."""
     node = graph.nodes[place]
-    return node_cells(graph, place) if stored_words(node) < 16 else node.range.width
+    if stored_words(node) < 16 or isinstance(node.op, Scan):
+        return node_cells(graph, place)
+    return node.range.width
 
 
 def product_cells(graph: Graph) -> float:
@@ -99,6 +106,10 @@ def engine_cycles(node: Node) -> int:
             return 24 * bits
         case Delay(samples):
             return min(4 + 4 * samples, 30)
+        case Tape():
+            return 30
+        case Scan(weights=weights, gap=gap):
+            return 12 + len(weights) * (SCAN_CYCLES + (FETCH_CYCLES if gap else 0))
     return 4
 
 
@@ -113,6 +124,10 @@ def engine_bits(node: Node) -> int:
             return STEP_BITS + sum(map(_weight_bits, weights))
         case ops.Divide(bits):
             return STEP_BITS * bits
+        case Tape(samples, bounds):
+            return 20 * STEP_BITS + samples * bounds.signed_width
+        case Scan(weights=weights):
+            return 2 * STEP_BITS + sum(2 + _weight_bits(weight) for weight in weights)
     return STEP_BITS + stored_words(node) * node.range.signed_width
 
 
@@ -126,6 +141,8 @@ def stored_words(node: Node) -> int:
     match node.op:
         case ops.Table(_, entries):
             return len(entries)
-        case Delay(samples):
+        case Delay(samples) | Tape(samples):
             return samples
+        case Scan(weights=weights):
+            return len(weights) - 1
     return 0

@@ -107,7 +107,7 @@ class FeaturePrices:
 
     def __init__(self, graph: Graph, first: int, budget: Budget) -> None:
         self.graph, self.first, self.budget = graph, first, budget
-        graph = optimise(budget.paced(graph))
+        graph = optimise(budget.paced(graph), scans=True)
         self.fitting: dict[frozenset[int], bool] = {}
         self.cones = [np.fromiter(graph.cone([output]), int) for output in graph.outputs[first:]]
         self.paid = np.zeros(len(graph.nodes), bool)
@@ -128,7 +128,14 @@ class FeaturePrices:
         cells = max(most.cells, 1) / FEATURE_SHARE
         cycles = steps * runs / max(most.cycles, 0.1) * FEATURE_CYCLE_SHARE
         ram = np.array([prices.engine_bits(node) for node in graph.nodes]) / ram_bits
-        self.sums = np.c_[cycles, ram, (logic + widths / 2) / cells, memory / ram_bits]
+        logic = (logic + widths / 2) / cells
+        # Behind a pipeline that captures events, the engine has only the work on those.
+        front, back = np.full(len(logic), 2.0), cycles
+        if graph.pacing and not graph.framed:
+            events = rates.ticks(graph.event)
+            slow = np.array([rates.covers(events, need) for need in rates.runs])
+            front, back = np.where(slow, 0, logic), np.where(slow, cycles, 0)
+        self.sums = np.c_[cycles, ram, logic, memory / ram_bits, front, back]
         engine = np.c_[widths * prices.ENGINE_BIT_CELLS, products * prices.ENGINE_PRODUCT_CELLS]
         self.peaks = engine / cells
         # The cones lie end to end in `self.nodes`, each from its entry in `self.starts`.
@@ -156,10 +163,12 @@ class FeaturePrices:
 
 
 def _share(sums: NDArray, peaks: NDArray) -> NDArray[np.float64]:
-    """The lesser of some features' shares of the budget, in a folded and in a parallel core."""
-    cycles, ram, logic, memory = sums.T
+    """The least of some features' shares of the budget, in each kind of core."""
+    cycles, ram, logic, memory, front, back = sums.T
     folded = np.where(np.maximum(cycles, ram) <= 1, peaks.sum(-1) + ram + cycles / 4, np.inf)
-    return np.minimum(folded, np.where(logic <= 1, logic + memory, np.inf))
+    fits = np.maximum.reduce([front, back, ram]) <= 1
+    captured = np.where(fits, front + peaks.sum(-1) + ram + back / 4, np.inf)
+    return np.minimum.reduce([folded, captured, np.where(logic <= 1, logic + memory, np.inf)])
 
 
 def addend_cells(bits: int) -> float:

@@ -1,16 +1,19 @@
 """The routine of a loop: each of its steps as instructions for the accumulator."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.loops import Cell, Earlier, Loop, Magnitude, Output, Ring, Row, Step
 from lnn_hw.graph.ops import Range
-from lnn_hw.graph.state import BIT
+from lnn_hw.graph.state import BIT, Stateful
+from lnn_hw.graph.tapes import Scan, Tape
 from lnn_hw.hdl.folded.instructions import Action, Base, Column, Instruction
 from lnn_hw.hdl.folded.rows import add_rows
+from lnn_hw.hdl.folded.scanning import add_scans, fetch, point_at
 from lnn_hw.hdl.folded.writer import Machine, Writer, is_uniform, minus
 
 
@@ -143,6 +146,10 @@ class Routine(Writer):
                 self.emit(Action.LOAD, Base.POINTER, self._index(bases, _ranges(steps, 0)))
             case Ring():
                 self._ring(steps, *args)
+            case Tape():
+                self._record(op, *args)
+            case Scan():
+                self._scan([step.op for step in steps if isinstance(step.op, Scan)], args[0])
             case Output(number):
                 self._take_up(args[0])
                 self._flush()
@@ -277,6 +284,31 @@ class Routine(Writer):
         self.emit(Action.STORE_AND_WAIT, Base.POINTER, offset)
         self.at(Action.LOAD, found)
 
+    def _record(self, tape: Tape, x: Value, age: Value) -> None:
+        self._take_up(None)
+        self._read(Action.LOAD, age)
+        point_at(self, tape, next(self._free_cells()))
+        self._read(Action.LOAD, x)
+        self.emit(Action.STORE_AND_WAIT, Base.POINTER)
+        self._read(Action.LOAD, age)
+        self.flag = None
+
+    def _scan(self, scans: Sequence[Scan], age: Value) -> None:
+        self._take_up(age)
+        first = scans[0]
+        self._add_later(tuple(-scan.lag if first.is_tap else 1 - scan.lag for scan in scans))
+        self._flush()
+        if first.is_tap:
+            fetch(self, first.tape, next(self._free_cells()))
+            self.pending = tuple(scan.bias for scan in scans)
+        else:
+            add_scans(self, scans, self._free_cells())
+        self.flag = None
+
+    def _free_cells(self) -> Iterator[int]:
+        """Scratch cells that hold nothing, for use within one step."""
+        return (self.storage.scratch(k) for k in count() if k not in self.scratch.values())
+
     def _bases(self, steps: Sequence[Step]) -> Column:
         arrays = (step.op for step in steps if isinstance(step.op, ops.Table | Ring))
         return tuple(self.storage.bases[array] for array in arrays)
@@ -344,7 +376,7 @@ class Routine(Writer):
     def _keeps_flag(self, steps: Sequence[Step]) -> bool:
         if isinstance(steps[0].op, ops.Dot):
             return all(bounds | BIT != BIT for bounds in steps[0].bounds)
-        return not isinstance(steps[0].op, ops.Select | ops.Compare | ops.TNorm | Ring)
+        return not isinstance(steps[0].op, ops.Select | ops.Compare | ops.TNorm | Ring | Stateful)
 
     def _ranges_of(self, value: int) -> list[Range]:
         pairs = zip(self.steps, self.args, strict=True)

@@ -26,6 +26,9 @@ class FoldedCore(Core):
 
     `lanes` is their number, or else a whole datapath. See `Plan` for `pace` and `burst`. A tunable
     register is read or written in `access` cycles, while the core is `idle`.
+
+    Of captured tapes, it takes the `captured_word` a cycle after it `reads_captured` at the
+    `captured_address`.
     """
 
     def __init__(
@@ -47,6 +50,10 @@ class FoldedCore(Core):
         self.latency, self.interval = code.ended + lag - code.accepted, plan.longest
         self.lead, self.steady, self.access = code.accepted + 2, not code.seeks, lag + 1
 
+        if (far := plan.storage.far).captured:
+            self.captured_address = Signal(far.address_bits, name="captured_address")
+            self.captured_word = Signal(far.shape, name="captured_word")
+            self.reads_captured = Signal(name="reads_captured")
         if sum(graph.inputs) >= WIDE_SAMPLE and len(plan.program.readings) > FEW_READINGS:
             self.asked = Signal(range(len(graph.inputs)), name="asked_for")
 
@@ -65,7 +72,11 @@ class FoldedCore(Core):
         return min(self.interval, self.pace)
 
     def elaborate(self, platform: object) -> Module:
-        m, plan, lag = Module(), self.plan, self.plan.path.lag
+        return self.build(Module())
+
+    def build(self, m: Module) -> Module:
+        """Adds the engine to a module."""
+        plan, lag = self.plan, self.plan.path.lag
         acc = Signal(signed(plan.accumulator_bits), name="accumulator", reset_less=True)
         near = Signal(signed(plan.storage.bits), name="near")
         lent = plan.program.tuned + self.tuning.address if self.tunables else None
@@ -133,6 +144,10 @@ class FoldedCore(Core):
     def _far_memory(self, m: Module, control: Sequencer, acc: Signal) -> Value:
         """A store here always waits, so one address serves for reading and writing."""
         storage, far = self.plan.storage, self.plan.storage.far
+        if far.captured:
+            m.d.comb += self.captured_address.eq(control.pointer)
+            m.d.comb += self.reads_captured.eq(control.does(READS) & control.far)
+            return self.captured_word
         if any(isinstance(array, ops.Table) for array in far.arrays):
             start = -1 << far.address_bits
             words = [storage.contents.get(start + k, 0) for k in range(far.length)]

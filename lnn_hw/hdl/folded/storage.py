@@ -1,7 +1,8 @@
 """Where the folded engine keeps its cells, constants, tables and rings.
 
 The near memory is as wide as the widest cell. Long arrays of narrower words go into a far memory of
-their own if that is smaller, and have negative addresses there.
+their own if that is smaller, and have negative addresses there. Captured tapes are the whole
+far memory, which then lies outside the engine.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,10 +17,11 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.loops import Program, Ring
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import Register
+from lnn_hw.graph.tapes import Tape
 from lnn_hw.hdl.core import Resources, Target
 from lnn_hw.hdl.memories import SPRAM_BITS, SPRAM_WORDS
 
-Array = ops.Table | Ring
+Array = ops.Table | Ring | Tape
 
 # The near memory may grow to a multiple of this width, to hold a constant.
 WORD_BITS = 16
@@ -33,6 +35,10 @@ class Far:
 
     arrays: tuple[Array, ...] = ()
     single_port: bool = False
+
+    @property
+    def captured(self) -> bool:
+        return any(isinstance(array, Tape) and array.captured for array in self.arrays)
 
     @property
     def length(self) -> int:
@@ -51,6 +57,8 @@ class Far:
         if not self.arrays:
             return Resources()
         width = self.shape.width
+        if self.captured:
+            return Resources(FAR_CELLS + width)
         if self.single_port:
             blocks = -(-self.length // SPRAM_WORDS) * -(-width // SPRAM_BITS)
             return Resources(FAR_CELLS + width, sprams=blocks)
@@ -112,6 +120,9 @@ class Storage:
 def choose_far(program: Program, extras: int, target: Target) -> Far:
     """The far memory of the least size in all, with `extras` more cells in the near one."""
     arrays = _arrays(program)
+    if captured := [tape for tape in program.tapes if tape.captured]:
+        # With the longest first, each starts at a multiple of its length.
+        return Far(tuple(sorted(captured, key=_length, reverse=True)))
 
     def size(far: Far) -> tuple[int, float]:
         near = [array for array in arrays if array not in far.arrays]
@@ -133,18 +144,22 @@ def _splits(arrays: list[Array], target: Target) -> Iterator[Far]:
             yield Far(tuple(chosen))
             if target.sprams:
                 # A single-port RAM has no contents at power-up, so it cannot hold a table.
-                yield Far(tuple(x for x in chosen if isinstance(x, Ring)), single_port=True)
+                yield Far(
+                    tuple(x for x in chosen if not isinstance(x, ops.Table)), single_port=True
+                )
 
 
 def _arrays(program: Program) -> list[Array]:
-    return [*program.tables, *program.rings]
+    return [*program.tables, *program.rings, *program.tapes]
 
 
 def _length(array: Array) -> int:
+    if isinstance(array, Tape):
+        return 2 * array.samples if array.captured else array.samples
     return array.length if isinstance(array, Ring) else len(array.entries)
 
 
 def _bounds(array: Array) -> Range:
-    if isinstance(array, Ring):
+    if isinstance(array, Ring | Tape):
         return array.bounds
     return Range(min(array.entries), max(array.entries))
