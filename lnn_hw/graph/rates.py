@@ -115,12 +115,20 @@ class Rates:
         waiting = [place for place, need in enumerate(self.runs) if need != NEVER]
         done, sections = set[int](), []
 
+        events = self.ticks(self.graph.event)
+
+        def rarity(need: Need) -> tuple[bool, bool, int]:
+            on_events = (
+                self.period(events) == 1 and events is not None and self.covers(events, need)
+            )
+            return need is not None, on_events, self.period(need)
+
         def ready(place: int) -> bool:
             return done.issuperset((*self.graph.nodes[place].args, *(self.runs[place] or ())))
 
         while waiting:
             needs = [self.runs[place] for place in waiting if ready(place)]
-            need = min(needs, key=lambda need: (need is not None, self.period(need)))
+            need = min(needs, key=rarity)
             places = []
             for place in waiting:
                 if self.runs[place] == need and ready(place):

@@ -190,7 +190,8 @@ class _Speller:
         for k, x in enumerate(node.args):
             origin = nodes[x].origin
             outside = [p for p in self.users[x] if p < 0 or nodes[p].origin != origin]
-            if origin != node.origin and len(outside) == 1 and nodes[x].args:
+            computed = nodes[x].args and isinstance(nodes[x].op, ops.Pure)
+            if origin != node.origin and len(outside) == 1 and computed:
                 groups[origin].append(k)
         regrouped = dict(enumerate(terms))
         for members in groups.values():

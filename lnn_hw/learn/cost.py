@@ -89,11 +89,15 @@ class Budget:
         """The part that the features of one of so many outputs may take."""
         share, cycles = FEATURE_SHARE / outputs, FEATURE_CYCLE_SHARE / outputs
         cells, rams = int(share * self.most.cells), round(share * self.most.rams)
-        most = replace(self.most, cells=cells, rams=rams, cycles=int(cycles * self.most.cycles))
-        rate, pacing = self.rate and self.rate / cycles, self.pacing
-        if pacing and rate and self.rate and (pacing.longest or rate > self.chip.mhz * 1e6):
-            # The samples come no faster, but there is less time for each event.
-            rate, pacing = self.rate, replace(pacing, spacing=max(int(cycles * pacing.spacing), 1))
+        most = replace(self.most, cells=cells, rams=rams)
+        rate, pacing, hertz = self.rate, self.pacing, self.chip.mhz * 1e6
+        of_clips = pacing is not None and pacing.longest > 0
+        if rate and not of_clips and rate / cycles <= hertz:
+            rate /= cycles
+        elif pacing:
+            # The samples can come no faster, but there is less time for each event.
+            pacing = replace(pacing, spacing=max(int(cycles * pacing.spacing), 1))
+        most = replace(most, cycles=max(int(cycles * self.most.cycles), 1))
         return Budget(self.chip, most, rate, pacing)
 
 

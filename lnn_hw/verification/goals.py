@@ -49,7 +49,8 @@ def goals(subject: Subject) -> tuple[list[Goal], list[str]]:
     found, unused, live = [], [], graph.cone(graph.roots())
     interlocks = set(theory.interlocks)
     for rule, text in printer.rules():
-        title, output, spared = " ".join(text.split()), numbers[rule.output], defined
+        # A rule for the hidden bit has no output of its own. It decides which results are sent.
+        title, output, spared = " ".join(text.split()), numbers.get(rule.output), defined
         if test := rule.condition and printer.believed(rule.condition):
             if test.name not in truths or graph.names[test.name] not in live:
                 unused.append(title)
@@ -59,7 +60,7 @@ def goals(subject: Subject) -> tuple[list[Goal], list[str]]:
                 spared -= theory.cone(shares[test]) - theory.cone([name])
         elif isinstance(rule, Bound) and limits[rule.output, rule.op]:
             name = limits[rule.output, rule.op].pop(0)
-            value = model.outputs[output].top * (rule.op == "<=")
+            value = model.outputs[numbers[rule.output]].top * (rule.op == "<=")
         else:
             continue
         place, interlock = graph.names[name], rule in interlocks
