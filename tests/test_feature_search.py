@@ -8,7 +8,7 @@ from lnn_hw.data.reader import rows_for
 from lnn_hw.hdl.core import Target
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.decisions import Decisions, due_places
-from lnn_hw.learn.frontend import bank, search
+from lnn_hw.learn.frontend import bank, sample, search
 from lnn_hw.learn.frontend.signals import with_quantities
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.split import FINAL
@@ -123,5 +123,5 @@ def test_a_long_stream_is_searched_in_excerpts_that_keep_every_label(monkeypatch
     part = rows.excerpt(6000, 8)
     assert 5000 < len(part) < 8000 and set(part.targets["y"]) == {0, 1, 2}
     assert set(np.diff(part.bounds())) == {512}
-    monkeypatch.setattr(search, "MOST_READINGS", 17_000)
+    monkeypatch.setattr(sample, "MOST_READINGS", 17_000)
     assert bands(added(*recorded(BLOCKS, hum)))

@@ -4,21 +4,33 @@ Every learner draws on it. To offer a new kind, write a function that yields its
 that a line in `FAMILIES`.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import combinations, pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from lnn_hw.learn.frontend.amounts import band_name, duration_name
+from lnn_hw.learn.frontend.context import contexts
+from lnn_hw.learn.frontend.invariants import shares, vectors
+from lnn_hw.learn.frontend.proposals import (
+    Band,
+    Family,
+    Proposal,
+    Scales,
+    height,
+    less,
+    level,
+    magnitude,
+    numbered,
+    numbers,
+    roughness,
+)
+from lnn_hw.learn.frontend.shapes import shapes
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import RECORDING, Arithmetic, Feature, Quantity, Theory
-
-Band = tuple[float, float]
 
 # A band ends at most this near to half the rate.
 TOP = 0.96
@@ -26,34 +38,6 @@ EVEN_BANDS, MOST_OCTAVES = 16, 10
 MOST_PAIRED = 8
 # Shorter windows than this have no bands among their basic features.
 SHORTEST_BANDS = 64
-
-
-class Proposal(NamedTuple):
-    """A feature with its name. Its `rank` is 0 if it is among the most basic, and else higher."""
-
-    rank: int
-    name: str
-    quantity: Quantity
-
-
-@dataclass(frozen=True)
-class Scales:
-    """The time scales of a task, in samples.
-
-    `windows` are the lengths to try, the most natural first, and `span` is the longest. `peaks`
-    holds each input's telling bands, in hertz. `drifts` are the lengths of slow averages to compare
-    with. Where it matters, `warm_up` is how long all those take to forget a recording's start.
-    """
-
-    rate: float | None
-    windows: tuple[int, ...]
-    span: int
-    peaks: Mapping[str, Sequence[Band]] = field(default_factory=dict)
-    drifts: tuple[int, ...] = ()
-    warm_up: int = 0
-
-
-Family = Callable[[Sequence[Field], int, Scales], Iterator[Proposal]]
 
 
 def propose(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
@@ -67,6 +51,13 @@ def propose(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
     return sorted(found, key=lambda proposal: proposal.rank)
 
 
+def propose_few(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
+    """A few cheap features for each of many inputs, over the most natural window."""
+    window = scales.windows[0]
+    found = [*statistics(inputs, window, scales), *across_inputs(inputs, window, scales)]
+    return [*(each for each in found if each.rank == 0), *shares(inputs, window, scales)]
+
+
 def basics(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
     """The most basic features. The inputs take turns, so that the first few cover them all."""
     found: list[tuple[int, Proposal]] = []
@@ -74,8 +65,8 @@ def basics(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
         proposals = [proposal for proposal in propose([each], scales) if proposal.rank == 0]
         if scales.span < SHORTEST_BANDS and each.kind == "number":
             # A few samples may well be equal, and the logarithm of their spread is then far out.
-            roughness = magnitude(Feature("change", each.name, 1), scales.windows[0])
-            proposals = [proposals[0], Proposal(0, f"{each.name}_roughness", roughness)]
+            steps = magnitude(Feature("change", each.name, 1), scales.windows[0])
+            proposals = [proposals[0], Proposal(0, f"{each.name}_roughness", steps)]
         found += enumerate(proposals)
     return [proposal for _, proposal in sorted(found, key=lambda pair: pair[0])]
 
@@ -92,30 +83,13 @@ def named(theory: Theory, proposals: Iterable[Proposal]) -> dict[str, Quantity]:
     return features
 
 
-def numbered(name: str, taken: Container[str]) -> str:
-    """The name if it is free, and else the first free one of `name_2`, `name_3` and so on."""
-    free, number = name, 1
-    while free in taken:
-        number += 1
-        free = f"{name}_{number}"
-    return free
-
-
-def level(signal: Quantity, window: int) -> Quantity:
-    """The logarithm of a signal's mean magnitude. It needs no multiplier, unlike an RMS."""
-    return Feature("log", magnitude(signal, window))
-
-
-def magnitude(signal: Quantity, window: int) -> Quantity:
-    return Feature("mean", Arithmetic("abs", (signal,)), window)
-
-
 def statistics(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
-    for x in _numbers(inputs):
+    for x in numbers(inputs):
         change = Feature("change", x, 1)
         yield Proposal(0, f"{x}_mean", Feature("mean", x, window))
-        yield Proposal(0, f"{x}_roughness", level(change, window))
-        yield Proposal(0, f"{x}_range", Feature("log", Feature("range", x, window)))
+        yield Proposal(0, f"{x}_roughness", roughness(x, window))
+        yield Proposal(0, f"{x}_range", height(x, window))
+        yield Proposal(1, f"{x}_smoothness", less(height(x, window), roughness(x, window)))
         for extreme in ("min", "max"):
             yield Proposal(1, f"{x}_{extreme}", Feature(extreme, x, window))
         yield Proposal(1, f"{x}_steepest_rise", Feature("max", change, window))
@@ -134,44 +108,46 @@ def statistics(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator
 def bands(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
     """The levels of octaves, of narrow and of telling bands, and of beats in the envelope."""
     length = scales.span if window == RECORDING else window
-    for x in _numbers(inputs):
+    for x in numbers(inputs):
         if scales.rate:
             yield from _filtered(x, window, length, scales.rate, scales.peaks.get(x, ()))
             continue
         # A change over some samples is the filter that needs no rate.
         for lag in (2, 4, 8, 16):
             if 2 * lag <= length:
-                roughness = level(Feature("change", x, lag), window)
-                yield Proposal(1, f"{x}_roughness_in_steps_of_{lag}", roughness)
+                steps = level(Feature("change", x, lag), window)
+                yield Proposal(1, f"{x}_roughness_in_steps_of_{lag}", steps)
 
 
 def across_inputs(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
     """How inputs move together. One against the other's change tells which of them leads."""
     for bit in (each.name for each in inputs if each.kind == "bit"):
         yield Proposal(0, f"{bit}_share", Feature("mean", bit, window))
-    numbers = _numbers(inputs)
-    for x, y in combinations(numbers, 2) if len(numbers) <= MOST_PAIRED else pairwise(numbers):
+    names = numbers(inputs)
+    for x, y in combinations(names, 2) if len(names) <= MOST_PAIRED else pairwise(names):
         yield Proposal(3, f"{x}_{y}_correlation", Feature("correlation", x, window, others=(y,)))
         lead = Feature("correlation", x, window, others=(Feature("change", y, 2),))
         yield Proposal(3, f"{x}_leads_{y}", lead)
-    for x, y, z in zip(numbers, numbers[1:], numbers[2:], strict=False):
-        if y.lower() == x.lower().replace("x", "y") and z.lower() == x.lower().replace("x", "z"):
-            length = Feature("length", x, others=(y, z))
-            yield Proposal(3, f"{x}_{y}_{z}_length", Feature("mean", length, window))
-            yield Proposal(
-                3, f"{x}_{y}_{z}_range", Feature("log", Feature("range", length, window))
-            )
 
 
 def drifts(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
     """How far the mean of the most natural window lies from a slow average."""
-    for x in _numbers(inputs) if window == scales.windows[0] else ():
+    for x in numbers(inputs) if window == scales.windows[0] else ():
         for length in scales.drifts:
-            drift = Arithmetic("-", (Feature("mean", x, window), Feature("ema", x, length)))
+            drift = less(Feature("mean", x, window), Feature("ema", x, length))
             yield Proposal(1, f"{x}_drift_within_{duration_name(length, scales.rate)}", drift)
 
 
-FAMILIES: list[Family] = [statistics, bands, across_inputs, drifts]
+FAMILIES: list[Family] = [
+    statistics,
+    bands,
+    across_inputs,
+    drifts,
+    shares,
+    vectors,
+    shapes,
+    contexts,
+]
 
 
 def filter_bank(x: str, count: int, window: int, rate: float | None) -> Iterator[Proposal]:
@@ -188,10 +164,6 @@ def filter_bank(x: str, count: int, window: int, rate: float | None) -> Iterator
     for signal in passed:
         kind = f"level_{_hertz(signal)}" if rate else f"roughness_in_steps_of_{signal.length}"
         yield Proposal(0, f"{x}_{kind}", level(signal, window))
-
-
-def _numbers(inputs: Sequence[Field]) -> list[str]:
-    return [each.name for each in inputs if each.kind == "number"]
 
 
 def _filtered(
@@ -213,6 +185,9 @@ def _filtered(
     even = list(pairwise(np.linspace(0, rate / 2, EVEN_BANDS + 1)))[2:]
     narrow = [*(even if length >= 8 * EVEN_BANDS else []), *ladder(3, 6 * lowest)[7:]]
     yield from levels(0, ladder(1, lowest / 2), 1)
+    # Against the roughness, a band's level ignores the gain.
+    for _, name, band_level in levels(0, ladder(1, lowest / 2), 1):
+        yield Proposal(2, f"{name}_to_roughness", less(band_level, roughness(x, window)))
     yield from levels(1, peaks, 2)
     yield from levels(3, narrow, 2)
     yield from levels(4, narrow, 1)

@@ -35,7 +35,7 @@ def equalised(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
         lengths, labels = np.diff(bounds), rows.targets[output.name][bounds[1:] - 1]
         if not tell_labels(lengths, labels):
             continue
-        kept = np.where(_steady(rows, labels), _matched(lengths, labels), lengths)
+        kept = np.where(steady_clips(rows, labels), _matched(lengths, labels), lengths)
         notes, cause = [], f"The length of a clip goes with its {output.name}"
         if (kept < lengths).any():
             notes.append(
@@ -88,7 +88,7 @@ def tell_labels(lengths: NDArray, labels: NDArray) -> bool:
     return fdtrc(between, within, share / between / (max(1 - share, 1e-12) / within)) < SIGNIFICANCE
 
 
-def _steady(rows: Rows, labels: NDArray) -> NDArray[np.bool_]:
+def steady_clips(rows: Rows, labels: NDArray) -> NDArray[np.bool_]:
     """For each clip, whether the usual one of its label is the same all along, in every input."""
     swells, bends = np.full((len(labels), rows.codes.shape[1]), np.inf), []
     line = np.polynomial.polynomial.polyvander(np.arange(PARTS), 1)

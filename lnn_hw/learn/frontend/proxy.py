@@ -32,10 +32,12 @@ class LinearFit:
 
 
 class LinearProxy:
-    """Logistic regression with balanced labels, or least squares if `targets` are floats."""
+    """Logistic regression on labels, or least squares if `targets` are floats."""
 
-    def __init__(self, targets: NDArray, folds: NDArray, training: NDArray, overlap: int) -> None:
-        """`training` marks the rows that each fold's model may learn from.
+    def __init__(
+        self, targets: NDArray, shares: NDArray, folds: NDArray, training: NDArray, overlap: int
+    ) -> None:
+        """Each row counts for its `shares`. `training` marks the rows that each fold learns from.
 
         A row's windows share samples with so many rows before it, which is their `overlap`.
         """
@@ -43,11 +45,9 @@ class LinearProxy:
         self.numeric = targets.dtype.kind == "f"
         if self.numeric:
             self.wanted = ((targets - targets.mean()) / (targets.std() or 1)).astype("f4")[None]
-            self.shares = np.full(len(targets), 1 / len(targets), np.float32)
         else:
-            _, labels, counts = np.unique(targets, return_inverse=True, return_counts=True)
-            self.wanted = (labels == np.arange(len(counts))[:, None]).astype(np.float32)
-            self.shares = (1 / (len(counts) * counts[labels])).astype(np.float32)
+            self.wanted = (targets == np.unique(targets)[:, None]).astype(np.float32)
+        self.shares = shares.astype(np.float32)
         self.folds, self.taught = folds, (training * self.shares)[:, None, :]
         self.ridge = max(RIDGE, 0.3 / len(targets))
 
@@ -82,9 +82,15 @@ class LinearProxy:
         )
         return LinearFit(weights, losses[0], errors[0], float(losses[0] @ self.shares))
 
-    def gain(self, before: LinearFit, after: LinearFit) -> tuple[float, float]:
-        """How far the held-out loss has fallen, and the standard error of that."""
-        gains = np.bincount(self.runs, (before.losses - after.losses) * self.shares)
+    def gain(
+        self, before: LinearFit, after: LinearFit, clusters: NDArray | None = None
+    ) -> tuple[float, float]:
+        """How far the held-out loss has fallen, and the standard error of that.
+
+        Rows err together if their windows overlap, or else within `clusters` if those are given.
+        """
+        runs = self.runs if clusters is None else clusters
+        gains = np.bincount(runs, (before.losses - after.losses) * self.shares)
         return float(gains.sum()), float(gains.std() * len(gains) ** 0.5)
 
     def promise(self, fit: LinearFit, columns: Floats, candidates: Floats) -> NDArray:

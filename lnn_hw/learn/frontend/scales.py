@@ -1,12 +1,81 @@
 """Which lengths of window suit a stream."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.frontend.bank import Scales
+from lnn_hw.learn.decisions import Decisions
+from lnn_hw.learn.frontend.context import in_order
+from lnn_hw.learn.frontend.extent import ages_at, find_extent
 from lnn_hw.learn.frontend.lengths import tell_labels
+from lnn_hw.learn.frontend.proposals import Context, Scales, Stretch
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.limits import MAX_WINDOW
 from lnn_hw.rules.theory import RECORDING, Theory
+
+# An event is sought within so many samples before its result, beside any stated delay.
+LONGEST_EVENT = 2048
+# The inputs must stir so many times more than at rest, for an event and within a block or a clip.
+EVENT_CONTRAST, BLOCK_CONTRAST = 1.3, 3
+# The windows of so small a share of a label's events may reach back before their recording.
+EARLY_EVENTS = 0.1
+# Context is offered where a recording usually has at least so many events.
+LEAST_EVENTS = 16
+
+
+def marks_events(theory: Theory) -> bool:
+    """Whether results are due at events, and not at the ends of blocks or recordings."""
+    return theory.due is not None and theory.block is None
+
+
+def decision_scales(
+    theory: Theory, rows: Rows, labelled: Decisions, uncut: Rows | None = None
+) -> Scales:
+    """The scales for some decisions, with the extent of any event that lies before each."""
+    columns = [k for k, each in enumerate(theory.inputs) if each.kind == "number"]
+    if marks_events(theory):
+        return _event_scales(theory, rows, labelled, columns)
+    scales, lengths = scales_of(theory, rows, labelled.output), np.diff(rows.bounds())
+    block = int(lengths.min()) if theory.longest else theory.every
+    # A place is counted from the end of a clip, so it is fixed only if their lengths are.
+    if block > LONGEST_EVENT or uncut is not None or (theory.longest and np.ptp(lengths) > 0):
+        return scales
+    extent = find_extent(rows, columns, labelled.places, block, BLOCK_CONTRAST)
+    if extent is None or 2 * extent.core.length > block:
+        return scales
+    # A window that ends on the result needs no delay line.
+    extent = replace(extent, whole=Stretch(0, extent.whole.reach))
+    if theory.longest:
+        return replace(scales, extent=extent)
+    # Each block holds an event of its own. A longer window would read the labels of earlier ones.
+    return Scales(scales.rate, (block,), block, extent=extent)
+
+
+def _event_scales(theory: Theory, rows: Rows, labelled: Decisions, columns: list[int]) -> Scales:
+    """Windows hold one event. They reach neither the one before nor the start of the recording.
+
+    So they need no warming up, and cannot tell how long ago a recording began.
+    """
+    output, places, recordings = labelled.output, labelled.places, labelled.rows.recordings()
+    targets, delay = labelled.rows.targets[output.name], theory.events.delay or 0
+    gaps = np.diff(places)[np.diff(recordings) == 0]
+    interval = int(np.median(gaps)) if len(gaps) else len(rows)
+    ages, kinds = ages_at(rows, places), targets if output.labels else np.zeros(len(places))
+    room = min(np.quantile(ages[kinds == kind], EARLY_EVENTS) for kind in np.unique(kinds)) + 1
+    horizon = int(
+        min(max(interval, delay + interval // 2), delay + LONGEST_EVENT, room, MAX_WINDOW)
+    )
+    extent = find_extent(rows, columns, places, horizon, EVENT_CONTRAST)
+    span = extent.whole.reach if extent else max(horizon, 2)
+    windows = (span,) if extent else tuple(dict.fromkeys(max(span >> k, 2) for k in (0, 2, 4)))
+    # Most events lie in the longer recordings, so those count for more.
+    events = int(np.median(np.bincount(recordings)[recordings]))
+    is_mixed, context = not in_order(targets, recordings), None
+    if events >= LEAST_EVENTS and (is_mixed or not output.labels):
+        context = Context(interval, events, is_mixed, not output.labels)
+    rate = float(theory.rate) if theory.rate else None
+    return Scales(rate, windows, span, extent=extent, context=context)
 
 
 def scales_of(theory: Theory, rows: Rows, output: Field) -> Scales:

@@ -1,6 +1,7 @@
 """Keeps the few features that pay, by the held-out loss of a linear model."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,56 +14,88 @@ MOST_FEATURES = 24
 SHORTLIST, PATIENCE = 8, 2
 # A feature must remove this share of the loss, and more by its price. Loss below the floor is moot.
 LEAST_GAIN, LOSS_FLOOR = 0.015, 0.01
-STANDARD_ERRORS = 2
+# It must do so by this many standard errors over rows, or by the second number over clusters.
+STANDARD_ERRORS, CAUTIOUS_ERRORS = 2, 3
 # The search starts again so many times without a feature that made the real core too large.
 MOST_REFUSALS = 3
 
 
+class Caution(NamedTuple):
+    """Favours the `relative` features, which compare an event with others of its own recording.
+
+    They are tried first. Any other may merely suit the few persons or machines at hand, so it must
+    pay across the `clusters` of rows that those make, and not just across rows.
+    """
+
+    relative: NDArray[np.bool_]
+    clusters: NDArray[np.int64]
+
+
 def paying_features(
-    proxy: LinearProxy, given: Floats, features: Floats, prices: FeaturePrices, offered: NDArray
+    proxy: LinearProxy,
+    given: Floats,
+    features: Floats,
+    prices: FeaturePrices,
+    numbers: NDArray,
+    caution: Caution | None = None,
 ) -> list[int]:
     """The numbers of the features that pay and that fit, by forward selection and then pruning.
 
-    The `given` columns are always in. Each of the `features` is a group of columns, and only the
-    `offered` ones may be chosen.
+    The `given` columns are always in. Each of the `features` is a group of columns, and has one of
+    the `numbers` among all that have `prices`.
     """
-    search, offered = _Search(proxy, given, features, prices), offered.copy()
+    search, offered = _Search(proxy, given, features, prices, numbers), np.ones(len(numbers), bool)
     kept = list[int]()
     for _ in range(MOST_REFUSALS):
-        kept = search.pruned(*search.grown(kept, offered))
-        if not kept or prices.fits(kept):
+        if caution:
+            kept = search.grown(kept, offered & caution.relative)[0]
+        kept = search.pruned(*search.grown(kept, offered, caution.clusters if caution else None))
+        if not kept or search.fits(kept):
             break
         # The quick prices were too low. Halving finds the feature with which the core overflows.
         fitting, overflowing = 0, len(kept)
         while overflowing - fitting > 1:
             middle = (fitting + overflowing) // 2
-            if prices.fits(kept[:middle]):
+            if search.fits(kept[:middle]):
                 fitting = middle
             else:
                 overflowing = middle
-        added = prices.added(kept[:fitting])
+        added = search.added(kept[:fitting])
         offered &= added < added[kept[fitting]]
         kept = kept[:fitting]
-    return kept
+    return numbers[kept].tolist()
 
 
 class _Search:
     def __init__(
-        self, proxy: LinearProxy, given: Floats, features: Floats, prices: FeaturePrices
+        self,
+        proxy: LinearProxy,
+        given: Floats,
+        features: Floats,
+        prices: FeaturePrices,
+        numbers: NDArray,
     ) -> None:
-        self.proxy, self.features, self.prices = proxy, features, prices
+        self.proxy, self.features, self.prices, self.numbers = proxy, features, prices, numbers
         self.base = np.vstack([np.ones((1, features.shape[-1]), np.float32), given])
+
+    def added(self, kept: list[int]) -> NDArray[np.float64]:
+        return self.prices.added(self.numbers[kept].tolist())[self.numbers]
+
+    def fits(self, kept: list[int]) -> bool:
+        return self.prices.fits(self.numbers[kept].tolist())
 
     def columns(self, kept: Sequence[int]) -> Floats:
         return np.vstack([self.base, *self.features[list(kept)]])
 
-    def grown(self, kept: list[int], offered: NDArray) -> tuple[list[int], LinearFit]:
+    def grown(
+        self, kept: list[int], offered: NDArray, clusters: NDArray | None = None
+    ) -> tuple[list[int], LinearFit]:
         """Adds one feature at a time, and keeps those up to the last that paid."""
         proxy = self.proxy
         fit = proxy.fit(self.columns(kept))
         paid, best, spent = len(kept), fit, 0.0
         while len(kept) < min(MOST_FEATURES, paid + PATIENCE + 1) and not best.flawless:
-            prices = np.where(offered, self.prices.added(kept), np.inf)
+            prices = np.where(offered, self.added(kept), np.inf)
             prices[kept] = np.inf
             promise = proxy.promise(fit, self.columns(kept), self.features)
             promise /= (LEAST_GAIN + prices) ** 0.25
@@ -73,7 +106,7 @@ class _Search:
             losses = [fits[k].loss + prices[k] * (fit.loss + LOSS_FLOOR) for k in shortlist]
             chosen = shortlist[np.argmin(losses)]
             kept, fit, spent = [*kept, chosen], fits[chosen], spent + LEAST_GAIN + prices[chosen]
-            if self._pays(best, fit, spent):
+            if self._pays(best, fit, spent, clusters):
                 paid, best, spent = len(kept), fit, 0.0
         return kept[:paid], best
 
@@ -83,12 +116,15 @@ class _Search:
         for k in reversed(range(len(kept) - 1)):
             others, columns = kept[:k] + kept[k + 1 :], len(self.base) + size * k + np.arange(size)
             fit = self.proxy.fit(self.columns(others), np.delete(best.weights, columns, axis=-1))
-            due = LEAST_GAIN + min(self.prices.added(others)[kept[k]], 1)
+            due = LEAST_GAIN + min(self.added(others)[kept[k]], 1)
             if fit.loss - best.loss < due * (best.loss + LOSS_FLOOR):
                 kept, best = others, fit
         return kept
 
-    def _pays(self, without: LinearFit, fit: LinearFit, share: float) -> bool:
+    def _pays(
+        self, without: LinearFit, fit: LinearFit, share: float, clusters: NDArray | None
+    ) -> bool:
         """Whether the gain is over a share of the loss, and more than chance could explain."""
-        gain, error = self.proxy.gain(without, fit)
-        return gain > max(STANDARD_ERRORS * error, share * (without.loss + LOSS_FLOOR))
+        gain, error = self.proxy.gain(without, fit, clusters)
+        errors = STANDARD_ERRORS if clusters is None else CAUTIOUS_ERRORS
+        return gain > max(errors * error, share * (without.loss + LOSS_FLOOR))

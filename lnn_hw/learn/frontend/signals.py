@@ -48,6 +48,14 @@ class Probe:
         places = [g.names[scales[name].name if name in scales else name] for name in names]
         return cls(compiled, tuple(names), replace(model.closed(g, places or [0]), names={}))
 
+    def only(self, names: Sequence[str]) -> "Probe":
+        """The probe of some of the names, which computes nothing for the others."""
+        if tuple(names) == self.names:
+            return self
+        places = dict(zip(self.names, self.graph.outputs, strict=False))
+        graph = replace(self.graph, outputs=tuple(places[name] for name in names))
+        return replace(self, names=tuple(names), graph=graph)
+
     def codes(
         self,
         rows: Rows,

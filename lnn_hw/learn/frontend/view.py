@@ -3,7 +3,7 @@
 Training may then draw and shake rows freely. What it learns is put back in the user's own terms.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.decisions import due_places
+from lnn_hw.learn.frontend.naming import with_named_parts
 from lnn_hw.learn.frontend.signals import Probe
 from lnn_hw.model.knowledge import Knowledge, compile_knowledge
 from lnn_hw.model.splice import apart, needed
@@ -22,21 +23,34 @@ from lnn_hw.rules.structure import names_in, rewritten, unused
 from lnn_hw.rules.theory import (
     DUE,
     AnySignal,
+    Arithmetic,
     Concept,
+    EachEvent,
+    Events,
     Feature,
     Gate,
     Is,
     Literal,
     Previous,
+    Quantity,
     Remembering,
     Theory,
     Tunable,
     Was,
 )
 
-Hidden = Feature | Previous | Tunable
+Hidden = Feature | Previous | Tunable | EachEvent
+# An extra input stands for one of those, for arithmetic on them alone, or for a truth.
+Meaning = Hidden | Arithmetic | Literal
 _HALF = Fraction(1, 2)
-_TIMELESS: dict[str, Any] = {"every": 1, "recording": "", "rate": None, "due": None, "longest": 0}
+_TIMELESS: dict[str, Any] = {
+    "every": 1,
+    "recording": "",
+    "rate": None,
+    "due": None,
+    "longest": 0,
+    "events": Events(),
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +63,7 @@ class View:
 
     whole: Theory
     theory: Theory
-    meanings: dict[str, Hidden | Literal]
+    meanings: dict[str, Meaning]
     units: tuple[Unit, ...]
     probe: Probe
     held: frozenset[str]
@@ -100,7 +114,9 @@ class View:
 
         learned = rewritten(learned, meaning)
         signals = {**learned.signals, **{name: whole.signals[name] for name in sorted(self.held)}}
-        kept = {key: getattr(whole, key) for key in ("inputs", "outputs", *_TIMELESS)}
+        kept = {
+            key: getattr(whole, key) for key in ("inputs", "outputs", "conventions", *_TIMELESS)
+        }
         quantities = {**whole.quantities, **learned.quantities}
         theory = replace(learned, quantities=quantities, signals=signals, **kept)
         return replace(theory, signals={k: signals[k] for k in theory.order() if k in signals})
@@ -117,24 +133,31 @@ class View:
         return replace(rows, codes=np.hstack([rows.codes, extra]))
 
 
-def hide_windows(theory: Theory, taps: int = 1) -> View:
+def hide_windows(theory: Theory, taps: int = 1, found: Collection[str] = ()) -> View:
     """Hides features, tunables and signals that remember.
 
     All that they read becomes `fixed`, as does a condition on a tunable. With `taps`, the last so
-    many samples of each number and bit are inputs too.
+    many samples of each number and bit are inputs too. Parts of the quantities that training
+    `found` get names of their own, and are no inputs.
     """
+    written, theory = theory.quantities, with_named_parts(theory, found)
     given = [k for k, s in theory.signals.items() if isinstance(s, Remembering)]
     under = (x for part in theory.parts() if isinstance(part, Feature) for x in part.operands)
-    roots = {x.name for x in (*under, theory.due) if isinstance(x, Literal)}
+    roots = {x.name for x in (*under, theory.due, theory.events.restart) if isinstance(x, Literal)}
     fixed = theory.cone({*given, *roots, *_tuned(theory)}) & set(theory.signals)
     signals = {k: replace(s, fixed=True) if k in fixed else s for k, s in theory.signals.items()}
     signals |= {k: Gate("and", (), named=signals[k].named) for k in given}
-    plain = replace(theory, signals=signals, **_TIMELESS)
+    conventions = replace(theory.conventions, marks_events=False, mark_tolerance=None)
+    plain = replace(theory, signals=signals, conventions=conventions, **_TIMELESS)
 
-    names: dict[Hidden | Literal, str] = {}
-    meanings: dict[str, Hidden | Literal] = {}
+    names: dict[Meaning, str] = {}
+    meanings: dict[str, Meaning] = {}
+    made_of_features: set[str] = set()
     for name, quantity in theory.quantities.items():
-        if isinstance(quantity, Hidden):
+        if _is_made_of_features(quantity, made_of_features):
+            made_of_features.add(name)
+        if name in written and (isinstance(quantity, Hidden) or name in made_of_features):
+            assert isinstance(quantity, Hidden | Arithmetic)
             meanings[name] = quantity
             names.setdefault(quantity, name)
     taken = names_in(theory) | theory.reserved()
@@ -146,7 +169,7 @@ def hide_windows(theory: Theory, taps: int = 1) -> View:
             taken.add(names[part])
         return names[part]
 
-    quantities = {k: quantity for k, quantity in plain.quantities.items() if k not in meanings}
+    quantities = {k: q for k, q in plain.quantities.items() if k in written and k not in meanings}
     plain = rewritten(
         replace(plain, quantities=quantities), lambda p: hide(p) if isinstance(p, Hidden) else None
     )
@@ -162,6 +185,18 @@ def hide_windows(theory: Theory, taps: int = 1) -> View:
     return View(theory, plain, meanings, units, probe, frozenset(fixed))
 
 
+def _is_made_of_features(quantity: Quantity, named: set[str]) -> bool:
+    """Whether a quantity is a feature, or arithmetic on features and constants alone.
+
+    `named` are the quantities before it that are.
+    """
+    if not isinstance(quantity, Arithmetic):
+        return isinstance(quantity, Feature)
+    operands = [x for x in quantity.operands if not isinstance(x, Fraction)]
+    made = (x in named if isinstance(x, str) else _is_made_of_features(x, named) for x in operands)
+    return bool(operands) and all(made)
+
+
 def _tuned(theory: Theory) -> set[str]:
     """The comparisons that read a tunable. They are the user's to move."""
     tuned: set[str] = set()
@@ -172,10 +207,12 @@ def _tuned(theory: Theory) -> set[str]:
     return tuned & set(theory.signals)
 
 
-def _title(meaning: Hidden | Literal) -> str:
+def _title(meaning: Meaning) -> str:
     match meaning:
         case Literal(name):
             return f"{name} level"
+        case EachEvent():
+            return "an event"
         case Feature(op, operand, length):
             words = op, operand if isinstance(operand, str) else "", str(length or "")
             return " ".join(filter(None, words))
@@ -183,7 +220,7 @@ def _title(meaning: Hidden | Literal) -> str:
 
 
 def _inputs(
-    theory: Theory, meanings: dict[str, Hidden | Literal]
+    theory: Theory, meanings: dict[str, Meaning]
 ) -> tuple[dict[str, Field], tuple[Unit, ...], Probe]:
     """A field for each meaning, and a view's `units` and `probe`."""
     exact = {k: k if k in theory.quantities else f"{k} exact" for k in meanings}
@@ -209,7 +246,7 @@ def _inputs(
 
 
 def _coded(
-    theory: Theory, k: Knowledge, name: str, meaning: Hidden | Literal, exact: str
+    theory: Theory, k: Knowledge, name: str, meaning: Meaning, exact: str
 ) -> tuple[Field, Unit]:
     """An extra input's field, and a unit that gives its code."""
     g, coder = k.tracer, f"{name} as an input"

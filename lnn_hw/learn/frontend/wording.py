@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
+from typing import Any
 
 from lnn_hw.learn.frontend.amounts import band_text, duration_text, frequency_text
+from lnn_hw.learn.frontend.idioms import idiom, undelayed
+from lnn_hw.learn.frontend.naming import with_operands
 from lnn_hw.rules import spelling, units
 from lnn_hw.rules.phrases import Phrases
 from lnn_hw.rules.theory import (
@@ -37,6 +40,8 @@ UNITLESS = "crossings", "skew", "kurtosis", "correlation", "peak"
 LOGARITHMS = {"log": "ln", "log10": "log10"}
 # A longer list of operands is summed up in a few words.
 MOST_LISTED = 4
+# Named parts are described too, down to this depth, unless the words would be longer than this.
+NAMES_DEEP, LONGEST = 2, 160
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,19 @@ def describe_feature(theory: Theory, feature: Quantity) -> Description:
     if isinstance(feature, str) and not isinstance(theory.quantities.get(feature), Tunable):
         feature = theory.quantities.get(feature, feature)
     wording = _Wording(theory)
-    return Description(wording.text(feature), wording.unit(feature))
+    whole = _written_out(theory, feature, NAMES_DEEP)
+    text = wording.text(whole)
+    return Description(text if len(text) <= LONGEST else wording.text(feature), wording.unit(whole))
+
+
+def _written_out(theory: Theory, part: Any, depth: int) -> Any:
+    """A quantity with the definitions of those that it names, down to some depth."""
+    if not isinstance(part, str):
+        return with_operands(part, lambda operand: _written_out(theory, operand, depth))
+    definition = theory.quantities.get(part)
+    if definition is None or isinstance(definition, Tunable) or not depth:
+        return part
+    return _written_out(theory, definition, depth - 1)
 
 
 class _Wording:
@@ -80,10 +97,10 @@ class _Wording:
             case Tunable(field):
                 return field.name
             case Arithmetic():
-                return self._arithmetic(part)
+                return idiom(self, part) or self._arithmetic(part)
             case Feature():
-                return self._idiom(part) or self._feature(part)
-        return "each event"
+                return idiom(self, part) or self._feature(part)
+        return "'each_event'"
 
     def unit(self, part: Quantity | Literal) -> str:
         match part:
@@ -93,12 +110,17 @@ class _Wording:
                 return self.fields[name].unit if name in self.fields else ""
             case Tunable(field):
                 return field.unit
+            case Feature("change", operand) if _is_logarithm(unit := self.unit(operand)):
+                return f"{unit.split()[0]} ratio"
             case Feature(op, operand) if op in LOGARITHMS:
-                return f"{LOGARITHMS[op]} {self.unit(operand)}".strip()
+                unit = self.unit(operand)
+                return LOGARITHMS[op] if _is_logarithm(unit) else f"{LOGARITHMS[op]} {unit}".strip()
             case Feature("since"):
                 return "samples"
             case Feature("period"):
                 return "s" if self.rate else "samples"
+            case Feature("ratio", Fraction() as above, others=(below,)) if above != 1:
+                return "1/min" if (above, self.unit(below)) == (60, "s") else ""
             case Feature("ratio", above, others=(below,)):
                 return _quotient(self.unit(above), self.unit(below))
             case Feature("energy", operand):
@@ -113,57 +135,24 @@ class _Wording:
 
     def _unit_of(self, op: str, operands: tuple[Quantity, ...]) -> str:
         found = [self.unit(x) for x in operands if not isinstance(x, Fraction)]
+        match op, operands:
+            case "/", (Arithmetic("+", terms), count) if count == len(terms):
+                return found[0]
         if op in ("*", "/") and len(found) < len(operands):
             return ""  # The constant may be a conversion, to a unit that nobody has named.
         if op == "*":
             return reduce(_product, found)
         if op == "-" and len(found) == 2 and all(map(_is_logarithm, found)):
-            return f"{found[0].split()[0]} ratio"
+            (base, _, above), (_, _, below) = (unit.partition(" ") for unit in found)
+            is_pure = "ratio" in (above, below) or not _quotient(above, below)
+            return f"{base} {'ratio' if is_pure else _quotient(above, below)}"
         return found[0] if len(set(found)) == 1 else ""
 
-    def _idiom(self, feature: Feature) -> str:
-        """The engineer's word for a common combination of functions, or nothing."""
-        operand = feature.operand
-        if feature.op == "log":
-            match operand:
-                case Feature("mean", Arithmetic("abs", (signal,))):
-                    signal, lag = _undelayed(signal)
-                    return f"{self._level(signal)}{self._window(operand, lag)}"
-                case Feature("range" | "std" | "max") | Arithmetic("+"):
-                    return self.text(operand)  # The unit says that it is a logarithm.
-        if not isinstance(operand, Arithmetic | Feature):
-            return ""
-        inner, lag = _undelayed(operand)
-        window = self._window(feature, lag)
-        match feature.op, inner:
-            case "max", Arithmetic("abs", (signal,)):
-                signal, lag = _undelayed(signal)
-                if isinstance(signal, Feature) and _is_step(signal):
-                    return (
-                        f"steepest step of {self.text(signal.operand)}{self._window(feature, lag)}"
-                    )
-                return f"peak of {self.text(signal)}{self._window(feature, lag)}"
-            case "max" | "min", Feature(operand=x) as step if _is_step(step):
-                way = "rise" if feature.op == "max" else "fall"
-                return f"steepest {way} of {self.text(x)}{window}"
-            case "crossings", Feature(operand=x) as step if _is_step(step):
-                return f"number of turns of {self.text(x)}{window}"
-            case "mean", Feature("crossings", Feature("change", x, 1), 1):
-                return f"share of turns of {self.text(x)}{window}"
-        return ""
-
-    def _level(self, signal: Quantity | Literal) -> str:
-        match signal:
-            case Feature("change", x, lag) if lag and not _counts_events(signal):
-                apart = f" at steps of {duration_text(lag, self.rate)}" if lag > 1 else ""
-                return f"roughness of {self.text(x)}{apart}"
-            case Feature("bandpass", Arithmetic("abs", (Feature("change", x, 1),)), settings=band):
-                return f"level of beats in {self.text(x)} {band_text(*band[:2])}"
-        return f"level of {self.text(signal)}"
-
     def _feature(self, feature: Feature) -> str:
-        operand, lag = _undelayed(feature.operand) if feature.length else (feature.operand, 0)
-        x, settings, window = self.text(operand), feature.settings, self._window(feature, lag)
+        operand, lag = feature.operand, 0
+        if feature.length and not feature.events:
+            operand, lag = undelayed(operand)
+        x, settings, window = self.text(operand), feature.settings, self.window(feature, lag)
         match feature.op:
             case "ago":
                 return f"{x} {self._length(feature, lag)} ago"
@@ -172,7 +161,7 @@ class _Wording:
             case "since":
                 return f"time since {x}"
             case "period":
-                return "interval before the event" if x == "each event" else f"period of {x}"
+                return f"period of {x}"
             case "bandpass":
                 return f"{x} {band_text(*settings[:2])}"
             case "bandstop":
@@ -191,68 +180,53 @@ class _Wording:
             case "log" | "log10":
                 return f"logarithm of {x}"
             case "length":
-                return f"length of the vector of {self._listed(feature.operands)}"
+                return f"length of the vector of {self.listed(feature.operands)}"
         noun = NOUNS.get(feature.op, feature.op)
-        return f"{noun} of {self._listed((operand, *feature.others))}{window}"
+        return f"{noun} of {self.listed((operand, *feature.others))}{window}"
 
     def _arithmetic(self, arithmetic: Arithmetic) -> str:
         op, operands = arithmetic.op, arithmetic.operands
-        if op == "-" and self.unit(arithmetic).endswith(" ratio"):
+        if op == "-" and _is_logarithm(self.unit(arithmetic)):
             return " relative to ".join(map(self._operand, operands))
         if op not in ("+", "-", "*", "/"):
-            return f"{NOUNS[op]} of {self._listed(operands)}"
+            return f"{NOUNS[op]} of {self.listed(operands)}"
         if len(operands) > MOST_LISTED:
-            return f"{'product' if op == '*' else 'sum'} of {self._listed(operands)}"
+            return f"{'product' if op == '*' else 'sum'} of {self.listed(operands)}"
         word = {"+": " plus ", "-": " less ", "*": " times ", "/": " divided by "}[op]
-        return word.join(map(self._operand, operands))
+        return word.join(map(self._operand, operands)).replace(" plus -", " less ")
 
     def _operand(self, part: Quantity | Literal) -> str:
-        is_sum = isinstance(part, Arithmetic) and part.op in ("+", "-")
+        is_sum = isinstance(part, Arithmetic) and part.op in ("+", "-") and not idiom(self, part)
         return f"({self.text(part)})" if is_sum else self.text(part)
 
-    def _listed(self, operands: tuple[Quantity | Literal, ...]) -> str:
+    def listed(self, operands: tuple[Quantity | Literal, ...]) -> str:
         if len(operands) > MOST_LISTED:
             read = self.theory.sources(operands)
             inputs = tuple(field.name for field in self.theory.inputs if field.name in read)
-            named = self._listed(inputs) if 0 < len(inputs) <= MOST_LISTED else "the inputs"
+            named = self.listed(inputs) if 0 < len(inputs) <= MOST_LISTED else "the inputs"
             return f"{len(operands)} values of {named}"
         *others, last = map(self._operand, operands)
         return f"{', '.join(others)} and {last}" if others else last
 
-    def _window(self, feature: Feature, lag: int = 0) -> str:
+    def window(self, feature: Feature, lag: int = 0) -> str:
         if feature.length is None:
             return ""
         if feature.length == RECORDING:
             return " over the recording"
         if lag:
-            start = duration_text(lag + feature.length, self.rate)
-            return f" from {start} to {duration_text(lag, self.rate)} ago"
+            return self.between(lag + feature.length, lag)
         return f" over {self._length(feature)}"
+
+    def between(self, oldest: int, newest: int) -> str:
+        """The words for a stretch between two lags."""
+        start, end = (duration_text(lag, self.rate) for lag in (oldest, newest))
+        return f" from {start} to {end} ago" if newest else f" over {start}"
 
     def _length(self, feature: Feature, lag: int = 0) -> str:
         length = (feature.length or 0) + lag
-        if _counts_events(feature):
+        if feature.events:
             return f"{length} event{'' if length == 1 else 's'}"
         return duration_text(length, self.rate)
-
-
-def _counts_events(feature: Feature) -> bool:
-    return getattr(feature, "events", False)
-
-
-def _is_step(feature: Feature) -> bool:
-    return feature.op == "change" and feature.length == 1 and not _counts_events(feature)
-
-
-def _undelayed(signal: Quantity | Literal) -> tuple[Quantity | Literal, int]:
-    """A signal without the delay that it or its change is read with, and that delay in samples."""
-    match signal:
-        case Feature("ago", inner, lag) if lag and not _counts_events(signal):
-            return inner, lag
-        case Feature("change", inner, length) if not _counts_events(signal):
-            inner, lag = _undelayed(inner)
-            return Feature("change", inner, length), lag
-    return signal, 0
 
 
 def _is_logarithm(unit: str) -> bool:

@@ -1,0 +1,136 @@
+"""What each member may choose from. That depends on the labels of its own decisions alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.learn.frontend import bank
+from lnn_hw.learn.frontend.channels import glances, leading_inputs
+from lnn_hw.learn.frontend.extent import snippet_index
+from lnn_hw.learn.frontend.proposals import Band, Extent, Proposal, Scales
+from lnn_hw.learn.frontend.sample import Lesson, Sample
+from lnn_hw.learn.frontend.spectra import Spectra, spectra, telling_bands
+from lnn_hw.learn.frontend.templates import fit_templates
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.theory import Quantity, Theory
+
+MOST_PROPOSALS = 480
+# Up to so many inputs all get every family. Of more, only the leading few do, and the next ones
+# get the basic features.
+FEW_INPUTS, LEADING_INPUTS, LISTED_INPUTS = 10, 3, 24
+PEAKS = 6
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A member's proposals. `held_out` has the values of its templates on its own decisions."""
+
+    proposals: list[Proposal] = field(default_factory=list)
+    held_out: dict[Quantity, NDArray] = field(default_factory=dict)
+
+
+def offers(
+    theory: Theory,
+    sample: Sample,
+    lessons: Sequence[Lesson | None],
+    scales: Scales,
+    clips: Rows | None,
+) -> list[Offer]:
+    """An offer for each lesson. For events, `clips` holds the samples before each decision."""
+    inputs = [each for each in theory.inputs if each.kind != "labels"]
+    measures = None
+    if len(inputs) > 1:
+        columns = [theory.inputs.index(each) for each in inputs]
+        measures = glances(sample.rows, columns, sample.places, scales.span)
+    bands, found = _Bands(theory, sample, scales, clips), []
+    for lesson in lessons:
+        if lesson is None:
+            found.append(Offer())
+            continue
+        listed = inputs
+        if measures is not None:
+            order = leading_inputs(measures[..., lesson.index], lesson.targets, LISTED_INPUTS)
+            listed = [inputs[k] for k in order]
+        found.append(_offer(theory, sample, lesson, scales, listed, bands))
+    return found
+
+
+def _offer(
+    theory: Theory,
+    sample: Sample,
+    lesson: Lesson,
+    scales: Scales,
+    listed: Sequence[Field],
+    bands: "_Bands",
+) -> Offer:
+    """`listed` are the inputs that are worth a feature, the most telling first."""
+    leading = listed if len(listed) <= FEW_INPUTS else listed[:LEADING_INPUTS]
+    shaped = [each for each in listed if each.kind == "number"][:LEADING_INPUTS]
+    peaks = {each.name: bands.telling(each, lesson) for each in leading if each.kind == "number"}
+    scales = replace(scales, peaks=peaks, shaped=tuple(each.name for each in shaped))
+    proposals = bank.propose([each for each in theory.inputs if each in leading], scales)
+    if len(leading) < len(listed):
+        proposals += bank.propose_few([each for each in theory.inputs if each in listed], scales)
+
+    # A long list loses the last ranks of the least telling inputs first.
+    places = {each.name: place for place, each in enumerate(listed)}
+
+    def priority(proposal: Proposal) -> float:
+        read = theory.sources([proposal.quantity])
+        return proposal.rank + 2 * min((places[x] for x in read), default=0) / len(listed)
+
+    offer = Offer(sorted(proposals, key=priority)[:MOST_PROPOSALS])
+    for each in shaped if scales.extent else ():
+        assert scales.extent
+        snippets = _snippets(sample, lesson, theory.inputs.index(each), scales.extent)
+        for proposal, held_out in fit_templates(
+            each.name, snippets, scales.extent, sample.output, lesson
+        ):
+            offer.proposals.append(proposal)
+            offer.held_out[proposal.quantity] = held_out
+    return offer
+
+
+def _snippets(sample: Sample, lesson: Lesson, column: int, extent: Extent) -> NDArray:
+    """An input's codes before each decision of a lesson, the newest first."""
+    index = snippet_index(sample.rows, sample.places[lesson.index], extent.whole.reach)
+    return sample.rows.codes[index[:, ::-1], column]
+
+
+class _Bands:
+    """Finds the bands in which an input's spectra differ by label. It keeps the spectra."""
+
+    def __init__(self, theory: Theory, sample: Sample, scales: Scales, clips: Rows | None) -> None:
+        self.theory, self.name = theory, sample.output.name
+        self.length = min(scales.span // 4, 512) if theory.longest else min(scales.span, 4096)
+        self.rows, self.places = sample.rows, sample.places
+        if clips is not None:
+            self.rows, self.places = clips, clips.bounds()[1:] - 1
+        self.usable = self.rows.known(self.name) if clips is None else clips.last()
+        self.is_label = bool(sample.output.labels)
+        self.found: dict[str, tuple[Spectra, NDArray]] = {}
+
+    def telling(self, field: Field, lesson: Lesson) -> Sequence[Band]:
+        if not self.theory.rate or self.length < 32:
+            return ()
+        if field.name not in self.found:
+            self.found[field.name] = self._spectra(field, float(self.theory.rate))
+        found, decisions = self.found[field.name]
+        taught = np.isin(decisions, lesson.index)
+        seen = replace(found, power=found.power[taught], rows=found.rows[taught])
+        return telling_bands(seen, self.rows.targets[self.name][seen.rows], PEAKS)
+
+    def _spectra(self, field: Field, rate: float) -> tuple[Spectra, NDArray]:
+        """An input's spectra, and the number of the decision that each belongs with, or -1."""
+        rows, places, targets = self.rows, self.places, self.rows.targets[self.name]
+        found = spectra(rows, self.theory.inputs.index(field), self.length, rate, self.usable)
+        # A block belongs with the next decision, if that is of its own recording and label.
+        following = np.searchsorted(places, found.rows).clip(max=len(places) - 1)
+        ours, theirs = np.searchsorted(rows.bounds(), [found.rows, places[following]], "right")
+        belongs = ours == theirs
+        if self.is_label:
+            belongs &= targets[found.rows] == targets[places[following]]
+        return found, np.where(belongs, following, -1)
