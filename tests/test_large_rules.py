@@ -11,7 +11,7 @@ from lnn_hw import explain, generate, train
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.learn.learners.recurrent import trigger
+from lnn_hw.learn.events.clips.choosing import ClipFinder
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
@@ -42,13 +42,14 @@ def test_rules_at_the_limit_of_nesting_parse_back_with_the_printers_parentheses(
     assert results(f"{HEAD}if {condition} then y", [0, 9, 9], [0, 0, 0], [1, 1, 0]) == [0, 1, 0]
 
 
-def test_the_trigger_of_256_channels_is_one_flat_sum():
+def test_clips_of_256_channels_are_found_by_one_flat_sum():
     names = ", ".join(f"x{k}" for k in range(256))
     theory = parse(f"input {names}: 0 .. 99 step 1\noutput y: a | b\nevery recording up to 40")
-    codes = np.random.default_rng(0).integers(100, size=(160, 256))
-    found, resting = trigger.with_trigger(theory, Rows(codes, {}, np.arange(160) % 40 == 0), 2)
-    text = to_text(found)
-    assert resting and nesting(text) < 6 and len(parse(text).quantities) == 1
+    swell = np.tile(np.hanning(40) ** 4, 4)[:, None]
+    codes = (50 + swell * np.random.default_rng(0).integers(-49, 49, (160, 256))).astype(np.int64)
+    rows = Rows(codes, {"y": np.arange(160) // 80}, np.arange(160) % 40 == 0)
+    text = to_text(ClipFinder(theory, rows).framings[0].written(theory))
+    assert nesting(text) < 6 and "level" in parse(text).quantities
 
 
 def test_windows_that_no_chip_holds_are_refused(tmp_path):

@@ -1,4 +1,4 @@
-"""The recurrent learner, its trigger and the model of label sequences, on synthetic streams."""
+"""The recurrent learner and the model of label sequences, on synthetic streams."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -57,6 +57,11 @@ def scrambled(hidden, trust=None):
     for layer in network.parameters():
         layer.data.uniform_(-1.1, 1.1)
     return network
+
+
+def restarting(head):
+    """A head whose cell has a restart of its own, as in models that were saved with one."""
+    return replace(head, units=(replace(head.units[0], restart="c"), *head.units[1:]))
 
 
 def circles(count, seed):
@@ -119,7 +124,7 @@ def test_pruning_drops_the_states_that_nothing_reads():
 
 
 def test_a_restart_takes_effect_at_the_next_frame():
-    head = scrambled(3).head("ab", period=3, restart="c")
+    head = restarting(scrambled(3).head("ab", period=3))
     graph = graph_of([7, 7, 1], head.units, head.scores)
     codes = np.c_[np.random.default_rng(0).integers(128, size=(24, 2)), np.zeros(24, int)]
     unbroken, fresh = graph.results(np, codes), graph.results(np, codes[12:])
@@ -132,7 +137,7 @@ def test_a_restart_takes_effect_at_the_next_frame():
 @pytest.mark.slow
 @pytest.mark.parametrize("lanes", [None, 1])
 def test_both_styles_compute_a_cell_and_transitions(lanes):
-    head = scrambled(2).head("ab", period=2, restart="c")
+    head = restarting(scrambled(2).head("ab", period=2))
     after = Transitions("t", head.scores, ((0, 900), (300, 0)))
     parts = [Part(f"t{k}", "t", k) for k in range(2)]
     parts += [Sum(f"port{k}", {f"t{k}": 1}, 1 << 13) for k in range(2)]
@@ -188,7 +193,7 @@ def test_an_input_that_oscillates_gets_as_many_bands_as_fit():
     many = list(frame_features(theory, Rows(codes, {}), 128, 14))
     assert many[0] == "x_frame" and [name[:8] for name in many[1:]] == ["y_level_"] * 14
     rows = recordings([codes[:2048], codes[2048:]], [0, 1])
-    options = replace(QUICK, chip=Target(mhz=6), cells=700)
+    options = replace(QUICK, chip=Target(mhz=4), cells=700)
     (task,) = _tasks(theory, rows, options, Budget.of(options, 8000), 0, None)[1]
     assert 2 < len(_Clips(task).frames.names) < len(many)
 

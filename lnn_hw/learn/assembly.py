@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from lnn_hw.learn.drafts import adopted, unconcluded
+from lnn_hw.learn.events.clips.framing import Framing
 from lnn_hw.learn.frontend.view import View
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
@@ -31,11 +32,13 @@ def assembled(
     chosen: Sequence["Candidate"],
     reprinted: bool = False,
     gate: SendGate | None = None,
+    framing: Framing | None = None,
 ) -> tuple[Theory, Model]:
     """The knowledge side in the user's own terms, and the model with the features that it reads.
 
     If the theory is `reprinted`, the model is compiled from its printed rules, just as a user's own
-    file would be. That needs a candidate for every output.
+    file would be. That needs a candidate for every output. A `gate` withholds the results of false
+    events, and a `framing` finds clips in a stream.
     """
     theory, heads = joined(written, view, chosen)
     if gate:
@@ -44,6 +47,8 @@ def assembled(
         events = replace(theory.events, send_when=bit.name)
         theory = replace(theory, outputs=(*theory.outputs, bit), events=events)
         heads[bit.name] = gate.head
+    if framing:
+        theory = framing.written(theory)
     if reprinted:
         theory = parse(to_text(theory), "the learned rules")
     model = compile_rules(theory)
@@ -77,8 +82,6 @@ def joined(
         quantities={name: q for name, q in theory.quantities.items() if name in wanted},
     )
     for front in (candidate.front for candidate in chosen if candidate.front):
-        more = {k: s for k, s in front.signals.items() if k not in written.signals}
-        theory = replace(theory, signals={**theory.signals, **more}, due=front.due)
         theory = replace(theory, quantities={**front.quantities, **theory.quantities})
     spliced = {
         name: head and replace(head, units=tuple(view.spliced(head.units)))

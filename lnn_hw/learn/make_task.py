@@ -49,7 +49,7 @@ def make_task(
     split = split or Decisions.of(output, rows, np.arange(len(rows)), timed=False).split
     rows = rows.take(known := np.flatnonzero(rows.known(output.name)))
     strata = rows.targets[output.name] if output.labels else np.zeros(len(rows), np.int64)
-    if output.labels and not (np.ptp(strata) or theory.rules or theory.points):
+    if len(output.labels) > 1 and not (np.ptp(strata) or theory.rules or theory.points):
         raise LnnError(
             f"Every row has {output.name} = {output.labels[strata[0]]}, and no rule concludes "
             "another label, so there is nothing to tell apart. Add rows or rules for the others."

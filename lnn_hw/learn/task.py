@@ -45,7 +45,7 @@ class Candidate:
         rules_error: The error of the theory without the head.
         compress: Gives a network that is still in floats in integers, for a tolerance.
         nats: How briefly the model describes the labels.
-        front: The user's theory with the features and events that a head with a memory reads.
+        front: The user's theory with the features that a head with a memory reads.
         credit: The error that is forgiven it in choosing, for a merit that its score does not show.
     """
 

@@ -17,6 +17,7 @@ from lnn_hw.learn.assembly import assembled
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.decisions import Decisions, due_places
 from lnn_hw.learn.descent import one_thread
+from lnn_hw.learn.events.clips.choosing import ClipFinder, obstacle
 from lnn_hw.learn.events.detection import Detection
 from lnn_hw.learn.events.gate import find_events
 from lnn_hw.learn.events.labelling import Labelling, labelled
@@ -38,14 +39,18 @@ from lnn_hw.learn.split import MEMBERS
 from lnn_hw.learn.task import Learner, Stream, Task
 from lnn_hw.learn.wrappers.unsure import flagged_output, with_flag
 from lnn_hw.model.network import Model
+from lnn_hw.model.triggers import pacing_of
 from lnn_hw.progress import step
-from lnn_hw.rules.theory import Theory
+from lnn_hw.rules.theory import RECORDING, Theory
 
 # This joins some candidates of a view into a theory and a model, as `assembled` does.
 Assembler = Callable[..., tuple[Theory, Model]]
 
 # Features are computed for at most about so many results and readings of a stream.
 MAX_RESULTS, MAX_READINGS = 1_000_000, 15_000_000
+_FINDS_NO_CLIPS = (
+    "The model needs each clip marked by its last sample, and finds none in a stream, since {}."
+)
 
 
 @dataclass(frozen=True)
@@ -109,12 +114,13 @@ def learn(
         raise LnnError("An anomaly has ranges, not a network. Drop --network and --hidden.")
     if options.flags_doubt:
         flagged_output(theory, options)
-    budget = Budget.of(options, float(theory.rate) if theory.rate else None)
+    budget = _budget(theory, options)
     events, gate = None, None
     if _marks_events(theory, rows) or theory.hidden:
-        learn_bit = partial(_learned_bit, options, budget, seed) if taught else None
+        learn_bit = partial(_learned_bit, options, seed) if taught else None
         finder = find_events(theory, rows, budget, learn_bit)
         theory, gate = finder.detection.theory, finder.gate
+        budget = _budget(theory, options)
         events = finder.detection if _marks_events(theory, rows) else None
     if not taught:
         found = learn_normal(theory, rows, options, budget)
@@ -125,25 +131,37 @@ def learn(
     rows, notes = (rows, []) if teach else _excerpt(theory, rows)
     cut, remarks = (rows, []) if teach else equalised(theory, rows)
     uncut = rows if len(cut) < len(rows) else None
+    clips, framing = None, None
+    # An imported model may keep a state of its own, which nothing would restart.
+    if theory.block == RECORDING and not teach and not more:
+        if cause := obstacle(theory):
+            notes.append(_FINDS_NO_CLIPS.format(cause))
+        else:
+            clips = ClipFinder(theory, rows)
+            framing = clips.framings[0] if clips.is_cheap(budget) else None
     part = labelled_part(theory)
-    assemble = partial(assembled, part, gate=gate)
+    assemble = partial(assembled, part, gate=gate, framing=framing)
     view, tasks = _tasks(part, cut, options, budget, seed, unlabelled, uncut, assemble)
     tasks = list(map(teach, tasks)) if teach else tasks
     selections = [selection_of(task, *gather(task, more)) for task in tasks]
-    finish = partial(_finished, theory, rows, view, budget, assemble)
-    return replace(fitted_together(selections, finish), notes=(*notes, *remarks), events=events)
+    trained = fitted_together(selections, partial(_finished, theory, rows, view, assemble))
+    if clips:
+        trained = _finding_clips(clips, trained, assemble)
+    return replace(trained, notes=(*notes, *remarks, *trained.notes), events=events)
+
+
+def _budget(theory: Theory, options: Options) -> Budget:
+    return Budget.of(options, float(theory.rate) if theory.rate else None, pacing_of(theory))
 
 
 def _marks_events(theory: Theory, rows: Rows) -> bool:
     return theory.conventions.marks_events or rows.marks is not None
 
 
-def _learned_bit(
-    options: Options, budget: Budget, seed: int, theory: Theory, rows: Rows
-) -> tuple[View, Selection]:
+def _learned_bit(options: Options, seed: int, theory: Theory, rows: Rows) -> tuple[View, Selection]:
     """Learns the gate in front of the outputs. What the options ask of those does not bind it."""
     plain = Options(features=options.features, taps=options.taps, chip=options.chip, fill=False)
-    view, (task,) = _tasks(theory, rows, plain, budget, seed, None)
+    view, (task,) = _tasks(theory, rows, plain, _budget(theory, options), seed, None)
     return view, selection_of(task, *gather(task))
 
 
@@ -223,12 +241,15 @@ def _finished(
     written: Theory,
     rows: Rows,
     view: View,
-    budget: Budget,
     assemble: Assembler,
     selections: Sequence[Selection],
+    priced: bool = True,
 ) -> tuple[Trained, Resources]:
-    """The whole model for a choice for each output, with any anomaly output and flag for doubt."""
-    options = selections[0].task.options
+    """The whole model for a choice for each output, with any anomaly output and flag for doubt.
+
+    The choices were `priced` as they are assembled here.
+    """
+    options, budget = selections[0].task.options, selections[0].task.budget
     theory, model = assemble(view, [s.chosen for s in selections], reprinted=True)
     choices, detector = {s.task.output.name: s for s in selections}, None
     if any(output.anomaly for output in written.outputs):
@@ -239,6 +260,22 @@ def _finished(
     if options.flags_doubt:
         name = flagged_output(written, options).name
         model, choices[name] = with_flag(model, choices[name], rows)
-    only_choice = selections[0].chosen if len(written.outputs) == 1 and model is bare else None
-    cost = (only_choice and only_choice.cost) or budget.cost(model.graph)
+    is_whole = priced and len(written.outputs) == 1 and model is bare
+    cost = (selections[0].chosen.cost if is_whole else None) or budget.cost(model.graph)
     return Trained(theory, model, cost, bare, rows, choices, view, detector), cost
+
+
+def _finding_clips(finder: ClipFinder, trained: Trained, assemble: Assembler) -> Trained:
+    """The same model with the framing that suits it best, if there is room for that."""
+    view, selections = trained.view, list(trained.choices.values())
+    assert view
+    chosen = [selection.chosen for selection in selections]
+    framing, note = finder.best(lambda framing: assemble(view, chosen, framing=framing)[1])
+    framed = partial(assemble, framing=framing)
+    found, cost = _finished(finder.theory, trained.rows, view, framed, selections, priced=False)
+    budget = selections[0].task.budget
+    if budget.holds(cost) or not budget.holds(trained.cost):
+        return replace(found, notes=(note,))
+    if trained.theory.events.restart:  # It keeps the framing that its learner left room for.
+        return trained
+    return replace(trained, notes=(_FINDS_NO_CLIPS.format("the budget has no room for that"),))

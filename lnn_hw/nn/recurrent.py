@@ -110,7 +110,6 @@ class Recurrent(torch.nn.Module):
         inputs: Sequence[str],
         period: int = 1,
         beliefs: Sequence[str] = (),
-        restart: str | None = None,
         member: int = -1,
         name: str = "cell",
     ) -> Head:
@@ -120,7 +119,6 @@ class Recurrent(torch.nn.Module):
             inputs: The signals that make up a frame.
             period: A frame is read on the last of every so many samples.
             beliefs: The signals that hold the beliefs, if there is any `trust`.
-            restart: A crisp signal, after which the next frame starts a new clip.
             member: Which of the networks.
             name: The start of each unit's name.
         """
@@ -138,7 +136,7 @@ class Recurrent(torch.nn.Module):
         (readouts, offsets), (gates, leanings) = whole(self.scores), whole(self.gates)
         readouts += [] if self.trust is None else [gate[:size] for gate in gates]
         cell = tuple(inputs), tuple(weights), tuple(biases), tuple(readouts)
-        add(LightCell(name, *cell, self.shift, BITS, period, restart))
+        add(LightCell(name, *cell, self.shift, BITS, period))
         parts = [add(Part(f"{name}.{k + 1}", name, k)) for k in range(len(readouts))]
         scores = []
         for k, offset in enumerate(offsets):

@@ -1,1 +1,1 @@
-"""For clips: frames, a gated cell that follows them, and a trigger that finds clips in a stream."""
+"""For clips: frames, and a gated cell that follows them."""

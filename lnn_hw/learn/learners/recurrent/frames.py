@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from lnn_hw.data.rows import Rows
+from lnn_hw.learn.events.clips.fitting import is_slow
 from lnn_hw.learn.frontend.bank import Proposal, filter_bank, named
 from lnn_hw.learn.frontend.signals import Probe
 from lnn_hw.model.signal_units import Clamped
@@ -25,12 +25,6 @@ BANDS = 14, 10, 7, 4, 2, 1
 WARP, PAD, CROP = 0.2, 0.4, 0.1
 # The deviations of its gain, as a logarithm, and of its offsets, in those of a feature.
 SWELL, OFFSET = 0.2, 0.3
-
-
-def is_slow(codes: NDArray, period: int) -> bool:
-    """Whether the means of frames keep most of an input's variance."""
-    means = codes[: len(codes) // period * period].reshape(-1, period).mean(1)
-    return bool(2 * means.var() >= codes.var())
 
 
 def frame_features(theory: Theory, rows: Rows, period: int, bands: int) -> dict[str, Quantity]:

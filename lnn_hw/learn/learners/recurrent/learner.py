@@ -14,7 +14,6 @@ from lnn_hw.hdl.core import Resources
 from lnn_hw.learn.descent import descend, generator
 from lnn_hw.learn.frontend.signals import with_quantities
 from lnn_hw.learn.learners.recurrent.frames import BANDS, FRAMES, Frames, frame_features
-from lnn_hw.learn.learners.recurrent.trigger import with_trigger
 from lnn_hw.learn.make_task import only
 from lnn_hw.learn.objectives import Classification
 from lnn_hw.learn.split import FINAL, MEMBERS
@@ -33,8 +32,6 @@ CLIPS_A_STEP, STEPS = 3, (250, 900)
 LEAST_SAMPLES = 4
 # Rules are fused only if guessing would match their record with no more than this chance.
 LUCK = 0.01
-# A cell with a trigger also works on an endless stream, which is worth this much of the score.
-FINDS_CLIPS = 0.01
 
 
 def recurrent(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
@@ -89,10 +86,6 @@ class _Clips:
         self.scaled = list[Sum]()
         if theory.beliefs(task.output):
             self._weigh(verdicts)
-        self.restart = None
-        # Rules and other outputs span a whole recording, so a trigger would not start them afresh.
-        if len(whole.outputs) == 1 and not whole.conclusions:
-            theory, self.restart = with_trigger(theory, rows, self.period)
         heard = verdicts if self.scaled else []
         # The frames lose bands until the smallest cell fits beside them and keeps up.
         longest, features = np.diff(rows.bounds()).argmax(), None
@@ -177,16 +170,13 @@ class _Clips:
         if self.uncut is not self.frames:
             found = max(found, self._scored(network, self.uncut), key=lambda c: c.error)
         ruled = task.errors(task.objective.rule_scores(task.theory, task.rows), protected=False)
-        credit = FINDS_CLIPS if self.restart else 0
-        return replace(
-            self._finished(network, found), rules_error=float(ruled.sum()), credit=credit
-        )
+        return replace(self._finished(network, found), rules_error=float(ruled.sum()))
 
     def _finished(self, network: Recurrent, candidate: Candidate) -> Candidate:
         """The candidate with the last member's cell as its head, and with its cost."""
         task, believed = self.task, [unit.name for unit in self.scaled]
         name = f"{task.output.name} cell"
-        cell = network.head(self.frames.names, self.period, believed, self.restart, FINAL, name)
+        cell = network.head(self.frames.names, self.period, believed, FINAL, name)
         units = needed([*self.frames.units, *self.scaled, *cell.units], cell.scores)
         theory, head = task.protection.added(task.theory, True), Head(tuple(units), cell.scores)
         return task.priced(replace(candidate, theory=theory, head=head, front=self.front))
