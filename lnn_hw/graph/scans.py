@@ -86,6 +86,7 @@ class _Scanner:
         self.lines = defaultdict[int, set[_Line]](set)
         self.reaches = defaultdict[_Line, int](int)
         self._tapes: dict[_Line, tuple[Tape, int]] = {}
+        self._scans = defaultdict[_Line, set[Scan]](set)
         self._moved: list[int] = []
         self._forms: dict[tuple[int, int | None], _Linear] = {}
         self._windowed: dict[tuple[int, int | None], bool] = {}
@@ -97,6 +98,8 @@ class _Scanner:
     def pays(self, line: _Line) -> bool:
         readers = [place for place, lines in self.lines.items() if line in lines]
         if len(readers) < BLOCK_TAPS and all(_is_regular(self.rates, p) for p in readers):
+            return False
+        if all(scan.is_tap for scan in self._scans[line]) and len(self._scans[line]) == 1:
             return False
         return self.reaches[line] > SHORT_REACH
 
@@ -237,6 +240,7 @@ class _Scanner:
         tape, age = self._tapes[line]
         scan = Scan(tape, *fields)  # type: ignore[arg-type]
         self.lines[self._place].add(line)
+        self._scans[line].add(scan)
         self.reaches[line] = max(self.reaches[line], scan.reach)
         return self.g.add(scan, age)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from lnn_hw.sim.bitsliced import COPIES, power_up
 from lnn_hw.sim.bulk_bench import SAMPLE, Script, Transfers
 from lnn_hw.sim.job import LAST, Timing
 from lnn_hw.tools import gates
-from lnn_hw.verification.cases import CODES, DURATIONS, Case, Outcome, inexact
+from lnn_hw.verification.cases import CLIPS, CODES, DURATIONS, EVENTS, Case, Outcome, inexact
 from lnn_hw.verification.subject import Streams, Subject, Words
 from lnn_hw.words import to_limbs
 
@@ -21,11 +22,26 @@ Advance = Callable[[int], None]
 LONGEST, ROUGH = 4096, 64
 # The cycles to spend on timing a core that is mostly far quicker than its stated interval.
 TIMED_CYCLES = 50_000
+# Clips are played in real time if one takes no more cycles than this.
+LONGEST_CLIP_CYCLES = 2_000_000
 
 
 def load(folder: Path, commands: Sequence[str], top: str) -> circuit.Design:
     """The module `top` of what some Yosys commands read."""
     return circuit.read(gates.flatten(folder, commands, top))
+
+
+class _Owed(NamedTuple):
+    """For each result that is due: its copy, its sample, and its number among that copy's."""
+
+    copy: NDArray
+    sample: NDArray
+    number: NDArray
+
+
+def _round_of(case: Case) -> tuple[int, bool]:
+    """Cases of one length run side by side, but for those that are played in real time too."""
+    return case.length, case.kind in (EVENTS, CLIPS)
 
 
 @dataclass(frozen=True)
@@ -37,11 +53,11 @@ class Bulk:
     def run(self, cases: Sequence[Case], advance: Advance = lambda _: None) -> list[Outcome]:
         """An outcome for each case, unless one breaks the timing. `advance` counts samples."""
         outcomes: list[Outcome] = []
-        for length in dict.fromkeys(case.length for case in cases):
-            alike = [case for case in cases if case.length == length]
-            twice = any(case.kind == DURATIONS for case in alike)
+        for key in dict.fromkeys(map(_round_of, cases)):
+            alike = [case for case in cases if _round_of(case) == key]
+            kinds = {case.kind for case in alike}
             streams = np.concatenate([case.streams for case in alike])
-            parts = list(self._rounds(streams, twice, advance))
+            parts = list(self._rounds(streams, kinds, advance))
             rows, results, expected = (np.concatenate([p[k] for p in parts]) for k in range(3))
             fault, start = parts[-1][3], 0
             for case in alike:
@@ -56,7 +72,7 @@ class Bulk:
         return outcomes
 
     def _rounds(
-        self, streams: Streams, twice: bool, advance: Advance
+        self, streams: Streams, kinds: set[str], advance: Advance
     ) -> Iterator[tuple[NDArray, Words, Words, str]]:
         """Each round's due samples, results, expected results and fault."""
         remembers = self.subject.remembers
@@ -67,7 +83,7 @@ class Bulk:
                 # The copies take the samples in turn, and the last step is filled up.
                 steps = -(-len(part) // COPIES)
                 batch = np.resize(part, (steps, COPIES, part.shape[2])).swapaxes(0, 1).copy()
-            rows, results, expected, fault = self._judge(batch, twice, advance)
+            rows, results, expected, fault = self._judge(batch, kinds, advance)
             if not remembers:
                 rows = rows % batch.shape[1] * COPIES + rows // batch.shape[1]
             yield rows + start * streams.shape[1], results, expected, fault
@@ -75,9 +91,9 @@ class Bulk:
                 return
 
     def _judge(
-        self, streams: Streams, twice: bool, advance: Advance
+        self, streams: Streams, kinds: set[str], advance: Advance
     ) -> tuple[NDArray, Words, Words, str]:
-        """Streams that are played `twice` must give the same results after a reset."""
+        """Some `kinds` of stream are played again after a reset, and must give the same results."""
         subject, size = self.subject, self.subject.ports.outputs.size
         rows, expected = subject.expect(streams)
         ports = "s_axis_tdata", "m_axis_tdata", LAST, "tune_valid"
@@ -102,18 +118,30 @@ class Bulk:
         elif (seen.accepted < 0).any() or not came.all():
             fault = "the core hangs, or drops a result"
         else:
-            timed = sample >= calm
-            delivered = seen.delivered[number[timed], copy[timed]]
-            fault = self._late(seen, steps[calm:], copy[timed], sample[timed] - calm, delivered)
-        if twice and not fault:
-            again = bulk_bench.play(
-                self.design, self.timing, script, owed.max(), lambda _: None, state
-            )
-            if (again.counts != seen.counts).any() or (again.results != seen.results).any():
-                fault = "the same samples gave other results after a reset, which left some state"
+            fault = self._late(seen, steps, calm, _Owed(copy, sample, number))
+        if fault or kinds.isdisjoint((DURATIONS, EVENTS, CLIPS)):
+            return rows[came], results, expected[came], fault
+
+        clips = self.timing.clips if CLIPS in kinds else ()
+        if clips and clips[2] <= LONGEST_CLIP_CYCLES:
+            script, steps, calm = self.script(streams, calm=0)
+            samples, interval, cycles = clips
+            script.spacing[steps[1:]] = interval
+            script.spacing[steps[samples]] = cycles - (samples - 1) * interval
+        elif EVENTS in kinds:
+            script, steps, calm = self.script(streams, calm=0)
+        again = bulk_bench.play(self.design, self.timing, script, owed.max(), lambda _: None, state)
+        if (again.counts != seen.counts).any() or (again.results != seen.results).any():
+            fault = "the same samples gave other results after a reset, which left some state"
+            if not calm:
+                fault = "the same samples gave other results when they came in real time"
+        elif clips and not calm:
+            fault = self._late_clips(again, steps)
+        elif not calm:
+            fault = self._late(again, steps, calm, _Owed(copy, sample, number))
         return rows[came], results, expected[came], fault
 
-    def script(self, streams: Streams) -> tuple[Script, NDArray, int]:
+    def script(self, streams: Streams, calm: int | None = None) -> tuple[Script, NDArray, int]:
         """The script, the step of each sample, and the first sample that is sent at full pace.
 
         Those before it meet gaps and stalls. Full pace, for a core that is not steady, is the
@@ -128,34 +156,51 @@ class Bulk:
         addresses = np.insert(np.full(length, SAMPLE), before, tunable)
         steps, count = np.flatnonzero(addresses == SAMPLE), len(addresses)
         sparse = subject.graph.stride != 1
-        calm = length * (2 + sparse) // 4 if subject.remembers else min(length // 4, ROUGH)
-        if stated.interval > 2 * stated.pace:
-            calm = max(calm, length - max(TIMED_CYCLES // stated.interval, 16))
+        if calm is None:
+            calm = length * (2 + sparse) // 4 if subject.remembers else min(length // 4, ROUGH)
+            if stated.interval > 2 * stated.pace:
+                calm = max(calm, length - max(TIMED_CYCLES // stated.interval, 16))
 
         def pauses(share: float, brief: int, long: float) -> NDArray:
             most = np.where(rng.random(count) < long, 2 * stated.span, brief)
             chosen = (rng.random(count) < share) & (np.arange(count) < steps[calm])
             return ((most + 1) ** rng.random(count)).astype(np.int64) * chosen
 
-        idle = pauses(0.25, stated.interval + 2, min(0.1, 16 / (calm + 1)))
+        idle = pauses(0.25, min(stated.interval, 2 * stated.pace) + 2, min(0.1, 16 / (calm + 1)))
         stall = pauses(1, 3, 0.5) if sparse else pauses(0.5, 3, 0.1)
         idle[steps[calm]] = stated.patience
         spacing = (np.arange(count) > steps[calm]) * stated.interval * (not stated.steady)
         sent = np.ascontiguousarray(np.insert(limbs, before, values, axis=0))
         return Script(sent, addresses, idle, spacing, stall), steps, calm
 
-    def _late(
-        self, seen: Transfers, steps: NDArray, copy: NDArray, sample: NDArray, delivered: NDArray
-    ) -> str:
-        """Checks the timing of some steps. `copy` and `sample` tell which of them have results."""
-        stated, accepted, offered = self.timing, seen.accepted[steps], seen.offered[steps]
+    def _late(self, seen: Transfers, steps: NDArray, calm: int, owed: _Owed) -> str:
+        """Checks the timing of the samples from the number `calm` on."""
+        stated, timed = self.timing, owed.sample >= calm
+        accepted, offered = seen.accepted[steps[calm:]], seen.offered[steps[calm:]]
+        bound = np.ones(accepted.shape[1], bool)
+        if stated.burst:
+            # The promise is not for recordings that end too soon after each other.
+            bound = np.bincount(owed.copy[timed], minlength=len(bound)) <= stated.burst
+        timed &= bound[owed.copy]
+        copy, sample = owed.copy[timed], owed.sample[timed] - calm
+        delivered = seen.delivered[owed.number[timed], copy]
         if stated.steady:
             due, plain = np.zeros(accepted.shape, bool), np.diff(steps) == 1
             due[sample, copy] = True
             intervals = np.diff(accepted, axis=0)[plain]
             return inexact(stated, delivered - accepted[sample, copy], intervals, due[:-1][plain])
-        if (wait := (accepted.max(axis=1) - offered).max()) > stated.lead:
+        if (wait := (accepted[:, bound] - offered[:, None]).max(initial=0)) > stated.lead:
             return f"a sample waited {wait} cycles, and the stated most is {stated.lead}"
         if (wait := (delivered - offered[sample]).max(initial=0) - stated.lead) > stated.latency:
             return f"the latency is {wait} cycles, and the stated most is {stated.latency}"
+        return ""
+
+    def _late_clips(self, seen: Transfers, steps: NDArray) -> str:
+        """Checks the timing of two clips of the greatest length, which came as soon as they may."""
+        samples, _, cycles = self.timing.clips
+        offered = seen.offered[steps]
+        if wait := (seen.accepted[steps] - offered[:, None]).max():
+            return f"a sample of a clip waited {wait} cycles, though the queue must take it at once"
+        if (took := (seen.delivered - offered[::samples, None]).max()) > cycles:
+            return f"a clip took {took} cycles, and the stated most is {cycles}"
         return ""

@@ -20,6 +20,8 @@ CODES = 1 << 24
 ROWS, DECIDING, FURTHER = "rows", "deciding rows", "further rows"
 # The streams around each duration. The bulk simulator plays them again after a reset.
 DURATIONS = "durations"
+# Events one after another, and the longest clips. It plays them again, wholly in real time.
+EVENTS, CLIPS = "events", "clips"
 
 
 @dataclass(frozen=True)

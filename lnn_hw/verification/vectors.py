@@ -13,8 +13,8 @@ import numpy as np
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
-from lnn_hw.verification import durations, edges, stimuli, user_rows, waits
-from lnn_hw.verification.cases import CODES, DECIDING, DURATIONS, FURTHER, ROWS, Case
+from lnn_hw.verification import bursts, durations, edges, stimuli, user_rows, waits
+from lnn_hw.verification.cases import CLIPS, CODES, DECIDING, DURATIONS, EVENTS, FURTHER, ROWS, Case
 from lnn_hw.verification.evidence import NOT_FOUND, Evidence, Reasons, never_changes
 from lnn_hw.verification.goals import Goal, goals
 from lnn_hw.verification.search import EFFORT, Search
@@ -202,15 +202,20 @@ class _Chooser:
         later = deciding + self._longer(misses, tables) + self._after_waits(length)
         witnesses = [case.streams for case in around + later if case.kind in ("rules", DECIDING)]
         writes = Case("writes", edges.rewritten(subject, around[0].streams, rng))
-        return [*cases, *later, writes, *self._durations([*witnesses, pool])]
+        pressing = self._pressing([*(case.streams[:seeds] for case in own), *witnesses, pool])
+        return [*cases, *later, writes, *self._durations([*witnesses, pool]), *pressing]
 
     def witnesses(self) -> list[Case]:
         """A witness of each goal that a short search finds, and no other vectors."""
         subject, search = self.subject, self.search
         length = stream_length(subject, self.pace) if subject.remembers else 1
-        self._cover(stimuli.signals(subject, search.size(length), length, self.rng), EFFORT // 8)
+        pool = stimuli.signals(subject, search.size(length), length, self.rng)
+        self._cover(pool, EFFORT // 8)
         cases = [Case("rules", streams) for streams in search.witnesses.values()]
-        return cases + self._after_waits(length)
+        cases += self._after_waits(length)
+        if self._missed() or search.open():
+            cases += self._pressing([*(case.streams for case in cases), pool])
+        return cases
 
     def vectors(self, cases: list[Case]) -> Vectors:
         return Vectors(
@@ -376,6 +381,22 @@ class _Chooser:
             if len(near := edges.bisected(fast, starts, ends, rng, max(count // 2, 1))):
                 cases.append(Case("thresholds", stretch(near, piece)))
         return cases
+
+    def _pressing(self, seeds: list[Streams]) -> list[Case]:
+        """Bursts of events, or the longest clips. The goals that decide in them are noted."""
+        subject, graph = self.subject, self.subject.graph
+        if graph.stride or not subject.remembers:
+            return []
+        if graph.of_recordings:
+            samples = graph.pacing.longest if graph.pacing else 0
+            if not 0 < 2 * samples * self.pace <= WAIT_CYCLES:
+                return []
+            return [Case(CLIPS, bursts.clip_streams(subject, samples, self.rng))]
+        most = min(self.longest_wait, LONGEST_SEARCHED)
+        if not len(streams := bursts.event_streams(subject, seeds, most, self.rng)):
+            return []
+        self.shown.update(k for k in self._missed() if len(self.search.decided(k, streams)))
+        return [Case(EVENTS, streams)]
 
     def _durations(self, seeds: Sequence[Streams]) -> list[Case]:
         """Streams on both sides of each duration. Short ones share a round of simulation."""
