@@ -10,6 +10,7 @@ import pytest
 from running import codes_of, printed, quantity, results
 from scipy.signal import lfilter
 
+from lnn_hw import explain, predict, train
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.ops import Divide
@@ -391,3 +392,30 @@ def test_the_manuals_example_finds_the_pulse_and_an_early_beat():
     ecg = np.convolve(np.isin(np.arange(2600), beats), 300 * np.hanning(15), "same")
     _, codes = decisions(model.graph, codes_of(model.inputs, [ecg]))
     assert codes[-8:].T.tolist() == [[0, 0, 0, 0, 0, 0, 1, 0], [72] * 8]
+
+
+def test_a_formula_is_sent_beside_a_learned_output_and_needs_no_column(tmp_path):
+    x, go, rises = stream(0, 1500)
+    rules = HEAD.replace("input x", "output pulse: 0 .. 9000 bpm step 1\ninput x")
+    rules += "output y: bit\ndecide when starts(go)\nevent rate 100 Hz\nif x > 90 +- 20 then y\n"
+    rules += "pulse = 1 / median(period(go and true over 1 s) over 3 events)\n"
+    table = np.c_[x, go, x > 70]
+    train(rules, table, test=table, out=tmp_path, features=False, network="rules", vote=False)
+    found = predict(tmp_path, table, why=True).query("due == 1")
+    assert list(found.columns[:3]) == ["y", "pulse", "events_lost"]
+    assert (found.y == (x > 70)[rises]).mean() > 0.95
+    wanted = 6000 / np.median(windows(np.diff(rises), 3), 1)
+    assert found.pulse.to_numpy() == pytest.approx([60, *wanted], abs=0.8)
+    assert "pulse = " in explain(tmp_path)
+
+
+def test_formulas_alone_are_what_their_outputs_always_are():
+    text = HEAD + "output y: 0 .. 99 step 1\n"
+    assert parse(text + "y = x / 2") == parse(text + "always y is x / 2")
+    for lines, message in (
+        ("y = x\nif go then y is 3", "has rules as well as this formula"),
+        ("y = x + previous(y)", "a formula has no previous"),
+        ("y = x\ny = 2 * x", "used twice"),
+    ):
+        with pytest.raises(LnnError, match=message):
+            parse(text + lines)

@@ -72,7 +72,8 @@ class Quantised:
         """Of the rule file's units, only those stay that something reads."""
         feed = self.translation.feed
         read = [DUE, *(own.name for own in feed.readings), *(unit.name for unit in last)]
-        flags = [field for field in feed.rules.outputs if field == LOST_FIELD]
+        kept = [LOST_FIELD, *(formula.output for formula in feed.theory.formulas)]
+        flags = [field for field in feed.rules.outputs if field in kept]
         read += [feed.rules.urgent, *(field.name for field in flags)]
         before = needed([*feed.rules.units[: -len(last)], *last], read)[: -len(last)]
         outputs, units = (*feed.theory.ports, *flags), (*before, *self.units, *last)

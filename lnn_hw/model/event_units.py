@@ -13,11 +13,11 @@ from lnn_hw.model.memory_units import Duration
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.truth import Truth, complement, holds
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.limits import MAX_QUEUE
+from lnn_hw.rules.limits import MAX_FIELDS, MAX_QUEUE
 from lnn_hw.rules.theory import LOST
 
 MOST_LOST = 255
-LOST_FIELD = Field(LOST, LOST, "number", high=Fraction(MOST_LOST), grid="step")
+LOST_FIELD = Field(LOST, LOST, "number", high=Fraction(MOST_LOST), grid="step", position=MAX_FIELDS)
 
 
 @dataclass(frozen=True)

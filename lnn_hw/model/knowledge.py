@@ -58,9 +58,10 @@ class Knowledge:
 
     `units` holds every quantity, signal and verdict under the theory's own name for it. `choices`
     and `numbers` hold each output as the rules alone decide it: a hybrid replaces their scores or
-    their source. `flags` are further outputs, which tell where no rule for a number fires, count
-    lost events, or hold an anomaly's score, whose parts are the `checks`. `tracer` holds the graph
-    of `units`. `deciding` stands in for the condition of each interlock whose trips may wait.
+    their source. `flags` are further outputs, which hold a formula, tell where no rule for a number
+    fires, count lost events, or hold an anomaly's score, whose parts are the `checks`. `tracer`
+    holds the graph of `units`. `deciding` stands in for the condition of each interlock whose
+    trips may wait.
     """
 
     tracer: Tracer
@@ -104,6 +105,9 @@ def compiled_signals(theory: Theory) -> Quantities:
 def compile_knowledge(theory: Theory) -> Knowledge:
     compiler, choices, numbers, flags = _Compiler(theory), [], [], []
     q, checks = compiler.quantities, list[Check]()
+    for line in theory.formulas:
+        with _rescalable(line.output.name):
+            flags.append(outputs.formula(q, line))
     for output in theory.outputs:
         with _rescalable(output.name):
             for name, gate in theory.verdicts(output).items():

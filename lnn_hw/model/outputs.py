@@ -6,9 +6,10 @@ from fractions import Fraction
 from lnn_hw.model.fuzzy_units import Number, Override
 from lnn_hw.model.linear import Linear, total
 from lnn_hw.model.quantities import Quantities
+from lnn_hw.model.signal_units import Clamped
 from lnn_hw.model.units import Allowed, Choice, Interlock
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Literal, Theory, score, verdict
+from lnn_hw.rules.theory import Formula, Literal, Theory, score, verdict
 
 # A number's points are added to within one part in this many of a code, before rounding.
 POINTS_SLACK = 256
@@ -50,6 +51,15 @@ def number(q: Quantities, theory: Theory, output: Field, believed: Number) -> Nu
     firsts = (r.condition for r in theory.estimates if r.output == output.name and r.first)
     kept = (Override("is", believed.source, test) for test in dict.fromkeys(firsts) if test)
     return replace(believed, source=source, overrides=(*believed.overrides, *kept))
+
+
+def formula(q: Quantities, line: Formula) -> Field:
+    """Appends the output of a formula: the nearest code to its value, within its range."""
+    output = line.output
+    codes = q.linear(line.value, output.name).plus(-output.low).times(1 / output.step)
+    nearest = q.part(q.rounding(codes, slack=POINTS_SLACK), output.name)
+    q.append(Clamped(output.name, nearest, 0, output.top))
+    return output
 
 
 def _points(q: Quantities, theory: Theory, output: Field) -> dict[str, list[Linear]]:

@@ -247,6 +247,14 @@ class Restriction:
     place: str = field(default="", compare=False)
 
 
+@dataclass(frozen=True)
+class Formula:
+    """`output = value`: a number that is sent with each result, but is not learned or scored."""
+
+    output: Field
+    value: Quantity
+
+
 Conclusion = Rule | Estimate | Points | Restriction | Bound
 
 

@@ -18,6 +18,7 @@ from lnn_hw.rules.conventions import read_conventions
 from lnn_hw.rules.declarations import declared, is_rounded, tunable
 from lnn_hw.rules.expressions import evaluate
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.formulas import formula_lines, read_formulas, with_formulas
 from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_FIELD_BITS, MAX_FIELDS
 from lnn_hw.rules.order import in_order
 from lnn_hw.rules.schedule import declare_hidden, only, read_events, read_schedule
@@ -95,8 +96,6 @@ def _theory(
     for role, fields in (("input", scope.inputs), ("output", scope.outputs)):
         if not fields:
             raise source.error(0, f"no {role} is declared. Add one: '{role} NAME: bit'.")
-    if coded:
-        _check_saved(scope, coded)
     declare_hidden(scope, lines)
     for line in lines["group"]:
         _group(scope, *line.children)
@@ -104,7 +103,10 @@ def _theory(
         setting = tunable(source, line)
         scope.claim(place(line.children[0]), setting.field.name)
         scope.define(setting.field.name, Value(setting, place(line.children[0])))
-    _define(scope, [line for line in statements if line.data in ("definition", "term", "normal")])
+    computing = formula_lines(scope, lines["definition"])
+    defining = (line for line in statements if line.data in ("definition", "term", "normal"))
+    _define(scope, [x for x in defining if not any(x is line for line in computing.values())])
+    formulas = read_formulas(scope, computing)
     conclusions = Conclusions(scope)
     for line in statements:
         if line.data == "rule":
@@ -141,6 +143,10 @@ def _theory(
         format,
         events,
     )
+    if formulas:
+        theory = with_formulas(scope, theory, formulas)
+    if coded:
+        _check_saved(scope, theory, coded)
     spans = any(isinstance(p, Feature) and p.length == RECORDING for p in theory.parts())
     if spans and not longest and not events.restart:
         theory = replace(theory, longest=LONGEST_RECORDING)
@@ -151,9 +157,9 @@ def _theory(
     return _held(scope, theory) if format > 1 and theory.block is not None else theory
 
 
-def _check_saved(scope: Scope, coded: Sequence[Field]) -> None:
+def _check_saved(scope: Scope, theory: Theory, coded: Sequence[Field]) -> None:
     """A saved model's ports are those that its rules declare, and then any that it added."""
-    declared = [*scope.inputs.values(), *scope.outputs.values()]
+    declared = [*theory.inputs, *theory.ports, *(x.output for x in theory.formulas)]
     own, saved = ([(f.name, f.kind, f.labels) for f in fields] for fields in (declared, coded))
     if own != saved[: len(own)]:
         raise scope.error(0, "these are not the model's inputs and outputs. Train it again.")

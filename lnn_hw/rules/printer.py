@@ -56,6 +56,7 @@ def _text(theory: Theory, notes: Mapping[Subject, str], header: str) -> str:
         ],
         [_noted(printer.definition(name), notes.get(name)) for name in printer.defined],
         [_noted(text, notes.get(rule)) for rule, text in printer.rules()],
+        [*printer.formulas()],
     ]
     blocks[0][:0] = [f"# {line}".rstrip() for line in header.splitlines()]
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
@@ -86,6 +87,11 @@ class Printer(Phrases):
         fixed = "fixed " if signal and signal.fixed else ""
         fixed = "normal " if name in self.theory.normal else fixed
         return _wrapped(f"{fixed}{spelling.name(name)} = ", self._bodies[name], "")
+
+    def formulas(self) -> Iterator[str]:
+        for formula in self.theory.formulas:
+            name = formula.output.name
+            yield f"{spelling.name(name)} = {self._assigned(formula.value, name)}"
 
     def schedule(self) -> Iterator[str]:
         """The lines that say when a result is due, if it is not on every sample."""
@@ -204,6 +210,7 @@ def _noted(line: str, note: str | None) -> str:
 def _declarations(theory: Theory, notes: Mapping[Subject, str]) -> Iterator[str]:
     """Neighbours of the same type share a line."""
     fields = [("input", f) for f in theory.inputs] + [("output", f) for f in theory.ports]
+    fields += [("output", formula.output) for formula in theory.formulas]
     fields.sort(key=lambda entry: entry[1].position)
     # Without this word, a learned fact would change the coding of its input.
     rounded = {field.name: " rounded" for field in decimal_fields(theory)}

@@ -78,10 +78,7 @@ class Scope:
         if name in self.taken:
             remedy = "Rename one of them."
             if name in self.outputs:
-                setting = (
-                    f"if ... then {name}" if self.outputs[name].labels else f"always {name} is ..."
-                )
-                remedy = f"Rename one of them, or set the output by '{setting}'."
+                remedy = f"Rename one of them, or set the output by 'if ... then {name}'."
             raise self.error(at, f"the name '{name}' is used twice. {remedy}")
         self.taken.add(name)
 

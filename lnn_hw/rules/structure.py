@@ -41,7 +41,8 @@ def depths(gates: dict[str, Gate]) -> dict[str, int]:
 
 
 def names_in(theory: Theory) -> set[str]:
-    fields = (field.name for field in (*theory.inputs, *theory.outputs))
+    computed = (formula.output for formula in theory.formulas)
+    fields = (field.name for field in (*theory.inputs, *theory.outputs, *computed))
     return {*fields, *theory.quantities, *theory.signals}
 
 
@@ -148,6 +149,6 @@ def shallow(theory: Theory, most: int) -> Theory:
         signals[name], depths[name] = replace(signal, named=named), 0 if named else depth + 1
     values: dict[str, Any] = {
         kind: tuple(replace(line, value=visit(line.value)[0]) for line in getattr(theory, kind))
-        for kind in ("estimates", "bounds")
+        for kind in ("estimates", "bounds", "formulas")
     }
     return replace(theory, quantities=quantities, signals=signals, **values)

@@ -25,6 +25,7 @@ from lnn_hw.rules.elements import (
     Estimate,
     Extremum,
     Feature,
+    Formula,
     Gate,
     Inference,
     Is,
@@ -70,6 +71,7 @@ __all__ = [
     "Events",
     "Extremum",
     "Feature",
+    "Formula",
     "Gate",
     "Inference",
     "Is",
@@ -122,7 +124,8 @@ class Theory:
 
     The named signals in `normal` are the ways of being healthy, for the output that is an anomaly.
     `conventions` say how recordings are read, and which of them share a person or a machine.
-    `events` say how often events may come, and which of their results are sent.
+    `events` say how often events may come, and which of their results are sent. The outputs of
+    `formulas` are not among the `outputs`, since no table has them and nothing learns them.
 
     The rules of a saved model keep the meaning that they had in its `format`. See `migration.py`.
     """
@@ -147,6 +150,7 @@ class Theory:
     conventions: Conventions = field(default_factory=Conventions)
     format: int = FORMAT
     events: Events = field(default_factory=Events)
+    formulas: tuple[Formula, ...] = ()
 
     @property
     def ports(self) -> tuple[Field, ...]:
@@ -294,14 +298,16 @@ class Theory:
 
     def parts(self) -> Iterator[object]:
         """Everything that is written in a definition or in a value."""
-        values = (rule.value for rules in (self.estimates, self.bounds) for rule in rules)
+        lines: list[Estimate | Bound | Formula] = [*self.estimates, *self.bounds, *self.formulas]
+        values = (line.value for line in lines)
         for root in (*self.quantities.values(), *self.signals.values(), *values):
             yield from parts(root)
 
     def reserved(self) -> set[str]:
         """The names of the outputs, and of the signals that decide them."""
         names = (name for output in self.outputs for name in (output.name, *deciders(output)))
-        return {DUE, EVENT, RESTART, URGENT, *names, *([LOST] if self.events.rate else [])}
+        added = [formula.output.name for formula in self.formulas]
+        return {DUE, EVENT, RESTART, URGENT, *names, *added, *([LOST] if self.events.rate else [])}
 
     def beliefs(self, output: Field) -> list[Rule]:
         """The rules that are joined into the verdicts on a bit or a label."""

@@ -19,6 +19,7 @@ class Unconverted:
 
     def __init__(self, theory: Theory) -> None:
         self.inputs, self.outputs = _by_name(theory.inputs), _by_name(theory.outputs)
+        self.outputs |= _by_name([formula.output for formula in theory.formulas])
         self.rate, self.converts = theory.rate, theory.format == FORMAT
         self._dimensions = Dimensions(self)
 

@@ -60,7 +60,8 @@ def without_normal(theory: Theory) -> Theory:
     theory, learned = replace(theory, rules=rules), {*theory.normal, SETTLED, HEALTHY_START}
     others = [name for name, sign in theory.signals.items() if sign.named and name not in learned]
     roots = [line.condition for line in theory.conclusions] + [theory.due]
-    read = theory.sources([*roots, *theory.quantities, *others])
+    values = [formula.value for formula in theory.formulas]
+    read = theory.sources([*roots, theory.events.restart, *values, *theory.quantities, *others])
     signals = {name: signal for name, signal in theory.signals.items() if name in read}
     return replace(theory, signals=signals, normal=())
 
