@@ -13,7 +13,7 @@ import json
 import tempfile
 import wave
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,10 @@ from event_kinds import DEVELOPED, HELD_BACK
 from numpy.typing import NDArray
 
 import lnn_hw
+from lnn_hw.flow.folder import Folder
+from lnn_hw.learn.drafts import unconcluded
+from lnn_hw.rules.parser import parse
+from lnn_hw.rules.printer import to_text
 
 ECG_TOLERANCE_S = 0.15
 # The heart rate is that of the median of the last so many intervals.
@@ -68,9 +72,12 @@ def marks_of(recording: Path) -> tuple[list[tuple[int, str]], int]:
     return [(round(float(start) * rate), label.strip()) for start, _, label in lines], rate
 
 
-def results_of(model: Path, recording: Path, output: str) -> dict:
+def delay_of(model: Path) -> int:
+    return json.loads((model / "report.json").read_text())["train"]["event_delay"]
+
+
+def results_of(model: Path, recording: Path, output: str, delay: int) -> dict:
     """By the sample of its event, each result that `predict` gives."""
-    delay = json.loads((model / "report.json").read_text())["train"]["event_delay"]
     column = lnn_hw.predict(model, recording)[output].dropna()
     return dict(zip(column.index - delay, column, strict=True))
 
@@ -78,25 +85,32 @@ def results_of(model: Path, recording: Path, output: str) -> dict:
 def scored(model: Path, folder: Path, tolerance: int) -> str:
     score = Score()
     for recording in sorted(folder.glob("*.wav")):
-        score.add(marks_of(recording)[0], results_of(model, recording, "label"), tolerance)
+        score.add(
+            marks_of(recording)[0],
+            results_of(model, recording, "label", delay_of(model)),
+            tolerance,
+        )
     return score.figures()
 
 
-def heart_rate_errors(learned: str, folder: Path, out: Path) -> NDArray:
-    """How far each result of one rule on the learned trigger is from the rate of the marks."""
-    lines = learned.splitlines()
-    declared = [line for line in lines if line.startswith(("input", "rate", "wav", "labels"))]
-    timing = [line for line in lines if line.startswith(("decide when", "event delay"))]
-    first = next(k for k, line in enumerate(lines) if "_band = " in line)
-    last = next(k for k, line in enumerate(lines) if "event = " in line)
-    output = ["output pulse: 0 .. 300 step 0.5", f"otherwise {RATE_RULE}"]
-    trigger = [line for line in lines[first : last + 1] if not line.startswith("#")]
-    lnn_hw.train("\n".join([*declared, *timing, *trigger, *output]), out=out)
+def heart_rate_errors(model: Path, folder: Path, out: Path) -> NDArray:
+    """How far each result of one rule on a model's trigger is from the rate of the marks."""
+    learned = parse(Folder(model).model.learned)
+    (pulse,) = parse("input x: bit\noutput pulse: 0 .. 300 step 0.5").outputs
+    needed = learned.sources([learned.due])
+    trigger = replace(
+        unconcluded(learned),
+        outputs=(pulse,),
+        quantities={name: each for name, each in learned.quantities.items() if name in needed},
+        signals={name: each for name, each in learned.signals.items() if name in needed},
+        events=replace(learned.events, send_when=""),
+    )
+    lnn_hw.train(f"{to_text(trigger)}otherwise {RATE_RULE}\n", out=out)
     errors = []
     for recording in sorted(folder.glob("*.wav")):
         marks, rate = marks_of(recording)
         beats = np.array([sample for sample, _ in marks])
-        for sample, pulse in results_of(out, recording, "pulse").items():
+        for sample, pulse in results_of(out, recording, "pulse", delay_of(model)).items():
             recent = beats[: np.searchsorted(beats, sample + ECG_TOLERANCE_S * rate)][-BEATS - 1 :]
             errors.append(
                 pulse - 60 * rate / np.median(np.diff(recent)) if recent[1:].size else np.inf
@@ -122,9 +136,7 @@ def ecg(folder: Path, out: Path, build: bool) -> None:
     print(f"| {figures} | {reported} | {seconds:.0f} | {memory:.0f} |")
     if build:
         print(", ".join(f"{report['build'][key]:,} {key}" for key in ("cells", "rams", "dsps")))
-    learned = json.loads((model / "model.json").read_text())["learned"]
-    learned = learned if isinstance(learned, str) else "\n".join(learned)
-    errors = heart_rate_errors(learned, folder / "test", out / "pulse")
+    errors = heart_rate_errors(model, folder / "test", out / "pulse")
     print(f"The heart rate is within 5 beats a minute on {(errors <= 5).mean():.1%} of results.")
 
 

@@ -203,7 +203,7 @@ def _tasks(
             ]
     # The last member's features come first, so that they get the plainest names.
     features = named(theory, (each for own in found for member in own[::-1] for each in member))
-    view = hide_windows(with_quantities(theory, features), options.taps)
+    view = hide_windows(with_quantities(theory, features), options.taps, features)
     seen = view.decisions(rows)
     if features:
         lead = max(scales_of(theory, rows, output).warm_up for output in theory.outputs)

@@ -21,6 +21,8 @@ from lnn_hw.rules.theory import Arithmetic, Feature, Quantity
 # The prices of a register with its adder, and of a filter section with its multiplications.
 REGISTER_PRICE, SECTION_PRICE = 0.0002, 0.001
 LONGEST_LAG = 4
+# A baseline follows the signal within so many times the longest event.
+SLOWEST = 8
 # The edges of a band lie between these shares of the sample rate, and at least this ratio apart.
 LOWEST_EDGE, HIGHEST_EDGE, NARROWEST = 1 / 8192, 0.47, 1.01
 
@@ -50,7 +52,7 @@ class Change:
             y[starts + age] = x[starts + age] - x[starts]
         return y
 
-    def neighbours(self) -> Iterator["Band"]:
+    def neighbours(self, longest: int) -> Iterator["Band"]:
         yield from (Change(lag) for lag in (self.lag // 2, 2 * self.lag) if 0 < lag <= LONGEST_LAG)
         yield Averages(1, 2 * self.lag)
 
@@ -98,7 +100,7 @@ class Averages:
         section = np.array([slow - fast, fast - slow, 0, 1, -fast - slow, fast * slow])
         return filter_section(x, bounds, section)
 
-    def neighbours(self) -> Iterator["Band"]:
+    def neighbours(self, longest: int) -> Iterator["Band"]:
         fast, slow = self.fast, self.slow
         pairs = [(fast, slow // 2), (fast, 2 * slow), (fast // 2, slow), (2 * fast, slow)]
         for fast, slow in (
@@ -106,7 +108,7 @@ class Averages:
             (self.fast // 2, self.slow // 2),
             (2 * self.fast, 2 * self.slow),
         ):
-            if 0 < fast < slow <= MAX_WINDOW:
+            if 0 < fast < slow <= min(SLOWEST * longest, MAX_WINDOW):
                 yield replace(self, fast=fast, slow=slow)
 
 
@@ -154,7 +156,7 @@ class BandPass:
             x = filter_section(x, bounds, section)
         return np.rint(x, out=x)  # The compiled filter keeps the step of its input.
 
-    def neighbours(self) -> Iterator["Band"]:
+    def neighbours(self, longest: int) -> Iterator["Band"]:
         low, high = float(self.low), float(self.high)
         move = min((high / low) ** 0.3, 1.4)
         shifts = [(move, move), (1 / move, 1 / move), (move, 1 / move), (1 / move, move)]

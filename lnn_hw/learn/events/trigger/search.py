@@ -7,6 +7,7 @@ time, and the winner once more on many more samples.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,9 @@ class TriggerSearch:
 
     def _improved(self, trials: Trials, picker: Picker, spare: list[Term], rounds: int) -> Picker:
         """Changes one setting at a time for as long as that helps, and may add a `spare` term."""
-        moves = [_other_smoothings, _other_bands, _other_waits, _other_decays, _other_memories]
+        bands = partial(_other_bands, self.longest)
+        moves: list[Callable[[Picker], Iterable[Picker]]]
+        moves = [_other_smoothings, bands, _other_waits, _other_decays, _other_memories]
         for _ in range(rounds):
             before = picker
             for move in moves:
@@ -150,11 +153,11 @@ def _with_level(picker: Picker, **changes: Any) -> Picker:
     return replace(picker, level=replace(picker.level, **changes))
 
 
-def _other_bands(picker: Picker) -> Iterator[Picker]:
+def _other_bands(longest: int, picker: Picker) -> Iterator[Picker]:
     """The terms that share a band change it together."""
     terms = picker.level.terms
     for old in dict.fromkeys(term.band for term in terms):
-        for new in old.neighbours():
+        for new in old.neighbours(longest):
             changed = (replace(term, band=new) if term.band == old else term for term in terms)
             yield _with_level(picker, terms=tuple(changed))
 

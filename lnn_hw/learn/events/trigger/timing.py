@@ -44,8 +44,10 @@ def delay_after_peak(trigger: Trigger, excerpt: Excerpt, labels: NDArray) -> int
     after = level[(peaks[:, None] + ages).clip(max=len(level) - 1)] / (level[peaks, None] + 1e-9)
     # The longer events count, and an echo after a lull is still part of its event.
     profile = np.quantile(after, 0.75, axis=0)
-    background = np.median(profile[ages >= most // 2])
-    lasting = np.flatnonzero(profile > 1.5 * background + FADED * (1 - background))
+    # Where events come steadily, the level may rise again for the next one.
+    calm = np.flatnonzero(profile <= 1.5 * profile.min() + FADED)[-1]
+    background = np.median(profile[calm - min(calm, STRETCHES // 2) : calm + 1])
+    lasting = np.flatnonzero(profile[:calm] > 1.5 * background + FADED * (1 - background))
     fade = max(int(ages[lasting[-1]]) + 1 if len(lasting) else 0, 2 * picker.level.smoothing, 4)
     reach = min(most, MOST_FADES * fade)
     telling = _last_telling(excerpt, trigger, peaks, level[peaks], labels, fade, reach)
