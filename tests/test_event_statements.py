@@ -147,6 +147,19 @@ def test_a_trip_is_sent_though_the_event_is_not_genuine():
     assert results(text + "every 2", x, go) == [None, 15, None, 0, None, None]
 
 
+@pytest.mark.parametrize(
+    ("lines", "wanted"),
+    [
+        ("", [5, 95, None, None]),
+        ("if x > 90 then not real", [5, None, None, None]),
+        ("always if x > 90 then not real", [5, None, None, None]),
+        ("always if x > 90 then real", [None, 95, None, None]),
+    ],
+)
+def test_only_what_the_rules_rule_out_is_withheld(lines, wanted):
+    assert results(f"{ECHO}send when real\n{lines}", [5, 95, 0, 95], [1, 1, 0, 0]) == wanted
+
+
 def test_previous_skips_withheld_results_and_decisions_count_them():
     text = HEAD + "always y is previous(y) + 1\ninfer y: default 0\ndecide when go\n"
     text += "send when real\nif x > 5 for 2 decisions then real\n"

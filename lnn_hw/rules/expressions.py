@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, cast
 from lark import Token, Transformer_NonRecursive, Tree, v_args
 from lark.exceptions import VisitError
 
-from lnn_hw.rules import calls, spelling, timing
+from lnn_hw.rules import calls, timing
 from lnn_hw.rules.calls import Setting
+from lnn_hw.rules.comparisons import check_crisp, check_time, compared, spread_of
 from lnn_hw.rules.dimensions import JOINS
 from lnn_hw.rules.features import FEATURES, Band, Order
 from lnn_hw.rules.fields import BIT_WORDS, Field
@@ -34,7 +35,6 @@ from lnn_hw.rules.theory import (
     Arithmetic,
     Concept,
     Extremum,
-    Feature,
     Gate,
     Latch,
     Lately,
@@ -167,18 +167,22 @@ class _Meaning(Transformer_NonRecursive):
         return at_least(k) if word.endswith("least") else self._not(at_least(k + 1))
 
     def comparison(self, left: Value, op: str, right: Value, *softness: Any) -> Value:
-        self._check_time(left, right)
-        self._check_time(right, left)
+        check_time(self.scope, left, right)
+        check_time(self.scope, right, left)
         return self._comparison(left, op, right, *softness)
 
     def _comparison(self, left: Value, op: str, right: Value, *softness: Any) -> Value:
-        a, b, relation = self._compared(left, right), self._compared(right, left), comparator(op)
+        a, b, relation = (
+            compared(self.scope, left, right),
+            compared(self.scope, right, left),
+            comparator(op),
+        )
         a, b = self.scope.dimensions.compared(left.at, a, b, soft=bool(softness[0]))
         if isinstance(a, Fraction) and not isinstance(b, Fraction):
             a, b, relation = b, a, relation.translate(str.maketrans("<>", "><"))
         if not isinstance(b, Fraction):
             a, b = Arithmetic("-", (a, b)), Fraction(0)
-        spread = self._spread(softness[0], Value(a, left.at))
+        spread = spread_of(self.scope, softness[0], Value(a, left.at))
         bits = self._bits(softness[1], DEFAULT_TRUTH_BITS)
         concept = Concept(a, relation, b, spread, bits)
         side = "high" if relation[0] == ">" else "low"
@@ -186,20 +190,20 @@ class _Meaning(Transformer_NonRecursive):
 
     def interval(self, value: Value, low: Value, high: Value, *softness: Any) -> Value:
         for end in (low, high):
-            self._check_time(end, value)
+            check_time(self.scope, end, value)
         return self._interval(value, low, high, *softness)
 
     def _interval(self, value: Value, low: Value, high: Value, *softness: Any) -> Value:
         value = Value(self.scope.number(value), value.at)
         if isinstance(high.meaning, Measure) and isinstance(low.meaning, Fraction):
             raise self.scope.error(low.at, "this end has no unit. Give one to both ends.")
-        low, high = (Value(self._compared(v, value), v.at) for v in (low, high))
+        low, high = (Value(compared(self.scope, v, value), v.at) for v in (low, high))
         a, b = low.meaning, high.meaning
         if isinstance(a, Fraction) and isinstance(b, Fraction) and a > b:
             raise self.scope.error(low.at, "this range is empty. Put the lower end first.")
         ends = (">=", low), ("<=", high)
         sides = [self._comparison(value, *end, *softness) for end in ends]
-        spread = self._spread(softness[0], value)
+        spread = spread_of(self.scope, softness[0], value)
         if spread and self.scope.format == FORMAT:
             # Where the ramps overlap this far, their product would be under one half in the range.
             width = terms_of(Arithmetic("-", (self.scope.number(high), self.scope.number(low))))
@@ -214,11 +218,11 @@ class _Meaning(Transformer_NonRecursive):
         elif self.scope.is_truth(left) and self.scope.is_truth(right) and not any(softness):
             equal = self._not(self._gate("xor", [left, right]))
         else:
-            self._check_time(right, left)
+            check_time(self.scope, right, left)
             if isinstance(time := right.meaning, Measure):
                 right = Value(time._replace(value=Fraction(round(time.value))), right.at)
-            right = Value(self._compared(right, left), right.at)
-            self._check_crisp(left, op, right, self._spread(softness[0], left))
+            right = Value(compared(self.scope, right, left), right.at)
+            check_crisp(self.scope, left, op, right, spread_of(self.scope, softness[0], left))
             equal = self._interval(left, right, right, *softness)
         return equal if op == "==" else self._not(equal)
 
@@ -333,30 +337,6 @@ class _Meaning(Transformer_NonRecursive):
                 f"Add parentheses, as in '{first}' or '{second}'.",
             )
 
-    def _check_crisp(self, left: Value, op: Token, right: Value, spread: Fraction) -> None:
-        """Refuses `x == 60 +- 5`, which reads as a tolerance, though a spread widens nothing."""
-        if not spread or self.scope.format < FORMAT:
-            return
-        name, centre = left.meaning if isinstance(left.meaning, str) else "x", right.meaning
-        if isinstance(centre, Fraction):
-            low, high = spelling.number(centre - spread), spelling.number(centre + spread)
-            form = f"{spelling.name(name)} in {low} .. {high}"
-        else:
-            form = f"abs(a - b) <= {spelling.number(spread)}"
-        raise self.scope.error(
-            left.at,
-            f"'{op}' takes no spread, since a spread softens an edge and is no tolerance. "
-            f"Write '{form if op == '==' else f'not {form}'}', which a spread may follow.",
-        )
-
-    def _spread(self, written: Value | None, compared: Value) -> Fraction:
-        if not written:
-            return Fraction(0)
-        size = self._compared(written, compared)
-        if (spread := self.scope.constant(Value(size, written.at), "a spread")) < 0:
-            raise self.scope.error(written.at, "a spread cannot be negative. Remove the sign.")
-        return spread
-
     def _window(self, at: int, op: str, value: Value, over: Node) -> Value:
         if op in ("any", "all") or (op in ("ago", "min", "max") and self.scope.is_truth(value)):
             kind: Any = {"min": "all", "max": "any"}.get(op, op)
@@ -395,31 +375,6 @@ class _Meaning(Transformer_NonRecursive):
                     value.values[0].at, "only a filter takes a band or an order. Write one value."
                 )
         return arguments.values
-
-    def _compared(self, value: Value, other: Value) -> Quantity:
-        """One side of a comparison. It may be a time, beside `since` or a period."""
-        meaning = other.meaning
-        rival = self.scope.quantities.get(meaning) if isinstance(meaning, str) else meaning
-        timed = isinstance(rival, Feature) and rival.op == "since"
-        if isinstance(value.meaning, Measure) and value.meaning.unit not in HERTZ:
-            if timed:
-                return value.meaning.value
-            if self.scope.clocks.is_period(meaning):
-                return value.meaning.value / (self.scope.rate or 1)
-        return self.scope.number(value)
-
-    def _check_time(self, value: Value, other: Value) -> None:
-        """Refuses a plain number beside a period, which is in seconds while `since` is not."""
-        scope, number = self.scope, value.meaning
-        if not (isinstance(number, Fraction) and number and scope.rate and scope.converts):
-            return
-        if scope.clocks.is_period(other.meaning):
-            written = spelling.number(number)
-            raise scope.error(
-                value.at,
-                f"a period is a time, and this has no unit. "
-                f"Write '{written} s', '{written} ms' or '{written} samples'.",
-            )
 
     def _arithmetic(self, op: Any, values: Sequence[Value]) -> Value:
         operands: tuple[Quantity, ...] = tuple(map(self.scope.number, values))

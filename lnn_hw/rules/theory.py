@@ -193,11 +193,15 @@ class Theory:
         return [lock.condition for lock in self.interlocks if lock.condition]
 
     def tripping_guards(self) -> list[Literal]:
-        """Those that can trip between results. One that reads only earlier results cannot."""
-        inputs = {field.name for field in self.inputs}
+        """Those that can trip between results. One that reads only earlier results cannot.
+
+        Nor can one on the hidden bit, which only says what becomes of an event.
+        """
+        inputs, hidden = {field.name for field in self.inputs}, self.hidden
+        guards = (x.condition for x in self.interlocks if x.condition and x.output != hidden)
         return [
             guard
-            for guard in dict.fromkeys(self.guards())
+            for guard in dict.fromkeys(guards)
             if self.sources([guard]) & inputs or any(map(reads_events, self.inside([guard])))
         ]
 
@@ -313,6 +317,11 @@ class Theory:
         """The rules that are joined into the verdicts on a bit or a label."""
         return [r for r in self.rules if r.output == output.name and not (r.always or r.first)]
 
+    def _sends_by_default(self) -> bool:
+        """Whether no line could set the hidden bit, so that every result would be withheld."""
+        lines = (line for line in self.conclusions if line.output == self.hidden)
+        return all(isinstance(line, Rule) and line.label == "0" for line in lines)
+
     def verdicts(self, output: Field) -> dict[str, Gate]:
         """The gates that join the beliefs about an output: see `verdict` for their names.
 
@@ -329,6 +338,8 @@ class Theory:
             for label in output.labels
         }
         fallback = next((rule.label for rule in beliefs if rule.condition is None), None)
+        if not beliefs and output.name == self.hidden and self._sends_by_default():
+            fallback = "1"
         if fallback is None and output.kind == "bit":
             fallback = next((label for label in output.labels if not reasons[label]), None)
         gates = {}
