@@ -50,6 +50,7 @@ _TIMELESS: dict[str, Any] = {
     "due": None,
     "longest": 0,
     "events": Events(),
+    "formulas": (),
 }
 
 
