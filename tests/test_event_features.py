@@ -16,6 +16,7 @@ from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.ops import Divide
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.state import Delay
 from lnn_hw.model import interlocks
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.rules.parser import parse, parse_learned
@@ -419,3 +420,19 @@ def test_formulas_alone_are_what_their_outputs_always_are():
     ):
         with pytest.raises(LnnError, match=message):
             parse(text + lines)
+
+
+@pytest.mark.parametrize(
+    "window", ["sum(x over 9)", "mean(x > 70 over 4)", "min(go * x over 5)", "fir(x, 1, -3, 1)"]
+)
+def test_a_lag_after_a_window_means_the_same_at_events(window):
+    x, go, _ = stream(1)
+    text = f"{HEAD}q = {window} ago 6\n"
+    assert np.array_equal(quantity(text + "decide when go", x, go)[0], quantity(text, x, go)[0])
+
+
+def test_the_parts_of_an_event_share_one_delay_line():
+    text = f"{HEAD}output y: bit\ndecide when go\n"
+    text += "if sum(x over 20) ago 50 > sum(x over 9) ago 70 then y"
+    nodes = optimise(compile_rules(parse(text)).graph).nodes
+    assert sum(n.op.samples * n.range.width for n in nodes if isinstance(n.op, Delay)) == 79 * 8

@@ -9,10 +9,25 @@ from lnn_hw.model.signal_units import Sampled
 from lnn_hw.model.waves import Wave
 from lnn_hw.rules.clocks import LEVELS, Clock
 from lnn_hw.rules.features import FEATURES
-from lnn_hw.rules.theory import EachEvent, Feature
+from lnn_hw.rules.theory import RECORDING, EachEvent, Feature
 
 if TYPE_CHECKING:
     from lnn_hw.model.quantities import Quantities
+
+# These read a fixed stretch of their operand, and nothing before it.
+_FINITE = ("sum", "mean", "min", "max", "range", "median", "change", "haar", "fir")
+
+
+def lag_inside(feature: Feature) -> Feature | None:
+    """`sum(x ago 50 over 20)` for `sum(x over 20) ago 50`, if a feature has such a form.
+
+    The two are equal. But all the parts of an event then share one delay line of narrow samples.
+    """
+    match feature:
+        case Feature("ago", Feature(op, x, length, events=False) as window, events=False):
+            if op in _FINITE and length != RECORDING:
+                return replace(window, operand=replace(feature, operand=x))
+    return None
 
 
 def clocked_feature(q: "Quantities", feature: Feature, values: list[Linear], owner: str) -> Linear:

@@ -9,7 +9,7 @@ from typing import Any
 
 from lnn_hw.errors import LnnError
 from lnn_hw.model import facts
-from lnn_hw.model.clocked import clocked_feature
+from lnn_hw.model.clocked import clocked_feature, lag_inside
 from lnn_hw.model.event_units import Admitted
 from lnn_hw.model.exact import EXACT_BITS, Exact
 from lnn_hw.model.fuzzy_units import Zadeh
@@ -27,6 +27,7 @@ from lnn_hw.rules.limits import LONGEST_RECORDING
 from lnn_hw.rules.theory import (
     DUE,
     EVENT,
+    FORMAT,
     Arithmetic,
     EachEvent,
     Feature,
@@ -302,6 +303,9 @@ class Quantities:
                 return self._extreme(op, operands, owner)
 
     def _feature(self, feature: Feature, owner: str) -> Linear:
+        at_events = self.theory.due and self.theory.block is None and self.theory.format == FORMAT
+        if at_events and self._period(feature) == 1 and (moved := lag_inside(feature)):
+            return self.linear(moved, owner)
         period = math.gcd(*map(self._period, feature.operands)) or 1
         values = [self.linear(operand, owner) for operand in feature.operands]
         try:
