@@ -119,25 +119,28 @@ class Bulk:
             fault = "the core hangs, or drops a result"
         else:
             fault = self._late(seen, steps, calm, _Owed(copy, sample, number))
-        if fault or kinds.isdisjoint((DURATIONS, EVENTS, CLIPS)):
+        # Only a core that works on several samples at once can fall behind in a burst.
+        pressed = EVENTS in kinds and self.timing.latency > self.timing.interval
+        clips = self.timing.clips if CLIPS in kinds else ()
+        clips = clips if clips and clips[2] <= LONGEST_CLIP_CYCLES else ()
+        if fault or not (pressed or clips or DURATIONS in kinds):
             return rows[came], results, expected[came], fault
 
-        clips = self.timing.clips if CLIPS in kinds else ()
-        if clips and clips[2] <= LONGEST_CLIP_CYCLES:
+        if clips:
             script, steps, calm = self.script(streams, calm=0)
             samples, interval, cycles = clips
             script.spacing[steps[1:]] = interval
             script.spacing[steps[samples]] = cycles - (samples - 1) * interval
-        elif EVENTS in kinds:
+        elif pressed:
             script, steps, calm = self.script(streams, calm=0)
         again = bulk_bench.play(self.design, self.timing, script, owed.max(), lambda _: None, state)
         if (again.counts != seen.counts).any() or (again.results != seen.results).any():
             fault = "the same samples gave other results after a reset, which left some state"
-            if not calm:
+            if pressed or clips:
                 fault = "the same samples gave other results when they came in real time"
-        elif clips and not calm:
+        elif clips:
             fault = self._late_clips(again, steps)
-        elif not calm:
+        elif pressed:
             fault = self._late(again, steps, calm, _Owed(copy, sample, number))
         return rows[came], results, expected[came], fault
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.state import Delay, Stateful
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.parallel.logic import table_cells
+from lnn_hw.hdl.parallel.loops import Loops
 from lnn_hw.hdl.parallel.offsets import Wish, frame
 from lnn_hw.hdl.parallel.state import Ring
 from lnn_hw.hdl.prices import node_cells
@@ -44,7 +45,7 @@ class Blocks:
     rings: set[int]
 
 
-def allocate(graph: Graph, target: Target, wishes: dict[int, Wish]) -> Blocks:
+def allocate(graph: Graph, target: Target, wishes: dict[int, Wish], loops: Loops) -> Blocks:
     costs = [node_cells(graph, place) for place in range(len(graph.nodes))]
     dearest = sorted(range(len(costs)), key=lambda place: -costs[place])
     rings, rams = set(), target.rams
@@ -59,7 +60,7 @@ def allocate(graph: Graph, target: Target, wishes: dict[int, Wish]) -> Blocks:
     products = [p for p in dearest if costs[p] > DSP_PRICE and _fits_dsp(graph, p)]
     for place in products[: target.usable_dsps]:
         costs[place] = DSP_PRICE
-    search = _Search(graph, target, wishes)
+    search = _Search(graph, target, wishes, loops)
     budget, outcomes = rams - int(RAMS_LEFT * rams), []
     for price in RAM_PRICES:
         outcomes.append(search.run(list(costs), price, budget))
@@ -120,8 +121,8 @@ def _fits_dsp(graph: Graph, place: int) -> bool:
 class _Search:
     """Goes through the nodes in order, and makes each a table if that frees more than it costs."""
 
-    def __init__(self, graph: Graph, target: Target, wishes: dict[int, Wish]) -> None:
-        self.graph, self.target = graph, target
+    def __init__(self, graph: Graph, target: Target, wishes: dict[int, Wish], loops: Loops) -> None:
+        self.graph, self.target, self.loops = graph, target, loops
         self.frames = [frame(n.range, wishes.get(place)) for place, n in enumerate(graph.nodes)]
         self.priced: dict[tuple[int, tuple[int, ...]], float] = {}
         self.sources: list[frozenset[int]] = []
@@ -147,6 +148,8 @@ class _Search:
                 if freed - min(price, self.frames[root][1] + 2) <= gain:
                     continue
                 spare = rams + sum(cones[place].rams for place in dying if place in cones)
+                if self._would_slow_a_loop(root, dying):
+                    spare = 0
                 cone, cost = self._cheapest(root, leaves, price, spare)
                 if freed - cost > gain:
                     best, gain = (cone, cost, dying, spare), freed - cost
@@ -201,6 +204,13 @@ class _Search:
                     dying.append(arg)
                     stack.append(arg)
         return dying
+
+    def _would_slow_a_loop(self, root: int, dying: Collection[int]) -> bool:
+        """A RAM takes a cycle to answer. In a tight loop, only a `Table` is worth that."""
+        nodes = self.graph.nodes
+        if any(isinstance(nodes[place].op, ops.Table) for place in (root, *dying)):
+            return False
+        return any(self.loops.join(root, arg) for arg in nodes[root].args)
 
     def _cheapest(
         self, root: int, leaves: tuple[int, ...], price: int, spare: int

@@ -35,9 +35,9 @@ class Lowering:
         self.graph, self.target = graph, target
         self.netlist = Netlist(pliant_adders=target.ice40)
         self.wishes = wishes(graph)
-        self.blocks = cones.allocate(graph, target, self.wishes)
-        self.words: dict[int, Word] = {}
         self.loops, self._users = Loops(graph), graph.users()
+        self.blocks = cones.allocate(graph, target, self.wishes, self.loops)
+        self.words: dict[int, Word] = {}
         self._stored: dict[int, tuple[Bit, ...]] = {}
         self._last = FALSE
         if graph.framed:
