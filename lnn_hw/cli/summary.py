@@ -17,11 +17,14 @@ def whole(sections: dict[str, Section], folder: Path) -> None:
 def hardware(sections: dict[str, Section], folder: Path) -> None:
     core, build = sections["core"], sections["build"]
     latency, interval = core["latency_cycles"], core["interval_cycles"]
-    rate = build["clock_mhz"] * 1e6 / interval
-    _line(
-        "Core",
-        f"{core['style']}, latency {_counted(latency, 'cycle')}, up to {rate:,.0f} samples/s",
-    )
+    hertz = build["clock_mhz"] * 1e6
+    rate = f"{hertz / interval:,.0f} samples/s"
+    if clips := core.get("clips"):
+        rate = (
+            f"{hertz / clips['interval']:,.0f} samples/s and {hertz / clips['cycles']:,.3g} clips/s"
+        )
+    style = "folded behind a capturing pipeline" if core.get("capture") else core["style"]
+    _line("Core", f"{style}, latency {_counted(latency, 'cycle')}, up to {rate}")
     verified(sections["verify"])
     netlist = build["netlist"]
     if netlist:

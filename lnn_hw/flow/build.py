@@ -30,7 +30,7 @@ from lnn_hw.tools import implement, yowasp
 from lnn_hw.tools.implement import Placed
 from lnn_hw.verification import netlist, top_level
 from lnn_hw.verification.cases import timing
-from lnn_hw.verification.pin_streams import Run
+from lnn_hw.verification.pin_streams import Run, event_spacing
 from lnn_hw.verification.subject import Subject
 from lnn_hw.verification.vectors import choose
 
@@ -272,7 +272,9 @@ def _activity(run: Run | None, top: Top, pinout: Pinout, placed: Placed) -> Sect
     mw = sum(shares.values()) if shares else None
     # A replay that is slower than the model's rate mostly waits, which is no decision's energy.
     replays = not top.link.keeps_up(top.pace)
-    stride = top.link.layout.stride if top.ports and not replays else 0
+    stride: float = 0
+    if top.ports and not replays:
+        stride = top.link.layout.stride or event_spacing(top.ports)
     counts = {"samples": run.samples, "direct_samples": run.direct, "results": len(run.results)}
     return {
         "top_level": counts | {"rate": run.rate} | run.verdict,

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from lnn_hw import boards, firmware
 from lnn_hw.boards import Board
 from lnn_hw.flow.folder import CORE, PORTS, File, Folder, Section
+from lnn_hw.hdl.capture import CaptureCore
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.designs import Design, Request, candidates
 from lnn_hw.hdl.links.options import overhead
@@ -126,6 +127,8 @@ def write_core(
         "steady": core.steady,
         "backlog": core.backlog,
         "span_cycles": core.span,
+        "response_cycles": core.response if ports.graph.on_events else None,
+        "capture": _capture(core) if isinstance(core, CaptureCore) else None,
         "pacing": core.pacing and asdict(core.pacing),
         "clips": core.clips and asdict(core.clips),
         "reads_fields": fields,
@@ -137,6 +140,15 @@ def write_core(
         "probes": {signal: asdict(probe) for signal, probe in core.probes.items()},
     }
     return here.write("core", section, files)
+
+
+def _capture(core: CaptureCore) -> Section:
+    return {
+        "event_cycles": core.event_cycles,
+        "front_cells": core.front.estimate.cells,
+        "banks": core.banks if core.parts.tracks else 0,
+        "samples": [track.tape.samples for track in core.parts.tracks],
+    }
 
 
 @contextmanager
@@ -163,6 +175,9 @@ def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
     yield f"Interval: {core.interval} from one sample's transfer to the next."
     if not core.steady:
         yield f"Both are upper bounds. Up to {core.backlog} samples can wait inside the core."
+    if isinstance(core, CaptureCore):
+        yield f"The engine takes up to {core.event_cycles} cycles for an event. Samples go on"
+        yield "meanwhile, and are held back only if they come too fast or results are not taken."
     if clips := core.clips:
         yield f"A clip of up to {clips.samples} samples may come faster, one every {clips.interval}"
         yield f"cycle(s). Its result comes within {clips.cycles} cycles of its first sample, and"
@@ -191,9 +206,9 @@ def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
         for address, field in enumerate(ports.tunables.fields):
             yield f"  Address {address}, {field.name!r}: {_coding(field)}"
     yield ""
-    if design.style == "parallel":
+    if design.style == "parallel" or isinstance(core, CaptureCore):
         yield "NAME_s3 is the signal NAME in stage 3, and NAME__* are the cells that compute it."
-    else:
+    elif core.probes:
         yield "The accumulator holds each signal this many edges after the sample's transfer:"
         yield from (f"  {p.cycle:>5}  {signal!r}" for signal, p in core.probes.items())
     yield ""

@@ -14,10 +14,10 @@ from lnn_hw.sensors.catalogue import Sensor
 def live_advice(options: LinkOptions, ports: Ports, pace: Pace) -> str:
     """Names `--sensor` only if a built-in part gives that many readings at the model's rate."""
     rate, hz = float(ports.model.rate or 0), float(options.clock.hz)
-    if rate * pace.interval > hz:
+    if rate * pace.live_interval > hz:
         return (
-            f"To run live, this core needs a clock of {rate * pace.interval / 1e6:,.4g} MHz in "
-            "your own design, or generate a faster one; see docs/guides/integration.md."
+            f"To run live, this core needs a clock of {rate * pace.live_interval / 1e6:,.4g} MHz "
+            "in your own design, or generate a faster one; see docs/guides/integration.md."
         )
     parts = catalogue.list_sensors()
     if names := [part.name for part in parts if _keeps_up(part, options, ports, pace)]:

@@ -80,6 +80,11 @@ class Graph:
         """Whether each recording has one result, on its last sample."""
         return self.event is not None and self.nodes[self.event].op == Last()
 
+    @property
+    def on_events(self) -> bool:
+        """Whether only the samples' values tell which of them have a result."""
+        return not (self.stride or self.of_recordings)
+
     @cached_property
     def stateful(self) -> bool:
         """Whether a result depends on earlier samples."""

@@ -59,7 +59,7 @@ class CaptureCore(Core):
             return burst - 1 + -(-(_samples_in(cycles, interval) + history) // spacing)
 
         self.interval = max(self.front.interval, -(-cycles // max(spacing - 1, 1)))
-        if banks(self.interval) > banks(target.cycles):
+        if target.cycles > self.interval and banks(self.interval) > banks(target.cycles):
             self.interval = target.cycles
         self.banks, self.allowance = banks(self.interval), _samples_in(cycles, self.interval)
         self.latency = self.front.latency + burst * cycles
@@ -71,6 +71,10 @@ class CaptureCore(Core):
         rams = sum(target.blocks(t.tape.samples, t.tape.bounds.width) for t in parts.tracks)
         self.estimate = self.front.estimate + self.inner.estimate
         self.estimate += Resources(cells, self.banks * rams)
+
+    @property
+    def response(self) -> int:
+        return self.interval + self.front.latency + self.event_cycles
 
     def elaborate(self, platform: object) -> Module:
         # Neither core is a submodule, so that their named signals stay at the top.

@@ -3,7 +3,7 @@
 from amaranth import Cat, Module, Mux, Signal, Value
 
 from lnn_hw.graph import ops
-from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.graph import Graph, Pacing
 from lnn_hw.hdl.core import Clips, Core, Resources
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.memories import depth_for, scratch
@@ -17,7 +17,7 @@ ADDRESS_BIT_CELLS, CONTROL_CELLS = 5, 10
 class ClipCore(Core):
     """The samples of a clip wait in block RAM, and the inner core has until the next clip.
 
-    Clips have up to `longest` samples, which come `interval` cycles apart. The queue holds one
+    The samples of the `pacing`'s clips come `interval` cycles apart. The queue holds one
     clip at a time, so it needs no bit to mark the last sample. Of each input it keeps only the
     bits that the model reads.
     """
@@ -26,10 +26,10 @@ class ClipCore(Core):
     inner: FoldedCore
     clips: Clips
 
-    def __init__(self, graph: Graph, inner: FoldedCore, longest: int, interval: int) -> None:
+    def __init__(self, graph: Graph, inner: FoldedCore, pacing: Pacing, interval: int) -> None:
         super().__init__(graph, inner.output_widths)
-        self.inner, self.probes, plan = inner, {}, inner.plan
-        self.clips = Clips(longest, interval, plan.clip_cycles(longest, interval))
+        self.inner, self.probes, plan, longest = inner, {}, inner.plan, pacing.longest
+        self.clips = Clips(longest, interval, plan.clip_cycles(longest, interval), pacing.spacing)
         self.interval, self.latency = inner.interval + 2, inner.interval + 5
         self.lead = inner.access + 1 if self.tunables else 0
 

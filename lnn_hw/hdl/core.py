@@ -131,12 +131,14 @@ class Probe:
 class Clips:
     """What a core promises of clips of up to `samples`, whose samples are `interval` cycles apart.
 
-    It takes each sample at once, and is done with the clip `cycles` after its first sample.
+    It takes each sample at once, and is done with the clip `cycles` after its first sample. The
+    rules start clips `spacing` samples' time apart.
     """
 
     samples: int
     interval: int
     cycles: int
+    spacing: int
 
 
 def tuning_signature(tunables: Sequence[Register]) -> wiring.Signature:
@@ -216,6 +218,11 @@ class Core(wiring.Component):
     def span(self) -> int:
         """Cycles enough for a sample to go in and its result to come out, behind any that wait."""
         return self.latency + self.interval * (1 + self.backlog)
+
+    @property
+    def response(self) -> int:
+        """Cycles enough for an idle core to take a sample, and to finish all its work on it."""
+        return self.interval + self.latency
 
     @abstractmethod
     def elaborate(self, platform: object) -> Module: ...

@@ -141,6 +141,8 @@ def candidates(
         why = (
             f"it is the smallest that takes {request.rate:,.10g} samples a second at {clock:g} MHz"
         )
+        if maker.clip_spacing:
+            why += f", in {request.rate / maker.clip_spacing:,.4g} clips"
     elif request.style or request.lanes:
         why = "that is what was asked for"
     refused = [maker.hopeless] if maker.hopeless else []
@@ -280,7 +282,11 @@ class _Maker:
         faults = [fault for fault in (self.hopeless, *nearest.values()) if fault]
         _, resource = _fullest(failed[0][0], room)
         what, remedy = REMEDIES[resource]
-        shares = costliest(self.graph, failed[0][0].core, resource)[:NAMED]
+        graph, core = self.graph, failed[0][0].core
+        if isinstance(core, CaptureCore) and core.front.interval > (self.cycles or 0):
+            # It is the work on every sample that is too slow, however quick the engine is.
+            graph, core = core.parts.front, core.front
+        shares = costliest(graph, core, resource)[:NAMED]
         named = ", ".join(f"'{name}' ({share:.0%})" for name, share in shares if share >= 0.02)
         fixed = [
             f"--{k}"

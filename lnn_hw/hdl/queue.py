@@ -50,6 +50,10 @@ class QueuedCore(Core):
             self._bits += 1 if storage == together else 0
         self.estimate = inner.estimate + storage + Resources(4 * self.backlog.bit_length() + 4)
 
+    @property
+    def response(self) -> int:
+        return self.inner.response + 3
+
     def elaborate(self, platform: object) -> Module:
         m, inner, bits = self.inner.elaborate(platform), self.inner, sum(self.input_widths)
         sample = Cat(self.samples.payload[:bits], self.last if self.framed else [])

@@ -65,7 +65,7 @@ def _engine(graph: Graph, widths: Sequence[int], target: Target, lanes: int) -> 
     if not target.cycles or core.interval <= target.cycles:
         return core
     if graph.of_recordings and graph.pacing and graph.pacing.longest and target.event_cycles:
-        clipped = ClipCore(graph, core, graph.pacing.longest, target.cycles)
+        clipped = ClipCore(graph, core, graph.pacing, target.cycles)
         if clipped.clips.cycles <= target.event_cycles or core.pace > target.cycles:
             return clipped
     return QueuedCore(graph, core) if core.pace < core.interval else core

@@ -17,6 +17,8 @@ from lnn_hw.verification.vectors import Vectors, within
 SAMPLES, PART = 6000, 256
 # To see an output's second value, it carries a stream of up to this many samples.
 LONGEST = 1 << 18
+# Where results come on events, each sample takes a round trip and the time of an event.
+LONGEST_ON_EVENTS = 1 << 14
 
 
 class Board(Protocol):
@@ -32,7 +34,9 @@ def share(subject: Subject, chosen: Vectors, count: int | None) -> tuple[list[Ca
     whole = ROWS, DECIDING, "all inputs", *["random"] * bool(count)
     rest = [case for case in chosen.cases if case.kind not in whole and case.length <= SAMPLES]
     cases = [*(case for case in chosen.cases if case.kind in whole), *within(rest, SAMPLES)]
-    return topped_up(subject, cases, chosen, LONGEST)
+    return topped_up(
+        subject, cases, chosen, LONGEST_ON_EVENTS if subject.graph.on_events else LONGEST
+    )
 
 
 def run(

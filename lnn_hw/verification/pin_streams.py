@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw import words
+from lnn_hw.model.ports import Ports
 from lnn_hw.verification import examples
 from lnn_hw.verification.evidence import Evidence
 from lnn_hw.verification.subject import Streams, Subject
@@ -90,14 +91,33 @@ def tour(
             direct = max(len(stream) - HEAD - int(np.clip(left // 8, 1, TAIL)), 0)
         run(stream, direct)
         left -= runs[-1].samples
+    spacing = event_spacing(subject.ports)
     return Run(
         sum(each.samples for each in runs),
         [word for each in runs for word in each.results],
         runs[0].rate,
-        _activity(runs, subject.graph.stride),
+        _activity(runs, subject.graph.stride) if not spacing else _with_events(runs, spacing),
         sum(each.direct for each in runs),
         seen.judge(CHECK, REMEDY),
     )
+
+
+def event_spacing(ports: Ports) -> float:
+    """The samples for each event of a stream at its event rate, or 0 if it has none."""
+    model = ports.model
+    if not (ports.graph.on_events and model.rate and model.event_rate):
+        return 0
+    return float(model.rate / model.event_rate)
+
+
+def _with_events(runs: Sequence[Run], spacing: float) -> float:
+    """The toggles in a cycle if an event comes every `spacing` samples.
+
+    The quietest run tells what a sample takes, and the rest of the toggles go to the results.
+    """
+    quiet, results = min(run.toggles for run in runs), sum(len(run.results) for run in runs)
+    extra = sum((run.toggles - quiet) * run.samples for run in runs if run.results)
+    return quiet + extra / max(results, 1) / spacing
 
 
 def _activity(runs: Sequence[Run], stride: int) -> float:

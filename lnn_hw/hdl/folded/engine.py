@@ -71,6 +71,10 @@ class FoldedCore(Core):
     def mean_interval(self) -> int:
         return min(self.interval, self.pace)
 
+    @property
+    def response(self) -> int:
+        return self.interval + 1
+
     def elaborate(self, platform: object) -> Module:
         return self.build(Module())
 

@@ -96,7 +96,7 @@ class HostLink(Link):
 
     def _framing(self, pace: Pace) -> Framing:
         # An access to a tunable needs the register that would otherwise hold the sample.
-        return Framing(self.layout, pace.span, fields=() if self.layout.tunables else pace.fields)
+        return Framing(self.layout, pace.wait, fields=() if self.layout.tunables else pace.fields)
 
     def refuse_if_slow(self, what: str, remedy: str) -> None:
         if self.binding and not self.keeps_up(Pace()):

@@ -71,19 +71,39 @@ class Pace:
 
     `cells` is its estimated size, which tells what a faster clock costs in power. `fields` has the
     width of each field of a sample, if the core asks for them one at a time.
+
+    A core whose results come on events states its `response`: the cycles that it needs for a sample
+    when it is idle. One that queues clips needs `clip_interval` cycles for each sample's time.
     """
 
     interval: int = 1
     latency: int = 1
     cells: int = 0
     fields: tuple[int, ...] = ()
+    response: int = 0
+    clip_interval: float = 0
 
     @classmethod
     def of(cls, core: Mapping[str, Any]) -> "Pace":
         """That in the `core` section of a report."""
         cells = core.get("estimate", {}).get("cells", 0)
         fields = tuple(core.get("reads_fields", ()))
-        return cls(core["interval_cycles"], core["latency_cycles"], cells, fields)
+        if clips := core.get("clips"):
+            # A link sends one clip at a time, and the queue holds all of it.
+            spread = clips["cycles"] / clips["spacing"]
+            return cls(clips["interval"], clips["cycles"], cells, clip_interval=spread)
+        response = core.get("response_cycles") or 0
+        return cls(core["interval_cycles"], core["latency_cycles"], cells, fields, response)
+
+    @property
+    def live_interval(self) -> float:
+        """The fewest cycles between the samples of a source that cannot wait."""
+        return max(self.interval, self.clip_interval)
+
+    @property
+    def wait(self) -> int:
+        """The `span` for a link that offers each sample only after the last has had its time."""
+        return self.response + LINK_CYCLES if self.response else self.span
 
     @property
     def span(self) -> int:
@@ -92,7 +112,7 @@ class Pace:
 
     def in_bytes(self, byte_cycles: float) -> tuple[int, int]:
         """The bytes that pass until a sample's result comes, and until the core takes another."""
-        return ceil(self.span / byte_cycles), ceil((self.interval + LINK_CYCLES) / byte_cycles)
+        return ceil(self.wait / byte_cycles), ceil((self.interval + LINK_CYCLES) / byte_cycles)
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ class SensorLink(Link):
         return Feeder(self, pace)
 
     def capacity(self, pace: Pace) -> float:
-        return float(self.plan.rate) * min(1, self.core_cycles() / pace.interval)
+        return float(self.plan.rate) * min(1, self.core_cycles() / pace.live_interval)
 
     def core_cycles(self) -> float:
         return max(self.hold - 4, 1)
