@@ -219,7 +219,7 @@ def test_random_models_keep_their_ranges_and_survive_saving(seed):
 
 
 @pytest.mark.parametrize(
-    "name", ["model-1", "model-2", "layers-2", "model-3", "demands-3", "events-3"]
+    "name", ["model-1", "model-2", "layers-2", "model-3", "demands-3", "events-3", "kernels-3"]
 )
 def test_a_saved_model_of_each_format_still_gives_its_results(name):
     model = file.load(SAVED / f"{name}.json")

@@ -9,7 +9,9 @@ from lnn_hw.rules.limits import MAX_TRUTH_BITS
 if TYPE_CHECKING:
     from lnn_hw.hdl.core import Target
 
-Network = Literal["auto", "rules", "hybrid", "kbann", "plain", "weighted", "joint", "recurrent"]
+Network = Literal[
+    "auto", "rules", "hybrid", "kbann", "plain", "weighted", "joint", "recurrent", "kernels"
+]
 Metric = Literal["balanced", "accuracy"]
 Combine = Literal[
     "auto", "rules", "plain", "fuzzified", "mean", "supervised", "vote", "fuzzy", "unsupervised"
@@ -96,7 +98,7 @@ class Options:
                 f"hidden is {sizes}. Choose up to {MAX_LAYERS} layers of at least one neuron, "
                 f"with up to {MAX_NEURONS} neurons in all."
             )
-        if self.hidden is not None and self.network in ("rules", "weighted", "kbann"):
+        if self.hidden is not None and self.network in ("rules", "weighted", "kbann", "kernels"):
             raise LnnError(
                 f"A '{self.network}' network takes its shape from the rules. Drop hidden."
             )

@@ -24,6 +24,7 @@ def stages() -> list[list[Entry]]:
     from lnn_hw.learn.learners.dense.ensemble import ensemble
     from lnn_hw.learn.learners.dense.joint import joint
     from lnn_hw.learn.learners.dense.learner import hybrid, kbann, plain
+    from lnn_hw.learn.learners.kernels.learner import kernels
     from lnn_hw.learn.learners.recurrent.learner import recurrent
     from lnn_hw.learn.learners.repair.learner import repair
     from lnn_hw.learn.learners.thresholds import written_rules
@@ -37,6 +38,7 @@ def stages() -> list[list[Entry]]:
             Entry(one_input_tables, ("auto", "weighted")),
         ],
         [
+            Entry(kernels, ("auto", "kernels")),
             Entry(recurrent, ("auto", "recurrent")),
             Entry(hybrid, ("auto", "hybrid", "layers")),
             Entry(joint, ("auto", "joint")),

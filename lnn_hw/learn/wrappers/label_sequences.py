@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.graph.evaluate import decisions, evaluate
 from lnn_hw.learn.objectives import Classification
 from lnn_hw.learn.select import as_chosen, setting_by_member
 from lnn_hw.learn.split import FINAL, FOLDS
@@ -93,18 +93,31 @@ def _suited(task: Task, stream: Stream) -> bool:
 
 def _scores(task: Task, chosen: Candidate, stream: Stream) -> tuple[Head, NDArray]:
     """Units that give the candidate's scores in few bits, and their values at all decisions."""
-    model = task.model(chosen.theory, chosen.head)
-    (names,) = (unit.scores for unit in model.units if isinstance(unit, Choice))
-    g = trace(model.inputs, units := needed(model.units, names))
-    trues = np.array([g.truths[name].true if name in g.truths else 1 for name in names])
+    units, names, trues, codes = _read(task, chosen, stream)
     gains = (SPREAD * trues.max() / trues).round().astype(int)
-    scores = _centred(read_traced(g, names, stream.decisions) * gains)
+    scores = _centred(codes * gains)
     shift = max(math.floor(math.log2(max(scores.std(), 1) / SPREAD)), 0)
     narrow = [
         Sum(f"{task.output.name} evidence.{k + 1}", {name: int(gain)}, 0, shift)
         for k, (name, gain) in enumerate(zip(names, gains, strict=True))
     ]
     return Head((*units, *narrow), tuple(unit.name for unit in narrow)), scores / 2**shift
+
+
+def _read(
+    task: Task, chosen: Candidate, stream: Stream
+) -> tuple[Sequence[Unit], Sequence[str], NDArray, NDArray]:
+    """The units and the names of a candidate's scores, what counts as 1 in each, and the codes."""
+    if chosen.front and chosen.head and task.assemble:  # Its head reads the samples themselves.
+        model, rows, name = task.assemble([chosen])[1], stream.rows, task.output.name
+        (names,) = (u.scores for u in model.units if isinstance(u, Choice) and u.name == name)
+        codes = decisions(model.graph, rows.codes, rows.first, signals=names)[1]
+        return chosen.head.units, chosen.head.scores, np.ones(len(names)), codes
+    model = task.model(chosen.theory, chosen.head)
+    (names,) = (unit.scores for unit in model.units if isinstance(unit, Choice))
+    g = trace(model.inputs, units := needed(model.units, names))
+    trues = np.array([g.truths[name].true if name in g.truths else 1 for name in names])
+    return units, names, trues, read_traced(g, names, stream.decisions)
 
 
 def _centred(scores: NDArray) -> NDArray:

@@ -1,0 +1,153 @@
+"""The bank of a task: its features on the task's decisions and on made-up takes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.learn.decisions import due_places
+from lnn_hw.learn.frontend.lengths import moved_by_cutting
+from lnn_hw.learn.learners.kernels.drawing import Entry, drawn
+from lnn_hw.learn.learners.kernels.fitting import REAL, REMOUNTED, RETIMED, Table
+from lnn_hw.learn.learners.kernels.knowledge import Known
+from lnn_hw.learn.learners.kernels.prices import MOVE_CYCLES, RESPONSE_CYCLES, Prices
+from lnn_hw.learn.learners.kernels.signals import Signals, Sources, sources_of
+from lnn_hw.learn.learners.kernels.variation import Takes, varied
+from lnn_hw.learn.make_task import only
+from lnn_hw.learn.objectives import Classification
+from lnn_hw.learn.sampling import stratified
+from lnn_hw.learn.task import Stream, Task
+
+# Made-up takes fill the rows up to about so many, with at most so many pairs for each decision.
+FILLED_ROWS, MOST_PAIRS = 5000, 4
+# Each kernel responds about so many times in all while training.
+MOST_RESPONSES = 3_000_000
+# There must be time for so many features at the finest stride, and to move so many values on.
+FEATURES_IN_TIME, VALUES_IN_TIME = 48, 100
+# With no `--rams`, a model stays within so many bits. The engine's program takes the second number.
+USUAL_BITS, PROGRAM_BITS = 15 * 4096, 3 * 4096
+# Features may take this share of the cycles, and no single one over the second share of anything.
+CYCLE_SHARE, LARGEST_SHARE = 0.9, 0.35
+# Each of the user's signals starts out with the prior variance of so many kernel features.
+KNOWN_VARIANCE = 20
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Each of the `entries` is a column of the `table`, and reads the `views` or is `known`."""
+
+    sources: Sources
+    views: Sequence[Signals]
+    known: Known
+    entries: Sequence[Entry]
+    table: Table
+
+
+def bank_of(task: Task, stream: Stream) -> Bank | None:
+    """The bank, or None if the budget has room for no feature."""
+    rng, real, cycles = task.rng("kernels"), len(task.rows), _cycles(task)
+    sources = sources_of(only(stream.theory, task.output), stream.rows, cycles)
+    places = due_places(stream.theory, stream.rows)[stream.kept]
+    known = Known.of(task, sources, stream.rows, places)
+    pairs = int(np.clip(round((FILLED_ROWS / real - 1) / 2), 1, MOST_PAIRS))
+    takes = Takes.of(stratified(task.objective.strata, FILLED_ROWS // 3, rng), pairs, rng)
+    views = _views(sources, stream, places, takes, rng)
+
+    responses = len(views[0].stretches) * sources.span
+    least_stride = max(RESPONSE_CYCLES * FEATURES_IN_TIME / cycles, responses / MOST_RESPONSES)
+    finest = math.ceil(MOVE_CYCLES * VALUES_IN_TIME / cycles)
+    families = list(drawn(sources, views, real, math.ceil(least_stride), finest, rng))
+    if not families:
+        return None
+    entries: list[Entry] = [(f, k) for f, _ in families for k in range(len(f.features))]
+    entries += [(None, k) for k in range(len(known.signals))]
+    origins = np.r_[np.arange(real), takes.sources]
+    codes, whole = np.vsplit(np.hstack([codes for _, codes in families]), [len(origins)])
+    codes = np.hstack([codes, known.truths[origins]])
+
+    features = [family.features[k] if family else None for family, k in entries]
+    room = _room_bits(task, sources.span), CYCLE_SHARE * cycles
+    prices = Prices.of(features, views, sources.span, task.objective.size, room)
+    usable = (np.ptp(codes[:real], axis=0) > 0) & (prices.alone() <= LARGEST_SHARE)
+    if len(whole):
+        cut = codes[:real, : whole.shape[1]]
+        usable[: whole.shape[1]] &= ~moved_by_cutting(cut, whole.astype(float))
+    if not usable.any():
+        return None
+    kept = np.flatnonzero(usable)
+    entries = [entries[k] for k in kept]
+    table = Table(
+        codes[:, kept],
+        np.r_[np.full(real, REAL), np.where(takes.remounted, REMOUNTED, RETIMED)],
+        origins,
+        _wanted(task),
+        (known.codes @ known.contrast).astype(np.float32),
+        _groupings(entries),
+        np.array([1 if family else KNOWN_VARIANCE for family, _ in entries], np.float32),
+        prices.take(kept),
+    )
+    return Bank(sources, views, known, entries, table)
+
+
+def most_bits(task: Task) -> int:
+    """The bits of RAM that a model may take."""
+    most = task.budget.most.rams * task.budget.chip.ram_bits
+    return most if task.options.rams is not None else min(most, USUAL_BITS)
+
+
+def _cycles(task: Task) -> int:
+    """The cycles that the engine has for a sample."""
+    cycles, pacing = min(task.budget.most.cycles, 1 << 30), task.budget.pacing
+    if pacing and pacing.longest:  # The budget is that of a whole clip.
+        cycles //= pacing.longest
+    return max(cycles, 1)
+
+
+def _room_bits(task: Task, span: int) -> int:
+    """The bits that are left for features."""
+    bits, pacing = most_bits(task) - PROGRAM_BITS, task.budget.pacing
+    if pacing and pacing.longest and task.stream:  # A clip waits in a queue.
+        bits -= span * sum(field.width for field in task.stream.theory.inputs)
+    return max(bits, PROGRAM_BITS // 3)
+
+
+def _views(
+    sources: Sources, stream: Stream, places: NDArray, takes: Takes, rng: np.random.Generator
+) -> list[Signals]:
+    """The task's decisions, then the takes, and last the whole of any clips that were cut."""
+    views, block = sources.read(stream.rows, places), sources.block or 0
+    views = [view.followed_by(varied(view, takes, block // view.period, rng)) for view in views]
+    if stream.uncut is stream.rows:
+        return views
+    ends = stream.uncut.bounds()[1:][stream.rows.recordings()[places]] - 1
+    wholes = sources.read(stream.uncut, ends)
+    return [view.followed_by(whole) for view, whole in zip(views, wholes, strict=True)]
+
+
+def _wanted(task: Task) -> NDArray[np.float32]:
+    """The scores to learn by least squares. The one score of two labels is -1 or 1."""
+    objective = task.objective
+    if isinstance(objective, Classification):
+        return objective.contrast[objective.targets].astype(np.float32)
+    return objective.wanted.astype(np.float32)
+
+
+def _groupings(entries: Sequence[Entry]) -> tuple[NDArray[np.int64], ...]:
+    """By statistic and time scale, by the part of the stretch that is read, and by signal."""
+    keys: list[tuple[object, ...]] = []
+    for family, k in entries:
+        if family is None:
+            keys.append((("known", k), "known", "known"))
+            continue
+        feature = family.features[k]
+        is_change = not feature.stride and len(feature.taps) > 1
+        kind = feature.kind, feature.view, feature.samples, is_change
+        part = feature.skipped > 0, len(feature.lines) > 1
+        keys.append((kind, part, (feature.view, int(feature.taps[0, 0]))))
+    groupings = []
+    for column in zip(*keys, strict=True):
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(column))}
+        groupings.append(np.array([numbers[key] for key in column]))
+    return tuple(groupings)

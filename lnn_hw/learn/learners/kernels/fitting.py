@@ -1,0 +1,197 @@
+"""Fits one member: a teacher on the whole bank, and then the few features that best imitate it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.learn.learners.kernels.drawing import MIDDLE, SPREAD
+from lnn_hw.learn.learners.kernels.prices import SHARING, Prices
+from lnn_hw.learn.learners.kernels.ridge import Floats, learned_prior, ridge, solved
+from lnn_hw.model.quantise import gptq_factors, round_with_feedback
+
+# The prior is learned on up to so many rows, and so many of the likeliest features are kept.
+PRIOR_ROWS, KEPT_FEATURES = 900, 1500
+# The kinds of row: real ones, and takes that were made up at another pace or on another mounting.
+REAL, RETIMED, REMOUNTED = range(3)
+# A teacher learns from the real rows and one further kind, under a multiple of the penalty.
+TEACHINGS = (REAL, 1), (REAL, 8), (RETIMED, 1), (REMOUNTED, 1)
+# A teacher's answers have no noise, so its student needs only this share of its penalty.
+STUDENT_PENALTY = 0.01
+MOST_FEATURES = 256
+# The rules count only where their weight is so many of its standard errors above zero.
+RULE_STANDARD_ERRORS = 1.5
+
+
+@dataclass(frozen=True)
+class Table:
+    """The bank's features, as `codes` by row, and what is to be learned from them.
+
+    The first rows are a task's own. Each row is of one of the `kinds`, and `sources` tells which of
+    the first it was made from. `wanted` holds their scores to learn, and `ruled` the rules' scores.
+    `groupings` and `variances` are those of `learned_prior`.
+    """
+
+    codes: NDArray[np.int8]
+    kinds: NDArray[np.int64]
+    sources: NDArray[np.int64]
+    wanted: Floats
+    ruled: Floats
+    groupings: tuple[NDArray[np.int64], ...]
+    variances: Floats
+    prices: Prices
+
+    def columns(self, rows: NDArray | slice, features: NDArray | slice = slice(None)) -> Floats:
+        return (self.codes[rows][:, features] - np.float32(MIDDLE)) / np.float32(SPREAD)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Scores of `weights` on some `features`, plus `bias`, plus `trust` times the rules' scores."""
+
+    features: NDArray[np.int64]
+    weights: NDArray
+    bias: NDArray
+    trust: float
+
+    def scores(self, table: Table) -> NDArray:
+        """For the task's rows."""
+        columns = table.columns(slice(len(table.wanted)), self.features)
+        return columns @ self.weights + self.bias + self.trust * table.ruled
+
+
+class Member:
+    """The fits to those of a task's rows that have `weights`."""
+
+    def __init__(self, table: Table, weights: NDArray, rng: np.random.Generator) -> None:
+        self.table = table
+        self.weights = (weights * np.count_nonzero(weights)).astype(np.float32)
+        rows = np.flatnonzero(weights)
+        rows = np.sort(rng.permutation(rows)[:PRIOR_ROWS])
+        shares = self.weights[rows]
+        columns, wanted, ruled = (
+            _weighted(x, shares)[0]
+            for x in (table.columns(rows), table.wanted[rows], table.ruled[rows])
+        )
+        self.trust = max(_slope(ruled, wanted), 0.0)
+        prior = learned_prior(
+            columns, wanted - self.trust * ruled, table.groupings, table.variances
+        )
+        self.features = np.sort(np.argsort(-prior.scales, stable=True)[:KEPT_FEATURES])
+        self.scales, self.penalty = prior.scales[self.features], prior.penalty
+        if self.trust:
+            self.trust = self._trust(columns[:, self.features] * self.scales, wanted, ruled)
+
+    def teacher(self, teaching: int) -> Linear:
+        table, (kind, strength) = self.table, TEACHINGS[teaching]
+        rows = np.flatnonzero(
+            np.isin(table.kinds, (REAL, kind)) & (self.weights[table.sources] > 0)
+        )
+        sources = table.sources[rows]
+        # A row and its takes count for as much together as the row did alone.
+        shares = self.weights[sources] / np.bincount(sources)[sources].astype(np.float32)
+        columns, centres = _weighted(table.columns(rows, self.features), shares)
+        targets, means = _weighted((table.wanted - self.trust * table.ruled)[sources], shares)
+        scales = self.scales[:, None]
+        weights = scales * ridge(columns * scales.T, targets, strength * self.penalty)
+        return Linear(self.features, weights, means - centres @ weights, self.trust)
+
+    def student(self, teacher: Linear) -> "Student":
+        rows = np.flatnonzero(self.weights[self.table.sources])
+        shares = self.weights[self.table.sources[rows]] * np.count_nonzero(self.weights) / len(rows)
+        columns, centres = _weighted(self.table.columns(rows, self.features), shares)
+        gram = columns.T @ columns
+        pulls = gram @ teacher.weights
+        penalties = STUDENT_PENALTY * self.penalty / np.square(self.scales)
+        gram[np.diag_indices_from(gram)] += np.maximum(penalties, 1e-5 * shares.sum())
+        order = _forward_selection(gram, pulls, self.table.prices.take(self.features))
+        moments = gram[np.ix_(order, order)].astype(float) / shares.sum()
+        means = teacher.bias + centres @ teacher.weights
+        parts = moments, pulls[order] / shares.sum(), centres[order], means
+        return Student(self.features[order], *parts, self.trust)
+
+    def _trust(self, columns: Floats, wanted: Floats, ruled: Floats) -> float:
+        """The weight of the rules' scores beside the features, by generalised least squares."""
+        weighed = solved(columns @ columns.T + 1, self.penalty, np.hstack([ruled, wanted]))
+        by_ruled, by_wanted = np.hsplit(weighed, 2)
+        trust = float((by_ruled * wanted).sum() / (by_ruled * ruled).sum())
+        noise = ((by_wanted - trust * by_ruled) * (wanted - trust * ruled)).mean()
+        error = np.sqrt(max(noise, 0) / (by_ruled * ruled).sum())
+        return trust if trust > RULE_STANDARD_ERRORS * error else 0.0
+
+
+@dataclass(frozen=True)
+class Student:
+    """Features in the order of their choice, with all that is needed to fit any first few.
+
+    That is their penalised second `moments`, their covariances with the teacher's scores (`pulls`),
+    their `centres`, and the `means` of those scores.
+    """
+
+    features: NDArray[np.int64]
+    moments: NDArray
+    pulls: NDArray
+    centres: NDArray
+    means: NDArray
+    trust: float
+
+    def fitted(self, count: int, bits: int) -> tuple[Linear, float, float]:
+        """The first so many features, with weights that are whole multiples of one step.
+
+        Also gives that step, and the variance that rounding has added to a score.
+        """
+        moments, top = self.moments[:count, :count], 1 << bits - 1
+        exact = np.linalg.solve(moments, self.pulls[:count]).T
+        # The last weights to be rounded have no others to make up for them, so the first choices,
+        # which matter most, go first.
+        factors, tried = gptq_factors(moments), []
+        for share in (1, 0.7, 0.5):
+            step = share * max(float(np.abs(exact).max()), 1e-9) / (top - 1)
+            whole = round_with_feedback(
+                exact / step, factors, lambda _, x: np.clip(np.round(x), -top, top - 1)
+            )
+            gaps = whole * step - exact
+            tried.append((float(((gaps @ moments) * gaps).sum(1).mean()), step, whole.T * step))
+        added, step, weights = min(tried, key=lambda each: each[0])
+        bias = self.means - self.centres[:count] @ weights
+        return Linear(self.features[:count], weights, bias, self.trust), step, added
+
+
+def _forward_selection(gram: Floats, pulls: Floats, prices: Prices) -> NDArray[np.int64]:
+    """Adds the feature that explains most for its price, until no more fit.
+
+    This is orthogonal least squares, by a pivoted Cholesky factorisation.
+    """
+    factor = np.zeros((MOST_FEATURES, len(gram)), np.float32)
+    left, pulls, order = gram.diagonal().copy(), pulls.copy(), list[int]()
+    free, room = np.ones(len(gram), bool), np.ones(2)
+    lags = np.full(prices.lags.shape[1], -1)
+    shared = prices.shared(lags)
+    for k in range(MOST_FEATURES):
+        free &= left > 1e-6 * gram.diagonal()
+        fitting = free & (prices.own + shared <= room).all(1)
+        if not fitting.any():
+            break
+        gains = np.square(pulls).sum(1) / np.where(free, left, 1)
+        best = int(np.where(fitting, gains / (prices.own + shared / SHARING).sum(1), -1).argmax())
+        root = np.sqrt(left[best])
+        factor[k] = (gram[best] - factor[:k, best] @ factor[:k]) / root
+        pulls -= np.outer(factor[k], pulls[best] / root)
+        left -= np.square(factor[k])
+        room -= prices.own[best] + shared[best]
+        if (prices.lags[best] > lags).any():
+            lags = np.maximum(lags, prices.lags[best])
+            shared = prices.shared(lags)
+        free[best] = False
+        order.append(best)
+    return np.array(order, np.int64)
+
+
+def _weighted(values: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Rows that are centred and scaled for weighted least squares, and the mean that they lost."""
+    centres = shares @ values / shares.sum()
+    return (values - centres) * np.sqrt(shares)[:, None], centres
+
+
+def _slope(x: Floats, y: Floats) -> float:
+    return float((x * y).sum() / (np.square(x).sum() + 1e-9))
