@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.demos.files import wav_bytes, write_new
 
-RATE, SECONDS = 2000, 30
+RATE, SECONDS = 1600, 30
 # For each label: the pitch at which the door rings in hertz, the seconds in which that fades, and
 # the label's share of the knocks.
 KNOCKS = {"knuckle": (170, 0.012, 0.6), "palm": (70, 0.018, 0.25), "key": (430, 0.008, 0.15)}
