@@ -22,6 +22,7 @@ from lnn_hw.learn.frontend.sample import Lesson, Sample
 from lnn_hw.learn.frontend.scales import decision_scales, marks_events
 from lnn_hw.learn.frontend.selection import Caution, paying_features
 from lnn_hw.learn.frontend.signals import Probe, compilable, with_quantities
+from lnn_hw.learn.frontend.view import trigger_only
 from lnn_hw.learn.split import FINAL, MEMBERS, each_member
 from lnn_hw.rules.theory import Quantity, Theory, verdict
 
@@ -49,7 +50,8 @@ def find_features(
     proposed, knowledge = compilable(theory, named(theory, every_proposal))
     if not proposed:
         return [[] for _ in members]
-    given = [name for name in theory.quantities if name in knowledge.quantities]
+    timing = trigger_only(theory)
+    given = [k for k in theory.quantities if k in knowledge.quantities and k not in timing]
     given += [verdict(output, label) for output in theory.outputs for label in output.labels]
     probe = Probe.of(with_quantities(theory, proposed), [*given, *proposed], knowledge)
 

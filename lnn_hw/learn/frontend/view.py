@@ -59,7 +59,8 @@ class View:
     """`theory` is `whole` without a past, and with an extra input for each of `meanings`.
 
     `units` compute those inputs and the events, and `probe` reads the inputs' codes from a stream.
-    The `held` signals are not for training to change.
+    The `held` signals are not for training to change. The `timing` inputs only serve to find
+    events, so learners should not read them.
     """
 
     whole: Theory
@@ -68,6 +69,7 @@ class View:
     units: tuple[Unit, ...]
     probe: Probe
     held: frozenset[str]
+    timing: frozenset[str] = frozenset()
 
     def decisions(self, rows: Rows) -> Rows:
         """The rows that have a result, with a column for each extra input.
@@ -183,7 +185,26 @@ def hide_windows(theory: Theory, taps: int = 1, found: Collection[str] = ()) -> 
     plain = replace(
         plain, inputs=(*theory.inputs, *inputs.values()), signals={**plain.signals, **standing}
     )
-    return View(theory, plain, meanings, units, probe, frozenset(fixed))
+    only = trigger_only(theory) if found else set()
+    # A part of the trigger that has no name of its own has become an input too.
+    others = plain.sources({*plain.quantities, *plain.signals} - only)
+    timing = frozenset(plain.sources(only) & set(inputs) - others)
+    return View(theory, plain, meanings, units, probe, frozenset(fixed), timing)
+
+
+def trigger_only(theory: Theory) -> set[str]:
+    """The quantities and signals that find events, and that no rule reads.
+
+    A threshold that follows the signal is a memory of the whole recording. A classifier that read
+    it would learn which recording it is in.
+    """
+    if theory.due is None or theory.block is not None:
+        return set()
+    trigger = theory.sources([theory.due]) & {*theory.quantities, *theory.signals}
+    lines = [
+        x for line in theory.conclusions for x in (line.condition, getattr(line, "value", None))
+    ]
+    return trigger - theory.sources(lines)
 
 
 def _is_made_of_features(quantity: Quantity, named: set[str]) -> bool:
