@@ -25,6 +25,7 @@ def stages() -> list[list[Entry]]:
     from lnn_hw.learn.learners.dense.joint import joint
     from lnn_hw.learn.learners.dense.learner import hybrid, kbann, plain
     from lnn_hw.learn.learners.kernels.learner import kernels
+    from lnn_hw.learn.learners.linear import decides_on_events, linear_score
     from lnn_hw.learn.learners.recurrent.learner import recurrent
     from lnn_hw.learn.learners.repair.learner import repair
     from lnn_hw.learn.learners.thresholds import written_rules
@@ -36,6 +37,7 @@ def stages() -> list[list[Entry]]:
             Entry(repair, ("auto", "rules"), True, lambda task: task.network in _REPAIRING),
             Entry(weighted_rules, ("auto", "weighted")),
             Entry(one_input_tables, ("auto", "weighted")),
+            Entry(linear_score, ("auto", "weighted"), applies=decides_on_events),
         ],
         [
             Entry(kernels, ("auto", "kernels")),
