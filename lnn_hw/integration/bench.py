@@ -14,6 +14,8 @@ from lnn_hw.verification.subject import Subject
 SAMPLES, BLOCKS = 256, 4
 # To see an output's second value, it adds a stream of up to so many samples.
 LONGEST = 1 << 22
+# A stream of events has no long runs of equal words, so each of its samples takes a line.
+LONGEST_OF_EVENTS = 1 << 14
 REMEDY = "`lnn-hw verify DIR DATA` checks the core on rows in which a result is due."
 
 
@@ -39,7 +41,8 @@ def plan(ports: Ports, pace: int) -> Plan:
     seen.add(results := _results(ports, streams))
     if seen.lacking:
         candidates = examples.candidates(subject, pace, seen)
-        for stream in examples.telling(subject, candidates, seen, LONGEST):
+        longest = LONGEST_OF_EVENTS if ports.graph.on_events and ports.graph.pacing else LONGEST
+        for stream in examples.telling(subject, candidates, seen, longest):
             seen.add(subject.run(subject.graph, stream[None])[1])
             streams.insert(-1, stream)
         # What the chip learns outlasts a reset, so the streams are judged in their order.
