@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data import cells
-from lnn_hw.data.rows import UNLABELLED, Rows
+from lnn_hw.data.rows import MARK_LABEL, UNLABELLED, Rows
 from lnn_hw.data.tracks import Entry, are_points
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
@@ -245,8 +245,10 @@ def with_marks(rows: Rows, names: Sequence[str], place: str) -> Rows:
     marks[starts[unmarked]] = lengths[unmarked]
     targets = dict(rows.targets)
     for name in names:
-        empty = np.nan if targets[name].dtype.kind == "f" else UNLABELLED
-        targets[name] = np.where(marks > 0, targets[name], empty)
+        if targets[name].dtype.kind == "f":
+            targets[name] = np.where(marks > 0, targets[name], np.nan)
+        else:
+            targets[name] = np.where(marks > 0, targets[name].astype(MARK_LABEL), UNLABELLED)
     return replace(rows, targets=targets, marks=marks)
 
 

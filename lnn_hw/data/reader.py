@@ -17,7 +17,7 @@ from lnn_hw.data.groups import group_of, identity
 from lnn_hw.data.marks import Tracking, with_marks
 from lnn_hw.data.ranges import Ranges
 from lnn_hw.data.rates import Rates
-from lnn_hw.data.rows import NO_GROUP, Rows
+from lnn_hw.data.rows import MARK_LABEL, NO_GROUP, Rows
 from lnn_hw.data.sources import Block, Table, blocks, is_folder, is_path, place_of
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import step
@@ -136,11 +136,12 @@ def _joined(chunks: list[Rows], outputs: dict[str, Field], rate: Fraction | None
     def joined(parts: list[Any], kind: type) -> Any:
         return None if parts[0] is None else np.concatenate(parts, dtype=kind)
 
-    kinds = {name: np.int64 if outputs[name].labels else float for name in chunks[0].targets}
     marks = None
     if any(chunk.marks is not None for chunk in chunks):
         parts = [np.zeros(len(c), np.int32) if c.marks is None else c.marks for c in chunks]
         marks = np.concatenate(parts)
+    label_type = np.int64 if marks is None else MARK_LABEL
+    kinds = {name: label_type if outputs[name].labels else float for name in chunks[0].targets}
     return Rows(
         joined([chunk.codes for chunk in chunks], np.int64),
         {name: joined([c.targets[name] for c in chunks], kind) for name, kind in kinds.items()},

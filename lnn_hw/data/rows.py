@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 UNLABELLED = NO_GROUP = -1
+# Few of the samples around marks have a label, so a narrow type saves much memory.
+MARK_LABEL = np.int16
 # An excerpt's pieces are at least so many blocks and rows long, so that windows fill.
 PIECE_BLOCKS, PIECE_ROWS = 64, 1 << 14
 
@@ -55,7 +57,10 @@ class Rows:
 
     def take(self, index: NDArray | slice) -> "Rows":
         """Some of the rows. Compute any windows before this, since it breaks up the stream."""
-        targets = {name: y[index] for name, y in self.targets.items()}
+        targets = {
+            name: y[index].astype(np.int64) if y.dtype == MARK_LABEL else y[index]
+            for name, y in self.targets.items()
+        }
         readings = None if self.readings is None else self.readings[index]
         groups = None if self.groups is None else self.groups[index]
         marks = None if self.marks is None else self.marks[index]
