@@ -9,12 +9,14 @@ from lnn_hw import explain, predict, train
 from lnn_hw.data.reader import rows_for
 from lnn_hw.flow.folder import MODEL
 from lnn_hw.learn.learners.thresholds import written_rules
-from lnn_hw.learn.learners.weighted.learner import weighted_rules
+from lnn_hw.learn.learners.votes.learner import truth_tables
+from lnn_hw.learn.learners.weighted.learner import one_input_tables
 from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.training import learn
 from lnn_hw.nn.signals import read_signals
 from lnn_hw.rules.parser import parse
+from lnn_hw.rules.printer import to_text
 
 pytestmark = pytest.mark.slow
 TWO = "input a, b: 0 .. 100 step 1\n"
@@ -29,7 +31,7 @@ def readings(count, seed=0, a=(0, 100), b=(0, 100)):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_weighted_rules_compile_to_what_they_were_scored_as(seed):
+def test_tables_compile_to_what_they_were_scored_as(seed):
     grid = ["step 0.01", "bits 7", "rounded"][seed]
     output = ["bit", "p | q | r", "-40 .. 40"][seed]
     theory = parse(f"input a, b: -3.3 .. 9 {grid}\ninput c: x | z\noutput y: {output}")
@@ -39,10 +41,12 @@ def test_weighted_rules_compile_to_what_they_were_scored_as(seed):
     y = [1 * (y > 5), np.array([*"pqr"])[np.digitize(y, [0, 9])], y][seed]
     rows = rows_for(theory, {"a": a, "b": b, "c": np.array([*"xz"])[c], "y": y})
     task = make_task(theory, theory.outputs[0], rows, Options())
-    found = [c for c in weighted_rules(task, written_rules(task, [])) if c.cost]
-    assert len(found) > 2 and found[0].cost.cells < found[-1].cost.cells
+    rules = written_rules(task, [])
+    found = [c for learn in (truth_tables, one_input_tables) for c in learn(task, rules) if c.cost]
+    assert {candidate.kind for candidate in found} == {"truth tables", "one-input tables"}
+    assert len({candidate.cost.cells for candidate in found}) > 4
     for candidate in found:
-        model = task.model(candidate.theory)
+        model = task.model(parse(to_text(candidate.theory)))
         results = read_signals(model.inputs, model.units, ["y"], rows)[:, 0]
         assert task.objective.errors(results).sum() == pytest.approx(candidate.fit, rel=1e-9)
 
@@ -73,7 +77,7 @@ def test_rows_overrule_a_rule_that_they_contradict(tmp_path):
     rows = readings(300).assign(y=lambda x: 1 * (x.b > 50))
     train(TWO + "output y: bit\nif a > 60 then y\n", rows, out=tmp_path, network="weighted")
     assert predict(tmp_path, readings(100, 1, a=(65, 95), b=(5, 45))).y.mean() < 0.05
-    assert "+=" in explain(tmp_path)
+    assert "if b >= 51 then y" in explain(tmp_path)
 
 
 @pytest.mark.parametrize("output", ["bit", "0 .. 1 step 1"])

@@ -1,19 +1,20 @@
 """Adds synthetic rows to a short table, from which learners find smoother models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.objectives import Objective
 from lnn_hw.learn.sampling import shaken
+from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
 
 # A table of labels is filled up to this many rows, with at most so many copies of each.
 FILLED, MAX_COPIES = 12_000, 20
-NEIGHBOURS, JITTER = 5, 0.35
+NEIGHBOURS, JITTER, MAX_COMPARED = 5, 0.35, 4000
 # A table of numbers gets so many more rows, if it has no more than a Gaussian process can take.
 TAUGHT, MAX_TEACHING = 3000, 1000
 
@@ -46,23 +47,44 @@ def augmented(
         return plain
     if objective.output.labels:
         copies = min(FILLED // count - 1, MAX_COPIES)
-        return _jittered(theory, plain, offered[-1], copies, rng) if copies > 0 else plain
+        return _with_copies(theory, plain, offered[-1], copies, rng) if copies > 0 else plain
     return _taught(theory, plain, objective, offered, rng) if count <= MAX_TEACHING else plain
 
 
-def _jittered(
+def nearest_rows(codes: NDArray, compared: NDArray, rng: np.random.Generator) -> NDArray[np.int64]:
+    """For each row, the nearest few by the `compared` columns, of a sample in a long table."""
+    x = ((codes - codes.mean(0)) / codes.std(0).clip(1e-9))[:, compared].astype(np.float32)
+    sample = rng.permutation(len(x))[:MAX_COMPARED]
+    count, lengths = min(NEIGHBOURS, len(sample) - 1), np.square(x[sample]).sum(1)
+    parts = (lengths - 2 * part @ x[sample].T for part in np.array_split(x, 1 + len(x) // 256))
+    return sample[np.vstack([np.argpartition(part, count, 1)[:, : count + 1] for part in parts])]
+
+
+def jittered(
+    inputs: Sequence[Field],
+    codes: NDArray,
+    near: NDArray,
+    sources: NDArray,
+    reach: float,
+    rng: np.random.Generator,
+) -> Rows:
+    """Copies of the sources, as in Buciluǎ et al.'s MUNGE.
+
+    Each moves by about `reach` times the way to one of the rows that are `near` its source.
+    """
+    others = near[sources, rng.integers(near.shape[1], size=len(sources))]
+    moves = reach * (codes[others] - codes[sources]) * rng.standard_normal(codes[sources].shape)
+    return shaken(inputs, codes[sources], moves)
+
+
+def _with_copies(
     theory: Theory, plain: Dataset, compared: NDArray, copies: int, rng: np.random.Generator
 ) -> Dataset:
-    """Each copy moves by about the distance to a near row, as in Buciluǎ et al.'s MUNGE."""
+    """Each copy has the label of its row."""
     codes = plain.rows.codes
-    x, count = (codes / codes.std(0).clip(1e-9))[:, compared], min(NEIGHBOURS, len(codes) - 1)
-    parts = (cdist(part, x, "sqeuclidean") for part in np.array_split(x, 1 + len(x) // 512))
-    near = np.vstack([np.argpartition(part, count, 1)[:, : count + 1] for part in parts])
-    sources = np.tile(np.arange(len(codes)), 1 + copies)
-    others = near[sources, rng.integers(count + 1, size=len(sources))]
-    moves = JITTER * (codes[others] - codes[sources]) * rng.standard_normal(codes[sources].shape)
-    moves[: len(codes)] = 0
-    rows = shaken(theory.inputs, codes[sources], moves)
+    sources, near = np.tile(np.arange(len(codes)), 1 + copies), nearest_rows(codes, compared, rng)
+    added = jittered(theory.inputs, codes, near, sources[len(codes) :], JITTER, rng)
+    rows = Rows(np.vstack([codes, added.codes]), {})
     weights = plain.weights[:, sources] / (1 + copies)
     return Dataset(rows, plain.wanted[:, sources], weights, len(codes))
 

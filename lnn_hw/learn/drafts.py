@@ -1,6 +1,7 @@
 """Builds a theory on top of another, with constants folded and equal signals shared."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
@@ -23,6 +24,7 @@ class Draft:
         self.taken = names_in(theory) | self.signals.keys()
         self.shared: dict[object, Literal] = {}
         self.folded: set[str] = set()
+        self._tried = Counter[str]()
 
     def add(self, signal: AnySignal, stem: str = "part") -> Literal:
         if (key := _meaning(signal)) not in self.shared:
@@ -126,8 +128,11 @@ class Draft:
 
     def _fresh(self, stem: str) -> str:
         stem = re.sub(r"\W+", "_", stem)[: MAX_NAME - 8]
-        names = (f"{stem}_{k}" if k > 1 else stem for k in count(1))
-        name = next(name for name in names if name not in self.taken)
+        names = (f"{stem}_{k}" if k > 1 else stem for k in count(self._tried[stem] + 1))
+        for name in names:
+            self._tried[stem] += 1
+            if name not in self.taken:
+                break
         self.taken.add(name)
         return name
 

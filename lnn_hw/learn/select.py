@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.core import Resources
-from lnn_hw.learn.cost import Budget
+from lnn_hw.learn.cost import LINK_CELLS, Budget
 from lnn_hw.learn.split import FINAL, FOLDS
 from lnn_hw.learn.task import Candidate, Task
 
@@ -26,6 +26,9 @@ HANDICAP_ROWS = 4
 HEAD_START = 0.025
 # Cores within this ratio count as equally large, since a folded one hardly grows with its logic.
 SAME_SIZE = 1.05
+# To double a design must gain so many times the `--tolerance`: by default one point of a label's
+# score, or 3% of a number's RMSE.
+LABEL_KNEE, NUMBER_KNEE = 2, 6
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,9 @@ def winners(
 ) -> NDArray[np.int64]:
     """The number of the candidate that is chosen on each sample of the task's rows.
 
-    Trusted rules win if validation cannot tell them from the best, and otherwise the smallest
-    model that it cannot tell from the best. A choice that is not `thrifty` takes the best.
+    Trusted rules win if validation cannot tell them from the best. Otherwise the knee of the
+    frontier does, or any smaller model that validation cannot tell from the best. A choice that is
+    not `thrifty` takes the best.
     """
     errors = task.resampler.errors(np.array([c.errors for c in candidates]), samples)
     errors = errors - [c.credit for c in candidates]
@@ -75,9 +79,21 @@ def winners(
     )
     allowed = np.maximum(doubt, slack(least, task.options.tolerance))
     rivals = judged - judged.min(1, keepdims=True) <= allowed + 1e-12
+    # A model that is not finished yet is taken to be as large as any that is.
+    known = np.minimum(sizes, sizes.max(where=np.isfinite(sizes), initial=0))
+    knees = (judged + size_penalty(task, known, least)).argmin(1)
+    rivals[np.arange(len(rivals)), knees] = True
     rivals &= trust == np.where(rivals, trust, 0).max(1, keepdims=True)
     rivals &= sizes <= SAME_SIZE * np.where(rivals, sizes, np.inf).min(1, keepdims=True)
     return np.lexsort((sizes, errors, ~rivals))[:, 0]
+
+
+def size_penalty(task: Task, size: Any, error: Any) -> Any:
+    """What a core's size counts for beside an error of about that much. Both may be arrays."""
+    knee = LABEL_KNEE if task.output.labels else NUMBER_KNEE
+    return task.objective.slack(error, knee * task.options.tolerance) * np.log2(
+        1 + size / LINK_CELLS
+    )
 
 
 def select(task: Task, candidates: Sequence[Candidate], thrifty: bool = True) -> Candidate:

@@ -29,26 +29,37 @@ def stages() -> list[list[Entry]]:
     from lnn_hw.learn.learners.recurrent.learner import recurrent
     from lnn_hw.learn.learners.repair.learner import repair
     from lnn_hw.learn.learners.thresholds import written_rules
-    from lnn_hw.learn.learners.weighted.learner import one_input_tables, weighted_rules
+    from lnn_hw.learn.learners.votes.learner import truth_tables
+    from lnn_hw.learn.learners.weighted.learner import one_input_tables
 
     return [
         [Entry(written_rules, ("auto", "rules"), basic=True)],
         [
             Entry(repair, ("auto", "rules"), True, lambda task: task.network in _REPAIRING),
-            Entry(weighted_rules, ("auto", "weighted")),
+            Entry(truth_tables, ("auto", "weighted")),
             Entry(one_input_tables, ("auto", "weighted")),
             Entry(linear_score, ("auto", "weighted"), applies=decides_on_events),
         ],
         [
             Entry(kernels, ("auto", "kernels")),
             Entry(recurrent, ("auto", "recurrent")),
-            Entry(hybrid, ("auto", "hybrid", "layers")),
-            Entry(joint, ("auto", "joint")),
-            Entry(kbann, ("auto", "kbann")),
+            Entry(hybrid, ("auto", "hybrid", "layers"), applies=_has_rules_or_few_rows),
+            Entry(joint, ("auto", "joint"), applies=_has_few_rows),
+            Entry(kbann, ("auto", "kbann"), applies=_has_few_rows),
             Entry(plain, ("auto", "plain", "layers")),
             Entry(ensemble, ("combine",)),
         ],
     ]
+
+
+def _has_few_rows(task: Task) -> bool:
+    """With many rows, a network that is shaped like the rules is trained only on request."""
+    return task.few_rows or task.network != "auto"
+
+
+def _has_rules_or_few_rows(task: Task) -> bool:
+    theory = task.theory
+    return bool(theory.rules or theory.estimates or theory.signals) or _has_few_rows(task)
 
 
 _REPAIRING = "auto", "rules", "hybrid", "layers"

@@ -13,13 +13,12 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.learn.cost import addend_cells
-from lnn_hw.learn.learners.weighted.growth import grow
-from lnn_hw.learn.learners.weighted.terms import Features, Ramp, Term, Test
+from lnn_hw.learn.cost import RAMP_CELLS, addend_cells
+from lnn_hw.learn.learners.weighted.terms import Features, Ramp, Term
 from lnn_hw.learn.objectives import Derivatives, Objective
 
 Link = tuple[Term, int]
-MAX_LINKS, MAX_TESTS = 320, 5
+MAX_LINKS = 320
 # Curvature is measured on about this many rows, those that matter most.
 SAMPLE = 1500
 # The precision of a normal prior on a rule's weight, and on a ramp's for each deviation.
@@ -63,7 +62,7 @@ class Fit:
         self.features, self.objective = features, objective
         self.weights, self.offset = weights.astype(np.float32), offset.astype(np.float32)
         self.wanted = wanted.astype(np.float32)
-        self.links: list[Link] = [((), k) for k in range(objective.size)]
+        self.links: list[Link] = [(None, k) for k in range(objective.size)]
         self.amounts = np.zeros(objective.size)
         self._columns: dict[Term, tuple[NDArray, float, float]] = {}
         self.ridge = LEAST_RIDGE
@@ -91,23 +90,17 @@ class Fit:
 
         return np.array([ridge(term) for term, _ in links])
 
-    def settle(
-        self, price: float, terms: list[Term], growing: bool, rng: np.random.Generator
-    ) -> None:
-        """Adds and drops links until each is worth its cells. `terms` are always on offer."""
+    def settle(self, price: float, terms: list[Term]) -> None:
+        """Adds and drops links until each is worth its cells. `terms` are on offer."""
         # Many rules that each say little generalise better than a few that say much.
         self.ridge = max(LEAST_RIDGE, RIDGE / price)
         self.refit(2)
-        for turn in range(ROUNDS):
+        for _ in range(ROUNDS):
             before = set(self.links)
-            new, swaps = self.proposals(price, rng) if growing else ([], set())
-            pool = [*(() if growing and turn else terms), *(term for term, _ in self.links), *new]
-            if self.add(self.promising(list(dict.fromkeys(pool))), swaps, price):
+            if self.add(self.promising(terms), price):
                 self.refit(3)
             while self.drop(price):
                 pass
-            kept = {*terms, *(term for term, _ in self.links)}
-            self._columns = {term: own for term, own in self._columns.items() if term in kept}
             if set(self.links) == before:
                 break
 
@@ -141,6 +134,8 @@ class Fit:
 
     def promising(self, terms: list[Term]) -> list[Link]:
         """New links, by their gain alone. That of a ramp may show only once others adjust."""
+        if not terms:
+            return []
         s, x = self.sample, np.stack([self.column(term)[0][self.sample.rows] for term in terms])
         gains = np.square(x @ s.gradient.T) / (x * x @ s.curvature.T + self.ridge)
         ramps, present = [isinstance(term, Ramp) for term in terms], set(self.links)
@@ -149,7 +144,7 @@ class Fit:
         links = ((terms[k // gains.shape[1]], k % gains.shape[1]) for k in best.tolist())
         return [link for link in links if link not in present]
 
-    def add(self, offered: Sequence[Link], discounted: set[Term], price: float) -> bool:
+    def add(self, offered: Sequence[Link], price: float) -> bool:
         """Adds the links that pay, one by one, each judged with those before it in place."""
         if not offered:
             return False
@@ -164,10 +159,10 @@ class Fit:
         chance = chance + self.ridges(self.links) * self.amounts
         gradient = np.einsum("ln,ln->l", x, s.gradient[scores]) - adjusted @ chance
 
-        bill = Bill(self.features, self.links)
+        bill = Bill(self.links)
 
         def costs(links: Sequence[Link]) -> NDArray:
-            cells = {t: bill.added(t) / (1 + (t in discounted)) for t in {t for t, _ in links}}
+            cells = {t: bill.added(t) for t in {t for t, _ in links}}
             return TRIAL * price * np.array([cells[term] for term, _ in links])
 
         best = np.argsort(costs(offered) - gradient**2 / curvature / 2, kind="stable")[:40]
@@ -188,7 +183,7 @@ class Fit:
     def drop(self, price: float) -> bool:
         """Drops the links that are worth less than their cells, as Optimal Brain Surgeon does."""
         before, inverse = copy.copy(self), np.linalg.inv(self.hessian)
-        bill, amounts = Bill(self.features, self.links), self.amounts
+        bill, amounts = Bill(self.links), self.amounts
         kept, gain = np.ones(len(amounts), bool), 0.0
         saved = np.array([price * bill.saved(term) if term else 0 for term, _ in self.links])
         # Many changes at once would leave the region where the loss is quadratic.
@@ -209,50 +204,15 @@ class Fit:
         vars(self).update(vars(before))
         return False
 
-    def proposals(self, price: float, rng: np.random.Generator) -> tuple[list[Term], set[Term]]:
-        """New conjunctions, and those among them that might replace a present one."""
-        s, features = self.sample, self.features
-        bins = np.ascontiguousarray(features.bins[:, s.rows])
-        prices = TRIAL * price * Bill(features, self.links).cut_cells()
-
-        def grown(start: tuple[Test, ...], pull: NDArray, k: int) -> list[Term]:
-            rows = np.flatnonzero(features.column(start)[s.rows])
-            tests = grow(
-                bins, rows, pull, s.curvature[k], prices, self.ridge, MAX_TESTS - len(start)
-            )
-            more = [Test(f, cut, bool(below)) for f, cut, below in tests.tolist()]
-            return [_conjunction([*start, *more[: n + 1]]) for n in range(len(more))]
-
-        size, new, swaps = self.objective.size, list[Term](), set[Term]()
-        rules = [k for k, (term, _) in enumerate(self.links) if term and not isinstance(term, Ramp)]
-        for k in range(size):
-            for sign in (1, -1):
-                new += grown((), sign * s.gradient[k], k)
-        for link in rng.permutation(rules)[: 8 + len(rules) // 8].tolist() if rules else ():
-            term, k = self.links[link]
-            assert not isinstance(term, Ramp)
-            gone, amount = rng.integers(len(term)), self.amounts[link]
-            rest = term[:gone] + term[gone + 1 :]
-            without = s.curvature[k] * np.float32(amount) * self.active[0][link] - s.gradient[k]
-            swaps.update([rest, *grown(rest, without if amount > 0 else -without, k)])
-            other = (*rest, term[gone]._replace(below=not term[gone].below))
-            for start in (term, other):
-                new += grown(start, int(rng.choice([1, -1])) * s.gradient[k], k)
-        return [*new, *sorted(swaps)], swaps
-
 
 class Bill:
-    """The cells of some links, in which shared terms and comparisons are paid once."""
+    """The cells of some links, in which a ramp that several share is paid once."""
 
-    def __init__(self, features: Features, links: Sequence[Link]) -> None:
-        self.features = features
+    def __init__(self, links: Sequence[Link]) -> None:
         self.terms = Counter(term for term, _ in links)
-        self.cuts = Counter(test[:2] for t in self.terms if not isinstance(t, Ramp) for test in t)
 
     def count(self, term: Term, links: int) -> None:
         """Notes one link more, or one fewer."""
-        if self.terms[term] == (links < 0) and not isinstance(term, Ramp):
-            self.cuts.update(dict.fromkeys((test[:2] for test in term), links))
         self.terms[term] += links
 
     def added(self, term: Term) -> float:
@@ -261,27 +221,11 @@ class Bill:
     def saved(self, term: Term) -> float:
         return self._cells(term, 1)
 
-    def cut_cells(self) -> NDArray:
-        """What each comparison would add, as one more test in a conjunction."""
-        cells = self.features.cut_cells.copy()
-        for place in +self.cuts:
-            cells[place] = 0
-        return cells + 1 / 3
-
     def _cells(self, term: Term, users: int) -> float:
-        f, ramp = self.features, isinstance(term, Ramp)
         # A weight has one or two signed digits, and a ramp some five bits.
-        cells = 1.4 * addend_cells(5 if ramp else 1)
-        if self.terms[term] != users:
-            return cells
-        tests = () if isinstance(term, Ramp) else term
-        new = [test[:2] for test in tests if self.cuts[test[:2]] == users]
-        return cells + f.term_cells(term) + sum(f.cut_cells[cut] for cut in new)
-
-
-def _conjunction(tests: list[Test]) -> tuple[Test, ...]:
-    """Of tests on the same side of a feature, only the last, which is the narrowest, is kept."""
-    return tuple(sorted({(test.feature, test.below): test for test in tests}.values()))
+        if not isinstance(term, Ramp):
+            return 1.4 * addend_cells(1)
+        return 1.4 * addend_cells(5) + (RAMP_CELLS if self.terms[term] == users else 0)
 
 
 def _sample(d: Derivatives, weights: NDArray) -> Sample:
