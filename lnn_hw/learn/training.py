@@ -213,7 +213,9 @@ def _tasks(
     tasks = []
     for decisions, members in zip(decided, found, strict=True):
         chosen = [{each.quantity for each in member} for member in members]
-        withheld = [{name for name, q in features.items() if q not in own} for own in chosen]
+        withheld = [
+            {k for k, q in features.items() if q not in own} | view.timing for own in chosen
+        ]
         split = decisions.split
         if theory.timed:
             split = split.with_gaps(decisions.rows.first, view.overlap)

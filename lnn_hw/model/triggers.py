@@ -10,7 +10,7 @@ from lnn_hw.model.fuzzy_units import Zadeh
 from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.units import LNeuron, Unit
 from lnn_hw.rules.events import spacing
-from lnn_hw.rules.limits import LONGEST_RECORDING
+from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_DURATION
 from lnn_hw.rules.theory import (
     DUE,
     EVENT,
@@ -19,6 +19,11 @@ from lnn_hw.rules.theory import (
     RECORDING,
     RESTART,
     URGENT,
+    Concept,
+    Feature,
+    Gate,
+    Last,
+    Lately,
     Literal,
     Theory,
 )
@@ -33,8 +38,10 @@ def pacing_of(theory: Theory) -> Pacing | None:
             return Pacing(apart, 1, theory.longest)
         # Recordings that may be longer than their spacing may also follow with no pause.
         return _of_clips(theory.longest)
+    if not theory.due:
+        return None
     if not theory.loses_events:
-        return _of_clips(theory.events.longest_clip) if theory.due else None
+        return _of_clips(theory.events.longest_clip) or _of_dead_time(theory)
     if theory.tripping_guards():
         # Trips and events may each come once in that time.
         return Pacing(max(apart // 2, 1), theory.events.queue + 2)
@@ -44,6 +51,37 @@ def pacing_of(theory: Theory) -> Pacing | None:
 def _of_clips(longest: int) -> Pacing | None:
     """The pacing of clips that follow one another, if the rules limit their length."""
     return None if longest in (0, LONGEST_RECORDING) else Pacing.of_recordings(longest)
+
+
+def _of_dead_time(theory: Theory) -> Pacing | None:
+    """The pacing of events that the rules themselves keep apart, so that none is ever lost."""
+    assert theory.due
+    is_slowed = any(
+        isinstance(p, Feature) and p.op == "decimate" for p in theory.inside([theory.due])
+    )
+    is_framed = any(isinstance(signal, Last) for signal in theory.signals.values())
+    if theory.format != FORMAT or theory.tripping_guards() or is_slowed or is_framed:
+        return None
+    apart = _least_gap(theory, theory.due)
+    return Pacing(apart) if apart > 1 else None
+
+
+def _least_gap(theory: Theory, event: Literal) -> int:
+    """A bound on the samples from one on which a literal holds to the next.
+
+    `since(C) == K` cannot hold again until `C` has, and K more samples have passed.
+    """
+    match None if event.negated else theory.signals.get(event.name):
+        case Lately("ago", literal) | Gate("and", (literal,)):
+            return _least_gap(theory, literal)
+        case Gate("and", (Literal(first, False), Literal(second, False))):
+            match theory.signals.get(first), theory.signals.get(second):
+                case (
+                    Concept(Feature("since", Literal() as cause, None) as since, ">=", count, 0),
+                    Concept(other, "<=", same, 0),
+                ) if (since, count) == (other, same) and 0 <= count < MAX_DURATION:
+                    return max(int(count) + 1, _least_gap(theory, cause))
+    return 1
 
 
 def add_triggers(q: Quantities, rises: Callable[[Literal], LNeuron]) -> None:

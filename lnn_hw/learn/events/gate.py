@@ -74,7 +74,7 @@ def _gated(found: Detection, rows: Rows, learn_bit: BitLearner) -> Finder | None
     pairing, bit = found.pairing(rows), found.theory.outputs[-1]
     if min(len(pairing.results), len(pairing.false)) < LEAST_EXAMPLES:
         return None
-    genuine = np.full(len(rows), UNLABELLED)
+    genuine = np.full(len(rows), UNLABELLED, np.int16)
     genuine[pairing.results], genuine[pairing.false] = 1, 0
     conventions = replace(found.theory.conventions, marks_events=True)
     theory = replace(only(found.theory, bit), conventions=conventions)
