@@ -34,17 +34,20 @@ def describe(written: Theory, trained: "Trained") -> str:
         return to_text(learned, wide, f"Learned from {counts}.")
     marks = {output.name: fault_marks(output, rows) for output in learned.outputs if output.anomaly}
     rows, things = replace(rows, targets=rows.targets | marks), noun(written, "rows")
-    due, final = due_results(model, rows)
-    by_rules, holds = compile_rules(learned), _holding(learned, rows)
+    # A network may withhold other results than the rules alone would, so every trigger counts.
+    model, by_rules = (replace(each, send_when="") for each in (model, compile_rules(learned)))
+    (due, final), holds = due_results(model, rows), _holding(learned, rows)
     ruled, heads = due_results(by_rules, rows)[1], heads_of(model, by_rules)
-    count = np.any([rows.known(output.name)[due] for output in learned.outputs], 0).sum()
+    count = np.any([rows.known(output.name)[due] for output in learned.ports], 0).sum()
     header = [f"Learned from {count:,} {things}. The counts below are of those {things}."]
+    if learned.hidden:
+        header.append(f"A trigger is no event, and has no result, unless it is {learned.hidden}.")
     before, after = _lines(written), _lines(learned)
     notes, printer, yours = _changes(written, learned), Printer(learned), set(before.values())
     for rule in after:
         if isinstance(rule, Rule) and after[rule] not in yours:
             notes[rule] = _kept(written, learned, rule) if rule.first else "new"
-    for output in learned.outputs:
+    for output in learned.ports:
         name, known = output.name, rows.known(output.name)[due]
         targets, ours, theirs = (
             rows.targets[name][due][known],
@@ -125,7 +128,7 @@ def _holding(theory: Theory, rows: Rows) -> dict[Literal, NDArray[np.bool_]]:
     tests = list({rule.condition: None for rule in theory.rules if rule.condition})
     if not tests:
         return {}
-    model = compile_rules(theory)
+    model = replace(compile_rules(theory), send_when="")
     truths = trace(model.inputs, model.units).truths
     codes = decisions(model.graph, rows.codes, rows.first, signals=[a.name for a in tests])[1].T
     return {

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lnn_hw.data.rows import UNLABELLED, Rows
+from lnn_hw.data.rows import MARK_LABEL, UNLABELLED, Rows
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.assembly import SendGate, joined
 from lnn_hw.learn.cost import Budget
@@ -74,7 +74,7 @@ def _gated(found: Detection, rows: Rows, learn_bit: BitLearner) -> Finder | None
     pairing, bit = found.pairing(rows), found.theory.outputs[-1]
     if min(len(pairing.results), len(pairing.false)) < LEAST_EXAMPLES:
         return None
-    genuine = np.full(len(rows), UNLABELLED, np.int16)
+    genuine = np.full(len(rows), UNLABELLED, MARK_LABEL)
     genuine[pairing.results], genuine[pairing.false] = 1, 0
     conventions = replace(found.theory.conventions, marks_events=True)
     theory = replace(only(found.theory, bit), conventions=conventions)
