@@ -6,6 +6,7 @@ import pytest
 import soundfile
 
 from lnn_hw.data.reader import rows_for
+from lnn_hw.demos import knocks
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.init import init
 from lnn_hw.rules.parser import parse
@@ -139,6 +140,19 @@ def test_drafts_for_spans_and_for_events(tmp_path):
     assert (theory.outputs[0].labels, theory.events.rate) == (("knock",), 5)
     with pytest.raises(LnnError, match="--events"):
         init(points)
+
+
+def test_the_demo_marks_its_knocks_and_overwrites_nothing(tmp_path):
+    data, _ = knocks.write_recordings(tmp_path)
+    theory = parse(init(data, events=True))
+    rows = rows_for(theory, data)
+    assert set(theory.outputs[0].labels) == set(knocks.KNOCKS)
+    around = np.abs(
+        rows.codes[rows.mark_places()[:, None] + np.arange(-30, 60), 0] + int(theory.inputs[0].low)
+    )
+    assert (around.max(1) > 80).all()
+    with pytest.raises(LnnError, match="in the way"):
+        knocks.write_recordings(tmp_path, seed=1)
 
 
 def test_numbers_as_labels_give_a_number_for_each_event(tmp_path):

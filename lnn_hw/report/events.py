@@ -21,6 +21,8 @@ MOST_INPUTS, MOST_SHAPES, MOST_MISTAKES, COLUMNS, SHAPE_COLUMNS = 3, 12, 8, 1000
 STRETCH_EVENTS, STRETCH_REACH = 12, 50_000
 # A label's shape is that of at most so many events, and of at least so many samples after each.
 SHAPE_EVENTS, LEAST_SAMPLES = 500, 16
+# A shape is drawn where the signal stirs by at least this share of its most.
+LIVELY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -106,8 +108,9 @@ def draw(theory: Theory, answers: Answers) -> Pictures | None:
     columns.sort(key=lambda k: theory.inputs[k].kind != "number")
     gap = int(np.median(np.diff(events.times))) if len(events.times) > 1 else len(rows)
     after = max(delay, LEAST_SAMPLES)
-    offsets, signal = np.arange(-after // 2, after + 1), rows.codes[:, columns[0]]
-    unit, scale = _time_unit(after, rows.rate)
+    signal = rows.codes[:, columns[0]]
+    offsets = _lively_offsets(rows, signal, events.times, np.arange(-after // 2, after + 1))
+    unit, scale = _time_unit(len(offsets), rows.rate)
     return Pictures(
         output,
         theory.inputs[columns[0]].name,
@@ -115,7 +118,9 @@ def draw(theory: Theory, answers: Answers) -> Pictures | None:
         _shapes(output, rows, signal, events, offsets),
         ticks(offsets[0] * scale, offsets[-1] * scale),
         unit,
-        _mistakes(output, rows, signal, events, max(min(3 * gap // 2, 4 * after), after)),
+        _mistakes(
+            output, rows, signal, events, max(min(3 * gap // 2, 2 * len(offsets)), LEAST_SAMPLES)
+        ),
     )
 
 
@@ -206,6 +211,21 @@ def _trigger_level(theory: Theory, rows: Rows, origin: int, start: int, end: int
     return _outlines(np.array([values[:, 0], values[:, 1:].max(1, initial=floor)]))
 
 
+def _lively_offsets(rows: Rows, signal: NDArray, times: NDArray, offsets: NDArray) -> NDArray:
+    """Those of some offsets from the events at which the signal is not at rest, with a margin."""
+    sizes = np.abs(_centred_windows(rows, signal, times, offsets)).mean(0)
+    rest = np.quantile(sizes, 0.25)
+    first, last = np.flatnonzero(sizes - rest >= LIVELY_SHARE * (sizes.max() - rest))[[0, -1]]
+    margin = max((last - first) // 2, LEAST_SAMPLES)
+    return offsets[max(first - margin, 0) : last + margin]
+
+
+def _centred_windows(rows: Rows, signal: NDArray, times: NDArray, offsets: NDArray) -> NDArray:
+    """The `_windows` of a sample of the times, each less its own median."""
+    windows = _windows(rows, signal, times[:: len(times) // SHAPE_EVENTS + 1], offsets)
+    return windows - np.median(windows, axis=1, keepdims=True)
+
+
 def _shapes(
     output: Field, rows: Rows, signal: NDArray, events: _Events, offsets: NDArray
 ) -> list[Shape]:
@@ -214,8 +234,7 @@ def _shapes(
     for label in range(min(len(output.labels), MOST_SHAPES)) or [None]:
         is_own = ~np.isnan(events.truths) if label is None else events.truths == label
         if len(times := events.times[found & is_own]):
-            windows = _windows(rows, signal, times[:: len(times) // SHAPE_EVENTS + 1], offsets)
-            windows = windows - np.median(windows, axis=1, keepdims=True)
+            windows = _centred_windows(rows, signal, times, offsets)
             curves[label] = len(times), windows.mean(0), *np.quantile(windows, (0.1, 0.9), axis=0)
     if not curves:
         return []
