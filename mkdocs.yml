@@ -26,6 +26,7 @@ nav:
   - Tutorials:
       - tutorials/table.md
       - tutorials/recordings.md
+      - tutorials/events.md
       - tutorials/healthy.md
   - Guides:
       - guides/data.md
