@@ -1,6 +1,7 @@
 """Times and frequencies as an engineer would say them, in sentences and in names."""
 
 from fractions import Fraction
+from functools import lru_cache
 
 from lnn_hw.rules import spelling
 
@@ -50,6 +51,7 @@ def band_text(low: Fraction, high: Fraction) -> str:
     return f"from {start} to {end} {unit}"
 
 
+@lru_cache(1024)  # Every input, window and member has much the same bands.
 def band_name(low: Fraction, high: Fraction) -> str:
     """Such as `48_to_60Hz`, or `near_2Hz` where whole numbers would misplace the edges."""
     width = high - low

@@ -6,6 +6,7 @@ that a line in `FAMILIES`.
 
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -204,11 +205,15 @@ def _filtered(
 
 def _bandpass(signal: Quantity, band: Band, order: int, rate: float) -> Feature | None:
     """A filter with round edges, or None if the band is empty."""
-    low, high = band[0], min(band[1], TOP * rate / 2)
-    edges = tuple(spelling.shortest(edge, min(high - low, 2 * low) / 25) for edge in (low, high))
+    edges = _round_edges(band[0], min(band[1], TOP * rate / 2))
     if not 0 < edges[0] < edges[1]:
         return None
     return Feature("bandpass", signal, settings=(*edges, Fraction(order)) if order > 1 else edges)
+
+
+@lru_cache(1024)
+def _round_edges(low: float, high: float) -> tuple[Fraction, ...]:
+    return tuple(spelling.shortest(edge, min(high - low, 2 * low) / 25) for edge in (low, high))
 
 
 def _hertz(passed: Feature) -> str:

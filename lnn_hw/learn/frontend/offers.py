@@ -1,5 +1,6 @@
 """What each member may choose from. That depends on the labels of its own decisions alone."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,10 +9,10 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.frontend import bank
-from lnn_hw.learn.frontend.channels import glances, leading_inputs
 from lnn_hw.learn.frontend.extent import snippet_index
 from lnn_hw.learn.frontend.proposals import Band, Extent, Proposal, Scales
 from lnn_hw.learn.frontend.sample import Lesson, Sample
+from lnn_hw.learn.frontend.screening import glances, most_telling
 from lnn_hw.learn.frontend.spectra import Spectra, spectra, telling_bands
 from lnn_hw.learn.frontend.templates import fit_templates
 from lnn_hw.rules.fields import Field
@@ -42,7 +43,7 @@ def offers(
     """An offer for each lesson. For events, `clips` holds the samples before each decision."""
     inputs = [each for each in theory.inputs if each.kind != "labels"]
     measures = None
-    if len(inputs) > 1:
+    if len(inputs) > FEW_INPUTS or (scales.extent and len(inputs) > LEADING_INPUTS):
         columns = [theory.inputs.index(each) for each in inputs]
         measures = glances(sample.rows, columns, sample.places, scales.span)
     bands, found = _Bands(theory, sample, scales, clips), []
@@ -52,7 +53,7 @@ def offers(
             continue
         listed = inputs
         if measures is not None:
-            order = leading_inputs(measures[..., lesson.index], lesson.targets, LISTED_INPUTS)
+            order = most_telling(measures[..., lesson.index], lesson.targets, LISTED_INPUTS)
             listed = [inputs[k] for k in order]
         found.append(_offer(theory, sample, lesson, scales, listed, bands))
     return found
@@ -75,14 +76,7 @@ def _offer(
     if len(leading) < len(listed):
         proposals += bank.propose_few([each for each in theory.inputs if each in listed], scales)
 
-    # A long list loses the last ranks of the least telling inputs first.
-    places = {each.name: place for place, each in enumerate(listed)}
-
-    def priority(proposal: Proposal) -> float:
-        read = theory.sources([proposal.quantity])
-        return proposal.rank + 2 * min((places[x] for x in read), default=0) / len(listed)
-
-    offer = Offer(sorted(proposals, key=priority)[:MOST_PROPOSALS])
+    offer = Offer(_in_turns(theory, proposals)[:MOST_PROPOSALS])
     for each in shaped if scales.extent else ():
         assert scales.extent
         snippets = _snippets(sample, lesson, theory.inputs.index(each), scales.extent)
@@ -92,6 +86,16 @@ def _offer(
             offer.proposals.append(proposal)
             offer.held_out[proposal.quantity] = held_out
     return offer
+
+
+def _in_turns(theory: Theory, proposals: Sequence[Proposal]) -> list[Proposal]:
+    """The proposals by rank. Within a rank the inputs take turns, so a cut falls on all alike."""
+    turns, keyed = Counter[tuple[int, frozenset[str]]](), []
+    for proposal in proposals:
+        owner = proposal.rank, frozenset(theory.sources([proposal.quantity]))
+        turns[owner] += 1
+        keyed.append((proposal.rank, turns[owner], len(keyed)))
+    return [proposals[place] for *_, place in sorted(keyed)]
 
 
 def _snippets(sample: Sample, lesson: Lesson, column: int, extent: Extent) -> NDArray:

@@ -1,8 +1,9 @@
 """Finds the features of a stream, for each member from its own training rows alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +16,20 @@ from lnn_hw.learn.frontend.bank import named
 from lnn_hw.learn.frontend.context import reads_earlier_events
 from lnn_hw.learn.frontend.lengths import moved_by_cutting
 from lnn_hw.learn.frontend.measuring import as_clips, measured, measured_on_clips
-from lnn_hw.learn.frontend.offers import offers
+from lnn_hw.learn.frontend.offers import Offer, offers
 from lnn_hw.learn.frontend.proposals import Proposal
 from lnn_hw.learn.frontend.proxy import Floats, LinearProxy, standardised, with_abs_deviation
 from lnn_hw.learn.frontend.sample import Lesson, Sample
 from lnn_hw.learn.frontend.scales import decision_scales, marks_events
+from lnn_hw.learn.frontend.screening import most_telling
 from lnn_hw.learn.frontend.selection import Caution, paying_features
 from lnn_hw.learn.frontend.signals import Probe, compilable, with_quantities
 from lnn_hw.learn.frontend.view import trigger_only
 from lnn_hw.learn.split import FINAL, MEMBERS, each_member
 from lnn_hw.rules.theory import Quantity, Theory, verdict
+
+# Proposals up to this rank always get a price and a fit, and so do so many of the most telling.
+BASIC_RANK, MOST_SCREENED = 1, 40
 
 
 def find_features(
@@ -58,30 +63,31 @@ def find_features(
     fitted = {quantity for offer in offered for quantity in offer.held_out}
     computed = {name: quantity for name, quantity in proposed.items() if quantity not in fitted}
     values = _values(theory, probe, given, computed, sample, scales.warm_up, clips)
-    blind = dict.fromkeys(proposed, True)
+    features = dict(zip(computed.values(), values[len(given) :], strict=True))
     if uncut is not None:
         ends = uncut.bounds()[1:][samples.recordings()[sample.sources]] - 1
         whole = measured(probe, [*given, *computed], uncut, ends)
         moved = moved_by_cutting(values.T, whole.T)[len(given) :]
-        blind |= dict(zip(computed, ~moved, strict=True))
+        features = dict(compress(features.items(), ~moved))
     columns = standardised(values[: len(given)])
     if theory.every == 1 and not theory.due:  # Learners read the inputs themselves, too.
         columns = np.vstack([columns, standardised(sample.decided.codes.T.astype(np.float32))])
     columns = with_abs_deviation(columns).reshape(-1, len(sample.places))
-    features = np.zeros((len(proposed), len(sample.places)), np.float32)
-    features[[name in computed for name in proposed]] = values[len(given) :]
 
-    numbers = {q: number for number, (name, q) in enumerate(proposed.items()) if blind[name]}
-    menus = [
-        _Menu(
-            lesson,
-            {numbers[p.quantity]: p for p in offer.proposals[::-1] if p.quantity in numbers},
-            {numbers[q]: held_out for q, held_out in offer.held_out.items() if q in numbers},
-        )
-        for lesson, offer in zip(lessons, offered, strict=True)
-    ]
-    prices = FeaturePrices(probe.graph, len(given), budget)
-    search = _Search(columns[columns.any(axis=1)], features, sample.overlap, prices, menus)
+    names = {quantity: name for name, quantity in proposed.items()}
+    with one_thread():
+        menus = [_menu(*pair, features, names) for pair in zip(lessons, offered, strict=True)]
+    priced = list(dict.fromkeys(each.quantity for menu in menus if menu for each in menu.proposals))
+    if not priced:
+        return [[] for _ in members]
+    graph = probe.only([*given, *(names[quantity] for quantity in priced)]).graph
+    search = _Search(
+        columns[columns.any(axis=1)],
+        sample.overlap,
+        FeaturePrices(graph, len(given), budget),
+        {quantity: number for number, quantity in enumerate(priced)},
+        menus,
+    )
     return each_member(partial(_chosen, search), range(len(members)))
 
 
@@ -106,44 +112,69 @@ def _values(
 
 @dataclass(frozen=True)
 class _Menu:
-    """The `proposals` that one member may choose, and the values of its templates, by number."""
+    """The `proposals` that one member may choose, with their `values` on its own decisions."""
 
-    lesson: Lesson | None
-    proposals: dict[int, Proposal]
-    held_out: dict[int, NDArray]
+    lesson: Lesson
+    proposals: list[Proposal]
+    values: Floats
+
+
+def _menu(
+    lesson: Lesson | None,
+    offer: Offer,
+    features: Mapping[Quantity, Floats],
+    accepted: Container[Quantity],
+) -> _Menu | None:
+    """A member's basic proposals, and those of the others that a quick fit favours.
+
+    Pricing a feature takes as long as computing it, so the rest are dropped before that.
+    """
+    if lesson is None:
+        return None
+    found: dict[Quantity, tuple[Proposal, NDArray]] = {}
+    for each in offer.proposals:
+        if each.quantity in offer.held_out and each.quantity in accepted:
+            found.setdefault(each.quantity, (each, offer.held_out[each.quantity]))
+        elif each.quantity in features:
+            found.setdefault(each.quantity, (each, features[each.quantity][lesson.index]))
+    if not found:
+        return None
+    proposals = [proposal for proposal, _ in found.values()]
+    values = standardised(np.array([row for _, row in found.values()], np.float32))
+    kept = np.array([proposal.rank <= BASIC_RANK for proposal in proposals])
+    kept[most_telling(with_abs_deviation(values), lesson.targets, MOST_SCREENED)] = True
+    return _Menu(lesson, list(compress(proposals, kept)), values[kept])
 
 
 @dataclass(frozen=True)
 class _Search:
-    """The columns of the user's `given` signals, and the values of all proposed `features`."""
+    """The columns of the user's `given` signals, and the `numbers` of the features in `prices`."""
 
     given: Floats
-    features: Floats
     overlap: int
     prices: FeaturePrices
-    menus: list[_Menu]
+    numbers: dict[Quantity, int]
+    menus: list[_Menu | None]
 
 
 def _chosen(search: _Search, member: int) -> list[Proposal]:
-    menu = search.menus[member]
-    if (lesson := menu.lesson) is None or not menu.proposals:
+    if (menu := search.menus[member]) is None:
         return []
-    numbers = sorted(menu.proposals)
-    values = [menu.held_out.get(k, search.features[k, lesson.index]) for k in numbers]
-    features = with_abs_deviation(standardised(np.array(values, np.float32)))
+    lesson, features = menu.lesson, with_abs_deviation(menu.values)
+    numbers = np.array([search.numbers[each.quantity] for each in menu.proposals])
     folds, training = lesson.split.folds, lesson.split.training[:FINAL]
     proxy = LinearProxy(lesson.targets, lesson.shares, folds, training, search.overlap)
     given, caution = search.given[:, lesson.index], None
-    relative = np.array([reads_earlier_events(menu.proposals[k].quantity) for k in numbers])
+    relative = np.array([reads_earlier_events(each.quantity) for each in menu.proposals])
     if relative.any() and lesson.split.held_out != "stretches":
         caution = Caution(relative, lesson.split.clusters)
     with one_thread():
-        kept = paying_features(proxy, given, features, search.prices, np.array(numbers), caution)
+        kept = paying_features(proxy, given, features, search.prices, numbers, caution)
         if not kept and not len(given):
             # A stream with nothing to go on still needs one feature, for learners to read.
             ones = np.ones((1, len(lesson.index)), np.float32)
-            basic = np.array([menu.proposals[k].rank == 0 for k in numbers])
+            basic = np.array([each.rank == 0 for each in menu.proposals])
             affordable = basic & np.isfinite(search.prices.added([])[numbers])
             promise = proxy.promise(proxy.fit(ones), ones, features) * affordable
-            kept = [numbers[promise.argmax()]] if promise.any() else []
+            kept = [int(promise.argmax())] if promise.any() else []
     return [menu.proposals[k] for k in kept]

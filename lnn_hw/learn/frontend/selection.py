@@ -11,7 +11,7 @@ from lnn_hw.learn.frontend.proxy import Floats, LinearFit, LinearProxy
 
 MOST_FEATURES = 24
 # So many features get a real fit in each round, and so many rounds may fail to pay.
-SHORTLIST, PATIENCE = 8, 2
+SHORTLIST, PATIENCE = 6, 2
 # A feature must remove this share of the loss, and more by its price. Loss below the floor is moot.
 LEAST_GAIN, LOSS_FLOOR = 0.015, 0.01
 # It must do so by this many standard errors over rows, or by the second number over clusters.
@@ -39,7 +39,7 @@ def paying_features(
     numbers: NDArray,
     caution: Caution | None = None,
 ) -> list[int]:
-    """The numbers of the features that pay and that fit, by forward selection and then pruning.
+    """The places of the features that pay and that fit, by forward selection and then pruning.
 
     The `given` columns are always in. Each of the `features` is a group of columns, and has one of
     the `numbers` among all that have `prices`.
@@ -63,7 +63,7 @@ def paying_features(
         added = search.added(kept[:fitting])
         offered &= added < added[kept[fitting]]
         kept = kept[:fitting]
-    return numbers[kept].tolist()
+    return kept
 
 
 class _Search:

@@ -1,4 +1,4 @@
-"""Ranks many inputs by what they tell, so that features need be proposed for only a few."""
+"""Ranks many inputs or features cheaply, so that the slow steps of a search see only a few."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -33,8 +33,11 @@ def glances(rows: Rows, columns: Sequence[int], places: NDArray, span: int) -> F
     return np.array(found, np.float32)
 
 
-def leading_inputs(measures: Floats, targets: NDArray, most: int) -> Sequence[int]:
-    """The numbers of so many inputs, each of which adds most to a linear fit by those before it."""
+def most_telling(measures: Floats, targets: NDArray, most: int) -> list[int]:
+    """The numbers of so many things, each of which adds most to a linear fit by those before it.
+
+    `measures` are by thing, measure and row. A thing counts by the best of its measures.
+    """
     columns = standardised(measures).reshape(-1, len(targets))
     if targets.dtype.kind == "f":
         aims = standardised(targets[None].astype(np.float32))
