@@ -31,7 +31,7 @@ from lnn_hw.learn.frontend.shapes import shapes
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in
-from lnn_hw.rules.theory import RECORDING, Arithmetic, Feature, Quantity, Theory
+from lnn_hw.rules.theory import RECORDING, Arithmetic, Feature, Quantity, Theory, parts
 
 # A band ends at most this near to half the rate.
 TOP = 0.96
@@ -111,7 +111,8 @@ def bands(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Prop
     length = scales.span if window == RECORDING else window
     for x in numbers(inputs):
         if scales.rate:
-            yield from _filtered(x, window, length, scales.rate, scales.peaks.get(x, ()))
+            proposals = _filtered(x, window, length, scales.rate, scales.peaks.get(x, ()))
+            yield from (each for each in proposals if _is_wide(each, scales.narrowest))
             continue
         # A change over some samples is the filter that needs no rate.
         for lag in (2, 4, 8, 16):
@@ -165,6 +166,13 @@ def filter_bank(x: str, count: int, window: int, rate: float | None) -> Iterator
     for signal in passed:
         kind = f"level_{_hertz(signal)}" if rate else f"roughness_in_steps_of_{signal.length}"
         yield Proposal(0, f"{x}_{kind}", level(signal, window))
+
+
+def _is_wide(proposal: Proposal, narrowest: float) -> bool:
+    """Whether each band in a proposal is at least so many hertz wide."""
+    features = (part for part in parts(proposal.quantity) if isinstance(part, Feature))
+    bands = (each.settings for each in features if each.op == "bandpass")
+    return all(high - low >= narrowest for low, high, *_ in bands)
 
 
 def _filtered(

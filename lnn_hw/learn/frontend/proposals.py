@@ -90,7 +90,7 @@ class Scales:
     holds each input's telling bands, in hertz. `drifts` are the lengths of slow averages to compare
     with. Where it matters, `warm_up` is how long all those take to forget a recording's start.
     If something happens at a fixed place before each result, that is the `extent`, and the inputs
-    that are `shaped` get features of its shape.
+    that are `shaped` get features of its shape. No band may be narrower than `narrowest` hertz.
     """
 
     rate: float | None
@@ -101,6 +101,7 @@ class Scales:
     warm_up: int = 0
     extent: Extent | None = None
     shaped: tuple[str, ...] = ()
+    narrowest: float = 0
     context: Context | None = None
 
 

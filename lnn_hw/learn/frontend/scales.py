@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.decisions import Decisions
@@ -18,8 +19,10 @@ from lnn_hw.rules.theory import RECORDING, Theory
 LONGEST_EVENT = 2048
 # The inputs must stir so many times more than at rest, for an event and within a block or a clip.
 EVENT_CONTRAST, BLOCK_CONTRAST = 1.3, 3
-# The windows of so small a share of a label's events may reach back before their recording.
+# The windows of so small a share of a label's events may reach further back than they should.
 EARLY_EVENTS = 0.1
+# A band is at least this many times as wide as one cycle in an event.
+SETTLING_CYCLES = 2
 # Context is offered where a recording usually has at least so many events.
 LEAST_EVENTS = 16
 
@@ -49,33 +52,50 @@ def decision_scales(
     if theory.longest:
         return replace(scales, extent=extent)
     # Each block holds an event of its own. A longer window would read the labels of earlier ones.
-    return Scales(scales.rate, (block,), block, extent=extent)
+    return Scales(scales.rate, (block,), block, extent=extent, narrowest=_narrowest(theory, block))
 
 
 def _event_scales(theory: Theory, rows: Rows, labelled: Decisions, columns: list[int]) -> Scales:
-    """Windows hold one event. They reach neither the one before nor the start of the recording.
+    """Windows hold one event, and do not reach back to the start of the recording.
 
     So they need no warming up, and cannot tell how long ago a recording began.
     """
     output, places, recordings = labelled.output, labelled.places, labelled.rows.recordings()
     targets, delay = labelled.rows.targets[output.name], theory.events.delay or 0
-    gaps = np.diff(places)[np.diff(recordings) == 0]
+    kinds = targets if output.labels else np.zeros(len(places))
+    follows = np.diff(recordings) == 0
+    gaps, is_mixed = np.diff(places)[follows], not in_order(targets, recordings)
     interval = int(np.median(gaps)) if len(gaps) else len(rows)
-    ages, kinds = ages_at(rows, places), targets if output.labels else np.zeros(len(places))
-    room = min(np.quantile(ages[kinds == kind], EARLY_EVENTS) for kind in np.unique(kinds)) + 1
-    horizon = int(
-        min(max(interval, delay + interval // 2), delay + LONGEST_EVENT, room, MAX_WINDOW)
-    )
+    room = _least_of_any_label(ages_at(rows, places), kinds) + 1
+    horizon = min(max(interval, delay + interval // 2), delay + LONGEST_EVENT, room, MAX_WINDOW)
     extent = find_extent(rows, columns, places, horizon, EVENT_CONTRAST)
-    span = extent.whole.reach if extent else max(horizon, 2)
+    span = extent.whole.reach if extent else horizon
+    if len(gaps) and not is_mixed:
+        # The event before would give this one's label away, so no label's windows may reach it.
+        apart = _least_of_any_label(gaps, kinds[1:][follows])
+        span = min(span, max(apart + extent.whole.lag, extent.core.reach) if extent else apart)
+    span = max(span, 2)
+    if extent:
+        extent = replace(extent, whole=Stretch(extent.whole.lag, span - extent.whole.lag))
     windows = (span,) if extent else tuple(dict.fromkeys(max(span >> k, 2) for k in (0, 2, 4)))
     # Most events lie in the longer recordings, so those count for more.
-    events = int(np.median(np.bincount(recordings)[recordings]))
-    is_mixed, context = not in_order(targets, recordings), None
+    events, context = int(np.median(np.bincount(recordings)[recordings])), None
     if events >= LEAST_EVENTS and (is_mixed or not output.labels):
         context = Context(interval, events, is_mixed, not output.labels)
     rate = float(theory.rate) if theory.rate else None
-    return Scales(rate, windows, span, extent=extent, context=context)
+    return Scales(
+        rate, windows, span, extent=extent, narrowest=_narrowest(theory, span), context=context
+    )
+
+
+def _least_of_any_label(lengths: NDArray, labels: NDArray) -> int:
+    """A length that all but a few of each label's `lengths` reach."""
+    return int(min(np.quantile(lengths[labels == y], EARLY_EVENTS) for y in np.unique(labels)))
+
+
+def _narrowest(theory: Theory, span: int) -> float:
+    """The width in hertz of a band whose filter has forgotten one event by the next."""
+    return float(SETTLING_CYCLES * (theory.rate or 0) / span)
 
 
 def scales_of(theory: Theory, rows: Rows, output: Field) -> Scales:
