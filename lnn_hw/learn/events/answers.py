@@ -50,7 +50,8 @@ class Answers:
 
 
 def labelled_samples(theory: Theory, model: Model, samples: Rows) -> Rows:
-    """Some samples with their labels on the results that a model gives for them."""
+    """Some samples with their labels on a model's results, including any that it withholds."""
+    model = replace(model, send_when="")
     is_dense = all(samples.known(name).all() for name in samples.targets)
     if is_dense or model.graph.due is None:
         return samples
