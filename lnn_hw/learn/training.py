@@ -33,7 +33,7 @@ from lnn_hw.learn.gather import gather
 from lnn_hw.learn.learners.anomaly.learner import Classifier, Detector, labelled_part, learn_normal
 from lnn_hw.learn.make_task import make_task, only
 from lnn_hw.learn.objectives import Objective, objective_of
-from lnn_hw.learn.options import Options
+from lnn_hw.learn.options import Network, Options
 from lnn_hw.learn.select import Selection, fitted_together, selection_of
 from lnn_hw.learn.split import MEMBERS
 from lnn_hw.learn.task import Learner, Stream, Task
@@ -159,8 +159,12 @@ def _marks_events(theory: Theory, rows: Rows) -> bool:
 
 
 def _learned_bit(options: Options, seed: int, theory: Theory, rows: Rows) -> tuple[View, Selection]:
-    """Learns the gate in front of the outputs. What the options ask of those does not bind it."""
-    plain = Options(features=options.features, taps=options.taps, chip=options.chip, fill=False)
+    """Learns the gate in front of the outputs. What the options ask of those does not bind it.
+
+    Unless the user has written rules for it, only the quick learners of weighted rules are tried.
+    """
+    network: Network = "auto" if theory.conclusions else "weighted"
+    plain = Options(network, features=options.features, chip=options.chip, fill=False)
     view, (task,) = _tasks(theory, rows, plain, _budget(theory, options), seed, None)
     return view, selection_of(task, *gather(task))
 
