@@ -37,8 +37,8 @@ class Timing:
     may be taken early. Otherwise they are bounds, for samples that are `interval` cycles apart.
     `pace` is no promise, but the mean cycles of a sample, by which the work is planned.
 
-    `drain` is the `span`, if the core states one. The bounds of a core that has a `burst` hold only
-    for that many ends of recordings in a row. One that takes `clips` has their samples, the cycles
+    `drain` is the `span`, if the core states one. With a `pacing`, the bounds hold only while
+    events keep to that spacing and burst. A core that takes `clips` has their samples, the cycles
     between two of those, and the cycles from the first to the result.
     """
 
@@ -49,7 +49,7 @@ class Timing:
     backlog: int = 0
     pace: int = 1
     drain: int = 0
-    burst: int = 0
+    pacing: Sequence[int] = ()
     clips: Sequence[int] = ()
 
     @property

@@ -1,5 +1,7 @@
 """Cores that work at the rate of events or clips, against the reference. All data is synthetic."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from event_graphs import bursts, clip_graph, event_graph
@@ -10,7 +12,7 @@ import lnn_hw
 from lnn_hw.flow.verify import Mismatch
 from lnn_hw.graph import ops, windows
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.graph.graph import Builder, rewrite
+from lnn_hw.graph.graph import Builder, Pacing, rewrite
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import Rates
 from lnn_hw.graph.state import Delay, Register
@@ -20,6 +22,7 @@ from lnn_hw.hdl.clips import ClipCore
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.queue import QueuedCore
 from lnn_hw.hdl.styles import make_core
+from lnn_hw.host.frames import Frames
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.options import Options
 from lnn_hw.model.ports import layout
@@ -192,6 +195,17 @@ def test_a_clip_is_taken_at_once_and_done_in_the_stated_time(seed):
     (got,), taken, given = simulate(core, [codes])
     np.testing.assert_array_equal(got, expected(graph, codes))
     assert taken[:9] == list(range(9)) and given[0] <= core.clips.cycles
+
+
+def test_events_whose_pacing_is_only_assumed_are_never_captured():
+    graph = replace(event_graph(0), pacing=Pacing.of_recordings(8000))
+    core = paced(graph, 2)
+    assert isinstance(core, QueuedCore) and core.pacing == graph.pacing
+
+
+def test_clips_with_a_rate_need_no_round_trip_for_each_sample():
+    frames = Frames.of(layout(model_of(CLIPS)))
+    assert frames.due_at_last and frames.numbered
 
 
 def test_the_budget_of_clips_is_the_time_until_the_next():

@@ -55,6 +55,7 @@ def generate(
         c=c,
     )
     print(core["reason"])
-    print(f"Latency {core['latency_cycles']} cycles. Verilog: {folder / CORE}")
+    latency = core["clips"]["cycles"] if core["clips"] else core["latency_cycles"]
+    print(f"Latency {latency} cycles. Verilog: {folder / CORE}")
     if core["c"]:
         print(f"C: {folder / SOURCE}")

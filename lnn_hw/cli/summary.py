@@ -20,6 +20,7 @@ def hardware(sections: dict[str, Section], folder: Path) -> None:
     hertz = build["clock_mhz"] * 1e6
     rate = f"{hertz / interval:,.0f} samples/s"
     if clips := core.get("clips"):
+        latency = clips["cycles"]
         rate = (
             f"{hertz / clips['interval']:,.0f} samples/s and {hertz / clips['cycles']:,.3g} clips/s"
         )

@@ -183,7 +183,7 @@ def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
         yield f"cycle(s). Its result comes within {clips.cycles} cycles of its first sample, and"
         yield "the next clip may start then. One that comes sooner is held back by s_axis_tready."
     if pacing := core.pacing:
-        yield f"The bounds hold while recordings have {pacing.spacing} samples or more. Shorter"
+        yield f"The bounds hold while clips have {pacing.spacing} samples or more. Shorter"
         yield "ones may be held back by s_axis_tready."
     if core.stride > 1:
         yield f"Only the last of every {core.stride} samples has a result."

@@ -43,7 +43,7 @@ def split(graph: Graph) -> Capture | None:
 
     The front is the trigger and all state that moves between events, with what they depend on.
     """
-    assert graph.event is not None and not graph.framed
+    assert graph.event is not None and graph.due is not None and not graph.framed
     rates, nodes = Rates(graph), graph.nodes
     front = graph.cone([graph.event, *(p for p in range(len(nodes)) if _is_fast(rates, p))])
     if any(isinstance(nodes[place].op, Scan) for place in front):

@@ -37,16 +37,19 @@ class Pacing:
     stream, the graph's own `trigger` sees to that. In a framed graph the events are the ends of
     recordings, and their sender does. If those are clips of up to `longest` samples, with pauses
     between them, `spacing` runs from the start of one to the start of the next.
+
+    A pacing that is only `assumed` may be broken. A core then holds samples back, and stays exact.
     """
 
     spacing: int
     burst: int = 1
     longest: int = 0
+    assumed: bool = False
 
     @classmethod
     def of_recordings(cls, longest: int) -> "Pacing":
         """What is taken of recordings of up to so many samples that follow with no pause."""
-        return cls(max(longest // SHORTEST_PART, 1), 2)
+        return cls(max(longest // SHORTEST_PART, 1), 2, assumed=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +81,17 @@ class Graph:
     @property
     def of_recordings(self) -> bool:
         """Whether each recording has one result, on its last sample."""
-        return self.event is not None and self.nodes[self.event].op == Last()
+        place = self.event
+        while place is not None and self.nodes[place].op == ops.Compare(1):
+            place = self.nodes[place].args[0]
+        return place is not None and self.nodes[place].op == Last()
+
+    @property
+    def keeps_its_pacing(self) -> bool:
+        """Whether the graph itself sees to it that events are as seldom as its pacing says."""
+        if self.pacing is None or self.due is None:
+            return False
+        return not (self.pacing.assumed or self.framed)
 
     @property
     def on_events(self) -> bool:

@@ -8,6 +8,7 @@ from amaranth.lib import wiring
 
 from lnn_hw.graph.capture import Capture, Track
 from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.tapes import Tape
 from lnn_hw.hdl.core import Core, Resources, Target
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.memories import scratch
@@ -160,14 +161,15 @@ class CaptureCore(Core):
         ]
         return read.data
 
-    def _addressed(self, m: Module, words: dict) -> Value:
+    def _addressed(self, m: Module, words: dict[Tape, Value]) -> Value:
         """Of a word from each tape, that of the tape in which the engine's address lay."""
         storage, address = self.inner.plan.storage, self.inner.captured_address
         if len(words) == 1:
             return next(iter(words.values()))
         # Each tape has twice its length in addresses, and they follow each other.
-        bits = min(tape.samples for tape in words).bit_length()
-        choices = [words[x] for x in storage.far.arrays for _ in range(2 * x.samples >> bits)]
+        tapes = sorted(words, key=storage.bases.__getitem__)
+        bits = min(tape.samples for tape in tapes).bit_length()
+        choices = [words[tape] for tape in tapes for _ in range(2 * tape.samples >> bits)]
         return pick(register(m, address[bits:], "scanned_tape"), choices)
 
 

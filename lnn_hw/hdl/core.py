@@ -166,8 +166,8 @@ class Core(wiring.Component):
 
     A core that skips slow parts is not `steady`: those three are then upper bounds, for samples
     that are offered at least `interval` edges apart. Up to `backlog` samples can wait inside it.
-    One that spreads its work over the `pacing` of a framed graph keeps those bounds only while the
-    ends of recordings are that far apart. One that has `clips` also takes those at a faster pace.
+    One that relies on a `pacing` which its graph cannot enforce keeps those bounds only while
+    events are that far apart. One that has `clips` also takes those at a faster pace.
 
     A core that has `asked` reads one field of the sample at a time, and gives its number there a
     cycle before. The other fields do not matter then, so the sample may come from a memory.

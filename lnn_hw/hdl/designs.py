@@ -225,7 +225,7 @@ class _Maker:
             dsps=device.dsps if request.dsps is None else request.dsps,
         )
         self.paced = replace(self.target, cycles=self.cycles, event_cycles=event_cycles)
-        if pacing and not graph.framed:
+        if graph.keeps_its_pacing:
             # The loops of a pipeline that captures events must close within a sample's cycles.
             self.paced = replace(self.paced, mhz=request.mhz or device.mhz)
         # This is a quick lower bound on a pipeline's cells. With few bits of input and no state,

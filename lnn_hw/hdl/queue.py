@@ -35,7 +35,7 @@ class QueuedCore(Core):
     def __init__(self, graph: Graph, inner: FoldedCore) -> None:
         super().__init__(graph, inner.output_widths)
         self.inner, self.probes = inner, {}
-        if graph.of_recordings:
+        if not graph.keeps_its_pacing:
             self.pacing = graph.pacing
         self.interval, self.latency = inner.pace, inner.pace + inner.burst + 3
         self.lead = inner.access + 1 if self.tunables else 0

@@ -79,7 +79,7 @@ class SearchingCore(Core):
         self._settling = self._features.latency + 2
         scan = self._settling + length + (self._lanes - 1).bit_length() + 4
         self.lead, self.latency, self.probes = scan + inner.lead, inner.latency, inner.probes
-        self.steady, self.backlog = inner.steady, inner.backlog
+        self.steady, self.backlog, self.pacing = inner.steady, inner.backlog, inner.pacing
         self.interval = max(inner.interval, self.lead + 1)
         features_cells = self._features.estimate.cells - 2 * sum(self._widths)
         cells = (

@@ -51,7 +51,7 @@ def _folded_cores(
     forms = [scanned]
     if any(isinstance(node.op, Tape) for node in scanned.nodes):
         forms.append(optimise(graph))
-    can_capture = graph.pacing and target.cycles and scanned.due is not None and not graph.framed
+    can_capture = scanned.keeps_its_pacing and target.cycles
     if not can_capture or (target.cycles or 0) >= LEAST_ENGINE_CYCLES:
         yield from (_engine(form, widths, target, lanes) for form in forms)
     if can_capture:

@@ -9,7 +9,6 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lnn_hw.graph.state import Last
 from lnn_hw.model.ports import Ports
 
 SLOT_BITS = 7
@@ -107,7 +106,8 @@ class Frames:
     @classmethod
     def of(cls, ports: Ports) -> "Frames":
         graph = ports.graph
-        at_last = graph.due is not None and graph.nodes[graph.due].op == Last()
+        # A model of an earlier format has no pacing, and keeps the frames that its boards know.
+        at_last = graph.of_recordings and graph.due == graph.event and graph.pacing is not None
         return cls(
             ports.hash,
             sum(ports.inputs.widths),

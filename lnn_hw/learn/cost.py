@@ -135,7 +135,7 @@ class FeaturePrices:
         logic = (logic + widths / 2) / cells
         # Behind a pipeline that captures events, the engine has only the work on those.
         front, back = np.full(len(logic), 2.0), cycles
-        if graph.pacing and not graph.framed:
+        if graph.keeps_its_pacing:
             events = rates.ticks(graph.event)
             slow = np.array([rates.covers(events, need) for need in rates.runs])
             front, back = np.where(slow, 0, logic), np.where(slow, cycles, 0)

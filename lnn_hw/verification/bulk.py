@@ -13,6 +13,7 @@ from lnn_hw.sim.bitsliced import COPIES, power_up
 from lnn_hw.sim.bulk_bench import SAMPLE, Script, Transfers
 from lnn_hw.sim.job import LAST, Timing
 from lnn_hw.tools import gates
+from lnn_hw.verification import bursts
 from lnn_hw.verification.cases import CLIPS, CODES, DURATIONS, EVENTS, Case, Outcome, inexact
 from lnn_hw.verification.subject import Streams, Subject, Words
 from lnn_hw.words import to_limbs
@@ -118,7 +119,7 @@ class Bulk:
         elif (seen.accepted < 0).any() or not came.all():
             fault = "the core hangs, or drops a result"
         else:
-            fault = self._late(seen, steps, calm, _Owed(copy, sample, number))
+            fault = self._late(streams, seen, steps, calm, _Owed(copy, sample, number))
         # Only a core that works on several samples at once can fall behind in a burst.
         pressed = EVENTS in kinds and self.timing.latency > self.timing.interval
         clips = self.timing.clips if CLIPS in kinds else ()
@@ -141,7 +142,7 @@ class Bulk:
         elif clips:
             fault = self._late_clips(again, steps)
         elif pressed:
-            fault = self._late(again, steps, calm, _Owed(copy, sample, number))
+            fault = self._late(streams, again, steps, calm, _Owed(copy, sample, number))
         return rows[came], results, expected[came], fault
 
     def script(self, streams: Streams, calm: int | None = None) -> tuple[Script, NDArray, int]:
@@ -176,14 +177,16 @@ class Bulk:
         sent = np.ascontiguousarray(np.insert(limbs, before, values, axis=0))
         return Script(sent, addresses, idle, spacing, stall), steps, calm
 
-    def _late(self, seen: Transfers, steps: NDArray, calm: int, owed: _Owed) -> str:
+    def _late(
+        self, streams: Streams, seen: Transfers, steps: NDArray, calm: int, owed: _Owed
+    ) -> str:
         """Checks the timing of the samples from the number `calm` on."""
         stated, timed = self.timing, owed.sample >= calm
         accepted, offered = seen.accepted[steps[calm:]], seen.offered[steps[calm:]]
         bound = np.ones(accepted.shape[1], bool)
-        if stated.burst:
-            # The promise is not for recordings that end too soon after each other.
-            bound = np.bincount(owed.copy[timed], minlength=len(bound)) <= stated.burst
+        if stated.pacing:
+            # The promise is not for clips that end too soon after each other.
+            bound = bursts.keep_to(self.subject, streams, calm, *stated.pacing)
         timed &= bound[owed.copy]
         copy, sample = owed.copy[timed], owed.sample[timed] - calm
         delivered = seen.delivered[owed.number[timed], copy]

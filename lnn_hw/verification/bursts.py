@@ -49,6 +49,17 @@ def clip_streams(subject: Subject, samples: int, rng: Generator) -> Streams:
     return streams
 
 
+def keep_to(subject: Subject, streams: Streams, start: int, spacing: int, burst: int) -> NDArray:
+    """For each stream, whether its events from the sample `start` on keep to a pacing."""
+    rows, _ = subject.run(_triggers(subject.graph), streams)
+    kept, done = np.ones(len(streams), bool), np.zeros(len(streams), np.int64)
+    for stream, sample in zip(*np.divmod(rows, streams.shape[1]), strict=True):
+        if sample >= start:
+            kept[stream] &= done[stream] - sample <= (burst - 1) * spacing
+            done[stream] = max(done[stream], sample) + spacing
+    return kept
+
+
 def _triggers(graph: Graph) -> Graph:
     """The graph with a result on every event, which starts with whether it is sent."""
     assert graph.due is not None

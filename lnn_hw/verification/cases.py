@@ -92,7 +92,7 @@ def timing(core: Mapping[str, Any]) -> Timing:
         *bounds,
         core.get("pace_cycles", interval),
         core.get("span_cycles", 0),
-        pacing["burst"] if pacing else 0,
+        (pacing["spacing"], pacing["burst"]) if pacing else (),
         (clips["samples"], clips["interval"], clips["cycles"]) if clips else (),
     )
 
