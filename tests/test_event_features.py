@@ -1,275 +1,438 @@
-"""Features of events, on synthetic streams in which each label has one known mark."""
+"""Values held at events, windows over events, periods, medians, peaks and weighted sums."""
 
+import re
 from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
+from running import codes_of, printed, quantity, results
+from scipy.signal import lfilter
 
-from lnn_hw.data.reader import rows_for
-from lnn_hw.learn.cost import Budget
-from lnn_hw.learn.decisions import Decisions, due_places
-from lnn_hw.learn.frontend import bank
-from lnn_hw.learn.frontend.context import in_order, reads_earlier_events
-from lnn_hw.learn.frontend.invariants import shares, vectors
-from lnn_hw.learn.frontend.naming import with_named_parts
-from lnn_hw.learn.frontend.proposals import Context, Extent, Scales, Stretch
-from lnn_hw.learn.frontend.sample import Sample
-from lnn_hw.learn.frontend.scales import decision_scales
-from lnn_hw.learn.frontend.search import find_features
-from lnn_hw.learn.frontend.signals import Probe, with_quantities
-from lnn_hw.learn.frontend.templates import fit_templates
-from lnn_hw.learn.frontend.view import hide_windows
-from lnn_hw.learn.frontend.wording import describe_feature
-from lnn_hw.learn.options import Options
-from lnn_hw.learn.results import due_results
-from lnn_hw.learn.split import FINAL
-from lnn_hw.learn.training import learn
-from lnn_hw.rules.parser import parse
+from lnn_hw import explain, predict, train
+from lnn_hw.errors import LnnError
+from lnn_hw.graph.evaluate import decisions
+from lnn_hw.graph.ops import Divide
+from lnn_hw.graph.passes import optimise
+from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.state import Delay
+from lnn_hw.model import interlocks
+from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.rules.parser import parse, parse_learned
 from lnn_hw.rules.printer import to_text
-from lnn_hw.rules.theory import Feature
+from lnn_hw.rules.theory import Concept, EachEvent, Feature, Literal, Rule
 
-EVENTS = """
-input x: -2048 .. 2047 step 1
-input go: bit
-output y: a | b
-rate 1000 Hz
-recording from run
-decide when go
-"""
-DELAY, TIME = 40, np.arange(24)
-
-
-def knocks(labels, rng, decay=lambda label: 4, gap=lambda label: 100):
-    """A recording for each row of labels. Each knock has its result `DELAY` samples after it."""
-    tables = []
-    for run, own in enumerate(labels):
-        starts = np.cumsum([gap(label) + rng.integers(4) for label in own])
-        x, gain = rng.normal(0, 3, starts[-1] + 60), rng.uniform(200, 900)
-        go, y = np.zeros(len(x), int), np.full(len(x), "", object)
-        for start, label in zip(starts, own, strict=True):
-            x[start + TIME] += gain * rng.uniform(0.7, 1.4) * np.exp(-TIME / decay(label))
-            go[start + DELAY], y[start + DELAY] = 1, "ab"[label]
-        tables.append({"x": x, "go": go, "y": y, "run": np.full(len(x), run)})
-    return {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+HEAD = "rate 100 Hz\ninput x: -50 .. 200 step 1\ninput go: bit\n"
+WINDOWS = {
+    "sum": np.sum,
+    "mean": np.mean,
+    "min": np.min,
+    "max": np.max,
+    "range": np.ptp,
+    "median": np.median,
+    "std": np.std,
+    "rms": lambda values: np.sqrt(np.mean(values**2)),
+}
 
 
-def decided(theory, table):
-    rows = rows_for(theory, table)
-    return rows, Decisions.of(theory.outputs[0], rows, due_places(theory, rows), timed=True)
+def stream(seed, samples=400):
+    """Readings, a bit that is sometimes true for several samples, and the rows where it rises."""
+    random = np.random.default_rng(seed)
+    x, go = random.integers(-50, 201, samples), (random.random(samples) < 0.15).astype(int)
+    go[:3] = seed % 2
+    return x, go, np.flatnonzero(np.diff(go, prepend=0) == 1)
 
 
-def found(theory, table):
-    budget = Budget.of(Options(), theory.rate and float(theory.rate)).for_features()
-    return bank.named(theory, *find_features(theory, *decided(theory, table), budget, [FINAL]))
+def held(values, rows, samples, before=0.0):
+    """Each of some values from its row until the next."""
+    return np.r_[before, values][np.searchsorted(rows, np.arange(samples), "right")]
 
 
-def values(theory, features, table):
-    """A column for each feature, with its value at each result."""
-    probe = Probe.of(with_quantities(theory, features), list(features))
-    return probe.values(rows_for(theory, table, labelled=False))[1]
+def windows(values, n, before=None):
+    """The last `n` values at each place. Earlier ones are the first, or `before`."""
+    padded = np.r_[np.full(n - 1, values[0] if before is None else before), values]
+    return np.lib.stride_tricks.sliding_window_view(padded.astype(float), n)
 
 
-def best_threshold(column, labels):
-    """The accuracy of the best single threshold on some values."""
-    above = column[:, None] > np.unique(column)
-    accuracies = (above == labels[:, None]).mean(axis=0)
-    return max(accuracies.max(), 1 - accuracies.min())
+@pytest.mark.parametrize("seed", range(2))
+def test_a_value_is_held_from_where_its_condition_becomes_true(seed):
+    x, go, rises = stream(seed)
+    assert np.array_equal(quantity(HEAD + "q = x at go", x, go)[0], held(x[rises], rises, 400))
+    before = windows(x, 3)[rises, 0]
+    assert np.array_equal(quantity(HEAD + "q = x ago 2 at go", x, go)[0], held(before, rises, 400))
 
 
-def test_the_extent_holds_the_event_and_not_the_one_before():
-    rng, theory = np.random.default_rng(0), parse(EVENTS)
-    extent = decision_scales(
-        theory, *decided(theory, knocks(rng.integers(2, size=(4, 30)), rng))
-    ).extent
-    assert extent.core.lag <= DELAY < extent.core.reach and extent.core.length <= 16
-    assert extent.whole.lag <= DELAY - 15 and extent.whole.reach <= DELAY + 100 - len(TIME)
+@pytest.mark.parametrize("name", WINDOWS)
+def test_windows_over_events_agree_with_numpy(name):
+    seed = list(WINDOWS).index(name)
+    (x, go, rises), n = stream(seed), 3 + seed
+    for text, rows in (
+        (f"q = {name}(x at go over {n} events)", rises),
+        (f"q = {name}(x over {n} events)\ndecide when go", np.flatnonzero(go)),
+        (f"q = {name}(x over {n} events)\nevery 7", np.arange(6, 400, 7)),
+    ):
+        wanted = held([WINDOWS[name](window) for window in windows(x[rows], n)], rows, 400)
+        share = 0.003 if name in ("std", "rms") else 1e-9
+        assert quantity(HEAD + text, x, go)[0] == pytest.approx(wanted, rel=share)
 
 
-def test_no_window_reaches_back_before_the_recordings_of_any_label():
-    rng, theory = np.random.default_rng(0), parse(EVENTS)
-    table = knocks(np.arange(40)[:, None] % 2, rng, gap=lambda label: 8 + 200 * label)
-    assert DELAY < decision_scales(theory, *decided(theory, table)).span <= DELAY + 12
-
-
-def test_a_slower_decay_is_told_at_any_gain():
-    rng, theory = np.random.default_rng(0), parse(EVENTS)
-    labels = np.arange(8)[:, None].repeat(20, axis=1) % 2
-    features = found(theory, knocks(labels, rng, decay=lambda label: 3 + 2 * label))
-    assert not any(map(reads_earlier_events, features.values()))
-    mixed = rng.integers(2, size=(6, 30))
-    columns = values(theory, features, knocks(mixed, rng, decay=lambda label: 3 + 2 * label))
-    assert max(best_threshold(column, mixed.ravel()) for column in columns.T) > 0.98
+def test_earlier_events_changes_and_averages_agree_with_numpy():
+    x, go, rises = stream(2)
+    earlier, average = windows(x[rises], 3)[:, 0], [float(x[rises[0]])]
+    for value in x[rises[1:]]:
+        average.append(average[-1] + (value - average[-1]) / 4)
+    for text, wanted, error in (
+        ("x at go ago 2 events", earlier, 0),
+        ("change(x at go over 2 events)", x[rises] - earlier, 0),
+        ("ema(x at go over 4 events)", average, 1 / 8),
+        ("haar(x at go over 4 events)", windows(x[rises], 4) @ [-0.5, -0.5, 0.5, 0.5], 0),
+        ("crossings(x at go over 3 events)", np.diff(windows(x[rises], 4) < 0).sum(1), 0),
+        ("sum((x > 70) at go over 5 events)", windows(x[rises] > 70, 5, 0).sum(1), 0),
+        ("mean(x - (x at go ago 2 events) over 1 event)", x[rises] - earlier, 0),
+    ):
+        found = quantity(f"{HEAD}q = {text}", x, go)[0]
+        assert found == pytest.approx(held(wanted, rises, 400), abs=error + 1e-9), text
 
 
 @pytest.mark.parametrize(
-    ("labels", "is_ordered"),
+    ("condition", "wanted"),
     [
-        (np.arange(8)[:, None].repeat(40, axis=1) % 2, True),
-        (np.tile(np.arange(80) // 10 % 3, (4, 1)), True),
-        (np.tile(np.arange(80) % 3, (4, 1)), True),
-        (np.tile(np.arange(80) // 3 % 2, (4, 1)), True),
-        (np.tile(np.arange(500) >= 470, (2, 1)), True),
-        (np.random.default_rng(0).integers(3, size=(4, 80)), False),
-        (np.random.default_rng(0).random((4, 200)) < 0.1, False),
+        ("high at go", [0, 1, 1, 1, 1, 0, 0, 1]),
+        ("high at go ago 1 event", [0, 0, 0, 1, 1, 1, 1, 0]),
+        ("high at go for 2 events", [0, 0, 0, 1, 1, 0, 0, 0]),
+        ("any(high at go over 2 events)", [0, 1, 1, 1, 1, 1, 1, 1]),
     ],
-    ids=["folders", "runs", "turns", "triples", "faults last", "random", "rare"],
 )
-def test_labels_that_were_recorded_in_an_order_are_noticed(labels, is_ordered):
-    recordings = np.arange(len(labels)).repeat(labels.shape[1])
-    assert in_order(labels.ravel().astype(int), recordings) == is_ordered
+def test_conditions_are_held_too_and_were_false_before(condition, wanted):
+    text = HEAD + f"output y: bit\nhigh = x > 5\nif {condition} then y"
+    assert results(text, [9, 9, 0, 9, 0, 0, 9, 9], [0, 1] * 4) == wanted
 
 
-def test_a_pace_that_goes_with_the_folder_is_not_read():
-    rng, theory = np.random.default_rng(0), parse(EVENTS)
-    labels = np.arange(8)[:, None].repeat(30, axis=1) % 2
-    table = knocks(labels, rng, gap=lambda label: 100 + 60 * label)
-    features = found(theory, table)
-    assert not any(map(reads_earlier_events, features.values()))
-    columns = values(theory, features, knocks(labels, rng, gap=lambda label: 100 + 60 * label))
-    assert all(best_threshold(column, labels.ravel()) < 0.9 for column in columns.T)
+@pytest.mark.parametrize("seed", range(2))
+def test_a_period_is_in_seconds_and_long_until_the_second_event(seed):
+    x, go, rises = stream(seed)
+    gaps = np.minimum(np.diff(rises), 12) / 100
+    for text, wanted in (
+        ("period(go over 120 ms)", gaps),
+        ("median(period(go over 12) over 5 events)", np.median(windows(gaps, 5), 1)),
+        ("mean(period(go over 12) at go over 4 events)", windows(gaps, 4).mean(1)),
+    ):
+        found = quantity(f"{HEAD}q = {text}", x, go)[0]
+        assert found == pytest.approx(held(wanted, rises[1:], 400, before=0.12)), text
+    in_samples = quantity(HEAD.replace("rate 100 Hz", "") + "q = period(go over 12)", x, go)[0]
+    assert in_samples == pytest.approx(held(gaps * 100, rises[1:], 400, before=12))
 
 
-@pytest.mark.slow
-def test_an_early_event_is_learned_from_its_context_at_any_pace():
-    rng, theory = np.random.default_rng(0), parse(EVENTS)
-
-    def recorded(paces):
-        labels = (rng.random((len(paces), 100)) < 0.15).astype(int)
-        labels[:, :8] = 0
-        tables = [
-            knocks([own], rng, gap=lambda label, pace=pace: int(pace * (1 - 0.3 * label)))
-            for own, pace in zip(labels, paces, strict=True)
-        ]
-        table = {key: np.concatenate([each[key] for each in tables]) for key in tables[0]}
-        table["run"] = np.arange(len(paces)).repeat([len(each["x"]) for each in tables])
-        return rows_for(theory, table), labels.ravel()
-
-    trained = learn(theory, recorded(np.linspace(110, 220, 8))[0], Options(network="weighted"))
-    (linear, *_) = (c for c in trained.choices["y"].tried if c.kind == "linear score")
-    rows, labels = recorded([120, 250])
-    assert linear.error < 0.03
-    assert (due_results(trained.model, rows)[1]["y"] == labels).mean() > 0.97
+@pytest.mark.parametrize("hertz", [100, 360, 10_000_000])
+@pytest.mark.parametrize("limit", ["", " over 1000"])
+def test_a_rate_is_one_line_and_never_wild(hertz, limit):
+    x, go, rises = stream(4)
+    text = HEAD.replace("100", str(hertz)) + f"q = 60 / median(period(go{limit}) over 5 events)"
+    wanted = 60 * hertz / np.median(windows(np.diff(rises), 5), 1)
+    slowest = 60 * hertz / (1000 if limit else 2**32 - 1)
+    assert quantity(text, x, go)[0] == pytest.approx(held(wanted, rises[1:], 400, slowest), 5e-4)
 
 
-def pulses(count, rng):
-    """Blocks of 64 samples, each with a pulse of any height whose tail tells its label."""
-    labels = np.arange(count) * 8 // count % 2
-    time = np.maximum(np.arange(64) - rng.uniform(6, 10, (count, 1)), 0)
-    slow = 0.03 + 0.04 * labels[:, None]
-    wave = (1 - np.exp(-time / 0.7)) * (np.exp(-time / 2.5) + slow * np.exp(-time / 22))
-    x = 100 + wave * np.exp(rng.uniform(5.5, 7.5, (count, 1))) + rng.normal(0, 3, wave.shape)
-    y, run = np.array(["a", "b"])[labels], np.arange(count) * 8 // count
-    return {"x": x.ravel(), "y": y.repeat(64), "run": run.repeat(64)}, labels
+def test_ratios_of_a_period_keep_their_bits_though_its_limit_is_far_off():
+    x, go, rises = stream(4)
+    gaps, later = np.diff(rises) / 100, rises[1:]
+    for text, wanted in (
+        ("rr / (x + 51)", gaps / (x[later] + 51)),
+        ("(x + 51) / rr", (x[later] + 51) / gaps),
+        ("rr / mean(rr over 4 events)", gaps / windows(gaps, 4).mean(1)),
+    ):
+        found = quantity(f"{HEAD}rr = period(go)\nq = {text}", x, go)[0]
+        assert found[later] == pytest.approx(wanted, rel=0.004), text
 
 
-BLOCKS = "input x: 0 .. 2047 step 1\noutput y: a | b\nrecording from run\nrate 10 MHz\nevery 64"
+@pytest.mark.parametrize(
+    ("output", "value", "wanted"),
+    [
+        ("0 .. 300 bpm step 1", "60 / period(go)", 120),
+        ("0 .. 300 bpm step 1", "1 / period(go)", 120),
+        ("0 .. 300 rpm step 1", "60 / period(go)", 120),
+        ("0 .. 10 Hz step 0.1", "1 / period(go)", 2),
+        ("0 .. 900 ms step 1", "period(go)", 500),
+        ("0 .. 900 samples step 1", "period(go)", 50),
+    ],
+)
+def test_periods_and_rates_are_converted_to_the_unit_of_an_output(output, value, wanted):
+    go = (np.arange(101) % 50 == 0).astype(int)
+    assert results(f"{HEAD}output y: {output}\nalways y is {value}", 0 * go, go)[-1] == wanted
 
 
-def test_pulses_at_a_sample_a_cycle_get_a_contrast_of_sums_within_their_own_block():
-    rng, theory = np.random.default_rng(0), parse(BLOCKS)
-    features = found(theory, pulses(800, rng)[0])
-    assert next(iter(features)) == "x_contrast_b"
-    assert all(p.length <= 64 for p in theory.inside(features.values()) if getattr(p, "length", 0))
-    table, labels = pulses(400, rng)
-    assert best_threshold(values(theory, features, table)[:, 0], labels) > 0.98
+@pytest.mark.parametrize(
+    ("condition", "wanted"),
+    [
+        ("period(go) > 0.49 s", 1),
+        ("period(go) > 500 ms", 0),
+        ("period(go) == 50 samples", 1),
+        ("period(go) in 0.4 s .. 0.6 s +- 10 ms", 1),
+        ("1 * period(go) > 1 / 3", 1),
+        ("since(go) < period(go)", 1),
+        ("period(go) - period(go over 0.45 s) > -10 ms", 1),
+        ("std(period(go) over 4 events) > 1 ms", 0),
+    ],
+)
+def test_a_period_is_compared_with_a_time(condition, wanted):
+    go = (np.arange(140) % 50 == 0).astype(int)
+    text = f"{HEAD}output y: bit\nif {condition} then y"
+    assert results(text, 0 * go, go)[-1] == wanted
+    assert parse_learned(to_text(parse(text))).signals == printed(text).signals
 
 
-def test_a_template_of_noise_is_seen_to_tell_nothing():
-    rng, theory = np.random.default_rng(0), parse(BLOCKS)
-    rows, labelled = decided(theory, pulses(96, rng)[0])
-    scales = decision_scales(theory, rows, labelled)
-    lesson = Sample.of(theory, rows, labelled, scales).lesson(FINAL)
-    noise = rng.integers(2048, size=(96, 64))
-    templates = list(fit_templates("x", noise, scales.extent, theory.outputs[0], lesson))
-    table = {"x": noise[:, ::-1].ravel(), "run": np.zeros(noise.size, int)}
-    fitted = values(theory, {f"t{k}": t.proposal.quantity for k, t in enumerate(templates)}, table)
-
-    def best(columns):
-        return max(np.corrcoef(column, lesson.targets)[0, 1] for column in columns)
-
-    assert best(fitted.T) > 0.6 and best(each.held_out for each in templates) < 0.35
+def test_each_event_leaves_out_those_that_are_lost():
+    text = HEAD + "output y: 0 .. 9 s step 0.01\nalways y is period(each_event over 9 s)\n"
+    go = np.isin(np.arange(40), [2, 5, 20, 24, 35]).astype(int)
+    found = results(text + "decide when go\nevent rate 10 Hz queue 0", 0 * go, go)
+    assert [y for y in found if y is not None] == [9, 0.18, 0.15]
 
 
-def event_proposals(theory):
-    extent, context = Extent(Stretch(32, 16), Stretch(8, 72)), Context(100, 64, True, False)
-    scales = Scales(1000, (80,), 80, extent=extent, shaped=("x",), context=context)
-    return bank.named(theory, bank.propose(theory.inputs, scales))
+@pytest.mark.parametrize("n", range(1, 16))
+def test_a_median_of_samples_agrees_with_numpy(n):
+    x, go, _ = stream(n)
+    wanted = np.median(windows(x, n), 1)
+    assert np.array_equal(quantity(f"{HEAD}q = median(x over {n})", x, go)[0], wanted)
 
 
-def test_ratios_and_comparisons_of_events_ignore_gain_and_offset():
-    rng, theory = np.random.default_rng(0), parse(EVENTS)
-    marks = "_to_core", "_time", "_width", "unlike", "_to_usual", "_by_height"
-    features = {k: q for k, q in event_proposals(theory).items() if any(m in k for m in marks)}
-    table = knocks(rng.integers(2, size=(1, 30)), rng, decay=lambda label: 3 + 4 * label)
-    table["x"] = np.round(table["x"] / 2)
-    before = values(theory, features, table)[2:]
-    after = values(theory, features, {**table, "x": 3 * table["x"] - 700})[2:]
-    assert len(features) > 40 and np.abs(after - before).max() < 0.05 < before.std(axis=0).mean()
+def test_a_median_of_a_slower_signal_counts_its_values():
+    x, go, _ = stream(0)
+    wanted = np.median(windows(x.reshape(-1, 4).mean(1), 3), 1)
+    found = quantity(HEAD + "q = median(decimate(x, 4) over 12)", x, go)[0]
+    assert np.array_equal(found[3:], np.repeat(wanted, 4)[:-3])
 
 
-def test_named_parts_change_no_value_and_no_description():
-    rng, theory = np.random.default_rng(0), parse(EVENTS)
-    features = {k: q for k, q in event_proposals(theory).items() if reads_earlier_events(q)}
-    inline = with_quantities(theory, features)
-    short = parse(to_text(with_named_parts(inline, features)))
-    table = knocks(rng.integers(2, size=(1, 30)), rng, decay=lambda label: 3 + 4 * label)
-    again = Probe.of(short, list(features)).values(rows_for(theory, table))[1]
-    assert np.allclose(again, values(theory, features, table), atol=0.02)
-    assert "x_slope_" in to_text(short) and len(to_text(short)) < len(to_text(inline))
-    assert all(describe_feature(short, k) == describe_feature(inline, k) for k in features)
-    assert describe_feature(short, "x_core_unlike_last").text == (
-        "how unlike the shape of x from 47 ms to 32 ms ago is to that of the last event"
+def test_a_weighted_sum_of_earlier_samples_agrees_with_scipy():
+    x, go, _ = stream(0)
+    wanted = lfilter([0, 0, 3, -1, 0, 0.5], 1, np.r_[[x[0]] * 5, x])[5:]
+    assert np.array_equal(quantity(HEAD + "q = fir(x ago 2, 3, -1, 0, 0.5)", x, go)[0], wanted)
+
+
+@pytest.mark.parametrize("operand", ["x", "-x", "x / 3 + 0.1"])
+def test_a_peak_follower_jumps_up_and_decays(operand):
+    x, go, _ = stream(0)
+    x = x // np.repeat([1, 9, 2, 30], 100)
+    values, wanted = eval(operand), [0.0]
+    for value in values:
+        wanted.append(max(value, wanted[-1] * 15 / 16))
+    found, step = quantity(f"{HEAD}q = peak({operand} over 16)", x, go)
+    assert found == pytest.approx(wanted[1:], abs=1.5 * step)
+    text = f"{HEAD}output y: bit\nif {operand} >= peak({operand} over 16) then y"
+    pushed, rise = np.array(results(text, x, go)), values - np.array(wanted[:-1]) * 15 / 16
+    assert pushed[rise > step].all() and not pushed[rise < -2 * step].any()
+
+
+@pytest.mark.parametrize(
+    "window", ["mean(abs(x) over recording)", "energy(x, 5 .. 9 Hz over recording)"]
+)
+def test_the_logarithm_of_a_mean_needs_no_division(window):
+    x, go, _ = stream(0)
+    mean = quantity(f"{HEAD}q = {window}", x, go)[0]
+    assert quantity(f"{HEAD}q = log({window})", x, go)[0][9:] == pytest.approx(
+        np.log(mean[9:]), abs=0.03
+    )
+    text = f"{HEAD}output y: 0 .. 9\nalways y is log({window})"
+    assert not any(
+        isinstance(n.op, Divide) for n in optimise(compile_rules(parse(text)).graph).nodes
     )
 
 
-def test_learners_are_kept_from_a_triggers_threshold_unless_a_rule_reads_it():
-    rules = EVENTS.replace(
-        "decide when go", "floor = ema(abs(x) over 512)\ndecide when x > 4 * floor"
+def test_what_is_read_at_events_is_computed_only_there():
+    text = HEAD + "output y: 0 .. 99 step 1\nalways y is std(x * x over 4 events) / 500\n"
+    graph = optimise(compile_rules(parse(text + "every 5")).graph)
+    rates = Rates(graph)
+    assert rates.runs.count(None) <= 4 < len(graph.nodes) / 10
+    graph = optimise(compile_rules(parse(text + "decide when go")).graph)
+    assert Rates(graph).runs.count(None) <= 2
+
+
+def test_features_that_training_builds_are_printed_and_read_again():
+    theory = parse(HEAD + "output y: bit\ndecide when go")
+    gap = Feature("period", EachEvent(), 1023)
+    quantities = {"usual": Feature("median", gap, 5, events=True), "slow": Feature("ago", gap, 3)}
+    signals = {"late": Concept("usual", ">", Fraction(1, 15), named=True)}
+    theory = replace(
+        theory, quantities=quantities, signals=signals, rules=(Rule(Literal("late"), "y", "1"),)
     )
-
-    def timing(rules):
-        theory = with_quantities(parse(rules), {"found": Feature("max", "x", 8)})
-        return hide_windows(theory, found=["found"]).timing
-
-    assert timing(rules) == {"floor"}
-    assert not timing(rules + "if floor > 9 +- 3 then y is b")
+    codes = codes_of(theory.inputs, stream(0)[:2])
+    found = [decisions(compile_rules(t).graph, codes)[1] for t in (theory, parse(to_text(theory)))]
+    assert np.array_equal(*found) and 0 < found[0].mean() < 1
 
 
-AXES = "input ax, ay, az: -40 .. 40 step 0.02\noutput y: a | b\nrate 50 Hz\nevery 128"
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("x at go > 200", "never true, since readings are clamped"),
+        ("median(x over 3) > 200", "never true, since readings are clamped"),
+        ("peak(x over 8) > 250", "never true, since readings are clamped"),
+        ("mean(t at go over 4 events) < 290", "never true, since readings are clamped"),
+        ("period(go over 1 s) > 2 s", "can never fire"),
+    ],
+)
+def test_an_interlock_on_events_that_could_not_trip_is_refused(condition, message):
+    text = f"{HEAD}input t: 295 .. 305\noutput y: bit\nalways if {condition} then y"
+    with pytest.raises(LnnError, match=message):
+        interlocks.check(parse(text))
 
 
-def test_features_of_a_vector_ignore_how_the_sensor_is_turned():
-    rng, theory, time = np.random.default_rng(0), parse(AXES), np.arange(640)
-    features = bank.named(theory, vectors(theory.inputs, 128, Scales(50, (128,), 128)))
-    motion = np.c_[np.sin(time), 0.3 * np.sin(0.7 * time), 9.8 + 3 * np.sin(1.3 * time)]
-    turned = motion @ np.linalg.qr(rng.normal(size=(3, 3)))[0]
-    before, after = (
-        values(theory, features, dict(zip(["ax", "ay", "az"], each.T, strict=True)))
-        for each in (motion, turned)
-    )
-    assert np.abs(after - before).max() < 0.05
-    along = before[-1, list(features).index("axyz_along_gravity")]
-    assert np.exp(along) == pytest.approx(3 * 2 / np.pi, rel=0.05)
+def test_an_interlock_on_a_period_is_tripped_until_it_is_measured():
+    text = HEAD + "output y: bit\nalways if period(go) > 30 ms then y"
+    interlocks.check(parse(text))
+    assert results(text, [0] * 8, [1, 0, 1, 0, 0, 0, 1, 0]) == [1, 1, 0, 0, 0, 0, 1, 1]
 
 
-def test_shares_ignore_a_gain_or_an_offset_that_all_inputs_have():
-    rng, theory = np.random.default_rng(0), parse(AXES)
-    features = bank.named(theory, shares(theory.inputs, 128, Scales(50, (128,), 128)))
-    table = {x: rng.normal(k, k + 1, 256) for k, x in enumerate(["ax", "ay", "az"])}
-    before = values(theory, features, table)
-    louder = values(theory, features, {x: 2 * own for x, own in table.items()})
-    higher = values(theory, features, {x: own + 7 for x, own in table.items()})
-    assert np.allclose(higher, before, atol=0.03)
-    assert np.allclose(louder[:, ::2], before[:, ::2], atol=0.03)
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("q = median(period(go) over 5)", "Write '5 events' or '5 samples'"),
+        ("q = x at go ago 1", "Write '1 events' or '1 samples'"),
+        ("q = x at go > 5 for 3", "Write '3 events' or '3 samples'"),
+        ("q = mean(x at go + x at (x > 5) over 4 events)", "held at different events"),
+        ("q = mean(x over 4 events)", "nothing says which events"),
+        ("q = period(each_event)", "nothing says which events"),
+        ("decide when x > mean(x over 4 events)", "depends on its own events"),
+        ("decide when each_event", "depends on its own events"),
+        ("q = period(go) > 100", "Write '100 s', '100 ms' or '100 samples'"),
+        ("q = period(go) in 1 .. 2", "has no unit"),
+        ("q = since(go) > 2 * period(go)", "could be meant in either"),
+        ("q = period(go over 3 events)", "cannot count events"),
+        ("q = x > 5 at go", "Put all that it is to hold in parentheses"),
+        ("q = energy(x at go, 5 .. 9 Hz over 4 events)", "runs on samples"),
+        ("q = x at x", "where true or false is needed"),
+        ("q = at(x, go)", "Write 'x at beat'"),
+        ("q = median(x over 16)", "at most 15 values"),
+        ("q = peak(x over 12)", "power of two"),
+        ("q = fir(x)", r"Write fir\(x, 1, -2, 1\)"),
+        ("q = fir(x, x)", "a weight must be a constant"),
+    ],
+)
+def test_clocks_and_units_that_make_no_sense_are_refused(lines, message):
+    with pytest.raises(LnnError, match=rf"<rules>:\d+:\d+: .*{message}"):
+        compile_rules(parse(f"{HEAD}output y: bit\n{lines}"))
 
 
-def test_the_last_of_many_inputs_is_found_as_readily_as_the_first():
-    rng, names = np.random.default_rng(0), [f"c{k}" for k in range(128)]
-    rules = f"input {', '.join(names)}: -512 .. 511 step 1\noutput y: a | b\nevery 32"
-    theory = replace(parse(rules + "\nrate 100 Hz"), recording="run")
-    labels = np.arange(120).repeat(32) // 5 % 2
-    x = rng.normal(0, 30, (len(labels), len(names)))
-    x[:, -1] += 60 * labels * np.sin(1.2 * np.arange(len(labels)))
-    table = dict(zip(names, x.T, strict=True))
-    table |= {"y": np.array(["a", "b"])[labels], "run": np.arange(len(labels)) // 160}
-    assert next(iter(found(theory, table))).startswith("c127_")
+def test_a_rate_needs_the_sample_rate():
+    with pytest.raises(LnnError, match="a period is in samples"):
+        parse("input go: bit\noutput y: 0 .. 200 bpm\nalways y is 60 / period(go)")
+
+
+def test_conditions_that_are_written_alike_are_one_clock():
+    x, go, _ = stream(0)
+    rows = np.flatnonzero(np.diff((x > 100).astype(int), prepend=0) == 1)
+    text = HEAD + "q = sum(x at (x > 100) + x at (x > 100) over 2 events)"
+    wanted = held(windows(2 * x[rows], 2).sum(1), rows, 400)
+    assert np.array_equal(quantity(text, x, go)[0], wanted)
+
+
+NUMBERS = [
+    "({n} at {c})",
+    "({n} ago 2 events)",
+    "({n} ago 2 samples)",
+    "{window}({n} over 4 events)",
+    "{window}({n} over 4 samples)",
+    "sum({c} over 3 events)",
+    "period({c} over 40)",
+    "period(each_event over 40)",
+    "fir({n}, 1, -2)",
+    "({n} - {n})",
+    "abs(-{n})",
+]
+CONDITIONS = [
+    "({n} > 0)",
+    "({n} > 30 ms)",
+    "({n} in 5 .. 50 +- 2)",
+    "({c} at {c})",
+    "({c} for 2 events)",
+    "({c} for 2 samples)",
+    "any({c} over 2 events)",
+    "({c} and not {c})",
+    "starts({c})",
+    "each_event",
+]
+
+
+def random_expression(random, forms, depth):
+    if not depth:
+        return "x" if forms is NUMBERS else "go"
+    parts = {"n": NUMBERS, "c": CONDITIONS}
+
+    def part(found):
+        if found[1] == "window":
+            return random.choice([*WINDOWS, "ema", "peak", "change"])
+        return random_expression(random, parts[found[1]], random.integers(depth))
+
+    return re.sub(r"{(\w+)}", part, random.choice(forms))
+
+
+def test_random_rules_over_events_are_printed_and_optimised_faithfully():
+    compiled = 0
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        number, test = (random_expression(random, forms, 4) for forms in (NUMBERS, CONDITIONS))
+        text = (
+            f"{HEAD}output y: -99 .. 99\notherwise y is {number}\nsend when z\nif {test} then z\n"
+        )
+        try:
+            theory = parse(text + "decide when x > 100\nevent rate 20 Hz")
+        except LnnError:
+            continue
+        codes, again = codes_of(theory.inputs, stream(seed)[:2]), parse(to_text(theory))
+        assert to_text(again) == to_text(theory)
+        wanted = compile_rules(theory).graph.decisions(np, codes)
+        found = decisions(compile_rules(again).graph, codes)
+        assert all(map(np.array_equal, found, wanted)), text
+        compiled += len(wanted[0]) > 0
+    assert compiled >= 15
+
+
+def test_the_manuals_example_finds_the_pulse_and_an_early_beat():
+    page = (Path(__file__).parents[1] / "docs/reference/rules.md").read_text(encoding="utf-8")
+    model = compile_rules(parse(page.split("### Values at events")[1].split("```")[1]))
+    beats = np.cumsum([100, *[300] * 6, 200, 300])
+    ecg = np.convolve(np.isin(np.arange(2600), beats), 300 * np.hanning(15), "same")
+    _, codes = decisions(model.graph, codes_of(model.inputs, [ecg]))
+    assert codes[-8:].T.tolist() == [[0, 0, 0, 0, 0, 0, 1, 0], [72] * 8]
+
+
+def test_a_formula_is_sent_beside_a_learned_output_and_needs_no_column(tmp_path):
+    x, go, rises = stream(0, 1500)
+    rules = HEAD.replace("input x", "output pulse: 0 .. 9000 bpm step 1\ninput x")
+    rules += "output y: bit\ndecide when starts(go)\nevent rate 100 Hz\nif x > 90 +- 20 then y\n"
+    rules += "pulse = 1 / median(period(go and true over 1 s) over 3 events)\n"
+    table = np.c_[x, go, x > 70]
+    train(rules, table, test=table, out=tmp_path, features=False, network="rules", vote=False)
+    found = predict(tmp_path, table, why=True).query("due == 1")
+    assert list(found.columns[:3]) == ["y", "pulse", "events_lost"]
+    assert (found.y == (x > 70)[rises]).mean() > 0.95
+    wanted = 6000 / np.median(windows(np.diff(rises), 3), 1)
+    assert found.pulse.to_numpy() == pytest.approx([60, *wanted], abs=0.8)
+    assert "pulse = " in explain(tmp_path)
+
+
+def test_formulas_alone_are_what_their_outputs_always_are():
+    text = HEAD + "output y: 0 .. 99 step 1\n"
+    assert parse(text + "y = x / 2") == parse(text + "always y is x / 2")
+    for lines, message in (
+        ("y = x\nif go then y is 3", "has rules as well as this formula"),
+        ("y = x + previous(y)", "a formula has no previous"),
+        ("y = x\ny = 2 * x", "used twice"),
+    ):
+        with pytest.raises(LnnError, match=message):
+            parse(text + lines)
+
+
+@pytest.mark.parametrize(
+    "window", ["sum(x over 9)", "mean(x > 70 over 4)", "min(go * x over 5)", "fir(x, 1, -3, 1)"]
+)
+def test_a_lag_after_a_window_means_the_same_at_events(window):
+    x, go, _ = stream(1)
+    text = f"{HEAD}q = {window} ago 6\n"
+    assert np.array_equal(quantity(text + "decide when go", x, go)[0], quantity(text, x, go)[0])
+
+
+def test_the_parts_of_an_event_share_one_delay_line():
+    text = f"{HEAD}output y: bit\ndecide when go\n"
+    text += "if sum(x over 20) ago 50 > sum(x over 9) ago 70 then y"
+    nodes = optimise(compile_rules(parse(text)).graph).nodes
+    assert sum(n.op.samples * n.range.width for n in nodes if isinstance(n.op, Delay)) == 79 * 8
