@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from event_graphs import bursts, clip_graph, event_graph
 from folders import edit, make_folder, model_of
@@ -231,7 +232,8 @@ def test_the_vectors_hold_events_that_are_close_lost_and_withheld():
 @pytest.mark.slow
 def test_verify_passes_a_capture_core_and_fails_one_whose_bank_does_not_freeze(tmp_path):
     make_folder(tmp_path, model_of(HITS), board="icebreaker", style="folded")
-    assert lnn_hw.verify(tmp_path)["kinds"][EVENTS]
+    section = lnn_hw.verify(tmp_path, pd.DataFrame({"x": bursts(3000, 400)[:, 0] - 32}))
+    assert section["kinds"][EVENTS] and not section["coverage"]["not_reached"]
     edit(tmp_path, "~ frozen[1]", "1'b1")
     with pytest.raises(Mismatch, match="differs from the reference"):
         lnn_hw.verify(tmp_path)

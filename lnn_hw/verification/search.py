@@ -135,11 +135,16 @@ class Search:
 
 
 def differing(a: Results, b: Results, output: int | None) -> NDArray[np.int64]:
-    """The samples that have a result in only one of two runs, or two values of an output."""
+    """The samples that have a result in only one of two runs, or two values of an output.
+
+    With no `output`, any of them counts.
+    """
+    columns = slice(None) if output is None else slice(output, output + 1)
     if np.array_equal(a[0], b[0]):
-        return a[0][a[1][:, output] != b[1][:, output]]
+        return a[0][(a[1][:, columns] != b[1][:, columns]).any(axis=1)]
     both, in_a, in_b = np.intersect1d(a[0], b[0], assume_unique=True, return_indices=True)
-    return np.union1d(np.setxor1d(a[0], b[0]), both[a[1][in_a, output] != b[1][in_b, output]])
+    differs = (a[1][in_a, columns] != b[1][in_b, columns]).any(axis=1)
+    return np.union1d(np.setxor1d(a[0], b[0]), both[differs])
 
 
 class _Probe:
