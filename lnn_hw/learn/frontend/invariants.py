@@ -71,12 +71,8 @@ def vectors(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Pr
                 yield Proposal(2, f"{name}_peak_{way}wards", less(extreme, size))
 
 
-def _triples(inputs: Sequence[Field]) -> dict[str, tuple[str, ...]]:
-    """The axes of each vector, by a name for it.
-
-    They are named like `ax`, `ay` and `az`. Where none are, neighbours of one unit are tried.
-    """
-    names = numbers(inputs)
+def named_axes(names: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The axes of each vector whose inputs are named like `ax`, `ay` and `az`, by a name for it."""
     by_spelling = {name.lower(): name for name in names}
     found = {}
     for name in names:
@@ -87,6 +83,13 @@ def _triples(inputs: Sequence[Field]) -> dict[str, tuple[str, ...]]:
                 found[f"{name[:place]}xyz{name[place + 1 :]}"] = tuple(
                     map(by_spelling.__getitem__, axes)
                 )
+    return found
+
+
+def _triples(inputs: Sequence[Field]) -> dict[str, tuple[str, ...]]:
+    """The axes of each vector. Where no names tell them, neighbours of one unit are tried."""
+    names = numbers(inputs)
+    found = named_axes(names)
     if not found and len(names) % 3 == 0 and len(names) <= MOST_UNNAMED_AXES:
         found = {
             "_".join(names[k : k + 3]): tuple(names[k : k + 3]) for k in range(0, len(names), 3)

@@ -90,7 +90,7 @@ def _offer(
 
 def _in_turns(theory: Theory, proposals: Sequence[Proposal]) -> list[Proposal]:
     """The proposals by rank. Within a rank the inputs take turns, so a cut falls on all alike."""
-    turns, keyed = Counter[tuple[int, frozenset[str]]](), []
+    turns, keyed = Counter[tuple[int, frozenset[str]]](), list[tuple[int, int, int]]()
     for proposal in proposals:
         owner = proposal.rank, frozenset(theory.sources([proposal.quantity]))
         turns[owner] += 1

@@ -35,6 +35,12 @@ def spectra(rows: Rows, column: int, length: int, rate: float, wanted: NDArray) 
     return Spectra(np.fft.rfftfreq(length, 1 / rate)[1:], power, last)
 
 
+def is_slow(codes: NDArray, period: int) -> bool:
+    """Whether the means of so many samples at a time keep most of an input's variance."""
+    means = codes[: len(codes) // period * period].reshape(-1, period).mean(1)
+    return bool(2 * means.var() >= codes.var())
+
+
 def telling_bands(found: Spectra, targets: NDArray, count: int) -> list[tuple[float, float]]:
     """The peaks of the share of each bin's variance that the targets explain, as bands."""
     from scipy.signal import find_peaks, peak_widths

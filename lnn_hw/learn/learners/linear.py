@@ -74,8 +74,9 @@ class _Member:
         theory, weights = task.theories[number], task.weights[number]
         rules = tuple(rule for rule in theory.rules if rule.always or rule.first or rule.fixed)
         draft = Draft(replace(theory, rules=rules, points=()))
-        lines = (*theory.beliefs(task.output), *theory.points)
-        conditions = [Literal(line.condition.name) for line in lines if line.condition]
+        written = [rule.condition for rule in theory.beliefs(task.output)]
+        written += [line.condition for line in theory.points]
+        conditions = [Literal(condition.name) for condition in written if condition]
         conditions += [Literal(field.name) for field in theory.inputs if field.kind == "bit"]
         axes, codes = axes_of(theory, task.rows)
         for axis, own in zip(axes, codes[task.training[number]].T, strict=True):

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.cost import Budget
-from lnn_hw.learn.events.clips.fitting import framings, is_slow, part_of
+from lnn_hw.learn.events.clips.fitting import framings, part_of
 from lnn_hw.learn.events.clips.framing import Blocks, Framing
+from lnn_hw.learn.frontend.spectra import is_slow
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.rules.fields import Field

@@ -11,6 +11,7 @@ from lnn_hw.learn.events.clips.framing import Blocks, Bursts, Framing
 from lnn_hw.learn.events.trigger.bands import Band, Bend, Change
 from lnn_hw.learn.events.trigger.form import Level, Term
 from lnn_hw.learn.frontend.lengths import steady_clips
+from lnn_hw.learn.frontend.spectra import is_slow
 from lnn_hw.rules.limits import MAX_WINDOW
 from lnn_hw.rules.theory import Theory
 
@@ -26,12 +27,6 @@ MARGIN = 0.9
 REST_RATIO = 1.5
 # The level follows so many inputs, whose peaks stand out at least this share as far as any do.
 MOST_INPUTS, CREST = 8, 0.25
-
-
-def is_slow(codes: NDArray, period: int) -> bool:
-    """Whether the means of so many samples at a time keep most of an input's variance."""
-    means = codes[: len(codes) // period * period].reshape(-1, period).mean(1)
-    return bool(2 * means.var() >= codes.var())
 
 
 def part_of(clips: Rows) -> int:

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.frontend.bank import Proposal, filter_bank, named
+from lnn_hw.learn.frontend.invariants import named_axes
 from lnn_hw.learn.frontend.signals import Probe, compilable, with_quantities
+from lnn_hw.learn.frontend.spectra import is_slow
 from lnn_hw.model.knowledge import Knowledge
 from lnn_hw.rules.theory import Feature, Quantity, Theory
 
@@ -86,7 +88,7 @@ class Sources:
             np.c_[recordings, starts, ends],
             False,
             (0,) * len(inputs) + (LENGTH_CYCLES,) * len(lengths),
-            tuple(tuple(map(inputs.index, axes)) for axes in vectors(inputs)),
+            tuple(tuple(map(inputs.index, axes)) for axes in named_axes(inputs).values()),
             tuple(float(-field.low / field.step) for field in fields),
         )
         if not self.bands:
@@ -128,7 +130,7 @@ def sources_of(theory: Theory, rows: Rows, cycles: int) -> Sources:
         bands += filter_bank(name, count, frame, rate)
     lengths = [
         Proposal(0, f"{x}_{y}_{z}_length", Feature("length", x, others=(y, z)))
-        for x, y, z in vectors(inputs)
+        for x, y, z in named_axes(inputs).values()
         if affordable >= LENGTH_CYCLES * 8
     ]
     # Each gets a name of its own, even where the user has one for the same quantity.
@@ -139,27 +141,12 @@ def sources_of(theory: Theory, rows: Rows, cycles: int) -> Sources:
     return Sources(with_quantities(theory, added), knowledge, *parts)
 
 
-def vectors(names: Sequence[str]) -> list[tuple[str, str, str]]:
-    """The runs of three names that differ as `ax`, `ay` and `az` do."""
-    return [
-        (x, y, z)
-        for x, y, z in zip(names, names[1:], names[2:], strict=False)
-        if y.lower() == x.lower().replace("x", "y") and z.lower() == x.lower().replace("x", "z")
-    ]
-
-
 def whole_step(least: int, block: int | None, multiple_of: int = 1) -> int:
     """The shortest step of at least so many samples, of which any block holds a whole number."""
     step = -(-least // multiple_of) * multiple_of
     while block and step < block and block % step:
         step += multiple_of
     return min(step, block or step)
-
-
-def is_slow(codes: NDArray, period: int) -> bool:
-    """Whether the means of frames keep most of an input's variance."""
-    means = codes[: len(codes) // period * period].reshape(-1, period).mean(1)
-    return bool(2 * means.var() >= codes.var())
 
 
 def _names(added: Mapping[str, Quantity], proposals: Sequence[Proposal]) -> tuple[str, ...]:

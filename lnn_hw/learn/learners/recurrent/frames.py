@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.events.clips.fitting import is_slow
 from lnn_hw.learn.frontend.bank import Proposal, filter_bank, named
 from lnn_hw.learn.frontend.signals import Probe
+from lnn_hw.learn.frontend.spectra import is_slow
 from lnn_hw.model.signal_units import Clamped
 from lnn_hw.model.units import Sum, Unit
 from lnn_hw.nn.recurrent import ONE
