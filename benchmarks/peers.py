@@ -3,22 +3,20 @@
     python benchmarks/peers.py DIR [--json] [--work FOLDER]
 
 The densest designs have no RAM or multiplier block on either side. Each side's settings are
-searched with one placement seed, and its densest design is then placed with three.
+searched with one placement seed, and its densest design is then placed with three. alkaid's
+designs go through Yosys both with and without carry chains, and the better one counts.
 """
 
 import argparse
 import json
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 from peer import ours, theirs
-from peer.harness import NO_CARRY, Bench
+from peer.harness import Bench
 
 import lnn_hw
 from lnn_hw.flow.folder import Folder
-from lnn_hw.graph import ops
-from lnn_hw.graph.passes import optimise
 from lnn_hw.hdl.prices import sum_cells
 from lnn_hw.tools.devices import ECP5_85K, UP5K
 
@@ -34,15 +32,9 @@ def compare(folder: Path, work: Path) -> dict:
     else:
         raise SystemExit("The network fits neither device.")
     a, b = sides["lnn_hw"], sides["alkaid"]
-    # Without carry chains, only a model that is mostly comparisons is smaller.
-    rivals = [b["densest"]]
-    if device is UP5K and _is_mostly_comparisons(folder):
-        sides["alkaid_no_carry"] = theirs.search(folder, Bench(NO_CARRY, work))
-        rivals.append(sides["alkaid_no_carry"]["densest"] or b["densest"])
     return {
         "device": device.name,
         "throughput_per_cell_ratio": round(_density(a["densest"]) / _density(b["densest"]), 2),
-        "ratio_no_carry": round(_density(a["densest"]) / max(map(_density, rivals)), 2),
         "cells_ratio": round(b["smallest"]["cells"] / a["smallest"]["cells"], 2),
         **sides,
     }
@@ -50,11 +42,6 @@ def compare(folder: Path, work: Path) -> dict:
 
 def _density(result: dict) -> float:
     return result["rate"] / result["cells"]
-
-
-def _is_mostly_comparisons(folder: Path) -> bool:
-    kinds = Counter(type(node.op) for node in optimise(Folder(folder).model.graph).nodes)
-    return kinds[ops.Compare] > kinds[ops.Shift] + kinds[ops.Table] + 4 * kinds[ops.Multiply]
 
 
 def main() -> None:

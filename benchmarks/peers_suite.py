@@ -8,6 +8,7 @@ they become one lookup table. An interrupted run resumes from FOLDER.
 
 import argparse
 import json
+import statistics
 from pathlib import Path
 
 from peers import compare
@@ -16,7 +17,6 @@ from lnn_hw.flow.folder import Folder
 from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
 
 SIDES = "lnn_hw", "alkaid"
-RATIOS = "throughput_per_cell_ratio", "ratio_no_carry"
 
 
 def describe(result: dict) -> str:
@@ -27,12 +27,14 @@ def describe(result: dict) -> str:
 
 
 def print_tables(found: dict[str, dict]) -> None:
-    print("| Model | lnn-hw | alkaid | Ratio | Against `-nocarry` too |")
-    print("| --- | --- | --- | --- | --- |")
+    print("| Model | lnn-hw | alkaid | Ratio |")
+    print("| --- | --- | --- | --- |")
     for name, row in found.items():
         best = (row[side]["densest"] for side in SIDES)
         designs = " | ".join(f"{describe(result)} at {result['mhz']:.0f} MHz" for result in best)
-        print(f"| {name} | {designs} | {' | '.join(f'{row[key]:.1f}' for key in RATIOS)} |")
+        print(f"| {name} | {designs} | {row['throughput_per_cell_ratio']:.1f} |")
+    mean = statistics.geometric_mean(row["throughput_per_cell_ratio"] for row in found.values())
+    print(f"| Geometric mean | | | {mean:.1f} |")
     print()
     print("| Model | lnn-hw | Million a second | alkaid | Million a second |")
     print("| --- | --- | --- | --- | --- |")

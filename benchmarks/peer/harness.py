@@ -48,7 +48,11 @@ def registered(instance: str, outputs: int) -> str:
 
 @dataclass(frozen=True)
 class Entry:
-    """A design to measure. `instance` joins it to `sample`, `control` and `result`."""
+    """A design to measure. `instance` joins it to `sample`, `control` and `result`.
+
+    `dsp`, `ram` and `carry` tell whether synthesis may use multiplier blocks, block RAMs and carry
+    chains. With `area`, it maps for the fewest LUTs instead of the shortest paths.
+    """
 
     label: str
     files: dict[str, str] = field(repr=False)
@@ -59,6 +63,8 @@ class Entry:
     interval: int = 1
     dsp: bool = False
     ram: bool = True
+    carry: bool = True
+    area: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,8 +119,12 @@ class Bench:
         """An ECP5's flip-flops are counted apart from its LUTs, so there nothing is left out."""
         return 0 if self.large else entry.inputs + entry.controls
 
+    def _flow(self, entry: Entry) -> Device:
+        return self.device if entry.carry else NO_CARRY
+
     def _folder(self, entry: Entry) -> Path:
-        key = json.dumps([_sources(entry), self.device.name, entry.dsp, entry.ram])
+        flow = self._flow(entry).name + (", area" if entry.area else "")
+        key = json.dumps([_sources(entry), flow, entry.dsp, entry.ram])
         return self.work / hashlib.sha256(key.encode()).hexdigest()[:16]
 
     def _synthesise(self, entry: Entry, folder: Path) -> None:
@@ -124,7 +134,8 @@ class Bench:
         for name, text in (files := _sources(entry)).items():
             (folder / name).write_text(text)
         sources = [name for name in files if name.endswith(".v")]
-        implement.synthesise(folder, sources, "harness", self.device, dsp=entry.dsp, ram=entry.ram)
+        options = {"dsp": entry.dsp, "ram": entry.ram, "area": entry.area}
+        implement.synthesise(folder, sources, "harness", self._flow(entry), **options)
 
     def _placed(self, entry: Entry, seed: int) -> Placed:
         folder = self._folder(entry)

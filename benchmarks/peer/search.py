@@ -1,7 +1,8 @@
 """What the search for either side's best designs has in common."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from operator import attrgetter
 from pathlib import Path
 
 from lnn_hw.flow.folder import Folder
@@ -24,34 +25,53 @@ class Side:
             self.tried[entry.label] = entry, self.bench.measure(entry)
         return self.tried[entry.label][1]
 
-    def climb(self, make: Callable[[int], Entry], ladder: Sequence[int], start: int) -> None:
-        """Steps along a ladder of settings while results per cell improve.
+    def climb(
+        self, make: Callable[[int], Entry], ladder: Sequence[int], start: int
+    ) -> tuple[int, float]:
+        """Steps along a ladder of settings while results per cell improve, and gives the best.
 
         Placement is noisy, so each way goes on past a design that is only a little worse.
         A design that needs an ECP5 takes minutes to place, so there it goes only down, by twos.
         """
         rung = ladder.index(start)
-        best = self.attempt(make(start)).rate_per_cell
+        chosen, best = start, self.attempt(make(start)).rate_per_cell
         up, down = ladder[rung + 1 :], ladder[:rung][::-1]
         for settings in [down[1::2]] if self.bench.large else [up, down]:
             for setting in settings:
                 found = self.attempt(make(setting)).rate_per_cell
                 if found < (1 - NOISE) * best:
                     break
-                best = max(best, found)
+                if found > best:
+                    chosen, best = setting, found
+        return chosen, best
 
     def densest(self, check: Callable[[Entry], None]) -> dict | None:
-        """Of the designs so far, the one with the most results a second per cell."""
+        """Of the designs so far, the one with the most results a second per cell.
+
+        On an iCE40, that design is also mapped for area, which is kept where it wins.
+        """
         entry, result = max(self.tried.values(), key=lambda pair: pair[1].rate_per_cell)
         if not result.rate:
             return None
         check(entry)
-        return asdict(self.bench.measure(entry, SEEDS))
+        best = self.bench.measure(entry, SEEDS)
+        if (
+            not self.bench.large
+            and self.attempt(_for_area(entry)).rate_per_cell > best.rate_per_cell
+        ):
+            lean = self.bench.measure(_for_area(entry), SEEDS)
+            best = max(best, lean, key=attrgetter("rate_per_cell"))
+        return asdict(best)
 
     def smallest(self, entries: Iterable[Entry], check: Callable[[Entry], None]) -> dict | None:
         """The smallest of some designs that fits the chip and is not too slow."""
         for entry in sorted(entries, key=self.bench.pack):
-            if (result := self.bench.measure(entry)).rate >= LEAST_RATE:
+            mapped = min(entry, _for_area(entry), key=self.bench.pack)
+            if (result := self.bench.measure(mapped)).rate >= LEAST_RATE:
                 check(entry)
                 return asdict(result)
         return None
+
+
+def _for_area(entry: Entry) -> Entry:
+    return replace(entry, label=f"{entry.label}, mapped for area", area=True)

@@ -20,10 +20,15 @@ from peer.translate import NAME, Settings
 
 STAGES = (1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64)
 CHECKED_ROWS, SIMULATED_ROWS = 20_000, 200
+# The stages are swept again without carry chains if a first try reaches this share of the best.
+PROMISING = 0.7
 
 
-def search(folder: Path, bench: Bench) -> dict:
-    """The densest design has no RAM or multiplier block. The smallest may have any."""
+def search(folder: Path, bench: Bench, smallest: bool = True) -> dict:
+    """The densest design has no RAM or multiplier block. The smallest may have any.
+
+    On an iCE40, each is the better of the flows with and without carry chains.
+    """
     side, made = Side(folder, bench), {}
     graph, rng = side.graph, np.random.default_rng(0)
     codes = rng.integers(0, 1 << np.array(graph.inputs), (CHECKED_ROWS, len(graph.inputs)))
@@ -39,10 +44,11 @@ def search(folder: Path, bench: Bench) -> dict:
         raise SystemExit("alkaid does not compute this network's bits with any of its settings.")
 
     @cache
-    def design(settings: Settings, stages: int, blocks: bool = False) -> Entry:
-        label = f"alkaid, {stages} stages{settings}{', blocks' * blocks}"
+    def design(settings: Settings, stages: int, blocks: bool = False, carry: bool = True) -> Entry:
+        label = f"alkaid, {stages} stages{settings}"
+        label += (", blocks" if blocks else "") + ("" if carry else ", -nocarry")
         made[label] = logics[settings], stages
-        return entry_of(label, *made[label], dsp=blocks, ram=blocks)
+        return entry_of(label, *made[label], dsp=blocks, ram=blocks, carry=carry)
 
     def check(entry: Entry) -> None:
         simulate(entry, *made[entry.label], codes[:SIMULATED_ROWS], expected[:SIMULATED_ROWS])
@@ -52,19 +58,28 @@ def search(folder: Path, bench: Bench) -> dict:
     start = min(STAGES, key=lambda stages: abs(math.log(stages / depth)))
     leanest = sorted(logics, key=lambda settings: bench.pack(design(settings, start)))
     best = max(leanest[:2], key=lambda s: side.attempt(design(s, start)).rate_per_cell)
-    side.climb(lambda stages: design(best, stages), STAGES, start)
-    # The fewest cells come with one stage, and with the solver free to go deep.
-    deep = {s.tables: s for s in reversed(leanest) if s.depth < 0}.values()
-    small = [design(best, 1), *(design(settings, 1, blocks=True) for settings in deep)]
-    return {"densest": side.densest(check), "smallest": side.smallest(small, check)}
+    stages, density = side.climb(lambda stages: design(best, stages), STAGES, start)
+    flows = (True,) if bench.large else (True, False)
+    if not bench.large:
+        bare = side.attempt(design(best, stages, carry=False))
+        if bare.rate_per_cell > PROMISING * density:
+            side.climb(lambda stages: design(best, stages, carry=False), STAGES, stages)
+    found = {"densest": side.densest(check)}
+    if smallest:
+        # The fewest cells come with one stage, and with the solver free to go deep.
+        deep = {s.tables: s for s in reversed(leanest) if s.depth < 0}.values()
+        choices = [(best, False), *((settings, True) for settings in deep)]
+        small = [design(s, 1, blocks, carry) for s, blocks in choices for carry in flows]
+        found["smallest"] = side.smallest(small, check)
+    return found
 
 
-def entry_of(label: str, logic: CombLogic, stages: int, **blocks: bool) -> Entry:
+def entry_of(label: str, logic: CombLogic, stages: int, **flow: bool) -> Entry:
     inputs, outputs = (int(kifs.sum()) for kifs in (logic.inp_kifs, logic.out_kifs))
     files = translate.verilog(logic, stages)
     clock = ".clk(clk), " * bool(re.search(r"input\s+clk", files[f"{NAME}.v"]))
     instance = registered(f"{NAME} core({clock}.model_inp(sample), .model_out(found));", outputs)
-    return Entry(label, files, instance, inputs, outputs, **blocks)
+    return Entry(label, files, instance, inputs, outputs, **flow)
 
 
 def simulate(

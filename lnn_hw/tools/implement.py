@@ -13,7 +13,9 @@ from lnn_hw.tools.devices import GOWIN, ICE40, Device
 from lnn_hw.tools.yowasp import call, failure, read, yosys
 
 # The stock script's `&mfs` can take minutes on designs full of adders.
-ABC9 = "scratchpad -set abc9.script +&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,250"
+MAP_FOR_SPEED = "&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,250"
+# This one keeps our own structure among its choices, and lets paths grow longer to save LUTs.
+MAP_FOR_AREA = "&scorr;&sweep;&dch,-f,-r;&if,-W,250,-a"
 # Yosys 0.71 reorders an iCE40 RAM's contents with exclusive ors, so that an unused bit, which is X,
 # wipes out a used one. The RAMs are therefore chosen first, and their unused bits set to 0.
 ICE40_RAMS = """
@@ -48,10 +50,12 @@ def synthesise(
     *,
     dsp: bool = True,
     ram: bool = True,
+    area: bool = False,
     keep: str | None = None,
 ) -> None:
     """Writes `netlist.json`. With `dsp`, each wide `*` takes a multiplier.
 
+    With `area`, ABC maps for the fewest LUTs, and otherwise for the shortest paths.
     The modules named in `keep` are not merged with their parents, and also go to `NETLIST`.
     """
     family = device.family
@@ -61,7 +65,7 @@ def synthesise(
         *map(read, sources),
         *[f"setattr -mod -set keep_hierarchy 1 {keep}"] * bool(keep),
         *["setattr -unset ram_style -unset rom_style"] * (not ram),
-        ABC9,
+        f"scratchpad -set abc9.script +{MAP_FOR_AREA if area else MAP_FOR_SPEED}",
         *([f"{synth} -run :map_ram", ICE40_RAMS] if mended else []),
         f"{synth} {'-run map_ram:' * mended} -json netlist.json",
         # Icarus is many times slower on wide wires that have a driver for each bit.
