@@ -112,7 +112,7 @@ def test_the_boosters_themselves_lower_and_a_long_listing_is_kept_apart(tmp_path
     for model, booster in zip(fitted, (fitted[0].get_booster(), fitted[1].booster_), strict=True):
         lower(booster, INPUTS + LABELS, table[TRAIN], out=tmp_path)
         got, why = predict(tmp_path, table, why=True).T.to_numpy()
-        assert set(why) == {"the trees decide"}
+        assert {text.partition(": ")[0] for text in why} == {"the trees decide"}
         assert (got == np.array(list("pqr"))[model.predict(table)]).all()
         assert "They are in trees.rules" in lnn_hw.explain(tmp_path)
         assert (tmp_path / "trees.rules").read_text().count(" then y += ") > 20

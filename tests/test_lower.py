@@ -210,7 +210,7 @@ def test_a_label_that_is_not_allowed_gives_way_to_the_next_best(tmp_path):
     lower(nn.Sequential(nn.LeakyReLU(0.5)), rules, X, out=tmp_path)
     scores, got = X - 99 * np.outer(X[:, 0] > 0, [1, 0, 0]), predict(tmp_path, X, why=True)
     assert (got["y"] == np.array(list("pqr"))[scores.argmax(1)])[X[:, 1] > 0.001].mean() > 0.995
-    free, limited = sorted(set(got["why"].dropna()))
+    free, limited = sorted({why.partition(": ")[0] for why in got["why"].dropna()})
     assert free == "the network decides" and limited.startswith(f"{free}; always if a > 0 then")
 
 
@@ -257,7 +257,11 @@ def test_a_number_is_within_its_tolerance_and_obeys_its_bounds(tmp_path):
     assert 0.05 < (wanted == 0).mean() < 0.95
     got = predict(tmp_path, X, why=True)
     assert np.sqrt(np.mean((got["y"] - wanted) ** 2)) < 0.03
-    assert set(got["why"]) == {"the network decides", "always y <= 0"}
+    assert {why.partition(": ")[0] for why in got["why"]} == {
+        "the network decides",
+        "always y <= 0",
+    }
+    assert got["why"][got["y"] < -0.1].str.match("the network decides: [abc] is ").all()
 
 
 def test_dropout_that_was_left_on_is_passed_over(tmp_path):

@@ -55,7 +55,10 @@ def test_explain_says_the_same_in_todays_language(tmp_path):
 
 def test_explain_leaves_alone_what_reads_as_it_did(tmp_path):
     text = explain(folder_of("statistics-2", tmp_path))
-    assert text == file.load(tmp_path / "model.json").learned and parse(text).interlocks
+    assert (
+        text.endswith(f"\n\n{file.load(tmp_path / 'model.json').learned}")
+        and parse(text).interlocks
+    )
 
 
 def test_the_report_quotes_its_rules(tmp_path):

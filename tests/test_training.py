@@ -236,10 +236,12 @@ def test_a_network_is_never_hidden_behind_rules_that_agree_with_it(tmp_path):
     rows = table(lambda x: x.a > 5, 60).query("abs(a - 5) > 2")
     options = {"network": "plain", "hidden": (2,), "repair": False, **FIXED}
     train(BARE + "if a > 5 then alarm\n", rows, out=tmp_path, **options)
-    assert "dense side overrules these rules for alarm on none of those" in explain(tmp_path)
-    assert "It does not read these rules" in explain(tmp_path)
+    text = explain(tmp_path)
+    assert text.startswith("# alarm is decided by a network of ")
+    assert all(rule.first for rule in parse(text).rules)
+    assert "# Unused, since the network does not read them:\n#   if a > 5 then alarm\n" in text
     why = predict(tmp_path, [[9, 5, 5], [1, 5, 5]], why=True)["why"]
-    assert why.tolist() == ["a > 5", "the network decides, and the rules agree (no rule fires)"]
+    assert why[0] == "a > 5" and why[1].startswith("the network decides: a is 1")
 
 
 @pytest.mark.slow

@@ -99,7 +99,7 @@ def layer_sizes(text: str | None) -> tuple[int, ...] | None:
 def explain(
     directory: Directory,
     data: Annotated[
-        Path | None, typer.Argument(help="With --dense: typical rows, which need no labels.")
+        Path | None, typer.Argument(help="Typical rows to measure on. They need no labels.")
     ] = None,
     dense: Annotated[
         bool, typer.Option("--dense", help="Print rules that stand in for the whole network.")
@@ -112,7 +112,7 @@ def explain(
         typer.Option(metavar="FILE", help="With --dense: rows to measure agreement on."),
     ] = None,
 ) -> None:
-    """Print the learned rules as a rule file."""
+    """Print what decides each label, and the rules that the chip runs."""
     from lnn_hw.flow.explain import explain
 
     sys.stdout.write(explain(directory, data, dense=dense, method=method, test=test))

@@ -7,14 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.explanation.wording import heads_of, ignores, rival
+from lnn_hw.explanation.running import UNUSED, unused_notes
+from lnn_hw.explanation.wording import heads_of, rival
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.drafts import with_bits
 from lnn_hw.learn.learners.anomaly.results import fault_marks
 from lnn_hw.learn.remarks import noun
 from lnn_hw.learn.results import due_results, score
+from lnn_hw.learn.unread import has_beliefs, is_belief
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import trace
+from lnn_hw.model.units import Unit
+from lnn_hw.rules.fields import Field
 from lnn_hw.rules.printer import Printer, Subject, to_text
 from lnn_hw.rules.spelling import number
 from lnn_hw.rules.theory import Concept, Literal, Points, Rule, Theory
@@ -36,10 +40,15 @@ def describe(written: Theory, trained: "Trained") -> str:
     rows, things = replace(rows, targets=rows.targets | marks), noun(written, "rows")
     # A network may withhold other results than the rules alone would, so every trigger counts.
     model, by_rules = (replace(each, send_when="") for each in (model, compile_rules(learned)))
-    (due, final), holds = due_results(model, rows), _holding(learned, rows)
-    ruled, heads = due_results(by_rules, rows)[1], heads_of(model, by_rules)
+    (due, ruled), holds = due_results(by_rules, rows), _holding(learned, rows)
+    heads = heads_of(model, by_rules)
+    # A head that reads no belief has no rules to overrule.
+    alone = {name for name in heads if not has_beliefs(learned, name)}
+    final = due_results(model, rows)[1] if heads.keys() - alone else ruled
     count = np.any([rows.known(output.name)[due] for output in learned.ports], 0).sum()
-    header = [f"Learned from {count:,} {things}. The counts below are of those {things}."]
+    header = [f"Learned from {count:,} {things}."]
+    if learned.rules:
+        header[0] += f" The counts below are of those {things}."
     if learned.hidden:
         header.append(f"A trigger is no event, and has no result, unless it is {learned.hidden}.")
     before, after = _lines(written), _lines(learned)
@@ -54,29 +63,8 @@ def describe(written: Theory, trained: "Trained") -> str:
             final[name][known],
             ruled[name][known],
         )
-        overruled, choice = ours != theirs, trained.choices.get(name)
-        other = rival(heads.get(name, [])).capitalize()
-        if not output.labels:
-            line = f"These rules give {name} with an RMSE of {score(output, targets, theirs):.4g}"
-            more = f", and the dense side corrects them to {score(output, targets, ours):.4g}"
-            header.append(line + more * bool(overruled.any()) + ".")
-        elif choice and overruled.any() and not (learned.beliefs(output) or learned.points):
-            header.append(f"A network decides {name} ({choice.chosen.kind}).")
-        elif overruled.any():
-            header.append(
-                f"{other} overrules these rules on {overruled.sum():,} "
-                f"{things} for {name} ({overruled.mean():.1%}), and is right on "
-                f"{(ours == targets)[overruled].sum():,} of them."
-            )
-        elif choice and choice.chosen.head:
-            header.append(
-                f"{other} overrules these rules for {name} on none of "
-                f"those {things}, but may on others."
-            )
-        else:
-            header.append(f"Nothing overrules these rules for {name}.")
-        if ignores(model, heads.get(name, []), learned, name):
-            header.append("It does not read these rules, but `always` and `first` lines hold.")
+        if name not in alone:
+            header.append(_overruling(output, heads.get(name), targets, ours, theirs, things))
         own = [rule for rule in learned.rules if rule.output == name]
         silent = ~np.any([~known, *(holds[r.condition] for r in own if r.condition)], 0)
         for rule in own:
@@ -88,12 +76,43 @@ def describe(written: Theory, trained: "Trained") -> str:
                 f"fires on {len(labels):,}, right on {right:,}" if len(labels) else "never fires"
             )
             notes[rule] = "; ".join(filter(None, [notes.get(rule), record]))
+    notes |= unused_notes(learned, trained.bare)
     old, kept = Printer(written), set(after.values())
+    unused = [text for line, text in old.rules() if line.output in alone and is_belief(line)]
     gone = [text for line, text in old.rules() if line in before and before[line] not in kept]
+    gone = [text for text in gone if text not in unused]
     gone += [old.definition(name) for name in old.defined if name not in printer.defined]
-    if gone:
-        header += ["No longer as written:", *(f"  {_one_line(line)}" for line in gone)]
+    for title, texts in ((UNUSED, unused), ("No longer as written:", gone)):
+        if texts:
+            header += [title, *(f"  {_one_line(text)}" for text in texts)]
     return to_text(learned, notes, "\n".join(header))
+
+
+def _overruling(
+    output: Field,
+    head: list[Unit] | None,
+    targets: NDArray,
+    ours: NDArray,
+    theirs: NDArray,
+    things: str,
+) -> str:
+    """How the model's results, `ours`, stand to `theirs`, which are those of its rules alone."""
+    name, overruled = output.name, ours != theirs
+    if not output.labels:
+        line = f"These rules give {name} with an RMSE of {score(output, targets, theirs):.4g}"
+        if overruled.any():
+            line += f", and the dense side corrects them to {score(output, targets, ours):.4g}"
+        return f"{line}."
+    other = rival(head or []).capitalize()
+    if overruled.any():
+        return (
+            f"{other} overrules these rules on {overruled.sum():,} {things} for {name} "
+            f"({overruled.mean():.1%}), and is right on {(ours == targets)[overruled].sum():,} of "
+            "them."
+        )
+    if head is None:
+        return f"Nothing overrules these rules for {name}."
+    return f"{other} overrules these rules for {name} on none of those {things}, but may on others."
 
 
 def _kept(written: Theory, learned: Theory, rule: Rule) -> str:

@@ -1,5 +1,6 @@
 """Prints the rules of a model of an earlier format, so that they mean today what they meant."""
 
+from lnn_hw.explanation.running import running_theory, unread_lines
 from lnn_hw.model.knowledge import compiled_signals
 from lnn_hw.model.network import Model
 from lnn_hw.rules.migration import migrated
@@ -9,7 +10,9 @@ from lnn_hw.rules.theory import FORMAT, Theory
 
 
 def learned_text(model: Model) -> str:
-    """A model's learned rules. Any that now read otherwise are respelled, above the old text."""
+    """The rules that a model runs. Any that now read otherwise are respelled, above the old."""
+    if unread := unread_lines(model):
+        return current_text(running_theory(model), "\n".join(unread))
     if model.format == FORMAT or not model.learned:
         return model.learned
     theory = theory_of(model)

@@ -1,4 +1,4 @@
-"""Finds the rules behind each of a model's decisions."""
+"""Finds the rules or the features behind each of a model's decisions."""
 
 from dataclasses import replace
 
@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.explanation.departures import Departures
+from lnn_hw.explanation.evidence import Evidence
+from lnn_hw.explanation.features import names_written
+from lnn_hw.explanation.running import running_theory
 from lnn_hw.explanation.wording import Wording, causes
 from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
@@ -17,9 +20,8 @@ from lnn_hw.model.truth import holds
 from lnn_hw.model.units import Unit
 from lnn_hw.progress import step
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.structure import names_in, unused
-from lnn_hw.rules.theory import Last, Literal, Points
+from lnn_hw.rules.theory import Gate, Last, Literal, Points, Theory
 
 # Of the points that favour a result, so many are named.
 MOST_POINTS = 3
@@ -30,7 +32,7 @@ class Reasons:
 
     @step("Reading the rules")
     def __init__(self, model: Model) -> None:
-        theory = theory_of(model)
+        theory = running_theory(model)
         if model.graph.framed:
             # The rules must see the ends of recordings too, to have results on the same rows.
             end = unused("the end of the stream", names_in(theory))
@@ -78,6 +80,11 @@ class Reasons:
         self.columns = [[f.name for f in shown].index(o.name) for o in theory.outputs]
         self.past: Past = {}
         self.departures = Departures(theory) if any(o.anomaly for o in theory.outputs) else None
+        # Features are named where rules say little, and where a head overrules them.
+        self.opaque = {*self.wording.deciders, *(_voted(model, theory) if model.summaries else ())}
+        backed = {*self.opaque, *self.wording.heads} & {s.output for s in model.summaries}
+        backed -= {theory.hidden}
+        self.evidence = Evidence(model, backed) if backed else None
 
     def __call__(
         self, rows: Rows, results: NDArray, last: NDArray | None = None
@@ -110,7 +117,24 @@ class Reasons:
         cases = np.ascontiguousarray(np.hstack(columns), np.int32)
         keys = cases.view(f"V{4 * cases.shape[1]}")
         _, firsts, numbers[due] = np.unique(keys[:, 0], return_index=True, return_inverse=True)
-        return tuple(self._text(case, departures) for case in cases[firsts]), numbers
+        texts = np.array([self._texts(case, departures) for case in cases[firsts]], object)
+        texts = texts.reshape(-1, len(outputs))
+        if self.evidence:
+            wanted = np.zeros((len(outputs), len(rows)), bool)
+            wanted[:, due] = ((ruled != final) | [o.name in self.opaque for o in outputs]).T
+            names = [output.name for output in outputs]
+            found = self.evidence(rows, last, dict(zip(names, wanted, strict=True)))
+            backed = np.flatnonzero(np.any([texts != "" for texts in found.values()], 0))
+            longer = texts[numbers[backed]]
+            for name, evidence in found.items():
+                features = evidence[backed]
+                longer[features != "", names.index(name)] += ": " + features[features != ""]
+            numbers[backed] = len(texts) + np.arange(len(backed))
+            texts = np.vstack([texts, longer])
+        if len(outputs) == 1:
+            return tuple(texts[:, 0]), numbers
+        texts = np.array([f"{output.name}: " for output in outputs], object) + texts
+        return tuple(map(" | ".join, texts)), numbers
 
     def _favouring(self, output: Field, truths: NDArray, chosen: NDArray) -> NDArray:
         """The lines of points that add most to a label's lead over the next, or move a number most.
@@ -145,12 +169,13 @@ class Reasons:
         assert line.condition
         return line if number > 0 else replace(line, condition=~line.condition)
 
-    def _text(self, case: NDArray, departures: list[str]) -> str:
+    def _texts(self, case: NDArray, departures: list[str]) -> list[str]:
+        """The reason for each output."""
         theory, wording = self.theory, self.wording
         levels, equal, rest = np.split(case, np.cumsum([len(self.tests), len(theory.bounds)]))
         true, some = self._among(levels >= self.strong), self._among(levels > 0)
         met = [theory.bounds[k] for k in np.flatnonzero(equal)]
-        entries, texts = rest.reshape(-1, 2 + MOST_POINTS).tolist(), {}
+        entries, texts = rest.reshape(-1, 2 + MOST_POINTS).tolist(), []
         for output, (by_rules, decided, *lines) in zip(theory.outputs, entries, strict=True):
             points = [self._points(number) for number in lines if number]
             if not output.labels:
@@ -159,10 +184,15 @@ class Reasons:
                 text = wording.fault(output, decided, true) or departures[by_rules]
             else:
                 text = wording.label(output, by_rules, decided, true, points)
-            texts[output.name] = text
-        if len(texts) == 1:
-            return next(iter(texts.values()))
-        return " | ".join(f"{name}: {text}" for name, text in texts.items())
+            texts.append(text)
+        return texts
 
     def _among(self, marks: NDArray) -> set[Literal]:
         return {self.tests[k] for k in np.flatnonzero(marks).tolist()}
+
+
+def _voted(model: Model, theory: Theory) -> set[str]:
+    """The outputs whose rules read conditions that training has named, such as voters."""
+    written = names_written(model)
+    gates = {k for k, s in theory.signals.items() if isinstance(s, Gate) and s.named} - written
+    return {line.output for line in theory.conclusions if gates & theory.sources([line.condition])}

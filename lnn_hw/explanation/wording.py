@@ -12,7 +12,7 @@ from lnn_hw.model.recurrent import Part
 from lnn_hw.model.splice import read_by
 from lnn_hw.model.stored import advised, without_examples
 from lnn_hw.model.transitions import Transitions
-from lnn_hw.model.units import Choice, Neuron, Unit
+from lnn_hw.model.units import Choice, Unit
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.printer import Printer
 from lnn_hw.rules.theory import Bound, Estimate, Gate, Literal, Points, Restriction, Rule, Theory
@@ -64,11 +64,10 @@ class Wording:
         with_rules = self.scored | {rule.output for rule in beliefs} | {r.output for r in estimates}
         # By output: what decides where it has no rules, and otherwise what can overrule them.
         self.deciders, self.rivals = dict[str, str](), dict[str, str]()
-        heads = heads_of(own := without_examples(model), ruled)
-        self.unread = {name for name, head in heads.items() if ignores(own, head, theory, name)}
+        self.heads = heads = heads_of(without_examples(model), ruled)
         for output in theory.outputs:
             head, examples = heads.get(output.name, []), output == advised(model)
-            self.rivals[output.name] = rival(head) + " or the examples" * examples
+            self.rivals[output.name] = f"{rival(head)} or the examples" if examples else rival(head)
             if output.name in heads and output.name not in with_rules:
                 trees = any(isinstance(unit, Tree) for unit in head)
                 self.deciders[output.name] = "the trees decide" if trees else "the network decides"
@@ -81,9 +80,6 @@ class Wording:
         text = self._ruling(output, label, true, points)
         if label != output.labels[decided]:
             return f"{self.rivals[output.name]}, overruling {label} ({text})"
-        forced = (rule.always or rule.first for rule in self.rules.fired(output, true))
-        if output.name in self.unread and not any(forced):
-            return f"the network decides, and the rules agree ({text})"
         return text
 
     def fault(self, output: Field, decided: int, true: set[Literal]) -> str:
@@ -169,16 +165,6 @@ def heads_of(model: Model, ruled: Model) -> dict[str, list[Unit]]:
             read = read_by(model.units, scores)
             heads[unit.name] = [u for u in model.units if u.name in read and u.name not in known]
     return heads
-
-
-def ignores(model: Model, head: list[Unit], theory: Theory, output: str) -> bool:
-    """Whether an output has beliefs, and dense neurons that decide it without reading any."""
-    own = (rule for rule in theory.rules if rule.output == output)
-    beliefs = {r.condition.name for r in own if r.condition and not (r.always or r.first)}
-    if not beliefs or not any(isinstance(unit, Neuron) for unit in head):
-        return False
-    scores = next(_scores(unit) for unit in model.units if unit.name == output)
-    return not beliefs & read_by(model.units, scores)
 
 
 def _scores(unit: Unit | None) -> Sequence[str]:

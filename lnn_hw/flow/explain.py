@@ -6,6 +6,7 @@ from lnn_hw.data.reader import Table, rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import File, Folder
+from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.sampling import anywhere
 from lnn_hw.model.network import Model
 from lnn_hw.model.stored import without_examples
@@ -22,11 +23,12 @@ def explain(
     method: str = "best",
     test: Table = None,
 ) -> str:
-    """The learned rules or, with `dense`, rules that stand in for the whole network.
+    """A summary and the rules that the chip runs or, with `dense`, rules that stand in for it all.
 
     Args:
         directory: A model's folder.
-        data: With `dense`, typical rows, which need no labels. By default readings are random.
+        data: Typical rows, which need no labels. The summary is measured on them, and not on the
+            training rows. With `dense`, the rules are fitted to them, and not to random readings.
         dense: Fits rules to the network's answers, and states how often they agree.
         method: With `dense`: "best", "m-of-n", "subset" or "search".
         test: With `dense`, further rows to measure the agreement on.
@@ -36,11 +38,12 @@ def explain(
     """
     from lnn_hw.explanation.earlier import current_text, learned_text
 
-    model = without_examples(Folder(directory).model)
+    whole = Folder(directory).model
+    model = without_examples(whole)
     if not dense:
-        if data is not None or test is not None or method != "best":
-            raise LnnError("Rows and a method serve only to read the dense side. Add --dense.")
-        return learned_text(model)
+        if test is not None or method != "best":
+            raise LnnError("Test rows and a method serve only to read the dense side. Add --dense.")
+        return f"{_summary(whole, data)}\n{learned_text(model)}"
 
     from lnn_hw.explanation.extract import agreement, extract, rule_count
 
@@ -55,6 +58,19 @@ def explain(
         if len(agrees := agreement(model, found.theory, own)):
             header.append(f"They agree with it on {agrees.mean():.1%} of {len(agrees):,} {title}.")
     return current_text(found.theory, header="\n".join(header))
+
+
+def _summary(model: Model, data: Table) -> str:
+    """It is made of comments, so that a rule file may start with it."""
+    from lnn_hw.explanation.measuring import summarised
+    from lnn_hw.explanation.summary import summary_lines
+
+    if data is not None:
+        rows = _read(model, data)
+        if not len(decisions(model.graph, rows.codes, rows.first)[0]):
+            raise LnnError("No result is due on any of these rows. Bring longer recordings.")
+        model = summarised(model, rows)
+    return "".join(f"# {line}\n" for line in "\n".join(summary_lines(model)).splitlines())
 
 
 def _read(model: Model, table: Table) -> Rows:

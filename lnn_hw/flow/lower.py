@@ -11,6 +11,7 @@ from lnn_hw.boards import Board
 from lnn_hw.data.reader import Table, rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
+from lnn_hw.explanation.measuring import summarised
 from lnn_hw.flow.folder import MODEL, File, Folder, Section
 from lnn_hw.flow.train import chip_of, rule_text
 from lnn_hw.graph.evaluate import decisions
@@ -121,6 +122,7 @@ def lower(
         model, section, apart = _tuned(imported, rows, tested, others, options, seed)
     else:
         model, section, apart = _as_it_is(imported, tested, limit)
+    model = summarised(model, rows)
     section["notes"] += notes
     if tested is not None:
         scores = _source_scores(check, tested)

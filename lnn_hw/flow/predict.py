@@ -82,7 +82,7 @@ def predict(
     Args:
         directory: A model's folder.
         data: A table, a .wav file, a folder of them, a data frame or an array.
-        why: Adds a column with the rules behind each result.
+        why: Adds a column with the rules or the features that decided each result.
         port: The board on this serial port computes the results. `sim` simulates one.
         clamp: Accepts a column that lies mostly outside its declared range.
     """

@@ -125,12 +125,13 @@ def train(
         model = compile_rules(theory, written, to_text(theory))
     else:
         from lnn_hw.explanation.describe import describe
+        from lnn_hw.explanation.measuring import summarised
         from lnn_hw.learn.training import learn
 
         trained = learn(theory, rows, options, seed, others)
         described = replace(trained, rows=labelled_samples(theory, trained.bare, trained.rows))
         model = replace(trained.model, written=written, learned=describe(theory, described))
-        rows = trained.rows
+        model, rows = summarised(model, trained.rows), trained.rows
         if neighbours:
             section["examples"] = len(example_rows(model))
             say(f"The model holds {section['examples']} training rows, and so will its bitstream.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from lnn_hw.learn.drafts import adopted, unconcluded
 from lnn_hw.learn.events.clips.framing import Framing
 from lnn_hw.learn.frontend.view import View
+from lnn_hw.learn.unread import without_unread
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.model.splice import Head, read_by, with_head
@@ -37,8 +38,8 @@ def assembled(
     """The knowledge side in the user's own terms, and the model with the features that it reads.
 
     If the theory is `reprinted`, the model is compiled from its printed rules, just as a user's own
-    file would be. That needs a candidate for every output. A `gate` withholds the results of false
-    events, and a `framing` finds clips in a stream.
+    file would be, and they lose all that no result depends on. That needs a candidate for every
+    output. A `gate` withholds the results of false events, and a `framing` finds clips in a stream.
     """
     theory, heads = joined(written, view, chosen)
     if gate:
@@ -49,13 +50,22 @@ def assembled(
         heads[bit.name] = gate.head
     if framing:
         theory = framing.written(theory)
-    if reprinted:
-        theory = parse(to_text(theory), "the learned rules")
+    if not reprinted:
+        return theory, _compiled(theory, heads)
+    theory = parse(to_text(theory), "the learned rules")
+    model = _compiled(theory, heads)
+    if (read := without_unread(theory, model, written)) != theory:
+        theory = parse(to_text(read), "the learned rules")
+        model = _compiled(theory, heads)
+    return theory, model
+
+
+def _compiled(theory: Theory, heads: dict[str, Head | None]) -> Model:
     model = compile_rules(theory)
     for name, head in heads.items():
         if head:
             model = with_head(model, name, head)
-    return theory, model
+    return model
 
 
 def joined(

@@ -10,6 +10,7 @@ from lnn_hw.graph.graph import Graph, Pacing
 from lnn_hw.graph.state import Last, Stateful
 from lnn_hw.model.event_units import Paced, Restart
 from lnn_hw.model.memory_units import LastSample, Tripped
+from lnn_hw.model.summary import Summary
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.truth import Truth, holds, t_conorm, t_norm
 from lnn_hw.model.units import Unit
@@ -30,6 +31,8 @@ class Model:
     Where the unit `send_when` is 0, a result is computed but withheld, unless the truth value
     `urgent` says that an interlock tripped. A result comes `event_delay` samples after its event.
     Events or clips come at most at the `event_rate`, and `pacing` tells a core what time it has.
+
+    The `summaries` tell how much each feature counted for each output in training.
 
     `format` is that of the release that trained it, and tells how its rules are to be read. A model
     of an earlier format keeps its file's text in `original`, since a board knows it by the hash of
@@ -52,6 +55,7 @@ class Model:
     event_delay: int | None = None
     event_rate: Fraction | None = None
     pacing: Pacing | None = None
+    summaries: tuple[Summary, ...] = ()
     original: str = field(default="", init=False, compare=False, repr=False)
 
     @property

@@ -87,7 +87,7 @@ def check_ranges(theory: Theory) -> None:
     """Refuses a written range that reaches an end of its input's, since clamping hides that end."""
     inputs = {field.name: field for field in theory.inputs}
     for mode in theory.normal:
-        for part in _parts(theory, Literal(mode)):
+        for part in normal_parts(theory, Literal(mode)):
             if isinstance(part, Literal) or not isinstance(name := part[0].quantity, str):
                 continue
             field, (low, high) = inputs.get(name), (end.threshold for end in part)
@@ -145,7 +145,7 @@ def compile_normal(
     checks = [
         _check(q, mode, part, learns(theory))
         for mode in theory.normal
-        for part in _parts(theory, Literal(mode))
+        for part in normal_parts(theory, Literal(mode))
     ]
     zero = add(Sum("", {}))
     scores = [
@@ -224,7 +224,7 @@ def _learnable(
     return None
 
 
-def _parts(theory: Theory, literal: Literal) -> Iterator[Literal | tuple[Concept, Concept]]:
+def normal_parts(theory: Theory, literal: Literal) -> Iterator[Literal | tuple[Concept, Concept]]:
     """The ranges in a conjunction, and its other conditions."""
     gate = theory.signals.get(literal.name)
     if literal.negated or not isinstance(gate, Gate) or gate.op != "and" or not gate.literals:
@@ -235,7 +235,7 @@ def _parts(theory: Theory, literal: Literal) -> Iterator[Literal | tuple[Concept
             yield low, high
         case _:
             for inner in gate.literals:
-                yield from _parts(theory, inner)
+                yield from normal_parts(theory, inner)
 
 
 def _check(

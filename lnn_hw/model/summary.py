@@ -10,9 +10,10 @@ class Profile:
     Attributes:
         count: How many results there were. With none, the other fields are empty.
         forced: How many of them an interlock or a `first` rule decided.
-        codes: The median code of each feature.
-        typical: The median value of each feature, in its unit.
-        others: The same on the other results.
+        codes: The median code of each feature, or the commonest of an input with labels.
+        typical: The same as a value in its unit. For a condition, it is the share that is true.
+        others: The typical value on the other results.
+        higher: The chance that a feature is higher here than on one of the other results.
         shares: Each feature's part of this label's lead over the others. They add up to one.
     """
 
@@ -21,6 +22,7 @@ class Profile:
     codes: tuple[int, ...] = ()
     typical: tuple[float, ...] = ()
     others: tuple[float, ...] = ()
+    higher: tuple[float, ...] = ()
     shares: tuple[float, ...] = ()
 
 
@@ -35,6 +37,7 @@ class Summary:
         middles: For a number, the median result of each profile.
         frequencies: For each kernel by name, where in its response the labels differ most, in
             cycles a sample.
+        has_state: Whether the head remembers, so that values are means up to each result.
     """
 
     output: str
@@ -42,3 +45,4 @@ class Summary:
     profiles: tuple[Profile, ...]
     middles: tuple[float, ...]
     frequencies: dict[str, float]
+    has_state: bool = False

@@ -14,7 +14,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.learn.events.answers import Answers, with_event_timing
 from lnn_hw.model.network import Model
 from lnn_hw.model.ports import Ports
-from lnn_hw.report import curves, events, frontier, network, results, signals, waves
+from lnn_hw.report import curves, events, features, frontier, network, results, signals, waves
 from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.theory import Theory
 
@@ -54,6 +54,7 @@ def render(
         frontiers=frontier.plots(train),
         pictures=None if has_events else signals.draw(model, rows),
         events=events.draw(theory, answers) if theory and answers and has_events else None,
+        countings=features.draw(model, rows),
         network=network.draw(model),
         charts=curves.charts(model, rows),
         diagram=diagram and waves.draw(ports, diagram),

@@ -1,0 +1,50 @@
+"""Tells the lines of a saved model's rules that its chip runs from those that it does not."""
+
+from lnn_hw.learn.unread import is_belief, live_names, without_unread
+from lnn_hw.model.network import Model
+from lnn_hw.model.units import Neuron
+from lnn_hw.rules.parser import theory_of
+from lnn_hw.rules.printer import Printer, Subject
+from lnn_hw.rules.theory import FORMAT, Theory, Tunable
+
+UNUSED = "Unused, since the network does not read them:"
+
+
+def running_theory(model: Model) -> Theory:
+    """A model's learned rules, less any that its network does not read.
+
+    Earlier formats kept those. Only our own networks are known to name what they read as the rules
+    do, so the listing of an imported model is left whole.
+    """
+    theory = theory_of(model)
+    if model.format == FORMAT or not any(isinstance(unit, Neuron) for unit in model.units):
+        return theory
+    running = without_unread(theory, model, theory_of(model, written=True))
+    return theory if running.conclusions == theory.conclusions else running
+
+
+def unread_lines(model: Model) -> list[str]:
+    """For a model that was saved with rules that it does not run, the lines that say so."""
+    if model.format == FORMAT:
+        return []
+    running = running_theory(model)
+    if not (count := len(theory_of(model).conclusions) - len(running.conclusions)):
+        return []
+    lines = [f"Left out are {count:,} of the rules that were saved, which the chip does not run."]
+    heard = {line.output for line in running.conclusions if is_belief(line)}
+    written = Printer(theory_of(model, written=True)).rules()
+    if own := [text for line, text in written if is_belief(line) and line.output not in heard]:
+        lines += [UNUSED, *(f"  {' '.join(text.split())}" for text in own)]
+    return lines
+
+
+def unused_notes(theory: Theory, model: Model) -> dict[Subject, str]:
+    """A note for each definition that no result depends on."""
+    names = Printer(theory).defined
+    values = [line.value for line in (*theory.estimates, *theory.bounds, *theory.formulas)]
+    roots = [*live_names(model).intersection(names), *values, *theory.normal]
+    used = theory.sources([*roots, *(line.condition for line in theory.conclusions)])
+    unused = (
+        k for k in names if k not in used and not isinstance(theory.quantities.get(k), Tunable)
+    )
+    return dict.fromkeys(unused, "unused")

@@ -1,0 +1,193 @@
+"""Gathers features into a few themes, and their shares by signal, band, statistic and part."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.errors import LnnError
+from lnn_hw.explanation.features import NamedFeature
+from lnn_hw.explanation.kernels import STATISTICS, NamedKernel, source_title
+from lnn_hw.model.summary import Profile, Summary
+from lnn_hw.rules.fields import Field
+
+# With up to so many waveforms, each octave of each is a theme. With more, each waveform is one.
+MOST_WAVES_BY_OCTAVE = 3
+# To speak for its theme, a feature's share counts so many times if it is a level, or is mixed.
+LEVEL_PREFERENCE, MIXED_PREFERENCE = 2.0, 0.05
+# A feature is called higher where the chance of that is over one half by this, and so for lower.
+CLEARLY = 0.15
+# A theme with a smaller share of a result is not worth a mention.
+LEAST_SHARE = 0.02
+THIRDS = "low", "middle", "high"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A theme's `share` of one label, the feature that speaks for it, and words for its `rest`."""
+
+    share: float
+    leader: int
+    rest: str
+
+
+class Themes:
+    """Kernels that read the same signal and octave are one theme. Any other feature is its own.
+
+    Attributes:
+        parts: By feature and theme, the part of the feature that belongs to it.
+    """
+
+    def __init__(self, features: Sequence[NamedFeature]) -> None:
+        self.features = features
+        kernels = [f.kernel for f in features if isinstance(f, NamedKernel)]
+        waves = {x.name for kernel in kernels if kernel.reads_waves for x in kernel.sources}
+        self._by_octave = len(waves) <= MOST_WAVES_BY_OCTAVE
+        keys = list(map(self._keys, features))
+        numbers = {key: k for k, key in enumerate(dict.fromkeys(x for own in keys for x in own))}
+        self._subjects = list(numbers)
+        self.parts = np.zeros((len(features), len(numbers)))
+        for row, own in zip(self.parts, keys, strict=True):
+            row[[numbers[key] for key in own]] = 1 / len(own)
+        self._voices = (self.parts.T > 0) * np.array(list(map(_preference, features)))
+
+    def _keys(self, feature: NamedFeature) -> list[tuple[str, str]]:
+        if not isinstance(feature, NamedKernel):
+            return [(feature.name, "")]
+        kernel = feature.kernel
+        is_split = self._by_octave and (kernel.reads_waves or kernel.pooling is None)
+        octave = kernel.octave if is_split else ""
+        return [(source_title(source), octave) for source in kernel.sources]
+
+    def _rest(self, theme: int) -> str:
+        """The words for all of a theme's features but its leader. They are empty if it is alone."""
+        if not (count := np.count_nonzero(self.parts[:, theme]) - 1):
+            return ""
+        source, octave = self._subjects[theme]
+        return f"with {count} like it" if octave else f"with {count} more of {source}"
+
+    def leading(
+        self, shares: NDArray, count: int, clarity: NDArray | float = 1.0
+    ) -> tuple[NDArray, NDArray, NDArray]:
+        """For each row of shares by feature: the largest themes, their shares and their leaders.
+
+        To lead its theme, a feature's share counts by its `clarity`.
+        """
+        totals = shares @ self.parts
+        themes = np.argsort(-totals, 1, kind="stable")[:, :count]
+        if self.parts.shape[0] == self.parts.shape[1] == np.count_nonzero(self.parts):
+            leaders = self.parts.argmax(0)[themes]
+        else:
+            claims = (shares * clarity).clip(1e-12)
+            leaders = np.stack([(self._voices[own] * claims).argmax(1) for own in themes.T], 1)
+        return themes, np.take_along_axis(totals, themes, 1), leaders
+
+    def findings(self, profile: Profile, count: int) -> list[Finding]:
+        """The themes that count most for a label."""
+        if not profile.shares:
+            return []
+        clarity = np.abs(np.array(profile.higher) - 0.5) + 0.01
+        found = self.leading(np.array([profile.shares]), count, clarity)
+        themes, shares, leaders = (each[0] for each in found)
+        return [
+            Finding(float(share), int(leader), self._rest(theme))
+            for theme, share, leader in zip(themes, shares, leaders, strict=True)
+            if share >= LEAST_SHARE
+        ]
+
+
+def _preference(feature: NamedFeature) -> float:
+    if not isinstance(feature, NamedKernel):
+        return 1.0
+    if len(feature.kernel.sources) > 1:
+        return MIXED_PREFERENCE
+    return LEVEL_PREFERENCE if feature.kernel.unit.statistic == "level" else 1.0
+
+
+def features_of(
+    summary: Summary, output: Field, known: Mapping[str, NamedFeature]
+) -> list[NamedFeature]:
+    """The features of a saved summary, which must suit its model."""
+    lists = (
+        (p.codes, p.typical, p.others, p.higher, p.shares) for p in summary.profiles if p.count
+    )
+    sizes = {len(own) for each in lists for own in each}
+    counts = (len(output.labels), 0) if output.labels else (len(THIRDS), len(THIRDS))
+    if sizes != {len(summary.features)} or (len(summary.profiles), len(summary.middles)) != counts:
+        raise damaged(output)
+    return [known.get(name) or NamedFeature(name, name, (name,)) for name in summary.features]
+
+
+def damaged(output: Field) -> LnnError:
+    return LnnError(
+        f"The model's summary of '{output.name}' is damaged. Restore model.json, or train again."
+    )
+
+
+def label_titles(summary: Summary, output: Field) -> list[str]:
+    """What to call the results of each profile."""
+    if output.kind == "bit":
+        return [f"not {output.name}", output.name]
+    if output.labels:
+        return list(output.labels)
+    middles = zip(THIRDS, summary.middles, strict=True)
+    return [f"{third}, near {middle:.4g} {output.unit}".strip() for third, middle in middles]
+
+
+def overall_shares(summary: Summary) -> NDArray[np.float64]:
+    """Each feature's share, with every label counted alike."""
+    return np.mean([profile.shares for profile in summary.profiles if profile.count], 0)
+
+
+def comparison(feature: NamedFeature, profile: Profile, number: int) -> str:
+    """A feature's typical value for a label, such as "higher, 0.8 mV against 0.2"."""
+    ours, theirs = profile.typical[number], profile.others[number]
+    if feature.is_condition:
+        return f"true on {ours:.0%}, against {theirs:.0%}"
+    if feature.labels:
+        return f"mostly {feature.shown(ours)}, against {feature.shown(theirs)}"
+    lead = profile.higher[number] - 0.5
+    if abs(lead) < CLEARLY or (ours - theirs) * lead <= 0:
+        return f"about {feature.shown(ours)}, with others on both sides"
+    side = "higher" if lead > 0 else "lower"
+    return f"{side}, {feature.shown(ours)} against {feature.shown(theirs, with_unit=False)}"
+
+
+def shares_by(
+    keys: Callable[[NamedFeature], Iterable[str]],
+    features: Sequence[NamedFeature],
+    shares: Iterable[float],
+) -> dict[str, float]:
+    """The total for each key, the largest first. A feature with several is split evenly."""
+    totals: dict[str, float] = defaultdict(float)
+    for feature, share in zip(features, shares, strict=True):
+        for key in (own := list(keys(feature))):
+            totals[key] += share / len(own)
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+
+def signal_keys(feature: NamedFeature) -> Sequence[str]:
+    return feature.signals
+
+
+def band_keys(feature: NamedFeature) -> list[str]:
+    if not isinstance(feature, NamedKernel):
+        return []
+    kernel = feature.kernel
+    if kernel.reads_waves or kernel.pooling is None:
+        return [kernel.octave]
+    return [source_title(source).rpartition(" from ")[2] for source in kernel.sources]
+
+
+def statistic_keys(feature: NamedFeature) -> list[str]:
+    return [STATISTICS[feature.kernel.unit.statistic]] if isinstance(feature, NamedKernel) else []
+
+
+def part_keys(feature: NamedFeature) -> list[str]:
+    if not isinstance(feature, NamedKernel):
+        return []
+    if feature.kernel.pooling is None:
+        return ["single moments"]
+    return ["only the later part" if feature.kernel.part else "all of it"]
