@@ -191,7 +191,7 @@ class Bulk:
         copy, sample = owed.copy[timed], owed.sample[timed] - calm
         delivered = seen.delivered[owed.number[timed], copy]
         if stated.steady:
-            due, plain = np.zeros(accepted.shape, bool), np.diff(steps) == 1
+            due, plain = np.zeros(accepted.shape, bool), np.diff(steps[calm:]) == 1
             due[sample, copy] = True
             intervals = np.diff(accepted, axis=0)[plain]
             return inexact(stated, delivered - accepted[sample, copy], intervals, due[:-1][plain])
