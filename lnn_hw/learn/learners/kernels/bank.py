@@ -79,7 +79,7 @@ def bank_of(task: Task, stream: Stream) -> Bank | None:
     kept = np.flatnonzero(usable)
     entries = [entries[k] for k in kept]
     table = Table(
-        codes[:, kept],
+        codes.take(kept, 1),
         np.r_[np.full(real, REAL), np.where(takes.remounted, REMOUNTED, RETIMED)],
         origins,
         _wanted(task),

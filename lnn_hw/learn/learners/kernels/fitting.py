@@ -41,8 +41,11 @@ class Table:
     variances: Floats
     prices: Prices
 
-    def columns(self, rows: NDArray | slice, features: NDArray | slice = slice(None)) -> Floats:
-        return (self.codes[rows][:, features] - np.float32(MIDDLE)) / np.float32(SPREAD)
+    def columns(self, rows: NDArray | slice, features: NDArray) -> Floats:
+        columns = self.codes[rows].take(features, 1).astype(np.float32)
+        columns -= MIDDLE
+        columns /= SPREAD
+        return columns
 
 
 @dataclass(frozen=True)
@@ -68,10 +71,10 @@ class Member:
         self.weights = (weights * np.count_nonzero(weights)).astype(np.float32)
         rows = np.flatnonzero(weights)
         rows = np.sort(rng.permutation(rows)[:PRIOR_ROWS])
-        shares = self.weights[rows]
+        shares, everything = self.weights[rows], np.arange(table.codes.shape[1])
         columns, wanted, ruled = (
             _weighted(x, shares)[0]
-            for x in (table.columns(rows), table.wanted[rows], table.ruled[rows])
+            for x in (table.columns(rows, everything), table.wanted[rows], table.ruled[rows])
         )
         self.trust = max(_slope(ruled, wanted), 0.0)
         prior = learned_prior(
@@ -190,7 +193,9 @@ def _forward_selection(gram: Floats, pulls: Floats, prices: Prices) -> NDArray[n
 def _weighted(values: Floats, shares: Floats) -> tuple[Floats, Floats]:
     """Rows that are centred and scaled for weighted least squares, and the mean that they lost."""
     centres = shares @ values / shares.sum()
-    return (values - centres) * np.sqrt(shares)[:, None], centres
+    values = values - centres
+    values *= np.sqrt(shares)[:, None]
+    return values, centres
 
 
 def _slope(x: Floats, y: Floats) -> float:
