@@ -15,9 +15,9 @@ PRIOR_ROWS, KEPT_FEATURES = 900, 1500
 # The kinds of row: real ones, and takes that were made up at another pace or on another mounting.
 REAL, RETIMED, REMOUNTED = range(3)
 # A teacher learns from the real rows and one further kind, under a multiple of the penalty.
-TEACHINGS = (REAL, 1), (REAL, 8), (RETIMED, 1), (REMOUNTED, 1)
+TEACHINGS = (REAL, 1), (REAL, 0.1), (RETIMED, 0.2), (REMOUNTED, 0.2)
 # A teacher's answers have no noise, so its student needs only this share of its penalty.
-STUDENT_PENALTY = 0.01
+STUDENT_PENALTY = 0.002
 MOST_FEATURES = 256
 # The rules count only where their weight is so many of its standard errors above zero.
 RULE_STANDARD_ERRORS = 1.5

@@ -24,7 +24,7 @@ SUM_CYCLES, SOURCE_BITS_A_CYCLE = 10, 5
 # The features of one stride share routines of so many bits.
 STRIDE_BITS = 2200
 # In ranking features, a line is thought to be shared by so many.
-SHARING = 8
+SHARING = 24
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from scipy import linalg
 
 Floats = NDArray[np.float32]
 
-ROUNDS = 5
+ROUNDS = 8
 # The penalty starts at this share of the features' variance, and never falls below the second.
 FIRST_PENALTY, LEAST_PENALTY = 0.1, 0.002
 # Each group of features is thought to have so many well-determined weights of the usual size, which
