@@ -118,6 +118,19 @@ def test_a_queue_keeps_the_marks_of_last_samples_without_another_ram(bits):
     check(core, graph, [random_codes(graph, 30)], stall=0.1)
 
 
+@pytest.mark.parametrize("stall", [0, 0.2])
+def test_a_queue_of_many_inputs_takes_one_ram(stall):
+    widths = [15, 16, 3, 12, 16, 9, 14]
+    g = Builder(widths)
+    inputs = [g.add(ops.Input(k, bits)) for k, bits in enumerate(widths)]
+    mix, tick = g.dot((x, k + 1) for k, x in enumerate(inputs)), g.tick(4)
+    slow = g.add(ops.Shift(9), g.dot([(windows.exponential_sum(g, mix, 2), 12345)]))
+    graph = g.finish([slow, g.add(Last())], due=tick)
+    core = QueuedCore(graph, folded(graph))
+    assert core.estimate.rams == core.inner.estimate.rams + 1
+    check(core, graph, [random_codes(graph, rows, rows) for rows in (5, 26)], stall=stall)
+
+
 def arrays_graph(samples, signed):
     """A narrow table and narrow rings beside wide values. One ring is read between its ticks."""
     g, rng = Builder([9]), random.Random(1)

@@ -87,6 +87,11 @@ class Graph:
         return place is not None and self.nodes[place].op == Last()
 
     @property
+    def paces_recordings(self) -> bool:
+        """Whether the pacing also bounds how often the recordings of a framed graph start."""
+        return self.pacing is not None and (self.of_recordings or self.pacing.assumed)
+
+    @property
     def keeps_its_pacing(self) -> bool:
         """Whether the graph itself sees to it that events are as seldom as its pacing says."""
         if self.pacing is None or self.due is None:

@@ -88,7 +88,7 @@ class Rates:
         graph = self.graph
         if graph.pacing is None or graph.event is None:
             return False
-        if graph.framed and not graph.of_recordings:
+        if graph.framed and not graph.paces_recordings:
             return False
         if graph.framed and graph.nodes[guard].op == First():
             return True

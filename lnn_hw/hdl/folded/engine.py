@@ -54,8 +54,9 @@ class FoldedCore(Core):
             self.captured_address = Signal(far.address_bits, name="captured_address")
             self.captured_word = Signal(far.shape, name="captured_word")
             self.reads_captured = Signal(name="reads_captured")
-        if sum(graph.inputs) >= WIDE_SAMPLE and len(plan.program.readings) > FEW_READINGS:
-            self.asked = Signal(range(len(graph.inputs)), name="asked_for")
+        self.can_ask = len(plan.program.readings) > FEW_READINGS
+        if sum(graph.inputs) >= WIDE_SAMPLE and self.can_ask:
+            self.ask_for_fields()
 
         # Past a part that may be skipped on a sample that is due, the cycle of a value varies.
         due = rates.ticks(graph.due)
@@ -66,6 +67,11 @@ class FoldedCore(Core):
             for name, (cycle, offset) in sorted(code.signals.items(), key=lambda item: item[1][0])
             if cycle < min(unsure, default=math.inf)
         }
+
+    def ask_for_fields(self) -> Signal:
+        """Gives a core that `can_ask` its port `asked`, and returns that."""
+        self.asked = Signal(range(len(self.input_widths)), name="asked_for")
+        return self.asked
 
     @property
     def mean_interval(self) -> int:

@@ -59,7 +59,7 @@ class Plan:
         self.longest = code.ended + path.lag + 3
         # Each part that can be skipped has its share of the samples, and the most runs in a row.
         parts = [(self.rates.share(need), self._in_a_row(need), n) for need, _, n in code.skips]
-        if graph.of_recordings and graph.pacing:
+        if graph.pacing and graph.paces_recordings:
             parts.append((1 / graph.pacing.spacing, graph.pacing.burst, code.restart))
         else:
             parts.append((graph.framed, 1, code.restart))
