@@ -95,10 +95,10 @@ def test_tables_of_another_rate_or_with_other_columns_are_refused(tmp_path, monk
         frame.to_csv(tmp_path / name, index=False)
 
     table("a.csv", 10)
+    table("b.csv", 20)
+    with pytest.raises(LnnError, match=r"b\.csv: it has another rate: its times rise by 20"):
+        rows_for(parse(RULES), tmp_path)
     for read in (lambda: rows_for(parse(RULES), tmp_path), lambda: init(tmp_path, "kind")):
-        table("b.csv", 20)
-        with pytest.raises(LnnError, match=r"b\.csv: it has another rate: its times rise by 20"):
-            read()
         table("b.csv", 10, z=1)
         with pytest.raises(LnnError, match=r"b\.csv: its columns are not those of .* it has 'z'"):
             read()

@@ -13,7 +13,7 @@ app = typer.Typer()
 
 Data = Annotated[
     Path,
-    typer.Argument(help="A table (CSV, other text or .xlsx), a .wav file, or a folder of them."),
+    typer.Argument(help="A table, a recording, or a folder of recordings."),
 ]
 
 
@@ -24,7 +24,7 @@ def init(
         str | None,
         typer.Option(
             help="The column to predict: its name, or its number with no header. "
-            "Without it, label tracks or subfolders hold the labels."
+            "Without it, label tracks, folders or files' names hold the labels."
         ),
     ] = None,
     rate: Annotated[
@@ -66,6 +66,38 @@ def init(
             help="The most events or clips a second. The core may work on each until the next.",
         ),
     ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHERE",
+            help="Where the paths have the labels: folder:N, name, name:N for a part of the name, "
+            "a regular expression, or a file in the folder that lists them.",
+        ),
+    ] = None,
+    lines: Annotated[
+        str | None,
+        typer.Option(metavar="samples|clips|channels", help="What each line of a table holds."),
+    ] = None,
+    channels: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many channels take turns on a line that is a clip."),
+    ] = None,
+    empty_lines: Annotated[
+        str | None,
+        typer.Option(metavar="split|skip", help="Whether an empty line starts a new recording."),
+    ] = None,
+    join: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SENSOR",
+            help="The name of one of the files that are one recording. Repeat it for each, or "
+            "give '' to join none.",
+        ),
+    ] = None,
+    resample: Annotated[
+        bool,
+        typer.Option("--resample", help="Bring every recording to --rate, or to the slowest's."),
+    ] = False,
 ) -> None:
     """Print a draft rule file for a table or a folder of recordings."""
     from lnn_hw.flow.init import init
@@ -80,6 +112,12 @@ def init(
         groups=groups,
         events=events,
         event_rate=event_rate,
+        labels=labels,
+        lines=lines,
+        channels=channels,
+        empty_lines=empty_lines,
+        join=join or None,
+        resample=resample,
     )
     sys.stdout.write(draft)
 

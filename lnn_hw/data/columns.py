@@ -55,6 +55,7 @@ class Wanted:
     The table is `closed` if it has no other columns than those declared, and `recording` is the
     name of a column that needs a header. The field `group` names each row's group, and a table may
     lack it. `faulty` gathers how each subfolder was counted, where an anomaly had no column.
+    With `by_label`, recordings come in the order of their labels, as training takes them.
     """
 
     place: str
@@ -68,6 +69,7 @@ class Wanted:
     group: Field | None = None
     conventions: Conventions = dataclasses.field(default_factory=Conventions)
     faulty: dict[str, bool] = dataclasses.field(default_factory=dict)
+    by_label: bool = False
 
     @property
     def titles(self) -> list[str]:

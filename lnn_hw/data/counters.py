@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data.stamps import is_time, mostly_rise
+from lnn_hw.data.stamps import epoch_unit, is_time, mostly_rise
 
 # A counter shows itself in so many rows, and one that steps once a recording in so many of those.
 LEAST_ROWS, LEAST_RECORDINGS = 20, 8
@@ -13,8 +13,6 @@ LEAST_ROWS, LEAST_RECORDINGS = 20, 8
 LEAST_TICKS = 5
 # A counter may wrap, start again or be damaged on this share of its rows.
 MOST_FALLS = 0.07
-# The seconds from 1970 to 2001 and to 2049.
-_EPOCH = 1e9, 2.5e9
 # A column called `time` may hold a duration, but these hold moments and numbers of rows.
 _STAMP = re.compile("stamp|date|epoch|unix|millis$|micros$", re.IGNORECASE)
 _NUMBERING = re.compile(r"(?i:(^|[\W_])(id|index|idx|row|seq|serial|counter))$|[a-z]I[dD]$")
@@ -33,14 +31,14 @@ def order_only(
     steps = steps[np.isfinite(steps)]
     if len(known) < 3 or known.min() == known.max():
         return ""
-    if is_time(title) and (_is_epoch(known) or _STAMP.search(title)):
+    if is_time(title) and (epoch_unit(known) or _STAMP.search(title)):
         return "it is a date or a time"
     if is_time(title) and mostly_rise(steps):
         return COUNTS_UP
     if len(known) < LEAST_ROWS:
         return ""
     whole = bool((known == known.round()).all())
-    if _is_epoch(known) and np.ptp(known) < known.min() / 10:
+    if epoch_unit(known) and np.ptp(known) < known.min() / 10:
         return "it is a date or a time"
     spacings = np.diff(np.sort(known))
     if whole and spacings.all() and ((spacings == 1).all() or _NUMBERING.search(title)):
@@ -54,14 +52,6 @@ def order_only(
     if _counts(steps, whole, stream) or (whole and (steps == -1).all()):
         return COUNTS_UP
     return ""
-
-
-def _is_epoch(values: NDArray[np.float64]) -> bool:
-    """Whether all the values could be seconds since 1970, or thousandths of those, and so on."""
-    return any(
-        _EPOCH[0] * scale <= values.min() and values.max() <= _EPOCH[1] * scale
-        for scale in (1, 1e3, 1e6, 1e9)
-    )
 
 
 def _is_steady(rises: NDArray[np.float64]) -> bool:

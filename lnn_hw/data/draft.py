@@ -3,14 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Literal
 
 import numpy as np
 
-from lnn_hw.data import cells, stamps
+from lnn_hw.data import cells, folders, groups, stamps, summary
 from lnn_hw.data.columns import Wanted, split_unit
 from lnn_hw.data.counters import order_only
 from lnn_hw.data.declare import (
@@ -21,13 +20,15 @@ from lnn_hw.data.declare import (
     contents,
     declared,
 )
+from lnn_hw.data.detect.findings import Choices
 from lnn_hw.data.draft_events import MARKS, marks_line, track_output
 from lnn_hw.data.draft_timing import event_rate_line, longest_clip, recording_columns
+from lnn_hw.data.extent import extent
 from lnn_hw.data.group_words import SPLITS
 from lnn_hw.data.reader import rows_for
 from lnn_hw.data.settling import Settlement
 from lnn_hw.data.sources import Table, is_folder, is_path, place_of
-from lnn_hw.data.survey import extent, survey
+from lnn_hw.data.survey import survey
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import BIT_LABELS, Field
@@ -46,50 +47,45 @@ LEAST_HEALTHY = 20
 class Draft:
     """`found` holds what each column that is declared holds, by its number from 0."""
 
-    def __init__(
-        self,
-        data: Table,
-        target: str | None,
-        rate: float | None,
-        every: int | None,
-        healthy: bool,
-        grouped_by: str | None = None,
-        healthy_folders: Sequence[str] = (),
-        events: bool = False,
-        event_rate: float | None = None,
-    ) -> None:
-        self.data, self.place, self.every, self.healthy = data, place_of(data), every, healthy
-        self.events, self.event_rate = events, event_rate
-        stream = bool(rate or every or events or event_rate or is_folder(data))
-        self.table = table = survey(data, target, rate, stream)
-        self.stream = stream or bool(table.rate) or table.tracked
+    def __init__(self, data: Table, choices: Choices) -> None:
+        self.data, self.place = data, place_of(data)
+        self.every, self.healthy = choices.every, choices.healthy
+        self.events, self.event_rate = choices.events, choices.event_rate
+        self.table = table = survey(data, choices)
+        self.stream = table.stream or bool(table.rate)
+        # What was understood of the recordings, and what the user should check of it.
+        self.summary: list[str] = []
         self.titles = [" ".join(title.split()) for title in table.header] or [
             f"column{k + 1}" for k in range(len(table.columns))
         ]
         self.notes: list[str] = []
-        self.target = self._target(target)
+        self.target = self._target(table.target)
         # The rows on which a recording starts.
-        self.first = np.isin(np.arange(len(table.columns[0])), table.starts or [0])
+        self.first = np.isin(np.arange(len(table.columns[0])), [0, *table.starts, *table.breaks])
         self.settled = Settlement(table, self.titles, self.target, self.place, self.notes)
         labels = [label.strip() for label in self._labels()]
-        self.settled.find_identifiers(labels, self.stream, guess=grouped_by != "")
-        if grouped_by is None:
-            self.settled.propose_groups(labels, healthy)
-        elif grouped_by:
-            self.settled.take_groups(grouped_by)
-        if healthy:
-            self.settled.settle_health(healthy_folders)
+        self.settled.find_identifiers(labels, self.stream, guess=choices.groups != "")
+        if choices.groups is None:
+            self.settled.propose_groups(labels, self.healthy)
+        elif choices.groups:
+            self.settled.take_groups(choices.groups)
+        if self.healthy:
+            self.settled.settle_health(choices.healthy_folders)
         self.settled.settle_time()
         self.names = recording_columns(table, self.target, self.stream)
         self.recording = self._recording()
-        lengths = np.diff([*np.flatnonzero(self.first), len(self.first)])
-        self.longest = int(lengths.max(initial=0))
-        self.shortest = int(lengths.min(initial=self.longest))
+        # The rows of each recording, and the name of its file.
+        firsts = np.flatnonzero(self.first)
+        self.lengths = np.diff([*firsts, len(self.first)]).tolist()
+        owners = np.searchsorted(table.starts, firsts, "right") - 1 if table.files else ()
+        self.owners = [table.files[k].name for k in owners]
         starts = (cell for column in table.columns for cell in column[:JUDGED_CELLS])
         marks, self.found = cells.decimal_marks(starts), dict[int, Contents]()
         for k, column in enumerate(table.columns):
             try:
                 self.found[k] = contents(column, marks)
+                if k == self.target and table.has_classes:
+                    self.found[k] = Contents({}, list(dict.fromkeys(column)), set())
                 if k != self.target and not table.sound:
                     self._check_input(k)
             except UnusableError as cause:
@@ -120,7 +116,9 @@ class Draft:
         timing = "".join(
             f"{line}\n" for line in [*self._timing(), *self.settled.lines(theory.inputs)]
         )
-        declarations = to_text(theory, warnings, "\n".join([header, *self.notes]))
+        if self.stream and self.table.files:
+            self.summary = self._summary(theory.inputs, output)
+        declarations = to_text(theory, warnings, "\n".join([header, *self.summary, *self.notes]))
         if self.events:
             marks = MARKS
             if is_readable:
@@ -130,13 +128,44 @@ class Draft:
             rows_for(parse(declarations + timing), self.data)  # Refuses tracks that do not fit.
         return declarations + timing + _example(theory.inputs, output, self.stream)
 
+    def _summary(self, inputs: tuple[Field, ...], output: Field) -> list[str]:
+        table, conventions = self.table, self.settled.conventions
+        label_of = {file.name: file.label for file in table.files}
+        labels = [label_of[name] for name in self.owners] if self._has_outer_labels() else []
+        names = [groups.group_of(conventions.group_pattern, file.key) for file in table.files]
+        if conventions.group_column:
+            names = table.columns[self.titles.index(conventions.group_column)]
+        counted: Counter[str] | tuple[str, ...] = () if output.anomaly else output.labels
+        if any(labels):
+            counted = Counter(labels)
+        lines = summary.understood(
+            self.lengths,
+            sum(len(file.sensors) or 1 for file in table.files),
+            table.held_back,
+            counted or ([] if output.labels else [output.name]),
+            list({groups.identity(name): name for name in dict.fromkeys(names) if name}.values()),
+            [field.name for field in inputs],
+            self.settled.rate,
+        )
+        owners = [name or self.place for name in self.owners]
+        return [
+            *lines,
+            *table.notes,
+            *summary.too_short(owners, self.lengths, labels, self.every or 1),
+        ]
+
+    def _has_outer_labels(self) -> bool:
+        """Whether each recording has one label, from its path or from a list."""
+        files = self.table.files
+        return self.target is None and not any(file.track or file.spans for file in files)
+
     def _target(self, target: str | None) -> int | None:
         """The target's column. With none, the label tracks or the subfolders hold the labels."""
         table = self.table
         if table.tracked and self.healthy:
             track = next(file.track for file in table.files if file.track)
             raise LnnError(f"{track}: this track holds labels. Remove it, or drop --healthy.")
-        if target is None:
+        if target is None and not table.conventions.arrangement.labels:
             usual = (ANOMALY, FOLDER_LABEL) if self.healthy else (FOLDER_LABEL,)
             target = next((name for name in usual if name in map(cells.folded, table.header)), None)
         if target is None and (self.healthy or table.tracked):
@@ -149,7 +178,8 @@ class Draft:
                 raise LnnError(
                     f"{where}: nothing says what the labels are. "
                     f"{remedy} the recordings in a subfolder for each label, or put a label track "
-                    "NAME.txt beside each. If all show normal running, give --healthy."
+                    "NAME.txt beside each, or say with --labels where their paths have them. "
+                    "If all show normal running, give --healthy."
                 )
             return None
         if table.header:
@@ -195,6 +225,8 @@ class Draft:
             raise UnusableError("it names the groups")
         if title == self.settled.conventions.time_column:
             raise UnusableError("it is a date or a time")
+        if cells.folded(title) == FOLDER_LABEL and self.table.conventions.arrangement.labels:
+            raise UnusableError("the labels are written elsewhere")
         if k in self.names:
             raise UnusableError("it names recordings")
         if k in self.settled.identifiers:
@@ -241,14 +273,22 @@ class Draft:
         fields = {k: Field(str(k), self.titles[k], self._kind(k), position=k) for k in self.found}
         scales = self.settled.scales(list(fields.values()))
         conventions = replace(self.settled.conventions, wav_scales=scales)
+        rate = float(self.settled.rate) if self.settled.rate else None
         try:
-            rest = extent(self.data, list(fields.values()), self.recording, conventions)
+            rest = extent(
+                self.data,
+                self.table.files,
+                list(fields.values()),
+                self.recording,
+                conventions,
+                rate,
+            )
         except LnnError as error:
-            if self.table.sound:
+            if self.table.sound or conventions.arrangement.resampled_to:
                 raise
             self.notes.append(f"Only {len(self.first):,} rows were read, because of {error}")
             return
-        self.shortest, self.longest = rest.shortest, rest.longest
+        self.lengths, self.owners = rest.lengths, rest.files
         for k, field in fields.items():
             more = rest.numbers.get(field.column, ()), rest.texts.get(field.column, ())
             if field.kind == "labels" and not self.found[k].labels:
@@ -333,7 +373,7 @@ class Draft:
         return replace(field, name=FOLDER_LABEL, column=FOLDER_LABEL, position=len(self.titles))
 
     def _folder_label(self) -> Field:
-        names = list(dict.fromkeys(file.label for file in self.table.files))
+        names = folders.labels_of(self.table.files)
         if len(names) < 2 or {name.lower() for name in names} <= SPLITS:
             raise LnnError(
                 f"{self.place}: its subfolders are {listing(names)}, which are not labels. "
@@ -355,7 +395,8 @@ class Draft:
         if self.every:
             lines.append(f"every {self.every}")
         elif has_clips := self._has_clips():
-            most = longest_clip(self.place, self.shortest, self.longest, rate, self.event_rate)
+            shortest, longest = min(self.lengths), max(self.lengths)
+            most = longest_clip(self.place, shortest, longest, rate, self.event_rate)
             lines.append(f"every recording up to {most}")
         if not self.event_rate:
             return lines
@@ -368,11 +409,13 @@ class Draft:
 
     def _has_clips(self) -> bool:
         """Whether each recording has one result."""
-        if self.events or self.table.tracked:
+        table, arrangement = self.table, self.table.conventions.arrangement
+        if self.events or table.tracked or any(file.spans for file in table.files):
             return False
-        if not is_folder(self.data) and not (self.settled.rate and self.recording):
+        is_cut = bool(table.breaks) and (arrangement.empty_lines or not arrangement.follows_stamps)
+        if not (is_folder(self.data) or is_cut or (self.settled.rate and self.recording)):
             return False
-        if self.healthy and max(self.first.sum(), len(self.table.files)) < LEAST_HEALTHY:
+        if self.healthy and max(len(self.lengths), len(table.files)) < LEAST_HEALTHY:
             return False
         labelled = zip(self.first.cumsum().tolist(), self._labels(), strict=True)
         pairs = {(recording, label.strip()) for recording, label in labelled if label.strip()}

@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data import cells
+from lnn_hw.data.limits import LEAST_RECORDING
 from lnn_hw.data.survey import Survey
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import BIT_WORDS
 from lnn_hw.rules.limits import LONGEST_RECORDING
 
-# A recording has this many rows on average, at least.
-LEAST_RECORDING = 5
 _RECORDING = re.compile(
     "(recording|record|rec|run|take|trial|session|clip|file|filename|series|sequence|segment|"
     "experiment|subject|person|participant|user|id)( ?(id|name|no|nr|number))?"

@@ -1,24 +1,27 @@
 """Text files and workbooks, as blocks of floats with a column for each wanted one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import cells
+from lnn_hw.data import cells, stamps
 from lnn_hw.data.columns import Wanted
-from lnn_hw.data.layout import Sample
+from lnn_hw.data.layout import Layout, Sample
 from lnn_hw.data.lines import (
     COMMENT,
     SAMPLE_LINES,
+    Break,
     Record,
     Skipped,
     Text,
+    is_blank,
     is_workbook,
     records,
     sheet,
@@ -27,11 +30,47 @@ from lnn_hw.data.lines import (
 from lnn_hw.data.rates import Rates, stretches, time_columns
 from lnn_hw.data.stamps import FIRST_STAMPS
 from lnn_hw.errors import LnnError
+from lnn_hw.rules.fields import Field
 
 BLOCK_CHARACTERS = 1 << 21
 BLOCK_ROWS = 1 << 14
 # The name of the times that a serial monitor puts before each line.
 MONITOR = "the stamps before the lines"
+
+
+class OpenTable(Protocol):
+    """The table of one recording, in whatever format. Its rows can be read once.
+
+    Attributes:
+        place: Its name in messages.
+        layout: Its titles and units.
+        rate: Its rows a second, if it states them.
+        breaks: The rows on which further recordings start. Each is entered before its row is given.
+        has_classes: Whether its last column names classes, even if those are numbers.
+    """
+
+    place: str
+    layout: Layout
+    rate: float | None
+    breaks: list[Break]
+    has_classes: bool
+
+    def rows(self) -> Iterator[Record]:
+        """Every row, as a text for each column."""
+
+    def blocks(
+        self, wanted: Wanted, columns: Sequence[int] | None = None
+    ) -> Iterator[NDArray[np.float64]]:
+        """The wanted fields of every row. Their titles find them, unless `columns` are given."""
+
+    def stamps(self, k: int) -> tuple[NDArray[np.float64], bool]:
+        """One column as time stamps, and whether those were clock times, which become seconds."""
+
+    def check_stamps(self, rows: list[Record]) -> None:
+        """Refuses a stretch of rows whose stamps show another rate."""
+
+    def remarks(self) -> list[str]:
+        """Sentences on what was skipped or changed in the rows so far."""
 
 
 @contextmanager
@@ -48,18 +87,23 @@ def opened(path: Path, wanted: Wanted, rates: Rates | None = None) -> Iterator["
 
 
 class TableFile:
-    """An open table. Each line is the header, a row, entered in `skipped`, or refused."""
+    """An `OpenTable` of text. Each line is the header, a row, entered in `skipped`, or refused."""
 
     def __init__(
         self, sample: Sample, source: Text | Iterator[Record], rates: Rates | None
     ) -> None:
         self.sample, self.source, self.place = sample, source, sample.wanted.place
         self.layout = layout = sample.layout()
-        self.skipped = Skipped()
+        self.skipped, self.has_classes = Skipped(), False
+        self.rate: float | None = None
+        # The rows so far, and whether a line has ended a recording since the last of them.
+        self.count, self.is_parted, self.breaks = 0, False, list[Break]()
+        self.splits = sample.wanted.conventions.arrangement.empty_lines
         above = [n for n, _ in sample.split(layout.delimiter) if n <= layout.skip]
         self.skipped.add("above the table", above[:-1] if layout.header else above)
         self.known = {_key(row): "units" for _, row in layout.units}
-        self.known |= {_key(layout.header): "the header again"} if layout.header else {}
+        self.header_key = _key(layout.header)
+        self.known |= {self.header_key: "the header again"} if layout.header else {}
         # Empty lines since the last row. Those at the end of the file need no mention.
         self.empty: list[int] = []
         self.rates, self.times = rates, list[int]()
@@ -78,16 +122,30 @@ class TableFile:
             self.source = islice(source, layout.skip, None)
 
     def rows(self) -> Iterator[Record]:
-        """Every row, as a text for each column."""
         if not isinstance(self.source, Text):
             yield from self._rows(self.source)
             return
         while lines := self.source.block(BLOCK_CHARACTERS):
             yield from self._rows(self._records(lines, self.source))
 
-    def blocks(self, wanted: Wanted) -> Iterator[NDArray[np.float64]]:
-        """The wanted columns of every row."""
-        converter = _Converter(self, wanted)
+    def stamps(self, k: int) -> tuple[NDArray[np.float64], bool]:
+        first = [row[k] for _, row in self.layout.sample[:1] if len(row) > k]
+        if first and cells.is_number(first[0]):
+            title = self.layout.titles()[k]
+            wanted = Wanted(self.place, (Field(title, title, "number"),))
+            return np.concatenate([np.zeros((0, 1)), *self.blocks(wanted, [k])])[:, 0], False
+        rows, parts = self.rows(), [(np.zeros(0), False)]
+        while texts := [row[k] for _, row in islice(rows, BLOCK_ROWS)]:
+            parts.append(stamps.parsed(texts))
+        return np.concatenate([times for times, _ in parts]), any(clock for _, clock in parts)
+
+    def remarks(self) -> list[str]:
+        return [f"{self.place}: skipped {self.skipped}."] if self.skipped.counts else []
+
+    def blocks(
+        self, wanted: Wanted, columns: Sequence[int] | None = None
+    ) -> Iterator[NDArray[np.float64]]:
+        converter = Converter(self, wanted, columns)
         if not isinstance(self.source, Text):
             rows = self.rows()
             while block := list(islice(rows, BLOCK_ROWS)):
@@ -108,7 +166,6 @@ class TableFile:
             yield values
 
     def check_stamps(self, rows: list[Record]) -> None:
-        """Refuses a stretch of rows whose stamps show another rate."""
         if self.rates and self.times and rows:
             layout, last = self.layout, max(self.times)
             late = rows[0][0] > layout.skip + SAMPLE_LINES // 10
@@ -131,7 +188,7 @@ class TableFile:
         return records(lines, self.layout.delimiter, before, self.place, text.more())
 
     def _quickly(
-        self, lines: list[str], text: Text, converter: "_Converter"
+        self, lines: list[str], text: Text, converter: "Converter"
     ) -> NDArray[np.float64] | None:
         """NumPy reads a block that holds only rows and empty lines."""
         whole = "".join(lines)
@@ -140,7 +197,8 @@ class TableFile:
         filled = [line for line in lines if line != "\n"] if "\n" in lines else lines
         if not filled or not filled[0].strip() or filled[-1].count('"') % 2:
             return None
-        if self.layout.width == 1 and (self.empty or len(filled) < len(lines)):
+        has_empty = self.empty or self.is_parted or len(filled) < len(lines)
+        if has_empty and (self.splits or self.layout.width == 1):
             return None
         if (values := converter.load(filled)) is not None:
             empty, last = [], text.done
@@ -148,14 +206,16 @@ class TableFile:
                 empty = [n for n, line in enumerate(lines, last - len(lines) + 1) if line == "\n"]
             inner = len(empty) - sum(n + k == last for k, n in enumerate(reversed(empty)))
             self.skipped.add("empty", self.empty + empty[:inner])
-            self.empty = empty[inner:]
+            self.empty, self.count = empty[inner:], self.count + len(values)
         return values
 
     def _rows(self, source: Iterable[Record]) -> Iterator[Record]:
         layout, width = self.layout, self.layout.width
         openings = {key[0] for key in self.known}
         for line, row in source:
-            if not (count := used(row)):
+            if self.splits and self._parts_clips(row):
+                self.is_parted = True
+            elif not (count := used(row)):
                 self.empty.append(line)
             elif self.sample.is_comment(row):
                 self.skipped.add("comment", [line])
@@ -166,7 +226,14 @@ class TableFile:
                     yield from self._gaps()
                 if count > width or (layout.delimiter and len(row) < layout.least):
                     raise self._misfit(line, max(count, min(len(row), width)))
+                if self.splits and (self.is_parted or not self.count):
+                    self.breaks.append(Break(self.count, f":{line}"))
+                self.count, self.is_parted = self.count + 1, False
                 yield line, row if len(row) == width else (row + [""] * width)[:width]
+
+    def _parts_clips(self, row: list[str]) -> bool:
+        """Whether a line is empty, or holds only dashes, or repeats the header."""
+        return is_blank(row) or _key(row) == self.header_key
 
     def _gaps(self) -> Iterator[Record]:
         """In a table of one column, an empty row is a missing reading."""
@@ -207,12 +274,14 @@ def _key(row: Iterable[str]) -> tuple[str, ...]:
     return tuple(stripped[: used(stripped)])
 
 
-class _Converter:
+class Converter:
     """Turns the wanted cells of a table into numbers."""
 
-    def __init__(self, table: TableFile, wanted: Wanted) -> None:
+    def __init__(
+        self, table: TableFile, wanted: Wanted, columns: Sequence[int] | None = None
+    ) -> None:
         self.wanted, self.layout = wanted, table.layout
-        self.columns = self.layout.columns(wanted)
+        self.columns = self.layout.columns(wanted) if columns is None else list(columns)
         marks = table.marks(wanted, self.columns)
         self.readers = [wanted.reader(field, marks) for field in wanted.fields]
         # NumPy knows only the decimal point, so in a table of decimal commas the two trade places.

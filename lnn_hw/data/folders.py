@@ -1,120 +1,273 @@
-"""The recordings in a folder, and what they must have in common."""
+"""The structure of a folder: its recordings, their labels, and which are for the test.
 
+No recording is read here, and nothing is guessed. `detect` works out the arrangement for a draft.
+"""
+
+import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from lnn_hw.data import cells, sidecar, tracks
-from lnn_hw.data.columns import split_unit
+from lnn_hw.data import formats, label_lists, names, sidecar, tracks, wav
+from lnn_hw.data.label_lists import Span
+from lnn_hw.data.limits import MAX_FILES
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say
-from lnn_hw.rules import units
+from lnn_hw.rules.arrangement import MAX_DEPTH, Arrangement, LabelSource
 from lnn_hw.rules.source import listing, shown
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".lvm", ".xlsx", ".xlsm", ".wav")
-MAX_FILES, MAX_DEPTH = 100_000, 8
+# Where a folder holds files of these kinds and the rules name none, no others are recordings.
+USUAL_SUFFIXES = ("csv", "tsv", "txt", "dat", "log", "lvm", "xlsx", "xlsm", "wav")
+SUFFIXES = (*USUAL_SUFFIXES, "flac", *formats.LOADERS)
+FIRST_FOLDER = LabelSource("folder", 1)
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$")
-_PROSE = re.compile(r"(readme|licen[cs]e|notes)\.txt", re.IGNORECASE)
+_PROSE = re.compile(r"(.*/)?(readme|licen[cs]e|notes)\.txt", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Recording:
-    """`name` is its path within the folder, and `label` the first subfolder on that, if any.
+    """One file of a folder, or the files of several sensors that recorded together.
 
-    `track` is the label track that lies beside it.
+    Attributes:
+        path: The file, or the first of them.
+        name: Its path within the folder. It is empty for a file that was named alone.
+        key: That path without the folder or the word that names its part of the split.
+        label: Its label, if its path or a list gives one.
+        track: The label track that lies beside it.
+        sensors: The name and the file of each sensor, if it is joined from several.
+        is_test: Whether it is held back for the test.
+        spans: The labels of its stretches, if a list gives it several.
     """
 
     path: Path
     name: str = ""
+    key: str = ""
     label: str = ""
     track: Path | None = None
+    sensors: tuple[tuple[str, Path], ...] = ()
+    is_test: bool = False
+    spans: tuple[Span, ...] = ()
+
+    @property
+    def place(self) -> str:
+        """Its name in messages. A joined recording has `*` in place of each sensor's name."""
+        if len(self.sensors) < 2:
+            return str(self.path)
+        return str(self.path.parents[self.name.count("/")] / self.name)
 
 
-def recordings(path: Path, quiet: bool = False) -> list[Recording]:
-    """A file, or those of a folder with their numbers in order: 2.csv comes before 10.csv."""
-    if not path.is_dir():
-        return [Recording(path, track=_track_of(path))]
-    files = list(islice(_walk(path, MAX_DEPTH), MAX_FILES + 1))
-    if len(files) > MAX_FILES:
-        raise LnnError(f"{path}: it holds over {MAX_FILES:,} files and folders. Use fewer.")
-    found, others = [], []
-    texts = {file.with_suffix(""): file for file in files if file.suffix.lower() == tracks.SUFFIX}
-    beside = {
-        file: _track_of(file, texts[stem])
-        for file in files
-        if (stem := file.with_suffix("")) in texts
-    }
-    taken = set(beside.values())
-    for file in (file for file in files if not file.is_dir() and file not in taken):
-        parts = file.relative_to(path).parts
-        if file.suffix.lower() in SUFFIXES and not _PROSE.fullmatch(file.name) and file.is_file():
-            label = parts[0] if len(parts) > 1 else ""
-            found.append(Recording(file, "/".join(parts), label, beside.get(file)))
-        elif file.name != sidecar.NAME:
-            others.append("/".join(parts))
-    if not found:
-        raise LnnError(f"{path}: the folder has no recordings. Add {', '.join(SUFFIXES)} files.")
-    if others and not quiet:
-        say(
-            f"{path}: skipped files that are no recordings ({len(others):,}): {listing(others, 3)}."
+class Listing:
+    """The files under a folder, by their paths within it, in the order of their numbers."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        entries = list(islice(_walk(os.fspath(root), "", MAX_DEPTH), MAX_FILES + 1))
+        if len(entries) > MAX_FILES:
+            raise LnnError(f"{root}: it holds over {MAX_FILES:,} files and folders. Use fewer.")
+        files = [name for name, is_file in entries if is_file]
+        texts = {stem_of(name): name for name in files if suffix_of(name) == "txt"}
+        self.tracks = {
+            name: root / texts[stem]
+            for name in files
+            if (stem := stem_of(name)) in texts and _is_track(root / name, root / texts[stem])
+        }
+        taken = {texts[stem_of(name)] for name in self.tracks}
+        self.files = [name for name in files if name not in taken]
+
+    def readable(self, suffixes: Sequence[str] = SUFFIXES) -> list[str]:
+        """The files of some kinds that may hold recordings."""
+        return [
+            name
+            for name in self.files
+            if (suffix := suffix_of(name)) in suffixes and not _PROSE.fullmatch(name)
+            if suffix not in formats.SHARED_SUFFIXES or formats.holds_samples(self.root / name)
+        ]
+
+    def recordings(self, arrangement: Arrangement) -> list[Recording]:
+        source = arrangement.labels or FIRST_FOLDER
+        listed = {name for name in self.files if label_lists.is_list(name, source)}
+        kinds = arrangement.suffixes, USUAL_SUFFIXES, SUFFIXES
+        candidates = (
+            [name for name in self.readable(each) if name not in listed] for each in kinds
         )
+        if not (files := next(filter(None, candidates), None)):
+            remedy = f"Add files of one of these kinds: {', '.join(SUFFIXES)}."
+            if any(suffix_of(name) == "zip" for name in self.files):
+                remedy = "Unpack its .zip files, each into a folder of its own."
+            raise LnnError(f"{self.root}: the folder has no recordings. {remedy}")
+        found = [
+            Recording(self.root / name, name, name, track=self.tracks.get(name)) for name in files
+        ]
+        if arrangement.sensors:
+            found = _joined(self.root, found, arrangement.sensors)
+        if arrangement.training or arrangement.testing:
+            found = _split(found, arrangement)
+        if source.kind == "list":
+            entries = label_lists.read(self.root, sorted(listed), source, files)
+            return [_listed(each, entries, bool(arrangement.testing)) for each in found]
+        return [replace(each, label=label_of(each.key, source)) for each in found]
+
+    def say_skipped(self, found: Sequence[Recording], arrangement: Arrangement) -> None:
+        """Names the files that are no part of some recordings."""
+        used = {each.name for each in found}
+        joined = (path for each in found for _, path in each.sensors)
+        used |= {path.relative_to(self.root).as_posix() for path in joined}
+        source = arrangement.labels or FIRST_FOLDER
+        others = [
+            name
+            for name in self.files
+            if name not in used and not name.endswith(sidecar.NAME)
+            if not label_lists.is_list(name, source)
+        ]
+        if others:
+            say(
+                f"{self.root}: skipped files that are no recordings ({len(others):,}): "
+                f"{listing(others, 3)}."
+            )
+
+
+def recordings(
+    path: Path, arrangement: Arrangement | None = None, quiet: bool = False
+) -> list[Recording]:
+    """The recordings of a folder, or the one of a file."""
+    arrangement = arrangement or Arrangement()
+    if not path.is_dir():
+        return [_alone(path, arrangement)]
+    files = Listing(path)
+    found = files.recordings(arrangement)
+    if not quiet:
+        files.say_skipped(found, arrangement)
     return found
 
 
-def subfolders(found: list[Recording]) -> list[str]:
-    """The names of the first subfolders in which some recordings lie."""
-    return list(dict.fromkeys(each.label for each in found if each.label))
+def part_of_split(found: Sequence[Recording], is_test: bool) -> list[Recording]:
+    """The recordings for the test, or those for training. If there are none, all serve."""
+    return [each for each in found if each.is_test == is_test] or list(found)
 
 
-def _track_of(path: Path, text: Path | None = None) -> Path | None:
-    """The `text` file that has a recording's name, if it is a label track."""
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES or suffix == tracks.SUFFIX:
-        return None
-    text = text or path.with_suffix(tracks.SUFFIX)
-    return text if text.is_file() and (suffix == ".wav" or tracks.is_track(text)) else None
+def in_label_order(found: Sequence[Recording]) -> list[Recording]:
+    """Recordings in the order that a subfolder for each label would give them.
+
+    Training depends on the order, and so gives the same model however the labels are written.
+    """
+    keys = {label: names.natural(label) for label in {each.label for each in found}}
+    return sorted(found, key=lambda each: keys[each.label])
 
 
-def _walk(folder: Path, depth: int) -> Iterator[Path]:
+def labels_of(found: Sequence[Recording]) -> list[str]:
+    """The different labels that some recordings have from their paths or from a list."""
+    spans = (span.label for each in found for span in each.spans)
+    return list(filter(None, dict.fromkeys([*(each.label for each in found), *spans])))
+
+
+def label_of(key: str, source: LabelSource) -> str:
+    """The label that a recording's path gives, which may be empty."""
+    if source.kind == "pattern":
+        found = re.search(source.text, key)
+        return (found[1] if found.re.groups else found[0]) or "" if found else ""
+    if source.kind == "folder":
+        return "".join(key.split("/")[:-1][source.number - 1 : source.number])
+    stem = file_stem(key)
+    if source.number:
+        return "".join(names.parts_of(stem)[source.number - 1 : source.number])
+    return names.label_in(stem)
+
+
+def file_stem(key: str) -> str:
+    """A file's name without its suffix. Files that bear only their sensors' go by the folder's."""
+    *folders, stem = stem_of(key).split("/")
+    return folders[-1] if folders and stem == names.ANY_SENSOR else stem
+
+
+def suffix_of(name: str) -> str:
+    return name[len(stem_of(name)) + 1 :].lower()
+
+
+def stem_of(name: str) -> str:
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot and "/" not in suffix else name
+
+
+def _alone(path: Path, arrangement: Arrangement) -> Recording:
+    text = path.with_suffix(tracks.SUFFIX) if path.name else path
+    recording = Recording(path, track=text if _is_track(path, text) else None)
+    source = arrangement.labels or FIRST_FOLDER
+    if source.kind == "list":
+        lists = [source.text] if (path.parent / source.text).is_file() else []
+        entries = label_lists.read(path.parent, lists, source, [path.name])
+        return replace(_listed(replace(recording, name=path.name), entries, False), name="")
+    key, _ = names.without_split(path.name, (*arrangement.training, *arrangement.testing), True)
+    return replace(recording, label=label_of(key, source))
+
+
+def _listed(recording: Recording, entries: dict[str, label_lists.Entry], split: bool) -> Recording:
+    if not (entry := entries.get(recording.name)):
+        return recording
+    is_test = recording.is_test or (split and entry.is_test)
+    return replace(recording, label=entry.label, spans=entry.spans, is_test=is_test)
+
+
+def _split(found: list[Recording], arrangement: Arrangement) -> list[Recording]:
+    """Files' names tell the split only if no folder does, and if each name does."""
+    words, testing = (*arrangement.training, *arrangement.testing), arrangement.testing
+    marked = [names.without_split(each.key, words, False) for each in found]
+    if not any(word for _, word in marked):
+        by_file = [names.without_split(each.key, words, True) for each in found]
+        marked = by_file if all(word for _, word in by_file) else marked
+    return [
+        replace(each, key=key, is_test=word in map(str.lower, testing))
+        for each, (key, word) in zip(found, marked, strict=True)
+    ]
+
+
+def _joined(root: Path, files: list[Recording], sensors: tuple[str, ...]) -> list[Recording]:
+    """The files whose paths differ only in a sensor's name, as one recording each.
+
+    If no file is named after a sensor, each holds all the sensors, as `record` writes them.
+    """
+    spelled = {sensor.lower(): sensor for sensor in sensors}
+    sessions: dict[str, dict[str, Recording]] = {}
+    stems = {each.name: stem_of(each.name).rpartition("/") for each in files}
+    # Beside `Gyroscope.csv`, the file `Gyroscope uncalibrated.csv` is another sensor's.
+    exact = {folder for folder, _, stem in stems.values() if stem.lower() in spelled}
+    for each in files:
+        folder, _, stem = stems[each.name]
+        matches = list(names.word_pattern(sensors).finditer(stem_of(each.name)))
+        if matches and (folder not in exact or stem.lower() in spelled):
+            sensor = matches[-1][0].lower()
+            name = names.word_pattern((sensor,)).sub(names.ANY_SENSOR, stem_of(each.name))
+            name += f".{suffix_of(each.name)}"
+            sessions.setdefault(name, {})[spelled.get(sensor, sensor)] = each
+    joined = []
+    for name, held in sessions.items():
+        if missing := [sensor for sensor in sensors if sensor not in held]:
+            raise LnnError(
+                f"{root / name}: this recording has no file for {shown(missing[0])}. Add the file, "
+                "or remove the recording, or take that name out of 'join files' in the rules."
+            )
+        paths = tuple((sensor, held[sensor].path) for sensor in sensors)
+        track = next((each.track for each in held.values() if each.track), None)
+        joined.append(Recording(paths[0][1], name, name, track=track, sensors=paths))
+    return joined or files
+
+
+def _is_track(recording: Path, text: Path) -> bool:
+    """Whether a text file that has a recording's name is its label track."""
+    suffix = suffix_of(recording.name)
+    if suffix not in SUFFIXES or suffix == "txt" or not text.is_file():
+        return False
+    return wav.is_sound(recording) or tracks.is_track(text)
+
+
+def _walk(folder: str, within: str, depth: int) -> Iterator[tuple[str, bool]]:
+    """The path of each entry within the top folder, and whether it is a regular file."""
     if not depth:
         raise LnnError(f"{folder}: folders are nested over {MAX_DEPTH} deep. Remove some levels.")
-    for path in sorted(folder.iterdir(), key=_natural):
-        if not _HIDDEN.match(path.name):
-            yield path
-            yield from _walk(path, depth - 1) if path.is_dir() else ()
-
-
-def _natural(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name) + path.name
-
-
-class Likeness:
-    """Refuses a recording whose columns differ from the first's, or their units if those count."""
-
-    def __init__(self) -> None:
-        self.columns: tuple[set[str], Path] | None = None
-        self.units: dict[str, tuple[str, Path]] = {}
-
-    def check_columns(self, path: Path, header: tuple[str, ...]) -> None:
-        names = {cells.folded(split_unit(name)[0]) for name in header} - {""}
-        expected, source = self.columns = self.columns or (names, path)
-        if names != expected:
-            differences = (("lacks", expected - names), ("has", names - expected))
-            cause = " and ".join(f"{verb} {listing(sorted(n))}" for verb, n in differences if n)
-            raise LnnError(
-                f"{path}: its columns are not those of {source}: it {cause}. "
-                "Give all the recordings the same columns."
-            )
-
-    def check_unit(self, path: Path, title: str, unit: str) -> None:
-        """For a column that the rules give no unit to which it could be converted."""
-        if not unit:
-            return
-        expected, source = self.units.setdefault(title, (unit, path))
-        if units.conversion(unit, expected) != (1, 0):
-            raise LnnError(
-                f"{path}: its column {shown(title)} is in {shown(unit)}, and that of {source} is "
-                f"in {shown(expected)}. Convert it, or declare the input's unit in the rules."
-            )
+    with os.scandir(folder) as scanned:
+        entries = [each for each in islice(scanned, MAX_FILES + 1) if not _HIDDEN.match(each.name)]
+    for entry in sorted(entries, key=lambda each: names.natural(each.name)):
+        yield within + entry.name, entry.is_file()
+        if entry.is_dir():
+            yield from _walk(entry.path, f"{within}{entry.name}/", depth - 1)

@@ -22,7 +22,7 @@ def read(header: list[str], columns: list[NDArray], wanted: Wanted) -> list[NDAr
     """The wanted columns. One of numbers is not copied, and may hold some that are not finite."""
     places = wanted.by_name(header) if header else wanted.by_order(len(columns))
     named = zip(places, wanted.fields, strict=True)
-    return [_column(columns[k], field, wanted) for k, field in named]
+    return [converted(columns[k], field, wanted) for k, field in named]
 
 
 def columns_of(source: Any) -> tuple[list[str], list[NDArray]]:
@@ -73,7 +73,8 @@ def text(cell: Any) -> str:
     return "" if missing else str(cell)
 
 
-def _column(column: NDArray, field: Field, wanted: Wanted) -> NDArray:
+def converted(column: NDArray, field: Field, wanted: Wanted) -> NDArray:
+    """One column as a field's readings, or as the numbers of its labels."""
     if column.dtype.kind in "biuf" and field.kind == "number":
         return column
     place, title, convert = wanted.place, field.column, wanted.reader(field, {"."})

@@ -9,7 +9,7 @@ from statistics import median_high
 
 from lnn_hw.data import cells, stamps
 from lnn_hw.data.columns import Wanted, split_unit
-from lnn_hw.data.lines import COMMENT, Record, records, used
+from lnn_hw.data.lines import COMMENT, Record, is_blank, records, used
 from lnn_hw.errors import LnnError
 
 # In order of trust: a comma may be a decimal mark, and a space part of a name.
@@ -62,8 +62,13 @@ class Sample:
         self.wanted, self.lines = wanted, lines
         text = "".join(lines)
         self.delimiters = [d for d in DELIMITERS if d == ";" or d in text] if rows is None else [""]
+        splits = wanted.conventions.arrangement.empty_lines
         self.split: Callable[[str], list[Record]] = cache(
-            lambda delimiter: [r for r in rows or records(lines, delimiter) if used(r[1])]
+            lambda delimiter: [
+                (line, row)
+                for line, row in rows or records(lines, delimiter)
+                if used(row) and not (splits and is_blank(row))
+            ]
         )
         declared = (*wanted.fields, *wanted.unread)
         self.labels = {cells.folded(label) for field in declared for label in field.labels}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from lnn_hw.data.cells import DATE, TIME
 from lnn_hw.errors import LnnError
@@ -22,6 +22,17 @@ COMMENT = re.compile(r" *(#(?!N/A|[A-Z/0]+[!?])|//)")
 # What serial monitors put before each line: `10:15:01.120 -> ` or `[10:15:01.120] `.
 _STAMP = re.compile(rf"^(({DATE}[ T])?{TIME} -?> ?|\[({DATE}[ T])?{TIME}\] (?!$))")
 _LISTED = 5
+
+
+class Break(NamedTuple):
+    """A row of a file on which a recording starts.
+
+    `tag` follows the file's name in the recording's. It is empty after a gap in the time stamps,
+    where the same recording goes on as a new stream.
+    """
+
+    row: int
+    tag: str
 
 
 class Text:
@@ -113,6 +124,11 @@ def sheet(path: Path) -> Iterator[Record]:
             raise LnnError(
                 f"{path}: the workbook cannot be read ({error}). Save it again."
             ) from None
+
+
+def is_blank(row: Sequence[str]) -> bool:
+    """Whether a row is empty or holds only dashes, as the lines between clips do."""
+    return not "".join(row).strip(" \t-")
 
 
 def used(row: Sequence[str]) -> int:

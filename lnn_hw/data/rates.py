@@ -19,6 +19,7 @@ from lnn_hw.rules.conventions import Conventions
 RATE_TOLERANCE = 0.05
 # Stamps are measured in stretches of so many rows, and in at most so many of a block of rows.
 STRETCH_ROWS, STRETCHES = 500, 4
+_RESAMPLE = "To resample it, give `init` the option --resample, or the rules the line 'resample'."
 
 
 def stretches(rows: int) -> list[slice]:
@@ -153,13 +154,13 @@ class Rates:
         if not step.fits(expected, RATE_TOLERANCE + doubt):
             raise LnnError(
                 f"{place}: it has another rate: its times rise by {step.steady:.4g} a row, and "
-                f"{source} {expected:.4g}. Resample it, or leave it out."
+                f"{source} {expected:.4g}. Leave it out. {_RESAMPLE}"
             )
 
     def _other_rate(self, place: str, cause: str) -> LnnError:
         return LnnError(
             f"{place}: {cause}, and {self.source} is {self.rate:,.10g}. "
-            "Resample it or leave it out, or correct the rate."
+            f"Correct the rate, or leave it out. {_RESAMPLE}"
         )
 
 

@@ -10,24 +10,24 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import health
+from lnn_hw.data import folders, formats, health, summary
 from lnn_hw.data.columns import Wanted
-from lnn_hw.data.folders import recordings
 from lnn_hw.data.groups import group_of, identity
+from lnn_hw.data.limits import MAX_READINGS
 from lnn_hw.data.marks import Tracking, with_marks
 from lnn_hw.data.ranges import Ranges
 from lnn_hw.data.rates import Rates
 from lnn_hw.data.rows import MARK_LABEL, NO_GROUP, Rows
 from lnn_hw.data.sources import Block, Table, blocks, is_folder, is_path, place_of
 from lnn_hw.errors import LnnError
-from lnn_hw.progress import step
+from lnn_hw.progress import say, step
+from lnn_hw.rules.arrangement import Arrangement
 from lnn_hw.rules.conventions import Conventions, conventions_in
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_FIELDS
+from lnn_hw.rules.source import listing
 from lnn_hw.rules.theory import Theory
 
-# Rows times columns, of what is held in memory at once.
-MAX_READINGS = 200_000_000
 # The bit that lets an anomaly detector adapt.
 LEARN = "learn"
 
@@ -60,7 +60,21 @@ Declared = Theory | Saved
 
 def rows_for(declared: Declared, source: Table, **options: Any) -> Rows:
     """A table or a folder of recordings, as a theory or a model declares it."""
-    return read_rows(source, **_declarations(declared), **options)
+    rows = read_rows(source, **_declarations(declared), **options)
+    if rows is source or not isinstance(declared, Theory) or declared.due:
+        return rows
+    notes = summary.short_recordings(rows, declared.every, declared.ports)
+    return replace(rows, notes=(*rows.notes, *notes))
+
+
+def held_back_rows(theory: Theory, test: Table, data: Table) -> Rows | None:
+    """The rows to score: those of `test`, or else any that the folder `data` holds back."""
+    arrangement = theory.conventions.arrangement
+    if test is None and arrangement.testing and is_folder(data):
+        found = folders.recordings(Path(data), arrangement, quiet=True)
+        if len({each.is_test for each in found}) > 1:
+            test = data
+    return None if test is None else rows_for(theory, test, testing=True)
 
 
 def at_recorded_rate(theory: Theory, rows: Rows | None) -> Theory:
@@ -171,6 +185,7 @@ def read_chunks(
     clamp: bool = False,
     exact: bool = False,
     training: bool = False,
+    testing: bool = False,
     conventions: Conventions | None = None,
 ) -> Iterator[Rows]:
     """A table in pieces of bounded size, at least one.
@@ -188,20 +203,26 @@ def read_chunks(
     column far out of range is refused, unless `clamp` is set. `exact` keeps the readings too.
 
     Labelled rows get the groups that the `conventions` declare, where those can be read. Rows for
-    `training` must each have one.
+    `training` must each have one. Of a folder that is split, only one part is read for `training`,
+    and only the other for `testing`.
 
     Where an output is an anomaly, any reading is clamped, since it may be the fault. Neither that
     output nor a bit `learn` needs a column.
     """
     read, unread = (outputs, ()) if labelled else ((), outputs)
-    marked = bool(recording) or is_folder(source)
+    conventions = conventions or Conventions()
+    arrangement, found = conventions.arrangement, None
+    if is_path(source):
+        found = _chosen(Path(source), arrangement, read, training, testing)
+    may_hold_clips = is_path(source) and stream and formats.may_hold_clips(Path(source))
+    marked = bool(recording) or is_folder(source) or may_hold_clips
+    marked = marked or (is_path(source) and arrangement.splits_files)
     sensed = {field.column for field in inputs}
     watching = any(output.anomaly for output in outputs)
     switches = (f for f in inputs if watching and f.kind == "bit" and f.name == LEARN)
     spare = (*(f for f in read if f.anomaly), *switches)
-    conventions = conventions or Conventions()
     tracking = Tracking(conventions.marks_events, triggered) if read else None
-    tracked = is_path(source) and not marked and bool(recordings(Path(source))[0].track)
+    tracked = any(each.track or each.spans for each in found or ())
     stream = stream or tracked or conventions.marks_events
     optional = [f for f in read if (stream or marked or f.anomaly) and f.column not in sensed]
     markers = [Field(recording, recording, "labels")] if recording else []
@@ -221,6 +242,7 @@ def read_chunks(
         spare=spare if len(spare) < len(inputs) + len(read) else (),
         group=group,
         conventions=conventions,
+        by_label=training,
     )
     ranges = Ranges((*inputs, *read), wanted.optional, clamp or watching)
     starts, grouping = _Starts(wanted, longest), _Groups(source, wanted, training)
@@ -228,8 +250,8 @@ def read_chunks(
     rates = rate if isinstance(rate, Rates) else Rates(conventions, rate, stream)
 
     def notes() -> tuple[str, ...]:
-        folders = (health.account(wanted.faulty),) if wanted.faulty else ()
-        return (*folders, *(tracking.notes() if tracking else ()))
+        healthy = (health.account(wanted.faulty),) if wanted.faulty else ()
+        return (*healthy, *(tracking.notes() if tracking else ()))
 
     def rows(block: Block) -> Rows:
         codes, columns = ranges.codes(block), block.columns
@@ -246,7 +268,9 @@ def read_chunks(
 
     # A lone table whose rows have no order may have any stamps.
     timed = rates.rate or stream or marked or conventions.time_step
-    parts = blocks(source, wanted, len(inputs), rates if timed else None, tracking=tracking)
+    parts = blocks(
+        source, wanted, len(inputs), rates if timed else None, tracking=tracking, found=found
+    )
     yield from map(rows, parts)
     # What a track leaves out is known only at the end, so a last piece with no rows tells it.
     if not ranges.rows or (tracking and tracking.notes()):
@@ -254,19 +278,42 @@ def read_chunks(
     ranges.report(wanted.place, len(inputs))
 
 
+def _chosen(
+    path: Path, arrangement: Arrangement, outputs: Sequence[Field], training: bool, testing: bool
+) -> list[folders.Recording]:
+    """The recordings to read."""
+    found = folders.recordings(path, arrangement, quiet=False)
+    if training or testing:
+        found = folders.part_of_split(found, is_test=testing)
+    if outputs and arrangement.labels and arrangement.labels.kind == "list":
+        unlisted = [each.name for each in found if not each.label]
+        if 0 < len(unlisted) < len(found):
+            say(
+                f"{path}: skipped recordings with no label ({len(unlisted):,}): "
+                f"{listing(unlisted, 3)}."
+            )
+            found = [each for each in found if each.label]
+    is_plain = arrangement.labels in (None, folders.FIRST_FOLDER) and not arrangement.training
+    return folders.in_label_order(found) if training and not is_plain else found
+
+
 class _Starts:
     """Finds where recordings start in each block, and their names."""
 
     def __init__(self, wanted: Wanted, longest: int) -> None:
         self.wanted, self.longest = wanted, longest
-        self.file, self.previous, self.length = "", -1.0, 0
+        self.file, self.tag, self.previous, self.length = "", "", -1.0, 0
 
     def __call__(self, block: Block) -> tuple[NDArray[np.bool_], tuple[str, ...]]:
         first, numbers = np.zeros(len(block.columns[0]), bool), block.columns[-1]
         if not len(first):
             return first, ()
         first[0], self.file = bool(block.starts) or not self.length, block.starts or self.file
-        names = [self.file or block.place] * int(first[0])
+        self.tag = "" if block.starts else self.tag
+        tags, names = ({0: ""} if first[0] else {}) | dict(block.breaks), []
+        for row, tag in tags.items():
+            first[row], self.tag = True, tag or self.tag
+            names.append((self.file or block.place) + self.tag)
         if self.wanted.recording:
             first |= np.diff(numbers, prepend=self.previous) != 0
             self.previous, texts = numbers[-1], list(self.wanted.texts[self.wanted.recording])
@@ -320,7 +367,7 @@ class _Groups:
         return np.array([*self.of_text, NO_GROUP], np.int32)[groups]
 
     def _by_path(self, block: Block) -> NDArray[np.int32]:
-        self.path, count = block.starts or self.path, len(block.columns[0])
+        self.path, count = block.key or self.path, len(block.columns[0])
         if name := group_of(self.pattern, self.path):
             return np.full(count, self._number(name), np.int32)
         if self.needed and count:

@@ -10,20 +10,29 @@ from itertools import pairwise
 from lnn_hw.data import groups, health, rates, stamps
 from lnn_hw.data.columns import Wanted
 from lnn_hw.data.declare import MOST_EMPTY
-from lnn_hw.data.folders import subfolders
+from lnn_hw.data.folders import labels_of
 from lnn_hw.data.group_columns import LEAST_GROUP_ROWS, identified
 from lnn_hw.data.group_paths import groupings_in, names_a_group
 from lnn_hw.data.group_words import Kind
 from lnn_hw.data.groups import Grouping
+from lnn_hw.data.label_lists import EDGE_IMPULSE
 from lnn_hw.data.survey import Survey
 from lnn_hw.errors import LnnError
-from lnn_hw.rules.conventions import Conventions, pattern_fault
+from lnn_hw.rules.arrangement import pattern_fault
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_NAME
 from lnn_hw.rules.source import listing, shown, suggestion
 
 _NO_LABEL = frozenset([""])
 _COMMENTS = {
+    "read": "Files of other kinds are no recordings.",
+    "join": "Files whose paths differ only in these names are one recording.",
+    "train": "Training reads the folders or files that are so named.",
+    "test": "These are only scored, unless --test names others.",
+    "labels": "Each recording's label is written there.",
+    "lines": "Without this line, each line of a table is one sample.",
+    "split": "A new recording starts after each.",
+    "resample": "Every recording is brought to the rate above.",
     "groups": "Validation holds out whole groups: persons, machines or days.",
     "healthy": "These show normal running. Any other subfolder holds faults.",
     "time": "A table whose stamps show another rate is refused.",
@@ -47,7 +56,7 @@ class Settlement:
     ) -> None:
         self.table, self.titles, self.target = table, titles, target
         self.place, self.notes = place, notes
-        self.conventions = Conventions()
+        self.conventions = table.conventions
         self.rate = table.rate
         self.identifiers: dict[int, Kind] = {}
 
@@ -55,7 +64,10 @@ class Settlement:
         """The statements of the conventions, each with a comment that says what it does."""
         scales = self.scales(inputs)
         lines = replace(self.conventions, wav_scales=scales).lines(inputs)
-        return [f"{line}    # {_COMMENTS[line.split()[0]]}" for line in lines]
+        comments = dict(_COMMENTS)
+        if self.conventions.arrangement.resampled_to:
+            comments["time"] = "These stamps say when each row was taken."
+        return [f"{line}    # {comments[line.split()[0]]}" for line in lines]
 
     def scales(self, inputs: Sequence[Field]) -> dict[str, Fraction | None]:
         """What the full scale of a .wav file reads, for each of some inputs."""
@@ -75,7 +87,7 @@ class Settlement:
             return
         if fault := pattern_fault(given):
             raise LnnError(f"--groups: {fault}, and no column has that name. Correct it.")
-        paths = [file.name for file in table.files if file.name]
+        paths = [file.key for file in table.files if file.name]
         unmatched = [path for path in paths if not groups.group_of(given, path)]
         if len(unmatched) == len(paths):
             remedy = suggestion(given, table.header, "Give a column, or a pattern like person\\d+.")
@@ -136,8 +148,11 @@ class Settlement:
         table = self.table
         if len(table.files) < 2:
             return
-        spans = list(pairwise([*table.starts, len(table.lines)]))
+        files, spans = table.files, list(pairwise([*table.starts, len(table.lines)]))
         if self.target is not None:
+            # Only the files that were surveyed show their labels.
+            surveyed = [k for k, (a, b) in enumerate(spans) if a < b] or range(len(files))
+            files, spans = [files[k] for k in surveyed], [spans[k] for k in surveyed]
             labels = [frozenset(table.columns[self.target][a:b]) or _NO_LABEL for a, b in spans]
         else:
             # Healthy subfolders may be ways of running, which are no more groups than labels are.
@@ -145,8 +160,14 @@ class Settlement:
                 _NO_LABEL if healthy and names_a_group(file.label) else frozenset([file.label])
                 for file in table.files
             ]
-        for found in groupings_in([file.name for file in table.files], labels):
-            if not _is_name(found.text):
+        source = self.conventions.arrangement.labels
+        for found in groupings_in([file.key for file in files], labels):
+            # Edge Impulse puts the names of its own servers into those of the files.
+            is_noise = source and source.text == EDGE_IMPULSE and found.kind is Kind.UNKNOWN
+            is_whole = all(
+                groups.group_of(found.text, f.key) for f in table.files if files is not table.files
+            )
+            if is_noise or not is_whole or not _is_name(found.text):
                 continue
             if table.sound:
                 yield found
@@ -163,7 +184,7 @@ class Settlement:
                     "faulty. Leave out --healthy-folder."
                 )
             return
-        folders = subfolders(self.table.files)
+        folders = labels_of(self.table.files)
         for name in given:
             if not health.healthy_folders(folders, [name]):
                 remedy = suggestion(name, folders, f"It has {listing(folders) or 'none'}.")
@@ -183,7 +204,7 @@ class Settlement:
 
         Where neither is known, the stamps' step stands for the rate.
         """
-        if not self.table.steps:
+        if not self.table.steps or (self.conventions.time_column and self.rate):
             return
         title = Counter(title for title, _ in self.table.steps).most_common(1)[0][0]
         steps = [step for each, step in self.table.steps if each == title]

@@ -1,6 +1,7 @@
 """Any file, folder, data frame or array, as blocks of readings in the wanted columns."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -10,16 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import cells, files, frames, health, stamps, tracks, wav
+from lnn_hw.data import cells, folders, frames, health, tables, tracks, wav
 from lnn_hw.data.columns import Wanted, conversion, split_unit
-from lnn_hw.data.folders import Likeness, Recording, recordings, subfolders
+from lnn_hw.data.files import OpenTable
+from lnn_hw.data.folders import Recording
+from lnn_hw.data.likeness import Likeness
+from lnn_hw.data.lines import Break
 from lnn_hw.data.marks import PlacedTrack, Tracking, label_values
 from lnn_hw.data.rates import Rates, stretches, time_columns
 from lnn_hw.data.rows import NO_GROUP, UNLABELLED
 from lnn_hw.data.sidecar import Sidecar, sidecar_for
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say
-from lnn_hw.rules import units
 from lnn_hw.rules.conventions import Scale
 from lnn_hw.rules.fields import Field
 
@@ -35,7 +38,8 @@ MOST_NOTICES = 3
 class Block:
     """Some rows of `place`, which has `total` if that is known. `starts` names a folder's file.
 
-    `marks` are those of a track that marks events, as in `Rows`.
+    `marks` are those of a track that marks events, as in `Rows`. `key` is the path in which the
+    file's group is found, and `breaks` are the rows on which further recordings start in it.
     """
 
     columns: list[NDArray]
@@ -43,6 +47,8 @@ class Block:
     total: int = 0
     starts: str = ""
     marks: NDArray[np.int32] | None = None
+    key: str = ""
+    breaks: Sequence[Break] = ()
 
 
 def is_path(source: Table) -> bool:
@@ -64,11 +70,12 @@ def blocks(
     rates: Rates | None = None,
     quiet: bool = False,
     tracking: Tracking | None = None,
+    found: Sequence[Recording] | None = None,
 ) -> Iterator[Block]:
-    """The first `inputs` fields are inputs. A subfolder's name may stand for one of the others.
+    """The first `inputs` fields are inputs. A recording's label may stand for one of the others.
 
     Any `rates` hold the recordings to one rate. With `tracking`, label tracks stand for it instead,
-    if any recording has one.
+    if any recording has one. Of a path, only the recordings that were `found` are read, if given.
     """
     if not is_path(source):
         header, columns = frames.columns_of(source)
@@ -86,9 +93,11 @@ def blocks(
         for start in range(0, total, BLOCK_ROWS):
             yield Block([c[start : start + BLOCK_ROWS] for c in columns], wanted.place, total)
         return
-    folder = _Folder(Path(source), wanted, inputs, rates, quiet, tracking)
-    for recording in folder.recordings:
-        yield from folder.blocks(recording, replace(wanted, place=str(recording.path)))
+    if found is None:
+        found = folders.recordings(Path(source), wanted.conventions.arrangement, quiet)
+    folder = _Folder(found, wanted, inputs, rates, quiet, tracking)
+    for recording in found:
+        yield from folder.blocks(recording, replace(wanted, place=recording.place))
     folder.notices.close()
 
 
@@ -102,7 +111,7 @@ def check_frame(columns: dict[str, NDArray], wanted: Wanted, rates: Rates) -> No
             rates.check_stamps(wanted.place, header, times, parts.__getitem__, stated)
 
 
-def stated_units(table: files.TableFile, sidecar: Sidecar) -> list[str]:
+def stated_units(table: OpenTable, sidecar: Sidecar) -> list[str]:
     """The unit of each column, by the table itself or else by the sidecar of its folder."""
     beside = {title: signal.unit for title, signal in sidecar.columns.items()}
     pairs = zip(table.layout.titles(), table.layout.stated_units(), strict=True)
@@ -125,13 +134,13 @@ class Notices:
         if not self.quiet:
             say(notice)
 
-    def skipped(self, table: files.TableFile) -> None:
-        if table.skipped.counts:
-            self.add(f"{table.place}: skipped {table.skipped}.")
+    def remark_on(self, table: OpenTable) -> None:
+        if remarks := table.remarks():
+            self.add("\n".join(remarks))
 
     def close(self) -> None:
         if self.count > MOST_NOTICES:
-            say(f"{self.count - MOST_NOTICES:,} more files had lines skipped.")
+            say(f"{self.count - MOST_NOTICES:,} more files had such remarks.")
 
 
 class _Folder:
@@ -139,7 +148,7 @@ class _Folder:
 
     def __init__(
         self,
-        path: Path,
+        found: Sequence[Recording],
         wanted: Wanted,
         inputs: int,
         rates: Rates | None,
@@ -147,14 +156,17 @@ class _Folder:
         tracking: Tracking | None,
     ) -> None:
         self.place, self.inputs, self.conventions = wanted.place, inputs, wanted.conventions
-        self.recordings = recordings(path, quiet)
-        self.subfolders = subfolders(self.recordings)
+        self.recordings, self.subfolders = found, folders.labels_of(found)
+        self.resamples = bool(self.conventions.arrangement.resampled_to)
         self.healthy = health.healthy_folders(self.subfolders, self.conventions.healthy_folders)
         self.likeness, self.notices = Likeness(), Notices(quiet)
         self.rates, self.sidecar_for = rates, cache(sidecar_for)
         self.tracking = tracking if any(each.track for each in self.recordings) else None
         # The output that a track labels, in the recording that is being read.
         self.tracked: Field | None = None
+        # The output that has that recording's own label, and the breaks in it so far.
+        self.labelled: Field | None = None
+        self.breaks: Sequence[Break] = ()
 
     @cached_property
     def entries(self) -> dict[Path, list[tracks.Entry]]:
@@ -165,8 +177,9 @@ class _Folder:
         return read
 
     def blocks(self, recording: Recording, wanted: Wanted) -> Iterator[Block]:
-        read = self.sound if wav.is_wav(recording.path) else self.table
-        starts, track = recording.name, None
+        read = self.sound if wav.is_sound(recording.path) else self.table
+        starts, track, done = recording.name, None, 0
+        self.breaks = list[Break]()
         for columns in (each for each in read(recording, wanted) if len(each[0])):
             marks = None
             if self.tracking and self.tracked:
@@ -176,8 +189,18 @@ class _Folder:
                 track = track or self._placed(recording, wanted)
                 labels, marks = track.next_block(len(columns[0]))
                 columns[wanted.fields.index(self.tracked)] = labels
-            yield Block(columns, wanted.place, starts=starts, marks=marks)
-            starts = ""
+            end = done + len(columns[0])
+            if recording.spans and self.labelled:
+                _label_spans(columns, recording, self.labelled, wanted, done)
+            first, last = (bisect_left(self.breaks, (row,)) for row in (done, end))
+            breaks = [Break(row - done, tag) for row, tag in self.breaks[first:last]]
+            yield Block(columns, wanted.place, 0, starts, marks, recording.key, breaks)
+            starts, done = "", end
+        if recording.spans and abs((covered := max(s.end for s in recording.spans)) - done) > 1:
+            raise LnnError(
+                f"{wanted.place}: its listed labels cover {covered:,} samples, and it has "
+                f"{done:,}. Export it again, and do not resample it."
+            )
         if track:
             track.close()
         if starts:
@@ -193,11 +216,9 @@ class _Folder:
             )
         read = wanted.reader(self.tracked, cells.decimal_marks(entry.label for entry in entries))
         values = label_values(path, entries, read, empty := cells.no_label(self.tracked))
-        seconds = (
-            None
-            if wav.is_wav(recording.path)
-            else _seconds(recording.path, wanted.without(*wanted.fields[self.inputs :]))
-        )
+        seconds = None
+        if not wav.is_sound(recording.path):
+            seconds = tables.seconds_of(recording, wanted.without(*wanted.fields[self.inputs :]))
         return PlacedTrack(path, entries, values, empty, float(rate), seconds, self.tracking)
 
     def sound(self, recording: Recording, wanted: Wanted) -> Iterator[list[NDArray]]:
@@ -207,11 +228,11 @@ class _Folder:
         present = wanted.without(*fills).titles
         if missing := [title for title in present if title not in titles]:
             raise LnnError(
-                f"{wanted.place}: a .wav file has no column '{missing[-1]}'. "
-                "Name a folder that has a subfolder of recordings for each label."
+                f"{wanted.place}: a {recording.path.suffix} file has no column '{missing[-1]}'. "
+                + self._unlabelled()
             )
         with wav.opened(recording.path) as sound:
-            if self.rates:
+            if self.rates and not self.resamples:
                 self.rates.check_stated(wanted.place, sound.samplerate, exact=True)
             if loss := wav.loss(recording.path, sound.frames):
                 self.notices.lost(loss)
@@ -227,11 +248,17 @@ class _Folder:
         named = wanted.without(*unsure, *filter(None, [wanted.group]))
         named = replace(named, unread=(*wanted.unread, *unsure))
         sidecar = self.sidecar_for(recording.path.parent)
-        if self.rates and sidecar.rate:
-            self.rates.check_stated(wanted.place, sidecar.rate, exact=False)
-        with files.opened(recording.path, named, self.rates) as table:
+        with tables.opened(recording, named, self.rates) as table:
+            if self.rates and not self.resamples and (rate := table.rate or sidecar.rate):
+                self.rates.check_stated(wanted.place, rate, exact=False)
+            self.breaks = table.breaks
             layout = table.layout
             fills = self._fills(recording, wanted, layout.header, layout.width - len(layout.clocks))
+            absent = _absent_outputs(wanted, self.inputs, layout.header, layout.width, fills)
+            if absent and layout.header and self.conventions.arrangement.labels:
+                raise LnnError(
+                    f"{wanted.place}: it has no '{absent[0].name}'. {self._unlabelled()}"
+                )
             if recording.name and layout.header:
                 self.likeness.check_columns(recording.path, layout.header)
             present, scales, stated = wanted.without(*fills), [], stated_units(table, sidecar)
@@ -243,7 +270,14 @@ class _Folder:
                     self.likeness.check_unit(recording.path, field.column, stated[k])
             for block in table.blocks(present):
                 yield _filled(_converted(list(block.T), scales), wanted, fills)
-            self.notices.skipped(table)
+            self.notices.remark_on(table)
+
+    def _unlabelled(self) -> str:
+        """The remedy for a recording that has no label."""
+        source = self.conventions.arrangement.labels
+        if source is None or source == folders.FIRST_FOLDER:
+            return "Name a folder that has a subfolder of recordings for each label."
+        return f"The rules say '{source}', which gives it none. Label it so, or correct that line."
 
     def _fills(
         self, recording: Recording, wanted: Wanted, header: Sequence[str], width: int
@@ -252,11 +286,12 @@ class _Folder:
         if self.tracking:
             return self._tracked_fills(recording, wanted, header, width)
         fills = _fills(wanted, self.inputs, header, width, recording)
+        others = (*wanted.spare, wanted.group)
+        self.labelled = next((field for field in fills if field not in others), None)
         anomaly = next((field for field in fills if field.anomaly), None)
         if anomaly is None or not recording.label:
             return fills
-        is_class = any(field not in (*wanted.spare, wanted.group) for field in fills)
-        if not (is_class or self.conventions.healthy_folders or wanted.faulty):
+        if not (self.labelled or self.conventions.healthy_folders or wanted.faulty):
             health.check_unambiguous(self.place, self.subfolders)
         wanted.faulty[recording.label] = False
         if self.healthy is not None:
@@ -277,33 +312,20 @@ class _Folder:
         return fills
 
 
-def _seconds(path: Path, wanted: Wanted) -> NDArray[np.float64] | None:
-    """The time of each row of a table, if the declared time column tells every row's apart."""
-    conventions = wanted.conventions
-    if not conventions.time_unit:
-        return None
-    with files.opened(path, replace(wanted, closed=False)) as table:
-        titles = list(map(cells.folded, table.layout.header))
-        if cells.folded(conventions.time_column) not in titles:
-            return None
-        k = titles.index(cells.folded(conventions.time_column))
-        times, is_clock = stamps.parsed([row[k] for _, row in table.rows()])
-        unit = stamps.unit_in(table.layout.stated_units()[k]) or conventions.time_unit
-    if not is_clock:
-        times = times * float(units.SECONDS[unit])
-    return times if np.isfinite(times).all() and (np.diff(times) > 0).all() else None
-
-
 def _absent_outputs(
     wanted: Wanted, inputs: int, header: Sequence[str], width: int, fills: dict[Field, float]
 ) -> list[Field]:
     """The outputs that have no column, apart from any anomaly."""
-    outputs = [
+    outputs = [field for field in _outputs(wanted, inputs) if field not in fills]
+    return wanted.without(*fills).absent(outputs, header, width)
+
+
+def _outputs(wanted: Wanted, inputs: int) -> list[Field]:
+    return [
         field
         for field in wanted.fields[inputs:]
         if field.column != wanted.recording and not field.anomaly and field != wanted.group
     ]
-    return wanted.without(*fills).absent(outputs, header, width)
 
 
 def _fills(
@@ -315,14 +337,18 @@ def _fills(
 ) -> dict[Field, float]:
     """The value of each field that has no column, and can do without.
 
-    A subfolder's name is the label of the first such output.
+    A recording's own label is that of the first such output.
     """
     fills: dict[Field, float] = {}
     if wanted.group and (not header or wanted.absent([wanted.group], header, width)):
         fills[wanted.group] = NO_GROUP
     absent = _absent_outputs(wanted, inputs, header, width, fills) if recording else []
+    if recording and recording.label and wanted.conventions.arrangement.labels:
+        # The rules say where the labels are, so a column that has the output's name is not read.
+        outputs = _outputs(wanted, inputs)
+        absent = absent or (outputs[:1] if recording.name and header else [])
     if recording and recording.label and absent:
-        fills[absent[0]] = _label(recording, absent[0], wanted)
+        fills[absent[0]] = _label(recording.label, absent[0], wanted)
     for field in wanted.without(*fills).absent(wanted.spare, header, width):
         fills[field] = UNLABELLED if field.anomaly else 0
     return fills
@@ -342,8 +368,20 @@ def _filled(columns: list[NDArray], wanted: Wanted, fills: dict[Field, float]) -
     return [np.full(count, float(fills[f])) if f in fills else next(rest) for f in wanted.fields]
 
 
-def _label(recording: Recording, field: Field, wanted: Wanted) -> float:
+def _label(label: str, field: Field, wanted: Wanted) -> float:
     try:
-        return wanted.reader(field, {"."})(recording.label)
+        return wanted.reader(field, {"."})(label)
     except cells.CellError as error:
-        raise LnnError(f"{recording.path}: as the name of its subfolder, {error}") from None
+        source = wanted.conventions.arrangement.labels or folders.FIRST_FOLDER
+        origin = "as the name of its subfolder" if source.kind == "folder" else f"by '{source}'"
+        raise LnnError(f"{wanted.place}: {origin}, {error}") from None
+
+
+def _label_spans(
+    columns: list[NDArray], recording: Recording, field: Field, wanted: Wanted, before: int
+) -> None:
+    """Puts the labels of a recording's spans on some of its rows, which `before` others precede."""
+    labels = columns[wanted.fields.index(field)]
+    labels[:] = cells.no_label(field)
+    for start, end, label in recording.spans:
+        labels[max(start - before, 0) : max(end - before, 0)] = _label(label, field, wanted)

@@ -32,7 +32,7 @@ _UNIT_WORDS = {
 }
 _STAMP_WORDS = "t|ts|time|timestamps?|stamp|datetime|date|elapsed|epoch|unix|uptime|utc|x value"
 _STAMP_WORDS += "|zeit|uhrzeit|zeitstempel|datum|horodatage|tiempo|fecha|tijd|czas"
-_CLOCK_WORDS = "seconds|secs?|millis|milliseconds|micros|microseconds|ms|us"
+_CLOCK_WORDS = "seconds?|secs?|millis|milliseconds|micros|microseconds|ms|us"
 _FILLERS = "in|since|start|of|day|sample|sensor|device|system|host|local|rel|relative|abs|log"
 _WORD = "|".join([_STAMP_WORDS, _FILLERS, *_UNIT_WORDS.values()])
 _TIME_OF_DAY = re.compile(
@@ -61,6 +61,16 @@ def unit_in(title: str) -> str:
     """The unit of time that a title or a cell in a row of units names, if it names one."""
     words = re.sub(r"\bof day\b", "", _words(title))
     return next((u for u, spelt in _UNIT_WORDS.items() if re.search(rf"\b({spelt})\b", words)), "")
+
+
+def epoch_unit(stamps: NDArray[np.float64]) -> str:
+    """The unit in which some stamps count from 1970 to a day from 2001 to 2049, if there is one."""
+    known = stamps[np.isfinite(stamps)]
+    for unit in ("s", "ms", "us", "ns") if len(known) else ():
+        size = float(units.SECONDS[unit])
+        if known.min() * size >= 1e9 and known.max() * size <= 2.5e9:
+            return unit
+    return ""
 
 
 def look_like_stamps(column: Any, unit: str) -> bool:
@@ -214,7 +224,7 @@ def finest_step(
     best, most = None, 0.0
     for title, column, unit in columns:
         stamps, is_clock = parsed(column)
-        step = step_of(stamps, "s" if is_clock else unit)
+        step = step_of(stamps, "s" if is_clock else unit or epoch_unit(stamps))
         # Whole numbers that rise by one, in no unit, may merely count the rows.
         if step is None or (not step.unit and step.steady == 1):
             continue

@@ -1,6 +1,5 @@
 """What a table or a folder holds, where nothing is declared yet."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cache
@@ -10,34 +9,41 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import files, frames, wav
+from lnn_hw.data import folders, frames, tables, wav
 from lnn_hw.data.columns import Wanted, split_unit
-from lnn_hw.data.folders import Likeness, Recording, recordings
+from lnn_hw.data.detect.arranging import arranged
+from lnn_hw.data.detect.findings import Choices, spread
+from lnn_hw.data.folders import Recording
+from lnn_hw.data.likeness import Likeness
 from lnn_hw.data.rates import Rates, stretches
 from lnn_hw.data.sidecar import sidecar_for
-from lnn_hw.data.sources import Notices, Table, blocks, check_frame, is_path, place_of, stated_units
+from lnn_hw.data.sources import Notices, Table, check_frame, is_path, place_of, stated_units
 from lnn_hw.data.stamps import Step
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.conventions import FULL_SCALE_COUNTS, Conventions
 from lnn_hw.rules.fields import Field
 
-# So many cells are read as text, and of each file at least so many rows.
-MOST_CELLS, LEAST_ROWS = 1_000_000, 40
-# Of each block of numbers, so many different values are kept.
-KEPT_VALUES = 64
+# So many cells are read as text, from at most so many files, and of each at least so many rows.
+MOST_CELLS, MOST_FILES, LEAST_ROWS = 1_000_000, 200, 40
 MOST_DECIMALS = 6
 
 
 @dataclass
 class Survey:
-    """The first rows of each file, as a list of texts for each column. A .wav file has no texts.
+    """The first rows of some files, as a list of texts for each column. A sound has no texts.
 
     `header` is empty if the table has none. `lines` tells where each row stands in its file, and
-    `starts` the first row of each file. The survey is `whole` if it holds every row.
+    `starts` the first row of each file. `breaks` are the rows on which further recordings start.
+    The survey is `whole` if it holds every row.
 
     `units` and `ranges` are what the files state of each column. `steps` are those of any time
     stamps, with their column's title. `wav_scale` is what the full scale of the .wav files should
     read, and None if they hold floats that are no share of it.
+
+    `files` are the recordings for training, and `held_back` counts those for the test. The
+    `conventions` say how they are arranged, and the `notes` what the user should check of that.
+    `target` is the name of the labels' column if one was given, and `has_classes` tells that the
+    last column names classes even by numbers. The rows of a `stream` are in time order.
     """
 
     header: list[str] = field(default_factory=list)
@@ -52,6 +58,13 @@ class Survey:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     steps: list[tuple[str, Step]] = field(default_factory=list)
     wav_scale: Fraction | None = Fraction(1)
+    breaks: list[int] = field(default_factory=list)
+    held_back: int = 0
+    conventions: Conventions = field(default_factory=Conventions)
+    notes: list[str] = field(default_factory=list)
+    target: str | None = None
+    has_classes: bool = False
+    stream: bool = False
 
     @property
     def tracked(self) -> bool:
@@ -65,37 +78,56 @@ class Survey:
         return f"{name}:{self.lines[row]}" if name else f"line {self.lines[row]}"
 
 
-def survey(source: Table, target: str | None, rate: float | None, stream: bool) -> Survey:
-    """`target` helps to find the header, and overrides any tracks.
+def survey(source: Table, choices: Choices) -> Survey:
+    """A target helps to find the header, and overrides any tracks.
 
-    The stamps of a `stream` must show one rate.
+    The stamps of a stream must show one rate, unless it is resampled.
     """
-    named = (Field(target, target, "number"),) if target else ()
-    wanted = Wanted(place_of(source), named, closed=False)
-    rates = Rates(None, rate, stream)
-    if not is_path(source):
+    if is_path(source):
+        table = _of_path(Path(source), choices)
+    else:
         header, arrays = frames.columns_of(source)
         table = Survey(header, [list(map(frames.text, array)) for array in arrays])
         table.units = [split_unit(title)[1] for title in header]
-        if stream:
+        table.target, table.stream = choices.target, choices.ask_for_a_stream
+        rates = Rates(None, choices.rate, table.stream)
+        if table.stream:
+            wanted = _wanted(place_of(source), table)
             check_frame(frames.stamp_columns(source, header, arrays), wanted, rates)
-    else:
-        table = Survey(files=recordings(Path(source)))
-        if target is not None:
-            table.files = [replace(file, track=None) for file in table.files]
-        elif table.tracked:
-            table.files = [replace(file, label="") for file in table.files]
-            rates.stream = stream = True
-        surveyor = _Surveyor(table, rates, stream)
-        for recording in table.files:
-            table.starts.append(len(table.lines))
-            if wav.is_wav(recording.path):
-                surveyor.add_sound(recording.path)
-            else:
-                surveyor.add_table(replace(wanted, place=str(recording.path)))
-        surveyor.notices.close()
+        table.rate, table.steps = rates.found(), rates.steps
     if not table.sound and not any(table.columns):
-        raise LnnError(f"{wanted.place}: the table has no rows. Name one that has.")
+        raise LnnError(f"{place_of(source)}: the table has no rows. Name one that has.")
+    return table
+
+
+def _wanted(place: str, table: Survey) -> Wanted:
+    named = (Field(table.target, table.target, "number"),) if table.target else ()
+    return Wanted(place, named, closed=False, conventions=table.conventions)
+
+
+def _of_path(path: Path, choices: Choices) -> Survey:
+    findings = arranged(path, choices)
+    found, source = findings.training(), findings.arrangement.labels
+    table = Survey(files=found, held_back=len(findings.recordings()) - len(found))
+    table.conventions, table.notes = findings.conventions, findings.notes
+    table.target, table.stream = findings.target, findings.stream
+    if table.target is not None:
+        table.files = [replace(file, track=None) for file in found]
+    elif table.tracked:
+        table.files, table.stream = [replace(file, label="") for file in found], True
+    elif source and source.kind == "list" and folders.labels_of(found):
+        table.files = [file for file in found if file.label]
+    rates = Rates(table.conventions, findings.rate, table.stream)
+    surveyor = _Surveyor(table, rates)
+    chosen = set(spread(range(len(table.files)), MOST_FILES))
+    table.whole = len(chosen) == len(table.files) and not findings.arrangement.resampled_to
+    for number, recording in enumerate(table.files):
+        table.starts.append(len(table.lines))
+        if number in chosen and wav.is_sound(recording.path):
+            surveyor.add_sound(recording.path)
+        elif number in chosen:
+            surveyor.add_table(recording, _wanted(recording.place, table))
+    surveyor.notices.close()
     table.rate, table.steps = rates.found(), rates.steps
     return table
 
@@ -103,14 +135,16 @@ def survey(source: Table, target: str | None, rate: float | None, stream: bool) 
 class _Surveyor:
     """Adds one file after another to a survey."""
 
-    def __init__(self, table: Survey, rates: Rates, stream: bool) -> None:
-        self.table, self.rates, self.stream = table, rates, stream
+    def __init__(self, table: Survey, rates: Rates) -> None:
+        self.table, self.rates = table, rates
+        self.resamples = bool(table.conventions.arrangement.resampled_to)
         self.likeness, self.notices, self.sidecar_for = Likeness(), Notices(), cache(sidecar_for)
 
     def add_sound(self, path: Path) -> None:
         table = self.table
         with wav.opened(path) as sound:
-            self.rates.check_stated(str(path), sound.samplerate, exact=True)
+            if not self.resamples:
+                self.rates.check_stated(str(path), sound.samplerate, exact=True)
             self.likeness.check_columns(path, tuple(header := wav.titles(sound.channels)))
             if loss := wav.loss(path, sound.frames):
                 self.notices.lost(loss)
@@ -124,16 +158,16 @@ class _Surveyor:
             elif wav.peak(sound)[0] > wav.MOST_OVERSHOOT:
                 table.wav_scale = None
 
-    def add_table(self, wanted: Wanted) -> None:
-        table, path = self.table, Path(wanted.place)
+    def add_table(self, recording: Recording, wanted: Wanted) -> None:
+        table, path = self.table, recording.path
         # Later files are looked through for the names of the first.
         names = [title for title in table.header if title.strip()]
         if names:
             wanted = replace(wanted, fields=tuple(Field(name, name, "number") for name in names))
         sidecar = self.sidecar_for(path.parent)
-        if sidecar.rate:
-            self.rates.check_stated(wanted.place, sidecar.rate, exact=False)
-        with files.opened(path, wanted, self.rates if self.stream else None) as file:
+        with tables.opened(recording, wanted, self.rates if table.stream else None) as file:
+            if not self.resamples and (rate := file.rate or sidecar.rate):
+                self.rates.check_stated(wanted.place, rate, exact=False)
             layout, rows, units = file.layout, file.rows(), stated_units(file, sidecar)
             self.likeness.check_columns(path, tuple(layout.titles()))
             for title, unit in zip(layout.titles(), units, strict=True):
@@ -142,12 +176,14 @@ class _Surveyor:
                 table.header, table.units = list(layout.header), units
                 table.columns = [[] for _ in units]
                 table.ranges = {k: each.range for k, each in sidecar.columns.items() if each.range}
-            most = max(LEAST_ROWS, MOST_CELLS // layout.width // len(table.files))
+            most = max(LEAST_ROWS, MOST_CELLS // layout.width // min(len(table.files), MOST_FILES))
             records = list(islice(rows, most))
             for stretch in stretches(len(records)):
                 file.check_stamps(records[stretch])
             table.whole &= next(rows, None) is None
-            self.notices.skipped(file)
+            self.notices.remark_on(file)
+        table.has_classes = file.has_classes and (table.has_classes or not table.lines)
+        table.breaks += [len(table.lines) + row for row, _ in file.breaks if row < len(records)]
         places: dict[int, int] = {k: k for k in range(layout.width)}
         if names and list(layout.header) != table.header:
             kept = (k for k, title in enumerate(table.header) if title.strip())
@@ -155,53 +191,6 @@ class _Surveyor:
         table.lines += [line for line, _ in records]
         for k, column in enumerate(table.columns):
             column += [row[places[k]] for _, row in records] if k in places else [""] * len(records)
-
-
-@dataclass(frozen=True)
-class Extent:
-    """What all the rows hold: some `numbers` that stand for each column of them, or its `texts`."""
-
-    numbers: dict[str, NDArray[np.float64]]
-    texts: dict[str, dict[str, int]]
-    shortest: int
-    longest: int
-
-
-def extent(
-    source: Table, fields: Sequence[Field], recording: str, conventions: Conventions
-) -> Extent:
-    """Reads every row quickly. A field of labels that declares none takes any text."""
-    marker = [Field(recording, recording, "labels")] if recording else []
-    optional = frozenset(field.name for field in fields)
-    wanted = Wanted(
-        place_of(source),
-        (*fields, *marker),
-        closed=False,
-        optional=optional,
-        conventions=conventions,
-    )
-    kept = {field.column: [np.zeros(0)] for field in fields if field.kind == "number"}
-    starts, count, previous = [0], 0, -1.0
-    for block in blocks(source, wanted, len(fields), quiet=True):
-        for title, column in zip(wanted.titles, block.columns, strict=True):
-            if title in kept:
-                kept[title].append(_telling(column[np.isfinite(column)]))
-        starts += [count] * bool(block.starts)
-        if recording:
-            starts += list(count + np.flatnonzero(np.diff(block.columns[-1], prepend=previous)))
-        count, previous = count + len(block.columns[0]), block.columns[-1][-1]
-    numbers = {title: np.unique(np.concatenate(parts)) for title, parts in kept.items()}
-    lengths = np.diff(np.unique([*starts, count]))
-    return Extent(numbers, wanted.texts, int(lengths.min()), int(lengths.max()))
-
-
-def _telling(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The extremes, some values between them, and one with the most decimals."""
-    values = np.unique(values)
-    if len(values) <= KEPT_VALUES:
-        return values
-    spread = np.linspace(0, len(values) - 1, KEPT_VALUES).astype(int)
-    return values[[*spread, decimals(values).argmax()]]
 
 
 def decimals(values: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -1,4 +1,4 @@
-""".wav files, as blocks of readings with a column for each channel.
+"""WAV and FLAC files, as blocks of readings with a column for each channel.
 
 A sample of any format is a share of full scale, and the rules say what full scale reads.
 """
@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.data.limits import MAX_RATE_RATIO, check_readings
+from lnn_hw.data.resampling import resampled_sound
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.conventions import FULL_SCALE_COUNTS, Conventions, Scale, spans_full_scale
 from lnn_hw.rules.fields import Field
@@ -30,8 +32,8 @@ _MOST_CHUNKS = 64
 _AS_THEY_ARE = Scale(Fraction(1))
 
 
-def is_wav(path: Path) -> bool:
-    return path.suffix.lower() == ".wav"
+def is_sound(path: Path) -> bool:
+    return path.name.lower().endswith((".wav", ".flac"))
 
 
 def titles(channels: int) -> list[str]:
@@ -48,8 +50,9 @@ def opened(path: Path) -> Iterator[Any]:
                 yield sound
         except soundfile.LibsndfileError as error:
             raise LnnError(
-                f"{path}: this cannot be read as a .wav file ({error.error_string.rstrip('.')}). "
-                "Save it again as PCM."
+                f"{path}: this cannot be read as a {path.suffix} file "
+                f"({error.error_string.rstrip('.')}). "
+                "Save it again as a .wav file of PCM."
             ) from None
 
 
@@ -57,6 +60,8 @@ def loss(path: Path, frames: int) -> str:
     """A sentence on the samples that a file lacks, if it holds fewer than its header says."""
     with path.open("rb") as file:
         kind, large = file.read(12)[:4], 0
+        if kind == b"fLaC":
+            return ""  # Its decoder refuses a file that was cut off.
         order: Any = "big" if kind == b"RIFX" else "little"
         for _ in range(_MOST_CHUNKS):
             head = file.read(8)
@@ -118,10 +123,26 @@ def blocks(
             raise _unscaled(place, field, floats)
         scales.append(scale)
     factors, offsets = np.array(scales, float).T
-    for block in _samples(sound):
+    for block in _at_rate(sound, conventions.arrangement.resampled_to, place):
         with np.errstate(over="ignore"):
             block *= factors
         yield block + offsets if offsets.any() else block
+
+
+def _at_rate(sound: Any, rate: Fraction | None, place: str) -> Iterator[NDArray[np.float64]]:
+    """The samples, resampled to any rate that is given."""
+    if not rate or abs(rate - sound.samplerate) < 1:
+        yield from _samples(sound)
+        return
+    ratio = float(rate / sound.samplerate)
+    if not 1 / MAX_RATE_RATIO <= ratio <= MAX_RATE_RATIO:
+        raise LnnError(
+            f"{place}: it has {sound.samplerate:,} samples a second, which is over "
+            f"{MAX_RATE_RATIO:,} times from the rate of {float(rate):,.10g}. Correct the rate."
+        )
+    check_readings(place, sound.frames * sound.channels * max(ratio, 1))
+    if blocks := list(_samples(sound)):
+        yield resampled_sound(np.concatenate(blocks), sound.samplerate, rate)
 
 
 def _samples(sound: Any) -> Iterator[NDArray[np.float64]]:

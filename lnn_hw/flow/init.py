@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from lnn_hw.data.detect.findings import Choices
 from lnn_hw.data.draft import Draft
-from lnn_hw.data.sources import Table
+from lnn_hw.data.sources import Table, is_path
 from lnn_hw.errors import LnnError
-from lnn_hw.progress import step
-from lnn_hw.rules.limits import MAX_WINDOW
+from lnn_hw.progress import say, step
+from lnn_hw.rules.limits import MAX_FIELDS, MAX_WINDOW
 
 
 def init(
@@ -20,12 +21,21 @@ def init(
     groups: str | None = None,
     events: bool = False,
     event_rate: float | None = None,
+    labels: str | None = None,
+    lines: str | None = None,
+    channels: int | None = None,
+    empty_lines: str | None = None,
+    join: Sequence[str] | None = None,
+    resample: bool = False,
 ) -> str:
     """Returns a rule file that declares the usable columns, and has no rule yet.
 
+    For recordings, it also says how they are arranged. The last six options settle that where the
+    files leave it in doubt.
+
     Args:
         data: A table, a .wav file, a folder of them, a data frame or an array.
-        target: The column to predict. Without it, label tracks or subfolders hold the labels.
+        target: The column to predict. Without it, tracks, folders or names hold the labels.
         rate: Samples a second. A .wav file, a `signals.toml` or time stamps may give it.
         every: A result is due on every so many samples, and not once for each recording.
         healthy: All the rows show normal running, and the output is an anomaly bit.
@@ -37,6 +47,14 @@ def init(
             show are proposed. An empty text declares none.
         events: The labels mark events, which training learns to find.
         event_rate: The most events or clips a second. The core may work on each until the next.
+        labels: Where the paths have the labels: `"folder:2"` for a level of folders, `"name"` for
+            the files' names, `"name:2"` for a part of them, or a regular expression. It may also
+            name a file in the folder that lists the labels.
+        lines: What each line of a table holds: one of the `"samples"`, `"clips"` or `"channels"`.
+        channels: How many channels take turns on a line that holds a clip.
+        empty_lines: Whether empty lines `"split"` a table into recordings. Or else `"skip"`.
+        join: The names of the sensors whose files are one recording. With no name, none is joined.
+        resample: Brings every recording to `rate`, or else to the rate of the slowest.
     """
     if rate is not None and not 1e-9 <= rate <= 1e9:
         raise LnnError(f"The rate is {rate:g}. Give the samples a second, from 1e-9 to 1e9.")
@@ -50,6 +68,22 @@ def init(
         raise LnnError("--events learns from labels, and --healthy from none. Give one of them.")
     if every and events:
         raise LnnError("--events gives a result for each event, whenever it comes. Drop --every.")
+    if lines not in (None, "samples", "clips", "channels"):
+        raise LnnError(f"--lines is {lines!r}. Give samples, clips or channels.")
+    if empty_lines not in (None, "split", "skip"):
+        raise LnnError(f"--empty-lines is {empty_lines!r}. Give split or skip.")
+    if channels is not None and not (1 <= channels <= MAX_FIELDS and lines in (None, "clips")):
+        raise LnnError(f"--channels is for lines that hold clips, and is from 1 to {MAX_FIELDS:,}.")
+    layout = labels, lines, channels, empty_lines, [join] if isinstance(join, str) else join
+    if (any(layout) or resample) and not is_path(data):
+        raise LnnError("the data is in memory, and so has no layout to settle. Give a path.")
     column = None if target is None else str(target)
+    choices = Choices(
+        column, rate, every, healthy, folders, groups, events, event_rate, *layout, resample
+    )
     with step("Reading the data"):
-        return Draft(data, column, rate, every, healthy, groups, folders, events, event_rate).text()
+        draft = Draft(data, choices)
+        text = draft.text()
+    if draft.summary:
+        say("\n".join(draft.summary))
+    return text

@@ -6,7 +6,7 @@ from typing import Any
 
 from lnn_hw import boards
 from lnn_hw.boards import Board
-from lnn_hw.data.reader import Table, rows_for
+from lnn_hw.data.reader import Table, held_back_rows, rows_for
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.build import LOG, Goal, build_in
 from lnn_hw.flow.folder import CORE, MODEL, PORTS, File, Folder, Section
@@ -66,7 +66,7 @@ def run(
     here.claim([MODEL, CORE, PORTS, *TEMPLATES, goal.bitstream, LOG, PAGE])
     yowasp.warm_in_background(found.device.family.programs)
     rows = None if data is None else rows_for(theory, data, training=True)
-    test_rows = None if test is None else rows_for(theory, test)
+    test_rows = held_back_rows(theory, test, data)
     shown, shown_name = (test_rows, "test rows") if test_rows else (rows, "training rows")
     with here.draft() as draft:
         training = {"board": found, "fill": False, **training}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lnn_hw import boards
 from lnn_hw.boards import Board
-from lnn_hw.data.reader import Table, at_recorded_rate, rows_for, with_marked_events
+from lnn_hw.data.reader import Table, at_recorded_rate, held_back_rows, rows_for, with_marked_events
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import MODEL, File, Folder, Section
 from lnn_hw.learn.events.answers import labelled_samples
@@ -112,7 +112,7 @@ def train(
         check_ranges(theory)
     rows = None if data is None else rows_for(theory, data, training=True)
     theory = at_recorded_rate(theory, rows)
-    test_rows = None if test is None else rows_for(theory, test)
+    test_rows = held_back_rows(theory, test, data)
     theory = with_marked_events(theory, rows or test_rows)
     others = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
     section: dict[str, Any] = {"seed": seed, "cell_budget": cells, "ram_budget": rams}

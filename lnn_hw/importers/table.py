@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data import cells, files, frames, wav
+from lnn_hw.data import cells, frames, tables, wav
 from lnn_hw.data.columns import Wanted, split_unit
 from lnn_hw.data.folders import recordings
 from lnn_hw.data.rows import UNLABELLED, Rows
@@ -34,12 +34,13 @@ def titles_and_units(table: Table, theory: Theory) -> tuple[list[str], list[str]
     if not is_path(table):
         header = frames.columns_of(table)[0]
         return header, [split_unit(title)[1] for title in header]
-    first = recordings(Path(table), quiet=True)[0].path
-    if wav.is_wav(first):
+    first = recordings(Path(table), theory.conventions.arrangement, quiet=True)[0]
+    if wav.is_sound(first.path):
         return [], []
-    wanted = Wanted(str(first), tuple(theory.inputs), tuple(theory.outputs), closed=False)
-    with suppress(LnnError), files.opened(first, wanted) as file:
-        return list(file.layout.header), stated_units(file, sidecar_for(first.parent))
+    wanted = Wanted(first.place, tuple(theory.inputs), tuple(theory.outputs), closed=False)
+    wanted = replace(wanted, conventions=theory.conventions)
+    with suppress(LnnError), tables.opened(first, wanted) as file:
+        return list(file.layout.header), stated_units(file, sidecar_for(first.path.parent))
     return [], []
 
 
@@ -50,7 +51,7 @@ def named_columns(table: Table, theory: Theory, names: Sequence[str]) -> dict[in
     present = {place: fields[place] for place, found in enumerate(hits) if len(found) == 1}
     optional = frozenset(field.name for field in present.values())
     wanted = Wanted(place_of(table), tuple(present.values()), closed=False, optional=optional)
-    columns = _read(table, wanted, len(present)) if present else None
+    columns = _read(table, theory, wanted, len(present)) if present else None
     return {} if columns is None else dict(zip(present, columns, strict=True))
 
 
@@ -65,7 +66,7 @@ def targets_of(table: Table, theory: Theory, output: Field) -> NDArray | None:
     others = tuple(other for other in theory.outputs if other != output)
     fields = (*theory.inputs, field)
     wanted = Wanted(place_of(table), fields, others, optional=frozenset([output.name]))
-    if (columns := _read(table, wanted, len(theory.inputs))) is None:
+    if (columns := _read(table, theory, wanted, len(theory.inputs))) is None:
         return None
     if not output.labels:
         return columns[-1]
@@ -83,7 +84,8 @@ def _can_be_read_again(table: Table) -> bool:
     return not isinstance(table, Rows)
 
 
-def _read(table: Table, wanted: Wanted, inputs: int) -> list[NDArray] | None:
+def _read(table: Table, theory: Theory, wanted: Wanted, inputs: int) -> list[NDArray] | None:
+    wanted = replace(wanted, conventions=theory.conventions)
     try:
         parts = [block.columns for block in blocks(table, wanted, inputs, quiet=True)]
     except LnnError:

@@ -7,6 +7,13 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from lnn_hw.rules import spelling, timing, units
+from lnn_hw.rules.arrangement import (
+    OPENINGS,
+    Arrangement,
+    pattern_fault,
+    quoted_pattern,
+    read_arrangement,
+)
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.source import Source, shown, suggestion
 from lnn_hw.rules.syntax import Node, name_of, place, statements
@@ -20,10 +27,9 @@ LEAST_COUNTS, LEAST_FRACTIONAL_COUNTS = 127, 1024
 WIDE_COUNTS = 1 << 22
 _KINDS = {"groups": "groups", "healthy": "healthy folders", "wav": "wav scale", "time": "time from"}
 _KINDS["marks"] = "labels mark events"
-_STATEMENT = re.compile(
-    r"(?m)^[ \t]*(groups[ \t]+(from|matching)|healthy[ \t]+folders|wav[ \t]+scale|time[ \t]+from"
-    r"|labels[ \t]+mark[ \t]+events)\b.*"
-)
+_OPENINGS = "|".join([*OPENINGS, "groups (from|matching)", *list(_KINDS.values())[1:]])
+_OPENINGS = _OPENINGS.replace(" ", r"[ \t]+")
+_STATEMENT = re.compile(rf"(?m)^[ \t]*(({_OPENINGS})\b.*|resample[^\S\n]*(#.*)?$)")
 _RATE = re.compile(r"(?m)^[ \t]*rate[ \t]+[0-9.].*")
 
 
@@ -50,6 +56,7 @@ class Conventions:
         always_16_bit: Whether even the widest range is in 16-bit counts, as before format 3.
         marks_events: Whether each label marks one event, and the samples between have none.
         mark_tolerance: How many samples early or late a mark may be, if the rules say.
+        arrangement: How the recordings lie in folders and files.
     """
 
     group_column: str = ""
@@ -62,6 +69,7 @@ class Conventions:
     always_16_bit: bool = False
     marks_events: bool = False
     mark_tolerance: int | None = None
+    arrangement: Arrangement = field(default_factory=Arrangement)
 
     def has_wide_counts(self, channel: Field) -> bool:
         """Whether an input with no scale has a range that suggests counts of more than 16 bits."""
@@ -92,6 +100,7 @@ class Conventions:
 
     def lines(self, inputs: Sequence[Field]) -> Iterator[str]:
         """The statements, as a rule file has them."""
+        yield from self.arrangement.lines()
         if self.time_column:
             line = f"time from {spelling.quoted(self.time_column)}"
             if self.time_unit:
@@ -105,9 +114,7 @@ class Conventions:
         if self.group_column:
             yield f"groups from {spelling.quoted(self.group_column)}"
         if self.group_pattern:
-            # A backslash needs doubling only where it could be taken to escape something.
-            escaped = re.sub(r'"|\\(?=["\\]|$)', r"\\\g<0>", self.group_pattern)
-            yield f'groups matching "{escaped}"'
+            yield f"groups matching {quoted_pattern(self.group_pattern)}"
         if self.marks_events and self.mark_tolerance is None:
             yield "labels mark events"
         elif self.marks_events:
@@ -147,7 +154,7 @@ def conventions_in(rules: str, inputs: Sequence[Field], format: int) -> Conventi
 
 def read_conventions(source: Source, lines: Sequence[Node], inputs: Sequence[Field]) -> Conventions:
     """The conventions among the statements of a rule file."""
-    found, seen = Conventions(), set[str]()
+    found, seen = Conventions(arrangement=read_arrangement(source, lines)), set[str]()
     for line in (line for line in lines if line.data in _KINDS):
         keyword, *parts = line.children
         if line.data in seen and line.data != "wav":
@@ -167,15 +174,6 @@ def read_conventions(source: Source, lines: Sequence[Node], inputs: Sequence[Fie
         else:
             found = _with_scale(found, source, line, inputs)
     return found
-
-
-def pattern_fault(pattern: str) -> str:
-    """Why a text is no regular expression, or nothing if it is one."""
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        return f"{shown(pattern)} is not a regular expression ({error})"
-    return ""
 
 
 def _with_groups(found: Conventions, source: Source, how: Any, token: Any) -> Conventions:

@@ -16,6 +16,7 @@ _STARTERS = ["input", "output", "if", "always", "otherwise", "fixed", "term", "i
 _STARTERS += ["first", "rate", "decide", "recording", "group", "tunable", "normal"]
 _STARTERS += ["groups", "healthy folders", "wav scale", "time from"]
 _STARTERS += ["labels mark events", "event rate", "event delay", "send when", "restart when"]
+_STARTERS += ["labels from", "lines hold", "split at", "join files", "resample", "test on"]
 _MEANINGS = {
     "NAME": "a name",
     "NUMBER": "a number",

@@ -1,0 +1,78 @@
+"""The steps by which `init` works out an arrangement, and those that only look at names."""
+
+from collections import Counter
+from pathlib import Path
+
+from lnn_hw.data import folders, names
+from lnn_hw.data.detect import labels, lines, sensors, timing
+from lnn_hw.data.detect.findings import Choices, Findings
+from lnn_hw.data.folders import USUAL_SUFFIXES, Listing, stem_of, suffix_of
+from lnn_hw.errors import LnnError
+
+_TRAINING, _TESTING = ("train", "training"), ("test", "testing")
+_VALIDATION = ("val", "valid", "validation")
+
+
+def arranged(path: Path, choices: Choices) -> Findings:
+    """How the recordings in a file or a folder are arranged.
+
+    Where two readings are plausible, the error names the option that settles it.
+    """
+    listing = Listing(path) if path.is_dir() else None
+    stream = bool(listing) or choices.ask_for_a_stream
+    findings = Findings(path, choices, listing, choices.target, choices.rate, stream)
+    if listing:
+        labels.find_list(findings, listing)
+        _find_suffixes(findings, listing)
+        sensors.find(findings)
+        _find_split(findings)
+    elif choices.labels or any(choices.join or ()):
+        raise LnnError(f"{path}: --labels and --join are for a folder of recordings. Name one.")
+    if listing or path.is_file():  # A pipe can be read only once.
+        lines.find(findings)
+        timing.find(findings)
+    if listing:
+        labels.find_in_paths(findings)
+        listing.say_skipped(findings.recordings(), findings.arrangement)
+    return findings
+
+
+def _find_suffixes(findings: Findings, listing: Listing) -> None:
+    """Declares the kinds of file to read, where some are of a kind that might be no recording.
+
+    A kind is left out if it has few files beside the others, or only copies of them.
+    """
+    files = listing.readable()
+    counts = Counter(map(suffix_of, files))
+    if counts.keys() <= set(USUAL_SUFFIXES):
+        return
+    kept, stems = [], set[str]()
+    for suffix in sorted(counts, key=lambda each: (-counts[each], each not in USUAL_SUFFIXES)):
+        held = {stem_of(name) for name in files if suffix_of(name) == suffix}
+        if not held <= stems and 10 * len(held) > max(counts.values()):
+            kept.append(suffix)
+            stems |= held
+    findings.settle(suffixes=tuple(kept))
+
+
+def _find_split(findings: Findings) -> None:
+    """Folders such as `training` and `testing` are the split. So are such words in all names."""
+    found, words = findings.recordings(), (*_TRAINING, *_TESTING, *_VALIDATION)
+    for in_file in (False, True):
+        marks = {names.without_split(each.name, words, in_file)[1] for each in found}
+        training, testing, validation = (
+            [word for word in kind if word in marks] for kind in (_TRAINING, _TESTING, _VALIDATION)
+        )
+        # Beside `bus` and `car`, `train` is a label.
+        if "" in marks and not (training and testing and not in_file):
+            continue
+        if not testing:
+            testing, validation = validation, []
+        if training and (testing or not in_file):
+            findings.settle(training=(*training, *validation), testing=tuple(testing))
+            return
+    source = findings.arrangement.labels
+    if source and source.kind == "list" and not source.column:
+        findings.settle(testing=("testing",))
+        if len(folders.part_of_split(findings.recordings(), is_test=True)) == len(found):
+            findings.settle(testing=())

@@ -1,0 +1,335 @@
+"""Finds where the labels of a folder's recordings are written: in a list, folders or names."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import islice
+
+from lnn_hw.data import cells, folders, health, label_lists, names, stamps, tables, wav
+from lnn_hw.data.columns import Wanted
+from lnn_hw.data.detect.findings import Findings, spread
+from lnn_hw.data.folders import FIRST_FOLDER, Listing, Recording, stem_of, suffix_of
+from lnn_hw.data.formats.loaded import LABEL
+from lnn_hw.data.group_words import Kind, are_settings, kind_of, words_in
+from lnn_hw.errors import LnnError
+from lnn_hw.rules.arrangement import MAX_DEPTH, MAX_PART, LabelSource, pattern_fault
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.limits import MAX_LABELS, MAX_NAME
+from lnn_hw.rules.source import listing, shown
+
+# Beyond so many files that each have a name of their own, the names are no labels.
+MOST_LONE_NAMES = 32
+JUDGED_ROWS = 2000
+_TABLES = ("csv", "tsv", "txt", "xlsx")
+_LIST_NAME = re.compile(r"label|meta|annotation|index|manifest|class", re.IGNORECASE)
+_LABEL_TITLE = re.compile(r"(labels?|class|category)( ?name)?")
+_FAULTS = r"abnormal|anomal\w+|fault\w*|fail\w*|broken|bad|damaged|defect\w*|(un|im)balanced?"
+# Words that are far more often labels than the names of persons or machines.
+_LABEL_WORDS = re.compile(
+    rf"{_FAULTS}|ok|good|normal|nominal|healthy|idle|rest|still|noise|silence|background|"
+    r"walk\w*|running|jog\w*|sit(ting)?|stand(ing)?|jump\w*|fall\w*|lying|\w*stairs|"
+    r"wave|punch|flex|circle|shake|tap|swipe|knock|clap|yes|no|zero|one|two|three"
+)
+_DATE = re.compile(r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
+
+
+class Likelihood(IntEnum):
+    """What some names look like, from the most to the least likely to be labels."""
+
+    LABELS = 0
+    WORDS = 1
+    NUMBERS = 2
+    GROUPS = 3
+    OCCASIONS = 4
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to take the labels from the paths, and the label that each recording then has."""
+
+    source: LabelSource
+    labels: list[str]
+
+    @property
+    def distinct(self) -> list[str]:
+        return list(dict.fromkeys(self.labels))
+
+    @property
+    def likelihood(self) -> Likelihood:
+        spelled = [words_in(label) for label in self.distinct]
+        kinds = [_numbered_kind(label) for label in self.distinct]
+        if min(kinds) >= Kind.OCCASION and max(kinds) < Kind.SETTING:
+            return Likelihood.OCCASIONS
+        if any(_LABEL_WORDS.fullmatch(word) for words in spelled for word in words):
+            return Likelihood.LABELS
+        if max(kinds) < Kind.UNKNOWN:
+            return Likelihood.GROUPS
+        if all("".join(words).isdigit() for words in spelled) or are_settings(self.distinct):
+            return Likelihood.NUMBERS
+        return Likelihood.WORDS
+
+    def crosses(self, other: "Reading") -> bool:
+        """Whether neither's labels merely divide those of the other."""
+        pairs = len(set(zip(self.labels, other.labels, strict=True)))
+        return pairs > max(len(self.distinct), len(other.distinct))
+
+    @property
+    def option(self) -> str:
+        number = f":{self.source.number}" if self.source.number else ""
+        return f"--labels {self.source.kind}{number} for {listing(self.distinct, 3)}"
+
+
+def find_list(findings: Findings, files: Listing) -> None:
+    """Takes the labels from `info.labels`, or from a table that names the other files."""
+    given = findings.choices.labels
+    if given and not any(f"/{name}".endswith(f"/{given}") for name in files.files):
+        return
+    exported = any(name.rpartition("/")[2] == label_lists.EDGE_IMPULSE for name in files.files)
+    if given == label_lists.EDGE_IMPULSE or (exported and not given and not findings.target):
+        findings.settle(labels=LabelSource("list", 0, label_lists.EDGE_IMPULSE))
+        return
+    readable = files.readable()
+    texts = [name for name in readable if suffix_of(name) in _TABLES]
+    if given:
+        texts = [name for name in texts if f"/{name}".endswith(f"/{given}")]
+    elif 2 * len(texts) >= len(readable):
+        texts = [name for name in texts if _LIST_NAME.search(stem_of(name).rpartition("/")[2])]
+    others = [name for name in readable if name not in texts[:3]]
+    for name in texts[:3]:
+        header, rows = list[str](), dict[str, list[str]]()
+        with suppress(LnnError):
+            header, rows = label_lists.listed_rows(files.root / name, others)
+        if given or (len(rows) > 1 and 2 * len(rows) > len(others)):
+            column = _listed_column(findings, files, name, header, bool(rows))
+            findings.settle(labels=LabelSource("list", 0, name, column))
+            findings.target = None
+            return
+
+
+def _listed_column(
+    findings: Findings, files: Listing, name: str, header: list[str], names_files: bool
+) -> str:
+    place, target = str(files.root / name), findings.target
+    if not names_files:
+        raise LnnError(
+            f"{place}: none of its columns names each recording once. Add one that does."
+        )
+    if target:
+        return header[Wanted(place, (Field(target, target, "labels"),)).by_name(header)[0]]
+    titled = [title for title in header if _LABEL_TITLE.fullmatch(" ".join(words_in(title)))]
+    if len(titled) != 1:
+        raise LnnError(
+            f"{place}: this table lists the recordings. Name its column of labels with --target. "
+            f"It has {listing(header)}."
+        )
+    return titled[0]
+
+
+def find_in_paths(findings: Findings) -> None:
+    """Takes the labels from folders or from names, unless something else holds them."""
+    choices, found = findings.choices, findings.training()
+    if findings.arrangement.labels:
+        return
+    if choices.labels:
+        if findings.target or any(each.track for each in found):
+            raise LnnError(
+                f"{findings.path}: --target or label tracks give the labels. Drop --labels."
+            )
+        findings.settle(labels=_given(choices.labels, found))
+        return
+    if findings.target or any(each.track for each in found) or _hold_labels(findings, found):
+        return
+    if any(each.label for each in found) and not all(each.label for each in found):
+        return  # The draft names the files that lie outside the subfolders.
+    levels = _varied([LabelSource("folder", k + 1) for k in range(MAX_DEPTH)], found)
+    by_name = _name_readings(found)
+    if choices.healthy:
+        chosen = _for_health([*levels, *by_name], choices.healthy_folders)
+    else:
+        chosen = _likeliest(findings, _without_sessions(levels, by_name, found), by_name)
+    if chosen and chosen.source.kind == "name" and not choices.healthy:
+        _ask_about_texts(findings, found[0], chosen)
+    if chosen:
+        findings.settle(labels=chosen.source)
+
+
+def _ask_about_texts(findings: Findings, recording: Recording, reading: Reading) -> None:
+    """A column of words may hold the labels as well as the files' names may."""
+    if wav.is_sound(recording.path):
+        return
+    with tables.opened(recording, findings.wanted(recording.place)) as table:
+        columns = zip(*(row for _, row in islice(table.rows(), JUDGED_ROWS)), strict=True)
+    for title, column in zip(table.layout.header, columns, strict=False):
+        texts = {cells.folded(cell) for cell in column} - cells.MISSING
+        is_words = not any(cells.is_number(text) or cells.is_clock(text) for text in texts)
+        if is_words and texts - {reading.labels[0]} and not stamps.is_time(title):
+            raise LnnError(
+                f"{findings.path}: its labels could be in the column {shown(title)} or in the "
+                f"files' names. Give --target with that column, or {reading.option}."
+            )
+
+
+def _given(text: str, found: Sequence[Recording]) -> LabelSource:
+    """The source that `--labels` names."""
+    if named := re.fullmatch(r"(folder|name)(?::([1-9]\d?))?", text):
+        number = int(named[2] or 0)
+        if named[1] == "folder":
+            source = LabelSource("folder", min(number or 1, MAX_DEPTH))
+        else:
+            source = LabelSource("name", min(number, MAX_PART))
+    elif fault := pattern_fault(text) or len(text) > MAX_NAME or not text.isprintable():
+        cause = fault if isinstance(fault, str) else "this pattern is long or unprintable"
+        raise LnnError(f"--labels: {cause}. Give folder:N, name, name:N, a list or a pattern.")
+    else:
+        source = LabelSource("pattern", 0, text)
+    if unlabelled := [each.name for each in found if not folders.label_of(each.key, source)]:
+        raise LnnError(
+            f"--labels: {shown(text)} gives no label to {listing(unlabelled, 3)}. Give folder:N, "
+            "name, name:N, a list in the folder, or a pattern that matches every path."
+        )
+    return source
+
+
+def _hold_labels(findings: Findings, found: Sequence[Recording]) -> bool:
+    """Whether the tables have a column of labels, and not one that their logger left empty."""
+    titles = {LABEL, "anomaly"} if findings.choices.healthy else {LABEL}
+    for recording in (each for each in spread(found, 20) if not wav.is_sound(each.path)):
+        with tables.opened(recording, findings.wanted(recording.place)) as table:
+            header = enumerate(table.layout.header)
+            if not (places := [k for k, title in header if cells.folded(title) in titles]):
+                return False
+            if any(row[k].strip() for _, row in table.rows() for k in places):
+                return True
+    return False
+
+
+def _varied(sources: Sequence[LabelSource], found: Sequence[Recording]) -> list[Reading]:
+    """The readings that give every recording a label, and give two labels or more."""
+    readings = []
+    for source in sources:
+        if folders.label_of(found[0].key, source):
+            labels = [cells.folded(folders.label_of(each.key, source)) for each in found]
+            if (all(labels) and 1 < len(set(labels)) <= MAX_LABELS) or source == FIRST_FOLDER:
+                readings.append(Reading(source, labels))
+    return [each for each in readings if all(each.labels) and len(each.distinct) > 1]
+
+
+def _name_readings(found: Sequence[Recording]) -> list[Reading]:
+    """The whole name, and then those of its parts that divide the recordings in another way."""
+    whole = _varied([LabelSource("name")], found)
+    if whole and len(whole[0].distinct) == len(found):
+        is_numbered = whole[0].likelihood >= Likelihood.NUMBERS
+        whole = [] if is_numbered or len(found) > MOST_LONE_NAMES else whole
+    split = [names.parts_of(folders.file_stem(each.key).partition(".")[0]) for each in found]
+    counts = set(map(len, split))
+    count = min(*counts, MAX_PART) if len(counts) == 1 else 1
+    parts = _varied([LabelSource("name", k + 1) for k in range(count)], found)
+    if not whole and all(re.fullmatch(r"(class|label|gesture)\d+", "".join(s)) for s in split):
+        return parts[-1:]
+    readings = list(whole)
+    for part in parts:
+        # The last number counts the takes.
+        is_take = part.source.number == count and len(counts) == 1 and part.labels[0][-1].isdigit()
+        if len(part.distinct) == len(found) or (
+            is_take and folders.file_stem(found[0].key).count(".") == 0
+        ):
+            continue
+        crossed = any(part.crosses(other) for other in parts if not _ends_in_numbers(other, count))
+        if not whole or (not _same(part, whole[0]) and (crossed or part.crosses(whole[0]))):
+            readings.append(part)
+    return readings
+
+
+def _ends_in_numbers(part: Reading, count: int) -> bool:
+    return part.source.number == count and all(label.isdigit() for label in part.distinct)
+
+
+def _same(first: Reading, second: Reading) -> bool:
+    return len(first.distinct) == len(second.distinct) and not first.crosses(second)
+
+
+def _without_sessions(
+    levels: list[Reading], by_name: list[Reading], found: Sequence[Recording]
+) -> list[Reading]:
+    """The levels of folders, less one such as `walk_1` and `walk_2` that holds joined files."""
+    if not (by_name and levels and found[0].sensors) or len(levels[-1].distinct) < len(found):
+        return levels
+    is_dated = all(map(_DATE.search, levels[-1].distinct))
+    is_repeated = min(Counter(by_name[0].labels).values()) > 1
+    return levels[:-1] if is_dated or is_repeated else levels
+
+
+def _for_health(readings: list[Reading], healthy_folders: Sequence[str]) -> Reading | None:
+    """Where all is said to be healthy, only folders and names that may tell of faults count."""
+    for reading in readings:
+        if healthy_folders and health.healthy_folders(reading.distinct, healthy_folders):
+            return reading
+    for reading in readings if not healthy_folders else ():
+        words = (word for label in reading.distinct for word in words_in(label))
+        if any(re.fullmatch(_FAULTS, word) for word in words):
+            return reading
+    return next((each for each in readings if each.source.kind == "folder"), None)
+
+
+def _likeliest(findings: Findings, levels: list[Reading], by_name: list[Reading]) -> Reading | None:
+    readings = [each for each in levels if each.likelihood < Likelihood.OCCASIONS]
+    readings += [each for each in by_name if each.likelihood < Likelihood.GROUPS]
+    if not readings:
+        if levels:
+            raise LnnError(
+                f"{findings.path}: its subfolders {listing(levels[0].distinct, 3)} name days or "
+                "sessions, and nothing says what the labels are. Give --target or --labels. If "
+                f"those are the labels, give --labels folder:{levels[0].source.number}."
+            )
+        return None
+    # Folders of persons or machines are the labels only if nothing else could be.
+    others = [each for each in readings if each.likelihood < Likelihood.GROUPS]
+    if readings[0].likelihood is Likelihood.GROUPS and any(map(_is_worded, others)):
+        readings = others
+    first, *rest = readings
+    rivals = list(_rivals(first, rest))
+    if strong := [rival for rival in rivals if _is_as_likely(rival, first)]:
+        options = "; or ".join(each.option for each in (first, *strong))
+        raise LnnError(
+            f"{findings.path}: its labels could be read in several ways. Give {options}."
+        )
+    for rival in (each for each in rivals[:1] if each.likelihood <= first.likelihood):
+        findings.notes.append(f"If these are not the labels, give {rival.option}.")
+    return first
+
+
+def _is_worded(reading: Reading) -> bool:
+    return reading.likelihood <= Likelihood.WORDS
+
+
+def _rivals(first: Reading, rest: list[Reading]) -> Iterator[Reading]:
+    for other in rest:
+        is_part = first.source.kind == "name" and not first.source.number
+        if other.likelihood < Likelihood.GROUPS and (is_part or first.crosses(other)):
+            yield other
+
+
+def _is_as_likely(rival: Reading, first: Reading) -> bool:
+    """Whether the user must choose. A folder is the label more often than a part of a name is."""
+    if first.source.kind == "name":
+        # In `7_ann_32`, the first part may be the label, however it looks.
+        is_first_number = rival.source.number == 1 and first.likelihood is not Likelihood.LABELS
+        return _is_worded(rival) or is_first_number
+    if first.likelihood is Likelihood.LABELS:
+        return False
+    if rival.source.kind == "name":
+        return rival.likelihood is Likelihood.LABELS
+    return rival.likelihood <= first.likelihood or not _is_worded(first)
+
+
+def _numbered_kind(name: str) -> Kind:
+    """What a name such as `person_03`, `S1` or a date stands for."""
+    words = words_in(name)
+    if _DATE.search(name) and not re.search(r"[^\W\d_]{2}", _DATE.sub("", name)):
+        return Kind.OCCASION
+    if len(words) < 2 or not (all(map(str.isdigit, words[1:])) or len(words[1]) == 1):
+        return Kind.UNKNOWN
+    return Kind.PERSON if words[0] in ("p", "s") else kind_of(words[0])

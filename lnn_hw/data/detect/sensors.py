@@ -1,0 +1,129 @@
+"""Finds the files that hold the sensors of one recording, as phones' loggers write them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from lnn_hw.data import cells, names, resampling, wav
+from lnn_hw.data.detect.findings import Findings
+from lnn_hw.data.detect.glance import Glance, glance_at
+from lnn_hw.data.folders import Recording, stem_of
+from lnn_hw.data.stamps import LEAST_STAMPS, epoch_unit
+from lnn_hw.errors import LnnError
+from lnn_hw.rules.limits import MAX_NAME
+from lnn_hw.rules.source import listing
+
+MOST_SENSORS = 32
+# A sensor that is so many times slower than the fastest is joined only if the user names it.
+SLOW_RATIO = 20
+_SENSORS = re.compile(
+    r"(?<![^\W\d_])(?:(?:linear|total)[ _]?)?(?:acc(?:el(?:erometer|eration)?)?|gyro?(?:scope)?|"
+    r"mag(?:n|neto(?:meter)?)?|gravity|orientation|baro(?:meter)?|ch\d)(?![^\W\d_])",
+    re.IGNORECASE,
+)
+_PLACES = re.compile(r"wrist|ankle|hip|chest|waist|thigh|shin|phone|watch", re.IGNORECASE)
+_EXPORT_NOTES = re.compile(r"(^|/)meta/(device|time)\.csv$", re.IGNORECASE)
+
+
+def find(findings: Findings) -> None:
+    """Declares the sensors whose files are joined."""
+    found = [each for each in findings.recordings() if not wav.is_sound(each.path)]
+    if (given := findings.choices.join) is not None:
+        _take_given(findings, [name for name in given if name])
+    elif found and (sensors := _by_whole_names(findings, found) or _by_words(found)):
+        findings.settle(sensors=tuple(sensors))
+
+
+def _take_given(findings: Findings, given: list[str]) -> None:
+    if not all(name.isprintable() and name.strip() and len(name) <= MAX_NAME for name in given):
+        raise LnnError(f"--join: give each sensor's name in up to {MAX_NAME} characters.")
+    findings.settle(sensors=tuple(dict.fromkeys(map(stem_of, given))))
+    if given and not findings.recordings()[0].sensors:
+        raise LnnError(f"--join: no file is named after {listing(given)}. Give the files' names.")
+
+
+def _by_whole_names(findings: Findings, found: Sequence[Recording]) -> list[str]:
+    """The sensors, if every session's folder has the same few files."""
+    sessions: dict[str, dict[str, Recording]] = {}
+    for each in (each for each in found if not _EXPORT_NOTES.search(each.name)):
+        folder, _, stem = stem_of(each.name).rpartition("/")
+        sessions.setdefault(folder, {})[stem] = each
+    first = next(iter(sessions.values()), {})
+    counts = Counter(stem for session in sessions.values() for stem in session)
+    shared = [stem for stem in first if counts[stem] == len(sessions) and stem.isprintable()]
+    if not shared or len(counts) > MOST_SENSORS:
+        return []
+    known = [stem for stem in counts if _SENSORS.fullmatch(stem)]
+    is_export = sum(map(len, sessions.values())) < len(found) or bool(
+        known and "Metadata" in counts
+    )
+    is_named = len(known) > 1 or {stem.lower() for stem in counts} == {"x", "y", "z"}
+    if not (is_export or is_named) and (len(shared) < len(counts) or len(shared) < 2):
+        return []
+    glances = {}
+    for stem in shared:
+        with suppress(LnnError):
+            glances[stem] = glance_at(first[stem].path, findings.wanted(first[stem].path))
+    if not (is_export or is_named or _differ(glances, len(sessions))):
+        _ask_if_simultaneous(findings, glances)
+        return []
+    sensors = _usable(glances)
+    if sensors and (others := [stem for stem in counts if stem not in sensors]):
+        findings.notes.append(
+            f"Not joined, since they are slow, hold no readings or are missing from some "
+            f"recordings: {listing(others)}. To choose, give --join for each sensor."
+        )
+    return sensors
+
+
+def _differ(glances: dict[str, Glance], sessions: int) -> bool:
+    """Whether files have stamps and no channel in common, and so cannot be takes of one kind."""
+    channels = [title for each in glances.values() for title in each.channels]
+    timed = sum(each.stamps is not None for each in glances.values()) > 1
+    return timed and len(set(map(cells.folded, channels))) == len(channels)
+
+
+def _ask_if_simultaneous(findings: Findings, glances: dict[str, Glance]) -> None:
+    """Files with the same columns may be takes, or sensors in different places."""
+    spans = [
+        (each.stamps[0], each.stamps[-1])
+        for each in glances.values()
+        if each.stamps is not None and epoch_unit(each.stamps)
+    ]
+    overlap = len(spans) > 1 and max(start for start, _ in spans) < min(end for _, end in spans)
+    is_numbered = all(stem[-1:].isdigit() for stem in glances)
+    if len(glances) > 1 and (all(map(_PLACES.search, glances)) or (overlap and not is_numbered)):
+        options = " ".join(f'--join "{stem}"' for stem in glances)
+        raise LnnError(
+            f"{findings.path}: the files {listing(glances)} may have been recorded at the same "
+            f'time. If they are the sensors of one recording, give {options}. If not, --join "".'
+        )
+
+
+def _usable(glances: dict[str, Glance]) -> list[str]:
+    """The files that hold readings, and that are not far slower than the fastest."""
+    filled = {
+        k: each for k, each in glances.items() if each.count >= LEAST_STAMPS and each.channels
+    }
+    steps = {
+        stem: resampling.usual_step(each.stamps) * (each.unit_seconds or 1)
+        for stem, each in filled.items()
+        if each.stamps is not None
+    }
+    if not steps:
+        return list(filled)
+    return [stem for stem, step in steps.items() if step <= SLOW_RATIO * min(steps.values())]
+
+
+def _by_words(found: Sequence[Recording]) -> list[str]:
+    """The sensors, if the paths of most files differ only in such words as `acc` and `gyro`."""
+    sessions: dict[str, set[str]] = {}
+    for each in found:
+        if words := _SENSORS.findall(stem_of(each.name)):
+            key = names.word_pattern((words[-1].lower(),)).sub(names.ANY_SENSOR, each.name)
+            sessions.setdefault(key, set()).add(words[-1])
+    several = [words for words in sessions.values() if len(words) > 1]
+    if 2 * sum(map(len, several)) <= len(found):
+        return []
+    return sorted({word.lower(): word for words in several for word in words}.values())

@@ -1,0 +1,152 @@
+"""Reads every row of some recordings quickly, for their ranges, labels and lengths."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.data import files, tables, wav
+from lnn_hw.data.columns import Wanted
+from lnn_hw.data.folders import Recording
+from lnn_hw.data.rates import Rates
+from lnn_hw.data.sources import Block, Table, blocks, place_of
+from lnn_hw.data.survey import MOST_DECIMALS, MOST_FILES, decimals
+from lnn_hw.rules.conventions import Conventions
+from lnn_hw.rules.fields import Field
+
+# Of each batch of so many numbers, so many different values are kept.
+BATCH_VALUES, KEPT_VALUES = 1 << 17, 64
+# Tables of up to so many bytes are parsed together, in batches of so many lines.
+SMALL_BYTES, BATCH_LINES = 1 << 18, 1 << 15
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What all the rows hold.
+
+    Attributes:
+        numbers: For each column of numbers, some that stand for all of them.
+        texts: For each other column, its different texts.
+        lengths: The rows of each recording.
+        files: The name of the file that each recording is in.
+    """
+
+    numbers: dict[str, NDArray[np.float64]]
+    texts: dict[str, dict[str, int]]
+    lengths: list[int]
+    files: list[str]
+
+
+def extent(
+    source: Table,
+    found: Sequence[Recording],
+    fields: Sequence[Field],
+    recording: str,
+    conventions: Conventions,
+    rate: float | None,
+) -> Extent:
+    """A field of labels that declares none takes any text. `recording` names a column."""
+    marker = [Field(recording, recording, "labels")] if recording else []
+    optional = frozenset(field.name for field in fields)
+    conventions = replace(conventions, arrangement=replace(conventions.arrangement, labels=None))
+    wanted = Wanted(place_of(source), (*fields, *marker), closed=False, optional=optional)
+    wanted = replace(wanted, conventions=conventions)
+    values = {field.column: _Values() for field in fields if field.kind == "number"}
+    starts, count, previous, name = {0: ""}, 0, -1.0, ""
+    for block in _blocks(source, found, wanted, len(fields), rate):
+        for title, column in zip(wanted.titles, block.columns, strict=True):
+            if title in values:
+                values[title].add(column)
+        name = block.starts or name
+        rows = [each.row for each in block.breaks] + ([0] if block.starts or not count else [])
+        if recording:
+            rows += np.flatnonzero(np.diff(block.columns[-1], prepend=previous)).tolist()
+        starts |= {count + row: name for row in sorted(rows)}
+        count, previous = count + len(block.columns[0]), block.columns[-1][-1]
+    numbers = {title: each.telling() for title, each in values.items()}
+    return Extent(numbers, wanted.texts, np.diff([*starts, count]).tolist(), list(starts.values()))
+
+
+def _blocks(
+    source: Table, found: Sequence[Recording], wanted: Wanted, inputs: int, rate: float | None
+) -> Iterator[Block]:
+    """Of very many small tables, those that have the first one's header are parsed in batches."""
+    arrangement, rest = wanted.conventions.arrangement, list(found)
+    is_sound = any(wav.is_sound(each.path) for each in found[:1])
+    if len(found) > MOST_FILES and not (is_sound or arrangement.splits_files):
+        rest = []
+        for batch, lines, lengths, converter in _batches(found, wanted, rest):
+            if (values := converter.load(lines)) is None:
+                rest += batch
+                continue
+            parts = np.split(values, np.cumsum(lengths)[:-1])
+            for each, part in zip(batch, parts, strict=True):
+                yield Block(list(part.T), wanted.place, starts=each.name)
+    if rest or not found:
+        rates = Rates(None, rate, True) if is_sound else None
+        yield from blocks(source, wanted, inputs, rates, quiet=True, found=rest or None)
+
+
+def _batches(
+    found: Sequence[Recording], wanted: Wanted, rest: list[Recording]
+) -> Iterator[tuple[list[Recording], list[str], list[int], files.Converter]]:
+    """Some recordings, their rows' lines and the number of each one's. Others go to `rest`."""
+    with tables.opened(found[0], replace(wanted, place=found[0].place)) as table:
+        if not isinstance(table, files.TableFile) or table.layout.units or not table.sample.lines:
+            rest += found
+            return
+        converter, head = files.Converter(table, wanted), table.sample.lines[: table.layout.skip]
+    batch, lines, lengths = list[Recording](), list[str](), list[int]()
+    for each in found:
+        with each.path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(SMALL_BYTES)
+        held = (text.rstrip("\n") + "\n").splitlines(keepends=True)
+        if len(text) == SMALL_BYTES or held[: len(head)] != head or len(held) == len(head):
+            rest.append(each)
+            continue
+        batch.append(each)
+        lines += held[len(head) :]
+        lengths.append(len(held) - len(head))
+        if len(lines) >= BATCH_LINES:
+            yield batch, lines, lengths, converter
+            batch, lines, lengths = [], [], []
+    if batch:
+        yield batch, lines, lengths, converter
+
+
+class _Values:
+    """Keeps the extremes of a column, some values between them, and one with the most decimals."""
+
+    def __init__(self) -> None:
+        self.kept, self.waiting = [np.zeros(0)], [np.zeros(0)]
+        self.count = self.digits = 0
+
+    def add(self, column: NDArray) -> None:
+        self.waiting.append(column)
+        self.count += len(column)
+        if self.count >= BATCH_VALUES:
+            self._reduce()
+
+    def telling(self) -> NDArray[np.float64]:
+        self._reduce()
+        return np.unique(np.concatenate(self.kept))
+
+    def _reduce(self) -> None:
+        values = np.concatenate(self.waiting, dtype=float)
+        values, self.waiting, self.count = values[np.isfinite(values)], [np.zeros(0)], 0
+        some = np.unique(values[:: len(values) // (4 * KEPT_VALUES) + 1])
+        if len(some) <= KEPT_VALUES:
+            some = np.unique(values)
+        if len(some) <= KEPT_VALUES:
+            self.kept.append(some)
+            return
+        self.kept += [some[:: len(some) // KEPT_VALUES], np.array([values.min(), values.max()])]
+        while self.digits <= MOST_DECIMALS:
+            with np.errstate(over="ignore", invalid="ignore"):
+                scaled = values * 10.0**self.digits
+                finer = np.abs(scaled - np.rint(scaled)) > 1e-6
+            if not finer.any():
+                break
+            self.kept.append(values[finer][:1])
+            self.digits = max(self.digits + 1, int(decimals(self.kept[-1])[0]))

@@ -1,0 +1,50 @@
+"""Readers of the files that are read whole. Plain tables and sounds are read in blocks instead."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from lnn_hw.data.formats import arrays, clips, edge_impulse, labview, oscilloscopes
+from lnn_hw.data.formats.loaded import Loaded
+from lnn_hw.data.limits import check_bytes
+from lnn_hw.data.lines import is_workbook
+
+LOADERS: dict[str, Callable[[Path], Loaded]] = {
+    "json": edge_impulse.from_json,
+    "cbor": edge_impulse.from_cbor,
+    "ts": clips.from_ts,
+    "npy": arrays.from_npy,
+    "npz": arrays.from_npz,
+    "mat": arrays.from_mat,
+    "parquet": arrays.from_parquet,
+    "tdms": arrays.from_tdms,
+}
+# Files of other programs have these suffixes too. Those of recordings start with such a text.
+SHARED_SUFFIXES = {"json": '"payload"', "ts": "@"}
+_HEAD_BYTES = 1 << 14
+
+
+def holds_samples(path: Path) -> bool:
+    """Whether a file that has one of the shared suffixes is a recording."""
+    return SHARED_SUFFIXES[path.suffix[1:].lower()] in _head(path)
+
+
+def may_hold_clips(path: Path) -> bool:
+    """Whether a file's format lets it hold several recordings."""
+    return path.suffix.lower() in (".ts", ".npy", ".npz", ".mat", ".tdms", ".lvm")
+
+
+def load(path: Path) -> Loaded | None:
+    """A file's columns, or None if it is a plain table."""
+    if not (loader := LOADERS.get(path.suffix[1:].lower())):
+        if is_workbook(path) or not path.is_file():
+            return None
+        head = _head(path)
+        loader = labview.load if labview.starts(head) else oscilloscopes.loader_for(head)
+    if loader:
+        check_bytes(path)
+    return loader(path) if loader else None
+
+
+def _head(path: Path) -> str:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")

@@ -1,0 +1,86 @@
+"""Sentences on what some recordings hold, and on those that are too short to give a result."""
+
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from lnn_hw.data.rows import Rows
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.source import listing, shown
+
+MOST_NAMED = 12
+
+
+def understood(
+    lengths: Sequence[int],
+    files: int,
+    held_back: int,
+    labels: Counter[str] | Sequence[str],
+    groups: Sequence[str],
+    channels: Sequence[str],
+    rate: Fraction | None,
+) -> list[str]:
+    """What `init` understood of some recordings, with a line for each matter.
+
+    `labels` count the recordings, if each has one label.
+    """
+    span = " to ".join(f"{n:,}" for n in sorted({min(lengths), max(lengths)}))
+    where = f" in {files:,} file{'s' if files > 1 else ''}" if files != len(lengths) else ""
+    recordings = f"Recordings: {len(lengths):,}{where}, of {span} samples."
+    if held_back:
+        recordings += f" Files held back for the test: {held_back:,}."
+    named = list(map(shown, labels))
+    if isinstance(labels, Counter):
+        named = [f"{shown(label)} ({count:,})" for label, count in labels.items()]
+    return [
+        recordings,
+        f"Labels: {_some(named)}.",
+        f"Groups: {_some(list(map(shown, groups)))}.",
+        f"Channels: {_some(list(channels))}.",
+        f"Rate: {float(rate):,.10g} Hz." if rate else "Rate: not known. --rate gives it.",
+    ]
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more or "none"
+
+
+def too_short(
+    names: Sequence[str], lengths: Sequence[int], labels: Sequence[str], every: int
+) -> list[str]:
+    """Notes on the recordings that end before their first result, and on labels with no others."""
+    short = [k for k, length in enumerate(lengths) if length < every]
+    if not short:
+        return []
+    notes = [
+        f"Recordings that are shorter than 'every {every}' give no result ({len(short):,}): "
+        f"{listing([names[k] for k in short], 3)}."
+    ]
+    served = {label for label, length in zip(labels, lengths, strict=False) if length >= every}
+    for label in (each for each in dict.fromkeys(labels) if each and each not in served):
+        longest = max(lengths[k] for k in short if labels[k] == label)
+        notes.append(
+            f"No recording of {shown(label)} gives a result, since the longest has {longest:,} "
+            f"samples. Lower 'every' to {longest:,}, or draft without --every to get one result "
+            "for each recording."
+        )
+    return notes
+
+
+def short_recordings(rows: Rows, every: int, outputs: Sequence[Field]) -> list[str]:
+    """The notes of `too_short` for some rows. A recording's label is that of its last row."""
+    bounds = rows.bounds()
+    if not rows.names or np.diff(bounds).min() >= every:
+        return []
+    labels = []
+    for output in [each for each in outputs if each.kind == "labels" and each.name in rows.targets][
+        :1
+    ]:
+        codes = rows.targets[output.name]
+        lasts = codes[bounds[1:] - 1]
+        is_whole = bool((np.repeat(lasts, np.diff(bounds)) == codes).all())
+        labels = [output.labels[code] if code >= 0 else "" for code in lasts] if is_whole else []
+    return too_short(rows.names, np.diff(bounds).tolist(), labels, every)

@@ -1,0 +1,132 @@
+"""Opens a recording of any format but sound as one table, as the rules arrange it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from itertools import dropwhile, islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.data import cells, files, formats, stamps
+from lnn_hw.data.arrays import ArrayTable
+from lnn_hw.data.columns import Wanted
+from lnn_hw.data.files import OpenTable
+from lnn_hw.data.folders import Recording
+from lnn_hw.data.formats import clips
+from lnn_hw.data.formats.loaded import Loaded
+from lnn_hw.data.rates import Rates
+from lnn_hw.data.sidecar import sidecar_for
+from lnn_hw.data.timeline import Sensor, Timeline
+from lnn_hw.errors import LnnError
+from lnn_hw.rules import units
+from lnn_hw.rules.arrangement import LineClips
+from lnn_hw.rules.conventions import Conventions
+
+# So many lines show whether a file of clips has its labels.
+_JUDGED_LINES = 20
+
+
+@contextmanager
+def opened(recording: Recording, wanted: Wanted, rates: Rates | None = None) -> Iterator[OpenTable]:
+    """Any `rates` judge the table's time stamps, unless it is resampled."""
+    arrangement = wanted.conventions.arrangement
+    if not (recording.sensors or arrangement.follows_stamps):
+        with opened_file(recording.path, wanted, rates) as table:
+            yield table
+        return
+    with ExitStack() as stack:
+        sensors = []
+        for name, path in recording.sensors or [("", recording.path)]:
+            asked = wanted
+            if len(recording.sensors) > 1:
+                asked = Wanted(str(path), (), closed=False, conventions=wanted.conventions)
+            # The stamps are read first, since they decide which rows there will be.
+            with opened_file(path, asked) as table:
+                seconds, count = clock_of(table, wanted.conventions, path)
+                breaks = table.breaks
+            judges = None if arrangement.resampled_to else rates
+            table = stack.enter_context(opened_file(path, asked, judges))
+            sensors.append(Sensor(name, table, seconds, count, breaks))
+        yield Timeline(sensors, wanted)
+
+
+@contextmanager
+def opened_file(path: Path, wanted: Wanted, rates: Rates | None = None) -> Iterator[OpenTable]:
+    """One file, with the rows that it has."""
+    if loaded := _by_lines(path, formats.load(path), wanted):
+        yield ArrayTable(loaded, wanted, rates)
+    else:
+        with files.opened(path, wanted, rates) as table:
+            yield table
+
+
+def _by_lines(path: Path, loaded: Loaded | None, wanted: Wanted) -> Loaded | None:
+    """A file's clips or channels, if the rules say that its lines hold those.
+
+    A table with a sample on each line is still read as one, so that a model of clips can be tried
+    on what `record` writes.
+    """
+    arrangement = wanted.conventions.arrangement
+    how = arrangement.line_clips
+    if not (how or arrangement.line_channels) or (loaded and loaded.is_clips):
+        return loaded
+    if not path.is_file():
+        raise LnnError(f"{path}: clips on lines are read from a file. Name one that exists.")
+    first = list(islice(clips.lines_of(path, loaded), _JUDGED_LINES))
+    declared = len(wanted.fields) + len(wanted.unread)
+    if first and any(wanted.matches(list(map(str, first[0][1][: declared + 4])))[:1]):
+        return loaded
+    if how and all(len(row) <= how.channels + 1 for _, row in first):
+        return loaded
+    if how:
+        shaped = clips.from_lines(path, clips.lines_of(path, loaded), _as_held(how, first, wanted))
+    else:
+        shaped = clips.from_channels(path, clips.lines_of(path, loaded))
+    return replace(shaped, rate=loaded.rate) if loaded else shaped
+
+
+def _as_held(how: LineClips, lines: list[clips.Line], wanted: Wanted) -> LineClips:
+    """Where no labels are asked for, the lines may lack theirs. Then few end in a known label."""
+    output = next((field for field in wanted.unread if field.labels and not field.anomaly), None)
+    if not how.label or not output:
+        return how
+    rows, known = [row for _, row in dropwhile(clips.is_heading, lines)], 0
+    for row in rows:
+        with suppress(cells.CellError):
+            cells.reader(output, {"."})(str(row[0 if how.label == "first" else -1]))
+            known += 1
+    return how if 2 * known > len(rows) else replace(how, label="")
+
+
+def clock_of(
+    table: OpenTable, conventions: Conventions, path: Path
+) -> tuple[NDArray[np.float64] | None, int]:
+    """The time of each row in seconds, if stamps or a stated rate tell it, and the rows' number."""
+    titles, stated = table.layout.titles(), table.layout.stated_units()
+    declared = [
+        k for k, t in enumerate(titles) if cells.folded(t) == cells.folded(conventions.time_column)
+    ]
+    declared = declared if conventions.time_column else []
+    titled = [k for k, title in enumerate(titles) if stamps.is_time(title)]
+    k = next(iter([*declared, *titled, *table.layout.clocks]), None)
+    times, is_clock = table.stamps(k or 0)
+    if k is not None:
+        unit = stamps.unit_in(stated[k]) or stamps.unit_in(titles[k]) or stamps.epoch_unit(times)
+        if unit := "s" if is_clock else unit or conventions.time_unit:
+            return times * float(units.SECONDS[unit]), len(times)
+    rate = table.rate or sidecar_for(path.parent).rate
+    return np.arange(len(times)) / rate if rate else None, len(times)
+
+
+def seconds_of(recording: Recording, wanted: Wanted) -> NDArray[np.float64] | None:
+    """The time of each row of a recording, if the declared time column tells every row's apart."""
+    if not wanted.conventions.time_unit:
+        return None
+    with opened(recording, replace(wanted, closed=False)) as table:
+        if isinstance(table, Timeline):
+            times = table.seconds
+        else:
+            times = clock_of(table, wanted.conventions, recording.path)[0]
+    return times if times is not None and (np.diff(times) > 0).all() else None

@@ -1,0 +1,118 @@
+"""What is particular to each format of file. test_layouts.py reads an ordinary one of each."""
+
+import json
+import pickle
+
+import layouts
+import numpy as np
+import pandas as pd
+import pytest
+from layouts import clips, write
+from scipy.io import savemat
+
+from lnn_hw import init
+from lnn_hw.data import limits
+from lnn_hw.data.reader import rows_for
+from lnn_hw.errors import LnnError
+from lnn_hw.rules.parser import parse
+
+VALUES = clips(1)[0][2]
+
+
+def read(path, **options):
+    theory = parse(init(path, healthy=True, **options))
+    return theory, rows_for(theory, path, exact=True)
+
+
+@pytest.mark.parametrize(
+    "scope",
+    [layouts.rigol, layouts.rigol_dho, layouts.siglent, layouts.keysight, layouts.tektronix],
+)
+def test_an_oscilloscope_states_its_channels_units_and_rate(tmp_path, scope):
+    theory, _ = read(path := write(tmp_path / "a.csv", scope(VALUES)))
+    assert [(f.name, f.unit) for f in theory.inputs] == [(f"CH{k}", "V") for k in (1, 2, 3)]
+    millivolts = "input CH3: 0 .. 9000 mV\noutput y: bit\n"
+    rows = rows_for(parse(millivolts), path, labelled=False, exact=True)
+    assert np.allclose(rows.readings[:, 0], VALUES[:, 2] * 1000)
+    with pytest.raises(LnnError, match="it has 100 samples a second"):
+        rows_for(parse(millivolts + "rate 1 kHz"), path, labelled=False)
+    write(path, scope(VALUES).replace(str(VALUES[-1, 2]), "9..9"))
+    with pytest.raises(LnnError, match=r"a\.csv:\d+: in column \d, '9..9' is not a number"):
+        read(path)
+
+
+def test_segments_of_labview_that_follow_at_once_are_one_stream(tmp_path):
+    _, rows = read(write(tmp_path / "a.lvm", layouts.lvm([VALUES] * 3, pause=0.32)))
+    assert rows.bounds().tolist() == [0, 96]
+    changed = layouts.lvm([VALUES]) + layouts.lvm_segment(VALUES).replace("0,01\t", "0,02\t")
+    with pytest.raises(LnnError, match="different rates"):
+        read(write(tmp_path / "a.lvm", changed))
+
+
+def test_labview_s_own_times_give_the_rate_where_its_header_has_none(tmp_path):
+    head = "LabVIEW Measurement,\nSeparator,Comma\nY_Unit_Label,Volts,,g\nDelta_X,1.0,,1.0\n"
+    rows = ([k / 20, a, k / 20, b] for k, (a, b, _) in enumerate(VALUES))
+    text = f"{head}X_Value,u,X_Value,a,Comment\n{layouts.lines(rows)}"
+    theory, rows = read(write(tmp_path / "a.lvm", text), every=4)
+    assert theory.rate == 20 and [f.unit for f in theory.inputs] == ["Volts", "g"]
+    assert np.allclose(rows.readings, VALUES[:, :2])
+
+
+def test_matlab_files_may_number_their_variables(tmp_path, capsys):
+    for k in (97, 105):
+        savemat(tmp_path / f"{k}.mat", {f"X{k:03}_DE": VALUES[:, :1], f"X{k:03}RPM": 1797})
+    theory, rows = read(tmp_path)
+    assert [field.name for field in theory.inputs] == ["DE"] and len(rows) == 64
+    savemat(tmp_path / "a.mat", {"x": VALUES.T, "gains": [1, 2]})
+    assert np.allclose(read(tmp_path / "a.mat")[1].readings, VALUES)
+    assert "skipped 'gains'" in capsys.readouterr().err
+
+
+def test_a_parquet_table_is_a_plain_table_or_has_its_rate_in_its_index(tmp_path):
+    index = pd.date_range("2024-01-01", periods=32, freq="20ms", tz="UTC")
+    frame = pd.DataFrame({"x": VALUES[:, 0], "y": ["a", "b"] * 16}, index)
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    assert parse(init(path, "y", every=2)).rate == 50
+    rows = rows_for(parse(init(path, "y")), path)
+    assert rows.first is None and rows.targets["y"].tolist() == [0, 1] * 16
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "plain.npy", "plain.npz"])
+def test_no_pickle_is_loaded(tmp_path, name):
+    trap, path = Trap(tmp_path / "sprung"), tmp_path / name
+    if name.startswith("plain"):
+        write(path, pickle.dumps(trap))
+    else:
+        (np.save if name.endswith("npy") else np.savez)(path, np.array([trap, trap]))
+    with pytest.raises(LnnError, match="cannot be read as"):
+        read(path)
+    assert not trap.path.exists()
+
+
+@pytest.mark.parametrize("layout", ["npy", "npz", "parquet", "mat", "tdms", "ts", "lvm", "rigol"])
+def test_a_file_beyond_the_limit_or_cut_short_is_refused(tmp_path, monkeypatch, layout):
+    (layouts.UNTIMED | layouts.TIMED)[layout](tmp_path, clips())
+    path = next(tmp_path.rglob("*.*"))
+    with monkeypatch.context() as patch, pytest.raises(LnnError, match="over 50 readings"):
+        patch.setattr(limits, "MAX_FILE_READINGS", 50)
+        read(path)
+    with pytest.raises(LnnError, match=path.name):
+        read(write(path, path.read_bytes()[:60]))
+
+
+def test_a_sample_of_edge_impulse_may_be_one_flat_list(tmp_path):
+    payload = {"interval_ms": 0.0625, "sensors": [{"name": "audio", "units": "wav"}]}
+    path = write(tmp_path / "a.json", json.dumps({"payload": payload | {"values": [5, -900, 7]}}))
+    theory, rows = read(path)
+    assert theory.rate == 16000 and rows.readings[:, 0].tolist() == [5, -900, 7]
+    write(path, json.dumps({"payload": payload | {"values": [5, [1, 2]]}}))
+    with pytest.raises(LnnError, match=r"values.1 is not one number for each sensor"):
+        read(path)
