@@ -39,7 +39,7 @@ settings: dict[str, Any] = {}
 TASKS: dict[str, Any] = {f.__name__: f for f in (public, promoter_fold, demo, monks, sensor_task)}
 PEERS = "logistic", "SVM", "forest", "boosting"
 # The kinds of candidate that the ablation leaves out in turn, by the start of their names.
-FAMILIES = "thresholds", "repaired", "weighted", "one-input", "hybrid", "joint", "kbann", "plain"
+FAMILIES = "thresholds", "repaired", "truth", "one-input", "hybrid", "joint", "kbann", "plain"
 
 
 @app.callback()

@@ -1,8 +1,9 @@
-"""Runs `frontier.py` on six public data sets, prints its table and plots score against cells.
+"""Runs `frontier.py` on three splits of ten public tables, and prints and plots the result.
 
     python benchmarks/frontier_suite.py DATA --work FOLDER [--plot docs/frontier.png]
 
-An interrupted run resumes from FOLDER. Delete a set's JSON file there to train on it again.
+The first split of a tuned table is its usual one, and the others deal all its rows again. An
+interrupted run resumes from FOLDER. Delete a JSON file there to train on that split again.
 """
 
 import argparse
@@ -11,51 +12,55 @@ import statistics
 from pathlib import Path
 
 import sets
-from frontier import US, compare, fronts
+from frontier import PEERS, US, compare
+from frontier_levels import LEVELS
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-SETS = "beans", "segment", "phoneme", "robot24", "machine", "occupancy"
-RATIOS = "cells_ratio", "cells_ratio_no_carry"
-STYLES = {
-    US: {"color": "#0072b2", "marker": "o", "linewidth": 2},
-    "XGBoost": {"color": "#d55e00", "marker": "s"},
-    "XGBoost, no carry chains": {"color": "#d55e00", "marker": "x", "linestyle": ":"},
-    "HGQ2": {"color": "#009e73", "marker": "^"},
-}
-# A plot reaches this far below the best score.
-DEPTH = 0.07
+TUNED = "beans", "segment", "phoneme", "robot24", "machine", "occupancy"
+SETS = *TUNED, *sets.UNTUNED
+SIDES = {"lnn_hw": (US, "#0072b2", "o"), "peer": ("The better peer", "#d55e00", "s")}
 
 
-def print_table(results: dict[str, dict]) -> None:
-    print("| Set | lnn-hw | Smallest peer at that score | Ratio | With `-nocarry` |")
-    print("| --- | --- | --- | --- | --- |")
-    for name, found in results.items():
-        ours, peer = (
-            f"{found[k]['score']:.4f} in {found[k]['cells']:,}" for k in ("lnn_hw", "peer")
+def mean_ratio(splits: list[dict]) -> float:
+    return statistics.geometric_mean(found["cells_ratio"] for found in splits)
+
+
+def print_table(results: dict[str, list[dict]]) -> None:
+    """The cells at each level are those of the first split, as ours against the peers'."""
+    levels = " | ".join(f"{level:g} below" for level in LEVELS)
+    print(f"| Set | Best score | {levels} | By split | `cells_ratio` |")
+    print("| --- " * (len(LEVELS) + 4) + "|")
+    for name, splits in results.items():
+        cells = (
+            " : ".join(f"{level[side]['cells']:,}" if level[side] else "none" for side in SIDES)
+            for level in splits[0]["levels"]
         )
-        ratios = " | ".join(f"{'over ' * (not found['reached'])}{found[k]:.1f}" for k in RATIOS)
-        print(f"| {name} | {ours} | {found['peer']['maker']}, {peer} | {ratios} |")
-    means = (statistics.geometric_mean(found[k] for found in results.values()) for k in RATIOS)
-    print(f"| Geometric mean | | | {' | '.join(f'{mean:.1f}' for mean in means)} |")
+        ratios = ", ".join(f"{found['cells_ratio']:.2f}" for found in splits)
+        best = f"{splits[0]['best_score']:.4f}"
+        print(f"| {name} | {best} | {' | '.join(cells)} | {ratios} | {mean_ratio(splits):.2f} |")
+    for title, names in (("tuned", TUNED), ("untuned", sets.UNTUNED)):
+        if ratios := [mean_ratio(results[name]) for name in names if name in results]:
+            mean = statistics.geometric_mean(ratios)
+            print(f"\nThe geometric mean over {len(ratios)} {title} tables is {mean:.2f}.")
 
 
-def plot(results: dict[str, dict], path: Path) -> None:
-    figure = Figure(figsize=(10, 6), layout="constrained")
-    for axes, (name, found) in zip(figure.subplots(2, 3).flat, results.items(), strict=False):
-        best = max(point["score"] for point in found["points"])
-        for maker, points in fronts(found).items():
-            shown = [p for p in points if p.score >= best - 2 * DEPTH] or points[-1:]
-            line = [p.cells for p in shown], [p.score for p in shown]
-            axes.step(*line, where="post", label=maker, markersize=4, **STYLES[maker])
-        default = found["lnn_hw"]["cells"], found["lnn_hw"]["score"]
-        axes.plot(*default, "*", color=STYLES[US]["color"], markersize=15, label="Our default")
-        axes.set(title=name, xscale="log", ylim=(best - DEPTH, best + DEPTH / 15))
+def plot(results: dict[str, list[dict]], path: Path) -> None:
+    """The designs that were the smallest at the levels, on each table's first split."""
+    figure = Figure(figsize=(13, 5.5), layout="constrained")
+    for number, (name, (found, *_)) in enumerate(results.items(), 1):
+        axes = figure.add_subplot(2, (len(results) + 1) // 2, number)
+        for side, (label, colour, marker) in SIDES.items():
+            points = [level[side] for level in reversed(found["levels"]) if level[side]]
+            line = [point["cells"] for point in points], [point["score"] for point in points]
+            axes.step(*line, where="post", label=label, color=colour, marker=marker, markersize=4)
+        axes.set(title=name, xscale="log")
         axes.xaxis.set(major_formatter="{x:,.0f}", minor_formatter=NullFormatter())
+        axes.set_xlim(axes.get_xlim()[0] / 2, axes.get_xlim()[1] * 2)
         axes.grid(alpha=0.3)
     figure.supxlabel("Logic cells of an iCE40 UP5K")
     figure.supylabel("Balanced accuracy on test rows")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     figure.savefig(path, dpi=100)
 
 
@@ -64,15 +69,21 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="the folder of the data sets")
     parser.add_argument("--work", type=Path, required=True, help="where results are kept")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--no-simulation", action="store_true", help="check no Verilog")
     parser.add_argument("--plot", type=Path, help="the picture to write")
     args = parser.parse_args()
-    results = {}
-    for name in args.sets:
-        kept = args.work / f"{name}.json"
-        if not kept.exists():
-            split = sets.public(args.data, name, size=None, test=True, seed=0)
-            kept.write_text(json.dumps(compare(*split, args.work)))
-        results[name] = json.loads(kept.read_text())
+    args.work.mkdir(parents=True, exist_ok=True)
+    results: dict[str, list[dict]] = {name: [] for name in args.sets}
+    for split in range(args.splits):
+        for name in args.sets:
+            kept = args.work / f"{name}-{split}-{'-'.join(args.peers)}.json"
+            if not kept.exists():
+                rows = sets.dealt(args.data, name, split)
+                found = compare(*rows, args.work, args.peers, not args.no_simulation)
+                kept.write_text(json.dumps(found))
+            results[name].append(json.loads(kept.read_text()))
     print_table(results)
     if args.plot:
         plot(results, args.plot)

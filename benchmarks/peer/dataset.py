@@ -2,8 +2,10 @@
 
 import inspect
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 
@@ -11,16 +13,18 @@ import joblib
 import numpy as np
 from alkaid.trace import FVArray, HWConfig, trace
 from alkaid.types import CombLogic
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import train_test_split
 from sklearn.utils.class_weight import compute_sample_weight
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import step
 from lnn_hw.rules.theory import Theory
+from peer.pareto import front
 
 HARDWARE = HWConfig(1, 1, -1)
 SOLVER = {"binary_lut_width": 4}
+HELD_OUT = 0.25
 
 
 @dataclass(frozen=True)
@@ -49,28 +53,47 @@ class Dataset:
     def weights(self) -> np.ndarray:
         return compute_sample_weight("balanced", self.labels)
 
+    def validation(self) -> "Dataset":
+        """The training rows alone, with a share of each label's held out as if to test on."""
+        codes, held_codes, labels, held_labels = train_test_split(
+            self.codes, self.labels, test_size=HELD_OUT, random_state=0, stratify=self.labels
+        )
+        return Dataset(self.widths, codes, labels, held_codes, held_labels)
+
     def score(self, predicted: np.ndarray) -> float:
-        return float(balanced_accuracy_score(self.test_labels, predicted.ravel().astype(int)))
+        """The balanced accuracy on the test rows."""
+        counts = np.bincount(self.test_labels)
+        right = np.bincount(self.test_labels, predicted.ravel() == self.test_labels)
+        return float(np.mean(right[counts > 0] / counts[counts > 0]))
 
 
 @dataclass(frozen=True)
 class Classifier:
-    """A peer's circuit from input codes to a label number, with alkaid's estimate of its cost."""
+    """A peer's circuit from input codes to a label number, with alkaid's estimate of its cost.
+
+    `validation` is the score of its setting on held-out training rows, and `score` its test score.
+    """
 
     maker: str
     label: str
+    validation: float
     score: float
     cost: float
     logic: CombLogic = field(repr=False)
 
     @staticmethod
     def traced(
-        maker: str, label: str, inputs: FVArray, scores: FVArray, data: Dataset
+        maker: str, label: str, validation: float, inputs: FVArray, scores: FVArray, data: Dataset
     ) -> "Classifier":
         """It is scored by alkaid's own evaluator, on the circuit."""
         logic = trace(inputs, decide(scores))
         score = data.score(logic.predict(data.test_codes.astype(float), n_threads=1))
-        return Classifier(maker, label, score, logic.cost, logic)
+        return Classifier(maker, label, validation, score, logic.cost, logic)
+
+
+def validation_frontier(designs: Iterable[Classifier]) -> list[Classifier]:
+    """The designs that validate better than all those that alkaid takes to be smaller."""
+    return front(designs, attrgetter("cost"), attrgetter("validation"))
 
 
 def symbolic_inputs(data: Dataset, solver: dict = SOLVER) -> FVArray:

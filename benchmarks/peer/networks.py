@@ -1,7 +1,9 @@
 """Networks whose every weight and activation learns its bits in HGQ2, traced by alkaid."""
 
+import math
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from alkaid.converter import trace_model
@@ -22,10 +24,18 @@ SHAPES = ((QDense, ()), (QDense, (16,)), (QDense, (16, 8)), (QDenseT, ()))
 # The price of a bit operation in the loss. It rises, and each step leaves one design.
 BETAS = np.geomspace(3e-6, 3e-3, 13)
 BATCH, FIRST_STEPS, STEPS, RATE = 256, 700, 210, 0.02
+# Either flow may be the better for a network.
+CARRY_CHAINS = (False, True)
 
 
 def sweep(data: Dataset) -> list[Classifier]:
-    return [found for layer, hidden in SHAPES for found in _shrink(data, layer, hidden)]
+    """Each shape shrinks twice: without some training rows, which validate it, and with all."""
+    found = []
+    for shape in SHAPES:
+        trials, finals = _shrink(data.validation(), *shape), _shrink(data, *shape)
+        pairs = zip(list(trials), finals, strict=False)
+        found += [replace(final, validation=trial.score) for trial, final in pairs]
+    return found
 
 
 def _shrink(data: Dataset, layer: type, hidden: tuple[int, ...]) -> Iterator[Classifier]:
@@ -52,7 +62,7 @@ def _shrink(data: Dataset, layer: type, hidden: tuple[int, ...]) -> Iterator[Cla
         except StopIteration:  # It also fails once a layer has no weight left.
             return
         label = f"{layer.__name__} {'-'.join(map(str, hidden)) or 'linear'}, beta {beta:.1e}"
-        yield Classifier.traced("HGQ2", label, inputs, scores, data)
+        yield Classifier.traced("HGQ2", label, math.nan, inputs, scores, data)
 
 
 def _trace(
@@ -74,5 +84,7 @@ def _network(data: Dataset, layer: type, hidden: tuple[int, ...]) -> keras.Model
         model = keras.Sequential([*layers, layer(1 if binary else data.classes, iq_conf=inputs)])
     losses = keras.losses
     loss = losses.BinaryCrossentropy if binary else losses.SparseCategoricalCrossentropy
-    model.compile(keras.optimizers.Adam(RATE), loss(from_logits=True))
+    model.compile(
+        keras.optimizers.Adam(RATE), loss(from_logits=True), steps_per_execution=STEPS // 3
+    )
     return model
