@@ -12,7 +12,7 @@ import soundfile
 from scipy.io import wavfile
 
 from lnn_hw import init, predict, train
-from lnn_hw.data import folders, reader, wav
+from lnn_hw.data import excerpts, folders, reader, wav
 from lnn_hw.data.reader import read_rows, rows_for
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.predict import write_predictions
@@ -239,6 +239,24 @@ def damaged_folder(folder, seed):
 @pytest.mark.filterwarnings("error")
 def test_damaged_recordings_are_refused_or_work(tmp_path):
     assert {damaged_folder(tmp_path, seed) for seed in range(60)} == {True, False}
+
+
+def test_training_reads_pieces_from_all_over_a_long_stream(tmp_path, monkeypatch):
+    monkeypatch.setattr(excerpts, "MOST_SAMPLES", 3000)
+    monkeypatch.setattr(wav, "BLOCK_SAMPLES", 999)
+    monkeypatch.setattr("lnn_hw.data.rows.PIECE_ROWS", 256)
+    for name, samples in (("hum/1", np.arange(30000)), ("rattle/1", -np.arange(300))):
+        (tmp_path / name).parent.mkdir()
+        wavfile.write(tmp_path / f"{name}.wav", 8000, np.int16(samples))
+    theory = parse("input x: -32768 .. 32767 step 1\noutput kind: hum | rattle\nevery 4")
+    rows = rows_for(theory, tmp_path, training=True)
+    values, is_hum = rows.codes[:, 0] - 32768, rows.targets["kind"] == 0
+    assert 2700 < len(rows) <= 3000 and "of the 30,300 samples" in rows.notes[0]
+    assert (is_hum == (rows.origins() == 0)).all() and not is_hum.all()
+    starts = values[rows.first & is_hum]
+    assert (starts % 256 == 0).all() and np.diff([*starts, 30000]).max() < 6000
+    assert (np.abs(np.diff(values))[~rows.first[1:]] == 1).all()
+    assert len(rows_for(theory, tmp_path)) == 30300
 
 
 def test_a_folder_beyond_the_limits_is_refused(tmp_path, monkeypatch):

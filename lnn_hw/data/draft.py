@@ -25,7 +25,7 @@ from lnn_hw.data.draft_events import MARKS, marks_line, track_output
 from lnn_hw.data.draft_timing import event_rate_line, longest_clip, recording_columns
 from lnn_hw.data.extent import extent
 from lnn_hw.data.group_words import SPLITS
-from lnn_hw.data.reader import rows_for
+from lnn_hw.data.reader import chunks_for, rows_for
 from lnn_hw.data.settling import Settlement
 from lnn_hw.data.sources import Table, is_folder, is_path, place_of
 from lnn_hw.data.survey import survey
@@ -125,7 +125,8 @@ class Draft:
                 marks = marks_line(rows_for(parse(f"{declarations}{timing}{MARKS}\n"), self.data))
             timing += f"{marks}\n"
         elif self.table.tracked and is_readable:
-            rows_for(parse(declarations + timing), self.data)  # Refuses tracks that do not fit.
+            for _ in chunks_for(parse(declarations + timing), self.data):
+                pass  # Reading refuses tracks that do not fit.
         return declarations + timing + _example(theory.inputs, output, self.stream)
 
     def _summary(self, inputs: tuple[Field, ...], output: Field) -> list[str]:

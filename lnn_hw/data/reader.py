@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data import folders, formats, health, summary
 from lnn_hw.data.columns import Wanted
+from lnn_hw.data.excerpts import most_samples, thinned
 from lnn_hw.data.groups import group_of, identity
 from lnn_hw.data.limits import MAX_READINGS
 from lnn_hw.data.marks import Tracking, with_marks
@@ -59,10 +60,16 @@ Declared = Theory | Saved
 
 
 def rows_for(declared: Declared, source: Table, **options: Any) -> Rows:
-    """A table or a folder of recordings, as a theory or a model declares it."""
+    """A table or a folder of recordings, as a theory or a model declares it.
+
+    For `training`, a very long stream is thinned to what training would take of it.
+    """
+    if isinstance(source, Rows) or not isinstance(declared, Theory) or declared.due:
+        return read_rows(source, **_declarations(declared), **options)
+    most = most_samples(declared)
+    if most and options.get("training") and not declared.conventions.marks_events:
+        options["excerpt"] = most, declared.every
     rows = read_rows(source, **_declarations(declared), **options)
-    if rows is source or not isinstance(declared, Theory) or declared.due:
-        return rows
     notes = summary.short_recordings(rows, declared.every, declared.ports)
     return replace(rows, notes=(*rows.notes, *notes))
 
@@ -110,11 +117,16 @@ def _declarations(declared: Declared) -> dict[str, Any]:
 
 
 def read_rows(
-    source: Table, inputs: Sequence[Field], outputs: Sequence[Field] = (), **options: Any
+    source: Table,
+    inputs: Sequence[Field],
+    outputs: Sequence[Field] = (),
+    excerpt: tuple[int, int] | None = None,
+    **options: Any,
 ) -> Rows:
     """A whole table, or rows that were read already. See `read_chunks` for the options.
 
     A forecast's target is a later row's value, so the last rows of each recording are dropped.
+    An `excerpt` gives the most rows to keep of a stream, and the rows of each result's block.
     """
     if isinstance(source, Rows):
         return source
@@ -123,7 +135,8 @@ def read_rows(
         options.get("conventions"), options.pop("rate", None), options.get("stream", False)
     )
     with step(f"Reading {place}"):
-        for chunk in read_chunks(source, inputs, outputs, rate=rates, **options):
+        read = read_chunks(source, inputs, outputs, rate=rates, **options)
+        for chunk in thinned(read, *excerpt) if excerpt else read:
             chunks.append(chunk)
             if (size := size + len(chunk) * (len(inputs) + len(chunk.targets))) > MAX_READINGS:
                 raise LnnError(f"{place}: it holds over {MAX_READINGS:,} readings. Use a part.")

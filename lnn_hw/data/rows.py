@@ -14,6 +14,11 @@ MARK_LABEL = np.int16
 PIECE_BLOCKS, PIECE_ROWS = 64, 1 << 14
 
 
+def piece_rows(block: int) -> int:
+    """The length of each piece of an excerpt, in which a result is due on every `block` rows."""
+    return block * max(PIECE_BLOCKS, PIECE_ROWS // block)
+
+
 def has_label(targets: NDArray) -> NDArray[np.bool_]:
     """Which of an output's targets are not empty."""
     return ~np.isnan(targets) if targets.dtype.kind == "f" else targets != UNLABELLED
@@ -80,22 +85,28 @@ class Rows:
     def excerpt_index(self, most: int, block: int = 1) -> tuple[NDArray, NDArray[np.bool_]]:
         """The numbers of the rows of an excerpt, and which of those start a piece."""
         if len(self) <= most:
-            return np.arange(len(self)), self.ages() == 0
-        piece = block * max(PIECE_BLOCKS, PIECE_ROWS // block)
+            first = np.zeros(len(self), bool)
+            first[self.bounds()[:-1][: len(self)]] = True
+            return np.arange(len(self)), first
+        piece = piece_rows(block)
         starts = np.concatenate([np.arange(a, b, piece) for a, b in pairwise(self.bounds())])
         chosen = np.diff(np.arange(len(starts)) * most // len(self), prepend=-1) > 0
         for y in self.targets.values():
             if y.dtype.kind != "f":  # No label is lost, however rare.
-                firsts = np.unique(y, return_index=True)[1]
+                changes = np.append(0, np.flatnonzero(y[1:] != y[:-1]) + 1)
+                firsts = changes[np.unique(y[changes], return_index=True)[1]]
                 chosen[np.searchsorted(starts, firsts, "right") - 1] = True
-        index = np.flatnonzero(chosen.repeat(np.diff(starts, append=len(self))))
-        return index, np.isin(index, starts)
+        lengths = np.diff(starts, append=len(self))
+        index = np.flatnonzero(chosen.repeat(lengths))
+        first = np.zeros(len(index), bool)
+        first[lengths[chosen].cumsum() - lengths[chosen]] = True
+        return index, first
 
     def in_pieces(self, index: NDArray, first: NDArray[np.bool_]) -> "Rows":
         """Some rows as streams that start where `first` is true, each named after its recording."""
-        recordings = self.recordings()[index[first]]
+        recordings = np.searchsorted(self.bounds(), index[first], "right") - 1
         names = tuple(self.names[k] if self.names else str(k + 1) for k in recordings)
-        return replace(self.take(index), first=first, names=names)
+        return replace(replace(self, first=None).take(index), first=first, names=names)
 
     def known(self, output: str) -> NDArray[np.bool_]:
         """The rows that have a label for an output. No others are learned from or scored."""

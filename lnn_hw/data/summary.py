@@ -71,16 +71,17 @@ def too_short(
 
 
 def short_recordings(rows: Rows, every: int, outputs: Sequence[Field]) -> list[str]:
-    """The notes of `too_short` for some rows. A recording's label is that of its last row."""
+    """The notes of `too_short` for some rows. Of a recording in pieces, the longest counts."""
     bounds = rows.bounds()
     if not rows.names or np.diff(bounds).min() >= every:
         return []
-    labels = []
-    for output in [each for each in outputs if each.kind == "labels" and each.name in rows.targets][
-        :1
-    ]:
+    lengths: dict[str, int] = {}
+    for name, length in zip(rows.names, np.diff(bounds).tolist(), strict=True):
+        lengths[name] = max(length, lengths.get(name, 0))
+    labels: dict[str, str] = {}
+    if output := next((f for f in outputs if f.kind == "labels" and f.name in rows.targets), None):
         codes = rows.targets[output.name]
-        lasts = codes[bounds[1:] - 1]
-        is_whole = bool((np.repeat(lasts, np.diff(bounds)) == codes).all())
-        labels = [output.labels[code] if code >= 0 else "" for code in lasts] if is_whole else []
-    return too_short(rows.names, np.diff(bounds).tolist(), labels, every)
+        lowest, highest = (f.reduceat(codes, bounds[:-1]) for f in (np.minimum, np.maximum))
+        if (lowest == highest).all() and lowest.min() >= 0:
+            labels = {name: output.labels[k] for name, k in zip(rows.names, lowest, strict=True)}
+    return too_short(list(lengths), list(lengths.values()), list(labels.values()), every)

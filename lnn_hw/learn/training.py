@@ -10,6 +10,7 @@ from functools import partial
 
 from numpy.typing import NDArray
 
+from lnn_hw.data.excerpts import most_samples
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.core import Resources
@@ -46,8 +47,6 @@ from lnn_hw.rules.theory import RECORDING, Theory
 # This joins some candidates of a view into a theory and a model, as `assembled` does.
 Assembler = Callable[..., tuple[Theory, Model]]
 
-# Features are computed for at most about so many results and readings of a stream.
-MAX_RESULTS, MAX_READINGS = 1_000_000, 15_000_000
 _FINDS_NO_CLIPS = (
     "The model needs each clip marked by its last sample, and finds none in a stream, since {}."
 )
@@ -171,8 +170,7 @@ def _learned_bit(options: Options, seed: int, theory: Theory, rows: Rows) -> tup
 
 def _excerpt(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
     """The samples to learn from, and notes on any that are left out."""
-    most = min(MAX_RESULTS * theory.every, MAX_READINGS // len(theory.inputs))
-    if theory.timed and not theory.due and len(rows) > most:
+    if (most := most_samples(theory)) and len(rows) > most:
         rows = rows.excerpt(most, theory.every)
         return rows, [f"Learned from {len(rows):,} samples, from all over the recordings."]
     return rows, []
