@@ -57,7 +57,7 @@ def nearest_rows(codes: NDArray, compared: NDArray, rng: np.random.Generator) ->
     sample = rng.permutation(len(x))[:MAX_COMPARED]
     count, lengths = min(NEIGHBOURS, len(sample) - 1), np.square(x[sample]).sum(1)
     parts = (lengths - 2 * part @ x[sample].T for part in np.array_split(x, 1 + len(x) // 256))
-    return sample[np.vstack([np.argpartition(part, count, 1)[:, : count + 1] for part in parts])]
+    return np.vstack([sample[np.argpartition(part, count, 1)[:, : count + 1]] for part in parts])
 
 
 def jittered(
