@@ -19,7 +19,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +40,7 @@ from lnn_hw.rules.printer import to_text
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.append(str(TESTS))
 
+import layouts  # noqa: E402
 from rule_bases import FCL, FIS  # noqa: E402
 from strategies import random_codes, random_rules  # noqa: E402
 
@@ -49,6 +50,11 @@ ODDITIES = ["(", ")", '"', "'", "\n", ",", ";", "\0", "é", "[", "-", "*", "..",
 VALUES = [0, -1, 1, 13, 63, 2**31, 2**62, -(2**62), 10**30, 1.5, None, True, "", "1/0", "\ud800"]
 TABLE = 'air,door,y\n20.3,0,ok\n-1.5,1,"<b>, x"\n1200,1,ok\n7,0,"<b>, x"\n'
 COLUMNS = 'input air: -5 .. 1500 step 0.1\ninput door: bit\noutput y: ok | "<b>, x"\n'
+SCOPES = layouts.rigol, layouts.rigol_dho, layouts.siglent, layouts.keysight, layouts.tektronix
+# Kinds of folder, by what reads them.
+CLIPS = ["empty lines", "dashes", "repeated headers", "nanoedge", "labelled lines", "ts"]
+STAMPS = ["sensor logger", "phyphox", "gaps", "sensor in name", "tektronix tds", "picoscope"]
+LISTS = ["list of labels", "edge impulse csv", "name and dot", "training folder"]
 RARE_FORMS = """input x, w: -8 .. 8
 output odd: anomaly
 output move: rest | walk | run
@@ -69,7 +75,7 @@ def damaged_text(text: str, rng: random.Random) -> bytes:
     for _ in range(rng.randint(1, 3)):
         k = rng.randrange(len(words))
         match rng.randrange(6):
-            case 0 | 1 | 2:
+            case 0 | 1 | 2 if numbers:
                 words[rng.choice(numbers)] = rng.choice(NUMBERS)
             case 3:
                 words[k] = rng.choice(["", rng.choice(words), rng.choice(ODDITIES)])
@@ -126,6 +132,57 @@ def wav_file(rng: random.Random) -> bytes:
     sound = np.sin(np.arange(600).reshape(-1, rng.randint(1, 2)))
     soundfile.write(buffer := io.BytesIO(), sound, 8000, subtype, format="WAV")
     return damaged_bytes(buffer.getvalue(), rng, head=90)
+
+
+def saved_as(*writers: Callable[[np.ndarray], str]) -> Callable[[random.Random], bytes]:
+    """Makes damaged files of a clip, in one of some formats of text."""
+
+    def make(rng: random.Random) -> bytes:
+        values = layouts.clips(1, rng.randrange(4))[0][2][: rng.choice([2, 8, 32])]
+        return damaged_text(rng.choice(writers)(values), rng)
+
+    return make
+
+
+def sample_file(rng: random.Random) -> bytes:
+    sample = json.dumps(layouts.sample(layouts.clips(1)[0][2][:4]))
+    return (damaged_json if rng.random() < 0.6 else damaged_text)(sample, rng)
+
+
+def cbor_file(rng: random.Random) -> bytes:
+    return damaged_bytes(layouts.cbor_sample(layouts.clips(1)[0][2][:4]), rng)
+
+
+def seed_file(rng: random.Random) -> bytes:
+    return str(rng.getrandbits(32)).encode()
+
+
+def use_recording(path: Path) -> None:
+    read_by_draft(path, lnn_hw.init(path, healthy=True, every=2))
+
+
+def use_layout(kinds: list[str], path: Path) -> None:
+    """The file holds a seed, by which a folder of some kind is made and then damaged.
+
+    Its first draft must cope with the damage, and so must a new one.
+    """
+    rng, folder = random.Random(path.read_text()), path.parent / "data"
+    (layouts.UNTIMED | layouts.TIMED)[rng.choice(kinds)](folder, layouts.clips(2))
+    first = lnn_hw.init(folder)
+    victim = rng.choice(sorted(each for each in folder.rglob("*") if each.is_file()))
+    if rng.random() < 0.15:
+        words = ["train", "test", "person1", "acc", "gyro", "*", ".", "_", " ", "7", "é", '"', "\\"]
+        name = "".join(rng.choices([*words, "\n", victim.stem], k=rng.randint(1, 4)))
+        victim.rename(rng.choice([victim.parent, folder]) / (name + victim.suffix))
+    elif victim.suffix in (".npy", ".npz", ".cbor", ".parquet", ".tdms"):
+        victim.write_bytes(damaged_bytes(victim.read_bytes(), rng))
+    elif re.search(r"\d", text := victim.read_text(encoding="utf-8")):
+        is_json = victim.suffix in (".json", ".labels") and rng.random() < 0.5
+        victim.write_bytes((damaged_json if is_json else damaged_text)(text, rng))
+    with suppress(LnnError):
+        rows_for(parse(first), folder, training=True)
+    options = rng.choice([{}, {}, {"rate": 100}, {"rate": 70, "resample": True}, {"every": 4}])
+    read_by_draft(folder, lnn_hw.init(folder, **options))
 
 
 def sensor_file(rng: random.Random) -> bytes:
@@ -222,6 +279,14 @@ READERS = {
     "table": Reader("t.csv", table_file, use_table),
     "folder": Reader("damaged/t.csv", table_file, use_folder),
     "wav": Reader("t.wav", wav_file, use_wav),
+    "oscilloscope": Reader("t.csv", saved_as(*SCOPES), use_recording),
+    "lvm": Reader("t.lvm", saved_as(lambda clip: layouts.lvm([clip, clip])), use_recording),
+    "json": Reader("t.json", sample_file, use_recording),
+    "cbor": Reader("t.cbor", cbor_file, use_recording),
+    "clips": Reader("seed", seed_file, partial(use_layout, CLIPS)),
+    "stamps": Reader("seed", seed_file, partial(use_layout, STAMPS)),
+    "lists": Reader("seed", seed_file, partial(use_layout, LISTS)),
+    "arrays": Reader("seed", seed_file, partial(use_layout, ["npy", "npz", "parquet", "tdms"])),
     "sensor": Reader("part.toml", sensor_file, use_sensor),
     "onnx": Reader("m.onnx", lambda rng: damaged_bytes(small_network(), rng), use_onnx),
 }
@@ -258,17 +323,20 @@ def main() -> None:
         print("Accepted." if accepts(reader, seed) else "Refused.")
         return
     signal.signal(signal.SIGVTALRM, _hang)
-    while time.process_time() < 60 * options.minutes:
-        signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
-        try:
-            accepted += accepts(reader, seed)
-        except (Exception, Hung) as error:
-            faults += 1
-            print(f"seed {seed}: {error!r}"[:300], flush=True)
-        seed += 1
+    start = time.process_time()
+    with suppress(KeyboardInterrupt):
+        while time.process_time() - start < 60 * options.minutes:
+            signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
+            try:
+                accepted += accepts(reader, seed)
+            except (Exception, Hung) as error:
+                faults += 1
+                print(f"seed {seed}: {error!r}"[:300], flush=True)
+            seed += 1
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     print(
-        f"{options.reader}: {seed - options.seed:,} files, {accepted:,} accepted, {faults} faults"
+        f"{options.reader}: {seed - options.seed:,} files in {time.process_time() - start:.0f} s, "
+        f"{accepted:,} accepted, {faults} faults"
     )
     sys.exit(faults > 0)
 

@@ -6,6 +6,7 @@ import layouts
 import numpy as np
 import pytest
 from layouts import PLAIN, RATE, TIMED, UNTIMED, clips, lines, named, table, write
+from scipy.io import wavfile
 
 from lnn_hw import init, predict, train
 from lnn_hw.data import extent, survey
@@ -254,6 +255,21 @@ def test_a_draft_covers_the_files_beyond_its_survey(tmp_path, monkeypatch):
     for module in (survey, extent):
         monkeypatch.setattr(module, "MOST_FILES", 2)
     assert init(tmp_path) == whole
+
+
+def test_a_draft_covers_the_sounds_beyond_its_survey(tmp_path, monkeypatch):
+    for k, (peak, kind) in enumerate([(9, np.int16), (-5000, np.int16), (9 << 27, np.int32)] * 2):
+        (tmp_path / "ab"[k % 2]).mkdir(exist_ok=True)
+        wavfile.write(
+            tmp_path / "ab"[k % 2] / f"{k}.wav", 8000, np.linspace(0, peak, 99 + k, dtype=kind)
+        )
+    whole = init(tmp_path)
+    for module in (survey, extent):
+        monkeypatch.setattr(module, "MOST_FILES", 2)
+    assert init(tmp_path) == whole
+    wavfile.write(tmp_path / "a" / "3.wav", 9000, np.int16([1, 2]))
+    with pytest.raises(LnnError, match="9,000 samples a second"):
+        init(tmp_path)
 
 
 @pytest.mark.parametrize(

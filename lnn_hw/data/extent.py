@@ -12,7 +12,7 @@ from lnn_hw.data.folders import Recording
 from lnn_hw.data.rates import Rates
 from lnn_hw.data.sources import Block, Table, blocks, place_of
 from lnn_hw.data.survey import MOST_DECIMALS, MOST_FILES, decimals
-from lnn_hw.rules.conventions import Conventions
+from lnn_hw.rules.conventions import FULL_SCALE_COUNTS, Conventions
 from lnn_hw.rules.fields import Field
 
 # Of each batch of so many numbers, so many different values are kept.
@@ -71,21 +71,41 @@ def extent(
 def _blocks(
     source: Table, found: Sequence[Recording], wanted: Wanted, inputs: int, rate: float | None
 ) -> Iterator[Block]:
-    """Of very many small tables, those that have the first one's header are parsed in batches."""
-    arrangement, rest = wanted.conventions.arrangement, list(found)
-    is_sound = any(wav.is_sound(each.path) for each in found[:1])
-    if len(found) > MOST_FILES and not (is_sound or arrangement.splits_files):
+    """Of very many files, the small and ordinary ones take a quicker way than the `rest`."""
+    rest, is_sound = list(found), any(wav.is_sound(each.path) for each in found[:1])
+    if len(found) > MOST_FILES and not wanted.conventions.arrangement.splits_files:
         rest = []
-        for batch, lines, lengths, converter in _batches(found, wanted, rest):
-            if (values := converter.load(lines)) is None:
-                rest += batch
-                continue
-            parts = np.split(values, np.cumsum(lengths)[:-1])
-            for each, part in zip(batch, parts, strict=True):
-                yield Block(list(part.T), wanted.place, starts=each.name)
+        yield from _sounds(found, wanted, rate, rest) if is_sound else _tables(found, wanted, rest)
     if rest or not found:
         rates = Rates(None, rate, True) if is_sound else None
         yield from blocks(source, wanted, inputs, rates, quiet=True, found=rest or None)
+
+
+def _sounds(
+    found: Sequence[Recording], wanted: Wanted, rate: float | None, rest: list[Recording]
+) -> Iterator[Block]:
+    """Samples of 16 bits are the counts that a draft declares, and need no scaling."""
+    in_counts = set(wanted.conventions.wav_scales.values()) == {FULL_SCALE_COUNTS}
+    expected = "PCM_16", rate, len(wanted.fields)
+    for each in found:
+        if in_counts and wav.is_sound(each.path):
+            with wav.opened(each.path) as sound:
+                fits = (sound.subtype, sound.samplerate, sound.channels) == expected
+                if fits and sound.frames <= wav.BLOCK_SAMPLES:
+                    if len(samples := sound.read(sound.frames, "int16", always_2d=True)):
+                        yield Block(list(samples.T), wanted.place, starts=each.name)
+                    continue
+        rest.append(each)
+
+
+def _tables(found: Sequence[Recording], wanted: Wanted, rest: list[Recording]) -> Iterator[Block]:
+    """Tables that have the first one's header are parsed in batches."""
+    for batch, lines, lengths, converter in _batches(found, wanted, rest):
+        if (values := converter.load(lines)) is None:
+            rest += batch
+            continue
+        for each, part in zip(batch, np.split(values, np.cumsum(lengths)[:-1]), strict=True):
+            yield Block(list(part.T), wanted.place, starts=each.name)
 
 
 def _batches(
@@ -119,7 +139,7 @@ class _Values:
     """Keeps the extremes of a column, some values between them, and one with the most decimals."""
 
     def __init__(self) -> None:
-        self.kept, self.waiting = [np.zeros(0)], [np.zeros(0)]
+        self.kept, self.waiting = [np.zeros(0)], list[NDArray]()
         self.count = self.digits = 0
 
     def add(self, column: NDArray) -> None:
@@ -133,8 +153,10 @@ class _Values:
         return np.unique(np.concatenate(self.kept))
 
     def _reduce(self) -> None:
-        values = np.concatenate(self.waiting, dtype=float)
-        values, self.waiting, self.count = values[np.isfinite(values)], [np.zeros(0)], 0
+        values = np.concatenate(self.waiting or [np.zeros(0)])
+        self.waiting, self.count, is_whole = [], 0, values.dtype.kind != "f"
+        if not is_whole:
+            values = values[np.isfinite(values)].astype(float, copy=False)
         some = np.unique(values[:: len(values) // (4 * KEPT_VALUES) + 1])
         if len(some) <= KEPT_VALUES:
             some = np.unique(values)
@@ -142,7 +164,7 @@ class _Values:
             self.kept.append(some)
             return
         self.kept += [some[:: len(some) // KEPT_VALUES], np.array([values.min(), values.max()])]
-        while self.digits <= MOST_DECIMALS:
+        while not is_whole and self.digits <= MOST_DECIMALS:
             with np.errstate(over="ignore", invalid="ignore"):
                 scaled = values * 10.0**self.digits
                 finer = np.abs(scaled - np.rint(scaled)) > 1e-6

@@ -44,16 +44,15 @@ def titles(channels: int) -> list[str]:
 def opened(path: Path) -> Iterator[Any]:
     import soundfile
 
-    with path.open("rb") as file:
-        try:
-            with soundfile.SoundFile(file) as sound:
-                yield sound
-        except soundfile.LibsndfileError as error:
-            raise LnnError(
-                f"{path}: this cannot be read as a {path.suffix} file "
-                f"({error.error_string.rstrip('.')}). "
-                "Save it again as a .wav file of PCM."
-            ) from None
+    path.open("rb").close()  # libsndfile would not say why a file cannot be opened.
+    try:
+        with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as sound:
+            yield sound
+    except soundfile.LibsndfileError as error:
+        raise LnnError(
+            f"{path}: this cannot be read as a {path.suffix} file "
+            f"({error.error_string.rstrip('.')}). Save it again as a .wav file of PCM."
+        ) from None
 
 
 def loss(path: Path, frames: int) -> str:

@@ -7,6 +7,7 @@ from lnn_hw.data.formats import arrays, clips, edge_impulse, labview, oscillosco
 from lnn_hw.data.formats.loaded import Loaded
 from lnn_hw.data.limits import check_bytes
 from lnn_hw.data.lines import is_workbook
+from lnn_hw.errors import LnnError
 
 LOADERS: dict[str, Callable[[Path], Loaded]] = {
     "json": edge_impulse.from_json,
@@ -40,9 +41,12 @@ def load(path: Path) -> Loaded | None:
             return None
         head = _head(path)
         loader = labview.load if labview.starts(head) else oscilloscopes.loader_for(head)
-    if loader:
-        check_bytes(path)
-    return loader(path) if loader else None
+    if not loader:
+        return None
+    check_bytes(path)
+    if not (loaded := loader(path)).columns:
+        raise LnnError(f"{path}: it has no channel with readings. Save it again.")
+    return loaded
 
 
 def _head(path: Path) -> str:

@@ -1,6 +1,7 @@
 """Binary files of arrays, each read by its own library. Nothing here loads a pickle."""
 
 import importlib
+import logging
 import math
 import re
 import warnings
@@ -74,6 +75,7 @@ def from_parquet(path: Path) -> Loaded:
 def from_tdms(path: Path) -> Loaded:
     """Groups that have the same channels are recordings. Otherwise all the channels are one."""
     nptdms = _extra(path, "nptdms", "tdms")
+    nptdms.log.log_manager.set_level(logging.ERROR)  # A file that was cut off is named below.
     with _library(path, "a TDMS file"), nptdms.TdmsFile.open(path) as file:
         groups = [held for group in file.groups() if (held := list(filter(len, group.channels())))]
         channels = [channel for group in groups for channel in group]
