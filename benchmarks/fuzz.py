@@ -104,7 +104,7 @@ def damaged_json(text: str, rng: random.Random) -> bytes:
             if not (isinstance(part[key], dict | list) and part[key]) or rng.random() < 0.05:
                 break
             part = part[key]
-        renamed = isinstance(part[key], str) and rng.random() < 0.7
+        renamed = names and isinstance(part[key], str) and rng.random() < 0.7
         part[key] = rng.choice(names if renamed else [*VALUES, [], {}])
     return json.dumps(content).encode()
 

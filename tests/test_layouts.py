@@ -267,6 +267,7 @@ def test_a_draft_covers_the_sounds_beyond_its_survey(tmp_path, monkeypatch):
     for module in (survey, extent):
         monkeypatch.setattr(module, "MOST_FILES", 2)
     assert init(tmp_path) == whole
+    monkeypatch.setattr("lnn_hw.data.detect.timing.MOST_RECORDINGS", 2)
     wavfile.write(tmp_path / "a" / "3.wav", 9000, np.int16([1, 2]))
     with pytest.raises(LnnError, match="9,000 samples a second"):
         init(tmp_path)
