@@ -207,6 +207,17 @@ def test_ratios_and_comparisons_of_events_ignore_gain_and_offset():
     assert len(features) > 40 and np.abs(after - before).max() < 0.05 < before.std(axis=0).mean()
 
 
+@pytest.mark.parametrize(("rise", "fall"), [(4, 16), (10, 10), (16, 5)])
+def test_a_triangle_has_its_rise_time_fall_time_and_width(rise, fall):
+    theory, names = parse(EVENTS), ["x_rise_time", "x_fall_time", "x_peak_width"]
+    features = {name: event_proposals(theory)[name] for name in names}
+    x = np.interp(np.arange(120), [60, 60 + rise, 60 + rise + fall], [100, 900, 100])
+    table = {"x": x, "go": np.arange(120) == 119, "y": ["a"] * 120, "run": [0] * 120}
+    # A width is a share of the event's 72 samples.
+    expected = rise, fall, (rise + fall) / 2 / 72
+    assert np.exp(values(theory, features, table)[0]) == pytest.approx(expected, rel=0.03)
+
+
 def test_named_parts_change_no_value_and_no_description():
     rng, theory = np.random.default_rng(0), parse(EVENTS)
     features = {k: q for k, q in event_proposals(theory).items() if reads_earlier_events(q)}
@@ -220,6 +231,7 @@ def test_named_parts_change_no_value_and_no_description():
     assert describe_feature(short, "x_core_unlike_last").text == (
         "how unlike the shape of x from 47 ms to 32 ms ago is to that of the last event"
     )
+    assert describe_feature(short, "earliness").text.startswith("how early the event is")
 
 
 def test_learners_are_kept_from_a_triggers_threshold_unless_a_rule_reads_it():
@@ -233,6 +245,8 @@ def test_learners_are_kept_from_a_triggers_threshold_unless_a_rule_reads_it():
 
     assert timing(rules) == {"floor"}
     assert not timing(rules + "if floor > 9 +- 3 then y is b")
+    # Once the event is over, the input itself tells only its baseline.
+    assert timing(rules + "labels mark events\nevent delay 40") == {"floor", "x"}
 
 
 AXES = "input ax, ay, az: -40 .. 40 step 0.02\noutput y: a | b\nrate 50 Hz\nevery 128"

@@ -25,8 +25,6 @@ USUAL_EVENTS, RECENT_EVENTS, MEDIAN_EVENTS = 128, 16, 5
 LONGEST_INTERVAL = 3
 # Irregularity below this, as a share of the interval, is all alike.
 STEADY = Fraction(1, 16)
-# The operands of a ratio are rounded to this step, which keeps its divider narrow.
-RATIO_STEP = Fraction(1, 128)
 # A shape is compared by the slopes between so many parts.
 SHAPE_PARTS = 6
 # Labels are in order if those of up to so many earlier events save this share of wrong guesses.
@@ -102,10 +100,11 @@ def _intervals(context: Context, rate: float | None) -> Iterator[Proposal]:
     median = _over("median", Arithmetic("abs", (step,)), MEDIAN_EVENTS)
     jitter = Arithmetic("+", (_over("ema", median, RECENT_EVENTS), STEADY))
     yield Proposal(1, "irregularity", Feature("log", jitter))
-    # An early event says much in a steady rhythm, and little in an irregular one.
+    # An early or a late event says much in a steady rhythm, and little in an irregular one.
     relative = less(interval, _over("ema", interval, _usual_events(context)))
-    above, below = (Feature("round", x, settings=(RATIO_STEP,)) for x in (relative, jitter))
-    yield Proposal(0, "interval_surprise", Feature("ratio", above, others=(below,)))
+    for name, deviation in ("earliness", Arithmetic("neg", (relative,))), ("lateness", relative):
+        excess = Arithmetic("+", (Arithmetic("max", (deviation, Fraction(0))), jitter))
+        yield Proposal(0, name, less(Feature("log", excess), Feature("log", jitter)))
 
 
 def _comparisons(name: str, x: str, stretch: Stretch, usual: int) -> Iterator[Proposal]:

@@ -8,6 +8,7 @@ from lnn_hw.rules.theory import Arithmetic, Feature, parts
 
 # A weighted sum of more parts of one signal than this is called a template.
 FEWEST_TEMPLATE_PARTS = 4
+_IRREGULARITY = "irregularity of the intervals"
 
 
 class Wording(Protocol):
@@ -131,7 +132,7 @@ def _covered(words: Wording, windows: list[Any], ops: tuple[str, ...]) -> str:
     return f"{words.text(signals.pop())}{words.between(max(ends), min(ends))}"
 
 
-def _context(words: Wording, part: Arithmetic | Feature) -> str:
+def _context(words: Wording, part: Any) -> str:
     match part:
         case Feature("period", clock) if words.text(clock) == "'each_event'":
             return "interval before the event"
@@ -139,6 +140,12 @@ def _context(words: Wording, part: Arithmetic | Feature) -> str:
             return f"{words.text(value)} relative to that of the last event"
         case Arithmetic("-", (value, Feature("ema", same, count, events=True))) if value == same:
             return f"{words.text(value)} against its average over {count} events"
+        case Arithmetic(
+            "-",
+            (Feature("log", Arithmetic("+", (Arithmetic("max", (gap, 0)), _))), Feature("log", by)),
+        ) if _context(words, by) == _IRREGULARITY:
+            way = "early" if isinstance(gap, Arithmetic) and gap.op == "neg" else "late"
+            return f"how {way} the event is, against the {_IRREGULARITY}"
         case Arithmetic("-", (Feature("log", Arithmetic("+", terms)), Feature("ema", events=True))):
             return _unlikeness(words, terms)
         case Feature("log", Arithmetic("+", terms)):
@@ -149,7 +156,7 @@ def _context(words: Wording, part: Arithmetic | Feature) -> str:
         case Arithmetic("+", (Feature("ema", Feature("median", Arithmetic("abs", (step,)))), _)):
             match step:
                 case Feature("change", Feature("log", Feature("period")), 1):
-                    return "irregularity of the intervals"
+                    return _IRREGULARITY
     return ""
 
 

@@ -58,6 +58,8 @@ def _stem(theory: Theory, part: object, is_repeated: bool) -> str:
             return f"{x}_average"
         case Feature("log", Feature("period")) if is_repeated:
             return "log_interval"
+        case Arithmetic("+", (Feature("ema", Feature("median"), events=True), _)) if is_repeated:
+            return "interval_jitter"
         case Arithmetic("+", terms) if len(terms) > LONGEST_SUM:
             if all(isinstance(term, str) for term in terms):
                 return "all_inputs"

@@ -167,7 +167,9 @@ def _chosen(search: _Search, member: int) -> list[Proposal]:
     given, caution = search.given[:, lesson.index], None
     relative = np.array([reads_earlier_events(each.quantity) for each in menu.proposals])
     if relative.any() and lesson.split.held_out != "stretches":
-        caution = Caution(relative, lesson.split.clusters)
+        one_fold, every_row = np.zeros_like(folds), np.ones((1, len(folds)), bool)
+        in_sample = LinearProxy(lesson.targets, lesson.shares, one_fold, every_row, search.overlap)
+        caution = Caution(relative, in_sample, lesson.split.clusters)
     with one_thread():
         kept = paying_features(proxy, given, features, search.prices, numbers, caution)
         if not kept and not len(given):

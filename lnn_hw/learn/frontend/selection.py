@@ -14,6 +14,8 @@ MOST_FEATURES = 24
 SHORTLIST, PATIENCE = 6, 2
 # A feature must remove this share of the loss, and more by its price. Loss below the floor is moot.
 LEAST_GAIN, LOSS_FLOOR = 0.015, 0.01
+# Where no rows are held out, it must remove this share. Smaller gains did not reach new persons.
+LEAST_IN_SAMPLE_GAIN = 0.05
 # It must do so by this many standard errors over rows, or by the second number over clusters.
 STANDARD_ERRORS, CAUTIOUS_ERRORS = 2, 3
 # The search starts again so many times without a feature that made the real core too large.
@@ -23,11 +25,13 @@ MOST_REFUSALS = 3
 class Caution(NamedTuple):
     """Favours the `relative` features, which compare an event with others of its own recording.
 
-    They are tried first. Any other may merely suit the few persons or machines at hand, so it must
-    pay across the `clusters` of rows that those make, and not just across rows.
+    Those carry over to other persons or machines, so they are tried first, and judged by a `proxy`
+    that holds nothing out. Holding out a few persons would only add noise to that choice. Any other
+    feature may merely suit the persons at hand, so it must pay across their `clusters` of rows.
     """
 
     relative: NDArray[np.bool_]
+    proxy: LinearProxy
     clusters: NDArray[np.int64]
 
 
@@ -48,8 +52,14 @@ def paying_features(
     kept = list[int]()
     for _ in range(MOST_REFUSALS):
         if caution:
-            kept = search.grown(kept, offered & caution.relative)[0]
-        kept = search.pruned(*search.grown(kept, offered, caution.clusters if caution else None))
+            in_sample = _Search(
+                caution.proxy, given, features, prices, numbers, LEAST_IN_SAMPLE_GAIN
+            )
+            kept = in_sample.grown(kept, offered & caution.relative)[0]
+            kept = search.grown(kept, offered, caution.clusters)[0]
+            kept = in_sample.pruned(kept, caution.proxy.fit(in_sample.columns(kept)))
+        else:
+            kept = search.pruned(*search.grown(kept, offered))
         if not kept or search.fits(kept):
             break
         # The quick prices were too low. Halving finds the feature with which the core overflows.
@@ -74,7 +84,9 @@ class _Search:
         features: Floats,
         prices: FeaturePrices,
         numbers: NDArray,
+        least_gain: float = LEAST_GAIN,
     ) -> None:
+        self.least_gain = least_gain
         self.proxy, self.features, self.prices, self.numbers = proxy, features, prices, numbers
         self.base = np.vstack([np.ones((1, features.shape[-1]), np.float32), given])
 
@@ -105,7 +117,8 @@ class _Search:
             fits = {k: proxy.fit(self.columns([*kept, k]), fit.weights) for k in shortlist}
             losses = [fits[k].loss + prices[k] * (fit.loss + LOSS_FLOOR) for k in shortlist]
             chosen = shortlist[np.argmin(losses)]
-            kept, fit, spent = [*kept, chosen], fits[chosen], spent + LEAST_GAIN + prices[chosen]
+            kept, fit = [*kept, chosen], fits[chosen]
+            spent += self.least_gain + prices[chosen]
             if self._pays(best, fit, spent, clusters):
                 paid, best, spent = len(kept), fit, 0.0
         return kept[:paid], best
@@ -116,7 +129,7 @@ class _Search:
         for k in reversed(range(len(kept) - 1)):
             others, columns = kept[:k] + kept[k + 1 :], len(self.base) + size * k + np.arange(size)
             fit = self.proxy.fit(self.columns(others), np.delete(best.weights, columns, axis=-1))
-            due = LEAST_GAIN + min(self.added(others)[kept[k]], 1)
+            due = self.least_gain + min(self.added(others)[kept[k]], 1)
             if fit.loss - best.loss < due * (best.loss + LOSS_FLOOR):
                 kept, best = others, fit
         return kept

@@ -189,6 +189,8 @@ def hide_windows(theory: Theory, taps: int = 1, found: Collection[str] = ()) -> 
     # A part of the trigger that has no name of its own has become an input too.
     others = plain.sources({*plain.quantities, *plain.signals} - only)
     timing = frozenset(plain.sources(only) & set(inputs) - others)
+    if only and theory.events.delay:
+        timing |= _triggering_inputs(theory)
     return View(theory, plain, meanings, units, probe, frozenset(fixed), timing)
 
 
@@ -201,10 +203,21 @@ def trigger_only(theory: Theory) -> set[str]:
     if theory.due is None or theory.block is not None:
         return set()
     trigger = theory.sources([theory.due]) & {*theory.quantities, *theory.signals}
-    lines = [
-        x for line in theory.conclusions for x in (line.condition, getattr(line, "value", None))
-    ]
-    return trigger - theory.sources(lines)
+    return trigger - _read_by_rules(theory)
+
+
+def _triggering_inputs(theory: Theory) -> set[str]:
+    """The inputs that the trigger listens to, and that no rule reads.
+
+    By the time that a result is due, their event is over. Their reading tells only the baseline.
+    """
+    names = {field.name for field in theory.inputs if field.kind == "number"}
+    return names & theory.sources([theory.due]) - _read_by_rules(theory)
+
+
+def _read_by_rules(theory: Theory) -> set[str]:
+    lines = theory.conclusions
+    return theory.sources(x for y in lines for x in (y.condition, getattr(y, "value", None)))
 
 
 def _is_made_of_features(quantity: Quantity, named: set[str]) -> bool:

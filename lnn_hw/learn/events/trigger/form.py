@@ -9,7 +9,7 @@ from typing import Literal as OneOf
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.learn.events.trigger.bands import REGISTER_PRICE, Band, smoothed
+from lnn_hw.learn.events.trigger.bands import REGISTER_PRICE, Band, BandPass, smoothed
 from lnn_hw.learn.events.writing import RuleWriter
 from lnn_hw.rules.spelling import shortest
 from lnn_hw.rules.theory import (
@@ -81,6 +81,9 @@ class Level:
             band = term.band.quantity(field.name)
             if isinstance(band, Arithmetic):  # Moving averages have far more bits than are needed.
                 band = Feature("round", band, None, (step / weight * field.step,))
+            elif isinstance(term.band, BandPass) and self.smoothing > 1:
+                # A filter's gain takes a multiplication, which is narrowest before the average.
+                band = Feature("round", band, None, (field.step,))
             name = rules.quantity(f"{field.name}_band", band)
             part = _rectified(name, self.polarity)
             if weight * code != field.step or len({inputs[t.column].unit for t in self.terms}) > 1:
