@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from graphlib import CycleError
 from pathlib import Path
 from typing import Any, Protocol
@@ -71,9 +71,15 @@ def parse_learned(text: str) -> Theory:
 def theory_of(model: Saved, written: bool = False) -> Theory:
     """The learned or the `written` rules of a saved model, coded as that model codes them."""
     text = model.written if written else model.learned or model.written
-    original, coded = Source.of(text, "the model's rules"), (*model.inputs, *model.outputs)
     converts = model.format == FORMAT and text == model.written
-    read = partial(_theory, coded=coded, format=model.format, converts=converts)
+    return _saved_theory(text, (*model.inputs, *model.outputs), model.format, converts)
+
+
+@lru_cache(maxsize=2)
+def _saved_theory(text: str, coded: tuple[Field, ...], format: int, converts: bool) -> Theory:
+    """One command reads a model's two texts many times, and a forest's take seconds to parse."""
+    original = Source.of(text, "the model's rules")
+    read = partial(_theory, coded=coded, format=format, converts=converts)
     return imported(original, read) or read(original)
 
 
