@@ -123,6 +123,11 @@ def test_the_summary_gives_directions_and_values_in_units(tmp_path):
     assert abs(int(high) - 90) <= 2 and abs(int(low) - 25) <= 4
 
 
+def test_close_values_get_the_digits_that_tell_them_apart():
+    model = model_of("input t: 36.5 .. 36.54 degC step 0.001\noutput y: bit\nif t > 36.52 then y\n")
+    assert "36.53 degC against 36.51" in summary_lines(summarised(model, readings(model)))[-1]
+
+
 @pytest.mark.parametrize("count", [3, 12, 30, 90])
 def test_a_summary_of_many_labels_fits_one_screen(count):
     labels = [f"l{k}" for k in range(count)]
@@ -218,6 +223,9 @@ def test_a_recurrent_cell_is_attributed_over_its_clip_in_any_pieces():
     rows = Rows(codes.reshape(-1, 4), {}, np.arange(1800) % 30 == 0)
     model = summarised(model, rows)
     assert signal_shares(model)["b"] > 0.9
+    course = pictures.draw(model, rows)[0].cards[0].plots[0]
+    ours, theirs = (np.array(curve)[:, 1] for curve in course.curves.values())
+    assert np.flatnonzero(abs(ours - theirs) > 0.5).tolist() == list(range(4, 12))
 
     def texts(size):
         evidence = Evidence(model, ["y"])

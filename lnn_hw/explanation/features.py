@@ -36,6 +36,7 @@ from lnn_hw.rules.theory import (
 
 # A feature whose description is longer than this goes by its name, if it has one.
 LONGEST_TEXT = 80
+_WITH_PAST = Lately | Latch | Was
 _BASES = {"ln": np.e, "log10": 10.0}
 
 
@@ -76,17 +77,24 @@ class NamedFeature:
         values = self.offset + self.step * codes[:, 0]
         return values if self.base is None else self.base**values
 
-    def shown(self, value: float, with_unit: bool = True) -> str:
+    def shown(self, value: float, with_unit: bool = True, digits: int = 3) -> str:
         if self.labels:
             return self.labels[min(max(round(value), 0), len(self.labels) - 1)]
+        text = amount(value, digits)
         if self.unit == "%":
-            return f"{amount(value)}%"
-        return f"{amount(value)} {self.unit}" if self.unit and with_unit else amount(value)
+            return f"{text}%"
+        return f"{text} {self.unit}" if self.unit and with_unit else text
 
 
-def amount(value: float) -> str:
-    """A value to three digits, or whole where it has more before the point."""
-    return f"{value:.0f}" if 999 < abs(value) < 1e9 else f"{value + 0.0:.3g}"
+def amount(value: float, digits: int = 3) -> str:
+    """A value to so many digits, or whole where it has more before the point."""
+    return f"{value:.0f}" if 10**digits - 1 < abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
+
+
+def contrasted(feature: NamedFeature, first: float, second: float) -> tuple[str, str]:
+    """Two values with the digits that tell them apart. Only the first has the unit."""
+    digits = next((k for k in (3, 4) if amount(first, k) != amount(second, k)), 5)
+    return feature.shown(first, digits=digits), feature.shown(second, False, digits)
 
 
 def named_features(model: Model) -> dict[str, NamedFeature]:
@@ -98,7 +106,7 @@ def named_features(model: Model) -> dict[str, NamedFeature]:
     theories, written_names = [theory_of(model)], names_written(model)
     if model.written not in ("", model.learned):
         theories.append(theory_of(model, written=True))
-    for theory in theories:
+    for theory in filter(_computes_features, theories):
         with suppress(LnnError):  # Rules that left something to training may not compile alone.
             compiled = compiled_signals(theory)
             features = [f for f in _of_theory(theory, compiled, written_names) if f]
@@ -110,6 +118,13 @@ def named_features(model: Model) -> dict[str, NamedFeature]:
                 if first in meanings:
                     found.setdefault(name, replace(meanings[first], name=name))
     return found
+
+
+def _computes_features(theory: Theory) -> bool:
+    """Whether rules do more than test inputs. Those of a large forest need not be compiled."""
+    if theory.quantities:
+        return True
+    return any(isinstance(part, Feature | Previous | _WITH_PAST) for part in theory.parts())
 
 
 def names_written(model: Model) -> set[str]:
@@ -140,7 +155,7 @@ def _of_theory(
         yield _of_quantity(theory, compiled, quantity, False)
     units, phrases = {unit.name: unit for unit in compiled.units}, Phrases(theory)
     for name, signal in theory.signals.items():
-        is_opaque = isinstance(signal, Lately | Latch | Was)
+        is_opaque = isinstance(signal, _WITH_PAST)
         if name in tests and any(map(_has_features, theory.inside([name]))):
             # An exact comparison of a root or a ratio never computes the quantity itself.
             source = compiled.scaled(tests[name].quantity, name).name

@@ -190,4 +190,4 @@ def _typical(
 
 
 def _rounded(values: NDArray | Sequence[float]) -> tuple[float, ...]:
-    return tuple(float(f"{value:.5g}") for value in values)
+    return tuple(float(f"{value:.7g}") for value in values)

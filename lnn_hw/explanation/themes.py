@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
-from lnn_hw.explanation.features import NamedFeature
+from lnn_hw.explanation.features import NamedFeature, contrasted
 from lnn_hw.explanation.kernels import STATISTICS, NamedKernel, source_title
 from lnn_hw.model.summary import Profile, Summary
 from lnn_hw.rules.fields import Field
@@ -152,7 +152,7 @@ def comparison(feature: NamedFeature, profile: Profile, number: int) -> str:
     if abs(lead) < CLEARLY or (ours - theirs) * lead <= 0:
         return f"about {feature.shown(ours)}, with others on both sides"
     side = "higher" if lead > 0 else "lower"
-    return f"{side}, {feature.shown(ours)} against {feature.shown(theirs, with_unit=False)}"
+    return f"{side}, {' against '.join(contrasted(feature, ours, theirs))}"
 
 
 def shares_by(

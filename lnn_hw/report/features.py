@@ -124,6 +124,9 @@ def _cards(
             signal = feature.kernel.sources[0]
             weights = _weights_in_time(head, signal.name, label)
             plots.append(responses.aligned(model, signal, weights, stretches, label))
+        elif head.has_state and stretches:
+            count = int(np.median(stretches.ends - stretches.starts)) + 1
+            plots.append(responses.course(model, feature, max(count, 2), stretches, label))
         else:
             plots.append(responses.template(model, feature, stretches, label))
         if stretches and sum(plot is not None for plot in plots) < 3:

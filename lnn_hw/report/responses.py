@@ -1,6 +1,6 @@
 """Small plots of what one feature responds to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
@@ -120,25 +120,33 @@ def template(
 def aligned(
     model: Model, signal: NamedFeature, weights: NDArray, stretches: Stretches | None, label: int
 ) -> Plot:
-    """Weights by lag, with the mean shape of a signal before the results of a label."""
-    count, curves, upward = len(weights), dict[str, Points](), Ticks()
+    """Weights by lag, over the `course` of a signal."""
+    heights = 0.5 + 0.5 * weights[::-1] / max(np.abs(weights).max(), 1e-30)
+    plot = course(model, signal, len(weights), stretches, label)
+    areas = {"weights": [(0.0, 0.5), *_steps(heights), (1.0, 0.5)]}
+    return replace(plot, areas=areas)
+
+
+def course(
+    model: Model, signal: NamedFeature, count: int, stretches: Stretches | None, label: int
+) -> Plot:
+    """The mean of a signal on so many samples before the results of a label, and of the others."""
+    curves, upward = dict[str, Points](), Ticks()
     if stretches:
         codes = source_codes(model, [signal.name], stretches.rows)[signal.name]
         groups = {"this label": stretches.classes == label, "others": stretches.classes != label}
         means = {}
-        for title, own in groups.items():
-            ends = stretches.ends[own][:: own.sum() // MOST_AVERAGED + 1]
+        for title, chosen in groups.items():
+            ends = stretches.ends[chosen][:: chosen.sum() // MOST_AVERAGED + 1]
             if len(ends):
                 index = (ends[:, None] + np.arange(1 - count, 1)).clip(0)
-                means[title] = signal.offset + signal.step * codes[index].mean(0)
+                means[title] = signal.values(codes[index].mean(0)[:, None])
         low, high = _limits(np.array(list(means.values())))
         curves = {title: _line((x - low) / (high - low)) for title, x in means.items()}
         upward = ticks(low, high)
-    heights = 0.5 + 0.5 * weights[::-1] / max(np.abs(weights).max(), 1e-30)
     scale, unit = _time_scale(model.rate, count)
-    areas = {"weights": [(0.0, 0.5), *_steps(heights), (1.0, 0.5)]}
-    title = f"Weights along {signal.text}, against {unit} to the result"
-    return Plot(title, ticks(-count * scale, 0), upward, curves, areas)
+    title = f"The course of {signal.text}, against {unit} to the result"
+    return Plot(title, ticks(-count * scale, 0), upward, curves)
 
 
 def histogram(feature: NamedFeature, values: NDArray, own: NDArray) -> Plot | None:
