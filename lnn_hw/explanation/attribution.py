@@ -105,18 +105,20 @@ class Attribution:
         found = (moments.codes - references)[moments.due] * (weights @ self.slopes.T)
         if not len(self.players):
             return found
-        walked, walk = np.zeros((len(found), len(self.players))), self._walk
-        if self.clocks:
-            walk = self._walk_in_time
+        walked = np.zeros((len(found), len(self.players)))
         for number, turns in enumerate(orders):
-            for rows, targets in walk(moments, references, turns, number):
+            if self.clocks:
+                walk = self._walk_in_time(moments, references, turns, number)
+            else:
+                walk = self._walk(moments, references, turns)
+            for rows, targets in walk:
                 gains = np.diff(np.einsum("srt,rt->rs", targets, weights[rows]))
                 walked[rows] += gains[:, turns]
         found[:, self.players] = walked / len(orders)
         return found
 
     def _walk(
-        self, moments: Moments, references: NDArray, turns: NDArray, _: int
+        self, moments: Moments, references: NDArray, turns: NDArray
     ) -> Iterator[tuple[slice, NDArray]]:
         """Blocks of results, with their targets by step and result."""
         steps, width = len(turns) + 1, len(self._lowest)

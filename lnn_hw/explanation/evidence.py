@@ -103,8 +103,8 @@ class _Witness:
         for rank in range(leaders.shape[1]):
             is_new = (leaders[:, :rank] != leaders[:, [rank]]).all(1)
             rows = np.flatnonzero((totals[:, rank] >= LEAST_SHARE) & is_new)
-            own = leaders[rows, rank]
-            phrases = self._phrases(own, seen.values[rows, own], rivals[rows])
+            speakers = leaders[rows, rank]
+            phrases = self._phrases(speakers, seen.values[rows, speakers], rivals[rows])
             if head.output.labels:
                 amounts = _spelled(totals[rows, rank].round(2), " ({:.0%})")
             else:
@@ -125,16 +125,16 @@ class _Witness:
         """Each distinct value is put into words only once."""
         phrases = np.empty(len(leaders), object)
         for number in np.unique(leaders).tolist():
-            feature, own = self.head.features[number], leaders == number
-            distinct, which = np.unique(values[own], return_inverse=True)
+            feature, led = self.head.features[number], leaders == number
+            distinct, which = np.unique(values[led], return_inverse=True)
             said = np.array([self._said(feature, value) for value in distinct.tolist()], object)
             against = np.array([each[number] for each in self.against], object)
-            phrases[own] = said[which] + against[rivals[own]]
+            phrases[led] = said[which] + against[rivals[led]]
         return phrases
 
     def _said(self, feature: NamedFeature, value: float) -> str:
         if feature.is_condition:
-            truth = {0: "false", 1: "true"}.get(value, f"{value:.0%} true")
+            truth = {0.0: "false", 1.0: "true"}.get(value, f"{value:.0%} true")
             return f"{feature.text} is {truth}"
         verb = "averages" if self.head.has_state and not feature.labels else "is"
         return f"{feature.text} {verb} {feature.shown(value)}"

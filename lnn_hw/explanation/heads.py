@@ -67,7 +67,7 @@ class Observed:
     results: NDArray[np.int64]
     scores: NDArray[np.float64]
     forced: NDArray[np.int64]
-    codes: NDArray[np.float64]
+    codes: NDArray
     values: NDArray[np.float64]
 
     def take(self, index: NDArray) -> "Observed":
@@ -113,7 +113,7 @@ class OutputHead:
     @property
     def places(self) -> list[int]:
         """The nodes that it must see."""
-        parts = (place for own in self._parts for place in own)
+        parts = (place for group in self._parts for place in group)
         read = self.attribution.features, self.attribution.context, self.targets, parts
         return [self._result, self._unbounded, *(place for places in read for place in places)]
 
@@ -246,8 +246,8 @@ def _barriers(model: Model) -> set[int]:
     graph, units = model.graph, model.units
     timers = {unit.name for unit in units if isinstance(unit, Restart | Waiting)}
     ends = (unit.restart for unit in units if isinstance(unit, LightCell | GatedCell))
-    own = (place for place, node in enumerate(graph.nodes) if node.origin in timers)
-    return {*own, *(graph.names[name] for name in ends if name)}
+    timing = (place for place, node in enumerate(graph.nodes) if node.origin in timers)
+    return {*timing, *(graph.names[name] for name in ends if name)}
 
 
 def _at_moments(graph: Graph, clocks: set[int | None]) -> Graph:

@@ -78,7 +78,7 @@ class Kernel:
         return self.unit.offset + float(self.patterns.sum(1) @ zeros)
 
     @property
-    def frequencies(self) -> NDArray[np.float64]:
+    def frequencies(self) -> NDArray:
         """A grid that resolves its response, in cycles a sample."""
         return np.fft.rfftfreq(1 << max((8 * self.length).bit_length(), 9))
 
@@ -188,11 +188,11 @@ def named_kernels(model: Model, known: Mapping[str, NamedFeature]) -> dict[str, 
     measured = {k: f for summary in model.summaries for k, f in summary.frequencies.items()}
     found = {}
     for unit in (unit for unit in model.units if isinstance(unit, KernelFeature)):
-        own = tuple(channels[name] for name in dict.fromkeys(tap.channel for tap in unit.taps))
-        names = [channel.source for channel in own]
+        tapped = tuple(channels[name] for name in dict.fromkeys(tap.channel for tap in unit.taps))
+        names = [channel.source for channel in tapped]
         sources = tuple(known.get(name) or NamedFeature(name, name, (name,)) for name in names)
         pooling = poolings.get(unit.pooling or "")
-        kernel = Kernel(unit, own, sources, pooling, model.rate, measured.get(unit.name))
+        kernel = Kernel(unit, tapped, sources, pooling, model.rate, measured.get(unit.name))
         found[unit.name] = describe_kernel(kernel)
     return found
 

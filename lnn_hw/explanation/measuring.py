@@ -77,23 +77,24 @@ def _summary(
     output, features, rng = head.output, head.features, np.random.default_rng(0)
     count = len(output.labels) or HIGH + 1
     rivals = _rivals(classes, rng, bool(output.labels))
-    shares, profiles, middles = _shares(head, seen, classes, rivals, count, rng), [], []
+    shares = _shares(head, seen, classes, rivals, count, rng)
+    profiles, middles = list[Profile](), list[float]()
     for label in range(count):
-        own = np.flatnonzero(classes == label)
+        members = np.flatnonzero(classes == label)
         if not output.labels:
-            middle = output.values(np.median(seen.results[own])) if len(own) else 0
-            middles += _rounded([middle])
-        if not len(own):
+            middle = np.median(output.values(seen.results[members])) if len(members) else 0
+            middles += _rounded([float(middle)])
+        if not len(members):
             profiles.append(Profile(0))
             continue
-        forced = int((seen.forced[own] != NOT_FORCED).sum())
-        some = rng.permutation(own)[:ATTRIBUTED]
+        forced = int((seen.forced[members] != NOT_FORCED).sum())
+        some = rng.permutation(members)[:ATTRIBUTED]
         ours, theirs = seen.values[some], seen.values[rivals[some]]
         codes = _typical(features, seen.codes[some], mean_of_truths=False).round().astype(int)
         higher = (np.sign(ours - theirs).mean(0) + 1) / 2
         values = _rounded(_typical(features, ours)), _rounded(_typical(features, theirs))
         parts = tuple(higher.round(2).tolist()), tuple(shares[label].round(4).tolist())
-        profiles.append(Profile(len(own), forced, tuple(codes.tolist()), *values, *parts))
+        profiles.append(Profile(len(members), forced, tuple(codes.tolist()), *values, *parts))
     names = tuple(feature.name for feature in features)
     return Summary(output.name, names, tuple(profiles), tuple(middles), frequencies, head.has_state)
 
@@ -102,11 +103,11 @@ def _rivals(classes: NDArray, rng: np.random.Generator, has_labels: bool) -> NDA
     """For each result, one to compare it with. Each other label is as likely as the next."""
     members = {label: np.flatnonzero(classes == label) for label in np.unique(classes).tolist()}
     rivals = np.arange(len(classes))
-    for label, own in members.items():
+    for label, results in members.items():
         others = [other for other in members if other != label]
         if not has_labels:  # High results are compared with the lowest, and the rest with them.
             others = others[:1] if label == max(members) else others[-1:]
-        shuffled = rng.permutation(own)
+        shuffled = rng.permutation(results)
         for turn, other in enumerate(rng.permutation(others).tolist()):
             places = shuffled[turn :: len(others)]
             rivals[places] = rng.choice(members[other], len(places))
@@ -129,9 +130,9 @@ def _shares(
     is_forced = (np.maximum(seen.forced, seen.forced[rivals]) != NOT_FORCED)[chosen]
     for label in np.unique(labels):
         for kind in (is_forced, ~is_forced):
-            totals = found[own := kind & (labels == label)].sum(0)
+            totals = found[counted := kind & (labels == label)].sum(0)
             if abs(totals.sum()) > 1e-9:
-                shares[label] += totals / totals.sum() * own.sum() / (labels == label).sum()
+                shares[label] += totals / totals.sum() * counted.sum() / (labels == label).sum()
     return shares
 
 

@@ -1,6 +1,6 @@
 """Tells the lines of a saved model's rules that its chip runs from those that it does not."""
 
-from lnn_hw.learn.unread import is_belief, live_names, without_unread
+from lnn_hw.learn.unread import is_belief, live_names, used_names, without_unread
 from lnn_hw.model.network import Model
 from lnn_hw.model.units import Neuron
 from lnn_hw.rules.parser import theory_of
@@ -33,17 +33,15 @@ def unread_lines(model: Model) -> list[str]:
     lines = [f"Left out are {count:,} of the rules that were saved, which the chip does not run."]
     heard = {line.output for line in running.conclusions if is_belief(line)}
     written = Printer(theory_of(model, written=True)).rules()
-    if own := [text for line, text in written if is_belief(line) and line.output not in heard]:
-        lines += [UNUSED, *(f"  {' '.join(text.split())}" for text in own)]
+    if unused := [text for line, text in written if is_belief(line) and line.output not in heard]:
+        lines += [UNUSED, *(f"  {' '.join(text.split())}" for text in unused)]
     return lines
 
 
 def unused_notes(theory: Theory, model: Model) -> dict[Subject, str]:
     """A note for each definition that no result depends on."""
     names = Printer(theory).defined
-    values = [line.value for line in (*theory.estimates, *theory.bounds, *theory.formulas)]
-    roots = [*live_names(model).intersection(names), *values, *theory.normal]
-    used = theory.sources([*roots, *(line.condition for line in theory.conclusions)])
+    used = used_names(theory, live_names(model).intersection(names))
     unused = (
         k for k in names if k not in used and not isinstance(theory.quantities.get(k), Tunable)
     )

@@ -46,11 +46,14 @@ class Themes:
         waves = {x.name for kernel in kernels if kernel.reads_waves for x in kernel.sources}
         self._by_octave = len(waves) <= MOST_WAVES_BY_OCTAVE
         keys = list(map(self._keys, features))
-        numbers = {key: k for k, key in enumerate(dict.fromkeys(x for own in keys for x in own))}
+        numbers = {
+            key: k
+            for k, key in enumerate(dict.fromkeys(x for feature_keys in keys for x in feature_keys))
+        }
         self._subjects = list(numbers)
         self.parts = np.zeros((len(features), len(numbers)))
-        for row, own in zip(self.parts, keys, strict=True):
-            row[[numbers[key] for key in own]] = 1 / len(own)
+        for row, feature_keys in zip(self.parts, keys, strict=True):
+            row[[numbers[key] for key in feature_keys]] = 1 / len(feature_keys)
         self._voices = (self.parts.T > 0) * np.array(list(map(_preference, features)))
 
     def _keys(self, feature: NamedFeature) -> list[tuple[str, str]]:
@@ -81,7 +84,9 @@ class Themes:
             leaders = self.parts.argmax(0)[themes]
         else:
             claims = (shares * clarity).clip(1e-12)
-            leaders = np.stack([(self._voices[own] * claims).argmax(1) for own in themes.T], 1)
+            leaders = np.stack(
+                [(self._voices[ranked] * claims).argmax(1) for ranked in themes.T], 1
+            )
         return themes, np.take_along_axis(totals, themes, 1), leaders
 
     def findings(self, profile: Profile, count: int) -> list[Finding]:
@@ -113,7 +118,7 @@ def features_of(
     lists = (
         (p.codes, p.typical, p.others, p.higher, p.shares) for p in summary.profiles if p.count
     )
-    sizes = {len(own) for each in lists for own in each}
+    sizes = {len(column) for each in lists for column in each}
     counts = (len(output.labels), 0) if output.labels else (len(THIRDS), len(THIRDS))
     if sizes != {len(summary.features)} or (len(summary.profiles), len(summary.middles)) != counts:
         raise damaged(output)
@@ -163,8 +168,8 @@ def shares_by(
     """The total for each key, the largest first. A feature with several is split evenly."""
     totals: dict[str, float] = defaultdict(float)
     for feature, share in zip(features, shares, strict=True):
-        for key in (own := list(keys(feature))):
-            totals[key] += share / len(own)
+        for key in (feature_keys := list(keys(feature))):
+            totals[key] += share / len(feature_keys)
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 

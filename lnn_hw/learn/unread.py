@@ -1,6 +1,6 @@
 """Finds the rules and definitions that no result of a model depends on."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from lnn_hw.model.network import Model
@@ -8,8 +8,10 @@ from lnn_hw.model.splice import Head, chained, read_by
 from lnn_hw.model.units import Choice
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import (
+    Bound,
     Conclusion,
     Estimate,
+    Formula,
     Is,
     Literal,
     Points,
@@ -40,6 +42,15 @@ def live_names(model: Model) -> set[str]:
     return read_by(model.units, roots)
 
 
+def used_names(theory: Theory, roots: Iterable[str]) -> set[str]:
+    """All that some definitions read, or any line that concludes something or times a result."""
+    lines: list[Estimate | Bound | Formula] = [*theory.estimates, *theory.bounds, *theory.formulas]
+    values = (line.value for line in lines)
+    conditions = (line.condition for line in theory.conclusions)
+    timing = theory.due, theory.events.restart
+    return theory.sources([*roots, *values, *conditions, *timing, *theory.normal])
+
+
 def without_unread(theory: Theory, model: Model, written: Theory) -> Theory:
     """The theory that a model was compiled from, less what its heads leave unread.
 
@@ -56,13 +67,10 @@ def without_unread(theory: Theory, model: Model, written: Theory) -> Theory:
     )
     named = {*theory.quantities, *(k for k, signal in theory.signals.items() if signal.named)}
     tunables = [k for k, quantity in theory.quantities.items() if isinstance(quantity, Tunable)]
-    values = [line.value for line in (*theory.estimates, *theory.bounds, *theory.formulas)]
-    conditions = [line.condition for line in theory.conclusions]
-    timing = theory.due, theory.events.restart
-    kept = theory.sources([*named & live, *tunables, *values, *conditions, *timing, *theory.normal])
-    own = named & {*written.quantities, *written.signals}
-    for name in own - kept:
-        if (sources := theory.sources([name])) & named <= own | kept:
+    kept = used_names(theory, [*named & live, *tunables])
+    users = named & {*written.quantities, *written.signals}
+    for name in users - kept:
+        if (sources := theory.sources([name])) & named <= users | kept:
             kept |= sources
     return replace(
         theory,

@@ -116,10 +116,11 @@ def _cards(
     columns = {feature.name: k for k, feature in enumerate(head.features)}
     for name in (name for name in leaders if name in columns):
         feature, (label, caption) = head.features[columns[name]], leaders[name]
-        own, plots = values[:, columns[name]], list[Plot | None]()
+        measured, plots = values[:, columns[name]], list[Plot | None]()
         if isinstance(feature, NamedKernel) and feature.kernel.pooling:
             plots += responses.frequency_response(feature.kernel), responses.pattern(feature.kernel)
-            plots.append(stretches and responses.strongest(feature.kernel, stretches, label, own))
+            if stretches:
+                plots.append(responses.strongest(feature.kernel, stretches, label, measured))
         elif isinstance(feature, NamedKernel):
             signal = feature.kernel.sources[0]
             weights = _weights_in_time(head, signal.name, label)
@@ -130,7 +131,7 @@ def _cards(
         else:
             plots.append(responses.template(model, feature, stretches, label))
         if stretches and sum(plot is not None for plot in plots) < 3:
-            plots.append(responses.histogram(feature, own, stretches.classes == label))
+            plots.append(responses.histogram(feature, measured, stretches.classes == label))
         if drawn := [plot for plot in plots if plot]:
             yield Card(feature.meaning or feature.text, caption, drawn)
 

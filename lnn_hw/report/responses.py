@@ -70,10 +70,10 @@ def pattern(kernel: Kernel) -> Plot:
 
 def strongest(kernel: Kernel, stretches: Stretches, label: int, values: NDArray) -> Plot | None:
     """Where a kernel responds most, in the result of a label that has its highest `values`."""
-    if not len(own := np.flatnonzero(stretches.classes == label)):
+    if not len(results := np.flatnonzero(stretches.classes == label)):
         return None
     is_trough = kernel.unit.statistic == "peak" and kernel.scale < 0
-    result = own[(-values if is_trough else values)[own].argmax()]
+    result = results[(-values if is_trough else values)[results].argmax()]
     rows = stretches.rows.take(slice(stretches.starts[result], stretches.ends[result] + 1))
     codes = source_codes(stretches.model, (source.name for source in kernel.sources), rows)
     signals = [source.offset + source.step * codes[source.name] for source in kernel.sources]
@@ -81,7 +81,8 @@ def strongest(kernel: Kernel, stretches: Stretches, label: int, values: NDArray)
     if len(rows) <= length:
         return None
     pairs = zip(signals, kernel.patterns.repeat(period, 1) / period, strict=True)
-    response = sum(np.convolve(x, impulse, "valid") for x, impulse in pairs) - kernel.threshold
+    filtered = [np.convolve(x, impulse, "valid") for x, impulse in pairs]
+    response = np.sum(filtered, 0) - kernel.threshold
     assert kernel.pooling
     counted = np.arange(len(response)) + length > kernel.pooling.skipped * kernel.pooling.stride
     strength = np.abs(response) if kernel.unit.statistic == "level" else response
@@ -149,14 +150,14 @@ def course(
     return Plot(title, ticks(-count * scale, 0), upward, curves)
 
 
-def histogram(feature: NamedFeature, values: NDArray, own: NDArray) -> Plot | None:
+def histogram(feature: NamedFeature, values: NDArray, has_label: NDArray) -> Plot | None:
     """A feature's values on the results of one label and on the rest, each to its own peak."""
-    if feature.labels or not own.any() or not np.ptp(values):
+    if feature.labels or not has_label.any() or not np.ptp(values):
         return None
     low, high = np.quantile(values, [0.005, 0.995])
-    low, high = _limits(np.array([low, high, np.median(values[own])]))
+    low, high = _limits(np.array([low, high, np.median(values[has_label])]))
     areas = {}
-    for title, some in {"this label": own, "others": ~own}.items():
+    for title, some in {"this label": has_label, "others": ~has_label}.items():
         counts = np.histogram(values[some].clip(low, high), BINS, (low, high))[0]
         areas[title] = [(0.0, 0.0), *_steps(counts / max(counts.max(), 1)), (1.0, 0.0)]
     title = {"": "Values", "times": "Ratios"}.get(feature.unit, f"Values in {feature.unit}")
