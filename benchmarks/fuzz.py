@@ -51,6 +51,7 @@ VALUES = [0, -1, 1, 13, 63, 2**31, 2**62, -(2**62), 10**30, 1.5, None, True, "",
 TABLE = 'air,door,y\n20.3,0,ok\n-1.5,1,"<b>, x"\n1200,1,ok\n7,0,"<b>, x"\n'
 COLUMNS = 'input air: -5 .. 1500 step 0.1\ninput door: bit\noutput y: ok | "<b>, x"\n'
 SCOPES = layouts.rigol, layouts.rigol_dho, layouts.siglent, layouts.keysight, layouts.tektronix
+SCOPES += layouts.picoscope, lambda clip: layouts.lecroy([clip, clip])
 # Kinds of folder, by what reads them.
 CLIPS = ["empty lines", "dashes", "repeated headers", "nanoedge", "labelled lines", "ts"]
 STAMPS = ["sensor logger", "phyphox", "gaps", "sensor in name", "tektronix tds", "picoscope"]
@@ -286,7 +287,9 @@ READERS = {
     "clips": Reader("seed", seed_file, partial(use_layout, CLIPS)),
     "stamps": Reader("seed", seed_file, partial(use_layout, STAMPS)),
     "lists": Reader("seed", seed_file, partial(use_layout, LISTS)),
-    "arrays": Reader("seed", seed_file, partial(use_layout, ["npy", "npz", "parquet", "tdms"])),
+    "arrays": Reader(
+        "seed", seed_file, partial(use_layout, ["npy", "npy pair", "npz", "parquet", "tdms"])
+    ),
     "sensor": Reader("part.toml", sensor_file, use_sensor),
     "onnx": Reader("m.onnx", lambda rng: damaged_bytes(small_network(), rng), use_onnx),
 }

@@ -138,6 +138,18 @@ def npz(folder, clips):
     np.savez(folder / "all.npz", X=np.array(values).transpose(0, 2, 1), y=labels)
 
 
+def npy_pair(folder, clips):
+    folder.mkdir(exist_ok=True)
+    np.save(folder / "X.npy", [values for _, _, values in clips])
+    np.save(folder / "y.npy", [label for label, _, _ in clips])
+
+
+def lecroy(clips):
+    """Each capture's times start again."""
+    head = "LECROYWR,1,Waveform\nSegment,TrigTime,Since\n#1,01-Jan-2020 10:00:00,0\nTime,a,b,c\n"
+    return head + "".join(lines(timed(values, -0.1)) for values in clips)
+
+
 def mat(path, values):
     from scipy.io import savemat
 
@@ -236,6 +248,7 @@ UNTIMED = {
     "sensor in name": sensor_in_name,
     "npy": by_library(".npy", np.save),
     "npz": npz,
+    "npy pair": npy_pair,
     "parquet": by_library(".parquet", lambda p, v: pd.DataFrame(v, columns=AXES).to_parquet(p)),
 }
 TIMED = {
@@ -252,6 +265,7 @@ TIMED = {
     "mat": by_library(".mat", mat),
     "tdms": by_library(".tdms", tdms),
     "lvm": for_each_label(lvm, ".lvm"),
+    "lecroy": for_each_label(lecroy),
     "tektronix tds": tektronix_tds,
     **{
         scope.__name__: named("{label}/{k}.csv", scope)

@@ -55,7 +55,9 @@ def labels_in(folder, **options):
         ("jab.csv up-down.csv", "jab up-down"),
         ("class1_01.csv class1_02.csv class2_01.csv", "class1 class1 class2"),
         ("class1.csv class2.csv class3.csv", "class1 class2 class3"),
-        ("move_1_1.csv move_1_2.csv move_2_1.csv move_2_2.csv", "1 1 2 2"),
+        ("1_1.csv 1_2.csv 2_1.csv 2_2.csv", "1 1 2 2"),
+        ("jab_9bc1.csv jab_a8f3.csv tip_c3d2.csv", "jab jab tip"),
+        ("alice/jab.csv alice/tip.csv bob/jab.csv", "jab tip jab"),
         ("p1_run_1.csv p1_walk_up_1.csv p2_run_1.csv p2_walk_up_1.csv", "run walk_up run walk_up"),
         ("fan_1.csv fan_2.csv pump_1.csv", "fan fan pump"),
         ("a(1).csv a(2).csv b_2024-03-01T10-00-00.csv", "a a b"),
@@ -81,13 +83,13 @@ def test_labels_are_found_in_paths(tmp_path, names, labels):
     ],
 )
 def test_of_two_plausible_labels_the_user_chooses(tmp_path, pattern, option):
-    pairs = [(who, label) for who in ("ann", "bob") for label in ("sit", "walk")]
+    pairs = [(who, label) for who in ("kim", "lee") for label in ("sit", "walk")]
     touched(tmp_path, [pattern.format(who=who, label=label) for who, label in pairs])
-    with pytest.raises(LnnError, match=f"--labels {option} for 'sit', 'walk'"):
+    with pytest.raises(LnnError, match=rf"--labels {option} \('sit', 'walk'"):
         init(tmp_path)
     for given in (option, "sit|walk"):
         assert labels_in(tmp_path, labels=given) == ["sit", "walk"] * 2
-    with pytest.raises(LnnError, match=r"gives no label to 'ann.walk"):
+    with pytest.raises(LnnError, match=r"gives no label to 'kim.walk"):
         init(tmp_path, labels="sit")
 
 
@@ -95,6 +97,7 @@ def test_of_two_plausible_labels_the_user_chooses(tmp_path, pattern, option):
     "names",
     [
         "1.csv 2.csv",
+        "log_1_1.csv log_1_2.csv log_2_1.csv log_2_2.csv",
         "data1.csv data2.csv",
         "log_a_1.csv log_a_2.csv",
         "run1/a.csv run2/a.csv",
@@ -163,6 +166,20 @@ def test_a_buffer_on_each_line_is_a_clip(tmp_path, channels):
     theory = parse(init(path, healthy=True, rate=RATE))
     assert len(theory.inputs) == channels and len(rows_for(theory, path).names) == 40
     assert len(parse(init(path, healthy=True, lines="samples")).inputs) == 32 * channels
+
+
+@pytest.mark.parametrize("header", [[], [[f"{c}{k}" for c in "xyz" for k in range(32)]]])
+def test_channels_may_follow_one_another_whole(tmp_path, header):
+    values = [v + np.array([0, 20, 40]) for _, _, v in clips(20)]
+    path = write(tmp_path / "a.csv", lines([*header, *(v.T.ravel() for v in values)]))
+    rows = rows_for(parse(init(path, healthy=True, rate=RATE)), path, exact=True)
+    assert np.allclose(rows.readings, np.concatenate(values))
+
+
+def test_rows_of_several_sensors_are_not_taken_for_one(tmp_path):
+    rows = [[("acc", "gyro")[k % 2], *row] for k, row in enumerate(clips(1)[0][2])]
+    with pytest.raises(LnnError, match="each row is from one of the sensors 'acc', 'gyro'"):
+        init(write(tmp_path / "a.csv", table(rows, ("source", *"xyz"))), healthy=True, rate=RATE)
 
 
 def test_wide_lines_that_could_be_either_are_asked_about(tmp_path):
@@ -284,6 +301,7 @@ def test_a_draft_covers_the_sounds_beyond_its_survey(tmp_path, monkeypatch):
         'labels from "meta/a.csv" column "class"',
         r'labels matching "_(\w+)\."',
         "lines hold clips of 3 channels, skip 1, label last",
+        "lines hold clips of 2 channels in blocks",
         "lines hold channels",
         "split at empty lines\nsplit at gaps over 0.25 s\nresample",
     ],

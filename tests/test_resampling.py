@@ -1,6 +1,7 @@
 """Uneven and differing rates, gaps, and sensors that are joined on their time stamps."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 from layouts import table, write
@@ -66,6 +67,15 @@ def test_a_gap_starts_a_new_stream_of_the_same_recording(tmp_path):
     assert theory.rate == 100 and rows.bounds().tolist() == [0, 100, 150]
     assert not rows.origins().any()
     assert np.allclose(rows.readings[:, 0], motion(seconds), atol=1e-5)
+
+
+def test_a_data_frame_is_resampled_as_its_file_is(tmp_path):
+    steps = np.random.default_rng(0).uniform(0.003, 0.017, 900)
+    steps[500] = 3
+    theory, rows = read(path := log(tmp_path / "a.csv", steps.cumsum()), healthy=True, every=8)
+    framed = rows_for(theory, pd.read_csv(path))
+    assert len(rows.names) == 2 and rows.first.tolist() == framed.first.tolist()
+    assert (rows.codes == framed.codes).all()
 
 
 def test_sensors_are_joined_where_all_have_readings(tmp_path, capsys):

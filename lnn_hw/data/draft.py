@@ -20,6 +20,7 @@ from lnn_hw.data.declare import (
     contents,
     declared,
 )
+from lnn_hw.data.detect import sensors
 from lnn_hw.data.detect.findings import Choices
 from lnn_hw.data.draft_events import MARKS, marks_line, track_output
 from lnn_hw.data.draft_timing import event_rate_line, longest_clip, recording_columns
@@ -216,6 +217,8 @@ class Draft:
         found, column, title = self.found[k], self.table.columns[k], self.titles[k]
         if found.labels and 2 * sum(map(cells.is_clock, column[:20])) > len(column[:20]):
             raise UnusableError("it is a date or a time")
+        if self.stream and found.labels:
+            sensors.check_rows(self.place, title, found.labels)
         if not self.table.header:
             return
         if not title or not title.isprintable() or len(title) > MAX_NAME:

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from lnn_hw.data import formats, label_lists, names, sidecar, tracks, wav
+from lnn_hw.data.formats.arrays import labels_beside
 from lnn_hw.data.label_lists import Span
 from lnn_hw.data.limits import MAX_FILES
 from lnn_hw.errors import LnnError
@@ -74,6 +75,8 @@ class Listing:
             if (stem := stem_of(name)) in texts and _is_track(root / name, root / texts[stem])
         }
         taken = {texts[stem_of(name)] for name in self.tracks}
+        labels = (labels_beside(root / name) for name in files if suffix_of(name) == "npy")
+        taken |= {path.relative_to(root).as_posix() for path in labels if path}
         self.files = [name for name in files if name not in taken]
 
     def readable(self, suffixes: Sequence[str] = SUFFIXES) -> list[str]:

@@ -24,7 +24,8 @@ class Likeness:
             cause = " and ".join(f"{verb} {listing(sorted(n))}" for verb, n in differences if n)
             raise LnnError(
                 f"{path}: its columns are not those of {source}: it {cause}. "
-                "Give all the recordings the same columns."
+                "Give all the recordings the same columns. If these files hold the sensors of one "
+                "recording, give `init` the option --join for each."
             )
 
     def check_unit(self, path: Path, title: str, unit: str) -> None:

@@ -53,7 +53,7 @@ def _without_groups(name: str) -> str:
 def _numbers_a_group(word: str, separator: str) -> bool:
     kind = Kind.PERSON if word.lower() in ("p", "s") else kind_of(word)
     if separator:
-        return kind in (Kind.PERSON, Kind.TAKE) or word.lower() == "session"
+        return kind in (Kind.PERSON, Kind.TAKE) or word.lower() in ("session", "id")
     return kind not in (Kind.PART, Kind.UNKNOWN, Kind.SETTING)
 
 

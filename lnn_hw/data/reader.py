@@ -229,7 +229,7 @@ def read_chunks(
         found = _chosen(Path(source), arrangement, read, training, testing)
     may_hold_clips = is_path(source) and stream and formats.may_hold_clips(Path(source))
     marked = bool(recording) or is_folder(source) or may_hold_clips
-    marked = marked or (is_path(source) and arrangement.splits_files)
+    marked = marked or (arrangement.splits_files if is_path(source) else arrangement.follows_stamps)
     sensed = {field.column for field in inputs}
     watching = any(output.anomaly for output in outputs)
     switches = (f for f in inputs if watching and f.kind == "bit" and f.name == LEARN)

@@ -78,20 +78,7 @@ def blocks(
     if any recording has one. Of a path, only the recordings that were `found` are read, if given.
     """
     if not is_path(source):
-        header, columns = frames.columns_of(source)
-        fills = _fills(wanted, inputs, header, len(columns))
-        present = wanted.without(*fills)
-        if rates:
-            check_frame(frames.stamp_columns(source, header, columns), wanted, rates)
-        places = present.by_name(header) if header else []
-        stated = [split_unit(header[k])[1] for k in places]
-        scales = [
-            conversion(wanted.place, *pair) for pair in zip(present.fields, stated, strict=False)
-        ]
-        columns = _filled(_converted(frames.read(header, columns, present), scales), wanted, fills)
-        total = len(columns[0])
-        for start in range(0, total, BLOCK_ROWS):
-            yield Block([c[start : start + BLOCK_ROWS] for c in columns], wanted.place, total)
+        yield from _frame_blocks(source, wanted, inputs, rates)
         return
     if found is None:
         found = folders.recordings(Path(source), wanted.conventions.arrangement, quiet)
@@ -99,6 +86,34 @@ def blocks(
     for recording in found:
         yield from folder.blocks(recording, replace(wanted, place=recording.place))
     folder.notices.close()
+
+
+def _frame_blocks(
+    source: Table, wanted: Wanted, inputs: int, rates: Rates | None
+) -> Iterator[Block]:
+    header, columns = frames.columns_of(source)
+    fills = _fills(wanted, inputs, header, len(columns))
+    present, stamped = wanted.without(*fills), frames.stamp_columns(source, header, columns)
+    stated = [split_unit(header[k])[1] for k in present.by_name(header)] if header else []
+    scales = [conversion(wanted.place, *pair) for pair in zip(present.fields, stated, strict=False)]
+    if header and len(columns[0]) and wanted.conventions.arrangement.follows_stamps:
+        table = tables.of_frame(stamped, wanted, rates)
+        columns, breaks = list(np.concatenate(list(table.blocks(present))).T), table.breaks
+    else:
+        if rates:
+            check_frame(stamped, wanted, rates)
+        columns, breaks = frames.read(header, columns, present), []
+    columns = _filled(_converted(columns, scales), wanted, fills)
+    total = len(columns[0])
+    for start in range(0, total, BLOCK_ROWS):
+        parts = [column[start : start + BLOCK_ROWS] for column in columns]
+        yield Block(parts, wanted.place, total, breaks=_within(breaks, start, start + BLOCK_ROWS))
+
+
+def _within(breaks: Sequence[Break], start: int, end: int) -> list[Break]:
+    """The breaks among some rows, counted from the first of those."""
+    first, last = (bisect_left(breaks, (row,)) for row in (start, end))
+    return [Break(row - start, tag) for row, tag in breaks[first:last]]
 
 
 def check_frame(columns: dict[str, NDArray], wanted: Wanted, rates: Rates) -> None:
@@ -192,8 +207,7 @@ class _Folder:
             end = done + len(columns[0])
             if recording.spans and self.labelled:
                 _label_spans(columns, recording, self.labelled, wanted, done)
-            first, last = (bisect_left(self.breaks, (row,)) for row in (done, end))
-            breaks = [Break(row - done, tag) for row, tag in self.breaks[first:last]]
+            breaks = _within(self.breaks, done, end)
             yield Block(columns, wanted.place, 0, starts, marks, recording.key, breaks)
             starts, done = "", end
         if recording.spans and abs((covered := max(s.end for s in recording.spans)) - done) > 1:

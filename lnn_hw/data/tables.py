@@ -52,6 +52,15 @@ def opened(recording: Recording, wanted: Wanted, rates: Rates | None = None) -> 
         yield Timeline(sensors, wanted)
 
 
+def of_frame(columns: dict[str, NDArray], wanted: Wanted, rates: Rates | None) -> OpenTable:
+    """The titled columns of a data frame, cut at their gaps and resampled as the rules say."""
+    loaded = Loaded([np.asarray(column) for column in columns.values()], list(columns))
+    table = ArrayTable(
+        loaded, wanted, None if wanted.conventions.arrangement.resampled_to else rates
+    )
+    return Timeline([Sensor("", table, *clock_of(table, wanted.conventions, None), [])], wanted)
+
+
 @contextmanager
 def opened_file(path: Path, wanted: Wanted, rates: Rates | None = None) -> Iterator[OpenTable]:
     """One file, with the rows that it has."""
@@ -101,7 +110,7 @@ def _as_held(how: LineClips, lines: list[clips.Line], wanted: Wanted) -> LineCli
 
 
 def clock_of(
-    table: OpenTable, conventions: Conventions, path: Path
+    table: OpenTable, conventions: Conventions, path: Path | None
 ) -> tuple[NDArray[np.float64] | None, int]:
     """The time of each row in seconds, if stamps or a stated rate tell it, and the rows' number."""
     titles, stated = table.layout.titles(), table.layout.stated_units()
@@ -116,7 +125,7 @@ def clock_of(
         unit = stamps.unit_in(stated[k]) or stamps.unit_in(titles[k]) or stamps.epoch_unit(times)
         if unit := "s" if is_clock else unit or conventions.time_unit:
             return times * float(units.SECONDS[unit]), len(times)
-    rate = table.rate or sidecar_for(path.parent).rate
+    rate = table.rate or (sidecar_for(path.parent).rate if path else None)
     return np.arange(len(times)) / rate if rate else None, len(times)
 
 

@@ -91,7 +91,9 @@ def predict(
     results = _results(directory, data, why, port, clamp)
     pieces = list(zip(*(piece.in_full() for piece in results), strict=True))
     columns = {each[0].field.name: _joined(each).values() for each in pieces}
-    return DataFrame(columns, index=data.index if isinstance(data, DataFrame) else None, copy=False)
+    # Resampled rows are not those of the frame.
+    same_rows = isinstance(data, DataFrame) and len(data) == len(next(iter(columns.values())))
+    return DataFrame(columns, index=data.index if same_rows else None, copy=False)
 
 
 def write_predictions(

@@ -78,14 +78,18 @@ class LineClips:
         channels: How many cells make one sample.
         skipped: How many cells before the first sample are neither samples nor the label.
         label: Which cell of the line is its label, if one is.
+        in_blocks: Whether each channel has all its samples in a row. Otherwise they take turns.
     """
 
     channels: int = 1
     skipped: int = 0
     label: Literal["", "first", "last"] = ""
+    in_blocks: bool = False
 
     def __str__(self) -> str:
         line = f"lines hold clips of {self.channels} channel{'s' if self.channels > 1 else ''}"
+        if self.in_blocks:
+            line += " in blocks"
         if self.skipped:
             line += f", skip {self.skipped}"
         return f"{line}, label {self.label}" if self.label else line
@@ -209,9 +213,9 @@ def _settings(source: Source, kind: str, parts: list[Any]) -> dict[str, Any]:
             return {"labels": LabelSource("pattern", 0, pattern)}
         case "line_clips":
             channels = count(parts[0], "a number of channels", 1, MAX_FIELDS) or 1
-            skipped = count(parts[1], "a number of cells", 0, MAX_FIELDS)
-            label: Any = str(parts[2].children[0]) if parts[2] else ""
-            return {"line_clips": LineClips(channels, skipped, label)}
+            skipped = count(parts[2], "a number of cells", 0, MAX_FIELDS)
+            label: Any = str(parts[3].children[0]) if parts[3] else ""
+            return {"line_clips": LineClips(channels, skipped, label, parts[1] is not None)}
         case "line_channels":
             return {"line_channels": True}
         case "empty_lines":

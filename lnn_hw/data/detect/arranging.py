@@ -44,7 +44,8 @@ def _find_suffixes(findings: Findings, listing: Listing) -> None:
     """
     files = listing.readable()
     counts = Counter(map(suffix_of, files))
-    if counts.keys() <= set(USUAL_SUFFIXES):
+    is_mixed = "wav" in counts and len(counts) > 1
+    if counts.keys() <= set(USUAL_SUFFIXES) and not is_mixed:
         return
     kept, stems = [], set[str]()
     for suffix in sorted(counts, key=lambda each: (-counts[each], each not in USUAL_SUFFIXES)):

@@ -33,6 +33,9 @@ _LABEL_WORDS = re.compile(
     r"walk\w*|running|jog\w*|sit(ting)?|stand(ing)?|jump\w*|fall\w*|lying|\w*stairs|"
     r"wave|punch|flex|circle|shake|tap|swipe|knock|clap|yes|no|zero|one|two|three"
 )
+_FIRST_NAMES = re.compile(
+    "alice|bob|carol|dave|david|eve|ann|anna|ben|john|james|mary|maria|mike|tom|sarah?|emma|peter"
+)
 _DATE = re.compile(r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
 
 
@@ -65,7 +68,10 @@ class Reading:
             return Likelihood.OCCASIONS
         if any(_LABEL_WORDS.fullmatch(word) for words in spelled for word in words):
             return Likelihood.LABELS
-        if max(kinds) < Kind.UNKNOWN:
+        if (
+            max(kinds) < Kind.UNKNOWN
+            or sum(map(bool, map(_FIRST_NAMES.fullmatch, self.distinct))) > 1
+        ):
             return Likelihood.GROUPS
         if all("".join(words).isdigit() for words in spelled) or are_settings(self.distinct):
             return Likelihood.NUMBERS
@@ -79,7 +85,7 @@ class Reading:
     @property
     def option(self) -> str:
         number = f":{self.source.number}" if self.source.number else ""
-        return f"--labels {self.source.kind}{number} for {listing(self.distinct, 3)}"
+        return f"--labels {self.source.kind}{number} ({listing(self.distinct, 3)})"
 
 
 def find_list(findings: Findings, files: Listing) -> None:
@@ -144,6 +150,8 @@ def find_in_paths(findings: Findings) -> None:
         return
     if any(each.label for each in found) and not all(each.label for each in found):
         return  # The draft names the files that lie outside the subfolders.
+    if choices.healthy:
+        found = findings.recordings()  # It may be that only the test has faults.
     levels = _varied([LabelSource("folder", k + 1) for k in range(MAX_DEPTH)], found)
     by_name = _name_readings(found)
     if choices.healthy:
@@ -229,6 +237,9 @@ def _name_readings(found: Sequence[Recording]) -> list[Reading]:
     parts = _varied([LabelSource("name", k + 1) for k in range(count)], found)
     if not whole and all(re.fullmatch(r"(class|label|gesture)\d+", "".join(s)) for s in split):
         return parts[-1:]
+    if whole and parts and len(whole[0].distinct) == len(found) > len(parts[0].distinct):
+        # What tells each file from the next is a serial number, if it has digits.
+        whole = [] if all(re.search(r"\d", "".join(each[1:])) for each in split) else whole
     readings = list(whole)
     for part in parts:
         # The last number counts the takes.
@@ -238,13 +249,22 @@ def _name_readings(found: Sequence[Recording]) -> list[Reading]:
         ):
             continue
         crossed = any(part.crosses(other) for other in parts if not _ends_in_numbers(other, count))
-        if not whole or (not _same(part, whole[0]) and (crossed or part.crosses(whole[0]))):
+        if not whole or (
+            not _same(part, whole[0])
+            and (crossed or part.crosses(whole[0]) or _is_divided(part, whole[0]))
+        ):
             readings.append(part)
     return readings
 
 
 def _ends_in_numbers(part: Reading, count: int) -> bool:
     return part.source.number == count and all(label.isdigit() for label in part.distinct)
+
+
+def _is_divided(part: Reading, whole: Reading) -> bool:
+    """Whether each label of a part of the names stands in several whole ones."""
+    pairs = set(zip(part.labels, whole.labels, strict=True))
+    return min(Counter(label for label, _ in pairs).values()) > 1
 
 
 def _same(first: Reading, second: Reading) -> bool:
@@ -291,7 +311,16 @@ def _likeliest(findings: Findings, levels: list[Reading], by_name: list[Reading]
         readings = others
     first, *rest = readings
     rivals = list(_rivals(first, rest))
-    if strong := [rival for rival in rivals if _is_as_likely(rival, first)]:
+    strong = [rival for rival in rivals if _is_as_likely(rival, first)]
+    # A number among several in a name may as well count anything else.
+    is_number = first.source.kind == "name" and all(map(str.isdigit, first.distinct))
+    if is_number and len(names.parts_of(folders.file_stem(findings.training()[0].key))) > 2:
+        options = "; or ".join(each.option for each in readings)
+        raise LnnError(
+            f"{findings.path}: nothing says what the labels are, unless they are numbers in the "
+            f"files' names. If so, give {options}."
+        )
+    if strong:
         options = "; or ".join(each.option for each in (first, *strong))
         raise LnnError(
             f"{findings.path}: its labels could be read in several ways. Give {options}."
@@ -321,7 +350,8 @@ def _is_as_likely(rival: Reading, first: Reading) -> bool:
     if first.likelihood is Likelihood.LABELS:
         return False
     if rival.source.kind == "name":
-        return rival.likelihood is Likelihood.LABELS
+        are_codes = all(re.fullmatch(r"[a-z]{1,2}\d+", label) for label in first.distinct)
+        return rival.likelihood is Likelihood.LABELS or (are_codes and _is_worded(rival))
     return rival.likelihood <= first.likelihood or not _is_worded(first)
 
 

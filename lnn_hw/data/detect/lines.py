@@ -64,12 +64,16 @@ def find(findings: Findings) -> None:
     skipped = _counters(lines, label)
     start, end = skipped + (label == "first"), -1 if label == "last" else None
     samples = _matrix([row[start:end] for row in lines.rows])
+    titled, in_blocks = _titled_channels(lines.header[start:end])
     is_archive = label == "first" and bool(_ARCHIVE_NAME.search(paths[0].name))
-    if not (is_asked or is_archive or _are_clips(findings, paths[0], lines, samples, bool(label))):
+    is_certain = is_asked or is_archive or titled
+    if not (is_certain or _are_clips(findings, paths[0], lines, samples, bool(label))):
         return
-    channels = choices.channels or _titled_channels(lines.header[start:end])
-    channels = channels or (1 if is_archive else _channels(findings, paths[0], samples))
-    findings.settle(line_clips=LineClips(channels, skipped, label))
+    channels = choices.channels or titled
+    if not titled and not is_archive and (blocks := _blocks(samples, channels)):
+        channels, in_blocks = blocks, True
+    channels = channels or (1 if is_archive else _channels(paths[0], samples))
+    findings.settle(line_clips=LineClips(channels, skipped, label, in_blocks))
     findings.target, findings.stream = None, True
 
 
@@ -156,7 +160,7 @@ def _matrix(rows: list[list[Any]]) -> NDArray[np.float64]:
 def _are_clips(
     findings: Findings, path: Path, lines: _Lines, samples: NDArray[np.float64], has_label: bool
 ) -> bool:
-    count, width = samples.shape
+    width = samples.shape[1]
     if width < LEAST_CELLS:
         return False
     # With --target and nothing on time, it may be a plain table of many inputs.
@@ -164,7 +168,11 @@ def _are_clips(
     question = LnnError(
         f"{path}: each line has {width:,} readings. If a line is a whole clip, give --lines clips. "
         f"If it is one sample of {width:,} inputs, give --lines samples."
-        + (" If it is one channel, give --lines channels." if count < width else "")
+        + (
+            " If it is one channel, give --lines channels."
+            if max(lines.counts) <= MOST_CHANNELS
+            else ""
+        )
     )
     if max(lines.counts) <= MOST_CHANNELS and width >= DOUBTFUL_CELLS and not is_table:
         if max(lines.counts) > 1 and not has_label:
@@ -193,14 +201,29 @@ def _are_clips(
     raise question
 
 
-def _titled_channels(titles: list[str]) -> int:
-    """The channels that titles such as `x0, y0, z0, x1` show, or 0 if there are no titles."""
+def _titled_channels(titles: list[str]) -> tuple[int, bool]:
+    """How many channels titles such as `x0, y0, x1, y1` show, or 0, and if they are in blocks."""
     stems = [re.sub(r"[\W\d_]+", "", title) for title in titles]
-    count = len(set(stems))
-    return count if count > 1 and stems == stems[:count] * (len(stems) // count) else 0
+    names = list(dict.fromkeys(stems))
+    if len(names) > 1 and stems == names * (len(stems) // len(names)):
+        return len(names), False
+    if len(names) > 1 and stems == np.repeat(names, len(stems) // len(names)).tolist():
+        return len(names), True
+    return 0, False
 
 
-def _channels(findings: Findings, path: Path, samples: NDArray[np.float64]) -> int:
+def _blocks(samples: NDArray[np.float64], channels: int) -> int:
+    """How many channels follow one another whole, as jumps in smooth readings show, or else 0."""
+    width, steps = samples.shape[1], np.abs(np.diff(samples, axis=1)).mean(axis=0)
+    for count in reversed(_divisors(width)[1:]):
+        ends = np.arange(1, count) * (width // count) - 1
+        is_jump = steps[ends].min() > 2 * np.quantile(np.delete(steps, ends), 0.95)
+        if is_jump and channels in (0, count) and width // count > MOST_CHANNELS:
+            return count
+    return 0
+
+
+def _channels(path: Path, samples: NDArray[np.float64]) -> int:
     """How many channels take turns on a line. NanoEdge's buffers have 2, 4, 8 or more samples."""
     width = samples.shape[1]
     if width < 2:

@@ -12,7 +12,7 @@ from lnn_hw.data.folders import Recording, stem_of
 from lnn_hw.data.stamps import LEAST_STAMPS, epoch_unit
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.limits import MAX_NAME
-from lnn_hw.rules.source import listing
+from lnn_hw.rules.source import listing, shown
 
 MOST_SENSORS = 32
 # A sensor that is so many times slower than the fastest is joined only if the user names it.
@@ -33,6 +33,17 @@ def find(findings: Findings) -> None:
         _take_given(findings, [name for name in given if name])
     elif found and (sensors := _by_whole_names(findings, found) or _by_words(found)):
         findings.settle(sensors=tuple(sensors))
+
+
+def check_rows(place: str, title: str, column: Sequence[str]) -> None:
+    """Refuses a stream in which a column shows that each row is from one of several sensors."""
+    texts = list(dict.fromkeys(column))
+    if len(texts) > 1 and all(_SENSORS.search(text) for text in texts):
+        raise LnnError(
+            f"{place}: by its column {shown(title)}, each row is from one of the sensors "
+            f"{listing(texts, 3)}. Save each sensor's rows in a file of that name, with their "
+            "time stamps, and they will be joined."
+        )
 
 
 def _take_given(findings: Findings, given: list[str]) -> None:

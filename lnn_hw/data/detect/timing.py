@@ -161,7 +161,8 @@ def _find_rate(findings: Findings, sessions: list[list[Glance]]) -> None:
 
 def _is_edge_impulse(findings: Findings) -> bool:
     source = findings.arrangement.labels
-    return source is not None and source.text == label_lists.EDGE_IMPULSE
+    is_listed = source is not None and source.text == label_lists.EDGE_IMPULSE
+    return is_listed or ".ingestion-" in findings.training()[0].path.name
 
 
 def _unit_for(findings: Findings, glance: Glance) -> str:

@@ -31,22 +31,27 @@ def holds_samples(path: Path) -> bool:
 
 def may_hold_clips(path: Path) -> bool:
     """Whether a file's format lets it hold several recordings."""
-    return path.suffix.lower() in (".ts", ".npy", ".npz", ".mat", ".tdms", ".lvm")
+    return _loader_for(path) is not None
 
 
 def load(path: Path) -> Loaded | None:
     """A file's columns, or None if it is a plain table."""
-    if not (loader := LOADERS.get(path.suffix[1:].lower())):
-        if is_workbook(path) or not path.is_file():
-            return None
-        head = _head(path)
-        loader = labview.load if labview.starts(head) else oscilloscopes.loader_for(head)
+    loader = _loader_for(path)
     if not loader:
         return None
     check_bytes(path)
     if not (loaded := loader(path)).columns:
         raise LnnError(f"{path}: it has no channel with readings. Save it again.")
     return loaded
+
+
+def _loader_for(path: Path) -> Callable[[Path], Loaded] | None:
+    if loader := LOADERS.get(path.suffix[1:].lower()):
+        return loader
+    if is_workbook(path) or not path.is_file():
+        return None
+    head = _head(path)
+    return labview.load if labview.starts(head) else oscilloscopes.loader_for(head)
 
 
 def _head(path: Path) -> str:

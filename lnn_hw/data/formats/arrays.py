@@ -25,17 +25,32 @@ from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_FIELDS
 from lnn_hw.rules.source import listing
 
 _RATE = re.compile(r"(.*\.)?(fs|sr|srate|rate|sampl(e|ing)_?(rate|freq(uency)?))", re.IGNORECASE)
+_SAMPLES = re.compile("(?<![A-Za-z])[Xx](?![A-Za-z])")
 _LABELS = re.compile("y|labels?|targets?", re.IGNORECASE)
 
 
 def from_npy(path: Path) -> Loaded:
+    array = _npy(path)
+    if array.dtype.names:
+        return _variables(path, {name: array[name] for name in array.dtype.names})
+    labels = labels_beside(path)
+    return _unnamed(path, array, _npy(labels).squeeze() if labels else None)
+
+
+def _npy(path: Path) -> NDArray:
     with _library(path, "a NumPy array of numbers"):
         mapped = np.lib.format.open_memmap(path, mode="r")
         check_readings(path, mapped.size)
-        array = np.array(mapped)
-    if array.dtype.names:
-        return _variables(path, {name: array[name] for name in array.dtype.names})
-    return _unnamed(path, array)
+        return np.array(mapped)
+
+
+def labels_beside(path: Path) -> Path | None:
+    """The file `y_train.npy` beside `X_train.npy`, unless a `z_train.npy` shows them to be axes."""
+    if path.suffix.lower() != ".npy" or not _SAMPLES.search(path.stem):
+        return None
+    named = {c: path.with_stem(_SAMPLES.sub(c, path.stem, 1)) for c in "yYzZ"}
+    found = [letter for letter, other in named.items() if other.is_file()]
+    return named[found[0]] if found and found[-1] in "yY" else None
 
 
 def from_npz(path: Path) -> Loaded:
@@ -159,9 +174,10 @@ def _unnamed(path: Path, array: NDArray, labels: NDArray | None = None) -> Loade
             f"{path}: it holds an array of {array.dtype.name} with the shape {array.shape}. "
             "Save real numbers, as samples by channels, or as clips by samples by channels."
         )
-    if labels is not None and len(labels) != len(array):
+    if labels is not None and (labels.shape != (len(array),) or labels.dtype.kind not in "biufU"):
         raise LnnError(
-            f"{path}: it has {len(labels):,} labels for {len(array):,} rows. Give one for each."
+            f"{path}: its labels have the shape {labels.shape}, and it has {len(array):,} rows. "
+            "Give one number or word for each."
         )
     if array.ndim == 3:
         clips = array if array.shape[1] >= array.shape[2] else array.transpose(0, 2, 1)

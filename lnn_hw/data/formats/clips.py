@@ -83,7 +83,7 @@ def from_lines(path: Path, lines: Iterable[Line], how: LineClips) -> Loaded:
                 f"among {how.channels} channels. Complete it, or correct 'lines hold' in the rules."
             )
         check_readings(path, count := count + len(values))
-        clips.append(values.reshape(-1, how.channels))
+        clips.append(values.reshape(-1, how.channels, order="F" if how.in_blocks else "C"))
         tags.append(f":{number}")
     return of_clips(path, clips, tags, labels)
 

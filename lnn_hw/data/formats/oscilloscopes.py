@@ -1,5 +1,6 @@
 """Oscilloscopes' tables, which state their rate and units above or beside the readings."""
 
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from lnn_hw.data import cells
 from lnn_hw.data.formats.delimited import cells_of, number_in, read_columns, text_lines
 from lnn_hw.data.formats.loaded import Loaded, rate_for
+from lnn_hw.data.lines import Break
 from lnn_hw.data.rates import RATE_TOLERANCE
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import units
@@ -18,7 +20,12 @@ HEADER_LINES = 100
 _NUMBER = r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?"
 _RIGOL = re.compile(r'[^\n]*[,;\t]"?Start"?[,;\t]"?Increment\b|[^\n]*\btInc ?=')
 _BESIDE = re.compile(r'"?Record Length"?([,;\t])[^\n]*?\1[^\n]*?\1 *[+-]?\d[^\n]*?\1 *[+-]?\d')
-_ABOVE = re.compile(r'^"?(?:Sample Interval|Record Length|[Ss]econd)"?[,;\t]', re.MULTILINE)
+_ABOVE = re.compile(
+    r'^"?(?:Sample Interval|Record Length)"?[,;\t]|\ALECROY'
+    r'|^"?[Ss]econd"?(?:[,;\t]"?(?:Volts?|Value|Amps?|Ampere)"?)+[,;\t]?\s*$',
+    re.MULTILINE,
+)
+_TIMES = re.compile(r"\w+[,;\t]\w+ [A-H]\b.*\n\([nuµm]?s\)[,;\t]|Time\(s\)[,;\t]CH\d[AVW]\b")
 _TIME = re.compile(r"(time|second|x|x-axis)( ?\(s\))?", re.IGNORECASE)
 
 
@@ -28,11 +35,9 @@ def loader_for(head: str) -> Callable[[Path], Loaded] | None:
         return _with_increment
     if _BESIDE.match(head):
         return _settings_beside
-    if found := _ABOVE.search(head):
-        # In an ordinary table, `second` may be the title of the first column.
-        is_units = re.search(r"(?i)\b(volts?|value|amp(ere)?s?)\b", head[found.end() :][:40])
-        return _settings_above if is_units or "econd" not in found[0] else None
-    return None
+    if _TIMES.match(head):
+        return _with_times
+    return _settings_above if _ABOVE.search(head) else None
 
 
 def _read(path: Path) -> tuple[list[str], str, list[list[str]]]:
@@ -52,14 +57,32 @@ def _with_increment(path: Path) -> Loaded:
     else:
         count, before = next((k for k, title in enumerate(header) if "=" in title), 0), 1
         step = number_in("".join(re.findall(rf"tInc ?= ?({_NUMBER})", lines[0])).rstrip(","))
-        # These models write a channel's unit straight after its name, as in CH1V.
-        named = [re.fullmatch(r"(CH\d)\(?([AVW])\)?|(.*)", title) for title in header]
-        header = [found[1] or found[0] for found in named if found]
-        stated = [found[2] or "" for found in named if found]
+        header, stated = _without_units(header)
     places = [k for k in range(count) if header[k] and not _TIME.fullmatch(header[k])]
     columns = read_columns(path, lines[before:], before, delimiter, places)
     titles = [header[k] for k in places]
     return Loaded(columns, titles, [_unit(stated[k]) for k in places], rate_for(path, step))
+
+
+def _without_units(header: list[str]) -> tuple[list[str], list[str]]:
+    """Titles and their units, where a unit follows the channel's name directly, as in CH1V."""
+    named = [re.fullmatch(r"(CH\d)\(?([AVW])\)?|.*", title, re.DOTALL) for title in header]
+    return [m[1] or m[0] for m in named if m], [m[2] or "" for m in named if m]
+
+
+def _with_times(path: Path) -> Loaded:
+    """The tables of PicoScope, with a row of units, and Rigol's with a column of times."""
+    lines, delimiter, rows = _read(path)
+    header, stated = _without_units(rows[0])
+    before, seconds = 1, 1.0
+    if len(rows) > 1 and rows[1][0].startswith("("):
+        before, stated = 2, [cell.strip("()") for cell in (*rows[1], *[""] * len(header))]
+        seconds = float(units.SECONDS.get(units.plain(stated[0]), 1))
+    places = [k for k, title in enumerate(header) if title]
+    times, *columns = read_columns(path, lines[before:], before, delimiter, places)
+    rate, breaks = _timing(path, math.nan, times, seconds)
+    titles, stated = [header[k] for k in places[1:]], [stated[k] for k in places[1:]]
+    return Loaded(columns, titles, stated, rate, breaks)
 
 
 def _settings_beside(path: Path) -> Loaded:
@@ -72,11 +95,11 @@ def _settings_beside(path: Path) -> Loaded:
     titles = [each.get("Source") or f"CH{k}" for k, each in enumerate(settings, 1)]
     stated = [_unit(each.get("Vertical Units", "")) for each in settings]
     step = number_in(settings[0].get("Sample Interval", ""))
-    return Loaded(columns[1::2], titles, stated, _rate(path, step, columns[0]))
+    return Loaded(columns[1::2], titles, stated, *_timing(path, step, columns[0]))
 
 
 def _settings_above(path: Path) -> Loaded:
-    """The tables of Siglent, Keysight and Tektronix: settings, then titles, then the readings."""
+    """The tables of Siglent, Keysight, LeCroy and Tektronix: settings, titles and readings."""
     lines, delimiter, rows = _read(path)
     start = next((k for k, row in enumerate(rows) if row and cells.is_number(row[0])), 0)
     above = [row for row in rows[:start] if any(row)]
@@ -99,13 +122,24 @@ def _settings_above(path: Path) -> Loaded:
     columns = read_columns(path, lines[start:], start, delimiter, [*times, *places])
     interval = "".join(settings.get("Sample Interval", [])[:1]).partition(" ")[0]
     step = number_in(re.sub(".*:", "", interval))
-    rate = _rate(path, step, columns.pop(0) if times else np.zeros(0))
-    return Loaded(columns, titles, stated if len(stated) == len(titles) else [], rate)
+    timing = _timing(path, step, columns.pop(0) if times else np.zeros(0))
+    return Loaded(columns, titles, stated if len(stated) == len(titles) else [], *timing)
+
+
+def _timing(
+    path: Path, stated: float, times: NDArray, seconds: float = 1
+) -> tuple[float | None, list[Break]]:
+    """The rate, and the rows on which the times start again with a new capture."""
+    if times.dtype == object:
+        times = np.zeros(0)
+    starts = (np.flatnonzero(times[1:] < times[:-1]) + 1).tolist()
+    breaks = [Break(row, f"#{k}") for k, row in enumerate([0, *starts], 1)] if starts else []
+    return _rate(path, stated, times[: min(starts, default=None)] * seconds), breaks
 
 
 def _rate(path: Path, stated: float, times: NDArray) -> float | None:
     """The rate by the stated step, unless the times show that only some samples were saved."""
-    if times.dtype == object or len(times) < 2 or times[-1] <= times[0]:
+    if len(times) < 2 or times[-1] <= times[0]:
         return rate_for(path, stated) if stated > 0 else None
     step = (float(times[-1]) - float(times[0])) / (len(times) - 1)
     is_rounded = bool((times[1:] == times[:-1]).any()) and stated > 0
