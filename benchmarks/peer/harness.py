@@ -21,6 +21,7 @@ DSP_MHZ = 50.0
 # alkaid compares by subtracting, and Yosys gives each subtraction a carry chain. Trees and rules
 # are much smaller without, so the peers are also measured with this one change to the flow.
 NO_CARRY = replace(UP5K, name="no carry", family=replace(UP5K.family, synth="synth_ice40 -nocarry"))
+REWRITE_AND_MAP = "&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,250"
 
 # Samples are shifted in from a pin, and out to another so that none of their registers is dropped.
 _HARNESS = """
@@ -51,7 +52,8 @@ class Entry:
     """A design to measure. `instance` joins it to `sample`, `control` and `result`.
 
     `dsp`, `ram` and `carry` tell whether synthesis may use multiplier blocks, block RAMs and carry
-    chains. With `area`, it maps for the fewest LUTs instead of the shortest paths.
+    chains. With `area`, it maps for the fewest LUTs instead of the shortest paths. A `rewritten`
+    design has its logic restructured first, as Yosys does by default, which often suits alkaid's.
     """
 
     label: str
@@ -65,6 +67,7 @@ class Entry:
     ram: bool = True
     carry: bool = True
     area: bool = False
+    rewritten: bool = False
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,9 @@ class Bench:
         return self.device if entry.carry else NO_CARRY
 
     def _folder(self, entry: Entry) -> Path:
-        flow = self._flow(entry).name + (", area" if entry.area else "")
+        flow = self._flow(entry).name + (
+            ", area" if entry.area else "" if entry.rewritten else ", speed"
+        )
         key = json.dumps([_sources(entry), flow, entry.dsp, entry.ram])
         return self.work / hashlib.sha256(key.encode()).hexdigest()[:16]
 
@@ -134,7 +139,9 @@ class Bench:
         for name, text in (files := _sources(entry)).items():
             (folder / name).write_text(text)
         sources = [name for name in files if name.endswith(".v")]
-        options = {"dsp": entry.dsp, "ram": entry.ram, "area": entry.area}
+        mapping = REWRITE_AND_MAP if entry.rewritten else implement.MAP_FOR_SPEED
+        mapping = implement.MAP_FOR_AREA if entry.area else mapping
+        options = {"dsp": entry.dsp, "ram": entry.ram, "mapping": mapping}
         implement.synthesise(folder, sources, "harness", self._flow(entry), **options)
 
     def _placed(self, entry: Entry, seed: int) -> Placed:

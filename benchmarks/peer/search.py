@@ -48,30 +48,30 @@ class Side:
     def densest(self, check: Callable[[Entry], None]) -> dict | None:
         """Of the designs so far, the one with the most results a second per cell.
 
-        On an iCE40, that design is also mapped for area, which is kept where it wins.
+        On an iCE40, that design also goes through ABC's other scripts, and the best one counts.
         """
         entry, result = max(self.tried.values(), key=lambda pair: pair[1].rate_per_cell)
         if not result.rate:
             return None
         check(entry)
         best = self.bench.measure(entry, SEEDS)
-        if (
-            not self.bench.large
-            and self.attempt(_for_area(entry)).rate_per_cell > best.rate_per_cell
-        ):
-            lean = self.bench.measure(_for_area(entry), SEEDS)
-            best = max(best, lean, key=attrgetter("rate_per_cell"))
+        for other in [] if self.bench.large else _other_mappings(entry):
+            if self.attempt(other).rate_per_cell > best.rate_per_cell:
+                best = max(best, self.bench.measure(other, SEEDS), key=attrgetter("rate_per_cell"))
         return asdict(best)
 
     def smallest(self, entries: Iterable[Entry], check: Callable[[Entry], None]) -> dict | None:
         """The smallest of some designs that fits the chip and is not too slow."""
         for entry in sorted(entries, key=self.bench.pack):
-            mapped = min(entry, _for_area(entry), key=self.bench.pack)
+            mapped = min(entry, *_other_mappings(entry), key=self.bench.pack)
             if (result := self.bench.measure(mapped)).rate >= LEAST_RATE:
                 check(entry)
                 return asdict(result)
         return None
 
 
-def _for_area(entry: Entry) -> Entry:
-    return replace(entry, label=f"{entry.label}, mapped for area", area=True)
+def _other_mappings(entry: Entry) -> list[Entry]:
+    lean = replace(entry, label=f"{entry.label}, mapped for area", area=True)
+    if not entry.rewritten:
+        return [lean]
+    return [lean, replace(entry, label=f"{entry.label}, not rewritten", rewritten=False)]

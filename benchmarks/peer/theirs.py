@@ -48,7 +48,7 @@ def search(folder: Path, bench: Bench, smallest: bool = True) -> dict:
         label = f"alkaid, {stages} stages{settings}"
         label += (", blocks" if blocks else "") + ("" if carry else ", -nocarry")
         made[label] = logics[settings], stages
-        return entry_of(label, *made[label], dsp=blocks, ram=blocks, carry=carry)
+        return entry_of(label, *made[label], dsp=blocks, ram=blocks, carry=carry, rewritten=True)
 
     def check(entry: Entry) -> None:
         simulate(entry, *made[entry.label], codes[:SIMULATED_ROWS], expected[:SIMULATED_ROWS])

@@ -11,7 +11,7 @@ class Family:
 
     `cells`, `rams` and `dsps` are nextpnr's names for them. Each kind of multiplier comes with the
     18-bit ones that it takes up. nextpnr's clock leaves out paths through them unless `times_dsps`.
-    `models` holds Yosys's simulation models.
+    `models` holds Yosys's simulation models. `wire_delay` is what ABC adds to each LUT, in ps.
     """
 
     name: str
@@ -30,6 +30,7 @@ class Family:
     dsps: tuple[tuple[str, float], ...]
     times_dsps: bool
     models: str
+    wire_delay: int = 250
 
     @property
     def programs(self) -> tuple[str, ...]:
@@ -53,6 +54,8 @@ ICE40 = Family(
     dsps=(("ICESTORM_DSP", 1),),
     times_dsps=False,
     models="ice40/cells_sim.v",
+    # With less, ABC thinks that three LUTs in a row are as fast as a short carry chain.
+    wire_delay=1100,
 )
 ECP5 = Family(
     name="ecp5",

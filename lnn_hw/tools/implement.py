@@ -12,9 +12,9 @@ from lnn_hw.tools import gowin
 from lnn_hw.tools.devices import GOWIN, ICE40, Device
 from lnn_hw.tools.yowasp import call, failure, read, yosys
 
-# The stock script's `&mfs` can take minutes on designs full of adders.
-MAP_FOR_SPEED = "&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,250"
-# This one keeps our own structure among its choices, and lets paths grow longer to save LUTs.
+# Scripts for ABC, which maps logic to LUTs. Both keep our own structure among their choices. The
+# stock script rewrites it first, and its `&mfs` can take minutes on designs full of adders.
+MAP_FOR_SPEED = "&scorr;&sweep;&dch,-f,-r;&if,-W,{wire_delay}"
 MAP_FOR_AREA = "&scorr;&sweep;&dch,-f,-r;&if,-W,250,-a"
 # Yosys 0.71 reorders an iCE40 RAM's contents with exclusive ors, so that an unused bit, which is X,
 # wipes out a used one. The RAMs are therefore chosen first, and their unused bits set to 0.
@@ -50,13 +50,13 @@ def synthesise(
     *,
     dsp: bool = True,
     ram: bool = True,
-    area: bool = False,
+    mapping: str = MAP_FOR_SPEED,
     keep: str | None = None,
 ) -> None:
     """Writes `netlist.json`. With `dsp`, each wide `*` takes a multiplier.
 
-    With `area`, ABC maps for the fewest LUTs, and otherwise for the shortest paths.
-    The modules named in `keep` are not merged with their parents, and also go to `NETLIST`.
+    `mapping` is the script for ABC. The modules named in `keep` are not merged with their parents,
+    and also go to `NETLIST`.
     """
     family = device.family
     options = f"{family.dsp[dsp and device.dsps > 0]} {'' if ram else '-nobram'}"
@@ -65,7 +65,7 @@ def synthesise(
         *map(read, sources),
         *[f"setattr -mod -set keep_hierarchy 1 {keep}"] * bool(keep),
         *["setattr -unset ram_style -unset rom_style"] * (not ram),
-        f"scratchpad -set abc9.script +{MAP_FOR_AREA if area else MAP_FOR_SPEED}",
+        f"scratchpad -set abc9.script +{mapping.format(wire_delay=family.wire_delay)}",
         *([f"{synth} -run :map_ram", ICE40_RAMS] if mended else []),
         f"{synth} {'-run map_ram:' * mended} -json netlist.json",
         # Icarus is many times slower on wide wires that have a driver for each bit.
