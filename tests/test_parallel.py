@@ -1,5 +1,6 @@
 """What is special to the parallel style: its loops, and the savings in sums of rules."""
 
+import functools
 import itertools
 import random
 
@@ -12,7 +13,9 @@ from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import Last
 from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.parallel import ParallelCore
+from lnn_hw.hdl.parallel import ParallelCore, pipeline
+from lnn_hw.hdl.parallel.choices import Choices
+from lnn_hw.model.units import tournament
 
 ONE_STAGE = Target(mhz=1, rams=0, dsps=0)
 
@@ -114,3 +117,89 @@ def test_the_leaves_of_a_tree_cost_less_than_rules_that_may_hold_together():
         return ParallelCore(graph, output_widths(graph), ONE_STAGE).estimate.cells
 
     assert cells(tree=True) < 0.6 * cells(tree=False)
+
+
+class RandomChoices(Choices):
+    def __init__(self, seed):
+        super().__init__()
+        self.rng = random.Random(seed)
+
+    def pick(self, name, options):
+        return self.rng.choice(options)
+
+
+def classifier(seed, labels, bits=5):
+    """Its scores are dense, sparse, constant or repeated, so that some often tie."""
+    rng, g = random.Random(seed), Builder([bits] * 4)
+    inputs, scores = [g.add(ops.Input(k, bits)) for k in range(4)], []
+    for _ in range(labels):
+        weights = [(x, rng.randint(-3, 3)) for x in rng.sample(inputs, rng.choice([0, 2, 4, 4, 4]))]
+        bias = rng.randint(-2, 2) - sum(weight for _, weight in weights) * 2 ** (bits - 1)
+        repeats = scores and rng.random() < 0.1
+        scores.append(rng.choice(scores) if repeats else g.dot(weights, bias))
+    return g.finish([tournament(g, scores)[1]])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_every_layout_of_an_argmax_picks_the_first_of_the_highest_scores(seed, monkeypatch):
+    monkeypatch.setattr(pipeline, "search", lambda build, *_: build(RandomChoices(seed)))
+    rng = np.random.default_rng(seed)
+    # Around the middle of the inputs' range the scores are close.
+    codes = np.r_[rng.integers(15, 18, (60, 4)), rng.integers(0, 32, (40, 4)), [[0] * 4, [31] * 4]]
+    checked(classifier(seed, 3 + seed % 6), [ONE_STAGE, Target(100, rams=0)][seed // 6 % 2], codes)
+
+
+def test_a_part_that_all_scores_share_costs_nothing():
+    def cells(common):
+        g = Builder([6] * 6)
+        inputs = [g.add(ops.Input(k, 6)) for k in range(6)]
+        shared = list(zip(inputs[3:], common, strict=False))
+        scores = [g.dot([(x, 3), *shared]) for x in inputs[:3]]
+        return ParallelCore(g.finish([tournament(g, scores)[1]]), [2], ONE_STAGE).estimate.cells
+
+    assert cells([11, -13, 21]) <= cells([]) + 10
+
+
+def test_the_search_of_a_deep_pipeline_saves_cells(monkeypatch):
+    graph, target = classifier(1, 4), Target(100, rams=0)
+    searched = checked(graph, target).estimate.cells
+    monkeypatch.setattr(pipeline, "EFFORT", 0)
+    assert searched < ParallelCore(graph, [2], target).estimate.cells
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_whose_rules_exclude_each_other_are_numbered_on_every_input(seed):
+    rng, g = random.Random(seed), Builder([4] * 4)
+    inputs = [g.add(ops.Input(k, 4)) for k in range(4)]
+    polls, rules = [g.add(ops.Compare(8), x) for x in inputs], []
+    # Some patterns of the polls have no label, and get the first.
+    for pattern in rng.sample(range(16), 3 + 3 * seed):
+        literals = [x if pattern >> k & 1 else g.dot([(x, -1)], 1) for k, x in enumerate(polls)]
+        rules.append(functools.reduce(functools.partial(g.add, ops.TNorm(1)), literals))
+    codes = np.array(list(itertools.product([7, 8], repeat=4)))
+    checked(g.finish([tournament(g, rules)[1]]), ONE_STAGE, codes)
+
+
+def vote(weights, bound):
+    """Each vote is a comparison of one LUT."""
+    g = Builder([4] * len(weights))
+    votes = [g.add(ops.Compare(5), g.add(ops.Input(k, 4))) for k in range(len(weights))]
+    return g.finish([g.add(ops.Compare(bound), g.dot(zip(votes, weights, strict=True)))])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_count_of_votes_is_right_on_every_pattern(seed):
+    rng = random.Random(seed)
+    weights = [rng.choice([1, 1, 1, -1, 2, 3]) for _ in range(rng.randint(5, 7))]
+    bound = rng.randint(1 + sum(w for w in weights if w < 0), sum(w for w in weights if w > 0))
+    codes = np.array(list(itertools.product([4, 5], repeat=len(weights))))
+    checked(vote(weights, bound), ONE_STAGE, codes)
+
+
+@pytest.mark.parametrize(("votes", "luts"), [(4, 1), (5, 3), (7, 6), (11, 12), (15, 19)])
+def test_a_majority_takes_few_luts(votes, luts):
+    def cells(graph):
+        return ParallelCore(graph, [1], ONE_STAGE).estimate.cells
+
+    control = cells(vote([1], 1)) - 1
+    assert cells(vote([1] * votes, votes // 2 + 1)) - control <= votes + luts

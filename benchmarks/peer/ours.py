@@ -14,7 +14,7 @@ from peer.harness import Bench, Entry, registered
 from peer.logic import logic_cells
 from peer.search import Side
 
-CLOCKS = (20, 34, 48, 65, 85, 105, 125, 170)
+CLOCKS = (20, 34, 48, 65, 85, 105, 115, 135)
 # A pipeline that is this many times the smallest folded core cannot be made smaller than it.
 HOPELESS = 4
 

@@ -29,7 +29,7 @@ def make_core(
 
     def styled(graph: Graph, target: Target) -> Core:
         if lanes is None:
-            return ParallelCore(optimise(graph), output_widths, target)
+            return ParallelCore(graph, output_widths, target)
         slow = []
         for core in _folded_cores(graph, output_widths, target, lanes):
             if _load(core, target) <= 1:

@@ -15,7 +15,7 @@ from lnn_hw.hdl.units import register
 
 CLOCK_TO_OUTPUT = 1.4
 ROUTE = 2.6
-LUT = ROUTE + 1.25
+LUT = ROUTE + 0.9
 CARRY_ENTRY, CARRY_BIT = ROUTE + 1.9, 0.33
 
 

@@ -14,6 +14,7 @@ from lnn_hw.graph.state import Delay, Stateful
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.parallel.logic import table_cells
 from lnn_hw.hdl.parallel.loops import Loops
+from lnn_hw.hdl.parallel.mapping import LUT_INPUTS
 from lnn_hw.hdl.parallel.offsets import Wish, frame
 from lnn_hw.hdl.parallel.state import Ring
 from lnn_hw.hdl.prices import node_cells
@@ -45,7 +46,10 @@ class Blocks:
     rings: set[int]
 
 
-def allocate(graph: Graph, target: Target, wishes: dict[int, Wish], loops: Loops) -> Blocks:
+def allocate(
+    graph: Graph, target: Target, wishes: dict[int, Wish], loops: Loops, least_gain: float
+) -> Blocks:
+    """Nodes become a table only where that seems to save more cells than `least_gain`."""
     costs = [node_cells(graph, place) for place in range(len(graph.nodes))]
     dearest = sorted(range(len(costs)), key=lambda place: -costs[place])
     rings, rams = set(), target.rams
@@ -60,7 +64,7 @@ def allocate(graph: Graph, target: Target, wishes: dict[int, Wish], loops: Loops
     products = [p for p in dearest if costs[p] > DSP_PRICE and _fits_dsp(graph, p)]
     for place in products[: target.usable_dsps]:
         costs[place] = DSP_PRICE
-    search = _Search(graph, target, wishes, loops)
+    search = _Search(graph, target, wishes, loops, least_gain)
     budget, outcomes = rams - int(RAMS_LEFT * rams), []
     for price in RAM_PRICES:
         outcomes.append(search.run(list(costs), price, budget))
@@ -118,11 +122,24 @@ def _fits_dsp(graph: Graph, place: int) -> bool:
     return isinstance(node.op, ops.Multiply | ops.TNorm) and narrow and wide
 
 
+def _is_gate(graph: Graph, place: int) -> bool:
+    """Whether a node compares a signal with a constant, or reads only single bits."""
+    node = graph.nodes[place]
+    if isinstance(node.op, ops.Compare):
+        return True
+    return not isinstance(node.op, ops.Table) and all(
+        graph.nodes[arg].range.width <= 1 for arg in node.args
+    )
+
+
 class _Search:
     """Goes through the nodes in order, and makes each a table if that frees more than it costs."""
 
-    def __init__(self, graph: Graph, target: Target, wishes: dict[int, Wish], loops: Loops) -> None:
-        self.graph, self.target, self.loops = graph, target, loops
+    def __init__(
+        self, graph: Graph, target: Target, wishes: dict[int, Wish], loops: Loops, least_gain: float
+    ) -> None:
+        self.graph, self.target, self.loops, self.least_gain = graph, target, loops, least_gain
+        self.gates = [_is_gate(graph, place) for place in range(len(graph.nodes))]
         self.frames = [frame(n.range, wishes.get(place)) for place, n in enumerate(graph.nodes)]
         self.priced: dict[tuple[int, tuple[int, ...]], float] = {}
         self.sources: list[frozenset[int]] = []
@@ -141,9 +158,13 @@ class _Search:
         cones: dict[int, Cone] = {}
         for root, node in enumerate(graph.nodes):
             # A table that the graph asks for is one of the options, whatever it costs.
-            best, gain = None, -math.inf if isinstance(node.op, ops.Table) else 1.0
+            best, gain = None, -math.inf if isinstance(node.op, ops.Table) else self.least_gain
             for leaves in self._cuts(root):
                 dying = self._dying(root, leaves)
+                # Gates merge into LUTs better as they were written than as one wide table.
+                wide = node.range.width == 1 and self._bits(set(leaves)) > LUT_INPUTS
+                if wide and all(self.gates[place] for place in (root, *dying)):
+                    continue
                 freed = sum(costs[place] for place in (root, *dying))
                 if freed - min(price, self.frames[root][1] + 2) <= gain:
                     continue

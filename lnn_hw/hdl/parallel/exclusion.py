@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, combinations, pairwise
 from typing import NamedTuple
 
 from lnn_hw.graph import ops
@@ -67,6 +67,17 @@ def grouped(graph: Graph) -> tuple[Graph, dict[int, list[Group]]]:
     return replace(graph, nodes=tuple(nodes)), groups
 
 
+def are_exclusive(nodes: Sequence[Node], places: Sequence[int]) -> bool:
+    """Whether some nodes are single bits, of which no two are ever 1 together."""
+    if any(nodes[place].range != BIT for place in places):
+        return False
+    boxes: dict[Literal, Box] = {}
+    for place in range(max(places) + 1):
+        if nodes[place].range == BIT:
+            boxes[place, False], boxes[place, True] = _boxes(nodes, boxes, place)
+    return all(_disjoint(boxes[a, False], boxes[b, False]) for a, b in combinations(places, 2))
+
+
 def is_maximum(nodes: Sequence[Node], place: int) -> bool:
     """Whether a node selects the greater of two values by their difference."""
     node = nodes[place]
@@ -78,7 +89,7 @@ def is_maximum(nodes: Sequence[Node], place: int) -> bool:
     return dict(zip(gap.args, gap.op.weights, strict=True)) == {node.args[1]: 1, node.args[2]: -1}
 
 
-def _boxes(nodes: list[Node], boxes: dict[Literal, Box], place: int) -> tuple[Box, Box]:
+def _boxes(nodes: Sequence[Node], boxes: dict[Literal, Box], place: int) -> tuple[Box, Box]:
     """What follows from a bit being 1, and from its being 0."""
     node, one, zero = nodes[place], {place: Range(1, 1)}, {place: Range(0, 0)}
     ranges = [nodes[arg].range for arg in node.args]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lnn_hw.graph.ops import Range
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.digits import signed_digits
-from lnn_hw.hdl.parallel import cells
+from lnn_hw.hdl.parallel import cells, logic
 from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, Bit, Netlist, Word
 from lnn_hw.hdl.parallel.offsets import Wish
 
@@ -16,6 +16,10 @@ Add = Callable[[Sequence[Bit], Sequence[Bit], Bit, int], list[Bit]]
 Entry = tuple[int, Bit, bool]
 # In a heap of more bits than this, adders always gain by taking a third bit as their carry.
 LARGE = 64
+# Gates take fewer cells than carry chains to count up to this many bits of one column.
+SMALL_COUNT = 64
+# A comparison that ripples through LUTs may take this share of a clock period.
+RIPPLE_SHARE = 1 / 3
 # One more row of a product is chained for each so many nanoseconds of the period. With more, the
 # operands would wait in registers.
 ROW_TIME = 10
@@ -28,12 +32,22 @@ def longest_chain(target: Target) -> int:
     return max(4, int((target.period - cells.CLOCK_TO_OUTPUT - cells.CARRY_ENTRY) / carry_bit))
 
 
+def adders_in_a_stage(target: Target) -> int:
+    """How many adders of a byte can follow each other within a clock period."""
+    room = target.period - cells.CLOCK_TO_OUTPUT
+    return max(1, int(room // (cells.CARRY_ENTRY + 8 * cells.CARRY_BIT)))
+
+
 class Heap:
-    """Its value is `constant` plus each bit of `columns[k]` times `2**k`."""
+    """A sum, whose value is `constant` plus each bit of `columns[k]` times `2**k`.
+
+    Its adders follow the plan that seems cheapest or, given a `rank`, a later one in that order.
+    """
 
     def __init__(self, netlist: Netlist, target: Target, constant: int = 0) -> None:
         self.netlist, self.target, self.constant = netlist, target, constant
         self.columns: dict[int, dict[Bit, None]] = {}
+        self.rank = 0
 
     def put(self, bit: Bit, column: int, sign: int = 1) -> None:
         if sign < 0:  # -x = not x - 1
@@ -74,6 +88,22 @@ class Heap:
             for column, bit in enumerate(total, start):
                 self.put(bit, column)
 
+    def suits_gates(self, lone_bits: bool) -> bool:
+        """Whether `reaches` takes fewer cells than carry chains would, and has the time.
+
+        That is so for a small count of `lone_bits`, and on a slow clock for two numbers.
+        """
+        heights = [len(column) for column in self.columns.values() if column]
+        if lone_bits:
+            return sum(heights) * len(heights) <= SMALL_COUNT
+        ripple = len(heights) * cells.LUT
+        return max(heights, default=0) <= 2 and ripple <= RIPPLE_SHARE * self.target.period
+
+    def reaches(self, bound: int) -> Bit:
+        """Whether the sum is `bound` or more, in gates alone."""
+        columns = [list(self.columns.get(k, ())) for k in range(max(self.columns, default=0) + 1)]
+        return logic.sum_at_least(self.netlist, columns, bound - self.constant)
+
     def word(self, bounds: Range, wish: Wish | None = None, together: bool = False) -> Word:
         """The sum, which is right wherever it lies within `bounds`.
 
@@ -100,9 +130,7 @@ class Heap:
             for row in rows
         ]
         constant = (self.constant - offset) % (1 << width)
-        room = self.target.period - cells.CLOCK_TO_OUTPUT
-        longest = longest_chain(self.target)
-        per_stage = max(1, room // (cells.CARRY_ENTRY + 8 * cells.CARRY_BIT))
+        longest, per_stage = longest_chain(self.target), adders_in_a_stage(self.target)
 
         def run(plan: _Plan, add: Add) -> tuple[float, tuple[Bit, ...]]:
             return _Compression(plan, add, netlist.shared, columns, dropped).run(constant)
@@ -115,7 +143,7 @@ class Heap:
         ]
         if max(map(len, rows), default=0) + bool(constant) > 2:
             plans.sort(key=lambda plan: run(plan, lambda a, b, c, n: [_UNMADE | a[0] & 1] * n)[0])
-        return run(plans[0], netlist.add)[1]
+        return run(plans[min(self.rank, len(plans) - 1)], netlist.add)[1]
 
 
 # Stands for the results of adders in a plan that is only being priced.

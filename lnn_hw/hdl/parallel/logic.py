@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, Bit, Netlist, truth_of
+from lnn_hw.hdl.parallel.netlist import FALSE, MAJORITY, OR, PARITY, TRUE, Bit, Netlist, truth_of
 
 # Two LUTs in a row compare this many bits. Wider comparisons are split into a tree.
 CHAIN = 7
@@ -28,6 +28,33 @@ def at_least(netlist: Netlist, bits: Sequence[Bit], bound: int) -> Bit:
             netlist.mux(bit, result, FALSE) if bound >> k & 1 else netlist.mux(bit, TRUE, result)
         )
     return result
+
+
+def sum_at_least(netlist: Netlist, columns: Sequence[Sequence[Bit]], bound: int) -> Bit:
+    """Whether some bits add up to `bound` or more, where those of `columns[k]` count `2**k`.
+
+    A constant raises the bound to a power of two. Full adders then clear each column below that
+    one, and any bit that lands in it decides. No bit of the sum itself is made.
+    """
+    most = sum(len(column) << k for k, column in enumerate(columns))
+    if not 0 < bound <= most:
+        return TRUE if bound <= 0 else FALSE
+    if 2 * bound > most + 1:
+        complements = [[bit ^ 1 for bit in column] for column in columns]
+        return sum_at_least(netlist, complements, most + 1 - bound) ^ 1
+    top, carries = (bound - 1).bit_length(), list[Bit]()
+    for k in range(top):
+        bits, carries = [*(columns[k] if k < len(columns) else ()), *carries], []
+        # The earliest bits go first, and the constant last, where it takes no LUT of its own.
+        bits.sort(key=lambda bit: netlist.levels[bit >> 1])
+        while len(bits) > 2:
+            carries.append(netlist.gate(MAJORITY, *bits[:3]))
+            bits = [*bits[3:], netlist.gate(PARITY, *bits[:3])]
+        carries.append(netlist.gate(MAJORITY, *[*bits, FALSE, FALSE][:2], -bound >> k & 1))
+        carries = [bit for bit in carries if bit != FALSE]
+    return netlist.tree(
+        OR, [*carries, *(bit for column in columns[top:] for bit in column)] or [FALSE]
+    )
 
 
 def table(

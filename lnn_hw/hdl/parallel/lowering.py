@@ -1,15 +1,17 @@
 """Builds each operation of a graph from gates, adders and blocks."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from lnn_hw.graph import ops, state
 from lnn_hw.graph.graph import Graph, Node
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.passes import optimise
 from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.parallel import cells, cones, logic
-from lnn_hw.hdl.parallel.exclusion import Group, grouped
-from lnn_hw.hdl.parallel.heap import Heap
+from lnn_hw.hdl.parallel import argmax, cells, cones, logic
+from lnn_hw.hdl.parallel.choices import Choices
+from lnn_hw.hdl.parallel.exclusion import Group, grouped, is_maximum
+from lnn_hw.hdl.parallel.heap import Heap, adders_in_a_stage, longest_chain
 from lnn_hw.hdl.parallel.loops import Loops
 from lnn_hw.hdl.parallel.netlist import FALSE, OR, TRUE, XOR, Bit, Netlist, Word
 from lnn_hw.hdl.parallel.offsets import Wish, frame, wishes
@@ -25,28 +27,54 @@ from lnn_hw.hdl.parallel.state import (
 )
 from lnn_hw.words import positions, word_width
 
+# A gate's share of the time of an adder, before gates are merged into LUTs.
+GATE_LEVELS = (0.2, 0.1, 0.01)
+# The cells that a table must seem to save.
+TABLE_GAINS = (1.0, 5.0, 12.0)
+# So many of a sum's cheapest plans for its adders are offered.
+PLANS = 3
+# So many offsets are offered for the scores of an argmax. Each leaves other constants to add.
+SLACKS = 8
+# Which pairs of terms a layer shares. A difference needs one of its operands inverted first.
+SHARED_SIGNS = ((1, -1), (1,), ())
+
+
+@lru_cache(maxsize=4)
+def _prepared(
+    graph: Graph, target: Target, least_gain: float, slack: int
+) -> tuple[Graph, dict[int, list[Group]], dict[int, Wish], Loops, cones.Blocks]:
+    """All that is settled before any gate is made, and so serves many choices."""
+    graph, groups = grouped(optimise(graph, decompose=(ops.Divide, ops.Extreme)))
+    offsets, loops = wishes(graph, slack), Loops(graph)
+    return graph, groups, offsets, loops, cones.allocate(graph, target, offsets, loops, least_gain)
+
 
 class Lowering:
     """`words` holds the bits of each node that is still needed once tables are chosen."""
 
-    def __init__(self, graph: Graph, target: Target) -> None:
-        graph = optimise(graph, decompose=(ops.Divide, ops.Extreme))
-        graph, self._groups = grouped(graph)
-        self.graph, self.target = graph, target
-        self.netlist = Netlist(pliant_adders=target.ice40)
-        self.wishes = wishes(graph)
-        self.loops, self._users = Loops(graph), graph.users()
-        self.blocks = cones.allocate(graph, target, self.wishes, self.loops)
+    def __init__(self, graph: Graph, target: Target, choices: Choices | None = None) -> None:
+        self.choices = choices = choices or Choices()
+        prepared = _prepared(
+            argmax.restructured(graph, choices),
+            target,
+            choices.pick("table gain", TABLE_GAINS),
+            choices.pick("slack", range(SLACKS)) if argmax.occurs_in(graph) else 0,
+        )
+        graph, self._groups, self.wishes, self.loops, self.blocks = prepared
+        self.graph, self.target, self._users = graph, target, graph.users()
+        self.netlist = Netlist(target.ice40, choices.pick("gate level", GATE_LEVELS))
         self.words: dict[int, Word] = {}
+        self._maxima = [p for p in range(len(graph.nodes)) if is_maximum(graph.nodes, p)]
         self._stored: dict[int, tuple[Bit, ...]] = {}
         self._last = FALSE
         if graph.framed:
             (self._last,) = self.netlist.cell(cells.Port(1, word_width(graph.inputs)))
         needed = self._needed()
-        for sums, others in graph.layers():
+        for number, (sums, others) in enumerate(graph.layers()):
             layer = [p for p in sums if p in needed and p not in self.blocks.cones]
             layer = [place for place in layer if not self._looped(place)]
-            self._layer(layer)
+            if layer:
+                self._layer(number, layer)
             for place in (*sums, *others):
                 if place in needed and place not in self.words:
                     self.netlist.origin = graph.nodes[place].origin
@@ -93,7 +121,7 @@ class Lowering:
     def _heap(self, constant: int = 0) -> Heap:
         return Heap(self.netlist, self.target, constant)
 
-    def _layer(self, places: list[int]) -> None:
+    def _layer(self, layer: int, places: list[int]) -> None:
         """The MACs of a layer: constant weights as shifts and adds, with common sums shared."""
         nodes = [self.graph.nodes[place] for place in places]
         operands = sorted({arg for node in nodes for arg in node.args})
@@ -106,7 +134,16 @@ class Lowering:
             merged = {x for group in self._groups[place] for x, _ in group.members}
             terms = zip(node.args, node.op.weights, strict=True)
             rows.append({numbers[x]: weight for x, weight in terms if x not in merged})
-        pairs, all_terms = share(spans, rows)
+        pairs, all_terms = share(spans, rows, SHARED_SIGNS[0])
+        if (
+            pairs
+            and (signs := self.choices.pick(("pairs", layer), SHARED_SIGNS)) != SHARED_SIGNS[0]
+        ):
+            pairs, all_terms = share(spans, rows, signs)
+        together = self.choices.pick(("together", layer), (bool(pairs), not pairs))
+        rigid = {bit >> 1 for word in words for bit in word.bits} & self.netlist.rigid
+        if rigid and self.choices.pick(("complements apart", layer), (True, False)):
+            self.netlist.share(rigid)
         self.netlist.origin = "shared"
         for pair in pairs:
             heap = self._heap()
@@ -120,9 +157,9 @@ class Lowering:
             words.append(heap.word(bounds))
             nets = {bit >> 1 for bit in words[-1].bits} - {bit >> 1 for bit in low.bits + high.bits}
             self.netlist.share(nets)
-        signs = {(number, sign) for digits in all_terms for (number, _), sign in digits.items()}
+        uses = {(number, sign) for digits in all_terms for (number, _), sign in digits.items()}
         for number, word in enumerate(words):
-            if {(number, 1), (number, -1)} <= signs:
+            if {(number, 1), (number, -1)} <= uses:
                 self.netlist.share({bit >> 1 for bit in word.bits})
         for place, node, digits in zip(places, nodes, all_terms, strict=True):
             assert isinstance(node.op, ops.Dot)
@@ -132,7 +169,18 @@ class Lowering:
                 heap.add(words[number], sign << shift)
             for group in self._groups[place]:
                 self._add_group(heap, group)
-            self.words[place] = heap.word(node.range, self.wishes.get(place), together=bool(pairs))
+            self._compare_in_gates(place, heap)
+            heap.rank = self.choices.pick(("plan", layer, places.index(place)), range(PLANS))
+            self.words[place] = heap.word(node.range, self.wishes.get(place), together)
+
+    def _compare_in_gates(self, place: int, heap: Heap) -> None:
+        """Builds the comparison that alone reads a sum without that sum, where that is smaller."""
+        nodes, (reader, *others) = self.graph.nodes, self._users[place]
+        if others or reader < 0 or reader in self.blocks.cones:
+            return
+        op, lone = nodes[reader].op, all(nodes[x].range.width == 1 for x in nodes[place].args)
+        if isinstance(op, ops.Compare) and heap.suits_gates(lone):
+            self.words[reader] = Word((heap.reaches(op.at),))
 
     def _add_group(self, heap: Heap, group: Group) -> None:
         members = [self._bit(x) ^ negated for x, negated in group.members]
@@ -175,6 +223,8 @@ class Lowering:
                 return self._clamp(x, self.graph.nodes[node.args[0]].range, node.range)
             case ops.Compare(at):
                 return Word((logic.at_least(netlist, x.bits, at - x.offset),))
+            case ops.Select() if self._adds_its_gap(place, width):
+                return Word(self._maximum(node, offset, width), offset)
             case ops.Select():
                 select = self._bit(node.args[0])
                 yes, no = (self.bits(arg, offset, width) for arg in node.args[1:])
@@ -208,6 +258,26 @@ class Lowering:
         heap.constant += addend
         heap.multiply(a.bits, b.bits)
         return heap
+
+    def _adds_its_gap(self, place: int, width: int) -> bool:
+        """Whether to build the greater of two values as one of them plus any lead of the other.
+
+        Their difference is at hand from the comparison, so only one of them has to wait for it.
+        """
+        nodes, target = self.graph.nodes, self.target
+        if not (target.ice40 and is_maximum(nodes, place) and 3 < width <= longest_chain(target)):
+            return False
+        wins, *rivals = nodes[place].args
+        if not all(x in self.words and self.words[x].bits for x in (*nodes[wins].args, *rivals)):
+            return False
+        deep = adders_in_a_stage(target) == 1
+        return self.choices.pick(("gated maximum", self._maxima.index(place)), (deep, not deep))
+
+    def _maximum(self, node: Node, offset: int, width: int) -> tuple[Bit, ...]:
+        wins, _, second = node.args
+        (gap,) = self.graph.nodes[wins].args
+        rows = self.bits(second, offset, width), self.bits(gap, 0, width)
+        return self.netlist.add_if(self._bit(wins), *rows)
 
     def _clamp(self, x: Word, before: Range, after: Range) -> Word:
         netlist, lo, hi = self.netlist, after.lo - x.offset, after.hi - x.offset

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 from typing import NamedTuple
 
-from lnn_hw.hdl.parallel.cells import Adder, Gate, Kind
+from lnn_hw.hdl.parallel.cells import Adder, Gate, GatedAdder, Kind
 
 # A bit is twice the number of its net, plus one if it is inverted. Net 0 is constant.
 Bit = int
 FALSE, TRUE = 0, 1
-
-# A gate's share of the time of an adder, before gates are merged into LUTs.
-GATE_LEVEL = 0.2
 
 
 class Word(NamedTuple):
@@ -44,14 +41,15 @@ class Cell:
 
 
 class Netlist:
-    """`levels` estimates when each net is ready, in adders.
+    """`levels` estimates when each net is ready, in adders, of which a gate takes `gate_level`.
 
     A LUT can drive either polarity of its result for free. The nets in `rigid` cannot: they come
     from ports, blocks or adders that are not pliant, or are `shared` by sums that may want them
     in both. `loops` pairs the first nets of the cells that read and write a register.
     """
 
-    def __init__(self, pliant_adders: bool) -> None:
+    def __init__(self, pliant_adders: bool, gate_level: float) -> None:
+        self.gate_level = gate_level
         self.pliant = (Gate, Adder) if pliant_adders else (Gate,)
         self.cells: list[Cell] = []
         self.levels = [0.0]
@@ -72,7 +70,7 @@ class Netlist:
         key = kind, tuple(map(tuple, operands))
         if key not in self._made:
             cell = Cell(*key, len(self.levels), self.origin)
-            step = GATE_LEVEL if isinstance(kind, Gate) else kind.latency or bool(operands)
+            step = self.gate_level if isinstance(kind, Gate) else kind.latency or bool(operands)
             self.levels += [max(map(self.level, operands), default=0) + step] * kind.width
             self.cells.append(cell)
             if not isinstance(kind, self.pliant):
@@ -120,6 +118,12 @@ class Netlist:
         rows = [[bit ^ dual for bit in row] for row in (a, b, [carry])]
         kind = Adder(len(a), width, fed=carry > TRUE or min(a[0], b[0]) <= TRUE)
         return [bit ^ dual for bit in self.cell(kind, *rows[: 3 if rows[2][0] else 2])]
+
+    def add_if(self, gate: Bit, a: Sequence[Bit], b: Sequence[Bit]) -> tuple[Bit, ...]:
+        """`a + b` where the gate is 1 and else `a`, in as many bits as each has."""
+        if any(x >> 1 == y >> 1 for x, y in zip(a, b, strict=True)):
+            return tuple(self.add(a, [self.both(gate, bit) for bit in b], FALSE, len(a)))
+        return self.cell(GatedAdder(len(a), len(a), fed=False), a, b, [gate])
 
 
 def truth_of(function: Callable[..., int], inputs: int) -> int:

@@ -1,6 +1,5 @@
 """Chooses the offset of each value's bits, so that its readers need no constant added."""
 
-from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
@@ -31,35 +30,43 @@ def frame(bounds: Range, wish: Wish | None) -> tuple[int, int]:
     return offset, (bounds.hi - offset).bit_length()
 
 
-def wishes(graph: Graph) -> dict[int, Wish]:
-    """For each node, the strictest wish of its readers."""
+def wishes(graph: Graph, slack: int) -> dict[int, Wish]:
+    """For each node, the strictest wish of its readers.
+
+    The scores of an argmax have an offset that is `slack` below the least of their values.
+    """
     found = {place: _from_zero(graph.nodes[place].range) for place in graph.outputs}
-    users = graph.users()
+    users, common = graph.users(), _common_offsets(graph, slack)
     for place in reversed(range(len(graph.nodes))):
-        node = graph.nodes[place]
-        asks = _asks(graph, node, found.get(place))
-        if isinstance(node.op, ops.Dot) and len(node.args) > 1:
-            winners = [x for x in node.args if x not in found and is_maximum(graph.nodes, x)]
-            asks = (
-                _tournament(graph, node.args if len(node.args) == 2 else winners) if winners else []
-            )
-        for arg, wish in asks:
+        if place in common:
+            found[place] = common[place]
+        for arg, wish in _asks(graph, graph.nodes[place], found.get(place)):
             if arg not in found or wish.bits > found[arg].bits:
                 found[arg] = wish if len(users[arg]) == 1 else wish._replace(dropped=0)
     return found
 
 
-def _tournament(graph: Graph, finalists: Sequence[int]) -> list[tuple[int, Wish]]:
-    """All entrants share one offset, so that no comparison of two adds a constant."""
-    waiting, seen, ranges = list(finalists), set(finalists), []
-    for place in waiting:
-        if is_maximum(graph.nodes, place):
-            waiting += (options := sorted(set(graph.nodes[place].args[1:]) - seen))
-            seen.update(options)
-        else:
-            ranges.append(graph.nodes[place].range)
-    reach = reduce(or_, ranges)
-    return [(place, Wish(reach.lo, reach.width)) for place in finalists]
+def _common_offsets(graph: Graph, slack: int) -> dict[int, Wish]:
+    """The rivals of an argmax share one offset, so that no comparison of two adds a constant."""
+    nodes, pairs = graph.nodes, []
+    compared = {node.args[0] for node in nodes if isinstance(node.op, ops.Compare)}
+    gaps = {p for p in compared if nodes[p].op in (ops.Dot((1, -1)), ops.Dot((-1, 1)))}
+    for place, node in enumerate(nodes):
+        # A gap has the offset that its own comparison needs.
+        if place in gaps and gaps.isdisjoint(node.args):
+            pairs.append(node.args)
+        elif is_maximum(nodes, place):
+            pairs.append((place, node.args[1]))
+    groups: dict[int, frozenset[int]] = {}
+    for pair in pairs:
+        joined = frozenset(pair).union(*(groups.get(place, ()) for place in pair))
+        groups |= dict.fromkeys(joined, joined)
+    found = {}
+    for group in set(groups.values()):
+        if len(group) > 2:
+            reach = reduce(or_, (nodes[place].range for place in group))
+            found |= dict.fromkeys(group, Wish(reach.lo - slack, reach.width))
+    return found
 
 
 def _from_zero(bounds: Range) -> Wish:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 from amaranth import Cat, Module, Mux, Signal, Value
@@ -11,6 +12,8 @@ from lnn_hw.graph.rates import Rates
 from lnn_hw.hdl.core import Core, Probe, Resources, Stems, Target
 from lnn_hw.hdl.datapath import Datapath
 from lnn_hw.hdl.parallel.cells import CLOCK_TO_OUTPUT, ROUTE, Port, Site, block_exit
+from lnn_hw.hdl.parallel.choices import Choices, search
+from lnn_hw.hdl.parallel.heap import adders_in_a_stage
 from lnn_hw.hdl.parallel.lowering import Lowering
 from lnn_hw.hdl.parallel.mapping import map_luts
 from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, Word
@@ -18,6 +21,39 @@ from lnn_hw.hdl.parallel.schedule import Schedule
 from lnn_hw.hdl.parallel.waits import conveyors
 from lnn_hw.hdl.parallel.wires import Wires
 from lnn_hw.hdl.units import pick
+
+# Where each adder has a stage to itself, a third of a core is registers, and how many is hard to
+# foresee. Other layouts are then tried, of this many cells and nodes in all, in a few seconds.
+EFFORT = 60_000
+
+
+class _Layout:
+    """A graph as scheduled cells, under one set of choices."""
+
+    def __init__(
+        self, graph: Graph, output_widths: Sequence[int], target: Target, choices: Choices
+    ) -> None:
+        lowering = Lowering(graph, target, choices)
+        self.outputs = outputs = lowering.outputs(output_widths)
+        self.named, self.tunables = _named(lowering), lowering.tunables()
+        shown = (bit for word in self.named.values() for bit in word.bits)
+        self.mapped = map_luts(lowering.netlist, [*outputs, *self.tunables.values()], shown)
+        schedule = Schedule(self.mapped.cells, [bit >> 1 for bit in outputs], target)
+        self.schedule = schedule
+
+        tuning = sum(4 + register.bounds.width for register in lowering.graph.tunables)
+        control = Resources(schedule.depth + 2 * (len(outputs) - 1) + 5 + tuning)
+        used = sum((cell.kind.resources(target) for cell in self.mapped.cells), control)
+        self.conveyors = conveyors(schedule.stops(), target.rams - used.rams)
+        saved = sum(conveyor.saving for conveyor in self.conveyors)
+        cells = used.cells + schedule.registers() - saved
+        if not target.ice40:  # whose LUTs and flip-flops are counted apart
+            cells = max(used.cells, control.cells + schedule.registers(spare_too=True) - saved)
+        self.estimate = Resources(cells, used.rams + len(self.conveyors), used.dsps)
+
+    def cost(self) -> tuple[int, ...]:
+        """Speed comes first. Then no layout may save cells by taking more blocks."""
+        return self.schedule.interval, self.estimate.dsps, self.estimate.rams, self.estimate.cells
 
 
 class ParallelCore(Core):
@@ -35,12 +71,15 @@ class ParallelCore(Core):
         if CLOCK_TO_OUTPUT + block_exit(target) + ROUTE > target.period and not target.ice40:
             target = replace(target, rams=0)
         self.target = target
-        lowering = Lowering(graph, target)
-        graph, outputs = lowering.graph, lowering.outputs(output_widths)
-        named, tunables = _named(lowering), lowering.tunables()
-        shown = (bit for word in named.values() for bit in word.bits)
-        mapped = map_luts(lowering.netlist, [*outputs, *tunables.values()], shown)
-        schedule = Schedule(mapped.cells, [bit >> 1 for bit in outputs], target)
+        effort = EFFORT if adders_in_a_stage(target) == 1 else 0
+        lay_out = partial(_Layout, graph, output_widths, target)
+        layout = search(
+            lay_out, _Layout.cost, lambda first: effort // (first.estimate.cells + len(graph.nodes))
+        )
+        mapped, schedule, outputs = layout.mapped, layout.schedule, layout.outputs
+        named, tunables = layout.named, layout.tunables
+        self.latency, self.interval = schedule.depth, schedule.interval
+        self.estimate, self._conveyors = layout.estimate, layout.conveyors
 
         self._tunables = list(tunables)
         *self._outputs, self._due = map(mapped.bit, outputs)
@@ -60,17 +99,6 @@ class ParallelCore(Core):
                 wire = f"{self._stems[name]}_s{max(stages)}"
                 self.probes[name] = Probe(wire, max(stages), word.offset, mask)
                 self._views[wire] = bits, max(stages)
-
-        self.latency, self.interval = schedule.depth, schedule.interval
-        tuning = sum(4 + register.bounds.width for register in graph.tunables)
-        control = Resources(self.latency + 2 * len(self._outputs) + 5 + tuning)
-        used = sum((cell.kind.resources(target) for cell in mapped.cells), control)
-        self._conveyors = conveyors(schedule.stops(), target.rams - used.rams)
-        saved = sum(conveyor.saving for conveyor in self._conveyors)
-        cells = used.cells + schedule.registers() - saved
-        if not target.ice40:  # whose LUTs and flip-flops are counted apart
-            cells = max(used.cells, control.cells + schedule.registers(spare_too=True) - saved)
-        self.estimate = Resources(cells, used.rams + len(self._conveyors), used.dsps)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

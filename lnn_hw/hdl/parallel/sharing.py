@@ -5,7 +5,7 @@ Sums of sums are not looked for: in a pipeline they cost more in registers than 
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -30,8 +30,12 @@ class Pair(NamedTuple):
 Terms = dict[tuple[int, int], int]
 
 
-def share(spans: Sequence[int], rows: Sequence[dict[int, int]]) -> tuple[list[Pair], list[Terms]]:
+def share(
+    spans: Sequence[int], rows: Sequence[dict[int, int]], signs: Collection[int]
+) -> tuple[list[Pair], list[Terms]]:
     """`spans` holds each operand's greatest code, and a row the weight of each operand.
+
+    Only pairs with one of the `signs` are shared.
 
     Returns the shared pairs, which are numbered on from the operands, and each row's terms. The
     pair that saves the most cells is taken first. Bits, not adders, are what is counted.
@@ -47,7 +51,7 @@ def share(spans: Sequence[int], rows: Sequence[dict[int, int]]) -> tuple[list[Pa
         width = (low + (high << pair.shift)).bit_length()
         return uses * BIT_COST * (low.bit_length() + high.bit_length() - width) - width
 
-    queue = [(-saving(pair, len(at)), pair) for pair, at in seen.items()]
+    queue = [(-saving(pair, len(at)), pair) for pair, at in seen.items() if pair.sign in signs]
     heapq.heapify(queue)
     pairs: list[Pair] = []
     while queue and queue[0][0] < 0:
