@@ -34,6 +34,7 @@ nav:
       - guides/scores.md
       - guides/explaining.md
       - guides/streams.md
+      - guides/layouts.md
       - guides/events.md
       - guides/memory.md
       - guides/anomalies.md

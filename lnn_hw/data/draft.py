@@ -143,7 +143,7 @@ class Draft:
         lines = summary.understood(
             self.lengths,
             sum(len(file.sensors) or 1 for file in table.files),
-            table.held_back,
+            len(table.held_back),
             counted or ([] if output.labels else [output.name]),
             list({groups.identity(name): name for name in dict.fromkeys(names) if name}.values()),
             [field.name for field in inputs],

@@ -184,7 +184,7 @@ class Settlement:
                     "faulty. Leave out --healthy-folder."
                 )
             return
-        folders = labels_of(self.table.files)
+        folders = labels_of([*self.table.files, *self.table.held_back])
         for name in given:
             if not health.healthy_folders(folders, [name]):
                 remedy = suggestion(name, folders, f"It has {listing(folders) or 'none'}.")

@@ -40,7 +40,7 @@ class Survey:
     stamps, with their column's title. `wav_scale` is what the full scale of the .wav files should
     read, and None if they hold floats that are no share of it.
 
-    `files` are the recordings for training, and `held_back` counts those for the test. The
+    `files` are the recordings for training, and `held_back` are those for the test. The
     `conventions` say how they are arranged, and the `notes` what the user should check of that.
     `target` is the name of the labels' column if one was given, and `has_classes` tells that the
     last column names classes even by numbers. The rows of a `stream` are in time order.
@@ -59,7 +59,7 @@ class Survey:
     steps: list[tuple[str, Step]] = field(default_factory=list)
     wav_scale: Fraction | None = Fraction(1)
     breaks: list[int] = field(default_factory=list)
-    held_back: int = 0
+    held_back: list[Recording] = field(default_factory=list)
     conventions: Conventions = field(default_factory=Conventions)
     notes: list[str] = field(default_factory=list)
     target: str | None = None
@@ -108,7 +108,10 @@ def _wanted(place: str, table: Survey) -> Wanted:
 def _of_path(path: Path, choices: Choices) -> Survey:
     findings = arranged(path, choices)
     found, source = findings.training(), findings.arrangement.labels
-    table = Survey(files=found, held_back=len(findings.recordings()) - len(found))
+    table = Survey(
+        files=found,
+        held_back=[f for f in findings.recordings() if f.is_test and not found[0].is_test],
+    )
     table.conventions, table.notes = findings.conventions, findings.notes
     table.target, table.stream = findings.target, findings.stream
     if table.target is not None:

@@ -48,7 +48,9 @@ def _find_suffixes(findings: Findings, listing: Listing) -> None:
     if counts.keys() <= set(USUAL_SUFFIXES) and not is_mixed:
         return
     kept, stems = [], set[str]()
-    for suffix in sorted(counts, key=lambda each: (-counts[each], each not in USUAL_SUFFIXES)):
+    for suffix in sorted(
+        counts, key=lambda each: (-counts[each], each != "wav", each not in USUAL_SUFFIXES)
+    ):
         held = {stem_of(name) for name in files if suffix_of(name) == suffix}
         if not held <= stems and 10 * len(held) > max(counts.values()):
             kept.append(suffix)

@@ -73,7 +73,7 @@ def _without_units(header: list[str]) -> tuple[list[str], list[str]]:
 def _with_times(path: Path) -> Loaded:
     """The tables of PicoScope, with a row of units, and Rigol's with a column of times."""
     lines, delimiter, rows = _read(path)
-    header, stated = _without_units(rows[0])
+    header, stated = rows[0], _without_units(rows[0])[1]
     before, seconds = 1, 1.0
     if len(rows) > 1 and rows[1][0].startswith("("):
         before, stated = 2, [cell.strip("()") for cell in (*rows[1], *[""] * len(header))]
