@@ -28,6 +28,7 @@ nav:
       - tutorials/recordings.md
       - tutorials/events.md
       - tutorials/healthy.md
+      - tutorials/converters.md
   - Guides:
       - guides/data.md
       - guides/training.md
@@ -45,6 +46,8 @@ nav:
       - guides/verification.md
       - guides/boards.md
       - guides/sensors.md
+      - guides/converters.md
+      - guides/checking.md
       - guides/links.md
       - guides/integration.md
       - guides/c.md

@@ -3,8 +3,9 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from fractions import Fraction
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
@@ -16,12 +17,17 @@ from lnn_hw.boards.platforms import Platform
 
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links import link
+from lnn_hw.tools import pll
 from lnn_hw.tools.devices import ICE40, Device
 
 DEFAULT = "icebreaker"
 _OSCILLATOR_DIVIDERS = {48: 0, 24: 1, 12: 2, 6: 3}
 # A chip's own oscillator may be off by this share.
 OSCILLATOR_TOLERANCE = 0.1
+# The least and the most nanoseconds from a clock edge, out through a pad's flip-flop and a wire of
+# up to 10 cm, and back into another pad's flip-flop. nextpnr does not time pads, and these
+# estimates were not confirmed against the chips' data sheets.
+ROUND_TRIP_NS = {"ice40": (2.0, 10.0), "ecp5": (2.0, 8.0), "gowin": (2.0, 10.0)}
 _PULL_UPS: dict[str, dict] = {
     "ice40": {"PULLUP": 1},
     "ecp5": {"PULLMODE": "UP"},
@@ -31,10 +37,26 @@ _PULL_UPS: dict[str, dict] = {
 
 @dataclass(frozen=True)
 class Board:
+    """A board, which `find` gives for its `place`. `pll_mhz` is any clock that its PLL makes."""
+
     name: str
     described: Description
     base: Platform
     device: Device
+    place: str
+    pll_mhz: float | None = None
+
+    @property
+    def core_mhz(self) -> float:
+        return self.pll_mhz or self.mhz
+
+    def for_rate(self, rate: float | Fraction | None) -> "Board":
+        """The board, on a PLL's clock if a fast converter needs one to sample at this rate."""
+        if self.pll_mhz or not rate or rate <= self.clock.hz or self.clock.tolerance:
+            return self
+        faster = (each.hz for each in pll.settings(self.device, self.clock.hz) if each.hz >= rate)
+        hz = next(faster, None)
+        return replace(self, pll_mhz=float(hz / 1_000_000)) if hz else self
 
     @cached_property
     def mhz(self) -> float:
@@ -54,7 +76,9 @@ class Board:
         platform = self.platform()
         tolerance = OSCILLATOR_TOLERANCE * ("OSC" in str(platform.default_clk))
         plain = platform.default_rst is None and platform.default_clk != "SB_LFOSC"
-        return link.Clock(self.mhz, tolerance, plain and self.device.family is ICE40)
+        family = self.device.family
+        divisible, round_trip = plain and family is ICE40, ROUND_TRIP_NS[family.name]
+        return link.Clock(self.mhz, tolerance, divisible, round_trip_ns=round_trip)
 
     def has(self, role: str) -> bool:
         """Whether it has a pin for a wire of a link."""
@@ -70,7 +94,13 @@ class Board:
     @property
     def links(self) -> list[str]:
         """The kinds of link that it has pins for."""
-        return ["uart"] * self.has("uart.rx") + ["spi", "sensors"] * self.has("spi.cs")
+        roles = {
+            "uart": "uart.rx",
+            "spi": "spi.cs",
+            "sensors": "spi.cs",
+            "parallel": "parallel.over",
+        }
+        return [kind for kind, role in roles.items() if self.has(role)]
 
     def platform(self) -> Platform:
         """A fresh platform, as each design needs, with the described clock."""
@@ -124,7 +154,7 @@ def find(board: "str | os.PathLike[str] | Board") -> Board:
         raise LnnError(f"There is no board called '{place}'. {guess}`lnn-hw boards` lists them.")
     # A variant of a built-in board has the same pins and loader.
     kin = (d for d in known.values() if _base(d, place).__module__ == base.__module__)
-    return Board(name, next(kin, Description()), base, platforms.device(base, place))
+    return Board(name, next(kin, Description()), base, platforms.device(base, place), place)
 
 
 def list_boards(*, everything: bool = False) -> list[Board]:
@@ -141,7 +171,8 @@ def list_boards(*, everything: bool = False) -> list[Board]:
 
 def _described(name: str, described: Description, place: str) -> Board:
     base = _base(described, place)
-    return Board(name, described, base, platforms.device(base, place))
+    again = str(Path(place).resolve()) if place.lower().endswith(".toml") else place
+    return Board(name, described, base, platforms.device(base, place), again)
 
 
 def _base(described: Description, place: str) -> Platform:

@@ -1,7 +1,7 @@
 """What a board's file may say. docs/guides/boards.md explains each key."""
 
 from importlib.resources.abc import Traversable
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -33,6 +33,14 @@ class SpiPins(_Strict):
     cipo: Pin
 
 
+class ParallelPins(_Strict):
+    """The pins of a parallel converter. `data` starts with the lowest bit."""
+
+    clock: Pin
+    over: Pin
+    data: tuple[Pin, ...]
+
+
 class Description(_Strict):
     """Either a `platform` of amaranth-boards, to which the rest adds, or a `chip` and a `clock`."""
 
@@ -46,6 +54,9 @@ class Description(_Strict):
     oscillator_mhz: int | None = None
     uart: UartPins | None = None
     spi: SpiPins | None = None
+    parallel: ParallelPins | None = None
+    controls: tuple[Pin, ...] = ()
+    decision: Pin | None = None
     leds: tuple[Pin, ...] = ()
     leds_active_low: bool = False
     led_volts: Annotated[str, Field(pattern=r"^(3\.3|2\.5|1\.8)$")] = "3.3"
@@ -61,12 +72,14 @@ class Description(_Strict):
     loader: tuple[str, ...] = ()
 
     def pin(self, role: str) -> str | None:
-        """The pin at a place such as `fault`, `spi.cs` or `selects.0`."""
-        key, _, part = role.partition(".")
-        found = getattr(self, key)
-        if isinstance(found, tuple):
-            return next(iter(found[int(part) :]), None)
-        return getattr(found, part) if found and part else found
+        """The pin at a place such as `fault`, `spi.cs` or `parallel.data.0`."""
+        found: Any = self
+        for key in role.split("."):
+            if isinstance(found, tuple):
+                found = next(iter(found[int(key) :]), None)
+            elif found is not None:
+                found = getattr(found, key)
+        return found
 
 
 def parse(file: Traversable) -> Description:

@@ -4,35 +4,24 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count
-from math import ceil
 from typing import Any
 
-from amaranth import (
-    ClockDomain,
-    ClockSignal,
-    Const,
-    Instance,
-    Module,
-    ResetSignal,
-    Signal,
-    Value,
-)
+from amaranth import Cat, ClockSignal, Const, Instance, Module, ResetSignal, Signal, Value
 from amaranth.build import Pins, ResourceError
 from amaranth.lib import io
 from amaranth.lib.wiring import Out
+from lnn_hw.boards import clocking
 from lnn_hw.boards.board import Board
 
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.link import Wire
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.tools import power
-from lnn_hw.tools.devices import UP5K
+from lnn_hw.tools.devices import GOWIN, UP5K
 
 # The whole design, and the module in it that holds the link and the core. The core may have any
 # other name.
 TOP, LINK = "lnn_hw__top", "lnn_hw__link"
-# An iCE40's oscillator is steady after this many microseconds, and its block RAMs long before.
-POWER_UP = 100
 
 
 class Pinout:
@@ -57,8 +46,11 @@ class Pinout:
         clock = {"i_clk": ClockSignal(), "i_rst": ResetSignal(allow_reset_less=True)}
         self.m.submodules.link = Instance(LINK, **clock, **connections)
         try:
-            if link.clock.divisor > 1:
-                self._divide_clock(link.clock.divisor, link.clock.mhz)
+            if link.clock.pll:
+                clocking.multiply(self.m, board.device, link.clock, self._clock_port())
+            elif link.clock.divisor > 1:
+                clocking.divide(self.m, self.platform, link.clock, self._clock_port())
+                self.router_options.append("--no-promote-globals")
             self._wire(link.wires)
             if top.ports:
                 self._results(top)
@@ -84,48 +76,28 @@ class Pinout:
             return {}
         link = self.top.link
         shares = {"core": power.core_milliwatts(link.clock.mhz, cells, toggles)}
+        if link.clock.pll:
+            # Nothing is known of what the PLL takes, nor of the pads at these rates.
+            return {}
         if link.lines_low:
             shares["pull-ups"] = power.PULL_UP_MW * link.lines_low
         if self.top.ports and self.board.described.rgb:
             shares["LED driver"] = power.LED_DRIVER_MW
         return shares
 
-    def _divide_clock(self, divisor: int, mhz: float) -> None:
-        """A ripple of flip-flops on an iCE40. Only the slow clock gets onto the global network."""
-        m, platform, clock = self.m, self.platform, Signal()
-        if platform.default_clk == "SB_HFOSC":
-            own = min(divisor.bit_length() - 1, 3 - platform.hfosc_div)
-            divisor >>= own
-            m.submodules += Instance(
-                "SB_HFOSC",
-                a_ROUTE_THROUGH_FABRIC=1,
-                p_CLKHF_DIV=f"0b{platform.hfosc_div + own:02b}",
-                i_CLKHFEN=1,
-                i_CLKHFPU=1,
-                o_CLKHF=clock,
-            )
-        else:
-            # The board's own resource may ask for the global network.
-            (pin,) = platform.lookup(platform.default_clk).ios[0].names
-            m.submodules += (pad := io.Buffer("i", self._port(pin, "i")))
-            m.d.comb += clock.eq(pad.i)
-        for _ in range(divisor.bit_length() - 1):
-            half = Signal()
-            m.submodules += Instance("SB_DFF", i_C=clock, i_D=~half, o_Q=half)
-            clock = half
-        m.domains.sync = domain = ClockDomain()
-        m.submodules += Instance(
-            "SB_GB", i_USER_SIGNAL_TO_GLOBAL_BUFFER=clock, o_GLOBAL_BUFFER_OUTPUT=domain.clk
-        )
-        age = Signal(ceil(POWER_UP * mhz).bit_length() + 1, reset_less=True)
-        m.d.sync += age.eq(age + ~age[-1])
-        m.d.comb += domain.rst.eq(~age[-1])
-        self.router_options.append("--no-promote-globals")
+    def _clock_port(self) -> Any:
+        """The board's clock pin, if it has one. Its own resource may ask for the global network."""
+        if self.platform.default_clk == "SB_HFOSC":
+            return None
+        (pin,) = self.platform.lookup(self.platform.default_clk).ios[0].names
+        return self._port(pin, "i")
 
     def _wire(self, wires: dict[str, Wire]) -> None:
         described, uart = self.board.described, None
+        if self.board.device.family is GOWIN and any(wire.registered for wire in wires.values()):
+            self.router_options += ["--vopt=ireg_in_iob", "--vopt=oreg_in_iob"]
         for name, wire in wires.items():
-            direction = {"input": "i", "output": "o", "open_drain": "io"}[wire.kind]
+            direction = {"input": "i", "open_drain": "io"}.get(wire.kind, "o")
             if pin := described.pin(wire.role):
                 port = self._port(pin, direction, wire.invert)
             elif self.board.has(wire.role):
@@ -133,10 +105,14 @@ class Pinout:
                 port = getattr(uart, name)
             else:
                 continue
-            if wire.kind == "output":
-                self._drive(name, port, self.ports[name], self.ports.get(wire.enable))
+            if wire.kind == "clock":
+                self.m.d.comb += self._buffer(name, "o", port, io.DDRBuffer).o.eq(Cat(1, 0))
                 continue
-            buffer = self._buffer(name, direction, port)
+            kind = io.FFBuffer if wire.registered else io.Buffer
+            if wire.kind == "output":
+                self._drive(name, port, self.ports[name], self.ports.get(wire.enable), kind)
+                continue
+            buffer = self._buffer(name, direction, port, kind)
             self.m.d.comb += self.ports[name].eq(buffer.i)
             if wire.kind == "open_drain":
                 self.m.d.comb += [buffer.o.eq(0), buffer.oe.eq(self.ports[f"{name}_low"])]
@@ -152,14 +128,19 @@ class Pinout:
             shown += 1
         if not top.link.drives_results:
             return
-        for (name, bit), pin in zip(bits, described.results, strict=False):
+        taken = {described.pin(wire.role) for wire in top.link.wires.values()}
+        pins = [pin for pin in described.results if pin not in taken]
+        if len(pins) < len(described.results):
+            # A converter has taken some, and never shares its bus, so the selects are free.
+            pins += [pin for pin in described.selects if pin not in taken]
+        for (name, bit), pin in zip(bits, pins, strict=False):
             self._drive(f"result {name}", self._port(pin), bit)
         if described.valid:
             self._drive("valid", self._port(described.valid), self.ports["valid"])
-        if not top.link.sends_results and len(bits) > max(shown, len(described.results)):
+        if not top.link.sends_results and len(bits) > max(shown, len(pins)):
             raise LnnError(
                 f"{self.board.name}: the result has {len(bits)} bits, and the board names "
-                f"{len(described.results)} pins for them. Add to `results`; see "
+                f"{len(pins)} free pins for them. Add to `results`; see "
                 "docs/guides/boards.md."
             )
 
@@ -193,14 +174,16 @@ class Pinout:
         self.platform.add_resources([resource])
         return self.platform.request(name, dir="-")
 
-    def _drive(self, name: str, port: Any, value: Value, enable: Value | None = None) -> None:
-        buffer = self._buffer(name, "o", port)
+    def _drive(
+        self, name: str, port: Any, value: Value, enable: Value | None = None, kind: Any = io.Buffer
+    ) -> None:
+        buffer = self._buffer(name, "o", port, kind)
         self.m.d.comb += buffer.o.eq(value)
         if enable is not None:
             self.m.d.comb += buffer.oe.eq(enable)
 
-    def _buffer(self, name: str, direction: str, port: Any) -> Any:
+    def _buffer(self, name: str, direction: str, port: Any, kind: Any) -> Any:
         self.pins[name] = port.io.metadata[0].name
-        buffer = io.Buffer(direction, port)
+        buffer = kind(direction, port)
         self.m.submodules += buffer
         return buffer

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from lnn_hw.boards import list_boards as list_boards
     from lnn_hw.errors import LnnError as LnnError
     from lnn_hw.flow.build import build as build
+    from lnn_hw.flow.check import check as check
+    from lnn_hw.flow.count import count as count
     from lnn_hw.flow.demo import demo as demo
     from lnn_hw.flow.estimators import Classifier as Classifier
     from lnn_hw.flow.estimators import Regressor as Regressor
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
 else:
     # Loaded on first use, so that a command pays only for the libraries that it needs.
     _COMMANDS = (
-        "build demo explain generate init lower predict program record run suggest train tune "
-        "verify"
+        "build check count demo explain generate init lower predict program record run suggest "
+        "train tune verify"
     )
     _MODULES = {name: f"flow.{name}" for name in _COMMANDS.split()} | {
         "list_boards": "boards",

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from lnn_hw.sim.chip import Chip
@@ -24,6 +25,11 @@ class Receiver:
         if self.chip["tx"] == len(self.edges) % 2:
             self.edges.append(self.chip.cycles)
 
+    def add(self, start: int, levels: NDArray) -> None:
+        """Follows the levels that `tx` had after each cycle from `start` on."""
+        before = np.uint8(1 - len(self.edges) % 2)
+        self.edges += (start + 1 + np.flatnonzero(np.diff(levels, prepend=before))).tolist()
+
     def take(self) -> bytes:
         """The bytes that have been completed since the last call."""
         edges, data, at = np.array(self.edges), bytearray(), 0
@@ -44,9 +50,7 @@ class UartLine:
     def exchange(self, data: bytes) -> bytes:
         receiver, start = self.receiver, self.chip.cycles
         levels = np.array(uart_levels(data))[:, None]
-        heard = self.chip.play(("rx",), levels, receiver.divisor, "tx").ravel()
-        before = np.uint8(1 - len(receiver.edges) % 2)
-        receiver.edges += (start + 1 + np.flatnonzero(np.diff(heard, prepend=before))).tolist()
+        receiver.add(start, self.chip.play(("rx",), levels, receiver.divisor, "tx").ravel())
         return receiver.take()
 
 

@@ -10,12 +10,20 @@ from lnn_hw.hdl.links.top import Top
 from lnn_hw.verification.bulk import load
 
 
-def top_for(sensors, folder=None, **options):
-    """As `build` makes it for an iCEBreaker. Without a model's `folder`, it only reports."""
+def top_for(sensors, folder=None, board="icebreaker", **options):
+    """As `build` makes it. Without a model's `folder`, it only reports."""
     here = folder and Folder(folder)
     ports, pace = (here.ports, Pace.of(here.require("core"))) if here else (None, Pace())
-    link = Goal.of("icebreaker", sensor=sensors, **options).link.slowest(ports, pace)
+    link = Goal.of(board, sensor=sensors, **options).link.slowest(ports, pace)
     return Top(ports, "lnn_core", link, pace)
+
+
+def built(sensors, folder, **options):
+    """Gives a folder the report of a build, which is all that a simulated board needs."""
+    top = top_for(sensors, folder if (folder / CORE).exists() else None, **options)
+    goal = Goal.of("icebreaker", sensor=sensors, **options)
+    Folder(folder).write("build", top.link.report() | {"options": goal.options})
+    return folder
 
 
 def chip_of(top, folder):

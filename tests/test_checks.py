@@ -254,7 +254,7 @@ def test_what_follows_a_long_wait_is_reached_with_no_rows(monkeypatch, rule):
 @pytest.mark.parametrize(
     ("rate", "interval", "advice"),
     [
-        ("10 MHz", 1, "No built-in sensor .* your own design"),
+        ("10 MHz", 1, "use --sensor.* ad9226"),
         ("10 MHz", 5, "needs a clock of 50 MHz"),
         ("16 kHz", 5, "use --sensor.* inmp441"),
     ],
@@ -263,4 +263,10 @@ def test_a_sensor_is_advised_only_if_one_keeps_up(rate, interval, advice):
     ports = layout(model_of(f"rate {rate}\ninput x: 0 .. 255\noutput o: bit\nif x > 9 then o\n"))
     said = live_advice(Goal.of("icebreaker").link, ports, Pace(interval))
     assert re.search(advice, said)
-    assert ("--sensor" in said, "lis3dh" in said) == (rate == "16 kHz", False)
+    assert ("--sensor" in said, "lis3dh" in said) == ("--sensor" in advice, False)
+
+
+def test_no_sensor_is_advised_for_more_channels_than_any_gives_at_the_rate():
+    rules = "rate 10 MHz\ninput x, y: 0 .. 255\noutput o: bit\nif x > y then o\n"
+    said = live_advice(Goal.of("icebreaker").link, layout(model_of(rules)), Pace(1))
+    assert re.search("No built-in sensor .* your own design", said)

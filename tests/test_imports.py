@@ -14,6 +14,10 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = {"lnn_hw": "", "sim": "sim.", "boards": "boards."}
 LIGHT = ["explain", "generate", "init", "predict", "program", "report", "suggest", "train"]
 LEAVES = {"descriptions", "errors", "progress", "words"}
+PIN_LEVEL = [
+    f"verification.{name}" for name in ("top_level", "converters", "rig", "simulated_board")
+]
+LINKED = {"hdl.links", "host", "host.frames", "host.reports", *PIN_LEVEL}
 # What each part may import beside the leaves and itself. A part's longest name counts.
 MAY_IMPORT = {
     "rules": set(),
@@ -34,14 +38,23 @@ MAY_IMPORT = {
     "firmware": {"graph"},
     "sensors": {"rules"},
     "host.frames": {"graph", "model"},
-    "hdl.links": {"rules", "sensors", "graph", "model", "tools", "hdl", "host.frames"},
-    "host": {"model", "tools", "host.frames", "hdl.links"},
+    "hdl.links": {
+        "rules",
+        "sensors",
+        "graph",
+        "model",
+        "tools",
+        "hdl",
+        "host.frames",
+        "host.reports",
+    },
+    "host.reports": {"host.frames"},
+    "host": {"rules", "sensors", "model", "tools", "host.frames", "host.reports", "hdl.links"},
     "boards": {"tools", "hdl.links"},
     "verification": {"rules", "graph", "model", "data", "tools", "sim"},
-    "verification.top_level": {"model", "tools", "sim", "sensors", "verification"}
-    | {"hdl.links", "host", "host.frames"},
+    **dict.fromkeys(PIN_LEVEL, {"model", "tools", "sim", "sensors", "verification"} | LINKED),
     "integration": {"rules", "model", "tools", "hdl", "hdl.links", "host.frames", "verification"}
-    | {"firmware"},
+    | {"firmware", "host.reports"},
     "report": {"rules", "graph", "model", "data", "nn", "learn", "explanation"},
 }
 MAY_IMPORT |= {k: v | {"rules.parser"} for k, v in MAY_IMPORT.items() if "rules" in v}

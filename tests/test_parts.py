@@ -4,6 +4,7 @@ The figures are written out here again, so that a mistake in a part's or a board
 """
 
 import re
+import time
 from dataclasses import replace
 from fractions import Fraction
 
@@ -88,7 +89,7 @@ def test_the_lis3dh_passes_half_its_rate():
 
 
 class Cable:
-    name = "cable"
+    name, now = "cable", staticmethod(time.monotonic)
 
     def __init__(self, rig):
         self.rig = rig

@@ -17,6 +17,7 @@ from lnn_hw.rules.parser import parse
 from lnn_hw.rules.phrases import type_text
 from lnn_hw.sensors import catalogue
 from lnn_hw.verification import top_level
+from lnn_hw.verification.converters import Player
 
 G = 9.80665
 
@@ -49,6 +50,17 @@ SHEETS = {
     "ads1115": Sheet("ch1", "mV", 0.1875, 200, ((1, 0x0A00, 1 / 128), (1, 0x0800, 1 / 64))),
     "mcp3008": Sheet("ch2", "V", 3.3 / 1024, 2000, options=",3.3V"),
     "mcp3208": Sheet("ch0", "mV", 2500 / 4096, 2000, options=",2.5V"),
+    "ad9226": Sheet("ch0", "mV", 2000 / 4096, 1_000_000, options=",2V"),
+    "ad9280": Sheet("ch0", "mV", 2000 / 256, 1_000_000, options=",2V"),
+    "ad7476a": Sheet("ch1", "V", 3.3 / 4096, 2000, options=",3.3V"),
+    "ad7606": Sheet("ch5", "mV", 5000 / 32768, 2000),
+    "ads131m08": Sheet(
+        "ch3",
+        "uV",
+        1.2e6 / 2**23,
+        2000,
+        tuple((4, 0x1111 * k, 1.2e6 / 2 ** (23 + k)) for k in range(7, 0, -1)),
+    ),
     "inmp441": Sheet("sound", "", 1 / 32768, 32_000),
     "t3903": Sheet("sound", "", 1 / 32768, 48_000),
 }
@@ -60,7 +72,7 @@ def signal_for(part):
     """In counts. A PDM microphone passes no steady level, so it gets a tone."""
     if part == "t3903":
         return np.round(2000 * np.sin(np.arange(48) * np.pi / 8))
-    return LEVELS
+    return LEVELS // 2 if part == "ad9280" else LEVELS
 
 
 def recorded(folder, part, form):
@@ -129,7 +141,11 @@ def test_the_pins_show_what_predict_gives_for_the_recordings(tmp_path, part, for
     generate(tmp_path, style="parallel")
     top = top_for(sensor, tmp_path, link="none")
     counts = played(part, top.link.plan)[:, None]
-    run = top_level.through_sensors(chip_of(top, tmp_path), top, [counts])
+    chip = chip_of(top, tmp_path)
+    if top.link.is_fast:
+        run = Player(chip, top).play_counts(counts)
+    else:
+        run = top_level.through_sensors(chip, top, [counts])
     seen = output.values(np.array(run.results))
     expected = predict(tmp_path, tmp_path / "data" / "a").y.to_numpy()
     if part == "t3903":  # Its filters delay the tone, so only its level is the same.

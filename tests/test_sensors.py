@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import time
 import tomllib
 from contextlib import contextmanager, suppress
 from fractions import Fraction
@@ -117,16 +118,17 @@ def test_a_converters_clock_is_never_divided_below_its_least():
     assert link.clock.lowest_hz / link.reader.word >= 10_000
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_the_scaler_rounds_every_count_as_exact_arithmetic_does(seed):
+@pytest.mark.parametrize("kind", [scaling.Scaler, scaling.PipelinedScaler])
+@pytest.mark.parametrize("seed", range(12))
+def test_the_scaler_rounds_every_count_as_exact_arithmetic_does(seed, kind):
     rng, readings = random.Random(seed), []
     for k in range(2):
         top = rng.choice([7, 20, 31, 100])
         field = Field("x", "x", "number", high=Fraction(top), grid="step")
-        gain = Fraction(rng.randrange(1, 40), rng.choice([2, 8, 7, 10]))
+        gain = Fraction(rng.randrange(1, 40), rng.choice([1, 2, 8, 7, 10]))
         offset = Fraction(rng.randrange(-60, 20), rng.choice([1, 2, 3]))
         readings.append(Reading(field, 0, "x", 5, bool(k), gain, offset))
-    scaler = scaling.converter(readings, [range(5), range(5, 10)])
+    scaler = kind(readings, [range(5), range(5, 10)])
 
     async def bench(ctx):
         for count in range(32):
@@ -134,8 +136,10 @@ def test_the_scaler_rounds_every_count_as_exact_arithmetic_does(seed):
             ctx.set(scaler.start, 1)
             await ctx.tick()
             ctx.set(scaler.start, 0)
-            await ctx.tick().repeat(scaler.cycles - 1)
+            for _ in range(scaler.cycles - 1):
+                await ctx.tick()
             assert ctx.get(scaler.done)
+            await ctx.tick()
             sample = ctx.get(scaler.sample)
             for each in readings:
                 sample, code = divmod(sample, 1 << each.input.width)
@@ -151,7 +155,8 @@ def test_the_scaler_rounds_every_count_as_exact_arithmetic_does(seed):
 @pytest.mark.parametrize("board", [board.name for board in boards.list_boards()])
 def test_each_part_has_its_wiring_on_each_board(board):
     text = describe_sensors(board)
-    assert "no pin" not in text
+    lacking = 2 if board == "upduino" else 0
+    assert text.count(f"the {board} names no pins for it") == text.count("no pin") == lacking
     assert all(sensor.part.wiring in text != "" for sensor in catalogue.list_sensors())
 
 
@@ -209,9 +214,9 @@ def mutated(rng):
 def test_a_damaged_part_gives_hardware_or_a_clear_error(tmp_path):
     rng, file, made = random.Random(0), tmp_path / "part.toml", 0
     for _ in range(300):
-        file.write_text(mutated(rng))
+        file.write_text(text := mutated(rng))
         with suppress(LnnError):
-            top = top_for(file, full_clock=True)
+            top = top_for(file, full_clock=True, rate=10**6 if "parallel" in text else None)
             made += 1
             assert made % 8 or "module" in top.rtlil("top")
     assert 40 < made < 200
@@ -324,7 +329,8 @@ def test_the_changed_pin_marks_each_new_result(tmp_path):
 class Cable:
     """The serial port of a rig. `each` is called with the count of its periods."""
 
-    name = "cable"
+    name, start_seconds = "cable", 60
+    now = staticmethod(time.monotonic)
 
     def __init__(self, rig, each=lambda _: None):
         self.rig, self.each, self.periods = rig, each, 0
@@ -345,7 +351,6 @@ def recorder(tmp_path, monkeypatch):
         Folder(tmp_path).write("build", top.link.report())
         cable = Cable(Rig(chip_of(top, tmp_path), top, counts))
         monkeypatch.setattr(lines, "open_serial", contextmanager(lambda *_: (yield cable)))
-        monkeypatch.setattr("lnn_hw.flow.record.PATIENCE", 60)
         return cable
 
     return make

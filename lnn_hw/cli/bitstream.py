@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+BUSES = {"parallel": "a parallel bus", "serial": "a serial bus"}
+VERDICTS = {"ok": "ok", "note": "note", "problem": "PROBLEM"}
+
 
 def show(build: dict[str, Any], folder: Path) -> None:
     for title, text in lines(build):
@@ -14,6 +17,12 @@ def show(build: dict[str, Any], folder: Path) -> None:
 def print_line(title: str, text: object) -> None:
     """A line with no title goes on from the one before."""
     print(f"{title + ':' if title else '':<11}{text}")
+
+
+def print_finding(finding: Any) -> None:
+    print_line(finding.topic.capitalize(), f"{VERDICTS[finding.verdict]:<9}{finding.text}")
+    if finding.remedy:
+        print_line("", f"{'':<9}{finding.remedy}")
 
 
 def compared(check: dict[str, Any]) -> Iterator[str]:
@@ -36,18 +45,25 @@ def lines(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Board", board
     clock = f"{build['fmax_mhz']:.1f} MHz, for a clock of {build['clock_mhz']:g} MHz"
     if build["clock_mhz"] != build["board_mhz"]:
-        clock += f", divided from {build['board_mhz']:g}"
+        made = "made by the PLL" if build.get("pll") else "divided"
+        clock += f", {made} from {build['board_mhz']:g}"
     yield "Fmax", clock + ". Paths through DSPs are not timed." * bool(build["untimed_dsps"])
     for part in build.get("sensors", {}).get("parts", ()):
-        where = f"{build['sensors']['bus'].upper()} {part.get('address', '')}".strip()
+        bus = build["sensors"]["bus"]
+        where = f"{BUSES.get(bus, bus.upper())} {part.get('address', '')}".strip()
         inputs = (name if name == f else f"{name} from {f}" for name, f in part["inputs"].items())
-        yield "Sensor", f"{part['part']} on {where} at {build['rate']:g} Hz: {', '.join(inputs)}"
+        yield "Sensor", f"{part['part']} on {where} at {build['rate']:,.8g} Hz: {', '.join(inputs)}"
     if build.get("sensors", {}).get("unchecked"):
         yield "Sensor", "There is no time to read each sample twice, so a damaged bit is not found."
+    yield from _converter(build)
     link = build["link"] + (f" at {build['baud']} baud" if "baud" in build else "")
     if "sensors" not in build:
         link += f", for up to {build['capacity']:,.0f} samples/s"
-    elif build.get("reports", {}).get("sample_bits") == 0:
+    elif build.get("burst_samples"):
+        link += f", for bursts of up to {build['burst_samples']:,} samples"
+    elif build.get("counted"):
+        link += ", for the count of each label"
+    elif build.get("reports", {}).get("skips") or build.get("reports", {}).get("sample_bits") == 0:
         link += ", for results only"
     yield "Link", f"{link}; " + ", ".join(f"{name} on {pin}" for name, pin in build["pins"].items())
     yield from _top_level(build)
@@ -59,6 +75,26 @@ def lines(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Power", f"about {build['power_mw']:.2g} mW{each}, good to a factor of two or so"
         if len(shares := build.get("power_shares_mw") or {}) > 1:
             yield "", ", ".join(f"{where} {mw:.2g} mW" for where, mw in shares.items())
+
+
+def _converter(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    sensors = build.get("sensors", {})
+    if "setup_ns" in sensors:
+        margins = f"{sensors['setup_ns']:g} ns of set-up and {sensors['hold_ns']:g} ns of hold"
+        yield "", f"By estimates of the pads, its data have at least {margins} to spare."
+    if "trigger" in sensors:
+        yield "Trigger", sensors["trigger"]
+    if decision := build.get("decision"):
+        which = f"each result with {decision['label']}" if decision["label"] else "each result"
+        delay = f"{decision['cycles']:,} cycles, or {decision['ns']:,.10g} ns"
+        when = f"{'always' if decision['fixed'] else 'at most'} {delay}"
+        yield "Decision", f"The pin pulses for {which}, {when}, after its last sample was taken."
+        yield "", f"The converter takes {decision['converter_cycles']:,} of those cycles."
+        if not decision["fixed"]:
+            yield (
+                "",
+                "This core's time varies. For a fixed delay, generate it with --style parallel.",
+            )
 
 
 def _two_digits(number: float) -> str:

@@ -31,7 +31,20 @@ FullClock = Annotated[
         "--full-clock", help="Do not divide the clock to save power.", rich_help_panel=TIMING
     ),
 ]
-Port = Annotated[str, typer.Option(metavar="DEVICE", help="The board's serial port.")]
+Check = Annotated[
+    bool,
+    typer.Option(help="Let a build with a sensor answer `lnn-hw check`.", rich_help_panel=BOARD),
+]
+TRIGGER = 'What starts a burst of a fast converter, as in "ch0 > 2200, 8 before, 64 samples".'
+Trigger = Annotated[str | None, option(BOARD, "TEXT", TRIGGER)]
+Decision = Annotated[
+    str | None, option(BOARD, "LABEL", "Pulse a fast converter's decision pin only for this label.")
+]
+Seconds = Annotated[
+    float | None, typer.Option(metavar="N", help="How long, in place of until Ctrl-C.")
+]
+WithSensor = Annotated[Path, typer.Argument(metavar="DIR", help="A build with a sensor.")]
+Port = Annotated[str, typer.Option(metavar="DEVICE", help="The board's serial port, or 'sim'.")]
 
 
 def run(
@@ -42,6 +55,9 @@ def run(
     baud: Baud = None,
     rate: Rate = None,
     full_clock: FullClock = False,
+    check: Check = True,
+    trigger: Trigger = None,
+    decision: Decision = None,
     style: Annotated[
         str | None, option(CHECKS, "KIND", "parallel or folded, otherwise chosen.")
     ] = None,
@@ -61,6 +77,9 @@ def run(
         baud=baud,
         rate=rate,
         full_clock=full_clock,
+        check=check,
+        trigger=trigger,
+        decision=decision,
         style=style,
         expose=expose or (),
         **training,
@@ -107,6 +126,9 @@ def build(
     baud: Baud = None,
     rate: Rate = None,
     full_clock: FullClock = False,
+    check: Check = True,
+    trigger: Trigger = None,
+    decision: Decision = None,
     seed: Annotated[int, option(CHECKS, "N", "The placer's first seed.", min=0)] = 1,
     netlist_vectors: Annotated[
         int | None,
@@ -126,6 +148,9 @@ def build(
         baud=baud,
         rate=rate,
         full_clock=full_clock,
+        check=check,
+        trigger=trigger,
+        decision=decision,
         seed=seed,
         netlist_vectors=netlist_vectors,
     )
@@ -152,20 +177,54 @@ def program(
 
 
 @app.command()
+def check(directory: Directory, port: Port) -> None:
+    """Tell whether a board and its sensor work, and if not, why."""
+    from lnn_hw.flow.check import check
+
+    found = check(directory, port=port, show=bitstream.print_finding)
+    if problems := sum(finding.verdict == "problem" for finding in found):
+        raise LnnError(f"The check found {problems} problem{'' if problems == 1 else 's'}.")
+
+
+@app.command()
 def record(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A build with a sensor.")],
+    directory: WithSensor,
     port: Port,
     label: Annotated[str, typer.Option(metavar="NAME", help="What is being recorded.")],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Gets a subfolder for each label.")],
-    seconds: Annotated[
-        float | None, typer.Option(metavar="N", help="How long, in place of until Ctrl-C.")
+    seconds: Seconds = None,
+    trigger: Annotated[str | None, typer.Option(metavar="TEXT", help=TRIGGER)] = None,
+    bursts: Annotated[
+        int | None, typer.Option(metavar="N", help="How many bursts, in place of until Ctrl-C.")
     ] = None,
 ) -> None:
     """Save the samples of a board's sensor, to train on."""
     from lnn_hw.flow.record import record
 
-    for path in record(directory, port=port, label=label, out=out, seconds=seconds):
+    for path in record(
+        directory, port=port, label=label, out=out, seconds=seconds, trigger=trigger, bursts=bursts
+    ):
         print(path)
+
+
+@app.command()
+def count(directory: WithSensor, port: Port, seconds: Seconds = None) -> None:
+    """Count a running board's results by their labels."""
+    from lnn_hw.flow.count import count
+
+    counts = count(directory, port=port, seconds=seconds)
+    print(f"In {counts.samples:,} samples, which took {counts.seconds:.4g} s:")
+    width = max(map(len, counts.labels))
+    for label, results in counts.labels.items():
+        rate = results / counts.seconds if results else 0
+        print(f"  {label:<{width}}  {results:>12,}  {rate:>14,.1f} a second")
+    if counts.out_of_range:
+        print("The converter's input went out of its range.")
+    if gaps := counts.gaps:
+        raise LnnError(
+            f"Results in {len(gaps):,} gap{'' if len(gaps) == 1 else 's'} are missing from these "
+            f"counts, the first because {gaps[0]}. `lnn-hw check` may tell why."
+        )
 
 
 @app.command()

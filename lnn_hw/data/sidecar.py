@@ -23,11 +23,15 @@ class Signal(BaseModel):
 
 
 class Sidecar(BaseModel):
-    """What is known of some tables. There are `rate` rows in a second."""
+    """What is known of some tables. There are `rate` rows in a second.
+
+    `trigger` is that with which `record` cut them out of a fast converter's samples.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     rate: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
+    trigger: Annotated[str, Field(max_length=200)] | None = None
     columns: dict[str, Signal] = {}
 
 
@@ -49,6 +53,11 @@ def merged(folder: Path, new: Sidecar, tolerance: float) -> Sidecar:
             f"{path}: the recordings here have {old.rate:,g} samples a second, and this build "
             f"gives {new.rate:,g}. {remedy}"
         )
+    if old.trigger and new.trigger and old.trigger != new.trigger:
+        raise LnnError(
+            f'{path}: the recordings here were cut with --trigger "{old.trigger}". A model would '
+            f"learn to tell triggers apart, so use the same one. Or record into another folder."
+        )
     columns = old.columns | new.columns
     for title in old.columns.keys() & new.columns.keys():
         before, after = old.columns[title], new.columns[title]
@@ -59,13 +68,15 @@ def merged(folder: Path, new: Sidecar, tolerance: float) -> Sidecar:
             )
         ends = [*(before.range or ()), *(after.range or ())]
         columns[title] = Signal(unit=after.unit, range=(min(ends), max(ends)) if ends else None)
-    return Sidecar(rate=old.rate or new.rate, columns=columns)
+    return Sidecar(rate=old.rate or new.rate, trigger=old.trigger or new.trigger, columns=columns)
 
 
 def write(folder: Path, sidecar: Sidecar) -> None:
     lines = ["# What the tables in this folder hold. `lnn-hw init` reads it."]
     if sidecar.rate:
         lines.append(f"rate = {sidecar.rate!r}")
+    if sidecar.trigger:
+        lines.append(f"trigger = {json.dumps(sidecar.trigger, ensure_ascii=False)}")
     for title, signal in sidecar.columns.items():
         values = signal.model_dump(exclude_defaults=True).items()
         table = ", ".join(f"{key} = {json.dumps(v, ensure_ascii=False)}" for key, v in values)

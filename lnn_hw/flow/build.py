@@ -13,6 +13,7 @@ from lnn_hw.boards import Board
 from lnn_hw.boards.pinout import LINK, TOP, Pinout
 from lnn_hw.data.reader import Table, rows_for
 from lnn_hw.data.rows import Rows
+from lnn_hw.data.sidecar import sidecar_for
 from lnn_hw.errors import LnnError
 from lnn_hw.flow import fit
 from lnn_hw.flow.folder import CORE, MODEL, File, Files, Folder, Section
@@ -45,10 +46,14 @@ SMALLER = (
 
 @dataclass(frozen=True)
 class Goal:
-    """What to build for. `netlist_vectors` is 0 for no netlist check, and None for the usual."""
+    """What to build for. `netlist_vectors` is 0 for no netlist check, and None for the usual.
+
+    `options` are the arguments of `of` that give the same board and link again.
+    """
 
     board: Board
     link: LinkOptions
+    options: Section
     seed: int = 1
     netlist_vectors: int | None = None
 
@@ -61,12 +66,43 @@ class Goal:
         rate: float | None = None,
         sensor: File | Sequence[File] = (),
         full_clock: bool = False,
+        check: bool = True,
+        trigger: str | None = None,
+        decision: str | None = None,
     ) -> "Goal":
         """From the options of `build`."""
         found = boards.find(board)
         named = [sensor] if isinstance(sensor, str | os.PathLike) else sensor
         clock = replace(found.clock, divisible=found.clock.divisible and not full_clock)
-        return cls(found, LinkOptions(link, clock, baud, rate, [*map(catalogue.find, named)]))
+        sensors = [catalogue.find(each) for each in named]
+        asked = LinkOptions(
+            link, clock, baud, rate, sensors, found.device, check, trigger, decision
+        )
+        options = {
+            "board": found.place,
+            "link": link,
+            "baud": baud,
+            "rate": rate,
+            "sensor": [each.text for each in sensors],
+            "full_clock": full_clock,
+            "check": check,
+            "trigger": trigger,
+            "decision": decision,
+        }
+        return cls(found, asked, options)
+
+    def with_trigger_of(self, data: Table, ports: Ports) -> "Goal":
+        """Unless it was given one, a model of clips gets the trigger of its recordings."""
+        if self.link.trigger or not (self.link.is_fast and ports.graph.framed):
+            return self
+        trigger = sidecar_for(Path(data)).trigger if isinstance(data, str | os.PathLike) else None
+        options = self.options | {"trigger": trigger}
+        return replace(self, link=replace(self.link, trigger=trigger), options=options)
+
+    def board_for(self, ports: Ports) -> Board:
+        """The board, on the clock that the core gets."""
+        clock = self.link.link(ports).clock
+        return replace(self.board, pll_mhz=clock.mhz if clock.pll else None)
 
     @property
     def bitstream(self) -> str:
@@ -81,7 +117,9 @@ class Goal:
         for name, wire in link.wires.items():
             if not (wire.optional or self.board.has(wire.role)):
                 key = wire.role.partition(".")[0]
-                use = f"--link {self.link.kind}" if key == "uart" or not self.link.sensors else name
+                use = f"--link {self.link.kind}"
+                if key != "uart" and self.link.sensors:
+                    use = f"the wire '{name}' of the {self.link.sensors[0].name}"
                 raise LnnError(
                     f"{self.board.name}: the board names no pins for {use}. Give it a file with "
                     f"the key `{key}`; see docs/guides/boards.md."
@@ -102,6 +140,9 @@ def build(
     baud: int | None = None,
     rate: float | None = None,
     full_clock: bool = False,
+    check: bool = True,
+    trigger: str | None = None,
+    decision: str | None = None,
     seed: int = 1,
     netlist_vectors: int | None = None,
 ) -> Section:
@@ -119,21 +160,27 @@ def build(
         baud: The UART's bits a second. By default 115200, or what the rate or the clock needs.
         rate: Samples a second, by default the model's own.
         full_clock: Keeps the board's clock, which is otherwise divided as far as that saves power.
+        check: Lets a build with a sensor answer `check`.
+        trigger: What cuts clips out of a fast converter's samples, such as
+            "ch0 > 2200, 8 before, 64 samples". By default, what `record` cut the `data` with.
+        decision: The label for which a fast converter's decision pin pulses. By default, any.
         seed: The placer's first seed.
         netlist_vectors: How many vectors check the netlist. 0 leaves the check out.
     """
-    goal = Goal.of(board, link, baud, rate, sensor, full_clock)
+    goal = Goal.of(board, link, baud, rate, sensor, full_clock, check, trigger, decision)
     goal, here = replace(goal, seed=seed, netlist_vectors=netlist_vectors), Folder(folder)
     if goal.link.sensors and not (here.path / MODEL).exists():
         return _build_recorder(here, goal)
     for warning in gap_warnings(here.model):
         say(warning)
     here.claim([goal.bitstream, LOG])
-    core_rate = goal.core_rate(layout(here.model))
+    ports = layout(here.model)
+    goal = goal.with_trigger_of(data, ports)
+    core_rate = goal.core_rate(ports)
     tables = [] if data is None else [rows_for(here.model, data, labelled=False)]
     with here.draft() as draft:
         if not here.made("core"):
-            generate(draft.path, board=goal.board, rate=core_rate)
+            generate(draft.path, board=goal.board_for(ports), rate=core_rate)
         try:
             if tables:
                 verify_in(Folder(draft.path), tables)
@@ -160,7 +207,9 @@ def build_in(path: Path, goal: Goal, tables: Sequence[Rows] = ()) -> Section:
     """Tries one core after another in a folder. One that is not yet verified gets `tables` too."""
     ports, misses = Folder(path).ports, []
     link, device = goal.link.link(ports), goal.board.device
-    board = replace(goal.board, device=replace(device, rams=max(device.rams - link.rams, 0)))
+    board = replace(
+        goal.board_for(ports), device=replace(device, rams=max(device.rams - link.rams, 0))
+    )
     for reason in fit.attempts(path, board, goal.core_rate(ports), link.cells()):
         say(reason)
         here = Folder(path)
@@ -223,8 +272,11 @@ def _implement(
         "device": device.name,
         "clock_mhz": link.clock.mhz,
         "board_mhz": board.mhz,
+        "pll": link.clock.pll is not None,
         **link.report(),
+        **link.delay_report(top.pace),
         "link": goal.link.kind,
+        "options": goal.options,
         "capacity": link.capacity(top.pace),
         "real_time": link.keeps_up(top.pace),
         "cells": placed.cells,

@@ -70,7 +70,8 @@ def generate(
     declared = float(ports.model.rate) if found and ports.model.rate else None
     with step("Designing the core"), _no_collection():
         paced = replace(request, rate=rate or declared)
-        design = next(designs_for(ports, paced, found, overhead(ports)))
+        clocked = found and found.for_rate(paced.rate)
+        design = next(designs_for(ports, paced, clocked, overhead(ports)))
     return write_core(here, ports, design, name, request, expose, bus or "", c)
 
 
@@ -80,7 +81,7 @@ def designs_for(
     """The cores to try for a model on a board, beside `reserved` cells, the best first."""
     if board is None:
         return candidates(ports.graph, ports.outputs.widths, request, reserved=reserved)
-    chip = Target.of(board.device, board.mhz)
+    chip = Target.of(board.device, board.core_mhz)
     return candidates(ports.graph, ports.outputs.widths, request, chip, reserved, board.name)
 
 

@@ -35,6 +35,10 @@ def _keeps_up(sensor: Sensor, options: LinkOptions, ports: Ports, pace: Pace) ->
     for bus in sensor.part.buses:
         wired, rate = replace(sensor, bus=bus, fields=fields), float(ports.model.rate or 0)
         with suppress(LnnError):
-            if LinkOptions("none", options.clock, None, rate, [wired]).link(None).keeps_up(pace):
+            if (
+                LinkOptions("none", options.clock, None, rate, [wired], options.device)
+                .link(None)
+                .keeps_up(pace)
+            ):
                 return True
     return False

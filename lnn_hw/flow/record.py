@@ -9,48 +9,88 @@ from itertools import count, islice
 from pathlib import Path
 from typing import TextIO
 
+from numpy.typing import NDArray
+
+from lnn_hw import words
 from lnn_hw.data import cells, sidecar
 from lnn_hw.data.rates import RATE_TOLERANCE
 from lnn_hw.errors import LnnError
+from lnn_hw.flow.attach import attach, sensor_build
 from lnn_hw.flow.folder import File, Folder, Section
-from lnn_hw.host import lines
-from lnn_hw.host.frames import Report, Reports
-from lnn_hw.host.listener import listen
+from lnn_hw.host.bursts import fetch_bursts
+from lnn_hw.host.listener import Listener, listen
+from lnn_hw.host.reports import Reports
 from lnn_hw.progress import say
+from lnn_hw.rules.fields import Field
 from lnn_hw.rules.spelling import shortest
+from lnn_hw.sensors.trigger import Trigger
 
-# The seconds that a sensor may take to start, beyond a few of its periods.
-PATIENCE = 3.0
+# Recording stops once so many more bursts have been damaged than have been saved.
+DAMAGED_BURSTS = 10
 
 
 def record(
-    folder: File, *, port: str, label: str, out: File, seconds: float | None = None
+    folder: File,
+    *,
+    port: str,
+    label: str,
+    out: File,
+    seconds: float | None = None,
+    trigger: str | None = None,
+    bursts: int | None = None,
 ) -> list[Path]:
-    """Writes a board's samples to a new table in `out/label`, and returns a list with its path.
+    """Writes a board's samples to new tables in `out/label`, and returns their paths.
 
     No table spans a gap. After one, recording goes on in another table, and ends in an error.
+    From a converter that is too fast for the UART, each table is one burst.
     The rate and the units go into `out/signals.toml`, where `init` finds them.
 
     Args:
         folder: The folder whose build, with a sensor, is on the board.
-        port: The board's serial port.
+        port: The board's serial port, or `sim`.
         label: What is being recorded. It names the subfolder.
         out: The folder of recordings.
         seconds: How long to record. By default, until interrupted.
+        trigger: What starts a burst, such as "ch0 > 2200, 8 before, 64 samples". By default, that
+            of the recordings already in `out`. With none, each burst starts at once, and is as
+            long as the board allows.
+        bursts: How many bursts to record. By default, until interrupted.
     """
     if not re.fullmatch(r'[^\\/:*?"<>|\x00-\x1f. ][^\\/:*?"<>|\x00-\x1f]{0,99}(?<![. ])', label):
         raise LnnError(f"--label: {label!r} cannot name a folder. Use letters, digits, - and _.")
     if seconds is not None and not 0 < seconds < 1e9:
         raise LnnError(f"--seconds: {seconds} is no length of time. Give one such as 10.")
-    build = _build(Folder(folder))
-    total = None if seconds is None else math.ceil(seconds * build["rate"])
-    signals = sidecar.merged(Path(out), _signals(build), RATE_TOLERANCE)
+    if bursts is not None and bursts < 1:
+        raise LnnError(f"--bursts: {bursts} is no number of bursts. Give one such as 100.")
+    here, place = Folder(folder), Path(out) / label
+    build = sensor_build(here)
+    if build.get("burst_samples"):
+        if seconds is not None:
+            raise LnnError("--seconds: this build records bursts. Say how many with --bursts.")
+        return _record_bursts(here, port, place, trigger, bursts)
+    if build["reports"].get("skips") or not build["reports"]["sample_bits"]:
+        raise LnnError(
+            f"{here.path}: at this baud rate the build cannot send every sample. To record, build "
+            "in a folder with no model, as in `lnn-hw build rec --sensor NAME --rate N`."
+        )
+    if trigger is not None or bursts is not None:
+        raise LnnError(
+            "--trigger and --bursts are for a converter that is too fast for the UART. This build "
+            "sends every sample, so use --seconds."
+        )
+    return _record_stream(here, port, place, seconds)
+
+
+def _record_stream(here: Folder, port: str, place: Path, seconds: float | None) -> list[Path]:
+    signals = sidecar.merged(place.parent, _signals(sensor_build(here)), RATE_TOLERANCE)
     paths: list[Path] = []
     gaps: list[str] = []
-    with lines.open_serial(port, build["baud"]) as line, suppress(KeyboardInterrupt):
-        say(f"Recording '{label}' at {build['rate']:g} Hz. Ctrl-C ends it.")
-        reports = listen(line, Reports(**build["reports"]), PATIENCE + 4 / build["rate"])
-        _save(islice(reports, total), build["columns"], signals, Path(out) / label, paths, gaps)
+    with attach(here, port) as (line, build), suppress(KeyboardInterrupt):
+        total = None if seconds is None else math.ceil(seconds * build["rate"])
+        say(f"Recording '{place.name}' at {build['rate']:g} Hz. Ctrl-C ends it.")
+        reports = listen(line, Reports(**build["reports"]), line.start_seconds + 4 / build["rate"])
+        samples = ((report.sample, gap) for report, gap in islice(reports, total))
+        _save(samples, build["columns"], signals, place, paths, gaps)
     if gaps:
         raise LnnError(
             f"The recording has {len(gaps):,} gap{'s' * (len(gaps) > 1)}, the first because "
@@ -60,32 +100,89 @@ def record(
     return paths
 
 
-def _build(here: Folder) -> Section:
-    build = here.report().get("build", {})
-    if not build.get("reports", {}).get("sample_bits"):
-        cause = (
-            "sends only results, at this baud rate" if "reports" in build else "sends no samples"
-        )
+def _record_bursts(
+    here: Folder, port: str, place: Path, text: str | None, total: int | None
+) -> list[Path]:
+    build = sensor_build(here)
+    inputs, depth = _inputs(build), build["burst_samples"]
+    text = text or sidecar.sidecar_for(place).trigger
+    trigger = Trigger.parse(text, inputs) if text else Trigger(0, False, 0, 0, depth)
+    if trigger.samples > depth:
         raise LnnError(
-            f"{here.path} has no current build, or one that {cause}. Run `lnn-hw build {here.path} "
-            "--sensor NAME`, and `lnn-hw program`."
+            f"--trigger: this board holds bursts of up to {depth:,} samples, not "
+            f"{trigger.samples:,}. Ask for fewer, or build with fewer fields."
         )
-    return build
+    signals = _signals(build).model_copy(update={"trigger": text and trigger.text(inputs)})
+    signals = sidecar.merged(place.parent, signals, RATE_TOLERANCE)
+    widths, tops = [each.width for each in inputs], [each.top for each in inputs]
+
+    def codes(samples: list[int]) -> NDArray:
+        return words.unpack(widths, words.from_ints(samples, build["report_bytes"]))
+
+    def waiting(live: list[int]) -> None:
+        field, seen = inputs[trigger.channel], codes(live)[:, trigger.channel]
+        span = f"{field.shown(int(seen.min()))} to {field.shown(int(seen.max()))}"
+        say(f"Waiting for the trigger. Meanwhile {field.name} has been {span}.")
+
+    paths: list[Path] = []
+    damaged = clipped = 0
+    with attach(here, port) as (line, live), suppress(KeyboardInterrupt):
+        say(f"Recording bursts of '{place.name}', of {trigger.samples:,} samples. Ctrl-C ends it.")
+        listener = Listener(line, Reports(**live["reports"]))
+        for burst in fetch_bursts(listener, widths, depth, trigger, not text, waiting):
+            if burst is None:
+                damaged += 1
+                if damaged > DAMAGED_BURSTS + len(paths):
+                    raise LnnError(
+                        f"{line.name}: most bursts arrive damaged. Build with a lower --baud."
+                    )
+                continue
+            paths += _write_whole(burst, build["columns"], signals, place)
+            clipped += bool(((codes(burst) == 0) | (codes(burst) == tops)).any())
+            if len(paths) == total:
+                break
+    if damaged:
+        say(f"{damaged:,} bursts were damaged on their way, and were left out.")
+    if clipped:
+        say(f"{clipped:,} of {len(paths):,} bursts reach the end of the converter's range.")
+    return paths
+
+
+def _write_whole(
+    burst: list[int], columns: list[Section], signals: sidecar.Sidecar, place: Path
+) -> list[Path]:
+    """Writes a burst's table. An interrupt leaves none, since part of a burst is no clip."""
+    paths: list[Path] = []
+    try:
+        _save(((sample, "") for sample in burst), columns, signals, place, paths, [])
+    except KeyboardInterrupt:
+        for path in paths:
+            path.unlink()
+        raise
+    return paths
+
+
+def _inputs(build: Section) -> list[Field]:
+    inputs = []
+    for column in build["columns"]:
+        name, low, step = column["name"], Fraction(column["low"]), Fraction(column["step"])
+        high, unit = low + step * column["top"], column.get("unit", "")
+        inputs.append(Field(name, name, "number", (), low, high, step, "step", unit))
+    return inputs
 
 
 def _signals(build: Section) -> sidecar.Sidecar:
     """What a build's samples mean. A divided clock's last digits are no part of the rate."""
-    columns = {}
-    for column in build["columns"]:
-        low, step = Fraction(column["low"]), Fraction(column["step"])
-        ends = float(low), float(low + step * column["top"])
-        columns[column["name"]] = sidecar.Signal(unit=column.get("unit", ""), range=ends)
+    columns = {
+        field.name: sidecar.Signal(unit=field.unit, range=(float(field.low), float(field.high)))
+        for field in _inputs(build)
+    }
     rate = shortest(build["rate"], build["rate"] / 1000)
     return sidecar.Sidecar(rate=float(rate), columns=columns)
 
 
 def _save(
-    reports: Iterable[tuple[Report, str]],
+    samples: Iterable[tuple[int, str]],
     columns: list[Section],
     signals: sidecar.Sidecar,
     folder: Path,
@@ -95,7 +192,7 @@ def _save(
     """Adds to `paths` and `gaps` as it goes, so that they hold after an interrupt."""
     text = _row_writer(columns)
     with ExitStack() as stack:
-        for report, gap in reports:
+        for sample, gap in samples:
             if gap or not paths:
                 stack.close()
                 gaps += [gap] * bool(gap)
@@ -103,7 +200,7 @@ def _save(
                 sidecar.write(folder.parent, signals)
                 paths.append(Path(table.name))
                 table.write(",".join(cells.written(column["name"]) for column in columns) + "\n")
-            table.write(text(report.sample))
+            table.write(text(sample))
 
 
 def _new_table(folder: Path) -> TextIO:

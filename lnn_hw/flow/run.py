@@ -33,6 +33,9 @@ def run(
     baud: int | None = None,
     rate: float | None = None,
     full_clock: bool = False,
+    check: bool = True,
+    trigger: str | None = None,
+    decision: str | None = None,
     style: str | None = None,
     expose: Sequence[str] = (),
     **training: Any,
@@ -53,16 +56,21 @@ def run(
         baud: The UART's bits a second.
         rate: Samples a second, if the rules do not say.
         full_clock: Does not divide the board's clock to save power.
+        check: Lets a build with a sensor answer `check`.
+        trigger: What cuts clips out of a fast converter's samples, as in `build`.
+        decision: The label for which a fast converter's decision pin pulses.
         style: "parallel" or "folded", which is otherwise chosen.
         expose: Rules whose truth is added to the output.
         **training: Further options of `train`.
     """
-    goal, here = Goal.of(board, link, baud, rate, sensor, full_clock), Folder(out)
-    found = goal.board
+    goal = Goal.of(board, link, baud, rate, sensor, full_clock, check, trigger, decision)
+    here = Folder(out)
     text, source = rule_text(rules)
     theory = parse(text, source)
     # Whatever can be refused is refused before the training.
-    core_rate = goal.core_rate(layout(compile_rules(theory), expose))
+    ports = layout(compile_rules(theory), expose)
+    goal = goal.with_trigger_of(data, ports)
+    core_rate, found = goal.core_rate(ports), goal.board_for(ports)
     here.claim([MODEL, CORE, PORTS, *TEMPLATES, goal.bitstream, LOG, PAGE])
     yowasp.warm_in_background(found.device.family.programs)
     rows = None if data is None else rows_for(theory, data, training=True)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from lnn_hw import boards
 from lnn_hw.boards import Board
 from lnn_hw.flow.folder import File
-from lnn_hw.hdl.links.reader import BUS_WIRES
+from lnn_hw.hdl.links.converters import converter_wires
+from lnn_hw.hdl.links.reader import BUS_WIRES, READY_WIRE
 from lnn_hw.sensors.catalogue import list_sensors
-from lnn_hw.sensors.description import Part
+from lnn_hw.sensors.description import FAST_BUSES, Part
 
 
 def describe_sensors(board: File | Board | None = None) -> str:
@@ -35,12 +36,24 @@ def _lines(part: Part, board: Board | None) -> Iterator[str]:
             yield f"  Ranges: {', '.join(f'{float(end):.4g}' for end in ends)} {unit}"
     if part.free_running:
         yield f"Rates: {', '.join(f'{float(rate.hz):g}' for rate in reversed(part.rates))} Hz"
+    if part.parallel:
+        yield f"Rates: {float(part.parallel.mhz[0]):g} to {float(part.parallel.mhz[1]):g} MHz"
+    if part.serial:
+        yield f"Rates: up to {float(part.serial.khz):g} kHz"
     for bus in part.buses:
         addresses = part.i2c.addresses if part.i2c and bus == "i2c" else ()
         line = bus.upper() + " at " * bool(addresses) + ", ".join(f"{a:#04x}" for a in addresses)
         if board:
-            wires = BUS_WIRES[bus].items()
-            line += ": " + ", ".join(f"{name} to {board.pin(wire.role)}" for name, wire in wires)
+            line += f": {_wiring(part, bus, board)}"
         yield line
     if board and part.wiring:
         yield part.wiring
+
+
+def _wiring(part: Part, bus: str, board: Board) -> str:
+    wires = converter_wires(part) if bus in FAST_BUSES else BUS_WIRES[bus]
+    if part.frame:
+        wires = wires | {"ready": READY_WIRE}
+    if not all(board.has(wire.role) for wire in wires.values()):
+        return f"the {board.name} names no pins for it"
+    return ", ".join(f"{name} to {board.pin(wire.role)}" for name, wire in wires.items())

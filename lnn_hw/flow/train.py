@@ -3,8 +3,11 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from lnn_hw import boards
 from lnn_hw.boards import Board
@@ -113,6 +116,7 @@ def train(
     rows = None if data is None else rows_for(theory, data, training=True)
     theory = at_recorded_rate(theory, rows)
     test_rows = held_back_rows(theory, test, data)
+    options = replace(options, chip=chip_of(board, theory.rate))
     theory = with_marked_events(theory, rows or test_rows)
     others = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
     section: dict[str, Any] = {"seed": seed, "cell_budget": cells, "ram_budget": rams}
@@ -143,6 +147,8 @@ def train(
         section |= results(theory, model, rows, test_rows, trained, options.balanced)
     if rows is not None:
         section["notes"] = [*rows.notes, *section["notes"]]
+        ends = zip(theory.inputs, rows.codes.min(axis=0), rows.codes.max(axis=0), strict=False)
+        section["input_ranges"] = {f.name: f.values(np.array(both)).tolist() for f, *both in ends}
     if test_rows is not None and not anomaly:
         section["notes"] += [f"In the test: {note}" for note in test_rows.notes]
     section["gaps"] = gap_warnings(model)
@@ -152,13 +158,13 @@ def train(
     return section
 
 
-def chip_of(board: File | Board | None) -> "Target | None":
+def chip_of(board: File | Board | None, rate: Fraction | None = None) -> "Target | None":
     if board is None:
         return None
     from lnn_hw.hdl.core import Target
 
     found = boards.find(board)
-    return Target.of(found.device, found.mhz)
+    return Target.of(found.device, found.for_rate(rate).core_mhz)
 
 
 def rule_text(rules: File) -> tuple[str, str]:

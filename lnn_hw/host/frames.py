@@ -25,8 +25,6 @@ IDENTIFY, RESTART, TOGGLE, TUNE, LAST = 0, 1, 2, 5, 6
 # An answer starts with a 1, and then tells whether the sample had a result.
 STATUS_BITS = 2
 DEFAULT_BAUD = 115_200
-# A report's number has at least this many bits, and takes any padding too.
-COUNT_BITS = 8
 
 FRAME = re.compile(b"[%s][^%s]*" % ((re.escape(bytes(range(1, 256, 2))),) * 2))
 _REVERSED = [int(f"{value:07b}"[::-1], 2) for value in range(1 << SLOT_BITS)]
@@ -184,55 +182,3 @@ class Frames:
         if rest != right.ljust(len(rest), b"\0") or not decode(answer) & 1:
             return None
         return Answer(bool(decode(answer) & 2), decode(answer) >> STATUS_BITS)
-
-
-class Report(NamedTuple):
-    """What a board tells of one sample. `fresh` says that the result came since the last report.
-
-    One with a `fault` has no sample.
-    """
-
-    fault: bool
-    fresh: bool
-    number: int
-    sample: int
-    result: int
-
-    @property
-    def foreign(self) -> bool:
-        """Whether the fault is that a part answered with the wrong identity."""
-        return self.fault and bool(self.sample & 1)
-
-
-@dataclass(frozen=True)
-class Reports:
-    """The frames that a board with a sensor sends unasked: a `Report`, and its CRC."""
-
-    hash: int
-    sample_bits: int
-    result_bits: int
-
-    @property
-    def slots(self) -> int:
-        return slots(2 + COUNT_BITS + self.sample_bits + self.result_bits)
-
-    @property
-    def size(self) -> int:
-        """Its bytes."""
-        return self.slots + CRC_SLOTS
-
-    @property
-    def widths(self) -> tuple[int, ...]:
-        """Those of a `Report`'s fields."""
-        number = SLOT_BITS * self.slots - 2 - self.sample_bits - self.result_bits
-        return 1, 1, number, self.sample_bits, self.result_bits
-
-    def parse(self, frame: bytes) -> Report | None:
-        body = frame[: self.slots]
-        if frame[self.slots :] != check_bytes(crc(seed(self.hash), body)):
-            return None
-        value, fields = decode(body), []
-        for width in self.widths:
-            fields.append(value & (1 << width) - 1)
-            value >>= width
-        return Report(bool(fields[0]), bool(fields[1]), *fields[2:])

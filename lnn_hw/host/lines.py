@@ -25,6 +25,10 @@ TIMEOUT = 0.25
 READ_SECONDS = 0.02
 # The most bytes that are sent at once. Each brings one back, and buffers are small.
 PART_BYTES = 2048
+# Where a board talks unasked, its bytes are fetched after every so many that are sent.
+SEND_BYTES = 256
+# The seconds that a sensor may take to start, and for which its samples are watched.
+START_SECONDS, WATCH_SECONDS = 3.0, 2.0
 
 
 class SerialLine:
@@ -33,6 +37,8 @@ class SerialLine:
     pyserial sets the whole port up again for any change, which damages bytes that are on their way
     through an FTDI bridge on Windows and macOS.
     """
+
+    start_seconds, watch_seconds = START_SECONDS, WATCH_SECONDS
 
     def __init__(self, port: serial.Serial, timeout: float) -> None:
         self.port, self.name, self.timeout = port, str(port.name), timeout
@@ -57,6 +63,21 @@ class SerialLine:
             return self.port.read(max(self.port.in_waiting, 1))
         except OSError as error:
             raise self._broken(error) from None
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def send(self, data: bytes) -> bytes:
+        """Sends bytes that need no answer. Returns what has come by the time they are out."""
+        heard = b""
+        for start in range(0, len(data), SEND_BYTES):
+            try:
+                self.port.write(data[start : start + SEND_BYTES])
+                self.port.flush()
+                heard += self.port.read(self.port.in_waiting)
+            except OSError as error:
+                raise self._broken(error) from None
+        return heard
 
     def _read(self, count: int) -> bytes:
         """Waits for `count` bytes as long as they take on the wire, and `timeout` more."""

@@ -12,6 +12,7 @@ from lnn_hw import firmware
 from lnn_hw.hdl.links.link import tuning_members
 from lnn_hw.hdl.links.serial import MIN_BIT_CYCLES
 from lnn_hw.host import frames
+from lnn_hw.host.reports import DETAIL_BITS, Reports
 from lnn_hw.integration import bench, buses
 from lnn_hw.model.ports import Ports, Word
 from lnn_hw.rules.fields import Field
@@ -101,7 +102,8 @@ def files(
     environment.filters |= {"quoted": repr, "c_string": _c_string}
     layout, taken = frames.Frames.of(ports), set(_RESERVED.split())
     prefix = firmware.prefix(name)
-    reports = (frames.Reports(0, bits, layout.result_bits) for bits in (layout.sample_bits, 0))
+    sample_widths = layout.sample_bits, max(layout.sample_bits, DETAIL_BITS), 0
+    reports = (Reports(0, bits, layout.result_bits) for bits in sample_widths)
     context = {
         "name": name,
         "c": prefix,

@@ -24,6 +24,7 @@ class Sensor:
 
     `fields` feed the model's inputs in order. `unit` is that of inputs that declare none.
     `full_scales` name ranges by a reading and its unit, and `reference` is a converter's, in volts.
+    `find` gives the same sensor for its `text`, from any folder.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Sensor:
     unit: str = ""
     full_scales: tuple[tuple[Fraction, str], ...] = ()
     reference: Fraction | None = None
+    text: str = ""
 
     def named_range(self, quantity: Quantity) -> Range | None:
         """The finest range of a quantity that reaches the full scale named for it, if one is."""
@@ -61,6 +63,7 @@ def find(text: str | os.PathLike[str]) -> Sensor:
     if match := re.fullmatch(r"(?is)(.*\.toml)(?::([^:]*))?", text):
         name, options = re.sub(r"\W", "_", Path(match[1]).stem.lower()), match[2] or ""
         sensor = Sensor(name, _read(Path(match[1])))
+        text = f"{Path(match[1]).resolve()}:{options}"
     else:
         name, _, options = text.partition(":")
         name = re.sub(r"[^a-z0-9]", "", name.lower())
@@ -72,7 +75,7 @@ def find(text: str | os.PathLike[str]) -> Sensor:
         sensor = Sensor(name, _read(resources.files(__package__) / "parts" / f"{name}.toml"))
     for option in filter(None, map(str.strip, options.split(","))):
         sensor = _with(sensor, option)
-    return sensor
+    return replace(sensor, text=text)
 
 
 def _with(sensor: Sensor, option: str) -> Sensor:

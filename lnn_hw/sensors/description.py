@@ -39,6 +39,9 @@ Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
 Text = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]*$", max_length=200)]
 Megahertz = Annotated[Exact, Field(gt=0.0001, le=1000)]
 Kilohertz = Annotated[Exact, Field(ge=0, le=10**6)]
+Nanoseconds = Annotated[Exact, Field(ge=0, le=10**6)]
+# The buses of converters that sample when the FPGA's clock says, at a fixed time before a result.
+FAST_BUSES = "parallel", "serial"
 
 
 class _Strict(BaseModel):
@@ -53,6 +56,18 @@ class I2c(_Strict):
     pointer: bool = True
 
 
+class Frame(_Strict):
+    """SPI frames of 24-bit words that answer the command of the frame before, as TI's ADS131M do.
+
+    A frame of samples has a word of status, in which the bits of `mask` must equal `status`, a word
+    for each of so many `channels`, and a CRC-16. A pin goes low when one is ready.
+    """
+
+    channels: Annotated[int, Field(ge=1, le=16)]
+    status: Value
+    mask: Value
+
+
 class Spi(_Strict):
     modes: Annotated[tuple[Literal[0, 1, 2, 3], ...], Field(min_length=1)]
     mhz: Megahertz
@@ -60,6 +75,38 @@ class Spi(_Strict):
     read: Byte = 0x80
     write: Byte = 0
     burst: Byte = 0
+    frame: Frame | None = None
+
+
+class Parallel(_Strict):
+    """A converter with a pin for each bit, which samples at each rising edge of its clock.
+
+    A sample comes out `latency` clocks later. After an edge, the old one stays for the first of
+    `output_ns`, and the new one is valid after the second. `pulse_ns` is its clock's least half.
+    """
+
+    mhz: tuple[Megahertz, Megahertz]
+    pulse_ns: Nanoseconds
+    latency: Annotated[int, Field(ge=0, le=32)]
+    output_ns: tuple[Nanoseconds, Nanoseconds]
+
+
+class Serial(_Strict):
+    """A converter that needs no command, and shifts words out of one or two data lines.
+
+    Each word starts with so many `zeros`. Selecting it brings out the first bit, and each `launch`
+    edge of its clock the next, with `output_ns` as for a `Parallel` one. `quiet_ns` must pass from
+    the last falling edge until it is selected again. It samples as it is selected, up to `khz`
+    times a millisecond, unless it has a pin to start a conversion, which takes `conversion_ns`.
+    """
+
+    mhz: Megahertz
+    khz: Annotated[Kilohertz, Field(gt=0)]
+    launch: Literal["rising", "falling"]
+    output_ns: tuple[Nanoseconds, Nanoseconds]
+    zeros: Annotated[int, Field(ge=0, le=16)] = 0
+    quiet_ns: Nanoseconds = Fraction(0)
+    conversion_ns: tuple[Nanoseconds, Nanoseconds] | None = None
 
 
 class Microphone(_Strict):
@@ -132,7 +179,10 @@ class Rate(_Strict):
 
 
 class Range(_Strict):
+    """What a count is worth. `pin` is the level of a converter's pin that chooses this range."""
+
     step: Positive
+    pin: Literal[0, 1] | None = None
     set: Bits = {}
 
 
@@ -167,12 +217,17 @@ class Quantity(_Strict):
 
 
 class Channel(_Strict):
-    """A field of the part. `command` is an SPI converter's bits before those of its count."""
+    """A field of the part. `command` is an SPI converter's bits before those of its count.
+
+    A converter that sends all its channels at once has this one as a `word` on a data `line`.
+    """
 
     quantity: Name
     at: Byte = Field(0, alias="register")
     command: Annotated[str, Field(pattern=r"^[01LH-]{0,64}$")] | None = None
     set: Bits = {}
+    line: Literal[0, 1] = 0
+    word: Annotated[int, Field(ge=0, le=15)] = 0
     aliases: tuple[Text, ...] = ()
 
 
@@ -184,6 +239,8 @@ class Part(_Strict):
     spi: Spi | None = None
     i2s: Microphone | None = None
     pdm: PdmMicrophone | None = None
+    parallel: Parallel | None = None
+    serial: Serial | None = None
     register_bytes: Literal[1, 2] = 1
     setup: Steps = ()
     trigger: Steps = ()
@@ -198,12 +255,21 @@ class Part(_Strict):
 
     @property
     def buses(self) -> list[str]:
-        return [bus for bus in ("i2c", "spi", "i2s", "pdm") if getattr(self, bus)]
+        return [bus for bus in ("i2c", "spi", "i2s", "pdm", *FAST_BUSES) if getattr(self, bus)]
+
+    @property
+    def frame(self) -> Frame | None:
+        return self.spi.frame if self.spi else None
 
     @property
     def free_running(self) -> bool:
         """Whether it measures by its own clock, and not when it is told to."""
         return bool(self.rates) and not self.trigger
+
+    @property
+    def identity(self) -> Expect | None:
+        """The step that checks which part it is: the first check of its set-up."""
+        return next((step for step in self.setup if isinstance(step, Expect)), None)
 
     def quantity(self, field: str) -> Quantity:
         return self.quantities[self.fields[field].quantity]
@@ -219,7 +285,7 @@ class Part(_Strict):
         checks = [step for step in (*self.setup, *self.trigger) if isinstance(step, Expect)]
         values += [value for step in checks for value in (step.expect, *step.lookalikes)]
         if not self.buses:
-            raise ValueError("name its bus with `i2c`, `spi`, `i2s` or `pdm`")
+            raise ValueError("name its bus with `i2c`, `spi`, `i2s`, `pdm`, `parallel` or `serial`")
         if unknown := {field.quantity for field in self.fields.values()} - set(self.quantities):
             raise ValueError(f"`quantities` has no '{min(unknown)}'")
         if unwritten := changed - {step.at for step in writes}:
@@ -228,7 +294,7 @@ class Part(_Strict):
             raise ValueError(f"{max(values):#x} does not fit a register of one byte")
         if any(isinstance(step, Expect) and step.lookalikes for step in self.trigger):
             raise ValueError("`lookalikes` are for the steps of `setup`")
-        if self.free_running and not self.ready:
+        if self.free_running and not (self.ready or self.frame):
             raise ValueError("a part with `rates` needs `ready` or `trigger`, to tell new readings")
         if self.ready and not all(
             0 < self.ready.mask | quantity.ready < 1 << 8 * self.register_bytes
@@ -246,4 +312,28 @@ class Part(_Strict):
             raise ValueError("a microphone has no `setup`, `trigger` or `rates`")
         if self.i2s and max(quantity.bits for quantity in self.quantities.values()) > 24:
             raise ValueError("an I2S word has at most 24 bits")
+        return self
+
+    @model_validator(mode="after")
+    def _is_a_sound_converter(self) -> Self:
+        if not (self.parallel or self.serial or self.frame):
+            return self
+        if len(self.buses) > 1 or len(self.quantities) > 1 or self.trigger:
+            raise ValueError("such a converter has one bus, one quantity and no `trigger`")
+        (quantity,), fields = self.quantities.values(), self.fields.values()
+        if len({(field.line, field.word) for field in fields}) < len(fields):
+            raise ValueError("two fields have the same `line` and `word`")
+        if frame := self.frame:
+            if self.register_bytes != 2 or not self.rates or self.ready or self.confirm:
+                raise ValueError("a `frame` needs `rates` and wide registers, and no other check")
+            if quantity.bits > 24 or any(f.line or f.word >= frame.channels for f in fields):
+                raise ValueError("a `frame` has a word of 24 bits for each channel, on line 0")
+        elif self.setup or self.rates:
+            raise ValueError("a `parallel` or `serial` converter has no `setup` or `rates`")
+        elif len({each.pin for each in quantity.ranges} - {None}) < len(quantity.ranges) > 1:
+            raise ValueError("each of its ranges needs a level of its own for the `pin`")
+        if self.parallel and len(fields) > 1:
+            raise ValueError("a `parallel` converter has one field")
+        if self.serial and self.serial.launch == "falling" and not self.serial.zeros:
+            raise ValueError("the first bit is not read with this `launch`, so it needs `zeros`")
         return self

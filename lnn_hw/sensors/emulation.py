@@ -3,6 +3,7 @@
 They show that a design does what the file asks for, and not that the file is right.
 """
 
+from binascii import crc_hqx
 from collections.abc import Callable, Generator, Iterator, Sequence
 from fractions import Fraction
 from itertools import count, repeat
@@ -11,15 +12,16 @@ from typing import Protocol
 from lnn_hw.sensors.description import Expect, Write
 from lnn_hw.sensors.matching import Plan
 from lnn_hw.sensors.pdm import Decimator
-from lnn_hw.sensors.program import spi_mode
+from lnn_hw.sensors.program import FRAME_WORD, spi_mode
 
 # Gives the level that a part drives for each bit, and is sent the level that the bit had.
 Transfer = Generator[int, int, None]
+NEVER = 1 << 62
 
 
 class Pins(Protocol):
-    cycles: int
-
+    @property
+    def cycles(self) -> int: ...
     def __getitem__(self, port: str) -> int: ...
     def __setitem__(self, port: str, value: int) -> None: ...
 
@@ -27,11 +29,12 @@ class Pins(Protocol):
 class Emulator:
     """`counts` gives the unsigned count of each reading for a sample's number.
 
-    `react` must be called whenever a port in `watched` has changed. `served` is the number of the
-    latest sample that has been read.
+    `react` must be called whenever a port in `watched` has changed, and in the cycle `wakes`.
+    `served` is the number of the latest sample that has been read.
     """
 
     watched: tuple[str, ...]
+    wakes = NEVER
 
     def __init__(
         self, pins: Pins, plan: Plan, hz: Fraction, counts: Callable[[int], Sequence[int]]
@@ -235,6 +238,50 @@ class SpiBus(_Bus):
                 registers.write(data)
             for byte in registers.read(data[0]):
                 yield from byte
+        yield from _silence()
+
+
+class FramedSpiBus(SpiBus):
+    """One part with a `frame`. Its ready pin is true from each new sample until that is read."""
+
+    def __init__(
+        self, pins: Pins, plan: Plan, hz: Fraction, counts: Callable[[int], Sequence[int]]
+    ) -> None:
+        super().__init__(pins, plan, hz, counts)
+        self.asked: int | None = None
+        self.wakes = self.epoch + self.period
+
+    def react(self) -> None:
+        super().react()
+        number = self.now // self.period
+        self.pins["ready"], self.wakes = (
+            self.served < number,
+            self.epoch + self.period * (number + 1),
+        )
+
+    def _transfer(self, registers: _Registers) -> Transfer:
+        part, number = registers.part, self.now // self.period
+        frame, spi = part.frame, part.spi
+        assert frame
+        assert spi
+        # Like a real one, it shows a reset until it has been set up.
+        answer = frame.status if registers.written else frame.status ^ frame.mask
+        if (at := self.asked) is not None:
+            written = registers.written.get(at)
+            answer = registers.known.get((at, written), written or 0)
+        words = [answer << 8, *[0] * frame.channels]
+        for name, value in registers.fields().items():
+            words[1 + part.fields[name].word] = value << FRAME_WORD - part.quantity(name).bits
+        words.append(crc_hqx(b"".join(word.to_bytes(3) for word in words), 0xFFFF) << 8)
+        heard = []
+        for word in words:
+            levels = [word >> k & 1 for k in reversed(range(FRAME_WORD))]
+            heard.append((yield from _received(FRAME_WORD, levels)) >> 8)
+            opcode, at = heard[0] >> 8 & 0xE0, heard[0] >> 7 & 0x3F
+            self.asked = at if opcode == spi.read else None
+            if opcode == spi.write and len(heard) == 2:
+                registers.written[at] = heard[1]
+        self.served = number
         yield from _silence()
 
 

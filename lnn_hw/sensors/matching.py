@@ -43,20 +43,25 @@ class Reading:
 
 @dataclass(frozen=True)
 class Device:
-    """A part as it is set up. `bits` go into its registers. It converts `hz` times a second."""
+    """A part as it is set up. `bits` go into its registers. It converts `hz` times a second.
+
+    `range_pin` is the level of the pin that chooses its range, if it has one.
+    """
 
     sensor: Sensor
     address: int | None
     fields: tuple[str, ...]
     bits: Bits
     hz: Fraction | None
+    range_pin: int | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
     """The parts on one bus, with a reading for each input, `rate` times a second.
 
-    `notes` tell the user of any choice that the declarations left open.
+    `notes` tell the user of any choice that the declarations left open. If it `identifies`, the
+    set-up reports what each part says of its identity.
     """
 
     bus: str
@@ -64,6 +69,7 @@ class Plan:
     devices: tuple[Device, ...]
     readings: tuple[Reading, ...]
     notes: tuple[str, ...] = ()
+    identifies: bool = False
 
     @property
     def self_paced(self) -> bool:
@@ -109,7 +115,7 @@ def plan(
             )
         chosen = _rate(sensor, tuple(own), rate, paces=k == 0)
         rate = chosen.hz if chosen and k == 0 and part.free_running else rate
-        options = [chosen.set] if chosen else []
+        options, range_pin = [chosen.set] if chosen else [], None
         for name, quantity in part.quantities.items():
             feeds = {
                 field: Feed(sensor, field, each, conventions)
@@ -118,15 +124,15 @@ def plan(
             }
             fitting = fitting_range(sensor, quantity, feeds, wholly)
             options.append(fitting.set)
+            range_pin = fitting.pin
             for field, feed in feeds.items():
                 readings[feed.declared.name] = _reading(feed, k, field, fitting)
             counted = any(feed.unit == units.COUNTS for feed in feeds.values())
             if counted and len(quantity.ranges) > 1 and not sensor.named_range(quantity):
                 notes.append(_counts_note(sensor, quantity, fitting))
         fields = tuple(field for field in part.fields if field in own)
-        devices.append(
-            Device(sensor, address, fields, merged(*options), chosen.hz if chosen else None)
-        )
+        hz = chosen.hz if chosen else None
+        devices.append(Device(sensor, address, fields, merged(*options), hz, range_pin))
     return Plan(
         bus, rate, tuple(devices), tuple(readings[each.name] for each in inputs), tuple(notes)
     )
@@ -156,6 +162,8 @@ def _bus(sensors: Sequence[Sensor]) -> str:
     if not shared or (len(sensors) > 1 and shared[0] not in ("i2c", "spi")):
         each = (f"the {s.name} on {s.bus or ' or '.join(s.part.buses)}" for s in sensors)
         raise LnnError(f"--sensor: parts must share one I2C or SPI bus, not {' and '.join(each)}.")
+    if framed := [each.name for each in sensors if each.part.frame and len(sensors) > 1]:
+        raise LnnError(f"--sensor: the {framed[0]} needs the bus to itself. Leave the others out.")
     return shared[0]
 
 
@@ -250,8 +258,13 @@ def _counts_note(sensor: Sensor, quantity: Quantity, chosen: Range) -> str:
 
 
 def _usual_rate(sensor: Sensor, bus: str) -> Fraction:
+    if bus == "parallel":
+        raise LnnError(
+            f"--sensor: say how fast the {sensor.name} is to sample, as in --rate 10e6, or add a "
+            "line such as 'rate 10 MHz' to the rules."
+        )
     if not sensor.part.free_running:
-        return DEFAULT_RATE if bus in ("i2c", "spi") else DEFAULT_AUDIO_RATE
+        return DEFAULT_AUDIO_RATE if bus in ("i2s", "pdm") else DEFAULT_RATE
     return min((each.hz for each in sensor.part.rates), key=lambda hz: abs(hz - DEFAULT_RATE))
 
 

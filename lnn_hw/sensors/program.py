@@ -8,11 +8,19 @@ from math import ceil
 
 from lnn_hw.errors import LnnError
 from lnn_hw.sensors.description import Bits, Expect, Pause, Send, Step, Write
+from lnn_hw.sensors.faults import Fault
 from lnn_hw.sensors.matching import Device, Plan, conversions, merged
 
 MAX_WORDS = 8192
 # A free-running part is given this many of its periods to make its first reading.
 FIRST_READING = Fraction(5, 4)
+# What it means if an expected bit is wrong. A word's `index` is the place here, plus 4 for each
+# part before its own.
+CHECKS = Fault.NO_ACKNOWLEDGE, Fault.WRONG_IDENTITY, Fault.LOST_SETTING, Fault.BAD_FRAME
+# A part's identity is reported in pieces of up to this many bits.
+IDENTITY_BITS = 8
+# The bits of each word in a part's `frame`.
+FRAME_WORD = 24
 
 
 class Op(IntEnum):
@@ -20,18 +28,21 @@ class Op(IntEnum):
 
     SEND = 0  # Sends `level`. On I2C it fails unless the line follows.
     SKIP = 1
-    EXPECT = 2  # Fails unless the bit is `level`. An `index` of 1 marks a part's identity.
+    EXPECT = 2  # Fails unless the bit is `level`. `index` tells what that means: see `CHECKS`.
     KEEP = 3  # Shifts the bit into segment `index`.
     COMPARE = 4  # Does so too, and notes a difference from the bit that falls out.
     POLL = 5  # Notes a difference unless the bit is `level`.
     PACE = 6  # Does so too. A 0 also shows that no reading has been missed until now.
+    # For a part with a `frame`, PACE reads its ready pin with no clock, and DROP checks the CRC.
     EDGE = 7  # I2C's start condition if `level` is 1, else its stop condition.
     REST = 8  # Like all that follow, it ends an SPI transfer.
     SELECT = 9  # But for this, which starts one with part `index`.
     REPEAT = 10  # Jumps to target `index` if a difference was noted, or at `level` 0 if none was.
     DROP = 11  # Marks the sample as lost if a difference was noted.
     LAP = 12  # Restarts the watchdog, and forgets any difference.
-    PAUSE = 13  # Waits for one unit of time.
+    PAUSE = (
+        13  # Waits for one unit of time. At `level` 0 it reports the start of segment 0 instead.
+    )
     SLEEP = 14  # Waits until the next sample is nearly due.
     OFFER = 15  # Hands over the sample, and jumps to target 0.
 
@@ -65,6 +76,8 @@ class Program:
     polling: Fraction = Fraction(0)
     # For each free-running part but the first: the words that must fit in one of its periods.
     windows: list[tuple[Device, int]] = field(default_factory=list)
+    # The part and the bits of each piece of an identity that the set-up reports, highest first.
+    identities: list[tuple[int, int]] = field(default_factory=list)
 
 
 def spi_mode(plan: Plan) -> int:
@@ -88,13 +101,21 @@ def assemble(
     running = [d.hz for d in plan.devices if d.hz and d.sensor.part.free_running]
     pauses += [FIRST_READING / min(running)] if running else []
     unit = max(min(pauses, default=0) / 4, max(pauses, default=0) / 32) * hz
-    program = Program(1 << max(int(unit), 8 * word_cycles).bit_length() - 1)
-    kind = _I2c if plan.bus == "i2c" else _Spi
-    assembler = kind(plan, program, hz, word_cycles, twice, drift, most_rests)
-    assembler.set_up()
-    if running:
-        assembler.pause(pauses[-1])
-    assembler.sample()
+    kind = _I2c if plan.bus == "i2c" else _Frames if plan.devices[0].sensor.part.frame else _Spi
+
+    def assembled(piece_bits: int) -> Program:
+        program = Program(1 << max(int(unit), 8 * word_cycles).bit_length() - 1)
+        assembler = kind(plan, program, hz, word_cycles, twice, drift, most_rests)
+        assembler.set_up(piece_bits)
+        if running:
+            assembler.pause(pauses[-1])
+        assembler.sample()
+        return program
+
+    program = assembled(0)
+    if plan.identifies:
+        # Identities pass through the first segment, whose length is known only now.
+        program = assembled(min(program.segments[0], IDENTITY_BITS))
     if len(program.words) > MAX_WORDS:
         raise LnnError(
             f"--sensor: these parts take {len(program.words):,} bits on the bus, and the sequencer "
@@ -145,14 +166,28 @@ class _Assembler:
     def read(self, at: int, bits: Sequence[Word], command: str | None = None) -> None:
         raise NotImplementedError
 
-    def set_up(self) -> None:
+    def set_up(self, piece_bits: int) -> None:
+        """Unless `piece_bits` is 0, each part's identity is reported in pieces of that size."""
         self.recover()
         for index in range(len(self.plan.devices)):
             self.use(index)
             for step in self.part.setup:
+                if piece_bits and step is self.part.identity:
+                    self.report_identity(step.at, piece_bits)
                 self.step(step, self.device.bits)
                 self.words.append(Word(Op.LAP))
             self.read_back()
+
+    def report_identity(self, at: int, piece_bits: int) -> None:
+        for start in range(0, self.width, piece_bits):
+            piece = range(start, min(start + piece_bits, self.width))
+            self.read(at, [Word(Op.KEEP if k in piece else Op.SKIP) for k in range(self.width)])
+            self.words.append(Word(Op.PAUSE, level=0))
+            self.program.identities.append((self.index, len(piece)))
+
+    def checking(self, fault: Fault) -> int:
+        """The `index` of a word that finds this fault of the present part."""
+        return len(CHECKS) * self.index + CHECKS.index(fault)
 
     def read_back(self) -> None:
         """Finds a damaged write, and a part that lost power half way through its set-up."""
@@ -169,7 +204,13 @@ class _Assembler:
                 self.written[self.index, step.at] = value = step.write | bits.get(step.at, 0)
                 self.write(step, value)
             case Expect():
-                self.expect(step.at, step.expect, step.mask, self.lookalikes(step), True)
+                self.expect(
+                    step.at,
+                    step.expect,
+                    step.mask,
+                    self.lookalikes(step),
+                    step is self.part.identity,
+                )
             case Send():
                 self.send(step.send)
             case Pause():
@@ -195,7 +236,8 @@ class _Assembler:
             self.words.append(Word(Op.LAP))
             self.read(at, self.masked(Op.POLL, mask, other))
             self.words.append(Word(Op.REPEAT, level=0, index=len(targets)))
-        self.read(at, self.masked(Op.EXPECT, mask, value, int(identity)))
+        fault = Fault.WRONG_IDENTITY if identity else Fault.LOST_SETTING
+        self.read(at, self.masked(Op.EXPECT, mask, value, self.checking(fault)))
         if others:
             self.target()
 
@@ -310,15 +352,20 @@ class _Assembler:
         end = max(part.fields[name].at + part.quantity(name).size for name in spanned)
         return [(first, 8 * (end - first), fields)]
 
+    def keep(self, times: dict[str, list[int]]) -> list[int]:
+        """Adds a segment for the bits of some fields, and returns when all of those pass."""
+        program = self.program
+        kept = sorted({time for each in times.values() for time in each}, reverse=True)
+        for name, each in times.items():
+            places = [(len(program.segments), kept.index(time)) for time in each]
+            program.places[self.index, name] = places
+        program.segments.append(len(kept))
+        return kept
+
     def fetch(self, at: int, length: int, fields: list[str]) -> int:
         """Reads fields into a new segment. Returns the words of the second read."""
-        program, command = self.program, self.part.fields[fields[0]].command
-        times = {name: self.times(name, at, length) for name in fields}
-        kept = sorted({time for each in times.values() for time in each}, reverse=True)
-        segment = len(program.segments)
-        program.segments.append(len(kept))
-        for name, each in times.items():
-            program.places[self.index, name] = [(segment, kept.index(time)) for time in each]
+        segment, command = len(self.program.segments), self.part.fields[fields[0]].command
+        kept = self.keep({name: self.times(name, at, length) for name in fields})
 
         def read(op: Op) -> None:
             bits = [Word(op, 1, segment) if t in kept else Word(Op.SKIP) for t in range(length)]
@@ -355,7 +402,7 @@ class _I2c(_Assembler):
     def begin(self, reading: bool, data: Sequence[int] = ()) -> None:
         self.words.append(Word(Op.EDGE, 1))
         for byte in ((self.device.address or 0) << 1 | reading, *data):
-            self.words += [*_sent(byte), Word(Op.EXPECT, 0)]
+            self.words += [*_sent(byte), Word(Op.EXPECT, 0, self.checking(Fault.NO_ACKNOWLEDGE))]
 
     def send(self, data: Sequence[int]) -> None:
         self.begin(False, data)
@@ -397,4 +444,38 @@ class _Spi(_Assembler):
         if command is None:
             command = f"{at | spi.read | spi.burst * (len(bits) > self.width):08b}"
         ops = {"0": Op.SEND, "1": Op.SEND, "L": Op.EXPECT, "H": Op.EXPECT, "-": Op.SKIP}
-        self.transfer([*(Word(ops[each], each not in "0L") for each in command), *bits])
+        framing = self.checking(Fault.BAD_FRAME)
+        lead = [Word(ops[c], c not in "0L", framing if c in "LH" else 0) for c in command]
+        self.transfer([*lead, *bits])
+
+
+class _Frames(_Spi):
+    """A part with a `frame`. The set-up cuts each frame short after the words that it needs."""
+
+    def command(self, opcode: int, at: int) -> list[Word]:
+        return _sent((opcode << 8 | at << 7) << 8, FRAME_WORD)
+
+    def write(self, step: Write, value: int) -> None:
+        assert self.part.spi
+        self.transfer(self.command(self.part.spi.write, step.at) + _sent(value << 8, FRAME_WORD))
+
+    def read(self, at: int, bits: Sequence[Word], command: str | None = None) -> None:
+        assert self.part.spi
+        self.transfer(self.command(self.part.spi.read, at))
+        self.transfer([*bits, *[Word(Op.SKIP)] * (FRAME_WORD - len(bits))])
+
+    def measure(self, fields: list[str]) -> None:
+        frame, program = self.part.frame, self.program
+        assert frame
+        target = self.target()
+        self.words += [Word(Op.PACE), Word(Op.REPEAT, index=target)]
+        program.poll_words = 2
+        times = {}
+        for reading in self.plan.readings:
+            start = FRAME_WORD * (1 + self.part.fields[reading.field].word)
+            times[reading.field] = list(reversed(range(start, start + reading.bits)))
+        kept = self.keep(times)
+        bits = self.masked(Op.EXPECT, frame.mask, frame.status, self.checking(Fault.LOST_SETTING))
+        later = range(len(bits), FRAME_WORD * (frame.channels + 2))
+        self.transfer(bits + [Word(Op.KEEP if time in kept else Op.SKIP) for time in later])
+        self.words.append(Word(Op.DROP))

@@ -5,9 +5,8 @@ Where a result takes more samples than there is time to send, those in the middl
 straight into the core, at its own pace. The first and last still come through the pins.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,22 +19,29 @@ from lnn_hw.hdl.links.microphones import PdmReader
 from lnn_hw.hdl.links.sensors import LEARN, SensorLink
 from lnn_hw.hdl.links.serial import SPI_BIT_CYCLES
 from lnn_hw.hdl.links.top import Top
-from lnn_hw.host import frames
 from lnn_hw.host.driver import Driver, Line
-from lnn_hw.model.ports import Ports
+from lnn_hw.host.reports import Report, Reports
 from lnn_hw.sensors import emulation
 from lnn_hw.sensors.matching import Reading
-from lnn_hw.sim.serial_lines import Receiver, SpiLine, UartLine, uart_levels
-from lnn_hw.verification import examples, pin_streams
+from lnn_hw.sim.serial_lines import SpiLine, UartLine
+from lnn_hw.verification import converters, examples, pin_streams
 from lnn_hw.verification.pin_streams import HEAD, Run
+from lnn_hw.verification.rig import (
+    CORE,
+    Rig,
+    compare_pins,
+    expected_results,
+    feed_core,
+    nearest_counts,
+    reset,
+    wrong,
+)
 from lnn_hw.verification.subject import Streams, Subject
 from lnn_hw.verification.vectors import Vectors
 
 if TYPE_CHECKING:
     from lnn_hw.sim.chip import Chip
 
-# The samples that a sensor may take to start, beyond the cycles of its set-up.
-START_SAMPLES = 8
 # The samples of the first stream, and the cycles that there is time for in it: some seconds' work.
 SAMPLES, CYCLES = 8, 20_000_000
 # A check takes a dozen samples or so. It is left out where one takes more cycles than this.
@@ -44,16 +50,6 @@ SLOWEST = 30_000_000
 LEAD = 2
 # A PDM microphone's filter delays the samples by up to this many.
 PDM_DELAY = 4
-# The core's instance in the top level.
-CORE = "core"
-EMULATORS = {"i2c": emulation.I2cBus, "spi": emulation.SpiBus, "i2s": emulation.I2sMicrophone}
-
-
-def _wrong(what: str) -> LnnError:
-    return LnnError(
-        f"In a simulation of the top level's netlist, {what}, so no bitstream was written. If a "
-        "sensor's file is your own, check that its steps agree with each other."
-    )
 
 
 def affordable(top: Top) -> int:
@@ -74,10 +70,15 @@ def check(
         assert isinstance(link, SensorLink)
         tops = np.array([(1 << reading.bits) - 1 for reading in link.plan.readings])
         counts = np.random.default_rng(0).integers(0, tops + 1, (samples, len(tops)))
+        if link.is_fast:
+            return converters.Player(chip, top).play_counts(counts)
         return through_sensors(chip, top, [counts])
     subject = Subject(top.ports, fixed=True)
     first = subject.completed(examples.example(top.ports, samples)[None])
     tour = partial(pin_streams.tour, chip, subject, pace or top.pace.interval)
+    if isinstance(link, SensorLink) and link.is_fast:
+        possible = partial(converters.as_converted, link, subject)
+        return tour(possible(first)[0], converters.Player(chip, top), possible, given)
     if isinstance(link, SensorLink):
         possible = partial(_as_sensed, link, subject)
         return tour(possible(first)[0], partial(_play_to_sensors, chip, top), possible, given)
@@ -89,16 +90,6 @@ def check(
     return tour(first[0], play, lambda streams: streams, given)
 
 
-def _counts(link: SensorLink, streams: Streams) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The unsigned counts that come nearest to the inputs' codes, and the codes of those counts."""
-    readings = link.plan.readings
-    gains, offsets = np.array([(each.gain, each.offset) for each in readings], float).T
-    codes = streams[..., [link.inputs.index(each.input) for each in readings]]
-    counts = np.rint((codes - offsets) / gains).clip(0, [(1 << r.bits) - 1 for r in readings])
-    codes = np.rint(gains * counts + offsets).clip(0, [each.input.top for each in readings])
-    return counts.astype(np.int64), codes.astype(np.int64)
-
-
 def _as_sensed(link: SensorLink, subject: Subject, streams: Streams) -> Streams:
     """The streams that the core would get if the sensors measured these."""
     sensed = streams.astype(np.int64)
@@ -107,7 +98,7 @@ def _as_sensed(link: SensorLink, subject: Subject, streams: Streams) -> Streams:
         # Its filter takes the level at the start for an offset, so the stream starts in silence.
         (reading,) = link.plan.readings
         sensed[:, :HEAD, columns] = reading.code(1 << reading.bits - 1)
-    sensed[..., columns] = _counts(link, sensed)[1]
+    sensed[..., columns] = nearest_counts(link, sensed)[1]
     if link.learn_at is not None:
         sensed[..., link.learn_at] = sensed[:, :1, link.learn_at]
     if not link.gated:
@@ -123,7 +114,7 @@ def _play_to_sensors(chip: "Chip", top: Top, stream: NDArray, direct: int) -> Ru
     # A gate cannot be held for a single sample, and the lead repeats a script's first.
     least = 2 if link.gated else LEAD + 1
     stream = np.pad(stream, [(max(least - len(stream), 0), 0), (0, 0)], "edge")
-    counts = _counts(link, np.delete(stream, slice(HEAD, HEAD + direct), axis=0))[0]
+    counts = nearest_counts(link, np.delete(stream, slice(HEAD, HEAD + direct), axis=0))[0]
     if not link.gated:
         delay = PDM_DELAY if isinstance(link.reader, PdmReader) else 0
         counts = np.pad(counts[LEAD:], [(0, delay), (0, 0)], "edge")
@@ -132,37 +123,13 @@ def _play_to_sensors(chip: "Chip", top: Top, stream: NDArray, direct: int) -> Ru
     return through_sensors(chip, top, [counts], learning, fed)
 
 
-def _reset(chip: "Chip", top: Top) -> None:
-    for name in {"rx", "scl", "sda", "skip_waits", "rst"} & {"rst", *top.pins}:
-        chip[name] = 1
-    chip.advance(2)
-    chip["rst"] = 0
-
-
-def _expected(
-    ports: Ports, recordings: Sequence[NDArray], ended: bool = True
-) -> tuple[NDArray, list[int]]:
-    """The rows that have a result, and the result words, by the reference."""
-    codes = np.concatenate(recordings)
-    first = np.concatenate([np.arange(len(each)) == 0 for each in recordings])
-    last = np.append(first[1:], ended)
-    rows, results = ports.graph.decisions(np, codes, first, None, last)
-    return rows, words.to_ints(ports.outputs.pack(results))
-
-
 def host_line(chip: "Chip", top: Top) -> Line:
     """Resets a top level that a host feeds, and gives the host's end of its link."""
-    _reset(chip, top)
+    reset(chip, top)
     chip.advance(4)
     if isinstance(top.link, UartLink):
         return UartLine(chip, top.link.byte_cycles // 10)
     return SpiLine(chip, SPI_BIT_CYCLES)
-
-
-def _feed(chip: "Chip", top: Top, codes: NDArray, *, pause: bool) -> None:
-    assert top.ports
-    if not chip.feed(CORE, top.ports.inputs.pack(codes), 2 * top.pace.span, pause=pause):
-        raise _wrong("the core takes no more samples")
 
 
 class _Host(Driver):
@@ -191,20 +158,20 @@ def through_host(chip: "Chip", top: Top, codes: NDArray, ended: bool, direct: in
         toggles, cycles = chip.toggles, chip.cycles
         for part in np.split(sent, [HEAD] if direct else []):
             if part[0]:
-                _feed(chip, top, codes[HEAD : HEAD + direct], pause=False)
+                feed_core(chip, top, codes[HEAD : HEAD + direct], pause=False)
                 host.skip(direct)
             due, values = host.decisions(codes[part], None, (part == places[-1]) & ended)
             rows += part[due].tolist()
             results += words.to_ints(ports.outputs.pack(values))
     except LnnError:
-        raise _wrong("the link does not answer") from None
+        raise wrong("the link does not answer") from None
     toggles, cycles = chip.toggles - toggles, chip.cycles - cycles
-    due, expected = _expected(ports, [codes], ended)
+    due, expected = expected_results(ports, [codes], ended)
     heard = np.flatnonzero(np.isin(due, sent))
     if (rows, results) != (due[heard].tolist(), [expected[k] for k in heard]):
-        raise _wrong("the link gives other results than the model")
+        raise wrong("the link gives other results than the model")
     if host.retries or (expected and (chip["valid"], chip["result"]) != (1, expected[-1])):
-        raise _wrong("frames are lost, or the pins do not show the result")
+        raise wrong("frames are lost, or the pins do not show the result")
     # Between samples, an idle link and core hardly change.
     rate = float(link.rate or link.clock.hz * len(sent) / cycles)
     rate = min(rate, link.capacity(top.pace))
@@ -226,72 +193,6 @@ class _Script:
 
     def __call__(self, number: int) -> list[int]:
         return self.counts[min(max(number - self.origin, 0), len(self.counts) - 1)]
-
-
-class Rig:
-    """A top level that has just been reset, with emulated parts and a host's UART on its pins.
-
-    `counts` is as for an `Emulator`. `shown` gathers the results that the pins show in turn.
-    """
-
-    name = "the netlist"
-
-    def __init__(self, chip: "Chip", top: Top, counts: Callable[[int], Sequence[int]]) -> None:
-        link = top.link
-        assert isinstance(link, SensorLink)
-        self.chip, self.link, self.shown = chip, link, list[int]()
-        self.period = int(link.clock.hz / link.plan.rate)
-        _reset(chip, top)
-        wired = chip, link.plan, link.clock.hz, counts
-        self.parts: emulation.Emulator = (
-            emulation.PdmMicrophone(*wired, link.reader.clocks)
-            if isinstance(link.reader, PdmReader)
-            else EMULATORS[link.plan.bus](*wired)
-        )
-        self.receiver = Receiver(chip, link.clock.bit_cycles(link.baud, 1))
-        self.outputs = ("valid", "result") if top.ports else ()
-        self.watched: tuple[str, ...] = (
-            *self.parts.watched,
-            "fault",
-            *self.outputs,
-            *("tx",) * bool(link.reports),
-        )
-
-    def step(self, until: int) -> None:
-        """Runs until a pin changes, and at most to the cycle `until`."""
-        chip = self.chip
-        chip.advance(until - chip.cycles, self.watched)
-        self.parts.react()
-        if self.link.reports:
-            self.receiver.watch()
-        if self.outputs and chip["valid"] and self.shown[-1:] != [result := chip["result"]]:
-            self.shown.append(result)
-
-    def run(self, cycles: int) -> None:
-        until = self.chip.cycles + cycles
-        while self.chip.cycles < until:
-            self.step(until)
-
-    def start(self) -> None:
-        """Runs until the first sample has come."""
-        deadline = self.chip.cycles + self.link.reader.setup_cycles + START_SAMPLES * self.period
-        while self.chip["fault"]:
-            if self.chip.cycles >= deadline:
-                raise _wrong("the sensor never gives a sample")
-            self.step(deadline)
-
-    def reports(self) -> list[frames.Report]:
-        """The reports that have come whole since the last call, but for those of faults."""
-        if not (layout := self.link.reports):
-            return []
-        parsed = map(layout.parse, frames.FRAME.findall(self.receiver.take()))
-        return [report for report in parsed if report and not report.fault]
-
-    def exchange(self, data: bytes) -> bytes:
-        for level, same in groupby(uart_levels(data)):
-            self.chip["rx"] = level
-            self.run(self.receiver.divisor * len(list(same)))
-        return self.receiver.take()
 
 
 def through_sensors(
@@ -326,11 +227,11 @@ def through_sensors(
         if direct is not None and offers <= HEAD:
             offers, offered = offers + (chip[offer] > offered), chip[offer]
             if offers > HEAD:
-                _feed(chip, top, direct, pause=True)
+                feed_core(chip, top, direct, pause=True)
                 stale, rig.shown = rig.shown[-1:], rig.shown[-1:]
         rig.step(end)
         if chip["fault"]:
-            raise _wrong("a sample is lost")
+            raise wrong("a sample is lost")
         if link.gated and served != parts.served:
             chip["gate"], served = parts.served - script.origin in script.held, parts.served
     activity = (chip.toggles - toggles) / (chip.cycles - cycles)
@@ -343,31 +244,31 @@ def through_sensors(
         codes = np.insert(codes, link.learn_at, learning, axis=1)
     sent, skipped = LEAD + len(script.counts), 0 if direct is None else len(direct)
     reports = rig.reports()
-    if link.reports and link.reports.sample_bits:
+    if link.reports and link.reports.sample_bits and not link.reports.skips:
         _compare_reports(link, link.reports, reports, codes, sent - 1)
     if not top.ports:
         return Run(sum(map(len, recordings)), [], reader.rate, activity)
     streams = [codes]
     if link.gated:
         streams = [codes[LEAD:][span.start : span.stop] for span in script.spans]
-        streams = [stream[: link.longest or None] for stream in streams]
+        streams = [stream[: link.duties.longest or None] for stream in streams]
     if direct is not None:
         streams[0] = np.insert(streams[0], HEAD, direct, axis=0)
-    rows, expected = _expected(top.ports, streams, link.gated)
+    rows, expected = expected_results(top.ports, streams, link.gated)
     reported = iter(expected)
     if not all(report.result in reported for report in reports if report.fresh):
-        raise _wrong("the reports hold other results than the model's")
+        raise wrong("the reports hold other results than the model's")
     later = np.flatnonzero(rows >= (HEAD + skipped if skipped else 0))
     needed = [expected[k] for k in later if rows[k] < sent + skipped]
-    _compare_pins(rig.shown, stale + needed, stale + [expected[k] for k in later])
+    compare_pins(rig.shown, stale + needed, stale + [expected[k] for k in later])
     samples = sum(map(len, recordings)) + (0 if link.gated else LEAD)
     return Run(samples, needed, reader.rate, activity, skipped)
 
 
 def _compare_reports(
     link: SensorLink,
-    layout: frames.Reports,
-    reports: list[frames.Report],
+    layout: Reports,
+    reports: list[Report],
     codes: NDArray,
     least: int,
 ) -> None:
@@ -380,11 +281,4 @@ def _compare_reports(
     if len(seen) < least - 1 or not any(
         np.array_equal(seen, codes[k:][: len(seen)]) for k in (0, 1)
     ):
-        raise _wrong("the reports do not hold the sensor's readings")
-
-
-def _compare_pins(shown: list[int], needed: list[int], possible: list[int]) -> None:
-    """The pins show each result that differs from the one before. Some may be on their way."""
-    least, most = ([word for word, _ in groupby(each)] for each in (needed, possible))
-    if len(shown) < len(least) or shown != most[: len(shown)]:
-        raise _wrong("the result pins differ from the model")
+        raise wrong("the reports do not hold the sensor's readings")

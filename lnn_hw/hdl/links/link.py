@@ -12,6 +12,7 @@ from amaranth.lib.wiring import In, Out
 
 from lnn_hw.errors import LnnError
 from lnn_hw.host.frames import DEFAULT_BAUD, Frames
+from lnn_hw.tools.pll import Pll
 
 # Rates that USB bridges and serial drivers make.
 BAUDS = [9600, 19_200, 38_400, 57_600, DEFAULT_BAUD, 230_400, 250_000, 460_800, 500_000, 921_600]
@@ -24,20 +25,26 @@ LINK_CYCLES = 8
 
 @dataclass(frozen=True)
 class Clock:
-    """A board's clock, which may be off by the share `tolerance`, divided by `divisor`."""
+    """A board's clock, which may be off by the share `tolerance`, divided by `divisor`.
+
+    With a `pll`, that makes the design's clock from the board's. `round_trip_ns` bounds the time
+    from a clock edge, out through a pad's flip-flop and a short wire, and back into another.
+    """
 
     board_mhz: float
     tolerance: float = 0
     divisible: bool = False
     divisor: int = 1
+    pll: Pll | None = None
+    round_trip_ns: tuple[float, float] = (0, 0)
 
     @property
     def mhz(self) -> float:
-        return self.board_mhz / self.divisor
+        return float(self.hz / 1_000_000)
 
     @property
     def hz(self) -> Fraction:
-        return Fraction(round(self.board_mhz * 1e6), self.divisor)
+        return self.pll.hz if self.pll else Fraction(round(self.board_mhz * 1e6), self.divisor)
 
     @property
     def highest_hz(self) -> Fraction:
@@ -74,6 +81,7 @@ class Pace:
 
     A core whose results come on events states its `response`: the cycles that it needs for a sample
     when it is idle. One that queues clips needs `clip_interval` cycles for each sample's time.
+    A steady core gives each result just `exact_latency` cycles after the sample was offered.
     """
 
     interval: int = 1
@@ -82,6 +90,7 @@ class Pace:
     fields: tuple[int, ...] = ()
     response: int = 0
     clip_interval: float = 0
+    exact_latency: int | None = None
 
     @classmethod
     def of(cls, core: Mapping[str, Any]) -> "Pace":
@@ -93,7 +102,9 @@ class Pace:
             spread = clips["cycles"] / clips["spacing"]
             return cls(clips["interval"], clips["cycles"], cells, clip_interval=spread)
         response = core.get("response_cycles") or 0
-        return cls(core["interval_cycles"], core["latency_cycles"], cells, fields, response)
+        latency = core["latency_cycles"]
+        exact = core["lead_cycles"] + latency if core.get("steady") else None
+        return cls(core["interval_cycles"], latency, cells, fields, response, exact_latency=exact)
 
     @property
     def live_interval(self) -> float:
@@ -121,13 +132,17 @@ class Wire:
 
     The pin `x` of an `open_drain` wire is pulled low by the port `x_low`. An output floats unless
     any port named by `enable` is high. An `optional` wire is left out where it has no pin.
+
+    A `registered` wire passes through the flip-flop in its pad, so its timing does not depend on
+    placing and routing. A `clock` has no port: its pad repeats the design's clock.
     """
 
     role: str
-    kind: Literal["input", "output", "open_drain"]
+    kind: Literal["input", "output", "open_drain", "clock"]
     invert: bool = False
     enable: str = ""
     optional: bool = False
+    registered: bool = False
 
 
 class Link(ABC):
@@ -144,6 +159,8 @@ class Link(ABC):
     rams = 0
     # How many of its lines are held low against a pull-up resistor, as a mean over time.
     lines_low = 0.0
+    # Whether a host may feed the core with test vectors, whose results must not reach the pins.
+    takes_tests = False
 
     @property
     @abstractmethod
@@ -169,6 +186,10 @@ class Link(ABC):
     @abstractmethod
     def report(self) -> dict[str, Any]:
         """Its keys in the `build` section."""
+
+    def delay_report(self, pace: Pace) -> dict[str, Any]:
+        """Its keys in the `build` section that depend on the core's timing."""
+        return {}
 
     def abilities(self) -> object:
         """What a slower clock must not change."""

@@ -11,9 +11,10 @@ from amaranth.lib.cdc import FFSynchronizer
 
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.link import Clock
-from lnn_hw.hdl.links.reader import BUS_WIRES, Reader
+from lnn_hw.hdl.links.reader import BUS_WIRES, Reader, shift_in
 from lnn_hw.sensors import pdm
 from lnn_hw.sensors.description import Microphone
+from lnn_hw.sensors.faults import Fault
 from lnn_hw.sensors.matching import RATE_TOLERANCE, Plan
 
 I2S_FRAME, I2S_WORD = 64, 24
@@ -44,7 +45,7 @@ class MicrophoneReader(Reader):
             raise LnnError(f"A clock of {clock.mhz:g} MHz would make the {name}'s more uneven.")
         self.start = ceil(Fraction(limits.start_clocks, clocks) + limits.start_ms * rate / 1000)
         self.rate, self.spacing = float(rate), floor(clock.hz / rate) - 1
-        self.wires = BUS_WIRES[plan.bus]
+        self.wires, self.causes = BUS_WIRES[plan.bus], {1: (Fault.STILL_LINE, 0)}
         self.plan, self.hold, self.readings = plan, self.spacing - 2, plan.readings
 
 
@@ -134,6 +135,7 @@ class _Listener(wiring.Component):
     def __init__(self, reader: MicrophoneReader) -> None:
         self.reader = reader
         super().__init__(reader.members)
+        self.sample = Signal.like(self.raw, reset_less=True)
 
     def _clock(self, m: Module) -> tuple[Value, Value, Value]:
         """Drives `sck`. Returns a pulse as it falls, and a later one with the data at that edge."""
@@ -165,7 +167,11 @@ class _Listener(wiring.Component):
             m.d.sync += filling.eq(dead | ~filled)
             m.d.sync += started.eq(~dead & (started | grown))
         m.d.sync += [self.fresh.eq(ends & started & ~dead), self.lost.eq(ends & dead)]
-        m.d.comb += self.changing.eq(ends)
+        # A microphone's line is still while it starts, which is no news.
+        cause = Signal(reset_less=True)
+        m.d.sync += cause.eq(cause | ends & dead & started)
+        m.d.comb += [self.changing.eq(ends), self.raw.eq(self.sample), self.cause.eq(cause)]
+        shift_in(m, self, self.sample)
         return filling
 
 
@@ -184,7 +190,7 @@ class I2s(_Listener):
                 m.d.sync += word.eq(Cat(bit, word[:-1]))
         ends = heard & (count == I2S_FRAME // 2)
         with m.If(ends):
-            m.d.sync += self.raw.eq(word)
+            m.d.sync += self.sample.eq(word)
         moves = heard & count.matches(*range(3, 2 + I2S_WORD)) & (bit != before)
         self._judge(m, moves, ends, I2S_FLAT, I2S_FILL)
         return m
@@ -209,7 +215,7 @@ class Pdm(_Listener):
         mean, sample = Signal(len(lifted) + shift, reset_less=True), Signal.like(self.raw)
         m.d.comb += sample.eq(lifted - mean[shift:])
         with m.If(ends):
-            m.d.sync += self.raw.eq(sample)
+            m.d.sync += self.sample.eq(sample)
             m.d.sync += mean.eq(Mux(filling, lifted << shift, mean + sample.as_signed()))
         return m
 

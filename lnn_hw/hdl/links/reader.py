@@ -1,12 +1,15 @@
-"""What the sequencer and the microphones have in common."""
+"""What the readers of buses, microphones and fast converters have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from amaranth import Cat, Module, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from lnn_hw.hdl.links.link import Wire
+from lnn_hw.sensors.faults import Fault
 from lnn_hw.sensors.matching import Plan, Reading
 
 # Every bus uses the board's four `spi` pins, in the places that Pmods give to its signals.
@@ -22,6 +25,8 @@ BUS_WIRES = {
     "i2s": {"sck": _CLOCK, "ws": Wire("spi.cs", "output"), "sd": _DATA},
     "pdm": {"sck": _CLOCK, "sd": _DATA},
 }
+# A part with a `frame` pulls this low when it has a sample.
+READY_WIRE = Wire("controls.0", "input", invert=True)
 
 
 class Reader(ABC):
@@ -30,6 +35,7 @@ class Reader(ABC):
     `plan` has the rate that it really makes, where that is not the one that was asked for.
     `places` gives, for each of `readings`, where its bits are in `raw`, lowest first. Samples come
     at least `spacing` apart, and `raw` stays as it is for at least `hold` after each.
+    `causes` gives the fault and the part's number for each code of the port `cause` but 0.
     """
 
     plan: Plan
@@ -40,6 +46,11 @@ class Reader(ABC):
     spacing: int
     hold: int
     cells: int
+    causes: Mapping[int, tuple[Fault, int]]
+    # The part and the bits of each piece of an identity that it reports as it starts.
+    identities: Sequence[tuple[int, int]] = ()
+    # The cycles of `hold` that are not left to the core, as a margin for its uneven pace.
+    margin = 4
     # The cycles of its set-up, but for the waits.
     setup_cycles = rams = 0
     # Whether it lacks the time for a second read that the parts would allow.
@@ -56,20 +67,37 @@ class Reader(ABC):
         return 1 + max(max(each) for each in self.places)
 
     @property
+    def cause_bits(self) -> int:
+        return max(self.causes).bit_length()
+
+    @property
     def pins(self) -> dict[str, wiring.Member]:
         pins = {}
         for name, wire in self.wires.items():
-            pins[name] = Out(1) if wire.kind == "output" else In(1)
-            pins |= {f"{name}_low": Out(1)} if wire.kind == "open_drain" else {}
+            if wire.kind != "clock":
+                pins[name] = Out(1) if wire.kind == "output" else In(1)
+            if wire.kind == "open_drain":
+                pins[f"{name}_low"] = Out(1)
         return pins
 
     @property
     def members(self) -> dict[str, wiring.Member]:
         """Pulses tell that `raw` is `fresh`, that it is `changing`, or that a sample was `lost`.
 
-        `foreign` comes with `lost` if a part has answered with the wrong identity.
+        `fresh` may come one cycle before the sample does. `cause` keeps the code of the last fault,
+        even through a reset. A pulse of `identifying` asks for a report of the lowest bits of
+        `raw`, and waits while the line is `reporting`. `out_of_range` pulses for such an input.
+        While the reader is held in reset, each pulse of `shift` moves `bit` into `raw`.
         `skip_waits` is for simulation: it cuts short the time that a part is given to start,
         and that a button is given to settle.
         """
-        pulses = dict.fromkeys(("fresh", "changing", "lost", "foreign"), Out(1))
-        return {**self.pins, **pulses, "raw": Out(self.raw_bits), "skip_waits": In(1)}
+        pulses = dict.fromkeys(("fresh", "changing", "lost", "identifying", "out_of_range"), Out(1))
+        told = dict.fromkeys(("skip_waits", "reporting", "shift", "bit"), In(1))
+        words = {"raw": Out(self.raw_bits), "cause": Out(self.cause_bits)}
+        return {**self.pins, **pulses, **told, **words}
+
+
+def shift_in(m: Module, reader: Any, raw: Value) -> None:
+    """Lets a host's test load the registers behind a reader's `raw`."""
+    with m.If(reader.shift):
+        m.d.sync += raw.eq(Cat(reader.bit, raw[:-1]))

@@ -1,5 +1,5 @@
 # amaranth: UnusedElaboratable=no
-"""Sends `host.frames.Reports` over a UART, unasked."""
+"""Sends `host.reports.Reports` over a UART, unasked."""
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
@@ -7,22 +7,27 @@ from amaranth.lib.wiring import In, Out
 
 from lnn_hw.hdl.links.timer import ticks
 from lnn_hw.host import frames
-from lnn_hw.host.frames import Reports
+from lnn_hw.host.reports import Reports
 
 # Sending alone needs few cycles for a bit.
 MIN_BIT_CYCLES = 3
 
 
 class Reporter(wiring.Component):
-    """`send` numbers a report, and sends it unless the line is busy or it must be `quiet`."""
+    """`send` numbers a report, and sends it unless the line is busy or it must be `quiet`.
+
+    A pulse of `renewed` or of `over` sets that flag in the next report.
+    """
 
     def __init__(self, layout: Reports, divisor: int) -> None:
         self.layout, self.divisor = layout, divisor
         super().__init__(
             {
-                **dict.fromkeys(("send", "quiet", "fault", "renewed"), In(1)),
+                **dict.fromkeys(("send", "quiet", "fault", "renewed", "over"), In(1)),
                 "sample": In(layout.sample_bits),
                 "result": In(layout.result_bits),
+                "counts": In(layout.counters * layout.counter_bits),
+                "sending": Out(1),
                 "tx": Out(1, init=1),
             }
         )
@@ -30,7 +35,7 @@ class Reporter(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         layout = self.layout
-        sending, signing, fresh = Signal(), Signal(reset_less=True), Signal()
+        sending, signing, fresh, over = self.sending, Signal(reset_less=True), Signal(), Signal()
         number = Signal(layout.widths[2], reset_less=True)
         content = Signal(sum(layout.widths), reset_less=True)
         crc = Signal(frames.CRC_BITS, reset_less=True)
@@ -40,14 +45,18 @@ class Reporter(wiring.Component):
         )
         tick = ticks(m, sending, self.divisor)
         m.d.sync += [number.eq(number + self.send), fresh.eq(fresh | self.renewed)]
+        m.d.sync += over.eq(over | self.over)
 
         bit = Mux(signing, crc[-1], content[0])
         with m.If(~sending):
-            report = Cat(self.fault, fresh | self.renewed, number, self.sample, self.result)
+            head = Cat(self.fault, fresh | self.renewed, number)
+            report = Cat(
+                head, (over | self.over)[: layout.over_bits], self.counts, self.sample, self.result
+            )
             m.d.sync += [content.eq(report), crc.eq(frames.seed(layout.hash))]
             m.d.sync += [place.eq(0), slot.eq(0), signing.eq(0)]
             with m.If(self.send & ~self.quiet):
-                m.d.sync += [sending.eq(1), fresh.eq(0)]
+                m.d.sync += [sending.eq(1), fresh.eq(0), over.eq(0)]
         with m.Elif(tick):
             m.d.sync += place.eq(place + 1)
             with m.Switch(place):

@@ -2,14 +2,15 @@
 """Turns a sensor's counts into the codes of a model's inputs, exactly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from math import ceil, lcm
+from math import ceil, inf, lcm
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from lnn_hw.hdl.digits import signed_digits
 from lnn_hw.sensors.matching import Reading
 
 
@@ -48,10 +49,13 @@ class FixedPoint:
 class Converter(wiring.Component):
     """`done` pulses `cycles` after `start`, when `sample` holds the codes of the counts in `raw`.
 
+    Each pulse may come one cycle before its word does.
     A code above an input's highest is left to the core, which reads it as that one.
     """
 
     cycles = cells = 0
+    # The cycles that it needs between samples, for which `raw` must hold still.
+    interval = 0
 
     def __init__(self, readings: Sequence[Reading], places: Sequence[Sequence[int]]) -> None:
         self.readings, self.places = readings, places
@@ -70,9 +74,14 @@ class Converter(wiring.Component):
         return Cat(*low, high ^ self.readings[index].signed)
 
 
-def converter(readings: Sequence[Reading], places: Sequence[Sequence[int]]) -> Converter:
-    wired = all((r.gain, r.offset, r.bits) == (1, 0, r.input.width) for r in readings)
-    return (Wiring if wired else Scaler)(readings, places)
+def converter(
+    readings: Sequence[Reading], places: Sequence[Sequence[int]], hold: float = inf
+) -> Converter:
+    """The smallest one that will do for counts that `hold` still for so many cycles."""
+    if all((r.gain, r.offset, r.bits) == (1, 0, r.input.width) for r in readings):
+        return Wiring(readings, places)
+    choices = Scaler(readings, places), PipelinedScaler(readings, places)
+    return min((each for each in choices if each.interval <= hold), key=lambda each: each.cells)
 
 
 class Wiring(Converter):
@@ -85,6 +94,58 @@ class Wiring(Converter):
         return m
 
 
+class PipelinedScaler(Converter):
+    """Takes a sample on every cycle. Each reading has a tree of adders, and a stage that rounds."""
+
+    def __init__(self, readings: Sequence[Reading], places: Sequence[Sequence[int]]) -> None:
+        super().__init__(readings, places)
+        self.forms = [FixedPoint.of(reading) for reading in readings]
+        # A whole gain and offset need no rounding, so the count itself may be all that is summed.
+        for k, reading in enumerate(readings):
+            if reading.gain.denominator == reading.offset.denominator == 1:
+                whole = {"factor": int(reading.gain), "addend": int(reading.offset), "point": 0}
+                self.forms[k] = replace(self.forms[k], **whole)
+        terms = [len(signed_digits(form.factor)) + bool(form.addend) for form in self.forms]
+        self.cycles = 1 + (max(terms) - 1).bit_length()
+        adders = sum((count - 1) * f.bits for count, f in zip(terms, self.forms, strict=True))
+        self.cells = adders + len(self.sample) + self.cycles
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        steps = Signal(self.cycles)
+        m.d.sync += steps.eq(Cat(self.start, steps))
+        m.d.comb += self.done.eq(steps[-1])
+        codes = [Signal(form.code_bits, reset_less=True, name="code") for form in self.forms]
+        m.d.comb += self.sample.eq(Cat(codes))
+        for index, (form, code) in enumerate(zip(self.forms, codes, strict=True)):
+            total = self._sum(m, form, self._count(index))
+            whole = total[form.point :]
+            halfway = total[form.slack : form.point] == 0 if form.point else Const(0)
+            rounded = Cat(whole[0] & ~halfway, whole[1 : len(code)])
+            beyond = whole[len(code) : -1].any().replicate(len(code))
+            with m.If(self.done):
+                m.d.sync += code.eq(Mux(total[-1], 0, rounded | beyond))
+        return m
+
+    def _sum(self, m: Module, form: FixedPoint, count: Value) -> Value:
+        """`factor * count + addend`, with its sign, one cycle before the codes are due."""
+        terms = [(sign, count << shift) for shift, sign in signed_digits(form.factor)]
+        terms.sort(key=lambda term: -term[0])
+        if form.addend:
+            terms.append((1, Const(form.addend)))
+        for _ in range(self.cycles - 1):
+            pairs, terms = [terms[k : k + 2] for k in range(0, len(terms), 2)], []
+            for (sign, value), *others in pairs:
+                for other_sign, other in others:
+                    value = value + other if other_sign == sign else value - other
+                held = Signal(value.shape(), reset_less=True, name="partial")
+                m.d.sync += held.eq(value)
+                terms.append((sign, held))
+        total = Signal(signed(form.bits), name="total")
+        m.d.comb += total.eq(terms[0][1])
+        return total
+
+
 class Scaler(Converter):
     """One adder serves all readings in turn, and gives a sum bit by bit, lowest first."""
 
@@ -93,7 +154,7 @@ class Scaler(Converter):
         self.forms = [FixedPoint.of(reading) for reading in readings]
         self.steps = max(form.bits for form in self.forms)
         self.factor_bits = max(form.factor for form in self.forms).bit_length()
-        self.cycles = len(readings) * (self.steps + 2) + 1
+        self.cycles = self.interval = len(readings) * (self.steps + 2) + 1
         self.cells = 50 + self.factor_bits + len(self.sample) + len(self.raw)
 
     def elaborate(self, platform: object) -> Module:

@@ -1,125 +1,273 @@
 # amaranth: UnusedElaboratable=no
 """The link that reads sensors itself, with no host."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import ceil, inf
 from typing import Any
 
-from amaranth import Cat, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import wiring
-from amaranth.lib.cdc import FFSynchronizer
-from amaranth.lib.wiring import In, Out
 
 from lnn_hw.errors import LnnError
-from lnn_hw.hdl.links import reporter, scaling, serial
-from lnn_hw.hdl.links.framing import Framing
-from lnn_hw.hdl.links.hosts import UART_WIRES, Framed, pass_through
-from lnn_hw.hdl.links.link import Clock, Link, Pace, Wire, core_signature, tuning_members
+from lnn_hw.hdl.links import decision, reporter, scaling, serial
+from lnn_hw.hdl.links.bursts import CLIPPER_CYCLES
+from lnn_hw.hdl.links.converters import ConverterReader, ParallelReader, SerialReader
+from lnn_hw.hdl.links.decision import Label
+from lnn_hw.hdl.links.feeder import Feeder
+from lnn_hw.hdl.links.hosts import UART_WIRES
+from lnn_hw.hdl.links.link import Clock, Link, Pace, Wire
 from lnn_hw.hdl.links.microphones import I2sReader, PdmReader
 from lnn_hw.hdl.links.reader import Reader
 from lnn_hw.hdl.links.sequencer import BusReader
-from lnn_hw.hdl.links.timer import ticks
-from lnn_hw.host.frames import DEFAULT_BAUD, Frames, Reports
+from lnn_hw.host.frames import DEFAULT_BAUD, Frames
+from lnn_hw.host.reports import DETAIL_BITS, Reports
 from lnn_hw.rules.fields import Field
 from lnn_hw.sensors.matching import Plan
+from lnn_hw.sensors.trigger import Trigger
 
 READERS: dict[str, Callable[[Plan, Clock], Reader]] = {
     "i2c": BusReader,
     "spi": BusReader,
     "i2s": I2sReader,
     "pdm": PdmReader,
+    "parallel": ParallelReader,
+    "serial": SerialReader,
 }
 # The gate must hold a new level for this long, since buttons bounce.
 BOUNCE = Fraction(1, 100)
 # A bit input of this name is read from a button, and not from a sensor.
 LEARN = "learn"
-# Reports pause for at least this long after a host has spoken.
-HUSH = Fraction(1, 10)
+# Where samples are skipped, the number and the counts wrap round after at least so many reports.
+REPORTS_IN_A_WRAP = 4
+# Bursts are sent at up to this rate, which every USB bridge keeps up with.
+BURST_BAUD = 1_000_000
+# The most samples of a burst.
+DEEPEST_BURST = 1 << 14
+# About what `check` adds to a build.
+CHECK_CELLS = 55
+
+
+@dataclass(frozen=True)
+class Duties:
+    """What a `SensorLink` does besides feeding the core.
+
+    With `uart` it reports, and with `check` it answers `lnn-hw check` too. A recording that the
+    gate holds open ends after `longest` samples, unless that is 0. With a `trigger`, that cuts the
+    recordings instead. The model's results are at least `spacing` samples apart, and have
+    `labels`. The decision pin pulses for those of one, the `decision`, or else for all. With no
+    model, bursts may take up to `ram_bits`.
+    """
+
+    uart: bool = True
+    baud: int | None = None
+    check: bool = False
+    longest: int = 0
+    trigger: Trigger | None = None
+    spacing: int = 1
+    labels: tuple[Label, ...] = ()
+    decision: Label | None = None
+    ram_bits: int = 0
 
 
 class SensorLink(Link):
-    """With `uart`, it reports each sample and the latest result, or results alone at a low `baud`.
+    """`inputs` are those of the plan's readings, and perhaps `LEARN` among them.
 
-    `inputs` are those of the plan's readings, and perhaps `LEARN` among them. A recording that the
-    gate holds open ends after `longest` samples, unless that is 0.
+    It reports every sample if the UART can carry them. Otherwise it skips some, and counts the
+    results of each label unless it can report them all. With no model it then records bursts.
     """
 
     def __init__(
-        self,
-        layout: Frames,
-        clock: Clock,
-        plan: Plan,
-        inputs: Sequence[Field],
-        uart: bool = True,
-        baud: int | None = None,
-        longest: int = 0,
+        self, layout: Frames, clock: Clock, plan: Plan, inputs: Sequence[Field], duties: Duties
     ) -> None:
-        self.layout, self.clock, self.longest = layout, clock, longest
+        self.layout, self.clock, self.duties, self.trigger = layout, clock, duties, duties.trigger
+        self.inputs, self.widths = inputs, [each.width for each in inputs]
         # A model that finds the ends of its own clips runs all the time, with no button.
-        self.gated = layout.framed and bool(layout.due_at_last or longest)
-        self.inputs, sensed = inputs, [reading.input for reading in plan.readings]
+        needs_clips = layout.framed and bool(layout.due_at_last or duties.longest)
+        self.gated = needs_clips and not self.trigger
+        sensed = [reading.input for reading in plan.readings]
         self.learn_at = next((k for k, each in enumerate(inputs) if each not in sensed), None)
-        self.reader = reader = READERS[plan.bus](plan, clock)
+        self.reader = reader = READERS[plan.bus](replace(plan, identifies=duties.check), clock)
         self.plan = plan = reader.plan
-        self.rate, self.rams, self.lines_low = plan.rate, reader.rams, reader.lines_low
-        self.converter = converter = scaling.converter(reader.readings, reader.places)
-        if converter.cycles > reader.hold:
-            raise LnnError(
-                f"--rate: at {float(plan.rate):,.10g} Hz there is no time to convert the counts. "
-                "Declare each input with the sensor's own range and step, or ask for a lower rate."
-            )
+        self.rate, self.lines_low = plan.rate, reader.lines_low
+        self.is_fast = isinstance(reader, ConverterReader)
+        # A fast converter leaves few cycles, and the core should get most of them.
+        spare = min(reader.hold, reader.spacing // 4) if self.is_fast else reader.hold
+        self.converter = converter = scaling.converter(reader.readings, reader.places, spare)
         # The cycles for which a sample stays as it is.
-        self.hold = reader.spacing - converter.cycles if converter.cycles else reader.hold
+        self.hold = reader.spacing - converter.interval if converter.cycles else reader.hold
+        self.result_spacing = duties.spacing
+        if self.trigger:
+            self.hold = reader.spacing
+            self.result_spacing = max(duties.spacing, self.trigger.samples)
+        self.identity_bits = max((bits for _, bits in reader.identities), default=0)
         self.least_bit = (serial if layout.tunables else reporter).MIN_BIT_CYCLES
         self.reports: Reports | None
-        self.reports, self.baud = self._reporting(baud) if uart else (None, 0)
-        self.sends_results, self.bounce = uart, ceil(BOUNCE * plan.rate)
+        self.reports, self.baud = self._reporting() if duties.uart else (None, 0)
+        self.sends_results, self.bounce = duties.uart, ceil(BOUNCE * plan.rate)
+        self.takes_tests = duties.check and bool(layout.result_bits)
+        self.burst_depth = 0
+        if self.reports and self.reports.skips and not layout.result_bits:
+            fitting = max(duties.ram_bits // layout.sample_bits, 2)
+            self.burst_depth = min(1 << fitting.bit_length() - 1, DEEPEST_BURST)
+        self.takes_commands = duties.check or bool(self.burst_depth)
+        self.rams = reader.rams
+        if self.trigger:
+            depth = 1 << (self.trigger.before + 1).bit_length()
+            self.rams += ceil(max(depth, 256) * layout.sample_bits / 4096)
 
-    def _reporting(self, asked: int | None) -> tuple[Reports, int]:
-        layout, bauds = self.layout, self.clock.bauds(asked, self.least_bit)
+    @property
+    def bit_cycles(self) -> int:
+        return self.clock.bit_cycles(self.baud, self.least_bit)
+
+    def report_cycles(self, reports: Reports, baud: int) -> int:
+        return 10 * reports.size * self.clock.bit_cycles(baud, self.least_bit) + 4
+
+    def _reporting(self) -> tuple[Reports, int]:
+        choices = self._report_choices()
+        return next((r, baud) for r, baud, limit in choices if self.report_cycles(r, baud) <= limit)
+
+    def _report_choices(self) -> Iterator[tuple[Reports, int, float]]:
+        """Each layout and baud rate, the best first, with the cycles that a report may take."""
+        layout, duties, spacing = self.layout, self.duties, self.reader.spacing
+        bauds = self.clock.bauds(duties.baud, self.least_bit)
         bauds.sort(key=lambda baud: baud != DEFAULT_BAUD)
         whole = Reports(layout.hash, layout.sample_bits, layout.result_bits)
-        choices = [
-            (whole, 1.0),
-            (Reports(layout.hash, 0, layout.result_bits), layout.stride or inf),
-        ]
-        for reports, samples in choices[: 1 + bool(layout.result_bits)]:
-            for baud in bauds:
-                cycles = 10 * reports.size * self.clock.bit_cycles(baud, self.least_bit) + 4
-                if cycles <= self.reader.spacing * samples:
-                    return reports, baud
-        raise LnnError(
-            f"--baud: {max(bauds)} baud cannot carry {float(self.plan.rate):,.10g} reports a "
-            f"second. Use {'a higher one' if asked else 'fewer fields'}, or --link none."
-        )
+        if self.plan.bus == "parallel":
+            whole = replace(whole, over_bits=1)
+        if duties.check:
+            detail = 4 + self.reader.cause_bits + self.identity_bits
+            whole = replace(whole, cause_bits=self.reader.cause_bits)
+            if detail > layout.sample_bits:
+                whole = replace(whole, sample_bits=max(detail, DETAIL_BITS))
+        yield from ((whole, baud, spacing) for baud in bauds)
+
+        if not layout.result_bits:
+            baud = max((each for each in bauds if each <= BURST_BAUD), default=bauds[0])
+            yield self._skipping(whole, baud), baud, inf
+        if not duties.check:
+            whole = replace(whole, sample_bits=0)
+            if not self.is_fast:
+                yield from ((whole, baud, spacing * (layout.stride or inf)) for baud in bauds)
+        # A result waits for the report that is under way, and then for a sample.
+        between = spacing * (self.result_spacing - 1)
+        yield from ((self._skipping(whole, baud), baud, between) for baud in bauds)
+        if len(duties.labels) > decision.MOST_LABELS:
+            raise LnnError(
+                f"--link uart: results come too fast to send, and the model has too many labels to "
+                f"count: {len(duties.labels)}, of at most {decision.MOST_LABELS}. Use --link none."
+            )
+        baud = bauds[0] if DEFAULT_BAUD in bauds else bauds[-1]
+        yield self._skipping(replace(whole, counters=len(duties.labels)), baud), baud, inf
+
+    def _skipping(self, reports: Reports, baud: int) -> Reports:
+        """A layout with a number and counters that are wide enough for its own length."""
+        reports, before = replace(reports, skips=True), None
+        while reports != before:
+            samples = REPORTS_IN_A_WRAP * ceil(
+                self.report_cycles(reports, baud) / self.reader.spacing
+            )
+            counter_bits = (
+                ceil(samples / self.result_spacing).bit_length() if reports.counters else 0
+            )
+            number_bits = max(samples.bit_length(), reports.number_bits)
+            before, reports = (
+                reports,
+                replace(reports, number_bits=number_bits, counter_bits=counter_bits),
+            )
+        return reports
 
     @property
     def wires(self) -> dict[str, Wire]:
         wires = self.reader.wires | {"fault": Wire("fault", "output", optional=True)}
         if self.layout.result_bits:
             wires["changed"] = Wire("changed", "output", optional=True)
+            if self.is_fast:
+                optional = not self.duties.decision
+                wires["decision"] = Wire("decision", "output", optional=optional, registered=True)
         buttons = ["gate"] * self.gated + [LEARN] * (self.learn_at is not None)
         for k, name in enumerate(buttons):
             wires[name] = Wire(f"buttons.{k}", "input", invert=True)
         if self.reports:
-            wires |= UART_WIRES if self.layout.tunables else {"tx": UART_WIRES["tx"]}
+            wires["tx"] = UART_WIRES["tx"]
+            if self.layout.tunables or self.takes_commands:
+                wires["rx"] = UART_WIRES["rx"]
         return wires
 
     def component(self, pace: Pace) -> wiring.Component:
         return Feeder(self, pace)
 
     def capacity(self, pace: Pace) -> float:
-        return float(self.plan.rate) * min(1, self.core_cycles() / pace.live_interval)
+        interval = pace.live_interval
+        if self.trigger:
+            # The trigger rests between clips, so a core that queues them has the time to catch up.
+            interval = max(
+                pace.interval, pace.clip_interval * self.duties.spacing / self.result_spacing
+            )
+        return float(self.plan.rate) * min(1, self.core_cycles() / interval)
 
     def core_cycles(self) -> float:
-        return max(self.hold - 4, 1)
+        return max(self.hold - self.reader.margin, 1)
 
     def cells(self) -> int:
         layout = self.layout
         cells = self.reader.cells + self.converter.cells + 2 * layout.result_bits + 35 * self.gated
-        cells += 70 + sum(self.reports.widths) if self.reports else 0
-        return cells + (160 + 2 * layout.code_bits if self.reports and layout.tunables else 0)
+        if self.reports:
+            cells += (
+                70 + sum(self.reports.widths) + self.reports.counters * self.reports.counter_bits
+            )
+            cells += 160 + 2 * layout.code_bits if layout.tunables else 0
+        if self.trigger:
+            cells += 40 + 2 * self.result_spacing.bit_length()
+        return cells + (CHECK_CELLS if self.duties.check else 0)
+
+    @property
+    def arrival_cycles(self) -> int:
+        """The cycles from a fast converter's sampling until the inputs' codes are ready."""
+        assert isinstance(self.reader, ConverterReader)
+        return self.reader.intake + self.converter.cycles + 1
+
+    @property
+    def offer_cycles(self) -> int:
+        """The cycles from a fast converter's sampling until the core is offered that sample."""
+        cycles = self.arrival_cycles
+        if self.trigger:
+            cycles += CLIPPER_CYCLES + self.trigger.before * self.reader.spacing
+        return cycles
+
+    @property
+    def pulse_cycles(self) -> int:
+        """How long the decision pin stays high. It is low for at least as long."""
+        wanted = ceil(decision.PULSE_NS * self.clock.hz / 10**9)
+        return max(min(wanted, self.result_spacing * self.reader.spacing // 2), 1)
+
+    def decision_timer(self, pace: Pace) -> int:
+        """The cycles after a due sample at which a timer raises the decision pin, or 0 for none.
+
+        It serves a core whose latency varies, if the link knows which samples have a result.
+        """
+        knows = self.layout.due_at_last or (self.layout.stride and not self.layout.framed)
+        is_in_time = pace.span < self.result_spacing * self.reader.spacing
+        return pace.span if pace.exact_latency is None and knows and is_in_time else 0
+
+    def delay_report(self, pace: Pace) -> dict[str, Any]:
+        if "decision" not in self.wires:
+            return {}
+        assert isinstance(self.reader, ConverterReader)
+        inside = pace.exact_latency + 1 if pace.exact_latency else self.decision_timer(pace)
+        cycles = self.offer_cycles + (inside or pace.span) + 1
+        nanoseconds = float(10**9 / self.clock.hz)
+        label = self.duties.decision
+        return {
+            "decision": {
+                "fixed": bool(inside),
+                "cycles": cycles,
+                "ns": round(cycles * nanoseconds, 1),
+                "converter_cycles": self.reader.intake,
+                "pulse_ns": round(self.pulse_cycles * nanoseconds, 1),
+                "label": label.title if label else None,
+            }
+        }
 
     def report(self) -> dict[str, Any]:
         plan = self.plan
@@ -129,11 +277,13 @@ class SensorLink(Link):
             | {"inputs": {r.input.name: r.field for r in plan.readings if r.device == index}}
             for index, device in enumerate(plan.devices)
         ]
-        section = {
-            "link": "uart" if self.reports else "none",
-            "rate": self.reader.rate,
-            "sensors": {"bus": plan.bus, "parts": parts, "unchecked": self.reader.unchecked},
-        }
+        sensors = {"bus": plan.bus, "parts": parts, "unchecked": self.reader.unchecked}
+        if isinstance(self.reader, ConverterReader):
+            sensors |= dict(zip(("setup_ns", "hold_ns"), self.reader.margins_ns, strict=True))
+        if self.trigger:
+            sensors["trigger"] = self.trigger.text(self.inputs)
+        link = "uart" if self.reports else "none"
+        section = {"link": link, "rate": self.reader.rate, "sensors": sensors}
         if not self.reports:
             return section
         columns = [
@@ -146,119 +296,10 @@ class SensorLink(Link):
             }
             for each in self.inputs
         ]
-        return section | {"baud": self.baud, "reports": vars(self.reports), "columns": columns}
+        section |= {"baud": self.baud, "reports": vars(self.reports), "columns": columns}
+        counted = [label.title for label in self.duties.labels[: self.reports.counters]]
+        section["report_bytes"] = self.reports.size
+        return section | {"counted": counted, "burst_samples": self.burst_depth}
 
     def abilities(self) -> object:
-        return self.reader.unchecked, self.reports
-
-
-class Feeder(wiring.Component):
-    """`fault` is high from a lost sample, and from the start, until the next good one.
-
-    Each loss starts a new stream, so that no window joins the samples on both sides of a gap.
-    """
-
-    def __init__(self, link: SensorLink, pace: Pace) -> None:
-        self.link, self.pace = link, pace
-        own = {
-            name: (In if wire.kind == "input" else Out)(1, init=name in ("fault", "rx", "tx"))
-            for name, wire in link.wires.items()
-        }
-        core = Out(core_signature(link.layout))
-        super().__init__({**own, **link.reader.pins, "skip_waits": In(1), "core": core})
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        link, core = self.link, self.core
-        m.submodules.reader = reader = link.reader.component()
-        pass_through(m, self, reader, link.reader.pins | {"skip_waits": In(1)})
-        lost = Signal()
-        converter = scaling.converter(link.reader.readings, link.reader.places)
-        m.submodules.converter = ResetInserter(lost)(converter)
-        m.d.comb += [converter.raw.eq(reader.raw), converter.start.eq(reader.fresh)]
-
-        overwritten = converter.start if converter.cycles else reader.changing
-        overrun = Signal()
-        m.d.sync += overrun.eq(overwritten & core.valid & ~core.ready)
-        m.d.comb += lost.eq(reader.lost | overrun)
-        arrives = converter.done & ~lost
-        m.d.comb += [
-            core.sample.eq(self._with_learn(m, converter.sample, overwritten)),
-            core.restart.eq(lost),
-            core.fault.eq(self.fault),
-        ]
-        m.d.sync += self.fault.eq(lost | self.fault & ~arrives)
-        passes = self._gate(m, arrives, lost) if link.gated else arrives
-        m.d.sync += core.valid.eq(passes | core.valid & ~core.ready & ~lost)
-
-        if link.layout.result_bits:
-            previous, known = Signal(link.layout.result_bits, reset_less=True), Signal()
-            m.d.sync += [previous.eq(core.result), known.eq((known | core.done) & ~self.fault)]
-            differs = core.done & (~known | (previous != core.result))
-            m.d.sync += self.changed.eq(differs | self.changed & ~arrives & ~lost)
-        if link.reports:
-            self._report(m, link.reports, arrives, lost, reader.foreign)
-        return m
-
-    def _with_learn(self, m: Module, sensed: Value, overwritten: Value) -> Value:
-        link = self.link
-        if link.learn_at is None:
-            return sensed
-        level, learning = Signal(), Signal()
-        m.submodules += FFSynchronizer(self.learn, level)
-        with m.If(overwritten):
-            m.d.sync += learning.eq(level)
-        below = sum(each.width for each in link.inputs[: link.learn_at])
-        return Cat(sensed[:below], learning, sensed[below:])
-
-    def _gate(self, m: Module, arrives: Value, lost: Value) -> Value:
-        """A recording runs while the gate is held, and ends with the first sample after that."""
-        link, level, held, recording = self.link, Signal(), Signal(), Signal()
-        m.submodules += FFSynchronizer(self.gate, level)
-        doubt, spoiled = Signal(range(link.bounce)), Signal()
-        length = Signal(range(max(link.longest, 1)))
-        turns = (level != held) & ((doubt == link.bounce - 1) | self.skip_waits)
-        holding = held ^ turns
-        last = ~holding | (length == link.longest - 1 if link.longest else 0)
-        passes = arrives & (recording | holding & ~spoiled)
-        with m.If(arrives):
-            m.d.sync += [doubt.eq(Mux((level == held) | turns, 0, doubt + 1)), held.eq(holding)]
-            m.d.sync += spoiled.eq(holding & (spoiled | passes & last))
-        with m.If(passes):
-            m.d.sync += [recording.eq(~last), self.core.last.eq(last)]
-            m.d.sync += length.eq(Mux(last, 0, length + 1))
-        # What is left of a recording with a gap is no recording.
-        with m.If(lost):
-            m.d.sync += [recording.eq(0), length.eq(0), spoiled.eq(held)]
-        return passes
-
-    def _report(
-        self, m: Module, layout: Reports, arrives: Value, lost: Value, foreign: Value
-    ) -> None:
-        link, core = self.link, self.core
-        divisor = link.clock.bit_cycles(link.baud, link.least_bit)
-        m.submodules.reporter = sender = reporter.Reporter(layout, divisor)
-        due = arrives if layout.sample_bits else core.done
-        if layout.sample_bits and layout.result_bits and self.pace.span < link.core_cycles():
-            # There is time to wait for the sample's own result, or it goes with a later one.
-            waiting = Signal()
-            due = ticks(m, waiting, self.pace.span)
-            m.d.sync += waiting.eq(arrives | waiting & ~due & ~lost)
-        m.d.comb += [
-            sender.send.eq(due | lost),
-            sender.fault.eq(lost | self.fault & ~arrives),
-            sender.renewed.eq(core.done),
-            sender.sample.eq(Cat(Mux(sender.fault, foreign, core.sample[0]), core.sample[1:])),
-            sender.result.eq(core.result),
-            self.tx.eq(sender.tx),
-        ]
-        if not link.layout.tunables:
-            return
-        host = Framed(serial.Uart(divisor), Framing(link.layout, tunes_only=True))
-        m.submodules.host = host
-        pass_through(m, core, host.core, tuning_members(link.layout))
-        silence = Signal(ceil(HUSH * link.clock.hz).bit_length() + 1, init=-1)
-        m.d.sync += silence.eq(Mux(host.end.bits.data, silence + ~silence[-1], 0))
-        m.d.comb += [host.rx.eq(self.rx), sender.quiet.eq(~silence[-1])]
-        with m.If(sender.quiet):
-            m.d.comb += self.tx.eq(host.tx)
+        return self.reader.unchecked, self.reports, type(self.converter)

@@ -12,9 +12,10 @@ from amaranth.lib.memory import Memory
 
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.link import Clock, Wire
-from lnn_hw.hdl.links.reader import BUS_WIRES, Reader
+from lnn_hw.hdl.links.reader import BUS_WIRES, READY_WIRE, Reader, shift_in
+from lnn_hw.sensors.faults import Fault
 from lnn_hw.sensors.matching import Device, Plan
-from lnn_hw.sensors.program import Op, assemble, spi_mode
+from lnn_hw.sensors.program import CHECKS, Op, assemble, spi_mode
 
 MICROSECOND = Fraction(1, 1_000_000)
 # By the bus's kHz: a quarter of a bit, which meets each least time of I2C, and the rise time.
@@ -26,6 +27,16 @@ LONGEST_POLL, DEADLINE = Fraction(3, 20), Fraction(12, 5)
 MOST_RESTS = 512
 # A divided clock must make the rate to within this share.
 RATE_ERROR = Fraction(1, 1000)
+# A frame's CRC is x^16 + x^12 + x^5 + 1, from all ones.
+FRAME_POLYNOMIAL = 0x1021
+# The causes of faults. An odd code is twice the `index` of a word whose bit was wrong, plus 1.
+CAUSES = {
+    Fault.MISSED_READING: 2,
+    Fault.NO_READING: 4,
+    Fault.CLOCK_HELD_LOW: 6,
+    Fault.DATA_HELD_LOW: 8,
+    Fault.BAD_CHECKSUM: 10,
+}
 
 
 class BusReader(Reader):
@@ -35,6 +46,9 @@ class BusReader(Reader):
         self.plan, self.clock, self.readings = plan, clock, plan.readings
         parts = [device.sensor.part for device in plan.devices]
         self.i2c, self.wires = plan.bus == "i2c", dict(BUS_WIRES[plan.bus])
+        self.framed = parts[0].frame is not None
+        if self.framed:
+            self.wires["ready"] = READY_WIRE
         if self.i2c:
             quarter, rise = I2C_TIMES[min(part.i2c.khz for part in parts if part.i2c)]
             self.quarter = ceil(quarter * MICROSECOND * clock.highest_hz)
@@ -70,6 +84,10 @@ class BusReader(Reader):
             [starts[segment] + k for segment, k in self.program.places[each.device, each.field]]
             for each in plan.readings
         ]
+        self.identities = self.program.identities
+        self.causes = {code: (fault, 0) for fault, code in CAUSES.items()}
+        for index in range(len(CHECKS) * len(parts)):
+            self.causes[2 * index + 1] = CHECKS[index % len(CHECKS)], index // len(CHECKS)
         highest = max(word.index for word in self.program.words)
         self.layout = data.StructLayout({"op": 4, "level": 1, "index": range(highest + 1)})
         size = self.layout.size
@@ -77,7 +95,7 @@ class BusReader(Reader):
             ceil(len(self.program.words) * bits / 4096) * ceil(size / bits)
             for bits in (2, 4, 8, 16)
         )
-        self.cells = 95 + self.raw_bits + 3 * self.period.bit_length()
+        self.cells = 95 + self.raw_bits + 3 * self.period.bit_length() + 25 * self.framed
 
     def _periods(self, device: Device) -> tuple[Fraction, Fraction]:
         """A part's shortest and longest period by the FPGA's clock, in usual periods."""
@@ -143,7 +161,7 @@ class BusReader(Reader):
 
     def _set_times(self) -> None:
         program, word, period = self.program, self.word, self.period
-        first = next(k for k, each in enumerate(program.words) if each.op == Op.KEEP)
+        first = [each.op for each in program.words].index(Op.KEEP, program.targets[0])
         if self.plan.self_paced:
             # A sample is the only new one if it is read this soon after a poll that found none.
             self.age_limit = floor(self.shortest * period)
@@ -218,6 +236,7 @@ class Sequencer(wiring.Component):
         for index, segment in enumerate(segments):
             with m.If(self.changing & (word.index == index if len(segments) > 1 else 1)):
                 m.d.sync += segment.eq(Cat(heard, segment[:-1]))
+        shift_in(m, self, Cat(segments))
         earlier = Array(each[-1] for each in segments)[word.index if len(segments) > 1 else 0]
         with m.If(ends):
             with m.If(doing(Op.REPEAT, Op.DROP, Op.LAP, Op.SLEEP)):
@@ -230,14 +249,14 @@ class Sequencer(wiring.Component):
         lap = failed | ends & doing(Op.LAP, Op.PAUSE, Op.OFFER)
         m.d.sync += watchdog.eq(Mux(lap, 0, watchdog + 1))
         paused = _reached(watchdog, program.pause) | self.skip_waits
+        if program.identities:
+            paused = Mux(word.level, paused, ~self.reporting)
+            m.d.sync += self.identifying.eq(ends & pausing & ~word.level)
         checked = doing(Op.EXPECT, *[Op.SEND] * reader.i2c)
         overdue = _reached(watchdog, reader.deadline) & ~pausing & ~loading
-        m.d.sync += failed.eq(~failed & (ends & checked & unlike | overdue))
-        if reader.i2c:
-            # SPI has no acknowledge, so it cannot tell another part from none.
-            identifying = Signal(reset_less=True)
-            m.d.sync += identifying.eq(ends & doing(Op.EXPECT) & (word.index == 1))
-            m.d.sync += self.foreign.eq(failed & identifying)
+        damaged = self._damaged(m, word, ends, heard) if reader.framed else Const(0)
+        fails = ~failed & (ends & checked & unlike | overdue | damaged)
+        m.d.sync += failed.eq(fails)
 
         asleep = doing(Op.SLEEP)
         if reader.plan.self_paced:
@@ -249,7 +268,33 @@ class Sequencer(wiring.Component):
         m.d.comb += waiting.eq(stretched | pausing & ~paused | asleep & ~awake)
         offers = ends & doing(Op.OFFER)
         m.d.sync += [self.fresh.eq(offers & ~stale), self.lost.eq(offers & stale | failed | missed)]
+
+        # The first sample after a set-up may be dropped as late, which is no news.
+        cause, healthy = Signal.like(self.cause, reset_less=True), Signal()
+        m.d.comb += self.cause.eq(cause)
+        m.d.sync += healthy.eq(self.fresh | healthy & ~failed)
+        with m.If(fails & overdue):
+            m.d.sync += cause.eq(
+                Mux(stretched, CAUSES[Fault.CLOCK_HELD_LOW], CAUSES[Fault.NO_READING])
+            )
+        with m.Elif(damaged):
+            m.d.sync += cause.eq(CAUSES[Fault.BAD_CHECKSUM])
+        with m.Elif(fails):
+            expected = word.op[1]  # Of the two operations that can fail, only EXPECT has this bit.
+            m.d.sync += cause.eq(Mux(expected, Cat(1, word.index), CAUSES[Fault.DATA_HELD_LOW]))
+        with m.Elif(self.lost & healthy):
+            m.d.sync += cause.eq(CAUSES[Fault.MISSED_READING])
         return m
+
+    def _damaged(self, m: Module, word: data.View, ends: Value, heard: Value) -> Value:
+        """A pulse after a frame whose bits, with their CRC, leave a remainder."""
+        crc, wrong = Signal(16, reset_less=True), Signal(reset_less=True)
+        with m.If(word.op == Op.SELECT):
+            m.d.sync += crc.eq(-1)
+        with m.Elif(ends & ~word.op[3]):
+            m.d.sync += crc.eq(crc << 1 ^ Mux(crc[-1] ^ heard, FRAME_POLYNOMIAL, 0))
+        m.d.sync += wrong.eq(crc.any() & (word.op == Op.DROP))
+        return ends & wrong
 
     def _follow(self, m: Module, none_new: Value, stale: Signal) -> tuple[Value, Value]:
         """Times the age of the last poll that found no new reading."""
@@ -293,13 +338,21 @@ class Sequencer(wiring.Component):
         chosen = Signal(range(len(self.reader.selects)), reset_less=True)
         # The part changes its output by our own clock, so one flip-flop is enough.
         m.d.sync += heard.eq(self.cipo)
+        sent = word.level
+        if self.reader.framed:
+            ready, polling = Signal(), word.op == Op.PACE
+            m.submodules += FFSynchronizer(self.ready, ready)
+            with m.If(polling):
+                m.d.sync += heard.eq(ready)
+            # It takes a command in every frame, so it gets zeros while it is read.
+            clocked, sent = clocked & ~polling, word.level & (word.op == Op.SEND)
         m.d.comb += self.sck.eq(high ^ (polarity ^ late))
         with m.If(steps[0]):
             m.d.sync += high.eq(~clocked & late)
             with m.If(selecting):
                 m.d.sync += chosen.eq(word.index)
         with m.If(steps[1]):
-            m.d.sync += self.copi.eq(word.level)
+            m.d.sync += self.copi.eq(sent)
             for index, name in enumerate(self.reader.selects):
                 m.d.sync += getattr(self, name).eq((clocked | selecting) & (chosen == index))
         with m.If(steps[2] & clocked):

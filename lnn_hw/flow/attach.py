@@ -1,0 +1,127 @@
+# amaranth: UnusedElaboratable=no
+"""Opens the line to a board that holds a folder's build with a sensor, or to its simulation."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lnn_hw.errors import LnnError
+from lnn_hw.flow.build import Goal
+from lnn_hw.flow.folder import Folder, Section
+from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.sensors import SensorLink
+from lnn_hw.hdl.links.top import Top
+from lnn_hw.host import lines
+from lnn_hw.host.connect import SIMULATED
+from lnn_hw.host.listener import Source
+from lnn_hw.progress import step
+from lnn_hw.rules.source import shown
+from lnn_hw.verification.rig import nearest_counts
+
+PAGE = "docs/guides/checking.md"
+# A simulated part gives so many noisy readings over and over, unless it is given a file.
+NOISY_READINGS = 997
+
+
+def sensor_build(here: Folder) -> Section:
+    """The folder's build, which must read a sensor and report over a UART."""
+    build = here.report().get("build", {})
+    if "reports" not in build:
+        raise LnnError(
+            f"{here.path} has no current build, or one that sends no samples. Run `lnn-hw build "
+            f"{here.path} --sensor NAME`, and `lnn-hw program`."
+        )
+    return build
+
+
+def top_of(here: Folder, fastest: bool = False) -> Top:
+    """The top level of the folder's build. With the `fastest` UART, it simulates sooner."""
+    build, core = sensor_build(here), here.report().get("core")
+    ports, pace = (here.ports, Pace.of(core)) if core else (None, Pace())
+    again = f"Run `lnn-hw build {here.path}` again with its options, and `lnn-hw program`."
+    if "options" not in build:
+        raise LnnError(f"{here.path}: an earlier version of lnn-hw made this build. {again}")
+    options = Goal.of(**build["options"]).link
+    link = options.slowest(ports, pace)
+    if any(build.get(key) != value for key, value in link.report().items() if key != "link"):
+        raise LnnError(
+            f"{here.path}: a part, the board or lnn-hw has changed since the build. {again}"
+        )
+    assert isinstance(link, SensorLink)
+    if fastest and link.is_fast and link.reports and link.reports.skips:
+        quicker = replace(options, baud=link.clock.bauds(None, link.least_bit)[-1]).link(ports)
+        assert isinstance(quicker, SensorLink)
+        if quicker.reports and quicker.reports.skips:
+            link = quicker
+    return Top(ports, core["name"] if core else "", link, pace)
+
+
+def is_simulated(port: str) -> bool:
+    return port.partition(":")[0] == SIMULATED
+
+
+@contextmanager
+def attach(here: Folder, port: str) -> Iterator[tuple[Source, Section]]:
+    """Yields the line, and the build that is at its other end.
+
+    `port` is a serial device, or `sim`, which may be followed by a colon and by faults or a table.
+    """
+    build = sensor_build(here)
+    if not is_simulated(port):
+        with lines.open_serial(port, build["baud"]) as line:
+            yield line, build
+        return
+    from lnn_hw.verification import simulated_board  # Numba is slow to import.
+
+    top = top_of(here, fastest=True)
+    assert isinstance(top.link, SensorLink)
+    faults, counts = simulated_board.Faults(), _noise(here, top.link)
+    for option in filter(None, port.partition(":")[2].split(",")):
+        if option.lower().endswith(".csv"):
+            counts = _table(Path(option), top.link)
+        elif option == "unplugged":
+            faults = replace(faults, unplugged=True)
+        elif match := re.fullmatch(r"identity=0x([0-9A-Fa-f]{1,4})", option):
+            faults = replace(faults, identity=int(match[1], 16))
+        elif match := re.fullmatch(r"speed=(0\.[5-9]\d*|1\.\d+)", option):
+            faults = replace(faults, speed=float(match[1]))
+        elif match := re.fullmatch(r"(\w+)=([01])", option):
+            faults = replace(faults, stuck={**faults.stuck, match[1]: int(match[2])})
+        else:
+            raise LnnError(
+                f"--port: {shown(option)} is nothing that can be simulated. After `sim:`, name a "
+                f".csv file, `unplugged`, or a fault such as sda=0 or speed=1.08. See {PAGE}."
+            )
+    with step("Preparing the simulated board"):
+        chip = simulated_board.chip_of(top, here.verilog() if top.ports else b"")
+    yield simulated_board.SimulatedBoard(chip, top, counts, faults), build | top.link.report()
+
+
+def _noise(here: Folder, link: SensorLink) -> NDArray:
+    """Counts that scatter round the middle of what each input was in training, or of its range."""
+    trained = here.report().get("train", {}).get("input_ranges", {})
+    ends = [
+        [field.code(end) for end in trained.get(field.name, (field.low, field.high))]
+        for field in link.inputs
+    ]
+    low, high = np.array(ends).T
+    noise = np.random.default_rng(0).normal(0, 1 / 16, (NOISY_READINGS, len(ends)))
+    return nearest_counts(link, low + (high - low) * (0.5 + noise))[0]
+
+
+def _table(path: Path, link: SensorLink) -> NDArray:
+    """The counts of a table that has a header, and then a column of readings for each input."""
+    try:
+        values = np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2, encoding="utf-8")
+    except ValueError as error:
+        raise LnnError(f"{path}: {str(error)[:200]}") from None
+    if values.shape[1] != len(link.inputs) or not len(values) or not np.isfinite(values).all():
+        names = ", ".join(field.name for field in link.inputs)
+        raise LnnError(f"{path}: after a header, it needs rows of numbers for just {names}.")
+    lows, steps = np.array([(field.low, field.step) for field in link.inputs], float).T
+    return nearest_counts(link, (values - lows) / steps)[0]
