@@ -262,6 +262,9 @@ def test_init_says_what_it_understood_and_what_gives_no_result(tmp_path, capsys)
     for notes in (said, " ".join(rows_for(parse(draft), tmp_path).notes)):
         assert "shorter than 'every 24' give no result (2): 'idle_person1.csv'" in notes
         assert "No recording of 'idle' gives a result, since the longest has 20" in notes
+    train(draft + "otherwise label is wave", out=tmp_path / ".model")
+    predict(tmp_path / ".model", tmp_path)
+    assert "give no result (2): 'idle_person1.csv'" in capsys.readouterr().err
 
 
 def test_a_draft_covers_the_files_beyond_its_survey(tmp_path, monkeypatch):

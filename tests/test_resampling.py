@@ -94,6 +94,18 @@ def test_sensors_are_joined_where_all_have_readings(tmp_path, capsys):
     assert "Not joined" in said and "'Location'" in said and "The rest is left out" in said
 
 
+def test_a_column_of_labels_in_each_sensor_s_file_is_no_input(tmp_path):
+    for name in ("acc", "gyro"):
+        log(tmp_path / f"{name}.csv", np.arange(60) / 100, state=["sit", "run"] * 30)
+    theory, rows = read(tmp_path, target="state")
+    assert [field.name for field in theory.inputs] == ["acc_x", "gyro_x"]
+    assert rows.targets["state"].tolist() == [1, 0] * 30
+    with pytest.raises(LnnError, match="no column 'x'"):
+        rows_for(
+            parse("input x: -1 .. 1\noutput state: run | sit\njoin files acc | gyro"), tmp_path
+        )
+
+
 @pytest.mark.parametrize(
     "seconds, message",
     [

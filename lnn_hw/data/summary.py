@@ -48,6 +48,13 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:MOST_NAMED]) + more or "none"
 
 
+def no_results(names: Sequence[str], every: int) -> str:
+    return (
+        f"Recordings that are shorter than 'every {every}' give no result ({len(names):,}): "
+        f"{listing(names, 3)}."
+    )
+
+
 def too_short(
     names: Sequence[str], lengths: Sequence[int], labels: Sequence[str], every: int
 ) -> list[str]:
@@ -55,10 +62,7 @@ def too_short(
     short = [k for k, length in enumerate(lengths) if length < every]
     if not short:
         return []
-    notes = [
-        f"Recordings that are shorter than 'every {every}' give no result ({len(short):,}): "
-        f"{listing([names[k] for k in short], 3)}."
-    ]
+    notes = [no_results([names[k] for k in short], every)]
     served = {label for label, length in zip(labels, lengths, strict=False) if length >= every}
     for label in (each for each in dict.fromkeys(labels) if each and each not in served):
         longest = max(lengths[k] for k in short if labels[k] == label)

@@ -75,7 +75,7 @@ class Timeline:
             self._follow_several_clocks()
 
     def _join_columns(self, wanted: Wanted) -> None:
-        """A title that several files have gets its sensor's name before it."""
+        """If a sensor shares a title with another, its name goes before each of its titles."""
         time_column = cells.folded(wanted.conventions.time_column)
         found = [
             (s, k, title.strip(), unit)
@@ -88,17 +88,26 @@ class Timeline:
         ]
         if not found:
             raise LnnError(f"{self.place}: its files hold only times. Join files with readings.")
-        counts = Counter(cells.folded(split_unit(title)[0]) for _, _, title, _ in found)
-        declared = {cells.folded(field.column) for field in (*wanted.fields, *wanted.unread)}
+        fields = (*wanted.fields, *wanted.unread)
+        declared = {cells.folded(field.column) for field in fields}
+        # A column of labels may stand in every file, and is then read from the first.
+        outputs = [f for f in fields if f in wanted.unread or f.name in wanted.optional]
+        once = {"label", *(cells.folded(f.column) for f in (outputs if wanted.closed else fields))}
+        firsts = {cells.folded(title): s for s, _, title, _ in reversed(found)}
+        found = [
+            each
+            for each in found
+            if (key := cells.folded(each[2])) not in once or firsts[key] == each[0]
+        ]
+        stems = [cells.folded(split_unit(title)[0]) for _, _, title, _ in found]
+        counts = Counter(stems)
+        sharing = {each[0] for each, stem in zip(found, stems, strict=True) if counts[stem] > 1}
         header = []
-        for s, _, title, _ in found:
+        for (s, _, title, _), stem in zip(found, stems, strict=True):
             full = f"{self.sensors[s].name} {title}"
-            is_shared = counts[cells.folded(split_unit(title)[0])] > 1
-            # A column of labels may stand in every file, and is then read from the first.
-            is_label = cells.folded(title) in {*declared, "label"} and title not in header
-            if cells.folded(full) in declared or (is_shared and not is_label):
-                title = full
-            header.append(title)
+            is_kept = counts[stem] == 1 and cells.folded(title) in once | declared
+            is_named = cells.folded(full) in declared or (s in sharing and not is_kept)
+            header.append(full if is_named else title)
         units = ((0, [unit for *_, unit in found]),)
         self.layout = Layout("", 0, len(header), len(header), (), tuple(header), units)
         self.origins = [(s, k) for s, k, _, _ in found]

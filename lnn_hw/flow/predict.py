@@ -14,6 +14,7 @@ from lnn_hw.data import cells
 from lnn_hw.data.reader import chunks_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.data.sources import Table, is_folder
+from lnn_hw.data.summary import no_results
 from lnn_hw.flow.folder import File, Folder
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.state import Past
@@ -137,7 +138,7 @@ def _results(
             if model is not folder.model:
                 in_software = partial(decisions, model.graph, past=settings)
                 decide = partial(_with_last_trips, decide, in_software)
-        reasons = None
+        reasons, seen, served = None, dict[str, None](), set[str]()
         if why:
             from lnn_hw.explanation.why import Reasons
 
@@ -157,7 +158,12 @@ def _results(
                 columns.append(_Column(_added("nearest", titles, columns), number.codes))
             names = (name, *rows.names) if is_folder(data) else ()
             name = names[-1] if names else ""
+            if names and model.every > 1:
+                seen |= dict.fromkeys(rows.names)
+                served.update(names[k] for k in np.unique(np.cumsum(rows.first)[due]))
             yield _piece(columns, rows, due, names, sparse=model.graph.stride != 1)
+    if unserved := [each for each in seen if each not in served]:
+        say(no_results(unserved, model.every))
 
 
 def _with_last_trips(

@@ -80,9 +80,10 @@ def _by_whole_names(findings: Findings, found: Sequence[Recording]) -> list[str]
         _ask_if_simultaneous(findings, glances)
         return []
     sensors = _usable(glances)
-    if sensors and (others := [stem for stem in counts if stem not in sensors]):
+    readings = [stem for stem in counts if stem not in shared or stem in _filled(glances)]
+    if sensors and (others := [stem for stem in readings if stem not in sensors]):
         findings.notes.append(
-            f"Not joined, since they are slow, hold no readings or are missing from some "
+            f"Not joined, since they are slow, lack time stamps or are missing from some "
             f"recordings: {listing(others)}. To choose, give --join for each sensor."
         )
     return sensors
@@ -112,11 +113,13 @@ def _ask_if_simultaneous(findings: Findings, glances: dict[str, Glance]) -> None
         )
 
 
+def _filled(glances: dict[str, Glance]) -> dict[str, Glance]:
+    return {k: each for k, each in glances.items() if each.count >= LEAST_STAMPS and each.channels}
+
+
 def _usable(glances: dict[str, Glance]) -> list[str]:
     """The files that hold readings, and that are not far slower than the fastest."""
-    filled = {
-        k: each for k, each in glances.items() if each.count >= LEAST_STAMPS and each.channels
-    }
+    filled = _filled(glances)
     steps = {
         stem: resampling.usual_step(each.stamps) * (each.unit_seconds or 1)
         for stem, each in filled.items()
