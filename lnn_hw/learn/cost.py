@@ -61,11 +61,11 @@ class Budget:
     def paced(self, graph: Graph) -> Graph:
         return replace(graph, pacing=self.pacing) if self.pacing else graph
 
-    def cost(self, graph: Graph, style: str | None = None) -> Resources:
+    def cost(self, graph: Graph, style: str | None = None, lanes: int | None = None) -> Resources:
         """The cost of the core that a graph would get or, if none fits, of the nearest miss."""
         graph = self.paced(graph)
         widths = [max(1, graph.nodes[place].range.signed_width - 1) for place in graph.outputs]
-        request = Request(style, mhz=self.chip.mhz, rate=self.rate, rams=self.most.rams)
+        request = Request(style, lanes, mhz=self.chip.mhz, rate=self.rate, rams=self.most.rams)
         if self.rate:
             # The core of least size may have more cells than another that keeps up.
             request = replace(request, cells=self.most.cells)

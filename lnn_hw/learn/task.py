@@ -213,13 +213,15 @@ class Task:
         model = knowledge.model(theory, units)
         return model if head is None else with_head(model, self.output.name, head)
 
+    def whole_model(self, candidate: Candidate) -> Model:
+        """The model that a candidate would become, with its features."""
+        if self.assemble:
+            return self.assemble([candidate])[1]
+        return self.model(candidate.theory, candidate.head)
+
     def priced(self, candidate: Candidate) -> Candidate:
         """The candidate with the cost of its whole core, which makes it a finished one."""
-        if self.assemble:
-            model = self.assemble([candidate])[1]
-        else:
-            model = self.model(candidate.theory, candidate.head)
-        return replace(candidate, cost=self.budget.cost(model.graph))
+        return replace(candidate, cost=self.budget.cost(self.whole_model(candidate).graph))
 
     def fits(self, candidate: Candidate) -> bool:
         """Whether a candidate is finished and within the budget."""

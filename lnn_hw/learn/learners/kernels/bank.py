@@ -28,8 +28,10 @@ MOST_RESPONSES = 3_000_000
 FEATURES_IN_TIME, VALUES_IN_TIME = 48, 100
 # With no `--rams`, a model stays within so many bits. The engine's program takes the second number.
 USUAL_BITS, PROGRAM_BITS = 15 * 4096, 3 * 4096
-# Features may take this share of the cycles, and no single one over the second share of anything.
-CYCLE_SHARE, LARGEST_SHARE = 0.9, 0.35
+# Features may take this share of the cycles.
+CYCLE_SHARE = 0.9
+# A feature is not offered if it would take over this share of the room, with the lines that it reads.
+LARGEST_SHARE = 0.8
 # Each of the user's signals starts out with the prior variance of so many kernel features.
 KNOWN_VARIANCE = 20
 

@@ -1,6 +1,6 @@
 """Fits one member: a teacher on the whole bank, and then the few features that best imitate it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,19 +99,17 @@ class Member:
         weights = scales * ridge(columns * scales.T, targets, strength * self.penalty)
         return Linear(self.features, weights, means - centres @ weights, self.trust)
 
-    def student(self, teacher: Linear) -> "Student":
+    def imitation(self, teacher: Linear) -> "Imitation":
         rows = np.flatnonzero(self.weights[self.table.sources])
         shares = self.weights[self.table.sources[rows]] * np.count_nonzero(self.weights) / len(rows)
         columns, centres = _weighted(self.table.columns(rows, self.features), shares)
-        gram = columns.T @ columns
-        pulls = gram @ teacher.weights
-        penalties = STUDENT_PENALTY * self.penalty / np.square(self.scales)
-        gram[np.diag_indices_from(gram)] += np.maximum(penalties, 1e-5 * shares.sum())
-        order = _forward_selection(gram, pulls, self.table.prices.take(self.features))
-        moments = gram[np.ix_(order, order)].astype(float) / shares.sum()
+        moments = columns.T @ columns / shares.sum()
+        pulls = moments @ teacher.weights
+        penalties = STUDENT_PENALTY * self.penalty / np.square(self.scales) / shares.sum()
+        moments[np.diag_indices_from(moments)] += np.maximum(penalties, 1e-5)
         means = teacher.bias + centres @ teacher.weights
-        parts = moments, pulls[order] / shares.sum(), centres[order], means
-        return Student(self.features[order], *parts, self.trust)
+        everything = Student(self.features, moments, pulls, centres, means, self.trust)
+        return Imitation(everything, self.table.prices.take(self.features))
 
     def _trust(self, columns: Floats, wanted: Floats, ruled: Floats) -> float:
         """The weight of the rules' scores beside the features, by generalised least squares."""
@@ -160,14 +158,36 @@ class Student:
         return Linear(self.features[:count], weights, bias, self.trust), step, added
 
 
-def _forward_selection(gram: Floats, pulls: Floats, prices: Prices) -> NDArray[np.int64]:
+@dataclass(frozen=True)
+class Imitation:
+    """A student that has `everything` which its teacher has, and the `prices` of those features."""
+
+    everything: Student
+    prices: Prices
+
+    def within(self, room: NDArray) -> Student:
+        """The student that imitates best within some room, which is a pair as each price is."""
+        whole = self.everything
+        order = _forward_selection(whole.moments, whole.pulls, self.prices, room)
+        return replace(
+            whole,
+            features=whole.features[order],
+            moments=whole.moments[np.ix_(order, order)].astype(float),
+            pulls=whole.pulls[order],
+            centres=whole.centres[order],
+        )
+
+
+def _forward_selection(
+    gram: Floats, pulls: Floats, prices: Prices, room: NDArray
+) -> NDArray[np.int64]:
     """Adds the feature that explains most for its price, until no more fit.
 
     This is orthogonal least squares, by a pivoted Cholesky factorisation.
     """
     factor = np.zeros((MOST_FEATURES, len(gram)), np.float32)
     left, pulls, order = gram.diagonal().copy(), pulls.copy(), list[int]()
-    free, room = np.ones(len(gram), bool), np.ones(2)
+    free, room = np.ones(len(gram), bool), room.astype(float)
     lags = np.full(prices.lags.shape[1], -1)
     shared = prices.shared(lags)
     for k in range(MOST_FEATURES):

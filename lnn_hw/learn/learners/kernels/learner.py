@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.learners.kernels.bank import Bank, bank_of, most_bits
 from lnn_hw.learn.learners.kernels.drawing import MIDDLE, SPREAD
-from lnn_hw.learn.learners.kernels.fitting import TEACHINGS, Member, Student
+from lnn_hw.learn.learners.kernels.fitting import TEACHINGS, Imitation, Member, Student
 from lnn_hw.learn.learners.kernels.writing import Sums, written
 from lnn_hw.learn.objectives import Regression
 from lnn_hw.learn.sampling import stratified
@@ -33,6 +33,9 @@ ROUNDING_SHARE = 0.03
 LEAST_FACTOR = 64
 # A size is priced only if its score is within this of the best of all candidates so far.
 NEAR = 0.02
+# The room shrinks up to so many times. Part of a core is fixed, so it shrinks by this power of the
+# share by which the core was too large or too slow.
+FITTINGS, OVERSHOOT = 4, 1.5
 
 
 def kernels(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
@@ -89,14 +92,37 @@ def sums_of(task: Task, bank: Bank) -> list[tuple[Candidate, NDArray]]:
     best = setting_by_member(task, [task.objective.smooth_errors(scores) for scores in unseen])
     chosen = [teachers[t] for teachers, t in zip(tried, best[:FINAL], strict=True)]
     chosen.append(members[FINAL].teacher(best[FINAL]))
-    students = each_member(lambda k: members[k].student(chosen[k]))
+    imitations = each_member(lambda k: members[k].imitation(chosen[k]))
+    squared = task.objective.row_shares @ np.square(unseen[best[FINAL]] - table.wanted).mean(1)
+    room = _measured_room(task, bank, imitations[FINAL], ROUNDING_SHARE * squared)
+    students = each_member(lambda k: imitations[k].within(room))
     if not all(len(student.features) for student in students):
         return []
-    squared = task.objective.row_shares @ np.square(unseen[best[FINAL]] - table.wanted).mean(1)
     counts = [len(students[FINAL].features)]
     while counts[-1] * SMALLER >= LEAST_FEATURES:
         counts.append(round(counts[-1] * SMALLER))
     return [_sized(task, bank, students, count, ROUNDING_SHARE * squared) for count in counts]
+
+
+def _measured_room(task: Task, bank: Bank, imitation: Imitation, allowed: float) -> NDArray:
+    """The room, in quick prices, within which the chosen features make a core that really fits.
+
+    Quick prices know nothing of how words are packed into blocks, or of the user's own rules.
+    """
+    room, chip = np.ones(2), task.budget.chip
+    for _ in range(FITTINGS):
+        student = imitation.within(room)
+        if not (count := len(student.features)):
+            break
+        candidate, _ = _sized(task, bank, [student] * len(MEMBERS), count, allowed)
+        cost = task.budget.cost(task.whole_model(candidate).graph, lanes=1)
+        bits = cost.rams * chip.ram_bits if chip.ice40 else 0
+        loads = np.array([bits / max(most_bits(task), 1), cost.cycles / task.budget.most.cycles])
+        if loads.max() <= 1:
+            break
+        used = bank.table.prices.take(student.features).total()
+        room = np.where(loads > 1, used * np.maximum(loads**-OVERSHOOT, 0.5), room)
+    return room
 
 
 def _sized(

@@ -20,9 +20,9 @@ RESPONSE_CYCLES, TAP_CYCLES, FINISHING_CYCLES = 36, 2.5, 100
 # What a line takes at all, and the cycles to move one of its values on.
 LINE_BITS, LINE_CYCLES, MOVE_CYCLES = 150, 30, 8
 # The cycles to add a sample into a line's next value, and the bits for each cycle of its source.
-SUM_CYCLES, SOURCE_BITS_A_CYCLE = 10, 5
-# The features of one stride share routines of so many bits.
-STRIDE_BITS = 2200
+SUM_CYCLES, SOURCE_BITS_A_CYCLE = 18, 5
+# The features of one stride share routines of so many bits, and a counter that takes so many cycles.
+STRIDE_BITS, STRIDE_CYCLES = 2200, 30
 # In ranking features, a line is thought to be shared by so many.
 SHARING = 24
 
@@ -61,7 +61,7 @@ class Prices:
         for row, read in zip(lags, reads, strict=True):
             row[list(read)] = list(read.values())
         own = np.array([_feature_price(feature, span, scores) for feature in features])
-        routines = (STRIDE_BITS, 0), (0, 0)
+        routines = (STRIDE_BITS, STRIDE_CYCLES), (0, 0)
         shared = [
             _line_prices(k, views[k.view]) if isinstance(k, Line) else routines for k in numbers
         ]
@@ -75,6 +75,11 @@ class Prices:
         """What each feature adds to the lines, which so far keep these lags."""
         opened = (self.lags >= 0) & (kept < 0)
         return opened @ self.opening + (self.lags - kept).clip(0) @ self.keeping
+
+    def total(self) -> NDArray[np.float64]:
+        """The price of all the features together."""
+        lags = self.lags.max(0, initial=-1)
+        return self.own.sum(0) + (lags >= 0) @ self.opening + (lags + 1) @ self.keeping
 
     def alone(self) -> NDArray[np.float64]:
         """The greater of the shares that each feature would take if there were no other."""
