@@ -72,7 +72,8 @@ def paces(count, seed):
 
 def task_of(text, rows, options=KERNELS):
     theory = parse(text)
-    return _tasks(theory, rows, options, Budget.of(options, None), 0, None)[1][0]
+    budget = Budget.of(options, float(theory.rate))
+    return _tasks(theory, rows, options, budget, 0, None)[1][0]
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -12,7 +12,7 @@ from lnn_hw.learn.frontend.lengths import moved_by_cutting
 from lnn_hw.learn.learners.kernels.drawing import Entry, drawn
 from lnn_hw.learn.learners.kernels.fitting import REAL, REMOUNTED, RETIMED, Table
 from lnn_hw.learn.learners.kernels.knowledge import Known
-from lnn_hw.learn.learners.kernels.prices import MOVE_CYCLES, RESPONSE_CYCLES, Prices
+from lnn_hw.learn.learners.kernels.prices import MOVE_CYCLES, RESPONSE_CYCLES, Prices, rooms
 from lnn_hw.learn.learners.kernels.signals import Signals, Sources, sources_of
 from lnn_hw.learn.learners.kernels.variation import Takes, varied
 from lnn_hw.learn.make_task import only
@@ -26,11 +26,11 @@ FILLED_ROWS, MOST_PAIRS = 5000, 4
 MOST_RESPONSES = 3_000_000
 # There must be time for so many features at the finest stride, and to move so many values on.
 FEATURES_IN_TIME, VALUES_IN_TIME = 48, 100
-# With no `--rams`, a model stays within so many bits. The engine's program takes the second number.
-USUAL_BITS, PROGRAM_BITS = 15 * 4096, 3 * 4096
+# With no `--rams`, a model stays within so many bits.
+USUAL_BITS = 15 * 4096
 # Features may take this share of the cycles.
-CYCLE_SHARE = 0.9
-# A feature is not offered if it would take over this share of the room, with the lines that it reads.
+CYCLE_SHARE = 0.95
+# A feature is not offered if it and the lines that it reads would take over this share of the room.
 LARGEST_SHARE = 0.8
 # Each of the user's signals starts out with the prior variance of so many kernel features.
 KNOWN_VARIANCE = 20
@@ -38,19 +38,25 @@ KNOWN_VARIANCE = 20
 
 @dataclass(frozen=True)
 class Bank:
-    """Each of the `entries` is a column of the `table`, and reads the `views` or is `known`."""
+    """Each of the `entries` is a column of the `table`, and reads the `views` or is `known`.
+
+    The features that are chosen must fit in one of the `rooms`, which are prices.
+    """
 
     sources: Sources
     views: Sequence[Signals]
     known: Known
     entries: Sequence[Entry]
     table: Table
+    rooms: Sequence[NDArray[np.float64]]
 
 
 def bank_of(task: Task, stream: Stream) -> Bank | None:
     """The bank, or None if the budget has room for no feature."""
     rng, real, cycles = task.rng("kernels"), len(task.rows), _cycles(task)
     sources = sources_of(only(stream.theory, task.output), stream.rows, cycles)
+    if not (offered := rooms(_room_bits(task, sources.span), CYCLE_SHARE * cycles)):
+        return None
     places = due_places(stream.theory, stream.rows)[stream.kept]
     known = Known.of(task, sources, stream.rows, places)
     pairs = int(np.clip(round((FILLED_ROWS / real - 1) / 2), 1, MOST_PAIRS))
@@ -70,9 +76,10 @@ def bank_of(task: Task, stream: Stream) -> Bank | None:
     codes = np.hstack([codes, known.truths[origins]])
 
     features = [family.features[k] if family else None for family, k in entries]
-    room = _room_bits(task, sources.span), CYCLE_SHARE * cycles
-    prices = Prices.of(features, views, sources.span, task.objective.size, room)
-    usable = (np.ptp(codes[:real], axis=0) > 0) & (prices.alone() <= LARGEST_SHARE)
+    prices = Prices.of(features, views, sources.span, task.objective.size)
+    firsts = prices.alone + prices.shared()
+    usable = np.any([(firsts <= LARGEST_SHARE * room).all(1) for room in offered], 0)
+    usable &= np.ptp(codes[:real], axis=0) > 0
     if len(whole):
         cut = codes[:real, : whole.shape[1]]
         usable[: whole.shape[1]] &= ~moved_by_cutting(cut, whole.astype(float))
@@ -90,7 +97,7 @@ def bank_of(task: Task, stream: Stream) -> Bank | None:
         np.array([1 if family else KNOWN_VARIANCE for family, _ in entries], np.float32),
         prices.take(kept),
     )
-    return Bank(sources, views, known, entries, table)
+    return Bank(sources, views, known, entries, table, offered)
 
 
 def most_bits(task: Task) -> int:
@@ -108,11 +115,11 @@ def _cycles(task: Task) -> int:
 
 
 def _room_bits(task: Task, span: int) -> int:
-    """The bits that are left for features."""
-    bits, pacing = most_bits(task) - PROGRAM_BITS, task.budget.pacing
+    """The bits of RAM that are left for the engine."""
+    bits, pacing = most_bits(task), task.budget.pacing
     if pacing and pacing.longest and task.stream:  # A clip waits in a queue.
         bits -= span * sum(field.width for field in task.stream.theory.inputs)
-    return max(bits, PROGRAM_BITS // 3)
+    return bits
 
 
 def _views(

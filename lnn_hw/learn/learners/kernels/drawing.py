@@ -103,14 +103,15 @@ class Scaling:
 class Family:
     """Features that are computed together: those of one view and period, or its values.
 
-    `channels` keeps only its scaling. Kernels respond up to `most` times, and `bits` hold a total.
+    `channels` keeps only its scaling. Kernels respond up to `most` times, and `largest` has the
+    greatest total that each feature has reached.
     """
 
     features: tuple[Proposed, ...]
     channels: Channels
     scaling: Scaling
     most: int
-    bits: int
+    largest: NDArray[np.int64]
 
 
 # A feature of the bank is its family and its number there. One of the user's has no family.
@@ -216,10 +217,8 @@ def _pooled(
             rows.append((number, kind, sign, sign * offset, skipped))
     step, statistics = base.stride // (base.samples * signals.period), np.array(rows, np.int64)
     found, counts = totals(channels, step, most, kernels, statistics)
-    # Totals have room for a longer or a louder clip.
-    bits = max(int(found.max()) * LONGER, most).bit_length()
     values = logarithms(found, counts, statistics[:, 1])
-    return _family(features, channels, values, real, most, bits)
+    return _family(features, channels, values, real, most, found.max(0))
 
 
 def _values(
@@ -237,7 +236,7 @@ def _values(
     # On the last sample of a stretch, a value that ends there is not yet an earlier one.
     places = channels.stretches[:, 0] + (signals.stretches[:, 2] - 1) // samples
     values = np.stack([channels.responses(f.taps, decisions, places) for f in features], 1)
-    return _family(features, channels, values, real, 1, 1)
+    return _family(features, channels, values, real, 1, np.zeros(len(features), np.int64))
 
 
 def _family(
@@ -246,8 +245,8 @@ def _family(
     values: NDArray,
     real: int,
     most: int,
-    bits: int,
+    largest: NDArray[np.int64],
 ) -> tuple[Family, NDArray[np.int8]]:
     scaling = Scaling.of(values[:real])
     bare = replace(channels, codes=channels.codes[:, :0].copy())
-    return Family(tuple(features), bare, scaling, most, bits), scaling.applied(values)
+    return Family(tuple(features), bare, scaling, most, largest), scaling.applied(values)

@@ -19,6 +19,8 @@ TEACHINGS = (REAL, 1), (REAL, 0.1), (RETIMED, 0.2), (REMOUNTED, 0.2)
 # A teacher's answers have no noise, so its student needs only this share of its penalty.
 STUDENT_PENALTY = 0.002
 MOST_FEATURES = 256
+# A teacher's squared error on a plausible take is up to this share of the targets' variance.
+USUAL_MISS = 0.3
 # The rules count only where their weight is so many of its standard errors above zero.
 RULE_STANDARD_ERRORS = 1.5
 
@@ -100,9 +102,16 @@ class Member:
         return Linear(self.features, weights, means - centres @ weights, self.trust)
 
     def imitation(self, teacher: Linear) -> "Imitation":
-        rows = np.flatnonzero(self.weights[self.table.sources])
-        shares = self.weights[self.table.sources[rows]] * np.count_nonzero(self.weights) / len(rows)
-        columns, centres = _weighted(self.table.columns(rows, self.features), shares)
+        """A take on which the teacher is far off is unlike any recording, and counts for less."""
+        table = self.table
+        rows = np.flatnonzero(self.weights[table.sources])
+        sources, columns = table.sources[rows], table.columns(rows, self.features)
+        misses = columns @ teacher.weights + teacher.bias
+        misses -= (table.wanted - self.trust * table.ruled)[sources]
+        usual = USUAL_MISS * table.wanted.var(0).sum() + 1e-9
+        shares = self.weights[sources] / np.maximum(np.square(misses).sum(1) / usual, 1)
+        shares *= np.count_nonzero(self.weights) / shares.sum()
+        columns, centres = _weighted(columns, shares)
         moments = columns.T @ columns / shares.sum()
         pulls = moments @ teacher.weights
         penalties = STUDENT_PENALTY * self.penalty / np.square(self.scales) / shares.sum()
@@ -136,6 +145,11 @@ class Student:
     means: NDArray
     trust: float
 
+    @property
+    def explained(self) -> float:
+        """The variance of the teacher's scores that all the features account for."""
+        return float((self.pulls * np.linalg.solve(self.moments, self.pulls)).sum())
+
     def fitted(self, count: int, bits: int) -> tuple[Linear, float, float]:
         """The first so many features, with weights that are whole multiples of one step.
 
@@ -166,7 +180,7 @@ class Imitation:
     prices: Prices
 
     def within(self, room: NDArray) -> Student:
-        """The student that imitates best within some room, which is a pair as each price is."""
+        """The student that imitates best within some room, which is a price."""
         whole = self.everything
         order = _forward_selection(whole.moments, whole.pulls, self.prices, room)
         return replace(
@@ -187,21 +201,22 @@ def _forward_selection(
     """
     factor = np.zeros((MOST_FEATURES, len(gram)), np.float32)
     left, pulls, order = gram.diagonal().copy(), pulls.copy(), list[int]()
-    free, room = np.ones(len(gram), bool), room.astype(float)
+    free, room, worth = np.ones(len(gram), bool), room.copy(), 1 / room
     lags = np.full(prices.lags.shape[1], -1)
     shared = prices.shared(lags)
     for k in range(MOST_FEATURES):
         free &= left > 1e-6 * gram.diagonal()
-        fitting = free & (prices.own + shared <= room).all(1)
+        fitting = free & (prices.alone + shared <= room).all(1)
         if not fitting.any():
             break
         gains = np.square(pulls).sum(1) / np.where(free, left, 1)
-        best = int(np.where(fitting, gains / (prices.own + shared / SHARING).sum(1), -1).argmax())
+        shares = (prices.alone + shared / SHARING) @ worth
+        best = int(np.where(fitting, gains / shares, -1).argmax())
         root = np.sqrt(left[best])
         factor[k] = (gram[best] - factor[:k, best] @ factor[:k]) / root
         pulls -= np.outer(factor[k], pulls[best] / root)
         left -= np.square(factor[k])
-        room -= prices.own[best] + shared[best]
+        room -= prices.alone[best] + shared[best]
         if (prices.lags[best] > lags).any():
             lags = np.maximum(lags, prices.lags[best])
             shared = prices.shared(lags)

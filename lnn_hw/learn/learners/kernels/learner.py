@@ -11,6 +11,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.learn.learners.kernels.bank import Bank, bank_of, most_bits
 from lnn_hw.learn.learners.kernels.drawing import MIDDLE, SPREAD
 from lnn_hw.learn.learners.kernels.fitting import TEACHINGS, Imitation, Member, Student
+from lnn_hw.learn.learners.kernels.prices import BITS, CYCLES, WORDS
 from lnn_hw.learn.learners.kernels.writing import Sums, written
 from lnn_hw.learn.objectives import Regression
 from lnn_hw.learn.sampling import stratified
@@ -33,9 +34,8 @@ ROUNDING_SHARE = 0.03
 LEAST_FACTOR = 64
 # A size is priced only if its score is within this of the best of all candidates so far.
 NEAR = 0.02
-# The room shrinks up to so many times. Part of a core is fixed, so it shrinks by this power of the
-# share by which the core was too large or too slow.
-FITTINGS, OVERSHOOT = 4, 1.5
+# The room shrinks up to so many times, each time to this share of what might just have fitted.
+FITTINGS, SHRUNK = 4, 0.88
 
 
 def kernels(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
@@ -109,19 +109,25 @@ def _measured_room(task: Task, bank: Bank, imitation: Imitation, allowed: float)
 
     Quick prices know nothing of how words are packed into blocks, or of the user's own rules.
     """
-    room, chip = np.ones(2), task.budget.chip
+    room = max(bank.rooms, key=lambda room: imitation.within(room).explained).copy()
+    chip, most_cycles = task.budget.chip, task.budget.most.cycles
     for _ in range(FITTINGS):
         student = imitation.within(room)
         if not (count := len(student.features)):
             break
         candidate, _ = _sized(task, bank, [student] * len(MEMBERS), count, allowed)
         cost = task.budget.cost(task.whole_model(candidate).graph, lanes=1)
-        bits = cost.rams * chip.ram_bits if chip.ice40 else 0
-        loads = np.array([bits / max(most_bits(task), 1), cost.cycles / task.budget.most.cycles])
-        if loads.max() <= 1:
-            break
         used = bank.table.prices.take(student.features).total()
-        room = np.where(loads > 1, used * np.maximum(loads**-OVERSHOOT, 0.5), room)
+        excess = cost.rams - most_bits(task) // chip.ram_bits if chip.ice40 else 0
+        if cost.cycles > most_cycles:
+            room[CYCLES] = used[CYCLES] * max(SHRUNK * most_cycles / cost.cycles, 0.5)
+        elif excess > 1:  # The memory has probably outgrown its depth.
+            room[[WORDS, BITS]] = SHRUNK * used[WORDS], used[BITS] - chip.ram_bits / 2
+        elif excess > 0:
+            room[BITS] = used[BITS] - chip.ram_bits
+        else:
+            break
+        room = room.clip(1)
     return room
 
 

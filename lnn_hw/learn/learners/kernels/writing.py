@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.learn.frontend.amounts import duration_name
 from lnn_hw.learn.frontend.bank import numbered
 from lnn_hw.learn.learners.kernels.bank import Bank
-from lnn_hw.learn.learners.kernels.drawing import STATISTICS, Entry, Family, Line, Proposed
+from lnn_hw.learn.learners.kernels.drawing import LONGER, STATISTICS, Entry, Family, Line, Proposed
 from lnn_hw.learn.learners.kernels.pooling import VALUE
+from lnn_hw.learn.learners.kernels.prices import WORD_BITS
 from lnn_hw.model.kernels import FEATURE_BITS, Channel, KernelFeature, Pooling, Tap
 from lnn_hw.model.splice import Head, needed
 from lnn_hw.model.units import Ramp, Sum, Unit
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import Theory
+
+# A total of so many bits, with its floor and its sign, fills a word of the engine's memory.
+NARROW_TOTAL_BITS = WORD_BITS - 2
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,7 @@ class _Writer:
         """Like features lie together, so that the engine stays in one loop for many of them."""
         proposed = [(family, family.features[k]) for family, k in entries if family]
         self._lay_lines(proposed)
-        # With totals that are equally wide, their logarithms are one loop.
-        self.bits = max((family.bits for family, _ in proposed), default=1)
+        self.bits = _total_bits(entries)
         order = sorted(range(len(entries)), key=lambda k: _rank(entries[k]))
         features = {k: self._feature(*entries[k]) for k in order}
         inner, scores = list[Sum](), list[Sum]()
@@ -132,6 +136,17 @@ class _Writer:
     def _name(self, title: str) -> str:
         self.taken.add(name := numbered(title, self.taken))
         return name
+
+
+def _total_bits(entries: Sequence[Entry]) -> int:
+    """With totals that are equally wide, their logarithms are one loop of the engine.
+
+    They have room for a longer or a louder clip, unless that would take another block of RAM.
+    """
+    found = [(int(family.largest[k]), family.most) for family, k in entries if family]
+    largest, most = np.max([(0, 1), *found], 0).tolist()
+    roomy = max(largest * LONGER, most).bit_length()
+    return max(min(roomy, NARROW_TOTAL_BITS), largest.bit_length())
 
 
 def _nonzero(weights: dict[str, int]) -> dict[str, int]:
