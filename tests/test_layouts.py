@@ -166,6 +166,9 @@ def test_a_buffer_on_each_line_is_a_clip(tmp_path, channels):
     theory = parse(init(path, healthy=True, rate=RATE))
     assert len(theory.inputs) == channels and len(rows_for(theory, path).names) == 40
     assert len(parse(init(path, healthy=True, lines="samples")).inputs) == 32 * channels
+    write(path, "?" + path.read_text())
+    with pytest.raises(LnnError, match=r"a\.csv:1: reading 1 is '\?"):
+        init(path, healthy=True, rate=RATE)
 
 
 @pytest.mark.parametrize("header", [[], [[f"{c}{k}" for c in "xyz" for k in range(32)]]])

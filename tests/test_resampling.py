@@ -36,6 +36,14 @@ def test_uneven_samples_are_put_on_even_steps(tmp_path, seed):
     )
 
 
+def test_a_damaged_stamp_does_not_hide_that_the_samples_are_uneven(tmp_path):
+    seconds = np.random.default_rng(0).uniform(0.003, 0.017, 900).cumsum()
+    path = log(tmp_path / "a.csv", seconds)
+    write(path, path.read_text().replace(f"\n{seconds[700].round(6)},", "\n#N/A,"))
+    with pytest.raises(LnnError, match=r"a\.csv:702: in column 'time \[s\]'"):
+        read(path, healthy=True, every=8)
+
+
 def test_stamps_that_only_jitter_leave_the_rows_as_they_are(tmp_path):
     seconds = np.arange(900) / 100 + np.random.default_rng(0).uniform(0, 0.006, 900)
     draft = init(path := log(tmp_path / "a.csv", seconds), healthy=True, every=8)

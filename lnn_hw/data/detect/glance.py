@@ -1,5 +1,6 @@
 """A first look at one file: its channels, its time stamps, and the lines that divide its rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 
 from lnn_hw.data import cells, stamps, tables, wav
 from lnn_hw.data.columns import Wanted
-from lnn_hw.data.files import TableFile
+from lnn_hw.data.files import OpenTable, TableFile
 from lnn_hw.data.rates import STRETCH_ROWS, time_columns
 from lnn_hw.data.sidecar import sidecar_for
+from lnn_hw.errors import LnnError
 from lnn_hw.rules import units
 
 
@@ -44,6 +46,14 @@ class Glance:
         return float(units.SECONDS[self.unit]) if self.unit else None
 
 
+def _all_stamps(path: Path, wanted: Wanted, k: int) -> tuple[OpenTable, NDArray[np.float64]]:
+    """A table that has been read, and one of its columns, with NaN for any damaged cell."""
+    with suppress(LnnError), tables.opened_file(path, wanted) as table:
+        return table, table.stamps(k)[0]
+    with tables.opened_file(path, wanted) as table:
+        return table, stamps.parsed([row[k] for _, row in table.rows()])[0]
+
+
 def glance_at(path: Path, wanted: Wanted) -> Glance:
     if wav.is_sound(path):
         with wav.opened(path) as sound:
@@ -67,12 +77,15 @@ def glance_at(path: Path, wanted: Wanted) -> Glance:
     k = titles.index(finest[0]) if finest else 0
     count, values = len(rows), stamps.parsed(columns[k])[0] if finest else None
     if count == STRETCH_ROWS or not layout.delimiter:
-        with tables.opened_file(path, wanted) as table:
-            values = table.stamps(k)[0]
+        table, values = _all_stamps(path, wanted, k)
         count = len(values)
     starts = tuple(sorted({0, *(each.row for each in table.breaks)}))
     parted = len(starts) > 1 and isinstance(table, TableFile)
     glance = Glance(count, rate, channels, starts, parted)
-    if not finest or values is None or not (np.abs(values) < 1e30).all():
+    if not finest or values is None:
         return glance
+    known = np.flatnonzero(np.abs(values) < 1e30)
+    if not len(known):
+        return glance
+    values = np.interp(np.arange(count), known, values[known])  # Some may be damaged.
     return replace(glance, title=" ".join(finest[0].split()), unit=finest[1].unit, stamps=values)

@@ -143,18 +143,20 @@ def _are_labels(edge: list[str], inner: NDArray[np.float64]) -> bool:
 def _counters(lines: _Lines, label: str) -> int:
     """1 if the cell before the first sample is a time or counts the lines, and otherwise 0."""
     edge = [cell[1 if label == "first" else 0] for cell in lines.edges[: lines.counts[0]]]
-    if not edge or (not cells.is_number(edge[0]) and edge[0].strip().lower() != "nan"):
-        return min(len(edge), 1)
+    if 2 * sum(cells.is_number(cell) for cell in edge) < len(edge):
+        return int(not np.isfinite(clips.numbers(edge)).any())
     steps = np.diff(clips.numbers(edge))
     is_steady = len(steps) >= 7 and bool((steps > 0).all())
     return int(is_steady)
 
 
 def _matrix(rows: list[list[Any]]) -> NDArray[np.float64]:
-    """The readings of some lines, as far as most of the lines go."""
-    numbers = [values[np.isfinite(values)].clip(-1e30, 1e30) for values in map(clips.numbers, rows)]
-    width = int(np.quantile(list(map(len, numbers)), 0.25, method="lower"))
-    return np.array([values[:width] for values in numbers if len(values) >= width])
+    """The readings of some lines, as far as most of the lines go. A damaged one counts as 0."""
+    numbers = [np.nan_to_num(values, posinf=0, neginf=0) for values in map(clips.numbers, rows)]
+    lengths = list(map(clips.filled_length, rows))
+    width = int(np.quantile(lengths, 0.25, method="lower"))
+    kept = (values for values, length in zip(numbers, lengths, strict=True) if length >= width)
+    return np.array([values[:width] for values in kept]).clip(-1e30, 1e30)
 
 
 def _are_clips(

@@ -21,7 +21,7 @@ LOADERS: dict[str, Callable[[Path], Loaded]] = {
 }
 # Files of other programs have these suffixes too. Those of recordings start with such a text.
 SHARED_SUFFIXES = {"json": '"payload"', "ts": "@"}
-_HEAD_BYTES = 1 << 14
+_HEAD_CHARACTERS = 1 << 14
 
 
 def holds_samples(path: Path) -> bool:
@@ -55,5 +55,5 @@ def _loader_for(path: Path) -> Callable[[Path], Loaded] | None:
 
 
 def _head(path: Path) -> str:
-    with path.open("rb") as file:
-        return file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(_HEAD_CHARACTERS)

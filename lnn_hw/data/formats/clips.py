@@ -134,11 +134,16 @@ def from_ts(path: Path) -> Loaded:
     return replace(loaded, has_classes=False) if settings.get("@targetlabel") else loaded
 
 
-def _samples(place: str, row: Sequence[Any]) -> NDArray[np.float64]:
-    """The numbers of a line, less any missing ones at its end."""
+def filled_length(row: Sequence[Any]) -> int:
+    """The number of a line's cells, less any missing ones at its end."""
     end = len(row)
     while end and str(row[end - 1]).strip().lower() in cells.MISSING:
         end -= 1
+    return end
+
+
+def _samples(place: str, row: Sequence[Any]) -> NDArray[np.float64]:
+    end = filled_length(row)
     values = numbers(row[:end])
     if not end:
         raise LnnError(f"{place}: the line has no readings. Remove it.")
@@ -160,6 +165,6 @@ def numbers(row: Sequence[Any]) -> NDArray[np.float64]:
 
 def _number(cell: Any) -> float:
     try:
-        return float(cell)
+        return float(str(cell).replace("\u2212", "-"))
     except (ValueError, TypeError):
         return math.nan

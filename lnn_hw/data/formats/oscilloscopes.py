@@ -18,7 +18,7 @@ from lnn_hw.rules import units
 
 HEADER_LINES = 100
 _NUMBER = r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d+)?"
-_RIGOL = re.compile(r'[^\n]*[,;\t]"?Start"?[,;\t]"?Increment\b|[^\n]*\btInc ?=')
+_RIGOL = re.compile(r'[^\n]*[,;\t] ?"?Start"? ?[,;\t] ?"?Increment\b|[^\n]*\btInc ?=')
 _BESIDE = re.compile(r'"?Record Length"?([,;\t])[^\n]*?\1[^\n]*?\1 *[+-]?\d[^\n]*?\1 *[+-]?\d')
 _ABOVE = re.compile(
     r'^"?(?:Sample Interval|Record Length)"?[,;\t]|\ALECROY'
@@ -77,7 +77,7 @@ def _with_times(path: Path) -> Loaded:
     before, seconds = 1, 1.0
     if len(rows) > 1 and rows[1][0].startswith("("):
         before, stated = 2, [cell.strip("()") for cell in (*rows[1], *[""] * len(header))]
-        seconds = float(units.SECONDS.get(units.plain(stated[0]), 1))
+        seconds = float(units.SECONDS.get(units.plain(stated[0]), 0))
     places = [k for k, title in enumerate(header) if title]
     times, *columns = read_columns(path, lines[before:], before, delimiter, places)
     rate, breaks = _timing(path, math.nan, times, seconds)
