@@ -43,6 +43,7 @@ from lnn_hw.rules.theory import Theory
 FOLDER_LABEL, ANOMALY = "label", "anomaly"
 # Fewer healthy recordings than this cannot show how much whole ones vary.
 LEAST_HEALTHY = 20
+_EVENT_DELAY = "# Windows end on the result, so also fix its time, as in 'event delay 8'.\n"
 
 
 class Draft:
@@ -128,7 +129,7 @@ class Draft:
         elif self.table.tracked and is_readable:
             for _ in chunks_for(parse(declarations + timing), self.data):
                 pass  # Reading refuses tracks that do not fit.
-        return declarations + timing + _example(theory.inputs, output, self.stream)
+        return declarations + timing + _example(theory.inputs, output, self.stream, self.events)
 
     def _summary(self, inputs: tuple[Field, ...], output: Field) -> list[str]:
         table, conventions = self.table, self.settled.conventions
@@ -447,7 +448,7 @@ def _name(title: str, taken: set[str]) -> tuple[str, str]:
     return unused(name, taken), unit
 
 
-def _example(inputs: tuple[Field, ...], output: Field, stream: bool) -> str:
+def _example(inputs: tuple[Field, ...], output: Field, stream: bool, events: bool) -> str:
     field = next((field for field in inputs if not field.labels), inputs[0])
 
     def middle(field: Field) -> str:
@@ -466,4 +467,5 @@ def _example(inputs: tuple[Field, ...], output: Field, stream: bool) -> str:
     return (
         "\n# Write what you know in this form. Training moves any threshold that has a '+-'.\n"
         f"# if {subject} {test} then {output.name}{result}\n"
+        f"{_EVENT_DELAY if events else ''}"
     )

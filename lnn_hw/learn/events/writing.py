@@ -3,7 +3,8 @@
 from dataclasses import replace
 from fractions import Fraction
 
-from lnn_hw.rules.structure import names_in, unused
+from lnn_hw.learn.frontend.proposals import numbered
+from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import AnySignal, Concept, Feature, Gate, Literal, Quantity, Theory
 
 
@@ -34,6 +35,6 @@ class RuleWriter:
         return Gate("and", tuple(map(self.part, ends)))
 
     def _name(self, stem: str) -> str:
-        name = unused(stem, self._taken)
+        name = numbered(stem, self._taken)
         self._taken.add(name)
         return name
