@@ -2,15 +2,14 @@
 
     python benchmarks/anomalies.py --data FOLDER [SET ...]
 
-The sets are pump, bearing, activity, robot24, synthetic and recordings. The last two need no data.
-FOLDER holds the public sets: pump/, bearing/ and activity/ in streams/, and data/robot24/. The
+The sets are pump, bearing, robot24, synthetic and recordings. The last two need no data.
+FOLDER holds the public sets: pump/ and bearing/ in streams/, and data/robot24/. The
 peers get the features that we watch, and their limits are set on four held-out stretches.
 """
 
 import argparse
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,7 @@ from lnn_hw.data.reader import rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.learners.anomaly import signals
-from lnn_hw.learn.learners.anomaly.results import area_under_curve
+from lnn_hw.learn.learners.anomaly.writing import without_normal
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.training import learn
 from lnn_hw.model.knowledge import compile_rules
@@ -38,7 +37,7 @@ def compare(theory: Theory, train: Rows, test: Rows, rate: float = 0.01) -> tupl
     learned = learn(theory, train, Options(false_alarms=rate)).theory
     due, codes = decisions(compile_rules(learned).graph, test.codes, test.first)
     results = {"lnn-hw": (codes[:, 0] == 1, codes[:, 1])}
-    names, (output,) = signals.numbers(learned), learned.outputs
+    names, (output,) = signals.numbers(without_normal(learned)), learned.outputs
     own = signals.read(learned, output, names, train)
     x = own.values[~own.ruled & (own.rows.targets.get(output.name, 0) == 0)]
     new = signals.read(learned, output, names, test, phases=1)
@@ -96,32 +95,6 @@ def bearing(data: Path) -> None:
         print(f"bearing, {title}: {least:.1%} of the faintest fault, {false:.1%} of healthy blocks")
     with tempfile.TemporaryDirectory() as out:
         print(f"bearing: {lnn_hw.train(rules, healthy, out=out)['cells']} cells by the estimate")
-
-
-def activity(data: Path) -> None:
-    """Each label in turn is kept from training, which sees the other five as healthy."""
-    folder = data / "streams" / "activity"
-    labelled = parse(lnn_hw.init(folder / "train", target="activity", rate=50, every=64))
-    theory = parse(
-        lnn_hw.init(folder / "train", target="activity", rate=50, every=64, healthy=True)
-    )
-    theory = replace(theory, inputs=labelled.inputs)
-    train, test = (rows_for(labelled, folder / part) for part in ("train", "test"))
-    areas: dict[str, list[float]] = {}
-    for label in range(len(labelled.outputs[0].labels)):
-        known = train.targets["activity"]
-        marks = np.where((known < 0) | (known == label), -1, 0)
-        due, results = compare(theory, replace(train, targets={"anomaly": marks}), test)
-        truth = test.targets["activity"][due]
-        for title, (_, scores) in results.items():
-            area = area_under_curve(truth[truth >= 0] == label, scores[truth >= 0])
-            areas.setdefault(title, []).append(area)
-            print(f"activity without label {label}, {title}: AUC {area:.3f}", flush=True)
-    for title, own in areas.items():
-        each = ", ".join(
-            f"{y} {a:.2f}" for y, a in zip(labelled.outputs[0].labels, own, strict=True)
-        )
-        print(f"activity, {title}: mean AUC {np.mean(own):.3f} ({each})")
 
 
 def robot24(data: Path) -> None:
@@ -256,7 +229,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path())
     parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
-    sets = {"pump": pump, "bearing": bearing, "activity": activity, "robot24": robot24}
+    sets = {"pump": pump, "bearing": bearing, "robot24": robot24}
     parser.add_argument("sets", nargs="*", default=[*sets, "synthetic", "recordings"])
     args = parser.parse_args()
     sets["synthetic"] = lambda _: synthetic(args.draws, args.seed)

@@ -168,6 +168,51 @@ def test_a_stream_gets_features_that_hear_a_new_tone(tmp_path):
     assert "Hz" in found["why"].iloc[-1]
 
 
+GRIP = """
+input a, b, c: -200 .. 200 step 0.1
+output anomaly: anomaly
+every 4
+"""
+
+
+def grips(count, seed, radius=50):
+    """Blocks whose means of `a` and `b` lie on a ring, which no few ranges describe."""
+    rng = np.random.default_rng(seed)
+    turn = rng.uniform(0, 2 * np.pi, count).repeat(4)
+    ring = radius * np.c_[np.cos(turn), np.sin(turn), np.cos(3 * turn)]
+    return pd.DataFrame(ring + rng.normal(size=ring.shape), columns=list("abc"))
+
+
+@pytest.mark.slow
+def test_prototypes_notice_a_new_mixture_of_ordinary_values(tmp_path):
+    first, again = tmp_path / "first", tmp_path / "again"
+    lnn_hw.train(GRIP, grips(600, 0), out=first)
+    fresh = grips(1500, 1)
+    odd = fresh.assign(c=fresh["c"] + 40 * np.sign(-fresh["c"]))
+    healthy, mixed = (lnn_hw.predict(first, rows).query("due == 1") for rows in (fresh, odd))
+    assert healthy["anomaly"].mean() <= 0.02
+    assert mixed["anomaly"].mean() > 0.7
+    text = lnn_hw.explain(first)
+    assert "distance_from_healthy in 0 .." in text
+    for data in (None, grips(600, 0)):
+        lnn_hw.train(text, data, out=again)
+        assert lnn_hw.predict(again, odd).equals(lnn_hw.predict(first, odd))
+
+
+def test_within_a_line_the_score_is_the_distance_as_a_share_of_its_limit():
+    rules = """
+    input x, y: 0 .. 100 step 1
+    output odd: anomaly
+    distance_from_healthy = abs(x - 50)
+    normal usual = y in 10 .. 30 and distance_from_healthy in 0 .. 32
+    """
+    x, y = np.mgrid[:101, :101].reshape(2, -1)
+    flags, scores = decisions(compile_rules(parse(rules)).graph, np.c_[x, y], None)[1].T
+    holds = (abs(y - 20) <= 10) & (abs(x - 50) <= 32)
+    assert np.array_equal(flags == 0, holds)
+    assert np.allclose(scores[holds] / 64, abs(x[holds] - 50) / 32, atol=0.04)
+
+
 @pytest.mark.slow
 def test_a_constant_and_whole_recordings_are_learned(tmp_path):
     x = np.random.default_rng(0).integers(40, 50, 800)

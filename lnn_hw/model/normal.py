@@ -1,7 +1,9 @@
 """An anomaly output: how far a reading lies from the nearest of the `normal` lines.
 
 The score is 0 in the middle of a line's ranges, and 1 where the first of them ends. The output is
-1 beyond that, unless a rule decides it.
+1 beyond that, unless a rule decides it. A line may limit the distance from healthy prototypes,
+which ranks results far better than any one range does. Within such a line, the score is that
+distance as a share of its limit.
 """
 
 import math
@@ -27,6 +29,8 @@ from lnn_hw.rules.theory import Arithmetic, Concept, Feature, Gate, Literal, Qua
 
 # The name of the condition under which the chip adapts the ranges.
 LEARN = "learn"
+# The name of the quantity that is the distance from the nearest healthy prototype.
+DISTANCE = "distance_from_healthy"
 # The codes of a score of 1, and of the highest score.
 ONE, TOP = 64, 1023
 # The bits of the factor that scales a score, and of the width of a range that the chip learns.
@@ -149,8 +153,7 @@ def compile_normal(
     ]
     zero = add(Sum("", {}))
     scores = [
-        add(Combine("", "max", tuple(c.score for c in checks if c.mode == mode)))
-        for mode in theory.normal
+        _line_score(q, output, [c for c in checks if c.mode == mode]) for mode in theory.normal
     ]
     nearest = add(Combine("", "min", tuple(scores or [zero])))
     score = q.append(Clamped(score_field(output).name, nearest, 0, TOP))
@@ -162,6 +165,21 @@ def compile_normal(
     if learns(theory) and checks:
         firsts += (_learn(q, output, checks, scores, (*ruled.interlocks, *firsts)),)
     return replace(ruled, scores=(add(Sum("", {}, ONE)), score), firsts=firsts), checks
+
+
+def _line_score(q: Quantities, output: Field, checks: list[Check]) -> str:
+    """The highest score of a line's parts. Beside a distance, others count only if they fail."""
+
+    def add(unit: Unit) -> str:
+        return q.part(unit, output.name)
+
+    highest = add(Combine("", "max", tuple(check.score for check in checks)))
+    distances = [check.score for check in checks if check.subject == DISTANCE]
+    if not distances:
+        return highest
+    holds = add(Between("", highest, None, ONE))
+    failing = add(Sum("", {highest: 1, holds: -ONE}))
+    return add(Combine("", "max", (failing, *distances)))
 
 
 def _learn(
@@ -266,6 +284,9 @@ def _check(
     else:
         ends = [replace(x, name=add(Sum("", {}, end))) for end in (low, high)]
     a, b, width = ends[0].name, ends[1].name, max(high - low + 1, 1)
+    if quantity == DISTANCE and not adapts and low <= q.range(x.name)[0] <= high:
+        # It cannot be too low, so its score starts from the low end, as if that were the middle.
+        a, width = add(Sum("", {}, 2 * low - high)), 2 * width - 1
     # In half codes, how far outside it lies. A range ends half a code beyond its last one.
     shifted = int((ends[0].offset - x.offset) / x.step)
     off = add(Combine("", "abs", (add(_sum({x.name: 2}, {a: -1}, {b: -1}, bias=-2 * shifted)),)))

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from lnn_hw.learn.learners.anomaly.relations import covariance, sparse_regression
+
 # A relation has at most so many other signals, each of which leaves at most this much variance.
 MOST_TERMS, UNEXPLAINED = 3, 0.6
 # The range in the direction of known faults is this much narrower.
@@ -28,13 +30,22 @@ class Columns:
 
     They move in `steps`, and the ranges of those that drift are `wider` by some factor. `logs`
     holds the natural logarithm of each one's base if it is a logarithm, and otherwise 0. Each row
-    of `contrasts` makes a value of them that is watched whatever the readings show.
+    of `contrasts` makes a value of them that is watched whatever the readings show. If the last
+    signal `is_distance`, from the nearest prototype, then it cannot be too low.
     """
 
     steps: NDArray
     wider: NDArray
     logs: NDArray
     contrasts: NDArray
+    is_distance: bool = False
+
+    def with_distance(self, step: float) -> "Columns":
+        """These columns, and after them a distance that moves in such a `step`."""
+        contrasts = np.pad(self.contrasts, ((0, 0), (0, 1)))
+        return Columns(
+            np.r_[self.steps, step], np.r_[self.wider, 1], np.r_[self.logs, 0], contrasts, True
+        )
 
 
 @dataclass(frozen=True)
@@ -82,10 +93,9 @@ def fit_box(x: NDArray, codes: NDArray, columns: Columns, faults: NDArray, tail:
     steps, wider = columns.steps, columns.wider
     weights = [*np.eye(x.shape[1]), *columns.contrasts]
     widths = [wider[row != 0].max() for row in weights]
-    noise = np.diag(steps**2 / 12)
-    spread = (off := x - x.mean(0)).T @ off / len(x) + noise
-    for k in range(x.shape[1]):
-        slopes = _regression(spread, k, UNEXPLAINED, len(x))
+    spread = covariance(x - x.mean(0), steps)
+    for k in range(x.shape[1] - 1 if columns.is_distance else x.shape[1]):
+        slopes = sparse_regression(spread, k, UNEXPLAINED, len(x), MOST_TERMS)
         if slopes.any():
             weights.append(weights[k] - np.pad(slopes, (0, x.shape[1] - k)))
             widths.append(wider[weights[-1] != 0].max())
@@ -93,8 +103,8 @@ def fit_box(x: NDArray, codes: NDArray, columns: Columns, faults: NDArray, tail:
     if len(faults):
         # Regression on a label gives Fisher's direction.
         labelled = np.c_[np.r_[x, faults], np.arange(len(x) + len(faults)) >= len(x)]
-        joint = np.cov(labelled.T, ddof=0) + np.pad(noise, (0, 1))
-        slopes = _regression(joint, x.shape[1], 1, len(x), 2 * MOST_TERMS)
+        joint = covariance(labelled - labelled.mean(0), np.r_[steps, 0])
+        slopes = sparse_regression(joint, x.shape[1], 1, len(x), 2 * MOST_TERMS)
         if slopes.any():
             weights.append(slopes / slopes[np.abs(slopes * joint[-1, :-1]).argmax()])
             widths.append(KNOWN_FAULTS * wider[slopes != 0].max())
@@ -113,25 +123,7 @@ def fit_box(x: NDArray, codes: NDArray, columns: Columns, faults: NDArray, tail:
     fences = np.where(
         drifting, furthest + np.maximum(drift, least), FURTHEST * np.maximum(furthest, scales)
     )
+    if columns.is_distance:
+        scales[0, x.shape[1] - 1] = fences[0, x.shape[1] - 1] = np.inf
     seen, margins = [*map(np.unique, codes.T)], np.zeros(len(matrix))
     return Box(matrix, middles, scales * widths, fences, margins, np.array(drifting, bool), seen)
-
-
-def _regression(
-    spread: NDArray, k: int, most: float, rows: int, terms: int = MOST_TERMS
-) -> NDArray:
-    """The slopes of column `k` on a few earlier ones, chosen one by one from their covariance.
-
-    Each must leave at `most` that share of the variance, and less than chance would.
-    """
-    rest, chosen, slopes = spread[: k + 1, : k + 1], list[int](), np.zeros(k)
-    for _ in range(min(terms, k)):
-        left = 1 - rest[k, :k] ** 2 / rest[k, k] / (
-            rest.diagonal()[:k] + 1e-9 * spread.diagonal()[:k]
-        )
-        if left[best := int(left.argmin())] > min(most, (rows * k) ** (-1 / rows)):
-            break
-        chosen.append(best)
-        rest = rest - np.outer(rest[best], rest[best]) / rest[best, best]
-    slopes[chosen] = np.linalg.solve(spread[np.ix_(chosen, chosen)], spread[chosen, k])
-    return slopes

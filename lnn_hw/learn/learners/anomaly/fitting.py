@@ -11,6 +11,12 @@ from lnn_hw.errors import LnnError
 from lnn_hw.learn.false_alarms import limit
 from lnn_hw.learn.learners.anomaly.boxes import Box, Columns, fit_box
 from lnn_hw.learn.learners.anomaly.modes import find_modes
+from lnn_hw.learn.learners.anomaly.prototypes import (
+    GRAIN,
+    RESULTS_EACH,
+    Prototypes,
+    held_out_prototypes,
+)
 from lnn_hw.learn.learners.anomaly.variation import Variation, are_few, measure, merged_modes
 from lnn_hw.learn.split import FINAL, FOLDS, split_rows
 
@@ -30,7 +36,8 @@ class Healthy:
     `values` holds the watched numbers, and `codes` the inputs that have labels. Results with
     different `labels` never share a mode. `groups` are numbered from 0. So many neighbours
     `overlap` in their windows, which may be `sliding`, and so many are `worth` one independent
-    result. The signals come from so many `inputs`.
+    result. The signals come from so many `inputs`. Those that are `compared` make up the distance
+    from a prototype.
     """
 
     values: NDArray[np.float64]
@@ -42,6 +49,7 @@ class Healthy:
     worth: float
     sliding: bool
     inputs: int
+    compared: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,7 @@ class Fit:
     """A box and a label for each mode, and the `reach` of their ranges.
 
     `flagged` marks the healthy results that were false alarms when `held_out`, as that text says.
+    If there are `prototypes`, the distance from them follows the signals in each box.
     """
 
     boxes: list[Box]
@@ -56,9 +65,17 @@ class Fit:
     reach: float
     flagged: NDArray[np.bool_]
     held_out: str
+    prototypes: Prototypes | None
 
 
-def fit_ranges(healthy: Healthy, faults: NDArray, share: float, most_modes: int, noun: str) -> Fit:
+def fit_ranges(
+    healthy: Healthy,
+    faults: NDArray,
+    share: float,
+    most_modes: int,
+    most_prototypes: int,
+    noun: str,
+) -> Fit:
     """The ranges that new healthy results leave in at most that `share` of cases.
 
     Among many groups, the held-out ones show how far the ranges must reach. A few groups cannot
@@ -76,7 +93,8 @@ def fit_ranges(healthy: Healthy, faults: NDArray, share: float, most_modes: int,
     variation, alike, differ = None, x, False
     if are_few(groups, share):
         modes = merged_modes(x[some], modes, groups[some], healthy.labels[some], columns)
-        variation, alike = measure(x, _modes_of_all(x, some, modes, columns), groups)
+        all_modes = _modes_of_all(x, some, modes, columns)
+        variation, alike = measure(x, all_modes, groups)
         differ = bool(np.any(variation.deviations() > _deviations(alike[some], modes, columns)))
         if differ and (missing := variation.missing(columns.logs, share, healthy.inputs)):
             raise LnnError(
@@ -91,6 +109,16 @@ def fit_ranges(healthy: Healthy, faults: NDArray, share: float, most_modes: int,
     split = split_rows(Rows(codes[some], {}, first), modes, timed=True)
     folds, training = split.folds, split.with_gaps(first, math.ceil(overlap) - 1).training
     owners = folds.repeat(np.diff(some, append=len(x)))
+
+    prototypes, count = None, min(most_prototypes, int(len(some) / overlap / RESULTS_EACH))
+    rows = [some[kept] for kept in training]
+    if found := held_out_prototypes(x, columns.steps, healthy.compared, rows, owners, count):
+        # The distance is one more signal, so it shares the reach and the margins of the others.
+        prototypes, distances = found
+        x, faults = np.c_[x, distances], np.c_[faults, prototypes.distances(faults)]
+        columns, alike = columns.with_distance(GRAIN), x
+        if variation:
+            variation, alike = measure(x, all_modes, groups)
 
     def fitted(member: int, faults: NDArray, nearest: NDArray) -> dict[int, Box]:
         parts = {k: some[training[member] & (modes == k)] for k in range(modes.max() + 1)}
@@ -138,6 +166,7 @@ def fit_ranges(healthy: Healthy, faults: NDArray, share: float, most_modes: int,
         _reach(scores, share, healthy.worth),
         flagged,
         _held_out(folds, groups[some], modes, noun),
+        prototypes,
     )
 
 

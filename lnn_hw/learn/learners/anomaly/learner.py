@@ -29,6 +29,7 @@ from lnn_hw.learn.learners.anomaly.writing import (
     ranges,
     settling,
     with_normal,
+    with_prototypes,
     without_normal,
 )
 from lnn_hw.learn.make_task import only
@@ -38,10 +39,12 @@ from lnn_hw.learn.split import FINAL
 from lnn_hw.model.fuzzy_units import Number
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
+from lnn_hw.model.normal import DISTANCE, learns
 from lnn_hw.model.splice import Head, with_head
 from lnn_hw.model.units import Choice
 from lnn_hw.progress import step
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import Feature, Theory, Was
 
 MOST_READINGS, MOST_DUE = 10_000_000, 400_000
@@ -51,6 +54,10 @@ MOST_TUNABLES = 128
 START_MARGIN = 1.25
 # Each attempt is smaller than the last: the most modes, and the most features that are proposed.
 SIZES = (8, 32), (8, 20), (4, 20), (4, 12), (2, 8), (2, 4), (1, 2), (1, 1)
+# Clips and blocks first try these, with the most prototypes, which are cheaper than modes.
+SIZES_WITH_PROTOTYPES = (8, 32, 32), (2, 32, 32), (2, 20, 24), (2, 12, 16)
+# A mean that has under this share of its input's variance is mostly noise, as that of a sound is.
+TELLING_MEAN = 0.05
 
 
 @dataclass(frozen=True)
@@ -120,17 +127,26 @@ def learn_normal(
             theory = with_quantities(theory, named(theory, telling))
         more = signals.proposed(theory, rows, options.false_alarms)
     fewest = signals.fewest_features(theory)
-    sizes = dict.fromkeys((modes, min(max(count, fewest), len(more))) for modes, count in SIZES)
+    plans = [(modes, count, 0) for modes, count in SIZES]
+    # The chip cannot move a prototype as it moves a range, and a classifier's labels are modes.
+    if theory.block is not None and not (others or learns(theory) or DISTANCE in names_in(theory)):
+        plans = [*SIZES_WITH_PROTOTYPES, *plans]
+    sizes = dict.fromkeys(
+        (modes, min(max(count, fewest), len(more)), prototypes)
+        for modes, count, prototypes in plans
+    )
 
     def detectors() -> Iterator[tuple[Detector, Resources]]:
-        last = None
-        for modes, count in sizes:
+        tried = []
+        for modes, count, prototypes in sizes:
             watching = with_quantities(theory, dict(list(more.items())[:count]))
-            found = _detector(watching, output, rows, options.false_alarms, modes, noun)
-            if found.theory == last:
+            found = _detector(watching, output, rows, options.false_alarms, modes, prototypes, noun)
+            is_last = (modes, count, prototypes) == [*sizes][-1]
+            if found.theory in tried:
                 continue
-            last, model = found.theory, _with_heads(found.model, others) if others else found.model
-            if len(model.graph.tunables) <= MOST_TUNABLES or (modes, count) == [*sizes][-1]:
+            tried.append(found.theory)
+            model = _with_heads(found.model, others) if others else found.model
+            if len(model.graph.tunables) <= MOST_TUNABLES or is_last:
                 cost = budget.cost(model.graph)
                 yield replace(found, model=model, cost=cost), cost
 
@@ -148,7 +164,13 @@ def _with_heads(model: Model, others: Classifier) -> Model:
 
 
 def _detector(
-    theory: Theory, output: Field, rows: Rows, share: float, most_modes: int, noun: str
+    theory: Theory,
+    output: Field,
+    rows: Rows,
+    share: float,
+    most_modes: int,
+    most_prototypes: int,
+    noun: str,
 ) -> Detector:
     """The detector for a theory's own signals. `noun` is the user's word for a group of rows."""
     names, listed = signals.numbers(theory), signals.categories(theory)
@@ -186,13 +208,15 @@ def _detector(
         worth=worth,
         sliding=theory.block is None and found.overlap > 1,
         inputs=len(theory.inputs),
+        compared=(np.array(wider) <= WANDERING) & ~_idle_means(theory, names, x, rows),
     )
     faults = found.values[marks == 1]
-    fit = fit_ranges(healthy, faults, share, most_modes, noun)
+    fit = fit_ranges(healthy, faults, share, most_modes, most_prototypes, noun)
 
     ends = [box.ends(fit.reach) for box in fit.boxes]
+    watched = [*names, DISTANCE] if fit.prototypes else names
     lines = [
-        [*ranges(names, box.weights, own, sensors.limits), *labels_among(listed, box.seen)]
+        [*ranges(watched, box.weights, own, sensors.limits), *labels_among(listed, box.seen)]
         for box, own in zip(fit.boxes, ends, strict=True)
     ]
     if warm_up > theory.every:
@@ -201,6 +225,8 @@ def _detector(
         tests = [*ranges(names, np.eye(len(names)), hull, sensors.limits), *sensors.tests]
         tests += labels_among(listed, [*map(np.unique, healthy.codes.T)])
         theory = settling(theory, output, warm_up, tests)
+    if fit.prototypes:
+        theory = with_prototypes(theory, names, fit.prototypes)
     titles = [f"like_{other.labels[label]}" if other else "mode" for label in fit.labels]
     theory = with_normal(theory, titles, [[*line, *sensors.tests] for line in lines])
     return Detector(
@@ -221,6 +247,19 @@ def _start_ranges(ends: list[NDArray], steady: NDArray, starts: NDArray) -> NDAr
     low = np.min(ends, (0, 1)) - START_MARGIN * (steady.min(0) - both.min(0))
     high = np.max(ends, (0, 1)) + START_MARGIN * (both.max(0) - steady.max(0))
     return np.array([low, high])
+
+
+def _idle_means(theory: Theory, names: list[str], x: NDArray, rows: Rows) -> NDArray[np.bool_]:
+    """Marks the means of the inputs that only swing around a fixed level."""
+    idle, columns = np.zeros(len(names), bool), {f.name: k for k, f in enumerate(theory.inputs)}
+    for k, name in enumerate(names):
+        match theory.quantities.get(name):
+            case Feature("mean", str(source)) if source in columns:
+                deviation = (
+                    rows.codes[:, columns[source]].std() * theory.inputs[columns[source]].step
+                )
+                idle[k] = x[:, k].var() < TELLING_MEAN * deviation**2
+    return idle
 
 
 def _drifts(

@@ -9,7 +9,7 @@ LEAST_ROWS, LEAST_GAIN = 20, 0.1
 TRIED_COLUMNS = 3
 # The stretches of a log that are compared, and the multiple of their usual step that is a jump.
 STRETCHES, JUMP = 32, 5
-STRAYING, WIDEST = 3, 20
+STRAYING, WIDEST = 2, 20
 
 
 def find_modes(

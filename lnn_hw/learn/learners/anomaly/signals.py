@@ -47,9 +47,7 @@ def proposed(theory: Theory, rows: Rows, false_alarms: float) -> dict[str, Quant
     """
     window = theory.block
     if window is None or 0 < window < SHORTEST_WINDOW:
-        longest = min(
-            len(rows) * min(false_alarms, 0.01) * 1.5, np.median(np.diff(rows.bounds())) / 8
-        )
+        longest = min(len(rows) * false_alarms * 1.5, np.median(np.diff(rows.bounds())) / 8)
         window = theory.every << int(np.log2(max(min(longest, LONGEST_WINDOW) / theory.every, 1)))
         if window < SHORTEST_WINDOW:
             return {}

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.model.normal import LEARN, learns, spelled_with_ends
+from lnn_hw.learn.learners.anomaly.prototypes import GRAIN, Prototypes
+from lnn_hw.model.normal import DISTANCE, LEARN, learns, spelled_with_ends
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse_learned
@@ -20,6 +21,8 @@ from lnn_hw.rules.theory import Theory
 ROUNDING = 0.01
 # The names of the two conditions by which the start of a stream is judged.
 SETTLED, HEALTHY_START = "windows_full", "like_a_healthy_start"
+# How the name of the distance to one prototype starts.
+PROTOTYPE = "distance_to_prototype"
 
 
 class Limits(NamedTuple):
@@ -44,9 +47,9 @@ def with_exact_steps(theory: Theory) -> Theory:
 
 
 def without_normal(theory: Theory) -> Theory:
-    """The theory without its `normal` lines, and without training's excuse for a stream's start.
+    """The theory without its `normal` lines, its prototypes and its excuse for a stream's start.
 
-    A line that something else reads stays, as a plain definition.
+    A line or a quantity that something else reads stays, as a plain definition.
     """
     if not theory.normal:
         return theory
@@ -61,9 +64,15 @@ def without_normal(theory: Theory) -> Theory:
     others = [name for name, sign in theory.signals.items() if sign.named and name not in learned]
     roots = [line.condition for line in theory.conclusions] + [theory.due]
     values = [formula.value for formula in theory.formulas]
-    read = theory.sources([*roots, theory.events.restart, *values, *theory.quantities, *others])
+    distances = theory.reads(DISTANCE)
+    generated = {DISTANCE, *distances, *(name for each in distances for name in theory.reads(each))}
+    if not all(name.startswith(PROTOTYPE) for name in distances):  # The user wrote it.
+        generated = set()
+    kept = [name for name in theory.quantities if name not in generated]
+    read = theory.sources([*roots, theory.events.restart, *values, *kept, *others])
+    quantities = {name: quantity for name, quantity in theory.quantities.items() if name in read}
     signals = {name: signal for name, signal in theory.signals.items() if name in read}
-    return replace(theory, signals=signals, normal=())
+    return replace(theory, quantities=quantities, signals=signals, normal=())
 
 
 def settling(theory: Theory, output: Field, span: int, tests: Sequence[str] = ()) -> Theory:
@@ -80,6 +89,34 @@ def settling(theory: Theory, output: Field, span: int, tests: Sequence[str] = ()
         lines.append(f"{healthy} = {' and '.join(tests)}")
         excused += f" and ({healthy} or {LEARN})" if learns(theory) else f" and {healthy}"
     return _extended(theory, [*lines, f"if {excused} then not {spelling.name(output.name)}"])
+
+
+def with_prototypes(theory: Theory, names: list[str], prototypes: Prototypes) -> Theory:
+    """The theory with the coordinates, the distance to each prototype, and the least of those."""
+    taken, lines = names_in(theory) | theory.reserved(), list[str]()
+
+    def define(title: str, text: str) -> str:
+        taken.add(name := unused(title, taken))
+        lines.append(f"{spelling.name(name)} = {text}")
+        return spelling.name(name)
+
+    coordinates = []
+    for row, offset in zip(prototypes.weights, prototypes.offsets, strict=True):
+        used = np.flatnonzero(row)[::-1]
+        terms = " ".join(_term(Fraction(str(row[k])), names[k]) for k in used).removeprefix("+ ")
+        text = f"round({_less(terms, offset)}, {GRAIN})"
+        coordinates.append(define(f"{names[used[0]]}_whitened", text))
+    distances = []
+    for number, centre in enumerate(prototypes.centres, 1):
+        gaps = (f"abs({_less(*pair)})" for pair in zip(coordinates, centre, strict=True))
+        distances.append(define(f"{PROTOTYPE}_{number}", " + ".join(gaps)))
+    define(DISTANCE, f"min({', '.join(distances)})")
+    return _extended(theory, lines)
+
+
+def _less(text: str, amount: float) -> str:
+    sign = "-" if amount >= 0 else "+"
+    return f"{text} {sign} {spelling.number(Fraction(abs(amount)))}" if amount else text
 
 
 def with_normal(theory: Theory, titles: list[str], lines: list[list[str]]) -> Theory:
@@ -106,6 +143,7 @@ def ranges(
 
     The range of an input stays within its `limits`.
     """
+    ends = np.where(np.isinf(ends), 0, ends)  # A distance has no lower end but zero.
     widths, middles = ends[1] - ends[0], ends.mean(0)
     for k, row in enumerate(weights):
         used = sorted(np.flatnonzero(row), key=lambda j: row[j] != 1)
@@ -118,6 +156,8 @@ def ranges(
         low = spelling.shortest(ends[0, k] + shift - slack, slack)
         high = spelling.shortest(ends[1, k] + shift + slack, slack)
         terms = " ".join(_term(weight, names[j]) for j, weight in short.items())
+        if k < len(names) and names[k] == DISTANCE:
+            low = Fraction(0)
         if k < len(names) and names[k] in limits:
             field, least, most = limits[names[k]]
             low, high = min(max(low, least), most), max(min(high, most), least)

@@ -1,0 +1,106 @@
+"""Typical healthy results, and the distance of a result from the nearest of them.
+
+Ranges notice one signal that is far out. This distance notices many that are each a little out, and
+a mixture of ordinary values that was never seen. It is nearest neighbours on k-means centres, with
+a sparse Cholesky whitening (Pourahmadi, 1999) and absolute differences, which need no multiplier.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from lnn_hw.learn.learners.anomaly.relations import covariance, sparse_regression
+from lnn_hw.learn.split import FINAL, FOLDS
+from lnn_hw.rules import spelling
+
+# A coordinate has at most so many other signals, each of which leaves at most this much variance.
+MOST_TERMS, UNEXPLAINED = 3, 0.9
+# Coordinates are in deviations, and are rounded to this.
+GRAIN = 0.25
+# Rounding a weight moves its coordinate by about this many deviations at most.
+WEIGHT_ROUNDING = 0.1
+# A prototype stands for at least so many independent results on average, and fewer
+# prototypes than the second number are no better than modes.
+RESULTS_EACH, LEAST_PROTOTYPES = 6, 8
+# Ranges describe healthy results well enough if so many centres do. That is tried on every fourth
+# of so many stretches of the rows.
+FEW_CENTRES, STRETCHES = 3, 128
+ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    """Some `centres`. A coordinate is a row of `weights` times the signals, less its offset."""
+
+    weights: NDArray
+    offsets: NDArray
+    centres: NDArray
+
+    def coordinates(self, x: NDArray) -> NDArray:
+        return _to_grain(x @ self.weights.T - self.offsets)
+
+    def distances(self, x: NDArray) -> NDArray:
+        """The sum of each row's absolute differences from the nearest centre."""
+        return cdist(self.coordinates(x), self.centres, "cityblock").min(1)
+
+
+def held_out_prototypes(
+    x: NDArray, steps: NDArray, used: NDArray, training: list[NDArray], owners: NDArray, count: int
+) -> tuple[Prototypes, NDArray] | None:
+    """Some prototypes of the `used` columns, and each row's distance from those fitted without it.
+
+    `training` holds the numbers of each member's rows, and `owners` the fold of every row. There
+    are no prototypes if a few centres describe the rows as well, since modes do that already.
+    """
+    if used.sum() < 2 or count < LEAST_PROTOTYPES:
+        return None
+    rows = x[training[FINAL]]
+    if _volume(rows, steps, used, count) >= _volume(rows, steps, used, FEW_CENTRES):
+        return None
+    distances = np.zeros(len(x))
+    for fold in range(FOLDS):
+        held = owners == fold
+        distances[held] = _fit(x[training[fold]], steps, used, count).distances(x[held])
+    return _fit(rows, steps, used, count), distances
+
+
+def _volume(x: NDArray, steps: NDArray, used: NDArray, count: int) -> float:
+    """The logarithm of the volume around so many centres that holds half of all new rows."""
+    held = np.arange(len(x)) * STRETCHES // len(x) % FOLDS == 0
+    fitted = _fit(x[~held], steps, used, count)
+    radius = np.median(fitted.distances(x[held])) + GRAIN
+    return np.log(len(fitted.centres)) + np.log(radius / fitted.weights[:, used].diagonal()).sum()
+
+
+def _fit(x: NDArray, steps: NDArray, used: NDArray, count: int) -> Prototypes:
+    """Lloyd's algorithm, in which each round also whitens the scatter around the centres anew."""
+    signals, steps = x[:, used], steps[used]
+    centres = signals[np.random.default_rng(0).permutation(len(x))[:count]]
+    whitening = np.diag(1 / (signals.std(0) + steps))
+    for _ in range(ROUNDS):
+        nearest = cdist(signals @ whitening.T, centres @ whitening.T, "sqeuclidean").argmin(1)
+        nearest = np.unique(nearest, return_inverse=True)[1]
+        centres = np.array([signals[nearest == k].mean(0) for k in range(nearest.max() + 1)])
+        whitening = _whitening(covariance(signals - centres[nearest], steps), len(x))
+    room = WEIGHT_ROUNDING / (signals.std(0) + steps)
+    weights = np.zeros((len(whitening), x.shape[1]))
+    for (k, j), weight in np.ndenumerate(whitening):
+        if weight:
+            short = spelling.shortest(weight, min(room[j], WEIGHT_ROUNDING * abs(weight)))
+            weights[k, np.flatnonzero(used)[j]] = short
+    offsets = _to_grain(weights @ x.mean(0))
+    return Prototypes(weights, offsets, _to_grain(centres @ weights[:, used].T - offsets))
+
+
+def _whitening(spread: NDArray, rows: int) -> NDArray:
+    """For each signal, the weights of what a few earlier ones leave of it, in its deviations."""
+    weights = np.eye(len(spread))
+    for k in range(len(spread)):
+        weights[k, :k] -= sparse_regression(spread, k, UNEXPLAINED, rows, MOST_TERMS)
+    return weights / np.sqrt((weights @ spread * weights).sum(1, keepdims=True))
+
+
+def _to_grain(values: NDArray) -> NDArray:
+    return np.round(values / GRAIN) * GRAIN
