@@ -4,7 +4,7 @@
 
 Both sides get one thread. `predict` starts from readings in the user's units and a model's folder;
 alkaid starts from codes and a traced model. Rates are millions of rows a CPU second, the best of
-three. A model's first call, which compiles it, is shown apart.
+five. A model's first call, which compiles it, is shown apart.
 """
 
 import argparse
@@ -25,17 +25,14 @@ from lnn_hw.model.network import Model
 from lnn_hw.model.units import Choice, Neuron, Sum, Unit
 from lnn_hw.rules.fields import Field
 
-ROWS = 1_000_000
+ROWS, REPEATS = 1_000_000, 5
 SIGMOID = tuple(round(15 / (1 + np.exp(-k / 4))) for k in range(-16, 16))
 
 
-def seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        start = cpu()
-        work()
-        times.append(cpu() - start)
-    return min(times)
+def seconds(work: Callable[[], object]) -> float:
+    start = cpu()
+    work()
+    return cpu() - start
 
 
 def compare(folder: Path) -> str:
@@ -53,9 +50,10 @@ def compare(folder: Path) -> str:
         logic.predict(floats[:9999], n_threads=1), evaluate(model.graph, codes[:9999])
     ):
         raise SystemExit(f"{folder}: the two sides differ.")
-    first = ROWS / 1e6 / seconds(lambda: lnn_hw.predict(folder, readings), 1)
-    ours = ROWS / 1e6 / seconds(lambda: lnn_hw.predict(folder, readings))
-    peer = ROWS / 1e6 / seconds(lambda: logic.predict(floats, n_threads=1))
+    first = ROWS / 1e6 / seconds(lambda: lnn_hw.predict(folder, readings))
+    # The sides take turns, so that a busy spell of the machine slows both.
+    sides = lambda: lnn_hw.predict(folder, readings), lambda: logic.predict(floats, n_threads=1)
+    ours, peer = ROWS / 1e6 / np.min([list(map(seconds, sides)) for _ in range(REPEATS)], axis=0)
     return f"| {folder.name} | {first:.1f} | {ours:.1f} | {peer:.1f} | {ours / peer:.1f} |"
 
 
@@ -79,9 +77,9 @@ def synthetic(weights: int) -> Model:
 def time_generate(weights: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
         Folder(folder).save(synthetic(weights), {})
-        default = seconds(lambda: lnn_hw.generate(folder), 1)
+        default = seconds(lambda: lnn_hw.generate(folder))
         style = Folder(folder).require("core")["style"]
-        parallel = seconds(lambda: lnn_hw.generate(folder, style="parallel"), 1)
+        parallel = seconds(lambda: lnn_hw.generate(folder, style="parallel"))
     return f"| {weights:,} | {default:.1f} ({style}) | {parallel:.1f} |"
 
 
@@ -93,6 +91,8 @@ def main() -> None:
     print("| Model | First call | predict | alkaid | Ratio |")
     for folder in args.folders or sorted(Path(__file__).with_name("models").iterdir()):
         print(compare(folder), flush=True)
+    if not args.weights:
+        return
     # Yosys is compiled at its first use on a machine.
     time_generate(50)
     print("\n| Weights | Default | Parallel |")

@@ -210,16 +210,34 @@ def test_the_fast_evaluator_equals_the_reference_in_any_pieces(seed, monkeypatch
         np.testing.assert_array_equal(fast.evaluate(graph, codes, first), everywhere)
 
 
+@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.int16, np.int32, np.int64])
+def test_machine_code_reads_codes_of_any_type_and_layout(kind, monkeypatch):
+    monkeypatch.setattr(fast, "COMPILED_ROWS", 0)
+    g = Builder([7, 7, 7])
+    x, y = g.add(ops.Input(0, 7)), g.add(ops.Input(2, 7))
+    graph = g.finish([g.dot([(x, 300), (y, -7)]), g.add(ops.Multiply(), x, y)])
+    codes = np.random.default_rng(0).integers(0, 128, (75, 3))
+    by_columns = np.asfortranarray(codes, kind)
+    for laid in (
+        codes.astype(kind),
+        by_columns,
+        by_columns[5:],
+        by_columns[::-2],
+        by_columns[:, ::-1],
+    ):
+        wanted = graph.results(np, laid.astype(np.int64))
+        np.testing.assert_array_equal(fast.evaluate(graph, laid), wanted)
+
+
 @pytest.mark.parametrize(("kind", "top"), [(np.int8, 127), (np.int16, 999), (np.int64, 2**32 - 1)])
-def test_machine_code_rounds_readings_as_numpy_does_and_refuses_any_out_of_range(kind, top):
+def test_machine_code_rounds_readings_as_numpy_does_and_stops_at_any_out_of_range(kind, top):
     halves = np.r_[0, 2 * top, np.random.default_rng(0).integers(0, 2 * top, 318)]
     readings, codes = -3.3 + 0.05 * halves, np.empty(320, kind)
-    assert round_into(codes, readings, -3.3, 0.1, top)
+    assert round_into(codes, readings, -3.3, 0.1, top) == 320
     np.testing.assert_array_equal(codes, np.rint((readings + 3.3) / 0.1))
     for stray in (np.nan, np.inf, -3.36, -3.24 + 0.1 * top):
-        assert not round_into(
-            codes, np.where(np.arange(320) == 301, stray, readings), -3.3, 0.1, top
-        )
+        spoilt = np.where(np.arange(320) == 301, stray, readings)
+        assert 280 < round_into(codes, spoilt, -3.3, 0.1, top) <= 301
 
 
 def test_a_value_too_wide_for_software_is_refused():

@@ -32,14 +32,14 @@ class Ranges:
             self.place, self.before, self.far = block.place, 0, [0] * len(self.fields)
         count = len(block.columns[0])
         codes = np.empty((len(self.fields), count), self.kind)
-        for start in range(0, count, CACHED_ROWS):
-            rows = slice(start, start + CACHED_ROWS)
-            for k, field in enumerate(self.fields):
-                column = block.columns[k][rows]
-                if field.labels:
-                    codes[k, rows] = column
-                elif not self._round_natively(k, column, codes[k, rows]):
-                    codes[k, rows] = self._round(k, column, start)
+        for k, field in enumerate(self.fields):
+            column = block.columns[k]
+            if field.labels:
+                codes[k] = column
+                continue
+            for start in range(self._round_natively(k, column, codes[k]), count, CACHED_ROWS):
+                rows = slice(start, start + CACHED_ROWS)
+                codes[k, rows] = self._round(k, column[rows], start)
         self.rows, self.before = self.rows + count, self.before + count
         enough = max(LEAST_EVIDENCE, max(self.before, block.total) // 2 + 1)
         for field, far, example in zip(self.fields, self.far, self.examples, strict=True):
@@ -52,10 +52,13 @@ class Ranges:
                 )
         return codes.T
 
-    def _round_natively(self, k: int, readings: NDArray, codes: NDArray) -> bool:
-        """Whether a full part of a block was all within range. Short tables never load LLVM."""
+    def _round_natively(self, k: int, readings: NDArray, codes: NDArray) -> int:
+        """Rounds the first readings that are within range, and returns how many.
+
+        Short tables never load LLVM.
+        """
         if len(readings) < CACHED_ROWS:
-            return False
+            return 0
         from lnn_hw.graph.rounding import round_into
 
         return round_into(codes, readings, *self.grids[k])

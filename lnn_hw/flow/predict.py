@@ -36,7 +36,7 @@ class _Column:
     """The codes of one field for some rows. A negative code is no result."""
 
     field: Field
-    codes: NDArray[np.int64]
+    codes: NDArray
 
     def texts(self) -> list[str]:
         distinct, inverse = np.unique(self.codes, return_inverse=True)
@@ -46,7 +46,8 @@ class _Column:
         from pandas import Series
 
         if self.field.kind == "labels":
-            return Series(self.field.labels).array.take(self.codes, allow_fill=True)
+            gaps = self.codes.min(initial=0) < 0
+            return Series(self.field.labels).array.take(self.codes, allow_fill=gaps)
         if self.field.kind == "bit" and self.codes.min(initial=0) >= 0:
             return self.codes
         return np.where(self.codes < 0, np.nan, self.field.values(self.codes))
@@ -146,7 +147,7 @@ def _results(
         for rows, last in _with_ends(chunks) if model.graph.framed else zip(chunks, repeat(None)):
             codes = rows.codes if port is None else rows.codes.astype(np.int64)
             due, results = decide(codes, first=rows.first, last=last)
-            columns = [_Column(field, results[:, k]) for k, field in enumerate(model.outputs)]
+            columns = [_narrow(field, results[:, k]) for k, field in enumerate(model.outputs)]
             if reasons:
                 everywhere = np.zeros((len(rows), results.shape[1]), np.int64)
                 everywhere[due] = results
@@ -164,6 +165,11 @@ def _results(
             yield _piece(columns, rows, due, names, sparse=model.graph.stride != 1)
     if unserved := [each for each in seen if each not in served]:
         say(no_results(unserved, model.every))
+
+
+def _narrow(field: Field, codes: NDArray) -> _Column:
+    """A column in its smallest type. Fresh memory for it would take longer than a small model."""
+    return _Column(field, codes.astype(np.min_scalar_type(-(1 << field.width))))
 
 
 def _with_last_trips(
@@ -217,7 +223,7 @@ def _joined(pieces: tuple[_Column, ...]) -> _Column:
         field = replace(
             field, labels=tuple(text for piece in pieces for text in piece.field.labels)
         )
-    return _Column(field, np.concatenate(codes))
+    return _Column(field, np.concatenate(codes, dtype=np.int64))
 
 
 def _added(name: str, labels: tuple[str, ...], columns: list[_Column]) -> Field:

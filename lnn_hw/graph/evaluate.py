@@ -8,8 +8,8 @@ runs as vectorised machine code.
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -19,6 +19,9 @@ from lnn_hw.graph.graph import Graph, Node
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import Rates
 from lnn_hw.graph.state import Past
+
+if TYPE_CHECKING:
+    from lnn_hw.graph.vectors import Vectorised
 
 BLOCK = 1 << 14
 # Compiling an operation takes as long as NumPy does on this many rows.
@@ -84,26 +87,37 @@ class _Plan:
         searches = any(isinstance(node.op, ops.Nearest) for node in graph.nodes)
         self.compilable = not searches and sum(len(n.args) for n in graph.nodes) <= MOST_COMPILED
         self.types = [_integer_type(graph, node) for node in graph.nodes]
+        self.compiled: dict[int, Vectorised] = {}
         self.steps: list[tuple[_Layer | None, list[int]]] = []
         for sums, others in graph.layers():
             layer = _Layer(graph, sums)
             self.steps.append((layer, others) if layer.pays else (None, sums + others))
 
     def results(self, codes: NDArray) -> NDArray[np.int64]:
+        if codes.shape[1:] != (len(self.graph.inputs),):
+            raise ValueError(f"{len(self.graph.inputs)} columns of codes, not {codes.shape[1:]}")
         self.rows += len(codes)
-        run = self._compiled if self.compilable and self.rows >= COMPILED_ROWS else self._block
-        results = np.empty((len(codes), len(self.graph.outputs)), np.int64)
-        for start in range(0, len(codes), BLOCK):
-            rows = slice(start, start + BLOCK)
-            for column, values in enumerate(run(codes[rows])):
-                results[rows, column] = values
+        compiled = self.compilable and self.rows >= COMPILED_ROWS
+        results = np.empty((len(codes), len(self.graph.outputs)), np.int64, order="F")
+        # Codes that lie row by row are turned into columns a block at a time, within the cache.
+        size = len(codes) if compiled and codes.strides[0] == codes.itemsize else BLOCK
+        for start in range(0, len(codes), max(size, 1)):
+            part, found = codes[start : start + size], results[start : start + size]
+            done = self._fill(found, part) if compiled else 0
+            if done < len(part):
+                for column, values in enumerate(self._block(part[done:])):
+                    found[done:, column] = values
         return results
 
-    @cached_property
-    def _compiled(self) -> Callable[[NDArray], Iterable[NDArray]]:
+    def _fill(self, found: NDArray[np.int64], codes: NDArray) -> int:
         from lnn_hw.graph.vectors import Vectorised
 
-        return Vectorised(self.graph, BLOCK, 64 if np.int64 in self.types else 32)
+        if codes.dtype not in (np.int8, np.int16, np.int32):
+            codes = codes.astype(np.int64, copy=False)
+        if (code_bits := 8 * codes.itemsize) not in self.compiled:
+            bits = 64 if np.int64 in self.types else 32
+            self.compiled[code_bits] = Vectorised(self.graph, bits, code_bits)
+        return self.compiled[code_bits].fill(found, codes)
 
     def _block(self, codes: NDArray) -> Iterable[NDArray]:
         values: dict[int, NDArray] = {}

@@ -144,9 +144,10 @@ class Function:
         table = self._tables.setdefault(entries, f"@table{len(self._tables)}")
         return self._entry(table, index.clip(0, len(entries) - 1))
 
-    def compile(self) -> Callable[..., Any]:
+    def compile(self, careful: bool = False) -> Callable[..., Any]:
         tables = [_table(name, entries, self.bits) for entries, name in self._tables.items()]
-        return compiled("\n".join([*tables, *self._lines, "ret void }"]), None, *self._types)
+        assembly = "\n".join([*tables, *self._lines, "ret void }"])
+        return compiled(assembly, None, *self._types, careful=careful)
 
     def _select(self, flag: Symbol, a: Operand, b: Operand) -> Symbol:
         options = ", ".join(f"{self.type} {self.spelt(x)}" for x in (a, b))
@@ -176,17 +177,21 @@ class VectorFunction(Function):
     def constant(self, value: int) -> Symbol:
         return Symbol(self, f"splat (i{self.bits} {value})")
 
-    def read(self, array: str, start: int, number: Symbol) -> Symbol:
-        """The vector of that number, counted from the element `start`."""
-        return self.emit(f"load {self.type}, ptr {self._vector(array, start, number)}, align 4")
+    def read(self, array: str, index: Symbol, bits: int) -> Symbol:
+        """The elements from `index` on, of an array of signed integers of so many bits."""
+        at = self.emit(f"getelementptr i{bits}, ptr %{array}, i64 {index}")
+        return self._resized(
+            self.emit(f"load <{LANES} x i{bits}>, ptr {at}, align 1"), bits, self.bits
+        )
 
-    def write(self, array: str, start: int, number: Symbol, value: Symbol) -> None:
-        at = self._vector(array, start, number)
-        self._lines.append(f"store {self.type} {value}, ptr {at}, align 4")
+    def write(self, array: str, index: Symbol, value: Symbol) -> None:
+        """Stores a vector from `index` on, in an array of 64-bit integers."""
+        wide, at = self._resized(value, self.bits, 64), self._element(f"%{array}", index)
+        self._lines.append(f"store <{LANES} x i64> {wide}, ptr {at}, align 8")
 
-    def _vector(self, array: str, start: int, number: Symbol) -> Symbol:
-        first = self.emit(f"getelementptr i{self.bits}, ptr %{array}, i64 {start}")
-        return self.emit(f"getelementptr {self.type}, ptr {first}, i64 {number}")
+    def _resized(self, value: Symbol, bits: int, wanted: int) -> Symbol:
+        cast = "sext" if wanted > bits else "trunc" if wanted < bits else "bitcast"
+        return self.emit(f"{cast} <{LANES} x i{bits}> {value} to <{LANES} x i{wanted}>")
 
     def _entry(self, table: str, index: Symbol) -> Symbol:
         places = self.emit(f"getelementptr i{self.bits}, ptr {table}, {self.type} {index}")
@@ -196,10 +201,10 @@ class VectorFunction(Function):
         )
 
 
-def compiled(assembly: str, *signature: Any) -> Callable[..., Any]:
+def compiled(assembly: str, *signature: Any, careful: bool = False) -> Callable[..., Any]:
     """The function `run` of some assembly, with that `ctypes` result and those parameters.
 
-    LLVM's optimiser is off. It would make the code half again as fast, but can take a second.
+    A `careful` compilation makes the code half again as fast, but can take a second on a long one.
     """
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -207,7 +212,7 @@ def compiled(assembly: str, *signature: Any) -> Callable[..., Any]:
     with suppress(RuntimeError):  # LLVM cannot tell those of every processor.
         features = llvm.get_host_cpu_features().flatten()
     target = llvm.Target.from_default_triple()
-    machine = target.create_target_machine(features=features, opt=0, jit=True)
+    machine = target.create_target_machine(features=features, opt=2 if careful else 0, jit=True)
     module = llvm.parse_assembly(assembly, llvm.create_context())
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()

@@ -7,34 +7,44 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.native import LANES, Symbol, VectorFunction
 
+# Up to this many operands, a careful compilation takes only hundredths of a second.
+MOST_CAREFUL = 400
+
 
 class Vectorised:
-    """Takes up to `rows` rows at a time, a multiple of `LANES`. Every value fits in `bits` bits."""
+    """A graph as machine code that computes in `bits` bits, and reads codes of `code_bits` bits."""
 
-    def __init__(self, graph: Graph, rows: int, bits: int) -> None:
-        self.rows, self.bits, self.outputs = rows, bits, len(graph.outputs)
-        self.columns: list[int] = []
-        f, values = VectorFunction(["vectors"], ["codes", "found"], bits), list[Symbol]()
+    def __init__(self, graph: Graph, bits: int, code_bits: int) -> None:
+        f = VectorFunction(["vectors", "code_stride", "found_stride"], ["codes", "found"], bits)
+        values = list[Symbol]()
         with f.loop(f.parameter("vectors")) as number:
+            row = f.emit(f"mul i64 {number}, {LANES}")
+
+            def index(column: int, stride: str) -> Symbol:
+                start = f.emit(f"mul i64 {f.parameter(stride)}, {column}")
+                return f.emit(f"add i64 {start}, {row}")
+
             for node in graph.nodes:
                 match node.op:
-                    case ops.Input(index):
-                        values.append(f.read("codes", rows * len(self.columns), number))
-                        self.columns.append(index)
+                    case ops.Input(column):
+                        values.append(f.read("codes", index(column, "code_stride"), code_bits))
                     case ops.Const(value):
                         values.append(f.constant(value))
                     case _:
                         assert isinstance(node.op, ops.Pure)
                         values.append(node.op.apply(f, *(values[arg] for arg in node.args)))
-            for k, place in enumerate(graph.outputs):
-                f.write("found", rows * k, number, values[place])
-        self._run = f.compile()
+            for column, place in enumerate(graph.outputs):
+                f.write("found", index(column, "found_stride"), values[place])
+        self._run = f.compile(careful=sum(len(node.args) for node in graph.nodes) <= MOST_CAREFUL)
 
-    def __call__(self, codes: NDArray) -> NDArray:
-        """Each output for each row of `codes`."""
-        columns = np.empty((len(self.columns), self.rows), f"int{self.bits}")
-        found = np.empty((self.outputs, self.rows), columns.dtype)
-        for column, index in zip(columns, self.columns, strict=True):
-            column[: len(codes)] = codes[:, index]
-        self._run(-(-len(codes) // LANES), columns.ctypes.data, found.ctypes.data)
-        return found[:, : len(codes)]
+    def fill(self, found: NDArray[np.int64], codes: NDArray) -> int:
+        """Writes the outputs for as many rows as make whole vectors, and returns that number.
+
+        Both arrays have a row for each sample. Each column of `found` lies in one piece.
+        """
+        if codes.strides[0] != codes.itemsize or codes.strides[1] % codes.itemsize:
+            codes = np.asfortranarray(codes)
+        if vectors := len(codes) // LANES:
+            strides = (array.strides[1] // array.itemsize for array in (codes, found))
+            self._run(vectors, *strides, codes.ctypes.data, found.ctypes.data)
+        return vectors * LANES
