@@ -166,7 +166,7 @@ def _tournaments(graph: Graph) -> list[_Tournament]:
 
 @lru_cache(maxsize=4)
 def _rebuilt(graph: Graph, plans: tuple[Plan, ...]) -> Graph:
-    g, moved, writers = Builder(graph.inputs), list[int](), {}
+    g, moved, writers = Builder(graph.inputs), list[int](), dict[int, _Writer]()
     for tournament, plan in zip(_tournaments(graph), plans, strict=True):
         writers |= dict.fromkeys(tournament.matches, _Writer(g, moved, tournament, plan))
     coders = {each.final: each for each in _tournaments(graph) if each.exclusive}

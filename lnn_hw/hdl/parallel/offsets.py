@@ -61,7 +61,7 @@ def _common_offsets(graph: Graph, slack: int) -> dict[int, Wish]:
     for pair in pairs:
         joined = frozenset(pair).union(*(groups.get(place, ()) for place in pair))
         groups |= dict.fromkeys(joined, joined)
-    found = {}
+    found: dict[int, Wish] = {}
     for group in set(groups.values()):
         if len(group) > 2:
             reach = reduce(or_, (nodes[place].range for place in group))
