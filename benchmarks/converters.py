@@ -2,8 +2,8 @@
 
     python benchmarks/converters.py [FOLDER]
 
-Each model is trained once, and built for an iCEBreaker at 36 MHz and for a ULX3S at 65 MHz. All test
-pulses then go through the top level's Verilog in one unbroken stream. That checks each result
+Each model is trained once, and built for an iCEBreaker at 36 MHz and for a ULX3S at 65 MHz. All
+test pulses then go through the top level's Verilog in one unbroken stream. That checks each result
 against `predict`, and each pulse of the decision pin against the stated delay.
 
 In `frames`, a pulse starts near the beginning of every 64 samples. In `arrivals`, pulses come when

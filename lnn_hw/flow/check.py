@@ -10,6 +10,7 @@ from lnn_hw import words
 from lnn_hw.errors import LnnError
 from lnn_hw.flow import attach
 from lnn_hw.flow.folder import File, Folder
+from lnn_hw.graph.state import Past
 from lnn_hw.hdl.links.sensors import SensorLink
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.host import findings
@@ -193,7 +194,8 @@ def _core(
         codes, rows = stream[:, : subject.inputs], np.arange(len(stream))
         ended = subject.framed and bool(stream[-1, -1])
         last = (rows == rows[-1]) & ended
-        due, results = ports.graph.decisions(np, codes, rows == 0, {**tunables}, last)
+        past: Past = {name: code for name, code in tunables.items()}
+        due, results = ports.graph.decisions(np, codes, rows == 0, past, last)
         expected, given = (
             words.to_ints(ports.outputs.pack(results)),
             play(codes, ended, due.tolist()),

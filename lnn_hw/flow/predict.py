@@ -159,7 +159,7 @@ def _results(
                 columns.append(_Column(_added("nearest", titles, columns), number.codes))
             names = (name, *rows.names) if is_folder(data) else ()
             name = names[-1] if names else ""
-            if names and model.every > 1:
+            if names and rows.first is not None and model.every > 1:
                 seen |= dict.fromkeys(rows.names)
                 served.update(names[k] for k in np.unique(np.cumsum(rows.first)[due]))
             yield _piece(columns, rows, due, names, sparse=model.graph.stride != 1)

@@ -76,7 +76,7 @@ class QueuedCore(Core):
             self.pacing = graph.pacing
         self.interval, self.latency = inner.pace, inner.pace + inner.burst + 3
         self.backlog = 1 << (self.latency // self.interval + 1).bit_length()
-        shapes = [(max(1, sum(graph.inputs)),)]
+        shapes: list[tuple[int, ...]] = [(max(1, sum(graph.inputs)),)]
         if inner.can_ask and len(graph.inputs) < inner.pace:
             shapes.append(graph.inputs)
         layouts = (QueueLayout(each, marked) for each in shapes for marked in {self.framed, False})

@@ -142,7 +142,7 @@ class Lowering:
             pairs, all_terms = share(spans, rows, signs)
         together = self.choices.pick(("together", layer), (bool(pairs), not pairs))
         rigid = {bit >> 1 for word in words for bit in word.bits} & self.netlist.rigid
-        if rigid and self.choices.pick(("complements apart", layer), (True, False)):
+        if len(rigid) > 0 and self.choices.pick(("complements apart", layer), (True, False)):
             self.netlist.share(rigid)
         self.netlist.origin = "shared"
         for pair in pairs:
