@@ -194,7 +194,7 @@ def _core(
         codes, rows = stream[:, : subject.inputs], np.arange(len(stream))
         ended = subject.framed and bool(stream[-1, -1])
         last = (rows == rows[-1]) & ended
-        past: Past = {name: code for name, code in tunables.items()}
+        past: Past = dict(tunables.items())
         due, results = ports.graph.decisions(np, codes, rows == 0, past, last)
         expected, given = (
             words.to_ints(ports.outputs.pack(results)),
