@@ -1,6 +1,6 @@
-"""Recurrent cells, triggers, fused rules and label sequences, on public recordings.
+"""Clips that are found in a stream, and label sequences, on public recordings.
 
-    python benchmarks/memory.py STREAMS [wand speech activity fusion] [--out DIR] [--build]
+    python benchmarks/memory.py STREAMS [wand speech activity] [--out DIR] [--build]
 
 STREAMS holds `wand`, `speech` and `activity`, each with the folders `train` and `test`.
 """
@@ -13,14 +13,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from knowledge import accuracy
 from numpy.typing import NDArray
 
 import lnn_hw
 from lnn_hw.data.reader import rows_for
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results, score
-from lnn_hw.learn.training import learn
 from lnn_hw.model import file
 from lnn_hw.model.network import Model
 from lnn_hw.model.transitions import Transitions
@@ -31,28 +30,8 @@ DRAFTS: dict[str, dict] = {
     "speech": {"rate": 8000},
     "activity": {"rate": 50, "every": 64, "target": "activity"},
 }
-# The rough rules were read off the training clips, with round thresholds.
-RULES = {
-    "none": "",
-    "rough": """
-if correlation(x, z over recording) > 0.4 +- 0.3 then label is Z
-if correlation(x, z over recording) < -0.3 +- 0.3 then label is V
-otherwise label is O
-""",
-    "wrong": """
-if correlation(x, z over recording) > 0.4 +- 0.3 then label is O
-if max(z over recording) > 25 +- 5 then label is Z
-otherwise label is V
-""",
-}
 # In seconds, and as a share of an input's deviation.
 RESTS, LATE, NOISE = (0.5, 3), 0.25, 0.01
-
-
-def accuracy(model: Model, rows: Rows) -> float:
-    (output,), (due, codes) = model.outputs, due_results(model, rows)
-    known = rows.known(output.name)[due]
-    return score(output, rows.targets[output.name][due][known], codes[output.name][known])
 
 
 def clips_of(rows: Rows) -> tuple[list[NDArray], NDArray]:
@@ -137,39 +116,16 @@ def measure(streams: Path, name: str, out: Path, build: bool) -> None:
         print(f"  {built['cells']} cells with the link, {built['rams']} RAMs")
 
 
-def fusion(streams: Path, sizes: list[int], draws: int) -> None:
-    """The mean test score of a recurrent network, from so many clips of each gesture."""
-    draft = lnn_hw.init(streams / "wand/train", **DRAFTS["wand"])
-    rows, test = (rows_for(parse(draft), streams / "wand" / part) for part in ("train", "test"))
-    labels, options = clips_of(rows)[1], Options("recurrent", prune=False, features=False)
-    for title, rules in RULES.items():
-        theory = parse(draft + rules)
-        for size in sizes:
-            scores = []
-            for seed in range(draws):
-                rng = np.random.default_rng([seed, size])
-                own = [rng.choice(np.flatnonzero(labels == y), size, False) for y in set(labels)]
-                few = rows.take(np.flatnonzero(np.isin(rows.recordings(), own)))
-                scores.append(accuracy(learn(theory, few, options, seed).model, test))
-            error = np.std(scores, ddof=1) / np.sqrt(draws)
-            print(f"{title} rules, {size} each: {np.mean(scores):.3f} +- {error:.3f}", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("streams", type=Path)
-    parser.add_argument("parts", nargs="*", default=[*DRAFTS, "fusion"])
+    parser.add_argument("parts", nargs="*", default=list(DRAFTS))
     parser.add_argument("--out", type=Path, help="keeps the models here")
     parser.add_argument("--build", action="store_true", help="places and routes them too")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[3, 6])
-    parser.add_argument("--draws", type=int, default=10)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as spare:
         for part in given.parts:
-            if part == "fusion":
-                fusion(given.streams, given.sizes, given.draws)
-            else:
-                measure(given.streams, part, (given.out or Path(spare)) / part, given.build)
+            measure(given.streams, part, (given.out or Path(spare)) / part, given.build)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ The peers' scores are kept in DIR, and are not computed again.
 import argparse
 import json
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from lnn_hw.rules.parser import parse
 BOARD = "icebreaker"
 HALVES = {"developed": DEVELOPED, "held-out": HELD_OUT}
 PEER_COLUMNS = "Set", "Decisions", "Forest", "MiniRocket"
-OUR_COLUMNS = "lnn-hw", "Its validation", "Model", "Cells", "RAMs", "CPU s", "GB"
+COLUMNS = *PEER_COLUMNS, "lnn-hw", "Its validation", "Model", "Cells", "RAMs", "CPU s", "GB"
 
 
 def score_peers(data: StreamSet) -> dict[str, Any]:
@@ -98,6 +99,25 @@ def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
+def compare(
+    sets: Iterable[StreamSet], out: Path, rams: int | None = None, whole: bool = False
+) -> None:
+    """Prints a line for each set. A `whole` run goes on to a verified bitstream."""
+    out.mkdir(parents=True, exist_ok=True)
+    print_row(*COLUMNS)
+    print_row(*["---"] * len(COLUMNS))
+    leads = {}
+    for data in sets:
+        peers = cached_peers(data, out)
+        scores = peers["forest"], peers["minirocket"]
+        ours, cells = measure(data, peers["counts"], out, rams, whole)
+        leads[data.name] = ours - max(scores)
+        print_row(data.name, f"{sum(peers['counts']):,}", *(f"{x:.3f}" for x in scores), *cells)
+    worst = min(leads, key=leads.__getitem__)
+    mean = f"{np.mean(list(leads.values())):+.3f} on average"
+    print(f"\nAgainst the better peer: {mean}, and at worst {leads[worst]:+.3f}, on {worst}.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("streams", type=Path)
@@ -106,28 +126,11 @@ def main() -> None:
     parser.add_argument("--ucr", type=Path, help="a folder of the UCR archive's .tsv files")
     parser.add_argument("--rams", type=int, help="is passed to train")
     parser.add_argument("--run", action="store_true", help="goes on to a verified bitstream")
-    parser.add_argument("--peers-only", action="store_true", help="trains no model of ours")
     given = parser.parse_args()
-    columns = PEER_COLUMNS if given.peers_only else (*PEER_COLUMNS, *OUR_COLUMNS)
-    print_row(*columns)
-    print_row(*["---"] * len(columns))
-    leads = {}
+    names = [name for word in given.sets for name in HALVES.get(word, [word])]
     with tempfile.TemporaryDirectory() as scratch:
-        (out := given.out or Path(scratch, "out")).mkdir(parents=True, exist_ok=True)
-        for name in (name for word in given.sets for name in HALVES.get(word, [word])):
-            data = find_set(name, given.streams, given.ucr, Path(scratch))
-            peers = cached_peers(data, out)
-            scores = peers["forest"], peers["minirocket"]
-            cells = [name, f"{sum(peers['counts']):,}", *(f"{score:.3f}" for score in scores)]
-            if not given.peers_only:
-                ours, more = measure(data, peers["counts"], out, given.rams, given.run)
-                leads[name] = ours - max(scores)
-                cells += more
-            print_row(*cells)
-    if leads:
-        worst = min(leads, key=leads.__getitem__)
-        mean = f"{np.mean(list(leads.values())):+.3f} on average"
-        print(f"\nAgainst the better peer: {mean}, and at worst {leads[worst]:+.3f}, on {worst}.")
+        sets = (find_set(name, given.streams, given.ucr, Path(scratch)) for name in names)
+        compare(sets, given.out or Path(scratch, "out"), given.rams, given.run)
 
 
 if __name__ == "__main__":
