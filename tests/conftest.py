@@ -54,3 +54,14 @@ def top_of(generated, tmp_path_factory, cxx):
         return here.ports, compile_top(work, here.ports, module, here.verilog())
 
     return make
+
+
+@pytest.fixture
+def few_learners(monkeypatch):
+    """Trains only the written rules and the one-input tables, which is quicker."""
+    from lnn_hw.learn import gather
+    from lnn_hw.learn.learners.weighted.learner import one_input_tables
+
+    written, others, _ = gather.stages()
+    tables = [entry for entry in others if entry.learn is one_input_tables]
+    monkeypatch.setattr(gather, "stages", lambda: [written, tables])

@@ -64,7 +64,7 @@ def pins_of(board, link):
 def test_the_uart_top_level_is_small_and_fast(built):
     folder, section = built
     assert section["cells"] <= min(250, 1.15 * overhead(Folder(folder).ports))
-    assert section["fmax_mhz"] > 60
+    assert section["fmax_mhz"] > 4 * section["clock_mhz"]
     assert section["pins"] == {"rx": "6", "tx": "9", "LED y": "11"}
     assert section["netlist"]["vectors"] >= 50
     assert Folder(folder).report()["verify"]["mismatches"] == 0
@@ -198,7 +198,8 @@ def test_a_design_that_does_not_fit_says_what_to_shrink(tmp_path):
     (tmp_path / "tiny.toml").write_text(
         tiny.replace("15", "29").replace("73", "1").replace("74", "2")
     )
-    edit(folder := make_folder(tmp_path / "room", ROOM, rams=0), "module ", "module  ")
+    rules = ROOM + "if heat * damp > 300000 then state is busy"
+    edit(folder := make_folder(tmp_path / "room", rules, rams=0, dsps=0), "module ", "module  ")
     Folder(folder).write("verify", {"mismatches": 0})
     with pytest.raises(LnnError, match=r"needs [\d,]+ cells of the 384.*To shrink"):
         build(folder, board=tmp_path / "tiny.toml", netlist_vectors=0)

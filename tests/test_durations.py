@@ -99,7 +99,7 @@ def test_each_interlock_decides_in_the_streams_of_the_bench(every):
 def test_a_write_that_overtakes_a_sample_is_caught(tmp_path):
     rules = (
         "input a, b: 0 .. 255 step 1\noutput y: bit\ntunable k = 100 in 0 .. 250 step 1\n"
-        "decide when starts(b > 250 for 20)\nif sqrt(a * b) + b > k + 200 then y"
+        "decide when starts(b > 250 for 20)\nif abs(sqrt(a * b) - k) > 120 then y"
     )
     make_folder(tmp_path, rules)
     assert not failures_in_bulk(tmp_path, "writes")

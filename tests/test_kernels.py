@@ -13,6 +13,7 @@ from lnn_hw.hdl.styles import make_core
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.descent import one_thread
 from lnn_hw.learn.learners.kernels.bank import bank_of
+from lnn_hw.learn.learners.kernels.drawing import drawn
 from lnn_hw.learn.learners.kernels.learner import sums_of
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results
@@ -120,9 +121,15 @@ CASES = {
 }
 
 
+def drawn_over_bands(*arguments):
+    return (pair for pair in drawn(*arguments) if pair[0].features[0].view)
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_validation_scores_what_the_model_computes(case):
+def test_validation_scores_what_the_model_computes(case, monkeypatch):
     text, make = CASES[case]
+    if case == "bands":  # Kernels over the waveform would tell these tones apart on their own.
+        monkeypatch.setattr("lnn_hw.learn.learners.kernels.bank.drawn", drawn_over_bands)
     task = task_of(text, rows := make())
     with one_thread():
         candidate, scores = sums_of(task, bank_of(task, task.stream))[0]

@@ -15,7 +15,6 @@ from lnn_hw.graph.evaluate import decisions
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.learn.cost import Budget
-from lnn_hw.learn.learners import stages
 from lnn_hw.learn.learners.recurrent.frames import frame_features
 from lnn_hw.learn.learners.recurrent.learner import _Clips
 from lnn_hw.learn.make_task import make_task
@@ -217,9 +216,7 @@ def test_transitions_follow_viterbi_where_all_changes_cost_the_same():
 
 
 @pytest.mark.slow
-def test_label_sequences_are_kept_only_where_labels_last(monkeypatch):
-    # A few learners are enough, and quicker.
-    monkeypatch.setattr("lnn_hw.learn.gather.stages", lambda: [stages()[0], stages()[1][-1:]])
+def test_label_sequences_are_kept_only_where_labels_last(few_learners):
     options, test = Options(features=False), gears(1, 60)
     trained = learn(parse(STREAM), gears(0, 60), options)
     due, results = due_results(file.loads(file.dumps(trained.model)), test)

@@ -14,8 +14,10 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.report import write_report
 from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.learn.events.answers import Answers
 from lnn_hw.model.ports import layout
 from lnn_hw.report import curves, frontier, network, results, signals, waves
+from lnn_hw.rules.parser import parse
 
 pytestmark = pytest.mark.slow
 
@@ -148,7 +150,8 @@ def test_the_figures_show_the_model():
     assert all(abs(y - min(max((x - 100) / 400, 0), 1)) < 0.04 for x, y in truth.items())
     rows = labelled(model)
     rows.targets["state"][rows.targets["state"] == 2] = 0
-    (counts,) = (result.counts for result in results.compare(model, rows))
+    theory = parse(ROOM)
+    (counts,) = (each.counts for each in results.compare(theory, Answers.of(theory, model, rows)))
     assert counts[0][2] > 0 == counts[2][0]
     assert sum(map(sum, counts)) == 300
 

@@ -13,7 +13,7 @@ from lnn_hw.cli import app
 from lnn_hw.data.reader import rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.hdl.core import Resources
-from lnn_hw.learn import gather, remarks
+from lnn_hw.learn import remarks
 from lnn_hw.learn.assessment import Assessment
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.frontend import bank
@@ -55,13 +55,6 @@ def clips(parts, labels, **columns):
         "y": np.array([*"pq"])[labels][index],
     }
     return pd.DataFrame(table | {name: values[index] for name, values in columns.items()})
-
-
-@pytest.fixture
-def few_learners(monkeypatch):
-    """The written rules and the one-input tables are enough, and quicker."""
-    stages = gather.stages
-    monkeypatch.setattr(gather, "stages", lambda: [stages()[0], stages()[1][-1:]])
 
 
 def test_the_best_of_many_guessers_scores_as_a_guesser():

@@ -129,8 +129,8 @@ def candidates(
     """Designs that should fit on a `chip`, beside `reserved` cells. Errors call the chip `board`.
 
     With a rate, the smallest that keeps up comes first, by the chip's one measure of `size`.
-    Otherwise a parallel core does, with blocks only if they make it smaller by that measure. With
-    no chip an iCE40 UP5K guides the choice, but a design that is too large is still made.
+    Otherwise the parallel core does. With no chip an iCE40 UP5K guides the choice, but a design
+    that is too large is still made.
     """
     device = chip or Target(request.mhz or DEFAULT_MHZ)
     clock = device.mhz
@@ -310,7 +310,7 @@ class _Maker:
         for mhz in [target.mhz] if request.mhz else [target.mhz, other]:
             cut = replace(target, mhz=round(mhz, 3))
             designs = [self._pipeline(cut)]
-            if (frugal := self._frugal(designs[0])) != cut:
+            if request.rate and (frugal := self._frugal(designs[0])) != cut:
                 designs.append(self._pipeline(frugal))
             yield from sorted(designs, key=self._size)
 
