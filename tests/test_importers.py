@@ -25,6 +25,7 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from test_lower import FLAT, LABELS, SENSORS, WINDOWED, balanced, labels_of, windows
 from typer.testing import CliRunner
@@ -184,7 +185,7 @@ def test_a_model_reads_the_features_of_the_rule_file_and_obeys_its_interlocks(tm
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (scaled(svm.SVC()), r"Step 'svc' \(SVC\) does not lower"),
+        (scaled(GaussianNB()), r"Step 'gaussiannb' \(GaussianNB\) does not lower"),
         (make_pipeline(preprocessing.Normalizer(), lgb()), r"Step 'normalizer' \(Normalizer\)"),
         (lgb(linear_tree=True), "has linear leaves"),
         (xgb(xgboost.XGBRegressor, objective="count:poisson"), "objective count:poisson"),
@@ -316,7 +317,7 @@ def outside():
         ("m.onnx", lambda: stored(3), "2,097,152 stored values"),
         ("m.onnx", bytes, "no sound ONNX file"),
         ("m.onnx", outside, "no sound ONNX file"),
-        ("m.pt", lambda: pickle.dumps({}), "only ONNX files are read"),
+        ("m.pt", lambda: pickle.dumps({}), "a pickle can run any code"),
         ("large.onnx", bytes, "over the limit of 32 MB"),
     ],
 )

@@ -16,7 +16,10 @@ LAYOUT, PRECISION, TUNING = "What the model reads", "Precision", "Tuning, with l
 
 @app.command("import")
 def import_model(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A trained model, as an .onnx file.")],
+    model: Annotated[
+        Path,
+        Argument(metavar="MODEL", help="A trained model, as an .onnx, .tflite or .keras file."),
+    ],
     rules: Annotated[Path, Argument(metavar="RULES", help="Its inputs, outputs and interlocks.")],
     data: Annotated[
         Path, Argument(metavar="DATA", help="Typical readings. They need labels only to tune.")

@@ -65,8 +65,8 @@ def lower(
     """Turns a model of another library into an integer model, and checks it against the original.
 
     Args:
-        module: A PyTorch module, a fitted model of scikit-learn, XGBoost or LightGBM, or the path
-            of an ONNX file.
+        module: A model of PyTorch or Keras, a fitted one of scikit-learn, XGBoost or LightGBM, or
+            the path of an `.onnx`, `.tflite` or `.keras` file.
         rules: The path or the text of a rule file. It declares the inputs, the outputs and any
             features, and its interlocks still hold.
         data: Typical readings. They need labels only to `tune`. Any labels that they have are
@@ -182,6 +182,12 @@ def _as_it_is(imported: Imported, tested: Rows | None, limit: float) -> tuple[Mo
             section["notes"].append(
                 f"The integer model differs from the {title} {difference} {where}."
             )
+    if imported.noisy:
+        section["notes"].append(
+            "Some of that model's own rounding cannot be copied. It changes up to "
+            f"{check.noise:.2%} of its results when the readings move by half a step of 8 bits. "
+            "Import the model from before it was quantised to have no such noise."
+        )
     overruled = _overruled(model, imported.whole.free, check.rows)
     if overruled:
         section["notes"].append(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -136,6 +136,24 @@ class Check:
         """How far the source moves when the user's rows are rounded and clamped as declared."""
         rounded = self.answers(Rows(self.rows.codes, {}, self.rows.first))
         return self._differences(rounded, self.given)
+
+    @cached_property
+    def noise(self) -> float:
+        """The worst difference that a quantised source shows when all its rounding is shuffled.
+
+        For that, its readings move by up to half a step of eight bits.
+        """
+        rng, half_step = np.random.default_rng(0), np.ptp(self.readings()) / 2**9
+
+        def run(examples: NDArray) -> list[NDArray]:
+            return self.source.run(examples + rng.uniform(-half_step, half_step, examples.shape))
+
+        shaken, found = replace(self.source, run=run), []
+        for rows, _ in self._answered.values():
+            found += self._differences(
+                answers(shaken, self.feed, self.heads, rows), self.answers(rows)
+            )
+        return worst(found).share
 
     def readings(self) -> NDArray[np.float64]:
         """The readings that the source gets of the user's rows, with a column for each."""

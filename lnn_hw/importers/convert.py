@@ -1,5 +1,6 @@
 """The importer: any source to an integer model of the fewest bits that its check allows."""
 
+import importlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.importers import from_boosters
 from lnn_hw.importers.check import Check, Difference, Sample, worst, worst_beyond
 from lnn_hw.importers.forests import SMALL_FOREST, Grove
+from lnn_hw.importers.formats import format_of
 from lnn_hw.importers.limits import check_size
 from lnn_hw.importers.matching import choose_feed
 from lnn_hw.importers.network import Forest
@@ -26,7 +28,16 @@ from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.quantise import fewest_bits
 from lnn_hw.rules.theory import Theory
 
+# The module that reads each format of file. The extra that it needs has the format's name.
+_READERS = {
+    "onnx": "lnn_hw.importers.from_onnx",
+    "tflite": "lnn_hw.importers.from_tflite",
+    "keras": "lnn_hw.importers.keras_file",
+}
 TOLERANCE = 0.005
+# Where a source's own rounding cannot be copied, the import may differ from it this many times as
+# much as it differs from itself when that rounding is shuffled.
+NOISE_MARGIN = 2
 NETWORK_BITS, LEAF_BITS = range(4, 21), range(2, 25)
 # The decisions in each sample of the check, and how many of each give the scales.
 DECISIONS, EXAMPLES = 6000, 192
@@ -42,7 +53,8 @@ SPARE_LEAF_BITS, LARGE_FOREST_BITS = 3, 20
 class Imported:
     """An integer model of a source, with its worst differences from it.
 
-    Those are on the `given` rows, and `elsewhere` in the declared ranges.
+    Those are on the `given` rows, and `elsewhere` in the declared ranges. It is `noisy` if the
+    source's own rounding could not be copied, and keeps them above the default tolerance.
     """
 
     whole: Quantised
@@ -50,20 +62,18 @@ class Imported:
     given: Difference
     elsewhere: Difference
     check: Check
+    noisy: bool
 
 
 def source_of(model: Any) -> Source:
     """A library is loaded only if the model is one of its own."""
     homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if isinstance(model, str | os.PathLike):
-        check_size(Path(model))
-        try:
-            from lnn_hw.importers import from_onnx
-        except ImportError as error:
-            raise LnnError(
-                f'{model}: reading it needs {error.name}. In a clone, run `pip install ".[onnx]"`.'
-            ) from None
-        return from_onnx.source(Path(model))
+        return _source_in(Path(model))
+    if homes & {"keras", "tf_keras"}:
+        from lnn_hw.importers import from_keras
+
+        return from_keras.source(model)
     if "torch" in homes and callable(model):
         from lnn_hw.importers import from_torch
 
@@ -75,9 +85,21 @@ def source_of(model: Any) -> Source:
     if from_boosters.title(model) and type(model).__name__ == "Booster":
         return from_boosters.source(model)
     raise LnnError(
-        f"A {type(model).__name__} is no model that lowers. Give a PyTorch module, a fitted model "
-        "of scikit-learn, XGBoost or LightGBM, or the path of an ONNX file."
+        f"A {type(model).__name__} is no model that lowers. Give a model of PyTorch or Keras, a "
+        "fitted one of scikit-learn, XGBoost or LightGBM, or the path of an .onnx, .tflite or "
+        ".keras file."
     )
+
+
+def _source_in(path: Path) -> Source:
+    check_size(path)
+    extra = format_of(path)
+    try:
+        return importlib.import_module(_READERS[extra]).source(path)
+    except ImportError as error:
+        raise LnnError(
+            f'{path}: reading it needs {error.name}. In a clone, run `pip install ".[{extra}]"`.'
+        ) from None
 
 
 def binding(theory: Theory) -> Theory:
@@ -160,8 +182,17 @@ def convert(
     if faithful:
         aims["given"] = max(rounding, min(limit, rounding + room / 2))
 
+    most_bits = ladder(translation)[-1]
+    noisy = check.source.quantised and not bits and tolerance is None
+    noisy = noisy and any(worst_beyond(differences(sample, most_bits), limit) for sample in aims)
+    if noisy:
+        limit += NOISE_MARGIN * check.noise
+
     def meets(sample: Sample, bits: int) -> bool:
         found = differences(sample, bits)
+        if noisy:
+            pairs = zip(found, differences(sample, most_bits), strict=True)
+            found = [replace(d, share=d.share - least.share) for d, least in pairs]
         if sample == "given":
             return worst(found).share <= aims[sample]
         # A number's error is a mean, and its largest errors are several times that.
@@ -191,7 +222,7 @@ def convert(
                     "raise the tolerance, or fix the bits."
                 )
     elsewhere = worst([*differences("near", bits), *differences("wide", bits)])
-    return Imported(at(bits), bits, worst(differences("given", bits)), elsewhere, check)
+    return Imported(at(bits), bits, worst(differences("given", bits)), elsewhere, check, noisy)
 
 
 def _is_large(translation: Translation) -> bool:

@@ -1,9 +1,10 @@
 """The front end for ONNX. Shapes and constants are worked out by ONNX's own reference code."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,13 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from lnn_hw.errors import LnnError
-from lnn_hw.importers import layers, onnx_ml
-from lnn_hw.importers.limits import MAX_ELEMENTS
-from lnn_hw.importers.onnx_file import FLOATS, File, damaged
-from lnn_hw.importers.recurrent import recurrent
+from lnn_hw.importers import loops, onnx_ml
+from lnn_hw.importers.limits import MAX_BATCH_VALUES, MAX_ELEMENTS, NODE_WORK, damaged
+from lnn_hw.importers.onnx_file import FLOATS, File, graphs_in, read_by
+from lnn_hw.importers.onnx_operations import OPERATIONS, Options
+from lnn_hw.importers.onnx_quantised import QUANTISED
 from lnn_hw.importers.source import Result, Source
-from lnn_hw.importers.values import Tensor, Values, joined, numbered
-from lnn_hw.model.recurrent import CellKind
+from lnn_hw.importers.values import Values, numbered, stacked
 
 # Operations that only move elements, or pad with zeros.
 _MOVES = {
@@ -32,9 +33,11 @@ _CONSTANT = _MOVES | {
     *("Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Constant", "ConstantOfShape", "Div"),
     *("Equal", "Floor", "Greater", "Less", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Pow"),
     *("Range", "Reciprocal", "ReduceProd", "Shape", "Size", "Sqrt", "Sub", "Sum", "Where"),
-    *("Exp", "Gemm", "MatMul", "Relu", "Sigmoid", "Tanh"),
+    *("Clip", "Exp", "Gemm", "MatMul", "Relu", "Sigmoid", "Tanh"),
 }
-Options = dict[str, Any]
+# A fixed batch of up to this size is translated whole, since so small a number in a shape may as
+# well count something else.
+SMALL_BATCH = 16
 
 
 def source(path: Path) -> Source:
@@ -45,51 +48,73 @@ def source(path: Path) -> Source:
     # A classifier's probabilities come beside its label, and are not needed.
     wanted = [each.name for each in labels or tensors]
     if not wanted:
-        raise damaged(path, "it gives no tensor")
+        raise damaged(path, "ONNX", "it gives no tensor")
     runner = cache(lambda: file.runner(wanted))
 
     def translate(x: Values) -> list[Result]:
-        return _Reader(file, x).results(wanted)
+        batch = file.batch or 1
+        if batch * x.size > MAX_BATCH_VALUES:
+            raise LnnError(
+                f"{path}: its batch of {batch:,} examples is over the limit of "
+                f"{MAX_BATCH_VALUES:,} values. Export it with one example."
+            )
+        if batch <= SMALL_BATCH:
+            return _Reader(file, x, batch).results(wanted)
+        try:
+            return _Reader(file, x, 1).results(wanted)
+        except LnnError:
+            with suppress(LnnError):
+                return _Reader(file, x, batch).results(wanted)
+            raise
 
-    title = f"model in {path}"
-    return Source(title, translate, lambda examples: runner()(examples), file.shape, file.names)
+    return Source(
+        f"ONNX model in {path}",
+        translate,
+        lambda examples: runner()(examples),
+        file.shape,
+        file.names,
+        quantised=any(node.op_type in QUANTISED for node in file.model.graph.node),
+        channels_last=file.model.producer_name == "tf2onnx",
+    )
 
 
 class _Reader:
-    def __init__(self, file: File, x: Values) -> None:
-        self.file, self.x, self.count = file, x, file.batch or 1
-        self.opsets = {each.domain: each.version for each in file.model.opset_import}
+    """Runs a file on a batch of `count` copies of one symbolic example."""
+
+    def __init__(self, file: File, x: Values, count: int) -> None:
+        self.file, self.x, self.count = file, x, count
+        # Where the file fixes a larger batch, its constants are cut down to that of one example.
+        self.surplus = (file.batch or count) // count
+        self.opset = file.opset
         self.known: dict[str, Any] = {"": None}
         x.network.layer = f"{file.path}: the input"
-        x.check_size(self.count * x.size)
-        self.known |= file.split(file.shaped(x.broadcast((self.count, *x.shape))))
-        self.stored = {tensor.name: tensor for tensor in file.model.graph.initializer}
+        x.check_size(count * x.size)
+        self.known |= file.split(file.shaped(x.broadcast((count, *x.shape))))
+        graphs = graphs_in(file.model.graph)
+        self.stored = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
+        self.computed: dict[tuple, list[NDArray]] = {}
 
     def results(self, wanted: list[str]) -> list[Result]:
-        network, path = self.x.network, self.file.path
-        for node in self.file.needed(wanted):
-            name = node.name or node.output[0]
-            network.layer = f"{path}: layer '{name[:100]}' ({node.op_type[:100]})"
-            try:
-                outputs = self._node(node)
-            except LnnError:
-                raise
-            except NotImplementedError as error:
-                network.refuse(f"does not lower{error}. docs/guides/importing.md lists what does.")
-            except Exception as error:  # A damaged file can make any step fail in any way.
-                cause = " ".join(str(error).split())[:200]
-                network.refuse(f"makes no sense ({cause}). Export the model again.")
-            self.known |= dict(zip(node.output, outputs, strict=False)) | {"": None}
+        self._run(self.file.needed(wanted))
         found: list[Any] = [self.known.get(name) for name in wanted]
         if not all(
             isinstance(y, Result) or (isinstance(y, Values) and y.size % self.count == 0)
             for y in found
         ):
-            raise damaged(path, "a result does not come from its input")
+            raise damaged(self.file.path, "ONNX", "a result does not come from its input")
         results = (
             y if isinstance(y, Result) else Result(y.reshape(self.count, -1)[0]) for y in found
         )
         return [replace(y, name=name) for y, name in zip(results, wanted, strict=True)]
+
+    def _run(self, nodes: Sequence[onnx.NodeProto]) -> None:
+        for node in nodes:
+            name = node.name or "".join(node.output[:1])
+            layer = f"{self.file.path}: layer '{name[:100]}' ({node.op_type[:100]})"
+            with self.x.network.translating(layer):
+                self.x.check_size(NODE_WORK)
+                outputs = self._node(node)
+            self.known |= dict(zip(node.output, outputs, strict=False)) | {"": None}
 
     def _value(self, name: str) -> Any:
         if name in self.stored and name not in self.known:
@@ -101,18 +126,27 @@ class _Reader:
     def _node(self, node: onnx.NodeProto) -> Sequence[Any]:
         op, inputs = node.op_type, [self._value(name) for name in node.input]
         options = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        options["opset"] = self.opset
         symbolic = [x for x in inputs if isinstance(x, Values | Result)]
         if node.domain == "ai.onnx.ml":
             features = cache(lambda: self.file.runner(node.input[:1]))
             return onnx_ml.translate(op, options, inputs, self.count, lambda x: features()(x)[0])
+        if op in QUANTISED and node.domain in ("", "ai.onnx", "com.microsoft"):
+            return _listed(QUANTISED[op](options, *inputs))
         if node.domain not in ("", "ai.onnx"):
             raise NotImplementedError
         if op in ("Identity", "Dropout"):
             return inputs[:1]
+        if op == "Loop":
+            return self._loop(node, options["body"], *inputs)
+        if op == "If" and not symbolic:
+            return self._graph(options["then_branch" if inputs[0] else "else_branch"], [])
         if op in ("Shape", "Size") and isinstance(inputs[0], Values):
             return self._reference(node, [inputs[0].places])
         if not symbolic and op in _CONSTANT:
             return self._reference(node, inputs)
+        if self.surplus > 1:
+            inputs = self._for_one_example(op, inputs)
         if symbolic and isinstance(symbolic[0], Result):
             if op in ("Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten"):
                 return inputs[:1]
@@ -120,11 +154,58 @@ class _Reader:
             return self._moved(node, options, inputs)
         elif op == "ArgMax":
             return [self._argmax(options, inputs[0])]
-        elif op in _OPERATIONS and symbolic:
-            options["opset"] = self.opsets.get("", 1)
-            output = _OPERATIONS[op](options, *inputs)
-            return output if isinstance(output, list) else [output]
+        elif op == "Sign" and self.file.model.producer_name == "skl2onnx":
+            return [Result(inputs[0].reshape(self.count)[:1], [-1, 1], outliers=True)]
+        elif op in OPERATIONS and symbolic:
+            return _listed(OPERATIONS[op](options, *inputs))
         raise NotImplementedError
+
+    def _for_one_example(self, op: str, inputs: list[Any]) -> list[Any]:
+        """A node's inputs, where the file has written its batch's size into their constants."""
+        if op in ("Add", "Sub", "Mul", "Div", "Concat", "Loop"):
+            return [self._narrowed(x) for x in inputs]
+        if op not in ("Reshape", "Expand") or not isinstance(inputs[0], Values):
+            return inputs
+        sizes = inputs[1].tolist()
+        # Beside a -1, only a size that comes before it is taken for the batch.
+        stated = sizes[: sizes.index(-1)] if -1 in sizes else sizes
+        if op == "Reshape" and math.prod(sizes) == inputs[0].size:
+            return inputs
+        multiples = [size for size in stated if size and size % self.surplus == 0]
+        if multiples:
+            sizes[sizes.index(min(multiples))] //= self.surplus
+        return [inputs[0], np.array(sizes)]
+
+    def _narrowed(self, x: Any) -> Any:
+        """A constant that is the same for every example of the batch, for just one."""
+        if isinstance(x, np.ndarray) and self.surplus in x.shape:
+            first = x.take([0], x.shape.index(self.surplus))
+            return first if (x == first).all() else x
+        return x
+
+    def _graph(self, graph: onnx.GraphProto, inputs: list[Any]) -> list[Any]:
+        self.known |= {each.name: x for each, x in zip(graph.input, inputs, strict=True)}
+        self._run(graph.node)
+        return [self._value(each.name) for each in graph.output]
+
+    def _loop(
+        self, node: onnx.NodeProto, graph: onnx.GraphProto, most: Any, goes_on: Any, *start: Any
+    ) -> list[Any]:
+        def proceeds(step: int, variables: list[Any]) -> bool:
+            if isinstance(variables[0], Values) or isinstance(most, Values):
+                raise NotImplementedError(" with a length that depends on the readings")
+            return bool(variables[0] or goes_on is None) and (most is None or step < most.item())
+
+        def body(step: int, variables: list[Any]) -> tuple[list[Any], list[Any]]:
+            outputs = self._graph(graph, [np.array(step), *variables])
+            return outputs[: len(variables)], outputs[len(variables) :]
+
+        for name in sorted(read_by(node) & self.known.keys()):
+            self.known[name] = loops.settled(self.known[name])
+        first = [np.array(True) if goes_on is None else goes_on, *map(loops.settled, start)]
+        first = self._for_one_example("Loop", first) if self.surplus > 1 else first
+        last, added = loops.run_loop(self.x.network, loops.Loop(proceeds, body), first)
+        return [*last[1:], *(stacked(parts) for parts in zip(*added, strict=True))]
 
     def _moved(self, node: onnx.NodeProto, options: Options, inputs: list[Any]) -> list[Values]:
         moved = len(inputs) if node.op_type == "Concat" else 1
@@ -142,19 +223,29 @@ class _Reader:
 
     def _reference(self, node: onnx.NodeProto, inputs: list[Any]) -> list[NDArray]:
         """Runs an operation on numbers, once its results are known to be small."""
+        inputs = [x if x is None else np.asarray(x) for x in inputs]
+        # Dequantised weights are doubles, and an operation's inputs must be of one type.
+        inputs = [x.astype(float) if x is not None and x.dtype.kind == "f" else x for x in inputs]
+        # A loop does much the same in each of its steps.
+        key = (*node.output, *((x.shape, x.tobytes()) for x in inputs if x is not None))
+        if key not in self.computed:
+            self.computed[key] = self._evaluated(node, inputs)
+        return self.computed[key]
+
+    def _evaluated(self, node: onnx.NodeProto, inputs: list[Any]) -> list[NDArray]:
         names = [name and f"input {k}" for k, name in enumerate(node.input)]
         own = helper.make_node(
             node.op_type, names, [f"output {k}" for k in range(len(node.output))]
         )
         own.attribute.extend(node.attribute)
-        feeds = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True) if name}
+        feeds = {name: x for name, x in zip(names, inputs, strict=True) if name}
         kinds = {
             name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in feeds.items()
         }
         small = {name: numpy_helper.from_array(x) for name, x in feeds.items() if x.size <= 1024}
-        schema = onnx.defs.get_schema(node.op_type, self.opsets[""])
-        imports = [helper.make_opsetid("", self.opsets[""])]
+        schema = onnx.defs.get_schema(node.op_type, self.opset)
+        imports = [helper.make_opsetid("", self.opset)]
         inferred = onnx.shape_inference.infer_node_outputs(schema, own, kinds, small, None, imports)
         for name in own.output:
             shape = inferred[name].tensor_type
@@ -166,7 +257,10 @@ class _Reader:
             self.x.check_size(min(math.prod(sizes), 100 * MAX_ELEMENTS))
         if node.op_type == "Pad" and "input 1" in feeds and np.min(feeds["input 1"]) < 0:
             raise NotImplementedError(" with negative padding")
-        results = ReferenceEvaluator(own, opsets={"": self.opsets[""]}).run(None, feeds)
+        # Given a bare node, the library would take it for one of the latest opset.
+        ends = ([onnx.ValueInfoProto(name=name) for name in each] for each in (feeds, own.output))
+        graph = helper.make_graph([own], "one node", *ends)
+        results = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feeds)
         return [np.asarray(result) for result in results]
 
     def _argmax(self, options: Options, x: Values) -> Result:
@@ -176,170 +270,5 @@ class _Reader:
         return Result(x.moveaxis(axis, -1).reshape(self.count, -1)[0], range(x.shape[axis]))
 
 
-def _constants(*tensors: Any) -> None:
-    if any(isinstance(tensor, Values) for tensor in tensors):
-        raise NotImplementedError(" with weights that depend on the readings")
-
-
-def _gemm(options: Options, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    a, b = (
-        (x.moveaxis(0, 1) if isinstance(x, Values) else x.T) if options.get(key) else x
-        for x, key in ((a, "transA"), (b, "transB"))
-    )
-    product = (a @ b) * options.get("alpha", 1)
-    return product if bias is None else product + bias * options.get("beta", 1)
-
-
-def _geometry(options: Options, x: Values, kernel: Sequence[int]) -> tuple[Any, Any, Any]:
-    """The strides, the padding and the dilations."""
-    axes = len(kernel)
-    strides, dilations = (options.get(key, [1] * axes) for key in ("strides", "dilations"))
-    pads = options.get("pads", [0] * 2 * axes)
-    if (mode := options.get("auto_pad", b"NOTSET")).startswith(b"SAME"):
-        totals = [
-            max(0, (-(-size // stride) - 1) * stride + (width - 1) * dilation + 1 - size)
-            for size, width, stride, dilation in zip(
-                x.shape[2:], kernel, strides, dilations, strict=True
-            )
-        ]
-        before = [(total + (mode == b"SAME_LOWER")) // 2 for total in totals]
-        pads = [*before, *(total - part for total, part in zip(totals, before, strict=True))]
-    return strides, list(zip(pads[:axes], pads[axes:], strict=True)), dilations
-
-
-def _conv(options: Options, x: Values, weights: NDArray, bias: NDArray | None = None) -> Values:
-    _constants(weights)
-    geometry = _geometry(options, x, weights.shape[2:])
-    return layers.convolve(x, weights, bias, *geometry, options.get("group", 1))
-
-
-def _patches(options: Options, x: Values) -> NDArray[np.int64]:
-    kernel = options["kernel_shape"]
-    return layers.patches(x, kernel, *_geometry(options, x, kernel), bool(options.get("ceil_mode")))
-
-
-def _reduction(pool: Callable[[Values, NDArray], Values], sign: int = 1) -> Callable[..., Values]:
-    def reduction(options: Options, x: Values, axes: NDArray | None = None) -> Values:
-        chosen = options.get("axes", []) if axes is None else axes.tolist()
-        if not chosen and options.get("noop_with_empty_axes"):
-            return x
-        return pool(x * sign, layers.along(x, chosen, options.get("keepdims", 1))) * sign
-
-    return reduction
-
-
-def _global(pool: Callable[[Values, NDArray], Values]) -> Callable[..., Values]:
-    return lambda _, x: pool(x, layers.along(x, range(2, len(x.shape)), True))
-
-
-def _clip(options: Options, x: Values, least: Any = None, most: Any = None) -> Values:
-    _constants(least, most)
-    least = options.get("min", -np.inf) if least is None else least.item()
-    most = options.get("max", np.inf) if most is None else most.item()
-    # Exporters write the largest float for no limit.
-    return layers.clip(x, *(end if abs(end) < 1e30 else end * np.inf for end in (least, most)))
-
-
-def _cast(options: Options, x: Values, like: Any = None) -> Values:
-    floats = isinstance(like, Values) or (like is not None and like.dtype.kind == "f")
-    if not (floats or options.get("to") in FLOATS):
-        raise NotImplementedError(" to whole numbers")
-    return x
-
-
-def _softmax(options: Options, x: Values) -> Values:
-    if options["opset"] >= 13:
-        return layers.softmax(x, options.get("axis", -1))
-    rows = x.reshape(math.prod(x.shape[: options.get("axis", 1)]), -1)
-    return layers.softmax(rows, 1).reshape(*x.shape)
-
-
-def _recurrent(kind: CellKind, order: list[int], usual: list[bytes]) -> Callable[..., list[Values]]:
-    """`order` holds ONNX's number for each of PyTorch's gates."""
-
-    def run(
-        options: Options, x: Values, inputs: NDArray, own: NDArray, biases: Any = None, *rest: Any
-    ) -> list[Values]:
-        _constants(inputs, own, biases, *rest[:1])
-        lengths, *start = (*rest, None)
-        layers.check_start(x, start)
-        x = x.moveaxis(0, 1) if options.get("layout") else x
-        ways = {b"forward": [1], b"reverse": [-1]}.get(
-            options.get("direction", b"forward"), [1, -1]
-        )
-        plain = options.get("activations", usual)[: len(usual)] == usual
-        if not plain or options.get("clip") or options.get("input_forget"):
-            raise NotImplementedError(" with other gates than the usual")
-        if lengths is not None and (lengths != x.shape[0]).any():
-            raise NotImplementedError(" on sequences of other lengths")
-        early = kind == "gru" and not options.get("linear_before_reset")
-        biases = np.zeros((len(ways), 2 * own.shape[1])) if biases is None else biases
-        sides = []
-        for way, *parts in zip(ways, inputs, own, *np.split(biases, 2, 1), strict=True):
-            gates = [
-                np.concatenate([np.split(part, len(order))[k] for k in order]) for part in parts
-            ]
-            # Every example of a batch is the same one.
-            sides.append(recurrent("gru reset first" if early else kind, x[::way, 0], *gates))
-        batch, (count, steps, size) = x.shape[1], sides[0].shape
-        every = joined([side[0, ::way] for side, way in zip(sides, ways, strict=True)])
-        every = every.reshape(len(ways), steps, 1, size).moveaxis(0, 1)
-        last = joined([side[:, -1] for side in sides]).reshape(len(ways), count, 1, size)
-        outputs = [every, *(last[:, k] for k in range(count))]
-        outputs = [y.broadcast((*y.shape[:-2], batch, size)) for y in outputs]
-        return [y.moveaxis(-2, 0) for y in outputs] if options.get("layout") else outputs
-
-    return run
-
-
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "Add": lambda _, a, b: a + b,
-    "Sum": lambda _, *parts: reduce(lambda a, b: a + b, parts),
-    "Sub": lambda _, a, b: a - b,
-    "Mul": lambda _, a, b: a * b,
-    "Div": lambda _, a, b: a / b,
-    "Neg": lambda _, x: -x,
-    "Pow": lambda _, x, exponent: layers.power(x, exponent),
-    "Abs": lambda _, x: layers.absolute(x),
-    "Max": lambda _, *parts: reduce(layers.maximum, parts),
-    "Min": lambda _, *parts: -reduce(layers.maximum, (-part for part in parts)),
-    "Cast": _cast,
-    "CastLike": _cast,
-    "MatMul": lambda _, a, b: a @ b,
-    "Gemm": _gemm,
-    "Conv": _conv,
-    "BatchNormalization": lambda o, x, gain, bias, mean, variance: layers.batch_norm(
-        x, mean, variance, gain, bias, o.get("epsilon", 1e-5)
-    ),
-    "MaxPool": lambda o, x: layers.max_pool(x, _patches(o, x)),
-    "AveragePool": lambda o, x: layers.average_pool(
-        x, _patches(o, x), bool(o.get("count_include_pad"))
-    ),
-    "GlobalMaxPool": _global(layers.max_pool),
-    "GlobalAveragePool": _global(layers.average_pool),
-    "ReduceMax": _reduction(layers.max_pool),
-    "ReduceMin": _reduction(layers.max_pool, -1),
-    "ReduceSum": _reduction(layers.sum_pool),
-    "ReduceMean": _reduction(layers.average_pool),
-    "Relu": lambda _, x: layers.relu(x),
-    "Clip": _clip,
-    "LeakyRelu": lambda o, x: layers.leaky_relu(x, o.get("alpha", 0.01)),
-    "PRelu": lambda _, x, slope: layers.leaky_relu(x, slope),
-    "Sigmoid": lambda _, x: layers.curve(x, layers.SIGMOID),
-    "Tanh": lambda _, x: layers.curve(x, layers.TANH),
-    "HardSigmoid": lambda o, x: layers.hard_sigmoid(x, o.get("alpha", 0.2), o.get("beta", 0.5)),
-    "HardSwish": lambda _, x: x * layers.hard_sigmoid(x),
-    "Gelu": lambda o, x: layers.smooth_relu(
-        x, layers.GELUS[o.get("approximate", b"none").decode()]
-    ),
-    "Elu": lambda o, x: layers.smooth_relu(x, layers.ELU, o.get("alpha", 1)),
-    "Selu": lambda o, x: (
-        layers.smooth_relu(x, layers.ELU, o.get("alpha", 1.6732632)) * o.get("gamma", 1.050701)
-    ),
-    "Softplus": lambda _, x: layers.smooth_relu(x, layers.SOFTPLUS),
-    "Softmax": _softmax,
-    "LogSoftmax": _softmax,
-    "GRU": _recurrent("gru", [1, 0, 2], [b"Sigmoid", b"Tanh"]),
-    "LSTM": _recurrent("lstm", [0, 2, 3, 1], [b"Sigmoid", b"Tanh", b"Tanh"]),
-    "RNN": _recurrent("rnn", [0], [b"Tanh"]),
-}
+def _listed(outputs: Any) -> list[Any]:
+    return outputs if isinstance(outputs, list) else [outputs]

@@ -15,6 +15,8 @@ from sklearn import (
     ensemble,
     feature_selection,
     impute,
+    linear_model,
+    multiclass,
     neural_network,
     pipeline,
     preprocessing,
@@ -26,7 +28,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from lnn_hw.errors import LnnError
-from lnn_hw.importers import from_boosters, layers
+from lnn_hw.importers import from_boosters, layers, support_vectors
 from lnn_hw.importers.forests import boosted, forest
 from lnn_hw.importers.source import Result, Source
 from lnn_hw.importers.trees import FittedTree
@@ -41,6 +43,8 @@ _FORESTS = (
 )
 _TREES = tree.DecisionTreeClassifier | tree.DecisionTreeRegressor
 _BAGS = ensemble.BaggingClassifier | ensemble.BaggingRegressor
+_KERNEL_MACHINES = svm.SVC | svm.NuSVC | svm.SVR | svm.NuSVR | svm.OneClassSVM
+_DETECTORS = svm.OneClassSVM | linear_model.SGDOneClassSVM
 _ACTIVATIONS: dict[str, Callable[[Values], Values]] = {
     "identity": lambda x: x,
     "relu": layers.relu,
@@ -70,23 +74,14 @@ def source(model: Any) -> Source:
         rows = examples.reshape(len(examples), -1)
         return rows if names is None else pd.DataFrame(rows, columns=names)
 
-    def features(examples: NDArray) -> NDArray:
-        x = table(examples)
-        with _quiet():
-            for _, step in steps[:-1]:
-                x = step.transform(x)
-        return np.asarray(x, float)
-
     def run(examples: NDArray) -> list[NDArray]:
         with _quiet():
             y = np.asarray(model.predict(table(examples)))
         return list(y.reshape(len(y), -1).T) if is_classifier(last) else [y]
 
     def translate(x: Values) -> list[Result]:
-        x = _transformed(x.reshape(-1), steps[:-1])
-        x.network.layer = _title(*steps[-1])
         with _quiet():
-            return _results(last, x, features)
+            return _results(*_last_step(steps, x.reshape(-1), table))
 
     return Source(title, translate, run, (count,), None if names is None else [*map(str, names)])
 
@@ -114,8 +109,21 @@ def _title(name: str, step: Any) -> str:
     return f"Step '{name}' ({type(step).__name__})" if name else f"The {type(step).__name__}"
 
 
-def _refuse(x: Values, what: str = "") -> Any:
-    x.network.refuse(f"does not lower{what}. docs/guides/importing.md lists what does.")
+def _last_step(
+    steps: Sequence[tuple[str, Any]], x: Values, table: Transform
+) -> tuple[Any, Values, Transform]:
+    """The last step, what it reads, and a function that gives the same for real examples."""
+
+    def features(examples: NDArray) -> NDArray:
+        rows = table(examples)
+        with _quiet():
+            for _, step in steps[:-1]:
+                rows = step.transform(rows)
+        return np.asarray(rows, float)
+
+    x = _transformed(x, steps[:-1])
+    x.network.layer = _title(*steps[-1])
+    return steps[-1][1], x, features
 
 
 def _transformed(x: Values, steps: Sequence[tuple[str, Any]]) -> Values:
@@ -161,7 +169,7 @@ def _transform(name: str, step: Any, x: Values) -> Values:
                 if step.output_indices_[own].stop > step.output_indices_[own].start
             ]
             return joined(parts)
-    return _refuse(x)
+    return x.network.unsupported()
 
 
 def _picked(places: pd.DataFrame, columns: Any) -> NDArray[np.int64]:
@@ -172,6 +180,8 @@ def _picked(places: pd.DataFrame, columns: Any) -> NDArray[np.int64]:
 
 def _results(model: Any, x: Values, features: Transform) -> list[Result]:
     scores = _scores(model, x, features)
+    if isinstance(model, _DETECTORS):
+        return [Result(scores, [-1, 1], outliers=True)]
     if not is_classifier(model):
         return [Result(scores, numbers=True)]
     classes = model.classes_
@@ -195,7 +205,7 @@ def _scores(model: Any, x: Values, features: Transform) -> Values:
         return forest(x, trees, np.zeros(trees[0].values.shape[1]), rounded)
     if isinstance(model, ensemble.GradientBoostingClassifier | ensemble.GradientBoostingRegressor):
         if model.init not in (None, "zero"):
-            _refuse(x, " with an `init` estimator")
+            x.network.unsupported(" with an `init` estimator")
         trees = [
             _tree(own, own.tree_.value[:, 0] * model.learning_rate, column)
             for (_, column), own in np.ndenumerate(model.estimators_)
@@ -205,28 +215,61 @@ def _scores(model: Any, x: Values, features: Transform) -> Values:
         model, ensemble.HistGradientBoostingClassifier | ensemble.HistGradientBoostingRegressor
     ):
         if model.is_categorical_ is not None or model.loss in ("poisson", "gamma"):
-            _refuse(x, " with categorical features or a logarithmic link")
+            x.network.unsupported(" with categorical features or a logarithmic link")
         rounds = model._predictors
         trees = [_binned(own.nodes, k) for each in rounds for k, own in enumerate(each)]
         return boosted(x, trees, margin, features)
     if isinstance(model, neural_network.MLPClassifier | neural_network.MLPRegressor):
         if model.out_activation_ == "exp":
-            _refuse(x, " with a logarithmic link")
+            x.network.unsupported(" with a logarithmic link")
         for depth, (weights, biases) in enumerate(
             zip(model.coefs_, model.intercepts_, strict=True)
         ):
             x = (_ACTIVATIONS[model.activation](x) if depth else x) @ weights + biases
         return x
+    if isinstance(model, _KERNEL_MACHINES):
+        return _kernel_machine(model, x)
+    if isinstance(model, multiclass.OneVsRestClassifier | multiclass.OneVsOneClassifier):
+        parts = joined([_margin(member, x, features) for member in model.estimators_])
+        if isinstance(model, multiclass.OneVsRestClassifier) or parts.size == 1:
+            return parts
+        return support_vectors.votes(-parts, len(model.classes_), break_ties=True)
+    if isinstance(model, linear_model.SGDOneClassSVM):
+        return x @ model.coef_[:, None] - model.offset_
     if _is_linear(model):
-        weights = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
-        return x @ np.atleast_2d(weights).T + model.intercept_
-    return _refuse(x)
+        return x @ np.atleast_2d(_dense(model.coef_)).T + model.intercept_
+    return x.network.unsupported()
+
+
+def _dense(weights: Any) -> NDArray:
+    return weights.toarray() if hasattr(weights, "toarray") else weights
+
+
+def _kernel_machine(model: Any, x: Values) -> Values:
+    if model.kernel not in ("linear", "rbf", "poly", "sigmoid"):
+        x.network.unsupported(" with a kernel of your own")
+    kernel = support_vectors.Kernel(model.kernel, model._gamma, model.coef0, model.degree)
+    weights, classes = _dense(model.dual_coef_), len(getattr(model, "classes_", ()))
+    if classes > 2:
+        weights = support_vectors.pair_weights(weights, model.n_support_)
+    y = support_vectors.margins(x, kernel, _dense(model.support_vectors_), weights)
+    y += model.intercept_
+    return support_vectors.votes(y, classes, model.break_ties) if classes > 2 else y
+
+
+def _margin(member: Any, x: Values, features: Transform) -> Values:
+    """The score that a member of a wrapper gives its class. It is positive where it chooses it."""
+    model, x, features = _last_step(list(_steps(member, "")), x, features)
+    if isinstance(model, _TREES):
+        trees = [_tree(model, np.diff(model.tree_.value[:, 0]))]
+        return forest(x, trees, np.zeros(1), lambda rows: features(rows).astype(np.float32))
+    scores = _scores(model, x, features)
+    if isinstance(model, ensemble.AdaBoostClassifier):
+        return scores / model.estimator_weights_.sum()
+    return scores if is_classifier(model) else x.network.unsupported(" in a wrapper of classes")
 
 
 def _is_linear(model: Any) -> bool:
-    if isinstance(model, svm.SVC | svm.NuSVC | svm.SVR | svm.NuSVR):
-        # With more classes, it holds a vote between each two.
-        return model.kernel == "linear" and len(getattr(model, "classes_", ())) <= 2
     linear = svm.LinearSVC | svm.LinearSVR | discriminant_analysis.LinearDiscriminantAnalysis
     homes = [kind.__module__ for kind in type(model).__mro__]
     plain = any("sklearn.linear_model" in k for k in homes) and not any("_glm" in k for k in homes)
@@ -238,7 +281,7 @@ def _voters(model: Any, x: Values) -> Iterator[FittedTree]:
     members = getattr(model, "estimators_", [model])
     for k, member in enumerate(members):
         if not isinstance(member, _TREES):
-            _refuse(x, f" with a {type(member).__name__} in it")
+            x.network.unsupported(f" with a {type(member).__name__} in it")
         values = member.tree_.value
         if not is_classifier(model):
             values = values / len(members)

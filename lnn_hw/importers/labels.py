@@ -69,7 +69,11 @@ def assumptions(
         )
     for head in check.heads:
         output = head.output
-        if output.name not in confirmed and not head.by_name and _are_unsorted_texts(output.labels):
+        if head.outliers:
+            yield f"'{output.name}' is {output.labels[head.codes[0]]} for the {title}'s outliers."
+        elif (
+            output.name not in confirmed and not head.by_name and _are_unsorted_texts(output.labels)
+        ):
             labels = ", ".join(output.labels[code] for code in head.codes)
             yield f"The {title} names no labels, so its classes are {labels}, in this order."
 
@@ -145,7 +149,9 @@ def _other_classes(head: Head, found: NDArray, targets: NDArray) -> tuple[NDArra
     agreement[np.arange(size), np.argsort(output.labels)] += 1e-9
     labels = linear_sum_assignment(agreement, maximize=True)[1]
     meant = [output.labels[labels[code]] for code in head.codes]
-    if output.kind == "bit":
+    if head.outliers:
+        remedy = "with its two labels swapped. The second label, or 1, stands for an outlier."
+    elif output.kind == "bit":
         remedy = "with 0 and 1 swapped. Correct the model or the labels."
     elif head.codes != list(range(len(meant))) or any(map(is_number, output.labels)):
         remedy = f"if its classes stand for {', '.join(meant)}. Fit it on the labels themselves."

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import groupby
 from typing import Any, Literal
 
@@ -12,10 +13,11 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from lnn_hw.importers.limits import MAX_TAPS
-from lnn_hw.importers.network import Clip, Curve, Greatest, Run, Softmax, extents, pooled
-from lnn_hw.importers.values import Tensor, Values, joined
+from lnn_hw.importers.network import Clip, Curve, Greatest, Positive, Run, Softmax, extents, pooled
+from lnn_hw.importers.values import Tensor, Values, joined, moved
 
 SIGMOID, TANH = Curve(special.expit, 8, 0.25), Curve(np.tanh, 4, 1)
+ERF = Curve(special.erf, 4, 2)
 # What is left of these once a ReLU is taken away is flat at both ends, and so fits a table.
 GELUS = {
     "none": Curve(lambda x: x * special.ndtr(x) - x.clip(0), 4, 0.5),
@@ -23,6 +25,7 @@ GELUS = {
 }
 SILU = Curve(lambda x: x * special.expit(x) - x.clip(0), 16, 0.5)
 ELU = Curve(lambda x: np.expm1(x.clip(max=0)), 8, 1)
+SELU_ALPHA, SELU_GAIN = 1.6732632, 1.050701
 SOFTPLUS = Curve(lambda x: np.logaddexp(0, -np.abs(x)), 8, 0.5)
 
 
@@ -50,12 +53,23 @@ def absolute(x: Values) -> Values:
 
 
 def power(x: Values, exponent: Tensor | float) -> Values:
-    if isinstance(exponent, Values) or np.unique(exponent).tolist() not in ([1], [2]):
-        raise ValueError("its exponent is neither 1 nor 2")
-    return x if np.max(exponent) == 1 else x * x
+    if isinstance(exponent, Values) or np.unique(exponent).tolist() not in ([1], [2], [3], [4]):
+        raise ValueError("its exponent is not 1, 2, 3 or 4")
+    x = x if np.max(exponent) == 1 else x.settled()
+    return reduce(lambda product, _: product * x, range(1, int(np.max(exponent))), x)
+
+
+def positive(x: Values) -> Values:
+    return x.each(Positive(), lambda values: (values > 0).astype(float))
+
+
+def where(truth: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return (a - b) * truth + b
 
 
 def curve(x: Values, shape: Curve) -> Values:
+    if x.network.probe:
+        return x.network.probe(x, shape)
     # A layer's neurons share one table, which need not reach where none of them can get.
     needed = 2.0 ** math.ceil(math.log2(16 * x.extent().reach + 2**-20))
     return x.each(replace(shape, reach=min(shape.reach, needed)), shape.function)
@@ -64,6 +78,10 @@ def curve(x: Values, shape: Curve) -> Values:
 def smooth_relu(x: Values, rest: Curve, scale: float = 1) -> Values:
     x = x.settled()
     return relu(x) + curve(x, rest) * scale
+
+
+def selu(x: Values, alpha: float = SELU_ALPHA, gain: float = SELU_GAIN) -> Values:
+    return smooth_relu(x, ELU, alpha) * gain
 
 
 def hard_sigmoid(x: Values, slope: float = 1 / 6, middle: float = 0.5) -> Values:
@@ -89,9 +107,20 @@ def batch_norm(
     return ((x.moveaxis(1, -1) - mean) / np.sqrt(variance + epsilon) * gain + bias).moveaxis(-1, 1)
 
 
-def check_start(x: Values, states: Sequence[Tensor | None]) -> None:
-    if any(isinstance(state, Values) or np.any(state) for state in states):
-        x.network.refuse("starts from a state other than zero. Give it no first state.")
+def same_padding(
+    sizes: Sequence[int], kernel: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
+) -> list[tuple[int, int]]:
+    """The padding that gives a result for every stride. Any odd one comes last."""
+    totals = (
+        max(0, (-(-size // stride) - 1) * stride + (width - 1) * dilation + 1 - size)
+        for size, width, stride, dilation in zip(sizes, kernel, strides, dilations, strict=True)
+    )
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+def pad(x: Values, pads: Sequence[Sequence[int]], mode: Any = "constant") -> Values:
+    x.check_size(math.prod(n + int(a) + int(b) for n, (a, b) in zip(x.shape, pads, strict=True)))
+    return moved(lambda places: np.pad(places, pads, mode), x)
 
 
 def patches(

@@ -31,9 +31,7 @@ def listing(
     """
     translation = next(iter(outputs.values())).translation
     feed = translation.feed
-    title = title.partition(" in ")[0].replace(
-        "model", "ONNX model" if " in " in title else "model"
-    )
+    title = title.partition(" in ")[0]
     opening = f"Imported from {'an' if title[0] in 'OX' else 'a'} {title}"
     opening += "." if feed.own else f", which reads {feed}."
     opening += f"\n{remark}" * bool(remark)

@@ -11,7 +11,7 @@ import numpy as np
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.importers.feed import Feed
-from lnn_hw.importers.limits import MAX_TAPS
+from lnn_hw.importers.limits import MAX_TAPS, brief
 from lnn_hw.importers.names import are_placeholders, check_order, columns_by_name
 from lnn_hw.importers.network import Reading
 from lnn_hw.importers.source import Shape, Source
@@ -52,7 +52,7 @@ def choose_feed(
         found: dict[tuple, Feed] = {}
         for names in options:
             readings = [_reading(name, theory, knowledge) for name in names]
-            for layout in _layouts(len(names), source.shape, shape, window):
+            for layout in _layouts(len(names), source.shape, shape, window, source.channels_last):
                 feed = Feed(theory, rules, readings, *layout)
                 whole = clips and feed.window == window > 1 and (equal or stretches)
                 feed = replace(feed, whole=bool(whole))
@@ -128,7 +128,7 @@ def _fault(source: Source, feed: Feed) -> str:
                 return "its rows depend on each other, so its first axis is not the batch"
         sizes = [y[0].size for y in three]
     except Exception as error:  # It is the user's own code.
-        return " ".join(str(error).split())[:200] or type(error).__name__
+        return brief(error)
     most = sum(len(output.labels) or 1 for output in feed.theory.outputs)
     return f"it gives {sum(sizes)} values, and the outputs take {most}" * (sum(sizes) > most)
 
@@ -214,7 +214,11 @@ def _varies(reading: Reading) -> bool:
 
 
 def _layouts(
-    count: int, stated: tuple[int | None, ...] | None, asked: Shape | None, every: int
+    count: int,
+    stated: tuple[int | None, ...] | None,
+    asked: Shape | None,
+    every: int,
+    channels_last: bool = False,
 ) -> Iterator[tuple[Shape, bool]]:
     """Each shape that `count` readings could fill, and whether it goes reading by reading."""
     if asked:
@@ -234,4 +238,4 @@ def _layouts(
         if size == count or (count == 1 and (asked or len(shape) > 1 or every > 1)):
             yield shape, False
         elif len(axes) == 2 and count in axes:
-            yield shape, axes[0] == count
+            yield shape, axes[1] != count if channels_last else axes[0] == count

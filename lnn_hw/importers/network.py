@@ -4,16 +4,18 @@ A tap is a signal as it was some samples ago. What a model computes alike at sev
 window, as a convolution does, is therefore one signal that is read through several taps.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Literal, NamedTuple, NoReturn
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
-from lnn_hw.importers.limits import MAX_TAPS, MAX_WEIGHTS
+from lnn_hw.importers.limits import MAX_TAPS, MAX_WEIGHTS, brief
 from lnn_hw.importers.trees import FittedTree
 from lnn_hw.model.quantise import gptq_factors
 from lnn_hw.model.recurrent import CellKind
@@ -74,6 +76,17 @@ class Form:
     extent: Extent
     taps: NDArray[np.int64] | None = None
 
+    @classmethod
+    def of(cls, signal: int, extent: Extent) -> "Form":
+        return cls(np.array([signal]), np.zeros(1, np.int64), np.ones(1), 0.0, extent)
+
+    def scaled(self, factor: float, offset: float = 0) -> "Form":
+        mean, typical, wide, reach = self.extent
+        typical, wide, reach = (abs(factor) * size for size in (typical, wide, reach))
+        extent = Extent(factor * mean + offset, typical, wide, reach + abs(offset))
+        bias = self.bias * factor + offset
+        return replace(self, weights=self.weights * factor, bias=bias, extent=extent)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -108,6 +121,35 @@ class Curve:
     function: Callable[[NDArray], NDArray]
     reach: float
     slope: float
+
+
+@dataclass(frozen=True)
+class Round:
+    """The whole number nearest to its form, within limits: a value of a quantised model.
+
+    `unrounded` is the value that the model rounds, if its form has taken that value's place.
+    """
+
+    least: int
+    most: int
+    unrounded: Form | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One of `values` for each result of the `Round` signal that its form names, from the least on.
+
+    They are the rounded values of the form `unrounded`.
+    """
+
+    least: int
+    values: tuple[int, ...]
+    unrounded: Form
+
+
+@dataclass(frozen=True)
+class Positive:
+    """1 where its form is above zero, and otherwise 0."""
 
 
 @dataclass(frozen=True)
@@ -162,11 +204,13 @@ class Cell:
     """A recurrent layer. Its forms are what the inputs add to each gate, step after step.
 
     With a `schedule` there is one step, which is fed back. `State` signals read the results.
+    `start` holds the hidden values before the first step, and then an LSTM's memories.
     """
 
     kind: CellKind
     weights: NDArray[np.float64]
     biases: NDArray[np.float64]
+    start: NDArray[np.float64]
     steps: int
     schedule: Schedule | None
 
@@ -207,6 +251,9 @@ Operation = (
     Reading
     | Clip
     | Curve
+    | Round
+    | Table
+    | Positive
     | Greatest
     | Product
     | Run
@@ -229,6 +276,16 @@ class Signal:
     extent: Extent
     layer: str
 
+    @cached_property
+    def magnitude(self) -> float:
+        """About the most that it can reach, even if it was silent on every example."""
+        match self.op:
+            case Reading(step=step, least=least, most=most):
+                return float(abs(step) * max(abs(least), abs(most)))
+            case Clip():
+                return max([self.extent.reach, *(form.extent.reach for form in self.forms)])
+        return max(self.extent.reach, 1)
+
 
 @dataclass(eq=False)
 class Network:
@@ -237,6 +294,7 @@ class Network:
     If the window is a `whole` recording, that is its length here, and others may reach `longest`.
     `examples` holds each tap's value in a few hundred decisions, from which the scales come.
     `unslid` names a layer that is made to slide along time, and was given just one step.
+    While a loop is examined, `probe` stands in for every curve. See `loops.py`.
     """
 
     every: int
@@ -247,15 +305,34 @@ class Network:
     examples: list[NDArray[np.float32]] = field(default_factory=list)
     # The signal and the delay of each tap.
     taps: NDArray[np.int64] = field(default_factory=lambda: np.zeros((MAX_TAPS, 2), np.int64))
+    magnitudes: NDArray[np.float64] = field(default_factory=lambda: np.zeros(MAX_TAPS))
     runs: dict[tuple[int, Run], int] = field(default_factory=dict)
     weights: int = 0
     work: int = 0
     unslid: str = ""
+    probe: Callable[[Any, Curve], Any] | None = None
     _factors: dict[bytes, NDArray[np.float64]] = field(default_factory=dict)
     _numbers: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def refuse(self, cause: str) -> NoReturn:
         raise LnnError(f"{self.layer} {cause}")
+
+    def unsupported(self, what: str = "") -> NoReturn:
+        self.refuse(f"does not lower{what}. docs/guides/importing.md lists what does.")
+
+    @contextmanager
+    def translating(self, layer: str) -> Iterator[None]:
+        """Names a layer of a file in any error. `NotImplementedError` may tell what it lacks."""
+        outer, self.layer = self.layer, layer
+        try:
+            yield
+        except LnnError:
+            raise
+        except NotImplementedError as error:
+            self.unsupported(str(error))
+        except Exception as error:  # A damaged file can make any step fail in any way.
+            self.refuse(f"makes no sense ({brief(error)}). Export the model again.")
+        self.layer = outer
 
     def check_finite(self, values: NDArray | Extent) -> None:
         if not np.isfinite(values).all():
@@ -271,14 +348,14 @@ class Network:
 
     def part(self, op: Operation, whole: int, extent: Extent) -> int:
         """A signal that is computed from just one other."""
-        form = Form(np.array([whole]), np.zeros(1, np.int64), np.ones(1), 0.0, extent)
-        return self.add(op, [form], extent)
+        return self.add(op, [Form.of(whole, extent)], extent)
 
     def tap(self, signal: int, delay: int, examples: NDArray) -> int:
         if (signal, delay) not in self._numbers:
             if len(self.examples) == MAX_TAPS:
                 self.refuse(f"takes the model over the limit of {MAX_TAPS:,} values. Shrink it.")
             self.taps[len(self.examples)] = signal, delay
+            self.magnitudes[len(self.examples)] = self.signals[signal].magnitude
             self._numbers[signal, delay] = len(self.examples)
             self.examples.append(examples.astype(np.float32, copy=False))
         return self._numbers[signal, delay]

@@ -11,15 +11,33 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
-from lnn_hw.importers.limits import MAX_ELEMENTS, MAX_FILE_BYTES, MAX_OPERATIONS, too_large
+from lnn_hw.importers.limits import (
+    MAX_ELEMENTS,
+    MAX_FILE_BYTES,
+    MAX_OPERATIONS,
+    content_of,
+    damaged,
+    too_large,
+)
 
 FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
+FIRST_OPSET = 9
 _WHOLE = (onnx.TensorProto.INT64, onnx.TensorProto.INT32)
 
 
-def damaged(path: Path, cause: object) -> LnnError:
-    text = " ".join(str(cause).split())[:200]
-    return LnnError(f"{path}: this is no sound ONNX file ({text}). Export the model again.")
+def graphs_in(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
+    """A graph, and the bodies of its loops and branches. Protobuf limits how deep they nest."""
+    return [graph, *(inner for node in graph.node for inner in _bodies(node))]
+
+
+def _bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [inner for each in node.attribute if each.HasField("g") for inner in graphs_in(each.g)]
+
+
+def read_by(node: onnx.NodeProto) -> set[str]:
+    """The names of the tensors that a node reads, itself or in its bodies."""
+    inside = (name for body in _bodies(node) for each in body.node for name in each.input)
+    return {*node.input, *inside, *(y.name for body in _bodies(node) for y in body.output)}
 
 
 class File:
@@ -30,7 +48,10 @@ class File:
 
     def __init__(self, path: Path) -> None:
         self.path, self.model = path, _load(path)
-        graph = self.model.graph
+        graph, opsets = self.model.graph, self.model.opset_import
+        self.opset = max(
+            (o.version for o in opsets if o.domain in ("", "ai.onnx")), default=FIRST_OPSET
+        )
         stored = {tensor.name for tensor in graph.initializer}
         self.inputs = [each for each in graph.input if each.name not in stored]
         shapes = [_dimensions(each) for each in self.inputs]
@@ -40,7 +61,8 @@ class File:
             names = ", ".join(repr(each.name) for each in self.inputs[:8])
             raise LnnError(
                 f"{path}: the model's inputs are {names or 'missing'}. Export it with one tensor "
-                "of numbers, or with one column of numbers in each input."
+                "of numbers, or with one column of numbers in each input. If it is a Keras model, "
+                "import its .keras file."
             )
         self.ranks = [len(shape) for shape in shapes]
         self.names = [each.name for each in self.inputs] if len(shapes) > 1 else None
@@ -61,7 +83,7 @@ class File:
         names, kept = set(outputs), []
         for node in reversed(self.model.graph.node):
             if names.intersection(filter(None, node.output)):
-                names.update(node.input)
+                names.update(read_by(node))
                 kept.append(node)
         return kept[::-1]
 
@@ -86,7 +108,7 @@ class File:
                 model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
             )
         except Exception as error:  # Its errors have no common base.
-            raise damaged(self.path, error) from None
+            raise damaged(self.path, "ONNX", error) from None
 
         def batches(examples: NDArray, size: int) -> list[NDArray]:
             parts = []
@@ -96,14 +118,17 @@ class File:
                 parts.append([np.reshape(y, (size, -1))[: len(own)] for y in found])
             return [np.concatenate(own) for own in zip(*parts, strict=True)]
 
+        # With dynamic quantisation, one example's result would depend on the others of its batch.
+        alone = any(node.op_type.startswith("DynamicQuantize") for node in model.graph.node)
+
         def run(examples: NDArray) -> list[NDArray]:
             # An export can claim any batch, and yet hold the size of the one that it traced.
-            for size in (self.batch or len(examples), self.batch or 1):
+            for size in (self.batch or (1 if alone else len(examples)), self.batch or 1):
                 try:
                     return batches(self.shaped(examples), size)
                 except Exception as error:
                     cause = str(error)
-            raise damaged(self.path, cause)
+            raise damaged(self.path, "ONNX", cause)
 
         return run
 
@@ -117,20 +142,13 @@ def _dimensions(value: onnx.ValueInfoProto) -> tuple[int | None, ...]:
 
 
 def _load(path: Path) -> onnx.ModelProto:
-    with path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise too_large(path)
-    if content.startswith((b"\x80", b"PK", b"\x89HDF")) and path.suffix != ".onnx":
-        raise LnnError(
-            f"{path}: only ONNX files are read, since a pickle can run any code. Export the model "
-            "to ONNX, or load it yourself and pass it to `lnn_hw.lower`."
-        )
+    content = content_of(path)
     try:
         model = onnx.load_model_from_string(content)
-        nodes = model.graph.node
+        graphs = graphs_in(model.graph)
+        nodes = [node for graph in graphs for node in graph.node]
         inline = (a.t for node in nodes[:MAX_OPERATIONS] for a in node.attribute if a.HasField("t"))
-        tensors = [*model.graph.initializer, *inline]
+        tensors = [*(tensor for graph in graphs for tensor in graph.initializer), *inline]
         apart = [each for each in tensors if onnx.external_data_helper.uses_external_data(each)]
         if len(nodes) > MAX_OPERATIONS or _values(tensors) > MAX_ELEMENTS:
             raise too_large(path)
@@ -145,7 +163,7 @@ def _load(path: Path) -> onnx.ModelProto:
     except (LnnError, MemoryError):
         raise
     except Exception as error:
-        raise damaged(path, error) from None
+        raise damaged(path, "ONNX", error) from None
     return model
 
 

@@ -1,4 +1,4 @@
-"""The operations of `ai.onnx.ml`, in which converters write trees, linear models and scalers."""
+"""The operations of `ai.onnx.ml`, in which converters write trees and other classical models."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
-from lnn_hw.importers import layers
+from lnn_hw.importers import layers, support_vectors
 from lnn_hw.importers.forests import forest
 from lnn_hw.importers.limits import MAX_TREE_NODES
+from lnn_hw.importers.onnx_operations import Options
 from lnn_hw.importers.source import Result
 from lnn_hw.importers.trees import FittedTree
-from lnn_hw.importers.values import Values
+from lnn_hw.importers.values import Values, joined
 from lnn_hw.rules.limits import MAX_LABELS
 
-Options = dict[str, Any]
 # Whether a mode is strict on its low side, and whether its true branch is that side.
 _MODES = {
     b"BRANCH_LEQ": (False, True),
@@ -51,14 +51,48 @@ def translate(
         )
     elif op in ("TreeEnsembleClassifier", "TreeEnsembleRegressor"):
         y = _ensemble(options, row, features)
+    elif op in ("SVMClassifier", "SVMRegressor") and not options.get("one_class"):
+        y = _support_vectors(options, row)
     else:
         raise NotImplementedError
     if op.endswith("Classifier"):
-        return [Result(y, _classes(options))]
+        return [Result(y, _classes(options)), *_scores(op, options, y, batch)]
     if options.get("post_transform", b"NONE") not in (b"NONE", b"LOGISTIC"):
         raise NotImplementedError(" with this post_transform")
     y = layers.curve(y, layers.SIGMOID) if options.get("post_transform") == b"LOGISTIC" else y
     return [y.broadcast((batch, y.size))]
+
+
+def _scores(op: str, options: Options, y: Values, batch: int) -> list[Values]:
+    """A classifier's second output, in the forms that a one-vs-rest wrapper reads."""
+    if op == "SVMClassifier" and y.size == 1 and not options.get("prob_a"):
+        y = joined([-y, y])
+    elif op != "LinearClassifier" or y.size == 1:
+        return []
+    transform = options.get("post_transform", b"NONE")
+    if transform == b"LOGISTIC":
+        y = layers.curve(y, layers.SIGMOID)
+    return [y.broadcast((batch, y.size))] if transform in (b"NONE", b"LOGISTIC") else []
+
+
+def _support_vectors(options: Options, x: Values) -> Values:
+    """A regressor's number, the margin of the second of two classes, or the votes for more."""
+    gamma, coef0, degree = options.get("kernel_params", (0, 0, 0))
+    name = options.get("kernel_type", b"LINEAR").decode().lower()
+    if name not in ("linear", "rbf", "poly", "sigmoid") or not options.get("support_vectors"):
+        raise NotImplementedError(" with this kernel")
+    vectors = np.reshape(options["support_vectors"], (-1, x.size))
+    weights = np.reshape(options["coefficients"], (-1, len(vectors)))
+    if counts := options.get("vectors_per_class", []):
+        if len(counts) > MAX_LABELS or sum(counts) != len(vectors):
+            raise ValueError("its vectors do not match its classes")
+        x.check_size(len(counts) ** 2 * len(vectors) // 2)
+        weights = support_vectors.pair_weights(weights, np.array(counts))
+    kernel = support_vectors.Kernel(name, gamma, coef0, int(degree))
+    y = support_vectors.margins(x, kernel, vectors, weights) + options["rho"]
+    if len(counts) > 2:
+        return support_vectors.votes(y, len(counts))
+    return -y if counts else y
 
 
 def _classes(options: Options) -> list[Any]:

@@ -20,8 +20,10 @@ from lnn_hw.errors import LnnError
 from lnn_hw.importers import network as real
 from lnn_hw.importers.forests import Grove, Planted
 from lnn_hw.importers.network import Extent, Form, Network, Signal
+from lnn_hw.importers.rounding import common_factor
 from lnn_hw.importers.source import Head
 from lnn_hw.importers.timing import Timing
+from lnn_hw.importers.values import NEGLIGIBLE
 from lnn_hw.model.imported import Activation, Clipped, Knots, Strided, Tick
 from lnn_hw.model.network import extend, trace
 from lnn_hw.model.quantise import round_with_feedback
@@ -47,6 +49,11 @@ LEAST_SPREAD = 1 / 256
 MAX_FEEDBACK_INPUTS = 1024
 # From this many bits on, a curve's table goes twice as far.
 LONG_TAIL_BITS = 14
+# From this many bits on, a quantised model keeps its own weights and rounds just as it did.
+EXACT_BITS = 8
+# No sum is computed more finely than this share of the step of its result. Without that floor,
+# weights that have decayed to nearly nothing would ask for any number of bits.
+FINEST_SHARE = 2.0**-10
 
 
 class Code(NamedTuple):
@@ -138,11 +145,13 @@ class Quantiser:
         """A number's code, or a score for each declared label, of which the highest wins."""
         forms = self.heads[head.output.name]
         if not head.codes:
-            return (self.add(Sum(self.fresh("estimate"), *self._rounded(forms[0]).in_steps(1))),)
+            return (self.add(Sum(self.fresh("estimate"), *self._terms(forms[0], 1))),)
         # Any common scale will do. This one keeps scores exact that only add up whole signals.
         sizes = (np.abs(f.weights * self.steps[f.signals]).max(initial=0) for f in forms)
         largest = max(sizes) or 1
-        rounded = [self._rounded(_scaled(form, 1 / largest)) for form in forms]
+        forms = [form.scaled(1 / largest) for form in forms]
+        step = max((self._resolution(f).min() for f in forms if len(f.signals)), default=0)
+        rounded = [self._rounded(form, step) for form in forms]
         unit = min(own.unit for own in rounded)
         # Rounded up, so that a score beats the first exactly where its real value does.
         biases = [math.ceil((own.bias - rounded[0].bias) / unit - 1e-6) for own in rounded]
@@ -184,8 +193,20 @@ class Quantiser:
                 return self._clipped(forms[0], op)
             case real.Curve():
                 knots, step, worth = _knots(op, self.bits)
-                terms = self._rounded(forms[0]).in_steps(step)
+                terms = self._terms(forms[0], step)
                 return Code(self.add(Activation(self.fresh(), *terms, knots)), worth)
+            case real.Round() if self.bits < EXACT_BITS:
+                return self._clipped(forms[0], real.Clip(op.least, op.most))
+            case real.Round():
+                return self._requantised(forms[0], op)
+            case real.Table():
+                terms, knots = self._terms(forms[0], 1), Knots(op.least, 0, op.values)
+                return Code(self.add(Activation(self.fresh(), *terms, knots)), 1)
+            case real.Positive():
+                rounded = self._rounded(forms[0], 0)
+                # The bias is rounded up, so that the sum is at least 1 where the form is positive.
+                terms = rounded.whole(rounded.unit), math.ceil(rounded.bias / rounded.unit), 0
+                return Code(self.add(Clipped(self.fresh(), *terms, 0, 1)), 1)
             case real.Greatest():
                 names, step = self._alike(forms)
                 return Code(self.add(Combine(self.fresh(), "max", names)), step)
@@ -225,9 +246,15 @@ class Quantiser:
     def _resolution(self, form: Form) -> NDArray[np.float64]:
         """The error that a form may have, on typical examples and on wide ones."""
         least = np.abs(form.weights * self.steps[form.signals]).max(initial=0) / 64
-        return 8 * _spreads(form.extent, least or abs(form.bias) / 64 or 1) / 2**self.bits
+        least = max(least, abs(form.bias) * NEGLIGIBLE) if least else abs(form.bias) / 64
+        return 8 * _spreads(form.extent, least or 1) / 2**self.bits
 
-    def _rounded(self, form: Form) -> _Rounded:
+    def _terms(self, form: Form, step: float) -> tuple[dict[str, int], int, int]:
+        """The weights, bias and shift of a sum that gives a form in some steps."""
+        return self._rounded(form, step).in_steps(step)
+
+    def _rounded(self, form: Form, step: float) -> _Rounded:
+        """`step` is that of the result, or 0 if it has none."""
         if not len(form.signals):
             return _Rounded([], form.weights, form.bias, 1.0 if not form.bias else 2.0**-self.bits)
         steps, extents = self.steps[form.signals], self.extents[form.signals]
@@ -236,7 +263,7 @@ class Quantiser:
         least = np.maximum(extents[:, 3] * LEAST_SPREAD, np.abs(steps) / 2)
         spreads = _spreads(extents, least) / np.abs(steps)
         # Each weight may add an equal share of the error, but none is finer than one grid for all.
-        allowed = self._resolution(form)
+        allowed = np.maximum(self._resolution(form), step * FINEST_SHARE)
         own = (allowed[:, None] / spreads).min(0) / math.sqrt(len(exact))
         even = (allowed / np.linalg.norm(spreads, axis=1)).min()
         grids, weights = 2.0 ** np.log2(np.maximum(own, even)).round(), exact
@@ -257,11 +284,31 @@ class Quantiser:
         stated = [abs(end) for end in (limits.least, limits.most) if math.isfinite(end)]
         reach = 1 << math.ceil(max([HEADROOM * form.extent.reach, *stated]) / step).bit_length()
         ends = round(max(limits.least / step, -reach)), round(min(limits.most / step, reach - 1))
-        terms = self._rounded(form).in_steps(step)
-        return Code(self.add(Clipped(self.fresh(), *terms, *ends)), step)
+        return Code(self.add(Clipped(self.fresh(), *self._terms(form, step), *ends)), step)
+
+    def _requantised(self, form: Form, op: real.Round) -> Code:
+        """As in a quantised model: a sum of small whole weights, times one multiplier."""
+        steps, names = self.steps[form.signals], self.taps(form)
+        exact, means = form.weights * steps, self.extents[form.signals, 0] / steps
+        if len(names) > 2 and (factor := common_factor(exact)):
+            whole = _Rounded(names, exact, 0, factor).whole(factor)
+            names, means = [self.add(Sum(self.fresh(), whole))], np.array([exact @ means / factor])
+            exact = np.array([factor])
+        grid = power_of_two(np.abs(exact).max(initial=FINEST_SHARE**2)) / 2 ** (self.bits + 2)
+        weights = (exact / grid).round() * grid
+        bias = form.bias + float((exact - weights) @ means) + grid / 2
+        terms = _without_idle_bits(*_Rounded(names, weights, bias, grid).in_steps(1))
+        return Code(self.add(Clipped(self.fresh(), *terms, op.least, op.most)), 1)
 
     def _alike(self, forms: Sequence[Form]) -> tuple[tuple[str, ...], float]:
         """Signals of one step for some forms."""
+        if all(len(form.signals) == 1 and not form.bias for form in forms):
+            worths = {float(form.weights[0] * self.steps[form.signals[0]]) for form in forms}
+            whole = all(
+                isinstance(self.network.signals[f.signals[0]].op, real.Round) for f in forms
+            )
+            if whole and len(worths) == 1 and min(worths) > 0:
+                return tuple(self.taps(form)[0] for form in forms), worths.pop()
         step = power_of_two(min(self._resolution(form).min() for form in forms))
         return tuple(self._clipped(form, real.Clip(), step).name for form in forms), step
 
@@ -305,7 +352,7 @@ class Quantiser:
                 literals.append((self._truth(form), Fraction(n)))
             elif n != 0.5:
                 # For a given `n` and `z`, variable conditioning (equation 5) is a straight line.
-                line = _scaled(form, (1 - 2 * n) ** 3)
+                line = form.scaled((1 - 2 * n) ** 3)
                 bias = line.bias + (1 - 2 * n) ** 2 * n + 4 * n * (1 - n) * z
                 literals.append((self._truth(replace(line, bias=bias)), Fraction(0)))
         return self.add(LNeuron(self.fresh(), tuple(literals), Fraction(z)))
@@ -318,7 +365,7 @@ class Quantiser:
             if source.op == real.Clip(0, 1) and not form.delays[0]:
                 form = source.forms[0]
         bits = min(self.bits, MAX_TRUTH_BITS)
-        terms = self._rounded(_scaled(form, (1 << bits) - 1)).in_steps(1)
+        terms = self._terms(form.scaled((1 << bits) - 1), 1)
         return self.add(Ramp(self.fresh(), self.add(Sum(self.fresh(), *terms)), 1, 0, 0, bits))
 
     def _tick(self, period: int, phase: int) -> str | None:
@@ -341,14 +388,16 @@ class Quantiser:
         steps = drive_steps(op.kind, op.weights.shape[1], self.bits)
         drives = [
             tuple(
-                self.add(Sum(self.fresh(), *self._rounded(form).in_steps(step)))
+                self.add(Sum(self.fresh(), *self._terms(form, step)))
                 for form, step in zip(forms[start:], steps, strict=False)
             )
             for start in range(0, len(forms), len(steps))
         ]
         endless = op.schedule and not op.schedule.turns
         memory = max(op.steps, self.network.longest if endless else 0)
-        cell = gated_cell(self.fresh(), op.kind, drives, op.weights, op.biases, self.bits, memory)
+        cell = gated_cell(
+            self.fresh(), op.kind, drives, op.weights, op.biases, self.bits, memory, op.start
+        )
         self.taken.update(name for names in cell.states for name in names)
         if loop := op.schedule:
             start = loop.turn * self.network.every - 1 - loop.lead
@@ -367,10 +416,12 @@ class Quantiser:
         return Code(self.add(Clipped(self.fresh(), dict.fromkeys(gated, 1), 0, 0, *top)), step)
 
 
-def _scaled(form: Form, factor: float) -> Form:
-    mean, *sizes = form.extent
-    extent = Extent(factor * mean, *(abs(factor) * size for size in sizes))
-    return replace(form, weights=form.weights * factor, bias=form.bias * factor, extent=extent)
+def _without_idle_bits(
+    weights: dict[str, int], bias: int, shift: int
+) -> tuple[dict[str, int], int, int]:
+    """The same shifted sum, without the low bits that are zero in every weight."""
+    idle = math.gcd(1 << shift, *weights.values()).bit_length() - 1
+    return {name: weight >> idle for name, weight in weights.items()}, bias >> idle, shift - idle
 
 
 @cache

@@ -1,11 +1,13 @@
 """Recurrent layers, for every front end: as a loop where time allows it, else step by step."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from lnn_hw.importers.network import Cell, Schedule, State, Turns, extents, pooled
-from lnn_hw.importers.values import Values, joined
+from lnn_hw.importers.values import Tensor, Values, joined
 from lnn_hw.model.recurrent import GATES, CellKind
 
 
@@ -16,30 +18,48 @@ def recurrent(
     state_weights: NDArray,
     input_biases: NDArray | float = 0,
     state_biases: NDArray | float = 0,
+    start: Sequence[Tensor] = (),
 ) -> Values:
-    """The states after each row of `x`, from a state of zero, with PyTorch's order of gates.
+    """The states after each row of `x`, with PyTorch's order of gates.
 
-    The first axis holds the hidden state and, of an LSTM, the memory.
+    The first axis holds the hidden state and, of an LSTM, the memory. So does `start`, unless it is
+    empty for zeros.
     """
-    network, steps, size = x.network, x.shape[0], state_weights.shape[1]
-    drives = x @ input_weights.T + input_biases
+    return driven(kind, x @ input_weights.T + input_biases, state_weights, state_biases, start)
+
+
+def driven(
+    kind: CellKind,
+    drives: Values,
+    state_weights: NDArray,
+    state_biases: NDArray | float,
+    start: Sequence[Tensor],
+) -> Values:
+    """As `recurrent`, from what the inputs add to each gate in each step."""
+    network, steps, size = drives.network, drives.shape[0], state_weights.shape[1]
     if drives.shape != (steps, GATES[kind] * size) or len(state_weights) != drives.shape[1]:
         raise ValueError("its weights do not match")
-    weights = x.lift(state_weights).bias
-    biases = x.lift(np.broadcast_to(state_biases, len(weights))).bias
-    examples = _examples(kind, drives.examples, weights, biases)
+    weights = drives.lift(state_weights).bias
+    biases = drives.lift(np.broadcast_to(state_biases, len(weights))).bias
+    first = np.zeros((2 if kind == "lstm" else 1, size))
+    for place, state in enumerate(map(drives.lift, start)):
+        if state.weights.nnz:
+            network.refuse("starts from a state that depends on the readings. Use a constant one.")
+        first[place] = state.bias
+    first, extent = first.ravel(), drives.extent()
+    examples = states_of(kind, drives.examples, weights, biases, first[:, None])
     each = extents(examples)
     if steps == 1:
         network.unslid = network.layer
 
-    found, _, delays = drives.distinct()
+    found, _, delays = drives.pruned().distinct()
     spacing = delays[0] - delays[min(1, steps - 1)]
     regular = len(found) == 1 and spacing > 0 and (np.diff(delays) == -spacing).all()
     # Windows that overlap take turns on copies of the loop.
     copies = -(-steps * spacing // network.every)
     from_start = regular and steps == network.whole and delays[0] == steps - 1
     if not from_start and (not regular or network.every % spacing or copies >= steps):
-        cell = network.add(Cell(kind, weights, biases, steps, None), drives.forms(), x.extent())
+        cell = network.add(Cell(kind, weights, biases, first, steps, None), drives.forms(), extent)
         taps = [
             network.tap(network.part(State(*at), cell, pooled(each[at][None])), 0, examples[at])
             for at in np.ndindex(examples.shape[:2])
@@ -50,7 +70,7 @@ def recurrent(
     loops, copies = [], 1 if from_start else copies
     for turn in range(1, copies + 1):
         schedule = Schedule(delays[0], spacing, turn, 0 if from_start else copies)
-        cell = network.add(Cell(kind, weights, biases, steps, schedule), found[0], x.extent())
+        cell = network.add(Cell(kind, weights, biases, first, steps, schedule), found[0], extent)
         signals = [
             network.part(State(0, k), cell, pooled(own))
             for k, own in enumerate(each.swapaxes(0, 1))
@@ -67,9 +87,11 @@ def recurrent(
     return states.reshape(steps, -1, size).moveaxis(1, 0)
 
 
-def _examples(kind: CellKind, drives: NDArray, weights: NDArray, biases: NDArray) -> NDArray:
+def states_of(
+    kind: CellKind, drives: NDArray, weights: NDArray, biases: NDArray, start: NDArray
+) -> NDArray:
     """The hidden values and then any memories, for each step and example."""
-    h = c = np.zeros((weights.shape[1], drives.shape[-1]))
+    h, c = np.split(start, [weights.shape[1]])
     states = []
     for drive in drives:
         x, own = (np.split(sums, GATES[kind]) for sums in (drive, weights @ h + biases[:, None]))

@@ -13,7 +13,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.importers.layers import SIGMOID, pooled_last
 from lnn_hw.importers.names import outputs_by_name
-from lnn_hw.importers.network import Clip, Form, Logic, Network, Signal, Softmax, Vote
+from lnn_hw.importers.network import Clip, Form, Logic, Network, Round, Signal, Softmax, Table, Vote
 from lnn_hw.importers.values import Values, joined
 from lnn_hw.model.quantities import Scaled
 from lnn_hw.model.units import Unit
@@ -29,7 +29,8 @@ class Result:
     With `classes` it is the class of the highest of `values`, or of two classes the second where
     one value is positive. Otherwise it is the values, which are `numbers` if they are no scores.
     Each `binary` value is the probability or the logit of the class 1, against the class 0. `name`
-    is the model's own name for the result, if it has one.
+    is the model's own name for the result, if it has one. The classes of a detector of `outliers`
+    are -1 for an outlier, and 1 for any other row.
     """
 
     values: Values
@@ -37,6 +38,7 @@ class Result:
     numbers: bool = False
     binary: bool = False
     name: str = ""
+    outliers: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Source:
     `run` is the source library itself: for a batch of examples, it gives an array of classes or of
     values for each result. `shape` is that of an example, with None where the model leaves it
     open, and `names` are those of its columns, where it knows them. A hybrid has its `own`.
+    A `quantised` model rounds the values between its layers. `channels_last` tells which axis of a
+    square window is time.
     """
 
     title: str
@@ -63,6 +67,8 @@ class Source:
     shape: tuple[int | None, ...] | None = None
     names: Sequence[str] | None = None
     own: OwnReadings | None = None
+    quantised: bool = False
+    channels_last: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,7 @@ class Head:
 
     `codes` holds the label of each score. The source's own answer is in the columns `place` of
     result number `result`, as one of the `classes`, or as a value that decides at `middle`.
+    If it detects `outliers`, they are its first class.
     """
 
     output: Field
@@ -80,6 +87,7 @@ class Head:
     place: slice
     classes: Sequence[Any] | None = None
     middle: float = 0.0
+    outliers: bool = False
 
     @property
     def by_name(self) -> bool:
@@ -165,16 +173,20 @@ def _head(output: Field, result: Result, number: int, place: slice, title: str) 
         steps = (values - float(output.low)) / float(output.step)
         return Head(output, pooled_last(steps).forms(), [], number, place)
     classes = result.classes
-    codes = [*range(len(output.labels))] if classes is None else _codes(output, classes, title)
+    if classes is None:
+        codes = [*range(len(output.labels))]
+    elif result.outliers and len(output.labels) == 2 and set(output.labels) != {"-1", "1"}:
+        codes = [1, 0]
+    else:
+        codes = _codes(output, classes, title)
     if result.binary:
         codes = _codes(output, [0, 1], title)
     middle = 0.0
     if values.size < len(codes):
         middle = 0.5 * (classes is None and _is_share(values))
         values = _margin(values, middle)
-    return Head(
-        output, pooled_last(_margins(values)).forms(), codes, number, place, classes, middle
-    )
+    scores = pooled_last(_margins(values)).forms()
+    return Head(output, scores, codes, number, place, classes, middle, result.outliers)
 
 
 def _codes(output: Field, classes: Sequence[Any], title: str) -> list[int]:
@@ -202,7 +214,9 @@ def _codes(output: Field, classes: Sequence[Any], title: str) -> list[int]:
 
 def _plain(values: Values) -> list[tuple[Signal, int]] | None:
     """The signal and the delay of each value, if each is just one tap."""
-    if (values.terms != 1).any() or (values.weights.data != 1).any() or values.bias.any():
+    # Scaling a value and scaling it back may leave the error of a float.
+    errors = np.r_[values.weights.data - 1, values.bias.ravel()]
+    if (values.terms != 1).any() or np.abs(errors).max() > 1e-12:
         return None
     taps = values.network.taps[values.weights.indices].tolist()
     return [(values.network.signals[signal], delay) for signal, delay in taps]
@@ -211,6 +225,11 @@ def _plain(values: Values) -> list[tuple[Signal, int]] | None:
 def _is_share(value: Values) -> bool:
     """Whether a value is a probability or a truth value by construction, and so no logit."""
     least = most = float(value.bias.item())
+    if value.weights.nnz == 1:
+        number, delay = value.network.taps[value.weights.indices[0]]
+        if isinstance(op := value.network.signals[number].op, Round | Table) and op.unrounded:
+            unrounded = Values.of_forms(value.network, [op.unrounded], delay)
+            return _is_share(unrounded * value.weights.data + least)
     for tap, weight in zip(value.weights.indices, value.weights.data, strict=True):
         if not _gives_share(value.network.signals[value.network.taps[tap, 0]]):
             return False
@@ -233,10 +252,10 @@ def _margin(value: Values, middle: float) -> Values:
     if middle and (plain := _plain(value)):
         ((signal, delay),) = plain
         if isinstance(signal.op, Softmax) and len(signal.forms) == 2:
-            pair = _values(value.network, signal.forms, delay)
+            pair = Values.of_forms(value.network, signal.forms, delay)
             return pair if signal.op.place else pair[::-1]
         if _rising(signal) == "sigmoid":
-            value, middle = _values(value.network, signal.forms, delay), 0
+            value, middle = Values.of_forms(value.network, signal.forms, delay), 0
     return joined([np.zeros(1), value - middle])
 
 
@@ -245,10 +264,10 @@ def _margins(scores: Values) -> Values:
     plain = _plain(scores) or []
     kinds = {_rising(signal) for signal, _ in plain}
     if kinds == {"sigmoid"}:
-        scores = joined([_values(scores.network, s.forms, delay) for s, delay in plain])
+        scores = joined([Values.of_forms(scores.network, s.forms, delay) for s, delay in plain])
     elif kinds == {"softmax"}:
         own = [([s.forms[s.op.place]], delay) for s, delay in plain if isinstance(s.op, Softmax)]
-        scores = joined([_values(scores.network, *pair) for pair in own])
+        scores = joined([Values.of_forms(scores.network, *pair) for pair in own])
     elif (
         scores.size == 2
         and _is_share(scores[1])
@@ -257,13 +276,3 @@ def _margins(scores: Values) -> Values:
         scores = _margin(scores[1:], 0.5) if both.bias == 1 else scores
     margins = scores - scores[0]
     return margins if margins.weights.nnz <= scores.weights.nnz else scores
-
-
-def _values(network: Network, forms: Sequence[Form], delay: int) -> Values:
-    """Forms that the network holds, as values again."""
-    parts = []
-    for form in forms:
-        taps = [network.find(*pair) for pair in zip(form.signals, form.delays + delay, strict=True)]
-        read = Values.of_taps(network, np.array([0, *taps]))
-        parts.append(read.mapped(np.array([0, *form.weights])[:, None]) + form.bias)
-    return joined(parts)

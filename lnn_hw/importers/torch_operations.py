@@ -145,7 +145,6 @@ def _stacked(kind: CellKind) -> Callable[..., list[Values]]:
         both: bool,
         batch_first: bool,
     ) -> list[Values]:
-        layers.check_start(x, tree_leaves(start))
         ways, size = 1 + both, 2 + 2 * biased
         if len(weights) != depth * ways * size or x.shape[not batch_first] != 1:
             raise ValueError
@@ -154,7 +153,8 @@ def _stacked(kind: CellKind) -> Callable[..., list[Values]]:
         for _ in range(depth):
             sides = []
             for order in (1, -1)[:ways]:
-                states = recurrent(kind, x[::order], *next(groups))
+                first = [state[len(last), 0] for state in tree_leaves(start)]
+                states = recurrent(kind, x[::order], *next(groups), start=first)
                 last.append(states[:, -1])
                 sides.append(states[0, ::order].moveaxis(0, 1))
             x = joined(sides).reshape(-1, x.shape[0]).moveaxis(0, 1)
@@ -198,6 +198,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "leaky_relu": layers.leaky_relu,
     "_prelu_kernel": layers.leaky_relu,
     "sigmoid": lambda x: layers.curve(x, layers.SIGMOID),
+    "erf": lambda x: layers.curve(x, layers.ERF),
     "tanh": lambda x: layers.curve(x, layers.TANH),
     "hardsigmoid": layers.hard_sigmoid,
     "hardswish": lambda x: x * layers.hard_sigmoid(x),

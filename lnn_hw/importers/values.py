@@ -24,6 +24,9 @@ from lnn_hw.importers.network import (
 
 # A form keeps this many of its places in the window as examples.
 MAX_PLACES = 8
+# A term is pruned if it is at most this share of the largest in its sum, since float32 would lose
+# it too. A bias may be a large offset of small readings, and so counts for that share of itself.
+NEGLIGIBLE = 2.0**-24
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,16 @@ class Values:
     def of_taps(cls, network: Network, taps: NDArray[np.int64]) -> "Values":
         parts = np.ones(taps.size), taps.ravel(), np.arange(taps.size + 1)
         return cls(network, sparse.csr_array(parts, (taps.size, MAX_TAPS)), np.zeros(taps.shape))
+
+    @classmethod
+    def of_forms(cls, network: Network, forms: Sequence[Form], delay: int) -> "Values":
+        """Forms that the network holds, as values again."""
+        pairs = (zip(form.signals, form.delays + delay, strict=True) for form in forms)
+        taps = np.array([network.find(*pair) for each in pairs for pair in each], np.int64)
+        starts = np.cumsum([0, *(len(form.signals) for form in forms)])
+        parts = np.concatenate([form.weights for form in forms]), taps, starts
+        biases = np.array([form.bias for form in forms])
+        return cls(network, sparse.csr_array(parts, (len(forms), MAX_TAPS)), biases)
 
     def lift(self, other: "Values | ArrayLike") -> "Values":
         """Constants as values of the same network."""
@@ -99,6 +112,9 @@ class Values:
 
     def moveaxis(self, source: int | Sequence[int], to: int | Sequence[int]) -> "Values":
         return self.take(np.moveaxis(self.places, source, to))
+
+    def transpose(self, *axes: int) -> "Values":
+        return self.take(self.places.transpose(*axes))
 
     def broadcast(self, shape: tuple[int, ...]) -> "Values":
         return self if shape == self.shape else self.take(np.broadcast_to(self.places, shape))
@@ -179,12 +195,30 @@ class Values:
 
     def settled(self) -> "Values":
         """The same values, with each sum of several taps as a signal of its own."""
-        if not (sums := self.terms > 1).any():
+        return self.changed(self.terms > 1, lambda sums: sums.each(Clip(), np.asarray))
+
+    def changed(
+        self, chosen: NDArray[np.bool_], change: Callable[["Values"], "Tensor"]
+    ) -> "Values":
+        """The same values, except that the `chosen` ones of the flat elements are changed."""
+        if not chosen.any():
             return self
-        own = self.take(np.flatnonzero(sums)[:, None])
-        places = np.where(sums, self.size + sums.cumsum() - 1, self.places.ravel())
-        both = joined([self, own.computed(Clip(), own.examples[:, 0])])
+        places = np.where(chosen, self.size + chosen.cumsum() - 1, self.places.ravel())
+        both = joined([self, change(self.take(np.flatnonzero(chosen)))])
         return both.take(places.reshape(self.shape))
+
+    def pruned(self) -> "Values":
+        """Without the weights that have decayed to nearly nothing."""
+        sizes = np.abs(self.weights.data) * self.network.magnitudes[self.weights.indices]
+        owners = np.arange(self.size).repeat(self.terms)
+        largest = np.abs(self.bias).reshape(-1) * NEGLIGIBLE
+        np.maximum.at(largest, owners, sizes)
+        if not (decayed := sizes < NEGLIGIBLE * largest[owners]).any():
+            return self
+        weights = self.weights.copy()
+        weights.data[decayed] = 0
+        weights.eliminate_zeros()
+        return Values(self.network, weights, self.bias)
 
     @cached_property
     def examples(self) -> NDArray[np.float32]:
@@ -200,7 +234,7 @@ class Values:
 
     def forms(self) -> list[Form]:
         """Each element as it stands."""
-        return self.reshape(1, -1).distinct(shifted=False)[0][0]
+        return self.reshape(1, -1).pruned().distinct(shifted=False)[0][0]
 
     def distinct(self, shifted: bool = True) -> tuple[list[list[Form]], list[int], list[int]]:
         """The rows of a matrix that differ by more than a shift in time, as forms.
@@ -238,7 +272,7 @@ class Values:
 
     def computed(self, op: Operation, results: NDArray, shifted: bool = True) -> "Values":
         """An operation on each row of a matrix, whose values on the examples are `results`."""
-        found, kinds, shifts = self.distinct(shifted)
+        found, kinds, shifts = self.pruned().distinct(shifted)
         each, first = extents(results), len(self.network.signals)
         order = np.argsort(kinds, kind="stable")
         groups = np.split(order, np.cumsum(np.bincount(kinds))[:-1])
@@ -267,6 +301,19 @@ def joined(parts: Sequence[Tensor]) -> Values:
     weights = sparse.vstack([part.weights for part in all_parts], "csr")
     biases = np.concatenate([part.bias.ravel() for part in all_parts])
     return Values(all_parts[0].network, weights, biases)
+
+
+def moved(move: Callable[..., Any], *parts: Tensor) -> Any:
+    """The result of a NumPy function that only moves elements, or pads with zeros."""
+    if not any(isinstance(part, Values) for part in parts):
+        return move(*parts)
+    elements, places = numbered(parts)
+    found = move(*places)
+    return [*map(elements.take, found)] if isinstance(found, list) else elements.take(found)
+
+
+def stacked(parts: Sequence[Tensor], axis: int = 0) -> Any:
+    return moved(lambda *each: np.stack(each, axis), *parts)
 
 
 def numbered(parts: Sequence[Tensor]) -> tuple[Values, list[NDArray[np.int64]]]:

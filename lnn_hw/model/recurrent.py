@@ -97,17 +97,18 @@ class LightCell:
 
 @dataclass(frozen=True)
 class GatedCell:
-    """Takes a step for each entry of `drives`, from a state of zero. Make one with `gated_cell`.
+    """Takes a step for each entry of `drives`. Make one with `gated_cell`.
 
     A step's drives name what the inputs add to each gate, in steps of the `sigmoid`'s argument, of
     which `2**bits` make eight. The state adds `(weights . state + biases) >> shift`. A hidden value
     of `2**bits` is one, and so is a gate of twice that. `tanh(x)` is `2 * sigmoid(2 * x) - 1`.
 
     `states` names the hidden values after each step, and then an LSTM's memories, which saturate at
-    `+- memory`. The unit's own value is the first of the last step's.
+    `+- memory`. The unit's own value is the first of the last step's. `start` holds them before the
+    first step, and is empty if they are all zero.
 
     If `looped`, a sample goes on from the last one's state. It moves only where `when` is true, and
-    starts from zero again where `restart` is.
+    goes back to its `start` where `restart` is.
     """
 
     name: str
@@ -123,19 +124,25 @@ class GatedCell:
     looped: bool = False
     restart: str | None = None
     when: str | None = None
+    start: tuple[Integer, ...] = ()
     kind: Literal["gated cell"] = "gated cell"
 
     def forward(self, g: Tracer) -> int:
-        size, one = len(self.weights) // GATES[self.op], 1 << self.bits
+        size = len(self.weights) // GATES[self.op]
         shapes = {len(self.biases), *map(len, self.drives)}, {*map(len, self.weights)}
         if shapes != ({size * GATES[self.op]}, {size}):
             raise ValueError(f"the sizes of {self.name!r} do not match")
-        tops = [one] * size + [self.memory] * size * (self.op == "lstm")
-        zero = g.const(0)
-        registers = [g.register(ops.Range(-top, top)) for top in tops if self.looped]
-        state = registers or [zero] * len(tops)
+        tops = [self._hidden_top(size)] * size + [self.memory] * size * (self.op == "lstm")
+        start = self.start or (0,) * len(tops)
+        registers = [
+            g.register(ops.Range(-top, top), first)
+            for top, first in zip(tops, start, strict=True)
+            if self.looped
+        ]
+        state = registers or list(map(g.const, start))
         if self.restart:
-            state = [g.add(ops.Select(), crisp(g, self.restart), zero, x) for x in state]
+            restart, pairs = crisp(g, self.restart), zip(start, state, strict=True)
+            state = [g.add(ops.Select(), restart, g.const(first), x) for first, x in pairs]
         for step, (drives, names) in enumerate(zip(self.drives, self.states, strict=True), 1):
             state = self._step(g, [g.names[name] for name in drives], state[:size], state[size:])
             if self.looped and step == len(self.drives):
@@ -144,6 +151,10 @@ class GatedCell:
             for name, node in zip(names, state, strict=True):
                 g.define(name, node)
         return state[0]
+
+    def _hidden_top(self, size: int) -> int:
+        """The greatest magnitude of a hidden value. Only a first state can lie beyond one."""
+        return max([1 << self.bits, *map(abs, self.start[:size])])
 
     def _step(self, g: Tracer, drives: list[int], hidden: list[int], cs: list[int]) -> list[int]:
         size, one, gate_bits = len(hidden), 1 << self.bits, self.bits + 1
@@ -184,8 +195,9 @@ class GatedCell:
             for update, old, new in zip(gates(1), hidden, news, strict=True)
         )
         # The result lies between the old value and the new, which intervals cannot tell.
+        top = self._hidden_top(size)
         return [
-            g.add(ops.Clamp(-one, one), g.dot([(new, 1), (move, 1)]))
+            g.add(ops.Clamp(-top, top), g.dot([(new, 1), (move, 1)]))
             for new, move in zip(news, moves, strict=True)
         ]
 
@@ -209,11 +221,12 @@ def gated_cell(
     biases: NDArray,
     bits: int,
     memory: int,
+    start: NDArray,
 ) -> GatedCell:
     """A cell from PyTorch's `weight_hh` and `bias_hh`, with weights and states of `bits` bits.
 
-    The drives count in `drive_steps`. An LSTM's memory saturates at `+- memory`, and it cannot grow
-    by more than one in a step.
+    The drives count in `drive_steps`. `start` holds the first hidden values, and then an LSTM's
+    first memories. Those saturate `memory` beyond it, and cannot grow by more than one in a step.
     """
     size = weights.shape[1]
     steps = np.array(drive_steps(op, size, bits))
@@ -232,11 +245,12 @@ def gated_cell(
         shift,
         bits,
         sigmoid,
-        memory << bits,
+        memory + math.ceil(np.abs(start[size:]).max(initial=0)) << bits,
         tuple(
             tuple(f"{name}.{step}.{k + 1}" for k in range(width))
             for step in range(1, len(drives) + 1)
         ),
+        start=_whole(start * 2**bits) if start.any() else (),
     )
 
 
