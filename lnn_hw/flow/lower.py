@@ -182,6 +182,11 @@ def _as_it_is(imported: Imported, tested: Rows | None, limit: float) -> tuple[Mo
             section["notes"].append(
                 f"The integer model differs from the {title} {difference} {where}."
             )
+    if ties := int((~check.counted).sum()):
+        section["notes"].append(
+            f"Training left {ties:,} of your rows right on the boundary of the {title}. They may "
+            "get either label, and are not counted as differences."
+        )
     if imported.noisy:
         section["notes"].append(
             "Some of that model's own rounding cannot be copied. It changes up to "

@@ -1,9 +1,9 @@
 """The check of an integer model against the source library's own answers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -83,9 +83,16 @@ def worst_beyond(found: Sequence[Difference], tolerance: float) -> Difference | 
 
 def answers(source: Source, feed: Feed, heads: Sequence[Head], rows: Rows) -> NDArray[np.float64]:
     """The source's codes on a feed's decisions, by output. Numbers are not rounded or clamped."""
-    found = np.zeros((len(feed.decisions(rows)), len(heads)))
+    return _on_decisions(partial(_answers_to, source, heads), len(heads), feed, rows)
+
+
+def _on_decisions(
+    function: Callable[[NDArray], NDArray], width: int, feed: Feed, rows: Rows
+) -> NDArray[np.float64]:
+    """The `width` values that a function of examples gives for each of a feed's decisions."""
+    found = np.zeros((len(feed.decisions(rows)), width))
     for places, examples in feed.batches(rows, BATCH):
-        found[places] = _answers_to(source, heads, examples)
+        found[places] = function(examples)
     return found
 
 
@@ -104,6 +111,7 @@ class Check:
 
     The sample "given" is all of the user's `rows`. The source gets them unrounded, and takes any
     `columns` straight from the user's table, so a wrong match of names shows as a difference.
+    Only those of its decisions are `counted` that are no ties of the source.
     "near" and "wide" hold `count` made-up decisions each, and are rich in the source's rare labels.
     """
 
@@ -118,7 +126,10 @@ class Check:
     ) -> None:
         self.source, self.feed, self.heads, self.rows = source, feed, heads, rows
         self.columns = columns
-        self.given = self._given_answers()
+        self.given = self._on_given(partial(_answers_to, source, heads), len(heads))
+        self.counted = np.ones(len(self.given), bool)
+        if ties := source.ties:
+            self.counted = self._on_given(lambda examples: ties(examples)[:, None], 1)[:, 0] == 0
         labels = self.given[:, [bool(head.codes) for head in heads]]
         self.samples = samples = draw(feed, rows, count, labels=labels)
         self._answered = {"given": (rows, self.given)}
@@ -135,7 +146,7 @@ class Check:
     def rounding(self) -> list[Difference]:
         """How far the source moves when the user's rows are rounded and clamped as declared."""
         rounded = self.answers(Rows(self.rows.codes, {}, self.rows.first))
-        return self._differences(rounded, self.given)
+        return self._differences(rounded[self.counted], self.given[self.counted])
 
     @cached_property
     def noise(self) -> float:
@@ -167,13 +178,15 @@ class Check:
         rows, wanted = self._answered[sample]
         due, codes = decisions(model.graph, rows.codes, rows.first)
         _, found, asked = np.intersect1d(due, self.feed.decisions(rows), return_indices=True)
+        if sample == "given":
+            found, asked = found[self.counted[asked]], asked[self.counted[asked]]
         return self._differences(codes[found], wanted[asked])
 
-    def _given_answers(self) -> NDArray[np.float64]:
+    def _on_given(self, function: Callable[[NDArray], NDArray], width: int) -> NDArray[np.float64]:
         if not self.columns:
-            return self.answers(self.rows)
+            return _on_decisions(function, width, self.feed, self.rows)
         parts = _batches(self.readings().reshape(-1, *self.feed.shape))
-        return np.vstack([_answers_to(self.source, self.heads, part) for part in parts])
+        return np.vstack([function(part) for part in parts])
 
     def _differences(self, got: NDArray, wanted: NDArray) -> list[Difference]:
         columns = zip(self.heads, got.T, wanted.T, strict=False)

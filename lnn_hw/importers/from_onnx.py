@@ -21,6 +21,7 @@ from lnn_hw.importers.onnx_file import FLOATS, File, graphs_in, read_by
 from lnn_hw.importers.onnx_operations import OPERATIONS, Options
 from lnn_hw.importers.onnx_quantised import QUANTISED
 from lnn_hw.importers.source import Result, Source
+from lnn_hw.importers.support_vectors import TIED_MARGIN
 from lnn_hw.importers.values import Values, numbered, stacked
 
 # Operations that only move elements, or pad with zeros.
@@ -67,6 +68,12 @@ def source(path: Path) -> Source:
                 return _Reader(file, x, batch).results(wanted)
             raise
 
+    signed = [node.input[0] for node in file.needed(wanted) if _is_detector(file, node)]
+    margins = cache(lambda: file.runner(signed))
+
+    def ties(examples: NDArray) -> NDArray[np.bool_]:
+        return (np.abs(np.hstack(margins()(examples))) <= TIED_MARGIN).any(1)
+
     return Source(
         f"ONNX model in {path}",
         translate,
@@ -75,7 +82,13 @@ def source(path: Path) -> Source:
         file.names,
         quantised=any(node.op_type in QUANTISED for node in file.model.graph.node),
         channels_last=file.model.producer_name == "tf2onnx",
+        ties=ties if signed else None,
     )
+
+
+def _is_detector(file: File, node: onnx.NodeProto) -> bool:
+    """scikit-learn's converter ends a one-class machine with the sign of its margin."""
+    return node.op_type == "Sign" and file.model.producer_name == "skl2onnx"
 
 
 class _Reader:
@@ -154,7 +167,7 @@ class _Reader:
             return self._moved(node, options, inputs)
         elif op == "ArgMax":
             return [self._argmax(options, inputs[0])]
-        elif op == "Sign" and self.file.model.producer_name == "skl2onnx":
+        elif _is_detector(self.file, node):
             return [Result(inputs[0].reshape(self.count)[:1], [-1, 1], outliers=True)]
         elif op in OPERATIONS and symbolic:
             return _listed(OPERATIONS[op](options, *inputs))

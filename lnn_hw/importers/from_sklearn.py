@@ -83,7 +83,14 @@ def source(model: Any) -> Source:
         with _quiet():
             return _results(*_last_step(steps, x.reshape(-1), table))
 
-    return Source(title, translate, run, (count,), None if names is None else [*map(str, names)])
+    def ties(examples: NDArray) -> NDArray[np.bool_]:
+        with _quiet():
+            margins = model.decision_function(table(examples))
+        return np.abs(margins) <= support_vectors.TIED_MARGIN
+
+    columns = None if names is None else [*map(str, names)]
+    one_class = isinstance(last, svm.OneClassSVM)
+    return Source(title, translate, run, (count,), columns, ties=ties if one_class else None)
 
 
 @contextmanager

@@ -150,7 +150,7 @@ def _other_classes(head: Head, found: NDArray, targets: NDArray) -> tuple[NDArra
     labels = linear_sum_assignment(agreement, maximize=True)[1]
     meant = [output.labels[labels[code]] for code in head.codes]
     if head.outliers:
-        remedy = "with its two labels swapped. The second label, or 1, stands for an outlier."
+        remedy = "with its two labels swapped. Correct the labels, or declare the outliers' last."
     elif output.kind == "bit":
         remedy = "with 0 and 1 swapped. Correct the model or the labels."
     elif head.codes != list(range(len(meant))) or any(map(is_number, output.labels)):

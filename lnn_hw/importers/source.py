@@ -20,6 +20,11 @@ from lnn_hw.model.units import Unit
 from lnn_hw.rules.fields import BIT_WORDS, Field
 
 Shape = tuple[int, ...]
+_INLIER_WORDS = {"fine", "good", "healthy", "inlier", "nominal", "normal", "ok", "regular", "usual"}
+_OUTLIER_WORDS = {
+    *("abnormal", "alarm", "anomalous", "anomaly", "bad", "broken", "fault", "faulty", "novel"),
+    *("odd", "outlier", "unusual"),
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,8 @@ class Source:
     values for each result. `shape` is that of an example, with None where the model leaves it
     open, and `names` are those of its columns, where it knows them. A hybrid has its `own`.
     A `quantised` model rounds the values between its layers. `channels_last` tells which axis of a
-    square window is time.
+    square window is time. `ties` tells which of a batch of examples lie on the model's boundary, so
+    that their class is an accident of its training.
     """
 
     title: str
@@ -69,6 +75,7 @@ class Source:
     own: OwnReadings | None = None
     quantised: bool = False
     channels_last: bool = False
+    ties: Callable[[NDArray[np.float64]], NDArray[np.bool_]] | None = None
 
 
 @dataclass(frozen=True)
@@ -175,8 +182,8 @@ def _head(output: Field, result: Result, number: int, place: slice, title: str) 
     classes = result.classes
     if classes is None:
         codes = [*range(len(output.labels))]
-    elif result.outliers and len(output.labels) == 2 and set(output.labels) != {"-1", "1"}:
-        codes = [1, 0]
+    elif result.outliers and set(output.labels) != {"-1", "1"}:
+        codes = _outlier_codes(output, title)
     else:
         codes = _codes(output, classes, title)
     if result.binary:
@@ -210,6 +217,17 @@ def _codes(output: Field, classes: Sequence[Any], title: str) -> list[int]:
         f"The {title} has the classes {', '.join(texts[:20])}, which are not labels of "
         f"'{output.name}'. Declare `output {output.name}: {' | '.join(texts[:20])}`."
     )
+
+
+def _outlier_codes(output: Field, title: str) -> list[int]:
+    """The labels of an outlier and of an inlier. An outlier is the second, unless names differ."""
+    if len(output.labels) != 2:
+        raise LnnError(
+            f"The {title} only tells outliers from other rows. Declare "
+            f"`output {output.name}: normal | outlier`."
+        )
+    first, second = map(cells.folded, output.labels)
+    return [0, 1] if first in _OUTLIER_WORDS or second in _INLIER_WORDS else [1, 0]
 
 
 def _plain(values: Values) -> list[tuple[Signal, int]] | None:

@@ -10,6 +10,9 @@ from lnn_hw.importers import layers
 from lnn_hw.importers.network import Curve
 from lnn_hw.importers.values import Values
 
+# Training puts some of a one-class machine's own rows on its boundary. libsvm stops once their
+# margins are within this of zero, so their side of it is an accident.
+TIED_MARGIN = 1e-3
 # A curve's table lies around zero, so this is exp(-x) moved left by half of the table.
 _HALF = 8
 _DECAY = Curve(lambda x: np.exp(-(x + _HALF).clip(0)), _HALF, 1)
