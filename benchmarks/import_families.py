@@ -255,7 +255,8 @@ def measure(family: str, seeds: range, work: Path) -> bool:
         shares.append((got != wanted[TRAINING:]).mean())
     print(
         f"{family}: {len(seeds)} models, {refused} refused, {beyond} beyond the tolerance. Of all "
-        f"unseen decisions {np.mean(shares):.3%} differ, and of one model's {max(shares, default=0):.2%}. "
+        f"unseen decisions {np.mean(shares):.3%} differ, and of one model's "
+        f"{max(shares, default=0):.2%}. "
         f"Medians: {np.median(bits):.0f} bits, {np.median(seconds):.1f} s.",
         flush=True,
     )

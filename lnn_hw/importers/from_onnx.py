@@ -271,8 +271,8 @@ class _Reader:
         if node.op_type == "Pad" and "input 1" in feeds and np.min(feeds["input 1"]) < 0:
             raise NotImplementedError(" with negative padding")
         # Given a bare node, the library would take it for one of the latest opset.
-        ends = ([onnx.ValueInfoProto(name=name) for name in each] for each in (feeds, own.output))
-        graph = helper.make_graph([own], "one node", *ends)
+        read, written = ([onnx.ValueInfoProto(name=k) for k in end] for end in (feeds, own.output))
+        graph = helper.make_graph([own], "one node", read, written)
         results = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feeds)
         return [np.asarray(result) for result in results]
 

@@ -137,7 +137,9 @@ def _relu(layer: Any, x: Values) -> Values:
 
 
 def _leaky_relu(layer: Any, x: Values) -> Values:
-    return layers.leaky_relu(x, getattr(layer, "negative_slope", getattr(layer, "alpha", None)))
+    """Keras 2 calls the slope `alpha`."""
+    slope = layer.negative_slope if hasattr(layer, "negative_slope") else layer.alpha
+    return layers.leaky_relu(x, slope)
 
 
 def _cropped(layer: Any, x: Values) -> Values:

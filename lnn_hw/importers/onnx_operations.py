@@ -98,11 +98,12 @@ def _recurrent(kind: CellKind, order: list[int], usual: list[bytes]) -> Callable
     ) -> list[Values]:
         lengths, hidden, memory, peepholes = (*rest, None, None, None, None)[:4]
         _constants(inputs, own, biases, lengths, peepholes)
+        # Only the first example of a batch is read, and either axis may be that of the batch.
         zeros = np.zeros((len(own), len(own), own.shape[-1]))
-        start = [zeros if state is None else state for state in (hidden, memory)]
+        start: list[Any] = [zeros if state is None else state for state in (hidden, memory)]
         start = start if kind == "lstm" else start[:1]
         if options.get("layout"):
-            x, *start = (tensor.transpose(1, 0, 2) for tensor in (x, *start))
+            x, start = x.transpose(1, 0, 2), [state.transpose(1, 0, 2) for state in start]
         ways = {b"forward": [1], b"reverse": [-1]}.get(
             options.get("direction", b"forward"), [1, -1]
         )
@@ -113,7 +114,7 @@ def _recurrent(kind: CellKind, order: list[int], usual: list[bytes]) -> Callable
             raise NotImplementedError(" on sequences of other lengths")
         early = kind == "gru" and not options.get("linear_before_reset")
         biases = np.zeros((len(ways), 2 * own.shape[1])) if biases is None else biases
-        sides = []
+        sides: list[Values] = []
         for way, *parts in zip(ways, inputs, own, *np.split(biases, 2, 1), strict=True):
             gates = [
                 np.concatenate([np.split(part, len(order))[k] for k in order]) for part in parts

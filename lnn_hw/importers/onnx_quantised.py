@@ -16,13 +16,13 @@ from lnn_hw.importers.rounding import along_axis, rounded_to_even
 from lnn_hw.importers.values import Tensor, Values, moved
 
 
-def _real(codes: Tensor, scale: Any, zero: NDArray | None, axis: int = 1) -> Any:
+def _real(codes: Tensor, scale: Any, zero: NDArray | None, *, axis: int = 1) -> Any:
     rank = len(codes.shape)
     zeros = along_axis(0 if zero is None else zero, rank, axis)
     return (codes - zeros) * along_axis(scale, rank, axis)
 
 
-def _codes(x: Tensor, scale: NDArray, zero: NDArray | None, axis: int = 1) -> Tensor:
+def _codes(x: Tensor, scale: NDArray, zero: NDArray | None = None, *, axis: int = 1) -> Tensor:
     zero = np.zeros((), np.uint8) if zero is None else zero
     if zero.dtype.kind not in "iu":
         raise NotImplementedError(" to anything but integers of 8 or 16 bits")
@@ -43,7 +43,7 @@ def _linear(change: Callable[..., Tensor]) -> Callable[..., Tensor]:
         if zero is None:
             kind = options.get("output_dtype") or TensorProto.UINT8
             zero = np.zeros((), helper.tensor_dtype_to_np_dtype(kind))
-        return change(x, scale, zero, options.get("axis", 1))
+        return change(x, scale, zero, axis=options.get("axis", 1))
 
     return operation
 
@@ -54,24 +54,25 @@ def _on_codes(name: str, count: int = 1, axis: int = 1) -> Callable[..., Tensor]
     def operation(options: Options, *inputs: Any) -> Tensor:
         if options.get("channels_last"):
             raise NotImplementedError(" with its channels last")
-        tensors = (_real(*inputs[3 * k : 3 * k + 3], axis) for k in range(count))
-        scale, zero = (*inputs[3 * count :], None)[:2]
-        return _codes(OPERATIONS[name](options, *tensors), scale, zero)
+        tensors = (_real(*inputs[3 * k : 3 * k + 3], axis=axis) for k in range(count))
+        return _codes(OPERATIONS[name](options, *tensors), *inputs[3 * count :])
 
     return operation
 
 
 def _conv(options: Options, *inputs: Any) -> Tensor:
     x, weights, (scale, zero, *bias) = inputs[:3], inputs[3:6], inputs[6:]
-    biases = (_real(each, x[1] * weights[1].astype(float), None, 0) for each in bias)
-    return _codes(OPERATIONS["Conv"](options, _real(*x), _real(*weights, 0), *biases), scale, zero)
+    biases = (_real(each, x[1] * weights[1].astype(float), None, axis=0) for each in bias)
+    y = OPERATIONS["Conv"](options, _real(*x), _real(*weights, axis=0), *biases)
+    return _codes(y, scale, zero)
 
 
 def _gemm(options: Options, *inputs: Any) -> Tensor:
     x, weights, (bias, scale, zero) = inputs[:3], inputs[3:6], (*inputs[6:], None, None, None)[:3]
-    y = OPERATIONS["Gemm"](options, _real(*x), _real(*weights, 0 if options.get("transB") else 1))
+    matrix = _real(*weights, axis=0 if options.get("transB") else 1)
+    y = OPERATIONS["Gemm"](options, _real(*x), matrix)
     if bias is not None:
-        y += _real(bias, x[1] * weights[1].astype(float), None, -1) * options.get("alpha", 1)
+        y += _real(bias, x[1] * weights[1].astype(float), None, axis=-1) * options.get("alpha", 1)
     return y if scale is None else _codes(y, scale, zero)
 
 
@@ -83,7 +84,7 @@ def _concat(options: Options, scale: NDArray, zero: NDArray, *inputs: Any) -> Te
 def _on_integers(name: str, axis: int) -> Callable[..., Tensor]:
     def operation(options: Options, x: Values, weights: NDArray, *zeros: Any) -> Tensor:
         first, second = (*zeros, None, None)[:2]
-        return OPERATIONS[name](options, _real(x, 1, first), _real(weights, 1, second, axis))
+        return OPERATIONS[name](options, _real(x, 1, first), _real(weights, 1, second, axis=axis))
 
     return operation
 

@@ -18,6 +18,7 @@ def recurrent(
     state_weights: NDArray,
     input_biases: NDArray | float = 0,
     state_biases: NDArray | float = 0,
+    *,
     start: Sequence[Tensor] = (),
 ) -> Values:
     """The states after each row of `x`, with PyTorch's order of gates.
@@ -41,12 +42,12 @@ def driven(
         raise ValueError("its weights do not match")
     weights = drives.lift(state_weights).bias
     biases = drives.lift(np.broadcast_to(state_biases, len(weights))).bias
-    first = np.zeros((2 if kind == "lstm" else 1, size))
+    first = np.zeros(2 * size if kind == "lstm" else size)
     for place, state in enumerate(map(drives.lift, start)):
         if state.weights.nnz:
             network.refuse("starts from a state that depends on the readings. Use a constant one.")
-        first[place] = state.bias
-    first, extent = first.ravel(), drives.extent()
+        first[place * size : (place + 1) * size] = state.bias
+    extent = drives.extent()
     examples = states_of(kind, drives.examples, weights, biases, first[:, None])
     each = extents(examples)
     if steps == 1:

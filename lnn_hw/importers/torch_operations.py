@@ -149,7 +149,7 @@ def _stacked(kind: CellKind) -> Callable[..., list[Values]]:
         if len(weights) != depth * ways * size or x.shape[not batch_first] != 1:
             raise ValueError
         groups = (weights[k : k + size] for k in range(0, len(weights), size))
-        x, last = x.reshape(-1, x.shape[-1]), []
+        x, last = x.reshape(-1, x.shape[-1]), list[Values]()
         for _ in range(depth):
             sides = []
             for order in (1, -1)[:ways]:
