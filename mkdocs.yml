@@ -35,6 +35,7 @@ nav:
       - guides/scores.md
       - guides/explaining.md
       - guides/streams.md
+      - guides/features.md
       - guides/layouts.md
       - guides/events.md
       - guides/memory.md
