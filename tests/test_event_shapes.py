@@ -129,6 +129,13 @@ def test_a_pace_that_goes_with_the_folder_is_not_read():
     assert all(best_threshold(column, labels.ravel()) < 0.9 for column in columns.T)
 
 
+def test_labels_that_an_event_tells_alone_are_not_read_from_earlier_events():
+    rng, theory = np.random.default_rng(0), parse(EVENTS)
+    labels = rng.integers(2, size=(4, 24))
+    features = found(theory, knocks(labels, rng, decay=lambda label: 3 + 4 * label))
+    assert features and not any(map(reads_earlier_events, features.values()))
+
+
 @pytest.mark.slow
 def test_an_early_event_is_learned_from_its_context_at_any_pace():
     rng, theory = np.random.default_rng(0), parse(EVENTS)

@@ -20,6 +20,8 @@ LEAST_IN_SAMPLE_GAIN = 0.05
 STANDARD_ERRORS, CAUTIOUS_ERRORS = 2, 3
 # The search starts again so many times without a feature that made the real core too large.
 MOST_REFUSALS = 3
+# Labels are easy if so few features of the event alone leave this share of the held-out loss.
+EASY_FEATURES, EASY_LOSS = 4, 0.1
 
 
 class Caution(NamedTuple):
@@ -28,6 +30,9 @@ class Caution(NamedTuple):
     Those carry over to other persons or machines, so they are tried first, and judged by a `proxy`
     that holds nothing out. Holding out a few persons would only add noise to that choice. Any other
     feature may merely suit the persons at hand, so it must pay across their `clusters` of rows.
+
+    A relative feature also depends on the labels of the earlier events, and fails after a run of
+    one label. So none is kept where the labels are easy, and the other features tell them better.
     """
 
     relative: NDArray[np.bool_]
@@ -58,6 +63,11 @@ def paying_features(
             kept = in_sample.grown(kept, offered & caution.relative)[0]
             kept = search.grown(kept, offered, caution.clusters)[0]
             kept = in_sample.pruned(kept, caution.proxy.fit(in_sample.columns(kept)))
+            if caution.relative[kept].any():
+                plain, fit = search.grown([], offered & ~caution.relative, most=EASY_FEATURES)
+                easy = EASY_LOSS * proxy.fit(search.base).loss
+                if fit.loss < min(easy, proxy.fit(search.columns(kept)).loss):
+                    kept = search.pruned(plain, fit)
         else:
             kept = search.pruned(*search.grown(kept, offered))
         if not kept or search.fits(kept):
@@ -100,13 +110,17 @@ class _Search:
         return np.vstack([self.base, *self.features[list(kept)]])
 
     def grown(
-        self, kept: list[int], offered: NDArray, clusters: NDArray | None = None
+        self,
+        kept: list[int],
+        offered: NDArray,
+        clusters: NDArray | None = None,
+        most: int = MOST_FEATURES,
     ) -> tuple[list[int], LinearFit]:
         """Adds one feature at a time, and keeps those up to the last that paid."""
         proxy = self.proxy
         fit = proxy.fit(self.columns(kept))
         paid, best, spent = len(kept), fit, 0.0
-        while len(kept) < min(MOST_FEATURES, paid + PATIENCE + 1) and not best.flawless:
+        while len(kept) < min(most, paid + PATIENCE + 1) and not best.flawless:
             prices = np.where(offered, self.added(kept), np.inf)
             prices[kept] = np.inf
             promise = proxy.promise(fit, self.columns(kept), self.features)
