@@ -91,6 +91,39 @@ def test_the_test_score_counts_missed_false_and_lost_events(tmp_path, more, caps
     assert f"False events: {truths.count(None)}," in capsys.readouterr().out
 
 
+def write_pulses(path, starts, height=300):
+    x = np.zeros(4000, np.int16)
+    x[starts] = height
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, x, RATE)
+
+
+@pytest.mark.parametrize("gate", ["", "send when genuine\nif x < 50 then genuine\n"])
+def test_lost_events_count_beyond_the_counter_and_after_the_last_result(tmp_path, gate):
+    starts = np.arange(10, 3900, 5)
+    write_pulses(tmp_path / "test" / "a.wav", starts)
+    (tmp_path / "test" / "a.txt").write_text("0.01\t0.01\tsoft\n")
+    rules = RULES.replace("== 20", "== 2") + "event rate 0.5 Hz queue 0\n" + gate
+    report = train(rules, test=tmp_path / "test", out=tmp_path / "model")
+    assert report["events"]["lost"] == len(starts) - 2
+
+
+def test_an_event_that_is_marked_twice_is_named(tmp_path):
+    for name, times in ("a", [0.5, 1.5, 3]), ("b", [0.5, 1.5, 1.503]):
+        write_pulses(tmp_path / "test" / f"{name}.wav", [500, 1500])
+        (tmp_path / "test" / f"{name}.txt").write_text("".join(f"{t}\t{t}\tsoft\n" for t in times))
+    report = train(RULES, test=tmp_path / "test", out=tmp_path / "model")
+    assert report["events"]["missed"] == 2
+    assert any("(1). The first is at 1.503 s in 'b.wav'" in note for note in report["notes"])
+
+
+def test_an_unmarked_recording_in_which_no_event_is_found_is_named(tmp_path):
+    for name, height in ("soft/a", 300), ("soft/faint", 50), ("hard/b", 900):
+        write_pulses(tmp_path / "test" / f"{name}.wav", [500, 1500], height)
+    report = train(RULES, test=tmp_path / "test", out=tmp_path / "model")
+    assert any("1 of the 3 test recordings: 'soft/faint.wav'." in note for note in report["notes"])
+
+
 def test_rules_that_find_no_event_score_nothing(tmp_path):
     deaf = RULES.replace("x > 100", "x > 2000")
     report = train(deaf, test=write_knocks(tmp_path / "test", 0, 1), out=tmp_path / "model")

@@ -56,7 +56,8 @@ def _print_output(section: Section, of: str, scores: Section) -> None:
     if worst := scores["worst_group"]:
         group = scores["per_group"][worst]
         kind = scores["per_group_of"]
-        print(f"Worst {kind}: {worst}, with {group['score']:.4f} on {group['count']:,} {noun}.")
+        things = noun.removesuffix("s") if group["count"] == 1 else noun
+        print(f"Worst {kind}: {worst}, with {group['score']:.4f} on {group['count']:,} {things}.")
     if tested and "validation_score" in scores:
         figure = _with_interval(scores["validation_score"], scores["validation_interval"])
         print(f"Validation, holding out {scores['held_out']}: {figure}")

@@ -167,6 +167,38 @@ def event_notes(answers: "Answers") -> list[str]:
     ]
 
 
+def missed_event_notes(answers: "Answers", kind: str) -> list[str]:
+    """A note on the missed events that the user can mend, in the `kind` of data that it names."""
+    samples, pairing = answers.samples, answers.labelling.pairing
+    bounds = samples.bounds()
+
+    def recording(place: int) -> tuple[str, int]:
+        """The name of a sample's recording, and the sample's number within it."""
+        number = int(np.searchsorted(bounds, place, "right")) - 1
+        name = samples.names[number] if samples.names else f"recording {number + 1}"
+        return f"'{name}'", int(place - bounds[number])
+
+    if samples.marks is None:
+        silent = [recording(place)[0] for place in pairing.missed]
+        if not silent:
+            return []
+        return [
+            f"No event was found in {len(silent):,} of the {len(bounds) - 1:,} {kind} recordings: "
+            f"{_listed(silent, MOST_NAMED)}. If their events are weaker than the others, mark the "
+            "events in label tracks, so that the trigger learns to find them."
+        ]
+    crowded = answers.crowded_marks()
+    if not len(crowded):
+        return []
+    name, sample = recording(crowded[0])
+    time = f"{sample / float(samples.rate):.10g} s" if samples.rate else f"sample {sample:,}"
+    return [
+        f"Some {kind} marks count as missed because a mark close by took their result "
+        f"({len(crowded):,}). The first is at {time} in {name}. If an event was marked twice, "
+        "delete one of its marks."
+    ]
+
+
 def repeated_rows(theory: Theory, rows: Rows, test: Rows, due: NDArray) -> list[str]:
     """A note if some of the test's `due` rows have the readings of training rows."""
     rounds = COMPARED_SAMPLES.bit_length() - 1 if theory.timed else 0

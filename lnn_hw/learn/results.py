@@ -92,6 +92,9 @@ def results(
         notes += remarks.label_notes(written, output, scorer.answers, bool(test))
     if written.conventions.marks_events:
         notes += remarks.event_notes(scorer.answers)
+        if test and events:
+            notes += remarks.missed_event_notes(events.triggers, "training")
+        notes += remarks.missed_event_notes(scorer.answers, "test" if test else "training")
     labelled = [outputs[output.name] for output in written.ports if output.labels]
     section |= {k: v for k, v in outputs[written.ports[0].name].items() if "confusion" not in k}
     if written.ports[0].labels:
@@ -165,7 +168,7 @@ class _Scorer:
             **{key: answers and self._score(output, answers) for key, answers in forms.items()},
         }
         if self.written.conventions.marks_events:
-            scores["events"] = events_found(integers, name)
+            scores["events"] = events_found(self.model, integers, name)
         else:
             scores["missed_labels"] = len(integers.missed(name))
         if output.labels:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows, has_label
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.events.labelling import Labelling, labelled
-from lnn_hw.learn.events.matching import find_delay, tolerance_of
+from lnn_hw.learn.events.matching import find_delay, match, tolerance_of
+from lnn_hw.model.event_units import Lost
 from lnn_hw.model.network import Model
-from lnn_hw.rules.theory import LOST, Theory
+from lnn_hw.rules.theory import Theory
 
 SECONDS_AN_HOUR = 3600
 # The timing of results is given as the offset within which this share of them lie.
@@ -48,6 +49,19 @@ class Answers:
         missed = self.labelling.pairing.missed
         return missed[has_label(self.samples.targets[output][missed])]
 
+    def crowded_marks(self) -> NDArray[np.int64]:
+        """The missed marks with a label that would have a result, had no other mark taken it."""
+        labelling, samples = self.labelling, self.samples
+        missed = labelling.pairing.missed
+        known = np.any([samples.known(name)[missed] for name in samples.targets], 0)
+        if not len(missed := missed[known]):
+            return missed
+        assert samples.marks is not None
+        marks = np.zeros_like(samples.marks)
+        marks[missed] = samples.marks[missed]
+        alone = replace(samples, marks=marks)
+        return np.sort(match(alone, self.due, labelling.delay, labelling.tolerance).marks)
+
 
 def labelled_samples(theory: Theory, model: Model, samples: Rows) -> Rows:
     """Some samples with their labels on a model's results, including any that it withholds."""
@@ -73,10 +87,24 @@ def with_event_timing(theory: Theory, model: Model, samples: Rows) -> Theory:
     return replace(theory, events=replace(theory.events, delay=delay))
 
 
-def events_found(answers: Answers, output: str) -> dict[str, Any]:
+def lost_events(model: Model, samples: Rows) -> int:
+    """How many events came too soon for the model's event rate.
+
+    The sum of its output `events_lost` may be less, since that counter saturates, and no result
+    tells of the events that are lost after a recording's last one.
+    """
+    counter = next((unit for unit in model.units if isinstance(unit, Lost)), None)
+    if counter is None:
+        return 0
+    offered = replace(model.graph, due=model.graph.names[counter.offered], trigger=None)
+    taken = decisions(offered, samples.codes, samples.first, signals=[counter.taken])[1]
+    return int(np.count_nonzero(taken == 0))
+
+
+def events_found(model: Model, answers: Answers, output: str) -> dict[str, Any]:
     """How well events were found, whatever their labels. Only marks can show that."""
     samples, labelling = answers.samples, answers.labelling
-    lost = int(answers.codes[LOST].sum()) if LOST in answers.codes else 0
+    lost = lost_events(model, samples)
     found, pairing = int(answers.known(output).sum()), labelling.pairing
     if samples.marks is None:
         return {"marked": False, "found": found, "lost": lost}
