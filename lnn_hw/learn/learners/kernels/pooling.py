@@ -39,13 +39,12 @@ class Channels:
     def of(cls, signals: Signals, samples: int, like: "Channels | None" = None) -> "Channels":
         """They are scaled `like` others, or else so that all reach about equally far."""
         size = len(signals.names)
-        parts = [
-            each[:, : each.shape[1] // samples * samples].reshape(size, -1, samples).sum(2)
-            for each in signals.streams
-        ]
-        lengths = np.array([part.shape[1] for part in parts])
+        lengths = np.array([stream.shape[1] // samples for stream in signals.streams])
         # One more value stands for whatever a stream that is too short for any would read.
-        sums = np.hstack([*parts, np.zeros((size, 1), np.int64)])
+        sums = np.zeros((size, lengths.sum() + 1), np.int64)
+        for stream, length, end in zip(signals.streams, lengths, lengths.cumsum(), strict=True):
+            whole = stream[:, : length * samples].reshape(size, length, samples)
+            sums[:, end - length : end] = whole.sum(2, np.int64)
         centres, exponents = (like.centres, like.exponents) if like else _scaling(sums)
         sums -= centres[:, None]
         sums <<= exponents.clip(0)[:, None]

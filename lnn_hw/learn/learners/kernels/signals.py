@@ -41,7 +41,7 @@ class Signals:
 
     names: tuple[str, ...]
     period: int
-    streams: Sequence[NDArray[np.int64]]
+    streams: Sequence[NDArray]
     stretches: NDArray[np.int64]
     are_levels: bool
     cycles: tuple[int, ...]

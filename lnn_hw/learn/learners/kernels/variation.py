@@ -68,7 +68,7 @@ def varied(signals: Signals, takes: Takes, lead: int, rng: np.random.Generator) 
                 x[axes] = turns[k] @ (x[axes] - zeros) + zeros
             means = x.mean(1, keepdims=True)
             x = (x - means) * np.exp(gains[k, :, None]) + means + offsets[k, :, None]
-        streams.append(x.round().astype(np.int64))
+        streams.append(x.round().astype(np.float32))  # Takes fill most of training's memory.
         stretches.append((k, lead, lead + length))
     return replace(signals, streams=streams, stretches=np.array(stretches, np.int64))
 
