@@ -62,6 +62,6 @@ def few_learners(monkeypatch):
     from lnn_hw.learn import gather
     from lnn_hw.learn.learners.weighted.learner import one_input_tables
 
-    written, others, _ = gather.stages()
+    written, others, *_ = gather.stages()
     tables = [entry for entry in others if entry.learn is one_input_tables]
     monkeypatch.setattr(gather, "stages", lambda: [written, tables])

@@ -1,5 +1,6 @@
 """The bank of kernels: its units against plain NumPy, and its learner on synthetic recordings."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -14,7 +15,9 @@ from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.descent import one_thread
 from lnn_hw.learn.learners.kernels.bank import bank_of
 from lnn_hw.learn.learners.kernels.drawing import drawn
-from lnn_hw.learn.learners.kernels.learner import sums_of
+from lnn_hw.learn.learners.kernels.learner import kernels, sums_of
+from lnn_hw.learn.learners.thresholds import written_rules
+from lnn_hw.learn.learners.votes.learner import truth_tables
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results
 from lnn_hw.learn.training import _tasks, learn
@@ -172,3 +175,15 @@ def test_kernels_are_refused_where_there_is_no_stretch_to_pool():
         learn(parse(AXES + SHAPES), rows, KERNELS)
     with pytest.raises(LnnError, match="needs at least 8 samples"):
         learn(parse(AXES + SHAPES + "every 4"), rows, KERNELS)
+
+
+def test_votes_are_not_sought_where_kernels_are_far_ahead():
+    task = task_of(
+        AXES + SHAPES + "every recording", teeth(30, (70, 71), 1), Options(features=False)
+    )
+    with one_thread():
+        written = written_rules(task, [])
+        sums = kernels(task, written)
+        assert min(each.error for each in sums) < 0.3
+        assert not truth_tables(task, [*written, *sums])
+        assert truth_tables(task, [*written, *(replace(each, cost=None) for each in sums)])

@@ -36,7 +36,6 @@ def stages() -> list[list[Entry]]:
         [Entry(written_rules, ("auto", "rules"), basic=True)],
         [
             Entry(repair, ("auto", "rules"), True, lambda task: task.network in _REPAIRING),
-            Entry(truth_tables, ("auto", "weighted")),
             Entry(one_input_tables, ("auto", "weighted")),
             Entry(linear_score, ("auto", "weighted"), applies=decides_on_events),
         ],
@@ -49,6 +48,7 @@ def stages() -> list[list[Entry]]:
             Entry(plain, ("auto", "plain", "layers")),
             Entry(ensemble, ("combine",)),
         ],
+        [Entry(truth_tables, ("auto", "weighted"))],
     ]
 
 

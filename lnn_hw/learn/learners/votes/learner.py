@@ -29,6 +29,8 @@ JOINED = 5
 ALIKE = 1.1
 # The votes for a number start from the smallest model whose RMSE is within this share of the best.
 NEAR = 0.08
+# A lead of this much in score is more than votes make up.
+FAR = 0.04
 
 
 Polls = tuple[Poll, ...]
@@ -50,7 +52,9 @@ def truth_tables(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     # A flag for close calls needs a graded score for each label.
     if not adds_points(task) or (task.output.labels and task.options.flags_doubt):
         return []
-    rules = select(task, earlier)
+    if _features_fall_short(task, earlier):
+        return []
+    rules = select(task, [candidate for candidate in earlier if candidate.as_written])
     shakes = any(field.kind == "number" for field in task.inputs) and task.weights[FINAL].any()
     made_up = MadeUp.of(task) if shakes and not task.taught else None
     if not task.output.labels:
@@ -60,6 +64,16 @@ def truth_tables(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
         # A forest blurs a sharp boundary, so a second path does without.
         steps += _path(task, rules.members, None)
     return _candidates(task, steps)
+
+
+def _features_fall_short(task: Task, earlier: Sequence[Candidate]) -> bool:
+    """Whether a model that reads the samples themselves is far ahead of all on the task's features.
+
+    Votes read those features too, and their search takes longer than any other.
+    """
+    direct = [c.error for c in earlier if c.front is not None and task.fits(c)]
+    on_features = min(c.error for c in earlier if c.front is None)
+    return bool(direct) and min(direct) + task.objective.slack(min(direct), FAR) < on_features
 
 
 def _for_number(task: Task, rules: Candidate, made_up: MadeUp | None) -> list[Candidate]:
