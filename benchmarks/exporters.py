@@ -1,87 +1,78 @@
-"""Saves models with the real exporters, as their manuals say to.
+"""Imports the files that Keras and TensorFlow really write, and checks them on unseen windows.
 
-Keras's exporters need `pip install tensorflow-cpu tf2onnx`, and PyTorch's needs `onnxscript`.
+    pip install tensorflow-cpu tf2onnx
+    python benchmarks/exporters.py [NETWORK ...] [--work FOLDER]
+
+Each network of tests/keras_models.py is saved in each format, and compared with that format's own
+runtime. The windows are synthetic. With `--work` the files are kept, and are not exported again.
 """
 
-import contextlib
-import io
-import os
+import argparse
+import logging
+import sys
 import tempfile
-from collections.abc import Iterator
+import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-# The converter calibrates on this many examples.
-CALIBRATION = 100
+import lnn_hw
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+import exports
+import keras_models
+
+FORMATS = ["keras", "onnx", "float.tflite", "float16.tflite", "dynamic.tflite"]
+# The converter cannot calibrate a loop.
+WHOLE_NUMBERS = ["int8.tflite", "mixed.tflite"]
+TOLERANCE, SEEN, UNSEEN = 0.005, 400, 4000
 
 
-@contextlib.contextmanager
-def quiet() -> Iterator[None]:
-    """Exporters print every tensor that they meet."""
-    with contextlib.redirect_stdout(io.StringIO()):
-        yield
+def agrees(name: str, kind: str, work: Path) -> bool:
+    seen, unseen = keras_models.windows(SEEN), keras_models.windows(UNSEEN, seed=1)
+    if not (path := work / f"{name}.{kind}").exists():
+        # The converter needs a fixed batch for a recurrent layer.
+        fixed = name in keras_models.RECURRENT and kind.endswith("tflite")
+        exports.save_keras(keras_models.network(name, 1 if fixed else None), seen, path)
+    try:
+        section = lnn_hw.lower(path, keras_models.RULES, seen.reshape(-1, 3), out=work / "out")
+    except lnn_hw.LnnError as error:
+        print(f"{path.name}: refused: {error}", flush=True)
+        return False
+    window = keras_models.WINDOW
+    got = lnn_hw.predict(work / "out", unseen.reshape(-1, 3))["y"][window - 1 :: window]
+    wanted = np.array(list("pqr"))[exports.scores_of(path, unseen).argmax(1)]
+    share = (got != wanted).mean()
+    stated = max(section["float_difference"], section["range_difference"])
+    print(
+        f"{path.name}: {section['bits']} bits, {share:.2%} of unseen decisions differ, and it "
+        f"states {stated:.2%} for its worst label.",
+        flush=True,
+    )
+    return share <= TOLERANCE and len(set(wanted)) > 1
 
 
-def save_keras(model: Any, x: np.ndarray, path: Path) -> None:
-    """The end of the name chooses the exporter: `.keras`, `.onnx`, or `.KIND.tflite`.
-
-    The kinds are float, float16, dynamic (only the weights are of 8 bits), int8, and mixed (int8
-    between an input and an output of floats).
-    """
-    if path.suffix == ".keras":
-        model.save(path)
-    elif path.suffix == ".onnx":
-        with quiet():
-            model.export(str(path), format="onnx")
-    else:
-        path.write_bytes(_as_tflite(model, x, path.suffixes[-2][1:]))
-
-
-def _as_tflite(model: Any, x: np.ndarray, kind: str) -> bytes:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    import tensorflow as tf
-
-    converter = tf.lite.TFLiteConverter.from_keras_model(model)
-    if kind != "float":
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    if kind == "float16":
-        converter.target_spec.supported_types = [tf.float16]
-    if kind in ("int8", "mixed"):
-        examples = x[:CALIBRATION, None].astype(np.float32)
-        converter.representative_dataset = lambda: ([example] for example in examples)
-    if kind == "int8":
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-        converter.inference_input_type = converter.inference_output_type = tf.int8
-    with quiet():
-        return converter.convert()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    names = list(keras_models.NETWORKS)
+    parser.add_argument("networks", nargs="*", metavar="NETWORK", help=", ".join(names))
+    parser.add_argument("--work", type=Path, help="keep the exported files here")
+    args = parser.parse_args()
+    if unknown := set(args.networks) - set(names):
+        parser.error(f"there is no network called {unknown.pop()}")
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as scratch:
+        (work := args.work or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        passed = [
+            agrees(name, kind, work)
+            for name in args.networks or names
+            for kind in (FORMATS if name in keras_models.RECURRENT else FORMATS + WHOLE_NUMBERS)
+        ]
+    print(f"{sum(passed)} of {len(passed)} files agree within {TOLERANCE:.1%}.")
+    raise SystemExit(not all(passed))
 
 
-def save_torch(module: Any, x: np.ndarray, path: Path, opset: int | None = None) -> None:
-    """With PyTorch's default exporter, or at an `opset` with its older one. `x` is the example."""
-    import torch
-
-    example = (torch.tensor(x).float(),)
-    options = {"opset_version": opset, "dynamo": False} if opset else {}
-    with quiet():
-        torch.onnx.export(module.eval(), example, path, **options)
-
-
-def save_quantised(module: Any, x: np.ndarray, path: Path, kind: str) -> None:
-    """With ONNX Runtime's quantiser. The kinds are QDQ, QOperator and dynamic."""
-    from onnxruntime import quantization
-
-    class Examples(quantization.CalibrationDataReader):
-        feeds = iter(x[:CALIBRATION, None].astype(np.float32))
-
-        def get_next(self) -> dict[str, np.ndarray] | None:
-            return next(({name: example} for example in self.feeds), None)
-
-    with tempfile.TemporaryDirectory() as scratch, quiet():
-        save_torch(module, x[:1], plain := Path(scratch, "plain.onnx"), 17)
-        name = quantization.quant_utils.onnx.load(plain).graph.input[0].name
-        if kind == "dynamic":
-            quantization.quantize_dynamic(plain, path)
-        else:
-            quantization.quantize_static(plain, path, Examples(), quantization.QuantFormat[kind])
+if __name__ == "__main__":
+    main()

@@ -4,13 +4,14 @@
 
 The data are synthetic. An estimator has its library's default settings. A network has random layers
 and its library's first weights, and only its last layer is fitted. Each import is compared with the
-source's own library, which is called here and not through the importer. See exporters.py for what
-the families of files need. With `--work` their files are kept, and later runs need no exporter.
+source's own library, which is called here and not through the importer. Keras's families need
+`pip install tensorflow-cpu tf2onnx`.
+With `--work` their files are kept, and later runs need no exporter.
 """
 
 import argparse
 import logging
-import os
+import sys
 import tempfile
 import time
 import warnings
@@ -19,7 +20,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import exporters
 import numpy as np
 from scipy import stats
 from sklearn import ensemble, linear_model, multiclass, neural_network, svm
@@ -27,6 +27,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import lnn_hw
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+import exports
 
 TOLERANCE, STEP = 0.005, 0.001
 TRAINING, UNSEEN = 400, 4000
@@ -130,38 +134,6 @@ def torch_network(task: Task, seed: int, recurrent: bool) -> Any:
     return module.eval()
 
 
-def scores_of(path: Path, x: np.ndarray) -> np.ndarray:
-    """What a file's own runtime gives for each example."""
-    x = x.astype(np.float32)
-    if path.suffix == ".keras":
-        os.environ.setdefault("KERAS_BACKEND", "torch")
-        import keras
-
-        return keras.saving.load_model(path).predict_on_batch(x)
-    if path.suffix == ".onnx":
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
-        session = onnxruntime.InferenceSession(path, options)
-        name = session.get_inputs()[0].name
-        return np.vstack([session.run(None, {name: example[None]})[0] for example in x])
-    from ai_edge_litert.interpreter import Interpreter
-
-    model, scores = Interpreter(str(path), num_threads=1), []
-    model.allocate_tensors()
-    (first,), (last,) = model.get_input_details(), model.get_output_details()
-    if first["dtype"] == np.int8:
-        scale, zero = first["quantization"]
-        x = (np.round(x / scale) + zero).clip(-128, 127).astype(np.int8)
-    for example in x:
-        model.reset_all_variables()
-        model.set_tensor(first["index"], example[None])
-        model.invoke()
-        scores.append(model.get_tensor(last["index"]))
-    return np.vstack(scores)
-
-
 # A task, a model or its file, and the labels that the model gives the task's examples.
 Case = tuple[Task, Any, np.ndarray]
 
@@ -182,13 +154,13 @@ def exported(name: str, kinds: int, seed: int, work: Path) -> Case:
     x = task.seen[0]
     if not (path := work / f"{seed}.{name}").exists():
         if name == "torch.onnx":
-            exporters.save_torch(torch_network(task, seed, recurrent), x[:1], path)
+            exports.save_torch(torch_network(task, seed, recurrent), x[:1], path)
         elif name == "quantised.onnx":
             kind = ["QDQ", "QOperator"][seed // 2 % 2]
-            exporters.save_quantised(torch_network(task, seed, recurrent), x, path, kind)
+            exports.save_quantised(torch_network(task, seed, recurrent), x, path, kind)
         else:
-            exporters.save_keras(keras_network(task, seed, recurrent), x, path)
-    return task, path, scores_of(path, task.x).argmax(1)
+            exports.save_keras(keras_network(task, seed, recurrent), x, path)
+    return task, path, exports.scores_of(path, task.x).argmax(1)
 
 
 def xgboost() -> Any:

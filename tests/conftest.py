@@ -4,6 +4,8 @@ from functools import cache
 
 # The tests run side by side, one to a core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Keras would look for TensorFlow.
+os.environ.setdefault("KERAS_BACKEND", "torch")
 
 import pytest
 from folders import ROOM, TIMED, make_folder
