@@ -38,6 +38,8 @@ NETWORKS = {
         layers.Dropout(0.3),
         layers.Dense(5, "tanh"),
     ),
+    # Dynamic quantisation leaves a layer of under 1,024 weights as it is.
+    "wide": lambda: chain(layers.Flatten(), layers.Dense(48, "relu")),
     "convolution": lambda: chain(
         layers.Conv1D(4, 4, padding="same"),
         layers.BatchNormalization(),

@@ -90,6 +90,14 @@ def _softmax(options: Options, x: Values) -> Values:
     return layers.softmax(rows, 1).reshape(*x.shape)
 
 
+def _reversed(options: Options, x: Values, lengths: NDArray) -> Values:
+    _constants(lengths)
+    axis = options.get("time_axis", 0)
+    if (lengths != x.shape[axis]).any():
+        raise NotImplementedError(" on sequences of other lengths")
+    return x.take(np.flip(x.places, axis))
+
+
 def _recurrent(kind: CellKind, order: list[int], usual: list[bytes]) -> Callable[..., list[Values]]:
     """`order` holds ONNX's number for each of PyTorch's gates."""
 
@@ -185,6 +193,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "Softplus": lambda _, x: layers.smooth_relu(x, layers.SOFTPLUS),
     "Softmax": _softmax,
     "LogSoftmax": _softmax,
+    "ReverseSequence": _reversed,
     "GRU": _recurrent("gru", [1, 0, 2], [b"Sigmoid", b"Tanh"]),
     "LSTM": _recurrent("lstm", [0, 2, 3, 1], [b"Sigmoid", b"Tanh", b"Tanh"]),
     "RNN": _recurrent("rnn", [0], [b"Tanh"]),

@@ -104,7 +104,16 @@ def _strided_slice(options: Any, x: Tensor, begin: Any, end: Any, strides: Any) 
 
 
 def _slice(_: Any, x: Tensor, begin: NDArray, sizes: NDArray) -> Tensor:
-    return x[*(slice(a, None if n < 0 else a + n) for a, n in zip(begin, sizes, strict=True))]
+    """A loop writes a step into a sequence between two slices, of which one may be empty."""
+    index = tuple(slice(a, None if n < 0 else a + n) for a, n in zip(begin, sizes, strict=True))
+    if isinstance(x, Values) and not x.bias[index].size:
+        return x.bias[index]
+    return x[index]
+
+
+def _concatenated(options: Any, *parts: Tensor) -> Tensor:
+    filled = [part for part in parts if part.size] or parts
+    return moved(lambda *each: np.concatenate(each, options.axis), *filled)
 
 
 def _updated(_: Any, x: Tensor, part: Tensor, begin: NDArray) -> Tensor:
@@ -178,7 +187,7 @@ MOVES: dict[str, Callable[..., Any]] = {
     "SLICE": _slice,
     "GATHER": lambda o, x, places: moved(lambda k: k.take(places, o.axis), x),
     "REVERSE_V2": lambda _, x, axes: moved(lambda k: np.flip(k, axes.tolist()), x),
-    "CONCATENATION": lambda o, *parts: moved(lambda *k: np.concatenate(k, o.axis), *parts),
+    "CONCATENATION": _concatenated,
     "PACK": lambda o, *parts: stacked(parts, o.axis),
     "UNPACK": lambda o, x: moved(lambda k: list(np.moveaxis(k, o.axis, 0)), x),
     "SPLIT": lambda o, axis, x: moved(
