@@ -10,6 +10,7 @@ file that takes over five seconds or 2 GB. Times are CPU times. A fault names it
 import argparse
 import io
 import json
+import os
 import random
 import re
 import resource
@@ -17,11 +18,14 @@ import signal
 import sys
 import tempfile
 import time
+import warnings
+import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -31,6 +35,7 @@ from lnn_hw.data.reader import rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.explanation.why import Reasons
 from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.importers import convert
 from lnn_hw.model import file, interlocks
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
@@ -202,6 +207,53 @@ def small_network() -> bytes:
     return parser.parse_model(text).SerializeToString()
 
 
+@cache
+def exported_files(kind: str) -> list[bytes]:
+    """Sound models of windows, from the real exporters except for `.tflite`."""
+    if kind == "tflite":
+        import tflite_files
+
+        return [tflite_files.convolution(whole) for whole in (False, True)]
+    os.environ.setdefault("KERAS_BACKEND", "torch")
+    import exports
+    import keras_models
+    import torch_models
+
+    x = keras_models.windows(20)
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        paths = [Path(folder, f"{k}.{kind}") for k in range(3)]
+        if kind == "keras":
+            for name, path in zip(("dense", "convolution", "gru"), paths, strict=True):
+                exports.save_keras(keras_models.network(name), x, path)
+        else:
+            exports.save_quantised(torch_models.convolution(x), x, paths[0], "QDQ")
+            exports.save_quantised(torch_models.convolution(x), x, paths[1], "QOperator")
+            exports.save_torch(torch_models.scripted_loop(x), x[:1], paths[2], 17)
+        return [path.read_bytes() for path in paths]
+
+
+def exported_file(kind: str, rng: random.Random) -> bytes:
+    return damaged_bytes(rng.choice(exported_files(kind)), rng)
+
+
+def keras_file(rng: random.Random) -> bytes:
+    """One member is damaged in a sound archive, since a checksum would show any other damage."""
+    saved = zipfile.ZipFile(io.BytesIO(rng.choice(exported_files("keras"))))
+    members = {name: saved.read(name) for name in saved.namelist()}
+    if rng.random() < 0.3:
+        members["model.weights.h5"] = damaged_bytes(members["model.weights.h5"], rng)
+    else:
+        config = json.loads(members["config.json"])
+        layer = rng.choice(config["config"]["layers"])
+        parts = {key: layer[key] for key in ("config", "inbound_nodes")}
+        layer |= json.loads(damaged_json(json.dumps(parts), rng))
+        members["config.json"] = json.dumps(config).encode()
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
 def run_model(model: Model) -> None:
     results = evaluate(model.graph, random_codes(model.inputs, 8))
     assert (results >= 0).all() and (results <= [output.top for output in model.outputs]).all()
@@ -264,6 +316,14 @@ def use_onnx(path: Path) -> None:
     lnn_hw.lower(path, rules, rows, out=path.parent / "out", bits=8)
 
 
+def use_network(path: Path) -> None:
+    rules = "input a, b, c: -5 .. 5 step 0.1\noutput y: p | q | r\nevery 8\n"
+    rows = np.random.default_rng(0).integers(-50, 51, (64, 3)) / 10
+    # The check would take most of the time, and reads no more of the file with more decisions.
+    with mock.patch.object(convert, "DECISIONS", 200):
+        lnn_hw.lower(path, rules, rows, out=path.parent / "out", bits=8)
+
+
 class Reader(NamedTuple):
     """`make` gives the content of a damaged file called `name`, which `use` then reads."""
 
@@ -292,6 +352,9 @@ READERS = {
     ),
     "sensor": Reader("part.toml", sensor_file, use_sensor),
     "onnx": Reader("m.onnx", lambda rng: damaged_bytes(small_network(), rng), use_onnx),
+    "onnx-exports": Reader("m.onnx", partial(exported_file, "onnx"), use_network),
+    "tflite": Reader("m.tflite", partial(exported_file, "tflite"), use_network),
+    "keras": Reader("m.keras", keras_file, use_network),
 }
 
 
@@ -325,6 +388,8 @@ def main() -> None:
     if not options.minutes:
         print("Accepted." if accepts(reader, seed) else "Refused.")
         return
+    # The first file also loads libraries, which takes longer than any file may.
+    reader.make(random.Random(seed))
     signal.signal(signal.SIGVTALRM, _hang)
     start = time.process_time()
     with suppress(KeyboardInterrupt):

@@ -110,7 +110,7 @@ def scores_of(path: Path, x: np.ndarray) -> np.ndarray:
         x = (np.round(x / scale) + zero).clip(-128, 127).astype(np.int8)
     for example in x:
         model.reset_all_variables()
-        model.set_tensor(first["index"], example[None])
+        model.set_tensor(first["index"], example.reshape(first["shape"]))
         model.invoke()
         scores.append(model.get_tensor(last["index"]))
     return np.vstack(scores)

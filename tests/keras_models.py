@@ -21,6 +21,12 @@ def chain(*parts):
     return network
 
 
+def adapted():
+    layer = layers.Normalization()
+    layer.adapt(windows(20) * [1, 2, 3] + [1, 0, -1])
+    return layer
+
+
 def residual(x):
     x = layers.Conv1D(4, 2, padding="causal", dilation_rate=2, activation="relu")(x)
     x = layers.Add()([x, layers.LeakyReLU(0.1)(layers.Conv1D(4, 1)(x))])
@@ -31,7 +37,7 @@ def residual(x):
 # Each makes the hidden layers anew.
 NETWORKS = {
     "dense": lambda: chain(
-        layers.Normalization(mean=[1, 0, -1], variance=[4, 9, 16]),
+        adapted(),
         layers.Flatten(),
         layers.Dense(8, "relu"),
         layers.BatchNormalization(),
@@ -57,7 +63,7 @@ NETWORKS = {
         layers.Flatten(),
     ),
     "residual": lambda: residual,
-    "gru": lambda: layers.GRU(4),
+    "gru": lambda: layers.GRU(4, dropout=0.2),
     "gru reset first": lambda: layers.GRU(3, reset_after=False, go_backwards=True),
     "lstm": lambda: chain(layers.Conv1D(3, 3, activation="relu"), layers.LSTM(3)),
     "two rnns": lambda: chain(
@@ -75,8 +81,11 @@ def network(name, batch=None):
     scores = last(NETWORKS[name]()(first))
     logits = keras.Model(first, scores)
     for weight in logits.weights:
-        if "kernel" not in weight.name and "/normalization" not in f"/{weight.path}":
+        if "kernel" not in weight.name and weight.dtype == "float32":
             weight.assign(weight + rng.uniform(-0.4, 0.4, weight.shape).astype(np.float32))
+    for layer in logits.layers:
+        if isinstance(layer, layers.Normalization):
+            layer.finalize_state()
     x = windows(200).astype(np.float32)
     last.bias.assign(last.bias - logits.predict_on_batch(x).mean(0))
     model = keras.Model(first, layers.Softmax()(scores))

@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 FUZZ = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "fuzz.py"))
+SLOW_READERS = {"onnx-exports", "tflite", "keras"}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FUZZ["READERS"])
 def test_a_damaged_file_is_refused_or_works(name):
-    assert {FUZZ["accepts"](FUZZ["READERS"][name], seed) for seed in range(40)} == {True, False}
+    seeds = range(6 if name in SLOW_READERS else 40)
+    assert {FUZZ["accepts"](FUZZ["READERS"][name], seed) for seed in seeds} == {True, False}

@@ -44,6 +44,7 @@ _FORESTS = (
 _TREES = tree.DecisionTreeClassifier | tree.DecisionTreeRegressor
 _BAGS = ensemble.BaggingClassifier | ensemble.BaggingRegressor
 _KERNEL_MACHINES = svm.SVC | svm.NuSVC | svm.SVR | svm.NuSVR | svm.OneClassSVM
+_KERNELS = ("linear", "rbf", "poly", "sigmoid")
 _DETECTORS = svm.OneClassSVM | linear_model.SGDOneClassSVM
 _ACTIVATIONS: dict[str, Callable[[Values], Values]] = {
     "identity": lambda x: x,
@@ -65,6 +66,11 @@ def source(model: Any) -> Source:
         raise LnnError(f"The {type(step).__name__} is not fitted. Call its `fit` first.") from None
     except TypeError:
         raise LnnError(f"The {type(step).__name__} is no fitted estimator. Give one.") from None
+    if isinstance(last, _KERNEL_MACHINES) and last.kernel not in _KERNELS:
+        raise LnnError(
+            f"The {type(last).__name__} does not lower with a kernel of your own. Choose one of "
+            f"{', '.join(_KERNELS)}."
+        )
     first = steps[0][1]
     names, count = getattr(first, "feature_names_in_", None), getattr(first, "n_features_in_", None)
     if count is None or not hasattr(last, "predict"):
@@ -253,7 +259,7 @@ def _dense(weights: Any) -> NDArray:
 
 
 def _kernel_machine(model: Any, x: Values) -> Values:
-    if model.kernel not in ("linear", "rbf", "poly", "sigmoid"):
+    if model.kernel not in _KERNELS:
         x.network.unsupported(" with a kernel of your own")
     kernel = support_vectors.Kernel(model.kernel, model._gamma, model.coef0, model.degree)
     weights, classes = _dense(model.dual_coef_), len(getattr(model, "classes_", ()))

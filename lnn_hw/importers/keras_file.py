@@ -19,7 +19,7 @@ import keras
 
 from lnn_hw.errors import LnnError
 from lnn_hw.importers import from_keras
-from lnn_hw.importers.keras_layers import LAYERS, OPERATIONS
+from lnn_hw.importers.keras_layers import LAYERS, OPERATIONS, STATEFUL
 from lnn_hw.importers.limits import (
     MAX_ELEMENTS,
     MAX_FILE_BYTES,
@@ -97,3 +97,5 @@ def _check_kind(path: Path, part: dict[str, Any]) -> None:
         )
     if kind not in {*LAYERS, *OPERATIONS, *_WRAPPERS, *_CELLS}:
         raise LnnError(f"{place} does not lower. docs/guides/importing.md lists what does.")
+    if part["config"].get("stateful"):
+        raise LnnError(f"{place} does not lower{STATEFUL}.")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from lnn_hw.importers import layers, loops
 from lnn_hw.importers.values import Tensor, Values, moved, stacked
 
+STATEFUL = " while it is stateful, since each window must start afresh"
 ACTIVATIONS: dict[str, Callable[[Values], Values]] = {
     "linear": lambda x: x,
     "relu": layers.relu,
@@ -180,7 +181,7 @@ def _recurrent(layer: Any, x: Values, initial_state: Any = None) -> Any:
     if name not in ("GRUCell", "LSTMCell", "SimpleRNNCell"):
         raise NotImplementedError(f" with a {name}")
     if layer.stateful:
-        raise NotImplementedError(" while it is stateful, since each window must start afresh")
+        raise NotImplementedError(STATEFUL)
     x = x.settled()[:, ::-1] if layer.go_backwards else x.settled()
 
     def body(step: int, states: list[Any]) -> tuple[list[Any], list[Any]]:
