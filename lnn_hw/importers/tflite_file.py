@@ -49,6 +49,10 @@ class Declared:
             axis = grid.QuantizedDimension() if rank > 1 else 0
             self.scales = along_axis(grid.ScaleAsNumpy(), rank, axis)
             self.zeros = along_axis(grid.ZeroPointAsNumpy(), rank, axis)
+            counts = {1} if self.stored is None or not rank else {1, self.shape[axis]}
+            usable = np.isfinite(self.scales) & (self.scales > 0)
+            if not {self.scales.size, self.zeros.size} <= counts or not usable.all():
+                raise ValueError(f"the scales of '{self.name[:100]}' do not suit it")
 
     def real(self, codes: NDArray) -> NDArray:
         return (codes - self.zeros) * self.scales if self.quantised else codes
