@@ -36,6 +36,7 @@ def stages() -> list[list[Entry]]:
         [Entry(written_rules, ("auto", "rules"), basic=True)],
         [
             Entry(repair, ("auto", "rules"), True, lambda task: task.network in _REPAIRING),
+            Entry(truth_tables, ("auto", "weighted"), applies=lambda task: task.stream is None),
             Entry(one_input_tables, ("auto", "weighted")),
             Entry(linear_score, ("auto", "weighted"), applies=decides_on_events),
         ],
@@ -48,7 +49,8 @@ def stages() -> list[list[Entry]]:
             Entry(plain, ("auto", "plain", "layers")),
             Entry(ensemble, ("combine",)),
         ],
-        [Entry(truth_tables, ("auto", "weighted"))],
+        # On a stream, the votes wait to see whether a learner of its samples is far ahead.
+        [Entry(truth_tables, ("auto", "weighted"), applies=lambda task: task.stream is not None)],
     ]
 
 
