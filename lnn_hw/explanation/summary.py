@@ -120,7 +120,7 @@ def _measured(
         given = given[-1:]
     lines += _label_lines(given, Themes(features), room - len(lines))
     named = (f for f in features if f.meaning and any(f" {f.text}: " in line for line in lines))
-    glossary = [f"{feature.text} is the {feature.meaning}." for feature in named]
+    glossary = [f"{feature.text} means {feature.meaning}." for feature in named]
     return lines + glossary[: max(room - len(lines), 0)]
 
 
