@@ -229,6 +229,35 @@ def arduino(clips):
     )
 
 
+def metawear(folder, clips):
+    for label, k, values in clips:
+        for sensor, part in (("Accel_100.0Hz", values[:, :2]), ("Gyro_200.0Hz", values[:, 2:])):
+            header = ("time [s]", *"xy"[: part.shape[1]])
+            write(folder / label / f"{k}_{sensor}_1.5.csv", table(timed(part), header))
+
+
+def tdms_of_sensors(path, values):
+    from nptdms import ChannelObject, TdmsWriter
+
+    with TdmsWriter(path) as writer:
+        groups = zip(("Accelerometer", "Gyroscope", "Magnetometer"), values.T.copy(), strict=True)
+        writer.write_segment([ChannelObject(g, "x", v, {"wf_increment": 0.01}) for g, v in groups])
+
+
+def one_hot(folder, clips):
+    folder.mkdir(exist_ok=True)
+    np.save(folder / "train_data.npy", [values for _, _, values in clips])
+    np.save(folder / "train_labels.npy", [[y == "idle", y == "wave"] for y, _, _ in clips])
+
+
+def clips_last(folder, clips):
+    from scipy.io import savemat
+
+    folder.mkdir(exist_ok=True)
+    labels, _, values = zip(*clips, strict=True)
+    savemat(folder / "all.mat", {"X": np.stack(values, -1), "y": np.array(labels, object)})
+
+
 PLAIN = named("{label}/{k}.csv")
 # Those that need `--rate`, and those that state their rate.
 UNTIMED = {
@@ -238,6 +267,10 @@ UNTIMED = {
     "number and name": named("{k}-{label}.csv"),
     "deeper folder": named("export/raw/{label}/{k}.csv"),
     "training folder": named("training/{label}/{k}.csv"),
+    "training set": named("Training Set/{label}/{k}.csv"),
+    "numbered columns": named("{label}/{k}.csv", lambda values: table(values, range(3))),
+    "comments": for_each_label(lambda clips: "".join("# Next\n" + lines(v) for v in clips)),
+    "clips last": clips_last,
     "list of labels": listed,
     "empty lines": for_each_label(arduino),
     "dashes": for_each_label(lambda clips: "".join("\n-,-,-\n" + lines(v) for v in clips), ".txt"),
@@ -258,6 +291,11 @@ TIMED = {
         ".csv", lambda v: table(timed(v, 0, 10), ("timestamp", *AXES))
     ),
     "sensor logger": sensor_logger,
+    "metawear": metawear,
+    "tdms of sensors": by_library(".tdms", tdms_of_sensors),
+    "stamps that start again": for_each_label(
+        lambda clips: table([row for v in clips for row in timed(v)], ("time [s]", *AXES))
+    ),
     "phyphox": phyphox,
     "gaps": for_each_label(
         lambda c: table([r for k, v in enumerate(c) for r in timed(v, 5 * k)], ("t [s]", *AXES))

@@ -6,7 +6,7 @@ import layouts
 import numpy as np
 import pytest
 from layouts import PLAIN, RATE, TIMED, UNTIMED, clips, lines, named, table, write
-from scipy.io import wavfile
+from scipy.io import savemat, wavfile
 
 from lnn_hw import init, predict, train
 from lnn_hw.data import extent, survey
@@ -248,6 +248,86 @@ def test_files_that_may_be_simultaneous_are_asked_about(tmp_path):
     (tmp_path / "sit" / "wrist.csv").unlink()
     with pytest.raises(LnnError, match=r"sit.\*\.csv: this recording has no file for 'wrist'"):
         rows_for(theory, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "pattern, sensors",
+    [
+        ("{y}/{k}_{sensor}.csv", ("ankle", "wrist")),
+        ("{y}_{sensor}_{k}.csv", ("left_hip", "right_hip")),
+        ("{y}/{k}/{sensor}.csv", ("bmi160", "lis3mdl")),
+    ],
+)
+def test_the_sensors_that_a_question_names_can_be_joined(tmp_path, pattern, sensors):
+    takes = [(y, k, sensor) for y in ("sit", "walk") for k in (1, 2) for sensor in sensors]
+    touched(tmp_path, [pattern.format(y=y, k=k, sensor=sensor) for y, k, sensor in takes])
+    with pytest.raises(LnnError, match='give --join "{}" --join "{}"\\.'.format(*sensors)):
+        init(tmp_path)
+    assert labels_in(tmp_path, join=sensors) == ["sit", "sit", "walk", "walk"]
+
+
+def test_files_of_different_sensors_are_never_takes_of_one(tmp_path):
+    touched(tmp_path, ["sit/acc_101.csv", "sit/gyro_102.csv", "walk/acc_7.csv", "walk/gyro_8.csv"])
+    with pytest.raises(LnnError, match="sensors 'acc', 'gyro', and nothing shows which belong"):
+        init(tmp_path)
+
+
+def test_sensors_that_take_turns_may_be_numbered(tmp_path):
+    rows = [[(1, 4)[k % 2], *row] for k, row in enumerate(clips(1)[0][2])]
+    with pytest.raises(LnnError, match="one of the sensors '1', '4'"):
+        init(write(tmp_path / "a.csv", table(rows, ("type", *"xyz"))), healthy=True, rate=RATE)
+
+
+def test_folders_of_one_take_each_are_asked_about(tmp_path):
+    touched(tmp_path, [f"{y}_{k}/data.csv" for y in ("sit", "walk") for k in (1, 2)])
+    with pytest.raises(LnnError, match="or --labels folder:1") as error:
+        init(tmp_path)
+    assert labels_in(tmp_path, labels=str(error.value).split('"')[1]) == ["sit"] * 2 + ["walk"] * 2
+
+
+def test_the_index_of_a_frame_of_clips_is_neither_label_nor_sample(tmp_path):
+    def indexed(clips):
+        return table([[k, *v[:, 0]] for k, v in enumerate(clips)], ["", *range(32)])
+
+    layouts.for_each_label(indexed)(tmp_path / "frames", clips())
+    named("{label}/{k}.csv", lambda values: table(values[:, :1], "x"))(tmp_path / "plain", clips())
+    assert learned_from(tmp_path / "frames", lines="clips") == learned_from(tmp_path / "plain")
+
+
+def test_labels_may_be_one_hot(tmp_path):
+    layouts.one_hot(tmp_path, clips(2))
+    assert labels_in(tmp_path) == ["1", "0"] * 2
+
+
+@pytest.mark.parametrize("axes", [(2, 1, 0), (1, 2, 0)])
+def test_matlab_clips_that_do_not_come_first_are_refused(tmp_path, axes):
+    walks = np.random.default_rng(0).normal(size=(20, 64, 3)).cumsum(axis=1)
+    savemat(path := tmp_path / "a.mat", {"epochs": walks})
+    assert "Recordings: 20 in 1 file, of 64" in init(path, healthy=True)
+    savemat(path, {"epochs": walks.transpose(axes)})
+    with pytest.raises(LnnError, match="the first axis does not seem to count the clips"):
+        init(path, healthy=True)
+
+
+@pytest.mark.parametrize("header", ["x [{}]\n", "x\n({})\n"])
+def test_a_draft_covers_files_in_other_units(tmp_path, header):
+    write(tmp_path / "sit" / "1.csv", header.format("V") + "0.5\n-0.5\n" * 8)
+    write(tmp_path / "walk" / "1.csv", header.format("mV") + "9000\n-9000\n" * 8)
+    theory = parse(init(tmp_path))
+    assert theory.inputs[0].unit == "V" and 9 <= theory.inputs[0].high < 20
+    assert rows_for(theory, tmp_path, exact=True).readings.max() == 9
+
+
+def test_a_column_of_runs_holds_where_the_stamps_also_start_again(tmp_path):
+    rows = [[f"{y}{k}", *row, y] for y, k, values in clips() for row in layouts.timed(values)]
+    path = write(tmp_path / "a.csv", table(rows, ("run", "time [s]", *"xyz", "label")))
+    assert 'recording from "run"' in init(path, rate=RATE)
+
+
+def test_a_counter_that_overflows_starts_no_stream(tmp_path):
+    rows = [[(65_400 + 10 * k) % 2**16, *row] for k, row in enumerate(clips(1)[0][2])]
+    path = write(tmp_path / "a.csv", table(rows, ("time [ms]", *"xyz")))
+    assert "Recordings: 1, of 32" in init(path, healthy=True, rate=RATE)
 
 
 def test_init_says_what_it_understood_and_what_gives_no_result(tmp_path, capsys):

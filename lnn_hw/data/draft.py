@@ -140,7 +140,8 @@ class Draft:
             names = table.columns[self.titles.index(conventions.group_column)]
         counted: Counter[str] | tuple[str, ...] = () if output.anomaly else output.labels
         if any(labels):
-            counted = Counter(labels)
+            spellings = {cells.folded(label): label for label in reversed(labels)}
+            counted = Counter(spellings[cells.folded(label)] for label in labels)
         lines = summary.understood(
             self.lengths,
             sum(len(file.sensors) or 1 for file in table.files),
@@ -207,7 +208,9 @@ class Draft:
 
     def _recording(self) -> str:
         """The one of those columns that cuts finest, if it cuts finer than the files do."""
-        finer = {k: changes for k, changes in self.names.items() if (changes & ~self.first).any()}
+        known = self.first.copy()
+        known[self.table.after_gaps] = False
+        finer = {k: changes for k, changes in self.names.items() if (changes & ~known).any()}
         if not finer:
             return ""
         best = max(finer, key=lambda k: finer[k].sum())
@@ -218,8 +221,8 @@ class Draft:
         found, column, title = self.found[k], self.table.columns[k], self.titles[k]
         if found.labels and 2 * sum(map(cells.is_clock, column[:20])) > len(column[:20]):
             raise UnusableError("it is a date or a time")
-        if self.stream and found.labels:
-            sensors.check_rows(self.place, title, found.labels)
+        if self.stream:
+            sensors.check_rows(self.place, title, column)
         if not self.table.header:
             return
         if not title or not title.isprintable() or len(title) > MAX_NAME:
@@ -276,6 +279,9 @@ class Draft:
     def _read_the_rest(self) -> None:
         """Widens the ranges and adds labels, by the rows that the survey left."""
         fields = {k: Field(str(k), self.titles[k], self._kind(k), position=k) for k in self.found}
+        for k, unit in enumerate(self.table.units):
+            if k in fields and fields[k].kind == "number":
+                fields[k] = replace(fields[k], unit=unit)
         scales = self.settled.scales(list(fields.values()))
         conventions = replace(self.settled.conventions, wav_scales=scales)
         rate = float(self.settled.rate) if self.settled.rate else None

@@ -219,6 +219,7 @@ class TableFile:
                 self.empty.append(line)
             elif self.sample.is_comment(row):
                 self.skipped.add("comment", [line])
+                self.is_parted |= self.splits
             elif row[0].strip() in openings and (cause := self.known.get(_key(row))):
                 self.skipped.add(cause, [line])
             else:

@@ -55,6 +55,14 @@ class Layout:
         return [others[k] for k in wanted.by_order(len(others))]
 
 
+def _numbers_the_columns(row: list[str], below: list[str]) -> bool:
+    """Whether a row is pandas's header `0,1,2`, above readings that are no such small numbers."""
+    titles = row if row[0] else row[1:]
+    if len(row) < 3 or titles != list(map(str, range(len(titles)))):
+        return False
+    return not any(re.fullmatch(r" *-?\d\d? *", cell) for cell in below[-2:])
+
+
 class Sample:
     """The first lines of a text, or else the first `rows` of a workbook."""
 
@@ -97,6 +105,8 @@ class Sample:
             return self._below(body, unnamed)
         if not rows:
             raise LnnError(f"{self.wanted.place}: the table has only comments. Add some rows.")
+        if len(rows) > 1 and _numbers_the_columns(rows[0][1], rows[1][1]):
+            rows = rows[1:]
         line, row = rows[0]
         dated = (k for k, cell in enumerate(row) if cells.is_clock(cell))
         unread = tuple(k for k in dated if cells.folded(row[k]) not in self.labels)

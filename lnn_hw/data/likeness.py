@@ -28,6 +28,12 @@ class Likeness:
                 "recording, give `init` the option --join for each."
             )
 
+    def needs_converting(self, title: str, unit: str) -> bool:
+        """Whether a column is in another unit than before, and one that converts to it."""
+        if not unit or title not in self.units:
+            return False
+        return units.conversion(unit, self.units[title][0]) not in (None, (1, 0))
+
     def check_unit(self, path: Path, title: str, unit: str) -> None:
         """For a column that the rules give no unit to which it could be converted."""
         if not unit:

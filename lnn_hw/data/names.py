@@ -8,6 +8,17 @@ from lnn_hw.data.group_words import Kind, kind_of
 
 # In a joined recording's name, this stands for the name of each sensor.
 ANY_SENSOR = "*"
+SENSORS = re.compile(
+    r"(?<![^\W\d_])(?:(?:linear|total)[ _]?)?(?:acc(?:el(?:erometer|eration)?)?|gyro?(?:scope)?|"
+    r"mag(?:n|neto(?:meter)?)?|gravity|orientation|baro(?:meter)?|ch\d)(?![^\W\d_])",
+    re.IGNORECASE,
+)
+# Where a sensor is worn, or which chip it is. Such a name may also be that of a take or a label.
+PLACES = re.compile(
+    r"(?<![^\W\d_])(?:(?:left|right)[ _-]?)?(?:wrist|ankle|hip|chest|waist|thigh|shin|phone|watch|"
+    r"(?:imu|node|mpu|bm[aeimp]|lis|lsm|adxl|icm|[hq]mc)\d[^\W_]*)(?![^\W\d_])",
+    re.IGNORECASE,
+)
 _SEPARATORS = "_. -"
 _PART = re.compile(r"[^_. *-]+")
 _NUMBER = r"\d+(?:T\d+Z?)?|\(\d+\)"

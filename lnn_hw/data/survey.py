@@ -33,8 +33,9 @@ class Survey:
     """The first rows of some files, as a list of texts for each column. A sound has no texts.
 
     `header` is empty if the table has none. `lines` tells where each row stands in its file, and
-    `starts` the first row of each file. `breaks` are the rows on which further recordings start.
-    The survey is `whole` if it holds every row.
+    `starts` the first row of each file. `breaks` are the rows on which further recordings start,
+    and `after_gaps` those of them on which only a new stream does. The survey is `whole` if it
+    holds every row.
 
     `units` and `ranges` are what the files state of each column. `steps` are those of any time
     stamps, with their column's title. `wav_scale` is what the full scale of the .wav files should
@@ -59,6 +60,7 @@ class Survey:
     steps: list[tuple[str, Step]] = field(default_factory=list)
     wav_scale: Fraction | None = Fraction(1)
     breaks: list[int] = field(default_factory=list)
+    after_gaps: list[int] = field(default_factory=list)
     held_back: list[Recording] = field(default_factory=list)
     conventions: Conventions = field(default_factory=Conventions)
     notes: list[str] = field(default_factory=list)
@@ -173,8 +175,12 @@ class _Surveyor:
                 self.rates.check_stated(wanted.place, rate, exact=False)
             layout, rows, units = file.layout, file.rows(), stated_units(file, sidecar)
             self.likeness.check_columns(path, tuple(layout.titles()))
-            for title, unit in zip(layout.titles(), units, strict=True):
-                self.likeness.check_unit(path, split_unit(title)[0].strip(), unit)
+            bare = [split_unit(title)[0].strip() for title in layout.titles()]
+            if any(map(self.likeness.needs_converting, bare, units)):
+                table.whole = False  # It is read with the rest, in the first file's units.
+                return
+            for title, unit in zip(bare, units, strict=True):
+                self.likeness.check_unit(path, title, unit)
             if not table.columns:
                 table.header, table.units = list(layout.header), units
                 table.columns = [[] for _ in units]
@@ -186,7 +192,11 @@ class _Surveyor:
             table.whole &= next(rows, None) is None
             self.notices.remark_on(file)
         table.has_classes = file.has_classes and (table.has_classes or not table.lines)
-        table.breaks += [len(table.lines) + row for row, _ in file.breaks if row < len(records)]
+        breaks = {len(table.lines) + row: tag for row, tag in file.breaks if row < len(records)}
+        table.breaks += breaks
+        table.after_gaps += [
+            row for row, tag in breaks.items() if row > len(table.lines) and not tag
+        ]
         places: dict[int, int] = {k: k for k in range(layout.width)}
         if names and list(layout.header) != table.header:
             kept = (k for k, title in enumerate(table.header) if title.strip())

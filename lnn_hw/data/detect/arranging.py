@@ -1,5 +1,6 @@
 """The steps by which `init` works out an arrangement, and those that only look at names."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from lnn_hw.errors import LnnError
 
 _TRAINING, _TESTING = ("train", "training"), ("test", "testing")
 _VALIDATION = ("val", "valid", "validation")
+_SET = re.compile(r"[ _-]?(data[ _-]?set|data|set|files|samples)$|^data[ _-]")
 
 
 def arranged(path: Path, choices: Choices) -> Findings:
@@ -60,12 +62,16 @@ def _find_suffixes(findings: Findings, listing: Listing) -> None:
 
 def _find_split(findings: Findings) -> None:
     """Folders such as `training` and `testing` are the split. So are such words in all names."""
-    found, words = findings.recordings(), (*_TRAINING, *_TESTING, *_VALIDATION)
+    found = findings.recordings()
+    folder_names = {name.lower() for each in found for name in each.name.split("/")[:-1]}
+    kinds = [
+        [*kind, *sorted(name for name in folder_names if _SET.sub("", name) in {*kind} - {name})]
+        for kind in (_TRAINING, _TESTING, _VALIDATION)
+    ]
+    words = [word for kind in kinds for word in kind]
     for in_file in (False, True):
         marks = {names.without_split(each.name, words, in_file)[1] for each in found}
-        training, testing, validation = (
-            [word for word in kind if word in marks] for kind in (_TRAINING, _TESTING, _VALIDATION)
-        )
+        training, testing, validation = ([word for word in kind if word in marks] for kind in kinds)
         # Beside `bus` and `car`, `train` is a label.
         if "" in marks and not (training and testing and not in_file):
             continue

@@ -36,6 +36,10 @@ _LABEL_WORDS = re.compile(
 _FIRST_NAMES = re.compile(
     "alice|bob|carol|dave|david|eve|ann|anna|ben|john|james|mary|maria|mike|tom|sarah?|emma|peter"
 )
+# The word before a number: in a file's name, in its folder's, or in the first folder's.
+_BEFORE_NUMBERS = tuple(
+    rf"([^/\d]*[^/\d _-])[ _-]*\d{rest}" for rest in ("[^/]*$", "[^/]*/[^/]*$", "")
+)
 _DATE = re.compile(r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
 
 
@@ -160,8 +164,25 @@ def find_in_paths(findings: Findings) -> None:
         chosen = _likeliest(findings, _without_sessions(levels, by_name, found), by_name)
     if chosen and chosen.source.kind == "name" and not choices.healthy:
         _ask_about_texts(findings, found[0], chosen)
+    if chosen and not choices.healthy:
+        _ask_about_takes(findings, found, chosen)
     if chosen:
         findings.settle(labels=chosen.source)
+
+
+def _ask_about_takes(findings: Findings, found: Sequence[Recording], reading: Reading) -> None:
+    """Labels such as `walk_1`, `walk_2` and `sit_1`, with one recording each, may count takes."""
+    words = [re.sub(r"[ _-]*\d.*", "", label) for label in reading.labels]
+    counts = Counter(words)
+    if len(reading.distinct) < len(found) or len(counts) < 2 or min(counts.values()) < 2:
+        return
+    for pattern in _BEFORE_NUMBERS:
+        source = LabelSource("pattern", 0, pattern)
+        if [cells.folded(folders.label_of(each.key, source)) for each in found] == words:
+            raise LnnError(
+                f"{findings.path}: its labels could be read in several ways. Give --labels "
+                f'"{pattern}" ({listing(counts, 3)}); or {reading.option}.'
+            )
 
 
 def _ask_about_texts(findings: Findings, recording: Recording, reading: Reading) -> None:

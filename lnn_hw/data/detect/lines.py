@@ -117,9 +117,17 @@ def _label_place(findings: Findings, lines: _Lines) -> Any:
     for place, k in (("first", 0), ("last", -1)):
         edge = [cell[k].strip() for cell in lines.edges]
         is_titled = bool(titles) and titles[k] in ("label", "class", "target")
-        if is_titled or _are_labels(edge, inner):
+        if is_titled or (_are_labels(edge, inner) and not _numbers_the_lines(lines, k)):
             return place
     return ""
+
+
+def _numbers_the_lines(lines: _Lines, k: int) -> bool:
+    """Whether an edge's cells count each file's lines from 0 or 1, as a data frame's index does."""
+    edge = [cell[k].strip() for cell in lines.edges]
+    counts = ([str(n + start) for count in lines.counts for n in range(count)] for start in (0, 1))
+    is_untitled = k == 0 and lines.header[:1] == [""]
+    return (is_untitled or max(lines.counts) > 2) and edge in counts
 
 
 def _are_labels(edge: list[str], inner: NDArray[np.float64]) -> bool:
@@ -147,7 +155,7 @@ def _counters(lines: _Lines, label: str) -> int:
         return int(not np.isfinite(clips.numbers(edge)).any())
     steps = np.diff(clips.numbers(edge))
     is_steady = len(steps) >= 7 and bool((steps > 0).all())
-    return int(is_steady)
+    return int(is_steady or _numbers_the_lines(lines, int(label == "first")))
 
 
 def _matrix(rows: list[list[Any]]) -> NDArray[np.float64]:

@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from lnn_hw.data import cells, names, resampling, wav
 from lnn_hw.data.detect.findings import Findings
 from lnn_hw.data.detect.glance import Glance, glance_at
 from lnn_hw.data.folders import Recording, stem_of
+from lnn_hw.data.group_words import words_in
+from lnn_hw.data.names import PLACES, SENSORS
 from lnn_hw.data.stamps import LEAST_STAMPS, epoch_unit
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.limits import MAX_NAME
@@ -17,12 +20,9 @@ from lnn_hw.rules.source import listing, shown
 MOST_SENSORS = 32
 # A sensor that is so many times slower than the fastest is joined only if the user names it.
 SLOW_RATIO = 20
-_SENSORS = re.compile(
-    r"(?<![^\W\d_])(?:(?:linear|total)[ _]?)?(?:acc(?:el(?:erometer|eration)?)?|gyro?(?:scope)?|"
-    r"mag(?:n|neto(?:meter)?)?|gravity|orientation|baro(?:meter)?|ch\d)(?![^\W\d_])",
-    re.IGNORECASE,
-)
-_PLACES = re.compile(r"wrist|ankle|hip|chest|waist|thigh|shin|phone|watch", re.IGNORECASE)
+_SENSOR_TITLE = re.compile(r"(sensor )?type|(sensor|imu|node) (id|name|no|number)")
+# MetaWear's logger writes each sensor's own rate after its name.
+_WITH_SETTINGS = re.compile(rf"(?:{SENSORS.pattern})(?:[_ -][\d.]+ ?Hz)?", re.IGNORECASE)
 _EXPORT_NOTES = re.compile(r"(^|/)meta/(device|time)\.csv$", re.IGNORECASE)
 
 
@@ -31,14 +31,21 @@ def find(findings: Findings) -> None:
     found = [each for each in findings.recordings() if not wav.is_sound(each.path)]
     if (given := findings.choices.join) is not None:
         _take_given(findings, [name for name in given if name])
-    elif found and (sensors := _by_whole_names(findings, found) or _by_words(found)):
+    elif found and (sensors := _by_whole_names(findings, found) or _by_words(findings, found)):
         findings.settle(sensors=tuple(sensors))
 
 
 def check_rows(place: str, title: str, column: Sequence[str]) -> None:
     """Refuses a stream in which a column shows that each row is from one of several sensors."""
-    texts = list(dict.fromkeys(column))
-    if len(texts) > 1 and all(_SENSORS.search(text) for text in texts):
+    texts = [text for text in dict.fromkeys(map(str.strip, column)) if text]
+    if not 1 < len(texts) <= MOST_SENSORS:
+        return
+    words = " ".join(words_in(title))
+    is_titled = _SENSOR_TITLE.fullmatch(words) or (
+        words == "sensor" and not any(map(cells.is_number, texts))
+    )
+    take_turns = is_titled and 4 * sum(a != b for a, b in pairwise(column)) > len(column)
+    if take_turns or all(map(SENSORS.search, texts)):
         raise LnnError(
             f"{place}: by its column {shown(title)}, each row is from one of the sensors "
             f"{listing(texts, 3)}. Save each sensor's rows in a file of that name, with their "
@@ -65,7 +72,7 @@ def _by_whole_names(findings: Findings, found: Sequence[Recording]) -> list[str]
     shared = [stem for stem in first if counts[stem] == len(sessions) and stem.isprintable()]
     if not shared or len(counts) > MOST_SENSORS:
         return []
-    known = [stem for stem in counts if _SENSORS.fullmatch(stem)]
+    known = [stem for stem in counts if SENSORS.fullmatch(stem)]
     is_export = sum(map(len, sessions.values())) < len(found) or bool(
         known and "Metadata" in counts
     )
@@ -105,12 +112,16 @@ def _ask_if_simultaneous(findings: Findings, glances: dict[str, Glance]) -> None
     ]
     overlap = len(spans) > 1 and max(start for start, _ in spans) < min(end for _, end in spans)
     is_numbered = all(stem[-1:].isdigit() for stem in glances)
-    if len(glances) > 1 and (all(map(_PLACES.search, glances)) or (overlap and not is_numbered)):
-        options = " ".join(f'--join "{stem}"' for stem in glances)
-        raise LnnError(
-            f"{findings.path}: the files {listing(glances)} may have been recorded at the same "
-            f'time. If they are the sensors of one recording, give {options}. If not, --join "".'
-        )
+    if len(glances) > 1 and (all(map(PLACES.search, glances)) or (overlap and not is_numbered)):
+        raise _question(findings, _paired(findings.recordings(), PLACES) or glances)
+
+
+def _question(findings: Findings, sensors: Collection[str]) -> LnnError:
+    options = " ".join(f'--join "{name}"' for name in sensors)
+    return LnnError(
+        f"{findings.path}: the files {listing(sensors)} may have been recorded at the same "
+        f'time. If they are the sensors of one recording, give {options}. If not, --join "".'
+    )
 
 
 def _filled(glances: dict[str, Glance]) -> dict[str, Glance]:
@@ -130,11 +141,27 @@ def _usable(glances: dict[str, Glance]) -> list[str]:
     return [stem for stem, step in steps.items() if step <= SLOW_RATIO * min(steps.values())]
 
 
-def _by_words(found: Sequence[Recording]) -> list[str]:
-    """The sensors, if the paths of most files differ only in such words as `acc` and `gyro`."""
+def _by_words(findings: Findings, found: Sequence[Recording]) -> list[str]:
+    """The sensors, if such words as `acc` and `gyro` are in the paths of most files."""
+    words = [each[-1].lower() for file in found if (each := SENSORS.findall(stem_of(file.name)))]
+    if len(set(words)) < 2 or 2 * len(words) <= len(found):
+        if places := _paired(found, PLACES):
+            raise _question(findings, places)
+        return []
+    if sensors := _paired(found, SENSORS) or _paired(found, _WITH_SETTINGS):
+        return sensors
+    raise LnnError(
+        f"{findings.path}: its files are named after the sensors {listing(sorted(set(words)))}, "
+        "and nothing shows which belong together. Rename them so that the files of one recording "
+        'differ only in that word. If each is a whole recording, give --join "".'
+    )
+
+
+def _paired(found: Sequence[Recording], pattern: re.Pattern[str]) -> list[str]:
+    """The matches of a pattern, if the paths of most files differ only in those."""
     sessions: dict[str, set[str]] = {}
     for each in found:
-        if words := _SENSORS.findall(stem_of(each.name)):
+        if words := pattern.findall(stem_of(each.name)):
             key = names.word_pattern((words[-1].lower(),)).sub(names.ANY_SENSOR, each.name)
             sessions.setdefault(key, set()).add(words[-1])
     several = [words for words in sessions.values() if len(words) > 1]

@@ -35,7 +35,7 @@ class Pace:
         rate: Their number in a second, between any gaps.
         doubt: The share by which that may be wrong.
         is_uneven: Whether the time between them varies too much to be taken as constant.
-        gap: The shortest pause in seconds that is a gap, if it has any.
+        gap: The shortest pause in seconds that is a gap, if it has any or its stamps start again.
     """
 
     rate: float
@@ -88,9 +88,9 @@ def _find_empty_lines(findings: Findings, glances: Sequence[Glance]) -> None:
         findings.settle(empty_lines=True)
     elif len(lengths) > 3 * len(parted) or (is_common and len(parted) > 1):
         raise LnnError(
-            f"{findings.path}: empty lines or repeated headers divide the rows into stretches of "
-            f"{lengths.min():,} to {lengths.max():,}. If each is a recording of its own, give "
-            "--empty-lines split. If they mean nothing, give --empty-lines skip."
+            f"{findings.path}: empty lines, comments or repeated headers divide the rows into "
+            f"stretches of {lengths.min():,} to {lengths.max():,}. If each is a recording of its "
+            "own, give --empty-lines split. If they mean nothing, give --empty-lines skip."
         )
 
 
@@ -187,10 +187,16 @@ def _pace(glance: Glance, unit: str, splits: bool) -> Pace | None:
     gap = resampling.usual_gap(seconds)
     known = glance.starts if splits or not glance.empty_lines else (0,)
     starts = np.setdiff1d(resampling.stretch_starts(seconds, gap), known)
-    has_gaps = bool((np.diff(seconds)[starts - 1] > gap).any())
+    has_gaps = not _are_wraps(glance.stamps, starts).all()
     stretches = resampling.bounds([*starts, *known], len(seconds))
     is_uneven = _is_uneven(max((seconds[a:b] for a, b in stretches), key=len))
     return Pace(1 / step.steady, step.doubt, is_uneven, gap if has_gaps else None)
+
+
+def _are_wraps(stamps: NDArray[np.float64], rows: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """For each of some rows, whether a counter of 16 or 32 bits has overflowed just before it."""
+    step, falls = resampling.usual_step(stamps), stamps[rows - 1] - stamps[rows]
+    return np.minimum(np.abs(falls + step - 2**16), np.abs(falls + step - 2**32)) <= step
 
 
 def _is_uneven(seconds: NDArray[np.float64]) -> bool:

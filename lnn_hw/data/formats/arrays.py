@@ -20,12 +20,14 @@ from lnn_hw.data import frames
 from lnn_hw.data.formats.loaded import LABEL, Loaded, of_clips, rate_for
 from lnn_hw.data.limits import MAX_BYTES, check_readings
 from lnn_hw.data.lines import Break
+from lnn_hw.data.names import PLACES, SENSORS
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_FIELDS
 from lnn_hw.rules.source import listing
 
 _RATE = re.compile(r"(.*\.)?(fs|sr|srate|rate|sampl(e|ing)_?(rate|freq(uency)?))", re.IGNORECASE)
 _SAMPLES = re.compile("(?<![A-Za-z])[Xx](?![A-Za-z])")
+_DATA = re.compile("(?<![a-z])(data|signals|samples|features)(?![a-z])")
 _LABELS = re.compile("y|labels?|targets?", re.IGNORECASE)
 
 
@@ -45,8 +47,17 @@ def _npy(path: Path) -> NDArray:
 
 
 def labels_beside(path: Path) -> Path | None:
-    """The file `y_train.npy` beside `X_train.npy`, unless a `z_train.npy` shows them to be axes."""
-    if path.suffix.lower() != ".npy" or not _SAMPLES.search(path.stem):
+    """The file `y_train.npy` beside `X_train.npy`, unless a `z_train.npy` shows them to be axes.
+
+    The labels of `train_data.npy` are in `train_labels.npy`.
+    """
+    if path.suffix.lower() != ".npy":
+        return None
+    if _DATA.search(path.stem):
+        others = (path.with_stem(_DATA.sub(word, path.stem, 1)) for word in ("labels", "label"))
+        if labels := next(filter(Path.is_file, others), None):
+            return labels
+    if not _SAMPLES.search(path.stem):
         return None
     named = {c: path.with_stem(_SAMPLES.sub(c, path.stem, 1)) for c in "yYzZ"}
     found = [letter for letter, other in named.items() if other.is_file()]
@@ -88,7 +99,7 @@ def from_parquet(path: Path) -> Loaded:
 
 
 def from_tdms(path: Path) -> Loaded:
-    """Groups that have the same channels are recordings. Otherwise all the channels are one."""
+    """Groups with the same channels are recordings, unless they are named after sensors."""
     nptdms = _extra(path, "nptdms", "tdms")
     nptdms.log.log_manager.set_level(logging.ERROR)  # A file that was cut off is named below.
     with _library(path, "a TDMS file"), nptdms.TdmsFile.open(path) as file:
@@ -96,6 +107,8 @@ def from_tdms(path: Path) -> Loaded:
         channels = [channel for group in groups for channel in group]
         check_readings(path, sum(map(len, channels)))
         repeated = len({tuple(channel.name for channel in group) for group in groups}) == 1
+        titles = [group[0].group_name for group in groups]
+        repeated &= len({_sensor_in(title) for title in titles} - {""}) < 2
         parts = [_channels(path, group) for group in (groups if repeated else [channels])]
         is_cut = file.file_status.incomplete_final_segment
     first, lengths = parts[0], [len(part.columns[0]) for part in parts]
@@ -105,6 +118,10 @@ def from_tdms(path: Path) -> Loaded:
     breaks = [Break(sum(lengths[:k]), f"#{k + 1}") for k in range(len(parts)) if len(parts) > 1]
     remarks = [*first.remarks, "the file was cut off"] if is_cut else first.remarks
     return replace(first, columns=columns, breaks=breaks, remarks=remarks)
+
+
+def _sensor_in(title: str) -> str:
+    return " ".join([*SENSORS.findall(title), *PLACES.findall(title)]).lower()
 
 
 def _channels(path: Path, channels: list[Any]) -> Loaded:
@@ -132,9 +149,14 @@ def _variables(path: Path, variables: Mapping[str, Any]) -> Loaded:
     rates = [value for name, value in numbers.items() if _RATE.fullmatch(name) and value > 0]
     rate = rate_for(path, 1 / rates[0]) if len(set(rates)) == 1 else None
     arrays = {name: array.squeeze() for name, array in arrays.items() if array.size > 1}
+    for name in filter(_LABELS.fullmatch, list(arrays)):
+        if _is_one_hot(arrays[name]):
+            arrays[name] = arrays[name].argmax(axis=1)
     matrices = [array for array in arrays.values() if array.ndim > 1]
     labels = [array for name, array in arrays.items() if _LABELS.fullmatch(name)]
     if len(matrices) == len(arrays) == 1:
+        if path.suffix.lower() == ".mat":
+            _check_clips_come_first(path, matrices[0])
         return replace(_unnamed(path, matrices[0]), rate=rate)
     if len(matrices) == len(labels) == 1 and len(arrays) == 2 and labels[0].ndim == 1:
         return replace(_unnamed(path, matrices[0], labels[0]), rate=rate)
@@ -148,6 +170,22 @@ def _variables(path: Path, variables: Mapping[str, Any]) -> Loaded:
         else:
             raise LnnError(f"{path}: it holds clips among other arrays. Save the clips alone.")
     return replace(_longest(path, columns), rate=rate)
+
+
+def _check_clips_come_first(path: Path, array: NDArray) -> None:
+    """MATLAB's users often stack clips along the last axis, and here no labels show which it is."""
+    if array.ndim != 3 or not _is_real(array):
+        return
+    some = np.nan_to_num(array[:256, :256, :256].astype(float)).clip(-1e30, 1e30)
+    across, along = (
+        np.abs(np.diff(some, axis=axis)).mean() for axis in (0, 1 + np.argmax(array.shape[1:]))
+    )
+    if len(array) < min(array.shape[1:]) or across < along / 2:
+        raise LnnError(
+            f"{path}: its array has the shape {array.shape}, and the first axis does not seem to "
+            "count the clips. Permute it to clips by samples by channels, or save a vector `y` "
+            "beside it with each clip's label."
+        )
 
 
 def _without_serial(names: list[str]) -> list[str]:
@@ -174,6 +212,10 @@ def _unnamed(path: Path, array: NDArray, labels: NDArray | None = None) -> Loade
             f"{path}: it holds an array of {array.dtype.name} with the shape {array.shape}. "
             "Save real numbers, as samples by channels, or as clips by samples by channels."
         )
+    if labels is not None and _is_one_hot(labels):
+        labels = labels.argmax(axis=1)
+    if labels is not None and array.ndim == 3 and len(array) != labels.size == array.shape[2]:
+        array = np.moveaxis(array, 2, 0)
     if labels is not None and (labels.shape != (len(array),) or labels.dtype.kind not in "biufU"):
         raise LnnError(
             f"{path}: its labels have the shape {labels.shape}, and it has {len(array):,} rows. "
@@ -189,6 +231,12 @@ def _unnamed(path: Path, array: NDArray, labels: NDArray | None = None) -> Loade
     if labels is None:
         return Loaded(columns)
     return Loaded([*columns, labels], [*(f"column{k + 1}" for k in range(len(columns))), LABEL])
+
+
+def _is_one_hot(labels: NDArray) -> bool:
+    if labels.ndim != 2 or not labels.size or not _is_real(labels):
+        return False
+    return bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
 
 
 def _is_real(array: NDArray) -> bool:
