@@ -109,6 +109,19 @@ def test_a_tflite_file_gives_the_labels_of_its_interpreter(whole, tmp_path):
     imported(path, tmp_path, bits=None if whole else 16)
 
 
+def test_a_tflite_variable_is_refused_only_if_the_result_reads_it(tmp_path):
+    path, plain = tmp_path / "m.tflite", tflite_files.convolution(False)
+    path.write_bytes(tflite_files.with_counter(plain, is_read=True))
+    assert "stateful=False" in refusal(path, tmp_path)
+    path.write_bytes(tflite_files.with_counter(plain, is_read=False))
+    imported(path, tmp_path, bits=16)
+
+
+def test_a_model_of_flat_windows_is_told_its_shapes(tmp_path):
+    model = keras.Sequential([keras.Input((3 * WINDOW,)), layers.Dense(3)])
+    assert f"({WINDOW}, 3) if it goes sample by sample" in refusal(model, tmp_path)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

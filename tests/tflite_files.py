@@ -79,3 +79,20 @@ def convolution(whole, activation="TANH"):
         "SOFTMAX", [x], file.tensor((1, 3), 1 / 256, -128), schema.SoftmaxOptionsT(1)
     )
     return file.content(first, x)
+
+
+def with_counter(content, is_read):
+    """A model of floats with a variable that its result may read. Keras leaves one for dropout."""
+    writer = Writer(False)
+    writer.model = schema.ModelT.InitFromPackedBuf(content, 0)
+    writer.graph = graph = writer.model.subgraphs[0]
+    (first,), (last,) = graph.inputs, graph.outputs
+    one, handle = writer.constant(np.ones(1), 1), writer.tensor([], 1)
+    graph.tensors[handle].type = schema.TensorType.RESOURCE
+    writer.operation("VAR_HANDLE", [], handle, schema.VarHandleOptionsT("", "seed"))
+    writer.operation("ASSIGN_VARIABLE", [handle, one], 0)
+    graph.operators[-1].outputs = []
+    count = writer.operation("READ_VARIABLE", [handle], writer.tensor([1], 1))
+    total = writer.tensor(graph.tensors[last].shape, 1)
+    writer.operation("ADD", [last, count], total, schema.AddOptionsT())
+    return writer.content(first, total if is_read else last)

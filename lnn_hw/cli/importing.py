@@ -33,7 +33,7 @@ def import_model(
         ),
     ] = None,
     shape: Annotated[
-        str | None, option(LAYOUT, "AxB", "The shape of one example, such as 6x128.")
+        str | None, option(LAYOUT, "AxB", "The shape of one example, such as 6x128 or 128x6.")
     ] = None,
     bits: Annotated[int | None, option(PRECISION, "N", "Fix the bits.")] = None,
     tolerance: Annotated[

@@ -73,10 +73,12 @@ def choose_feed(
     count = len(groups[0][0])
     takes = " x ".join(str(n or "any") for n in shape or source.shape or ())
     cause = faults[0] if faults else f"it takes {takes} values"
+    size = math.prod(n or 0 for n in source.shape or ())
+    samples = size // count if size > count and size % count == 0 else 64
     raise LnnError(
         f"The {source.title} cannot read {count} inputs a row ({cause}). Declare what it reads, "
-        "name that with `reads`, or give a window's `shape`, such as "
-        f"({count}, 64) or (64, {count})."
+        f"name that with `reads`, or give a window's `shape`, such as ({samples}, {count}) if it "
+        f"goes sample by sample, or ({count}, {samples}) if input by input."
     )
 
 

@@ -23,7 +23,8 @@ _OPERATIONS = {code: name for name, code in vars(schema.BuiltinOperator).items()
 _TYPES = {
     getattr(schema.TensorType, name.upper()): np.dtype(name).newbyteorder("<")
     for name in ("float32", "float16", "int8", "uint8", "int16", "int32", "int64", "bool")
-}
+} | {schema.TensorType.RESOURCE: np.dtype("<i4")}  # The handle of a variable
+_ON_VARIABLES = {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"}
 
 
 class Declared:
@@ -102,6 +103,7 @@ class File:
             model = schema.Model.GetRootAs(self.content)
             self.graphs = self._graphs(model)
             self.inputs, self.outputs = self._ends(model)
+            self._drop_counters()
         except LnnError:
             raise
         except NotImplementedError as error:
@@ -127,6 +129,26 @@ class File:
         if max(stored, *(math.prod(tensor.shape) for tensor in tensors)) > MAX_ELEMENTS:
             raise too_large(self.path)
         return graphs
+
+    def _drop_counters(self) -> None:
+        """A recurrent layer with dropout leaves a variable that counts the calls, and is unread."""
+        main, kept = self.graphs[0], []
+        needed: set[int | None] = {*main.outputs}
+        for operation in reversed(main.operations):
+            if operation.name == "CALL_ONCE":
+                setup = self.graphs[operation.options.initSubgraphIndex].operations
+                if {each.name for each in setup} <= _ON_VARIABLES:
+                    continue
+            elif operation.name in {*_ON_VARIABLES, "ADD"} and needed.isdisjoint(operation.outputs):
+                continue
+            if operation.name in _ON_VARIABLES:
+                raise LnnError(
+                    f"{self.path}: the model keeps a state from call to call, and each window must "
+                    "start afresh. Build it with `stateful=False`, and convert it again."
+                )
+            needed.update(operation.inputs)
+            kept.append(operation)
+        main.operations = kept[::-1]
 
     def _ends(self, model: schema.Model) -> list[dict[str, int]]:
         """The converter shuffles a graph's inputs and outputs. Their signature has their names."""
