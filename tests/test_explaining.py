@@ -123,6 +123,51 @@ def test_the_summary_gives_directions_and_values_in_units(tmp_path):
     assert abs(int(high) - 90) <= 2 and abs(int(low) - 25) <= 4
 
 
+def findings_of(text):
+    """By label and feature: the share, and the words of the comparison."""
+    model, found = model_of(text), {}
+    for line in summary_lines(summarised(model, readings(model))):
+        if title := re.match(r"(\w+) \(", line):
+            found[label := title[1]] = {}
+        elif finding := re.match(r" +(\d+)% (\w+): (.*)", line):
+            found[label][finding[2]] = int(finding[1]), finding[3]
+    return found
+
+
+def test_a_rare_label_does_not_stand_for_half_of_the_others():
+    text = FOUR.replace("bit", "rare | bad | good") + "if d > 98 then y is rare\n"
+    found = findings_of(text + "if a > 50 then y is bad\notherwise y is good\n")
+    assert found["good"]["a"][0] > 90 and found["bad"]["a"][0] > 90
+    ours, theirs = re.fullmatch(r"higher, (\d+) mV against (\d+)", found["rare"]["d"][1]).groups()
+    assert int(ours) > 98 and abs(int(theirs) - 49) <= 3
+
+
+def test_a_feature_is_compared_with_the_label_that_it_rules_out():
+    text = FOUR.replace("bit", "p | q | r | rest") + "otherwise y is rest\n"
+    text += "if a > 75 then y is p\nif b > 67 then y is q\nif c > 50 then y is r\n"
+    ours, theirs = re.fullmatch(
+        r"lower, (\d+) mV against (\d+) for p", findings_of(text)["rest"]["a"][1]
+    ).groups()
+    assert abs(int(ours) - 37) <= 4 and abs(int(theirs) - 88) <= 2
+
+
+@pytest.mark.parametrize(
+    ("condition", "words"),
+    [
+        ("a in 30 .. 70", r"about (4[7-9]|5[0-3]) mV, with others on both sides"),
+        ("a < 20 or a > 80", r"low or high, with others in between at about (4[7-9]|5[0-3]) mV"),
+        ("a < 25 or a > 88", r"low or high, .*"),
+        ("a in 0 .. 24 or a in 50 .. 74", r"lower, .*"),
+        (
+            "a > 50 xor b > 50",
+            r"about \d+ mV, and neither clearly higher nor lower than for others",
+        ),
+    ],
+)
+def test_a_feature_with_no_one_direction_is_described_by_its_shape(condition, words):
+    assert re.fullmatch(words, findings_of(FOUR + f"if {condition} then y\n")["y"]["a"][1])
+
+
 def test_close_values_get_the_digits_that_tell_them_apart():
     model = model_of("input t: 36.5 .. 36.54 degC step 0.001\noutput y: bit\nif t > 36.52 then y\n")
     assert "36.53 degC against 36.51" in summary_lines(summarised(model, readings(model)))[-1]
@@ -164,6 +209,16 @@ def test_why_names_the_features_behind_conditions_that_training_has_named(tmp_pa
     saved(summarised(model, readings(model)), tmp_path)
     (why,) = predict(tmp_path, [[5, 85, 5, 5]], why=True).why
     assert re.fullmatch(r"voter: b is 85 mV, against \d+ for not y \(100%\)", why)
+
+
+def test_why_contrasts_crisp_rules_with_the_commonest_label_and_not_the_first(tmp_path):
+    written = FOUR.replace("bit", "rare | high | usual")
+    text = written + "odd = c < 9 and d < 9\nif odd then y is rare\n"
+    text += "if not odd and a > 80 then y is high\nif not odd and a <= 80 then y is usual\n"
+    model = replace(model_of(text), written=written)
+    saved(summarised(model, readings(model)), tmp_path)
+    (why,) = predict(tmp_path, [[95, 50, 70, 70]], why=True).why
+    assert re.search(r": a is 95 mV, against \d+ for usual \(100%\)$", why)
 
 
 def test_a_number_is_explained_by_amounts(tmp_path):
@@ -326,10 +381,11 @@ def test_a_model_with_no_summary_is_measured_on_rows_that_are_named(tmp_path):
     assert re.search(r"% temp: higher", explain(tmp_path, SAVED / "rows.csv"))
 
 
-def test_a_damaged_summary_is_refused(tmp_path):
+@pytest.mark.parametrize(("key", "value"), [("shares", []), ("rivals", [2])])
+def test_a_damaged_summary_is_refused(tmp_path, key, value):
     model = model_of(FOUR + "if a > 80 then y\n")
     content = json.loads(file.dumps(summarised(model, readings(model))))
-    content["summaries"][0]["profiles"][0]["shares"] = []
+    content["summaries"][0]["profiles"][0][key] = value
     (tmp_path / "model.json").write_text(json.dumps(content))
     with pytest.raises(LnnError, match="summary of 'y' is damaged"):
         explain(tmp_path)

@@ -239,7 +239,7 @@ def test_a_network_is_never_hidden_behind_rules_that_agree_with_it(tmp_path):
     text = explain(tmp_path)
     assert text.startswith("# alarm is decided by a network of ")
     assert all(rule.first for rule in parse(text).rules)
-    assert "# Unused, since the network does not read them:\n#   if a > 5 then alarm\n" in text
+    assert "count only through the `first if` lines:\n#   if a > 5 then alarm\n" in text
     why = predict(tmp_path, [[9, 5, 5], [1, 5, 5]], why=True)["why"]
     assert why[0] == "a > 5" and why[1].startswith("the network decides: a is 1")
 

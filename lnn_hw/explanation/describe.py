@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.explanation.running import UNUSED, unused_notes
+from lnn_hw.explanation.running import unused_notes, unused_title
 from lnn_hw.explanation.wording import heads_of, rival
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.drafts import with_bits
@@ -82,7 +82,7 @@ def describe(written: Theory, trained: "Trained") -> str:
     gone = [text for line, text in old.rules() if line in before and before[line] not in kept]
     gone = [text for text in gone if text not in unused]
     gone += [old.definition(name) for name in old.defined if name not in printer.defined]
-    for title, texts in ((UNUSED, unused), ("No longer as written:", gone)):
+    for title, texts in ((unused_title(learned, written), unused), ("No longer as written:", gone)):
         if texts:
             header += [title, *(f"  {_one_line(text)}" for text in texts)]
     return to_text(learned, notes, "\n".join(header))

@@ -63,7 +63,8 @@ class _Witness:
         saved = features_of(summary, output, {feature.name: feature for feature in head.features})
         if [f.name for f in saved] != [f.name for f in head.features]:
             raise damaged(output)
-        self.given = np.array([profile.count > 0 for profile in summary.profiles])
+        counts = np.array([profile.count for profile in summary.profiles])
+        self.given, self.commonest_first = counts > 0, np.argsort(-counts, kind="stable")
         profiles = [
             p if p.count else summary.profiles[self.given.argmax()] for p in summary.profiles
         ]
@@ -114,12 +115,16 @@ class _Witness:
         return texts
 
     def _rivals(self, seen: Observed) -> NDArray[np.int64]:
-        """The label with the best score among the others that training saw."""
+        """The label with the best score among the others that training saw.
+
+        Crisp rules leave all the others tied. The commonest of them is then the natural contrast.
+        """
         if not self.head.output.labels:
             return np.full(len(seen.results), 1 if self.given[1] else self.given.argmax())
         scores = np.where(self.given, seen.scores, -np.inf)
         scores[np.arange(len(scores)), seen.results] = -np.inf
-        return np.where(np.isinf(scores.max(1)), seen.results, scores.argmax(1))
+        best = self.commonest_first[scores[:, self.commonest_first].argmax(1)]
+        return np.where(np.isinf(scores.max(1)), seen.results, best)
 
     def _phrases(self, leaders: NDArray, values: NDArray, rivals: NDArray) -> NDArray:
         """Each distinct value is put into words only once."""

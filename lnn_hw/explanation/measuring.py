@@ -13,7 +13,7 @@ from lnn_hw.explanation.kernels import NamedKernel, in_band
 from lnn_hw.explanation.waveforms import stretch_starts, telling_frequencies
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.model.network import Model
-from lnn_hw.model.summary import Profile, Summary
+from lnn_hw.model.summary import ALL_OTHERS, Profile, Summary
 from lnn_hw.progress import step
 from lnn_hw.rules.fields import Field
 
@@ -24,6 +24,10 @@ ATTRIBUTED, BATCHES = 4000, 24
 # The attribution of one output takes about so many operations at most.
 MOST_WORK = 1_500_000_000
 ORDERS_IN_TIME = 4
+# A feature is compared with one other label alone if it earns over this part of its share there.
+MAINLY = 0.75
+# Whether a feature is higher for a label is measured on so many pairs of results.
+COMPARED_PAIRS = 1000
 LOW, MIDDLE, HIGH = range(3)
 
 
@@ -76,63 +80,119 @@ def _summary(
 ) -> Summary:
     output, features, rng = head.output, head.features, np.random.default_rng(0)
     count = len(output.labels) or HIGH + 1
-    rivals = _rivals(classes, rng, bool(output.labels))
-    shares = _shares(head, seen, classes, rivals, count, rng)
+    partners = _partners(classes, rng, bool(output.labels))
+    shares = _shares(head, seen, classes, partners, count, rng)
     profiles, middles = list[Profile](), list[float]()
     for label in range(count):
         members = np.flatnonzero(classes == label)
         if not output.labels:
             middle = np.median(output.values(seen.results[members])) if len(members) else 0
             middles += _rounded([float(middle)])
-        if not len(members):
+        if len(members):
+            profiles.append(_profile(head, seen, classes, label, shares[label], rng))
+        else:
             profiles.append(Profile(0))
-            continue
-        forced = int((seen.forced[members] != NOT_FORCED).sum())
-        some = rng.permutation(members)[:ATTRIBUTED]
-        ours, theirs = seen.values[some], seen.values[rivals[some]]
-        codes = _typical(features, seen.codes[some], mean_of_truths=False).round().astype(int)
-        higher = (np.sign(ours - theirs).mean(0) + 1) / 2
-        values = _rounded(_typical(features, ours)), _rounded(_typical(features, theirs))
-        parts = tuple(higher.round(2).tolist()), tuple(shares[label].round(4).tolist())
-        profiles.append(Profile(len(members), forced, tuple(codes.tolist()), *values, *parts))
     names = tuple(feature.name for feature in features)
     return Summary(output.name, names, tuple(profiles), tuple(middles), frequencies, head.has_state)
 
 
-def _rivals(classes: NDArray, rng: np.random.Generator, has_labels: bool) -> NDArray[np.int64]:
-    """For each result, one to compare it with. Each other label is as likely as the next."""
-    members = {label: np.flatnonzero(classes == label) for label in np.unique(classes).tolist()}
-    rivals = np.arange(len(classes))
-    for label, results in members.items():
-        others = [other for other in members if other != label]
-        if not has_labels:  # High results are compared with the lowest, and the rest with them.
-            others = others[:1] if label == max(members) else others[-1:]
-        shuffled = rng.permutation(results)
-        for turn, other in enumerate(rng.permutation(others).tolist()):
-            places = shuffled[turn :: len(others)]
-            rivals[places] = rng.choice(members[other], len(places))
-    return rivals
+def _profile(
+    head: OutputHead,
+    seen: Observed,
+    classes: NDArray,
+    label: int,
+    shares: NDArray,
+    rng: np.random.Generator,
+) -> Profile:
+    """The profile of a label that has results. Its `shares` are by other label and feature."""
+    features, members = head.features, np.flatnonzero(classes == label)
+    some = rng.permutation(members)[:ATTRIBUTED]
+    rest = _others(classes, label, bool(head.output.labels))
+    totals, rivals = shares.sum(0), np.full(len(features), ALL_OTHERS)
+    # A head with state is measured against its usual values, and so against no one label.
+    if np.ptp(classes[rest]) and not head.has_state:
+        rivals = np.where(shares.max(0) > MAINLY * totals, shares.argmax(0), ALL_OTHERS)
+        rivals[totals <= 0] = ALL_OTHERS
+    others, higher, central = np.zeros((3, len(features)))
+    for rival in np.unique(rivals).tolist():
+        columns = np.flatnonzero(rivals == rival)
+        compared = rest if rival == ALL_OTHERS else np.flatnonzero(classes == rival)
+        values = seen.values[np.ix_(rng.permutation(compared)[:ATTRIBUTED], columns)]
+        others[columns] = _typical([features[k] for k in columns], values)
+        ours = seen.values[np.ix_(rng.choice(members, COMPARED_PAIRS), columns)]
+        theirs = rng.choice(values, COMPARED_PAIRS)
+        middle = np.median(np.vstack([ours, theirs]), axis=0)
+        higher[columns] = _chance_above(ours, theirs)
+        central[columns] = _chance_above(abs(theirs - middle), abs(ours - middle))
+    codes = _typical(features, seen.codes[some], mean_of_truths=False).round().astype(int)
+    return Profile(
+        count=len(members),
+        forced=int((seen.forced[members] != NOT_FORCED).sum()),
+        codes=tuple(codes.tolist()),
+        typical=_rounded(_typical(features, seen.values[some])),
+        rivals=tuple(rivals.tolist()),
+        others=_rounded(others),
+        higher=tuple(higher.round(2).tolist()),
+        central=tuple(central.round(2).tolist()),
+        shares=tuple(totals.round(4).tolist()),
+    )
+
+
+def _chance_above(first: NDArray, second: NDArray) -> NDArray[np.float64]:
+    """By column, the share of rows in which the first is higher. A tie counts half."""
+    return (np.sign(first - second).mean(0) + 1) / 2
+
+
+def _others(classes: NDArray, label: int, has_labels: bool) -> NDArray[np.int64]:
+    """The results that a label is compared with, sorted by label. With no others, it is its own.
+
+    A number's high results are compared with its lowest, and the rest with the highest.
+    """
+    is_other = classes != label
+    if not is_other.any():
+        return np.arange(len(classes))
+    if not has_labels:
+        is_other = classes == (classes.min() if label == classes.max() else classes.max())
+    others = np.flatnonzero(is_other)
+    return others[np.argsort(classes[others], kind="stable")]
+
+
+def _partners(classes: NDArray, rng: np.random.Generator, has_labels: bool) -> NDArray[np.int64]:
+    """For each result, one to compare it with. The other labels take part by their counts."""
+    partners = np.arange(len(classes))
+    for label in np.unique(classes).tolist():
+        members = rng.permutation(np.flatnonzero(classes == label))
+        others = _others(classes, label, has_labels)
+        # One is drawn from each of so many equal stretches, which keeps the labels' proportions.
+        places = (np.arange(len(members)) + rng.random(len(members))) / len(members)
+        partners[members] = others[(places * len(others)).astype(int)]
+    return partners
 
 
 def _shares(
     head: OutputHead,
     seen: Observed,
     classes: NDArray,
-    rivals: NDArray,
+    partners: NDArray,
     count: int,
     rng: np.random.Generator,
 ) -> NDArray[np.float64]:
-    """By label and feature. Scores and interlocks share no scale, so they count by results."""
-    weights = head.pair_weights(seen, classes, rivals)
+    """By label, label of the partner, and feature.
+
+    Scores and interlocks share no scale, so they count by results.
+    """
+    weights = head.pair_weights(seen, classes, partners)
     attribute = _in_time if head.has_state else _in_pairs
-    chosen, found = attribute(head, seen, classes, rivals, weights, rng)
-    shares, labels = np.zeros((count, len(head.features))), classes[chosen]
-    is_forced = (np.maximum(seen.forced, seen.forced[rivals]) != NOT_FORCED)[chosen]
+    chosen, found = attribute(head, seen, classes, partners, weights, rng)
+    shares = np.zeros((count, count, len(head.features)))
+    labels, rivals = classes[chosen], classes[partners[chosen]]
+    is_forced = (np.maximum(seen.forced, seen.forced[partners]) != NOT_FORCED)[chosen]
     for label in np.unique(labels):
         for kind in (is_forced, ~is_forced):
-            totals = found[counted := kind & (labels == label)].sum(0)
-            if abs(totals.sum()) > 1e-9:
-                shares[label] += totals / totals.sum() * counted.sum() / (labels == label).sum()
+            counted = kind & (labels == label)
+            if abs(total := found[counted].sum()) > 1e-9:
+                scale = counted.sum() / (labels == label).sum() / total
+                np.add.at(shares[label], rivals[counted], found[counted] * scale)
     return shares
 
 
@@ -140,16 +200,16 @@ def _in_pairs(
     head: OutputHead,
     seen: Observed,
     classes: NDArray,
-    rivals: NDArray,
+    partners: NDArray,
     weights: NDArray,
     rng: np.random.Generator,
 ) -> tuple[NDArray, NDArray]:
-    """Some results, and what each feature adds to them over its value in their rivals."""
+    """Some results, and what each feature adds to them over its value in their partners."""
     attribution = head.attribution
     most = int(np.clip(MOST_WORK // (2 * attribution.work), 4 * BATCHES, ATTRIBUTED))
     chosen, found = rng.permutation(stratified(classes, most, rng)), []
     for batch in np.array_split(chosen, min(BATCHES, len(chosen))):
-        moments, references = seen.moments.take(batch), seen.moments.codes[rivals[batch]]
+        moments, references = seen.moments.take(batch), seen.moments.codes[partners[batch]]
         orders = attribution.orders(2, rng)
         found.append(attribution.contributions(moments, references, weights[batch], orders))
     return chosen, np.vstack(found)
@@ -159,7 +219,7 @@ def _in_time(
     head: OutputHead,
     seen: Observed,
     classes: NDArray,
-    rivals: NDArray,
+    partners: NDArray,
     weights: NDArray,
     rng: np.random.Generator,
 ) -> tuple[NDArray, NDArray]:

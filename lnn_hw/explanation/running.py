@@ -7,8 +7,6 @@ from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.printer import Printer, Subject
 from lnn_hw.rules.theory import FORMAT, Theory, Tunable
 
-UNUSED = "Unused, since the network does not read them:"
-
 
 def running_theory(model: Model) -> Theory:
     """A model's learned rules, less any that its network does not read.
@@ -23,6 +21,14 @@ def running_theory(model: Model) -> Theory:
     return theory if running.conclusions == theory.conclusions else running
 
 
+def unused_title(learned: Theory, written: Theory) -> str:
+    """The title over the user's unread rules. Training may have kept some as `first` rules."""
+    firsts = [sum(rule.first for rule in (*t.rules, *t.estimates)) for t in (learned, written)]
+    if firsts[0] > firsts[1]:
+        return "The network does not read these, so they count only through the `first if` lines:"
+    return "Unused, since the network does not read them:"
+
+
 def unread_lines(model: Model) -> list[str]:
     """For a model that was saved with rules that it does not run, the lines that say so."""
     if model.format == FORMAT:
@@ -32,9 +38,11 @@ def unread_lines(model: Model) -> list[str]:
         return []
     lines = [f"Left out are {count:,} of the rules that were saved, which the chip does not run."]
     heard = {line.output for line in running.conclusions if is_belief(line)}
-    written = Printer(theory_of(model, written=True)).rules()
-    if unused := [text for line, text in written if is_belief(line) and line.output not in heard]:
-        lines += [UNUSED, *(f"  {' '.join(text.split())}" for text in unused)]
+    written = theory_of(model, written=True)
+    rules = Printer(written).rules()
+    if unused := [text for line, text in rules if is_belief(line) and line.output not in heard]:
+        lines.append(unused_title(running, written))
+        lines += [f"  {' '.join(text.split())}" for text in unused]
     return lines
 
 

@@ -118,29 +118,34 @@ def _measured(
     # Of two kinds of result, what speaks for one is what speaks against the other.
     if not output.labels or output.kind == "bit":
         given = given[-1:]
-    lines += _label_lines(given, Themes(features), room - len(lines))
+    lines += _label_lines(given, Themes(features), titles, room - len(lines))
     named = (f for f in features if f.meaning and any(f" {f.text}: " in line for line in lines))
     glossary = [f"{feature.text} means {feature.meaning}." for feature in named]
     return lines + glossary[: max(room - len(lines), 0)]
 
 
-def _label_lines(given: Sequence[tuple[str, Profile]], gathered: Themes, room: int) -> list[str]:
+def _label_lines(
+    given: Sequence[tuple[str, Profile]], gathered: Themes, titles: Sequence[str], room: int
+) -> list[str]:
     if (count := min(room // len(given) - 1, MOST_FINDINGS)) >= 1:
-        return [line for pair in given for line in _block(*pair, gathered, count)]
+        return [line for pair in given for line in _block(*pair, gathered, titles, count)]
     kept = given
     if len(given) > room:
         commonest = np.argsort([-profile.count for _, profile in given], kind="stable")
         kept = [given[k] for k in sorted(commonest[: max(room - 1, 0)])]
     lines = []
     for title, profile in kept:
-        found = [_finding(f, profile, gathered).lstrip() for f in gathered.findings(profile, 1)]
+        findings = gathered.findings(profile, 1)
+        found = [_finding(finding, profile, gathered, titles).lstrip() for finding in findings]
         lines.append(f"{title}: {found[0] if found else 'no feature stands out'}")
     if len(kept) < len(given) and room > 0:
         lines.append(f"The report shows the {len(given) - len(kept)} rarer labels too.")
     return lines
 
 
-def _block(title: str, profile: Profile, gathered: Themes, count: int) -> list[str]:
+def _block(
+    title: str, profile: Profile, gathered: Themes, titles: Sequence[str], count: int
+) -> list[str]:
     opening = f"{title} ({profile.count:,} result{'' if profile.count == 1 else 's'}"
     if profile.forced:
         opening += f", {profile.forced:,} of them by `always` or `first` rules"
@@ -151,12 +156,12 @@ def _block(title: str, profile: Profile, gathered: Themes, count: int) -> list[s
         opening = _listed(f"{opening}):", _percents(signals))
     else:
         opening += "):"
-    return [opening, *(f"  {_finding(finding, profile, gathered)}" for finding in findings)]
+    return [opening, *(f"  {_finding(finding, profile, gathered, titles)}" for finding in findings)]
 
 
-def _finding(finding: Finding, profile: Profile, gathered: Themes) -> str:
+def _finding(finding: Finding, profile: Profile, gathered: Themes, titles: Sequence[str]) -> str:
     feature = gathered.features[finding.leader]
-    text = f"{feature.text}: {themes.comparison(feature, profile, finding.leader)}"
+    text = f"{feature.text}: {themes.comparison(feature, profile, finding.leader, titles)}"
     rest = f" ({finding.rest})" if finding.rest else ""
     return f"{finding.share:4.0%} {text}{rest}"
 

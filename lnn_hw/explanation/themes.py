@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 from lnn_hw.errors import LnnError
 from lnn_hw.explanation.features import NamedFeature, contrasted
 from lnn_hw.explanation.kernels import STATISTICS, NamedKernel, source_title
-from lnn_hw.model.summary import Profile, Summary
+from lnn_hw.model.summary import ALL_OTHERS, Profile, Summary
 from lnn_hw.rules.fields import Field
 
 # With up to so many waveforms, each octave of each is a theme. With more, each waveform is one.
 MOST_WAVES_BY_OCTAVE = 3
 # To speak for its theme, a feature's share counts so many times if it is a level, or is mixed.
 LEVEL_PREFERENCE, MIXED_PREFERENCE = 2.0, 0.05
-# A feature is called higher where the chance of that is over one half by this, and so for lower.
+# It counts so many times if it tells its label from only one other label.
+ONE_RIVAL_PREFERENCE = 0.25
+# A feature is called higher where the chance of that is over one half by this. The same
+# holds for lower, and for nearer to the middle or farther from it.
 CLEARLY = 0.15
 # A theme with a smaller share of a result is not worth a mention.
 LEAST_SHARE = 0.02
@@ -94,6 +97,7 @@ class Themes:
         if not profile.shares:
             return []
         clarity = np.abs(np.array(profile.higher) - 0.5) + 0.01
+        clarity[np.array(profile.rivals) != ALL_OTHERS] *= ONE_RIVAL_PREFERENCE
         found = self.leading(np.array([profile.shares]), count, clarity)
         themes, shares, leaders = (each[0] for each in found)
         return [
@@ -115,12 +119,13 @@ def features_of(
     summary: Summary, output: Field, known: Mapping[str, NamedFeature]
 ) -> list[NamedFeature]:
     """The features of a saved summary, which must suit its model."""
-    lists = (
-        (p.codes, p.typical, p.others, p.higher, p.shares) for p in summary.profiles if p.count
-    )
+    given = [profile for profile in summary.profiles if profile.count]
+    lists = ((p.codes, p.typical, p.rivals, p.others, p.higher, p.central, p.shares) for p in given)
     sizes = {len(column) for each in lists for column in each}
     counts = (len(output.labels), 0) if output.labels else (len(THIRDS), len(THIRDS))
     if sizes != {len(summary.features)} or (len(summary.profiles), len(summary.middles)) != counts:
+        raise damaged(output)
+    if not all(ALL_OTHERS <= rival < counts[0] for p in given for rival in p.rivals):
         raise damaged(output)
     return [known.get(name) or NamedFeature(name, name, (name,)) for name in summary.features]
 
@@ -146,18 +151,26 @@ def overall_shares(summary: Summary) -> NDArray[np.float64]:
     return np.mean([profile.shares for profile in summary.profiles if profile.count], 0)
 
 
-def comparison(feature: NamedFeature, profile: Profile, number: int) -> str:
+def comparison(feature: NamedFeature, profile: Profile, number: int, titles: Sequence[str]) -> str:
     """A feature's typical value for a label, such as "higher, 0.8 mV against 0.2"."""
-    ours, theirs = profile.typical[number], profile.others[number]
+    ours, theirs, rival = profile.typical[number], profile.others[number], profile.rivals[number]
+    others = "others" if rival == ALL_OTHERS else titles[rival]
+    whose = "" if rival == ALL_OTHERS else f" for {others}"
     if feature.is_condition:
-        return f"true on {ours:.0%}, against {theirs:.0%}"
+        return f"true on {ours:.0%}, against {theirs:.0%}{whose}"
     if feature.labels:
-        return f"mostly {feature.shown(ours)}, against {feature.shown(theirs)}"
-    lead = profile.higher[number] - 0.5
-    if abs(lead) < CLEARLY or (ours - theirs) * lead <= 0:
-        return f"about {feature.shown(ours)}, with others on both sides"
-    side = "higher" if lead > 0 else "lower"
-    return f"{side}, {' against '.join(contrasted(feature, ours, theirs))}"
+        if ours == theirs:
+            return f"most often {feature.shown(ours)}, as for {others}"
+        return f"most often {feature.shown(ours)}, against {feature.shown(theirs)}{whose}"
+    lead, centrality = profile.higher[number] - 0.5, profile.central[number] - 0.5
+    if abs(lead) >= max(CLEARLY, abs(centrality)) and (ours - theirs) * lead > 0:
+        side = "higher" if lead > 0 else "lower"
+        return f"{side}, {' against '.join(contrasted(feature, ours, theirs))}{whose}"
+    if centrality >= CLEARLY:
+        return f"about {feature.shown(ours)}, with {others} on both sides"
+    if centrality <= -CLEARLY:
+        return f"low or high, with {others} in between at about {feature.shown(theirs)}"
+    return f"about {feature.shown(ours)}, and neither clearly higher nor lower than for {others}"
 
 
 def shares_by(

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+ALL_OTHERS = -1
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -12,8 +14,11 @@ class Profile:
         forced: How many of them an interlock or a `first` rule decided.
         codes: The median code of each feature, or the commonest of an input with labels.
         typical: The same as a value in its unit. For a condition, it is the share that is true.
-        others: The typical value on the other results.
-        higher: The chance that a feature is higher here than on one of the other results.
+        rivals: For each feature, the number of the one label from which it mainly sets this label
+            apart, or `ALL_OTHERS`. The next three fields compare with the results of that rival.
+        others: The typical value on the rival's results.
+        higher: The chance that a feature is higher here than on one of the rival's results.
+        central: The chance that it is nearer here than there to the median of both.
         shares: Each feature's part of this label's lead over the others. They add up to one.
     """
 
@@ -21,8 +26,10 @@ class Profile:
     forced: int = 0
     codes: tuple[int, ...] = ()
     typical: tuple[float, ...] = ()
+    rivals: tuple[int, ...] = ()
     others: tuple[float, ...] = ()
     higher: tuple[float, ...] = ()
+    central: tuple[float, ...] = ()
     shares: tuple[float, ...] = ()
 
 

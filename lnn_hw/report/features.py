@@ -84,7 +84,7 @@ def _counting(
         by_signal, words = themes.shares_by(themes.signal_keys, features, profile.shares), []
         for rank, finding in enumerate(gathered.findings(profile, MOST_FINDINGS)):
             feature = features[finding.leader]
-            comparison = themes.comparison(feature, profile, finding.leader)
+            comparison = themes.comparison(feature, profile, finding.leader, titles)
             text = feature.meaning or feature.text
             text += f" ({finding.rest})" if finding.rest else ""
             words.append((finding.share, text, comparison))
