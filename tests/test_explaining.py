@@ -16,9 +16,11 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.explanation.evidence import Evidence
 from lnn_hw.explanation.heads import Heads, known_features
+from lnn_hw.explanation.kernels import in_bands
 from lnn_hw.explanation.measuring import summarised
 from lnn_hw.explanation.summary import SCREEN, summary_lines
 from lnn_hw.explanation.themes import overall_shares, shares_by, signal_keys
+from lnn_hw.explanation.waveforms import telling_lobes
 from lnn_hw.flow.report import write_report
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.learners.kernels.bank import bank_of
@@ -339,8 +341,34 @@ def test_kernels_are_gathered_into_the_signal_and_the_band_that_tell(hums):
     lines = summary_lines(model)
     for label, hertz in (("low", 7), ("high", 38)):
         first = lines[next(k for k, line in enumerate(lines) if line.startswith(label)) + 1]
-        low, high = re.search(r"ay.* from ([\d.]+) to ([\d.]+) Hz", first).groups()
-        assert float(low) <= hertz <= float(high), first
+        band = first.rpartition("mainly")[2]
+        assert " ay " in first and names_frequency(band, hertz), first
+        assert not names_frequency(band, 45 - hertz), first
+
+
+def names_frequency(text, hertz):
+    bands = re.findall(r"from ([\d.]+) to ([\d.]+) Hz", text)
+    return any(float(low) <= hertz <= float(high) for low, high in bands)
+
+
+@pytest.mark.parametrize("sizes", [(100, 100), (150, 40)])
+def test_a_kernel_that_hears_each_label_in_another_band_names_both(sizes):
+    """The difference over four samples passes 12.5 and 37.5 Hz alike."""
+    text = "input x: -200 .. 200 mV step 0.5\noutput y: none | low | high\nrate 100 Hz\nevery 400\n"
+    taps = Tap("line", 0, 1), Tap("line", 4, -1)
+    feature = KernelFeature("f", "level", taps, 0, "all", 20, 1, 0, 3)
+    units = Channel("line", "x", 1, 1, 400, 0, 4), Pooling("all", 1, 400, 0, 400), feature
+    model = model_of(text, *units, Sum("lead", {"f": 1}), scores=("zero", "lead", "lead"))
+    tones = np.sin(2 * np.pi * np.outer([0, 0.125, 0.375], np.arange(400)))
+    rows = Rows((400 + 2 * tones * np.c_[[0, *sizes]]).round().astype(np.int64).reshape(-1, 1), {})
+    named, starts = known_features(model)["f"], np.arange(3) * 400
+
+    for labels, wanted in (([0, 1], [12.5]), ([0, 2], [37.5]), ([0, 1, 2], [12.5, 37.5])):
+        stretches = starts[labels], starts[labels] + 399
+        lobes = telling_lobes(model, [named], rows, *stretches, np.array(labels))["f"]
+        name = in_bands(named, lobes.frequencies).text
+        assert [hertz for hertz in (12.5, 37.5) if names_frequency(name, hertz)] == wanted
+    assert lobes.main == pytest.approx({1: 0.125, 2: 0.375}, abs=0.005)
 
 
 def test_the_signal_with_the_largest_share_is_the_one_that_the_score_cannot_do_without(hums):

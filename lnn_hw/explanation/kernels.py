@@ -18,10 +18,17 @@ from lnn_hw.model.network import Model
 # The lobes of a frequency response part where its gain is below this share of the highest.
 NOTCH = 0.35
 HALF_POWER = math.sqrt(0.5)
+# A further lobe is named if the labels differ in it by this share of what they do in the leading
+# lobe, or if one label's excess in it is this share of all the power that passes for that label.
+RIVAL_SPREAD, TELLING_EXCESS = 0.5, 0.2
+# One of several bands is a label's main band if it has over this share of that label's excess.
+MAIN_EXCESS = 0.75
+# A kernel's name lists up to so many bands, and otherwise counts them.
+MOST_LISTED_BANDS = 3
 STATISTICS = {"level": "levels", "peak": "peaks", "share": "shares of time", "value": "values"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Band:
     """A lobe of a frequency response, in cycles a sample. It `matters` most at one frequency."""
 
@@ -32,12 +39,26 @@ class Band:
 
 
 @dataclass(frozen=True)
+class TellingLobes:
+    """The lobes of a kernel's response in which labels differ.
+
+    Attributes:
+        frequencies: The middle of each lobe, with the largest difference first.
+        main: For the level of several lobes, by label, the one that has most of its excess.
+    """
+
+    frequencies: tuple[float, ...]
+    main: Mapping[int, float]
+
+
+@dataclass(frozen=True)
 class Kernel:
     """A kernel feature as a filter on the signals that it reads.
 
     Attributes:
         sources: What each of its `channels` reads.
-        frequency: Where in its response the labels differ most, if that was measured.
+        telling: A frequency in each lobe of its response in which the labels differ, with the
+            largest difference first. It is empty if that was not measured.
     """
 
     unit: KernelFeature
@@ -45,7 +66,7 @@ class Kernel:
     sources: tuple[NamedFeature, ...]
     pooling: Pooling | None
     rate: Fraction | None
-    frequency: float | None
+    telling: tuple[float, ...]
 
     @property
     def reads_waves(self) -> bool:
@@ -97,20 +118,44 @@ class Kernel:
         edges = [0, *(np.flatnonzero(dips) + 1).tolist(), len(gain)]
         return list(map(slice, edges, edges[1:]))
 
-    def telling_frequency(self, spreads: NDArray) -> float:
-        """The middle of the lobe that passes most of some power, by channel and frequency."""
-        passed = (self.gains**2 * spreads).sum(0)
-        lobe = max(self.lobes, key=lambda lobe: passed[lobe].sum())
-        totals = passed[lobe].cumsum()
-        return float(self.frequencies[lobe][np.searchsorted(totals, totals[-1] / 2)])
+    def telling_lobes(self, powers: Mapping[int, NDArray]) -> TellingLobes:
+        """`powers` holds each label's mean spectrum, by channel and frequency."""
+        passed = self.gains**2 * np.array(list(powers.values()))
+        starts = [lobe.start for lobe in self.lobes]
+        spread = (passed.std(0) if len(passed) > 1 else passed[0]).sum(0)
+        spreads = np.add.reduceat(spread, starts)
+        by_label = np.add.reduceat(passed.sum(1), starts, axis=1)
+        excess = by_label - by_label.min(0)
+        tells = (excess > TELLING_EXCESS * by_label.sum(1, keepdims=True)).any(0)
+        tells |= spreads > RIVAL_SPREAD * spreads.max()
+        leading, *rest = np.argsort(-spreads, kind="stable")
+        named = [leading, *(k for k in rest if tells[k])]
+        middles = tuple(self._middle(self.lobes[k], spread) for k in named)
+        if len(named) == 1 or self.unit.statistic != "level":
+            return TellingLobes(middles, {})
+        by_band = zip(powers, excess[:, named], strict=True)
+        main = {k: middles[x.argmax()] for k, x in by_band if x.max() > MAIN_EXCESS * x.sum()}
+        return TellingLobes(middles, main)
+
+    def _middle(self, lobe: slice, power: NDArray) -> float:
+        totals = power[lobe].cumsum()
+        return float(f"{self.frequencies[lobe][np.searchsorted(totals, totals[-1] / 2)]:.4g}")
 
     @cached_property
+    def bands(self) -> list[Band]:
+        """The lobes that matter. With nothing measured, that is taken to be one of the lowest."""
+        falling = 1 / (self.frequencies + 1 / self.length)
+        telling = self.telling or self.telling_lobes({0: falling[None]}).frequencies[:1]
+        return list(map(self.band_at, telling))
+
+    @property
     def band(self) -> Band:
-        """A dilated kernel passes several. With nothing measured, low ones are taken to matter."""
-        grid, matters = self.frequencies, self.frequency
-        if matters is None:
-            matters = self.telling_frequency(1 / (grid + 1 / self.length))
-        place, gain = int(np.abs(grid - matters).argmin()), self.gains.max(0)
+        """The lobe that matters most."""
+        return self.bands[0]
+
+    def band_at(self, matters: float) -> Band:
+        grid, gain = self.frequencies, self.gains.max(0)
+        place = int(np.abs(grid - matters).argmin())
         lobe = next(lobe for lobe in self.lobes if place < lobe.stop)
         passed = grid[lobe][gain[lobe] >= min(HALF_POWER * gain[lobe].max(), gain[place])]
         return Band(passed[0], passed[-1], matters, gain[lobe].max())
@@ -127,15 +172,18 @@ class Kernel:
         return float(-size if keeps_mean and pattern.sum() < 0 else size) or 1.0
 
     @property
-    def octave(self) -> str:
-        """The octave in which it matters, or else its time scale."""
+    def octaves(self) -> list[str]:
+        """The octaves in which it matters, from the lowest up, or else its time scale."""
         if self.pooling is None:
-            return "single values"
+            return ["single values"]
         if not self.reads_waves:
-            return f"patterns of {duration_text(self.length, self.rate)}"
-        if self.band.low == 0:
+            return [f"patterns of {duration_text(self.length, self.rate)}"]
+        return list(dict.fromkeys(map(self._octave, sorted(self.bands))))
+
+    def _octave(self, band: Band) -> str:
+        if band.low == 0:
             return "slow changes and offsets"
-        high = 2.0 ** min(math.ceil(math.log2(max(self.band.matters, self.band.low))), -1)
+        high = 2.0 ** min(math.ceil(math.log2(max(band.matters, band.low))), -1)
         return self.band_text(high / 2, high).removeprefix("from ")
 
     @property
@@ -146,6 +194,13 @@ class Kernel:
         if not (skipped := self.pooling.skipped * self.pooling.stride):
             return ""
         return f"after {duration_text(skipped, self.rate)}"
+
+    @property
+    def bands_text(self) -> str:
+        bands = sorted(self.bands)
+        if len(bands) > MOST_LISTED_BANDS:
+            return f"in {len(bands)} bands {self.band_text(bands[0].low, bands[-1].high)}"
+        return " or ".join(self.band_text(band.low, band.high) for band in bands)
 
     def band_text(self, low: float, high: float) -> str:
         if not self.rate:
@@ -192,16 +247,16 @@ def named_kernels(model: Model, known: Mapping[str, NamedFeature]) -> dict[str, 
         names = [channel.source for channel in tapped]
         sources = tuple(known.get(name) or NamedFeature(name, name, (name,)) for name in names)
         pooling = poolings.get(unit.pooling or "")
-        kernel = Kernel(unit, tapped, sources, pooling, model.rate, measured.get(unit.name))
+        kernel = Kernel(unit, tapped, sources, pooling, model.rate, measured.get(unit.name, ()))
         found[unit.name] = describe_kernel(kernel)
     return found
 
 
-def in_band(feature: NamedFeature, frequency: float | None) -> NamedFeature:
-    """A feature as it reads, if it is a kernel that matters most at some frequency."""
+def in_bands(feature: NamedFeature, telling: tuple[float, ...]) -> NamedFeature:
+    """A feature as it reads, if it is a kernel that matters at some frequencies."""
     if not isinstance(feature, NamedKernel):
         return feature
-    return describe_kernel(replace(feature.kernel, frequency=frequency))
+    return describe_kernel(replace(feature.kernel, telling=telling))
 
 
 def describe_kernel(kernel: Kernel) -> NamedKernel:
@@ -220,7 +275,7 @@ def describe_kernel(kernel: Kernel) -> NamedKernel:
     if statistic == "value":
         return replace(named, text=_value_text(kernel, subject))
     if kernel.reads_waves:
-        subject += f" {kernel.band_text(kernel.band.low, kernel.band.high)}"
+        subject += f" {kernel.bands_text}"
     else:
         subject = f"a pattern of {duration_text(kernel.length, kernel.rate)} in {subject}"
     limit = f"{amount(kernel.threshold / kernel.scale)} {unit}".strip()

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.explanation.features import NamedFeature
 from lnn_hw.explanation.heads import NOT_FORCED, Heads, Observed, OutputHead, decided_with_gate
-from lnn_hw.explanation.kernels import NamedKernel, in_band
-from lnn_hw.explanation.waveforms import stretch_starts, telling_frequencies
+from lnn_hw.explanation.kernels import NamedKernel, in_bands
+from lnn_hw.explanation.waveforms import stretch_starts, telling_lobes
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.model.network import Model
 from lnn_hw.model.summary import ALL_OTHERS, Profile, Summary
@@ -24,8 +24,9 @@ ATTRIBUTED, BATCHES = 4000, 24
 # The attribution of one output takes about so many operations at most.
 MOST_WORK = 1_500_000_000
 ORDERS_IN_TIME = 4
-# A feature is compared with one other label alone if it earns over this part of its share there.
-MAINLY = 0.75
+# A feature is compared with one other label alone if it earns over this part of its share there,
+# and if the chance that it differs from that label is higher by this than for all the others.
+MAINLY, CLEARER = 0.75, 0.1
 # Whether a feature is higher for a label is measured on so many pairs of results.
 COMPARED_PAIRS = 1000
 LOW, MIDDLE, HIGH = range(3)
@@ -47,9 +48,17 @@ def _summaries(model: Model, outputs: Sequence[Field], rows: Rows) -> Iterator[S
     for head in heads.heads if len(samples) else ():
         classes = classes_of(head, head.results(trace))
         kernels = [f for f in head.features if isinstance(f, NamedKernel)]
-        frequencies = telling_frequencies(model, kernels, rows, *stretches, classes)
-        head.features = [in_band(f, frequencies.get(f.name)) for f in head.features]
-        yield _summary(head, head.observed(trace), classes, frequencies)
+        lobes = telling_lobes(model, kernels, rows, *stretches, classes)
+        frequencies = {name: telling.frequencies for name, telling in lobes.items()}
+        head.features = [in_bands(f, frequencies.get(f.name, ())) for f in head.features]
+        summary = _summary(head, head.observed(trace), classes, frequencies)
+        profiles = (
+            replace(
+                p, main_frequencies={k: x.main[label] for k, x in lobes.items() if label in x.main}
+            )
+            for label, p in enumerate(summary.profiles)
+        )
+        yield replace(summary, profiles=tuple(profiles))
 
 
 def excerpt(model: Model, rows: Rows) -> Rows:
@@ -76,7 +85,7 @@ def _summary(
     head: OutputHead,
     seen: Observed,
     classes: NDArray,
-    frequencies: dict[str, float],
+    frequencies: dict[str, tuple[float, ...]],
 ) -> Summary:
     output, features, rng = head.output, head.features, np.random.default_rng(0)
     count = len(output.labels) or HIGH + 1
@@ -109,21 +118,17 @@ def _profile(
     some = rng.permutation(members)[:ATTRIBUTED]
     rest = _others(classes, label, bool(head.output.labels))
     totals, rivals = shares.sum(0), np.full(len(features), ALL_OTHERS)
+    found = _compared(features, seen.values, members, rest, rng)
     # A head with state is measured against its usual values, and so against no one label.
-    if np.ptp(classes[rest]) and not head.has_state:
-        rivals = np.where(shares.max(0) > MAINLY * totals, shares.argmax(0), ALL_OTHERS)
-        rivals[totals <= 0] = ALL_OTHERS
-    others, higher, central = np.zeros((3, len(features)))
-    for rival in np.unique(rivals).tolist():
-        columns = np.flatnonzero(rivals == rival)
-        compared = rest if rival == ALL_OTHERS else np.flatnonzero(classes == rival)
-        values = seen.values[np.ix_(rng.permutation(compared)[:ATTRIBUTED], columns)]
-        others[columns] = _typical([features[k] for k in columns], values)
-        ours = seen.values[np.ix_(rng.choice(members, COMPARED_PAIRS), columns)]
-        theirs = rng.choice(values, COMPARED_PAIRS)
-        middle = np.median(np.vstack([ours, theirs]), axis=0)
-        higher[columns] = _chance_above(ours, theirs)
-        central[columns] = _chance_above(abs(theirs - middle), abs(ours - middle))
+    is_mainly = (shares > MAINLY * totals) & (totals > 0) & (not head.has_state)
+    for rival in np.flatnonzero(is_mainly.any(1)) if np.ptp(classes[rest]) else ():
+        columns, theirs = np.flatnonzero(is_mainly[rival]), np.flatnonzero(classes == rival)
+        chosen = [features[k] for k in columns]
+        narrow = _compared(chosen, seen.values[:, columns], members, theirs, rng)
+        gains = abs(narrow[1:] - 0.5).max(0) - abs(found[1:, columns] - 0.5).max(0)
+        found[:, columns[gains > CLEARER]] = narrow[:, gains > CLEARER]
+        rivals[columns[gains > CLEARER]] = rival
+    others, higher, central = found
     codes = _typical(features, seen.codes[some], mean_of_truths=False).round().astype(int)
     return Profile(
         count=len(members),
@@ -136,6 +141,21 @@ def _profile(
         central=tuple(central.round(2).tolist()),
         shares=tuple(totals.round(4).tolist()),
     )
+
+
+def _compared(
+    features: Sequence[NamedFeature],
+    values: NDArray,
+    members: NDArray,
+    others: NDArray,
+    rng: np.random.Generator,
+) -> NDArray[np.float64]:
+    """A row for each of a profile's `others`, `higher` and `central`, with a column by feature."""
+    typical = _typical(features, values[rng.permutation(others)[:ATTRIBUTED]])
+    ours, theirs = (values[rng.choice(results, COMPARED_PAIRS)] for results in (members, others))
+    middle = np.median(np.vstack([ours, theirs]), axis=0)
+    central = _chance_above(abs(theirs - middle), abs(ours - middle))
+    return np.array([typical, _chance_above(ours, theirs), central])
 
 
 def _chance_above(first: NDArray, second: NDArray) -> NDArray[np.float64]:

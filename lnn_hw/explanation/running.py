@@ -23,10 +23,13 @@ def running_theory(model: Model) -> Theory:
 
 def unused_title(learned: Theory, written: Theory) -> str:
     """The title over the user's unread rules. Training may have kept some as `first` rules."""
-    firsts = [sum(rule.first for rule in (*t.rules, *t.estimates)) for t in (learned, written)]
-    if firsts[0] > firsts[1]:
+    if _first_rules(learned) > _first_rules(written):
         return "The network does not read these, so they count only through the `first if` lines:"
     return "Unused, since the network does not read them:"
+
+
+def _first_rules(theory: Theory) -> int:
+    return sum(rule.first for rule in theory.rules) + sum(rule.first for rule in theory.estimates)
 
 
 def unread_lines(model: Model) -> list[str]:

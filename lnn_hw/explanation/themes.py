@@ -22,6 +22,8 @@ ONE_RIVAL_PREFERENCE = 0.25
 # A feature is called higher where the chance of that is over one half by this. The same
 # holds for lower, and for nearer to the middle or farther from it.
 CLEARLY = 0.15
+# Where that chance is over one half by this, the direction is named before any such shape.
+MOSTLY = 0.25
 # A theme with a smaller share of a result is not worth a mention.
 LEAST_SHARE = 0.02
 THIRDS = "low", "middle", "high"
@@ -37,7 +39,7 @@ class Finding:
 
 
 class Themes:
-    """Kernels that read the same signal and octave are one theme. Any other feature is its own.
+    """Kernels that read the same signal and octaves are one theme. Any other feature is its own.
 
     Attributes:
         parts: By feature and theme, the part of the feature that belongs to it.
@@ -64,7 +66,7 @@ class Themes:
             return [(feature.name, "")]
         kernel = feature.kernel
         is_split = self._by_octave and (kernel.reads_waves or kernel.pooling is None)
-        octave = kernel.octave if is_split else ""
+        octave = " or ".join(kernel.octaves) if is_split else ""
         return [(source_title(source), octave) for source in kernel.sources]
 
     def _rest(self, theme: int) -> str:
@@ -110,9 +112,15 @@ class Themes:
 def _preference(feature: NamedFeature) -> float:
     if not isinstance(feature, NamedKernel):
         return 1.0
-    if len(feature.kernel.sources) > 1:
+    kernel = feature.kernel
+    if len(kernel.sources) > 1:
         return MIXED_PREFERENCE
-    return LEVEL_PREFERENCE if feature.kernel.unit.statistic == "level" else 1.0
+    preference = LEVEL_PREFERENCE if kernel.unit.statistic == "level" else 1.0
+    if not kernel.reads_waves:
+        return preference
+    # The fewer and narrower its bands are, the more its name says.
+    stopped = 1 - 2 * sum(band.high - band.low for band in kernel.bands)
+    return preference * max(stopped / len(kernel.bands), MIXED_PREFERENCE)
 
 
 def features_of(
@@ -163,14 +171,23 @@ def comparison(feature: NamedFeature, profile: Profile, number: int, titles: Seq
             return f"most often {feature.shown(ours)}, as for {others}"
         return f"most often {feature.shown(ours)}, against {feature.shown(theirs)}{whose}"
     lead, centrality = profile.higher[number] - 0.5, profile.central[number] - 0.5
-    if abs(lead) >= max(CLEARLY, abs(centrality)) and (ours - theirs) * lead > 0:
-        side = "higher" if lead > 0 else "lower"
-        return f"{side}, {' against '.join(contrasted(feature, ours, theirs))}{whose}"
+    has_direction = abs(lead) >= max(CLEARLY, min(abs(centrality), MOSTLY))
+    if has_direction and (ours - theirs) * lead > 0:
+        values = " against ".join(contrasted(feature, ours, theirs)) + whose
+        return f"higher{_main_band(feature, profile)}, {values}" if lead > 0 else f"lower, {values}"
     if centrality >= CLEARLY:
         return f"about {feature.shown(ours)}, with {others} on both sides"
     if centrality <= -CLEARLY:
         return f"low or high, with {others} in between at about {feature.shown(theirs)}"
     return f"about {feature.shown(ours)}, and neither clearly higher nor lower than for {others}"
+
+
+def _main_band(feature: NamedFeature, profile: Profile) -> str:
+    """For the level of several bands, the words for the one in which a label stands out."""
+    if not isinstance(feature, NamedKernel) or feature.name not in profile.main_frequencies:
+        return ""
+    band = feature.kernel.band_at(profile.main_frequencies[feature.name])
+    return f" mainly {feature.kernel.band_text(band.low, band.high)}"
 
 
 def shares_by(
@@ -195,7 +212,7 @@ def band_keys(feature: NamedFeature) -> list[str]:
         return []
     kernel = feature.kernel
     if kernel.reads_waves or kernel.pooling is None:
-        return [kernel.octave]
+        return kernel.octaves
     return [source_title(source).rpartition(" from ")[2] for source in kernel.sources]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.explanation.kernels import NamedKernel
+from lnn_hw.explanation.kernels import NamedKernel, TellingLobes
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.model.network import Model
@@ -34,15 +34,15 @@ def source_codes(model: Model, names: Iterable[str], rows: Rows) -> dict[str, ND
     return found
 
 
-def telling_frequencies(
+def telling_lobes(
     model: Model,
     features: Sequence[NamedKernel],
     rows: Rows,
     starts: NDArray,
     ends: NDArray,
     classes: NDArray,
-) -> dict[str, float]:
-    """For each kernel on waveforms, where it passes most of what sets the labels' spectra apart."""
+) -> dict[str, TellingLobes]:
+    """For each kernel on waveforms, where it passes what sets the labels' spectra apart."""
     kernels = [feature.kernel for feature in features if feature.kernel.reads_waves]
     steps = {x.name: x.step for kernel in kernels for x in kernel.sources}
     if not kernels:
@@ -51,23 +51,21 @@ def telling_frequencies(
     ends, classes = ends[chosen] + 1, classes[chosen]
     starts = np.maximum(starts[chosen], ends - LONGEST)
     size = 1 << max(int((ends - starts).max() - 1).bit_length(), 9)
-    grid, totals = np.fft.rfftfreq(size), {}
+    grid, labels, totals = np.fft.rfftfreq(size), np.unique(classes).tolist(), {}
     for name, codes in source_codes(model, steps, rows).items():
         centre = codes.mean()
         powers = np.array(
             [_power(codes[a:b] - centre, size) for a, b in zip(starts, ends, strict=True)]
         )
-        means = [powers[classes == label].mean(0) for label in np.unique(classes)]
-        spread = np.std(means, 0) if len(means) > 1 else means[0]
-        totals[name] = spread.cumsum() * steps[name] ** 2
+        means = [powers[classes == label].mean(0) for label in labels]
+        totals[name] = np.cumsum(means, axis=1) * steps[name] ** 2
     found = {}
     for kernel in kernels:
         # Each frequency of the kernel's own grid gets all the power that is nearest to it.
         edges = kernel.frequencies + kernel.frequencies[1] / 2
-        spreads = [
-            np.diff(np.interp(edges, grid, totals[x.name]), prepend=0) for x in kernel.sources
-        ]
-        found[kernel.unit.name] = float(f"{kernel.telling_frequency(np.array(spreads)):.4g}")
+        below = [[np.interp(edges, grid, row) for row in totals[x.name]] for x in kernel.sources]
+        spectra = zip(labels, np.diff(below, prepend=0).swapaxes(0, 1), strict=True)
+        found[kernel.unit.name] = kernel.telling_lobes(dict(spectra))
     return found
 
 

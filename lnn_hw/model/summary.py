@@ -1,6 +1,6 @@
 """What training measured of how a model decides. It is saved with the model, and no chip has it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 ALL_OTHERS = -1
 
@@ -20,6 +20,8 @@ class Profile:
         higher: The chance that a feature is higher here than on one of the rival's results.
         central: The chance that it is nearer here than there to the median of both.
         shares: Each feature's part of this label's lead over the others. They add up to one.
+        main_frequencies: For the level of a kernel with several bands, by its name, a frequency in
+            the one band that holds most of this label's excess, if there is such a band.
     """
 
     count: int
@@ -31,6 +33,7 @@ class Profile:
     higher: tuple[float, ...] = ()
     central: tuple[float, ...] = ()
     shares: tuple[float, ...] = ()
+    main_frequencies: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ class Summary:
         features: The names of the units that its head reads.
         profiles: One for each label, or those of a number's low, middle and high results.
         middles: For a number, the median result of each profile.
-        frequencies: For each kernel by name, where in its response the labels differ most, in
-            cycles a sample.
+        frequencies: For each kernel by name, a frequency in each lobe of its response in which
+            the labels differ, in cycles a sample. The largest difference comes first.
         has_state: Whether the head remembers, so that values are means up to each result.
     """
 
@@ -51,5 +54,5 @@ class Summary:
     features: tuple[str, ...]
     profiles: tuple[Profile, ...]
     middles: tuple[float, ...]
-    frequencies: dict[str, float]
+    frequencies: dict[str, tuple[float, ...]]
     has_state: bool = False

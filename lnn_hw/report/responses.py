@@ -44,11 +44,11 @@ class Stretches:
 
 
 def frequency_response(kernel: Kernel) -> Plot | None:
-    """The gain of a kernel on waveforms, with the band marked that it is named after."""
+    """The gain of a kernel on waveforms, with the band marked in which labels differ most."""
     if not kernel.reads_waves:
         return None
     top = min(0.5, 1 / kernel.channels[0].period)
-    top = min(0.5, max(top, 1.25 * kernel.band.high))
+    top = min(0.5, max(top, 1.25 * max(band.high for band in kernel.bands)))
     across = np.linspace(0, 1, POINTS)
     gains = np.interp(across * top, kernel.frequencies, kernel.gains.max(0) / kernel.gains.max())
     return Plot(
