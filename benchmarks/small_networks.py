@@ -14,7 +14,8 @@ from pathlib import Path
 from lnn_hw.flow.folder import MODEL
 from lnn_hw.model import file
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Choice, Neuron, Sum, Unit
+from lnn_hw.model.neurons import Knots, Neuron
+from lnn_hw.model.units import Choice, Sum, Unit
 from lnn_hw.rules.fields import Field
 
 # An activation is its first index and its entries.
@@ -38,7 +39,9 @@ def network(
 
     if hidden:
         shift = top.bit_length() - 1
-        units += [Neuron(f"neuron {k}", *drawn(), shift, first, table) for k in range(hidden)]
+        units += [
+            Neuron(f"neuron {k}", *drawn(), shift, Knots(first, 0, table)) for k in range(hidden)
+        ]
         sources, top = [unit.name for unit in units], max(table)
     names = tuple(f"label {k}" for k in range(labels))
     units += [Sum(names[0], {}), *(Sum(name, *drawn()) for name in names[1:]), Choice("y", names)]

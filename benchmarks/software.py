@@ -22,7 +22,8 @@ import lnn_hw
 from lnn_hw.flow.folder import Folder
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Choice, Neuron, Sum, Unit
+from lnn_hw.model.neurons import Knots, Neuron
+from lnn_hw.model.units import Choice, Sum, Unit
 from lnn_hw.rules.fields import Field
 
 ROWS, REPEATS = 1_000_000, 5
@@ -68,7 +69,9 @@ def synthetic(weights: int) -> Model:
         return {name: rng.randint(-31, 31) for name in sources}
 
     for layer, size in enumerate((3 * side // 2, 3 * side // 5)):
-        units += [Neuron(f"n{layer}.{k}", drawn(), 0, 7, -16, SIGMOID) for k in range(size)]
+        units += [
+            Neuron(f"n{layer}.{k}", drawn(), 0, 7, Knots(-16, 0, SIGMOID)) for k in range(size)
+        ]
         sources = [unit.name for unit in units[-size:]]
     units += [*(Sum(label, drawn()) for label in "abcd"), Choice("y", tuple("abcd"))]
     return Model(tuple(inputs), (Field("y", "y", "labels", tuple("abcd")),), tuple(units))

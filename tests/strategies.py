@@ -8,7 +8,8 @@ import numpy as np
 
 from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.network import trace
-from lnn_hw.model.units import LNeuron, Neuron, Sum
+from lnn_hw.model.neurons import Knots, Neuron
+from lnn_hw.model.units import LNeuron, Sum
 from lnn_hw.rules.parser import parse
 
 AWKWARD_NAMES = ["wire", "clk", "Temp °C", "a b", "a_b", "*/", 'say "hi"', "温度", "int", "if"]
@@ -86,7 +87,7 @@ def _neuron(rng, g, name, sources):
     half, top = 1 << rng.randint(1, 5), (1 << rng.randint(1, 6)) - 1
     shift = max(0, (most - least).bit_length() - half.bit_length() - 1)
     table = tuple(round(top / (1 + np.exp(-4 * k / half))) for k in range(-half, half))
-    return Neuron(name, weights, -(least + most) // 2, shift, -half, table)
+    return Neuron(name, weights, -(least + most) // 2, shift, Knots(-half, 0, table))
 
 
 class _Writer:

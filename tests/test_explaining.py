@@ -30,9 +30,10 @@ from lnn_hw.learn.unread import without_unread
 from lnn_hw.model import file
 from lnn_hw.model.kernels import Channel, KernelFeature, Pooling, Tap
 from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.neurons import Knots, Neuron
 from lnn_hw.model.recurrent import LightCell, Part
 from lnn_hw.model.splice import Head, with_head
-from lnn_hw.model.units import Neuron, Sum
+from lnn_hw.model.units import Sum
 from lnn_hw.report import features as pictures
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
@@ -79,7 +80,7 @@ def test_any_head_gets_the_shapley_values_of_the_whole_model(seed):
     rng, table = np.random.default_rng(seed), tuple(np.arange(-8, 8) ** 3 // 20)
     weights = [dict(zip("abc", rng.integers(1, 6, 3).tolist(), strict=True)) for _ in range(2)]
     neurons = [
-        Neuron(f"n{k}", own, -50 * sum(own.values()), 5, -8, tuple(map(int, table)))
+        Neuron(f"n{k}", own, -50 * sum(own.values()), 5, Knots(-8, 0, tuple(map(int, table))))
         for k, own in enumerate(weights)
     ]
     model = model_of(FOUR, *neurons, Sum("lead", {"n0": 4, "n1": -3, "d": 1}))

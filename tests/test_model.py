@@ -229,8 +229,13 @@ def test_a_saved_model_of_each_format_still_gives_its_results(name):
 
 
 def test_the_saved_models_hold_every_kind_of_unit():
-    saved = (json.loads(path.read_text())["units"] for path in SAVED.glob("*.json"))
-    assert {unit["kind"] for units in saved for unit in units} == {k.kind for k in file.kinds()}
+    saved = (file.load(path).units for path in SAVED.glob("*.json"))
+    assert {type(unit) for units in saved for unit in units} == set(file.kinds())
+
+
+def test_a_model_whose_units_were_migrated_is_saved_as_it_was():
+    path = SAVED / "layers-2.json"
+    assert json.loads(file.dumps(file.load(path))) == json.loads(path.read_text())
 
 
 @pytest.mark.parametrize("name", ["examples-1", "stream-1"])

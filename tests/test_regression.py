@@ -10,7 +10,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.flow.folder import Folder
 from lnn_hw.learn.learners.dense.combiners import combiner, module_field
 from lnn_hw.model.knowledge import compile_rules
-from lnn_hw.model.units import Neuron
+from lnn_hw.model.neurons import Neuron
 from lnn_hw.nn.quantised import signed_digits
 from lnn_hw.nn.signals import read_signals
 from lnn_hw.rules.parser import parse
@@ -89,7 +89,7 @@ def test_compression_takes_every_kind_of_step_and_keeps_within_its_tolerance(tmp
         neurons = [unit for unit in units if isinstance(unit, Neuron)]
         digits = max(signed_digits(w) for neuron in neurons for w in neuron.weights.values())
         shifts = sum(unit.shift for unit in units if "coarse" in unit.name)
-        return section, (len(neurons), digits, max(neurons[0].table), -shifts)
+        return section, (len(neurons), digits, max(neurons[0].activation.values), -shifts)
 
     fixed = {"prune": False, "weight_bits": 8, "activation_bits": 8, "input_bits": 10}
     _, whole = trained(**fixed)

@@ -23,7 +23,8 @@ from lnn_hw.flow.suggest import suggest
 from lnn_hw.flow.train import train
 from lnn_hw.graph import ops
 from lnn_hw.learn import active_learning
-from lnn_hw.model.units import Neuron, Ramp, Sum
+from lnn_hw.model.neurons import Neuron
+from lnn_hw.model.units import Ramp, Sum
 from lnn_hw.rules.parser import parse
 
 pytestmark = pytest.mark.slow
@@ -125,7 +126,7 @@ def test_sizes_and_bits_can_be_fixed(plain):
     units = Folder(plain).model.units
     neurons = [unit for unit in units if isinstance(unit, Neuron)]
     assert len(neurons) == 8
-    assert {max(neuron.table) for neuron in neurons} == {15}
+    assert {max(neuron.activation.values) for neuron in neurons} == {15}
     assert {unit.shift for unit in units if isinstance(unit, Sum) and "coarse" in unit.name} == {4}
     odd_parts = [abs(w // (w & -w)) for neuron in neurons for w in neuron.weights.values()]
     assert 8 < max(odd_parts) < 32

@@ -16,8 +16,8 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.hdl.verilog import to_verilog
+from lnn_hw.model.neurons import Knots, Neuron
 from lnn_hw.model.ports import layout
-from lnn_hw.model.units import Neuron
 from lnn_hw.tools import icarus, yowasp
 from lnn_hw.verification import bulk, diagnose, plan, stimuli, vectors, verilog
 from lnn_hw.verification.bench import Bench
@@ -128,7 +128,7 @@ def test_random_rules_and_networks_equal_the_reference(tmp_path, style, seed, op
 def dense(tmp_path_factory):
     """A model in which one neuron decides, and its folder."""
     model = model_of("input a, b: 0 .. 1023 bits 10\noutput y: bit\nif a > 5 then y\n")
-    neuron = Neuron("hidden", {"a": 5, "b": -3}, -900, 8, -4, (0, 1, 3, 6, 9, 12, 14, 15))
+    neuron = Neuron("hidden", {"a": 5, "b": -3}, -900, 8, Knots(-4, 0, (0, 1, 3, 6, 9, 12, 14, 15)))
     middle = replace(neuron, name="middle", weights={}, table=(7,))
     choice = replace(model.units[-1], scores=("middle", "hidden"))
     model = replace(model, units=(neuron, middle, choice))

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from lnn_hw.explanation.heads import scores_of
 from lnn_hw.learn.unread import is_belief
-from lnn_hw.model.imported import Activation, Clipped, Tree
+from lnn_hw.model.imported import Tree
 from lnn_hw.model.kernels import KernelFeature
 from lnn_hw.model.network import Model
+from lnn_hw.model.neurons import Neuron
 from lnn_hw.model.recurrent import GATES, GatedCell, LightCell
 from lnn_hw.model.splice import read_by
 from lnn_hw.model.stored import advised, example_rows
 from lnn_hw.model.transitions import Transitions
-from lnn_hw.model.units import Neuron, Unit
+from lnn_hw.model.units import Unit
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Conclusion, Gate, Points, Theory
 
@@ -52,7 +53,7 @@ def _head(units: Sequence[Unit]) -> str:
         if isinstance(unit, LightCell | GatedCell):
             states = len(unit.weights) // (2 if isinstance(unit, LightCell) else GATES[unit.op])
             found.append(f"a recurrent cell of {counted(states, 'state')}")
-    if neurons := [unit for unit in units if isinstance(unit, Neuron | Clipped | Activation)]:
+    if neurons := [unit for unit in units if isinstance(unit, Neuron)]:
         weights = counted(sum(len(neuron.weights) for neuron in neurons), "weight")
         found.append(f"a network of {counted(len(neurons), 'neuron')} and {weights}")
     if trees := sum(isinstance(unit, Tree) for unit in units):

@@ -10,7 +10,8 @@ from lnn_hw.explanation.subsets import m_of_n, subset
 from lnn_hw.learn.concepts import axes_of
 from lnn_hw.learn.drafts import ALL, Draft, Term
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Choice, Neuron, Sum
+from lnn_hw.model.neurons import Neuron
+from lnn_hw.model.units import Choice, Sum
 from lnn_hw.nn.signals import read_truths
 from lnn_hw.rules.structure import gates_of, labelled
 from lnn_hw.rules.theory import Is, Literal, Rule, Theory

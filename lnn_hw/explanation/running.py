@@ -2,7 +2,7 @@
 
 from lnn_hw.learn.unread import is_belief, live_names, used_names, without_unread
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Neuron
+from lnn_hw.model.neurons import Knots, Neuron
 from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.printer import Printer, Subject
 from lnn_hw.rules.theory import FORMAT, Theory, Tunable
@@ -12,10 +12,11 @@ def running_theory(model: Model) -> Theory:
     """A model's learned rules, less any that its network does not read.
 
     Earlier formats kept those. Only our own networks are known to name what they read as the rules
-    do, so the listing of an imported model is left whole.
+    do, so the listing of imported trees or weights, whose neurons only saturate, is left whole.
     """
     theory = theory_of(model)
-    if model.format == FORMAT or not any(isinstance(unit, Neuron) for unit in model.units):
+    activations = (unit.activation for unit in model.units if isinstance(unit, Neuron))
+    if model.format == FORMAT or not any(isinstance(each, Knots) for each in activations):
         return theory
     running = without_unread(theory, model, theory_of(model, written=True))
     return theory if running.conclusions == theory.conclusions else running

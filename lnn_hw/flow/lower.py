@@ -36,7 +36,6 @@ from lnn_hw.importers.units import check_units
 from lnn_hw.learn.options import Network, Options, check_seed
 from lnn_hw.learn.results import results, score
 from lnn_hw.model import interlocks
-from lnn_hw.model.imported import Activation, Clipped
 from lnn_hw.model.knowledge import compile_knowledge
 from lnn_hw.model.network import Model
 from lnn_hw.progress import say, step
@@ -132,7 +131,6 @@ def lower(
                 own[key] = scores[name]
     section["reads"], section["gaps"] = str(imported.check.feed), []
     section["cell_budget"] = cells
-    section["neurons"] += sum(isinstance(unit, Activation | Clipped) for unit in model.units)
     for note in section["notes"]:
         say(note)
     folder.save(replace(model, written=written), section, {APART: apart} if apart else None)

@@ -24,8 +24,9 @@ from lnn_hw.importers.rounding import common_factor
 from lnn_hw.importers.source import Head
 from lnn_hw.importers.timing import Timing
 from lnn_hw.importers.values import NEGLIGIBLE
-from lnn_hw.model.imported import Activation, Clipped, Knots, Strided, Tick
+from lnn_hw.model.imported import Tick
 from lnn_hw.model.network import extend, trace
+from lnn_hw.model.neurons import Knots, Neuron, Saturation
 from lnn_hw.model.quantise import round_with_feedback
 from lnn_hw.model.recurrent import drive_steps, gated_cell
 from lnn_hw.model.tracer import Tracer
@@ -33,6 +34,7 @@ from lnn_hw.model.units import (
     Combine,
     LNeuron,
     Ramp,
+    Recent,
     Sum,
     Unit,
 )
@@ -182,7 +184,7 @@ class Quantiser:
             if (ticks := -(-delay // period)) not in names:
                 self.taken.add(name := unused(f"{code.name} ago {delay}", self.taken))
                 when = self._tick(period, phase)
-                names[ticks] = self.add(Strided(name, "ago", code.name, ticks, when))
+                names[ticks] = self.add(Recent(name, "ago", code.name, ticks, when or 1))
             self.names[number, delay] = names[ticks]
 
     def _signal(self, number: int, signal: Signal, forms: Sequence[Form]) -> Code | None:
@@ -194,19 +196,19 @@ class Quantiser:
             case real.Curve():
                 knots, step, worth = _knots(op, self.bits)
                 terms = self._terms(forms[0], step)
-                return Code(self.add(Activation(self.fresh(), *terms, knots)), worth)
+                return Code(self.add(Neuron(self.fresh(), *terms, knots)), worth)
             case real.Round() if self.bits < EXACT_BITS:
                 return self._clipped(forms[0], real.Clip(op.least, op.most))
             case real.Round():
                 return self._requantised(forms[0], op)
             case real.Table():
                 terms, knots = self._terms(forms[0], 1), Knots(op.least, 0, op.values)
-                return Code(self.add(Activation(self.fresh(), *terms, knots)), 1)
+                return Code(self.add(Neuron(self.fresh(), *terms, knots)), 1)
             case real.Positive():
                 rounded = self._rounded(forms[0], 0)
                 # The bias is rounded up, so that the sum is at least 1 where the form is positive.
                 terms = rounded.whole(rounded.unit), math.ceil(rounded.bias / rounded.unit), 0
-                return Code(self.add(Clipped(self.fresh(), *terms, 0, 1)), 1)
+                return Code(self.add(Neuron(self.fresh(), *terms, Saturation(0, 1))), 1)
             case real.Greatest():
                 names, step = self._alike(forms)
                 return Code(self.add(Combine(self.fresh(), "max", names)), step)
@@ -284,7 +286,9 @@ class Quantiser:
         stated = [abs(end) for end in (limits.least, limits.most) if math.isfinite(end)]
         reach = 1 << math.ceil(max([HEADROOM * form.extent.reach, *stated]) / step).bit_length()
         ends = round(max(limits.least / step, -reach)), round(min(limits.most / step, reach - 1))
-        return Code(self.add(Clipped(self.fresh(), *self._terms(form, step), *ends)), step)
+        return Code(
+            self.add(Neuron(self.fresh(), *self._terms(form, step), Saturation(*ends))), step
+        )
 
     def _requantised(self, form: Form, op: real.Round) -> Code:
         """As in a quantised model: a sum of small whole weights, times one multiplier."""
@@ -298,7 +302,7 @@ class Quantiser:
         weights = (exact / grid).round() * grid
         bias = form.bias + float((exact - weights) @ means) + grid / 2
         terms = _without_idle_bits(*_Rounded(names, weights, bias, grid).in_steps(1))
-        return Code(self.add(Clipped(self.fresh(), *terms, op.least, op.most)), 1)
+        return Code(self.add(Neuron(self.fresh(), *terms, Saturation(op.least, op.most))), 1)
 
     def _alike(self, forms: Sequence[Form]) -> tuple[tuple[str, ...], float]:
         """Signals of one step for some forms."""
@@ -379,7 +383,7 @@ class Quantiser:
             op = "min" if op == "max" else "max"
         if len(taps) == 1:
             when = self._tick(run.spacing, self.timing.ticks(number)[1])
-            return Code(self.add(Strided(self.fresh(), op, taps[0], run.count, when)), step)
+            return Code(self.add(Recent(self.fresh(), op, taps[0], run.count, when or 1)), step)
         if op == "sum":
             return Code(self.add(Sum(self.fresh(), dict(Counter(taps)))), step)
         return Code(self.add(Combine(self.fresh(), op, tuple(taps))), step)
@@ -413,7 +417,9 @@ class Quantiser:
             gated.append(self.add(Combine(self.fresh(), "*", (due, *self.taps(form)))))
         step = self.steps[forms[0].signals[0]]
         top = self._tracing().range(self._tracer.names[gated[0]])
-        return Code(self.add(Clipped(self.fresh(), dict.fromkeys(gated, 1), 0, 0, *top)), step)
+        return Code(
+            self.add(Neuron(self.fresh(), dict.fromkeys(gated, 1), 0, 0, Saturation(*top))), step
+        )
 
 
 def _without_idle_bits(

@@ -11,8 +11,8 @@ from lnn_hw.importers.network import Network
 from lnn_hw.importers.quantise import Quantiser
 from lnn_hw.importers.source import Head
 from lnn_hw.model.event_units import LOST_FIELD
-from lnn_hw.model.imported import Clipped
 from lnn_hw.model.network import Model
+from lnn_hw.model.neurons import Neuron, Saturation
 from lnn_hw.model.splice import needed
 from lnn_hw.model.units import Choice, Unit
 from lnn_hw.rules.structure import names_in
@@ -52,7 +52,7 @@ class Quantised:
             [
                 Choice(head.output.name, names)
                 if head.codes
-                else Clipped(head.output.name, {names[0]: 1}, 0, 0, 0, head.output.top)
+                else Neuron(head.output.name, {names[0]: 1}, 0, 0, Saturation(0, head.output.top))
                 for head, names in zip(self.translation.heads, self.results, strict=True)
             ]
         )

@@ -29,7 +29,7 @@ from lnn_hw.learn.events.scores import (
 from lnn_hw.learn.objectives import Classification, Objective, Regression
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Neuron
+from lnn_hw.model.neurons import Neuron
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
 

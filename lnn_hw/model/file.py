@@ -14,6 +14,7 @@ from pydantic import Discriminator, TypeAdapter, ValidationError
 
 import lnn_hw.model
 from lnn_hw.errors import LnnError
+from lnn_hw.model.migration import migrated
 from lnn_hw.model.network import Model
 from lnn_hw.model.units import Unit
 from lnn_hw.rules import limits
@@ -86,7 +87,8 @@ def loads(text: bytes | str, place: str = "model.json") -> Model:
             raise ValueError("it has no format version")
         if version <= FORMAT:
             _check_fractions(content)
-            model = _checked(Model(**_parts(_adapter().validate_python(content))))
+            current = migrated(content) if version < FORMAT else content
+            model = _checked(Model(**_parts(_adapter().validate_python(current))))
             object.__setattr__(model, "original", _laid_out(content) if version < FORMAT else "")
             return model
     except ValidationError as error:

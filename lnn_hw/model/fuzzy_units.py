@@ -1,12 +1,12 @@
 """The units of memberships and of numeric outputs."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Annotated, Literal
 
 from pydantic import Field as Check
 
 from lnn_hw.graph import ops
+from lnn_hw.model.neurons import Knots
 from lnn_hw.model.tracer import Amount, Bits, Entries, Integer, LongAmount, Tracer, Weight
 from lnn_hw.model.truth import Truth, holds, widen
 from lnn_hw.rules.limits import MAX_FIELD_BITS
@@ -60,17 +60,8 @@ class Curve:
     kind: Literal["curve"] = "curve"
 
     def forward(self, g: Tracer) -> Truth:
-        x = g.dot([(g.scaled_sum({self.source: 1}, 0, self.shift), 1)], -self.first)
-        x = g.add(ops.Clamp(0, (len(self.knots) - 1) << self.spacing), x)
-        index = g.add(ops.Shift(self.spacing), x)
-        base = g.add(ops.Table(0, self.knots), index)
-        if not self.spacing:
-            return g.truth(base, self.bits)
-        gap = 1 << self.spacing
-        along = g.add(ops.Dot((1, -gap)), x, index, within=ops.Range(0, gap - 1))
-        rise = g.add(ops.Table(0, (*(b - a for a, b in pairwise(self.knots)), 0)), index)
-        total = g.dot([(base, gap), (g.add(ops.Multiply(), rise, along), 1)], gap // 2)
-        return g.truth(g.add(ops.Shift(self.spacing), total), self.bits)
+        x = g.scaled_sum({self.source: 1}, 0, self.shift)
+        return g.truth(Knots(self.first, self.spacing, self.knots).at(g, x), self.bits)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from pydantic import Field as Check
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.state import BIT
-from lnn_hw.model.imported import Knots, crisp
+from lnn_hw.model.imported import crisp
+from lnn_hw.model.neurons import Knots
 from lnn_hw.model.tracer import Amount, Entries, Integer, Names, Period, Tracer
 
 # A GRU resets its state after weighing it, as in PyTorch, or first, as in the original paper.

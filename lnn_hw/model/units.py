@@ -10,10 +10,8 @@ from pydantic import Field as Check
 from lnn_hw.graph import ops, windows
 from lnn_hw.graph.graph import Builder
 from lnn_hw.model.tracer import (
-    Amount,
     Bits,
     Clock,
-    Entries,
     Integer,
     LongAmount,
     Names,
@@ -218,27 +216,6 @@ class AtLeast:
         true = (1 << bits) - 1
         total = g.dot([(widen(g, vote, bits).node, 1) for vote in votes], (1 - self.count) * true)
         return g.truth(total, bits)
-
-
-@dataclass(frozen=True)
-class Neuron:
-    """An ordinary neuron: `table[((weights . signals + bias) >> shift) - first]`.
-
-    Beyond its ends the table holds its first and last entries.
-    """
-
-    name: str
-    weights: dict[str, Integer]
-    bias: Integer
-    shift: Amount
-    first: Integer
-    table: Entries
-    kind: Literal["neuron"] = "neuron"
-
-    def forward(self, g: Tracer) -> int:
-        total = g.scaled_sum(self.weights, self.bias, self.shift)
-        index = g.add(ops.Clamp(self.first, self.first + len(self.table) - 1), total)
-        return g.add(ops.Table(self.first, self.table), index)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from lnn_hw.model.neurons import Knots, Neuron
 from lnn_hw.model.quantise import gptq_factors, round_with_feedback
-from lnn_hw.model.units import Neuron, Sum, Unit
+from lnn_hw.model.units import Sum, Unit
 from lnn_hw.nn.columns import Column
 from lnn_hw.nn.dense import Dense
 from lnn_hw.rules.structure import unused
@@ -186,14 +187,14 @@ def dense_units(
         }
 
     step, table = -network.precision.step_bits, tuple(map(int, network.entries))
+    activation = Knots(-len(table) // 2, 0, table)
     for depth, layer in enumerate(network.layers(), 1):
         for k in range(layer.start, layer.stop):
             names.append(unused(f"neuron {depth}.{k - layer.start + 1}", taken))
             if live[len(columns) + k]:
                 least = min(powers[:, k].min(), step)
                 bias, shift = math.floor(biases[k] / 2**least), int(step - least)
-                neuron = Neuron(names[-1], weights(k, least), bias, shift, -len(table) // 2, table)
-                units.append(neuron)
+                units.append(Neuron(names[-1], weights(k, least), bias, shift, activation))
     scores: list[str] = []
     least, base = (
         min(powers[:, hidden:].min(), coarsest),

@@ -18,7 +18,7 @@ MOST_NEURONS = 12
 MOST_BOXES = 250
 CONCEPTS = ("between", "ramp", "polyline", "curve")
 _ROLES = dict.fromkeys(CONCEPTS, "concept")
-_ROLES |= dict.fromkeys(("neuron", "activation", "clipped", "light cell", "gated cell"), "dense")
+_ROLES |= dict.fromkeys(("neuron", "light cell", "gated cell"), "dense")
 _ROLES |= dict.fromkeys(("l-neuron", "at least", "zadeh"), "rule")
 
 

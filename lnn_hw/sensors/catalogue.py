@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from fractions import Fraction
 from importlib import resources
 from importlib.resources.abc import Traversable
@@ -12,6 +11,7 @@ from pathlib import Path
 from lnn_hw import descriptions
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import units
+from lnn_hw.rules.source import suggestion
 from lnn_hw.sensors.description import Part, Quantity, Range
 
 # A range may stop a little short of its name: 32,767 counts of 0.061 mg are not quite 2 g.
@@ -68,10 +68,8 @@ def find(text: str | os.PathLike[str]) -> Sensor:
         name, _, options = text.partition(":")
         name = re.sub(r"[^a-z0-9]", "", name.lower())
         if name not in _names():
-            guess = "".join(f"Did you mean '{n}'? " for n in get_close_matches(name, _names(), 1))
-            raise LnnError(
-                f"There is no sensor called '{text}'. {guess}`lnn-hw sensors` lists them."
-            )
+            remedy = suggestion(name, _names(), "`lnn-hw sensors` lists them.")
+            raise LnnError(f"There is no sensor called '{text}'. {remedy}")
         sensor = Sensor(name, _read(resources.files(__package__) / "parts" / f"{name}.toml"))
     for option in filter(None, map(str.strip, options.split(","))):
         sensor = _with(sensor, option)
