@@ -42,6 +42,20 @@ def test_a_pipeline_is_chosen_where_it_fits_and_a_folded_core_elsewhere():
     assert "of the 1,280 cells" in small.reason
 
 
+def test_a_model_of_events_gets_a_small_core_for_its_rate_with_no_board(tmp_path):
+    rules = """rate 1 kHz
+        input x: -2048 .. 2047 step 1
+        output y: bit
+        decide when starts(x > 900) ago 30
+        if mean(abs(x) over 32) * max(x over 24) > 300 * max(x ago 9 over 20) then y
+        """
+    make_folder(tmp_path, "\n".join(line.strip() for line in rules.splitlines()))
+    core = Folder(tmp_path).require("core")
+    pipeline = lnn_hw.generate(tmp_path, style="parallel")
+    assert "the smallest that takes 1,000 samples a second" in core["reason"]
+    assert core["estimate"]["cells"] < pipeline["estimate"]["cells"]
+
+
 def test_the_largest_model_folds_into_the_smallest_board():
     needs = chosen("robot24", "icestick").core.estimate
     assert needs.cells < 500

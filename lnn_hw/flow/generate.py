@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 
 from lnn_hw import boards, firmware
@@ -10,7 +10,7 @@ from lnn_hw.boards import Board
 from lnn_hw.flow.folder import CORE, PORTS, File, Folder, Section
 from lnn_hw.hdl.capture import CaptureCore
 from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.designs import Design, Request, candidates
+from lnn_hw.hdl.designs import Design, NoCoreFits, Request, candidates
 from lnn_hw.hdl.links.options import overhead
 from lnn_hw.hdl.verilog import check_name, to_verilog
 from lnn_hw.integration import files as integration
@@ -46,8 +46,8 @@ def generate(
         lanes: The adders of a folded core, each of which takes two bits of a weight a cycle.
         mhz: The clock that a pipeline is cut for.
         board: A board's name or file. What is left open is chosen to fit it.
-        rate: Samples a second, for the smallest core that keeps up. With a board, it is by default
-            the rate that the rules declare.
+        rate: Samples a second, for the smallest core that keeps up. With a board, or for a model
+            of events, it is by default the rate that the rules declare.
         rams: The most block RAMs to use.
         dsps: The most multiplier blocks to use.
         expose: Truth values to add to the result.
@@ -67,12 +67,23 @@ def generate(
     if c:
         here.claim([firmware.SOURCE, firmware.HEADER])
     found = None if board is None else boards.find(board)
-    declared = float(ports.model.rate) if found and ports.model.rate else None
     with step("Designing the core"), _no_collection():
-        paced = replace(request, rate=rate or declared)
-        clocked = found and found.for_rate(paced.rate)
-        design = next(designs_for(ports, paced, clocked, overhead(ports)))
+        design = _first_design(ports, request, found)
     return write_core(here, ports, design, name, request, expose, bus or "", c)
+
+
+def _first_design(ports: Ports, request: Request, board: Board | None) -> Design:
+    """The best core for a request, which takes the rules' rate if it has none and needs one."""
+    graph, reserved = ports.graph, overhead(ports)
+    paced = replace(request, rate=request.rate or float(ports.model.rate or 0) or None)
+    if board:
+        return next(designs_for(ports, paced, board.for_rate(paced.rate), reserved))
+    # Results of events are seldom due, so the fastest core would be far larger for no gain.
+    if (graph.on_events or graph.pacing) and not (request.style or request.lanes):
+        # With no board the clock is only assumed, so a rate that it cannot meet is no error.
+        with suppress(NoCoreFits):
+            return next(designs_for(ports, paced, None, reserved))
+    return next(designs_for(ports, request, None, reserved))
 
 
 def designs_for(

@@ -357,7 +357,12 @@ def _lack(design: Design, device: Target, reserved: int, request: Request) -> st
     # With no other design to turn to, the placer has the last word on one that is close.
     share = 1 / FULL if request.style or design.style == "folded" else FULL
     if needs.cells + reserved > share * device.cells:
-        return f"needs about {needs.cells + reserved:,} of the {device.cells:,} cells"
+        lack = f"needs about {needs.cells + reserved:,} of the {device.cells:,} cells"
+        if reserved:
+            lack += " with its link"
+        if needs.cells + reserved <= device.cells:
+            lack += f", and a chip that is over {FULL:.0%} full can seldom be placed"
+        return lack
     if needs.rams > device.rams:
         lack = f"needs {needs.rams} of the {device.rams} block RAMs"
         if device.sprams and (sprams := _sprams_for_windows(core, device)) > device.sprams:
