@@ -33,6 +33,7 @@ BUILDS = {
     "tilt": (TILT, "mpu6050", {}),
     "fast": (LEVEL, "ad9226", {"rate": 12e6}),
     "clips": (CLIPS, "ad9226", {"rate": 12e6, "trigger": "x > 2500, 2 before"}),
+    "slow": (None, "ad9280", {"rate": 1e6}),
     "two": (None, ["lis3dh:ax", "ina219:bus"], {"rate": 200}),
     "spi": (None, "lis3dh:spi,ax", {"rate": 400}),
     "microphone": (None, "inmp441", {}),
@@ -107,6 +108,8 @@ def test_a_sound_board_passes_each_step_in_order(folder_of, name):
         ("fast", "unplugged", ["lines stayed high"]),
         ("fast", "d3=0", ["d3 is always 0"]),
         ("serial", "d1=1", ["data line was high"]),
+        ("eight", "d0=0", ["ch0 is 0 V"]),
+        ("eight", "d0=1", ["ch0 is -0.000305176 V"]),
         ("eight", "busy=0", ["did not become busy"]),
         ("eight", "unplugged", ["still busy"]),
         ("frames", "ready=1", ["no new reading came in time"]),
@@ -119,6 +122,34 @@ def test_each_fault_gives_its_finding_and_a_remedy(folder_of, name, fault, expec
     assert len(problems) == len(expected), problems
     assert all(words in problem for words, problem in zip(expected, problems, strict=True))
     assert all(each.remedy for each in found if each.verdict != "ok")
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "expected"),
+    [
+        ("fast", "d11=0", "may be stuck: d11."),
+        ("slow", "sck=0", "Check the wire `sck`"),
+        ("eight", "sck=0", "Check the wires `d0`, `cs` and `sck`"),
+    ],
+)
+def test_a_short_that_looks_like_a_quiet_signal_names_its_wire(folder_of, name, fault, expected):
+    found = check(folder_of(name), port=f"sim:{fault}")
+    (told,) = (f"{each.text} {each.remedy}" for each in found if each.verdict != "ok")
+    assert expected in told
+
+
+def test_a_simulated_table_is_read_by_its_header_and_its_units(folder_of, tmp_path):
+    table = tmp_path / "signal.csv"
+    table.write_text("note,ch1,ch0\n0,3000,10\n0,3001,11\n0,3002,12\n")
+    found = check(folder_of("serial"), port=f"sim:{table}")
+    assert [each.text for each in found[-2:]] == [
+        "ch0 is 10 to 12 counts.",
+        "ch1 is 3000 to 3002 counts.",
+    ]
+    table.write_text("ch0 [mV]\n-2500\n1250\n0\n")
+    assert check(folder_of("eight"), port=f"sim:{table}")[-1].text == "ch0 is -2.5 to 1.25 V."
+    with pytest.raises(LnnError, match="no column 'ch1'"):
+        check(folder_of("serial"), port=f"sim:{table}")
 
 
 @pytest.fixture
@@ -210,5 +241,7 @@ def test_what_cannot_be_checked_is_refused(folder_of, tmp_path):
     ):
         with pytest.raises(LnnError, match=message):
             check(folder_of("fast"), port=port)
+    with pytest.raises(LnnError, match="does not read the wire 'range'"):
+        check(folder_of("eight"), port="sim:range=0")
     with pytest.raises(LnnError, match="built with --no-check"):
         check(built("mpu6050", tmp_path, check=False), port="sim")

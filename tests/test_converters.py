@@ -81,12 +81,7 @@ def test_a_plls_setting_gives_the_clock_as_the_familys_own_tool_does(tmp_path, b
         ("ad9226", None, {}, "say how fast the ad9226 is to sample"),
         ("ad9226", 70e6, {}, "takes 500,000 to 65,000,000 samples a second"),
         ("ad9226", 60e6, {}, "its data take up to 17 ns"),
-        (
-            "ad9226",
-            1e6,
-            {"board": "upduino"},
-            "upduino: .* no pins for the wire 'sck' of the ad9226",
-        ),
+        ("ad9226", 10e6, {"board": "upduino"}, "upduino: .* no pins for the ad9226"),
         ("ad7476a", 2.7e5, {"board": "upduino"}, "The nearest rate is"),
         ("ad7476a", 1e6, {"board": "upduino"}, "no time to shift the bits out"),
         ("ad7606:ch3,counts", 2e5, {}, "no time to shift the bits out"),
@@ -260,6 +255,18 @@ def test_record_triggers_on_any_channel_and_on_a_fall(tmp_path):
     options = {"trigger": "ch1 < 5, 0 before, 3 samples", "bursts": 1, "label": "a"}
     (path,) = record(tmp_path, port=f"sim:{tmp_path / 'x.csv'}", out=tmp_path / "data", **options)
     assert pd.read_csv(path).equals(table[7:10].reset_index(drop=True))
+    options["trigger"] = "ch1 < 2"
+    with pytest.raises(LnnError, match="ch1 runs from 2 counts to 9 counts, so it never crosses"):
+        record(tmp_path, port=f"sim:{tmp_path / 'x.csv'}", out=tmp_path / "other", **options)
+
+
+def test_record_keeps_clips_with_a_trigger_apart_from_those_with_none(tmp_path):
+    built("ad9226", tmp_path, rate=36e6)
+    (out := tmp_path / "data").joinpath("a").mkdir(parents=True)
+    (out / "a" / "0000.csv").write_text("ch0\n1\n")
+    (out / "signals.toml").write_text("rate = 36e6\n")
+    with pytest.raises(LnnError, match="were cut with no trigger"):
+        record(tmp_path, port="sim", label="b", out=out, trigger="ch0 > 2048", bursts=1)
 
 
 @pytest.mark.slow

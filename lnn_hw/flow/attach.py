@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.build import Goal
 from lnn_hw.flow.folder import Folder, Section
@@ -19,7 +20,7 @@ from lnn_hw.hdl.links.top import Top
 from lnn_hw.host import lines
 from lnn_hw.host.connect import SIMULATED
 from lnn_hw.host.listener import Source
-from lnn_hw.progress import step
+from lnn_hw.progress import say, step
 from lnn_hw.rules.source import shown
 from lnn_hw.verification.rig import nearest_counts
 
@@ -115,13 +116,8 @@ def _noise(here: Folder, link: SensorLink) -> NDArray:
 
 
 def _table(path: Path, link: SensorLink) -> NDArray:
-    """The counts of a table that has a header, and then a column of readings for each input."""
-    try:
-        values = np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2, encoding="utf-8")
-    except ValueError as error:
-        raise LnnError(f"{path}: {str(error)[:200]}") from None
-    if values.shape[1] != len(link.inputs) or not len(values) or not np.isfinite(values).all():
-        names = ", ".join(field.name for field in link.inputs)
-        raise LnnError(f"{path}: after a header, it needs rows of numbers for just {names}.")
-    lows, steps = np.array([(field.low, field.step) for field in link.inputs], float).T
-    return nearest_counts(link, (values - lows) / steps)[0]
+    """The counts of a table, whose columns are found and converted as `predict` does it."""
+    rows = read_rows(path, link.inputs, clamp=True)
+    for name, count in rows.clamped.items():
+        say(f"{path}: {count:,} readings of '{name}' are out of its range, and play as its ends.")
+    return nearest_counts(link, rows.codes)[0]

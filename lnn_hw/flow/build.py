@@ -89,6 +89,8 @@ class Goal:
             "trigger": trigger,
             "decision": decision,
         }
+        for each in sensors:
+            _check_bus(found, each)
         return cls(found, asked, options)
 
     def with_trigger_of(self, data: Table, ports: Ports) -> "Goal":
@@ -124,6 +126,15 @@ class Goal:
                     f"{self.board.name}: the board names no pins for {use}. Give it a file with "
                     f"the key `{key}`; see docs/guides/boards.md."
                 )
+
+
+def _check_bus(board: Board, sensor: catalogue.Sensor) -> None:
+    """Refuses a board with no parallel pins before any advice on rates that it could never use."""
+    if sensor.part.parallel and not board.has("parallel.clock"):
+        raise LnnError(
+            f"{board.name}: the board names no pins for the {sensor.name}. Use another board, or "
+            "give it a file with the key `parallel`; see docs/guides/boards.md."
+        )
 
 
 class Miss(LnnError):

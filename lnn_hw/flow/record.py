@@ -15,10 +15,10 @@ from lnn_hw import words
 from lnn_hw.data import cells, sidecar
 from lnn_hw.data.rates import RATE_TOLERANCE
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.attach import attach, sensor_build
+from lnn_hw.flow.attach import attach, is_simulated, sensor_build
 from lnn_hw.flow.folder import File, Folder, Section
 from lnn_hw.host.bursts import fetch_bursts
-from lnn_hw.host.listener import Listener, listen
+from lnn_hw.host.listener import Listener, Source, listen
 from lnn_hw.host.reports import Reports
 from lnn_hw.progress import say
 from lnn_hw.rules.fields import Field
@@ -82,7 +82,7 @@ def record(
 
 
 def _record_stream(here: Folder, port: str, place: Path, seconds: float | None) -> list[Path]:
-    signals = sidecar.merged(place.parent, _signals(sensor_build(here)), RATE_TOLERANCE)
+    signals = _joined(place.parent, _signals(sensor_build(here)))
     paths: list[Path] = []
     gaps: list[str] = []
     with attach(here, port) as (line, build), suppress(KeyboardInterrupt):
@@ -113,7 +113,7 @@ def _record_bursts(
             f"{trigger.samples:,}. Ask for fewer, or build with fewer fields."
         )
     signals = _signals(build).model_copy(update={"trigger": text and trigger.text(inputs)})
-    signals = sidecar.merged(place.parent, signals, RATE_TOLERANCE)
+    signals = _joined(place.parent, signals)
     widths, tops = [each.width for each in inputs], [each.top for each in inputs]
 
     def codes(samples: list[int]) -> NDArray:
@@ -127,6 +127,8 @@ def _record_bursts(
     paths: list[Path] = []
     damaged = clipped = 0
     with attach(here, port) as (line, live), suppress(KeyboardInterrupt):
+        if text and is_simulated(port):
+            _check_fires(line, trigger, inputs)
         say(f"Recording bursts of '{place.name}', of {trigger.samples:,} samples. Ctrl-C ends it.")
         listener = Listener(line, Reports(**live["reports"]))
         for burst in fetch_bursts(listener, widths, depth, trigger, not text, waiting):
@@ -146,6 +148,20 @@ def _record_bursts(
     if clipped:
         say(f"{clipped:,} of {len(paths):,} bursts reach the end of the converter's range.")
     return paths
+
+
+def _check_fires(board: Source, trigger: Trigger, inputs: list[Field]) -> None:
+    """A simulated board repeats its samples, so a trigger that they never cross would hang."""
+    from lnn_hw.verification.simulated_board import SimulatedBoard  # Numba is slow to import.
+
+    # With no model, the counts are the inputs' codes.
+    if isinstance(board, SimulatedBoard) and len(set(trigger.is_beyond(board.counts))) == 1:
+        field, codes = inputs[trigger.channel], board.counts[:, trigger.channel]
+        raise LnnError(
+            f"--trigger: on this simulated board {field.name} runs from "
+            f"{field.shown(int(codes.min()))} to {field.shown(int(codes.max()))}, so it never "
+            "crosses that level. Give a level between those, or play another table."
+        )
 
 
 def _write_whole(
@@ -179,6 +195,21 @@ def _signals(build: Section) -> sidecar.Sidecar:
     }
     rate = shortest(build["rate"], build["rate"] / 1000)
     return sidecar.Sidecar(rate=float(rate), columns=columns)
+
+
+def _joined(out: Path, new: sidecar.Sidecar) -> sidecar.Sidecar:
+    """The folder's sidecar with the new tables. All or none of its tables must have a trigger."""
+    signals = sidecar.merged(out, new, RATE_TOLERANCE)
+    if (out / sidecar.NAME).exists() and any(out.glob("*/*.csv")):
+        old = sidecar.sidecar_for(out)
+        if bool(old.trigger) != bool(new.trigger):
+            these, those = ("a", "none") if old.trigger else ("no", "one")
+            raise LnnError(
+                f"{out / sidecar.NAME}: the recordings here were cut with {these} trigger, and the "
+                f"new ones would have {those}. A model would learn to tell the two kinds apart. "
+                "Record into another folder."
+            )
+    return signals
 
 
 def _save(

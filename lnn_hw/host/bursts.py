@@ -31,14 +31,15 @@ def fetch_bursts(
     settings = layout.const(vars(trigger) | {"after": after, "forced": forced}).as_bits()
     # The settings are sent anew for each burst, since that also ends whatever went before.
     setup = reports.loading(settings, layout.size)
+    arming = setup + reports.command(reports.OFFER)
     listener.tell(setup)
     list(listener.during(SETTLING * listener.line.watch_seconds))
     while True:
-        yield _burst(listener, setup + reports.command(reports.OFFER), trigger.samples, waiting)
+        yield _burst(listener, arming, trigger.samples, None if forced else waiting)
 
 
 def _burst(
-    listener: Listener, arming: bytes, samples: int, waiting: Callable[[list[int]], None]
+    listener: Listener, arming: bytes, samples: int, waiting: Callable[[list[int]], None] | None
 ) -> list[int] | None:
     line, burst, live = listener.line, list[int](), list[int]()
     trouble, deadline = SILENCE, line.now() + line.start_seconds
@@ -60,7 +61,7 @@ def _burst(
                 return burst
         if line.now() > deadline:
             raise LnnError(f"{line.name}: {trouble}")
-        if line.now() > reminder and live and not previous:
+        if waiting and line.now() > reminder and live and not previous:
             waiting(live)
             live, reminder = [], line.now() + line.start_seconds
         heard = listener.hear()

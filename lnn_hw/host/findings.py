@@ -12,8 +12,9 @@ from lnn_hw.hdl.links.sensors import SensorLink
 from lnn_hw.host.checkup import Watch
 from lnn_hw.host.reports import Detail
 from lnn_hw.rules.fields import Field
+from lnn_hw.sensors.description import FAST_BUSES
 from lnn_hw.sensors.faults import Fault
-from lnn_hw.sensors.matching import Device
+from lnn_hw.sensors.matching import Device, Reading
 
 # A rate that is further off than this share changes what a model's windows and filters see.
 RATE_TOLERANCE = 0.05
@@ -203,25 +204,39 @@ def readings(
     packed = words.from_ints([each.sample for each in seen], -(-link.reports.sample_bits // 8))
     table = words.unpack(link.widths, packed)
     for field, codes in zip(link.inputs, table.T, strict=True):
-        if any(reading.input == field for reading in link.plan.readings):
-            yield _readings(field, np.minimum(codes, field.top), trained.get(field.name))
+        for reading in link.plan.readings:
+            if reading.input == field:
+                yield _readings(
+                    link, reading, np.minimum(codes, field.top), trained.get(field.name)
+                )
     if link.plan.bus == "parallel":
         yield from _data_lines(link, table, sum(each.over for each in seen[1:]))
 
 
-def _readings(field: Field, codes: NDArray, trained: Sequence[float] | None) -> Finding:
-    lowest, highest = int(codes.min()), int(codes.max())
+def _readings(
+    link: SensorLink, reading: Reading, codes: NDArray, trained: Sequence[float] | None
+) -> Finding:
+    field, lowest, highest = reading.input, int(codes.min()), int(codes.max())
     text = f"{field.name} is {_between(field, *field.values(np.array([lowest, highest])))}"
     text += f", and in training was {_between(field, *trained)}." if trained else "."
     values = field.values(codes)
     outside = np.mean((values < trained[0]) | (values > trained[1])) if trained else 0
+    is_still = field.kind == "number" and lowest == highest and len(codes) > 1
+    is_flat = len(codes) > 1 and {lowest, highest} <= _flat_codes(link, reading)
+    if is_flat or (is_still and link.plan.bus in FAST_BUSES and 0 < lowest < field.top):
+        # Noise would move a true reading of zero.
+        verdict: Literal["problem", "note"] = (
+            "problem" if (is_flat and is_still) or outside == 1 else "note"
+        )
+        remedy = f"It hardly changed. Check {_wires(link, reading)}, or give the input a signal."
+        return Finding("readings", verdict, text, remedy)
     if outside == 1:
         remedy = (
             "The model has seen nothing like this. Check the unit, the gain and the mounting, "
             "or record again."
         )
         return Finding("readings", "problem", text, remedy)
-    if field.kind == "number" and lowest == highest and len(codes) > 1:
+    if is_still:
         remedy = "It never changed. Move or change what it measures, and check again."
         if lowest in (0, field.top):
             remedy = "It is stuck at the end of its range. Check its wires and its input's level."
@@ -232,6 +247,25 @@ def _readings(field: Field, codes: NDArray, trained: Sequence[float] | None) -> 
         )
         return Finding("readings", "note", text, remedy)
     return Finding("readings", "ok", text)
+
+
+def _flat_codes(link: SensorLink, reading: Reading) -> set[int]:
+    """The codes of a serial converter's frames of all zeros and all ones, if no others share them.
+
+    It gives those when its data line or its clock is stuck, and it has no checksum to show that.
+    """
+    if link.plan.bus != "serial" or not reading.signed or reading.gain < 1:
+        return set()
+    zero = 1 << reading.bits - 1
+    return {reading.code(zero), reading.code(zero - 1)}
+
+
+def _wires(link: SensorLink, reading: Reading) -> str:
+    """The wires of a fast converter without which a reading cannot change."""
+    if link.plan.bus == "parallel":
+        return "the wire `sck`"
+    line = link.plan.devices[0].sensor.part.fields[reading.field].line
+    return f"the wires `d{line}`, `cs` and `sck`"
 
 
 def _between(field: Field, low: float, high: float) -> str:
@@ -263,10 +297,26 @@ def _data_lines(link: SensorLink, table: NDArray, overs: int) -> Iterator[Findin
         remedy = f"Wire the highest bit to d{bits - 1}. Some makers call that bit 1."
         yield Finding("readings", "problem", text, remedy)
         return
-    for k in range(reading.bits if len(counts) else 0):
-        if len(np.unique(counts >> k + 1)) >= TELLING_VALUES and np.ptp(counts >> k & 1) == 0:
-            text = f"The line d{k + bits - reading.bits} is always {counts[0] >> k & 1}."
+    untested = []
+    for k in range(reading.bits if len(np.unique(counts)) > 1 else 0):
+        if np.ptp(counts >> k & 1):
+            continue
+        line = f"d{k + bits - reading.bits}"
+        if len(np.unique(counts >> k + 1)) >= TELLING_VALUES:
+            text = f"The line {line} is always {counts[0] >> k & 1}."
             yield Finding("readings", "problem", text, "Look for a loose wire or a short there.")
+        elif _is_needed(reading, k):
+            untested.append(line)
+    if untested:
+        text = f"These lines never changed, so they may be stuck: {', '.join(untested)}."
+        remedy = "A small signal does that too. To test them, give one that spans the range."
+        yield Finding("readings", "note", text, remedy)
+
+
+def _is_needed(reading: Reading, bit: int) -> bool:
+    """Whether a bit of the counts changes anywhere between the ends of the input's range."""
+    lowest, highest = 1 - int(reading.offset), reading.input.top - 1 - int(reading.offset)
+    return max(lowest, 0) >> bit != highest >> bit
 
 
 def _spread(counts: NDArray) -> float:

@@ -22,6 +22,8 @@ from lnn_hw.verification.rig import Rig, emulator
 WATCHED_REPORTS = 64
 # A parallel converter counts as unplugged after up to this many seconds.
 PINNED_SECONDS = 0.0025
+# No emulated converter follows these wires.
+UNHEEDED_WIRES = frozenset({"range", "reset"})
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,11 @@ class SimulatedBoard(Rig):
             raise LnnError(
                 f"--port: there is no wire '{min(unknown)}' to short. There are {known}."
             )
+        if unheeded := stuck.keys() & UNHEEDED_WIRES:
+            raise LnnError(
+                f"--port: the simulated part does not read the wire '{min(unheeded)}', so a short "
+                "there would change nothing. Short another wire."
+            )
         if faults.unplugged and self.link.plan.bus != "i2c":
             driven = (name for name, wire in self.link.reader.wires.items() if wire.kind == "input")
             stuck = dict.fromkeys(driven, 1) | stuck
@@ -147,6 +154,8 @@ class SimulatedBoard(Rig):
         chip, (reading,) = self.chip, self.link.plan.readings
         bits = self.link.plan.devices[0].sensor.part.quantity(reading.field).bits
         numbers = (chip.cycles + np.arange(len(rx))) // self.period % len(self.counts)
+        if "sck" in self.stuck:
+            numbers[:] = 0  # With no clock, the converter holds its last word.
         word = (self.counts[numbers, 0] ^ reading.signed << reading.bits - 1) << bits - reading.bits
         levels = {f"d{k}": word >> k & 1 for k in range(bits)} | {"over": 0 * rx}
         if "rx" in self.link.wires:
