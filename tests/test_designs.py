@@ -1,15 +1,19 @@
 """The choice of a core, its cost in training, and what is said when none fits."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 import lnn_hw
 from lnn_hw import boards
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.generate import designs_for
-from lnn_hw.hdl.core import Target
+from lnn_hw.hdl.core import Resources, Target
 from lnn_hw.hdl.designs import Request
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.options import Options
+from lnn_hw.learn.task import Task
 from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.ports import layout
 from lnn_hw.rules.parser import parse
@@ -53,6 +57,26 @@ def test_the_budget_of_training_holds_unless_a_style_is_asked_for(tmp_path):
     assert lnn_hw.generate(tmp_path, style="parallel")["estimate"]["cells"] > 450
     design = next(designs_for(ports_of("if x > 1 then fault"), Request(cells=1)))
     assert design.style == "parallel" and "the smallest, though" in design.reason
+
+
+def test_a_budget_is_checked_on_the_model_that_is_saved(tmp_path, monkeypatch):
+    """Candidates are priced before their rules are reprinted. Here that price is far too low."""
+    monkeypatch.setattr(Task, "priced", lambda _, c: replace(c, cost=Resources(cells=1)))
+    rules = "input a, b: 0 .. 999 step 1\noutput y: bit\nif a + b > 999 then y\n"
+    a, b = np.random.default_rng(0).integers(0, 1000, (2, 40))
+    rows, options = {"a": a, "b": b, "y": a + b > 999}, {"network": "rules", "repair": False}
+    with pytest.raises(LnnError, match="cells"):
+        lnn_hw.train(rules, rows, out=tmp_path, cells=2, **options)
+    cost = lnn_hw.train(rules, rows, out=tmp_path, cells=99, **options)["cost"]
+    assert cost["cells"] == lnn_hw.generate(tmp_path, mhz=12)["estimate"]["cells"] > 2
+
+
+def test_a_budget_that_training_just_met_holds_with_no_board():
+    ports = ports_of("if abs(x - x ago 1) + abs(x - x ago 2) > 3 then fault")
+    cells = Budget.of(Options(), None).cost(ports.graph).cells
+    assert next(designs_for(ports, Request())).cost.cells > cells
+    design = next(designs_for(ports, Request(cells=cells)))
+    assert design.style == "parallel" and design.cost.cells <= cells
 
 
 @pytest.mark.slow

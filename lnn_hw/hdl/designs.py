@@ -29,6 +29,8 @@ LANES = (1, 2, 4, 8)
 FULL = 0.92
 # After a miss of timing, the next pipeline is cut for a clock this much faster.
 DEEPER = 1.4
+# With no board, training counts the cells of a pipeline for this clock, which is the iCEBreaker's.
+PLANNED_MHZ = 12.0
 # When nothing fits, the message names this many features, and a remedy for the resource.
 NAMED = 5
 # No core is written whose windows store more values than this, even with no board. Writing one
@@ -134,7 +136,10 @@ def candidates(
     """
     device = chip or Target(request.mhz or DEFAULT_MHZ)
     clock = device.mhz
-    maker = _Maker(graph, widths, request, device)
+    budget = None if request.style or request.lanes else request.cells
+    # Where nothing asks for a clock, the budget of cells comes before the usual one.
+    is_clock_free = bool(budget) and not chip and not request.rate
+    maker = _Maker(graph, widths, request, device, PLANNED_MHZ if is_clock_free else clock)
     _check_delays(maker.graph, device)
     why = "it is the fastest, and it fits"
     if request.rate:
@@ -146,7 +151,6 @@ def candidates(
     elif request.style or request.lanes:
         why = "that is what was asked for"
     refused = [maker.hopeless] if maker.hopeless else []
-    budget = None if request.style or request.lanes else request.cells
     tried, oversize, failed, over_budget = False, [], [], []
     for design in maker.smallest_first() if request.rate else maker.fastest_first():
         if slowness := maker.slowness(design):
@@ -204,11 +208,20 @@ def _chosen(design: Design, why: str) -> Design:
 
 
 class _Maker:
-    """Makes the designs that a request allows, each only when it is asked for."""
+    """Makes the designs that a request allows, each only when it is asked for.
+
+    A pipeline is cut for a clock of at least `least_mhz`.
+    """
 
     def __init__(
-        self, graph: Graph, widths: Sequence[int], request: Request, device: Target
+        self,
+        graph: Graph,
+        widths: Sequence[int],
+        request: Request,
+        device: Target,
+        least_mhz: float,
     ) -> None:
+        self.least_mhz = least_mhz
         self.source, self.graph, self.widths = graph, optimise(graph), widths
         self.request, self.device, self.clock = request, device, device.mhz
         self.cycles = max(int(device.mhz * 1e6 / request.rate), 1) if request.rate else None
@@ -306,7 +319,7 @@ class _Maker:
         if request.style == "folded" or request.lanes or self.hopeless:
             return
         # A pipeline cut for just the board's clock is smaller, and a deeper one safer.
-        other = self.clock if DEEPER * self.clock < target.mhz else DEEPER * target.mhz
+        other = self.least_mhz if DEEPER * self.least_mhz < target.mhz else DEEPER * target.mhz
         for mhz in [target.mhz] if request.mhz else [target.mhz, other]:
             cut = replace(target, mhz=round(mhz, 3))
             designs = [self._pipeline(cut)]

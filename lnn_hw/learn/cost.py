@@ -17,7 +17,7 @@ from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import Rates
 from lnn_hw.hdl import prices
 from lnn_hw.hdl.core import Resources, Target
-from lnn_hw.hdl.designs import NoCoreFits, Request, candidates
+from lnn_hw.hdl.designs import PLANNED_MHZ, NoCoreFits, Request, candidates
 from lnn_hw.learn.options import Options
 
 # A board leaves this share of its cells for a design that can be placed, and a link takes so many.
@@ -26,7 +26,7 @@ BOARD_SHARE, LINK_CELLS = 0.9, 250
 # needs the rest.
 FEATURE_SHARE, FEATURE_CYCLE_SHARE = 0.7, 0.85
 # With no board, training plans for an iCEBreaker.
-DEFAULT_CHIP = Target(mhz=12)
+DEFAULT_CHIP = Target(mhz=PLANNED_MHZ)
 # The cells that clamp a reading into a ramp.
 RAMP_CELLS = 4
 

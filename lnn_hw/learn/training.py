@@ -265,7 +265,10 @@ def _finished(
         name = flagged_output(written, options).name
         model, choices[name] = with_flag(model, choices[name], rows)
     is_whole = priced and len(written.outputs) == 1 and model is bare
-    cost = (selections[0].chosen.cost if is_whole else None) or budget.cost(model.graph)
+    # Reprinting the rules can add or save a few cells, which counts against the user's own limit.
+    is_limited = options.cells is not None or options.rams is not None
+    known = selections[0].chosen.cost if is_whole and not is_limited else None
+    cost = known or budget.cost(model.graph)
     return Trained(theory, model, cost, bare, rows, choices, view, detector), cost
 
 
