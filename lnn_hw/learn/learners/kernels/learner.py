@@ -52,7 +52,9 @@ def kernels(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     with step("Choosing among kernels"):
         sizes = sums_of(task, bank) if bank else []
     if not sizes:
-        return _refused(task, "finds no feature that varies, and that fits and keeps up")
+        rams = task.options.rams
+        room = "fits" if rams is None else f"fits within --rams {rams}"
+        return _refused(task, f"finds no feature that varies, and that {room} and keeps up")
     return _finished(task, [candidate for candidate, _ in sizes], rival)
 
 
