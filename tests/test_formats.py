@@ -116,3 +116,11 @@ def test_a_sample_of_edge_impulse_may_be_one_flat_list(tmp_path):
     write(path, json.dumps({"payload": payload | {"values": [5, [1, 2]]}}))
     with pytest.raises(LnnError, match=r"values.1 is not one number for each sensor"):
         read(path)
+
+
+def test_labels_with_impossible_characters_are_refused(tmp_path):
+    layouts.npy_pair(tmp_path, layouts.clips(2))
+    path = tmp_path / "y.npy"
+    path.write_bytes(path.read_bytes()[:-1] + b"\xff")
+    with pytest.raises(LnnError, match=r"y\.npy: its texts are damaged"):
+        init(tmp_path)

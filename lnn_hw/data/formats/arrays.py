@@ -4,6 +4,7 @@ import importlib
 import logging
 import math
 import re
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -43,7 +44,16 @@ def _npy(path: Path) -> NDArray:
     with _library(path, "a NumPy array of numbers"):
         mapped = np.lib.format.open_memmap(path, mode="r")
         check_readings(path, mapped.size)
-        return np.array(mapped)
+        return _checked(path, np.array(mapped))
+
+
+def _checked(path: Path, array: NDArray) -> NDArray:
+    """NumPy takes any 32 bits for a character, and Python then fails on an impossible one."""
+    if array.dtype.kind == "U":
+        codes = np.frombuffer(array.tobytes(), f"{array.dtype.byteorder}u4")
+        if (codes > sys.maxunicode).any():
+            raise LnnError(f"{path}: its texts are damaged. Save it again.")
+    return array
 
 
 def labels_beside(path: Path) -> Path | None:
@@ -143,7 +153,7 @@ def _channels(path: Path, channels: list[Any]) -> Loaded:
 
 def _variables(path: Path, variables: Mapping[str, Any]) -> Loaded:
     """Named arrays. A number called `fs` or `rate` is the rate, and a vector is a column."""
-    arrays = {name: np.asarray(value) for name, value in variables.items()}
+    arrays = {name: _checked(path, np.asarray(value)) for name, value in variables.items()}
     check_readings(path, sum(array.size for array in arrays.values()))
     numbers = {name: a.item() for name, a in arrays.items() if a.size == 1 and _is_real(a)}
     rates = [value for name, value in numbers.items() if _RATE.fullmatch(name) and value > 0]
