@@ -74,7 +74,8 @@ class Rows:
         if self.first is None:
             return rows
         recordings = self.recordings()[index]
-        first = np.diff(recordings, prepend=-1) != 0
+        first = np.ones(len(recordings), bool)
+        first[1:] = recordings[1:] != recordings[:-1]
         names = tuple(self.names[k] for k in recordings[first]) if self.names else ()
         return replace(rows, first=first, names=names)
 
@@ -122,10 +123,13 @@ class Rows:
 
     def ages(self, before: int = 0) -> NDArray[np.int64]:
         """How many samples of its stream precede each row, if `before` precede the first."""
-        index = np.arange(len(self))
         if self.first is None:
-            return index + before
-        return index - np.maximum.accumulate(np.where(self.first, index, -before))
+            return np.arange(before, before + len(self))
+        # Summing the steps in place needs only one array, which matters in a long stream.
+        steps, starts = np.ones(len(self), np.int64), np.flatnonzero(self.first)
+        steps[:1] = before
+        steps[starts] -= np.diff(starts, prepend=-before)
+        return np.cumsum(steps, out=steps)
 
     def bounds(self) -> NDArray[np.int64]:
         """The first row of each recording, and then the number of rows."""
