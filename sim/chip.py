@@ -76,25 +76,43 @@ class Chip:
         self.advance(0)
         net, state, probes = self._net, self._state, self.design.probes
         data, valid, ready = (probes[f"{instance}.s_axis_t{x}"] for x in ("data", "valid", "ready"))
-        forced = np.append(data, valid)
+        forced, inverted = self._origins(np.append(data, valid))
         before = state.bits[forced]
         if pause:
             given = [probes[f"{instance}.m_axis_t{x}"] for x in ("data", "valid")]
             names = (name for name in probes if name.startswith(f"{instance}."))
             taken = [probes[name] for name in names if name not in self.design.outputs]
-            own = events.cone(
-                net, self.design.circuit, np.concatenate([ready, *given]), np.concatenate(taken)
-            )
+            ends = self._origins(np.concatenate(taken))[0]
+            own = events.cone(net, self.design.circuit, np.concatenate([ready, *given]), ends)
             state.held[:] = ~own
         state.held[forced] = True
-        bits = np.unpackbits(words, axis=1, bitorder="little")
-        fed = _feed(net, state, data, valid, ready[0], bits, patience)
+        bits = np.unpackbits(words, axis=1, count=len(data), bitorder="little") ^ inverted[:-1]
+        fed = _feed(net, state, forced[:-1], forced[-1:], inverted[-1:], ready[0], bits, patience)
         put(net, state, forced, before)
         state.held[:], state.due[:] = False, ~np.uint64(0)
         settle(net, state)
         state.counts[TOGGLES] = 0
         self._count(0)
         return fed
+
+    def _origins(self, rows: NDArray) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+        """For each row, the one in front of any inverters that drive it, and whether they invert.
+
+        Yosys merges an inverter into the gates that read it, even across an instance's port. Those
+        gates then read the inverter's input, and not the probe.
+        """
+        inverters = {}
+        for y, *operands in self._net.nodes[: 64 * self._net.clocked].tolist():
+            if y > 1 and len(sources := {*operands} - {0, 1}) == 1:
+                a, b, select, c = (x if x <= 1 else 0 for x in operands)
+                # No gate is constant or a buffer, so one that turns 0 into 1 is an inverter.
+                if (a ^ b) & select ^ c:
+                    inverters[y] = sources.pop()
+        origins, inverted = rows.astype(np.int64), np.zeros(len(rows), np.uint8)
+        for k in range(len(rows)):
+            while origins[k] in inverters:
+                origins[k], inverted[k] = inverters[origins[k]], 1 - inverted[k]
+        return origins, inverted
 
     def _rows(self, ports: tuple[str, ...]) -> NDArray[np.int64]:
         if ports not in self._watched:
@@ -148,11 +166,12 @@ def _feed(
     state: State,
     data: NDArray,
     valid: NDArray,
+    idle: NDArray,
     ready: int,
     words: NDArray,
     patience: int,
 ) -> bool:
-    put(net, state, valid, np.ones(1, np.uint8))
+    put(net, state, valid, idle ^ np.uint8(1))
     for word in words:
         put(net, state, data, word)
         settle(net, state)
@@ -162,7 +181,7 @@ def _feed(
             if (waited := waited + 1) > patience:
                 return False
         cycle(net, state)
-    put(net, state, valid, np.zeros(1, np.uint8))
+    put(net, state, valid, idle)
     settle(net, state)
     for _ in range(patience):
         cycle(net, state)

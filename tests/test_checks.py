@@ -138,6 +138,31 @@ def test_the_check_from_pins_to_pins_sees_both_values(core, name, link, direct):
         top_level.check(*chip_behind(tie(folder), link), 8)
 
 
+INVERTED_PORTS = """
+module inner(input clk, rst, s_axis_tdata, s_axis_tvalid, output s_axis_tready, m_axis_tvalid,
+             output reg [3:0] m_axis_tdata = 0);
+  assign s_axis_tready = 1, m_axis_tvalid = 1;
+  always @(posedge clk)
+    if (rst) m_axis_tdata <= 0;
+    else if (s_axis_tvalid) m_axis_tdata <= s_axis_tdata ? m_axis_tdata + 1 : m_axis_tdata;
+endmodule
+module top(input clk, output [3:0] ones, output reg [7:0] timer = 0);
+  reg running = 0, low = 0, idle = 1;
+  always @(posedge clk) timer <= timer + 1;
+  always @(posedge clk) {running, low, idle} <= {~timer[7], timer[0], ~timer[6]};
+  inner core(clk, ~running, ~low, ~idle, , , ones);
+endmodule
+"""
+
+
+def test_a_core_is_fed_and_its_link_stands_still_behind_inverters(tmp_path):
+    (tmp_path / "top.v").write_text(INVERTED_PORTS)
+    chip = Chip(load(tmp_path, ["read_verilog top.v", *netlist.probing("inner")], "top"))
+    chip.advance(4)
+    assert chip.feed("core", np.array([[1], [0], [1], [1], [1], [0]], np.uint8), 5, pause=True)
+    assert (chip["ones"], chip["timer"]) == (4, 4)
+
+
 @pytest.mark.slow
 def test_a_links_count_of_a_block_keeps_step_with_samples_that_go_straight_in(core, monkeypatch):
     monkeypatch.setattr(pin_streams, "EFFORT", 10**6)
