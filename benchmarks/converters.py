@@ -2,7 +2,7 @@
 
     python benchmarks/converters.py [FOLDER]
 
-Each model is trained once, and built for an iCEBreaker at 36 MHz and for a ULX3S at 65 MHz. All
+Each model is trained and built for an iCEBreaker at 36 MHz, and for a ULX3S at 65 MHz. All
 test pulses then go through the top level's Verilog in one unbroken stream. That checks each result
 against `predict`, and each pulse of the decision pin against the stated delay.
 
@@ -12,7 +12,9 @@ they like, 64 to 128 samples apart, and the rules find them.
 
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,20 +29,21 @@ from lnn_hw.verification.simulated_board import chip_of
 LABELS, SLOW_SHARES = ("gamma", "neutron"), (0.03, 0.07)
 TRAINING_PULSES, TEST_PULSES, FRAME = 3000, 1500, 64
 RATES = {"icebreaker": 36e6, "ulx3s": 65e6}
-# The most cells for the core, which leaves the link its share of 700.
-CELLS = 380
+# The most cells for the core. The converter's reader and the link add about 300.
+CELLS = 500
 HEAD = "input adc: 0 .. 2047 counts step 1\noutput label: gamma | neutron\n"
+# The windows and the factors are those that part the training pulses best.
 RULES = {
     "frames": f"""{HEAD}every 64
-        tail = sum(adc - 100 over 46)
+        tail = sum(adc - 100 over 44)
         total = sum(adc - 100 over 64)
-        if tail - 0.2 * total > 0 +- 50 then label is neutron
+        if tail - 0.18 * total > 0 +- 50 then label is neutron
         """,
     "arrivals": f"""{HEAD}labels mark events
-        decide when since(starts(any(adc > 140 over 8))) == 52
-        tail = sum(adc - 100 over 44)
-        total = sum(adc - 100 over 56)
-        if tail - 0.2 * total > 0 +- 50 then label is neutron
+        decide when since(starts(any(adc > 140 over 8))) == 44
+        tail = sum(adc - 100 over 38)
+        total = sum(adc - 100 over 48)
+        if tail - 0.28 * total > 0 +- 50 then label is neutron
         """,
 }
 
@@ -61,29 +64,33 @@ def stream(task: str, count: int, seed: int) -> tuple[pd.DataFrame, NDArray]:
     return pd.DataFrame({"adc": np.concatenate(counts), "label": labels}), kinds
 
 
-def measure(task: str, work: Path) -> None:
-    folder, (test, kinds) = work / task, stream(task, TEST_PULSES, 1)
+def measure(task: str, board: str, work: Path) -> None:
+    rate, folder = RATES[board], work / f"{task}-{board}"
     if not folder.exists():
         stream(task, TRAINING_PULSES, 0)[0].to_csv(work / f"{task}.csv", index=False)
-        rules = "\n".join(line.strip() for line in RULES[task].splitlines())
-        lnn_hw.train(rules, work / f"{task}.csv", out=folder, cells=CELLS, features=False)
+        # Without the rate, the budget of cells would be that of a folded core, which is too slow.
+        lines = [f"rate {rate:.0f} Hz", *(line.strip() for line in RULES[task].splitlines())]
+        options: dict[str, Any] = {"board": board, "cells": CELLS, "network": "rules"}
+        lnn_hw.train("\n".join(lines), work / f"{task}.csv", out=folder, features=False, **options)
+    test, kinds = stream(task, TEST_PULSES, 1)
     predicted = lnn_hw.predict(folder, test[["adc"]]).label.dropna()
-    for board, rate in RATES.items():
-        lnn_hw.generate(folder, board=board, rate=rate)
-        build = lnn_hw.build(folder, board=board, sensor="ad9226", rate=rate)
-        top = top_of(Folder(folder))
-        player = Player(chip_of(top, Folder(folder).verilog()), top)
-        results = player.play_counts(test[["adc"]].to_numpy()).results
-        if [LABELS[code] for code in results] != predicted.tolist():
-            sys.exit(f"{task} on the {board}: the pins differ from predict")
-        delay = build["decision"]
-        print(
-            f"{task} on the {board} at {rate / 1e6:g} MHz: {len(results):,} results, "
-            f"{share_right(test, predicted, kinds):.4f} of the pulses right, "
-            f"{build['cells']} cells, {build['rams']} RAMs, {build['dsps']} DSPs, "
-            f"Fmax {build['fmax_mhz']} MHz, delay {delay['cycles']} cycles or {delay['ns']} ns, "
-            f"of which the converter takes {delay['converter_cycles']}"
-        )
+    # A pipeline that is cut for just this clock has the fewest stages.
+    lnn_hw.generate(folder, board=board, mhz=rate / 1e6)
+    build = lnn_hw.build(folder, board=board, sensor="ad9226")
+    top = top_of(Folder(folder))
+    player = Player(chip_of(top, Folder(folder).verilog()), top)
+    results = player.play_counts(test[["adc"]].to_numpy()).results
+    if [LABELS[code] for code in results] != predicted.tolist():
+        sys.exit(f"{task} on the {board}: the pins differ from predict")
+    delay = build["decision"]
+    print(
+        f"{task} on the {board} at {rate / 1e6:g} MHz: {len(results):,} results, "
+        f"{share_right(test, predicted, kinds):.4f} of the pulses right, "
+        f"{build['cells']} cells, {build['rams']} RAMs, {build['dsps']} DSPs, "
+        f"Fmax {build['fmax_mhz']} MHz, delay {delay['cycles']} cycles or {delay['ns']} ns, "
+        f"of which the converter takes {delay['converter_cycles']}",
+        flush=True,
+    )
 
 
 def share_right(test: pd.DataFrame, predicted: pd.Series, kinds: NDArray) -> float:
@@ -101,5 +108,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         place = Path(sys.argv[1] if sys.argv[1:] else scratch)
         place.mkdir(exist_ok=True)
-        for name in RULES:
-            measure(name, place)
+        for name, board_name in product(RULES, RATES):
+            measure(name, board_name, place)

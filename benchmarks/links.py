@@ -37,6 +37,12 @@ TOP_LEVELS: list[tuple[str, str, dict[str, Any]]] = [
     ("I2S microphone", SOUND, {"sensor": "inmp441", "link": "none"}),
     ("PDM microphone", SOUND, {"sensor": "t3903", "link": "none"}),
 ]
+LEVEL = "input x: 0 .. 4095 counts step 1\noutput y: bit\nif x >= 2048 then y\n"
+CHECKED: list[tuple[str, str, dict[str, Any]]] = [
+    ("AD9226 at 36 MHz", LEVEL, {"sensor": "ad9226", "rate": 36e6}),
+    ("MPU-6050", MPU6050, {"sensor": "mpu6050"}),
+    ("I2S microphone", SOUND, {"sensor": "inmp441"}),
+]
 THRESHOLD = "input x: 0 .. 4095 bits 12\noutput y: bit\n{}\nif x > limit then y\n"
 FIXED, TUNABLE = map(THRESHOLD.format, ("limit = 1234", "tunable limit = 1234 in 0 .. 4095 step 1"))
 
@@ -61,6 +67,11 @@ def rows(folder: Path, word: str) -> Iterator[tuple[str, str]]:
         if word in title:
             build = built(folder, rules, **options)
             yield title, f"{build['cells']} | {build['clock_mhz']:.3g} | {build['power_mw']:.2f}"
+    for part, rules, options in CHECKED:
+        if word in (title := f"Answering `check`, {part}"):
+            plain = built(folder, rules, check=False, netlist_vectors=0, **options)
+            checked = built(folder, rules, netlist_vectors=0, **options)
+            yield title, f"{checked['cells'] - plain['cells']}, beside {plain['cells']} | |"
     for bus in ("wishbone", "axi-lite"):
         if word in (title := f"The {bus} wrapper, beyond the sample's bits"):
             added = packed(folder, EVERY_BIT, bus) - packed(folder, EVERY_BIT)
