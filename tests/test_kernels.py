@@ -11,8 +11,10 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.hdl.styles import make_core
+from lnn_hw.learn import training
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.descent import one_thread
+from lnn_hw.learn.frontend.proposals import Proposal
 from lnn_hw.learn.learners.kernels.bank import bank_of
 from lnn_hw.learn.learners.kernels.drawing import drawn
 from lnn_hw.learn.learners.kernels.learner import kernels, sums_of
@@ -20,6 +22,7 @@ from lnn_hw.learn.learners.thresholds import written_rules
 from lnn_hw.learn.learners.votes.learner import truth_tables
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results
+from lnn_hw.learn.split import MEMBERS
 from lnn_hw.learn.training import _tasks, learn
 from lnn_hw.model import file
 from lnn_hw.model.kernels import Channel, KernelFeature, Pooling, Tap
@@ -27,6 +30,7 @@ from lnn_hw.model.memory_units import LastSample
 from lnn_hw.model.network import trace
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse
+from lnn_hw.rules.theory import Feature
 
 KERNELS = Options("kernels", features=False)
 AXES = "input ax, ay, az: -512 .. 511 step 1\nrate 100 Hz\n"
@@ -187,3 +191,18 @@ def test_votes_are_not_sought_where_kernels_are_far_ahead():
         assert min(each.error for each in sums) < 0.3
         assert not truth_tables(task, [*written, *sums])
         assert truth_tables(task, [*written, *(replace(each, cost=None) for each in sums)])
+
+
+@pytest.mark.parametrize("finder", MEMBERS)
+def test_a_written_feature_counts_in_every_fold_though_one_member_also_finds_it(
+    finder, monkeypatch
+):
+    rule = "if mean(ay over recording) > 0 +- 20 then high\n"
+    theory = parse(AXES + "output high: bit\nevery recording\n" + rule)
+    (written,) = (part for part in theory.parts() if isinstance(part, Feature))
+    found = [[Proposal(0, "ay_mean", written)] if member == finder else [] for member in MEMBERS]
+    monkeypatch.setattr(training, "find_features", lambda *_: found)
+    rng, labels = np.random.default_rng(0), np.arange(16) % 2
+    rows = stream_of([rng.normal(200 * y - 100, 30, (20, 3)) for y in labels], "high", labels)
+    (choice,) = learn(theory, rows, Options("rules")).choices.values()
+    assert [each.error for each in choice.tried if each.kind == "as written"] == [0]

@@ -212,11 +212,13 @@ def _tasks(
         columns = [k for k, field in enumerate(view.theory.inputs) if field.name in features]
         warm(due, seen.codes, columns, view.read, rows, lead)
     others = view.decisions(unlabelled) if unlabelled else None
+    # A found feature may be one that the user has written too, which every member must then see.
+    optional = {k: quantity for k, quantity in features.items() if k not in view.read_by_theory}
     tasks = []
     for decisions, members in zip(decided, found, strict=True):
         chosen = [{each.quantity for each in member} for member in members]
         withheld = [
-            {k for k, q in features.items() if q not in own} | view.timing for own in chosen
+            {k for k, q in optional.items() if q not in own} | view.timing for own in chosen
         ]
         split = decisions.split
         if theory.timed:

@@ -88,6 +88,12 @@ class View:
         return due, np.hstack([rows.codes[due], extra])
 
     @property
+    def read_by_theory(self) -> set[str]:
+        """The names that any definition or line of `theory` reads, extra inputs among them."""
+        theory = self.theory
+        return theory.sources([*theory.quantities, *theory.signals]) | _read_by_rules(theory)
+
+    @property
     def overlap(self) -> int:
         """With how many earlier decisions the longest window of one shares samples."""
         span, every = self.probe.graph.span if self.meanings else 0, self.whole.every
