@@ -160,13 +160,24 @@ def show(records: pd.DataFrame, *columns: str) -> None:
 
 @app.command()
 def sets(
-    data: Data, only: list[str] | None = None, draws: int = 10, whole: int = 1, test: bool = False
+    data: Data,
+    only: list[str] | None = None,
+    draws: int = 10,
+    whole: int = 1,
+    test: bool = False,
+    cells: int | None = None,
 ) -> None:
-    """Every public set: `draws` of 64 rows, and all its rows with `whole` seeds."""
+    """Every public set: `draws` of 64 rows, and all its rows with `whole` seeds.
+
+    With `cells`, training keeps the best model that fits in so many, and not the knee.
+    """
+    options = Options(cells=cells)
     for size, count in ((64, draws), (None, whole)):
         if runs := list(product(only or (*WITH_RULES, *TABLES), range(count))):
             print(f"\n{size or 'All'} rows")
-            records = table((k, Run("public", (data, k, size, test), seed)) for k, seed in runs)
+            records = table(
+                (k, Run("public", (data, k, size, test), seed, options)) for k, seed in runs
+            )
             show(records, "rules", "score", "float", "cells", *PEERS)
 
 

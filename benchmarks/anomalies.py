@@ -25,7 +25,7 @@ from lnn_hw.learn.learners.anomaly import signals
 from lnn_hw.learn.learners.anomaly.writing import without_normal
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.training import learn
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.theory import Theory
 

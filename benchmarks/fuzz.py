@@ -36,8 +36,9 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.explanation.why import Reasons
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.importers import convert
-from lnn_hw.model import file, interlocks
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model import file
+from lnn_hw.model.compiler import interlocks
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.rules.parser import parse, read
 from lnn_hw.rules.printer import to_text

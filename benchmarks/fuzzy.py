@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rulebases import fcl, fis
 from lnn_hw.rulebases.rulebase import RuleBase
 from lnn_hw.rules.parser import read
-from lnn_hw.rules.source import Source, read_text
+from lnn_hw.rules.source import SourceText, read_text
 
 READINGS = 2000
 
@@ -55,7 +55,7 @@ def main() -> None:
             print(f"| {path.name} | Refused: {str(error).split(': ', 1)[1][:60]} |")
             continue
         seconds, reader = time.process_time() - start, fcl if path.suffix == ".fcl" else fis
-        base = reader.readings(Source.of(read_text(path), path.name))[0]
+        base = reader.readings(SourceText.of(read_text(path), path.name))[0]
         readings, expected = np.split(table_of(path, base), [len(base.inputs)], 1)
         codes = evaluate(model.graph, read_rows(readings, model.inputs).codes)
         for k, (output, field) in enumerate(zip(base.outputs, model.outputs, strict=False)):

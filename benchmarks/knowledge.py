@@ -19,7 +19,7 @@ from lnn_hw.data.reader import rows_for
 from lnn_hw.data.rows import UNLABELLED, Rows
 from lnn_hw.learn.results import due_results, score
 from lnn_hw.learn.training import learn
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.theory import Theory

@@ -22,7 +22,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.learn.results import due_results, score
 from lnn_hw.model import file
 from lnn_hw.model.network import Model
-from lnn_hw.model.transitions import Transitions
+from lnn_hw.model.units.transitions import Transitions
 from lnn_hw.rules.parser import parse
 
 DRAFTS: dict[str, dict] = {

@@ -29,12 +29,12 @@ from lnn_hw.boards.pinout import LINK
 from lnn_hw.sim.circuit import Unsupported
 
 from lnn_hw import LnnError, generate, progress, verify
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.tools import conda, icarus, implement, yowasp
 from lnn_hw.verification import bulk, netlist, top_level, verilog
@@ -225,7 +225,7 @@ class Checks:
         self.here, self.work, self.core = here, work, here.require("core")
         self.subject, self.timing = Subject(here.ports), timing(self.core)
         self.chosen = choose(self.subject, self.timing.pace)
-        goal, pace = Goal.of("icebreaker", sensor=sensor), Pace.of(self.core)
+        goal, pace = BuildGoal.of("icebreaker", sensor=sensor), CorePace.of(self.core)
         self.device = goal.board.device
         self.top = Top(here.ports, self.core["name"], goal.link.slowest(here.ports, pace), pace)
         shutil.copytree(here.path, work, dirs_exist_ok=True)

@@ -18,9 +18,9 @@ import pandas as pd
 
 import lnn_hw
 from lnn_hw.data.reader import read_rows
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.host.frames import FRAME
 from lnn_hw.tools import yowasp
@@ -82,8 +82,8 @@ class Compiled:
 def main(folder: str, sensor: str, rest: str, *files: str) -> None:
     build, here = lnn_hw.build(folder, sensor=sensor), Folder(folder)
     ports, core = here.ports, here.require("core")
-    link = Goal.of("icebreaker", sensor=sensor).link.slowest(ports, Pace.of(core))
-    top = Top(ports, core["name"], link, Pace.of(core))
+    link = BuildGoal.of("icebreaker", sensor=sensor).link.slowest(ports, CorePace.of(core))
+    top = Top(ports, core["name"], link, CorePace.of(core))
 
     clips = [read_rows(file, ports.model.inputs, labelled=False).codes for file in files]
     codes = np.concatenate([np.pad(clip, ((0, int(rest)), (0, 0)), "edge") for clip in clips])

@@ -14,8 +14,8 @@ from pathlib import Path
 from lnn_hw.flow.folder import MODEL
 from lnn_hw.model import file
 from lnn_hw.model.network import Model
-from lnn_hw.model.neurons import Knots, Neuron
-from lnn_hw.model.units import Choice, Sum, Unit
+from lnn_hw.model.units.basic import Choice, Sum, Unit
+from lnn_hw.model.units.neurons import Knots, Neuron
 from lnn_hw.rules.fields import Field
 
 # An activation is its first index and its entries.

@@ -22,8 +22,8 @@ import lnn_hw
 from lnn_hw.flow.folder import Folder
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model.network import Model
-from lnn_hw.model.neurons import Knots, Neuron
-from lnn_hw.model.units import Choice, Sum, Unit
+from lnn_hw.model.units.basic import Choice, Sum, Unit
+from lnn_hw.model.units.neurons import Knots, Neuron
 from lnn_hw.rules.fields import Field
 
 ROWS, REPEATS = 1_000_000, 5

@@ -71,14 +71,14 @@ class Board:
             ) from None
 
     @cached_property
-    def clock(self) -> link.Clock:
+    def clock(self) -> link.LinkClock:
         """Only an iCE40's is ever divided, since nothing is known of what that saves on others."""
         platform = self.platform()
         tolerance = OSCILLATOR_TOLERANCE * ("OSC" in str(platform.default_clk))
         plain = platform.default_rst is None and platform.default_clk != "SB_LFOSC"
         family = self.device.family
         divisible, round_trip = plain and family is ICE40, ROUND_TRIP_NS[family.name]
-        return link.Clock(self.mhz, tolerance, divisible, round_trip_ns=round_trip)
+        return link.LinkClock(self.mhz, tolerance, divisible, round_trip_ns=round_trip)
 
     def has(self, role: str) -> bool:
         """Whether it has a pin for a wire of a link."""

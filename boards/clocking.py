@@ -9,7 +9,7 @@ from amaranth.lib import io
 from amaranth.lib.cdc import FFSynchronizer
 from lnn_hw.boards.platforms import Platform
 
-from lnn_hw.hdl.links.link import Clock
+from lnn_hw.hdl.links.link import LinkClock
 from lnn_hw.tools.devices import ECP5, ICE40, UP5K, Device
 from lnn_hw.tools.pll import MHZ, Pll
 
@@ -21,7 +21,7 @@ PLL_PAD = "35"
 FILTER_STEPS = 0, 17, 26, 44, 66, 101
 
 
-def divide(m: Module, platform: Platform, clock: Clock, port: Any) -> None:
+def divide(m: Module, platform: Platform, clock: LinkClock, port: Any) -> None:
     """A ripple of flip-flops on an iCE40. Only the slow clock gets onto the global network.
 
     `port` is the board's clock pin, or None for the chip's own oscillator.
@@ -50,7 +50,7 @@ def divide(m: Module, platform: Platform, clock: Clock, port: Any) -> None:
     _domain(m, clock, Const(1))
 
 
-def multiply(m: Module, device: Device, clock: Clock, port: Any) -> None:
+def multiply(m: Module, device: Device, clock: LinkClock, port: Any) -> None:
     """The chip's PLL, fed from the board's clock pin. The design is reset until it locks."""
     assert clock.pll
     locked, steady = Signal(name="locked"), Signal()
@@ -62,7 +62,7 @@ def multiply(m: Module, device: Device, clock: Clock, port: Any) -> None:
     _domain(m, clock, steady)
 
 
-def _domain(m: Module, clock: Clock, steady: Value) -> None:
+def _domain(m: Module, clock: LinkClock, steady: Value) -> None:
     """Holds the design in reset until its clock has been `steady` for `POWER_UP`."""
     m.domains.sync = domain = ClockDomain()
     age = Signal(ceil(POWER_UP * clock.mhz).bit_length() + 1, reset_less=True)

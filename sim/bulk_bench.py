@@ -21,8 +21,8 @@ from lnn_hw.sim.bitsliced import (
     put_all,
     settle,
 )
-from lnn_hw.sim.circuit import Circuit, Design
-from lnn_hw.sim.job import LAST, Timing
+from lnn_hw.sim.circuit import Circuit, SimulatedDesign
+from lnn_hw.sim.job import LAST, CoreTiming
 from numba import njit
 from numpy.typing import NDArray
 
@@ -58,7 +58,7 @@ class Transfers(NamedTuple):
     delivered: NDArray[np.int32]
 
 
-class _Pins(NamedTuple):
+class _PortRows(NamedTuple):
     """The rows of the ports. `valid` and `ready` have one for samples, then one for tuning."""
 
     valid: NDArray
@@ -72,8 +72,8 @@ class _Pins(NamedTuple):
 
 
 def play(
-    design: Design,
-    timing: Timing,
+    design: SimulatedDesign,
+    timing: CoreTiming,
     script: Script,
     results: int,
     advance: Callable[[int], None],
@@ -90,7 +90,7 @@ def play(
     def rows(*names: str) -> NDArray:
         return np.concatenate([ports.get(name, np.zeros(0, np.int64)) for name in names])
 
-    pins = _Pins(
+    pins = _PortRows(
         rows("s_axis_tvalid", "tune_valid"),
         rows("s_axis_tready", "tune_ready"),
         rows("s_axis_tdata", LAST),
@@ -117,7 +117,7 @@ def play(
 
 
 @njit(cache=True)
-def _disturb(state: Rows, circuit: Circuit, pins: _Pins, reset: NDArray, cycles: int) -> None:
+def _disturb(state: Rows, circuit: Circuit, pins: _PortRows, reset: NDArray, cycles: int) -> None:
     """Resets the copies, sets half of them to work, and resets them again in the midst of it."""
     put_all(state, pins.valid, 0)
     put_all(state, pins.result_ready, 0)
@@ -139,7 +139,7 @@ def _has(mask: Rows, copy: int) -> bool:
 def _run(
     state: Rows,
     circuit: Circuit,
-    pins: _Pins,
+    pins: _PortRows,
     script: Script,
     seen: Transfers,
     start: int,

@@ -2,8 +2,8 @@
 
 import numpy as np
 from lnn_hw.sim import events
-from lnn_hw.sim.circuit import Design
-from lnn_hw.sim.events import COMPUTED, TOGGLES, Network, State, cycle, put, settle
+from lnn_hw.sim.circuit import SimulatedDesign
+from lnn_hw.sim.events import COMPUTED, TOGGLES, CircuitState, EventCircuit, cycle, put, settle
 from numba import njit
 from numpy.typing import NDArray
 
@@ -18,7 +18,7 @@ class Chip:
     the simulation has taken, in gates, and so is the same in every run.
     """
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: SimulatedDesign) -> None:
         self.design, self.cycles, self.toggles, self.effort = design, 0, 0, 0
         self._net = events.network(design)
         self._ports = {name: rows.tolist() for name, rows in (design.ports | design.probes).items()}
@@ -136,7 +136,7 @@ class Chip:
 
 
 @njit(cache=True, nogil=True)
-def _advance(net: Network, state: State, watched: NDArray, cycles: int) -> int:
+def _advance(net: EventCircuit, state: CircuitState, watched: NDArray, cycles: int) -> int:
     settle(net, state)
     bits = state.bits
     before = bits[watched]
@@ -150,7 +150,12 @@ def _advance(net: Network, state: State, watched: NDArray, cycles: int) -> int:
 
 @njit(cache=True, nogil=True)
 def _play(
-    net: Network, state: State, rows: NDArray, levels: NDArray, source: int, heard: NDArray
+    net: EventCircuit,
+    state: CircuitState,
+    rows: NDArray,
+    levels: NDArray,
+    source: int,
+    heard: NDArray,
 ) -> None:
     for step in range(len(levels)):
         put(net, state, rows, levels[step])
@@ -162,8 +167,8 @@ def _play(
 
 @njit(cache=True, nogil=True)
 def _feed(
-    net: Network,
-    state: State,
+    net: EventCircuit,
+    state: CircuitState,
     data: NDArray,
     valid: NDArray,
     idle: NDArray,

@@ -54,7 +54,7 @@ class Circuit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Design:
+class SimulatedDesign:
     """A circuit, and the rows in it that can be driven or watched.
 
     `ports` holds the rows of each port's bits, `nets` those of the wires marked `keep`, and
@@ -69,12 +69,12 @@ class Design:
     probes: dict[str, NDArray[np.int64]]
 
 
-def read(module: dict[str, Any]) -> Design:
+def read(module: dict[str, Any]) -> SimulatedDesign:
     """The design of a module that `tools.gates` has flattened. Its clock is `clk`."""
-    return _Reader(module).design()
+    return _NetlistReader(module).design()
 
 
-class _Reader:
+class _NetlistReader:
     def __init__(self, module: dict[str, Any]) -> None:
         self.ports = {name: _bits(port["bits"]) for name, port in module["ports"].items()}
         self.outputs = tuple(k for k, p in module["ports"].items() if p["direction"] == "output")
@@ -236,7 +236,7 @@ class _Reader:
         table[list(rows)] = list(rows.values())
         return table
 
-    def design(self) -> Design:
+    def design(self) -> SimulatedDesign:
         self._simplify()
         updates = self._updates()
         gates: list[Gate] = []
@@ -264,7 +264,7 @@ class _Reader:
         )
         pins = {name: rows[bits] for name, bits in self.ports.items()}
         probes = {name: rows[bits] for name, bits in self.probes.items()}
-        return Design(circuit, pins, self.outputs, np.unique(rows[self.nets]), probes)
+        return SimulatedDesign(circuit, pins, self.outputs, np.unique(rows[self.nets]), probes)
 
 
 def _bits(bits: list[int | str]) -> list[int]:

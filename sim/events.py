@@ -1,31 +1,32 @@
 """Simulates one copy of a circuit, and computes only the gates whose inputs have changed.
 
 A link spends most of its cycles waiting on a counter, and such a cycle costs a few dozen gates.
-Each gate and each port of a memory is a *node*, and has a bit in `State.due`.
+Each gate and each port of a memory is a *node*, and has a bit in `CircuitState.due`.
 """
 
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
-from lnn_hw.sim.circuit import Circuit, Design
+from lnn_hw.sim.circuit import Circuit, SimulatedDesign
 from numba import njit, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-# The places in `State.counts`.
+# The places in `CircuitState.counts`.
 TOGGLES, COMPUTED = 0, 1
 ONE = np.uint64(1)
 # Counting the references to the arguments would take most of the time.
 _lean: Any = njit(cache=True, forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
 
-class Network(NamedTuple):
+class EventCircuit(NamedTuple):
     """A `Circuit` in which no two gates share a row, with the nodes that read each row.
 
     A row of `nodes` is a gate as in a circuit, or else starts with `~k` for the row `k` of `ports`.
-    The nodes from the word `clocked` of `State.due` on act at the clock's edge. Those that read row
-    `k` are `readers[starts[k] : starts[k + 1]]`. `counted` marks the rows whose toggles count.
+    The nodes from the word `clocked` of `CircuitState.due` on act at the clock's edge. Those that
+    read row `k` are `readers[starts[k] : starts[k + 1]]`. `counted` marks the rows whose toggles
+    count.
     """
 
     nodes: NDArray[np.int32]
@@ -38,7 +39,7 @@ class Network(NamedTuple):
     counted: NDArray[np.uint8]
 
 
-class State(NamedTuple):
+class CircuitState(NamedTuple):
     """The bit in each row, and whether it is `held` against its gate. `edge` is working space."""
 
     bits: NDArray[np.uint8]
@@ -48,7 +49,7 @@ class State(NamedTuple):
     counts: NDArray[np.int64]
 
 
-def network(design: Design) -> Network:
+def network(design: SimulatedDesign) -> EventCircuit:
     circuit = design.circuit
     gates, size = _separated(circuit)
     nodes: list[list[int]] = []
@@ -70,7 +71,7 @@ def network(design: Design) -> Network:
         for row in (port_inputs[~y] if y < 0 else set(operands))
     ]
     rows, readers = np.array(sorted(pairs), np.int32).reshape(-1, 2).T.copy()
-    return Network(
+    return EventCircuit(
         np.array(nodes, np.int32).reshape(-1, 5),
         clocked,
         np.concatenate([circuit.reads, circuit.writes]),
@@ -107,7 +108,7 @@ def _port_inputs(circuit: Circuit) -> list[set[int]]:
     return reads + [written[base] for base in circuit.writes[:, 1].tolist()]
 
 
-def cone(net: Network, circuit: Circuit, rows: NDArray, ends: NDArray) -> NDArray[np.bool_]:
+def cone(net: EventCircuit, circuit: Circuit, rows: NDArray, ends: NDArray) -> NDArray[np.bool_]:
     """Marks the rows on which some `rows` depend in any cycle, without passing any of `ends`."""
     sources = defaultdict[int, set[int]](set)
     for y, *operands in net.nodes.tolist():
@@ -125,13 +126,13 @@ def cone(net: Network, circuit: Circuit, rows: NDArray, ends: NDArray) -> NDArra
     return found
 
 
-def power_up(net: Network, circuit: Circuit) -> State:
+def power_up(net: EventCircuit, circuit: Circuit) -> CircuitState:
     """The first state, in which the bits with no first value are random."""
     bits = np.zeros(len(net.counted), np.uint8)
     noise = np.random.default_rng(0).integers(0, 2, len(circuit.known))
     bits[: len(noise)] = np.where(circuit.known < 0, noise, circuit.known)
     due = np.full(len(net.nodes) // 64, ~np.uint64(0))
-    return State(bits, np.zeros(len(bits), bool), due, 0 * due, np.zeros(2, np.int64))
+    return CircuitState(bits, np.zeros(len(bits), bool), due, 0 * due, np.zeros(2, np.int64))
 
 
 def _lower_lowest_bit(_: Any, word: Any) -> Any:
@@ -147,14 +148,14 @@ _lowest_bit: Any = intrinsic(_lower_lowest_bit)
 
 
 @_lean
-def _wake(net: Network, state: State, row: int) -> None:
+def _wake(net: EventCircuit, state: CircuitState, row: int) -> None:
     for k in range(net.starts[row], net.starts[row + 1]):
         node = net.readers[k]
         state.due[node >> 6] |= ONE << np.uint64(node & 63)
 
 
 @_lean
-def _set(net: Network, state: State, row: int, bit: int) -> None:
+def _set(net: EventCircuit, state: CircuitState, row: int, bit: int) -> None:
     if state.bits[row] != bit:
         state.bits[row] = bit
         state.counts[TOGGLES] += net.counted[row]
@@ -162,7 +163,7 @@ def _set(net: Network, state: State, row: int, bit: int) -> None:
 
 
 @_lean
-def _serve(net: Network, state: State, number: int, write: bool) -> None:
+def _serve(net: EventCircuit, state: CircuitState, number: int, write: bool) -> None:
     _, base, size, abits, width, table, start = net.ports[number]
     bits, wires, address = state.bits, net.wires, np.int64(0)
     for k in range(abits):
@@ -180,7 +181,7 @@ def _serve(net: Network, state: State, number: int, write: bool) -> None:
 
 
 @_lean
-def _compute(net: Network, state: State, due: NDArray, first: int, end: int) -> None:
+def _compute(net: EventCircuit, state: CircuitState, due: NDArray, first: int, end: int) -> None:
     """Computes the nodes that are marked in some words of `due`, in their order."""
     nodes, bits, computed = net.nodes, state.bits, 0
     for word in range(first, end):
@@ -198,12 +199,12 @@ def _compute(net: Network, state: State, due: NDArray, first: int, end: int) -> 
 
 
 @_lean
-def settle(net: Network, state: State) -> None:
+def settle(net: EventCircuit, state: CircuitState) -> None:
     _compute(net, state, state.due, 0, net.clocked)
 
 
 @_lean
-def cycle(net: Network, state: State) -> None:
+def cycle(net: EventCircuit, state: CircuitState) -> None:
     """A rising edge of a circuit that has settled, after which it settles again."""
     # A register that changes now is due again at the next edge, and not at this one.
     for word in range(net.clocked, len(state.due)):
@@ -213,7 +214,7 @@ def cycle(net: Network, state: State) -> None:
 
 
 @_lean
-def put(net: Network, state: State, rows: NDArray, bits: NDArray) -> None:
+def put(net: EventCircuit, state: CircuitState, rows: NDArray, bits: NDArray) -> None:
     """Gives each of some rows a bit. Rows 0 and 1 are the constants, and stay so."""
     for k in range(len(rows)):
         if rows[k] > 1:

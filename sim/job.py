@@ -30,7 +30,7 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Timing:
+class CoreTiming:
     """What the core promises: see `hdl.core.Core`.
 
     If it is `steady` the figures are exact, except that after a sample that has no result, the next

@@ -14,7 +14,7 @@ def uart_levels(data: bytes) -> list[int]:
     return [*((0x200 | byte << 1) >> k & 1 for byte in data for k in range(10)), 1, 1]
 
 
-class Receiver:
+class UartDecoder:
     """Decodes a UART from the times of its edges. A bit takes `divisor` cycles."""
 
     def __init__(self, chip: "Chip", divisor: int) -> None:
@@ -45,7 +45,7 @@ class UartLine:
     name = "the netlist"
 
     def __init__(self, chip: "Chip", divisor: int) -> None:
-        self.chip, self.receiver = chip, Receiver(chip, divisor)
+        self.chip, self.receiver = chip, UartDecoder(chip, divisor)
 
     def exchange(self, data: bytes) -> bytes:
         receiver, start = self.receiver, self.chip.cycles

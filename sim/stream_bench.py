@@ -12,7 +12,7 @@ import cocotb
 from cocotb.clock import Clock
 from cocotb.simtime import get_sim_time
 from cocotb.triggers import First, Timer
-from lnn_hw.sim.job import JOB, LAST, RECORDS, Record, Stream, Timing
+from lnn_hw.sim.job import JOB, LAST, RECORDS, CoreTiming, Record, Stream
 
 PERIOD = 10_000  # in steps of 1 ps
 
@@ -29,7 +29,7 @@ async def streams(dut: Any) -> None:
     try:
         for stream in job["streams"]:
             records.append(Record())
-            await Run(dut, Timing(**job["timing"]), Stream(**stream), records[-1]).play()
+            await StreamRun(dut, CoreTiming(**job["timing"]), Stream(**stream), records[-1]).play()
     except Broken as error:
         records[-1].fault = str(error)
         await Timer(2 * PERIOD)  # so that the waveform shows what followed
@@ -53,10 +53,10 @@ def known(wire: Any) -> int:
         raise Broken(f"{wire._name} is {bits}, with bits that are X or Z") from None
 
 
-class Run:
+class StreamRun:
     """One stream, from its reset to its last result."""
 
-    def __init__(self, dut: Any, timing: Timing, stream: Stream, record: Record) -> None:
+    def __init__(self, dut: Any, timing: CoreTiming, stream: Stream, record: Record) -> None:
         self.dut, self.timing, self.stream, self.record = dut, timing, stream, record
         self.rng = random.Random(stream.seed)
         self.watched = {name: dut._get(name) for name in stream.watch}

@@ -5,7 +5,7 @@ import sys
 
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.flow.generate import generate
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 
 ROOM = """

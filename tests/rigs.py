@@ -3,9 +3,9 @@
 
 from lnn_hw.sim.chip import Chip
 
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.verification.bulk import load
 
@@ -13,15 +13,15 @@ from lnn_hw.verification.bulk import load
 def top_for(sensors, folder=None, board="icebreaker", **options):
     """As `build` makes it. Without a model's `folder`, it only reports."""
     here = folder and Folder(folder)
-    ports, pace = (here.ports, Pace.of(here.require("core"))) if here else (None, Pace())
-    link = Goal.of(board, sensor=sensors, **options).link.slowest(ports, pace)
+    ports, pace = (here.ports, CorePace.of(here.require("core"))) if here else (None, CorePace())
+    link = BuildGoal.of(board, sensor=sensors, **options).link.slowest(ports, pace)
     return Top(ports, "lnn_core", link, pace)
 
 
 def built(sensors, folder, **options):
     """Gives a folder the report of a build, which is all that a simulated board needs."""
     top = top_for(sensors, folder if (folder / CORE).exists() else None, **options)
-    goal = Goal.of("icebreaker", sensor=sensors, **options)
+    goal = BuildGoal.of("icebreaker", sensor=sensors, **options)
     Folder(folder).write("build", top.link.report() | {"options": goal.options})
     return folder
 

@@ -8,7 +8,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.passes import optimise
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_knowledge, compile_rules
+from lnn_hw.model.compiler.knowledge import compile_knowledge, compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 

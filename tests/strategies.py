@@ -6,10 +6,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.network import trace
-from lnn_hw.model.neurons import Knots, Neuron
-from lnn_hw.model.units import LNeuron, Sum
+from lnn_hw.model.units.basic import LNeuron, Sum
+from lnn_hw.model.units.neurons import Knots, Neuron
 from lnn_hw.rules.parser import parse
 
 AWKWARD_NAMES = ["wire", "clk", "Temp °C", "a b", "a_b", "*/", 'say "hi"', "温度", "int", "if"]

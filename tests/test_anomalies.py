@@ -19,7 +19,7 @@ from lnn_hw.hdl.styles import make_core
 from lnn_hw.learn.false_alarms import limit
 from lnn_hw.learn.learners.anomaly.modes import find_modes, widening
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 

@@ -13,9 +13,9 @@ from lnn_hw.boards.pinout import Pinout
 
 from lnn_hw import LnnError, boards, build, program
 from lnn_hw.flow import verify as flow
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.options import overhead
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.model.ports import layout
@@ -53,8 +53,8 @@ def gate(built, tmp_path):
 
 
 def pinout_of(board, link):
-    goal, ports = Goal.of(board, link), layout(model_of(GATE))
-    return Pinout(goal.board, Top(ports, "lnn_core", goal.link.link(ports), Pace()))
+    goal, ports = BuildGoal.of(board, link), layout(model_of(GATE))
+    return Pinout(goal.board, Top(ports, "lnn_core", goal.link.link(ports), CorePace()))
 
 
 def pins_of(board, link):

@@ -14,7 +14,7 @@ from test_integration import library, lint
 
 from lnn_hw import LnnError, generate, words
 from lnn_hw.flow.folder import CORE, Folder
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.tools import icarus
 from lnn_hw.tools.process import capture
 
@@ -84,7 +84,7 @@ def run_bench(folder, cxx, monkeypatch, sources, top, base=0):
         "hash": ports.hash,
         "default": 600,
         "top": 1000,
-        "span": Pace.of(core).span,
+        "span": CorePace.of(core).span,
         "recordings": [(k, words.to_ints(ports.inputs.pack(rows))) for k, rows in recordings],
         "results": results,
     }

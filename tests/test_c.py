@@ -104,7 +104,7 @@ def test_stored_examples(tmp_path):
     g, rng = Builder([3, 8, 12]), np.random.default_rng(0)
     point = [g.add(ops.Input(k, bits)) for k, bits in enumerate(g.inputs)]
     examples = tuple(map(tuple, rng.integers(0, [8, 256, 4096], (20, 3)).tolist()))
-    check(g.finish([g.add(ops.Nearest(examples * 2, 3, 6), *point)]), tmp_path)
+    check(g.finish([g.add(ops.NearestExample(examples * 2, 3, 6), *point)]), tmp_path)
 
 
 def test_the_code_does_not_grow_with_filters_or_weights():

@@ -15,7 +15,7 @@ from lnn_hw.graph import ops, windows
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.graph import Builder, Pacing, rewrite
 from lnn_hw.graph.passes import optimise
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.state import Delay, Register
 from lnn_hw.graph.tapes import Scan, Tape
 from lnn_hw.hdl.capture import CaptureCore
@@ -117,7 +117,7 @@ def test_the_parts_of_one_signal_share_one_tape_and_no_delay():
 
 
 def test_the_classifier_and_the_gate_run_only_on_triggers():
-    rates = Rates(graph := optimise(model_of(HITS).graph, scans=True))
+    rates = NodeRates(graph := optimise(model_of(HITS).graph, scans=True))
     events = rates.ticks(graph.event)
     scans = [place for place, node in enumerate(graph.nodes) if isinstance(node.op, Scan)]
     assert graph.event != graph.due and len(scans) == 2

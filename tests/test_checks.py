@@ -13,18 +13,18 @@ from lnn_hw.sim.chip import Chip
 from lnn_hw import LnnError, verify
 from lnn_hw.cli import bitstream
 from lnn_hw.data.rows import Rows
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.flow.live import live_advice
 from lnn_hw.flow.verify import Mismatch
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.model.ports import layout
 from lnn_hw.tools import icarus, implement
 from lnn_hw.verification import board, evidence, netlist, pin_streams, search, top_level, vectors
 from lnn_hw.verification.bulk import load
 from lnn_hw.verification.cases import DECIDING, ROWS
-from lnn_hw.verification.evidence import Evidence, NothingCompared
+from lnn_hw.verification.evidence import ComparedResults, NothingCompared
 from lnn_hw.verification.subject import Subject
 
 AX = "rate 100 Hz\ninput ax: -1.5 .. 1.5 g step 0.01\noutput o: bit\n"
@@ -71,7 +71,7 @@ def tie(folder, level=0):
 
 def test_the_judgement_fails_on_no_result_and_names_an_output_with_one_value():
     rules = "input a: 0 .. 9\noutput p, q: bit\nif a > 3 then p\nif a > 4 then q\n"
-    seen = Evidence(layout(model_of(rules)).outputs, {"q": evidence.too_long(1234)})
+    seen = ComparedResults(layout(model_of(rules)).outputs, {"q": evidence.too_long(1234)})
     with pytest.raises(NothingCompared, match=r"The test compared no result.*Give rows"):
         seen.judge("The test")
     seen.add(np.array([[0, 0], [1, 0], [1, 0]]))
@@ -108,9 +108,9 @@ def test_the_verilog_bench_names_an_output_that_cannot_change(tmp_path):
 
 def chip_behind(folder, link):
     here = Folder(folder)
-    goal = Goal.of("icebreaker", link) if link in ("uart", "spi") else None
-    options = (goal or Goal.of("icebreaker", sensor=link)).link
-    pace = Pace.of(here.require("core"))
+    goal = BuildGoal.of("icebreaker", link) if link in ("uart", "spi") else None
+    options = (goal or BuildGoal.of("icebreaker", sensor=link)).link
+    pace = CorePace.of(here.require("core"))
     top = Top(here.ports, "lnn_core", options.slowest(here.ports, pace), pace)
     (folder / "top.il").write_text(top.rtlil("top"))
     sources = ["read_rtlil top.il", f"read_verilog {CORE}", *netlist.probing("lnn_core")]
@@ -190,7 +190,7 @@ def test_every_check_fails_a_core_that_never_has_a_result(core):
 
 @pytest.mark.slow
 def test_a_few_vectors_on_the_netlist_still_show_both_values(core):
-    here, device = Folder(folder := core("event")), Goal.of("icebreaker").board.device
+    here, device = Folder(folder := core("event")), BuildGoal.of("icebreaker").board.device
 
     def check():
         implement.synthesise(folder, [CORE], "lnn_core", device, keep="lnn_core")
@@ -286,12 +286,12 @@ def test_what_follows_a_long_wait_is_reached_with_no_rows(monkeypatch, rule):
 )
 def test_a_sensor_is_advised_only_if_one_keeps_up(rate, interval, advice):
     ports = layout(model_of(f"rate {rate}\ninput x: 0 .. 255\noutput o: bit\nif x > 9 then o\n"))
-    said = live_advice(Goal.of("icebreaker").link, ports, Pace(interval))
+    said = live_advice(BuildGoal.of("icebreaker").link, ports, CorePace(interval))
     assert re.search(advice, said)
     assert ("--sensor" in said, "lis3dh" in said) == ("--sensor" in advice, False)
 
 
 def test_no_sensor_is_advised_for_more_channels_than_any_gives_at_the_rate():
     rules = "rate 10 MHz\ninput x, y: 0 .. 255\noutput o: bit\nif x > y then o\n"
-    said = live_advice(Goal.of("icebreaker").link, layout(model_of(rules)), Pace(1))
+    said = live_advice(BuildGoal.of("icebreaker").link, layout(model_of(rules)), CorePace(1))
     assert re.search("No built-in sensor .* your own design", said)

@@ -11,7 +11,7 @@ from lnn_hw.learn.events.clips.choosing import ClipFinder, obstacle
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.training import learn
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 

@@ -13,9 +13,9 @@ from lnn_hw.boards.pinout import Pinout
 from rigs import built, chip_of, top_for
 
 from lnn_hw import LnnError, boards, count, init, predict, record
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.hdl.links import feeder
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.sensors import SensorLink
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.model.ports import layout
@@ -32,7 +32,7 @@ CLIPS = HEAD + "every recording up to 16\nif x ago 13 > 900 then y is high\nothe
 
 
 def link_for(sensor, rate, board="icebreaker", rules=BLOCKS, **options):
-    goal = Goal.of(board, sensor=sensor, rate=rate, **options)
+    goal = BuildGoal.of(board, sensor=sensor, rate=rate, **options)
     ports = rules and layout(model_of(rules))
     goal.check_pins(link := goal.link.link(ports))
     return link
@@ -108,7 +108,7 @@ def test_what_cannot_work_is_refused_by_name(sensor, rate, options, message):
 def test_no_pin_of_a_board_is_taken_twice(board, sensor):
     if (board, sensor) != ("upduino", "ad9226"):
         link = link_for(sensor, 1e6 if sensor == "ad9226" else 1000, board)
-        top = Top(layout(model_of(BLOCKS)), "lnn_core", link, Pace())
+        top = Top(layout(model_of(BLOCKS)), "lnn_core", link, CorePace())
         pins = Pinout(boards.find(board), top).pins
         assert len(set(pins.values())) == len(pins)
         assert {"result y", "valid", *link.wires} <= pins.keys()
@@ -243,7 +243,7 @@ def test_record_saves_bursts_with_the_samples_before_their_trigger(tmp_path):
     theory = parse(draft := init(out))
     assert (theory.rate, "every recording" in draft) == (36e6, True)
     ports = layout(model_of(draft + "otherwise label is a\n"))
-    link = Goal.of("icebreaker", sensor="ad9226").with_trigger_of(out, ports).link.link(ports)
+    link = BuildGoal.of("icebreaker", sensor="ad9226").with_trigger_of(out, ports).link.link(ports)
     assert link.report()["sensors"]["trigger"] == "ch0 > 500 counts, 3 before, 20 samples"
 
 

@@ -23,7 +23,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.folded import FoldedCore
-from lnn_hw.hdl.folded.instructions import Datapath
+from lnn_hw.hdl.folded.instructions import EngineParts
 from lnn_hw.hdl.queue import QueuedCore
 from lnn_hw.hdl.styles import make_core
 
@@ -90,7 +90,7 @@ def test_tunable_registers_are_read_and_written_between_samples(style):
 @pytest.mark.parametrize("path", [(1, False), (2, True), (8, False)])
 def test_a_bank_and_a_layer_run_as_loops(path):
     graph = recurrent_graph(filters=5, cells=8, block=4)
-    core = FoldedCore(graph, output_widths(graph), Target(), Datapath(*path))
+    core = FoldedCore(graph, output_widths(graph), Target(), EngineParts(*path))
     assert max(len(loop) for s in core.plan.program.sections for loop in s.loops) >= 5
     check(core, graph, [random_codes(graph, rows, rows) for rows in (1, 9)])
 
@@ -120,7 +120,7 @@ def test_the_search_of_examples(style, sizes):
     found = []
     for k, size in enumerate(sizes):
         examples = tuple(map(tuple, rng.integers(0, [24, 5, 47, 2], (size, 4)).tolist()))
-        found.append(g.add(ops.Nearest(examples, sum(sizes[:k]), 3), *features))
+        found.append(g.add(ops.NearestExample(examples, sum(sizes[:k]), 3), *features))
     graph = g.finish([*found, g.dot([(found[0], 3), (inputs[0], 1)])])
     streams = [random_codes(graph, 8, k) for k in range(2)]
     check(make(style, graph), graph, streams, stall=0.3)

@@ -10,11 +10,11 @@ from lnn_hw import boards
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.generate import designs_for
 from lnn_hw.hdl.core import Resources, Target
-from lnn_hw.hdl.designs import Request
+from lnn_hw.hdl.designs import DesignRequest
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.task import Task
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.ports import layout
 from lnn_hw.rules.parser import parse
 
@@ -43,7 +43,7 @@ def bank(bands):
 )
 def test_training_counts_the_core_that_generate_makes(text, rate, style):
     ports = ports_of(text)
-    design = next(designs_for(ports, Request(rate=rate, mhz=12), boards.find("icebreaker")))
+    design = next(designs_for(ports, DesignRequest(rate=rate, mhz=12), boards.find("icebreaker")))
     budget = Budget.of(Options(), rate)
     assert design.style == style and budget.cost(ports.graph) == design.cost
     assert budget.holds(design.cost) and (not rate or design.cost.cycles <= 12e6 / rate)
@@ -55,7 +55,7 @@ def test_the_budget_of_training_holds_unless_a_style_is_asked_for(tmp_path):
     core = lnn_hw.generate(tmp_path)
     assert core["estimate"]["cells"] <= 450 and "--cells was 450" in core["reason"]
     assert lnn_hw.generate(tmp_path, style="parallel")["estimate"]["cells"] > 450
-    design = next(designs_for(ports_of("if x > 1 then fault"), Request(cells=1)))
+    design = next(designs_for(ports_of("if x > 1 then fault"), DesignRequest(cells=1)))
     assert design.style == "parallel" and "the smallest, though" in design.reason
 
 
@@ -74,8 +74,8 @@ def test_a_budget_is_checked_on_the_model_that_is_saved(tmp_path, monkeypatch):
 def test_a_budget_that_training_just_met_holds_with_no_board():
     ports = ports_of("if abs(x - x ago 1) + abs(x - x ago 2) > 3 then fault")
     cells = Budget.of(Options(), None).cost(ports.graph).cells
-    assert next(designs_for(ports, Request())).cost.cells > cells
-    design = next(designs_for(ports, Request(cells=cells)))
+    assert next(designs_for(ports, DesignRequest())).cost.cells > cells
+    design = next(designs_for(ports, DesignRequest(cells=cells)))
     assert design.style == "parallel" and design.cost.cells <= cells
 
 
@@ -88,12 +88,12 @@ def test_a_board_gets_the_smallest_core_for_the_rate_that_the_rules_declare(tmp_
 
 def test_designs_come_in_the_order_of_their_size_with_blocks_counted():
     board, ports = boards.find("icebreaker"), ports_of(bank(1))
-    designs = list(designs_for(ports, Request(rate=12_000), board))
+    designs = list(designs_for(ports, DesignRequest(rate=12_000), board))
     sizes = [Target().size(design.cost) for design in designs]
     assert sizes == sorted(sizes) and designs[0].style == "parallel"
     assert designs[0].cost.cells > min(design.cost.cells for design in designs)
     assert f"about {designs[0].cost.cells:,} cells and 0 RAMs" in designs[0].reason
-    within = next(designs_for(ports, Request(rate=12_000, cells=500), board))
+    within = next(designs_for(ports, DesignRequest(rate=12_000, cells=500), board))
     assert within.style == "folded" and within.cost.cells <= 500
 
 
@@ -109,5 +109,5 @@ def test_when_nothing_fits_the_message_names_what_costs_most(features, options, 
     budget = Budget.of(Options(), 2e7)
     assert not budget.holds(budget.cost(ports.graph))
     with pytest.raises(LnnError, match=message) as error:
-        next(designs_for(ports, Request(**options), boards.find("icebreaker")))
+        next(designs_for(ports, DesignRequest(**options), boards.find("icebreaker")))
     assert "neuron" not in str(error.value)

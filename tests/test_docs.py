@@ -10,7 +10,7 @@ import pytest
 from typer.main import get_command
 
 from lnn_hw.cli import app
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import read
 
 ROOT = Path(__file__).parents[1]

@@ -19,11 +19,11 @@ from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.folded.instructions import Action
 from lnn_hw.hdl.folded.storage import WORD_BITS
-from lnn_hw.hdl.links.link import Clock, Pace
+from lnn_hw.hdl.links.link import CorePace, LinkClock
 from lnn_hw.hdl.links.options import LinkOptions
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.hdl.queue import QueuedCore
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.tools import implement
 from lnn_hw.verification import netlist, top_level
@@ -189,8 +189,8 @@ def test_a_wide_sample_goes_from_the_link_straight_to_ram(tmp_path, timing, lane
     terms = " ".join(f"{'+-'[k % 2]} x{k} / {top + 1}" for k, top in enumerate(tops) if k != 3)
     rules = f"{inputs}output y, z: bit\n{timing}\nif 0 {terms} > 0.5 then y\nif x23 > x9 then z"
     here = Folder(make_folder(tmp_path, rules, lanes=lanes, bus="wishbone"))
-    link = LinkOptions("uart", Clock(12), baud=1_000_000).link(here.ports)
-    top = Top(here.ports, "lnn_core", link, Pace.of(here.require("core")))
+    link = LinkOptions("uart", LinkClock(12), baud=1_000_000).link(here.ports)
+    top = Top(here.ports, "lnn_core", link, CorePace.of(here.require("core")))
     assert top.feeder.framing.fields and link.layout.numbered == bool(timing)
     assert len(set(top_level.check(chip_of(top, tmp_path), top, 16).results)) > 1
     for module in ("lnn_core_example.v", "lnn_core_wishbone.v"):

@@ -15,13 +15,13 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.ops import Divide
 from lnn_hw.graph.passes import optimise
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.state import Delay
-from lnn_hw.model import interlocks
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler import interlocks
+from lnn_hw.model.compiler.knowledge import compile_rules
+from lnn_hw.rules.elements import Concept, EachEvent, Feature, Literal, Rule
 from lnn_hw.rules.parser import parse, parse_learned
 from lnn_hw.rules.printer import to_text
-from lnn_hw.rules.theory import Concept, EachEvent, Feature, Literal, Rule
 
 HEAD = "rate 100 Hz\ninput x: -50 .. 200 step 1\ninput go: bit\n"
 WINDOWS = {
@@ -241,10 +241,10 @@ def test_the_logarithm_of_a_mean_needs_no_division(window):
 def test_what_is_read_at_events_is_computed_only_there():
     text = HEAD + "output y: 0 .. 99 step 1\nalways y is std(x * x over 4 events) / 500\n"
     graph = optimise(compile_rules(parse(text + "every 5")).graph)
-    rates = Rates(graph)
+    rates = NodeRates(graph)
     assert rates.runs.count(None) <= 4 < len(graph.nodes) / 10
     graph = optimise(compile_rules(parse(text + "decide when go")).graph)
-    assert Rates(graph).runs.count(None) <= 2
+    assert NodeRates(graph).runs.count(None) <= 2
 
 
 def test_features_that_training_builds_are_printed_and_read_again():

@@ -12,11 +12,11 @@ from lnn_hw.learn.frontend import bank
 from lnn_hw.learn.frontend.context import in_order, reads_earlier_events
 from lnn_hw.learn.frontend.invariants import shares, vectors
 from lnn_hw.learn.frontend.naming import with_named_parts
-from lnn_hw.learn.frontend.proposals import Context, Extent, Scales, Stretch
-from lnn_hw.learn.frontend.sample import Sample
+from lnn_hw.learn.frontend.proposals import Context, EventExtent, Scales, Stretch
+from lnn_hw.learn.frontend.sample import DecisionSample
 from lnn_hw.learn.frontend.scales import decision_scales
 from lnn_hw.learn.frontend.search import find_features
-from lnn_hw.learn.frontend.signals import Probe, with_quantities
+from lnn_hw.learn.frontend.signals import QuantityProbe, with_quantities
 from lnn_hw.learn.frontend.templates import fit_templates
 from lnn_hw.learn.frontend.view import hide_windows
 from lnn_hw.learn.frontend.wording import describe_feature
@@ -24,9 +24,9 @@ from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results
 from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.training import learn
+from lnn_hw.rules.elements import Feature
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
-from lnn_hw.rules.theory import Feature
 
 EVENTS = """
 input x: -2048 .. 2047 step 1
@@ -65,7 +65,7 @@ def found(theory, table):
 
 def values(theory, features, table):
     """A column for each feature, with its value at each result."""
-    probe = Probe.of(with_quantities(theory, features), list(features))
+    probe = QuantityProbe.of(with_quantities(theory, features), list(features))
     return probe.values(rows_for(theory, table, labelled=False))[1]
 
 
@@ -185,7 +185,7 @@ def test_a_template_of_noise_is_seen_to_tell_nothing():
     rng, theory = np.random.default_rng(0), parse(BLOCKS)
     rows, labelled = decided(theory, pulses(96, rng)[0])
     scales = decision_scales(theory, rows, labelled)
-    lesson = Sample.of(theory, rows, labelled, scales).lesson(FINAL)
+    lesson = DecisionSample.of(theory, rows, labelled, scales).lesson(FINAL)
     noise = rng.integers(2048, size=(96, 64))
     templates = list(fit_templates("x", noise, scales.extent, theory.outputs[0], lesson))
     table = {"x": noise[:, ::-1].ravel(), "run": np.zeros(noise.size, int)}
@@ -198,7 +198,7 @@ def test_a_template_of_noise_is_seen_to_tell_nothing():
 
 
 def event_proposals(theory):
-    extent, context = Extent(Stretch(32, 16), Stretch(8, 72)), Context(100, 64, True, False)
+    extent, context = EventExtent(Stretch(32, 16), Stretch(8, 72)), Context(100, 64, True, False)
     scales = Scales(1000, (80,), 80, extent=extent, shaped=("x",), context=context)
     return bank.named(theory, bank.propose(theory.inputs, scales))
 
@@ -231,7 +231,7 @@ def test_named_parts_change_no_value_and_no_description():
     inline = with_quantities(theory, features)
     short = parse(to_text(with_named_parts(inline, features)))
     table = knocks(rng.integers(2, size=(1, 30)), rng, decay=lambda label: 3 + 4 * label)
-    again = Probe.of(short, list(features)).values(rows_for(theory, table))[1]
+    again = QuantityProbe.of(short, list(features)).values(rows_for(theory, table))[1]
     assert np.allclose(again, values(theory, features, table), atol=0.02)
     assert "x_slope_" in to_text(short) and len(to_text(short)) < len(to_text(inline))
     assert all(describe_feature(short, k) == describe_feature(inline, k) for k in features)

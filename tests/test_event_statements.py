@@ -13,12 +13,12 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.graph import Pacing
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_rules
-from lnn_hw.model.recurrent import LightCell
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.splice import Head, with_head
-from lnn_hw.model.units import Sum
+from lnn_hw.model.units.basic import Sum
+from lnn_hw.model.units.recurrent import LightCell
 from lnn_hw.rules.conventions import conventions_in
-from lnn_hw.rules.events import Events, check_trigger
+from lnn_hw.rules.events import EventSettings, check_trigger
 from lnn_hw.rules.parser import parse, theory_of
 
 HEAD = "rate 100 Hz\ninput x: 0 .. 100 step 1\ninput go: bit\noutput y: 0 .. 100 step 1\n"
@@ -38,7 +38,7 @@ def sent(text, *columns):
 def test_the_statements_are_printed_and_saved():
     text = ECHO + "labels mark events within 150 ms\nevent delay 0.9 s\nevent rate 3 Hz queue 2\n"
     theory = printed(text + "send when real\nif x > 5 then real\n")
-    assert theory.events == Events(90, Fraction(3), 2, "real")
+    assert theory.events == EventSettings(90, Fraction(3), 2, "real")
     assert (theory.conventions.marks_events, theory.conventions.mark_tolerance) == (True, 15)
     assert conventions_in(text, theory.inputs, 3) == theory.conventions
     model = file.loads(file.dumps(compile_rules(theory)))

@@ -14,7 +14,7 @@ from test_kernels import AXES, stream_of, task_of
 from lnn_hw import explain, predict
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.explanation.evidence import Evidence
+from lnn_hw.explanation.evidence import DecidingFeatures
 from lnn_hw.explanation.heads import Heads, known_features
 from lnn_hw.explanation.kernels import in_bands
 from lnn_hw.explanation.measuring import summarised
@@ -28,12 +28,12 @@ from lnn_hw.learn.learners.kernels.learner import sums_of
 from lnn_hw.learn.sampling import anywhere
 from lnn_hw.learn.unread import without_unread
 from lnn_hw.model import file
-from lnn_hw.model.kernels import Channel, KernelFeature, Pooling, Tap
-from lnn_hw.model.knowledge import compile_rules
-from lnn_hw.model.neurons import Knots, Neuron
-from lnn_hw.model.recurrent import LightCell, Part
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.splice import Head, with_head
-from lnn_hw.model.units import Sum
+from lnn_hw.model.units.basic import Sum
+from lnn_hw.model.units.kernels import Channel, KernelFeature, Pooling, Tap
+from lnn_hw.model.units.neurons import Knots, Neuron
+from lnn_hw.model.units.recurrent import LightCell, Part
 from lnn_hw.report import features as pictures
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
@@ -286,7 +286,7 @@ def test_a_recurrent_cell_is_attributed_over_its_clip_in_any_pieces():
     assert np.flatnonzero(abs(ours - theirs) > 0.5).tolist() == list(range(4, 12))
 
     def texts(size):
-        evidence = Evidence(model, ["y"])
+        evidence = DecidingFeatures(model, ["y"])
         for start in range(0, 1800, size):
             piece = Rows(rows.codes[some := slice(start, start + size)], {}, rows.first[some])
             yield from evidence(piece, rows.last()[some], {"y": np.ones(len(piece), bool)})["y"]

@@ -21,8 +21,9 @@ from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.lower import lower
 from lnn_hw.flow.predict import predict
-from lnn_hw.importers import convert, keras_file
-from lnn_hw.model.recurrent import GatedCell
+from lnn_hw.importers import convert
+from lnn_hw.importers.frontends import keras_file
+from lnn_hw.model.units.recurrent import GatedCell
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEEN, UNSEEN = keras_models.windows(100), keras_models.windows(1000, seed=1)

@@ -12,9 +12,9 @@ from lnn_hw.learn.frontend import bank, sample, search
 from lnn_hw.learn.frontend.signals import with_quantities
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.split import FINAL
+from lnn_hw.rules.elements import Feature, parts
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
-from lnn_hw.rules.theory import Feature, parts
 
 HEAD = "input x: -2048 .. 2047 step 1\noutput y: a | b\nrecording from run\n"
 BLOCKS = HEAD + "rate 1000 Hz\nevery 256\n"

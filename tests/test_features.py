@@ -14,11 +14,11 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph.passes import optimise
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import trace
-from lnn_hw.model.signal_units import Biquad
+from lnn_hw.model.units.signals import Biquad
 from lnn_hw.rules import features
-from lnn_hw.rules.features import Span, Wave
+from lnn_hw.rules.features import Span, WaveValue
 from lnn_hw.rules.parser import parse
 
 COUNTS = "rate 1 kHz\ninput x, w: -32768 .. 32767 step 1\nq = "
@@ -223,7 +223,7 @@ def test_a_new_feature_is_one_function(monkeypatch):
     monkeypatch.setitem(features.FEATURES, "crest", None)
 
     @features.feature
-    def crest(x: Wave, n: Span) -> Wave:
+    def crest(x: WaveValue, n: Span) -> WaveValue:
         return abs(x).extreme(n, largest=True).divided(features.rms(x, n))
 
     text = "input x: -9 .. 9 step 1\noutput y: bit\nevery 4\nif crest(x over 4) > 1.9 then y"

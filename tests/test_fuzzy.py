@@ -15,14 +15,15 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.learn.make_task import only
-from lnn_hw.model.inference import effective
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.inference import effective
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import trace
 from lnn_hw.nn.conclusions import Conclusions
+from lnn_hw.rules.elements import Literal
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
+from lnn_hw.rules.reserved import silence
 from lnn_hw.rules.shapes import METHODS, smooth
-from lnn_hw.rules.theory import Literal, silence
 
 
 def results(text, readings):

@@ -17,7 +17,7 @@ from lnn_hw.flow import fit
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.flow.generate import designs_for
 from lnn_hw.hdl.core import Stems, Target
-from lnn_hw.hdl.designs import Request
+from lnn_hw.hdl.designs import DesignRequest
 from lnn_hw.hdl.digits import signed_digits
 from lnn_hw.hdl.memories import read_only
 from lnn_hw.model import file
@@ -32,7 +32,9 @@ MODELS = Path(__file__).parents[1] / "benchmarks" / "models"
 
 def chosen(model, board=None, **request):
     ports = layout(file.load(MODELS / model / "model.json"))
-    return next(designs_for(ports, Request(**request), board and boards.find(board), reserved=250))
+    return next(
+        designs_for(ports, DesignRequest(**request), board and boards.find(board), reserved=250)
+    )
 
 
 def test_a_pipeline_is_chosen_where_it_fits_and_a_folded_core_elsewhere():

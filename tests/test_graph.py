@@ -13,7 +13,7 @@ from lnn_hw.graph import kernel, ops, state, windows
 from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.passes import optimise
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.rounding import round_into
 
 
@@ -29,7 +29,7 @@ from lnn_hw.graph.rounding import round_into
         (ops.Select(), [[1, 0], [5, 6], [7, 8]], [5, 8]),
         (ops.Extreme(largest=False), [[1, -2], [0, 3]], [0, -2]),
         (ops.Divide(3), [[13, 99, 0, 5], [4, 2, 0, 6]], [3, 7, 7, 0]),
-        (ops.Nearest(((0, 0), (4, 2), (4, 2)), 1, 2), [[1, 5, 2], [0, 5, 1]], [5, 18, 13]),
+        (ops.NearestExample(((0, 0), (4, 2), (4, 2)), 1, 2), [[1, 5, 2], [0, 5, 1]], [5, 18, 13]),
         (ops.Table(-1, (4, 0, 9)), [[1, -1]], [9, 4]),
     ],
 )
@@ -140,7 +140,7 @@ def test_what_only_a_result_or_a_slow_register_reads_is_computed_only_then():
     g.names["held"] = g.update(total, g.dot([(total, 1), (g.names["square"], 1)]), g.tick(4))
     g.names["score"] = g.add(ops.Shift(3), g.names["held"])
     graph = optimise(g.finish([g.names["score"]], due=g.tick(64)))
-    rates = Rates(graph)
+    rates = NodeRates(graph)
     periods = {name: rates.period(rates.runs[place]) for name, place in graph.names.items()}
     assert periods == {"square": 4, "held": 4, "score": 64}
 
@@ -160,7 +160,7 @@ def test_a_tunable_register_outlives_streams_and_can_be_written_between_calls():
 def test_a_search_of_examples_can_feed_state():
     g = Builder([4, 4])
     point = [g.add(ops.Input(k, 4)) for k in range(2)]
-    found = g.add(ops.Nearest(((0, 9), (4, 2), (4, 2), (15, 15)), 1, 3), *point)
+    found = g.add(ops.NearestExample(((0, 9), (4, 2), (4, 2), (15, 15)), 1, 3), *point)
     graph = g.finish([found, windows.ago(g, found, 1)])
     results = graph.results(np, random_codes(graph, 99))
     np.testing.assert_array_equal(results[:-1, 0], results[1:, 1])

@@ -23,7 +23,8 @@ from lnn_hw.cli import app
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.lower import lower, read_examples
 from lnn_hw.flow.predict import predict
-from lnn_hw.importers import convert, matching
+from lnn_hw.importers import convert
+from lnn_hw.importers.declarations import matching
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 INPUTS = "input heat, load: 0 .. 10 step 0.1\n"

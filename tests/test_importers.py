@@ -35,7 +35,8 @@ from lnn_hw.cli import app
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.lower import lower, read_examples
 from lnn_hw.flow.predict import predict
-from lnn_hw.importers import convert, listing
+from lnn_hw.importers import convert
+from lnn_hw.importers.integer import listing
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 # The declared order of the labels is not the libraries' own.

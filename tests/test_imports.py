@@ -4,6 +4,7 @@ import ast
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -116,3 +117,15 @@ def test_a_wheel_gets_every_package():
     found = (path.parent for package in PACKAGES for path in (ROOT / package).rglob("__init__.py"))
     names = (".".join(path.relative_to(ROOT).parts).removeprefix("lnn_hw.") for path in found)
     assert sorted(names) == sorted(name.removeprefix("lnn_hw.") for name in listed)
+
+
+def test_no_two_classes_share_a_name():
+    trees = (
+        ast.parse(path.read_text(encoding="utf-8"))
+        for package in PACKAGES
+        for path in (ROOT / package).rglob("*.py")
+    )
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    names = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
+    assert len(names) > 100
+    assert [name for name, count in names.items() if count > 1] == []

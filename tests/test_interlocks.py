@@ -12,8 +12,9 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.explanation.why import Reasons
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.model import file, interlocks
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model import file
+from lnn_hw.model.compiler import interlocks
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse, theory_of
 from lnn_hw.rules.printer import to_text
 

@@ -25,12 +25,12 @@ from lnn_hw.learn.results import due_results
 from lnn_hw.learn.split import MEMBERS
 from lnn_hw.learn.training import _tasks, learn
 from lnn_hw.model import file
-from lnn_hw.model.kernels import Channel, KernelFeature, Pooling, Tap
-from lnn_hw.model.memory_units import LastSample
 from lnn_hw.model.network import trace
+from lnn_hw.model.units.kernels import Channel, KernelFeature, Pooling, Tap
+from lnn_hw.model.units.memory import LastSample
+from lnn_hw.rules.elements import Feature
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse
-from lnn_hw.rules.theory import Feature
 
 KERNELS = Options("kernels", features=False)
 AXES = "input ax, ay, az: -512 .. 511 step 1\nrate 100 Hz\n"

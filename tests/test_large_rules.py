@@ -12,11 +12,11 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.learn.events.clips.choosing import ClipFinder
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
+from lnn_hw.rules.elements import Arithmetic, Concept, Gate, Literal, Rule
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.syntax import nesting
-from lnn_hw.rules.theory import Arithmetic, Concept, Gate, Literal, Rule
 
 HEAD = "input x: 0 .. 99 step 1\ninput a, b: bit\noutput y: bit\n"
 

@@ -14,7 +14,7 @@ from rigs import chip_of
 from lnn_hw import LnnError, boards, words
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.hdl.links.link import Clock, Pace
+from lnn_hw.hdl.links.link import CorePace, LinkClock
 from lnn_hw.hdl.links.options import LinkOptions
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.host.frames import Frames
@@ -54,8 +54,8 @@ def run_bench(folder, top, test, rows=ROWS, **case):
 
 def top_for(folder, kind, **options):
     here = Folder(folder)
-    core, link = here.require("core"), LinkOptions(kind, Clock(MHZ), **options).link(here.ports)
-    return Top(here.ports, core["name"], link, Pace.of(core))
+    core, link = here.require("core"), LinkOptions(kind, LinkClock(MHZ), **options).link(here.ports)
+    return Top(here.ports, core["name"], link, CorePace.of(core))
 
 
 def compile_board(folder, kind, **options):
@@ -120,8 +120,8 @@ def test_cocotbext_axi_drives_the_core(copy_of, style):
 def test_results_on_events_come_in_time_from_a_core_that_is_slow_to_take_a_sample(tmp_path):
     rules = ROOM + "rate 50 kHz\ndecide when light * sound > heat * damp\n"
     here = Folder(make_folder(tmp_path, rules, style="folded", dsps=0))
-    link = LinkOptions("uart", Clock(12)).link(here.ports)
-    top = Top(here.ports, "lnn_core", link, Pace.of(here.require("core")))
+    link = LinkOptions("uart", LinkClock(12)).link(here.ports)
+    top = Top(here.ports, "lnn_core", link, CorePace.of(here.require("core")))
     assert not link.keeps_up(top.pace)
     assert 0 < len(top_level.check(chip_of(top, tmp_path), top, 12).results) < 12
 
@@ -143,4 +143,4 @@ def test_results_on_events_come_in_time_from_a_core_that_is_slow_to_take_a_sampl
 )
 def test_a_link_that_cannot_work_is_refused(kind, options, rules, message):
     with pytest.raises(LnnError, match=message):
-        LinkOptions(kind, Clock(12), **options).link(layout(model_of(rules)))
+        LinkOptions(kind, LinkClock(12), **options).link(layout(model_of(rules)))

@@ -5,9 +5,9 @@ import pytest
 from graphs import ends, expected, random_codes, random_graph, recurrent_graph
 
 from lnn_hw.graph import ops, state
-from lnn_hw.graph.loops import Cell, Earlier, Output, Ring
+from lnn_hw.graph.loops import CellOperand, Output, RingArray, StepOperand
 from lnn_hw.graph.passes import optimise
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.rolling import roll
 
 
@@ -23,7 +23,7 @@ def run(program, tunables, codes, marks):
         return int(first if isinstance(source, state.First) else last)
 
     def compute(op, args):
-        if isinstance(op, Ring):
+        if isinstance(op, RingArray):
             x, started, oldest, newest = args
             assert 0 <= newest < op.length
             value, rings[op][newest] = rings[op][oldest] if started else x, x
@@ -34,9 +34,9 @@ def run(program, tunables, codes, marks):
         return int(op.apply(np, *(np.array([x]) for x in args))[0])
 
     def operand(arg, values):
-        if isinstance(arg, Cell):
+        if isinstance(arg, CellOperand):
             return cells[arg.number]
-        return values[arg.step] if isinstance(arg, Earlier) else arg.value
+        return values[arg.step] if isinstance(arg, StepOperand) else arg.value
 
     for row, last in zip(codes, marks, strict=True):
         for k, each in enumerate(program.readings):
@@ -60,7 +60,7 @@ def run(program, tunables, codes, marks):
 
 
 def loops_of(graph):
-    return roll(Rates(optimise(graph)))
+    return roll(NodeRates(optimise(graph)))
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -13,9 +13,9 @@ from lnn_hw.errors import LnnError
 from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.lower import lower
 from lnn_hw.flow.predict import predict
-from lnn_hw.importers import quantise
-from lnn_hw.model.recurrent import GatedCell
-from lnn_hw.model.units import Between, LNeuron
+from lnn_hw.importers.integer import quantise
+from lnn_hw.model.units.basic import Between, LNeuron
+from lnn_hw.model.units.recurrent import GatedCell
 from lnn_hw.nn import Concepts, Dense, Hybrid, LNeurons, clamp_logic
 from lnn_hw.nn.dense import chain
 from lnn_hw.rules.parser import parse

@@ -13,7 +13,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.frontend.view import hide_windows
-from lnn_hw.model.knowledge import compile_knowledge, compile_rules
+from lnn_hw.model.compiler.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.ports import layout
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text

@@ -7,8 +7,8 @@ import pytest
 from rigs import chip_of, top_for
 
 from lnn_hw import LnnError, boards
-from lnn_hw.flow.build import Goal
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.flow.build import BuildGoal
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.host import frames
 from lnn_hw.sensors import pdm
 from lnn_hw.verification import top_level
@@ -21,7 +21,7 @@ PEAK_IN_BITS, PEAK_IN_A_FILE = 10 ** (-37 / 20), 420_426 / 256
 
 
 def link_for(board, part, rate):
-    return Goal.of(board, sensor=part, rate=rate).link.slowest(None, Pace())
+    return BuildGoal.of(board, sensor=part, rate=rate).link.slowest(None, CorePace())
 
 
 def amplitude(samples, cycles_a_sample):

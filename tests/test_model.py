@@ -19,10 +19,10 @@ from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_knowledge, compile_rules
+from lnn_hw.model.compiler.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.network import trace
 from lnn_hw.model.ports import layout
-from lnn_hw.model.units import LNeuron, Ramp, Sum
+from lnn_hw.model.units.basic import LNeuron, Ramp, Sum
 from lnn_hw.nn.logic import LNeurons
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse, theory_of

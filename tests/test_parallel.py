@@ -14,8 +14,8 @@ from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import Last
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.parallel import ParallelCore, pipeline
-from lnn_hw.hdl.parallel.choices import Choices
-from lnn_hw.model.units import tournament
+from lnn_hw.hdl.parallel.choices import DesignChoices
+from lnn_hw.model.units.basic import tournament
 
 ONE_STAGE = Target(mhz=1, rams=0, dsps=0)
 
@@ -119,7 +119,7 @@ def test_the_leaves_of_a_tree_cost_less_than_rules_that_may_hold_together():
     assert cells(tree=True) < 0.6 * cells(tree=False)
 
 
-class RandomChoices(Choices):
+class RandomChoices(DesignChoices):
     def __init__(self, seed):
         super().__init__()
         self.rng = random.Random(seed)

@@ -14,8 +14,8 @@ from lnn_hw.boards.pinout import Pinout
 from rigs import chip_of, top_for
 
 from lnn_hw import LnnError, boards
-from lnn_hw.flow.build import Goal
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.flow.build import BuildGoal
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.host import frames
 from lnn_hw.host.listener import listen
@@ -29,12 +29,14 @@ TILT = "input ax: -2 .. 1.99 g step 0.01\noutput y: bit\nif ax > 1 then y\n"
 
 
 def link_for(board, sensor, rate=None):
-    return Goal.of(board, sensor=sensor, rate=rate).link.slowest(None, Pace())
+    return BuildGoal.of(board, sensor=sensor, rate=rate).link.slowest(None, CorePace())
 
 
 def pinout_of(board, **options):
-    goal, ports = Goal.of(board, **options), layout(model_of(TILT))
-    return Pinout(goal.board, Top(ports, "lnn_core", goal.link.slowest(ports, Pace()), Pace()))
+    goal, ports = BuildGoal.of(board, **options), layout(model_of(TILT))
+    return Pinout(
+        goal.board, Top(ports, "lnn_core", goal.link.slowest(ports, CorePace()), CorePace())
+    )
 
 
 @pytest.mark.parametrize("board", ["ulx3s", "ulx3s-85f"])
@@ -158,14 +160,16 @@ def test_the_estimate_for_the_pull_ups_is_near_the_simulated_lines(tmp_path, sen
 
 
 def test_the_clock_is_chosen_by_the_total_power():
-    options = Goal.of("icebreaker", sensor="mpu6050:ax,ay,az", rate=100).link
+    options = BuildGoal.of("icebreaker", sensor="mpu6050:ax,ay,az", rate=100).link
 
     def total(link):
         return power.core_milliwatts(link.clock.mhz, 300) + 3.3**2 / 4.7 * link.lines_low
 
     clocks = [replace(options.clock, divisor=1 << halvings) for halvings in range(5)]
     totals = [total(replace(options, clock=clock).link(None)) for clock in clocks]
-    assert total(options.slowest(None, Pace())) == min(totals) < 0.8 * min(totals[0], totals[-1])
+    assert (
+        total(options.slowest(None, CorePace())) == min(totals) < 0.8 * min(totals[0], totals[-1])
+    )
 
 
 def test_the_power_has_the_pull_ups_and_the_led_driver_where_there_are_any():

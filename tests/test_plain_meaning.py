@@ -10,8 +10,8 @@ from running import results
 from lnn_hw import LnnError, explain, predict, train
 from lnn_hw.explanation.earlier import current_text
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.model import interlocks
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler import interlocks
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse, theory_of
 
 INPUTS = "input x, w: 0 .. 100 step 1\n"

@@ -16,7 +16,7 @@ from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.learners.recurrent.frames import frame_features
-from lnn_hw.learn.learners.recurrent.learner import _Clips
+from lnn_hw.learn.learners.recurrent.learner import _FramedClips
 from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results
@@ -24,9 +24,9 @@ from lnn_hw.learn.training import _tasks, learn
 from lnn_hw.learn.wrappers.label_sequences import _surprises
 from lnn_hw.model import file
 from lnn_hw.model.network import trace
-from lnn_hw.model.recurrent import Part
-from lnn_hw.model.transitions import Transitions
-from lnn_hw.model.units import Sum
+from lnn_hw.model.units.basic import Sum
+from lnn_hw.model.units.recurrent import Part
+from lnn_hw.model.units.transitions import Transitions
 from lnn_hw.nn import Recurrent
 from lnn_hw.rules.fields import BIT_LABELS, Field
 from lnn_hw.rules.parser import parse
@@ -194,7 +194,7 @@ def test_an_input_that_oscillates_gets_as_many_bands_as_fit():
     rows = recordings([codes[:2048], codes[2048:]], [0, 1])
     options = replace(QUICK, chip=Target(mhz=4), cells=700)
     (task,) = _tasks(theory, rows, options, Budget.of(options, 8000), 0, None)[1]
-    assert 2 < len(_Clips(task).frames.names) < len(many)
+    assert 2 < len(_FramedClips(task).frames.names) < len(many)
 
 
 def test_a_recurrent_network_is_refused_without_clips():

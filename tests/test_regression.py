@@ -9,8 +9,8 @@ from lnn_hw.data.reader import read_rows
 from lnn_hw.data.rows import Rows
 from lnn_hw.flow.folder import Folder
 from lnn_hw.learn.learners.dense.combiners import combiner, module_field
-from lnn_hw.model.knowledge import compile_rules
-from lnn_hw.model.neurons import Neuron
+from lnn_hw.model.compiler.knowledge import compile_rules
+from lnn_hw.model.units.neurons import Neuron
 from lnn_hw.nn.quantised import signed_digits
 from lnn_hw.nn.signals import read_signals
 from lnn_hw.rules.parser import parse

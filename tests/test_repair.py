@@ -10,18 +10,18 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.learn.concepts import Axis
 from lnn_hw.learn.learners.repair.anneal import Chain
 from lnn_hw.learn.learners.repair.decode import decode_vote
-from lnn_hw.learn.learners.repair.search import Search
+from lnn_hw.learn.learners.repair.search import RepairSearch
 from lnn_hw.learn.learners.repair.search_state import CONCEPT, FIRST
 from lnn_hw.learn.learners.repair.voting import Panel
 from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.split import FINAL
-from lnn_hw.model.quantities import Scaled
+from lnn_hw.model.compiler.quantities import Scaled
 from lnn_hw.nn.signals import decide
+from lnn_hw.rules.elements import Concept
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import Printer, to_text
 from lnn_hw.rules.structure import movable
-from lnn_hw.rules.theory import Concept
 
 MIXED = """
 input a: 0 .. 10
@@ -47,7 +47,7 @@ STRINGS = np.array(list(product((0, 1), repeat=8)))
 
 def search_on(theory, rows, seed=0, output=0):
     task = make_task(theory, theory.outputs[output], rows, Options(), seed)
-    return Search.of(task, np.random.default_rng(seed))
+    return RepairSearch.of(task, np.random.default_rng(seed))
 
 
 def repaired(search, nats=4.0, chains=4, count=1):

@@ -10,7 +10,7 @@ from test_fuzzy import results
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rulebases import memberships, translation
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text

@@ -11,11 +11,11 @@ from strategies import random_codes, random_rules
 
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules import limits, spelling
+from lnn_hw.rules.elements import Concept, Gate, Literal, Rule
 from lnn_hw.rules.parser import parse, read
 from lnn_hw.rules.printer import to_text
-from lnn_hw.rules.theory import Concept, Gate, Literal, Rule
 
 HEAD = (
     "input Light: 0 .. 1700 lux step 1\ninput a, b, c: bit\ninput grade: L | M | H\noutput y: bit\n"

@@ -10,7 +10,7 @@ from folders import model_of
 from rigs import chip_of, top_for
 
 from lnn_hw import LnnError, generate, init, predict, train
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.flow.folder import Folder
 from lnn_hw.model.ports import layout
 from lnn_hw.rules.parser import parse
@@ -123,14 +123,16 @@ def test_a_part_gives_the_codes_of_its_recordings(tmp_path, part, form):
     draft, sensor = recorded(tmp_path / "data", part, form)
     model = echo(draft, tmp_path / "m")
     assert model.rate == SHEETS[part].rate
-    plan = Goal.of("icebreaker", sensor=sensor).link.link(layout(model)).plan
+    plan = BuildGoal.of("icebreaker", sensor=sensor).link.link(layout(model)).plan
     codes = np.array([plan.readings[0].code(int(count)) for count in played(part, plan)])
     expected = predict(tmp_path / "m", tmp_path / "data" / "a").y
     assert expected.nunique() > 5
     assert model.inputs[0].values(codes).tolist() == expected.tolist()
     if sensor.endswith("counts") and SHEETS[part].unit:
         with pytest.raises(LnnError, match="counts"):
-            Goal.of("icebreaker", sensor=sensor.removesuffix(",counts")).link.link(layout(model))
+            BuildGoal.of("icebreaker", sensor=sensor.removesuffix(",counts")).link.link(
+                layout(model)
+            )
 
 
 @pytest.mark.slow
@@ -156,7 +158,7 @@ def test_the_pins_show_what_predict_gives_for_the_recordings(tmp_path, part, for
 
 def plan_of(rules, sensor, **options):
     ports = layout(model_of(f"output o: bit\n{rules}\n"))
-    return Goal.of("icebreaker", sensor=sensor, **options).link.link(ports).plan
+    return BuildGoal.of("icebreaker", sensor=sensor, **options).link.link(ports).plan
 
 
 @pytest.mark.parametrize(

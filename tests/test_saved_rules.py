@@ -13,7 +13,7 @@ import pytest
 
 from lnn_hw import explain, generate, predict, train, verify, write_report
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.ports import layout
 from lnn_hw.rules.parser import parse, theory_of
 

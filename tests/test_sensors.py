@@ -18,20 +18,20 @@ from folders import make_folder, model_of
 from rigs import chip_of, top_for
 
 from lnn_hw import LnnError, boards, init, predict
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.record import record
 from lnn_hw.flow.sensors import describe_sensors
 from lnn_hw.hdl.links import scaling
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.host import lines
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.ports import layout
 from lnn_hw.rules import units
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse
 from lnn_hw.sensors import catalogue
-from lnn_hw.sensors.matching import Reading
+from lnn_hw.sensors.matching import CountScaling
 from lnn_hw.verification import top_level
 from lnn_hw.verification.top_level import Rig
 
@@ -50,7 +50,7 @@ def link_for(inputs, sensors, **options):
     ports = layout(
         model_of(f"{inputs}\noutput y: bit\nif {inputs.split()[1].strip(',:')} > 0.5 then y\n")
     )
-    return Goal.of("icebreaker", sensor=sensors, **options).link.link(ports)
+    return BuildGoal.of("icebreaker", sensor=sensors, **options).link.link(ports)
 
 
 @pytest.mark.parametrize(
@@ -113,8 +113,8 @@ def test_units_convert_as_their_definitions_say():
 
 
 def test_a_converters_clock_is_never_divided_below_its_least():
-    sensor = Goal.of("upduino", sensor="mcp3008:ch0", rate=1).link
-    link = sensor.slowest(None, Pace())
+    sensor = BuildGoal.of("upduino", sensor="mcp3008:ch0", rate=1).link
+    link = sensor.slowest(None, CorePace())
     assert link.clock.lowest_hz / link.reader.word >= 10_000
 
 
@@ -127,7 +127,7 @@ def test_the_scaler_rounds_every_count_as_exact_arithmetic_does(seed, kind):
         field = Field("x", "x", "number", high=Fraction(top), grid="step")
         gain = Fraction(rng.randrange(1, 40), rng.choice([1, 2, 8, 7, 10]))
         offset = Fraction(rng.randrange(-60, 20), rng.choice([1, 2, 3]))
-        readings.append(Reading(field, 0, "x", 5, bool(k), gain, offset))
+        readings.append(CountScaling(field, 0, "x", 5, bool(k), gain, offset))
     scaler = kind(readings, [range(5), range(5, 10)])
 
     async def bench(ctx):
@@ -281,7 +281,7 @@ def test_gated_recordings_give_what_predict_gives_for_the_same_readings(gesture)
 @pytest.mark.slow
 def test_the_check_fails_a_top_level_that_converts_wrongly(gesture, monkeypatch):
     folder, top = gesture
-    monkeypatch.setattr(scaling.Converter, "_count", lambda self, k: self.raw[16 * k :][:16])
+    monkeypatch.setattr(scaling.CountScaler, "_count", lambda self, k: self.raw[16 * k :][:16])
     with pytest.raises(LnnError, match="the result pins differ"):
         top_level.through_sensors(chip_of(top, folder), top, [np.full((2, 2), 40_000)])
 
@@ -294,7 +294,9 @@ def test_a_model_that_finds_its_own_clips_needs_no_button():
     ):
         ports = layout(model_of(f"{rules}{timing}\n"))
         assert ports.graph.framed
-        assert ("gate" in Goal.of("icebreaker", sensor="mpu6050").link.link(ports).wires) == gated
+        assert (
+            "gate" in BuildGoal.of("icebreaker", sensor="mpu6050").link.link(ports).wires
+        ) == gated
 
 
 @pytest.mark.slow
@@ -380,7 +382,9 @@ def test_record_writes_readings_in_their_units_into_the_labels_folder(recorder, 
     ]
     theory = parse(init(tmp_path / "data", healthy=True))
     assert (theory.rate, [field.unit for field in theory.inputs]) == (100, ["g", "g"])
-    assert Goal.of("icebreaker", sensor="mpu6050").link.link(layout(compile_rules(theory))).plan
+    assert (
+        BuildGoal.of("icebreaker", sensor="mpu6050").link.link(layout(compile_rules(theory))).plan
+    )
 
 
 @pytest.mark.slow

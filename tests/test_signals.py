@@ -287,7 +287,9 @@ def test_units_convert_in_frames_and_never_mix_in_a_folder(tmp_path):
 
 def test_a_sidecar_gives_the_rate_the_units_and_the_ranges(tmp_path):
     def signals(rate, unit):
-        return sidecar.Sidecar(rate=rate, columns={"x": sidecar.Signal(unit=unit, range=(-16, 16))})
+        return sidecar.Sidecar(
+            rate=rate, columns={"x": sidecar.RecordedSignal(unit=unit, range=(-16, 16))}
+        )
 
     sidecar.write(clips(tmp_path, "n", 1), signals(200, "g"))
     theory = parse(init(tmp_path, healthy_folders=["*"]))

@@ -13,7 +13,7 @@ from lnn_hw import lower, predict
 from lnn_hw.data.reader import rows_for
 from lnn_hw.errors import LnnError
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse, theory_of
 
 

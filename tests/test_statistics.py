@@ -14,7 +14,7 @@ from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.passes import optimise
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import trace
 from lnn_hw.rules.parser import parse
 

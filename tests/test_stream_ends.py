@@ -13,7 +13,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 

@@ -23,8 +23,8 @@ from lnn_hw.flow.suggest import suggest
 from lnn_hw.flow.train import train
 from lnn_hw.graph import ops
 from lnn_hw.learn import active_learning
-from lnn_hw.model.neurons import Neuron
-from lnn_hw.model.units import Ramp, Sum
+from lnn_hw.model.units.basic import Ramp, Sum
+from lnn_hw.model.units.neurons import Neuron
 from lnn_hw.rules.parser import parse
 
 pytestmark = pytest.mark.slow

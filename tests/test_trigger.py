@@ -15,13 +15,19 @@ from lnn_hw.learn.decisions import due_places
 from lnn_hw.learn.events.answers import labelled_samples
 from lnn_hw.learn.events.detection import TriggerLearner, as_written
 from lnn_hw.learn.events.trigger.bands import Averages, BandPass, Change
-from lnn_hw.learn.events.trigger.excerpt import BLOCK, Excerpt, Marks
-from lnn_hw.learn.events.trigger.form import Level, Picker, Term, Threshold, Trigger
+from lnn_hw.learn.events.trigger.excerpt import BLOCK, Marks, TriggerExcerpt
+from lnn_hw.learn.events.trigger.form import (
+    BandTerm,
+    Picker,
+    Trigger,
+    TriggerLevel,
+    TriggerThreshold,
+)
 from lnn_hw.learn.events.trigger.kernels import find_tops
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.training import learn
 from lnn_hw.model import file
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 
@@ -116,13 +122,19 @@ def test_events_are_found_without_marks_and_noise_is_refused():
 def test_the_printed_rules_find_what_the_search_counted(seed):
     rng, rows = np.random.default_rng(seed), stream(seed, channels=3)
     bands = Change(2), Averages(1, 8), Averages(2, 16, True), BandPass.between(60, 250, rows.rate)
-    terms = Term(2, bands[seed % 4]), Term(0, bands[rng.integers(2)], -1)
-    level = Level(terms[: 1 + seed % 2], (1, 8)[seed // 3], ("either", "up", "down")[seed % 3])
-    threshold = [Threshold(200), Threshold(90, "ema", 3), Threshold(90, "peak", Fraction(1, 2))]
+    terms = BandTerm(2, bands[seed % 4]), BandTerm(0, bands[rng.integers(2)], -1)
+    level = TriggerLevel(
+        terms[: 1 + seed % 2], (1, 8)[seed // 3], ("either", "up", "down")[seed % 3]
+    )
+    threshold = [
+        TriggerThreshold(200),
+        TriggerThreshold(90, "ema", 3),
+        TriggerThreshold(90, "peak", Fraction(1, 2)),
+    ]
     trigger = Trigger(Picker(level, 20, 64, 512), threshold[seed % 3], 0)
     due = due_places(parse(to_text(trigger.written(parse(THREE), (30, 90)[seed % 2]))), rows)
 
-    excerpt = Excerpt.of(
+    excerpt = TriggerExcerpt.of(
         Marks(rows, rows.mark_places(), np.ones(48), np.zeros(48, int), 9), 1 << 20
     )
     places, tops = find_tops(level.values(excerpt.signal, excerpt.bounds), excerpt.bounds, 64, 512)
@@ -139,7 +151,7 @@ def test_the_printed_rules_find_what_the_search_counted(seed):
 def test_an_excerpt_stands_for_all_the_samples_and_keeps_rare_marks():
     rows = Rows(np.arange(100 * BLOCK)[:, None], {}, np.arange(100 * BLOCK) % (25 * BLOCK) == 0)
     places = np.array([5, 30 * BLOCK + 7, 31 * BLOCK, 99 * BLOCK])
-    excerpt = Excerpt.of(Marks(rows, places, np.ones(4), np.arange(4), 9), 8 * BLOCK)
+    excerpt = TriggerExcerpt.of(Marks(rows, places, np.ones(4), np.arange(4), 9), 8 * BLOCK)
     lengths = np.diff(excerpt.zones, append=len(excerpt))
     assert len(excerpt) < len(rows) / 3 and lengths @ excerpt.weights == pytest.approx(len(rows))
     pieces = np.searchsorted(excerpt.bounds, excerpt.places, "right") - 1

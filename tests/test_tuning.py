@@ -11,7 +11,8 @@ import lnn_hw
 from lnn_hw.errors import LnnError
 from lnn_hw.flow.lower import lower
 from lnn_hw.flow.predict import predict
-from lnn_hw.importers import convert, tuning
+from lnn_hw.importers import convert
+from lnn_hw.importers.tuning import learner as tuning
 from lnn_hw.learn import gather, training
 
 pytestmark = pytest.mark.slow

@@ -11,10 +11,10 @@ from rigs import chip_of, top_for
 from test_integration import library
 
 from lnn_hw import LnnError
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.tune import tune
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.host import lines
 from lnn_hw.host.driver import Driver
@@ -44,8 +44,8 @@ normal running = x in 100 .. 200
 def board(folder, kind):
     """The ports of a folder's model, and a line to its top level."""
     here = Folder(folder)
-    link = Goal.of("icebreaker", kind, 1_000_000).link.link(here.ports)
-    top = Top(here.ports, "lnn_core", link, Pace.of(here.require("core")))
+    link = BuildGoal.of("icebreaker", kind, 1_000_000).link.link(here.ports)
+    top = Top(here.ports, "lnn_core", link, CorePace.of(here.require("core")))
     return here.ports, top_level.host_line(chip_of(top, folder), top)
 
 

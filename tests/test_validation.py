@@ -25,8 +25,8 @@ from lnn_hw.learn.split import MEMBERS
 from lnn_hw.learn.training import _tasks
 from lnn_hw.learn.validation import corrected
 from lnn_hw.nn.signals import read_quantities
+from lnn_hw.rules.elements import Feature
 from lnn_hw.rules.parser import parse
-from lnn_hw.rules.theory import Feature
 
 TABLE = "input a, b: -8 .. 8 step 0.01\noutput y: p | q\n"
 CLIPS = "input x: -2048 .. 2047 step 1\noutput y: p | q\nrate 100 Hz\nevery recording up to 999\n"

@@ -10,7 +10,7 @@ from strategies import random_rules
 from lnn_hw import LnnError
 from lnn_hw.data.rows import Rows
 from lnn_hw.model.ports import layout
-from lnn_hw.model.units import Sum
+from lnn_hw.model.units.basic import Sum
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.verification import search, solver, stimuli, vectors
@@ -92,7 +92,7 @@ def test_the_solver_never_disproves_a_goal_that_has_a_witness(monkeypatch, seed)
     monkeypatch.setattr(solver, "SLOW", solver.QUICK)
     subject = Subject(layout(model_of(random_rules(seed, signals=True, time=True))))
     rng, wanted = np.random.default_rng(0), goals(subject)[0]
-    found = search.Search(subject, wanted, rng)
+    found = search.WitnessSearch(subject, wanted, rng)
     found.evolve(stimuli.signals(subject, 256, 64, rng), found.open(), 1 << 18)
     shown = {number: wanted[number] for number in sorted(found.witnesses)[:30]}
     answers = dict(solver.Solver(subject.graph, subject.limits).answers(shown))

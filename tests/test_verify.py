@@ -16,8 +16,8 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.hdl.verilog import to_verilog
-from lnn_hw.model.neurons import Knots, Neuron
 from lnn_hw.model.ports import layout
+from lnn_hw.model.units.neurons import Knots, Neuron
 from lnn_hw.tools import icarus, yowasp
 from lnn_hw.verification import bulk, diagnose, plan, stimuli, vectors, verilog
 from lnn_hw.verification.bench import Bench

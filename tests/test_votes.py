@@ -13,11 +13,11 @@ from lnn_hw.learn.learners.votes.forest import forest_sums
 from lnn_hw.learn.learners.votes.learner import truth_tables
 from lnn_hw.learn.learners.votes.lessons import MadeUp
 from lnn_hw.learn.learners.votes.members import LabelMember
-from lnn_hw.learn.learners.votes.model import Dichotomy, Poll, Table, Threshold, dichotomies
-from lnn_hw.learn.learners.votes.writing import Writer
+from lnn_hw.learn.learners.votes.model import CutThreshold, Dichotomy, Poll, TruthTable, dichotomies
+from lnn_hw.learn.learners.votes.writing import VoteWriter
 from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
-from lnn_hw.learn.readings import Cuts, Readings
+from lnn_hw.learn.readings import Cuts, FeatureReadings
 from lnn_hw.learn.select import select
 from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.task import Candidate
@@ -43,24 +43,24 @@ def three_labels():
 
 def test_any_table_prints_as_a_rule_that_decides_the_same_in_one_lut():
     task, rng = task_of("output y: bit", 1 * (GRID["a"] > 7)), np.random.default_rng(0)
-    readings = Readings.of(task.theory, task.rows)
+    readings = FeatureReadings.of(task.theory, task.rows)
     codes = readings.codes(task.rows)
     cuts = Cuts([np.array([4, 8, 12])] * 4, np.zeros((4, 3)))
 
     def written(inputs, entries):
-        table = Table(inputs, tuple(entries))
-        writer = Writer(readings, cuts)
+        table = TruthTable(inputs, tuple(entries))
+        writer = VoteWriter(readings, cuts)
         theory = parse(to_text(writer.labels([Poll((table,), 0.5)], [Dichotomy((0,), (1,))])))
         assert (decide(theory, task.rows)[:, 0] == table.holds(cuts.bins(codes))).all()
         return theory
 
     # A cut at 8 is an input's top bit, which takes no cell.
-    top_bits = tuple(Threshold(feature, 1) for feature in range(4))
+    top_bits = tuple(CutThreshold(feature, 1) for feature in range(4))
     bare = task.budget.cost(task.model(written(top_bits, np.arange(16) == 15)).graph).cells
     for _ in range(20):
         theory = written(top_bits, rng.random(16) < 0.5)
         assert task.budget.cost(task.model(theory).graph).cells <= bare
-        inputs = tuple(Threshold(*rng.integers([2, 3]).tolist()) for _ in range(4))
+        inputs = tuple(CutThreshold(*rng.integers([2, 3]).tolist()) for _ in range(4))
         written(inputs, rng.random(16) < rng.random())
 
 

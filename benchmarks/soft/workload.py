@@ -13,7 +13,7 @@ from lnn_hw.firmware import HEADER, SOURCE
 from lnn_hw.flow.folder import Folder
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.passes import optimise
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.tools import c_compiler
 
 DECISIONS = 4
@@ -76,7 +76,7 @@ class Workload:
 
     def _kinds(self) -> list[list[int]]:
         graph = optimise(self.ports.graph)
-        guards = {guard for section in Rates(graph).sections() for guard in section.need or ()}
+        guards = {guard for section in NodeRates(graph).sections() for guard in section.need or ()}
         first = np.r_[True, self.last[:-1]]
         values = graph.values(np, self.codes, first, last=self.last)
         kinds = defaultdict(list)

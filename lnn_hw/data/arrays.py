@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from lnn_hw.data import frames, stamps
 from lnn_hw.data.columns import Wanted
 from lnn_hw.data.formats.loaded import Loaded
-from lnn_hw.data.layout import Layout
+from lnn_hw.data.layout import TableLayout
 from lnn_hw.data.lines import Break, Record
 from lnn_hw.data.names import natural
-from lnn_hw.data.rates import Rates, stretches, time_columns
+from lnn_hw.data.rates import RateCheck, stretches, time_columns
 
 BLOCK_ROWS = 1 << 18
 
@@ -20,7 +20,7 @@ BLOCK_ROWS = 1 << 18
 class ArrayTable:
     """An `OpenTable` whose columns are in memory. Any `rates` judge its time stamps at once."""
 
-    def __init__(self, loaded: Loaded, wanted: Wanted, rates: Rates | None) -> None:
+    def __init__(self, loaded: Loaded, wanted: Wanted, rates: RateCheck | None) -> None:
         is_labelled = loaded.is_clips and loaded.columns[-1].dtype == object
         if is_labelled and wanted.by_label:
             loaded = _in_label_order(loaded)
@@ -30,7 +30,7 @@ class ArrayTable:
         if loaded.is_clips:
             header = _declared_titles(header, is_labelled, wanted)
         units = ((0, loaded.units),) if any(loaded.units) else ()
-        self.layout = layout = Layout("", 0, width, width, (), tuple(header), units)
+        self.layout = layout = TableLayout("", 0, width, width, (), tuple(header), units)
         stated = layout.stated_units()
         self.times = time_columns(wanted, header, stated, loaded.columns.__getitem__)
         for stretch in stretches(len(loaded.columns[0])) if rates and self.times else ():

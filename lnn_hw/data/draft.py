@@ -21,7 +21,7 @@ from lnn_hw.data.declare import (
     declared,
 )
 from lnn_hw.data.detect import sensors
-from lnn_hw.data.detect.findings import Choices
+from lnn_hw.data.detect.findings import InitOptions
 from lnn_hw.data.draft_events import MARKS, marks_line, track_output
 from lnn_hw.data.draft_timing import event_rate_line, longest_clip, recording_columns
 from lnn_hw.data.extent import extent
@@ -46,10 +46,10 @@ LEAST_HEALTHY = 20
 _EVENT_DELAY = "# Windows end on the result, so also fix its time, as in 'event delay 8'.\n"
 
 
-class Draft:
+class RuleFileDraft:
     """`found` holds what each column that is declared holds, by its number from 0."""
 
-    def __init__(self, data: Table, choices: Choices) -> None:
+    def __init__(self, data: Table, choices: InitOptions) -> None:
         self.data, self.place = data, place_of(data)
         self.every, self.healthy = choices.every, choices.healthy
         self.events, self.event_rate = choices.events, choices.event_rate

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data import cells
 from lnn_hw.data.limits import LEAST_RECORDING
-from lnn_hw.data.survey import Survey
+from lnn_hw.data.survey import FileSurvey
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import BIT_WORDS
@@ -22,7 +22,7 @@ _RECORDING = re.compile(
 
 
 def recording_columns(
-    table: Survey, target: int | None, stream: bool
+    table: FileSurvey, target: int | None, stream: bool
 ) -> dict[int, NDArray[np.bool_]]:
     """The columns that name recordings, and the rows on which each changes.
 

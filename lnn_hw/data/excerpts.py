@@ -32,14 +32,14 @@ def thinned(chunks: Iterable[Rows], most: int, block: int) -> Iterable[Rows]:
     for chunk in chunks:
         held.append(chunk)
         if (count := count + len(chunk)) > most:
-            excerpt = _Excerpt(most, block)
+            excerpt = _PieceReservoir(most, block)
             for each in chain((held.pop(0) for _ in range(len(held))), chunks):
                 excerpt.add(each)
             return excerpt.chunks()
     return held
 
 
-class _Excerpt:
+class _PieceReservoir:
     """Keeps the pieces that have the lowest ranks. The first with each label is never dropped."""
 
     def __init__(self, most: int, block: int) -> None:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from lnn_hw.data import files, tables, wav
 from lnn_hw.data.columns import Wanted
 from lnn_hw.data.folders import Recording
-from lnn_hw.data.rates import Rates
-from lnn_hw.data.sources import Block, Table, blocks, place_of
+from lnn_hw.data.rates import RateCheck
+from lnn_hw.data.sources import RowBlock, Table, blocks, place_of
 from lnn_hw.data.survey import MOST_DECIMALS, MOST_FILES, decimals
 from lnn_hw.rules.conventions import FULL_SCALE_COUNTS, Conventions
 from lnn_hw.rules.fields import Field
@@ -22,7 +22,7 @@ SMALL_BYTES, BATCH_LINES = 1 << 18, 1 << 15
 
 
 @dataclass(frozen=True)
-class Extent:
+class ColumnExtents:
     """What all the rows hold.
 
     Attributes:
@@ -45,14 +45,14 @@ def extent(
     recording: str,
     conventions: Conventions,
     rate: float | None,
-) -> Extent:
+) -> ColumnExtents:
     """A field of labels that declares none takes any text. `recording` names a column."""
     marker = [Field(recording, recording, "labels")] if recording else []
     optional = frozenset(field.name for field in fields)
     conventions = replace(conventions, arrangement=replace(conventions.arrangement, labels=None))
     wanted = Wanted(place_of(source), (*fields, *marker), closed=False, optional=optional)
     wanted = replace(wanted, conventions=conventions)
-    values = {field.column: _Values() for field in fields if field.kind == "number"}
+    values = {field.column: _ValueSummary() for field in fields if field.kind == "number"}
     starts, count, previous, name = {0: ""}, 0, -1.0, ""
     for block in _blocks(source, found, wanted, len(fields), rate):
         for title, column in zip(wanted.titles, block.columns, strict=True):
@@ -65,25 +65,27 @@ def extent(
         starts |= {count + row: name for row in sorted(rows)}
         count, previous = count + len(block.columns[0]), block.columns[-1][-1]
     numbers = {title: each.telling() for title, each in values.items()}
-    return Extent(numbers, wanted.texts, np.diff([*starts, count]).tolist(), list(starts.values()))
+    return ColumnExtents(
+        numbers, wanted.texts, np.diff([*starts, count]).tolist(), list(starts.values())
+    )
 
 
 def _blocks(
     source: Table, found: Sequence[Recording], wanted: Wanted, inputs: int, rate: float | None
-) -> Iterator[Block]:
+) -> Iterator[RowBlock]:
     """Of very many files, the small and ordinary ones take a quicker way than the `rest`."""
     rest, is_sound = list(found), any(wav.is_sound(each.path) for each in found[:1])
     if len(found) > MOST_FILES and not wanted.conventions.arrangement.splits_files:
         rest = []
         yield from _sounds(found, wanted, rate, rest) if is_sound else _tables(found, wanted, rest)
     if rest or not found:
-        rates = Rates(None, rate, True) if is_sound else None
+        rates = RateCheck(None, rate, True) if is_sound else None
         yield from blocks(source, wanted, inputs, rates, quiet=True, found=rest or None)
 
 
 def _sounds(
     found: Sequence[Recording], wanted: Wanted, rate: float | None, rest: list[Recording]
-) -> Iterator[Block]:
+) -> Iterator[RowBlock]:
     """Samples of 16 bits are the counts that a draft declares, and need no scaling."""
     in_counts = set(wanted.conventions.wav_scales.values()) == {FULL_SCALE_COUNTS}
     expected = "PCM_16", rate, len(wanted.fields)
@@ -93,30 +95,32 @@ def _sounds(
                 fits = (sound.subtype, sound.samplerate, sound.channels) == expected
                 if fits and sound.frames <= wav.BLOCK_SAMPLES:
                     if len(samples := sound.read(sound.frames, "int16", always_2d=True)):
-                        yield Block(list(samples.T), wanted.place, starts=each.name)
+                        yield RowBlock(list(samples.T), wanted.place, starts=each.name)
                     continue
         rest.append(each)
 
 
-def _tables(found: Sequence[Recording], wanted: Wanted, rest: list[Recording]) -> Iterator[Block]:
+def _tables(
+    found: Sequence[Recording], wanted: Wanted, rest: list[Recording]
+) -> Iterator[RowBlock]:
     """Tables that have the first one's header are parsed in batches."""
     for batch, lines, lengths, converter in _batches(found, wanted, rest):
         if (values := converter.load(lines)) is None:
             rest += batch
             continue
         for each, part in zip(batch, np.split(values, np.cumsum(lengths)[:-1]), strict=True):
-            yield Block(list(part.T), wanted.place, starts=each.name)
+            yield RowBlock(list(part.T), wanted.place, starts=each.name)
 
 
 def _batches(
     found: Sequence[Recording], wanted: Wanted, rest: list[Recording]
-) -> Iterator[tuple[list[Recording], list[str], list[int], files.Converter]]:
+) -> Iterator[tuple[list[Recording], list[str], list[int], files.CellParser]]:
     """Some recordings, their rows' lines and the number of each one's. Others go to `rest`."""
     with tables.opened(found[0], replace(wanted, place=found[0].place)) as table:
         if not isinstance(table, files.TableFile) or table.layout.units or not table.sample.lines:
             rest += found
             return
-        converter, head = files.Converter(table, wanted), table.sample.lines[: table.layout.skip]
+        converter, head = files.CellParser(table, wanted), table.sample.lines[: table.layout.skip]
     batch, lines, lengths = list[Recording](), list[str](), list[int]()
     for each in found:
         with each.path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -135,7 +139,7 @@ def _batches(
         yield batch, lines, lengths, converter
 
 
-class _Values:
+class _ValueSummary:
     """Keeps the extremes of a column, some values between them, and one with the most decimals."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data import cells, stamps
 from lnn_hw.data.columns import Wanted
-from lnn_hw.data.layout import Layout, Sample
+from lnn_hw.data.layout import FirstLines, TableLayout
 from lnn_hw.data.lines import (
     COMMENT,
     SAMPLE_LINES,
@@ -27,7 +27,7 @@ from lnn_hw.data.lines import (
     sheet,
     used,
 )
-from lnn_hw.data.rates import Rates, stretches, time_columns
+from lnn_hw.data.rates import RateCheck, stretches, time_columns
 from lnn_hw.data.stamps import FIRST_STAMPS
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.fields import Field
@@ -50,7 +50,7 @@ class OpenTable(Protocol):
     """
 
     place: str
-    layout: Layout
+    layout: TableLayout
     rate: float | None
     breaks: list[Break]
     has_classes: bool
@@ -74,23 +74,23 @@ class OpenTable(Protocol):
 
 
 @contextmanager
-def opened(path: Path, wanted: Wanted, rates: Rates | None = None) -> Iterator["TableFile"]:
+def opened(path: Path, wanted: Wanted, rates: RateCheck | None = None) -> Iterator["TableFile"]:
     """Any `rates` judge the table's time stamps, as its rows are read."""
     if is_workbook(path):
         rows = sheet(path)
         first = list(islice(rows, SAMPLE_LINES))
-        yield TableFile(Sample(wanted, [], first), chain(first, rows), rates)
+        yield TableFile(FirstLines(wanted, [], first), chain(first, rows), rates)
     else:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = Text(file, wanted.place)
-            yield TableFile(Sample(wanted, text.sample), text, rates)
+            yield TableFile(FirstLines(wanted, text.sample), text, rates)
 
 
 class TableFile:
     """An `OpenTable` of text. Each line is the header, a row, entered in `skipped`, or refused."""
 
     def __init__(
-        self, sample: Sample, source: Text | Iterator[Record], rates: Rates | None
+        self, sample: FirstLines, source: Text | Iterator[Record], rates: RateCheck | None
     ) -> None:
         self.sample, self.source, self.place = sample, source, sample.wanted.place
         self.layout = layout = sample.layout()
@@ -145,7 +145,7 @@ class TableFile:
     def blocks(
         self, wanted: Wanted, columns: Sequence[int] | None = None
     ) -> Iterator[NDArray[np.float64]]:
-        converter = Converter(self, wanted, columns)
+        converter = CellParser(self, wanted, columns)
         if not isinstance(self.source, Text):
             rows = self.rows()
             while block := list(islice(rows, BLOCK_ROWS)):
@@ -188,7 +188,7 @@ class TableFile:
         return records(lines, self.layout.delimiter, before, self.place, text.more())
 
     def _quickly(
-        self, lines: list[str], text: Text, converter: "Converter"
+        self, lines: list[str], text: Text, converter: "CellParser"
     ) -> NDArray[np.float64] | None:
         """NumPy reads a block that holds only rows and empty lines."""
         whole = "".join(lines)
@@ -275,7 +275,7 @@ def _key(row: Iterable[str]) -> tuple[str, ...]:
     return tuple(stripped[: used(stripped)])
 
 
-class Converter:
+class CellParser:
     """Turns the wanted cells of a table into numbers."""
 
     def __init__(

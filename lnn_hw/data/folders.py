@@ -205,7 +205,9 @@ def _alone(path: Path, arrangement: Arrangement) -> Recording:
     return replace(recording, label=label_of(key, source))
 
 
-def _listed(recording: Recording, entries: dict[str, label_lists.Entry], split: bool) -> Recording:
+def _listed(
+    recording: Recording, entries: dict[str, label_lists.LabelListEntry], split: bool
+) -> Recording:
     if not (entry := entries.get(recording.name)):
         return recording
     is_test = recording.is_test or (split and entry.is_test)

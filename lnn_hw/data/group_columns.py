@@ -6,7 +6,7 @@ from itertools import groupby
 
 from lnn_hw.data import cells
 from lnn_hw.data.declare import MOST_INPUT_LABELS
-from lnn_hw.data.group_words import Kind, are_settings, kind_of, words_in
+from lnn_hw.data.group_words import GroupKind, are_settings, kind_of, words_in
 from lnn_hw.data.groups import identities
 from lnn_hw.rules import units
 from lnn_hw.rules.fields import BIT_WORDS
@@ -20,28 +20,28 @@ _IDS, _NUMBERS = {"id", "uuid", "serial", "sn"}, {"name", "no", "nr", "num", "nu
 _NEVER_BITS = {"subject", "subj", "participant", "patient", "volunteer"}
 
 
-def titled_kind(title: str) -> tuple[Kind, bool]:
+def titled_kind(title: str) -> tuple[GroupKind, bool]:
     """What a title names, and whether an ending such as `_id` says that its cells are names."""
     words = words_in(title)
     if len(words) == 1 and (joined := re.fullmatch("(.+?)(id|name|no|nr|number)", words[0])):
-        words = list(joined.groups()) if kind_of(joined[1]) is not Kind.UNKNOWN else words
+        words = list(joined.groups()) if kind_of(joined[1]) is not GroupKind.UNKNOWN else words
     stem = list(words)
     while stem and stem[-1] in _IDS | _NUMBERS:
         stem.pop()
     ending = set(words[len(stem) :])
     if not stem:
-        return (Kind.THING, True) if ending & _IDS else (Kind.UNKNOWN, False)
+        return (GroupKind.THING, True) if ending & _IDS else (GroupKind.UNKNOWN, False)
     kind = kind_of(stem[-1])
-    if any(kind_of(word) is Kind.SETTING for word in stem) and kind >= Kind.UNKNOWN:
-        return Kind.SETTING, False
+    if any(kind_of(word) is GroupKind.SETTING for word in stem) and kind >= GroupKind.UNKNOWN:
+        return GroupKind.SETTING, False
     if len(stem) > 1 and not ending:
-        return Kind.UNKNOWN, False  # As in `hours per day`.
-    return kind, bool(ending & _IDS) or (bool(ending) and kind is not Kind.UNKNOWN)
+        return GroupKind.UNKNOWN, False  # As in `hours per day`.
+    return kind, bool(ending & _IDS) or (bool(ending) and kind is not GroupKind.UNKNOWN)
 
 
 def identified(
     title: str, column: Sequence[str], labels: Sequence[str], stream: bool, guess: bool
-) -> Kind | None:
+) -> GroupKind | None:
     """What a column names, or None if it may be an input.
 
     Unless it may `guess`, only a title that leaves no doubt counts.
@@ -49,24 +49,24 @@ def identified(
     kind, is_id = titled_kind(title)
     texts = {text.strip() for text in set(column)}
     names = {cells.folded(text) for text in texts} - cells.MISSING
-    if kind is Kind.SETTING or not names or any(map(_is_measured, names)):
+    if kind is GroupKind.SETTING or not names or any(map(_is_measured, names)):
         return None
     if is_id or cells.folded(title) in _NEVER_BITS:
         return kind
-    if names <= {"0", "1"} and kind in (Kind.PERSON, Kind.THING):
+    if names <= {"0", "1"} and kind in (GroupKind.PERSON, GroupKind.THING):
         # A bit comes and goes, and the rows of two machines follow one another.
         return kind if guess and len(list(groupby(column))) <= 2 else None
     if names <= BIT_WORDS.keys() or are_settings(names):
         return None
     if cells.folded(title) == "unit" and all(map(units.is_known, texts)):
         return None
-    if kind in (Kind.PERSON, Kind.THING):
+    if kind in (GroupKind.PERSON, GroupKind.THING):
         return kind
-    if not guess or kind is Kind.TAKE or len(names) * LEAST_GROUP_ROWS > len(column):
+    if not guess or kind is GroupKind.TAKE or len(names) * LEAST_GROUP_ROWS > len(column):
         return None
-    if kind in (Kind.OCCASION, Kind.RUN):
+    if kind in (GroupKind.OCCASION, GroupKind.RUN):
         return kind
-    if kind is Kind.UNKNOWN and len(names) < LEAST_UNNAMED_GROUPS:
+    if kind is GroupKind.UNKNOWN and len(names) < LEAST_UNNAMED_GROUPS:
         return None
     return kind if _behaves_like_names(identities(column), labels, kind, stream) else None
 
@@ -76,7 +76,7 @@ def _is_measured(text: str) -> bool:
 
 
 def _behaves_like_names(
-    members: Sequence[str], labels: Sequence[str], kind: Kind, stream: bool
+    members: Sequence[str], labels: Sequence[str], kind: GroupKind, stream: bool
 ) -> bool:
     """Whether a column whose title leaves doubt holds names, by how its values lie."""
     names = set(members) - cells.MISSING
@@ -88,10 +88,10 @@ def _behaves_like_names(
         if any(map(cells.is_clock, names)):
             return False
         numbered = all(re.fullmatch(r"[^\W\d]+\d[\w-]*", name) for name in names)
-        return kind is Kind.PART or sum([numbered, in_blocks, one_label_each]) >= 2
+        return kind is GroupKind.PART or sum([numbered, in_blocks, one_label_each]) >= 2
     if not all(map(str.isdecimal, names)) or all(name[-1] in "05" for name in names):
         return False  # Signed numbers are readings, and round ones are settings.
-    if kind is Kind.PART:
+    if kind is GroupKind.PART:
         return in_blocks or (not stream and len(names) <= MOST_INPUT_LABELS)
     if not (in_blocks and one_label_each):
         return False

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from lnn_hw.data.group_words import SPLITS, Kind, are_settings, kind_of, words_in
+from lnn_hw.data.group_words import SPLITS, GroupKind, are_settings, kind_of, words_in
 from lnn_hw.data.groups import Grouping, group_of, groups_per_label, identities, identity
 
 _FIRST_FOLDER, _SECOND_FOLDER = r"^[^/]+(?=/)", r"(?<=/)[^/]+(?=/)"
@@ -29,7 +29,7 @@ def groupings_in(paths: Sequence[str], labels: Sequence[frozenset[str]]) -> list
             first = re.search(_DATE + _TIME, paths[0]) or first
         if _are_groups(members, labels, kind, is_folder):
             found.append(Grouping(pattern, False, kind, members))
-        if kind is not Kind.UNKNOWN:
+        if kind is not GroupKind.UNKNOWN:
             taken.update(range(*first.span()))
     return found
 
@@ -37,20 +37,20 @@ def groupings_in(paths: Sequence[str], labels: Sequence[frozenset[str]]) -> list
 def names_a_group(folder: str) -> bool:
     """Whether a folder's name says that it holds one person or thing, as `motor_2` does."""
     words = words_in(folder)
-    return len(words) == 2 and kind_of(words[0]) < Kind.UNKNOWN
+    return len(words) == 2 and kind_of(words[0]) < GroupKind.UNKNOWN
 
 
 def _are_groups(
-    members: Sequence[str], labels: Sequence[frozenset[str]], kind: Kind, is_folder: bool
+    members: Sequence[str], labels: Sequence[frozenset[str]], kind: GroupKind, is_folder: bool
 ) -> bool:
     names = set(members)
-    if kind >= Kind.TAKE or names <= SPLITS or are_settings(names):
+    if kind >= GroupKind.TAKE or names <= SPLITS or are_settings(names):
         return False
     pairs = Counter((g, label) for g, held in zip(members, labels, strict=True) for label in held)
     spelled = {label: identity(label) for _, label in pairs}
     if len(names) == len(members) or all(group in spelled[label] for group, label in pairs):
         return False
-    if kind is not Kind.UNKNOWN:
+    if kind is not GroupKind.UNKNOWN:
         return True
     counts = groups_per_label(pairs)
     if len(counts) > len(members):  # The target is a number, and has many values.
@@ -64,22 +64,22 @@ def _are_groups(
     return repeated and varied
 
 
-def _candidates(paths: Sequence[str]) -> Iterator[tuple[str, Kind, bool]]:
+def _candidates(paths: Sequence[str]) -> Iterator[tuple[str, GroupKind, bool]]:
     """Patterns that might fit, each with what it names and whether it matches a whole folder."""
     path = paths[0]
-    yield _DATE, Kind.OCCASION, False
+    yield _DATE, GroupKind.OCCASION, False
     for word in dict.fromkeys(re.findall(_LETTERS, path)):
-        if kind_of(word) is not Kind.UNKNOWN:
+        if kind_of(word) is not GroupKind.UNKNOWN:
             yield _after_word(word, paths), kind_of(word), False
     *folders, name = path.split("/")
     for level, folder in enumerate(folders):
         deeper = rf"[^/]+(?=(/[^/]+){{{len(folders) - level}}}$)"
         pattern = (_FIRST_FOLDER, _SECOND_FOLDER, deeper)[min(level, 2)]
         kinds = [kind_of(word) for word in words_in(folder) if not word.isdigit()]
-        if len(kinds) == 1 and kinds[0] in (Kind.RUN, Kind.TAKE):
-            yield pattern, Kind.RUN, True
+        if len(kinds) == 1 and kinds[0] in (GroupKind.RUN, GroupKind.TAKE):
+            yield pattern, GroupKind.RUN, True
         else:
-            yield pattern, Kind.UNKNOWN, True
+            yield pattern, GroupKind.UNKNOWN, True
     parts = re.findall(_PART, name)[:-1]
     for k, part in enumerate(parts):
         later = parts[k + 1 :]
@@ -87,20 +87,20 @@ def _candidates(paths: Sequence[str]) -> Iterator[tuple[str, Kind, bool]]:
             continue  # The last number counts the takes.
         if re.fullmatch(rf"{_LETTERS}\d+", part):
             for word in re.findall(_LETTERS, part):
-                yield _after_word(word, paths), Kind.UNKNOWN, False
+                yield _after_word(word, paths), GroupKind.UNKNOWN, False
         if k == 0:
-            yield rf"{_PART}(?=[^/]*$)", Kind.UNKNOWN, False
+            yield rf"{_PART}(?=[^/]*$)", GroupKind.UNKNOWN, False
         else:
-            yield rf"{_PART}(?=({_GAP}{_PART}){{{len(later) + 1}}}$)", Kind.UNKNOWN, False
+            yield rf"{_PART}(?=({_GAP}{_PART}){{{len(later) + 1}}}$)", GroupKind.UNKNOWN, False
     if len(parts) == 1:
-        yield rf"{_LETTERS}(?=\d+\.\w+$)", Kind.UNKNOWN, False  # As in ann1.wav.
+        yield rf"{_LETTERS}(?=\d+\.\w+$)", GroupKind.UNKNOWN, False  # As in ann1.wav.
 
 
 def _after_word(word: str, paths: Sequence[str]) -> str:
     """The plainest pattern for a word with its number or letter, however the paths spell it."""
     gap = "".join(re.findall(rf"{word}([ _-]?)\d", paths[0])[:1])
     endings = [rf"{gap}\d+", r"[ _-]?\d+"]
-    if kind_of(word) < Kind.UNKNOWN:
+    if kind_of(word) < GroupKind.UNKNOWN:
         endings.append(f"[ _-]{_PART}")  # As in machine_A.
     for ending, case, edge in product(endings, ("", "(?i)"), ("", "(?<![A-Za-z])")):
         pattern = f"{case}{edge}{word}{ending}"

@@ -7,7 +7,7 @@ from enum import IntEnum
 from lnn_hw.data import cells
 
 
-class Kind(IntEnum):
+class GroupKind(IntEnum):
     """What a word names. Where nothing else decides, the earlier kind is held out."""
 
     PERSON = 0
@@ -21,15 +21,15 @@ class Kind(IntEnum):
 
 
 _WORDS = {
-    Kind.PERSON: "person subject subj participant patient speaker user volunteer driver operator "
-    "worker wearer athlete animal",
-    Kind.THING: "machine device vehicle robot specimen site unit serial sn asset rig id uuid",
-    Kind.PART: "motor pump bearing fan valve engine turbine gearbox compressor sensor tool",
-    Kind.OCCASION: "day batch",
-    Kind.RUN: "run session",
-    Kind.TAKE: "take trial rep repeat repetition clip sample recording record rec file filename "
-    "segment seg chunk part window frame row",
-    Kind.SETTING: "gear speed rpm hz khz load grade mode level setting type class label state "
+    GroupKind.PERSON: "person subject subj participant patient speaker user volunteer driver "
+    "operator worker wearer athlete animal",
+    GroupKind.THING: "machine device vehicle robot specimen site unit serial sn asset rig id uuid",
+    GroupKind.PART: "motor pump bearing fan valve engine turbine gearbox compressor sensor tool",
+    GroupKind.OCCASION: "day batch",
+    GroupKind.RUN: "run session",
+    GroupKind.TAKE: "take trial rep repeat repetition clip sample recording record rec file "
+    "filename segment seg chunk part window frame row",
+    GroupKind.SETTING: "gear speed rpm hz khz load grade mode level setting type class label state "
     "status stage phase step program recipe material product size gain ch channel axis",
 }
 _KINDS = {word: kind for kind, words in _WORDS.items() for word in words.split()}
@@ -44,14 +44,14 @@ def words_in(text: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", cells.folded(spaced))
 
 
-def kind_of(word: str) -> Kind:
-    return _KINDS.get(word.lower(), Kind.UNKNOWN)
+def kind_of(word: str) -> GroupKind:
+    return _KINDS.get(word.lower(), GroupKind.UNKNOWN)
 
 
 def are_settings(names: Collection[str]) -> bool:
     """Whether some names are all states or settings, such as `slow`, `gear2` and `1200rpm`."""
     for name in names:
         words = [word for word in words_in(name) if not word.isdigit()]
-        if not words or not all(w in _STATES or kind_of(w) is Kind.SETTING for w in words):
+        if not words or not all(w in _STATES or kind_of(w) is GroupKind.SETTING for w in words):
             return False
     return True

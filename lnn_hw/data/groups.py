@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lnn_hw.data import cells
-from lnn_hw.data.group_words import Kind
+from lnn_hw.data.group_words import GroupKind
 
 
 def group_of(pattern: str, path: str) -> str:
@@ -36,7 +36,7 @@ class Grouping:
 
     text: str
     is_column: bool
-    kind: Kind
+    kind: GroupKind
     members: Sequence[str]
 
     def encloses(self, other: "Grouping") -> bool:
@@ -65,14 +65,14 @@ def outermost(groupings: Sequence[Grouping], labels: Sequence[str]) -> list[Grou
     """
 
     def is_telling(grouping: Grouping) -> bool:
-        if grouping.kind < Kind.UNKNOWN:
+        if grouping.kind < GroupKind.UNKNOWN:
             return len(set(grouping.members)) > 1
         counts = groups_per_label(zip(grouping.members, labels, strict=True))
         # A number to predict may have another value in every row.
         return max(counts) > 1 or 1 < len(set(grouping.members)) < len(counts)
 
-    def rank(grouping: Grouping) -> tuple[bool, bool, Kind]:
-        return grouping.kind >= Kind.RUN, not grouping.goes_with(labels), grouping.kind
+    def rank(grouping: Grouping) -> tuple[bool, bool, GroupKind]:
+        return grouping.kind >= GroupKind.RUN, not grouping.goes_with(labels), grouping.kind
 
     ranked = sorted(list(filter(is_telling, groupings)) or groupings, key=rank)
     kept: list[Grouping] = []

@@ -28,7 +28,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entry:
+class LabelListEntry:
     """What a list says of one recording. With several `spans`, `label` is that of the first."""
 
     label: str
@@ -36,25 +36,25 @@ class Entry:
     is_test: bool = False
 
 
-class _Stretch(BaseModel):
+class _ListedSpan(BaseModel):
     label: str
     start: int = Field(alias="startIndex", ge=0)
     last: int = Field(alias="endIndex", ge=0)
 
 
-class _Label(BaseModel):
+class _ListedLabel(BaseModel):
     label: str | None = None
-    labels: list[_Stretch] = []
+    labels: list[_ListedSpan] = []
 
 
-class _File(BaseModel):
+class _ListedFile(BaseModel):
     path: str
     category: str = ""
-    label: _Label = _Label()
+    label: _ListedLabel = _ListedLabel()
 
 
 class _Export(BaseModel):
-    files: list[_File]
+    files: list[_ListedFile]
 
 
 def is_list(name: str, source: LabelSource) -> bool:
@@ -64,9 +64,9 @@ def is_list(name: str, source: LabelSource) -> bool:
 
 def read(
     root: Path, lists: Sequence[str], source: LabelSource, recordings: Sequence[str]
-) -> dict[str, Entry]:
+) -> dict[str, LabelListEntry]:
     """The entries of some `lists` in a folder, by the paths of its `recordings`."""
-    entries: dict[str, Entry] = {}
+    entries: dict[str, LabelListEntry] = {}
     for name in lists:
         check_bytes(root / name, MAX_DOCUMENT_BYTES)
         if source.column:
@@ -76,7 +76,7 @@ def read(
     return entries
 
 
-def _from_export(path: Path, folder: str) -> dict[str, Entry]:
+def _from_export(path: Path, folder: str) -> dict[str, LabelListEntry]:
     try:
         export = _Export.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
@@ -91,7 +91,7 @@ def _from_export(path: Path, folder: str) -> dict[str, Entry]:
         spans = tuple(Span(each.start, each.last + 1, each.label) for each in file.label.labels)
         label = spans[0].label if spans else file.label.label or ""
         name = posixpath.normpath(posixpath.join(folder, file.path.replace("\\", "/")))
-        entries[name] = Entry(label.strip(), spans, file.category == "testing")
+        entries[name] = LabelListEntry(label.strip(), spans, file.category == "testing")
     return entries
 
 
@@ -120,7 +120,7 @@ def listed_rows(path: Path, recordings: Sequence[str]) -> tuple[list[str], dict[
     return table.layout.titles(), listed
 
 
-def _from_table(path: Path, column: str, recordings: Sequence[str]) -> dict[str, Entry]:
+def _from_table(path: Path, column: str, recordings: Sequence[str]) -> dict[str, LabelListEntry]:
     header, rows = listed_rows(path, recordings)
     (k,) = Wanted(str(path), (fields.Field(column, column, "labels"),)).by_name(header)
-    return {name: Entry(row[k].strip()) for name, row in rows.items()}
+    return {name: LabelListEntry(row[k].strip()) for name, row in rows.items()}

@@ -22,7 +22,7 @@ _ROW_NAME = re.compile(r'"\d+"')
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """Rows of `least` to `width` cells follow line `skip`. A workbook's delimiter is "".
 
     `units` are the rows of units, and `sample` the first rows of data. With no header, the
@@ -63,7 +63,7 @@ def _numbers_the_columns(row: list[str], below: list[str]) -> bool:
     return not any(re.fullmatch(r" *-?\d\d? *", cell) for cell in below[-2:])
 
 
-class Sample:
+class FirstLines:
     """The first lines of a text, or else the first `rows` of a workbook."""
 
     def __init__(self, wanted: Wanted, lines: list[str], rows: list[Record] | None = None) -> None:
@@ -88,7 +88,7 @@ class Sample:
         marked = self.comments and COMMENT.match(row[0])
         return bool(marked) and cells.folded(row[0]) not in self.labels
 
-    def layout(self) -> Layout:
+    def layout(self) -> TableLayout:
         """The header is the first line that names what is wanted. A table may also have none."""
         if not any(map(self.split, self.delimiters)):
             raise LnnError(f"{self.wanted.place}: the table is empty. Name a file that has rows.")
@@ -111,7 +111,7 @@ class Sample:
         dated = (k for k, cell in enumerate(row) if cells.is_clock(cell))
         unread = tuple(k for k in dated if cells.folded(row[k]) not in self.labels)
         clocks = tuple(sorted({*unread, *self._declared_clock(rows)}))
-        return Layout(body, line - 1, width, width, tuple(rows), clocks=clocks)
+        return TableLayout(body, line - 1, width, width, tuple(rows), clocks=clocks)
 
     def _declared_clock(self, rows: list[Record]) -> list[int]:
         """In a table with no header, the column that `time from` names, if it does count up."""
@@ -206,7 +206,7 @@ class Sample:
             return None  # What is above is a comment.
         return found[-1] if found else rows[0] if start > rows[0][0] else None
 
-    def _below(self, delimiter: str, found: Record) -> Layout:
+    def _below(self, delimiter: str, found: Record) -> TableLayout:
         line, header = found
         for number, row in takewhile(lambda record: record[0] < line, self._rows(delimiter)):
             if used(row) == used(header) == self._values(row):
@@ -223,7 +223,7 @@ class Sample:
         least = used(header)
         least -= least > 1 and bool(_REMARKS.fullmatch(cells.folded(header[least - 1])))
         sample = tuple(rows[len(units) :])
-        return Layout(delimiter, line, len(header), least, sample, tuple(header), tuple(units))
+        return TableLayout(delimiter, line, len(header), least, sample, tuple(header), tuple(units))
 
     def _units(self, header: list[str], rows: list[Record]) -> list[Record]:
         """Rows under the header that hold no value, but have words above a column of numbers."""

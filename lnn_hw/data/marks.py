@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data import cells
 from lnn_hw.data.rows import MARK_LABEL, UNLABELLED, Rows
-from lnn_hw.data.tracks import Entry, are_points
+from lnn_hw.data.tracks import TrackEntry, are_points
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
 from lnn_hw.rules.source import listing
@@ -42,7 +42,7 @@ class Tracking:
     outside: list[str] = field(default_factory=list)
     contested: list[str] = field(default_factory=list)
 
-    def settle(self, tracks: Mapping[Path, list[Entry]]) -> None:
+    def settle(self, tracks: Mapping[Path, list[TrackEntry]]) -> None:
         """Points can only mark events, so they are refused where the rules find none."""
         if self.events or not are_points([entry for each in tracks.values() for entry in each]):
             return
@@ -91,7 +91,7 @@ class PlacedTrack:
     def __init__(
         self,
         path: Path,
-        entries: Sequence[Entry],
+        entries: Sequence[TrackEntry],
         values: NDArray[np.float64],
         empty: float,
         rate: float,
@@ -142,7 +142,7 @@ class PlacedTrack:
 
 
 def label_values(
-    path: Path, entries: Sequence[Entry], read: cells.Reader, empty: float
+    path: Path, entries: Sequence[TrackEntry], read: cells.Reader, empty: float
 ) -> NDArray[np.float64]:
     """What each entry's label reads as."""
     values = np.full(len(entries), float(empty))

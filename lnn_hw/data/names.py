@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from lnn_hw.data.group_words import Kind, kind_of
+from lnn_hw.data.group_words import GroupKind, kind_of
 
 # In a joined recording's name, this stands for the name of each sensor.
 ANY_SENSOR = "*"
@@ -58,14 +58,14 @@ def _without_groups(name: str) -> str:
     if not numbered or re.search(r"[^\W_]", rest):
         return rest
     # In `person1_run_3`, the label is `run`.
-    return max((found[1] for found in numbered), key=lambda word: kind_of(word) is Kind.RUN)
+    return max((found[1] for found in numbered), key=lambda word: kind_of(word) is GroupKind.RUN)
 
 
 def _numbers_a_group(word: str, separator: str) -> bool:
-    kind = Kind.PERSON if word.lower() in ("p", "s") else kind_of(word)
+    kind = GroupKind.PERSON if word.lower() in ("p", "s") else kind_of(word)
     if separator:
-        return kind in (Kind.PERSON, Kind.TAKE) or word.lower() in ("session", "id")
-    return kind not in (Kind.PART, Kind.UNKNOWN, Kind.SETTING)
+        return kind in (GroupKind.PERSON, GroupKind.TAKE) or word.lower() in ("session", "id")
+    return kind not in (GroupKind.PART, GroupKind.UNKNOWN, GroupKind.SETTING)
 
 
 @cache

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.data.sources import Block
+from lnn_hw.data.sources import RowBlock
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say
 from lnn_hw.rules.fields import Field
@@ -26,7 +26,7 @@ class Ranges:
         self.place, self.before = "", 0
         self.far, self.examples = [0] * len(fields), [0.0] * len(fields)
 
-    def codes(self, block: Block) -> NDArray:
+    def codes(self, block: RowBlock) -> NDArray:
         """In the narrowest type that holds them, since memory is what limits the speed."""
         if block.place != self.place:
             self.place, self.before, self.far = block.place, 0, [0] * len(self.fields)

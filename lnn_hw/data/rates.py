@@ -10,7 +10,7 @@ import numpy as np
 from lnn_hw.data import stamps
 from lnn_hw.data.cells import folded
 from lnn_hw.data.columns import Wanted
-from lnn_hw.data.stamps import Step
+from lnn_hw.data.stamps import StampStep
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling, units
 from lnn_hw.rules.conventions import Conventions
@@ -51,7 +51,7 @@ def time_columns(
     ]
 
 
-class Rates:
+class RateCheck:
     """Refuses a recording at another rate. `steps` gathers each time column's title and step.
 
     The rows of a `stream` must also come oldest first.
@@ -63,7 +63,7 @@ class Rates:
         self.stream = stream or bool(rate)
         self.conventions = conventions or Conventions()
         self.rate, self.source = float(rate) if rate else None, "the rate declared"
-        self.steps: list[tuple[str, Step]] = []
+        self.steps: list[tuple[str, StampStep]] = []
         self.first_place = self.latest_place = ""
 
     def check_stated(self, place: str, rate: float, exact: bool) -> None:
@@ -128,7 +128,7 @@ class Rates:
                     "first. Reverse the rows, or remove that column if it holds no time stamps."
                 )
 
-    def _check_rate(self, place: str, title: str, step: Step, rate: float) -> None:
+    def _check_rate(self, place: str, title: str, step: StampStep, rate: float) -> None:
         if fitting_units(step, rate):
             return
         if step.unit:
@@ -143,13 +143,13 @@ class Rates:
             )
         raise self._other_rate(place, cause)
 
-    def _check_like_first(self, place: str, step: Step, first: Step) -> None:
+    def _check_like_first(self, place: str, step: StampStep, first: StampStep) -> None:
         if first.unit == step.unit and not step.fits(first.overall, RATE_TOLERANCE + first.doubt):
             source = f"those of {self.first_place} by"
             self._check_step(place, step, first.steady, source, first.doubt)
 
     def _check_step(
-        self, place: str, step: Step, expected: float, source: str, doubt: float = 0
+        self, place: str, step: StampStep, expected: float, source: str, doubt: float = 0
     ) -> None:
         if not step.fits(expected, RATE_TOLERANCE + doubt):
             raise LnnError(
@@ -168,13 +168,13 @@ def _figure(rate: float) -> str:
     return f"{float(f'{rate:.4g}'):,.10g}"
 
 
-def fitting_units(step: Step, rate: float) -> list[str]:
+def fitting_units(step: StampStep, rate: float) -> list[str]:
     """The units in which some stamps could be, if their rows come at a rate."""
     possible = [step.unit] if step.unit else list(units.SECONDS)
     return [u for u in possible if step.fits(1 / (rate * float(units.SECONDS[u])), RATE_TOLERANCE)]
 
 
-def settled_step(steps: Sequence[Step]) -> float | None:
+def settled_step(steps: Sequence[StampStep]) -> float | None:
     """The step that the stamps of some recordings plainly show, or None if it is in doubt."""
     weights = [step.rows for step in steps]
     steady = float(np.average([step.steady for step in steps], weights=weights))
@@ -184,7 +184,7 @@ def settled_step(steps: Sequence[Step]) -> float | None:
     return steady if all(step.fits(steady, RATE_TOLERANCE) for step in steps) else None
 
 
-def rounded(value: float, steps: Sequence[Step]) -> Fraction:
+def rounded(value: float, steps: Sequence[StampStep]) -> Fraction:
     """A rate or a step, with no more digits than the stamps can show."""
     doubt = float(np.mean([step.doubt for step in steps])) / len(steps) ** 0.5
     return spelling.shortest(value, value * min(max(doubt, 1e-5), RATE_TOLERANCE / 5))

@@ -17,9 +17,9 @@ from lnn_hw.data.groups import group_of, identity
 from lnn_hw.data.limits import MAX_READINGS
 from lnn_hw.data.marks import Tracking, with_marks
 from lnn_hw.data.ranges import Ranges
-from lnn_hw.data.rates import Rates
+from lnn_hw.data.rates import RateCheck
 from lnn_hw.data.rows import MARK_LABEL, NO_GROUP, Rows
-from lnn_hw.data.sources import Block, Table, blocks, is_folder, is_path, place_of
+from lnn_hw.data.sources import RowBlock, Table, blocks, is_folder, is_path, place_of
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say, step
 from lnn_hw.rules.arrangement import Arrangement
@@ -33,7 +33,7 @@ from lnn_hw.rules.theory import Theory
 LEARN = "learn"
 
 
-class Saved(Protocol):
+class ReadingModel(Protocol):
     """What the reader needs of a model."""
 
     @property
@@ -56,7 +56,7 @@ class Saved(Protocol):
     def format(self) -> int: ...
 
 
-Declared = Theory | Saved
+Declared = Theory | ReadingModel
 
 
 def rows_for(declared: Declared, source: Table, **options: Any) -> Rows:
@@ -131,7 +131,7 @@ def read_rows(
     if isinstance(source, Rows):
         return source
     chunks, size, place = [], 0, place_of(source)
-    rates = Rates(
+    rates = RateCheck(
         options.get("conventions"), options.pop("rate", None), options.get("stream", False)
     )
     with step(f"Reading {place}"):
@@ -190,7 +190,7 @@ def read_chunks(
     outputs: Sequence[Field] = (),
     *,
     recording: str = "",
-    rate: Fraction | float | Rates | None = None,
+    rate: Fraction | float | RateCheck | None = None,
     longest: int = 0,
     stream: bool = False,
     triggered: bool = False,
@@ -260,13 +260,13 @@ def read_chunks(
     ranges = Ranges((*inputs, *read), wanted.optional, clamp or watching)
     starts, grouping = _Starts(wanted, longest), _Groups(source, wanted, training)
 
-    rates = rate if isinstance(rate, Rates) else Rates(conventions, rate, stream)
+    rates = rate if isinstance(rate, RateCheck) else RateCheck(conventions, rate, stream)
 
     def notes() -> tuple[str, ...]:
         healthy = (health.account(wanted.faulty),) if wanted.faulty else ()
         return (*healthy, *(tracking.notes() if tracking else ()))
 
-    def rows(block: Block) -> Rows:
+    def rows(block: RowBlock) -> Rows:
         codes, columns = ranges.codes(block), block.columns
         targets = {
             field.name: codes[:, k] if field.labels else columns[k].astype(float)
@@ -287,7 +287,7 @@ def read_chunks(
     yield from map(rows, parts)
     # What a track leaves out is known only at the end, so a last piece with no rows tells it.
     if not ranges.rows or (tracking and tracking.notes()):
-        yield rows(Block([np.zeros(0)] * len(wanted.fields), wanted.place))
+        yield rows(RowBlock([np.zeros(0)] * len(wanted.fields), wanted.place))
     ranges.report(wanted.place, len(inputs))
 
 
@@ -317,7 +317,7 @@ class _Starts:
         self.wanted, self.longest = wanted, longest
         self.file, self.tag, self.previous, self.length = "", "", -1.0, 0
 
-    def __call__(self, block: Block) -> tuple[NDArray[np.bool_], tuple[str, ...]]:
+    def __call__(self, block: RowBlock) -> tuple[NDArray[np.bool_], tuple[str, ...]]:
         first, numbers = np.zeros(len(block.columns[0]), bool), block.columns[-1]
         if not len(first):
             return first, ()
@@ -362,12 +362,12 @@ class _Groups:
     def _number(self, name: str) -> int:
         return self.known.setdefault(identity(name), (len(self.known), name))[0]
 
-    def __call__(self, block: Block) -> NDArray[np.int32] | None:
+    def __call__(self, block: RowBlock) -> NDArray[np.int32] | None:
         if self.column:
             return self._by_column(block)
         return self._by_path(block) if self.pattern else None
 
-    def _by_column(self, block: Block) -> NDArray[np.int32]:
+    def _by_column(self, block: RowBlock) -> NDArray[np.int32]:
         group = self.wanted.group
         groups = block.columns[self.wanted.fields.index(group) if group else -1].astype(np.int32)
         if self.needed and (groups == NO_GROUP).any():
@@ -379,7 +379,7 @@ class _Groups:
         # NO_GROUP is -1, and so picks the last entry.
         return np.array([*self.of_text, NO_GROUP], np.int32)[groups]
 
-    def _by_path(self, block: Block) -> NDArray[np.int32]:
+    def _by_path(self, block: RowBlock) -> NDArray[np.int32]:
         self.path, count = block.key or self.path, len(block.columns[0])
         if name := group_of(self.pattern, self.path):
             return np.full(count, self._number(name), np.int32)

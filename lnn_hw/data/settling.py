@@ -13,10 +13,10 @@ from lnn_hw.data.declare import MOST_EMPTY
 from lnn_hw.data.folders import labels_of
 from lnn_hw.data.group_columns import LEAST_GROUP_ROWS, identified
 from lnn_hw.data.group_paths import groupings_in, names_a_group
-from lnn_hw.data.group_words import Kind
+from lnn_hw.data.group_words import GroupKind
 from lnn_hw.data.groups import Grouping
 from lnn_hw.data.label_lists import EDGE_IMPULSE
-from lnn_hw.data.survey import Survey
+from lnn_hw.data.survey import FileSurvey
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.arrangement import pattern_fault
 from lnn_hw.rules.fields import Field
@@ -52,13 +52,13 @@ class Settlement:
     """
 
     def __init__(
-        self, table: Survey, titles: list[str], target: int | None, place: str, notes: list[str]
+        self, table: FileSurvey, titles: list[str], target: int | None, place: str, notes: list[str]
     ) -> None:
         self.table, self.titles, self.target = table, titles, target
         self.place, self.notes = place, notes
         self.conventions = table.conventions
         self.rate = table.rate
-        self.identifiers: dict[int, Kind] = {}
+        self.identifiers: dict[int, GroupKind] = {}
 
     def lines(self, inputs: Sequence[Field]) -> list[str]:
         """The statements of the conventions, each with a comment that says what it does."""
@@ -123,7 +123,7 @@ class Settlement:
         else:
             self.conventions = replace(self.conventions, group_pattern=best.text)
         for rival in rivals:
-            if rival.kind < Kind.RUN:
+            if rival.kind < GroupKind.RUN:
                 self.notes.append(
                     f"The groups could be {shlex.quote(best.text)} or {shlex.quote(rival.text)}. "
                     "Hold out whichever will be new in the field: the first is declared, and "
@@ -131,7 +131,7 @@ class Settlement:
                 )
         for lone in found:
             is_lone = len(set(lone.members)) == 1 < len(set(best.members))
-            if is_lone and lone.kind < Kind.UNKNOWN and table.whole:
+            if is_lone and lone.kind < GroupKind.UNKNOWN and table.whole:
                 self.notes.append(
                     f"There is only one {shlex.quote(lone.text)}, so no score speaks for another."
                 )
@@ -163,7 +163,7 @@ class Settlement:
         source = self.conventions.arrangement.labels
         for found in groupings_in([file.key for file in files], labels):
             # Edge Impulse puts the names of its own servers into those of the files.
-            is_noise = source and source.text == EDGE_IMPULSE and found.kind is Kind.UNKNOWN
+            is_noise = source and source.text == EDGE_IMPULSE and found.kind is GroupKind.UNKNOWN
             is_whole = all(
                 groups.group_of(found.text, f.key) for f in table.files if files is not table.files
             )

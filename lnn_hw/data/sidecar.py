@@ -13,7 +13,7 @@ NAME = "signals.toml"
 Finite = Annotated[float, Field(gt=-1e30, lt=1e30)]
 
 
-class Signal(BaseModel):
+class RecordedSignal(BaseModel):
     """One column. `range` holds the lowest and the highest reading that its sensor can give."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -32,7 +32,7 @@ class Sidecar(BaseModel):
 
     rate: Annotated[float, Field(ge=1e-9, le=1e9)] | None = None
     trigger: Annotated[str, Field(max_length=200)] | None = None
-    columns: dict[str, Signal] = {}
+    columns: dict[str, RecordedSignal] = {}
 
 
 def sidecar_for(folder: Path) -> Sidecar:
@@ -67,7 +67,9 @@ def merged(folder: Path, new: Sidecar, tolerance: float) -> Sidecar:
                 f"this build gives it in {after.unit or 'no unit'}. {remedy}"
             )
         ends = [*(before.range or ()), *(after.range or ())]
-        columns[title] = Signal(unit=after.unit, range=(min(ends), max(ends)) if ends else None)
+        columns[title] = RecordedSignal(
+            unit=after.unit, range=(min(ends), max(ends)) if ends else None
+        )
     return Sidecar(rate=old.rate or new.rate, trigger=old.trigger or new.trigger, columns=columns)
 
 

@@ -18,7 +18,7 @@ from lnn_hw.data.folders import Recording
 from lnn_hw.data.likeness import Likeness
 from lnn_hw.data.lines import Break
 from lnn_hw.data.marks import PlacedTrack, Tracking, label_values
-from lnn_hw.data.rates import Rates, stretches, time_columns
+from lnn_hw.data.rates import RateCheck, stretches, time_columns
 from lnn_hw.data.rows import NO_GROUP, UNLABELLED
 from lnn_hw.data.sidecar import Sidecar, sidecar_for
 from lnn_hw.errors import LnnError
@@ -35,7 +35,7 @@ MOST_NOTICES = 3
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     """Some rows of `place`, which has `total` if that is known. `starts` names a folder's file.
 
     `marks` are those of a track that marks events, as in `Rows`. `key` is the path in which the
@@ -67,11 +67,11 @@ def blocks(
     source: Table,
     wanted: Wanted,
     inputs: int,
-    rates: Rates | None = None,
+    rates: RateCheck | None = None,
     quiet: bool = False,
     tracking: Tracking | None = None,
     found: Sequence[Recording] | None = None,
-) -> Iterator[Block]:
+) -> Iterator[RowBlock]:
     """The first `inputs` fields are inputs. A recording's label may stand for one of the others.
 
     Any `rates` hold the recordings to one rate. With `tracking`, label tracks stand for it instead,
@@ -82,15 +82,15 @@ def blocks(
         return
     if found is None:
         found = folders.recordings(Path(source), wanted.conventions.arrangement, quiet)
-    folder = _Folder(found, wanted, inputs, rates, quiet, tracking)
+    folder = _FolderReader(found, wanted, inputs, rates, quiet, tracking)
     for recording in found:
         yield from folder.blocks(recording, replace(wanted, place=recording.place))
     folder.notices.close()
 
 
 def _frame_blocks(
-    source: Table, wanted: Wanted, inputs: int, rates: Rates | None
-) -> Iterator[Block]:
+    source: Table, wanted: Wanted, inputs: int, rates: RateCheck | None
+) -> Iterator[RowBlock]:
     header, columns = frames.columns_of(source)
     fills = _fills(wanted, inputs, header, len(columns))
     present, stamped = wanted.without(*fills), frames.stamp_columns(source, header, columns)
@@ -107,7 +107,9 @@ def _frame_blocks(
     total = len(columns[0])
     for start in range(0, total, BLOCK_ROWS):
         parts = [column[start : start + BLOCK_ROWS] for column in columns]
-        yield Block(parts, wanted.place, total, breaks=_within(breaks, start, start + BLOCK_ROWS))
+        yield RowBlock(
+            parts, wanted.place, total, breaks=_within(breaks, start, start + BLOCK_ROWS)
+        )
 
 
 def _within(breaks: Sequence[Break], start: int, end: int) -> list[Break]:
@@ -116,7 +118,7 @@ def _within(breaks: Sequence[Break], start: int, end: int) -> list[Break]:
     return [Break(row - start, tag) for row, tag in breaks[first:last]]
 
 
-def check_frame(columns: dict[str, NDArray], wanted: Wanted, rates: Rates) -> None:
+def check_frame(columns: dict[str, NDArray], wanted: Wanted, rates: RateCheck) -> None:
     """Refuses a data frame whose stamps show another rate."""
     header, arrays = list(columns), list(columns.values())
     stated = [split_unit(title)[1] for title in header]
@@ -158,7 +160,7 @@ class Notices:
             say(f"{self.count - MOST_NOTICES:,} more files had such remarks.")
 
 
-class _Folder:
+class _FolderReader:
     """Reads the recordings of a folder, or a single file."""
 
     def __init__(
@@ -166,7 +168,7 @@ class _Folder:
         found: Sequence[Recording],
         wanted: Wanted,
         inputs: int,
-        rates: Rates | None,
+        rates: RateCheck | None,
         quiet: bool,
         tracking: Tracking | None,
     ) -> None:
@@ -184,14 +186,14 @@ class _Folder:
         self.breaks: Sequence[Break] = ()
 
     @cached_property
-    def entries(self) -> dict[Path, list[tracks.Entry]]:
+    def entries(self) -> dict[Path, list[tracks.TrackEntry]]:
         """Those of all the tracks, which together show whether they mark events."""
         assert self.tracking
         read = {each.track: tracks.read_track(each.track) for each in self.recordings if each.track}
         self.tracking.settle(read)
         return read
 
-    def blocks(self, recording: Recording, wanted: Wanted) -> Iterator[Block]:
+    def blocks(self, recording: Recording, wanted: Wanted) -> Iterator[RowBlock]:
         read = self.sound if wav.is_sound(recording.path) else self.table
         starts, track, done = recording.name, None, 0
         self.breaks = list[Break]()
@@ -208,7 +210,7 @@ class _Folder:
             if recording.spans and self.labelled:
                 _label_spans(columns, recording, self.labelled, wanted, done)
             breaks = _within(self.breaks, done, end)
-            yield Block(columns, wanted.place, 0, starts, marks, recording.key, breaks)
+            yield RowBlock(columns, wanted.place, 0, starts, marks, recording.key, breaks)
             starts, done = "", end
         if recording.spans and abs((covered := max(s.end for s in recording.spans)) - done) > 1:
             raise LnnError(

@@ -130,7 +130,7 @@ def _clock_seconds(text: str) -> float:
 
 
 @dataclass(frozen=True)
-class Step:
+class StampStep:
     """How much some stamps rise in a row.
 
     Attributes:
@@ -164,7 +164,7 @@ def mostly_rise(steps: NDArray[np.float64]) -> bool:
     return 3 * len(falls) <= len(rises) and bool(np.median(falls) > 3 * np.median(rises))
 
 
-def step_of(stamps: NDArray[np.float64], unit: str) -> Step | None:
+def step_of(stamps: NDArray[np.float64], unit: str) -> StampStep | None:
     """The step of stamps that rise. They may jitter, have gaps, start again or be coarse."""
     with np.errstate(all="ignore"):
         steps = np.diff(stamps)
@@ -180,13 +180,13 @@ def step_of(stamps: NDArray[np.float64], unit: str) -> Step | None:
         rises, lengths = steps[ticks[1:]], np.diff(ticks)
         kept = rises <= 10 * np.median(rises)
         mean = float(rises[kept].sum() / lengths[kept].sum())
-        return Step(
+        return StampStep(
             mean, mean, 2 / float(lengths[kept].sum()) + _doubt(rises[kept]), unit, len(steps)
         )
     kept = steps <= LONG_STEP * np.median(steps)
     if kept.mean() < 1 - MOST_GAPS and not _are_lost_rows(steps, kept):
         kept = steps <= 10 * np.quantile(steps, 1 - MOST_GAPS)
-    return Step(
+    return StampStep(
         float(steps[kept].mean()), float(steps.mean()), _doubt(steps[kept]), unit, len(steps)
     )
 
@@ -219,7 +219,7 @@ def runs_backwards(column: Sequence[Any] | NDArray, unit: str) -> bool:
 
 def finest_step(
     columns: Iterable[tuple[str, Sequence[Any] | NDArray, str]],
-) -> tuple[str, Step] | None:
+) -> tuple[str, StampStep] | None:
     """Of some titled columns with any units, the one that tells most rows apart, and its step."""
     best, most = None, 0.0
     for title, column, unit in columns:

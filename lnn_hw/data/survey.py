@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from lnn_hw.data import folders, frames, tables, wav
 from lnn_hw.data.columns import Wanted, split_unit
 from lnn_hw.data.detect.arranging import arranged
-from lnn_hw.data.detect.findings import Choices, spread
+from lnn_hw.data.detect.findings import InitOptions, spread
 from lnn_hw.data.folders import Recording
 from lnn_hw.data.likeness import Likeness
-from lnn_hw.data.rates import Rates, stretches
+from lnn_hw.data.rates import RateCheck, stretches
 from lnn_hw.data.sidecar import sidecar_for
 from lnn_hw.data.sources import Notices, Table, check_frame, is_path, place_of, stated_units
-from lnn_hw.data.stamps import Step
+from lnn_hw.data.stamps import StampStep
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.conventions import FULL_SCALE_COUNTS, Conventions
 from lnn_hw.rules.fields import Field
@@ -29,7 +29,7 @@ MOST_DECIMALS = 6
 
 
 @dataclass
-class Survey:
+class FileSurvey:
     """The first rows of some files, as a list of texts for each column. A sound has no texts.
 
     `header` is empty if the table has none. `lines` tells where each row stands in its file, and
@@ -57,7 +57,7 @@ class Survey:
     whole: bool = True
     sound: bool = False
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
-    steps: list[tuple[str, Step]] = field(default_factory=list)
+    steps: list[tuple[str, StampStep]] = field(default_factory=list)
     wav_scale: Fraction | None = Fraction(1)
     breaks: list[int] = field(default_factory=list)
     after_gaps: list[int] = field(default_factory=list)
@@ -80,7 +80,7 @@ class Survey:
         return f"{name}:{self.lines[row]}" if name else f"line {self.lines[row]}"
 
 
-def survey(source: Table, choices: Choices) -> Survey:
+def survey(source: Table, choices: InitOptions) -> FileSurvey:
     """A target helps to find the header, and overrides any tracks.
 
     The stamps of a stream must show one rate, unless it is resampled.
@@ -89,10 +89,10 @@ def survey(source: Table, choices: Choices) -> Survey:
         table = _of_path(Path(source), choices)
     else:
         header, arrays = frames.columns_of(source)
-        table = Survey(header, [list(map(frames.text, array)) for array in arrays])
+        table = FileSurvey(header, [list(map(frames.text, array)) for array in arrays])
         table.units = [split_unit(title)[1] for title in header]
         table.target, table.stream = choices.target, choices.ask_for_a_stream
-        rates = Rates(None, choices.rate, table.stream)
+        rates = RateCheck(None, choices.rate, table.stream)
         if table.stream:
             wanted = _wanted(place_of(source), table)
             check_frame(frames.stamp_columns(source, header, arrays), wanted, rates)
@@ -102,15 +102,15 @@ def survey(source: Table, choices: Choices) -> Survey:
     return table
 
 
-def _wanted(place: str, table: Survey) -> Wanted:
+def _wanted(place: str, table: FileSurvey) -> Wanted:
     named = (Field(table.target, table.target, "number"),) if table.target else ()
     return Wanted(place, named, closed=False, conventions=table.conventions)
 
 
-def _of_path(path: Path, choices: Choices) -> Survey:
+def _of_path(path: Path, choices: InitOptions) -> FileSurvey:
     findings = arranged(path, choices)
     found, source = findings.training(), findings.arrangement.labels
-    table = Survey(
+    table = FileSurvey(
         files=found,
         held_back=[f for f in findings.recordings() if f.is_test and not found[0].is_test],
     )
@@ -122,7 +122,7 @@ def _of_path(path: Path, choices: Choices) -> Survey:
         table.files, table.stream = [replace(file, label="") for file in found], True
     elif source and source.kind == "list" and folders.labels_of(found):
         table.files = [file for file in found if file.label]
-    rates = Rates(table.conventions, findings.rate, table.stream)
+    rates = RateCheck(table.conventions, findings.rate, table.stream)
     surveyor = _Surveyor(table, rates)
     chosen = set(spread(range(len(table.files)), MOST_FILES))
     table.whole = len(chosen) == len(table.files) and not findings.arrangement.resampled_to
@@ -140,7 +140,7 @@ def _of_path(path: Path, choices: Choices) -> Survey:
 class _Surveyor:
     """Adds one file after another to a survey."""
 
-    def __init__(self, table: Survey, rates: Rates) -> None:
+    def __init__(self, table: FileSurvey, rates: RateCheck) -> None:
         self.table, self.rates = table, rates
         self.resamples = bool(table.conventions.arrangement.resampled_to)
         self.likeness, self.notices, self.sidecar_for = Likeness(), Notices(), cache(sidecar_for)

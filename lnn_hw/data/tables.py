@@ -16,9 +16,9 @@ from lnn_hw.data.files import OpenTable
 from lnn_hw.data.folders import Recording
 from lnn_hw.data.formats import clips
 from lnn_hw.data.formats.loaded import Loaded
-from lnn_hw.data.rates import Rates
+from lnn_hw.data.rates import RateCheck
 from lnn_hw.data.sidecar import sidecar_for
-from lnn_hw.data.timeline import Sensor, Timeline
+from lnn_hw.data.timeline import JoinedSensors, SensorFile
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import units
 from lnn_hw.rules.arrangement import LineClips
@@ -29,7 +29,9 @@ _JUDGED_LINES = 20
 
 
 @contextmanager
-def opened(recording: Recording, wanted: Wanted, rates: Rates | None = None) -> Iterator[OpenTable]:
+def opened(
+    recording: Recording, wanted: Wanted, rates: RateCheck | None = None
+) -> Iterator[OpenTable]:
     """Any `rates` judge the table's time stamps, unless it is resampled."""
     arrangement = wanted.conventions.arrangement
     if not (recording.sensors or arrangement.follows_stamps):
@@ -48,21 +50,23 @@ def opened(recording: Recording, wanted: Wanted, rates: Rates | None = None) -> 
                 breaks = table.breaks
             judges = None if arrangement.resampled_to else rates
             table = stack.enter_context(opened_file(path, asked, judges))
-            sensors.append(Sensor(name, table, seconds, count, breaks))
-        yield Timeline(sensors, wanted)
+            sensors.append(SensorFile(name, table, seconds, count, breaks))
+        yield JoinedSensors(sensors, wanted)
 
 
-def of_frame(columns: dict[str, NDArray], wanted: Wanted, rates: Rates | None) -> OpenTable:
+def of_frame(columns: dict[str, NDArray], wanted: Wanted, rates: RateCheck | None) -> OpenTable:
     """The titled columns of a data frame, cut at their gaps and resampled as the rules say."""
     loaded = Loaded([np.asarray(column) for column in columns.values()], list(columns))
     table = ArrayTable(
         loaded, wanted, None if wanted.conventions.arrangement.resampled_to else rates
     )
-    return Timeline([Sensor("", table, *clock_of(table, wanted.conventions, None), [])], wanted)
+    return JoinedSensors(
+        [SensorFile("", table, *clock_of(table, wanted.conventions, None), [])], wanted
+    )
 
 
 @contextmanager
-def opened_file(path: Path, wanted: Wanted, rates: Rates | None = None) -> Iterator[OpenTable]:
+def opened_file(path: Path, wanted: Wanted, rates: RateCheck | None = None) -> Iterator[OpenTable]:
     """One file, with the rows that it has."""
     if loaded := _by_lines(path, formats.load(path), wanted):
         yield ArrayTable(loaded, wanted, rates)
@@ -134,7 +138,7 @@ def seconds_of(recording: Recording, wanted: Wanted) -> NDArray[np.float64] | No
     if not wanted.conventions.time_unit:
         return None
     with opened(recording, replace(wanted, closed=False)) as table:
-        if isinstance(table, Timeline):
+        if isinstance(table, JoinedSensors):
             times = table.seconds
         else:
             times = clock_of(table, wanted.conventions, recording.path)[0]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lnn_hw.data import cells, resampling, stamps
 from lnn_hw.data.columns import Wanted, split_unit
 from lnn_hw.data.files import OpenTable
-from lnn_hw.data.layout import Layout
+from lnn_hw.data.layout import TableLayout
 from lnn_hw.data.limits import MAX_RATE_RATIO, check_readings
 from lnn_hw.data.lines import Break, Record
 from lnn_hw.errors import LnnError
@@ -26,7 +26,7 @@ MOST_STATES = 12
 
 
 @dataclass(frozen=True)
-class Sensor:
+class SensorFile:
     """One file of a recording, with the `seconds` of its `count` rows and its own `breaks`."""
 
     name: str
@@ -37,7 +37,7 @@ class Sensor:
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class _StreamRows:
     """Where the samples of one stream lie in a sensor's rows from `start` to `end`.
 
     `places` count from `start`, and lie about `ratio` rows apart.
@@ -49,10 +49,10 @@ class _Stretch:
     ratio: float = 1
 
 
-class Timeline:
+class JoinedSensors:
     """An `OpenTable` of the files of some sensors. `seconds` holds its rows' times, if known."""
 
-    def __init__(self, sensors: Sequence[Sensor], wanted: Wanted) -> None:
+    def __init__(self, sensors: Sequence[SensorFile], wanted: Wanted) -> None:
         self.sensors, self.place, self.notes = sensors, wanted.place, list[str]()
         self.arrangement, first = wanted.conventions.arrangement, sensors[0]
         self.has_classes, self.breaks = first.table.has_classes, list[Break]()
@@ -64,7 +64,7 @@ class Timeline:
         if len(sensors) > 1:
             self._join_columns(wanted)
         # For each stream, the stretch of each sensor. It is None if the rows are taken as they are.
-        self.streams: list[list[_Stretch]] | None = None
+        self.streams: list[list[_StreamRows]] | None = None
         for sensor in sensors:
             _check_stamps(sensor)
         if not any(sensor.count for sensor in sensors):
@@ -109,7 +109,7 @@ class Timeline:
             is_named = cells.folded(full) in declared or (s in sharing and not is_kept)
             header.append(full if is_named else title)
         units = ((0, [unit for *_, unit in found]),)
-        self.layout = Layout("", 0, len(header), len(header), (), tuple(header), units)
+        self.layout = TableLayout("", 0, len(header), len(header), (), tuple(header), units)
         self.origins = [(s, k) for s, k, _, _ in found]
 
     def _share_rows(self) -> bool:
@@ -152,11 +152,11 @@ class Timeline:
             taken = resampling.steadied(seconds[start:end])
             check_readings(self.place, (count + (taken[-1] - taken[0]) * rate) * self.layout.width)
             if resampling.is_at_rate(taken, rate):
-                stretch = _Stretch(start, end, np.arange(end - start, dtype=float))
+                stretch = _StreamRows(start, end, np.arange(end - start, dtype=float))
                 times.append(taken)
             else:
                 times.append(resampling.grid(taken[0], taken[-1], rate))
-                stretch = _Stretch(start, end, resampling.places_of(times[-1], taken), ratio)
+                stretch = _StreamRows(start, end, resampling.places_of(times[-1], taken), ratio)
             self.streams.append([stretch] * len(self.sensors))
             if start in tags:
                 self.breaks.append(Break(count, tags[start]))
@@ -195,14 +195,14 @@ class Timeline:
                 b = int(clock.searchsorted(end)) + 1
                 places = resampling.places_of(grid, clock[a:b])
                 is_held = ratio < 1 / HELD_RATIO
-                stretches.append(_Stretch(a, b, np.floor(places) if is_held else places, ratio))
+                stretches.append(_StreamRows(a, b, np.floor(places) if is_held else places, ratio))
             self.streams.append(stretches)
             if count:
                 self.breaks.append(Break(count, ""))
             count += len(grid)
         self.seconds = np.concatenate(times)
 
-    def _ratio(self, sensor: Sensor, seconds: NDArray[np.float64], rate: float) -> float:
+    def _ratio(self, sensor: SensorFile, seconds: NDArray[np.float64], rate: float) -> float:
         """How many of a sensor's rows there are to each sample."""
         ratio = 1 / (resampling.usual_step(seconds) * rate or 1)
         if not 1 / MAX_RATE_RATIO <= ratio <= MAX_RATE_RATIO:
@@ -295,7 +295,7 @@ class Timeline:
         return [*others, *self.notes, *(notes if gaps else [])]
 
 
-def _check_stamps(sensor: Sensor) -> None:
+def _check_stamps(sensor: SensorFile) -> None:
     if sensor.seconds is None:
         return
     if len(bad := np.flatnonzero(~(np.abs(sensor.seconds) < 1e15))):

@@ -17,7 +17,7 @@ _LINE = re.compile(rf"\s*({_TIME})\s+({_TIME})(?:\s+(.*))?|\s*({_TIME})\t()\t(.*
 
 
 @dataclass(frozen=True)
-class Entry:
+class TrackEntry:
     """One line of a track. A point has its `end` equal to its `start`, and `label` may be empty."""
 
     start: float
@@ -38,11 +38,11 @@ def is_track(path: Path) -> bool:
     return len(readings) < 2 or not all(re.fullmatch(_TIME, each) for each in readings)
 
 
-def read_track(path: Path) -> list[Entry]:
+def read_track(path: Path) -> list[TrackEntry]:
     """The entries of a track in the order of time, with repeated lines taken once."""
     if path.stat().st_size > MAX_BYTES:
         raise LnnError(f"{path}: this is too long for a label track. Cut its recording in parts.")
-    entries: dict[tuple[float, float, str], Entry] = {}
+    entries: dict[tuple[float, float, str], TrackEntry] = {}
     for number, line in enumerate(re.split(r"\r\n?|\n", _decoded(path.read_bytes())), 1):
         # A line that starts with a backslash gives the frequencies of the label above it.
         if line.strip() and not line.lstrip().startswith("\\"):
@@ -51,12 +51,12 @@ def read_track(path: Path) -> list[Entry]:
     return [entries[key] for key in sorted(entries)]
 
 
-def are_points(entries: list[Entry]) -> bool:
+def are_points(entries: list[TrackEntry]) -> bool:
     """Whether most entries are points, which can only mark events."""
     return 2 * sum(entry.start == entry.end for entry in entries) > len(entries)
 
 
-def _entry(path: Path, number: int, line: str) -> Entry:
+def _entry(path: Path, number: int, line: str) -> TrackEntry:
     if not (found := _LINE.fullmatch(line)):
         raise LnnError(
             f"{path}:{number}: {shown(line.strip())} is no line of a label track. Give a start and "
@@ -69,7 +69,7 @@ def _entry(path: Path, number: int, line: str) -> Entry:
             f"{path}:{number}: this label starts at {start:g} s and ends at {end:g} s. "
             "Give its start and then its end, and not its length."
         )
-    return Entry(start, end, (label or "").strip(), number)
+    return TrackEntry(start, end, (label or "").strip(), number)
 
 
 def _decoded(data: bytes) -> str:

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from lnn_hw.explanation.heads import scores_of
 from lnn_hw.learn.unread import is_belief
-from lnn_hw.model.imported import Tree
-from lnn_hw.model.kernels import KernelFeature
 from lnn_hw.model.network import Model
-from lnn_hw.model.neurons import Neuron
-from lnn_hw.model.recurrent import GATES, GatedCell, LightCell
 from lnn_hw.model.splice import read_by
 from lnn_hw.model.stored import advised, example_rows
-from lnn_hw.model.transitions import Transitions
-from lnn_hw.model.units import Unit
+from lnn_hw.model.units.basic import Unit
+from lnn_hw.model.units.imported import Tree
+from lnn_hw.model.units.kernels import KernelFeature
+from lnn_hw.model.units.neurons import Neuron
+from lnn_hw.model.units.recurrent import GATES, GatedCell, LightCell
+from lnn_hw.model.units.transitions import Transitions
+from lnn_hw.rules.elements import Conclusion, Gate, Points
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Conclusion, Gate, Points, Theory
+from lnn_hw.rules.theory import Theory
 
 
 def decider(model: Model, theory: Theory, output: Field) -> str:

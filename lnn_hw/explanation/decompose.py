@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.explanation.subsets import m_of_n, subset
 from lnn_hw.learn.concepts import axes_of
-from lnn_hw.learn.drafts import ALL, Draft, Term
+from lnn_hw.learn.drafts import ALL, Term, TheoryDraft
 from lnn_hw.model.network import Model
-from lnn_hw.model.neurons import Neuron
-from lnn_hw.model.units import Choice, Sum
+from lnn_hw.model.units.basic import Choice, Sum
+from lnn_hw.model.units.neurons import Neuron
 from lnn_hw.nn.signals import read_truths
+from lnn_hw.rules.elements import Is, Literal, Rule
 from lnn_hw.rules.structure import gates_of, labelled
-from lnn_hw.rules.theory import Is, Literal, Rule, Theory
+from lnn_hw.rules.theory import Theory
 
 CUTS = 3
 # A test, where it holds, and by how many codes its source is higher there.
@@ -48,7 +49,7 @@ class Decomposer:
 
     def rules(self, method: str, flat: bool = False) -> Theory:
         """With `flat`, the hidden layers are first merged into the scores at their mean slopes."""
-        draft, rules = Draft(self.theory), list[Rule]()
+        draft, rules = TheoryDraft(self.theory), list[Rule]()
         steps = self._sources(draft)
         for name, unit in self.units.items():
             if isinstance(unit, Neuron):
@@ -94,7 +95,7 @@ class Decomposer:
                 merged[term] = term, held, weight * rise + merged.get(term, (0, 0, 0.0))[2]
         return list(merged.values())
 
-    def _sources(self, draft: Draft) -> dict[str, list[Step]]:
+    def _sources(self, draft: TheoryDraft) -> dict[str, list[Step]]:
         """Each signal that the dense side reads, as tests on whatever in the theory it follows.
 
         Signals with no name are named anew each time that rules are read, so they are matched by
@@ -126,7 +127,7 @@ class Decomposer:
                     steps[name] = self._stairs(draft, best, codes)
         return steps
 
-    def _stairs(self, draft: Draft, k: int, codes: NDArray) -> list[Step]:
+    def _stairs(self, draft: TheoryDraft, k: int, codes: NDArray) -> list[Step]:
         column = self.numbers[:, k]
         cuts = np.unique(np.quantile(column, np.arange(1, CUTS + 1) / (CUTS + 1), method="lower"))
         terms = [draft.concept(self.features[k].concept(">", (c, c))) for c in cuts.tolist()]
@@ -146,7 +147,9 @@ def _midway(codes: NDArray) -> float:
     return float(codes[high].mean() + codes[~high].mean()) / 2 if high.any() else float(codes[0])
 
 
-def _logic(draft: Draft, method: str, steps: list[Step], fires: NDArray) -> tuple[Term, NDArray]:
+def _logic(
+    draft: TheoryDraft, method: str, steps: list[Step], fires: NDArray
+) -> tuple[Term, NDArray]:
     """The logic that is nearest to a weighted sum of tests, and where it holds."""
     terms = [term if rise > 0 else draft.negate(term) for term, _, rise in steps]
     truths = (

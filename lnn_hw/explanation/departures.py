@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.state import Past
-from lnn_hw.model.knowledge import compile_knowledge, compile_rules
+from lnn_hw.model.compiler.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.model.normal import ONE, Check
+from lnn_hw.rules.elements import Literal
 from lnn_hw.rules.printer import Printer
 from lnn_hw.rules.spelling import number, shortest
-from lnn_hw.rules.theory import Literal, Theory
+from lnn_hw.rules.theory import Theory
 
 
 class Departures:

@@ -15,13 +15,14 @@ from lnn_hw.learn.learners.anomaly.results import fault_marks
 from lnn_hw.learn.remarks import noun
 from lnn_hw.learn.results import due_results, score
 from lnn_hw.learn.unread import has_beliefs, is_belief
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import trace
-from lnn_hw.model.units import Unit
+from lnn_hw.model.units.basic import Unit
+from lnn_hw.rules.elements import Concept, Literal, Points, Rule
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.printer import Printer, Subject, to_text
 from lnn_hw.rules.spelling import number
-from lnn_hw.rules.theory import Concept, Literal, Points, Rule, Theory
+from lnn_hw.rules.theory import Theory
 
 if TYPE_CHECKING:
     from lnn_hw.learn.training import Trained

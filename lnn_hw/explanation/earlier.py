@@ -1,7 +1,7 @@
 """Prints the rules of a model of an earlier format, so that they mean today what they meant."""
 
 from lnn_hw.explanation.running import running_theory, unread_lines
-from lnn_hw.model.knowledge import compiled_signals
+from lnn_hw.model.compiler.knowledge import compiled_signals
 from lnn_hw.model.network import Model
 from lnn_hw.rules.migration import migrated
 from lnn_hw.rules.parser import theory_of

@@ -17,7 +17,7 @@ MOST_NAMED = 3
 ORDERS, LARGE_WORK = 6, 5000
 
 
-class Evidence:
+class DecidingFeatures:
     """The features behind the results of some outputs that have summaries, in words.
 
     Call it on the pieces of one table in order.

@@ -12,20 +12,21 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.explanation.decompose import Decomposer, dense_choices
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.learn.drafts import Draft, adopted, unconcluded, with_bits
+from lnn_hw.learn.drafts import TheoryDraft, adopted, unconcluded, with_bits
 from lnn_hw.learn.frontend.view import hide_windows
-from lnn_hw.learn.learners.repair.search import Search, searchable
+from lnn_hw.learn.learners.repair.search import RepairSearch, searchable
 from lnn_hw.learn.make_task import make_task, only
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results
 from lnn_hw.learn.sampling import crossed, stratified
 from lnn_hw.learn.split import FINAL
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.nn.signals import answers, decide
+from lnn_hw.rules.elements import Concept
 from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.structure import labelled
-from lnn_hw.rules.theory import Concept, Theory
+from lnn_hw.rules.theory import Theory
 
 Method = OneOf["best", "m-of-n", "subset", "search"]
 MAX_RULES, MAX_ROWS = 15, 4000
@@ -127,11 +128,13 @@ def _searched(theory: Theory, rows: Rows, rng: np.random.Generator) -> list[Theo
     for output in theory.outputs:
         own = [only(theory, output)] * len(EAGERNESS)
         if np.ptp(rows.targets[output.name]):
-            search = Search.of(make_task(theory, output, rows, Options(metric="accuracy")), rng)
+            search = RepairSearch.of(
+                make_task(theory, output, rows, Options(metric="accuracy")), rng
+            )
             start = search.thresholds(FINAL)
             chains = (
                 search.repair(FINAL, nats / len(search.chosen), start, 3) for nats in EAGERNESS
             )
             own = [search.theory(search.best(FINAL, each)[0]) for each in chains]
         theories = list(map(adopted, theories, own))
-    return [Draft(found).finish(found.rules, keep_names=False) for found in theories]
+    return [TheoryDraft(found).finish(found.rules, keep_names=False) for found in theories]

@@ -11,28 +11,28 @@ from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.frontend.wording import describe_feature
-from lnn_hw.model.knowledge import compiled_signals
+from lnn_hw.model.compiler.knowledge import compiled_signals
+from lnn_hw.model.compiler.quantities import Quantities
 from lnn_hw.model.network import Model
-from lnn_hw.model.quantities import Quantities
 from lnn_hw.model.splice import Head, chained, read_by
-from lnn_hw.rules.fields import Field
-from lnn_hw.rules.parser import theory_of
-from lnn_hw.rules.phrases import Phrases
-from lnn_hw.rules.structure import names_in
-from lnn_hw.rules.theory import (
+from lnn_hw.rules.elements import (
     Concept,
     Feature,
     Latch,
     Lately,
     Literal,
-    Member,
     Previous,
     Quantity,
-    Theory,
+    ShapeMembership,
     Tunable,
     Was,
     parts,
 )
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.parser import theory_of
+from lnn_hw.rules.phrases import Phrases
+from lnn_hw.rules.structure import names_in
+from lnn_hw.rules.theory import Theory
 
 # A feature whose description is longer than this goes by its name, if it has one.
 LONGEST_TEXT = 80
@@ -148,7 +148,7 @@ def _of_theory(
     for name, quantity in theory.quantities.items():
         if not isinstance(quantity, Tunable):
             yield _of_quantity(theory, compiled, name, name in written_names)
-    tests = {k: s for k, s in theory.signals.items() if isinstance(s, Concept | Member)}
+    tests = {k: s for k, s in theory.signals.items() if isinstance(s, Concept | ShapeMembership)}
     inline = {test.quantity: None for test in tests.values() if _has_features(test.quantity)}
     inline |= {part: None for part in theory.parts() if isinstance(part, Feature | Previous)}
     for quantity in inline:

@@ -15,14 +15,14 @@ from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.graph import Graph, Node
 from lnn_hw.graph.state import BIT, Past
 from lnn_hw.model import network
-from lnn_hw.model.event_units import Restart, Waiting
-from lnn_hw.model.fuzzy_units import Number
 from lnn_hw.model.network import Model
-from lnn_hw.model.recurrent import GatedCell, LightCell, Part
 from lnn_hw.model.stored import without_examples
-from lnn_hw.model.transitions import Transitions
 from lnn_hw.model.truth import Truth
-from lnn_hw.model.units import Choice, Interlock
+from lnn_hw.model.units.basic import Choice, Interlock
+from lnn_hw.model.units.events import Restart, Waiting
+from lnn_hw.model.units.fuzzy import Number
+from lnn_hw.model.units.recurrent import GatedCell, LightCell, Part
+from lnn_hw.model.units.transitions import Transitions
 from lnn_hw.rules.fields import BIT_LABELS, Field
 
 NOT_FORCED = -1

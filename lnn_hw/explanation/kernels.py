@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from lnn_hw.explanation.features import NamedFeature, amount
 from lnn_hw.learn.frontend.amounts import band_text, duration_text, frequency_text
-from lnn_hw.model.kernels import Channel, KernelFeature, Pooling
 from lnn_hw.model.network import Model
+from lnn_hw.model.units.kernels import Channel, KernelFeature, Pooling
 
 # The lobes of a frequency response part where its gain is below this share of the highest.
 NOTCH = 0.35
@@ -29,7 +29,7 @@ STATISTICS = {"level": "levels", "peak": "peaks", "share": "shares of time", "va
 
 
 @dataclass(frozen=True, order=True)
-class Band:
+class PassBand:
     """A lobe of a frequency response, in cycles a sample. It `matters` most at one frequency."""
 
     low: float
@@ -52,7 +52,7 @@ class TellingLobes:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelFilter:
     """A kernel feature as a filter on the signals that it reads.
 
     Attributes:
@@ -142,23 +142,23 @@ class Kernel:
         return float(f"{self.frequencies[lobe][np.searchsorted(totals, totals[-1] / 2)]:.4g}")
 
     @cached_property
-    def bands(self) -> list[Band]:
+    def bands(self) -> list[PassBand]:
         """The lobes that matter. With nothing measured, that is taken to be one of the lowest."""
         falling = 1 / (self.frequencies + 1 / self.length)
         telling = self.telling or self.telling_lobes({0: falling[None]}).frequencies[:1]
         return list(map(self.band_at, telling))
 
     @property
-    def band(self) -> Band:
+    def band(self) -> PassBand:
         """The lobe that matters most."""
         return self.bands[0]
 
-    def band_at(self, matters: float) -> Band:
+    def band_at(self, matters: float) -> PassBand:
         grid, gain = self.frequencies, self.gains.max(0)
         place = int(np.abs(grid - matters).argmin())
         lobe = next(lobe for lobe in self.lobes if place < lobe.stop)
         passed = grid[lobe][gain[lobe] >= min(HALF_POWER * gain[lobe].max(), gain[place])]
-        return Band(passed[0], passed[-1], matters, gain[lobe].max())
+        return PassBand(passed[0], passed[-1], matters, gain[lobe].max())
 
     @cached_property
     def scale(self) -> float:
@@ -180,7 +180,7 @@ class Kernel:
             return [f"patterns of {duration_text(self.length, self.rate)}"]
         return list(dict.fromkeys(map(self._octave, sorted(self.bands))))
 
-    def _octave(self, band: Band) -> str:
+    def _octave(self, band: PassBand) -> str:
         if band.low == 0:
             return "slow changes and offsets"
         high = 2.0 ** min(math.ceil(math.log2(max(band.matters, band.low))), -1)
@@ -216,7 +216,7 @@ class Kernel:
 class NamedKernel(NamedFeature):
     """A kernel feature, whose value is its statistic in the unit of its signal."""
 
-    kernel: Kernel
+    kernel: KernelFilter
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -247,7 +247,9 @@ def named_kernels(model: Model, known: Mapping[str, NamedFeature]) -> dict[str, 
         names = [channel.source for channel in tapped]
         sources = tuple(known.get(name) or NamedFeature(name, name, (name,)) for name in names)
         pooling = poolings.get(unit.pooling or "")
-        kernel = Kernel(unit, tapped, sources, pooling, model.rate, measured.get(unit.name, ()))
+        kernel = KernelFilter(
+            unit, tapped, sources, pooling, model.rate, measured.get(unit.name, ())
+        )
         found[unit.name] = describe_kernel(kernel)
     return found
 
@@ -259,7 +261,7 @@ def in_bands(feature: NamedFeature, telling: tuple[float, ...]) -> NamedFeature:
     return describe_kernel(replace(feature.kernel, telling=telling))
 
 
-def describe_kernel(kernel: Kernel) -> NamedKernel:
+def describe_kernel(kernel: KernelFilter) -> NamedKernel:
     """Such as "level of ax from 11 to 14 Hz", or "time that ax below 2 Hz is over 0.3 g"."""
     sources, statistic = kernel.sources, kernel.unit.statistic
     signals = tuple(dict.fromkeys(signal for source in sources for signal in source.signals))
@@ -296,7 +298,7 @@ def source_title(source: NamedFeature) -> str:
     return re.sub(r" over [\d.,]+ \w+$", "", source.text)
 
 
-def _value_text(kernel: Kernel, subject: str) -> str:
+def _value_text(kernel: KernelFilter, subject: str) -> str:
     lags, period = sorted(tap.lag for tap in kernel.unit.taps), kernel.channels[0].period
     newest, oldest = (duration_text(lag * period, kernel.rate) for lag in (lags[0], lags[-1]))
     if len(lags) == 1:

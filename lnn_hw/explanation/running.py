@@ -2,10 +2,11 @@
 
 from lnn_hw.learn.unread import is_belief, live_names, used_names, without_unread
 from lnn_hw.model.network import Model
-from lnn_hw.model.neurons import Knots, Neuron
+from lnn_hw.model.units.neurons import Knots, Neuron
+from lnn_hw.rules.elements import Tunable
 from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.printer import Printer, Subject
-from lnn_hw.rules.theory import FORMAT, Theory, Tunable
+from lnn_hw.rules.theory import FORMAT, Theory
 
 
 def running_theory(model: Model) -> Theory:

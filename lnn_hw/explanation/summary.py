@@ -11,14 +11,15 @@ from lnn_hw.explanation.features import NamedFeature, inputs_of, named_quantity,
 from lnn_hw.explanation.heads import decided_with_gate, known_features
 from lnn_hw.explanation.kernels import NamedKernel
 from lnn_hw.explanation.running import running_theory
-from lnn_hw.explanation.themes import Finding, Themes
+from lnn_hw.explanation.themes import ThemeFinding, Themes
 from lnn_hw.learn.frontend.amounts import duration_text
 from lnn_hw.model.network import Model
 from lnn_hw.model.normal import learns, normal_parts
 from lnn_hw.model.splice import read_by
 from lnn_hw.model.summary import Profile, Summary
+from lnn_hw.rules.elements import Literal, Quantity
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Literal, Quantity, Theory
+from lnn_hw.rules.theory import Theory
 
 # The lines of one screen, which the outputs share, and the columns that a list may fill.
 SCREEN, WIDTH = 40, 98
@@ -159,7 +160,9 @@ def _block(
     return [opening, *(f"  {_finding(finding, profile, gathered, titles)}" for finding in findings)]
 
 
-def _finding(finding: Finding, profile: Profile, gathered: Themes, titles: Sequence[str]) -> str:
+def _finding(
+    finding: ThemeFinding, profile: Profile, gathered: Themes, titles: Sequence[str]
+) -> str:
     feature = gathered.features[finding.leader]
     text = f"{feature.text}: {themes.comparison(feature, profile, finding.leader, titles)}"
     rest = f" ({finding.rest})" if finding.rest else ""

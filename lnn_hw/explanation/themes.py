@@ -30,7 +30,7 @@ THIRDS = "low", "middle", "high"
 
 
 @dataclass(frozen=True)
-class Finding:
+class ThemeFinding:
     """A theme's `share` of one label, the feature that speaks for it, and words for its `rest`."""
 
     share: float
@@ -94,7 +94,7 @@ class Themes:
             )
         return themes, np.take_along_axis(totals, themes, 1), leaders
 
-    def findings(self, profile: Profile, count: int) -> list[Finding]:
+    def findings(self, profile: Profile, count: int) -> list[ThemeFinding]:
         """The themes that count most for a label."""
         if not profile.shares:
             return []
@@ -103,7 +103,7 @@ class Themes:
         found = self.leading(np.array([profile.shares]), count, clarity)
         themes, shares, leaders = (each[0] for each in found)
         return [
-            Finding(float(share), int(leader), self._rest(theme))
+            ThemeFinding(float(share), int(leader), self._rest(theme))
             for theme, share, leader in zip(themes, shares, leaders, strict=True)
             if share >= LEAST_SHARE
         ]

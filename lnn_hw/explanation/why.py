@@ -7,21 +7,22 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.explanation.departures import Departures
-from lnn_hw.explanation.evidence import Evidence
+from lnn_hw.explanation.evidence import DecidingFeatures
 from lnn_hw.explanation.features import names_written
 from lnn_hw.explanation.running import running_theory
-from lnn_hw.explanation.wording import Wording, causes
+from lnn_hw.explanation.wording import ReasonWording, causes
 from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.state import Past
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.network import Model, extend
 from lnn_hw.model.truth import holds
-from lnn_hw.model.units import Unit
+from lnn_hw.model.units.basic import Unit
 from lnn_hw.progress import step
+from lnn_hw.rules.elements import Gate, LastSampleSignal, Literal, Points
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in, unused
-from lnn_hw.rules.theory import Gate, Last, Literal, Points, Theory
+from lnn_hw.rules.theory import Theory
 
 # Of the points that favour a result, so many are named.
 MOST_POINTS = 3
@@ -36,14 +37,14 @@ class Reasons:
         if model.graph.framed:
             # The rules must see the ends of recordings too, to have results on the same rows.
             end = unused("the end of the stream", names_in(theory))
-            theory = replace(theory, signals={**theory.signals, end: Last()})
+            theory = replace(theory, signals={**theory.signals, end: LastSampleSignal()})
         self.theory = theory
         knowledge = compile_knowledge(theory)
         g, last = knowledge.tracer, list[Unit]([*knowledge.choices, *knowledge.numbers])
         for unit in last:
             extend(g, unit)
         ruled = knowledge.model(theory, (*knowledge.units, *last))
-        self.wording = Wording(theory, model, ruled)
+        self.wording = ReasonWording(theory, model, ruled)
         lines = (line for line in theory.conclusions if not isinstance(line, Points))
         parts = (causes(theory, line.condition) for line in lines if line.condition)
         self.tests = list(dict.fromkeys(test for tests in parts for test in tests))
@@ -84,7 +85,7 @@ class Reasons:
         self.opaque = {*self.wording.deciders, *(_voted(model, theory) if model.summaries else ())}
         backed = {*self.opaque, *self.wording.heads} & {s.output for s in model.summaries}
         backed -= {theory.hidden}
-        self.evidence = Evidence(model, backed) if backed else None
+        self.evidence = DecidingFeatures(model, backed) if backed else None
 
     def __call__(
         self, rows: Rows, results: NDArray, last: NDArray | None = None

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Generic, TypeVar
 
-from lnn_hw.model.fuzzy_units import Number
-from lnn_hw.model.imported import Tree
 from lnn_hw.model.network import Model
-from lnn_hw.model.recurrent import Part
 from lnn_hw.model.splice import read_by
 from lnn_hw.model.stored import advised, without_examples
-from lnn_hw.model.transitions import Transitions
-from lnn_hw.model.units import Choice, Unit
+from lnn_hw.model.units.basic import Choice, Unit
+from lnn_hw.model.units.fuzzy import Number
+from lnn_hw.model.units.imported import Tree
+from lnn_hw.model.units.recurrent import Part
+from lnn_hw.model.units.transitions import Transitions
+from lnn_hw.rules.elements import Bound, Estimate, Gate, Literal, Points, Restriction, Rule
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.printer import Printer
-from lnn_hw.rules.theory import Bound, Estimate, Gate, Literal, Points, Restriction, Rule, Theory
+from lnn_hw.rules.theory import Theory
 
 Line = TypeVar("Line", Rule, Estimate, Restriction)
 
@@ -42,7 +43,7 @@ class _Index(Generic[Line]):
         return [self.lines[k] for k in places if self.lines[k].output == output.name]
 
 
-class Wording:
+class ReasonWording:
     """`theory` holds the learned rules of the `model`, and `ruled` decides by them alone.
 
     In each method, `true` holds the conditions that are over one half, and `points` the lines of

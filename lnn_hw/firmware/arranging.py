@@ -10,14 +10,23 @@ from dataclasses import replace
 from itertools import pairwise
 
 from lnn_hw.firmware.symbols import INT32
-from lnn_hw.graph.loops import Cell, Earlier, Output, Program, Row, Section, Step, Turn
+from lnn_hw.graph.loops import (
+    CellOperand,
+    LoopProgram,
+    LoopSection,
+    LoopStep,
+    Output,
+    Row,
+    StepOperand,
+    Turn,
+)
 from lnn_hw.graph.ops import Range
 
 # A turn with the name of its loop.
 Named = tuple[Hashable, Turn]
 
 
-def arrange(program: Program) -> Program:
+def arrange(program: LoopProgram) -> LoopProgram:
     cells, sections = _SharedCells(program), []
     for section in program.sections:
         guard = None if section.guard is None else cells.current(section.guard)
@@ -30,11 +39,11 @@ def arrange(program: Program) -> Program:
             loops[name].append(turn)
         numbers = {name: k for k, name in enumerate(loops)}
         order = tuple(numbers[name] for name, _ in turns)
-        sections.append(Section(section.need, guard, tuple(map(tuple, loops.values())), order))
+        sections.append(LoopSection(section.need, guard, tuple(map(tuple, loops.values())), order))
     return replace(program, cells=tuple(cells.ranges), sections=tuple(sections))
 
 
-def turns_in_order(section: Section) -> Iterator[tuple[int, Turn]]:
+def turns_in_order(section: LoopSection) -> Iterator[tuple[int, Turn]]:
     """Each turn with the number of its loop."""
     turns = [iter(loop) for loop in section.loops]
     return ((loop, next(turns[loop])) for loop in section.order)
@@ -54,7 +63,7 @@ def stretches(order: Sequence[int]) -> Iterator[Sequence[int]]:
 class _SharedCells:
     """Makes two of each cell that values share in turn: one for narrow and one for wide values."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoopProgram) -> None:
         self.shared_from = program.frame.stop
         self.ranges = list(program.cells[: self.shared_from])
         self._numbers: dict[tuple[int, bool], int] = {}
@@ -63,9 +72,12 @@ class _SharedCells:
     def current(self, cell: int) -> int:
         return cell if cell < self.shared_from else self._latest[cell]
 
-    def moved(self, step: Step) -> Step:
+    def moved(self, step: LoopStep) -> LoopStep:
         """Takes the steps in the order of computing."""
-        args = tuple(Cell(self.current(x.number)) if isinstance(x, Cell) else x for x in step.args)
+        args = tuple(
+            CellOperand(self.current(x.number)) if isinstance(x, CellOperand) else x
+            for x in step.args
+        )
         if step.cell is None or step.cell < self.shared_from:
             return step._replace(args=args)
         cell = self._numbers.setdefault((step.cell, _is_wide(step.range)), len(self.ranges))
@@ -80,7 +92,7 @@ def _is_wide(bounds: Range) -> bool:
     return not INT32.holds(bounds)
 
 
-def _variant(step: Step) -> Hashable:
+def _variant(step: LoopStep) -> Hashable:
     """What the same step must have in common in all the turns of a loop of C."""
     if isinstance(step.op, Output):
         return step.op
@@ -104,7 +116,7 @@ def _fused(turns: list[Named]) -> list[Named]:
     return fused
 
 
-def _after(step: Step, steps: int) -> Step:
+def _after(step: LoopStep, steps: int) -> LoopStep:
     """A step of a turn that now has so many other steps before it."""
-    args = (Earlier(x.step + steps) if isinstance(x, Earlier) else x for x in step.args)
+    args = (StepOperand(x.step + steps) if isinstance(x, StepOperand) else x for x in step.args)
     return step._replace(args=tuple(args))

@@ -7,21 +7,30 @@ from itertools import pairwise
 
 from lnn_hw import words
 from lnn_hw.firmware.constants import Constants, indented, type_of
-from lnn_hw.firmware.storage import Place, Storage
+from lnn_hw.firmware.storage import ArrayPlace, CStorage
 from lnn_hw.firmware.symbols import (
     BYTE,
     INT32,
+    CExpression,
     CType,
     Elements,
     Expressions,
-    Symbol,
     choice,
     hull,
     symbol,
     working_type,
 )
 from lnn_hw.graph import ops
-from lnn_hw.graph.loops import Cell, Earlier, Loop, Operand, Output, Ring, Row, Step
+from lnn_hw.graph.loops import (
+    CellOperand,
+    Loop,
+    LoopStep,
+    Operand,
+    Output,
+    RingArray,
+    Row,
+    StepOperand,
+)
 from lnn_hw.graph.ops import Range
 
 Ranges = Sequence[Range]
@@ -33,22 +42,22 @@ class Body:
     `comments` has one for each turn.
     """
 
-    def __init__(self, storage: Storage, constants: Constants, comments: Sequence[str]) -> None:
+    def __init__(self, storage: CStorage, constants: Constants, comments: Sequence[str]) -> None:
         self.storage, self.constants, self.comments = storage, constants, comments
         self._lines: list[str] = []
         self._members: dict[tuple[int, ...], str] = {}
 
-    def numbers(self, stem: str, values: Sequence[int]) -> Symbol:
+    def numbers(self, stem: str, values: Sequence[int]) -> CExpression:
         """A number that has one value for each turn."""
         if len(set(values)) == 1:
             return symbol(values[0])
         member = self._members.setdefault(tuple(values), f"{stem}{len(self._members)}")
-        return Symbol(f"t->{member}", type_of(values), [Range(x, x) for x in values])
+        return CExpression(f"t->{member}", type_of(values), [Range(x, x) for x in values])
 
-    def store(self, cells: Sequence[int], value: Symbol) -> None:
+    def store(self, cells: Sequence[int], value: CExpression) -> None:
         self.assign(self._cell(cells, value.ranges), value)
 
-    def assign(self, target: Symbol, value: Symbol) -> None:
+    def assign(self, target: CExpression, value: CExpression) -> None:
         assert target.ctype
         self._lines.append(f"{target.text} = {value.assigned(target.ctype)};")
 
@@ -63,22 +72,22 @@ class Body:
         columns = {member: values for values, member in self._members.items() if member in used}
         return kept[::-1], self.constants.records(columns, self.comments) if columns else None
 
-    def _elements(self, owner: str, places: Sequence[Place], ranges: Ranges) -> Elements:
+    def _elements(self, owner: str, places: Sequence[ArrayPlace], ranges: Ranges) -> Elements:
         (array,) = {place.array for place in places}
         start = self.numbers(array.name.split("s_")[0], [place.start for place in places])
         return Elements(owner + array.name, array.ctype, start, ranges)
 
-    def _cell(self, cells: Sequence[int], ranges: Ranges) -> Symbol:
+    def _cell(self, cells: Sequence[int], ranges: Ranges) -> CExpression:
         return self._elements("s->", [self.storage.cells[cell] for cell in cells], ranges).at()
 
 
 class Steps(Body):
     """The body of one of a program's loops. `previous` is the variable between two turns."""
 
-    def write(self, loop: Loop, previous: CType, output_widths: Sequence[int]) -> Symbol:
+    def write(self, loop: Loop, previous: CType, output_widths: Sequence[int]) -> CExpression:
         """Returns the value of the last step."""
         self._previous, self._output_widths = previous, output_widths
-        self._values: list[Symbol] = []
+        self._values: list[CExpression] = []
         self._locals: set[str] = set()
         for steps in zip(*loop, strict=True):
             value = self._local(self._compute(steps), [step.range for step in steps])
@@ -87,28 +96,28 @@ class Steps(Body):
                 self.store(cells, value)
         return self._values[-1]
 
-    def _local(self, value: Symbol, ranges: Ranges) -> Symbol:
+    def _local(self, value: CExpression, ranges: Ranges) -> CExpression:
         """Computes a value here and now. `ranges` are proven, and may be tighter than its own."""
         if value.constant is not None:
             return symbol(value.constant)
         if value.text in self._locals:
-            return Symbol(value.text, value.ctype, ranges)
+            return CExpression(value.text, value.ctype, ranges)
         name, ctype = f"v{len(self._locals)}", working_type(hull(ranges))
         self._lines.append(f"const {ctype} {name} = {value.assigned(ctype)};")
         self._locals.add(name)
-        return Symbol(name, ctype, ranges)
+        return CExpression(name, ctype, ranges)
 
-    def _operand(self, args: Sequence[Operand], ranges: Ranges) -> Symbol:
+    def _operand(self, args: Sequence[Operand], ranges: Ranges) -> CExpression:
         match args[0]:
-            case Earlier(-1):
-                return Symbol("previous", self._previous, ranges)
-            case Earlier(step):
+            case StepOperand(-1):
+                return CExpression("previous", self._previous, ranges)
+            case StepOperand(step):
                 return self._values[step]
-            case Cell():
-                return self._cell([x.number for x in args if isinstance(x, Cell)], ranges)
+            case CellOperand():
+                return self._cell([x.number for x in args if isinstance(x, CellOperand)], ranges)
         return self.numbers("value", [x.value for x in args if isinstance(x, ops.Const)])
 
-    def _compute(self, steps: Sequence[Step]) -> Symbol:
+    def _compute(self, steps: Sequence[LoopStep]) -> CExpression:
         op, ranges = steps[0].op, [step.range for step in steps]
         if isinstance(op, Row):
             return self._row(steps)
@@ -117,17 +126,17 @@ class Steps(Body):
             for k in range(len(steps[0].args))
         ]
         match op:
-            case Ring():
+            case RingArray():
                 places = [self.storage.rings[step.op] for step in steps]
                 return self._ring(self._elements("s->", places, ranges), *args)
             case Output(number):
                 return self._output(number, args[0])
-            case ops.Nearest():
+            case ops.NearestExample():
                 return self._nearest(op, args, hull(ranges))
         assert isinstance(op, ops.Pure)
         return self._with_symbols(op, steps).apply(Expressions, *args)
 
-    def _with_symbols(self, op: ops.Pure, steps: Sequence[Step]) -> ops.Pure:
+    def _with_symbols(self, op: ops.Pure, steps: Sequence[LoopStep]) -> ops.Pure:
         """The operation with a symbol in place of each number that differs between the turns."""
         changes: dict[str, object] = {}
         for name in (field.name for field in fields(op)):  # type: ignore[arg-type]
@@ -142,12 +151,12 @@ class Steps(Body):
                 changes[name] = self.numbers(name, values)
         return replace(op, **changes)  # type: ignore[type-var]
 
-    def _row(self, steps: Sequence[Step]) -> Symbol:
+    def _row(self, steps: Sequence[LoopStep]) -> CExpression:
         """An inner loop, in which each term is a `Dot` whose bias is the sum so far."""
         weights, offsets, starts, biases, operands, sums = [], [], [], [], [], []
         for step in steps:
             assert isinstance(step.op, Row)
-            places = [self.storage.cells[x.number] for x in step.args if isinstance(x, Cell)]
+            places = [self.storage.cells[x.number] for x in step.args if isinstance(x, CellOperand)]
             indices = (place.start for place in places)
             terms = sorted(zip(indices, step.op.weights, step.bounds, strict=True))
             starts.append(terms[0][0])
@@ -160,58 +169,63 @@ class Steps(Body):
                 sums.append(so_far)
                 so_far = ops.Dot((1, weight)).range(so_far, bounds)
         ctype = working_type(hull([*sums, *(step.range for step in steps)]))
-        total, array = Symbol(f"total{len(self._values)}", ctype, sums), places[0].array
+        total, array = CExpression(f"total{len(self._values)}", ctype, sums), places[0].array
 
         offset = "k"
         if any(row != tuple(range(len(row))) for row in offsets):
             offset = self._of_term("offset", offsets).text
         cell = f"s->{array.name}[{_plus(self.numbers('cell', starts), offset)}]"
         term = ops.Dot((self._of_term("weight", weights),), total)  # type: ignore[arg-type]
-        added = term.apply(Expressions, Symbol(cell, array.ctype, operands))
+        added = term.apply(Expressions, CExpression(cell, array.ctype, operands))
         count = self.numbers("terms", [len(row) for row in weights])
         self._lines += [
             f"{ctype} {total.text} = {self.numbers('bias', biases).assigned(ctype)};",
             f"for (int32_t k = 0; k < {count.cast(INT32)}; k++)",
             *indented([f"{total.text} = {added.assigned(ctype)};"]),
         ]
-        return Symbol(total.text, ctype, [step.range for step in steps])
+        return CExpression(total.text, ctype, [step.range for step in steps])
 
-    def _of_term(self, stem: str, rows: Sequence[tuple[int, ...]]) -> Symbol:
+    def _of_term(self, stem: str, rows: Sequence[tuple[int, ...]]) -> CExpression:
         """The number of the term `k`, where each turn has a row of them."""
         name, ctype, starts = self.constants.pool(f"{stem}s", rows)
         index = _plus(self.numbers(f"first_{stem}", starts), "k")
-        return Symbol(f"{name}[{index}]", ctype, [Range(x, x) for row in rows for x in row])
+        return CExpression(f"{name}[{index}]", ctype, [Range(x, x) for row in rows for x in row])
 
-    def _ring(self, ring: Elements, *args: Symbol) -> Symbol:
+    def _ring(self, ring: Elements, *args: CExpression) -> CExpression:
         x, started, oldest, newest = args
         value = self._local(choice(started, ring.at(oldest), x), ring.ranges)
         self.assign(ring.at(newest), x)
         return value
 
-    def _output(self, number: int, value: Symbol) -> Symbol:
+    def _output(self, number: int, value: CExpression) -> CExpression:
         """The outputs come in order, so one that starts within a byte finds that byte begun."""
         value = self._local(value, value.ranges)
         start = words.positions(self._output_widths)[number]
         for lo, hi in pairwise(byte_cuts(start, self._output_widths[number])):
-            byte = Symbol(f"result[{lo // 8}]", BYTE, [Range(0, 255)])
+            byte = CExpression(f"result[{lo // 8}]", BYTE, [Range(0, 255)])
             bits = (value >> (lo - start)).masked((1 << (hi - lo)) - 1) << lo % 8
             self.assign(byte, byte | bits if lo % 8 else bits)
         return value
 
-    def _nearest(self, op: ops.Nearest, args: Sequence[Symbol], bounds: Range) -> Symbol:
+    def _nearest(
+        self, op: ops.NearestExample, args: Sequence[CExpression], bounds: Range
+    ) -> CExpression:
         """Two inner loops. Each term of a distance is a `Nearest` of one operand."""
         values = [value for example in op.examples for value in example]
         examples, stored = self.constants.array("examples", values)
         point, best, example = (f"{x}{len(self._values)}" for x in ("point", "best", "example"))
         spread, last = hull(x.bounds for x in args), op.first + len(op.examples) - 1
-        operand = Symbol(f"{point}[k]", ctype := working_type(spread), [spread])
-        value = Symbol(f"{example}[k]", stored, [Range(0, max(*values, 1))])
-        single = ops.Nearest(((value,),), 0, 0)  # type: ignore[arg-type]
+        operand = CExpression(f"{point}[k]", ctype := working_type(spread), [spread])
+        value = CExpression(f"{example}[k]", stored, [Range(0, max(*values, 1))])
+        single = ops.NearestExample(((value,),), 0, 0)  # type: ignore[arg-type]
         (term,) = single.apply(Expressions, operand)
         farthest = Range(0, op.range(*(x.bounds for x in args)).hi >> op.number_bits)
         summed, keyed = working_type(farthest), working_type(bounds)
-        distance, least = Symbol("distance", summed, [farthest]), Symbol(best, keyed, [bounds])
-        key = op.key(distance, Symbol("number", INT32, [Range(op.first, last)]))
+        distance, least = (
+            CExpression("distance", summed, [farthest]),
+            CExpression(best, keyed, [bounds]),
+        )
+        key = op.key(distance, CExpression("number", INT32, [Range(op.first, last)]))
         self._lines += [
             f"const {ctype} {point}[] = {{{', '.join(x.assigned(ctype) for x in args)}}};",
             f"const {stored} *{example} = {examples};",
@@ -236,5 +250,5 @@ def byte_cuts(start: int, width: int) -> list[int]:
     return [start, *range(start // 8 * 8 + 8, start + width, 8), start + width]
 
 
-def _plus(start: Symbol, index: str) -> str:
+def _plus(start: CExpression, index: str) -> str:
     return index if start.constant == 0 else f"{start.text} + {index}"

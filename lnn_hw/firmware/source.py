@@ -13,14 +13,14 @@ from lnn_hw.firmware import HEADER, SOURCE, prefix
 from lnn_hw.firmware.arranging import arrange, stretches, turns_in_order
 from lnn_hw.firmware.bodies import Body, Steps, byte_cuts
 from lnn_hw.firmware.constants import Constants, comment, indented
-from lnn_hw.firmware.storage import Array, Storage, arrays_of
-from lnn_hw.firmware.symbols import BYTE, Elements, Symbol, hull, symbol, working_type
+from lnn_hw.firmware.storage import Array, CStorage, arrays_of
+from lnn_hw.firmware.symbols import BYTE, CExpression, Elements, hull, symbol, working_type
 from lnn_hw.graph import ops, state
 from lnn_hw.graph.graph import Graph
-from lnn_hw.graph.loops import PREVIOUS, Output, Section
+from lnn_hw.graph.loops import PREVIOUS, LoopSection, Output
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.passes import optimise
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.rolling import roll
 
 
@@ -28,7 +28,7 @@ def c_files(
     graph: Graph, output_widths: Sequence[int], name: str = "lnn_core", model_hash: int = 0
 ) -> dict[str, str]:
     """The text of the `SOURCE` and of the `HEADER`."""
-    writer = _Writer(graph, output_widths)
+    writer = _CWriter(graph, output_widths)
     tunables, readings, frame = writer.tunables(), writer.readings(), writer.frame()
     sections = [writer.section(section) for section in writer.program.sections]
     used = _names_read([*readings, *frame, *(line for each in sections for line in each.lines)])
@@ -59,7 +59,7 @@ def c_files(
     return {file: environment.get_template(x).render(context) for file, x in templates.items()}
 
 
-class _Function(NamedTuple):
+class _CFunction(NamedTuple):
     """A section. `guard` is the condition on which it runs, if there is one."""
 
     lines: list[str]
@@ -77,11 +77,11 @@ class _Tunables(NamedTuple):
     defaults: str
 
 
-class _Writer:
+class _CWriter:
     def __init__(self, graph: Graph, output_widths: Sequence[int]) -> None:
         self.graph, self.output_widths = optimise(graph), output_widths
-        self.program = arrange(roll(Rates(self.graph)))
-        self.storage, self.constants = Storage(self.program, len(graph.tunables)), Constants()
+        self.program = arrange(roll(NodeRates(self.graph)))
+        self.storage, self.constants = CStorage(self.program, len(graph.tunables)), Constants()
         for array in arrays_of(self.storage.tables.values()):
             tables = (x for x in self.program.tables if self.storage.tables[x].array is array)
             self.constants.define(array.name, array.ctype, [x for t in tables for x in t.entries])
@@ -124,7 +124,7 @@ class _Writer:
                 lines += _loop(body)
         return lines
 
-    def section(self, section: Section) -> _Function:
+    def section(self, section: LoopSection) -> _CFunction:
         passing = {
             loop
             for (loop, _), (_, turn) in pairwise(turns_in_order(section))
@@ -137,7 +137,7 @@ class _Writer:
             bodies.append(body := Steps(self.storage, self.constants, comments))
             last = body.write(loop, ctype, self.output_widths)
             if number in passing:
-                body.assign(Symbol("previous", ctype, last.ranges), last)
+                body.assign(CExpression("previous", ctype, last.ranges), last)
         lines = []
         for order in stretches(section.order):
             alone = len(set(order)) == 1
@@ -147,7 +147,7 @@ class _Writer:
         lines = [*_silenced(["s"], lines), *lines]
         guard = None if section.guard is None else self._cell(section.guard)
         steps = (step for loop in section.loops for step in loop[0])
-        return _Function(lines, guard, any(isinstance(step.op, Output) for step in steps))
+        return _CFunction(lines, guard, any(isinstance(step.op, Output) for step in steps))
 
     def _cell(self, cell: int) -> str:
         array, index = self.storage.cells[cell]

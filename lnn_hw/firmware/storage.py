@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from lnn_hw.firmware.symbols import CType, hull, stored_type
 from lnn_hw.graph import ops
-from lnn_hw.graph.loops import Cell, Program, Ring, Row, Step
+from lnn_hw.graph.loops import CellOperand, LoopProgram, LoopStep, RingArray, Row
 from lnn_hw.graph.ops import Range
 
 
@@ -19,19 +19,19 @@ class Array:
     length: int = 0
 
 
-class Place(NamedTuple):
+class ArrayPlace(NamedTuple):
     array: Array
     start: int
 
 
-class Storage:
+class CStorage:
     """The place of each cell, by its number, and of each ring and table.
 
     Those that one step uses in its several turns share an array, of the narrowest type for them
     all. The cells of an array keep their order.
     """
 
-    def __init__(self, program: Program, tunables: int) -> None:
+    def __init__(self, program: LoopProgram, tunables: int) -> None:
         cells = {number: (bounds, 1) for number, bounds in enumerate(program.cells)}
         rings = {ring: (ring.bounds, ring.length) for ring in program.rings}
         tables = {
@@ -52,32 +52,32 @@ class Storage:
         return [*arrays_of(self.cells.values()), *arrays_of(self.rings.values())]
 
 
-def arrays_of(places: Iterable[Place]) -> list[Array]:
+def arrays_of(places: Iterable[ArrayPlace]) -> list[Array]:
     """The widest comes first, which leaves no padding."""
     arrays = dict.fromkeys(place.array for place in places)
     return sorted(arrays, key=lambda array: -array.ctype.bits)
 
 
-def _groups(program: Program) -> Iterator[Sequence[Hashable]]:
+def _groups(program: LoopProgram) -> Iterator[Sequence[Hashable]]:
     for section in program.sections:
         for loop in section.loops:
             for steps in zip(*loop, strict=True):
                 yield from _groups_of_step(steps)
 
 
-def _groups_of_step(steps: Sequence[Step]) -> Iterator[Sequence[Hashable]]:
+def _groups_of_step(steps: Sequence[LoopStep]) -> Iterator[Sequence[Hashable]]:
     yield [step.cell for step in steps if step.cell is not None]
-    if isinstance(steps[0].op, Ring | ops.Table):
+    if isinstance(steps[0].op, RingArray | ops.Table):
         yield [step.op for step in steps]
     if isinstance(steps[0].op, Row):
         operands = [tuple(x for step in steps for x in step.args)]
     else:
         operands = list(zip(*(step.args for step in steps), strict=True))
     for args in operands:
-        yield list(dict.fromkeys(x.number for x in args if isinstance(x, Cell)))
+        yield list(dict.fromkeys(x.number for x in args if isinstance(x, CellOperand)))
 
 
-def _packed(kind: str, sizes: Mapping, together: DisjointSet) -> dict[Hashable, Place]:
+def _packed(kind: str, sizes: Mapping, together: DisjointSet) -> dict[Hashable, ArrayPlace]:
     """`sizes` has the range and the length of each item."""
     types: dict[Hashable, CType] = {}
     arrays: dict[CType, Array] = {}
@@ -87,6 +87,6 @@ def _packed(kind: str, sizes: Mapping, together: DisjointSet) -> dict[Hashable, 
             types[root] = stored_type(hull(sizes[x][0] for x in together.subset(root)))
         ctype = types[root]
         array = arrays.setdefault(ctype, Array(f"{kind}_{str(ctype).removesuffix('_t')}", ctype))
-        places[item] = Place(array, array.length)
+        places[item] = ArrayPlace(array, array.length)
         array.length += length
     return places

@@ -1,8 +1,8 @@
 """C expressions from an operation's own meaning.
 
-`Expressions` stands in for `numpy`, and `Symbol`s for arrays, so that `apply` writes C instead of
-computing. A symbol knows its range, and each operator is done in a type that holds its operands and
-its result. So no signed value overflows, and nothing depends on the width of `int`.
+`Expressions` stands in for `numpy`, and `CExpression`s for arrays, so that `apply` writes C instead
+of computing. An expression knows its range, and each operator is done in a type that holds its
+operands and its result. So no signed value overflows, and nothing depends on the width of `int`.
 """
 
 import operator
@@ -64,7 +64,7 @@ def literal(value: int) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Symbol:
+class CExpression:
     """An expression of C, with a range for each time that it runs, or one range for all times.
 
     `ctype` is None where C picks the type, as for a literal or a comparison. A symbol remembers if
@@ -76,8 +76,8 @@ class Symbol:
     ctype: CType | None
     ranges: Sequence[Range]
     binding: int = ATOM
-    difference: tuple["Symbol", "Symbol"] | None = None
-    gated: tuple["Symbol", "Symbol"] | None = None
+    difference: tuple["CExpression", "CExpression"] | None = None
+    gated: tuple["CExpression", "CExpression"] | None = None
 
     dtype = None
 
@@ -102,7 +102,7 @@ class Symbol:
         widens = ctype.signed and (self.ctype is None or self.ctype.bits < ctype.bits)
         return self.text if widens and self.constant is None else self.cast(ctype, LOOSE)
 
-    def __add__(self, other: "Operand") -> "Symbol":
+    def __add__(self, other: "Operand") -> "CExpression":
         other = symbol(other)
         if self.constant == 0 or other.constant == 0:
             return other if self.constant == 0 else self
@@ -111,14 +111,14 @@ class Symbol:
             return term.difference[0] if bit is None else choice(bit, term.difference[0], self)
         return _arithmetic(self, "+", other, _corners(operator.add, self, other), SUM)
 
-    def __sub__(self, other: "Operand") -> "Symbol":
+    def __sub__(self, other: "Operand") -> "CExpression":
         other = symbol(other)
         if other.constant == 0:
             return self
         found = _arithmetic(self, "-", other, _corners(operator.sub, self, other), SUM)
         return replace(found, difference=(self, other))
 
-    def __mul__(self, other: "Operand") -> "Symbol":
+    def __mul__(self, other: "Operand") -> "CExpression":
         other = symbol(other)
         if self.constant == 1 or other.constant == 1:
             return other if self.constant == 1 else self
@@ -127,23 +127,23 @@ class Symbol:
                 return replace(choice(bit, value, symbol(0)), gated=(bit, value))
         return _arithmetic(self, "*", other, _corners(operator.mul, self, other), PRODUCT)
 
-    def __rmul__(self, other: int) -> "Symbol":
+    def __rmul__(self, other: int) -> "CExpression":
         return symbol(other) * self
 
-    def __rshift__(self, amount: "Operand") -> "Symbol":
+    def __rshift__(self, amount: "Operand") -> "CExpression":
         ctype = _signed_type(self)
         amount = Expressions.minimum(amount, ctype.bits - 1)
         return _shift(self, ">>", amount, ctype, _corners(operator.rshift, self, amount))
 
-    def __lshift__(self, amount: "Operand") -> "Symbol":
+    def __lshift__(self, amount: "Operand") -> "CExpression":
         assert self.bounds.lo >= 0, "C does not define the left shift of a negative number"
         ranges = _corners(operator.lshift, self, symbol(amount))
         return _shift(self, "<<", symbol(amount), working_type(hull(ranges)), ranges)
 
-    def __rlshift__(self, other: int) -> "Symbol":
+    def __rlshift__(self, other: int) -> "CExpression":
         return symbol(other) << self
 
-    def __or__(self, other: "Operand") -> "Symbol":
+    def __or__(self, other: "Operand") -> "CExpression":
         """Neither operand is negative."""
         other = symbol(other)
         if self.constant == 0 or other.constant == 0:
@@ -151,20 +151,20 @@ class Symbol:
         ranges = [Range(max(a.lo, b.lo), a.hi + b.hi) for a, b in _pairs(self, other)]
         return _arithmetic(self, "|", other, ranges, LOOSE)
 
-    def __ge__(self, other: "Operand") -> "Symbol":
+    def __ge__(self, other: "Operand") -> "CExpression":
         other = symbol(other)
         ctype = _signed_type(self, other)
         text = f"{self.cast(ctype, SUM)} >= {other.cast(ctype, SUM)}"
-        return Symbol(text, None, _corners(lambda a, b: int(a >= b), self, other), LOOSE)
+        return CExpression(text, None, _corners(lambda a, b: int(a >= b), self, other), LOOSE)
 
-    def __abs__(self) -> "Symbol":
+    def __abs__(self) -> "CExpression":
         greater = Expressions.maximum(self, symbol(0) - self)
         return replace(greater, ranges=[Range(max(lo, 0), hi) for lo, hi in greater.ranges])
 
-    def clip(self, lo: "Operand", hi: "Operand") -> "Symbol":
+    def clip(self, lo: "Operand", hi: "Operand") -> "CExpression":
         return Expressions.minimum(Expressions.maximum(self, lo), hi)
 
-    def masked(self, ones: "Operand") -> "Symbol":
+    def masked(self, ones: "Operand") -> "CExpression":
         """Its low bits. `ones` is one less than a power of two."""
         ones = symbol(ones)
         if all(x.lo >= 0 and x.hi <= mask.lo for x, mask in _pairs(self, ones)):
@@ -177,14 +177,14 @@ class Symbol:
         return self.text if self.binding <= binding else f"({self.text})"
 
 
-Operand = Symbol | int
+Operand = CExpression | int
 
 
-def symbol(x: Operand) -> Symbol:
-    return x if isinstance(x, Symbol) else Symbol(literal(x), None, [Range(x, x)])
+def symbol(x: Operand) -> CExpression:
+    return x if isinstance(x, CExpression) else CExpression(literal(x), None, [Range(x, x)])
 
 
-def choice(bit: Symbol, a: Symbol, b: Symbol) -> Symbol:
+def choice(bit: CExpression, a: CExpression, b: CExpression) -> CExpression:
     """`a` where the bit is 1, and `b` where it is 0. The other one is not read."""
     if bit.constant is not None:
         return a if bit.constant else b
@@ -192,7 +192,7 @@ def choice(bit: Symbol, a: Symbol, b: Symbol) -> Symbol:
     ctype = working_type(hull(ranges))
     text = f"{bit._bracketed(ATOM)} ? {a.cast(ctype, SUM)} : {b.cast(ctype, SUM)}"
     both_literal = a.constant is not None and b.constant is not None
-    return Symbol(text, None if both_literal else ctype, ranges, LOOSE)
+    return CExpression(text, None if both_literal else ctype, ranges, LOOSE)
 
 
 class Elements(NamedTuple):
@@ -200,13 +200,13 @@ class Elements(NamedTuple):
 
     name: str
     ctype: CType
-    start: Symbol
+    start: CExpression
     ranges: Sequence[Range]
 
-    def at(self, index: Operand = 0) -> Symbol:
+    def at(self, index: Operand = 0) -> CExpression:
         place = self.start + index
         text = place.text if place.constant is None else place.constant
-        return Symbol(f"{self.name}[{text}]", self.ctype, self.ranges)
+        return CExpression(f"{self.name}[{text}]", self.ctype, self.ranges)
 
 
 class Expressions:
@@ -214,62 +214,68 @@ class Expressions:
 
     @staticmethod
     def asarray(values: Any, dtype: object) -> Any:
-        return values if isinstance(values, Symbol | Elements) else np.array(values, object)
+        return values if isinstance(values, CExpression | Elements) else np.array(values, object)
 
     @staticmethod
-    def stack(values: Sequence[Symbol]) -> Any:
+    def stack(values: Sequence[CExpression]) -> Any:
         return np.array([[x] for x in values], object)
 
     @staticmethod
-    def take(entries: Elements, index: Symbol) -> Symbol:
+    def take(entries: Elements, index: CExpression) -> CExpression:
         return entries.at(index)
 
     @staticmethod
-    def maximum(a: Operand, b: Operand) -> Symbol:
+    def maximum(a: Operand, b: Operand) -> CExpression:
         return _extreme(max, symbol(a), symbol(b))
 
     @staticmethod
-    def minimum(a: Operand, b: Operand) -> Symbol:
+    def minimum(a: Operand, b: Operand) -> CExpression:
         return _extreme(min, symbol(a), symbol(b))
 
 
-def _pairs(a: Symbol, b: Symbol) -> Iterable[tuple[Range, Range]]:
+def _pairs(a: CExpression, b: CExpression) -> Iterable[tuple[Range, Range]]:
     if 1 in (len(a.ranges), len(b.ranges)):
         return product(a.ranges, b.ranges)
     return zip(a.ranges, b.ranges, strict=True)
 
 
-def _corners(function: Callable[[int, int], int], a: Symbol, b: Symbol) -> list[Range]:
+def _corners(function: Callable[[int, int], int], a: CExpression, b: CExpression) -> list[Range]:
     """The ranges of a function that is monotonic in each operand."""
     corners = ([function(x, y) for x in left for y in right] for left, right in _pairs(a, b))
     return [Range(min(values), max(values)) for values in corners]
 
 
-def _signed_type(*operands: Symbol) -> CType:
+def _signed_type(*operands: CExpression) -> CType:
     ctype = working_type(hull(x.bounds for x in operands))
     assert ctype.signed, "only a sum or a product may wrap"
     return ctype
 
 
-def _arithmetic(a: Symbol, sign: str, b: Symbol, ranges: list[Range], binding: int) -> Symbol:
+def _arithmetic(
+    a: CExpression, sign: str, b: CExpression, ranges: list[Range], binding: int
+) -> CExpression:
     ctype = working_type(a.bounds | b.bounds | hull(ranges))
     left, right = {PRODUCT: (PRODUCT, ATOM), SUM: (SUM, PRODUCT), LOOSE: (ATOM, ATOM)}[binding]
-    return Symbol(f"{a.cast(ctype, left)} {sign} {b.cast(ctype, right)}", ctype, ranges, binding)
+    return CExpression(
+        f"{a.cast(ctype, left)} {sign} {b.cast(ctype, right)}", ctype, ranges, binding
+    )
 
 
-def _shift(x: Symbol, sign: str, amount: Symbol, ctype: CType, ranges: list[Range]) -> Symbol:
+def _shift(
+    x: CExpression, sign: str, amount: CExpression, ctype: CType, ranges: list[Range]
+) -> CExpression:
     if amount.constant == 0:
         return x
     # A shift takes its type from the left operand alone, so even a literal needs a cast.
     left = x.cast(ctype) if x.constant is None else f"({ctype}){literal(x.constant)}"
-    return Symbol(f"{left} {sign} {amount.cast(amount.ctype or INT32)}", ctype, ranges, LOOSE)
+    return CExpression(f"{left} {sign} {amount.cast(amount.ctype or INT32)}", ctype, ranges, LOOSE)
 
 
-def _extreme(function: Callable[[int, int], int], a: Symbol, b: Symbol) -> Symbol:
+def _extreme(function: Callable[[int, int], int], a: CExpression, b: CExpression) -> CExpression:
     """A call of `max32`, `min64` or the like, unless the ranges tell which operand it gives."""
     for lower, upper in (a, b), (b, a):
         if all(x.hi <= y.lo for x, y in _pairs(lower, upper)):
             return upper if function is max else lower
     ctype = _signed_type(a, b)
     text = f"{function.__name__}{ctype.bits}({a.assigned(ctype)}, {b.assigned(ctype)})"
-    return Symbol(text, ctype, _corners(function, a, b))
+    return CExpression(text, ctype, _corners(function, a, b))

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.build import Goal
+from lnn_hw.flow.build import BuildGoal
 from lnn_hw.flow.folder import Folder, Section
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.sensors import SensorLink
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.host import lines
 from lnn_hw.host.connect import SIMULATED
-from lnn_hw.host.listener import Source
+from lnn_hw.host.listener import SensorLine
 from lnn_hw.progress import say, step
 from lnn_hw.rules.source import shown
 from lnn_hw.verification.rig import nearest_counts
@@ -43,11 +43,11 @@ def sensor_build(here: Folder) -> Section:
 def top_of(here: Folder, fastest: bool = False) -> Top:
     """The top level of the folder's build. With the `fastest` UART, it simulates sooner."""
     build, core = sensor_build(here), here.report().get("core")
-    ports, pace = (here.ports, Pace.of(core)) if core else (None, Pace())
+    ports, pace = (here.ports, CorePace.of(core)) if core else (None, CorePace())
     again = f"Run `lnn-hw build {here.path}` again with its options, and `lnn-hw program`."
     if "options" not in build:
         raise LnnError(f"{here.path}: an earlier version of lnn-hw made this build. {again}")
-    options = Goal.of(**build["options"]).link
+    options = BuildGoal.of(**build["options"]).link
     link = options.slowest(ports, pace)
     if any(build.get(key) != value for key, value in link.report().items() if key != "link"):
         raise LnnError(
@@ -67,7 +67,7 @@ def is_simulated(port: str) -> bool:
 
 
 @contextmanager
-def attach(here: Folder, port: str) -> Iterator[tuple[Source, Section]]:
+def attach(here: Folder, port: str) -> Iterator[tuple[SensorLine, Section]]:
     """Yields the line, and the build that is at its other end.
 
     `port` is a serial device, or `sim`, which may be followed by a colon and by faults or a table.

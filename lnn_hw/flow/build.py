@@ -20,7 +20,7 @@ from lnn_hw.flow.folder import CORE, MODEL, File, Files, Folder, Section
 from lnn_hw.flow.generate import generate
 from lnn_hw.flow.live import live_advice
 from lnn_hw.flow.verify import Mismatch, verify_in
-from lnn_hw.hdl.links.link import Link, Pace
+from lnn_hw.hdl.links.link import CorePace, Link
 from lnn_hw.hdl.links.options import LinkOptions
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.model.gaps import gap_warnings
@@ -31,7 +31,7 @@ from lnn_hw.tools import implement, yowasp
 from lnn_hw.tools.implement import Placed
 from lnn_hw.verification import netlist, top_level
 from lnn_hw.verification.cases import timing
-from lnn_hw.verification.pin_streams import Run, event_spacing
+from lnn_hw.verification.pin_streams import PinRun, event_spacing
 from lnn_hw.verification.subject import Subject
 from lnn_hw.verification.vectors import choose
 
@@ -45,7 +45,7 @@ SMALLER = (
 
 
 @dataclass(frozen=True)
-class Goal:
+class BuildGoal:
     """What to build for. `netlist_vectors` is 0 for no netlist check, and None for the usual.
 
     `options` are the arguments of `of` that give the same board and link again.
@@ -69,7 +69,7 @@ class Goal:
         check: bool = True,
         trigger: str | None = None,
         decision: str | None = None,
-    ) -> "Goal":
+    ) -> "BuildGoal":
         """From the options of `build`."""
         found = boards.find(board)
         named = [sensor] if isinstance(sensor, str | os.PathLike) else sensor
@@ -93,7 +93,7 @@ class Goal:
             _check_bus(found, each)
         return cls(found, asked, options)
 
-    def with_trigger_of(self, data: Table, ports: Ports) -> "Goal":
+    def with_trigger_of(self, data: Table, ports: Ports) -> "BuildGoal":
         """Unless it was given one, a model of clips gets the trigger of its recordings."""
         if self.link.trigger or not (self.link.is_fast and ports.graph.framed):
             return self
@@ -178,7 +178,7 @@ def build(
         seed: The placer's first seed.
         netlist_vectors: How many vectors check the netlist. 0 leaves the check out.
     """
-    goal = Goal.of(board, link, baud, rate, sensor, full_clock, check, trigger, decision)
+    goal = BuildGoal.of(board, link, baud, rate, sensor, full_clock, check, trigger, decision)
     goal, here = replace(goal, seed=seed, netlist_vectors=netlist_vectors), Folder(folder)
     if goal.link.sensors and not (here.path / MODEL).exists():
         return _build_recorder(here, goal)
@@ -203,18 +203,18 @@ def build(
     return section
 
 
-def _build_recorder(here: Folder, goal: Goal) -> Section:
+def _build_recorder(here: Folder, goal: BuildGoal) -> Section:
     reason = f"{here.path} has no {MODEL}, so this build only sends samples, for `lnn-hw record`."
     if goal.link.kind != "uart":
         raise LnnError(f"{reason} That needs --link uart.")
     here.claim([goal.bitstream, LOG])
-    goal.check_pins(link := goal.link.slowest(None, Pace()))
+    goal.check_pins(link := goal.link.slowest(None, CorePace()))
     say(reason)
-    section, files = _implement(Top(None, "", link, Pace()), goal, here)
+    section, files = _implement(Top(None, "", link, CorePace()), goal, here)
     return here.write("build", section | {"reason": reason}, files)
 
 
-def build_in(path: Path, goal: Goal, tables: Sequence[Rows] = ()) -> Section:
+def build_in(path: Path, goal: BuildGoal, tables: Sequence[Rows] = ()) -> Section:
     """Tries one core after another in a folder. One that is not yet verified gets `tables` too."""
     ports, misses = Folder(path).ports, []
     link, device = goal.link.link(ports), goal.board.device
@@ -247,9 +247,9 @@ def _verify_once(here: Folder, tables: Sequence[Rows]) -> None:
         verify_in(here, tables)
 
 
-def _top(here: Folder, goal: Goal, fastest: Link) -> Top:
+def _top(here: Folder, goal: BuildGoal, fastest: Link) -> Top:
     core = here.require("core")
-    pace = Pace.of(core)
+    pace = CorePace.of(core)
     if not fastest.keeps_up(pace):
         needed = f"{float(fastest.rate or 0):,.10g} are needed"
         slow = f"and its link take {fastest.capacity(pace):,.0f} samples a second, and {needed}"
@@ -261,7 +261,7 @@ def _top(here: Folder, goal: Goal, fastest: Link) -> Top:
 
 
 def _implement(
-    top: Top, goal: Goal, here: Folder, tables: Sequence[Rows] = ()
+    top: Top, goal: BuildGoal, here: Folder, tables: Sequence[Rows] = ()
 ) -> tuple[Section, Files]:
     board, link, device = goal.board, top.link, goal.board.device
     pinout = Pinout(board, top)
@@ -310,8 +310,8 @@ def _implement(
 
 
 def _check(
-    work: Path, top: Top, goal: Goal, here: Folder, tables: Sequence[Rows]
-) -> tuple[Section | None, Run | None]:
+    work: Path, top: Top, goal: BuildGoal, here: Folder, tables: Sequence[Rows]
+) -> tuple[Section | None, PinRun | None]:
     """Checks the netlist of the core, and then that of the whole top level."""
     checked, device, count = None, goal.board.device, goal.netlist_vectors
     if count == 0:
@@ -328,7 +328,7 @@ def _check(
     return checked, top_level.check(chip, top, samples, given, pace)
 
 
-def _activity(run: Run | None, top: Top, pinout: Pinout, placed: Placed) -> Section:
+def _activity(run: PinRun | None, top: Top, pinout: Pinout, placed: Placed) -> Section:
     if run is None:
         return dict.fromkeys(("top_level", "power_mw", "power_shares_mw", "decision_uj"))
     shares = pinout.milliwatts(placed.cells, run.toggles)
@@ -347,7 +347,7 @@ def _activity(run: Run | None, top: Top, pinout: Pinout, placed: Placed) -> Sect
     }
 
 
-def _place(work: Path, goal: Goal, link: Link, pinout: Pinout) -> tuple[Placed, bytes]:
+def _place(work: Path, goal: BuildGoal, link: Link, pinout: Pinout) -> tuple[Placed, bytes]:
     device, mhz = goal.board.device, float(link.clock.highest_hz) / 1e6
     pins, options = pinout.constraints, pinout.router_options
     # Some ten times what a netlist of this size takes.

@@ -18,11 +18,11 @@ from lnn_hw.host.checkup import Checkup
 from lnn_hw.host.connect import SIMULATED, connect
 from lnn_hw.host.driver import Driver
 from lnn_hw.host.findings import Finding
-from lnn_hw.host.listener import Source
+from lnn_hw.host.listener import SensorLine
 from lnn_hw.host.reports import END_OF_TEST
 from lnn_hw.model.ports import Ports
 from lnn_hw.verification import examples
-from lnn_hw.verification.evidence import Evidence, NothingCompared
+from lnn_hw.verification.evidence import ComparedResults, NothingCompared
 from lnn_hw.verification.subject import Streams, Subject
 
 # The first streams have enough samples for about so many results, within these limits. Further
@@ -133,7 +133,7 @@ def _tunables(ports: Ports, board: Driver) -> dict[str, int]:
     return {each.tunable: board.read(k) for k, each in enumerate(ports.graph.tunables)}
 
 
-def _tunables_beside_reports(top: Top, line: Source) -> dict[str, int] | None:
+def _tunables_beside_reports(top: Top, line: SensorLine) -> dict[str, int] | None:
     """The codes of a board's tunables, or None if it does not tell them."""
     assert top.ports
     assert isinstance(top.link, SensorLink)
@@ -180,7 +180,7 @@ def _core(
 ) -> Finding:
     """Plays streams until every output has shown two values, and compares with the reference."""
     ports = here.ports
-    subject, seen, samples = Subject(ports, fixed=True), Evidence(ports.outputs), 0
+    subject, seen, samples = Subject(ports, fixed=True), ComparedResults(ports.outputs), 0
     spacing = ports.graph.stride or min(ports.model.longest or SAMPLES[0], SAMPLES[0])
     varied = examples.example(ports, int(np.clip(RESULTS * spacing, *SAMPLES)))
     length = min(spacing, len(varied)) if subject.framed else len(varied)

@@ -14,7 +14,7 @@ from lnn_hw.progress import say
 
 
 @dataclass(frozen=True)
-class Counts:
+class LabelCounts:
     """The results of each of the `labels`, as `OUTPUT=LABEL`, in the time of so many `samples`.
 
     That time is `seconds`. It leaves out `gaps`, which has the cause of each. `out_of_range` tells
@@ -28,7 +28,7 @@ class Counts:
     out_of_range: bool
 
 
-def count(folder: File, *, port: str, seconds: float | None = None) -> Counts:
+def count(folder: File, *, port: str, seconds: float | None = None) -> LabelCounts:
     """Counts a running board's results by their labels, however fast they come.
 
     Args:
@@ -64,4 +64,4 @@ def count(folder: File, *, port: str, seconds: float | None = None) -> Counts:
             if seconds is not None and samples >= seconds * rate:
                 break
     counted = {label.title: tally[label.title] for label in labels}
-    return Counts(counted, samples, samples / sensor_build(here)["rate"], gaps, over)
+    return LabelCounts(counted, samples, samples / sensor_build(here)["rate"], gaps, over)

@@ -7,7 +7,7 @@ from pathlib import Path
 from lnn_hw.boards import Board
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.flow.generate import designs_for, settings, write_core
-from lnn_hw.hdl.designs import Request
+from lnn_hw.hdl.designs import DesignRequest
 
 
 def attempts(folder: Path, board: Board, rate: float | None, reserved: int) -> Iterator[str]:
@@ -20,7 +20,7 @@ def attempts(folder: Path, board: Board, rate: float | None, reserved: int) -> I
         yield f"Using {CORE} as it was edited."
         return
     ports, core = here.ports, here.require("core")
-    request = Request(**core["options"])
+    request = DesignRequest(**core["options"])
     for design in designs_for(ports, replace(request, rate=rate or request.rate), board, reserved):
         if not settings(design).items() <= core.items():
             core = write_core(Folder(folder), ports, design, core["name"], request, core["expose"])

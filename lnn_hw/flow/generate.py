@@ -10,7 +10,7 @@ from lnn_hw.boards import Board
 from lnn_hw.flow.folder import CORE, PORTS, File, Folder, Section
 from lnn_hw.hdl.capture import CaptureCore
 from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.designs import Design, NoCoreFits, Request, candidates
+from lnn_hw.hdl.designs import Design, DesignRequest, NoCoreFits, candidates
 from lnn_hw.hdl.links.options import overhead
 from lnn_hw.hdl.verilog import check_name, to_verilog
 from lnn_hw.integration import files as integration
@@ -55,7 +55,7 @@ def generate(
         c: Also writes the model as C99, in `lnn_core_model.c` and `.h`. Once a folder has those,
             they are written anew with every core.
     """
-    request = Request(style, lanes, mhz, rate, rams, dsps)
+    request = DesignRequest(style, lanes, mhz, rate, rams, dsps)
     check_name(name)
     here = Folder(folder)
     ports = layout(here.model, expose)
@@ -72,7 +72,7 @@ def generate(
     return write_core(here, ports, design, name, request, expose, bus or "", c)
 
 
-def _first_design(ports: Ports, request: Request, board: Board | None) -> Design:
+def _first_design(ports: Ports, request: DesignRequest, board: Board | None) -> Design:
     """The best core for a request, which takes the rules' rate if it has none and needs one."""
     graph, reserved = ports.graph, overhead(ports)
     paced = replace(request, rate=request.rate or float(ports.model.rate or 0) or None)
@@ -87,7 +87,7 @@ def _first_design(ports: Ports, request: Request, board: Board | None) -> Design
 
 
 def designs_for(
-    ports: Ports, request: Request, board: Board | None = None, reserved: int = 0
+    ports: Ports, request: DesignRequest, board: Board | None = None, reserved: int = 0
 ) -> Iterator[Design]:
     """The cores to try for a model on a board, beside `reserved` cells, the best first."""
     if board is None:
@@ -106,7 +106,7 @@ def write_core(
     ports: Ports,
     design: Design,
     name: str,
-    request: Request,
+    request: DesignRequest,
     expose: Sequence[str],
     bus: str | None = None,
     c: bool = False,

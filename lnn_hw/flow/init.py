@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lnn_hw.data.detect.findings import Choices
-from lnn_hw.data.draft import Draft
+from lnn_hw.data.detect.findings import InitOptions
+from lnn_hw.data.draft import RuleFileDraft
 from lnn_hw.data.sources import Table, is_path
 from lnn_hw.errors import LnnError
 from lnn_hw.progress import say, step
@@ -78,11 +78,11 @@ def init(
     if (any(layout) or resample) and not is_path(data):
         raise LnnError("the data is in memory, and so has no layout to settle. Give a path.")
     column = None if target is None else str(target)
-    choices = Choices(
+    choices = InitOptions(
         column, rate, every, healthy, folders, groups, events, event_rate, *layout, resample
     )
     with step("Reading the data"):
-        draft = Draft(data, choices)
+        draft = RuleFileDraft(data, choices)
         text = draft.text()
     if draft.summary:
         say("\n".join(draft.summary))

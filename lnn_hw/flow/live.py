@@ -4,14 +4,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from lnn_hw.errors import LnnError
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.options import LinkOptions
 from lnn_hw.model.ports import Ports
 from lnn_hw.sensors import catalogue
 from lnn_hw.sensors.catalogue import Sensor
 
 
-def live_advice(options: LinkOptions, ports: Ports, pace: Pace) -> str:
+def live_advice(options: LinkOptions, ports: Ports, pace: CorePace) -> str:
     """Names `--sensor` only if a built-in part gives that many readings at the model's rate."""
     rate, hz = float(ports.model.rate or 0), float(options.clock.hz)
     if rate * pace.live_interval > hz:
@@ -28,7 +28,7 @@ def live_advice(options: LinkOptions, ports: Ports, pace: Pace) -> str:
     )
 
 
-def _keeps_up(sensor: Sensor, options: LinkOptions, ports: Ports, pace: Pace) -> bool:
+def _keeps_up(sensor: Sensor, options: LinkOptions, ports: Ports, pace: CorePace) -> bool:
     fields = tuple(sensor.part.fields)[: len(ports.inputs.fields)]
     if len(fields) < len(ports.inputs.fields):
         return False

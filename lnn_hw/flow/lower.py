@@ -15,8 +15,6 @@ from lnn_hw.explanation.measuring import summarised
 from lnn_hw.flow.folder import MODEL, File, Folder, Section
 from lnn_hw.flow.train import chip_of, rule_text
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.importers import table
-from lnn_hw.importers.check import Check, worst
 from lnn_hw.importers.convert import (
     TOLERANCE,
     Imported,
@@ -26,17 +24,19 @@ from lnn_hw.importers.convert import (
     source_of,
     translate,
 )
-from lnn_hw.importers.labels import assumptions, check_labels, table_order
-from lnn_hw.importers.listing import APART, listing
-from lnn_hw.importers.matching import has_names, stated_feed
-from lnn_hw.importers.ranges import check_ranges, check_steps
-from lnn_hw.importers.source import Source
-from lnn_hw.importers.translation import Translation
-from lnn_hw.importers.units import check_units
+from lnn_hw.importers.declarations import table
+from lnn_hw.importers.declarations.labels import assumptions, check_labels, table_order
+from lnn_hw.importers.declarations.matching import has_names, stated_feed
+from lnn_hw.importers.declarations.ranges import check_ranges, check_steps
+from lnn_hw.importers.declarations.units import check_units
+from lnn_hw.importers.integer.check import SourceCheck, worst
+from lnn_hw.importers.integer.listing import APART, listing
+from lnn_hw.importers.integer.translation import TranslatedModel
+from lnn_hw.importers.source import SourceModel
 from lnn_hw.learn.options import Network, Options, check_seed
 from lnn_hw.learn.results import results, score
-from lnn_hw.model import interlocks
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler import interlocks
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.network import Model
 from lnn_hw.progress import say, step
 from lnn_hw.rules.parser import parse
@@ -138,14 +138,14 @@ def lower(
 
 
 def _checked(
-    source: Source,
-    translation: Translation,
+    source: SourceModel,
+    translation: TranslatedModel,
     data: Table,
     rows: Rows,
     tested: Rows | None,
     reads: Sequence[str] | None,
     tolerance: float,
-) -> tuple[Check, list[str]]:
+) -> tuple[SourceCheck, list[str]]:
     """Refuses declarations that do not suit the model. Returns its check, and what was assumed."""
     feed, theory = translation.feed, translation.feed.theory
     named, columns = has_names(source, theory), {}
@@ -222,7 +222,7 @@ def _tuned(
     seed: int,
 ) -> tuple[Model, Section, str]:
     from lnn_hw.explanation.describe import describe
-    from lnn_hw.importers.tuning import tuned
+    from lnn_hw.importers.tuning.learner import tuned
 
     theory, title = imported.check.feed.theory, imported.check.source.title
     trained, forms = tuned(imported, rows, unlabelled, options, seed)
@@ -278,7 +278,7 @@ def read_examples(
     return x if shape else pd.DataFrame(x, columns=names), labels.squeeze(axis="columns")
 
 
-def _source_scores(check: Check, rows: Rows) -> dict[str, float | None]:
+def _source_scores(check: SourceCheck, rows: Rows) -> dict[str, float | None]:
     """The source's own score for each output, on the decisions that have a full window."""
     ends, scores = check.feed.decisions(rows), dict[str, float | None]()
     for head, codes in zip(check.heads, check.answers(rows).T, strict=True):

@@ -18,8 +18,8 @@ from lnn_hw.data.summary import no_results
 from lnn_hw.flow.folder import File, Folder
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.state import Past
-from lnn_hw.model import examples
 from lnn_hw.model.stored import advised, example_rows
+from lnn_hw.model.units import examples
 from lnn_hw.progress import say
 from lnn_hw.rules.fields import BIT_LABELS, Field
 from lnn_hw.rules.structure import unused
@@ -32,7 +32,7 @@ Decide = Callable[..., tuple[NDArray, NDArray]]
 
 
 @dataclass(frozen=True)
-class _Column:
+class _FieldCodes:
     """The codes of one field for some rows. A negative code is no result."""
 
     field: Field
@@ -64,11 +64,11 @@ class _Column:
 class _Piece:
     """Results, and which of them stands on each line. Lines between results share an empty one."""
 
-    columns: list[_Column]
+    columns: list[_FieldCodes]
     lines: NDArray | slice
 
-    def in_full(self) -> list[_Column]:
-        return [_Column(column.field, column.codes[self.lines]) for column in self.columns]
+    def in_full(self) -> list[_FieldCodes]:
+        return [_FieldCodes(column.field, column.codes[self.lines]) for column in self.columns]
 
 
 def predict(
@@ -152,11 +152,11 @@ def _results(
                 everywhere = np.zeros((len(rows), results.shape[1]), np.int64)
                 everywhere[due] = results
                 texts, numbers = reasons(rows, everywhere, last)
-                columns.append(_Column(_added("why", texts, columns), numbers[due]))
+                columns.append(_FieldCodes(_added("why", texts, columns), numbers[due]))
             if why and (output := advised(model)):
                 number = next(c for c in columns if c.field.name == examples.number(output))
                 titles = tuple(f"training row {row}" for row in example_rows(model))
-                columns.append(_Column(_added("nearest", titles, columns), number.codes))
+                columns.append(_FieldCodes(_added("nearest", titles, columns), number.codes))
             names = (name, *rows.names) if is_folder(data) else ()
             name = names[-1] if names else ""
             if names and rows.first is not None and model.every > 1:
@@ -167,9 +167,9 @@ def _results(
         say(no_results(unserved, model.every))
 
 
-def _narrow(field: Field, codes: NDArray) -> _Column:
+def _narrow(field: Field, codes: NDArray) -> _FieldCodes:
     """A column in its smallest type. Fresh memory for it would take longer than a small model."""
-    return _Column(field, codes.astype(np.min_scalar_type(-(1 << field.width))))
+    return _FieldCodes(field, codes.astype(np.min_scalar_type(-(1 << field.width))))
 
 
 def _with_last_trips(
@@ -193,7 +193,7 @@ def _with_ends(chunks: Iterator[Rows]) -> Iterator[tuple[Rows, NDArray[np.bool_]
 
 
 def _piece(
-    columns: list[_Column], rows: Rows, due: NDArray, names: tuple[str, ...], sparse: bool
+    columns: list[_FieldCodes], rows: Rows, due: NDArray, names: tuple[str, ...], sparse: bool
 ) -> _Piece:
     """`names` are those of the last recording before the rows, and of each that starts in them."""
     owners = rows.first.cumsum() if names and rows.first is not None else np.zeros(len(rows), int)
@@ -201,18 +201,18 @@ def _piece(
     if sparse:
         # After the results comes one empty line for each recording.
         empty = np.full(len(names) or 1, -1)
-        columns = [_Column(column.field, np.append(column.codes, empty)) for column in columns]
+        columns = [_FieldCodes(column.field, np.append(column.codes, empty)) for column in columns]
         flags = np.append(np.ones(len(due), int), empty + 1)
-        columns.append(_Column(_added("due", BIT_LABELS, columns), flags))
+        columns.append(_FieldCodes(_added("due", BIT_LABELS, columns), flags))
         lines = owners + len(due)
         lines[due] = np.arange(len(due))
         owners = np.append(owners[due], np.arange(len(empty)))
     if names:
-        columns.append(_Column(_added("recording", names, columns), owners))
+        columns.append(_FieldCodes(_added("recording", names, columns), owners))
     return _Piece(columns, lines)
 
 
-def _joined(pieces: tuple[_Column, ...]) -> _Column:
+def _joined(pieces: tuple[_FieldCodes, ...]) -> _FieldCodes:
     """One column of many pieces. Each piece of `why` and `recording` has labels of its own."""
     field, codes = pieces[0].field, [piece.codes for piece in pieces]
     if any(piece.field != field for piece in pieces):
@@ -223,9 +223,9 @@ def _joined(pieces: tuple[_Column, ...]) -> _Column:
         field = replace(
             field, labels=tuple(text for piece in pieces for text in piece.field.labels)
         )
-    return _Column(field, np.concatenate(codes, dtype=np.int64))
+    return _FieldCodes(field, np.concatenate(codes, dtype=np.int64))
 
 
-def _added(name: str, labels: tuple[str, ...], columns: list[_Column]) -> Field:
+def _added(name: str, labels: tuple[str, ...], columns: list[_FieldCodes]) -> Field:
     name = unused(name, [column.field.name for column in columns])
     return Field(name, name, "bit" if labels == BIT_LABELS else "labels", labels)

@@ -18,12 +18,12 @@ from lnn_hw.errors import LnnError
 from lnn_hw.flow.attach import attach, is_simulated, sensor_build
 from lnn_hw.flow.folder import File, Folder, Section
 from lnn_hw.host.bursts import fetch_bursts
-from lnn_hw.host.listener import Listener, Source, listen
+from lnn_hw.host.listener import Listener, SensorLine, listen
 from lnn_hw.host.reports import Reports
 from lnn_hw.progress import say
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.spelling import shortest
-from lnn_hw.sensors.trigger import Trigger
+from lnn_hw.sensors.trigger import BurstTrigger
 
 # Recording stops once so many more bursts have been damaged than have been saved.
 DAMAGED_BURSTS = 10
@@ -106,7 +106,7 @@ def _record_bursts(
     build = sensor_build(here)
     inputs, depth = _inputs(build), build["burst_samples"]
     text = text or sidecar.sidecar_for(place).trigger
-    trigger = Trigger.parse(text, inputs) if text else Trigger(0, False, 0, 0, depth)
+    trigger = BurstTrigger.parse(text, inputs) if text else BurstTrigger(0, False, 0, 0, depth)
     if trigger.samples > depth:
         raise LnnError(
             f"--trigger: this board holds bursts of up to {depth:,} samples, not "
@@ -150,7 +150,7 @@ def _record_bursts(
     return paths
 
 
-def _check_fires(board: Source, trigger: Trigger, inputs: list[Field]) -> None:
+def _check_fires(board: SensorLine, trigger: BurstTrigger, inputs: list[Field]) -> None:
     """A simulated board repeats its samples, so a trigger that they never cross would hang."""
     from lnn_hw.verification.simulated_board import SimulatedBoard  # Numba is slow to import.
 
@@ -190,7 +190,9 @@ def _inputs(build: Section) -> list[Field]:
 def _signals(build: Section) -> sidecar.Sidecar:
     """What a build's samples mean. A divided clock's last digits are no part of the rate."""
     columns = {
-        field.name: sidecar.Signal(unit=field.unit, range=(float(field.low), float(field.high)))
+        field.name: sidecar.RecordedSignal(
+            unit=field.unit, range=(float(field.low), float(field.high))
+        )
         for field in _inputs(build)
     }
     rate = shortest(build["rate"], build["rate"] / 1000)

@@ -8,13 +8,13 @@ from lnn_hw import boards
 from lnn_hw.boards import Board
 from lnn_hw.data.reader import Table, held_back_rows, rows_for
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.build import LOG, Goal, build_in
+from lnn_hw.flow.build import LOG, BuildGoal, build_in
 from lnn_hw.flow.folder import CORE, MODEL, PORTS, File, Folder, Section
 from lnn_hw.flow.generate import generate
 from lnn_hw.flow.report import PAGE, write_report
 from lnn_hw.flow.train import rule_text, train
 from lnn_hw.integration.files import TEMPLATES
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.ports import layout
 from lnn_hw.rules.parser import parse
 from lnn_hw.tools import yowasp
@@ -63,7 +63,7 @@ def run(
         expose: Rules whose truth is added to the output.
         **training: Further options of `train`.
     """
-    goal = Goal.of(board, link, baud, rate, sensor, full_clock, check, trigger, decision)
+    goal = BuildGoal.of(board, link, baud, rate, sensor, full_clock, check, trigger, decision)
     here = Folder(out)
     text, source = rule_text(rules)
     theory = parse(text, source)

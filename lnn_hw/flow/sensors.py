@@ -8,7 +8,7 @@ from lnn_hw.flow.folder import File
 from lnn_hw.hdl.links.converters import converter_wires
 from lnn_hw.hdl.links.reader import BUS_WIRES, READY_WIRE
 from lnn_hw.sensors.catalogue import list_sensors
-from lnn_hw.sensors.description import FAST_BUSES, Part
+from lnn_hw.sensors.description import FAST_BUSES, SensorPart
 
 
 def describe_sensors(board: File | Board | None = None) -> str:
@@ -25,7 +25,7 @@ def describe_sensors(board: File | Board | None = None) -> str:
     ).rstrip()
 
 
-def _lines(part: Part, board: Board | None) -> Iterator[str]:
+def _lines(part: SensorPart, board: Board | None) -> Iterator[str]:
     for name, quantity in part.quantities.items():
         fields = (field for field, channel in part.fields.items() if channel.quantity == name)
         low, high = quantity.span(max(quantity.ranges, key=lambda each: each.step))
@@ -50,7 +50,7 @@ def _lines(part: Part, board: Board | None) -> Iterator[str]:
         yield part.wiring
 
 
-def _wiring(part: Part, bus: str, board: Board) -> str:
+def _wiring(part: SensorPart, bus: str, board: Board) -> str:
     wires = converter_wires(part) if bus in FAST_BUSES else BUS_WIRES[bus]
     if part.frame:
         wires = wires | {"ready": READY_WIRE}

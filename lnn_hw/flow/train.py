@@ -17,9 +17,9 @@ from lnn_hw.flow.folder import MODEL, File, Folder, Section
 from lnn_hw.learn.events.answers import labelled_samples
 from lnn_hw.learn.options import Combine, Metric, Network, Options, check_seed
 from lnn_hw.learn.results import results
-from lnn_hw.model import interlocks
+from lnn_hw.model.compiler import interlocks
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.gaps import gap_warnings
-from lnn_hw.model.knowledge import compile_rules
 from lnn_hw.model.normal import check_ranges
 from lnn_hw.model.stored import example_rows
 from lnn_hw.progress import say

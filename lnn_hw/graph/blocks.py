@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from lnn_hw.graph import ops, windows
 from lnn_hw.graph.graph import Builder, Graph, rewrite, tick_period
 from lnn_hw.graph.ops import Range
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.state import Count, Delay, History, Window
 
 
 def by_blocks(graph: Graph) -> Graph:
     """Spells out each window. What is then right only on some samples loses its name."""
-    g, rates = Builder(graph.inputs), Rates(graph)
+    g, rates = Builder(graph.inputs), NodeRates(graph)
     shapes = {p: _shape(rates, p) for p, n in enumerate(graph.nodes) if isinstance(n.op, History)}
     # The delays of one signal share a line, which pays unless they are few and far back.
     lines = defaultdict[tuple[int, ...], list[tuple[int, int]]](list)
@@ -25,7 +25,7 @@ def by_blocks(graph: Graph) -> Graph:
         node = graph.nodes[place]
         if not isinstance(node.op, Delay | Window):
             return None
-        block = _Block(g, *shapes[place], *args)
+        block = _BlockFunctions(g, *shapes[place], *args)
         if not isinstance(node.op, Window):
             return block.ago(node.op.samples) if node.args in sparse else None
         if block.length == 1 or node.op.samples <= windows.SHORT_WINDOW:
@@ -37,7 +37,7 @@ def by_blocks(graph: Graph) -> Graph:
     return rewrite(replace(graph, names=names), g, write)
 
 
-def _shape(rates: Rates, place: int) -> tuple[int, int]:
+def _shape(rates: NodeRates, place: int) -> tuple[int, int]:
     """The ticks in each block at whose end alone a node is read, and the samples in a tick."""
     node = rates.graph.nodes[place]
     step = tick_period(rates.graph.nodes, node.args[1]) if len(node.args) > 1 else 1
@@ -46,7 +46,7 @@ def _shape(rates: Rates, place: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class _Block:
+class _BlockFunctions:
     """Functions of `x` that are right at the end of each block of `length` ticks of `when`."""
 
     g: Builder

@@ -6,7 +6,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder, Graph, tick_period
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.passes import optimise
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.state import Delay, Register, Stateful, Update
 from lnn_hw.graph.tapes import Scan, Tape
 
@@ -44,7 +44,7 @@ def split(graph: Graph) -> Capture | None:
     The front is the trigger and all state that moves between events, with what they depend on.
     """
     assert graph.event is not None and graph.due is not None and not graph.framed
-    rates, nodes = Rates(graph), graph.nodes
+    rates, nodes = NodeRates(graph), graph.nodes
     front = graph.cone([graph.event, *(p for p in range(len(nodes)) if _is_fast(rates, p))])
     if any(isinstance(nodes[place].op, Scan) for place in front):
         return None
@@ -81,7 +81,7 @@ def split(graph: Graph) -> Capture | None:
     )
 
 
-def _is_fast(rates: Rates, place: int) -> bool:
+def _is_fast(rates: NodeRates, place: int) -> bool:
     """Whether a node is an input, or state that can change between events."""
     node = rates.graph.nodes[place]
     match node.op:

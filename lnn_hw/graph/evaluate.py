@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph, Node
 from lnn_hw.graph.passes import optimise
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.state import Past
 
 if TYPE_CHECKING:
@@ -68,11 +68,11 @@ def _runner(
         graph = replace(graph, outputs=outputs, due=due, names={})
     graph = optimise(graph)
     if not graph.stateful and graph.due is None:
-        plan = _Plan(graph)
+        plan = _EvaluationPlan(graph)
         return lambda codes, *_: (np.arange(len(codes)), plan.results(codes))
-    from lnn_hw.graph.kernel import Kernel  # Most models never load LLVM.
+    from lnn_hw.graph.kernel import CompiledSections  # Most models never load LLVM.
 
-    kernel = Kernel(graph, Rates(graph).sections())
+    kernel = CompiledSections(graph, NodeRates(graph).sections())
 
     def run(*stream: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         rows, columns = kernel.run(*stream)
@@ -81,16 +81,16 @@ def _runner(
     return run
 
 
-class _Plan:
+class _EvaluationPlan:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.rows = graph, 0
-        searches = any(isinstance(node.op, ops.Nearest) for node in graph.nodes)
+        searches = any(isinstance(node.op, ops.NearestExample) for node in graph.nodes)
         self.compilable = not searches and sum(len(n.args) for n in graph.nodes) <= MOST_COMPILED
         self.types = [_integer_type(graph, node) for node in graph.nodes]
         self.compiled: dict[int, Vectorised] = {}
-        self.steps: list[tuple[_Layer | None, list[int]]] = []
+        self.steps: list[tuple[_DenseLayer | None, list[int]]] = []
         for sums, others in graph.layers():
-            layer = _Layer(graph, sums)
+            layer = _DenseLayer(graph, sums)
             self.steps.append((layer, others) if layer.pays else (None, sums + others))
 
     def results(self, codes: NDArray) -> NDArray[np.int64]:
@@ -132,7 +132,7 @@ class _Plan:
         return [values[place] for place in self.graph.outputs]
 
 
-class _Layer:
+class _DenseLayer:
     """Floating point is exact here, as no partial sum reaches the end of its mantissa."""
 
     def __init__(self, graph: Graph, sums: list[int]) -> None:

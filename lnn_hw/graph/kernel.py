@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops, state
 from lnn_hw.graph.graph import Graph
-from lnn_hw.graph.native import Function, Symbol
+from lnn_hw.graph.native import NativeFunction, NativeValue
 from lnn_hw.graph.ops import Array
-from lnn_hw.graph.rates import Section
+from lnn_hw.graph.rates import NodeSection
 from lnn_hw.graph.state import Past
 from lnn_hw.graph.windows import sliding
 
@@ -25,12 +25,12 @@ BLOCK = 1 << 14
 _RUNNING, _FOUND = 0, 1
 
 
-class Kernel:
+class CompiledSections:
     """Computes `sections` of a graph that has no windows, and gives its outputs where due."""
 
-    def __init__(self, graph: Graph, sections: Sequence[Section]) -> None:
+    def __init__(self, graph: Graph, sections: Sequence[NodeSection]) -> None:
         self.graph = graph
-        self._code = _Writer(graph, sections)
+        self._code = _KernelWriter(graph, sections)
         self._run_block = self._code.function.compile()
 
     def run(
@@ -68,10 +68,10 @@ class Kernel:
 
 
 @lru_cache(maxsize=8)
-def plain_kernel(graph: Graph, places: tuple[int, ...], due: int | None) -> Kernel:
+def plain_kernel(graph: Graph, places: tuple[int, ...], due: int | None) -> CompiledSections:
     """For the reference. It computes all that `places` depend on, on every sample."""
     graph = sliding(replace(graph, outputs=places, due=due))
-    return Kernel(graph, [Section(None, tuple(sorted(graph.cone(graph.roots()))))])
+    return CompiledSections(graph, [NodeSection(None, tuple(sorted(graph.cone(graph.roots()))))])
 
 
 def _marks(rows: int, first: Array, last: Array, ends: bool) -> NDArray:
@@ -83,18 +83,18 @@ def _marks(rows: int, first: Array, last: Array, ends: bool) -> NDArray:
     return starts.view(np.uint8) | stops.view(np.uint8) << 1
 
 
-class _Writer:
+class _KernelWriter:
     """Writes the function that runs a block of rows. `size` words of memory hold the state."""
 
-    def __init__(self, graph: Graph, sections: Sequence[Section]) -> None:
+    def __init__(self, graph: Graph, sections: Sequence[NodeSection]) -> None:
         self.graph, self.size = graph, 2
-        self.function = f = Function(["rows", "room"], ["codes", "marks", "memory", "found"])
+        self.function = f = NativeFunction(["rows", "room"], ["codes", "marks", "memory", "found"])
         self.homes = {
             n.op: self._reserve() for n in graph.nodes if isinstance(n.op, state.Register)
         }
         # The word that keeps a value of a section that may be skipped, for the sections after it.
         self._kept: dict[int, int] = {}
-        self._values: dict[int, Symbol] = {}
+        self._values: dict[int, NativeValue] = {}
         section_of = {place: k for k, section in enumerate(sections) for place in section.places}
         users = graph.users()
 
@@ -149,14 +149,14 @@ class _Writer:
         assert isinstance(register, state.Register)
         return self.homes[register]
 
-    def _value(self, place: int) -> Symbol:
+    def _value(self, place: int) -> NativeValue:
         if isinstance(op := self.graph.nodes[place].op, ops.Const):
             return self.function.constant(op.value)
         if place not in self._values:
             self._values[place] = self.function.load("memory", self._kept[place])
         return self._values[place]
 
-    def _compute(self, place: int) -> Symbol:
+    def _compute(self, place: int) -> NativeValue:
         f, node = self.function, self.graph.nodes[place]
         args = [self._value(arg) for arg in node.args]
         match node.op:
@@ -164,7 +164,7 @@ class _Writer:
                 return f.load("codes", self._row * len(self.graph.inputs) + index) & (1 << bits) - 1
             case ops.Const():
                 return self._value(place)
-            case ops.Nearest():
+            case ops.NearestExample():
                 return self._nearest(node.op, args)
             case ops.Pure():
                 return node.op.apply(f, *args)
@@ -190,7 +190,7 @@ class _Writer:
                 return f.load("memory", ring + (f.maximum(ticks - samples, 0) & mask))
         raise TypeError(f"software cannot run {node.op}")
 
-    def _nearest(self, op: ops.Nearest, point: list[Symbol]) -> Symbol:
+    def _nearest(self, op: ops.NearestExample, point: list[NativeValue]) -> NativeValue:
         f, best, table = self.function, self._reserve(), tuple(chain(*op.examples))
         f.store("memory", best, np.iinfo(np.int64).max)
         with f.loop(len(op.examples)) as number:

@@ -1,6 +1,6 @@
 """A graph as short loops over packed arrays, for any machine that does one thing at a time.
 
-`rolling.py` makes a `Program`. It computes each sample like this:
+`rolling.py` makes a `LoopProgram`. It computes each sample like this:
 
 1. The `readings` go into the first cells.
 2. On a stream's first sample, each cell of `frame` becomes 0, and then `initial` is stored.
@@ -44,7 +44,7 @@ class Magnitude(ops.Pure):
 
 
 @dataclass(frozen=True, eq=False)
-class Ring(Op):
+class RingArray(Op):
     """An array of `length` words of its own, which may hold anything at power-up.
 
     Its operands are `x`, `started`, `oldest` and `newest`. Its value is the word at `oldest` if
@@ -69,7 +69,7 @@ class Output(Op):
 
 
 @dataclass(frozen=True)
-class Reading(Op):
+class InputCell(Op):
     """An `Input` without its low `dropped` bits, or the mark `First` or `Last`."""
 
     source: Op
@@ -80,26 +80,26 @@ class Reading(Op):
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class CellOperand:
     """An operand that is read from a cell."""
 
     number: int
 
 
 @dataclass(frozen=True, slots=True)
-class Earlier:
+class StepOperand:
     """An operand that an earlier step of the turn computed."""
 
     step: int
 
 
 # The value of the last step of the turn before, which may belong to another loop of the section.
-PREVIOUS = Earlier(-1)
+PREVIOUS = StepOperand(-1)
 
-Operand = Cell | Earlier | ops.Const
+Operand = CellOperand | StepOperand | ops.Const
 
 
-class Step(NamedTuple):
+class LoopStep(NamedTuple):
     """One operation of one turn.
 
     `bounds` holds the range of each operand. `origin` names its rule or neuron, and `names` the
@@ -115,12 +115,12 @@ class Step(NamedTuple):
     names: tuple[str, ...] = ()
 
 
-Turn = tuple[Step, ...]
+Turn = tuple[LoopStep, ...]
 Loop = tuple[Turn, ...]
 
 
 @dataclass(frozen=True)
-class Section:
+class LoopSection:
     """Loops that run on the same samples: those of `need`, on which the cell `guard` holds 1."""
 
     need: Need
@@ -130,7 +130,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Program:
+class LoopProgram:
     """All that a machine needs to compute a graph.
 
     `cells` has the range of each cell. The `readings` come first, then the tunable registers from
@@ -140,7 +140,7 @@ class Program:
     `state` are read before they are stored, so the others may be left as they are then.
     """
 
-    readings: tuple[Reading, ...]
+    readings: tuple[InputCell, ...]
     cells: tuple[Range, ...]
     tuned: int
     frame: range
@@ -148,6 +148,6 @@ class Program:
     first: int | None
     initial: Mapping[int, int]
     tables: tuple[ops.Table, ...]
-    rings: tuple[Ring, ...]
-    sections: tuple[Section, ...]
+    rings: tuple[RingArray, ...]
+    sections: tuple[LoopSection, ...]
     tapes: tuple[Tape, ...] = ()

@@ -1,7 +1,7 @@
 """Machine code from an operation's own meaning.
 
-A `Function` stands in for `numpy`, and its `Symbol`s for arrays, so that `apply` writes LLVM's
-assembly instead of computing: for one sample in 64-bit integers, or for a vector of samples.
+A `NativeFunction` stands in for `numpy`, and its `NativeValue`s for arrays, so that `apply` writes
+LLVM's assembly instead of computing: for one sample in 64-bit integers, or for a vector of samples.
 """
 
 import ctypes
@@ -16,20 +16,22 @@ import numpy as np
 LANES = 16
 
 
-def _binary(instruction: str, swapped: bool = False) -> Callable[["Symbol", "Operand"], "Symbol"]:
-    def method(self: "Symbol", other: "Operand") -> "Symbol":
+def _binary(
+    instruction: str, swapped: bool = False
+) -> Callable[["NativeValue", "Operand"], "NativeValue"]:
+    def method(self: "NativeValue", other: "Operand") -> "NativeValue":
         a, b = (other, self) if swapped else (self, other)
         return self.function.emit(f"{instruction} {self.function.pair(a, b)}")
 
     return method
 
 
-class Symbol:
+class NativeValue:
     """A value that the machine code will compute. Division is only of values not below zero."""
 
     dtype = None
 
-    def __init__(self, function: "Function", name: str) -> None:
+    def __init__(self, function: "NativeFunction", name: str) -> None:
         self.function, self.name = function, name
 
     def __str__(self) -> str:
@@ -41,29 +43,29 @@ class Symbol:
     __sub__, __rsub__ = _binary("sub"), _binary("sub", swapped=True)
     __lshift__, __floordiv__ = _binary("shl"), _binary("udiv")
 
-    def __rshift__(self, amount: int) -> "Symbol":
+    def __rshift__(self, amount: int) -> "NativeValue":
         f = self.function
         return f.emit(f"ashr {f.pair(self, min(amount, f.bits - 1))}")
 
-    def __ge__(self, other: "Operand") -> "Symbol":
+    def __ge__(self, other: "Operand") -> "NativeValue":
         f = self.function
         return f.emit(f"zext {f.flag} {f.test('sge', self, other)} to {f.type}")
 
-    def __gt__(self, other: int) -> "Symbol":
+    def __gt__(self, other: int) -> "NativeValue":
         return self >= other + 1
 
-    def __abs__(self) -> "Symbol":
+    def __abs__(self) -> "NativeValue":
         return self.function.maximum(self, 0 - self)
 
-    def clip(self, lo: int, hi: int | None) -> "Symbol":
+    def clip(self, lo: int, hi: int | None) -> "NativeValue":
         raised = self.function.maximum(self, lo)
         return raised if hi is None else self.function.minimum(raised, hi)
 
 
-Operand = Symbol | int
+Operand = NativeValue | int
 
 
-class Function:
+class NativeFunction:
     """One function of integers and of arrays of 64-bit integers, none of which overlap."""
 
     bits, type, flag = 64, "i64", "i1"
@@ -75,30 +77,30 @@ class Function:
         self._tables: dict[tuple[int, ...], str] = {}
         self._numbers = count()
 
-    def emit(self, instruction: str) -> Symbol:
-        symbol = Symbol(self, f"%v{next(self._numbers)}")
+    def emit(self, instruction: str) -> NativeValue:
+        symbol = NativeValue(self, f"%v{next(self._numbers)}")
         self._lines.append(f"{symbol} = {instruction}")
         return symbol
 
-    def parameter(self, name: str) -> Symbol:
-        return Symbol(self, f"%{name}")
+    def parameter(self, name: str) -> NativeValue:
+        return NativeValue(self, f"%{name}")
 
-    def constant(self, value: int) -> Symbol:
-        return Symbol(self, str(value))
+    def constant(self, value: int) -> NativeValue:
+        return NativeValue(self, str(value))
 
-    def spelt(self, x: Operand) -> Symbol:
-        return x if isinstance(x, Symbol) else self.constant(x)
+    def spelt(self, x: Operand) -> NativeValue:
+        return x if isinstance(x, NativeValue) else self.constant(x)
 
     def pair(self, a: Operand, b: Operand) -> str:
         return f"{self.type} {self.spelt(a)}, {self.spelt(b)}"
 
-    def load(self, array: str, index: Operand) -> Symbol:
+    def load(self, array: str, index: Operand) -> NativeValue:
         return self.emit(f"load i64, ptr {self._element(f'%{array}', index)}")
 
     def store(self, array: str, index: Operand, value: Operand) -> None:
         self._lines.append(f"store i64 {value}, ptr {self._element(f'%{array}', index)}")
 
-    def test(self, relation: str, a: Operand, b: Operand) -> Symbol:
+    def test(self, relation: str, a: Operand, b: Operand) -> NativeValue:
         return self.emit(f"icmp {relation} {self.pair(a, b)}")
 
     @contextmanager
@@ -112,9 +114,9 @@ class Function:
         self._label(f"{taken}.end")
 
     @contextmanager
-    def loop(self, times: Operand) -> Iterator[Symbol]:
+    def loop(self, times: Operand) -> Iterator[NativeValue]:
         """Counts from 0, and runs at least once."""
-        k = Symbol(self, f"%v{next(self._numbers)}")
+        k = NativeValue(self, f"%v{next(self._numbers)}")
         self._jump(f"{k}.enter")
         self._jump(f"{k}.body")
         self._lines += [f"{k} = phi i64 [0, {k}.enter], [{k}.next, {k}.again]"]
@@ -130,16 +132,16 @@ class Function:
     def asarray(self, values: Any, dtype: None) -> Any:
         return values
 
-    def where(self, condition: Symbol, a: Operand, b: Operand) -> Symbol:
+    def where(self, condition: NativeValue, a: Operand, b: Operand) -> NativeValue:
         return self._select(self.test("ne", condition, 0), a, b)
 
-    def maximum(self, a: Operand, b: Operand) -> Symbol:
+    def maximum(self, a: Operand, b: Operand) -> NativeValue:
         return self._select(self.test("sgt", a, b), a, b)
 
-    def minimum(self, a: Operand, b: Operand) -> Symbol:
+    def minimum(self, a: Operand, b: Operand) -> NativeValue:
         return self._select(self.test("slt", a, b), a, b)
 
-    def take(self, entries: tuple[int, ...], index: Symbol) -> Symbol:
+    def take(self, entries: tuple[int, ...], index: NativeValue) -> NativeValue:
         """A value that is not needed can be anything, so the index is kept inside the table."""
         table = self._tables.setdefault(entries, f"@table{len(self._tables)}")
         return self._entry(table, index.clip(0, len(entries) - 1))
@@ -149,14 +151,14 @@ class Function:
         assembly = "\n".join([*tables, *self._lines, "ret void }"])
         return compiled(assembly, None, *self._types, careful=careful)
 
-    def _select(self, flag: Symbol, a: Operand, b: Operand) -> Symbol:
+    def _select(self, flag: NativeValue, a: Operand, b: Operand) -> NativeValue:
         options = ", ".join(f"{self.type} {self.spelt(x)}" for x in (a, b))
         return self.emit(f"select {self.flag} {flag}, {options}")
 
-    def _entry(self, table: str, index: Symbol) -> Symbol:
+    def _entry(self, table: str, index: NativeValue) -> NativeValue:
         return self.emit(f"load i64, ptr {self._element(table, index)}")
 
-    def _element(self, array: str, index: Operand) -> Symbol:
+    def _element(self, array: str, index: Operand) -> NativeValue:
         return self.emit(f"getelementptr i64, ptr {array}, i64 {index}")
 
     def _label(self, name: str) -> None:
@@ -167,33 +169,33 @@ class Function:
         self._label(name)
 
 
-class VectorFunction(Function):
+class VectorFunction(NativeFunction):
     """Its values are vectors of `LANES` samples, in integers of `bits` bits. It has no branches."""
 
     def __init__(self, integers: Sequence[str], arrays: Sequence[str], bits: int) -> None:
         super().__init__(integers, arrays)
         self.bits, self.type, self.flag = bits, f"<{LANES} x i{bits}>", f"<{LANES} x i1>"
 
-    def constant(self, value: int) -> Symbol:
-        return Symbol(self, f"splat (i{self.bits} {value})")
+    def constant(self, value: int) -> NativeValue:
+        return NativeValue(self, f"splat (i{self.bits} {value})")
 
-    def read(self, array: str, index: Symbol, bits: int) -> Symbol:
+    def read(self, array: str, index: NativeValue, bits: int) -> NativeValue:
         """The elements from `index` on, of an array of signed integers of so many bits."""
         at = self.emit(f"getelementptr i{bits}, ptr %{array}, i64 {index}")
         return self._resized(
             self.emit(f"load <{LANES} x i{bits}>, ptr {at}, align 1"), bits, self.bits
         )
 
-    def write(self, array: str, index: Symbol, value: Symbol) -> None:
+    def write(self, array: str, index: NativeValue, value: NativeValue) -> None:
         """Stores a vector from `index` on, in an array of 64-bit integers."""
         wide, at = self._resized(value, self.bits, 64), self._element(f"%{array}", index)
         self._lines.append(f"store <{LANES} x i64> {wide}, ptr {at}, align 8")
 
-    def _resized(self, value: Symbol, bits: int, wanted: int) -> Symbol:
+    def _resized(self, value: NativeValue, bits: int, wanted: int) -> NativeValue:
         cast = "sext" if wanted > bits else "trunc" if wanted < bits else "bitcast"
         return self.emit(f"{cast} <{LANES} x i{bits}> {value} to <{LANES} x i{wanted}>")
 
-    def _entry(self, table: str, index: Symbol) -> Symbol:
+    def _entry(self, table: str, index: NativeValue) -> NativeValue:
         places = self.emit(f"getelementptr i{self.bits}, ptr {table}, {self.type} {index}")
         return self.emit(
             f"call {self.type} @llvm.masked.gather.v{LANES}i{self.bits}.v{LANES}p0("

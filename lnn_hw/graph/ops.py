@@ -213,7 +213,7 @@ class Table(Pure):
 
 
 @dataclass(frozen=True)
-class Nearest(Pure):
+class NearestExample(Pure):
     """`distance << number_bits | number` of the closest example, and the first of equals.
 
     An example has a value for each operand, none of them negative, and the distance is the sum of

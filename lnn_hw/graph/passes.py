@@ -9,7 +9,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.blocks import by_blocks
 from lnn_hw.graph.graph import Builder, Graph, Node, rewrite, tick_period
 from lnn_hw.graph.ops import Op, Range
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.scans import by_scans
 from lnn_hw.graph.state import BIT, Count, Delay, History, Register, Stateful, Update
 from lnn_hw.graph.wide import WideSum, fits
@@ -53,7 +53,7 @@ def without_holds(graph: Graph) -> Graph:
     gated = [p for p in graph.updates.values() if len(nodes[p].args) > 2]
     if not (gated := [p for p in gated if not tick_period(nodes, nodes[p].args[2])]):
         return graph
-    rates, users = Rates(graph), graph.users()
+    rates, users = NodeRates(graph), graph.users()
     needless = {
         place
         for place in gated

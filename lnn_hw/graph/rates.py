@@ -13,14 +13,14 @@ NEVER: Need = frozenset()
 
 
 @dataclass(frozen=True)
-class Section:
+class NodeSection:
     """Nodes that are computed on the same samples."""
 
     need: Need
     places: tuple[int, ...]
 
 
-class Rates:
+class NodeRates:
     """`reads[place]` is when a node's value is used, and `runs[place]` when it is computed.
 
     The two differ for state, which also has to move on its ticks. An update runs on those alone,
@@ -110,7 +110,7 @@ class Rates:
             return need is None
         return all(self._is_within(guard, need) for guard in other)
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[NodeSection]:
         """Every node that is ever needed, after its operands and guards, in few sections."""
         waiting = [place for place, need in enumerate(self.runs) if need != NEVER]
         done, sections = set[int](), []
@@ -134,7 +134,7 @@ class Rates:
                 if self.runs[place] == need and ready(place):
                     done.add(place)
                     places.append(place)
-            sections.append(Section(need, tuple(places)))
+            sections.append(NodeSection(need, tuple(places)))
             waiting = [place for place in waiting if place not in done]
         return sections
 

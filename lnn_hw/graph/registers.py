@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from lnn_hw.graph import ops, state
 from lnn_hw.graph.graph import Node
-from lnn_hw.graph.loops import COPY, Magnitude, Output, Reading, Ring
+from lnn_hw.graph.loops import COPY, InputCell, Magnitude, Output, RingArray
 from lnn_hw.graph.ops import Op, Range
-from lnn_hw.graph.rates import Need, Rates
+from lnn_hw.graph.rates import Need, NodeRates
 from lnn_hw.graph.tapes import Scan, Tape
 
 # Up to this many samples, moving each value of a delay is quicker than keeping a ring.
@@ -24,7 +24,7 @@ UNIT_TERMS = range(3, 9)
 
 
 @dataclass
-class Stretch:
+class GuardedNodes:
     """The nodes from `start` on, which run on the samples of `need`, where `guard` is 1."""
 
     need: Need
@@ -41,19 +41,19 @@ class Spelt:
     """
 
     nodes: list[Node] = field(default_factory=list)
-    stretches: list[Stretch] = field(default_factory=list)
+    stretches: list[GuardedNodes] = field(default_factory=list)
     cuts: set[int] = field(default_factory=set)
     clocks: set[int] = field(default_factory=set)
     names: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
 
-def spell_out(rates: Rates) -> Spelt:
+def spell_out(rates: NodeRates) -> Spelt:
     """The graph of `rates` must be optimised."""
     return _Speller(rates).spelt
 
 
 class _Speller:
-    def __init__(self, rates: Rates) -> None:
+    def __init__(self, rates: NodeRates) -> None:
         self.rates, self.graph, graph = rates, rates.graph, rates.graph
         self.spelt, self.origin = Spelt(), ""
         self.nodes, self.users = self.spelt.nodes, graph.users()
@@ -106,7 +106,7 @@ class _Speller:
                 self._cut()
                 total = self._add(ops.Dot((1,) * len(need)), guard, *others)
                 guard = self._add(ops.Compare(1), total)
-        stretches.append(Stretch(need, guard, len(self.nodes)))
+        stretches.append(GuardedNodes(need, guard, len(self.nodes)))
         self.shared = {}
         self._cut()
 
@@ -117,9 +117,9 @@ class _Speller:
             return None
         match node.op:
             case ops.Input() | state.First() | state.Last():
-                return self._add(Reading(node.op))
+                return self._add(InputCell(node.op))
             case ops.Shift(amount) if node.args[0] not in self.moved:
-                return self._add(Reading(nodes[node.args[0]].op, amount))
+                return self._add(InputCell(nodes[node.args[0]].op, amount))
             case ops.Extreme() if node.args[1] not in self.moved:
                 return self._add(Magnitude(), self.moved[node.args[0]], within=node.range)
             case state.Count(period):
@@ -225,7 +225,7 @@ class _Speller:
         """Later readers find a new value in its register, so it needs no other cell."""
         stored = self.moved[value]
         place = self._add(state.Update(), self.moved[register], stored)
-        given = isinstance(self.nodes[stored].op, ops.Const | Reading | state.Stateful)
+        given = isinstance(self.nodes[stored].op, ops.Const | InputCell | state.Stateful)
         fresh = stored >= self.spelt.stretches[-1].start and not given
         if fresh and self.nodes[stored].range == self.nodes[place].range:
             self.moved[value] = place
@@ -277,7 +277,7 @@ class _Speller:
     def _starting(self, when: tuple[int, ...]) -> int:
         """1 on the first tick of a stream."""
         if not when:
-            return self._add(Reading(state.First()))
+            return self._add(InputCell(state.First()))
         if when not in self.starting:
             self._cut()
             self.starting[when] = waiting = self._add(state.Register(state.BIT, 1))
@@ -294,7 +294,7 @@ class _Speller:
             self.shared[key] = self._positions(samples, *gate)
         x = self.moved[source]
         self._cut()
-        ring = self._add(Ring(samples + len(gate), self.nodes[x].range), x, *self.shared[key])
+        ring = self._add(RingArray(samples + len(gate), self.nodes[x].range), x, *self.shared[key])
         self._cut()
         return ring
 

@@ -16,20 +16,20 @@ from lnn_hw.graph.graph import Node
 from lnn_hw.graph.loops import (
     COPY,
     PREVIOUS,
-    Cell,
-    Earlier,
+    CellOperand,
+    InputCell,
+    LoopProgram,
+    LoopSection,
+    LoopStep,
     Operand,
     Output,
-    Program,
-    Reading,
-    Ring,
+    RingArray,
     Row,
-    Section,
-    Step,
+    StepOperand,
     Turn,
 )
 from lnn_hw.graph.ops import Op, Range
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.registers import spell_out
 from lnn_hw.graph.tapes import Scan, Tape
 
@@ -42,13 +42,13 @@ SHORT_ROW, LONG_ROW = 3, 9
 Places = list[int]
 
 
-def roll(rates: Rates) -> Program:
+def roll(rates: NodeRates) -> LoopProgram:
     """The loops of the graph of `rates`, which must be optimised."""
     return _Roller(rates).program
 
 
 class _Roller:
-    def __init__(self, rates: Rates) -> None:
+    def __init__(self, rates: NodeRates) -> None:
         self.spelt = spelt = spell_out(rates)
         self.nodes = nodes = spelt.nodes
         self.updates = {n.args[0]: p for p, n in enumerate(nodes) if n.op == state.Update()}
@@ -83,7 +83,7 @@ class _Roller:
             node = self.nodes[place]
             if place in self.spelt.cuts:
                 origin = None
-            given = isinstance(node.op, ops.Const | Reading | state.Register)
+            given = isinstance(node.op, ops.Const | InputCell | state.Register)
             if not (steps := copies[place] + ([] if given else [place])):
                 continue
             # The optimiser moves the last sum of a unit into its reader, and this moves it back.
@@ -207,15 +207,17 @@ class _Roller:
                     heapq.heappush(ready, rank(k))
         return order
 
-    def _program(self, tunables: Sequence[state.Register]) -> Program:
+    def _program(self, tunables: Sequence[state.Register]) -> LoopProgram:
         nodes = self.nodes
         registers = {p: n.op for p, n in enumerate(nodes) if isinstance(n.op, state.Register)}
         restarts = any(not register.tunable for register in registers.values())
-        ported = [node.op for node in nodes if isinstance(node.op, Reading)]
-        readings = list(dict.fromkeys([*ported, Reading(state.First())] if restarts else ported))
+        ported = [node.op for node in nodes if isinstance(node.op, InputCell)]
+        readings = list(dict.fromkeys([*ported, InputCell(state.First())] if restarts else ported))
         self.cells = [reading.range() for reading in readings]
         numbers = {reading: k for k, reading in enumerate(readings)}
-        self.cell_of = {p: numbers[n.op] for p, n in enumerate(nodes) if isinstance(n.op, Reading)}
+        self.cell_of = {
+            p: numbers[n.op] for p, n in enumerate(nodes) if isinstance(n.op, InputCell)
+        }
         self.cells += [register.bounds for register in tunables]
         self.homes = {
             p: len(readings) + tunables.index(r) for p, r in registers.items() if r.tunable
@@ -243,16 +245,16 @@ class _Roller:
         initial = {
             self.homes[p]: r.initial for p, r in registers.items() if r.initial and not r.tunable
         }
-        return Program(
+        return LoopProgram(
             tuple(readings),
             tuple(self.cells),
             len(readings),
             self.frame,
             tuple(sorted(home for home in self.homes.values() if home in self.frame)),
-            numbers[Reading(state.First())] if restarts else None,
+            numbers[InputCell(state.First())] if restarts else None,
             initial,
             tuple(dict.fromkeys(self.tables.values())),
-            tuple(node.op for node in nodes if isinstance(node.op, Ring)),
+            tuple(node.op for node in nodes if isinstance(node.op, RingArray)),
             tuple(sections),
             tuple(dict.fromkeys(node.op.tape for node in nodes if isinstance(node.op, Scan))),
         )
@@ -261,7 +263,7 @@ class _Roller:
         self.cells.append(bounds)
         return len(self.cells) - 1
 
-    def _section(self, number: int) -> Section:
+    def _section(self, number: int) -> LoopSection:
         stretch, turns = self.spelt.stretches[number], self.turns[number]
         loops: dict[Hashable, list[Turn]] = {}
         shapes, passed = [], self._passed(turns)
@@ -272,7 +274,7 @@ class _Roller:
         numbers = {shape: k for k, shape in enumerate(loops)}
         guard = None if stretch.guard is None else self.cell_of[stretch.guard]
         order = tuple(numbers[shape] for shape in shapes)
-        return Section(stretch.need, guard, tuple(map(tuple, loops.values())), order)
+        return LoopSection(stretch.need, guard, tuple(map(tuple, loops.values())), order)
 
     def _passed(self, turns: list[Places]) -> dict[int, int]:
         """The values that go straight to the next turn, by the number of the turn that gives them.
@@ -307,7 +309,7 @@ class _Roller:
 
     def _turn(self, places: Places, previous: int | None, passed: int | None) -> Turn:
         """The steps of some nodes. The one that is `passed` is read only by the next turn."""
-        earlier = {place: Earlier(k) for k, place in enumerate(places)}
+        earlier = {place: StepOperand(k) for k, place in enumerate(places)}
         if previous is not None:
             earlier[previous] = PREVIOUS
         steps = []
@@ -316,9 +318,9 @@ class _Roller:
             op, args = self._operation(place, node), [self._operand(x, earlier) for x in reads]
             bounds = tuple(self.nodes[x].range for x in reads)
             if isinstance(op, Row):
-                args = [Cell(self.cell_of[x]) for x in reads]
+                args = [CellOperand(self.cell_of[x]) for x in reads]
             elif place in self.copied:
-                args, bounds = [Cell(self.homes[place])], (node.range,)
+                args, bounds = [CellOperand(self.homes[place])], (node.range,)
             for x in reads:
                 self.unread[x] -= 1
                 self._release(x)
@@ -333,7 +335,7 @@ class _Roller:
                 self._release(place)
             names = self.spelt.names.get(place, ())
             steps.append(
-                Step(
+                LoopStep(
                     op, tuple(args), bounds, node.range, self.cell_of.get(place), node.origin, names
                 )
             )
@@ -349,10 +351,10 @@ class _Roller:
                 return self.tables[node.op]
         return node.op
 
-    def _operand(self, place: int, earlier: dict[int, Earlier]) -> Operand:
+    def _operand(self, place: int, earlier: dict[int, StepOperand]) -> Operand:
         if isinstance(op := self.nodes[place].op, ops.Const):
             return op
-        return earlier[place] if place in earlier else Cell(self.cell_of[place])
+        return earlier[place] if place in earlier else CellOperand(self.cell_of[place])
 
     def _release(self, place: int) -> None:
         """Hands on a value's cell once it is read no more. A guard keeps its own."""
@@ -373,7 +375,7 @@ class _Roller:
 
 
 def _source(arg: Operand) -> Hashable:
-    return arg.step if isinstance(arg, Earlier) else type(arg).__name__
+    return arg.step if isinstance(arg, StepOperand) else type(arg).__name__
 
 
 def _kind(op: Op) -> Hashable:
@@ -383,7 +385,7 @@ def _kind(op: Op) -> Hashable:
             return Row
         case ops.Dot(weights) if all(abs(weight) == 1 for weight in weights):
             return weights
-        case ops.TNorm(1) | ops.Extreme() | ops.Nearest() | Output() | Tape():
+        case ops.TNorm(1) | ops.Extreme() | ops.NearestExample() | Output() | Tape():
             return op
         case Scan():
             return op.tape, op.kind, op.shape, op.is_tap, op.is_weighted, op.gap > 0

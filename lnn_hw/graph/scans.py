@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder, Graph, gate, rewrite, tick_period
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.state import Delay, Window
 from lnn_hw.graph.tapes import Scan, Shape, Tape
 
@@ -22,24 +22,24 @@ BLOCK_TAPS = 8
 TEMPLATE_TAPS, TEMPLATE_DENSITY = 12, 1 / 2
 
 
-class _Line(NamedTuple):
+class _KeptSignal(NamedTuple):
     """A signal, and the node that marks the ticks on which it is kept."""
 
     source: int
     when: int | None
 
 
-class _Linear(NamedTuple):
+class _LaggedSum(NamedTuple):
     """`bias` plus a signal's values at some lags, each times a weight. `terms` is sorted."""
 
     source: int
     terms: tuple[tuple[int, int], ...]
     bias: int = 0
 
-    def negated(self) -> "_Linear":
-        return _Linear(self.source, tuple((lag, -w) for lag, w in self.terms), -self.bias)
+    def negated(self) -> "_LaggedSum":
+        return _LaggedSum(self.source, tuple((lag, -w) for lag, w in self.terms), -self.bias)
 
-    def later(self, ticks: int) -> "_Linear":
+    def later(self, ticks: int) -> "_LaggedSum":
         return self._replace(terms=tuple((lag + ticks, w) for lag, w in self.terms))
 
 
@@ -47,7 +47,7 @@ def by_scans(graph: Graph) -> Graph:
     """The same results. What is then right only on some samples loses its name."""
     if graph.due is None:
         return graph
-    rates = Rates(graph)
+    rates = NodeRates(graph)
     seldom = {p for p, n in enumerate(graph.nodes) if _is_seldom_read(rates, p)}
     # The first copy only finds how far back each signal is read.
     trial = _Scanner(graph, rates, seldom, {})
@@ -56,7 +56,7 @@ def by_scans(graph: Graph) -> Graph:
     return _Scanner(graph, rates, chosen, lengths).scanned if chosen else graph
 
 
-def _is_seldom_read(rates: Rates, place: int) -> bool:
+def _is_seldom_read(rates: NodeRates, place: int) -> bool:
     """Whether a window or a delay moves at a steady rate, and is read on only some of its ticks."""
     node, reads = rates.graph.nodes[place], rates.reads[place]
     if not isinstance(node.op, Delay | Window) or reads is None:
@@ -68,7 +68,7 @@ def _is_seldom_read(rates: Rates, place: int) -> bool:
     return isinstance(node.op, Delay) or not _is_regular(rates, place)
 
 
-def _is_regular(rates: Rates, place: int) -> bool:
+def _is_regular(rates: NodeRates, place: int) -> bool:
     return rates.period(rates.reads[place]) > 1
 
 
@@ -79,23 +79,23 @@ class _Scanner:
     """
 
     def __init__(
-        self, graph: Graph, rates: Rates, chosen: set[int], lengths: dict[_Line, int]
+        self, graph: Graph, rates: NodeRates, chosen: set[int], lengths: dict[_KeptSignal, int]
     ) -> None:
         self.nodes, self.rates, self.chosen, self.lengths = graph.nodes, rates, chosen, lengths
         self.g = Builder(graph.inputs)
-        self.lines = defaultdict[int, set[_Line]](set)
-        self.reaches = defaultdict[_Line, int](int)
-        self._tapes: dict[_Line, tuple[Tape, int]] = {}
-        self._scans = defaultdict[_Line, set[Scan]](set)
+        self.lines = defaultdict[int, set[_KeptSignal]](set)
+        self.reaches = defaultdict[_KeptSignal, int](int)
+        self._tapes: dict[_KeptSignal, tuple[Tape, int]] = {}
+        self._scans = defaultdict[_KeptSignal, set[Scan]](set)
         self._moved: list[int] = []
-        self._forms: dict[tuple[int, int | None], _Linear] = {}
+        self._forms: dict[tuple[int, int | None], _LaggedSum] = {}
         self._windowed: dict[tuple[int, int | None], bool] = {}
         self._earlier: dict[tuple[int, int, int], int] = {}
         due = rates.ticks(graph.due)
         names = {name: p for name, p in graph.names.items() if rates.covers(rates.reads[p], due)}
         self.scanned = rewrite(replace(graph, names=names), self.g, self._write)
 
-    def pays(self, line: _Line) -> bool:
+    def pays(self, line: _KeptSignal) -> bool:
         readers = [place for place, lines in self.lines.items() if line in lines]
         if len(readers) < BLOCK_TAPS and all(_is_regular(self.rates, p) for p in readers):
             return False
@@ -151,7 +151,7 @@ class _Scanner:
 
     def _taps(self, place: int, lag: int, when: int | None) -> int:
         form, shape = self._term(place, when)
-        line = _Line(form.source, when)
+        line = _KeptSignal(form.source, when)
         if shape != "plain":
             total = self._scan(line, *_scanned("sum", form.later(lag), 1, shape))
             return self.g.add(ops.Dot((1,)), total, within=self.nodes[place].range)
@@ -168,21 +168,21 @@ class _Scanner:
         if shape == "plain":
             # The scale and the offset are put on once, after the scan.
             scale, bias = form.terms[0][1], form.bias * (samples if kind == "sum" else 1)
-            form = _Linear(form.source, tuple((k, w // scale) for k, w in form.terms))
+            form = _LaggedSum(form.source, tuple((k, w // scale) for k, w in form.terms))
             if scale < 0 and kind != "sum":
                 kind = "min" if kind == "max" else "max"
         scan = self._scan(
-            _Line(form.source, when), *_scanned(kind, form.later(lag), samples, shape)
+            _KeptSignal(form.source, when), *_scanned(kind, form.later(lag), samples, shape)
         )
         return self.g.add(ops.Dot((scale,), bias), scan, within=node.range)
 
     def _dot(self, place: int, op: ops.Dot, args: list[int]) -> int:
         """A sum, in which the many delays of one signal are a scan with weights."""
-        node, groups = self.nodes[place], defaultdict[_Line, dict[int, _Linear]](dict)
+        node, groups = self.nodes[place], defaultdict[_KeptSignal, dict[int, _LaggedSum]](dict)
         for position, x in enumerate(node.args):
             if x in self.chosen and isinstance(delay := self.nodes[x].op, Delay):
                 form = self._form(x, when := delay.when(self.nodes[x].args))
-                if self.lines[x] == {line := _Line(form.source, when)}:
+                if self.lines[x] == {line := _KeptSignal(form.source, when)}:
                     groups[line][position] = form
         terms, bias = dict(enumerate(zip(args, op.weights, strict=True))), op.bias
         for line, forms in groups.items():
@@ -197,7 +197,7 @@ class _Scanner:
         operands, factors = zip(*terms.values(), strict=True)
         return self.g.add(ops.Dot(factors, bias), *operands, within=node.range)
 
-    def _term(self, place: int, when: int | None) -> tuple[_Linear, Shape]:
+    def _term(self, place: int, when: int | None) -> tuple[_LaggedSum, Shape]:
         """A node as a term that a scan can compute, if need be as a signal of its own."""
         lag = 0
         while self._moves(place, Delay, when):
@@ -213,13 +213,13 @@ class _Scanner:
                 form = form.negated() if form.terms[0][1] < 0 else form
         scale, *others = (weight for _, weight in form.terms)
         if others not in ([], [-scale]) or (shape != "plain" and scale != 1):
-            return _Linear(place, ((lag, 1),)), "plain"
+            return _LaggedSum(place, ((lag, 1),)), "plain"
         return form.later(lag), shape  # type: ignore[return-value]
 
-    def _form(self, place: int, when: int | None) -> _Linear:
+    def _form(self, place: int, when: int | None) -> _LaggedSum:
         """A node in terms of the earliest signal of which it is a linear function."""
         if (place, when) not in self._forms:
-            node, form = self.nodes[place], _Linear(place, ((0, 1),))
+            node, form = self.nodes[place], _LaggedSum(place, ((0, 1),))
             if isinstance(node.op, Delay) and self._moves(place, Delay, when):
                 form = self._form(node.args[0], when).later(node.op.samples)
             elif isinstance(node.op, ops.Dot):
@@ -230,7 +230,7 @@ class _Scanner:
             self._forms[place, when] = form
         return self._forms[place, when]
 
-    def _scan(self, line: _Line, *fields: object) -> int:
+    def _scan(self, line: _KeptSignal, *fields: object) -> int:
         """`fields` are those of a `Scan`, after its tape."""
         if line not in self._tapes:
             source = self._moved[line.source]
@@ -245,13 +245,13 @@ class _Scanner:
         return self.g.add(scan, age)
 
 
-def _scanned(kind: str, form: _Linear, samples: int, shape: Shape) -> tuple:
+def _scanned(kind: str, form: _LaggedSum, samples: int, shape: Shape) -> tuple:
     """The fields of the scan over so many terms, each one value or a difference of two."""
     newer, older = form.terms[0][0], form.terms[-1][0]
     return kind, newer, (1,) * samples, older - newer, form.bias, shape
 
 
-def _sum(parts: list[tuple[_Linear, int]], bias: int) -> _Linear:
+def _sum(parts: list[tuple[_LaggedSum, int]], bias: int) -> _LaggedSum:
     """The sum of some forms of one signal, each times a factor."""
     weights = Counter[int]()
     for form, factor in parts:
@@ -259,4 +259,4 @@ def _sum(parts: list[tuple[_Linear, int]], bias: int) -> _Linear:
         for lag, weight in form.terms:
             weights[lag] += factor * weight
     terms = tuple(sorted((lag, weight) for lag, weight in weights.items() if weight))
-    return _Linear(parts[0][0].source, terms, bias)
+    return _LaggedSum(parts[0][0].source, terms, bias)

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
-from lnn_hw.graph.native import LANES, Symbol, VectorFunction
+from lnn_hw.graph.native import LANES, NativeValue, VectorFunction
 
 # Up to this many operands, a careful compilation takes only hundredths of a second.
 MOST_CAREFUL = 400
@@ -16,11 +16,11 @@ class Vectorised:
 
     def __init__(self, graph: Graph, bits: int, code_bits: int) -> None:
         f = VectorFunction(["vectors", "code_stride", "found_stride"], ["codes", "found"], bits)
-        values = list[Symbol]()
+        values = list[NativeValue]()
         with f.loop(f.parameter("vectors")) as number:
             row = f.emit(f"mul i64 {number}, {LANES}")
 
-            def index(column: int, stride: str) -> Symbol:
+            def index(column: int, stride: str) -> NativeValue:
                 start = f.emit(f"mul i64 {f.parameter(stride)}, {column}")
                 return f.emit(f"add i64 {start}, {row}")
 

@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph, Pacing
-from lnn_hw.hdl.core import Clips, Core, Resources
+from lnn_hw.hdl.core import ClipTiming, Core, Resources
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.memories import depth_for, scratch
 from lnn_hw.hdl.queue import tune_in_a_lull
@@ -24,12 +24,14 @@ class ClipCore(Core):
 
     steady = False
     inner: FoldedCore
-    clips: Clips
+    clips: ClipTiming
 
     def __init__(self, graph: Graph, inner: FoldedCore, pacing: Pacing, interval: int) -> None:
         super().__init__(graph, inner.output_widths)
         self.inner, self.probes, plan, longest = inner, {}, inner.plan, pacing.longest
-        self.clips = Clips(longest, interval, plan.clip_cycles(longest, interval), pacing.spacing)
+        self.clips = ClipTiming(
+            longest, interval, plan.clip_cycles(longest, interval), pacing.spacing
+        )
         self.interval, self.latency = inner.interval + 2, inner.interval + 5
         self.lead = inner.access + 1 if self.tunables else 0
 

@@ -113,7 +113,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Probe:
+class SignalProbe:
     """Where the Verilog holds a named signal of the model.
 
     At the clock edge `cycle` edges after the one that accepts a sample, if nothing has stalled,
@@ -128,7 +128,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Clips:
+class ClipTiming:
     """What a core promises of clips of up to `samples`, whose samples are `interval` cycles apart.
 
     It takes each sample at once, and is done with the clip `cycles` after its first sample. The
@@ -190,11 +190,11 @@ class Core(wiring.Component):
     steady = True
     backlog = 0
     pacing: Pacing | None = None
-    clips: Clips | None = None
+    clips: ClipTiming | None = None
     inner: "Core | None" = None
     asked: Signal | None = None
     estimate: Resources
-    probes: dict[str, Probe]
+    probes: dict[str, SignalProbe]
 
     def __init__(self, graph: Graph, output_widths: Sequence[int]) -> None:
         self.input_widths, self.output_widths = graph.inputs, tuple(output_widths)

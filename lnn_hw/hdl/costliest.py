@@ -60,7 +60,7 @@ def _folded_costs(core: FoldedCore, resource: Resource) -> list[tuple[str, float
 
 def _search_cost(graph: Graph, place: int, resource: Resource) -> float:
     node = graph.nodes[place]
-    if not isinstance(node.op, ops.Nearest):
+    if not isinstance(node.op, ops.NearestExample):
         return 0
     bits = sum(graph.nodes[x].range.width for x in node.args)
     return {"cells": bits, "cycles": len(node.op.examples), "rams": len(node.op.examples) * bits}[

@@ -48,7 +48,7 @@ REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Request:
+class DesignRequest:
     """What the user has fixed. `rams` and `dsps` are the most blocks that the core may take.
 
     `cells` is the budget that training was given, which holds unless a style or lanes are fixed.
@@ -123,7 +123,7 @@ class NoCoreFits(LnnError):
 def candidates(
     graph: Graph,
     widths: Sequence[int],
-    request: Request,
+    request: DesignRequest,
     chip: Target | None = None,
     reserved: int = 0,
     board: str = "chip",
@@ -217,7 +217,7 @@ class _Maker:
         self,
         graph: Graph,
         widths: Sequence[int],
-        request: Request,
+        request: DesignRequest,
         device: Target,
         least_mhz: float,
     ) -> None:
@@ -361,7 +361,7 @@ def _share(design: Design, device: Target) -> float:
     return max(design.core.estimate.cells / device.cells, design.core.estimate.rams / device.rams)
 
 
-def _lack(design: Design, device: Target, reserved: int, request: Request) -> str:
+def _lack(design: Design, device: Target, reserved: int, request: DesignRequest) -> str:
     core, needs = design.core, design.core.estimate
     if reserved and core.asked is not None and not core.tunables:
         # The link then keeps the sample in a block RAM.

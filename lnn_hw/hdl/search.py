@@ -37,8 +37,10 @@ class SearchingCore(Core):
     ) -> None:
         super().__init__(graph, output_widths)
         self.target = target
-        places = [p for p, node in enumerate(graph.nodes) if isinstance(node.op, ops.Nearest)]
-        groups = [node.op for node in graph.nodes if isinstance(node.op, ops.Nearest)]
+        places = [
+            p for p, node in enumerate(graph.nodes) if isinstance(node.op, ops.NearestExample)
+        ]
+        groups = [node.op for node in graph.nodes if isinstance(node.op, ops.NearestExample)]
         args = graph.nodes[places[0]].args
         features = prune(Graph(graph.inputs, graph.nodes, args, {}), keep_tunables=False)
         self._examples = [example for group in groups for example in group.examples]

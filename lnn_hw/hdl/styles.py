@@ -38,7 +38,7 @@ def make_core(
         return min(slow, key=lambda core: _load(core, target))
 
     target = target or Target()
-    if any(isinstance(node.op, ops.Nearest) for node in optimise(graph).nodes):
+    if any(isinstance(node.op, ops.NearestExample) for node in optimise(graph).nodes):
         return SearchingCore(optimise(graph), output_widths, target, lanes, styled)
     return styled(graph, target)
 

@@ -6,7 +6,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.bursts import burst_settings
 from lnn_hw.host import reports
 from lnn_hw.host.listener import SILENCE, Listener
-from lnn_hw.sensors.trigger import Trigger
+from lnn_hw.sensors.trigger import BurstTrigger
 
 # The time for the last reports of an earlier burst to arrive, as a share of
 # a line's `watch_seconds`.
@@ -17,7 +17,7 @@ def fetch_bursts(
     listener: Listener,
     widths: list[int],
     depth: int,
-    trigger: Trigger,
+    trigger: BurstTrigger,
     forced: bool,
     waiting: Callable[[list[int]], None],
 ) -> Iterator[list[int] | None]:

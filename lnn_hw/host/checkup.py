@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.hdl.links.bursts import CLIPPER_CYCLES
-from lnn_hw.hdl.links.link import LINK_CYCLES, Pace
+from lnn_hw.hdl.links.link import LINK_CYCLES, CorePace
 from lnn_hw.hdl.links.sensors import SensorLink
 from lnn_hw.host import reports
-from lnn_hw.host.listener import Listener, Source
+from lnn_hw.host.listener import Listener, SensorLine
 from lnn_hw.host.reports import Detail, Report
 
 # A slow sensor is watched for so many periods, if that takes no more than so many seconds.
@@ -35,7 +35,7 @@ class Watch:
 
 
 class Checkup:
-    def __init__(self, line: Source, link: SensorLink, pace: Pace) -> None:
+    def __init__(self, line: SensorLine, link: SensorLink, pace: CorePace) -> None:
         assert link.reports
         self.line, self.link, self.pace, self.layout = line, link, pace, link.reports
         self.listener, self._leftovers = Listener(line, link.reports), list[Report | None]()

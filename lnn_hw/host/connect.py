@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from lnn_hw.errors import LnnError
-from lnn_hw.hdl.links.link import Pace
+from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.serial import MIN_BIT_CYCLES
 from lnn_hw.host import lines
 from lnn_hw.host.driver import Driver
@@ -46,7 +46,7 @@ def connect(
             f"The build in {folder.path} {cause}. Build it with --link uart"
             f"{', and no --sensor' * samples}."
         )
-    baud, pace = baud or build.get("baud", DEFAULT_BAUD), Pace.of(core)
+    baud, pace = baud or build.get("baud", DEFAULT_BAUD), CorePace.of(core)
     bit_cycles, timeout = build.get("clock_mhz", 12) * 1e6 / baud, lines.TIMEOUT
     with ExitStack() as stack:
         if port == SIMULATED:

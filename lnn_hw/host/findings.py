@@ -14,7 +14,7 @@ from lnn_hw.host.reports import Detail
 from lnn_hw.rules.fields import Field
 from lnn_hw.sensors.description import FAST_BUSES
 from lnn_hw.sensors.faults import Fault
-from lnn_hw.sensors.matching import Device, Reading
+from lnn_hw.sensors.matching import ConfiguredPart, CountScaling
 
 # A rate that is further off than this share changes what a model's windows and filters see.
 RATE_TOLERANCE = 0.05
@@ -114,7 +114,7 @@ def identities(link: SensorLink, watch: Watch) -> Iterator[Finding]:
             yield _identity(device, read[index], link.plan.bus)
 
 
-def _identity(device: Device, value: int, bus: str) -> Finding:
+def _identity(device: ConfiguredPart, value: int, bus: str) -> Finding:
     name, part = device.sensor.name, device.sensor.part
     step, digits = part.identity, 2 + 2 * part.register_bytes
     assert step
@@ -173,7 +173,7 @@ def _cause(link: SensorLink, detail: Detail) -> tuple[str, str] | None:
     return _worded(found, link.plan.devices[index])
 
 
-def _worded(found: Fault, device: Device) -> tuple[str, str]:
+def _worded(found: Fault, device: ConfiguredPart) -> tuple[str, str]:
     cause, remedy = FAULTS[found]
     return cause.format(part=device.sensor.name, address=f"{device.address or 0:#04x}"), remedy
 
@@ -214,7 +214,7 @@ def readings(
 
 
 def _readings(
-    link: SensorLink, reading: Reading, codes: NDArray, trained: Sequence[float] | None
+    link: SensorLink, reading: CountScaling, codes: NDArray, trained: Sequence[float] | None
 ) -> Finding:
     field, lowest, highest = reading.input, int(codes.min()), int(codes.max())
     text = f"{field.name} is {_between(field, *field.values(np.array([lowest, highest])))}"
@@ -249,7 +249,7 @@ def _readings(
     return Finding("readings", "ok", text)
 
 
-def _flat_codes(link: SensorLink, reading: Reading) -> set[int]:
+def _flat_codes(link: SensorLink, reading: CountScaling) -> set[int]:
     """The codes of a serial converter's frames of all zeros and all ones, if no others share them.
 
     It gives those when its data line or its clock is stuck, and it has no checksum to show that.
@@ -260,7 +260,7 @@ def _flat_codes(link: SensorLink, reading: Reading) -> set[int]:
     return {reading.code(zero), reading.code(zero - 1)}
 
 
-def _wires(link: SensorLink, reading: Reading) -> str:
+def _wires(link: SensorLink, reading: CountScaling) -> str:
     """The wires of a fast converter without which a reading cannot change."""
     if link.plan.bus == "parallel":
         return "the wire `sck`"
@@ -313,7 +313,7 @@ def _data_lines(link: SensorLink, table: NDArray, overs: int) -> Iterator[Findin
         yield Finding("readings", "note", text, remedy)
 
 
-def _is_needed(reading: Reading, bit: int) -> bool:
+def _is_needed(reading: CountScaling, bit: int) -> bool:
     """Whether a bit of the counts changes anywhere between the ends of the input's range."""
     lowest, highest = 1 - int(reading.offset), reading.input.top - 1 - int(reading.offset)
     return max(lowest, 0) >> bit != highest >> bit

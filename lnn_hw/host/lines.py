@@ -12,7 +12,7 @@ import serial
 
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.hosts import UartLink
-from lnn_hw.hdl.links.link import Clock, Pace
+from lnn_hw.hdl.links.link import CorePace, LinkClock
 from lnn_hw.hdl.links.serial import MIN_BIT_CYCLES
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.host.frames import Frames
@@ -113,22 +113,22 @@ def open_serial(device: str, baud: int, timeout: float = TIMEOUT) -> Iterator[Se
 
 
 def compile_top(
-    folder: Path, ports: Ports, module: str, verilog: bytes, pace: Pace | None = None
+    folder: Path, ports: Ports, module: str, verilog: bytes, pace: CorePace | None = None
 ) -> list[str]:
     """The command that runs the UART top level, with the line on its standard streams.
 
     Only a core whose results are due on events needs its `pace`.
     """
-    link = UartLink(Frames.of(ports), Clock(MIN_BIT_CYCLES), baud=1_000_000)
+    link = UartLink(Frames.of(ports), LinkClock(MIN_BIT_CYCLES), baud=1_000_000)
     (folder / "core.v").write_bytes(verilog)
-    top = Top(ports, module, link, pace or Pace())
+    top = Top(ports, module, link, pace or CorePace())
     (folder / "top.il").write_bytes(top.rtlil(f"{module}_top").encode())
     driver = cxxrtl.compile_design(folder, ["core.v", "top.il"], f"{module}_top", "link_driver.cpp")
     return [str(driver), str(MIN_BIT_CYCLES)]
 
 
 @contextmanager
-def simulated_port(ports: Ports, module: str, verilog: bytes, pace: Pace) -> Iterator[str]:
+def simulated_port(ports: Ports, module: str, verilog: bytes, pace: CorePace) -> Iterator[str]:
     """A pseudo-terminal with the simulated top level at its other end."""
     if not hasattr(os, "openpty"):
         raise LnnError("--port sim needs pseudo-terminals, which this system does not have.")

@@ -21,7 +21,7 @@ FOREIGN = (
 )
 
 
-class Source(Protocol):
+class SensorLine(Protocol):
     """The line to a board that has a sensor.
 
     A sensor needs up to `start_seconds` to start, beyond a few of its periods. `watch_seconds` are
@@ -48,7 +48,7 @@ class Source(Protocol):
 class Listener:
     """Turns the bytes of a line into reports. One that is damaged comes as None."""
 
-    def __init__(self, line: Source, layout: Reports) -> None:
+    def __init__(self, line: SensorLine, layout: Reports) -> None:
         self.line, self.layout, self._pending = line, layout, b""
 
     def hear(self) -> list[Report | None]:
@@ -75,7 +75,7 @@ class Listener:
         return [self.layout.parse(frame[:size]) for frame in heard]
 
 
-def listen(line: Source, layout: Reports, patience: float) -> Iterator[tuple[Report, str]]:
+def listen(line: SensorLine, layout: Reports, patience: float) -> Iterator[tuple[Report, str]]:
     """Each report that has no fault, with the cause of any gap before it, or "".
 
     It is an error if none comes for `patience` seconds.

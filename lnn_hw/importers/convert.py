@@ -13,26 +13,26 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.importers import from_boosters
-from lnn_hw.importers.check import Check, Difference, Sample, worst, worst_beyond
-from lnn_hw.importers.forests import SMALL_FOREST, Grove
+from lnn_hw.importers.declarations.matching import choose_feed
 from lnn_hw.importers.formats import format_of
+from lnn_hw.importers.frontends import from_boosters
+from lnn_hw.importers.integer.check import Difference, Sample, SourceCheck, worst, worst_beyond
+from lnn_hw.importers.integer.forests import SMALL_FOREST, ForestThresholds
+from lnn_hw.importers.integer.samples import draw
+from lnn_hw.importers.integer.timing import SignalTiming
+from lnn_hw.importers.integer.translation import Quantised, TranslatedModel
 from lnn_hw.importers.limits import check_size
-from lnn_hw.importers.matching import choose_feed
-from lnn_hw.importers.network import Forest
-from lnn_hw.importers.samples import draw
-from lnn_hw.importers.source import Shape, Source, heads_of
-from lnn_hw.importers.timing import Timing
-from lnn_hw.importers.translation import Quantised, Translation
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.importers.source import Shape, SourceModel, heads_of
+from lnn_hw.importers.symbolic.network import Forest
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.quantise import fewest_bits
 from lnn_hw.rules.theory import Theory
 
 # The module that reads each format of file. The extra that it needs has the format's name.
 _READERS = {
-    "onnx": "lnn_hw.importers.from_onnx",
-    "tflite": "lnn_hw.importers.from_tflite",
-    "keras": "lnn_hw.importers.keras_file",
+    "onnx": "lnn_hw.importers.frontends.from_onnx",
+    "tflite": "lnn_hw.importers.frontends.from_tflite",
+    "keras": "lnn_hw.importers.frontends.keras_file",
 }
 TOLERANCE = 0.005
 # Where a source's own rounding cannot be copied, the import may differ from it this many times as
@@ -61,25 +61,25 @@ class Imported:
     bits: int
     given: Difference
     elsewhere: Difference
-    check: Check
+    check: SourceCheck
     noisy: bool
 
 
-def source_of(model: Any) -> Source:
+def source_of(model: Any) -> SourceModel:
     """A library is loaded only if the model is one of its own."""
     homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if isinstance(model, str | os.PathLike):
         return _source_in(Path(model))
     if homes & {"keras", "tf_keras"}:
-        from lnn_hw.importers import from_keras
+        from lnn_hw.importers.frontends import from_keras
 
         return from_keras.source(model)
     if "torch" in homes and callable(model):
-        from lnn_hw.importers import from_torch
+        from lnn_hw.importers.frontends import from_torch
 
         return from_torch.source(model)
     if "sklearn" in homes:
-        from lnn_hw.importers import from_sklearn
+        from lnn_hw.importers.frontends import from_sklearn
 
         return from_sklearn.source(model)
     if from_boosters.title(model) and type(model).__name__ == "Booster":
@@ -91,7 +91,7 @@ def source_of(model: Any) -> Source:
     )
 
 
-def _source_in(path: Path) -> Source:
+def _source_in(path: Path) -> SourceModel:
     check_size(path)
     extra = format_of(path)
     try:
@@ -110,12 +110,12 @@ def binding(theory: Theory) -> Theory:
 
 @np.errstate(all="ignore")
 def translate(
-    source: Source,
+    source: SourceModel,
     theory: Theory,
     rows: Rows,
     reads: Sequence[str] | None,
     shape: Shape | None,
-) -> Translation:
+) -> TranslatedModel:
     """A source in real numbers, with what it reads and what it decides."""
     knowledge = compile_knowledge(theory if source.own else binding(theory))
     feed = choose_feed(source, theory, knowledge, rows, reads, shape)
@@ -128,36 +128,39 @@ def translate(
             "the rules or with `shape`."
         )
     uneven = feed.whole and np.ptp(np.diff(rows.bounds()))
-    if uneven and Timing(network, [form for head in heads for form in head.scores]).looks_back:
+    if (
+        uneven
+        and SignalTiming(network, [form for head in heads for form in head.scores]).looks_back
+    ):
         raise LnnError(
             f"The recordings differ in length, and the {source.title} reads more of one than the "
             "last state of a recurrent layer. Give a `shape`, so that it reads their last samples."
         )
     groves = {
-        number: Grove(network, signal, feed)
+        number: ForestThresholds(network, signal, feed)
         for number, signal in enumerate(network.signals)
         if isinstance(signal.op, Forest)
     }
-    return Translation(feed, network, heads, groves)
+    return TranslatedModel(feed, network, heads, groves)
 
 
 @np.errstate(all="ignore")
 def check_of(
-    source: Source, translation: Translation, rows: Rows, columns: dict[int, NDArray]
-) -> Check:
-    """The check of a translation. See `Check` for the `columns`."""
+    source: SourceModel, translation: TranslatedModel, rows: Rows, columns: dict[int, NDArray]
+) -> SourceCheck:
+    """The check of a translation. See `SourceCheck` for the `columns`."""
     if translation.groves:
         small = not _is_large(translation)
     else:
         small = not translation.feed.streamed and translation.network.weights <= SMALL_NETWORK
     count = MANY_DECISIONS if small else DECISIONS
-    return Check(source, translation.feed, translation.heads, rows, count, columns)
+    return SourceCheck(source, translation.feed, translation.heads, rows, count, columns)
 
 
 @np.errstate(all="ignore")
 def convert(
-    translation: Translation,
-    check: Check,
+    translation: TranslatedModel,
+    check: SourceCheck,
     bits: int | None,
     tolerance: float | None,
     faithful: bool = True,
@@ -225,10 +228,10 @@ def convert(
     return Imported(at(bits), bits, worst(differences("given", bits)), elsewhere, check, noisy)
 
 
-def _is_large(translation: Translation) -> bool:
+def _is_large(translation: TranslatedModel) -> bool:
     return sum(grove.splits for grove in translation.groves.values()) > SMALL_FOREST
 
 
-def ladder(translation: Translation) -> range:
+def ladder(translation: TranslatedModel) -> range:
     """The bits that are tried."""
     return LEAF_BITS if translation.groves else NETWORK_BITS

@@ -11,12 +11,22 @@ from numpy.typing import NDArray
 from lnn_hw.data import cells
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.importers.layers import SIGMOID, pooled_last
-from lnn_hw.importers.names import outputs_by_name
-from lnn_hw.importers.network import Clip, Form, Logic, Network, Round, Signal, Softmax, Table, Vote
-from lnn_hw.importers.values import Values, joined
-from lnn_hw.model.quantities import Scaled
-from lnn_hw.model.units import Unit
+from lnn_hw.importers.declarations.names import outputs_by_name
+from lnn_hw.importers.symbolic.layers import SIGMOID, pooled_last
+from lnn_hw.importers.symbolic.network import (
+    AffineExpression,
+    Clip,
+    ImportedNetwork,
+    Logic,
+    LookupSignal,
+    NetworkSignal,
+    Round,
+    Softmax,
+    Vote,
+)
+from lnn_hw.importers.symbolic.values import Values, joined
+from lnn_hw.model.compiler.quantities import Scaled
+from lnn_hw.model.units.basic import Unit
 from lnn_hw.rules.fields import BIT_WORDS, Field
 
 Shape = tuple[int, ...]
@@ -28,7 +38,7 @@ _OUTLIER_WORDS = {
 
 
 @dataclass(frozen=True)
-class Result:
+class SourceResult:
     """Part of what a model gives for one example.
 
     With `classes` it is the class of the highest of `values`, or of two classes the second where
@@ -56,7 +66,7 @@ class OwnReadings:
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceModel:
     """A user's model. `translate` runs it on one symbolic example, and gives its results.
 
     `run` is the source library itself: for a batch of examples, it gives an array of classes or of
@@ -68,7 +78,7 @@ class Source:
     """
 
     title: str
-    translate: Callable[[Values], list[Result]]
+    translate: Callable[[Values], list[SourceResult]]
     run: Callable[[NDArray[np.float64]], list[NDArray]]
     shape: tuple[int | None, ...] | None = None
     names: Sequence[str] | None = None
@@ -79,7 +89,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Head:
+class SourceHead:
     """How the model decides one output: by the highest of `scores`, or as the number `scores[0]`.
 
     `codes` holds the label of each score. The source's own answer is in the columns `place` of
@@ -88,7 +98,7 @@ class Head:
     """
 
     output: Field
-    scores: list[Form]
+    scores: list[AffineExpression]
     codes: list[int]
     result: int
     place: slice
@@ -101,13 +111,13 @@ class Head:
         """Whether the source itself names its labels, so that they cannot have been mixed up."""
         return self.classes is not None and all(isinstance(value, str) for value in self.classes)
 
-    def forest(self, network: Network) -> int | None:
+    def forest(self, network: ImportedNetwork) -> int | None:
         """The signal of the forest whose votes are all that the scores read, if there is one."""
         read = (network.signals[k] for form in self.scores for k in form.signals)
         found = {int(s.forms[0].signals[0]) if isinstance(s.op, Vote) else None for s in read}
         return found.pop() if len(found) == 1 else None
 
-    def votes(self, network: Network, columns: int) -> NDArray[np.float64]:
+    def votes(self, network: ImportedNetwork, columns: int) -> NDArray[np.float64]:
         """The weight of each column of that forest in each score."""
         weights = np.zeros((columns, len(self.scores)))
         for k, form in enumerate(self.scores):
@@ -130,7 +140,9 @@ class Head:
         return values.argmax(1)
 
 
-def heads_of(results: list[Result], declared: Sequence[Field], title: str) -> list[Head]:
+def heads_of(
+    results: list[SourceResult], declared: Sequence[Field], title: str
+) -> list[SourceHead]:
     """An output takes the result of its name, or else its turn. Several may share an array."""
     outputs = outputs_by_name(title, [result.name for result in results], declared)
     if any(result.classes is not None for result in results):
@@ -167,7 +179,7 @@ def _shares(sizes: list[int], outputs: Sequence[Field], title: str) -> list[tupl
     )
 
 
-def _head(output: Field, result: Result, number: int, place: slice, title: str) -> Head:
+def _head(output: Field, result: SourceResult, number: int, place: slice, title: str) -> SourceHead:
     values = result.values.reshape(-1)[place]
     if (output.labels and result.numbers) or (not output.labels and result.classes is not None):
         gives, remedy = ("a number", "a range") if result.numbers else ("classes", "its labels")
@@ -178,7 +190,7 @@ def _head(output: Field, result: Result, number: int, place: slice, title: str) 
         _shares([values.size], [output], title)
     if not output.labels:
         steps = (values - float(output.low)) / float(output.step)
-        return Head(output, pooled_last(steps).forms(), [], number, place)
+        return SourceHead(output, pooled_last(steps).forms(), [], number, place)
     classes = result.classes
     if classes is None:
         codes = [*range(len(output.labels))]
@@ -193,7 +205,7 @@ def _head(output: Field, result: Result, number: int, place: slice, title: str) 
         middle = 0.5 * (classes is None and _is_share(values))
         values = _margin(values, middle)
     scores = pooled_last(_margins(values)).forms()
-    return Head(output, scores, codes, number, place, classes, middle, result.outliers)
+    return SourceHead(output, scores, codes, number, place, classes, middle, result.outliers)
 
 
 def _codes(output: Field, classes: Sequence[Any], title: str) -> list[int]:
@@ -230,7 +242,7 @@ def _outlier_codes(output: Field, title: str) -> list[int]:
     return [0, 1] if first in _OUTLIER_WORDS or second in _INLIER_WORDS else [1, 0]
 
 
-def _plain(values: Values) -> list[tuple[Signal, int]] | None:
+def _plain(values: Values) -> list[tuple[NetworkSignal, int]] | None:
     """The signal and the delay of each value, if each is just one tap."""
     # Scaling a value and scaling it back may leave the error of a float.
     errors = np.r_[values.weights.data - 1, values.bias.ravel()]
@@ -245,7 +257,10 @@ def _is_share(value: Values) -> bool:
     least = most = float(value.bias.item())
     if value.weights.nnz == 1:
         number, delay = value.network.taps[value.weights.indices[0]]
-        if isinstance(op := value.network.signals[number].op, Round | Table) and op.unrounded:
+        if (
+            isinstance(op := value.network.signals[number].op, Round | LookupSignal)
+            and op.unrounded
+        ):
             unrounded = Values.of_forms(value.network, [op.unrounded], delay)
             return _is_share(unrounded * value.weights.data + least)
     for tap, weight in zip(value.weights.indices, value.weights.data, strict=True):
@@ -255,11 +270,11 @@ def _is_share(value: Values) -> bool:
     return abs(least) + abs(most - 1) < 1e-6
 
 
-def _gives_share(signal: Signal) -> bool:
+def _gives_share(signal: NetworkSignal) -> bool:
     return _rising(signal) is not None or isinstance(signal.op, Logic) or signal.op == Clip(0, 1)
 
 
-def _rising(signal: Signal) -> Literal["sigmoid", "softmax"] | None:
+def _rising(signal: NetworkSignal) -> Literal["sigmoid", "softmax"] | None:
     if isinstance(signal.op, Softmax):
         return "softmax"
     return "sigmoid" if getattr(signal.op, "function", None) is SIGMOID.function else None

@@ -20,7 +20,7 @@ REMEDY = "`lnn-hw verify DIR DATA` checks the core on rows in which a result is 
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchTables:
     """The tables of a bench. An entry stands for a run of equal words, so a long wait is short.
 
     An entry of `samples` is a count, whether a reset comes first, `tlast` and a word. One of
@@ -33,9 +33,9 @@ class Plan:
     verdict: list[str]
 
 
-def plan(ports: Ports, pace: int) -> Plan:
+def plan(ports: Ports, pace: int) -> BenchTables:
     """Varied samples, after streams for each interlock, duration and output."""
-    subject, seen = Subject(ports, fixed=True), evidence.Evidence(ports.outputs)
+    subject, seen = Subject(ports, fixed=True), evidence.ComparedResults(ports.outputs)
     streams, missed = guards.streams(subject, pace)
     streams.append(_varied(subject))
     seen.add(results := _results(ports, streams))
@@ -46,7 +46,7 @@ def plan(ports: Ports, pace: int) -> Plan:
             seen.add(subject.run(subject.graph, stream[None])[1])
             streams.insert(-1, stream)
         # What the chip learns outlasts a reset, so the streams are judged in their order.
-        seen = evidence.Evidence(ports.outputs, seen.reasons)
+        seen = evidence.ComparedResults(ports.outputs, seen.reasons)
         seen.add(results := _results(ports, streams))
     try:
         verdict = seen.judge("The bench", REMEDY)["findings"]
@@ -60,7 +60,7 @@ def plan(ports: Ports, pace: int) -> Plan:
     samples = list(zip(counts, *marks, sample_words, strict=True))
     counts, starts = _runs(results)
     expected = list(zip(counts, words.to_ints(ports.outputs.pack(results[starts])), strict=True))
-    return Plan(samples, expected, seen.results > 0, verdict)
+    return BenchTables(samples, expected, seen.results > 0, verdict)
 
 
 def _varied(subject: Subject) -> NDArray:

@@ -18,7 +18,7 @@ class Flag:
 
 
 @dataclass(frozen=True)
-class Register:
+class BusRegister:
     """`words` words from the word `address`. `access` is "r", "w" or "rw"."""
 
     name: str
@@ -32,14 +32,14 @@ class Register:
         return next(flag.bit for flag in self.flags if flag.name == name)
 
 
-def register_map(layout: Frames) -> dict[str, Register]:
+def register_map(layout: Frames) -> dict[str, BusRegister]:
     if layout.code_bits > WORD_BITS:
         raise LnnError(f"--bus: a tunable has over {WORD_BITS} bits. Give it a coarser step.")
-    registers: dict[str, Register] = {}
+    registers: dict[str, BusRegister] = {}
 
     def add(name: str, access: str, about: str, *flags: Flag, bits: int = WORD_BITS) -> None:
         address = sum(each.words for each in registers.values())
-        registers[name] = Register(name, address, -(-bits // WORD_BITS), access, about, flags)
+        registers[name] = BusRegister(name, address, -(-bits // WORD_BITS), access, about, flags)
 
     add("HASH", "r", "The model's hash.")
     add(

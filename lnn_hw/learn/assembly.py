@@ -8,7 +8,7 @@ from lnn_hw.learn.drafts import adopted, unconcluded
 from lnn_hw.learn.events.clips.framing import Framing
 from lnn_hw.learn.frontend.view import View
 from lnn_hw.learn.unread import without_unread
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.model.splice import Head, read_by, with_head
 from lnn_hw.rules.parser import parse

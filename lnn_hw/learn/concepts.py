@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.model.quantities import Scaled
+from lnn_hw.model.compiler.quantities import Scaled
 from lnn_hw.nn.signals import read_quantities
+from lnn_hw.rules.elements import Concept, Is, Quantity
 from lnn_hw.rules.spelling import shortest
 from lnn_hw.rules.structure import names_in, unused
-from lnn_hw.rules.theory import Concept, Is, Quantity, Theory
+from lnn_hw.rules.theory import Theory
 
 
 @dataclass(frozen=True)

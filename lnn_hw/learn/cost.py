@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph, Pacing
 from lnn_hw.graph.passes import optimise
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 from lnn_hw.hdl import prices
 from lnn_hw.hdl.core import Resources, Target
-from lnn_hw.hdl.designs import PLANNED_MHZ, NoCoreFits, Request, candidates
+from lnn_hw.hdl.designs import PLANNED_MHZ, DesignRequest, NoCoreFits, candidates
 from lnn_hw.learn.options import Options
 
 # A board leaves this share of its cells for a design that can be placed, and a link takes so many.
@@ -65,7 +65,9 @@ class Budget:
         """The cost of the core that a graph would get or, if none fits, of the nearest miss."""
         graph = self.paced(graph)
         widths = [max(1, graph.nodes[place].range.signed_width - 1) for place in graph.outputs]
-        request = Request(style, lanes, mhz=self.chip.mhz, rate=self.rate, rams=self.most.rams)
+        request = DesignRequest(
+            style, lanes, mhz=self.chip.mhz, rate=self.rate, rams=self.most.rams
+        )
         if self.rate:
             # The core of least size may have more cells than another that keeps up.
             request = replace(request, cells=self.most.cells)
@@ -116,7 +118,7 @@ class FeaturePrices:
         self.cones = [np.fromiter(graph.cone([output]), int) for output in graph.outputs[first:]]
         self.paid = np.zeros(len(graph.nodes), bool)
         self.paid[list(graph.cone(graph.outputs[:first]))] = True
-        rates, chip, most = Rates(graph), budget.chip, budget.most
+        rates, chip, most = NodeRates(graph), budget.chip, budget.most
         steps = np.array([prices.engine_cycles(node) for node in graph.nodes])
         if budget.pacing and budget.pacing.longest:
             runs = np.array([rates.count(need, budget.pacing.longest) for need in rates.runs])

@@ -11,7 +11,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.split import Split, copied_rows, split_rows
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 
+from lnn_hw.rules.elements import AnySignal, Concept, Extremum, Gate, Is, Literal, Rule
 from lnn_hw.rules.limits import MAX_NAME
 from lnn_hw.rules.structure import changed, names_in
-from lnn_hw.rules.theory import AnySignal, Concept, Extremum, Gate, Is, Literal, Rule, Theory
+from lnn_hw.rules.theory import Theory
 
 Term = Literal | bool
 # What a gate needs to hold, if not a count of its literals.
@@ -17,7 +18,7 @@ ALL, XOR = 0, -1
 LINES = "rules", "estimates", "points", "restrictions", "bounds"
 
 
-class Draft:
+class TheoryDraft:
     def __init__(self, theory: Theory, more: Mapping[str, AnySignal] | None = None) -> None:
         self.theory = theory
         self.signals = {**theory.signals, **(more or {})}
@@ -156,7 +157,7 @@ def adopted(theory: Theory, other: Theory, more: Iterable[str] = ()) -> Theory:
 
     A signal whose name is taken by another meaning gets a new one.
     """
-    draft, names = Draft(theory), dict[str, str]()
+    draft, names = TheoryDraft(theory), dict[str, str]()
     draft.taken |= other.signals.keys()
 
     def moved(literal: Literal) -> Literal:

@@ -7,7 +7,7 @@ import joblib
 import numpy as np
 
 from lnn_hw.learn.descent import one_thread
-from lnn_hw.learn.learners import Entry, stages
+from lnn_hw.learn.learners import LearnerEntry, stages
 from lnn_hw.learn.select import affordable, select
 from lnn_hw.learn.task import Candidate, Learner, Task
 from lnn_hw.learn.wrappers.label_sequences import label_sequences
@@ -24,7 +24,7 @@ def gather(task: Task, more: Sequence[Learner] = ()) -> tuple[list[Candidate], l
     """
     tried, eligible = list[Candidate](), list[Candidate]()
     plan = stages()
-    plan[-1] += [Entry(learn, (task.network,)) for learn in more]
+    plan[-1] += [LearnerEntry(learn, (task.network,)) for learn in more]
     with one_thread(), step(f"Learning {task.output.name}", sum(map(len, plan))) as advance:
         for stage in plan:
             entries = [

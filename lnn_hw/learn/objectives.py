@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.network import extend
-from lnn_hw.model.units import Sum
+from lnn_hw.model.units.basic import Sum
 from lnn_hw.nn.signals import read_traced
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import unused

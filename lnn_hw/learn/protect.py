@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.drafts import ALL, Draft, adopted, unconcluded, with_bits
+from lnn_hw.learn.drafts import ALL, TheoryDraft, adopted, unconcluded, with_bits
 from lnn_hw.learn.objectives import Objective
 from lnn_hw.learn.sampling import anywhere
 from lnn_hw.nn.signals import decide, read_truths, read_values, value_ranges
+from lnn_hw.rules.elements import SHARED, Concept, Gate, Literal, Quantity, Rule
 from lnn_hw.rules.spelling import shortest
-from lnn_hw.rules.theory import SHARED, Concept, Gate, Literal, Quantity, Rule, Theory
+from lnn_hw.rules.theory import Theory
 
 MAX_PARTS, PROBES = 64, 4000
 # Learned rules that agree with a rule on this many random readings where it holds already obey it.
@@ -57,7 +58,7 @@ class Protection:
                 np.zeros(0, bool),
                 [],
             )
-        finder = _Finder(with_bits(theory, 1), rows, probes, objective)
+        finder = _UnrefutedFinder(with_bits(theory, 1), rows, probes, objective)
         rules = [rule for belief in finder.whole for rule in finder.unrefuted(belief)]
         crisp = replace(theory, signals=finder.draft.signals, rules=tuple(dict.fromkeys(rules)))
         return cls(crisp, probes, objective.targets, np.array(finder.fires), finder.labels)
@@ -87,10 +88,10 @@ class Protection:
         return adopted(learned, replace(unconcluded(self.theory), rules=tuple(wanted)))
 
 
-class _Finder:
+class _UnrefutedFinder:
     def __init__(self, theory: Theory, rows: Rows, probes: Rows, objective: Objective) -> None:
         self.theory, self.rows, self.objective = theory, rows, objective
-        self.draft, self.output = Draft(theory), objective.output
+        self.draft, self.output = TheoryDraft(theory), objective.output
         names = [*theory.signals, *(f.name for f in theory.inputs if f.kind == "bit")]
         both = Rows(np.vstack([rows.codes, probes.codes]), {})
         beliefs = theory.beliefs(self.output)

@@ -11,16 +11,17 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.hdl.prices import node_cells
 from lnn_hw.learn.concepts import Axis, axes_of, label_tests
 from lnn_hw.learn.cost import gate_cells
-from lnn_hw.learn.drafts import Draft, with_bits
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.learn.drafts import TheoryDraft, with_bits
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.nn.signals import code_ranges, read_quantities, read_truths
-from lnn_hw.rules.theory import Concept, Literal, Theory
+from lnn_hw.rules.elements import Concept, Literal
+from lnn_hw.rules.theory import Theory
 
 MAX_CUTS = 255
 
 
 @dataclass(frozen=True)
-class Readings:
+class FeatureReadings:
     """The features of a theory: its `axes`, counted from their `lows`, and then its crisp `tests`.
 
     Attributes:
@@ -38,7 +39,7 @@ class Readings:
     tops: list[int]
 
     @classmethod
-    def of(cls, theory: Theory, rows: Rows) -> "Readings":
+    def of(cls, theory: Theory, rows: Rows) -> "FeatureReadings":
         """The features of a theory with one output."""
         rules = tuple(rule for rule in theory.rules if rule.always or rule.first or rule.fixed)
         base = replace(theory, rules=rules)
@@ -77,10 +78,10 @@ class Readings:
         cones = (set(graph.cone([root])) - shared for root in graph.outputs[: len(roots)])
         return [sum(node_cells(graph, place) for place in cone) for cone in cones]
 
-    def draft(self) -> Draft:
-        return Draft(self.base, self.whole.signals)
+    def draft(self) -> TheoryDraft:
+        return TheoryDraft(self.base, self.whole.signals)
 
-    def literal(self, draft: Draft, feature: int, code: int, below: bool) -> Literal:
+    def literal(self, draft: TheoryDraft, feature: int, code: int, below: bool) -> Literal:
         """Whether a feature has reached a code, or with `below`, whether it has not."""
         if feature >= len(self.axes):
             return Literal(self.tests[feature - len(self.axes)], below)

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.groups import identity
 from lnn_hw.data.rows import NO_GROUP, Rows
+from lnn_hw.rules.elements import RECORDING
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import RECORDING, Theory
+from lnn_hw.rules.theory import Theory
 
 if TYPE_CHECKING:
     from lnn_hw.learn.assessment import Assessment

@@ -27,9 +27,9 @@ from lnn_hw.learn.events.scores import (
     score_of,
 )
 from lnn_hw.learn.objectives import Classification, Objective, Regression
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import Model
-from lnn_hw.model.neurons import Neuron
+from lnn_hw.model.units.neurons import Neuron
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
 

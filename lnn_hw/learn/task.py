@@ -18,7 +18,7 @@ from lnn_hw.learn.options import Options
 from lnn_hw.learn.protect import Protection
 from lnn_hw.learn.resampling import Resampler
 from lnn_hw.learn.split import FINAL, Split
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.network import Model
 from lnn_hw.model.splice import Head, with_head
 from lnn_hw.rules.fields import Field
@@ -78,7 +78,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Stream:
+class TaskStream:
     """What a task's rows came from, for learners that follow time.
 
     `theory` is the user's own, and `rows` are the samples. `decisions` are all that are due, with
@@ -117,7 +117,7 @@ class Task:
     seed: int = 0
     unlabelled: Rows | None = None
     taught: Dataset | None = None
-    stream: Stream | None = None
+    stream: TaskStream | None = None
     assemble: Callable[[Sequence[Candidate]], tuple[Theory, Model]] | None = None
 
     @property

@@ -31,18 +31,24 @@ from lnn_hw.learn.frontend.signals import with_quantities
 from lnn_hw.learn.frontend.view import View, hide_windows
 from lnn_hw.learn.frontend.warm_up import warm
 from lnn_hw.learn.gather import gather
-from lnn_hw.learn.learners.anomaly.learner import Classifier, Detector, labelled_part, learn_normal
+from lnn_hw.learn.learners.anomaly.learner import (
+    Detector,
+    OtherOutputs,
+    labelled_part,
+    learn_normal,
+)
 from lnn_hw.learn.make_task import make_task, only
 from lnn_hw.learn.objectives import Objective, objective_of
 from lnn_hw.learn.options import Network, Options
 from lnn_hw.learn.select import Selection, fitted_together, selection_of
 from lnn_hw.learn.split import MEMBERS
-from lnn_hw.learn.task import Learner, Stream, Task
+from lnn_hw.learn.task import Learner, Task, TaskStream
 from lnn_hw.learn.wrappers.unsure import flagged_output, with_flag
+from lnn_hw.model.compiler.triggers import pacing_of
 from lnn_hw.model.network import Model
-from lnn_hw.model.triggers import pacing_of
 from lnn_hw.progress import step
-from lnn_hw.rules.theory import RECORDING, Theory
+from lnn_hw.rules.elements import RECORDING
+from lnn_hw.rules.theory import Theory
 
 # This joins some candidates of a view into a theory and a model, as `assembled` does.
 Assembler = Callable[..., tuple[Theory, Model]]
@@ -226,7 +232,9 @@ def _tasks(
         task = make_task(
             view.theory, decisions.output, seen, options, seed, split, withheld, others
         )
-        stream = Stream(theory, rows, seen, task.places, uncut or rows) if theory.timed else None
+        stream = (
+            TaskStream(theory, rows, seen, task.places, uncut or rows) if theory.timed else None
+        )
         if labelling and _marks_events(theory, samples):
             task = replace(task, objective=_event_objective(task, decisions, samples, labelling))
         whole = partial(assemble or partial(assembled, theory), view)
@@ -260,7 +268,7 @@ def _finished(
     choices, detector = {s.task.output.name: s for s in selections}, None
     if any(output.anomaly for output in written.outputs):
         headed = {name for name, choice in choices.items() if choice.chosen.head}
-        detector = learn_normal(written, rows, options, budget, Classifier(theory, model, headed))
+        detector = learn_normal(written, rows, options, budget, OtherOutputs(theory, model, headed))
         theory, model = detector.theory, detector.model
     bare = model
     if options.flags_doubt:

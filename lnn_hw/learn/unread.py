@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from lnn_hw.model.network import Model
 from lnn_hw.model.splice import Head, chained, read_by
-from lnn_hw.model.units import Choice
-from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import (
+from lnn_hw.model.units.basic import Choice
+from lnn_hw.rules.elements import (
     Bound,
     Conclusion,
     Estimate,
@@ -16,13 +15,11 @@ from lnn_hw.rules.theory import (
     Literal,
     Points,
     Rule,
-    Theory,
     Tunable,
-    estimate,
-    score,
-    silence,
-    verdict,
 )
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.reserved import estimate, score, silence, verdict
+from lnn_hw.rules.theory import Theory
 
 
 def is_belief(line: Conclusion) -> bool:

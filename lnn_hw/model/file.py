@@ -16,7 +16,7 @@ import lnn_hw.model
 from lnn_hw.errors import LnnError
 from lnn_hw.model.migration import migrated
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Unit
+from lnn_hw.model.units.basic import Unit
 from lnn_hw.rules import limits
 from lnn_hw.rules.fields import BIT_LABELS, Field
 from lnn_hw.rules.theory import FORMAT
@@ -27,7 +27,7 @@ _FRACTION = re.compile(r"-?[0-9]{1,150}(/[1-9][0-9]{0,150})?")
 @cache
 def kinds() -> list[type[Unit]]:
     """Every kind of unit that the modules of this package define."""
-    modules = pkgutil.iter_modules(lnn_hw.model.__path__, "lnn_hw.model.")
+    modules = pkgutil.walk_packages(lnn_hw.model.__path__, "lnn_hw.model.")
     found = (value for module in modules for value in vars(import_module(module.name)).values())
     classes: dict[Any, None] = dict.fromkeys(
         c for c in found if isinstance(c, type) and is_dataclass(c)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.model.network import Model
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import gap
+from lnn_hw.rules.reserved import gap
 
 SAMPLES = 1 << 16
 

@@ -8,12 +8,12 @@ from functools import cached_property
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph, Pacing
 from lnn_hw.graph.state import Last, Stateful
-from lnn_hw.model.event_units import Paced, Restart
-from lnn_hw.model.memory_units import LastSample, Tripped
 from lnn_hw.model.summary import Summary
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.truth import Truth, holds, t_conorm, t_norm
-from lnn_hw.model.units import Unit
+from lnn_hw.model.units.basic import Unit
+from lnn_hw.model.units.events import Paced, Restart
+from lnn_hw.model.units.memory import LastSample, Tripped
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import unused
 from lnn_hw.rules.theory import FORMAT

@@ -14,18 +14,19 @@ from typing import Literal as OneOf
 
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
-from lnn_hw.model.linear import Scaled
-from lnn_hw.model.memory_units import Setting
-from lnn_hw.model.quantities import Quantities
-from lnn_hw.model.signal_units import Clamped
+from lnn_hw.model.compiler.linear import Scaled
+from lnn_hw.model.compiler.quantities import Quantities
 from lnn_hw.model.tracer import Tracer
-from lnn_hw.model.units import Between, Choice, Combine, Interlock, LNeuron, Sum, Unit
+from lnn_hw.model.units.basic import Between, Choice, Combine, Interlock, LNeuron, Sum, Unit
+from lnn_hw.model.units.memory import Setting
+from lnn_hw.model.units.signals import Clamped
 from lnn_hw.rules import spelling
+from lnn_hw.rules.elements import Arithmetic, Concept, Feature, Gate, Literal, Quantity, parts
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_FIELD_BITS
 from lnn_hw.rules.spelling import number
 from lnn_hw.rules.structure import unused
-from lnn_hw.rules.theory import Arithmetic, Concept, Feature, Gate, Literal, Quantity, Theory, parts
+from lnn_hw.rules.theory import Theory
 
 # The name of the condition under which the chip adapts the ranges.
 LEARN = "learn"

@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from lnn_hw.errors import LnnError
-from lnn_hw.model.fuzzy_units import Number
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Choice, Unit
+from lnn_hw.model.units.basic import Choice, Unit
+from lnn_hw.model.units.fuzzy import Number
 from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.theory import Theory
 

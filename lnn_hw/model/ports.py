@@ -15,8 +15,8 @@ from lnn_hw import words
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.graph import Graph
 from lnn_hw.model import file
-from lnn_hw.model.memory_units import Setting
 from lnn_hw.model.network import Model, trace
+from lnn_hw.model.units.memory import Setting
 from lnn_hw.rules.fields import BIT_LABELS, Field
 from lnn_hw.rules.source import suggestion
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Literal, get_origin
 
-from lnn_hw.model.event_units import Restart
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Choice, Unit
+from lnn_hw.model.units.basic import Choice, Unit
+from lnn_hw.model.units.events import Restart
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import unused
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from lnn_hw.model import examples
-from lnn_hw.model.examples import Margin, Nearest
 from lnn_hw.model.network import Model
 from lnn_hw.model.splice import needed, read_by
-from lnn_hw.model.units import Choice, Sum, Unit
+from lnn_hw.model.units import examples
+from lnn_hw.model.units.basic import Choice, Sum, Unit
+from lnn_hw.model.units.examples import Margin, Nearest
 from lnn_hw.rules.fields import Field
 
 

@@ -9,13 +9,15 @@ import torch
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.network import trace
 from lnn_hw.model.tracer import Tracer
-from lnn_hw.model.units import Between, Unit
+from lnn_hw.model.units.basic import Between, Unit
 from lnn_hw.nn.signals import read_traced
+from lnn_hw.rules.elements import Is, Quantity
+from lnn_hw.rules.reserved import verdict
 from lnn_hw.rules.structure import depths, gates_of, labelled, unused
-from lnn_hw.rules.theory import Is, Quantity, Theory, verdict
+from lnn_hw.rules.theory import Theory
 
 
 @dataclass(frozen=True)

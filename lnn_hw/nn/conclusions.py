@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.model.centroids import (
+from lnn_hw.model.compiler.centroids import (
     CELLS_TO_PICK_FROM,
     aggregated,
     defuzzified,
@@ -19,7 +19,7 @@ from lnn_hw.model.centroids import (
     middles,
     universe,
 )
-from lnn_hw.model.inference import effective
+from lnn_hw.model.compiler.inference import effective
 from lnn_hw.nn.knowledge import Knowledge
 from lnn_hw.nn.memberships import (
     Knob,
@@ -30,19 +30,13 @@ from lnn_hw.nn.memberships import (
     with_distinct_terms,
 )
 from lnn_hw.nn.signals import read_values
+from lnn_hw.rules.elements import DEFAULT_TRUTH_BITS, Estimate, Inference, Literal, Quantity
+from lnn_hw.rules.reserved import silence
 from lnn_hw.rules.shapes import Shape
 from lnn_hw.rules.spelling import shortest
 from lnn_hw.rules.structure import changed
 from lnn_hw.rules.terms import ONE, sum_of, terms_of
-from lnn_hw.rules.theory import (
-    DEFAULT_TRUTH_BITS,
-    Estimate,
-    Inference,
-    Literal,
-    Quantity,
-    Theory,
-    silence,
-)
+from lnn_hw.rules.theory import Theory
 
 CELLS = 96
 # A number moves in finer steps than a decision, so a tuned concept gets more bits.

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.model import units
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler.knowledge import compile_knowledge
+from lnn_hw.model.units import basic as units
 from lnn_hw.nn.concepts import Concepts
 from lnn_hw.nn.logic import NEUTRAL, LNeurons
 from lnn_hw.nn.memberships import (
@@ -24,9 +24,10 @@ from lnn_hw.nn.memberships import (
     with_distinct_terms,
 )
 from lnn_hw.nn.signals import read_truths, read_values, value_ranges
+from lnn_hw.rules.elements import AnySignal, Concept, Extremum, Gate, Literal, ShapeMembership
 from lnn_hw.rules.spelling import shortest
 from lnn_hw.rules.structure import depths, names_in, unused
-from lnn_hw.rules.theory import AnySignal, Concept, Extremum, Gate, Literal, Member, Theory
+from lnn_hw.rules.theory import Theory
 
 
 class Knowledge(torch.nn.Module):
@@ -48,7 +49,7 @@ class Knowledge(torch.nn.Module):
         self.ramps = {
             k: s for k, s in signals if isinstance(s, Concept) and s.spread and s.bits > 1
         }
-        self.members = {k: s for k, s in signals if isinstance(s, Member)}
+        self.members = {k: s for k, s in signals if isinstance(s, ShapeMembership)}
         self.facts = [field.name for field in theory.inputs if field.kind == "bit"]
         self.facts += [k for k in theory.signals if k not in {*gates, *self.ramps, *self.members}]
         self.concepts = Concepts(
@@ -63,7 +64,7 @@ class Knowledge(torch.nn.Module):
             own = {name: gates[name] for name in group}
             for k in range(spare):
                 own[unused(f"spare {level}.{k + 1}", names_in(theory))] = Gate("and", ())
-            layer = _Layer(own, self.names, self.frozen)
+            layer = _GateLayer(own, self.names, self.frozen)
             self.layers.append(layer)
             self.names += [*layer.logic, *layer.counting, *layer.extremes]
         for parameter in self.parameters() if batch else ():
@@ -73,7 +74,7 @@ class Knowledge(torch.nn.Module):
 
     def read(self, rows: Rows) -> Tensor:
         """The quantity of each fuzzy concept and membership, and then each fact."""
-        fuzzy: list[Concept | Member] = [*self.ramps.values(), *self.members.values()]
+        fuzzy: list[Concept | ShapeMembership] = [*self.ramps.values(), *self.members.values()]
         values = read_values(self.source, [signal.quantity for signal in fuzzy], rows)
         return torch.from_numpy(np.hstack([values, read_truths(self.source, self.facts, rows)]))
 
@@ -116,7 +117,7 @@ class Knowledge(torch.nn.Module):
         Holds the verdicts as they are, and returns the places of the spares.
         """
         spares, reserved = [], self.source.reserved()
-        for layer in cast(list[_Layer], self.layers):
+        for layer in cast(list[_GateLayer], self.layers):
             _freeze(layer.neurons, [name in reserved for name in layer.logic], len(self.batch) + 1)
             known = [k for k in range(layer.neurons.n.shape[-1]) if self.names[k] not in reserved]
             for k, name in enumerate(layer.logic):
@@ -142,7 +143,7 @@ class Knowledge(torch.nn.Module):
     def rounded(self, copy: tuple[int, ...] = ()) -> Theory:
         """Like `tuned`, with each L-neuron as the nearest gate. Spares that learned are added."""
         signals = {**self.source.signals, **self._tuned_premises(copy)}
-        for layer in cast(list[_Layer], self.layers):
+        for layer in cast(list[_GateLayer], self.layers):
             n, alpha = (
                 part[copy].reshape(start.shape)
                 for part, start in zip(layer.neurons.exact(), layer.start, strict=True)
@@ -161,7 +162,7 @@ class Knowledge(torch.nn.Module):
         """The integer units. An L-neuron that has left plain logic stays fractional."""
         theory = replace(self.source, signals={**self.source.signals, **self._tuned_premises(())})
         compiled = {unit.name: unit for unit in compile_knowledge(theory).units}
-        layers = cast(list[_Layer], self.layers)
+        layers = cast(list[_GateLayer], self.layers)
         trained = {u.name: u for layer in layers for u in layer.trained(self.names)}
         if not trained:
             return list(compiled.values())
@@ -183,7 +184,7 @@ class Knowledge(torch.nn.Module):
         ]
 
 
-class _Layer(torch.nn.Module):
+class _GateLayer(torch.nn.Module):
     """The gates of one depth: L-neurons for `and` and `or`, a sum for `at least`, and extremes."""
 
     def __init__(self, gates: dict[str, Any], sources: list[str], locked: set[str]) -> None:
@@ -245,7 +246,7 @@ def _freeze(module: torch.nn.Module, frozen: list[bool], leading: int = 0) -> No
 
 def _frozen(theory: Theory) -> set[str]:
     """The `fixed` signals, and all that an interlock or a rule over time reads."""
-    fuzzy = {k for k, s in theory.signals.items() if isinstance(s, Member | Extremum)}
+    fuzzy = {k for k, s in theory.signals.items() if isinstance(s, ShapeMembership | Extremum)}
     # Those two kinds are locked only against the discrete search.
     return replace(
         theory,

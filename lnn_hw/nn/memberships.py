@@ -11,9 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lnn_hw.rules.elements import ShapeMembership
 from lnn_hw.rules.shapes import Shape, smooth
 from lnn_hw.rules.spelling import shortest
-from lnn_hw.rules.theory import Member, Theory
+from lnn_hw.rules.theory import Theory
 
 # Gives a parameter's value: from its key, its written value, its natural step, and whether it is a
 # size, which grows by factors. A step of zero holds it still.
@@ -108,7 +109,9 @@ def reshaped(shape: Shape, values: list[Fraction]) -> Shape:
 
 def with_distinct_terms(theory: Theory) -> Theory:
     """Drops the name of a term whose uses were tuned apart."""
-    members = {k: signal for k, signal in theory.signals.items() if isinstance(signal, Member)}
+    members = {
+        k: signal for k, signal in theory.signals.items() if isinstance(signal, ShapeMembership)
+    }
     versions = defaultdict(set)
     for value in (*(m.shape for m in members.values()), *(r.value for r in theory.estimates)):
         if isinstance(value, Shape):

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lnn_hw.model.neurons import Knots, Neuron
 from lnn_hw.model.quantise import gptq_factors, round_with_feedback
-from lnn_hw.model.units import Sum, Unit
+from lnn_hw.model.units.basic import Sum, Unit
+from lnn_hw.model.units.neurons import Knots, Neuron
 from lnn_hw.nn.columns import Column
 from lnn_hw.nn.dense import Dense
 from lnn_hw.rules.structure import unused

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import hardtanh, pad
 
-from lnn_hw.model.recurrent import LightCell, Part
-from lnn_hw.model.signal_units import Clamped
 from lnn_hw.model.splice import Head
-from lnn_hw.model.units import Combine, Sum, Unit
+from lnn_hw.model.units.basic import Combine, Sum, Unit
+from lnn_hw.model.units.recurrent import LightCell, Part
+from lnn_hw.model.units.signals import Clamped
 
 BITS = 6
 ONE = 1 << BITS

@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.state import Past
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler.knowledge import compile_knowledge
+from lnn_hw.model.compiler.quantities import Scaled
 from lnn_hw.model.network import Model, extend, trace
-from lnn_hw.model.quantities import Scaled
 from lnn_hw.model.tracer import Tracer
-from lnn_hw.model.units import Choice, Unit
+from lnn_hw.model.units.basic import Choice, Unit
+from lnn_hw.rules.elements import Quantity
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in, unused
-from lnn_hw.rules.theory import Quantity, Theory
+from lnn_hw.rules.theory import Theory
 
 BLOCK, MAX_VALUES = 1 << 14, 1 << 22
 

@@ -11,15 +11,15 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.model.knowledge import compile_knowledge, compiled_signals
+from lnn_hw.model.compiler.knowledge import compile_knowledge, compiled_signals
 from lnn_hw.model.network import Model
 from lnn_hw.model.origin import origin_of
 from lnn_hw.model.tracer import Tracer
-from lnn_hw.model.units import Unit
+from lnn_hw.model.units.basic import Unit
 from lnn_hw.report.network import CONCEPTS, live
+from lnn_hw.rules.elements import Concept, ShapeMembership
 from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.phrases import Phrases
-from lnn_hw.rules.theory import Concept, Member
 
 MOST_CHARTS, MOST_CURVES, MOST_CLASSES, MOST_ROWS = 12, 5, 10, 20_000
 BINS, POINTS = 48, 300
@@ -29,7 +29,7 @@ Ticks = list[tuple[float, str]]
 
 
 @dataclass(frozen=True)
-class Curve:
+class MembershipCurve:
     """`written` is the curve before training, where that moved it. Both axes run from 0 to 1."""
 
     name: str
@@ -43,7 +43,7 @@ class Chart:
 
     title: str
     ticks: Ticks
-    curves: list[Curve]
+    curves: list[MembershipCurve]
     bars: dict[str, list[float]]
 
 
@@ -77,7 +77,7 @@ def charts(model: Model, rows: Rows | None) -> list[Chart]:
             old = written.get(unit.name)
             moved = old and old != unit and getattr(old, "source", None) == source
             before = _points(old, bounds, codes) if old and moved else []
-            curves.append(Curve(unit.name, _points(unit, bounds, codes), before))
+            curves.append(MembershipCurve(unit.name, _points(unit, bounds, codes), before))
         title, offset, step = axes[source]
         bars = _bars(model, rows, readings, lo, hi) if rows and readings is not None else {}
         found.append(Chart(title, ticks(offset + step * lo, offset + step * hi), curves, bars))
@@ -91,7 +91,7 @@ def _axes(model: Model) -> dict[str, tuple[str, float, float]]:
         theory = origin_of(model)
         compiled, phrases = compiled_signals(theory), Phrases(theory)
         for name, signal in theory.signals.items():
-            if isinstance(signal, Concept | Member):
+            if isinstance(signal, Concept | ShapeMembership):
                 scaled = compiled.signal(compiled.linear(signal.quantity, name), name)
                 title = phrases.quantity(signal.quantity)
                 axes[scaled.name] = title, float(scaled.offset), float(scaled.step)

@@ -12,8 +12,9 @@ from lnn_hw.learn.events.answers import Answers
 from lnn_hw.learn.events.scores import NOTHING
 from lnn_hw.nn.signals import read_values
 from lnn_hw.report.curves import Points, Ticks, ticks
+from lnn_hw.rules.elements import Arithmetic, Concept, Feature, Quantity
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Arithmetic, Concept, Feature, Quantity, Theory
+from lnn_hw.rules.theory import Theory
 
 MOST_INPUTS, MOST_SHAPES, MOST_MISTAKES, COLUMNS, SHAPE_COLUMNS = 3, 12, 8, 1000, 240
 # A stretch shows so many events. It lies within so many samples of its recording's start if it
@@ -26,7 +27,7 @@ LIVELY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class _Events:
+class _ScoredEvents:
     """Every mark and result that is scored, in the order of time.
 
     `marks` and `results` are sample numbers, or `NOTHING`. `truths` and `answers` are label numbers
@@ -41,7 +42,7 @@ class _Events:
 
 
 @dataclass(frozen=True)
-class Dot:
+class EventMarker:
     """A mark or a result. `label` is None for a number, and `sent` is where a result came."""
 
     place: float
@@ -52,19 +53,19 @@ class Dot:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class StretchPicture:
     """`traces` outline the inputs. `level` holds the trigger's level and threshold, or nothing."""
 
     name: str
     traces: dict[str, Points]
     level: list[Points]
-    marks: list[Dot]
-    results: list[Dot]
+    marks: list[EventMarker]
+    results: list[EventMarker]
     times: Ticks
 
 
 @dataclass(frozen=True)
-class Shape:
+class MeanShape:
     """The `mean` of `count` events of a label, and the `band` in which eight in ten of them lie."""
 
     label: int | None
@@ -83,19 +84,19 @@ class Mistake:
 
 
 @dataclass(frozen=True)
-class Pictures:
+class EventPictures:
     """Shapes and mistakes are those of the `input`. `shape_times` are in `shape_unit`."""
 
     output: Field
     input: str
-    stretch: Stretch
-    shapes: list[Shape]
+    stretch: StretchPicture
+    shapes: list[MeanShape]
     shape_times: Ticks
     shape_unit: str
     mistakes: list[Mistake]
 
 
-def draw(theory: Theory, answers: Answers) -> Pictures | None:
+def draw(theory: Theory, answers: Answers) -> EventPictures | None:
     """None if there is no event to show. The theory is the learned one."""
     output, rows = theory.ports[0], answers.samples
     delay = theory.events.delay or 0
@@ -111,7 +112,7 @@ def draw(theory: Theory, answers: Answers) -> Pictures | None:
     signal = rows.codes[:, columns[0]]
     offsets = _lively_offsets(rows, signal, events.times, np.arange(-after // 2, after + 1))
     unit, scale = _time_unit(len(offsets), rows.rate)
-    return Pictures(
+    return EventPictures(
         output,
         theory.inputs[columns[0]].name,
         _stretch(theory, rows, events, columns[:MOST_INPUTS], max(gap, LEAST_SAMPLES)),
@@ -124,7 +125,7 @@ def draw(theory: Theory, answers: Answers) -> Pictures | None:
     )
 
 
-def _events(output: Field, answers: Answers, delay: int) -> _Events:
+def _events(output: Field, answers: Answers, delay: int) -> _ScoredEvents:
     name, pairing, samples = output.name, answers.labelling.pairing, answers.samples
     found, missed, false = answers.due[answers.known(name)], answers.missed(name), pairing.false
     marks = np.full(len(found), NOTHING)
@@ -148,10 +149,12 @@ def _events(output: Field, answers: Answers, delay: int) -> _Events:
         np.r_[np.full(len(missed), np.nan), given],
     )
     order = np.argsort(times, kind="stable")
-    return _Events(*(column[order] for column in columns))
+    return _ScoredEvents(*(column[order] for column in columns))
 
 
-def _stretch(theory: Theory, rows: Rows, events: _Events, columns: list[int], gap: int) -> Stretch:
+def _stretch(
+    theory: Theory, rows: Rows, events: _ScoredEvents, columns: list[int], gap: int
+) -> StretchPicture:
     """The stretch that shows most labels, and of those the one nearest its recording's start."""
     output, bounds = theory.ports[0], rows.bounds()
     recordings = np.searchsorted(bounds, events.times, "right") - 1
@@ -167,16 +170,16 @@ def _stretch(theory: Theory, rows: Rows, events: _Events, columns: list[int], ga
     start = max(origin, min(events.times[best] - gap // 2, limit - length))
     end = min(start + length, limit)
 
-    def dot(k: int, sample: int, value: float) -> Dot:
+    def dot(k: int, sample: int, value: float) -> EventMarker:
         truth, answer = events.truths[k], events.answers[k]
         wrong = np.isnan(truth + answer) or (bool(output.labels) and truth != answer)
         place, sent = (min((x - start) / (end - start), 1) for x in (sample, events.results[k]))
         label = int(value) if output.labels else None
-        return Dot(max(place, 0), label, _text(output, value), bool(wrong), sent)
+        return EventMarker(max(place, 0), label, _text(output, value), bool(wrong), sent)
 
     shown = np.flatnonzero((events.times >= start) & (events.times < end)).tolist()
     rate = float(rows.rate or 1)
-    return Stretch(
+    return StretchPicture(
         rows.names[recordings[best]] if rows.names else "",
         {theory.inputs[k].name: _outlines(rows.codes[None, start:end, k])[0] for k in columns},
         _trigger_level(theory, rows, max(origin, start - STRETCH_REACH), start, end),
@@ -227,8 +230,8 @@ def _centred_windows(rows: Rows, signal: NDArray, times: NDArray, offsets: NDArr
 
 
 def _shapes(
-    output: Field, rows: Rows, signal: NDArray, events: _Events, offsets: NDArray
-) -> list[Shape]:
+    output: Field, rows: Rows, signal: NDArray, events: _ScoredEvents, offsets: NDArray
+) -> list[MeanShape]:
     """Of the events that were found, which the trigger has aligned. All have one scale."""
     found, curves = events.results >= 0, {}
     for label in range(min(len(output.labels), MOST_SHAPES)) or [None]:
@@ -242,13 +245,13 @@ def _shapes(
         np.array([line for _, *own in curves.values() for line in own]), SHAPE_COLUMNS
     )
     return [
-        Shape(label, curves[label][0], mean, [*low, *reversed(high)])
+        MeanShape(label, curves[label][0], mean, [*low, *reversed(high)])
         for label, mean, low, high in zip(curves, lines[::3], lines[1::3], lines[2::3], strict=True)
     ]
 
 
 def _mistakes(
-    output: Field, rows: Rows, signal: NDArray, events: _Events, reach: int
+    output: Field, rows: Rows, signal: NDArray, events: _ScoredEvents, reach: int
 ) -> list[Mistake]:
     """The kinds that cost the score most, each shown in the recording that has most of them."""
     recordings = np.searchsorted(rows.bounds(), events.times, "right") - 1
@@ -265,7 +268,7 @@ def _mistakes(
     return mistakes
 
 
-def _label_mistakes(output: Field, events: _Events) -> list[tuple[str, NDArray]]:
+def _label_mistakes(output: Field, events: _ScoredEvents) -> list[tuple[str, NDArray]]:
     """A title and the numbers of the events for each pair of a label and a wrong answer."""
     truths, answers = (
         np.nan_to_num(x, nan=NOTHING).astype(int) for x in (events.truths, events.answers)
@@ -286,7 +289,7 @@ def _label_mistakes(output: Field, events: _Events) -> list[tuple[str, NDArray]]
     return found
 
 
-def _number_mistakes(output: Field, events: _Events) -> list[tuple[str, NDArray]]:
+def _number_mistakes(output: Field, events: _ScoredEvents) -> list[tuple[str, NDArray]]:
     """The missed and the false events, and then each of the greatest errors."""
     kinds = {"Missed": np.isnan(events.answers), "False": np.isnan(events.truths)}
     found = [(f"{k}: {own.sum():,}", np.flatnonzero(own)) for k, own in kinds.items() if own.any()]

@@ -17,7 +17,7 @@ from lnn_hw.explanation.waveforms import stretch_starts
 from lnn_hw.model.network import Model
 from lnn_hw.model.summary import Summary
 from lnn_hw.report import responses
-from lnn_hw.report.responses import Plot, Stretches
+from lnn_hw.report.responses import ResponsePlot, Stretches
 
 MOST_SIGNALS, MOST_CARDS, MOST_FINDINGS = 12, 12, 3
 
@@ -38,7 +38,7 @@ class Card:
 
     title: str
     caption: str
-    plots: list[Plot]
+    plots: list[ResponsePlot]
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _cards(
     columns = {feature.name: k for k, feature in enumerate(head.features)}
     for name in (name for name in leaders if name in columns):
         feature, (label, caption) = head.features[columns[name]], leaders[name]
-        measured, plots = values[:, columns[name]], list[Plot | None]()
+        measured, plots = values[:, columns[name]], list[ResponsePlot | None]()
         if isinstance(feature, NamedKernel) and feature.kernel.pooling:
             plots += responses.frequency_response(feature.kernel), responses.pattern(feature.kernel)
             if stretches:

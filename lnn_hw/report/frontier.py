@@ -10,7 +10,7 @@ from lnn_hw.report.curves import Ticks, log_ticks, ticks
 
 
 @dataclass(frozen=True)
-class Plot:
+class FrontierPlot:
     """`places` holds those of the `models`. Both axes run from 0 to 1, the sizes' by ratios."""
 
     output: str
@@ -21,7 +21,7 @@ class Plot:
     scores: Ticks
 
 
-def plots(train: Mapping[str, Any]) -> list[Plot]:
+def plots(train: Mapping[str, Any]) -> list[FrontierPlot]:
     """One for each output that was trained."""
     found = []
     for name, own in train.get("outputs", {}).items():
@@ -34,5 +34,5 @@ def plots(train: Mapping[str, Any]) -> list[Plot]:
             across = np.log(cells.clip(1) / least) / np.log(most / least)
             places = list(zip(across, (scores - low) / (high - low), strict=True))
             axes = log_ticks(least, most), ticks(low, high)
-            found.append(Plot(name, own["metric"], models, places, *axes))
+            found.append(FrontierPlot(name, own["metric"], models, places, *axes))
     return found

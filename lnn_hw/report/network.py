@@ -8,9 +8,9 @@ from statistics import mean
 
 from lnn_hw.errors import LnnError
 from lnn_hw.model.network import Model
-from lnn_hw.model.units import Choice, Unit
+from lnn_hw.model.units.basic import Choice, Unit
 from lnn_hw.rules.parser import theory_of
-from lnn_hw.rules.theory import DUE, score
+from lnn_hw.rules.reserved import DUE, score
 
 ROW, GAP, CHARACTER, MOST_CHARACTERS = 30, 40, 6.4, 20
 # More dense neurons than this in a layer are drawn as one box.
@@ -23,7 +23,7 @@ _ROLES |= dict.fromkeys(("l-neuron", "at least", "zadeh"), "rule")
 
 
 @dataclass(frozen=True)
-class Box:
+class DiagramBox:
     name: str
     role: str
     x: float
@@ -38,8 +38,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Drawing:
-    boxes: list[Box]
-    lines: list[tuple[Box, Box]]
+    boxes: list[DiagramBox]
+    lines: list[tuple[DiagramBox, DiagramBox]]
     width: float
     height: float
 
@@ -87,7 +87,7 @@ def draw(model: Model) -> Drawing | None:
         return None
 
     height = ROW * max(map(len, columns.values()))
-    boxes: dict[tuple[int, str, str], Box] = {}
+    boxes: dict[tuple[int, str, str], DiagramBox] = {}
     x = 1.0
     for _, column in sorted(columns.items()):
         # Each box goes level with what it reads, and the dense side below the rules.
@@ -99,7 +99,7 @@ def draw(model: Model) -> Drawing | None:
         )
         width = 16 + CHARACTER * min(max(len(key[1]) for key in column), MOST_CHARACTERS)
         for row, key in enumerate(column):
-            boxes[key] = Box(*key[1:], x, (row + 0.5) * height / len(column), width)
+            boxes[key] = DiagramBox(*key[1:], x, (row + 0.5) * height / len(column), width)
         x += width + GAP
     lines = [(boxes[a], boxes[b]) for a, b in edges]
     return Drawing(list(boxes.values()), lines, x - GAP + 1, height)

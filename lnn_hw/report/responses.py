@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.explanation.features import NamedFeature, named_input
-from lnn_hw.explanation.kernels import Kernel, source_title
+from lnn_hw.explanation.kernels import KernelFilter, source_title
 from lnn_hw.explanation.waveforms import source_codes
 from lnn_hw.learn.frontend.idioms import undelayed
 from lnn_hw.model.network import Model
 from lnn_hw.report.curves import Points, Ticks, ticks
-from lnn_hw.rules.theory import Feature, parts
+from lnn_hw.rules.elements import Feature, parts
 
 POINTS, BINS, MOST_AVERAGED = 400, 32, 300
 # A stretch is shown for so many times the length of its kernel.
@@ -21,7 +21,7 @@ SHOWN_LENGTHS = 6
 
 
 @dataclass(frozen=True)
-class Plot:
+class ResponsePlot:
     """Named `curves` over named `areas`, with one `marked` span. Both axes run from 0 to 1."""
 
     title: str
@@ -43,7 +43,7 @@ class Stretches:
     classes: NDArray[np.int64]
 
 
-def frequency_response(kernel: Kernel) -> Plot | None:
+def frequency_response(kernel: KernelFilter) -> ResponsePlot | None:
     """The gain of a kernel on waveforms, with the band marked in which labels differ most."""
     if not kernel.reads_waves:
         return None
@@ -51,7 +51,7 @@ def frequency_response(kernel: Kernel) -> Plot | None:
     top = min(0.5, max(top, 1.25 * max(band.high for band in kernel.bands)))
     across = np.linspace(0, 1, POINTS)
     gains = np.interp(across * top, kernel.frequencies, kernel.gains.max(0) / kernel.gains.max())
-    return Plot(
+    return ResponsePlot(
         f"Gain against {'hertz' if kernel.rate else 'cycles a sample'}",
         ticks(0, top * float(kernel.rate or 1)),
         curves={"": _points(across, gains)},
@@ -59,16 +59,18 @@ def frequency_response(kernel: Kernel) -> Plot | None:
     )
 
 
-def pattern(kernel: Kernel) -> Plot:
+def pattern(kernel: KernelFilter) -> ResponsePlot:
     """The weights of a kernel, with the oldest on the left."""
     weights = kernel.patterns[:, ::-1] / np.abs(kernel.patterns).max(1, keepdims=True).clip(1e-30)
     scale, unit = _time_scale(kernel.rate, kernel.length)
     steps = (_steps(0.5 + (0.45 - 0.04 * k) * row) for k, row in enumerate(weights))
     curves = dict(zip(map(source_title, kernel.sources), steps, strict=True))
-    return Plot(f"Pattern against {unit}", ticks(0, kernel.length * scale), curves=curves)
+    return ResponsePlot(f"Pattern against {unit}", ticks(0, kernel.length * scale), curves=curves)
 
 
-def strongest(kernel: Kernel, stretches: Stretches, label: int, values: NDArray) -> Plot | None:
+def strongest(
+    kernel: KernelFilter, stretches: Stretches, label: int, values: NDArray
+) -> ResponsePlot | None:
     """Where a kernel responds most, in the result of a label that has its highest `values`."""
     if not len(results := np.flatnonzero(stretches.classes == label)):
         return None
@@ -94,7 +96,7 @@ def strongest(kernel: Kernel, stretches: Stretches, label: int, values: NDArray)
     heights = ((x - low) / (high - low) for x in shown)
     curves = {source_title(s): _line(x) for s, x in zip(kernel.sources, heights, strict=True)}
     scale, unit = _time_scale(kernel.rate, len(rows))
-    return Plot(
+    return ResponsePlot(
         f"Strongest in {rows.names[0] if rows.names else 'the rows'}, against {unit}",
         ticks(start * scale, (start + count) * scale),
         ticks(low, high),
@@ -105,7 +107,7 @@ def strongest(kernel: Kernel, stretches: Stretches, label: int, values: NDArray)
 
 def template(
     model: Model, feature: NamedFeature, stretches: Stretches | None, label: int
-) -> Plot | None:
+) -> ResponsePlot | None:
     """The weights of a feature that matches an input to a template, if it is one."""
     inputs = {port.name: port for port in model.inputs}
     for part in parts(feature.quantity):
@@ -120,7 +122,7 @@ def template(
 
 def aligned(
     model: Model, signal: NamedFeature, weights: NDArray, stretches: Stretches | None, label: int
-) -> Plot:
+) -> ResponsePlot:
     """Weights by lag, over the `course` of a signal."""
     heights = 0.5 + 0.5 * weights[::-1] / max(np.abs(weights).max(), 1e-30)
     plot = course(model, signal, len(weights), stretches, label)
@@ -130,7 +132,7 @@ def aligned(
 
 def course(
     model: Model, signal: NamedFeature, count: int, stretches: Stretches | None, label: int
-) -> Plot:
+) -> ResponsePlot:
     """The mean of a signal on so many samples before the results of a label, and of the others."""
     curves, upward = dict[str, Points](), Ticks()
     if stretches:
@@ -147,10 +149,10 @@ def course(
         upward = ticks(low, high)
     scale, unit = _time_scale(model.rate, count)
     title = f"The course of {signal.text}, against {unit} to the result"
-    return Plot(title, ticks(-count * scale, 0), upward, curves)
+    return ResponsePlot(title, ticks(-count * scale, 0), upward, curves)
 
 
-def histogram(feature: NamedFeature, values: NDArray, has_label: NDArray) -> Plot | None:
+def histogram(feature: NamedFeature, values: NDArray, has_label: NDArray) -> ResponsePlot | None:
     """A feature's values on the results of one label and on the rest, each to its own peak."""
     if feature.labels or not has_label.any() or not np.ptp(values):
         return None
@@ -161,7 +163,7 @@ def histogram(feature: NamedFeature, values: NDArray, has_label: NDArray) -> Plo
         counts = np.histogram(values[some].clip(low, high), BINS, (low, high))[0]
         areas[title] = [(0.0, 0.0), *_steps(counts / max(counts.max(), 1)), (1.0, 0.0)]
     title = {"": "Values", "times": "Ratios"}.get(feature.unit, f"Values in {feature.unit}")
-    return Plot(title, ticks(low, high), areas=areas)
+    return ResponsePlot(title, ticks(low, high), areas=areas)
 
 
 def _time_scale(rate: Fraction | None, samples: int) -> tuple[float, str]:

@@ -14,7 +14,7 @@ MOST_LABELS, MOST_POINTS = 16, 600
 
 
 @dataclass(frozen=True)
-class Result:
+class OutputResults:
     """The answers for an output, of which there are `total`.
 
     Labels have `counts[true][answer]`, and a number points of (true, answer) in 0 .. 1.
@@ -27,7 +27,7 @@ class Result:
     ticks: list[tuple[float, str]]
 
 
-def compare(theory: Theory, answers: Answers) -> list[Result]:
+def compare(theory: Theory, answers: Answers) -> list[OutputResults]:
     results = []
     for output in theory.ports:
         if output.name not in answers.samples.targets or len(output.labels) > MOST_LABELS:
@@ -37,10 +37,12 @@ def compare(theory: Theory, answers: Answers) -> list[Result]:
         true, codes = answers.targets(output.name), answers.codes[output.name][known]
         if output.labels:
             counts = confusion_table(theory, output, answers)
-            results.append(Result(output, len(true), counts, [], []))
+            results.append(OutputResults(output, len(true), counts, [], []))
         else:
             pairs = np.stack([true, output.values(codes)], axis=1)
             lo, span = pairs.min(), np.ptp(pairs) or 1
             points = (pairs[:: -(-len(pairs) // MOST_POINTS)] - lo) / span
-            results.append(Result(output, len(true), [], points.tolist(), ticks(lo, lo + span)))
+            results.append(
+                OutputResults(output, len(true), [], points.tolist(), ticks(lo, lo + span))
+            )
     return results

@@ -11,10 +11,10 @@ from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.frontend.spectra import spectra
 from lnn_hw.model.network import Model
 from lnn_hw.report.curves import Points, Ticks, log_ticks, ticks
+from lnn_hw.rules.elements import Feature, parts
 from lnn_hw.rules.features import FEATURES, Band
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import theory_of
-from lnn_hw.rules.theory import Feature, parts
 
 MOST_INPUTS, MOST_LABELS, LONGEST_BLOCK, COLUMNS = 6, 16, 1024, 900
 
@@ -31,7 +31,7 @@ class Spectrum:
 
 
 @dataclass(frozen=True)
-class Timeline:
+class TimelinePicture:
     """`traces` outline the inputs. Labels come as `strips` of runs, and numbers as `lines`."""
 
     name: str
@@ -44,13 +44,13 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Pictures:
+class SignalPictures:
     output: Field
     spectra: list[Spectrum]
-    timeline: Timeline
+    timeline: TimelinePicture
 
 
-def draw(model: Model, rows: Rows | None) -> Pictures | None:
+def draw(model: Model, rows: Rows | None) -> SignalPictures | None:
     """None unless the rows are a stream."""
     if rows is None or not model.timed or len(rows) < 2:
         return None
@@ -63,7 +63,7 @@ def draw(model: Model, rows: Rows | None) -> Pictures | None:
     numbers = [k for k, field in enumerate(model.inputs) if field.kind == "number"]
     shown = sorted(numbers, key=lambda k: -len(bands.get(model.inputs[k].name, ())))[:MOST_INPUTS]
     found = (_spectrum(model, rows, k, classes, bands) for k in shown if model.rate)
-    return Pictures(output, list(filter(None, found)), _timeline(model, rows, sorted(shown)))
+    return SignalPictures(output, list(filter(None, found)), _timeline(model, rows, sorted(shown)))
 
 
 def _bands(model: Model) -> dict[str, list[tuple[str, Band]]]:
@@ -114,7 +114,7 @@ def _spectrum(
     )
 
 
-def _timeline(model: Model, rows: Rows, columns: list[int]) -> Timeline:
+def _timeline(model: Model, rows: Rows, columns: list[int]) -> TimelinePicture:
     """Of the recording with the most wrong decisions, since those are what a reader looks for."""
     output, bounds = model.outputs[0], rows.bounds()
     due, results = decisions(model.graph, rows.codes, rows.first)
@@ -151,7 +151,9 @@ def _timeline(model: Model, rows: Rows, columns: list[int]) -> Timeline:
     }
     name = rows.names[worst] if rows.names else ""
     times = ticks(0, (end - start) / float(model.rate or 1))
-    return Timeline(name, int((wrong[own] > 0).sum()), int(own.sum()), traces, strips, lines, times)
+    return TimelinePicture(
+        name, int((wrong[own] > 0).sum()), int(own.sum()), traces, strips, lines, times
+    )
 
 
 def _runs(labels: NDArray, across: NDArray) -> list[tuple[float, float, int]]:

@@ -12,7 +12,7 @@ MOST_COLUMNS = 22
 
 
 @dataclass(frozen=True)
-class Run:
+class WaveSegment:
     """Columns in which a wire holds one value. `text` is empty for a word that is not valid."""
 
     start: int
@@ -26,7 +26,7 @@ class Diagram:
     """A column is a clock cycle, or None where cycles in which nothing changes are left out."""
 
     cycles: list[int | None]
-    wires: dict[str, list[Run]]
+    wires: dict[str, list[WaveSegment]]
     transfers: dict[str, list[int]]
 
 
@@ -62,7 +62,7 @@ def draw(ports: Ports, recorded: Mapping[str, str]) -> Diagram:
         runs, start = [], 0
         for bits, group in groupby(word(side, c) if is_word else at(wire, c) for c in shown):
             text = _result(ports, bits) if side == "m" and is_word and bits else bits
-            runs.append(Run(start, length := len(list(group)), bits == "1", text))
+            runs.append(WaveSegment(start, length := len(list(group)), bits == "1", text))
             start += length
         wires[wire] = runs
     transfers = {

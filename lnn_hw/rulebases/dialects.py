@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from lnn_hw.rules.source import Source, listing
+from lnn_hw.rules.source import SourceText, listing
 
 Span = tuple[Fraction, Fraction]
 
@@ -46,7 +46,7 @@ _NAMED = re.compile(
 
 
 def candidates(
-    source: Source, known: tuple[Dialect, ...], objections: Iterable[Dialect]
+    source: SourceText, known: tuple[Dialect, ...], objections: Iterable[Dialect]
 ) -> list[Dialect]:
     """The dialect that a comment names, or else those against which the least can be said."""
     by_name = {dialect.name.lower(): dialect for dialect in known}

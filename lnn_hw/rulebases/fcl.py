@@ -20,8 +20,8 @@ from lnn_hw.rulebases.rulebase import (
     supported,
 )
 from lnn_hw.rules.limits import MAX_RULES
-from lnn_hw.rules.source import Source
-from lnn_hw.rules.syntax import Node, branches, place, upward
+from lnn_hw.rules.source import SourceText
+from lnn_hw.rules.syntax import SyntaxNode, branches, place, upward
 
 COMMENT = "(* dialect: {} *)"
 _TERMS = dict.fromkeys([*IN_JFUZZYLOGIC, *IN_FUZZYLITE, "singleton", "constant", "linear"])
@@ -50,7 +50,7 @@ def _parser() -> Lark:
     return Lark.open("fcl.lark", rel_to=__file__, parser="lalr")
 
 
-def readings(source: Source) -> list[RuleBase]:
+def readings(source: SourceText) -> list[RuleBase]:
     """The rule base in each dialect that the file may be in."""
     source.count_lines(r"(?i:rule)[ \t]", "rules", MAX_RULES)
     try:
@@ -69,10 +69,10 @@ def readings(source: Source) -> list[RuleBase]:
             "a second FUNCTION_BLOCK is not supported. Give each a file of its own.",
         )
     dialects = candidates(source, (JFUZZYLOGIC, FUZZYLITE, IEC), _objections(first))
-    return [_Reader(source, dialect).read(first) for dialect in dialects]
+    return [_FclReader(source, dialect).read(first) for dialect in dialects]
 
 
-def _objections(block: Node) -> list[Dialect]:
+def _objections(block: SyntaxNode) -> list[Dialect]:
     """Each dialect once for each kind of thing in the file that it does not have."""
     found = set(_foreign(block))
     kinds = {what for what, _ in found}
@@ -84,7 +84,7 @@ def _objections(block: Node) -> list[Dialect]:
     )
 
 
-def _foreign(block: Node) -> Iterator[tuple[str, tuple[Dialect, ...]]]:
+def _foreign(block: SyntaxNode) -> Iterator[tuple[str, tuple[Dialect, ...]]]:
     for part in branches(block):
         in_rules = part.data == "rule_block"
         for line in branches(part):
@@ -118,8 +118,8 @@ def _is_formula(token: Token | None) -> bool:
     return token is not None and token.type == "FORMULA"
 
 
-class _Reader:
-    def __init__(self, source: Source, dialect: Dialect) -> None:
+class _FclReader:
+    def __init__(self, source: SourceText, dialect: Dialect) -> None:
         self.source, self.dialect = source, dialect
         self.base = RuleBase(source, dialect, [], [])
         self.methods: dict[str, Token] = {}
@@ -128,7 +128,7 @@ class _Reader:
         self.inputs: dict[str, Variable] = {}
         self.outputs: dict[str, Variable] = {}
 
-    def read(self, block: Node) -> RuleBase:
+    def read(self, block: SyntaxNode) -> RuleBase:
         parts = branches(block)
         for part in parts:
             if part.data == "variables":
@@ -175,7 +175,7 @@ class _Reader:
             method = "middle of first plateau" if first_only else _METHODS[word]
             settings["method"] = self._chosen(at, "the mean of separate maxima", method)
 
-    def _variables(self, role: Token, *lines: Node) -> None:
+    def _variables(self, role: Token, *lines: SyntaxNode) -> None:
         if role.type == "VAR":
             raise self.source.error(
                 place(role), "local variables (VAR) are not supported. Write their values in place."
@@ -198,7 +198,7 @@ class _Reader:
                     variable
                 )
 
-    def _range(self, variable: Variable, line: Node) -> None:
+    def _range(self, variable: Variable, line: SyntaxNode) -> None:
         low, high = line.children[1:]
         if "inf" not in (low + high).lower():
             variable.declared = (
@@ -210,7 +210,7 @@ class _Reader:
         known, role = (self.inputs, "input") if is_input else (self.outputs, "output")
         return known[find(self.source, place(name), role, name, known)]
 
-    def _terms(self, role: Token, name: Token, *lines: Node) -> None:
+    def _terms(self, role: Token, name: Token, *lines: SyntaxNode) -> None:
         is_input = role.type == "FUZZIFY"
         variable = self._variable(name, is_input)
         for line in lines:
@@ -293,7 +293,7 @@ class _Reader:
                 at, f"two kinds of {key} for '{output.name}' are not supported. Use one."
             )
 
-    def _rules(self, lines: list[Node]) -> None:
+    def _rules(self, lines: list[SyntaxNode]) -> None:
         base, chosen = self.base, {}
         duals = {t_conorm: t_norm for t_norm, t_conorm in _DUALS.items()}
         for key, *values in (line.children for line in lines if line.data == "setting"):
@@ -334,7 +334,7 @@ class _Reader:
         what = f"term of '{variable.name}'"
         return find(self.source, place(words[0]), what, words[0], variable.terms)
 
-    def _condition(self, at: int, root: Node, norms: dict[str, str]) -> Condition:
+    def _condition(self, at: int, root: SyntaxNode, norms: dict[str, str]) -> Condition:
         done: dict[int, Condition] = {}
         for tree in upward(root):
             parts = [done[id(child)] for child in tree.children if id(child) in done]

@@ -17,7 +17,7 @@ from lnn_hw.rulebases.rulebase import (
     supported,
 )
 from lnn_hw.rules.limits import MAX_FIELDS, MAX_RULES
-from lnn_hw.rules.source import Source
+from lnn_hw.rules.source import SourceText
 
 COMMENT = "% dialect: {}"
 _NUMBERS = ("constant", "linear", "function")
@@ -51,10 +51,10 @@ _RULE = re.compile(r"([^,():]*),([^,():]*)\(([^()]*)\)\s*:\s*(\S+)")
 
 
 @dataclass
-class _Section:
+class _FisSection:
     """Each entry and line is its text and its place."""
 
-    source: Source
+    source: SourceText
     title: str
     at: int
     entries: dict[str, tuple[str, int]] = field(default_factory=dict)
@@ -78,21 +78,21 @@ class _Section:
         return self.source.whole(*self.word(key), key, least, most)
 
 
-def readings(source: Source) -> list[RuleBase]:
+def readings(source: SourceText) -> list[RuleBase]:
     """The rule base in each dialect that the file may be in."""
     signs = (against for sign, against in _SIGNS.items() if re.search(f"(?im){sign}", source.text))
     objections = [dialect for against in signs for dialect in against] or [OCTAVE, FUZZYLITE]
     return [_read(source, d) for d in candidates(source, (MATLAB, OCTAVE, FUZZYLITE), objections)]
 
 
-def _read(source: Source, dialect: Dialect) -> RuleBase:
+def _read(source: SourceText, dialect: Dialect) -> RuleBase:
     sections = {}
     for found in _sections(source):
         if found.title.lower() in sections:
             raise source.error(found.at, f"[{found.title}] comes twice. Remove one.")
         sections[found.title.lower()] = found
 
-    def section(title: str) -> _Section:
+    def section(title: str) -> _FisSection:
         if title.lower() not in sections:
             raise source.error(0, f"the file has no section [{title}]. Add it.")
         return sections.pop(title.lower())
@@ -117,7 +117,7 @@ def _read(source: Source, dialect: Dialect) -> RuleBase:
     return base.validated()
 
 
-def _settings(base: RuleBase, system: _Section, mamdani: bool) -> dict[str, str]:
+def _settings(base: RuleBase, system: _FisSection, mamdani: bool) -> dict[str, str]:
     aggregations = _SUMS | {"sum": "sum"}
     if mamdani:
         method = system.choice("DefuzzMethod", _METHODS | _OWN_METHODS.get(base.dialect, {}))
@@ -134,7 +134,7 @@ def _settings(base: RuleBase, system: _Section, mamdani: bool) -> dict[str, str]
     return {"aggregation": aggregation, "total": total}
 
 
-def _sections(source: Source) -> Iterator[_Section]:
+def _sections(source: SourceText) -> Iterator[_FisSection]:
     section = None
     for line in re.finditer(r"\S[^\n]*", source.text):
         text, at = line[0].rstrip(), line.start()
@@ -142,7 +142,7 @@ def _sections(source: Source) -> Iterator[_Section]:
         if text[0] in "#%":
             continue
         if text[0] == "[" and text[-1] == "]":
-            yield (section := _Section(source, text[1:-1].strip(), at))
+            yield (section := _FisSection(source, text[1:-1].strip(), at))
         elif section and section.title.lower() == "rules":
             section.lines.append((text, at))
         elif section and equals and key.strip().lower() not in section.entries:
@@ -151,7 +151,7 @@ def _sections(source: Source) -> Iterator[_Section]:
             raise source.error(at, "this is neither a [Section] nor a new Key=value. Remove it.")
 
 
-def _variable(base: RuleBase, section: _Section, shaped: bool) -> Variable:
+def _variable(base: RuleBase, section: _FisSection, shaped: bool) -> Variable:
     source = section.source
     name = source.checked_name(*section.word("Name"))
     at, text = section.entry("Range")
@@ -182,7 +182,7 @@ def _variable(base: RuleBase, section: _Section, shaped: bool) -> Variable:
     return variable
 
 
-def _locks(section: _Section, variable: Variable) -> None:
+def _locks(section: _FisSection, variable: Variable) -> None:
     """The further keys that fuzzylite writes."""
     for key, (_, at) in section.entries.items():
         if not re.fullmatch(r"mf\d+", key):
@@ -210,7 +210,7 @@ def _term(base: RuleBase, at: int, function: str, text: str) -> Membership | Pol
     return membership(base.source, at, function, _numbers(text))
 
 
-def _rule(base: RuleBase, system: _Section, text: str, at: int) -> None:
+def _rule(base: RuleBase, system: _FisSection, text: str, at: int) -> None:
     source, match = base.source, _RULE.fullmatch(text)
     tests, results = (match[1].split(), match[2].split()) if match else ([], [])
     if not match or (len(tests), len(results)) != (len(base.inputs), len(base.outputs)):

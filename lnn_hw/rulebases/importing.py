@@ -11,8 +11,8 @@ from lnn_hw.rulebases import fcl, fis
 from lnn_hw.rulebases.precision import checked, shown_readings
 from lnn_hw.rulebases.reference import answers
 from lnn_hw.rulebases.rulebase import RuleBase
-from lnn_hw.rulebases.survey import Expected, Survey, expected, survey
-from lnn_hw.rules.source import Source
+from lnn_hw.rulebases.survey import Expected, ReadingSurvey, expected, survey
+from lnn_hw.rules.source import SourceText
 from lnn_hw.rules.theory import Theory
 
 # Dialects whose answers are this close, as a share of the output's range, agree on a file.
@@ -21,7 +21,7 @@ _FORMATS = ((fcl, ".fcl", r"END_FUNCTION_BLOCK\b"), (fis, ".fis", r"\[System]"))
 
 
 @lru_cache(maxsize=4)
-def imported(source: Source, read: Callable[[Source], Theory]) -> Theory | None:
+def imported(source: SourceText, read: Callable[[SourceText], Theory]) -> Theory | None:
     """None for a rule file, of which `read` gives the theory.
 
     Another format is known by its suffix, or by a line that no rule file could hold.
@@ -39,7 +39,7 @@ def imported(source: Source, read: Callable[[Source], Theory]) -> Theory | None:
 
 
 def _refuse_disagreement(
-    base: RuleBase, other: RuleBase, tried: Survey, wanted: list[Expected], comment: str
+    base: RuleBase, other: RuleBase, tried: ReadingSurvey, wanted: list[Expected], comment: str
 ) -> None:
     disputed = [key for key, value in base.choices.items() if other.choices.get(key) != value]
     if not disputed:
@@ -61,7 +61,7 @@ def _refuse_disagreement(
             )
 
 
-def _refuse_held_values(base: RuleBase, tried: Survey, wanted: list[Expected]) -> None:
+def _refuse_held_values(base: RuleBase, tried: ReadingSurvey, wanted: list[Expected]) -> None:
     for output, ours in zip(base.outputs, wanted, strict=True):
         if output.held is not None and (silent := np.isnan(ours.answers)).any():
             raise base.source.error(

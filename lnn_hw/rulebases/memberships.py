@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from lnn_hw.rulebases.dialects import Span
 from lnn_hw.rulebases.rulebase import Membership
 from lnn_hw.rules.shapes import Shape
-from lnn_hw.rules.source import Source
+from lnn_hw.rules.source import SourceText
 from lnn_hw.rules.spelling import shortest
 
 # Our kind of shape for each function, and which of its parameters becomes each of our values.
@@ -63,7 +63,7 @@ _FUNCTIONS |= IN_JFUZZYLOGIC | IN_FUZZYLITE | IN_MATLAB | IN_FUZZYLITE_FIS
 _WIDTHS = {"gaussian": (1,), "gaussian2": (1, 3), "bell": (1,)}
 
 
-def membership(source: Source, at: int, function: str, words: Sequence[str]) -> Membership:
+def membership(source: SourceText, at: int, function: str, words: Sequence[str]) -> Membership:
     kind, order = _FUNCTIONS[function]
     if order:
         words = unpadded(source, at, words, int(max(order)) + 1)
@@ -91,7 +91,7 @@ def membership(source: Source, at: int, function: str, words: Sequence[str]) -> 
     return Membership(function, parameters, shape, cover)
 
 
-def unpadded(source: Source, at: int, words: Sequence[str], count: int) -> Sequence[str]:
+def unpadded(source: SourceText, at: int, words: Sequence[str], count: int) -> Sequence[str]:
     """MATLAB may pad a term's parameters with zeros."""
     if len(words) < count or any(source.number(at, word) for word in words[count:]):
         raise source.error(at, f"this term has {len(words)} values. Give it {count}.")

@@ -14,7 +14,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.rulebases.memberships import unpadded
 from lnn_hw.rulebases.rulebase import Polynomial, find
 from lnn_hw.rules.limits import MAX_CONSTANT_BITS
-from lnn_hw.rules.source import Source
+from lnn_hw.rules.source import SourceText
 
 MAX_DEGREE, MAX_TERMS, MAX_LENGTH = 4, 100, 2000
 _GRAMMAR = r"""
@@ -29,7 +29,7 @@ NAME: /[^\W\d]\w*/
 """
 
 
-def linear(source: Source, at: int, words: Sequence[str], inputs: Sequence[str]) -> Polynomial:
+def linear(source: SourceText, at: int, words: Sequence[str], inputs: Sequence[str]) -> Polynomial:
     """From a coefficient for each input and then a constant."""
     if len(words) <= len(inputs):
         raise source.error(
@@ -39,8 +39,8 @@ def linear(source: Source, at: int, words: Sequence[str], inputs: Sequence[str])
     return _collected(zip([*((name,) for name in inputs), ()], values, strict=True))
 
 
-def formula(source: Source, at: int, text: str, inputs: Sequence[str]) -> Polynomial:
-    meaning = _Meaning(source, at, inputs)
+def formula(source: SourceText, at: int, text: str, inputs: Sequence[str]) -> Polynomial:
+    meaning = _PolynomialMeaning(source, at, inputs)
     if len(text) > MAX_LENGTH:
         raise source.error(at, f"this formula is over {MAX_LENGTH} characters long. Shorten it.")
     try:
@@ -57,8 +57,8 @@ def _parser() -> Lark:
 
 
 @v_args(inline=True)
-class _Meaning(Transformer_NonRecursive):
-    def __init__(self, source: Source, at: int, inputs: Sequence[str]) -> None:
+class _PolynomialMeaning(Transformer_NonRecursive):
+    def __init__(self, source: SourceText, at: int, inputs: Sequence[str]) -> None:
         super().__init__(visit_tokens=False)
         self.source, self.at, self.inputs = source, at, inputs
 

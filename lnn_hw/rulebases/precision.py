@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
-from lnn_hw.model.centroids import CELLS_TO_PICK_FROM, cells_of, finest_cells, middles
-from lnn_hw.model.inference import effective, is_scaled_sum
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.centroids import CELLS_TO_PICK_FROM, cells_of, finest_cells, middles
+from lnn_hw.model.compiler.inference import effective, is_scaled_sum
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.quantise import fewest_bits
 from lnn_hw.rulebases.reference import answers
 from lnn_hw.rulebases.rulebase import RuleBase, Variable
-from lnn_hw.rulebases.survey import Expected, Survey
-from lnn_hw.rulebases.translation import Precision, round_step, translation
+from lnn_hw.rulebases.survey import Expected, ReadingSurvey
+from lnn_hw.rulebases.translation import RuleBasePrecision, round_step, translation
 from lnn_hw.rules.shapes import Shape
-from lnn_hw.rules.source import Source
+from lnn_hw.rules.source import SourceText
 from lnn_hw.rules.spelling import shortest
 from lnn_hw.rules.theory import Theory
 
@@ -41,7 +41,7 @@ MOST_EXAMINED, NEIGHBOURS = 384, 40
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _PrecisionTrial:
     """The outcome of one precision: its `theory`, and what it needs next, in `finer`.
 
     `refusal` describes its worst miss. A trial is `hopeless` if nothing could mend a miss, or if it
@@ -49,13 +49,16 @@ class _Trial:
     """
 
     theory: Theory | None
-    finer: Precision
+    finer: RuleBasePrecision
     refusal: LnnError | None = None
     hopeless: bool = False
 
 
 def checked(
-    base: RuleBase, survey: Survey, expected: list[Expected], read: Callable[[Source], Theory]
+    base: RuleBase,
+    survey: ReadingSurvey,
+    expected: list[Expected],
+    read: Callable[[SourceText], Theory],
 ) -> Theory:
     """The coarsest theory found that is as good as promised. `read` parses a translation."""
     attempt = partial(_tried, base, survey, expected, read)
@@ -73,8 +76,8 @@ def checked(
 
 
 def _with_enough_bits(
-    precision: Precision, attempt: Callable[[Precision], _Trial]
-) -> tuple[Precision, _Trial]:
+    precision: RuleBasePrecision, attempt: Callable[[RuleBasePrecision], _PrecisionTrial]
+) -> tuple[RuleBasePrecision, _PrecisionTrial]:
     """A precision with the fewest bits, no fewer than it has, that are not to blame for a miss."""
     trial_at = cache(lambda bits: attempt(replace(precision, bits=bits)))
 
@@ -92,15 +95,15 @@ def _with_enough_bits(
 
 def _tried(
     base: RuleBase,
-    survey: Survey,
+    survey: ReadingSurvey,
     expected: list[Expected],
-    read: Callable[[Source], Theory],
-    precision: Precision,
-) -> _Trial:
+    read: Callable[[SourceText], Theory],
+    precision: RuleBasePrecision,
+) -> _PrecisionTrial:
     try:
         model = compile_rules(theory := read(translation(base, precision)))
     except LnnError as error:
-        return _Trial(None, precision, error, hopeless=True)
+        return _PrecisionTrial(None, precision, error, hopeless=True)
     codes = np.stack(
         [
             ((x - float(field.low)) / float(field.step)).round().clip(0, field.top)
@@ -113,17 +116,17 @@ def _tried(
     rounded = np.stack([f.values(x) for f, x in zip(model.inputs, codes.T, strict=True)], 1)
     finer, refusal = deepcopy(precision), None
     for output, wanted in zip(base.outputs, expected, strict=True):
-        check = _Check(base, theory, output, wanted, survey, rounded, results[output.name])
+        check = _OutputCheck(base, theory, output, wanted, survey, rounded, results[output.name])
         try:
             refusal = check.improve(precision, finer) or refusal
         except LnnError as error:
-            return _Trial(theory, precision, error, hopeless=True)
-    return _Trial(theory, finer, refusal)
+            return _PrecisionTrial(theory, precision, error, hopeless=True)
+    return _PrecisionTrial(theory, finer, refusal)
 
 
-def _first_precision(base: RuleBase, expected: list[Expected]) -> Precision:
+def _first_precision(base: RuleBase, expected: list[Expected]) -> RuleBasePrecision:
     shapes = [term.shape for variable in base.inputs for term in variable.memberships.values()]
-    precision = Precision({}, BITS[not all(shape.corners() for shape in shapes)])
+    precision = RuleBasePrecision({}, BITS[not all(shape.corners() for shape in shapes)])
     for variable in base.inputs:
         (low, high), terms = variable.span, variable.memberships.values()
         edges = (w / EDGE_CODES for term in terms for w in term.shape.edge_widths(low, high))
@@ -140,7 +143,7 @@ def _first_precision(base: RuleBase, expected: list[Expected]) -> Precision:
     return precision
 
 
-class _Check:
+class _OutputCheck:
     """Compares one output of a compiled theory with the tool's answers."""
 
     def __init__(
@@ -149,7 +152,7 @@ class _Check:
         theory: Theory,
         output: Variable,
         expected: Expected,
-        survey: Survey,
+        survey: ReadingSurvey,
         rounded: NDArray,
         codes: NDArray,
     ) -> None:
@@ -160,7 +163,7 @@ class _Check:
         self.wanted = self._defaulted(expected.answers)
         self.errors = abs(self.found - self.wanted)
 
-    def improve(self, present: Precision, finer: Precision) -> LnnError | None:
+    def improve(self, present: RuleBasePrecision, finer: RuleBasePrecision) -> LnnError | None:
         """Makes `finer` what this output needs next. Returns the refusal, should that fail."""
         misses = np.flatnonzero(~(self.errors <= self.tolerance))
         rows = self._unexplained(_some(misses[np.argsort(-self.errors[misses])]))
@@ -175,7 +178,9 @@ class _Check:
             raise refusal
         return refusal
 
-    def _remedied(self, rows: NDArray, present: Precision, finer: Precision) -> bool:
+    def _remedied(
+        self, rows: NDArray, present: RuleBasePrecision, finer: RuleBasePrecision
+    ) -> bool:
         """Tries the causes of the misses, from the one that has most part in them."""
         on_codes = self._answers(self.rounded[rows])
         in_cells = self._answers(self.rounded[rows], self._places())
@@ -188,7 +193,9 @@ class _Check:
         cures = sorted(blame, key=lambda cure: -blame[cure])
         return any(blame[cure] > 0.02 and cure(rows, present, finer) for cure in cures)
 
-    def _finer_steps(self, rows: NDArray, present: Precision, finer: Precision) -> bool:
+    def _finer_steps(
+        self, rows: NDArray, present: RuleBasePrecision, finer: RuleBasePrecision
+    ) -> bool:
         effects = {}
         for k, variable in enumerate(self.base.inputs):
             step = round_step(present.steps[variable.name]) / 2
@@ -203,14 +210,18 @@ class _Check:
             finer.steps[name] = min(finer.steps[name], round_step(present.steps[name]) / stride)
         return bool(blamed)
 
-    def _more_samples(self, _: NDArray, present: Precision, finer: Precision) -> bool:
+    def _more_samples(
+        self, _: NDArray, present: RuleBasePrecision, finer: RuleBasePrecision
+    ) -> bool:
         places, own = self._places(), self.base.dialect.samples
         if places is None or present.samples.get(self.output.name) == own:
             return False
         finer.samples[self.output.name] = 250 if len(places) < 250 < own else own
         return True
 
-    def _more_bits(self, rows: NDArray, present: Precision, finer: Precision) -> bool:
+    def _more_bits(
+        self, rows: NDArray, present: RuleBasePrecision, finer: RuleBasePrecision
+    ) -> bool:
         name, more = self.output.name, [bits for bits in BITS if bits > present.bits]
         _, strongest = answers(self.base, self.output, self.rounded[rows])
         if name not in present.logarithmic and (not more or (strongest < FAINT).any()):

@@ -8,7 +8,7 @@ from typing import Any
 from lnn_hw.rulebases.dialects import Dialect, Span
 from lnn_hw.rules.limits import MAX_NESTING
 from lnn_hw.rules.shapes import Shape
-from lnn_hw.rules.source import Source, suggestion
+from lnn_hw.rules.source import SourceText, suggestion
 
 # A Sugeno consequent: the coefficient of each product of inputs.
 Polynomial = tuple[tuple[tuple[str, ...], Fraction], ...]
@@ -79,7 +79,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Rule:
+class FuzzyRule:
     condition: Condition
     output: str
     term: str
@@ -91,14 +91,14 @@ class Rule:
 class RuleBase:
     """`choices` holds how the dialect reads each thing, by place, on which tools differ."""
 
-    source: Source
+    source: SourceText
     dialect: Dialect
     inputs: list[Variable]
     outputs: list[Variable]
-    rules: list[Rule] = field(default_factory=list)
+    rules: list[FuzzyRule] = field(default_factory=list)
     choices: dict[tuple[int, str], object] = field(default_factory=dict)
 
-    def rules_for(self, output: Variable) -> list[Rule]:
+    def rules_for(self, output: Variable) -> list[FuzzyRule]:
         return [rule for rule in self.rules if rule.output == output.name and rule.weight]
 
     def join(self, at: int, norm: str, parts: Sequence[Condition]) -> Condition:
@@ -116,7 +116,7 @@ class RuleBase:
     ) -> None:
         if not 0 <= weight <= 1:
             raise self.source.error(at, "a weight cannot be over 1. Use one from 0 to 1.")
-        self.rules.append(Rule(condition, output.name, term, weight, at))
+        self.rules.append(FuzzyRule(condition, output.name, term, weight, at))
 
     def validated(self) -> "RuleBase":
         names = set()
@@ -137,7 +137,7 @@ class RuleBase:
         return self
 
 
-def supported(source: Source, at: int, what: str, word: str, known: Mapping[str, Any]) -> Any:
+def supported(source: SourceText, at: int, what: str, word: str, known: Mapping[str, Any]) -> Any:
     """The meaning of a word in any letter case, or its refusal by name."""
     if word.lower() not in known:
         remedy = f"Use one of {', '.join(known)}."
@@ -145,7 +145,7 @@ def supported(source: Source, at: int, what: str, word: str, known: Mapping[str,
     return known[word.lower()]
 
 
-def find(source: Source, at: int, what: str, word: str, names: Sequence[str] | dict) -> str:
+def find(source: SourceText, at: int, what: str, word: str, names: Sequence[str] | dict) -> str:
     """The declared name that a word stands for, in any letter case."""
     if word in names:
         return str(word)

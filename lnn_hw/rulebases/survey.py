@@ -14,7 +14,7 @@ WORK, FEWEST, MOST = 40_000_000, 4096, 1 << 15
 
 
 @dataclass(frozen=True)
-class Survey:
+class ReadingSurvey:
     """The first `even` readings are spread evenly. The rest favour the corners of the shapes."""
 
     readings: NDArray
@@ -29,7 +29,7 @@ class Expected:
     size: float
 
 
-def survey(base: RuleBase) -> Survey:
+def survey(base: RuleBase) -> ReadingSurvey:
     shapes = sum(len(output.memberships) for output in base.outputs)
     work = shapes * base.dialect.samples + 16 * (len(base.rules) + 1) * len(base.inputs)
     count, random = min(max(WORK // work, FEWEST), MOST), np.random.default_rng(0)
@@ -49,7 +49,7 @@ def survey(base: RuleBase) -> Survey:
         away *= float(variable.scale)
         near = np.where(random.random(rest) < 0.8, marks + away, random.uniform(low, high, rest))
         columns.append(np.concatenate([spread, near]).clip(low, high))
-    return Survey(np.stack(columns, 1), even)
+    return ReadingSurvey(np.stack(columns, 1), even)
 
 
 def expected(base: RuleBase, output: Variable, readings: NDArray) -> Expected:

@@ -9,11 +9,18 @@ from fractions import Fraction
 from itertools import pairwise, product
 
 from lnn_hw.rulebases.dialects import Dialect, Span
-from lnn_hw.rulebases.rulebase import Condition, Membership, Polynomial, Rule, RuleBase, Variable
+from lnn_hw.rulebases.rulebase import (
+    Condition,
+    FuzzyRule,
+    Membership,
+    Polynomial,
+    RuleBase,
+    Variable,
+)
 from lnn_hw.rules import spelling
 from lnn_hw.rules.limits import MAX_FIELD_BITS
 from lnn_hw.rules.phrases import shape_text
-from lnn_hw.rules.source import Translation
+from lnn_hw.rules.source import TranslatedText
 from lnn_hw.rules.spelling import number
 from lnn_hw.rules.structure import unused
 
@@ -30,7 +37,7 @@ _NORMS: dict[str, Callable[[list[str]], str]] = {
 
 
 @dataclass
-class Precision:
+class RuleBasePrecision:
     """The greatest step of each variable, the bits of the memberships, and more for some outputs.
 
     An output's shapes are read at so many `samples`, which are the tool's own if it has as many.
@@ -42,9 +49,9 @@ class Precision:
     logarithmic: set[str] = field(default_factory=set)
 
 
-def translation(base: RuleBase, precision: Precision) -> Translation:
-    texts, places = zip(*_Writer(base, precision).lines(), strict=True)
-    return Translation("\n".join(texts) + "\n", base.source.name, base.source, places)
+def translation(base: RuleBase, precision: RuleBasePrecision) -> TranslatedText:
+    texts, places = zip(*_RuleTextWriter(base, precision).lines(), strict=True)
+    return TranslatedText("\n".join(texts) + "\n", base.source.name, base.source, places)
 
 
 def round_step(most: Fraction) -> Fraction:
@@ -70,7 +77,7 @@ def reach(base: RuleBase, output: Variable) -> Span:
     return min(ends), max(ends) + (min(ends) == max(ends))
 
 
-def _consequent_span(inputs: dict[str, Variable], output: Variable, rule: Rule) -> Span:
+def _consequent_span(inputs: dict[str, Variable], output: Variable, rule: FuzzyRule) -> Span:
     polynomial, _ = output.terms[rule.term]
     assert not isinstance(polynomial, Membership)
     box = dict(_box(inputs, rule.condition)) if any(names for names, _ in polynomial) else {}
@@ -98,8 +105,8 @@ def _box(inputs: dict[str, Variable], condition: Condition) -> Iterator[tuple[st
         yield name, (low, high)
 
 
-class _Writer:
-    def __init__(self, base: RuleBase, precision: Precision) -> None:
+class _RuleTextWriter:
+    def __init__(self, base: RuleBase, precision: RuleBasePrecision) -> None:
         self.base, self.precision = base, precision
         variables = [*base.inputs, *base.outputs]
         uses = Counter(_plain(name) for v in variables for name in (v.name, *v.terms))

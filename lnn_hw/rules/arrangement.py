@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from lnn_hw.rules import spelling, timing, units
 from lnn_hw.rules.limits import MAX_FIELDS
-from lnn_hw.rules.source import Source, shown
-from lnn_hw.rules.syntax import Node, name_of, place
+from lnn_hw.rules.source import SourceText, shown
+from lnn_hw.rules.syntax import SyntaxNode, name_of, place
 
 # How each of these statements starts.
 OPENINGS = (
@@ -165,7 +165,7 @@ def pattern_fault(pattern: str) -> str:
     return ""
 
 
-def read_arrangement(source: Source, lines: Sequence[Node]) -> Arrangement:
+def read_arrangement(source: SourceText, lines: Sequence[SyntaxNode]) -> Arrangement:
     """The arrangement among the statements of a rule file."""
     found, seen = Arrangement(), set[str]()
     for line in (line for line in lines if line.data in _NAMES):
@@ -182,7 +182,7 @@ def read_arrangement(source: Source, lines: Sequence[Node]) -> Arrangement:
     return found
 
 
-def _settings(source: Source, kind: str, parts: list[Any]) -> dict[str, Any]:
+def _settings(source: SourceText, kind: str, parts: list[Any]) -> dict[str, Any]:
     """The attributes of an `Arrangement` that one statement sets."""
 
     def names() -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from lnn_hw.rules import timing
 from lnn_hw.rules.clocks import HALF
 from lnn_hw.rules.dimensions import JOINS
+from lnn_hw.rules.elements import Concept, EachEvent, Feature, Literal
 from lnn_hw.rules.features import (
     FEATURES,
     Band,
@@ -19,15 +20,14 @@ from lnn_hw.rules.features import (
 )
 from lnn_hw.rules.limits import MAX_DURATION, MAX_ORDER, MAX_TAPS, MAX_WINDOW
 from lnn_hw.rules.scope import Scope, Value
-from lnn_hw.rules.syntax import Node, place
-from lnn_hw.rules.theory import Concept, EachEvent, Feature, Literal
+from lnn_hw.rules.syntax import SyntaxNode, place
 from lnn_hw.rules.timing import Measure
 from lnn_hw.rules.units import HERTZ
 
 _EXAMPLES = {Hertz: "5 Hz", Band: "5 Hz .. 20 Hz", Factor: "4", Step: "0.1", Weights: "1, -2, 1"}
 
 
-class Setting(NamedTuple):
+class FeatureArgument(NamedTuple):
     """An argument that only a feature takes: a `Band` with two values, or an `Order` with one."""
 
     kind: Any
@@ -35,13 +35,17 @@ class Setting(NamedTuple):
 
 
 def feature(
-    scope: Scope, at: int, name: str, arguments: list[Value | Setting], over: Node | None
+    scope: Scope,
+    at: int,
+    name: str,
+    arguments: list[Value | FeatureArgument],
+    over: SyntaxNode | None,
 ) -> Value:
     signature = FEATURES[name]
     count = signature.values or max(len(arguments), 2)
     values = [value for value in arguments[:count] if isinstance(value, Value)]
     given = arguments[count:]
-    kinds = [x.kind if isinstance(x, Setting) else None for x in given]
+    kinds = [x.kind if isinstance(x, FeatureArgument) else None for x in given]
     expected = signature.settings * (len(given) if Weights in signature.settings else 1)
     wanted = [kind if kind in (Band, Order) else None for kind in expected]
     timed = signature.length is Duration or bool(over) == bool(signature.length)
@@ -116,7 +120,7 @@ def as_condition(scope: Scope, value: Value) -> Value:
     return Value(scope.add(Concept(scope.number(value), ">", HALF), "held"), value.at)
 
 
-def check_samples(scope: Scope, operand: object, length: Node) -> None:
+def check_samples(scope: Scope, operand: object, length: SyntaxNode) -> None:
     """Refuses a length with no unit for a value that is held, since it may have meant events."""
     number, *unit = length.children
     if unit or number == "recording" or not (scope.holds_values and scope.converts):
@@ -141,8 +145,8 @@ def _check_clock(scope: Scope, at: int, window: Feature) -> None:
         scope.check_events(at)
 
 
-def _numbers(scope: Scope, kind: Any, argument: Value | Setting) -> list[Fraction]:
-    values = argument.values if isinstance(argument, Setting) else (argument,)
+def _numbers(scope: Scope, kind: Any, argument: Value | FeatureArgument) -> list[Fraction]:
+    values = argument.values if isinstance(argument, FeatureArgument) else (argument,)
     at = values[0].at
     if kind is Weights:
         return [scope.constant(values[0], "a weight")]

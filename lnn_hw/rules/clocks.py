@@ -12,11 +12,11 @@ from lnn_hw.rules.elements import (
     Extremum,
     Feature,
     Gate,
-    Last,
+    LastSampleSignal,
     Lately,
     Literal,
-    Member,
     Quantity,
+    ShapeMembership,
     Tunable,
     parts,
 )
@@ -87,7 +87,7 @@ class Clocks:
                     pending += part.operands
                 case Arithmetic():
                     pending += part.operands
-                case Concept() | Member():
+                case Concept() | ShapeMembership():
                     pending.append(part.quantity)
                 case Gate() | Extremum():
                     pending += part.literals
@@ -145,7 +145,7 @@ class Clocks:
         while pending:
             literal = pending.pop()
             match None if literal.negated else self._signals.get(literal.name):
-                case Lately("starts" | "ends") | Last():
+                case Lately("starts" | "ends") | LastSampleSignal():
                     return True
                 case Gate("and", literals):
                     pending += set(literals) - seen

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 
+from lnn_hw.rules.elements import Arithmetic, Feature, Tunable
 from lnn_hw.rules.fields import Field, grain
 from lnn_hw.rules.limits import MAX_FIELD_BITS
-from lnn_hw.rules.theory import Arithmetic, Feature, Theory, Tunable
+from lnn_hw.rules.theory import Theory
 
 # An exact input has at least this many steps, and so many decimals where they fit.
 INPUT_STEPS, DECIMALS = 10_000, 2

@@ -5,8 +5,9 @@ from fractions import Fraction
 from lark import Token
 
 from lnn_hw.rules import spelling
+from lnn_hw.rules.elements import Feature, Quantity
 from lnn_hw.rules.scope import Scope, Value
-from lnn_hw.rules.theory import FORMAT, Feature, Quantity
+from lnn_hw.rules.theory import FORMAT
 from lnn_hw.rules.timing import Measure
 from lnn_hw.rules.units import HERTZ
 

@@ -6,14 +6,7 @@ from typing import Any
 
 from lark import Token, Tree
 
-from lnn_hw.rules.expressions import comparator, evaluate
-from lnn_hw.rules.fields import Field
-from lnn_hw.rules.limits import MAX_SAMPLES
-from lnn_hw.rules.scope import Scope, Value
-from lnn_hw.rules.shapes import METHODS, Shape
-from lnn_hw.rules.source import listing, suggestion
-from lnn_hw.rules.syntax import Node, arithmetic, bare, name_of, place
-from lnn_hw.rules.theory import (
+from lnn_hw.rules.elements import (
     Bound,
     Estimate,
     Gate,
@@ -23,6 +16,13 @@ from lnn_hw.rules.theory import (
     Restriction,
     Rule,
 )
+from lnn_hw.rules.expressions import comparator, evaluate
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.limits import MAX_SAMPLES
+from lnn_hw.rules.scope import Scope, Value
+from lnn_hw.rules.shapes import METHODS, Shape
+from lnn_hw.rules.source import listing, suggestion
+from lnn_hw.rules.syntax import SyntaxNode, arithmetic, bare, name_of, place
 
 _SETTINGS = {
     "implication": ("min", "product"),
@@ -37,7 +37,7 @@ _SETTINGS = {
 }
 
 
-class Conclusions:
+class ConclusionParser:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.rules: list[Rule] = []
@@ -51,13 +51,18 @@ class Conclusions:
         self._shaped: dict[str, bool] = {}
 
     def rule(
-        self, mode: Token | None, first: Token | None, test: Node, results: Node, weight: Token
+        self,
+        mode: Token | None,
+        first: Token | None,
+        test: SyntaxNode,
+        results: SyntaxNode,
+        weight: Token,
     ) -> None:
         if first and mode == "always":
             raise self.scope.error(place(first), "an interlock comes first anyway. Remove 'first'.")
         self._conclude(results, self._condition(test, mode), mode, weight, bool(first))
 
-    def add_points(self, test: Node | None, name: Token, *amounts: Node) -> None:
+    def add_points(self, test: SyntaxNode | None, name: Token, *amounts: SyntaxNode) -> None:
         scope, output = self.scope, self._output(name)
         if output.anomaly:
             raise scope.error(place(name), f"an anomaly takes no points. Write 'then {name}'.")
@@ -79,18 +84,18 @@ class Conclusions:
                 found[label] = scope.constant(evaluate(scope, size), "an amount")
         self.points.append(Points(condition, output.name, tuple(found.items())))
 
-    def _condition(self, test: Node, mode: Token | None) -> Literal:
+    def _condition(self, test: SyntaxNode, mode: Token | None) -> Literal:
         self._lines += 1
         name = self.scope.fresh(f"rule {self._lines}")
         self.scope.begin(name, fixed=mode == "fixed")
         return self.scope.title(self.scope.truth(evaluate(self.scope, test)), name, False)
 
-    def unconditional(self, mode: Token | None, results: Node) -> None:
+    def unconditional(self, mode: Token | None, results: SyntaxNode) -> None:
         """`otherwise ...` or `always ...`."""
         self.scope.begin(mode or "otherwise", fixed=mode == "fixed")
         self._conclude(results, None, mode, None)
 
-    def infer(self, name: Token, *settings: Node) -> None:
+    def infer(self, name: Token, *settings: SyntaxNode) -> None:
         output = self._output(name)
         if output.kind != "number":
             raise self.scope.error(place(name), "'infer' is for numbers. Remove this line.")
@@ -127,7 +132,7 @@ class Conclusions:
 
     def _conclude(
         self,
-        results: Node,
+        results: SyntaxNode,
         condition: Literal | None,
         mode: Token | None,
         weight: Token | None,
@@ -215,7 +220,7 @@ class Conclusions:
         condition: Literal | None,
         mode: Token | None,
         verb: Token,
-        tree: Node | Token,
+        tree: SyntaxNode | Token,
         weight: Token | None,
         first: bool,
     ) -> None:

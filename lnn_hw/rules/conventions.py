@@ -15,8 +15,8 @@ from lnn_hw.rules.arrangement import (
     read_arrangement,
 )
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.source import Source, shown, suggestion
-from lnn_hw.rules.syntax import Node, name_of, place, statements
+from lnn_hw.rules.source import SourceText, shown, suggestion
+from lnn_hw.rules.syntax import SyntaxNode, name_of, place, statements
 
 # A .wav file's samples of any width count up to this, as 16-bit ones do.
 FULL_SCALE_COUNTS = 1 << 15
@@ -148,11 +148,13 @@ def conventions_in(rules: str, inputs: Sequence[Field], format: int) -> Conventi
     # The rules may also be an FCL or FIS file, whose comments could hold such words.
     if not text or not re.search(r"(?m)^[ \t]*input\b", rules):
         return Conventions(always_16_bit=format < 3)
-    source = Source.of("\n".join([text, *_RATE.findall(rules)]), "the model's rules")
+    source = SourceText.of("\n".join([text, *_RATE.findall(rules)]), "the model's rules")
     return read_conventions(source, statements(source), inputs)
 
 
-def read_conventions(source: Source, lines: Sequence[Node], inputs: Sequence[Field]) -> Conventions:
+def read_conventions(
+    source: SourceText, lines: Sequence[SyntaxNode], inputs: Sequence[Field]
+) -> Conventions:
     """The conventions among the statements of a rule file."""
     found, seen = Conventions(arrangement=read_arrangement(source, lines)), set[str]()
     for line in (line for line in lines if line.data in _KINDS):
@@ -176,7 +178,7 @@ def read_conventions(source: Source, lines: Sequence[Node], inputs: Sequence[Fie
     return found
 
 
-def _with_groups(found: Conventions, source: Source, how: Any, token: Any) -> Conventions:
+def _with_groups(found: Conventions, source: SourceText, how: Any, token: Any) -> Conventions:
     text = name_of(source, token)
     if how == "from":
         return replace(found, group_column=text)
@@ -186,7 +188,7 @@ def _with_groups(found: Conventions, source: Source, how: Any, token: Any) -> Co
 
 
 def _with_time(
-    found: Conventions, source: Source, column: Any, unit: Any, step: Any
+    found: Conventions, source: SourceText, column: Any, unit: Any, step: Any
 ) -> Conventions:
     found = replace(found, time_column=name_of(source, column))
     if unit:
@@ -204,7 +206,7 @@ def _with_time(
 
 
 def _with_scale(
-    found: Conventions, source: Source, line: Node, inputs: Sequence[Field]
+    found: Conventions, source: SourceText, line: SyntaxNode, inputs: Sequence[Field]
 ) -> Conventions:
     keyword, channels, amount = line.children
     numbers = {each.name: each for each in inputs if each.kind == "number"}
@@ -222,7 +224,7 @@ def _with_scale(
     return replace(found, wav_scales=scales)
 
 
-def _scale(source: Source, amount: Node, channel: Field) -> Fraction:
+def _scale(source: SourceText, amount: SyntaxNode, channel: Field) -> Fraction:
     """A full scale in the unit of its input."""
     above, _, below, *words = amount.children
     value, divisor = (source.number(place(n), n) if n else Fraction(1) for n in (above, below))

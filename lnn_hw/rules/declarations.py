@@ -6,16 +6,16 @@ from fractions import Fraction
 from lark import Token
 
 from lnn_hw.rules.coding import holding
+from lnn_hw.rules.elements import Tunable
 from lnn_hw.rules.fields import BIT_LABELS, DEFAULT_INPUT_BITS, Field
 from lnn_hw.rules.limits import MAX_FIELD_BITS, MAX_LABELS
-from lnn_hw.rules.source import Source
-from lnn_hw.rules.syntax import Node, name_of, place
-from lnn_hw.rules.theory import Tunable
+from lnn_hw.rules.source import SourceText
+from lnn_hw.rules.syntax import SyntaxNode, name_of, place
 from lnn_hw.rules.timing import samples
 
 
 def declared(
-    source: Source, rate: Fraction | None, line: Node, marked: bool
+    source: SourceText, rate: Fraction | None, line: SyntaxNode, marked: bool
 ) -> list[tuple[Token, Field]]:
     """Each field of a line, with the token that names it. `marked` events may have one label."""
     role, columns, kind = line.children
@@ -40,13 +40,13 @@ def declared(
     return fields
 
 
-def is_rounded(line: Node) -> bool:
+def is_rounded(line: SyntaxNode) -> bool:
     """Whether a declaration asks for the ten bits that its rules might otherwise replace."""
     kind = line.children[-1]
     return kind.data == "span" and kind.children[-1] == "rounded"
 
 
-def tunable(source: Source, line: Node) -> Tunable:
+def tunable(source: SourceText, line: SyntaxNode) -> Tunable:
     token, number, span = line.children
     name, default = name_of(source, token), source.number(place(number), number)
     field = replace(_span(source, span.children), name=name, column=name)
@@ -59,7 +59,7 @@ def tunable(source: Source, line: Node) -> Tunable:
     return Tunable(field, default)
 
 
-def _labels(source: Source, tokens: list[Token], allows_one: bool) -> Field:
+def _labels(source: SourceText, tokens: list[Token], allows_one: bool) -> Field:
     if tokens in (["bit"], ["anomaly"]):
         return Field("", "", "bit", BIT_LABELS, anomaly=tokens != ["bit"])
     if len(tokens) == 1 and tokens[0].type != "STRING" and not allows_one:
@@ -81,7 +81,7 @@ def _labels(source: Source, tokens: list[Token], allows_one: bool) -> Field:
     return Field("", "", "labels", tuple(labels))
 
 
-def _span(source: Source, tokens: list[Token]) -> Field:
+def _span(source: SourceText, tokens: list[Token]) -> Field:
     low, high = (source.number(place(token), token) for token in tokens[:2])
     if low >= high:
         raise source.error(place(tokens[0]), "this range is empty. Put the lower end first.")

@@ -14,8 +14,8 @@ from typing import Any, Protocol
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling, units
 from lnn_hw.rules.clocks import LEVELS
+from lnn_hw.rules.elements import Arithmetic, Feature, Literal, Previous, Quantity, Tunable
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Arithmetic, Feature, Literal, Previous, Quantity, Tunable
 
 SAMPLES = "samples"
 # The operands of these must have one unit.

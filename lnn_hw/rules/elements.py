@@ -124,7 +124,7 @@ class Gate(Signal):
 
 
 @dataclass(frozen=True)
-class Member(Signal):
+class ShapeMembership(Signal):
     """`quantity is shape`."""
 
     quantity: Quantity
@@ -170,12 +170,12 @@ class Was(Signal):
 
 
 @dataclass(frozen=True)
-class Last(Signal):
+class LastSampleSignal(Signal):
     """True on the last sample of a recording."""
 
 
-Remembering = Lately | Latch | Was | Last
-AnySignal = Concept | Is | Gate | Member | Extremum | Remembering
+Remembering = Lately | Latch | Was | LastSampleSignal
+AnySignal = Concept | Is | Gate | ShapeMembership | Extremum | Remembering
 # A belief in several labels gives each of them `partly`, 3/4, which their own rules then add to.
 SHARED = Concept(Fraction(0), ">", Fraction(-1, 2), Fraction(1), fixed=True)
 
@@ -291,7 +291,7 @@ def parts(root: object) -> Iterator[object]:
                 pending += part.operands
             case Latch():
                 pending += part.set, part.clear
-            case Concept() | Member():
+            case Concept() | ShapeMembership():
                 pending.append(part.quantity)
             case Gate() | Extremum():
                 pending += part.literals

@@ -17,7 +17,7 @@ DEFAULT_QUEUE = 1
 
 
 @dataclass(frozen=True)
-class Events:
+class EventSettings:
     """What a rule file says about its events.
 
     Attributes:

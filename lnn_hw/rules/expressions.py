@@ -11,9 +11,23 @@ from lark import Token, Transformer_NonRecursive, Tree, v_args
 from lark.exceptions import VisitError
 
 from lnn_hw.rules import calls, timing
-from lnn_hw.rules.calls import Setting
+from lnn_hw.rules.calls import FeatureArgument
 from lnn_hw.rules.comparisons import check_crisp, check_time, compared, spread_of
 from lnn_hw.rules.dimensions import JOINS
+from lnn_hw.rules.elements import (
+    DEFAULT_MEMBER_BITS,
+    DEFAULT_TRUTH_BITS,
+    AnySignal,
+    Arithmetic,
+    Concept,
+    Extremum,
+    Gate,
+    Latch,
+    Lately,
+    Previous,
+    Quantity,
+    ShapeMembership,
+)
 from lnn_hw.rules.features import FEATURES, Band, Order
 from lnn_hw.rules.fields import BIT_WORDS, Field
 from lnn_hw.rules.limits import (
@@ -25,23 +39,9 @@ from lnn_hw.rules.limits import (
 from lnn_hw.rules.scope import Scope, Value
 from lnn_hw.rules.shapes import PARAMETERS, Shape
 from lnn_hw.rules.source import listing, suggestion
-from lnn_hw.rules.syntax import Node, name_of, place
+from lnn_hw.rules.syntax import SyntaxNode, name_of, place
 from lnn_hw.rules.terms import ONE, terms_of
-from lnn_hw.rules.theory import (
-    DEFAULT_MEMBER_BITS,
-    DEFAULT_TRUTH_BITS,
-    FORMAT,
-    AnySignal,
-    Arithmetic,
-    Concept,
-    Extremum,
-    Gate,
-    Latch,
-    Lately,
-    Member,
-    Previous,
-    Quantity,
-)
+from lnn_hw.rules.theory import FORMAT
 from lnn_hw.rules.timing import Measure
 from lnn_hw.rules.units import HERTZ
 
@@ -61,9 +61,9 @@ _FOLDS: dict[str, Callable[[Sequence[Fraction]], Any]] = {
 _MOST_FACTORS = 64
 
 
-def evaluate(scope: Scope, tree: Node) -> Value:
+def evaluate(scope: Scope, tree: SyntaxNode) -> Value:
     try:
-        return _Meaning(scope).transform(cast(Tree, tree))
+        return _ExpressionMeaning(scope).transform(cast(Tree, tree))
     except VisitError as error:
         raise error.orig_exc from None
 
@@ -74,11 +74,11 @@ def comparator(token: str) -> Any:
 
 class _Arguments(NamedTuple):
     values: list[Any]
-    over: Node | None
+    over: SyntaxNode | None
 
 
 @v_args(inline=True)
-class _Meaning(Transformer_NonRecursive):
+class _ExpressionMeaning(Transformer_NonRecursive):
     """Has a method for each rule of the grammar, which takes the meanings of its parts."""
 
     def __init__(self, scope: Scope) -> None:
@@ -94,11 +94,11 @@ class _Meaning(Transformer_NonRecursive):
     def enclosed(self, value: Value) -> Value:
         return replace(value, joined="")
 
-    def band(self, low: Value, high: Value) -> Setting:
-        return Setting(Band, (low, high))
+    def band(self, low: Value, high: Value) -> FeatureArgument:
+        return FeatureArgument(Band, (low, high))
 
-    def order(self, value: Value) -> Setting:
-        return Setting(Order, (value,))
+    def order(self, value: Value) -> FeatureArgument:
+        return FeatureArgument(Order, (value,))
 
     def reference(self, token: Token) -> Value:
         return self.scope.lookup(place(token), name_of(self.source, token))
@@ -114,7 +114,7 @@ class _Meaning(Transformer_NonRecursive):
         self._check_grouped(stop, "until", "a until (b {0} c)", "(a until b) {0} c")
         return self._signal(start.at, Latch(*map(self.scope.truth, (start, stop))), "until")
 
-    def lasting(self, value: Value, length: Node) -> Value:
+    def lasting(self, value: Value, length: SyntaxNode) -> Value:
         duration = " ".join(length.children)
         self._check_grouped(
             value, "for", f"(a {{0}} b) for {duration}", f"a {{0}} (b for {duration})"
@@ -243,7 +243,9 @@ class _Meaning(Transformer_NonRecursive):
                 terms = (k for k, v in self.scope.meanings.items() if isinstance(v, Shape))
                 remedy = suggestion(label, terms, "Compare a number with >, <, == or 'in'.")
                 raise self.scope.error(at, f"no term is called '{label}'. {remedy}")
-            member = Member(quantity, shape, self._bits(bits, DEFAULT_MEMBER_BITS, MAX_MEMBER_BITS))
+            member = ShapeMembership(
+                quantity, shape, self._bits(bits, DEFAULT_MEMBER_BITS, MAX_MEMBER_BITS)
+            )
             holds = self._signal(value.at, member, label)
         return self._not(holds) if negated else holds
 
@@ -280,7 +282,7 @@ class _Meaning(Transformer_NonRecursive):
             return self._arithmetic("neg", parts[-1:])
         return Value(self.scope.number(parts[-1]), parts[-1].at)
 
-    def past(self, value: Value, length: Node) -> Value:
+    def past(self, value: Value, length: SyntaxNode) -> Value:
         return self._window(value.at, "ago", value, length)
 
     def held(self, value: Value, condition: Value) -> Value:
@@ -337,7 +339,7 @@ class _Meaning(Transformer_NonRecursive):
                 f"Add parentheses, as in '{first}' or '{second}'.",
             )
 
-    def _window(self, at: int, op: str, value: Value, over: Node) -> Value:
+    def _window(self, at: int, op: str, value: Value, over: SyntaxNode) -> Value:
         if op in ("any", "all") or (op in ("ago", "min", "max") and self.scope.is_truth(value)):
             kind: Any = {"min": "all", "max": "any"}.get(op, op)
             truth = Value(self.scope.truth(value), value.at)
@@ -370,7 +372,7 @@ class _Meaning(Transformer_NonRecursive):
 
     def _plain(self, arguments: _Arguments) -> list[Value]:
         for value in arguments.values:
-            if isinstance(value, Setting):
+            if isinstance(value, FeatureArgument):
                 raise self.scope.error(
                     value.values[0].at, "only a filter takes a band or an order. Write one value."
                 )

@@ -43,8 +43,8 @@ class Band(NamedTuple):
     high: Fraction
 
 
-class Floating(Protocol):
-    """A floating-point number that is being compiled. See `model/floating.py`."""
+class FloatingValue(Protocol):
+    """A floating-point number that is being compiled. See `model/compiler/floating.py`."""
 
     def __mul__(self, other: Any) -> Self: ...
     def with_bits(self, bits: int) -> Self: ...
@@ -52,17 +52,17 @@ class Floating(Protocol):
     def sqrt(self) -> Self: ...
 
 
-class Exact(Protocol):
-    """A number of any width that is being compiled, and is never rounded. See `model/exact.py`."""
+class ExactValue(Protocol):
+    """A number of any width that is never rounded. `model/compiler/exact.py` implements it."""
 
     def __add__(self, other: Any) -> Self: ...
     def __sub__(self, other: Any) -> Self: ...
     def __mul__(self, other: Any) -> Self: ...
-    def floating(self, bits: int, stride: int = 2, signed: bool = True) -> Floating: ...
+    def floating(self, bits: int, stride: int = 2, signed: bool = True) -> FloatingValue: ...
 
 
-class Wave(Protocol):
-    """A quantity that is being compiled. See `model/waves.py`."""
+class WaveValue(Protocol):
+    """A quantity that is being compiled. See `model/compiler/waves.py`."""
 
     @property
     def rate(self) -> Fraction: ...
@@ -87,15 +87,15 @@ class Wave(Protocol):
     def log(self) -> Self: ...
     def filtered(self, sections: Sequence[Sequence[float]], finer: int = 0) -> Self: ...
     def decimated(self, factor: int) -> Self: ...
-    def exact(self) -> Exact: ...
-    def centred(self) -> Exact: ...
-    def total(self, term: Any, n: int) -> Exact: ...
+    def exact(self) -> ExactValue: ...
+    def centred(self) -> ExactValue: ...
+    def total(self, term: Any, n: int) -> ExactValue: ...
     def mean_of(self, term: Any, n: int) -> Self: ...
     def root_of(self, square: Any, divisor: Any = None) -> Self: ...
     def fixed(self, x: Any, finest: Fraction, most: Fraction | None = None) -> Self: ...
 
 
-Value = TypeVar("Value", bound=Wave)
+Value = TypeVar("Value", bound=WaveValue)
 
 
 @dataclass(frozen=True)
@@ -138,14 +138,14 @@ class Signature:
 
 
 FEATURES: dict[str, Signature] = {}
-Function = TypeVar("Function", bound=Callable[..., Wave])
+Function = TypeVar("Function", bound=Callable[..., WaveValue])
 
 
 def feature(function: Function) -> Function:
     """Enters a function in the table. A last `_` only keeps its name apart from Python's own."""
     parameters = inspect.signature(function).parameters.values()
-    values = [p for p in parameters if p.annotation is Wave]
-    settings = [p for p in parameters if p.annotation not in (Wave, *LENGTHS)]
+    values = [p for p in parameters if p.annotation is WaveValue]
+    settings = [p for p in parameters if p.annotation not in (WaveValue, *LENGTHS)]
     FEATURES[function.__name__.removesuffix("_")] = Signature(
         function,
         0 if values[0].kind is values[0].VAR_POSITIONAL else len(values),
@@ -157,42 +157,42 @@ def feature(function: Function) -> Function:
 
 
 @feature
-def ago(x: Wave, n: Length) -> Wave:
+def ago(x: WaveValue, n: Length) -> WaveValue:
     return x.ago(n)
 
 
 @feature
-def change(x: Wave, n: Length) -> Wave:
+def change(x: WaveValue, n: Length) -> WaveValue:
     return x - x.ago(n)
 
 
 @feature
-def sum_(x: Wave, n: Span) -> Wave:
+def sum_(x: WaveValue, n: Span) -> WaveValue:
     return x.sum(n)
 
 
 @feature
-def mean(x: Wave, n: Span) -> Wave:
+def mean(x: WaveValue, n: Span) -> WaveValue:
     return x.mean(n)
 
 
 @feature
-def min_(x: Wave, n: Span) -> Wave:
+def min_(x: WaveValue, n: Span) -> WaveValue:
     return x.extreme(n, largest=False)
 
 
 @feature
-def max_(x: Wave, n: Span) -> Wave:
+def max_(x: WaveValue, n: Span) -> WaveValue:
     return x.extreme(n, largest=True)
 
 
 @feature
-def range_(x: Wave, n: Span) -> Wave:
+def range_(x: WaveValue, n: Span) -> WaveValue:
     return max_(x, n) - min_(x, n)
 
 
 @feature
-def haar(x: Wave, n: Length) -> Wave:
+def haar(x: WaveValue, n: Length) -> WaveValue:
     """The mean of the newer half less that of the older half."""
     if n % 2:
         raise LnnError("'haar' halves its window. Use an even length.")
@@ -200,18 +200,18 @@ def haar(x: Wave, n: Length) -> Wave:
 
 
 @feature
-def ema(x: Wave, n: Length) -> Wave:
+def ema(x: WaveValue, n: Length) -> WaveValue:
     return x.ema(_power_of_two("ema", n))
 
 
 @feature
-def peak(x: Wave, n: Length) -> Wave:
+def peak(x: WaveValue, n: Length) -> WaveValue:
     """It jumps up to `x`, and otherwise falls one `n`th of the way to zero."""
     return x.peak(_power_of_two("peak", n))
 
 
 @feature
-def median(x: Wave, n: Length) -> Wave:
+def median(x: WaveValue, n: Length) -> WaveValue:
     if n > MAX_MEDIAN:
         raise LnnError(
             f"a median is of at most {MAX_MEDIAN} values, and this is of {n}. "
@@ -221,47 +221,47 @@ def median(x: Wave, n: Length) -> Wave:
 
 
 @feature
-def fir(x: Wave, weights: Weights) -> Wave:
+def fir(x: WaveValue, weights: Weights) -> WaveValue:
     """A weighted sum of the latest samples, newest first."""
     return sum((x.ago(k) * w for k, w in enumerate(weights) if k and w), x * weights[0])
 
 
 @feature
-def at(x: Wave, condition: Wave) -> Wave:
-    """`model/clocked.py` holds it from one event of the condition to the next."""
+def at(x: WaveValue, condition: WaveValue) -> WaveValue:
+    """`model/compiler/clocked.py` holds it from one event of the condition to the next."""
     return x
 
 
 @feature
-def period(condition: Wave, most: Duration = LONG_AGO) -> Wave:
+def period(condition: WaveValue, most: Duration = LONG_AGO) -> WaveValue:
     """The time between the last two events: in seconds, or in samples if there is no rate."""
     return condition.interval(most)
 
 
 @feature
-def since(condition: Wave, most: Duration = LONG_AGO) -> Wave:
+def since(condition: WaveValue, most: Duration = LONG_AGO) -> WaveValue:
     return condition.since(most)
 
 
 @feature
-def crossings(x: Wave, n: Span) -> Wave:
+def crossings(x: WaveValue, n: Span) -> WaveValue:
     below = x.negative()
     return abs(below - below.ago(1)).sum(n)
 
 
 @feature
-def rms(x: Wave, n: Span) -> Wave:
+def rms(x: WaveValue, n: Span) -> WaveValue:
     return x.root_of(x.total(_square(x), n), x.count(n).exact())
 
 
 @feature
-def std(x: Wave, n: Span) -> Wave:
+def std(x: WaveValue, n: Span) -> WaveValue:
     count = x.count(n).exact()
     return x.root_of(_covariance(x, x, n), count * count)
 
 
 @feature
-def skew(x: Wave, n: Span) -> Wave:
+def skew(x: WaveValue, n: Span) -> WaveValue:
     count, code, second = x.count(n).exact(), x.centred(), _covariance(x, x, n)
     sum1, sum2, sum3 = (x.total(term, n) for term in (code, code * code, code * code * code))
     # This is the third central moment, times the cube of the count.
@@ -273,7 +273,7 @@ def skew(x: Wave, n: Span) -> Wave:
 
 
 @feature
-def kurtosis(x: Wave, n: Span) -> Wave:
+def kurtosis(x: WaveValue, n: Span) -> WaveValue:
     """Pearson's, which is 3 for a normal distribution."""
     count, code, second = x.count(n).exact(), x.centred(), _covariance(x, x, n)
     square = code * code
@@ -287,77 +287,77 @@ def kurtosis(x: Wave, n: Span) -> Wave:
 
 
 @feature
-def correlation(x: Wave, y: Wave, n: Span) -> Wave:
+def correlation(x: WaveValue, y: WaveValue, n: Span) -> WaveValue:
     a, b = (_covariance(z, z, n).floating(MOMENT_BITS, signed=False) for z in (x, y))
     covariance = _covariance(x, y, n).floating(MOMENT_BITS)
     return x.fixed(_quotient(covariance, (a * b).sqrt()), SHAPE_STEP, Fraction(1))
 
 
 @feature
-def energy(x: Wave, band: Band, n: Span, order: Order = FIRST) -> Wave:
+def energy(x: WaveValue, band: Band, n: Span, order: Order = FIRST) -> WaveValue:
     """The mean square within a band."""
     return x.mean_of(_square(_butterworth(x, "bandpass", band, order, ENERGY_EXTRA_BITS)), n)
 
 
 @feature
-def lowpass(x: Wave, corner: Hertz, order: Order = SECOND) -> Wave:
+def lowpass(x: WaveValue, corner: Hertz, order: Order = SECOND) -> WaveValue:
     return _butterworth(x, "lowpass", [corner], order)
 
 
 @feature
-def highpass(x: Wave, corner: Hertz, order: Order = SECOND) -> Wave:
+def highpass(x: WaveValue, corner: Hertz, order: Order = SECOND) -> WaveValue:
     return _butterworth(x, "highpass", [corner], order)
 
 
 @feature
-def bandpass(x: Wave, band: Band, order: Order = FIRST) -> Wave:
+def bandpass(x: WaveValue, band: Band, order: Order = FIRST) -> WaveValue:
     return _butterworth(x, "bandpass", band, order)
 
 
 @feature
-def bandstop(x: Wave, band: Band, order: Order = FIRST) -> Wave:
+def bandstop(x: WaveValue, band: Band, order: Order = FIRST) -> WaveValue:
     return _butterworth(x, "bandstop", band, order)
 
 
 @feature
-def envelope(x: Wave, corner: Hertz) -> Wave:
+def envelope(x: WaveValue, corner: Hertz) -> WaveValue:
     """Scaled so that the envelope of a sine is its amplitude."""
     return lowpass(abs(x), corner) * Fraction("1.5708")
 
 
 @feature
-def decimate(x: Wave, factor: Factor) -> Wave:
+def decimate(x: WaveValue, factor: Factor) -> WaveValue:
     return x.decimated(factor)
 
 
 @feature
-def length(*axes: Wave) -> Wave:
+def length(*axes: WaveValue) -> WaveValue:
     first, *others = map(_square, axes)
     return axes[0].root_of(sum(others, first))
 
 
 @feature
-def sqrt(x: Wave) -> Wave:
+def sqrt(x: WaveValue) -> WaveValue:
     return x.root_of(x.exact())
 
 
 @feature
-def log(x: Wave) -> Wave:
+def log(x: WaveValue) -> WaveValue:
     return x.log()
 
 
 @feature
-def log10(x: Wave) -> Wave:
+def log10(x: WaveValue) -> WaveValue:
     return x.log() * Fraction("0.4342945")
 
 
 @feature
-def ratio(a: Wave, b: Wave) -> Wave:
+def ratio(a: WaveValue, b: WaveValue) -> WaveValue:
     return a.divided(b)
 
 
 @feature
-def round_(x: Wave, step: Step) -> Wave:
+def round_(x: WaveValue, step: Step) -> WaveValue:
     return x.rounded(step)
 
 
@@ -367,24 +367,24 @@ def _power_of_two(name: str, n: int) -> int:
     return n
 
 
-def _square(x: Wave) -> Exact:
+def _square(x: WaveValue) -> ExactValue:
     value = x.exact()
     return value * value
 
 
-def _covariance(x: Wave, y: Wave, n: int) -> Exact:
+def _covariance(x: WaveValue, y: WaveValue, n: int) -> ExactValue:
     """The covariance times the square of the count. It is exact, so no offset cancels its bits."""
     a, b = x.centred(), y.centred()
     return x.count(n).exact() * x.total(a * b, n) - x.total(a, n) * x.total(b, n)
 
 
-def _quotient(numerator: Floating, denominator: Floating) -> Floating:
+def _quotient(numerator: FloatingValue, denominator: FloatingValue) -> FloatingValue:
     return numerator.divided(denominator.with_bits(MOMENT_BITS), MOMENT_BITS)
 
 
 def _butterworth(
-    x: Wave, kind: str, corners: Sequence[Fraction], order: int, finer: int = 0
-) -> Wave:
+    x: WaveValue, kind: str, corners: Sequence[Fraction], order: int, finer: int = 0
+) -> WaveValue:
     from scipy.signal import butter  # Slow to load, and most rule files have no filter.
 
     if 2 * max(corners) >= x.rate:

@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
+from lnn_hw.rules.elements import Bound, Formula, Previous
 from lnn_hw.rules.expressions import evaluate
 from lnn_hw.rules.limits import MAX_FIELDS
 from lnn_hw.rules.scope import Scope
-from lnn_hw.rules.syntax import Node, name_of, place
-from lnn_hw.rules.theory import Bound, Formula, Previous, Theory
+from lnn_hw.rules.syntax import SyntaxNode, name_of, place
+from lnn_hw.rules.theory import Theory
 
 
-def formula_lines(scope: Scope, definitions: list[Node]) -> dict[str, Node]:
+def formula_lines(scope: Scope, definitions: list[SyntaxNode]) -> dict[str, SyntaxNode]:
     """The first definition of each numeric output that has one."""
-    found: dict[str, Node] = {}
+    found: dict[str, SyntaxNode] = {}
     for line in definitions:
         output = scope.outputs.get(name_of(scope.source, line.children[1]))
         if output and output.kind == "number":
@@ -19,7 +20,7 @@ def formula_lines(scope: Scope, definitions: list[Node]) -> dict[str, Node]:
     return found
 
 
-def read_formulas(scope: Scope, lines: dict[str, Node]) -> dict[int, Formula]:
+def read_formulas(scope: Scope, lines: dict[str, SyntaxNode]) -> dict[int, Formula]:
     """Each formula, by the place of its line."""
     found = {}
     for name, line in lines.items():

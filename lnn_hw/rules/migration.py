@@ -10,11 +10,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from lnn_hw.rules.features import FEATURES
-from lnn_hw.rules.limits import MAX_TRUTH_BITS
-from lnn_hw.rules.structure import names_in, rewritten, unused
-from lnn_hw.rules.theory import (
-    FORMAT,
+from lnn_hw.rules.elements import (
     RECORDING,
     AnySignal,
     Arithmetic,
@@ -25,8 +21,11 @@ from lnn_hw.rules.theory import (
     Lately,
     Literal,
     Quantity,
-    Theory,
 )
+from lnn_hw.rules.features import FEATURES
+from lnn_hw.rules.limits import MAX_TRUTH_BITS
+from lnn_hw.rules.structure import names_in, rewritten, unused
+from lnn_hw.rules.theory import FORMAT, Theory
 
 _HALF = Fraction(1, 2)
 

@@ -13,32 +13,25 @@ from lark import Token
 from lnn_hw.rulebases.importing import imported
 from lnn_hw.rules import syntax, timing
 from lnn_hw.rules.coding import decimal_fields
-from lnn_hw.rules.conclusions import Conclusions
+from lnn_hw.rules.conclusions import ConclusionParser
 from lnn_hw.rules.conventions import read_conventions
 from lnn_hw.rules.declarations import declared, is_rounded, tunable
+from lnn_hw.rules.elements import RECORDING, Feature, Lately, Literal, Was
 from lnn_hw.rules.expressions import evaluate
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.formulas import formula_lines, read_formulas, with_formulas
 from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_FIELD_BITS, MAX_FIELDS
 from lnn_hw.rules.order import in_order
+from lnn_hw.rules.reserved import deciders
 from lnn_hw.rules.schedule import declare_hidden, only, read_events, read_schedule
 from lnn_hw.rules.scope import Scope, Value
 from lnn_hw.rules.shapes import Shape
-from lnn_hw.rules.source import Source, read_text
-from lnn_hw.rules.syntax import Node, name_of, place, upward
-from lnn_hw.rules.theory import (
-    FORMAT,
-    RECORDING,
-    Feature,
-    Lately,
-    Literal,
-    Theory,
-    Was,
-    deciders,
-)
+from lnn_hw.rules.source import SourceText, read_text
+from lnn_hw.rules.syntax import SyntaxNode, name_of, place, upward
+from lnn_hw.rules.theory import FORMAT, Theory
 
 
-class Saved(Protocol):
+class SavedRules(Protocol):
     """What `theory_of` reads of a saved model."""
 
     @property
@@ -59,16 +52,16 @@ def read(path: Path | str) -> Theory:
 
 def parse(text: str, source: str = "<rules>") -> Theory:
     """The theory of a rule file, or of an FCL or FIS file. `source` is its name, for errors."""
-    original = Source.of(text, source)
+    original = SourceText.of(text, source)
     return imported(original, _theory) or _theory(original)
 
 
 def parse_learned(text: str) -> Theory:
     """The theory of rules that training wrote, in which every conversion is spelled out."""
-    return _theory(Source.of(text, "the learned rules"), converts=False)
+    return _theory(SourceText.of(text, "the learned rules"), converts=False)
 
 
-def theory_of(model: Saved, written: bool = False) -> Theory:
+def theory_of(model: SavedRules, written: bool = False) -> Theory:
     """The learned or the `written` rules of a saved model, coded as that model codes them."""
     text = model.written if written else model.learned or model.written
     converts = model.format == FORMAT and text == model.written
@@ -78,20 +71,20 @@ def theory_of(model: Saved, written: bool = False) -> Theory:
 @lru_cache(maxsize=2)
 def _saved_theory(text: str, coded: tuple[Field, ...], format: int, converts: bool) -> Theory:
     """One command reads a model's two texts many times, and a forest's take seconds to parse."""
-    original = Source.of(text, "the model's rules")
+    original = SourceText.of(text, "the model's rules")
     read = partial(_theory, coded=coded, format=format, converts=converts)
     return imported(original, read) or read(original)
 
 
 def _theory(
-    source: Source, coded: Sequence[Field] = (), format: int = FORMAT, converts: bool = True
+    source: SourceText, coded: Sequence[Field] = (), format: int = FORMAT, converts: bool = True
 ) -> Theory:
     """Fields that are `coded` already keep their steps. `format` is that of a saved model.
 
     Unless it `converts`, units are only labels.
     """
     scope, statements = Scope(source, format, converts), syntax.statements(source)
-    lines: dict[str, list[Node]] = defaultdict(list)
+    lines: dict[str, list[SyntaxNode]] = defaultdict(list)
     for line in statements:
         lines[line.data].append(line)
     if rate := only(scope, lines["rate"], "'rate'"):
@@ -113,7 +106,7 @@ def _theory(
     defining = (line for line in statements if line.data in ("definition", "term", "normal"))
     _define(scope, [x for x in defining if not any(x is line for line in computing.values())])
     formulas = read_formulas(scope, computing)
-    conclusions = Conclusions(scope)
+    conclusions = ConclusionParser(scope)
     for line in statements:
         if line.data == "rule":
             conclusions.rule(*line.children)
@@ -171,7 +164,7 @@ def _check_saved(scope: Scope, theory: Theory, coded: Sequence[Field]) -> None:
         raise scope.error(0, "these are not the model's inputs and outputs. Train it again.")
 
 
-def _normal(scope: Scope, lines: dict[str, list[Node]]) -> tuple[str, ...]:
+def _normal(scope: Scope, lines: dict[str, list[SyntaxNode]]) -> tuple[str, ...]:
     """The names of the `normal` lines."""
     names = {name_of(scope.source, x.children[0]): place(x.children[0]) for x in lines["normal"]}
     for name, at in names.items():
@@ -218,7 +211,7 @@ def _held(scope: Scope, theory: Theory) -> Theory:
     return replace(theory, rules=rules, restrictions=restrictions, bounds=bounds)
 
 
-def _declare(scope: Scope, line: Node, marked: bool) -> Iterator[tuple[str, int]]:
+def _declare(scope: Scope, line: SyntaxNode, marked: bool) -> Iterator[tuple[str, int]]:
     """Yields the name and the place of each field whose step is left to its rules."""
     for token, field in declared(scope.source, scope.rate, line, marked):
         at, position = place(token), len(scope.inputs) + len(scope.outputs)
@@ -241,7 +234,7 @@ def _declare(scope: Scope, line: Node, marked: bool) -> Iterator[tuple[str, int]
             yield field.name, at
 
 
-def _group(scope: Scope, token: Token, members: Node) -> None:
+def _group(scope: Scope, token: Token, members: SyntaxNode) -> None:
     name, fields = name_of(scope.source, token), (*scope.outputs.values(), *scope.inputs.values())
     if name in scope.groups or any(name in field.labels for field in fields):
         raise scope.error(place(token), f"'{name}' is a label or a group already. Rename it.")
@@ -253,7 +246,7 @@ def _group(scope: Scope, token: Token, members: Node) -> None:
     scope.groups[name] = tuple(scope.label(at, owner, word) for word, at in wanted.items())
 
 
-def _define(scope: Scope, lines: list[Node]) -> None:
+def _define(scope: Scope, lines: list[SyntaxNode]) -> None:
     """Definitions may come in any order."""
     by_name = {}
     reads = {}
@@ -280,7 +273,7 @@ def _define(scope: Scope, lines: list[Node]) -> None:
         scope.define(name, value)
 
 
-def _mentions(scope: Scope, body: Node) -> list[Token]:
+def _mentions(scope: Scope, body: SyntaxNode) -> list[Token]:
     """The names in an expression, with those of terms but not of labels."""
     found = []
     for tree in upward(body):

@@ -8,15 +8,9 @@ from typing import NamedTuple
 
 from lnn_hw.rules import spelling
 from lnn_hw.rules.clocks import HALF, Clocks, is_clocked
-from lnn_hw.rules.features import FEATURES, Band, Hertz, Order, Weights
-from lnn_hw.rules.fields import Field
-from lnn_hw.rules.shapes import Shape
-from lnn_hw.rules.spelling import number
-from lnn_hw.rules.structure import names_in
-from lnn_hw.rules.theory import (
+from lnn_hw.rules.elements import (
     DEFAULT_MEMBER_BITS,
     DEFAULT_TRUTH_BITS,
-    FORMAT,
     RECORDING,
     SHARED,
     AnySignal,
@@ -27,21 +21,26 @@ from lnn_hw.rules.theory import (
     Feature,
     Gate,
     Is,
-    Last,
+    LastSampleSignal,
     Latch,
     Lately,
     Literal,
-    Member,
     Previous,
     Quantity,
-    Theory,
+    ShapeMembership,
     Tunable,
     Was,
 )
+from lnn_hw.rules.features import FEATURES, Band, Hertz, Order, Weights
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.shapes import Shape
+from lnn_hw.rules.spelling import number
+from lnn_hw.rules.structure import names_in
+from lnn_hw.rules.theory import FORMAT, Theory
 from lnn_hw.rules.unconverted import Unconverted
 
 
-class Level(IntEnum):
+class Precedence(IntEnum):
     """How tightly a piece of text binds."""
 
     UNTIL = auto()
@@ -63,7 +62,7 @@ class Phrase(NamedTuple):
     """`pieces` are the parts between which a long line may break, inside the `opening`."""
 
     text: str
-    level: Level
+    level: Precedence
     pieces: tuple[str, ...] = ()
     opening: str = "("
 
@@ -103,7 +102,7 @@ class Phrases:
             if b and "/" not in texts[1]:
                 texts[1] += " s"
             elif b:
-                texts[0] = f"1 * {self._quantity(sides[0]).at(Level.SIGNED)}"
+                texts[0] = f"1 * {self._quantity(sides[0]).at(Precedence.SIGNED)}"
         return texts
 
     def _unit(self, operands: Iterable[Quantity | Literal]) -> str:
@@ -124,17 +123,19 @@ class Phrases:
         match signal:
             case Is():
                 text = f"{spelling.name(signal.input)} is not {spelling.label(signal.label)}"
-                return Phrase(text, Level.TEST)
+                return Phrase(text, Precedence.TEST)
             case Was():
                 text = f"{spelling.name(signal.output)} was not {spelling.label(signal.label)}"
-                return Phrase(text, Level.TEST)
+                return Phrase(text, Precedence.TEST)
             case Gate(op="xor"):
-                return Phrase(" == ".join(self._each(signal.literals, Level.ATOM)), Level.TEST)
+                return Phrase(
+                    " == ".join(self._each(signal.literals, Precedence.ATOM)), Precedence.TEST
+                )
             case Gate(op="at least", literals=[_, *_]) if (
                 0 < signal.count <= len(signal.literals) + 1
             ):
                 return self._count("at most", signal.count - 1, signal)
-        return Phrase(f"not {body.at(Level.SUM)}", Level.NOT)
+        return Phrase(f"not {body.at(Precedence.SUM)}", Precedence.NOT)
 
     def _each(self, literals: Iterable[Literal], level: int) -> list[str]:
         return [self._literal(literal).at(level) for literal in literals]
@@ -142,13 +143,13 @@ class Phrases:
     def _beside(self, literal: Literal, level: int) -> str:
         """An operand of `for` or `until`, where `or` and `xor` need parentheses."""
         phrase = self._literal(literal)
-        loose = phrase.level in (Level.OR, Level.XOR) and self.theory.format == FORMAT
-        return phrase.at(Level.AND if loose else level)
+        loose = phrase.level in (Precedence.OR, Precedence.XOR) and self.theory.format == FORMAT
+        return phrase.at(Precedence.AND if loose else level)
 
     def _signal(self, signal: AnySignal) -> Phrase:
         match signal:
             case Concept() if signal == SHARED and self._has_partly:
-                return Phrase("partly", Level.ATOM)
+                return Phrase("partly", Precedence.ATOM)
             case Concept(quantity, ">", threshold, 0) if threshold == HALF and _is_truth(quantity):
                 return self._quantity(quantity)
             case Concept(quantity=Arithmetic("-", (a, b)), threshold=0) if not any(
@@ -160,48 +161,50 @@ class Phrases:
                 text = f" {signal.op} ".join(sides) + _softness(signal)
             case Is():
                 text = f"{spelling.name(signal.input)} is {spelling.label(signal.label)}"
-            case Member():
+            case ShapeMembership():
                 bits = f" bits {signal.bits}" if signal.bits != DEFAULT_MEMBER_BITS else ""
                 text = f"{self.quantity(signal.quantity)} is {shape_text(signal.shape)}{bits}"
             case Extremum():
                 return Phrase(
-                    f"{signal.op}({', '.join(self._each(signal.literals, 0))})", Level.ATOM
+                    f"{signal.op}({', '.join(self._each(signal.literals, 0))})", Precedence.ATOM
                 )
             case Was():
                 text = f"{spelling.name(signal.output)} was {spelling.label(signal.label)}"
-            case Last():
-                return Phrase("last_sample", Level.ATOM)
+            case LastSampleSignal():
+                return Phrase("last_sample", Precedence.ATOM)
             case Latch():
-                pair = (self._beside(side, Level.FOR) for side in (signal.set, signal.clear))
-                return Phrase(" until ".join(pair), Level.UNTIL)
+                pair = (self._beside(side, Precedence.FOR) for side in (signal.set, signal.clear))
+                return Phrase(" until ".join(pair), Precedence.UNTIL)
             case Lately("starts" | "ends" as op, literal):
-                return Phrase(f"{op}({self.condition(literal)})", Level.ATOM)
+                return Phrase(f"{op}({self.condition(literal)})", Precedence.ATOM)
             case Lately("for" | "decisions" as op, literal, length):
                 unit = " decisions" if op == "decisions" else self._unit([literal])
-                return Phrase(f"{self._beside(literal, Level.OR)} for {length}{unit}", Level.FOR)
+                return Phrase(
+                    f"{self._beside(literal, Precedence.OR)} for {length}{unit}", Precedence.FOR
+                )
             case Lately(op, literal, length):
                 return _window(op, self._literal(literal), length, self._unit([literal]))
             case Gate():
                 return self._gate(signal)
-        return Phrase(text, Level.TEST)
+        return Phrase(text, Precedence.TEST)
 
     def _gate(self, gate: Gate) -> Phrase:
         if gate.op == "at least":
             if 0 <= gate.count <= len(gate.literals) and gate.literals:
                 return self._count("at least", gate.count, gate)
-            return Phrase("true" if gate.count <= 0 else "false", Level.ATOM)
+            return Phrase("true" if gate.count <= 0 else "false", Precedence.ATOM)
         if not gate.literals:
-            return Phrase("true" if gate.op == "and" else "false", Level.ATOM)
+            return Phrase("true" if gate.op == "and" else "false", Precedence.ATOM)
         if len(gate.literals) == 1:
             return self._literal(gate.literals[0])
         if gate.op == "and" and len(gate.literals) == 2 and (pair := self._pair(*gate.literals)):
             return pair
         # Parentheses are kept even where precedence would do: they read better.
-        first, *rest = self._each(gate.literals, Level.NOT)
-        if gate.op == "xor" and self._literal(gate.literals[0]).level == Level.XOR:
+        first, *rest = self._each(gate.literals, Precedence.NOT)
+        if gate.op == "xor" and self._literal(gate.literals[0]).level == Precedence.XOR:
             first = self._literal(gate.literals[0]).text
         pieces = (first, *(f"{gate.op} {text}" for text in rest))
-        return Phrase(" ".join(pieces), Level[gate.op.upper()], pieces)
+        return Phrase(" ".join(pieces), Precedence[gate.op.upper()], pieces)
 
     def _pair(self, left: Literal, right: Literal) -> Phrase | None:
         """`in` or `exactly`, if that is what the conjunction of two literals says."""
@@ -215,7 +218,7 @@ class Phrases:
                 span = f"in {number(a.threshold)} .. {number(b.threshold)}"
                 span = f"== {number(a.threshold)}" if a.threshold == b.threshold else span
                 subject = self._sides(a.quantity, a.threshold or b.threshold, a)[0]
-                return Phrase(f"{subject} {span}{_softness(a)}", Level.TEST)
+                return Phrase(f"{subject} {span}{_softness(a)}", Precedence.TEST)
         if isinstance(a, Gate) and a.op == "at least" and right.negated and not left.negated:
             exact = b == replace(a, count=a.count + 1) and 0 <= a.count <= len(a.literals)
             return self._count("exactly", a.count, a) if exact and a.literals else None
@@ -224,38 +227,44 @@ class Phrases:
     def _count(self, word: str, count: int, gate: Gate) -> Phrase:
         *first, last = self._each(gate.literals, 0)
         opening, pieces = f"{word} {count} of (", (*(f"{text}," for text in first), last)
-        return Phrase(f"{opening}{' '.join(pieces)})", Level.ATOM, pieces, opening)
+        return Phrase(f"{opening}{' '.join(pieces)})", Precedence.ATOM, pieces, opening)
 
     def _quantity(self, quantity: Quantity | Literal) -> Phrase:
         if isinstance(quantity, Literal):
             return self._literal(quantity)
         if isinstance(quantity, str):
-            return Phrase(spelling.name(quantity), Level.ATOM)
+            return Phrase(spelling.name(quantity), Precedence.ATOM)
         if isinstance(quantity, Feature):
             return self._feature(quantity)
         if isinstance(quantity, Previous):
-            return Phrase(f"previous({spelling.name(quantity.output)})", Level.ATOM)
+            return Phrase(f"previous({spelling.name(quantity.output)})", Precedence.ATOM)
         if isinstance(quantity, EachEvent):
-            return Phrase("each_event", Level.ATOM)
+            return Phrase("each_event", Precedence.ATOM)
         if isinstance(quantity, Tunable):
-            return Phrase(f"{number(quantity.default)} in {type_text(quantity.field)}", Level.TEST)
+            return Phrase(
+                f"{number(quantity.default)} in {type_text(quantity.field)}", Precedence.TEST
+            )
         if not isinstance(quantity, Arithmetic):
-            return Phrase(number(quantity), Level.SIGNED if quantity < 0 else Level.ATOM)
+            return Phrase(number(quantity), Precedence.SIGNED if quantity < 0 else Precedence.ATOM)
         first, *rest = operands = [self._quantity(operand) for operand in quantity.operands]
         match quantity.op:
             case "+":
                 terms = map(self._term, quantity.operands[1:])
-                return Phrase(first.at(Level.PRODUCT) + "".join(terms), Level.SUM)
+                return Phrase(first.at(Precedence.PRODUCT) + "".join(terms), Precedence.SUM)
             case "-":
-                return Phrase(" - ".join(x.at(Level.PRODUCT) for x in operands), Level.SUM)
+                return Phrase(
+                    " - ".join(x.at(Precedence.PRODUCT) for x in operands), Precedence.SUM
+                )
             case "*":
-                return Phrase(" * ".join(x.at(Level.SIGNED) for x in operands), Level.PRODUCT)
+                return Phrase(
+                    " * ".join(x.at(Precedence.SIGNED) for x in operands), Precedence.PRODUCT
+                )
             case "/":
-                text = f"{first.at(Level.PRODUCT)} / {rest[0].at(Level.SIGNED)}"
-                return Phrase(text, Level.PRODUCT)
+                text = f"{first.at(Precedence.PRODUCT)} / {rest[0].at(Precedence.SIGNED)}"
+                return Phrase(text, Precedence.PRODUCT)
             case "neg":
-                return Phrase(f"-{first.at(Level.HELD)}", Level.SIGNED)
-        return Phrase(f"{quantity.op}({', '.join(x.text for x in operands)})", Level.ATOM)
+                return Phrase(f"-{first.at(Precedence.HELD)}", Precedence.SIGNED)
+        return Phrase(f"{quantity.op}({', '.join(x.text for x in operands)})", Precedence.ATOM)
 
     def _feature(self, feature: Feature) -> Phrase:
         first, *rest = operands = [self._quantity(operand) for operand in feature.operands]
@@ -263,9 +272,13 @@ class Phrases:
         numbers = not any(isinstance(x, Literal) for x in feature.operands)
         if feature.op == "ratio" and numbers and not constant:
             # It goes in parentheses wherever a product would take it apart.
-            return Phrase(f"{first.at(Level.SIGNED)} / {rest[0].at(Level.SIGNED)}", Level.SUM)
+            return Phrase(
+                f"{first.at(Precedence.SIGNED)} / {rest[0].at(Precedence.SIGNED)}", Precedence.SUM
+            )
         if feature.op == "at":
-            return Phrase(f"{first.at(Level.PAST)} at {rest[0].at(Level.ATOM)}", Level.HELD)
+            return Phrase(
+                f"{first.at(Precedence.PAST)} at {rest[0].at(Precedence.ATOM)}", Precedence.HELD
+            )
         texts = [operand.text for operand in operands]
         for kind, value in FEATURES[feature.op].grouped(feature.settings):
             if kind in (Band, Hertz):
@@ -291,7 +304,7 @@ class Phrases:
                 quantity = -quantity
             case _:
                 sign = "+"
-        return f" {sign} {self._quantity(quantity).at(Level.PRODUCT)}"
+        return f" {sign} {self._quantity(quantity).at(Precedence.PRODUCT)}"
 
 
 def _is_truth(quantity: Quantity) -> bool:
@@ -303,11 +316,11 @@ def _is_truth(quantity: Quantity) -> bool:
 
 def _window(op: str, operand: Phrase, length: int | None, unit: str) -> Phrase:
     if op == "ago":
-        return Phrase(f"{operand.at(Level.ATOM)} ago {length}{unit}", Level.PAST)
+        return Phrase(f"{operand.at(Precedence.ATOM)} ago {length}{unit}", Precedence.PAST)
     if length is None:
-        return Phrase(f"{op}({operand.text})", Level.ATOM)
+        return Phrase(f"{op}({operand.text})", Precedence.ATOM)
     over = "recording" if length == RECORDING else f"{length}{unit}"
-    return Phrase(f"{op}({operand.text} over {over})", Level.ATOM)
+    return Phrase(f"{op}({operand.text} over {over})", Precedence.ATOM)
 
 
 def _hertz(value: Fraction) -> str:

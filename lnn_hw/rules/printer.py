@@ -7,12 +7,7 @@ from itertools import groupby
 
 from lnn_hw.rules import spelling, syntax
 from lnn_hw.rules.coding import decimal_fields
-from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_NESTING
-from lnn_hw.rules.phrases import Phrase, Phrases, shape_text, type_text
-from lnn_hw.rules.shapes import Shape
-from lnn_hw.rules.spelling import number
-from lnn_hw.rules.structure import shallow
-from lnn_hw.rules.theory import (
+from lnn_hw.rules.elements import (
     RECORDING,
     SHARED,
     Bound,
@@ -21,14 +16,19 @@ from lnn_hw.rules.theory import (
     Gate,
     Inference,
     Literal,
-    Member,
     Points,
     Quantity,
     Restriction,
     Rule,
-    Theory,
+    ShapeMembership,
     Tunable,
 )
+from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_NESTING
+from lnn_hw.rules.phrases import Phrase, Phrases, shape_text, type_text
+from lnn_hw.rules.shapes import Shape
+from lnn_hw.rules.spelling import number
+from lnn_hw.rules.structure import shallow
+from lnn_hw.rules.theory import Theory
 
 WIDTH = 100
 Subject = str | Conclusion
@@ -186,7 +186,9 @@ class Printer(Phrases):
 
 
 def _terms(theory: Theory) -> list[Shape]:
-    used = [signal.shape for signal in theory.signals.values() if isinstance(signal, Member)]
+    used = [
+        signal.shape for signal in theory.signals.values() if isinstance(signal, ShapeMembership)
+    ]
     used += [rule.value for rule in theory.estimates if isinstance(rule.value, Shape)]
     return [shape for shape in dict.fromkeys(used) if shape.name]
 

@@ -7,18 +7,19 @@ from typing import cast
 from lark import Token, Tree
 
 from lnn_hw.rules import timing
-from lnn_hw.rules.events import Events, spacing
+from lnn_hw.rules.elements import RECORDING, LastSampleSignal, Literal
+from lnn_hw.rules.events import EventSettings, spacing
 from lnn_hw.rules.expressions import evaluate
 from lnn_hw.rules.fields import BIT_LABELS, Field
 from lnn_hw.rules.limits import LONGEST_RECORDING, MAX_DURATION, MAX_QUEUE
+from lnn_hw.rules.reserved import LOST, deciders
 from lnn_hw.rules.scope import Scope
-from lnn_hw.rules.syntax import Node, name_of, place
-from lnn_hw.rules.theory import LOST, RECORDING, Last, Literal, deciders
+from lnn_hw.rules.syntax import SyntaxNode, name_of, place
 
-Lines = dict[str, list[Node]]
+Lines = dict[str, list[SyntaxNode]]
 
 
-def only(scope: Scope, lines: list[Node], what: str) -> Node | None:
+def only(scope: Scope, lines: list[SyntaxNode], what: str) -> SyntaxNode | None:
     """The one line of a kind, if there is any."""
     if lines[1:]:
         raise scope.error(_place_of(lines[1]), f"{what} is set twice. Keep one.")
@@ -47,7 +48,7 @@ def read_schedule(scope: Scope, lines: Lines) -> tuple[int, Literal | None, int]
     if every != RECORDING:
         return every, None, 0
     longest = timing.samples(scope.source, scope.rate, limit, MAX_DURATION) if limit else 0
-    return 1, scope.add(Last(), "last"), longest or LONGEST_RECORDING
+    return 1, scope.add(LastSampleSignal(), "last"), longest or LONGEST_RECORDING
 
 
 def declare_hidden(scope: Scope, lines: Lines) -> None:
@@ -69,9 +70,9 @@ def declare_hidden(scope: Scope, lines: Lines) -> None:
         scope.claim(at, claimed)
 
 
-def read_events(scope: Scope, lines: Lines, is_clips: bool) -> Events:
+def read_events(scope: Scope, lines: Lines, is_clips: bool) -> EventSettings:
     """A theory's `events`. `is_clips` tells whether it has one result for each recording."""
-    events = Events()
+    events = EventSettings()
     if lines["send"]:
         events = replace(events, send_when=name_of(scope.source, lines["send"][0].children[0]))
     if line := only(scope, lines["event_delay"], "'event delay'"):
@@ -110,7 +111,7 @@ def read_events(scope: Scope, lines: Lines, is_clips: bool) -> Events:
     return events
 
 
-def _event_rate(scope: Scope, line: Node) -> Fraction:
+def _event_rate(scope: Scope, line: SyntaxNode) -> Fraction:
     at, rate = _place_of(line), timing.rate_of(scope.source, line)
     if scope.rate is None:
         raise scope.error(at, "an event rate needs the sample rate. Add 'rate 100 Hz', or yours.")
@@ -123,5 +124,5 @@ def _event_rate(scope: Scope, line: Node) -> Fraction:
     return rate
 
 
-def _place_of(line: Node) -> int:
+def _place_of(line: SyntaxNode) -> int:
     return min(map(place, cast(Tree, line).scan_values(lambda part: isinstance(part, Token))))

@@ -7,27 +7,24 @@ from typing import Any
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.clocks import EACH_EVENT, Clocks
 from lnn_hw.rules.dimensions import Dimensions
-from lnn_hw.rules.fields import BIT_WORDS, Field
-from lnn_hw.rules.shapes import Shape
-from lnn_hw.rules.source import Source, listing, suggestion
-from lnn_hw.rules.theory import (
-    DUE,
-    EVENT,
-    RESTART,
+from lnn_hw.rules.elements import (
     SHARED,
-    URGENT,
     AnySignal,
     Arithmetic,
     Extremum,
     Feature,
     Gate,
     Is,
-    Last,
+    LastSampleSignal,
     Lately,
     Literal,
     Quantity,
     Was,
 )
+from lnn_hw.rules.fields import BIT_WORDS, Field
+from lnn_hw.rules.reserved import DUE, EVENT, RESTART, URGENT
+from lnn_hw.rules.shapes import Shape
+from lnn_hw.rules.source import SourceText, listing, suggestion
 from lnn_hw.rules.timing import Measure
 from lnn_hw.rules.units import HERTZ
 
@@ -48,7 +45,7 @@ class Value:
 class Scope:
     """Collects quantities and signals. Unnamed signals are called after the current `owner`."""
 
-    def __init__(self, source: Source, format: int, converts: bool) -> None:
+    def __init__(self, source: SourceText, format: int, converts: bool) -> None:
         self.source, self.format, self.converts = source, format, converts
         self.inputs: dict[str, Field] = {}
         self.outputs: dict[str, Field] = {}
@@ -139,7 +136,7 @@ class Scope:
         if name in self.outputs:
             return Value(self.outputs[name], at)
         if name == "last_sample":
-            return Value(self.add(Last(), name), at)
+            return Value(self.add(LastSampleSignal(), name), at)
         if name == "each_event":
             self.check_events(at)
             return Value(self.add(EACH_EVENT, name), at)

@@ -16,21 +16,21 @@ _NUMBER = re.compile(r"[+-]?(\d{1,60}\.?\d{0,60}|\.\d{1,60})([eE][+-]?0?[0-3]?\d
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceText:
     """A place in the text is the number of characters before it."""
 
     text: str
     name: str
 
     @staticmethod
-    def of(text: str, name: str) -> "Source":
+    def of(text: str, name: str) -> "SourceText":
         if len(text) > MAX_FILE_BYTES:
             raise LnnError(
                 f"{name}: the file is over the limit of {MAX_FILE_BYTES >> 20} MB for rules. "
                 "Check that it is the rule file and not the data."
             )
         text = unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text.removeprefix("\ufeff")))
-        source = Source(text + "\n", name)
+        source = SourceText(text + "\n", name)
         if odd := re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", text):
             raise source.error(odd.start(), "this is not plain UTF-8 text. Save the file as UTF-8.")
         words = islice(re.finditer(r"#[^\n]*|[\w.]+|\S", text), MAX_TOKENS, None)
@@ -79,10 +79,10 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Translation(Source):
+class TranslatedText(SourceText):
     """Rule text that was made from a file in another format. Errors point into the original."""
 
-    original: Source
+    original: SourceText
     places: tuple[int, ...]
 
     def place(self, at: int) -> str:

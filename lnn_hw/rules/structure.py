@@ -4,17 +4,17 @@ from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import Any
 
-from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import (
+from lnn_hw.rules.elements import (
     Arithmetic,
     Concept,
     Extremum,
     Feature,
     Gate,
     Literal,
-    Member,
-    Theory,
+    ShapeMembership,
 )
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.theory import Theory
 
 Change = Callable[[str, Concept], Concept]
 
@@ -87,7 +87,7 @@ def rewritten(theory: Theory, change: Callable[[Any], Any]) -> Theory:
                 return replace(
                     part, operand=visit(part.operand), others=(*map(visit, part.others),)
                 )
-            case Concept() | Member():
+            case Concept() | ShapeMembership():
                 return replace(part, quantity=visit(part.quantity))
             case Gate() | Extremum():
                 return replace(part, literals=tuple(map(visit, part.literals)))
@@ -140,7 +140,7 @@ def shallow(theory: Theory, most: int) -> Theory:
             quantities[name] = visit(theory.quantities[name])[0]
             continue
         signal = theory.signals[name]
-        if isinstance(signal, Concept | Member):
+        if isinstance(signal, Concept | ShapeMembership):
             quantity, depth = visit(signal.quantity)
             signal = replace(signal, quantity=quantity)
         else:

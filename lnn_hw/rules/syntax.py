@@ -10,7 +10,7 @@ from lark import Lark, TextSlice, Token, Tree, UnexpectedCharacters, UnexpectedT
 from lark.lark import PostLex
 
 from lnn_hw.rules.limits import MAX_FIELDS, MAX_NESTING, MAX_RULES, MAX_WINDOW
-from lnn_hw.rules.source import Source, listing, suggestion
+from lnn_hw.rules.source import SourceText, listing, suggestion
 
 _STARTERS = ["input", "output", "if", "always", "otherwise", "fixed", "term", "infer", "every"]
 _STARTERS += ["first", "rate", "decide", "recording", "group", "tunable", "normal"]
@@ -50,7 +50,7 @@ _SIZES = re.compile(
 )
 
 
-class Node(Protocol):
+class SyntaxNode(Protocol):
     """A branch of a syntax tree. The grammar tells what its children are."""
 
     data: str
@@ -86,7 +86,7 @@ def _parser() -> Lark:
     )
 
 
-def statements(source: Source) -> list[Node]:
+def statements(source: SourceText) -> list[SyntaxNode]:
     source.count_lines(r"(always |fixed )?(first )?if\b", "rules", MAX_RULES)
     source.count_lines(r"(in|out)put\b", "inputs and outputs", MAX_FIELDS)
     _check_sizes(source)
@@ -99,7 +99,7 @@ def nesting(text: str) -> int:
     return max(accumulate(steps), default=0)
 
 
-def _check_sizes(source: Source) -> None:
+def _check_sizes(source: SourceText) -> None:
     """Refuses deep nests and long windows in a small part of the time that parsing takes."""
     depth = 0
     for found in _SIZES.finditer(source.text):
@@ -114,7 +114,7 @@ def _check_sizes(source: Source) -> None:
             source.whole(found.start(1), found[1], "a number of samples", 1, MAX_WINDOW)
 
 
-def arithmetic(source: Source, word: Token) -> Node:
+def arithmetic(source: SourceText, word: Token) -> SyntaxNode:
     """A word that might have been a label, read as arithmetic."""
     return _parse(source, "sum", place(word), place(word) + len(word))
 
@@ -126,11 +126,11 @@ def bare(node: Any) -> Any:
     return node
 
 
-def branches(node: Node) -> list[Node]:
+def branches(node: SyntaxNode) -> list[SyntaxNode]:
     return [child for child in node.children if isinstance(child, Tree)]
 
 
-def upward(root: Node) -> list[Node]:
+def upward(root: SyntaxNode) -> list[SyntaxNode]:
     """All the branches of a tree, each after its own branches. Depth costs no stack."""
     nodes = [root]
     for node in nodes:
@@ -142,7 +142,7 @@ def place(token: Token) -> int:
     return token.start_pos or 0
 
 
-def name_of(source: Source, token: Token) -> str:
+def name_of(source: SourceText, token: Token) -> str:
     """A name or a label without its quotes."""
     text = str(token)
     if token.type in ("STRING", "QUOTED_LISTED"):
@@ -150,7 +150,7 @@ def name_of(source: Source, token: Token) -> str:
     return source.checked_name(place(token), text)
 
 
-def _parse(source: Source, start: str, begin: int, end: int) -> Node:
+def _parse(source: SourceText, start: str, begin: int, end: int) -> SyntaxNode:
     try:
         return _parser().parse(TextSlice(source.text, begin, end), start=start)
     except _BracketError as error:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from fractions import Fraction
 
-from lnn_hw.rules.theory import Arithmetic, Quantity
+from lnn_hw.rules.elements import Arithmetic, Quantity
 
 ONE = Fraction(1)
 

@@ -1,8 +1,7 @@
 """What a rule file knows, as a flat list of named truth signals.
 
 The parser makes a `Theory`, training returns a better one, the printer turns either back into
-text, and `model.knowledge` turns either into integers. Its parts are defined in
-`elements.py`, and the rest of the package imports them from here.
+text, and `model.knowledge` turns either into integers. Its parts are defined in `elements.py`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,12 +11,8 @@ from fractions import Fraction
 from lnn_hw.rules.clocks import reads_events
 from lnn_hw.rules.conventions import Conventions
 from lnn_hw.rules.elements import (
-    DEFAULT_MEMBER_BITS,
-    DEFAULT_TRUTH_BITS,
     RECORDING,
-    SHARED,
     AnySignal,
-    Arithmetic,
     Bound,
     Concept,
     Conclusion,
@@ -28,87 +23,28 @@ from lnn_hw.rules.elements import (
     Formula,
     Gate,
     Inference,
-    Is,
-    Last,
-    Latch,
+    LastSampleSignal,
     Lately,
     Literal,
-    Member,
     Points,
     Previous,
     Quantity,
     Remembering,
     Restriction,
     Rule,
-    Signal,
+    ShapeMembership,
     Tunable,
     Was,
     parts,
 )
-from lnn_hw.rules.events import Events
+from lnn_hw.rules.events import EventSettings
 from lnn_hw.rules.features import FEATURES
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.order import in_order
-
-__all__ = [
-    "DEFAULT_MEMBER_BITS",
-    "DEFAULT_TRUTH_BITS",
-    "DUE",
-    "EVENT",
-    "FORMAT",
-    "LOST",
-    "RECORDING",
-    "RESTART",
-    "SHARED",
-    "URGENT",
-    "AnySignal",
-    "Arithmetic",
-    "Bound",
-    "Concept",
-    "Conclusion",
-    "EachEvent",
-    "Estimate",
-    "Events",
-    "Extremum",
-    "Feature",
-    "Formula",
-    "Gate",
-    "Inference",
-    "Is",
-    "Last",
-    "Latch",
-    "Lately",
-    "Literal",
-    "Member",
-    "Points",
-    "Previous",
-    "Quantity",
-    "Remembering",
-    "Restriction",
-    "Rule",
-    "Signal",
-    "Theory",
-    "Tunable",
-    "Was",
-    "deciders",
-    "estimate",
-    "gap",
-    "parts",
-    "score",
-    "silence",
-    "verdict",
-]
+from lnn_hw.rules.reserved import DUE, EVENT, LOST, RESTART, URGENT, deciders, silence, verdict
 
 # The version of `model.json`, and of the meaning of the rules inside it.
 FORMAT = 3
-# The name of the signal that is true where an event or a trip has a result computed.
-DUE = "a result is due"
-# The names of the signal that is true where an event is taken, and of the one that restarts.
-EVENT, RESTART = "an event is taken", "a clip ends"
-# The name of the signal that is true where an interlock trips, whose result is never withheld.
-URGENT = "an interlock trips"
-# The name of the output that counts the events that came too soon.
-LOST = "events_lost"
 
 
 @dataclass(frozen=True)
@@ -149,7 +85,7 @@ class Theory:
     normal: tuple[str, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)
     format: int = FORMAT
-    events: Events = field(default_factory=Events)
+    events: EventSettings = field(default_factory=EventSettings)
     formulas: tuple[Formula, ...] = ()
 
     @property
@@ -184,7 +120,11 @@ class Theory:
     @property
     def block(self) -> int | None:
         """The window from one result to the next, where they are apart but no event marks them."""
-        if self.due and not self.due.negated and isinstance(self.signals.get(self.due.name), Last):
+        if (
+            self.due
+            and not self.due.negated
+            and isinstance(self.signals.get(self.due.name), LastSampleSignal)
+        ):
             return RECORDING
         return self.every if self.every > 1 else None
 
@@ -272,7 +212,7 @@ class Theory:
 
     def opaque(self) -> set[str]:
         """Signals that a classifier takes as given, computed by the integer model."""
-        given = Member | Extremum | Remembering
+        given = ShapeMembership | Extremum | Remembering
         return {name for name, signal in self.signals.items() if isinstance(signal, given)}
 
     def locked(self) -> set[str]:
@@ -348,34 +288,3 @@ class Theory:
             gates[silence(output)] = silent
             reasons[fallback] += (Literal(silence(output)),)
         return gates | {verdict(output, k): Gate("or", reasons[k]) for k in output.labels}
-
-
-def verdict(output: Field, label: str) -> str:
-    """The name of the signal that says how strongly the rules conclude a label."""
-    return f"{output.name} is {label}"
-
-
-def score(output: Field, label: str = "") -> str:
-    """The name of a label's verdict plus its points, or of a number's estimate plus its points."""
-    return f"{output.name} scores {label}" if label else f"{output.name} with points"
-
-
-def silence(output: Field) -> str:
-    """The name of the signal that says how far no rule concludes anything about an output."""
-    return f"no rule for {output.name}"
-
-
-def estimate(output: Field) -> str:
-    """The name of the code that the beliefs conclude for a number."""
-    return f"{output.name} by rules"
-
-
-def gap(output: Field) -> str:
-    """The name of the output that flags where no rule for a number fires."""
-    return f"{output.name}_no_rule"
-
-
-def deciders(output: Field) -> list[str]:
-    own = [verdict(output, label) for label in output.labels] or [estimate(output), gap(output)]
-    own += [f"{output.name}_score"] * output.anomaly
-    return [silence(output), *own, *(score(output, label) for label in output.labels or [""])]

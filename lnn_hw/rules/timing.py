@@ -7,8 +7,8 @@ from lark import Token
 
 from lnn_hw.rules.elements import RECORDING
 from lnn_hw.rules.limits import MAX_DURATION, MAX_WINDOW
-from lnn_hw.rules.source import Source
-from lnn_hw.rules.syntax import Node, place
+from lnn_hw.rules.source import SourceText
+from lnn_hw.rules.syntax import SyntaxNode, place
 from lnn_hw.rules.units import HERTZ, SECONDS, plain
 
 
@@ -19,7 +19,7 @@ class Measure(NamedTuple):
     unit: str
 
 
-def rate_of(source: Source, line: Node) -> Fraction:
+def rate_of(source: SourceText, line: SyntaxNode) -> Fraction:
     above, _, below, unit = line.children[:4]
     if unit and unit not in HERTZ:
         raise source.error(place(unit), "a rate is a frequency. Write one such as 'rate 100 Hz'.")
@@ -29,7 +29,7 @@ def rate_of(source: Source, line: Node) -> Fraction:
     return rate / divisor * HERTZ[unit or "Hz"]
 
 
-def measure(source: Source, rate: Fraction | None, number: Token, unit: Token) -> Measure:
+def measure(source: SourceText, rate: Fraction | None, number: Token, unit: Token) -> Measure:
     value, seconds = source.number(place(number), number), SECONDS.get(plain(unit))
     if unit in HERTZ:
         return Measure(value * HERTZ[unit], str(unit))
@@ -44,11 +44,11 @@ def measure(source: Source, rate: Fraction | None, number: Token, unit: Token) -
     return Measure(value * seconds * rate if rate and seconds else value, str(unit))
 
 
-def counts_events(length: Node) -> bool:
+def counts_events(length: SyntaxNode) -> bool:
     return length.children[-1].startswith("event")
 
 
-def offset(source: Source, rate: Fraction | None, length: Node) -> int:
+def offset(source: SourceText, rate: Fraction | None, length: SyntaxNode) -> int:
     """A time between two moments, to the nearest sample. Unlike a length, it may be 0."""
     number = length.children[0]
     if number != "recording" and not source.number(place(number), number):
@@ -57,7 +57,11 @@ def offset(source: Source, rate: Fraction | None, length: Node) -> int:
 
 
 def samples(
-    source: Source, rate: Fraction | None, length: Node, most: int = MAX_WINDOW, whole: bool = False
+    source: SourceText,
+    rate: Fraction | None,
+    length: SyntaxNode,
+    most: int = MAX_WINDOW,
+    whole: bool = False,
 ) -> int:
     """A length to the nearest sample. With `whole`, it may be that of the recording."""
     number, unit = length.children[0], next(iter(length.children[1:]), None)

@@ -7,8 +7,9 @@ from typing import Any
 
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.dimensions import JOINS, Dimensions
+from lnn_hw.rules.elements import Arithmetic, Feature, Quantity
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import FORMAT, Arithmetic, Feature, Quantity, Theory
+from lnn_hw.rules.theory import FORMAT, Theory
 
 
 class Unconverted:

@@ -96,7 +96,7 @@ _TERM = re.compile(r"([*/]?)([A-Za-z]+)(-?[1-4])?")
 _MOST_TERMS = 8
 
 
-class _Meaning(NamedTuple):
+class _UnitMeaning(NamedTuple):
     """A unit as `size` times some powers of the base units. It reads `freezing` at 0 degC."""
 
     size: Fraction
@@ -104,11 +104,11 @@ class _Meaning(NamedTuple):
     freezing: Fraction = Fraction(0)
 
 
-def _base(name: str, size: Fraction = Fraction(1), freezing: str = "0") -> list[_Meaning]:
-    return [_Meaning(size, frozenset([(name, 1)]), Fraction(freezing))]
+def _base(name: str, size: Fraction = Fraction(1), freezing: str = "0") -> list[_UnitMeaning]:
+    return [_UnitMeaning(size, frozenset([(name, 1)]), Fraction(freezing))]
 
 
-def _product(unit: str, symbols: dict[str, list[_Meaning]]) -> list[_Meaning]:
+def _product(unit: str, symbols: dict[str, list[_UnitMeaning]]) -> list[_UnitMeaning]:
     """Each meaning of a product of symbols. There is none if it is no such product."""
     if unit in symbols:
         return symbols[unit]
@@ -125,11 +125,11 @@ def _product(unit: str, symbols: dict[str, list[_Meaning]]) -> list[_Meaning]:
         for meaning, exponent in zip(meanings, exponents, strict=True):
             size *= meaning.size**exponent
             powers.update({base: power * exponent for base, power in meaning.powers})
-        found.append(_Meaning(size, frozenset(pair for pair in powers.items() if pair[1])))
+        found.append(_UnitMeaning(size, frozenset(pair for pair in powers.items() if pair[1])))
     return found
 
 
-def _symbols() -> dict[str, list[_Meaning]]:
+def _symbols() -> dict[str, list[_UnitMeaning]]:
     symbols = {name: _base(name) for name in ("s", "metre", "kg", "ampere", "deg", COUNTS)}
     symbols["K"] = _base("K", freezing="273.15")
     symbols["degC"] = symbols["C"] = _base("K")
@@ -195,7 +195,7 @@ def plain(unit: str) -> str:
 
 
 @lru_cache(1024)
-def _meanings(unit: str) -> list[_Meaning]:
+def _meanings(unit: str) -> list[_UnitMeaning]:
     return _product(plain(unit), _SYMBOLS)
 
 

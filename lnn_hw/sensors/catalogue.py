@@ -12,7 +12,7 @@ from lnn_hw import descriptions
 from lnn_hw.errors import LnnError
 from lnn_hw.rules import units
 from lnn_hw.rules.source import suggestion
-from lnn_hw.sensors.description import Part, Quantity, Range
+from lnn_hw.sensors.description import MeasuringRange, Quantity, SensorPart
 
 # A range may stop a little short of its name: 32,767 counts of 0.061 mg are not quite 2 g.
 NAME_TOLERANCE = Fraction(98, 100)
@@ -28,7 +28,7 @@ class Sensor:
     """
 
     name: str
-    part: Part
+    part: SensorPart
     bus: str | None = None
     address: int | None = None
     fields: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Sensor:
     reference: Fraction | None = None
     text: str = ""
 
-    def named_range(self, quantity: Quantity) -> Range | None:
+    def named_range(self, quantity: Quantity) -> MeasuringRange | None:
         """The finest range of a quantity that reaches the full scale named for it, if one is."""
         for reading, unit in self.full_scales:
             if change := units.conversion(unit, quantity.unit):
@@ -111,5 +111,5 @@ def _names() -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in files if file.name.endswith(".toml"))
 
 
-def _read(file: Traversable) -> Part:
-    return descriptions.read(Part, file, "docs/guides/sensors.md")
+def _read(file: Traversable) -> SensorPart:
+    return descriptions.read(SensorPart, file, "docs/guides/sensors.md")

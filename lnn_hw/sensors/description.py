@@ -44,11 +44,11 @@ Nanoseconds = Annotated[Exact, Field(ge=0, le=10**6)]
 FAST_BUSES = "parallel", "serial"
 
 
-class _Strict(BaseModel):
+class _StrictTable(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True)
 
 
-class I2c(_Strict):
+class I2c(_StrictTable):
     addresses: Annotated[tuple[Annotated[int, Field(ge=8, le=0x77)], ...], Field(min_length=1)]
     khz: Literal[100, 400] = 400
     least_khz: Kilohertz = Fraction(0)
@@ -56,7 +56,7 @@ class I2c(_Strict):
     pointer: bool = True
 
 
-class Frame(_Strict):
+class Frame(_StrictTable):
     """SPI frames of 24-bit words that answer the command of the frame before, as TI's ADS131M do.
 
     A frame of samples has a word of status, in which the bits of `mask` must equal `status`, a word
@@ -68,7 +68,7 @@ class Frame(_Strict):
     mask: Value
 
 
-class Spi(_Strict):
+class Spi(_StrictTable):
     modes: Annotated[tuple[Literal[0, 1, 2, 3], ...], Field(min_length=1)]
     mhz: Megahertz
     least_khz: Kilohertz = Fraction(0)
@@ -78,7 +78,7 @@ class Spi(_Strict):
     frame: Frame | None = None
 
 
-class Parallel(_Strict):
+class Parallel(_StrictTable):
     """A converter with a pin for each bit, which samples at each rising edge of its clock.
 
     A sample comes out `latency` clocks later. After an edge, the old one stays for the first of
@@ -91,7 +91,7 @@ class Parallel(_Strict):
     output_ns: tuple[Nanoseconds, Nanoseconds]
 
 
-class Serial(_Strict):
+class Serial(_StrictTable):
     """A converter that needs no command, and shifts words out of one or two data lines.
 
     Each word starts with so many `zeros`. Selecting it brings out the first bit, and each `launch`
@@ -109,7 +109,7 @@ class Serial(_Strict):
     conversion_ns: tuple[Nanoseconds, Nanoseconds] | None = None
 
 
-class Microphone(_Strict):
+class Microphone(_StrictTable):
     """The limits of its clock, and how long it takes to start, in either measure."""
 
     mhz: tuple[Megahertz, Megahertz]
@@ -128,13 +128,13 @@ class PdmMicrophone(Microphone):
         return 10 ** ((USUAL_DBFS - self.dbfs) / 20)
 
 
-class Write(_Strict):
+class Write(_StrictTable):
     at: Byte = Field(alias="register")
     write: Value
     read_back: bool = True
 
 
-class Expect(_Strict):
+class Expect(_StrictTable):
     """A check of a register. `lookalikes` are the values of other chips that serve as well."""
 
     at: Byte = Field(alias="register")
@@ -143,11 +143,11 @@ class Expect(_Strict):
     mask: Value = 0xFFFF
 
 
-class Send(_Strict):
+class Send(_StrictTable):
     send: Annotated[tuple[Byte, ...], Field(min_length=1, max_length=16)]
 
 
-class Pause(_Strict):
+class Pause(_StrictTable):
     pause_ms: Annotated[Positive, Field(le=60_000)]
 
 
@@ -155,7 +155,7 @@ Step = Write | Expect | Send | Pause
 Steps = Annotated[tuple[Step, ...], Field(max_length=64)]
 
 
-class Ready(_Strict):
+class Ready(_StrictTable):
     """Bits that are all set when there is a new reading. With `stays`, looking leaves them set."""
 
     at: Byte = Field(alias="register")
@@ -163,14 +163,14 @@ class Ready(_Strict):
     stays: bool = False
 
 
-class Confirm(_Strict):
+class Confirm(_StrictTable):
     """A register that must still hold what was written, as it would not after a loss of power."""
 
     at: Byte = Field(alias="register")
     mask: Value = 0xFFFF
 
 
-class Rate(_Strict):
+class Rate(_StrictTable):
     """A setting for `hz` readings a second, which needs a bus clock of at least `least_khz`."""
 
     hz: Annotated[Exact, Field(gt=0.0001, le=10**6)]
@@ -178,7 +178,7 @@ class Rate(_Strict):
     set: Bits = {}
 
 
-class Range(_Strict):
+class MeasuringRange(_StrictTable):
     """What a count is worth. `pin` is the level of a converter's pin that chooses this range."""
 
     step: Positive
@@ -186,7 +186,7 @@ class Range(_Strict):
     set: Bits = {}
 
 
-class Quantity(_Strict):
+class Quantity(_StrictTable):
     """A count of `bits` bits, `shift` bits up in its bytes, means `offset + step * count`.
 
     Without `lookalikes`, that holds only for the part itself, so no other chip may stand in.
@@ -198,8 +198,8 @@ class Quantity(_Strict):
     signed: bool = True
     order: Literal["big", "little"] = "big"
     offset: Exact = Fraction(0)
-    ranges: Annotated[tuple[Range, ...], Field(min_length=1, max_length=32)] = (
-        Range(step=Fraction(1)),
+    ranges: Annotated[tuple[MeasuringRange, ...], Field(min_length=1, max_length=32)] = (
+        MeasuringRange(step=Fraction(1)),
     )
     ready: Value = 0
     ratiometric: bool = False
@@ -210,13 +210,13 @@ class Quantity(_Strict):
         """Its bytes."""
         return -(-(self.bits + self.shift) // 8)
 
-    def span(self, chosen: Range) -> tuple[Fraction, Fraction]:
+    def span(self, chosen: MeasuringRange) -> tuple[Fraction, Fraction]:
         """What its lowest and its highest count mean."""
         low = self.offset - chosen.step * (self.signed << self.bits - 1)
         return low, low + chosen.step * ((1 << self.bits) - 1)
 
 
-class Channel(_Strict):
+class PartChannel(_StrictTable):
     """A field of the part. `command` is an SPI converter's bits before those of its count.
 
     A converter that sends all its channels at once has this one as a `word` on a data `line`.
@@ -231,7 +231,7 @@ class Channel(_Strict):
     aliases: tuple[Text, ...] = ()
 
 
-class Part(_Strict):
+class SensorPart(_StrictTable):
     title: Text = ""
     sources: tuple[Text, ...] = ()
     wiring: Text = ""
@@ -251,7 +251,7 @@ class Part(_Strict):
     tolerance: Annotated[Exact, Field(ge=0, le=0.2)] = Fraction(1, 10)
     rates: Annotated[tuple[Rate, ...], Field(max_length=256)] = ()
     quantities: Annotated[dict[Name, Quantity], Field(max_length=32)]
-    fields: Annotated[dict[Name, Channel], Field(min_length=1, max_length=32)]
+    fields: Annotated[dict[Name, PartChannel], Field(min_length=1, max_length=32)]
 
     @property
     def buses(self) -> list[str]:
@@ -278,7 +278,11 @@ class Part(_Strict):
     def _hangs_together(self) -> Self:
         writes = [step for step in (*self.setup, *self.trigger) if isinstance(step, Write)]
         ranges = [each for quantity in self.quantities.values() for each in quantity.ranges]
-        options: list[Rate | Range | Channel] = [*self.rates, *ranges, *self.fields.values()]
+        options: list[Rate | MeasuringRange | PartChannel] = [
+            *self.rates,
+            *ranges,
+            *self.fields.values(),
+        ]
         changed = {at for option in options for at in option.set}
         changed |= {self.confirm.at} if self.confirm else set()
         values = [step.write for step in writes] + [v for o in options for v in o.set.values()]

@@ -10,10 +10,10 @@ from fractions import Fraction
 from math import ceil
 
 from lnn_hw.sensors.emulation import NEVER, Emulator, Pins
-from lnn_hw.sensors.matching import Plan
+from lnn_hw.sensors.matching import SensorPlan
 
 
-class Converter(Emulator):
+class EmulatedConverter(Emulator):
     """`times` holds the clock edge at which it took each sample.
 
     Its data come as late as its file and the pads' `round_trip_ns` allow.
@@ -22,7 +22,7 @@ class Converter(Emulator):
     def __init__(
         self,
         pins: Pins,
-        plan: Plan,
+        plan: SensorPlan,
         hz: Fraction,
         counts: Callable[[int], Sequence[int]],
         round_trip_ns: float,
@@ -66,7 +66,7 @@ class Converter(Emulator):
         raise NotImplementedError
 
 
-class ParallelConverter(Converter):
+class ParallelConverter(EmulatedConverter):
     """If its clock is the design's own, it has no port to watch, and samples at every edge."""
 
     def power_up(self) -> None:
@@ -95,7 +95,7 @@ class ParallelConverter(Converter):
             self.wakes = self.pins.cycles + 1
 
 
-class SerialConverter(Converter):
+class SerialConverter(EmulatedConverter):
     """The ports `cs`, `sck` and `convert` are true while their pins are low."""
 
     def power_up(self) -> None:

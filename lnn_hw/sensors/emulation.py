@@ -10,7 +10,7 @@ from itertools import count, repeat
 from typing import Protocol
 
 from lnn_hw.sensors.description import Expect, Write
-from lnn_hw.sensors.matching import Plan
+from lnn_hw.sensors.matching import SensorPlan
 from lnn_hw.sensors.pdm import Decimator
 from lnn_hw.sensors.program import FRAME_WORD, spi_mode
 
@@ -37,7 +37,7 @@ class Emulator:
     wakes = NEVER
 
     def __init__(
-        self, pins: Pins, plan: Plan, hz: Fraction, counts: Callable[[int], Sequence[int]]
+        self, pins: Pins, plan: SensorPlan, hz: Fraction, counts: Callable[[int], Sequence[int]]
     ) -> None:
         self.pins, self.plan, self.hz, self.counts, self.served = pins, plan, hz, counts, -1
 
@@ -147,7 +147,7 @@ def _silence() -> Transfer:
 
 class _Bus(Emulator):
     def __init__(
-        self, pins: Pins, plan: Plan, hz: Fraction, counts: Callable[[int], Sequence[int]]
+        self, pins: Pins, plan: SensorPlan, hz: Fraction, counts: Callable[[int], Sequence[int]]
     ) -> None:
         super().__init__(pins, plan, hz, counts)
         self.epoch, self.period = pins.cycles, round(hz / plan.rate)
@@ -198,7 +198,7 @@ class I2cBus(_Bus):
 
 class SpiBus(_Bus):
     def __init__(
-        self, pins: Pins, plan: Plan, hz: Fraction, counts: Callable[[int], Sequence[int]]
+        self, pins: Pins, plan: SensorPlan, hz: Fraction, counts: Callable[[int], Sequence[int]]
     ) -> None:
         super().__init__(pins, plan, hz, counts)
         self.selects = ["cs", *(f"cs_{k + 1}" for k in range(1, len(self.parts)))]
@@ -245,7 +245,7 @@ class FramedSpiBus(SpiBus):
     """One part with a `frame`. Its ready pin is true from each new sample until that is read."""
 
     def __init__(
-        self, pins: Pins, plan: Plan, hz: Fraction, counts: Callable[[int], Sequence[int]]
+        self, pins: Pins, plan: SensorPlan, hz: Fraction, counts: Callable[[int], Sequence[int]]
     ) -> None:
         super().__init__(pins, plan, hz, counts)
         self.asked: int | None = None
@@ -304,7 +304,7 @@ class I2sMicrophone(Emulator):
         self.clock = clock
 
 
-class PdmMicrophone(Emulator):
+class EmulatedPdmMicrophone(Emulator):
     """A sigma-delta modulator of the second order, which keeps the `bits` that it has sent.
 
     A count is the sound as a file would hold it, and lasts for `clocks` bits. The modulator has the
@@ -319,7 +319,7 @@ class PdmMicrophone(Emulator):
     def __init__(
         self,
         pins: Pins,
-        plan: Plan,
+        plan: SensorPlan,
         hz: Fraction,
         counts: Callable[[int], Sequence[int]],
         clocks: int,

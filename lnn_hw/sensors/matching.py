@@ -10,8 +10,8 @@ from lnn_hw.rules import units
 from lnn_hw.rules.conventions import Conventions
 from lnn_hw.rules.fields import Field
 from lnn_hw.sensors.catalogue import Sensor
-from lnn_hw.sensors.description import Bits, Quantity, Range, Rate
-from lnn_hw.sensors.scales import Feed, fitting_range
+from lnn_hw.sensors.description import Bits, MeasuringRange, Quantity, Rate
+from lnn_hw.sensors.scales import SensorFeed, fitting_range
 
 DEFAULT_RATE, DEFAULT_AUDIO_RATE = Fraction(100), Fraction(16_000)
 # A part's nominal rate may differ from the model's by this share, as 417 Hz does from 416.
@@ -21,7 +21,7 @@ HEADROOM = Fraction(5, 4)
 
 
 @dataclass(frozen=True)
-class Reading:
+class CountScaling:
     """How the highest `bits` of a field's count become an input's code.
 
     With the count made unsigned by flipping any sign bit, the code is `gain * count + offset`,
@@ -42,7 +42,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Device:
+class ConfiguredPart:
     """A part as it is set up. `bits` go into its registers. It converts `hz` times a second.
 
     `range_pin` is the level of the pin that chooses its range, if it has one.
@@ -57,7 +57,7 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SensorPlan:
     """The parts on one bus, with a reading for each input, `rate` times a second.
 
     `notes` tell the user of any choice that the declarations left open. If it `identifies`, the
@@ -66,8 +66,8 @@ class Plan:
 
     bus: str
     rate: Fraction
-    devices: tuple[Device, ...]
-    readings: tuple[Reading, ...]
+    devices: tuple[ConfiguredPart, ...]
+    readings: tuple[CountScaling, ...]
     notes: tuple[str, ...] = ()
     identifies: bool = False
 
@@ -96,7 +96,7 @@ def plan(
     rate: Fraction | None,
     conventions: Conventions | None = None,
     wholly: Collection[str] = (),
-) -> Plan:
+) -> SensorPlan:
     """Without a `rate`, it takes the usual one for the first part.
 
     The inputs named in `wholly` get a range that reaches both of their ends, if the part has one.
@@ -118,7 +118,7 @@ def plan(
         options, range_pin = [chosen.set] if chosen else [], None
         for name, quantity in part.quantities.items():
             feeds = {
-                field: Feed(sensor, field, each, conventions)
+                field: SensorFeed(sensor, field, each, conventions)
                 for field, each in own.items()
                 if part.fields[field].quantity == name
             }
@@ -132,8 +132,8 @@ def plan(
                 notes.append(_counts_note(sensor, quantity, fitting))
         fields = tuple(field for field in part.fields if field in own)
         hz = chosen.hz if chosen else None
-        devices.append(Device(sensor, address, fields, merged(*options), hz, range_pin))
-    return Plan(
+        devices.append(ConfiguredPart(sensor, address, fields, merged(*options), hz, range_pin))
+    return SensorPlan(
         bus, rate, tuple(devices), tuple(readings[each.name] for each in inputs), tuple(notes)
     )
 
@@ -230,7 +230,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def _reading(feed: Feed, device: int, field: str, chosen: Range) -> Reading:
+def _reading(feed: SensorFeed, device: int, field: str, chosen: MeasuringRange) -> CountScaling:
     declared, quantity = feed.declared, feed.quantity
     if feed.takes_highest_bits:
         bits = declared.width
@@ -240,14 +240,16 @@ def _reading(feed: Feed, device: int, field: str, chosen: Range) -> Reading:
                 f"Declare it as `input NAME: LOW .. HIGH bits {quantity.bits}`, with the readings "
                 "at 0 V and at the converter's full scale."
             )
-        return Reading(declared, device, field, bits, quantity.signed, Fraction(1), Fraction(0))
+        return CountScaling(
+            declared, device, field, bits, quantity.signed, Fraction(1), Fraction(0)
+        )
     gain = feed.scale(chosen).factor / declared.step
     start = (feed.span(chosen)[0] - declared.low) / declared.step
-    return Reading(declared, device, field, quantity.bits, quantity.signed, gain, start)
+    return CountScaling(declared, device, field, quantity.bits, quantity.signed, gain, start)
 
 
-def _counts_note(sensor: Sensor, quantity: Quantity, chosen: Range) -> str:
-    def named(each: Range) -> str:
+def _counts_note(sensor: Sensor, quantity: Quantity, chosen: MeasuringRange) -> str:
+    def named(each: MeasuringRange) -> str:
         return f"{float(quantity.span(each)[1] + each.step):.4g}{quantity.unit}"
 
     other = next(each for each in quantity.ranges if each is not chosen)

@@ -9,7 +9,7 @@ from math import ceil
 from lnn_hw.errors import LnnError
 from lnn_hw.sensors.description import Bits, Expect, Pause, Send, Step, Write
 from lnn_hw.sensors.faults import Fault
-from lnn_hw.sensors.matching import Device, Plan, conversions, merged
+from lnn_hw.sensors.matching import ConfiguredPart, SensorPlan, conversions, merged
 
 MAX_WORDS = 8192
 # A free-running part is given this many of its periods to make its first reading.
@@ -23,7 +23,7 @@ IDENTITY_BITS = 8
 FRAME_WORD = 24
 
 
-class Op(IntEnum):
+class BusOp(IntEnum):
     """The first eight clock a bit. All but SEND and EDGE leave the data line to the part."""
 
     SEND = 0  # Sends `level`. On I2C it fails unless the line follows.
@@ -48,14 +48,14 @@ class Op(IntEnum):
 
 
 @dataclass(frozen=True)
-class Word:
-    op: Op
+class BusWord:
+    op: BusOp
     level: int = 1
     index: int = 0
 
 
 @dataclass
-class Program:
+class BusProgram:
     """The set-up starts at word 0, where any failure leads back to, and each sample at target 0.
 
     Each read has a shift register, whose length is in `segments`. `places` gives the segment and
@@ -63,7 +63,7 @@ class Program:
     """
 
     pause: int
-    words: list[Word] = field(default_factory=list)
+    words: list[BusWord] = field(default_factory=list)
     targets: list[int] = field(default_factory=lambda: [0])
     segments: list[int] = field(default_factory=list)
     places: dict[tuple[int, str], list[tuple[int, int]]] = field(default_factory=dict)
@@ -75,12 +75,12 @@ class Program:
     # The usual seconds of a sample for which the bus asks whether a conversion has ended.
     polling: Fraction = Fraction(0)
     # For each free-running part but the first: the words that must fit in one of its periods.
-    windows: list[tuple[Device, int]] = field(default_factory=list)
+    windows: list[tuple[ConfiguredPart, int]] = field(default_factory=list)
     # The part and the bits of each piece of an identity that the set-up reports, highest first.
     identities: list[tuple[int, int]] = field(default_factory=list)
 
 
-def spi_mode(plan: Plan) -> int:
+def spi_mode(plan: SensorPlan) -> int:
     lists = [device.sensor.part.spi.modes for device in plan.devices if device.sensor.part.spi]
     for mode in lists[0]:
         if all(mode in modes for modes in lists):
@@ -89,8 +89,8 @@ def spi_mode(plan: Plan) -> int:
 
 
 def assemble(
-    plan: Plan, hz: Fraction, word_cycles: int, twice: bool, drift: Fraction, most_rests: int
-) -> Program:
+    plan: SensorPlan, hz: Fraction, word_cycles: int, twice: bool, drift: Fraction, most_rests: int
+) -> BusProgram:
     """For a clock of at most `hz`, from which a part's own may differ by the share `drift`.
 
     With `twice`, data are read until two reads agree. A wait of up to `most_rests` bits is spelt
@@ -101,10 +101,16 @@ def assemble(
     running = [d.hz for d in plan.devices if d.hz and d.sensor.part.free_running]
     pauses += [FIRST_READING / min(running)] if running else []
     unit = max(min(pauses, default=0) / 4, max(pauses, default=0) / 32) * hz
-    kind = _I2c if plan.bus == "i2c" else _Frames if plan.devices[0].sensor.part.frame else _Spi
+    kind = (
+        _I2cAssembler
+        if plan.bus == "i2c"
+        else _FramedSpiAssembler
+        if plan.devices[0].sensor.part.frame
+        else _SpiAssembler
+    )
 
-    def assembled(piece_bits: int) -> Program:
-        program = Program(1 << max(int(unit), 8 * word_cycles).bit_length() - 1)
+    def assembled(piece_bits: int) -> BusProgram:
+        program = BusProgram(1 << max(int(unit), 8 * word_cycles).bit_length() - 1)
         assembler = kind(plan, program, hz, word_cycles, twice, drift, most_rests)
         assembler.set_up(piece_bits)
         if running:
@@ -124,8 +130,8 @@ def assemble(
     return program
 
 
-def _sent(value: int, bits: int = 8) -> list[Word]:
-    return [Word(Op.SEND, value >> k & 1) for k in reversed(range(bits))]
+def _sent(value: int, bits: int = 8) -> list[BusWord]:
+    return [BusWord(BusOp.SEND, value >> k & 1) for k in reversed(range(bits))]
 
 
 class _Assembler:
@@ -133,8 +139,8 @@ class _Assembler:
 
     def __init__(
         self,
-        plan: Plan,
-        program: Program,
+        plan: SensorPlan,
+        program: BusProgram,
         hz: Fraction,
         word_cycles: int,
         twice: bool,
@@ -163,7 +169,7 @@ class _Assembler:
     def write(self, step: Write, value: int) -> None:
         raise NotImplementedError
 
-    def read(self, at: int, bits: Sequence[Word], command: str | None = None) -> None:
+    def read(self, at: int, bits: Sequence[BusWord], command: str | None = None) -> None:
         raise NotImplementedError
 
     def set_up(self, piece_bits: int) -> None:
@@ -175,14 +181,16 @@ class _Assembler:
                 if piece_bits and step is self.part.identity:
                     self.report_identity(step.at, piece_bits)
                 self.step(step, self.device.bits)
-                self.words.append(Word(Op.LAP))
+                self.words.append(BusWord(BusOp.LAP))
             self.read_back()
 
     def report_identity(self, at: int, piece_bits: int) -> None:
         for start in range(0, self.width, piece_bits):
             piece = range(start, min(start + piece_bits, self.width))
-            self.read(at, [Word(Op.KEEP if k in piece else Op.SKIP) for k in range(self.width)])
-            self.words.append(Word(Op.PAUSE, level=0))
+            self.read(
+                at, [BusWord(BusOp.KEEP if k in piece else BusOp.SKIP) for k in range(self.width)]
+            )
+            self.words.append(BusWord(BusOp.PAUSE, level=0))
             self.program.identities.append((self.index, len(piece)))
 
     def checking(self, fault: Fault) -> int:
@@ -196,7 +204,7 @@ class _Assembler:
         for at in (at for at, step in last.items() if step.read_back):
             mask = confirm.mask if confirm and confirm.at == at else -1
             self.expect(at, self.written[self.index, at], mask)
-            self.words.append(Word(Op.LAP))
+            self.words.append(BusWord(BusOp.LAP))
 
     def step(self, step: Step, bits: Bits) -> None:
         match step:
@@ -219,7 +227,7 @@ class _Assembler:
     def pause(self, seconds: Fraction) -> Fraction:
         """Returns the seconds that it really takes."""
         count = ceil(seconds * self.hz / self.program.pause)
-        self.words += [Word(Op.LAP), *[Word(Op.PAUSE)] * count]
+        self.words += [BusWord(BusOp.LAP), *[BusWord(BusOp.PAUSE)] * count]
         return count * self.program.pause / self.hz
 
     def lookalikes(self, step: Expect) -> Sequence[int]:
@@ -233,17 +241,20 @@ class _Assembler:
         """Fails unless a register holds `value` or one of `others`. It is read once for each."""
         targets = self.program.targets
         for other in others:
-            self.words.append(Word(Op.LAP))
-            self.read(at, self.masked(Op.POLL, mask, other))
-            self.words.append(Word(Op.REPEAT, level=0, index=len(targets)))
+            self.words.append(BusWord(BusOp.LAP))
+            self.read(at, self.masked(BusOp.POLL, mask, other))
+            self.words.append(BusWord(BusOp.REPEAT, level=0, index=len(targets)))
         fault = Fault.WRONG_IDENTITY if identity else Fault.LOST_SETTING
-        self.read(at, self.masked(Op.EXPECT, mask, value, self.checking(fault)))
+        self.read(at, self.masked(BusOp.EXPECT, mask, value, self.checking(fault)))
         if others:
             self.target()
 
-    def masked(self, op: Op, mask: int, value: int = -1, index: int = 0) -> list[Word]:
+    def masked(self, op: BusOp, mask: int, value: int = -1, index: int = 0) -> list[BusWord]:
         places = reversed(range(self.width))
-        return [Word(op, value >> k & 1, index) if mask >> k & 1 else Word(Op.SKIP) for k in places]
+        return [
+            BusWord(op, value >> k & 1, index) if mask >> k & 1 else BusWord(BusOp.SKIP)
+            for k in places
+        ]
 
     def target(self) -> int:
         self.program.targets.append(len(self.words))
@@ -252,13 +263,15 @@ class _Assembler:
     def sample(self) -> None:
         program = self.program
         start = program.targets[0] = len(self.words)
-        self.words.append(Word(Op.SLEEP))
+        self.words.append(BusWord(BusOp.SLEEP))
         for index, device in enumerate(self.plan.devices):
             self.use(index)
             for fields in conversions(device.sensor, device.fields):
                 self.measure(fields)
         # It also ends the last SPI transfer.
-        self.words[-1:] = [w for w in self.words[-1:] if w.op != Op.REST] + [Word(Op.OFFER)]
+        self.words[-1:] = [w for w in self.words[-1:] if w.op != BusOp.REST] + [
+            BusWord(BusOp.OFFER)
+        ]
         program.read_words += len(self.words) - start - program.poll_words
 
     def measure(self, fields: list[str]) -> None:
@@ -305,14 +318,14 @@ class _Assembler:
         for name in fields:
             mask |= part.quantity(name).ready
         if part.free_running and self.index > 0:
-            self.read(ready.at, self.masked(Op.POLL, mask))
-            self.words.append(Word(Op.DROP))
+            self.read(ready.at, self.masked(BusOp.POLL, mask))
+            self.words.append(BusWord(BusOp.DROP))
             return
         target = self.target()
         # Where it can, it asks again, so that one wrong bit does not pass an old reading as new.
         for _ in range(1 + (ready.stays and self.twice)):
-            self.read(ready.at, self.masked(Op.PACE if part.free_running else Op.POLL, mask))
-            self.words.append(Word(Op.REPEAT, index=target))
+            self.read(ready.at, self.masked(BusOp.PACE if part.free_running else BusOp.POLL, mask))
+            self.words.append(BusWord(BusOp.REPEAT, index=target))
             if part.free_running:
                 program.poll_words = program.poll_words or len(self.words) - start
         if not part.free_running:
@@ -333,7 +346,7 @@ class _Assembler:
         if self.part.ready.stays:
             return
         if words <= self.most_rests:
-            self.words += [Word(Op.REST)] * words
+            self.words += [BusWord(BusOp.REST)] * words
         else:
             self.program.waiting += self.pause(words * self.word_seconds)
 
@@ -367,18 +380,20 @@ class _Assembler:
         segment, command = len(self.program.segments), self.part.fields[fields[0]].command
         kept = self.keep({name: self.times(name, at, length) for name in fields})
 
-        def read(op: Op) -> None:
-            bits = [Word(op, 1, segment) if t in kept else Word(Op.SKIP) for t in range(length)]
+        def read(op: BusOp) -> None:
+            bits = [
+                BusWord(op, 1, segment) if t in kept else BusWord(BusOp.SKIP) for t in range(length)
+            ]
             self.read(at, bits, command)
 
-        read(Op.KEEP)
+        read(BusOp.KEEP)
         start = len(self.words)
         if self.rereads:
             target = self.target()
             if self.confirms_between:
                 self.confirm()
-            read(Op.COMPARE)
-            self.words.append(Word(Op.REPEAT, index=target))
+            read(BusOp.COMPARE)
+            self.words.append(BusWord(BusOp.REPEAT, index=target))
         return len(self.words) - start
 
     def times(self, name: str, at: int, length: int) -> list[int]:
@@ -393,43 +408,46 @@ class _Assembler:
         return [8 * (channel.at - at + order[place // 8]) + 7 - place % 8 for place in places]
 
 
-class _I2c(_Assembler):
+class _I2cAssembler(_Assembler):
     def recover(self) -> None:
         # A part that holds the data line lets go within nine clocks, and then sees a start. Plain
         # clocks would not do, since a part that was being written to would take them for data.
-        self.words += [*[Word(Op.EDGE, 1)] * 10, Word(Op.EDGE, 0), Word(Op.LAP)]
+        self.words += [*[BusWord(BusOp.EDGE, 1)] * 10, BusWord(BusOp.EDGE, 0), BusWord(BusOp.LAP)]
 
     def begin(self, reading: bool, data: Sequence[int] = ()) -> None:
-        self.words.append(Word(Op.EDGE, 1))
+        self.words.append(BusWord(BusOp.EDGE, 1))
         for byte in ((self.device.address or 0) << 1 | reading, *data):
-            self.words += [*_sent(byte), Word(Op.EXPECT, 0, self.checking(Fault.NO_ACKNOWLEDGE))]
+            self.words += [
+                *_sent(byte),
+                BusWord(BusOp.EXPECT, 0, self.checking(Fault.NO_ACKNOWLEDGE)),
+            ]
 
     def send(self, data: Sequence[int]) -> None:
         self.begin(False, data)
-        self.words.append(Word(Op.EDGE, 0))
+        self.words.append(BusWord(BusOp.EDGE, 0))
 
     def write(self, step: Write, value: int) -> None:
         self.send([step.at, *value.to_bytes(self.part.register_bytes)])
 
-    def read(self, at: int, bits: Sequence[Word], command: str | None = None) -> None:
+    def read(self, at: int, bits: Sequence[BusWord], command: str | None = None) -> None:
         i2c = self.part.i2c
         assert i2c
         if i2c.pointer:
             self.begin(False, [at | i2c.burst * (len(bits) > self.width)])
         self.begin(True)
         for start in range(0, len(bits), 8):
-            self.words += [*bits[start : start + 8], Word(Op.SEND, start + 8 == len(bits))]
-        self.words.append(Word(Op.EDGE, 0))
+            self.words += [*bits[start : start + 8], BusWord(BusOp.SEND, start + 8 == len(bits))]
+        self.words.append(BusWord(BusOp.EDGE, 0))
 
 
-class _Spi(_Assembler):
+class _SpiAssembler(_Assembler):
     def recover(self) -> None:
-        self.words.append(Word(Op.LAP))
+        self.words.append(BusWord(BusOp.LAP))
 
-    def transfer(self, bits: Sequence[Word]) -> None:
+    def transfer(self, bits: Sequence[BusWord]) -> None:
         # In modes 0 and 2 the clock is idle during the first half of a bit, which can select too.
         early = len(self.plan.devices) > 1 or spi_mode(self.plan) % 2
-        self.words += [*[Word(Op.SELECT, 1, self.index)] * early, *bits, Word(Op.REST)]
+        self.words += [*[BusWord(BusOp.SELECT, 1, self.index)] * early, *bits, BusWord(BusOp.REST)]
 
     def send(self, data: Sequence[int]) -> None:
         self.transfer([word for byte in data for word in _sent(byte)])
@@ -438,44 +456,54 @@ class _Spi(_Assembler):
         assert self.part.spi
         self.send([step.at | self.part.spi.write, *value.to_bytes(self.part.register_bytes)])
 
-    def read(self, at: int, bits: Sequence[Word], command: str | None = None) -> None:
+    def read(self, at: int, bits: Sequence[BusWord], command: str | None = None) -> None:
         spi = self.part.spi
         assert spi
         if command is None:
             command = f"{at | spi.read | spi.burst * (len(bits) > self.width):08b}"
-        ops = {"0": Op.SEND, "1": Op.SEND, "L": Op.EXPECT, "H": Op.EXPECT, "-": Op.SKIP}
+        ops = {
+            "0": BusOp.SEND,
+            "1": BusOp.SEND,
+            "L": BusOp.EXPECT,
+            "H": BusOp.EXPECT,
+            "-": BusOp.SKIP,
+        }
         framing = self.checking(Fault.BAD_FRAME)
-        lead = [Word(ops[c], c not in "0L", framing if c in "LH" else 0) for c in command]
+        lead = [BusWord(ops[c], c not in "0L", framing if c in "LH" else 0) for c in command]
         self.transfer([*lead, *bits])
 
 
-class _Frames(_Spi):
+class _FramedSpiAssembler(_SpiAssembler):
     """A part with a `frame`. The set-up cuts each frame short after the words that it needs."""
 
-    def command(self, opcode: int, at: int) -> list[Word]:
+    def command(self, opcode: int, at: int) -> list[BusWord]:
         return _sent((opcode << 8 | at << 7) << 8, FRAME_WORD)
 
     def write(self, step: Write, value: int) -> None:
         assert self.part.spi
         self.transfer(self.command(self.part.spi.write, step.at) + _sent(value << 8, FRAME_WORD))
 
-    def read(self, at: int, bits: Sequence[Word], command: str | None = None) -> None:
+    def read(self, at: int, bits: Sequence[BusWord], command: str | None = None) -> None:
         assert self.part.spi
         self.transfer(self.command(self.part.spi.read, at))
-        self.transfer([*bits, *[Word(Op.SKIP)] * (FRAME_WORD - len(bits))])
+        self.transfer([*bits, *[BusWord(BusOp.SKIP)] * (FRAME_WORD - len(bits))])
 
     def measure(self, fields: list[str]) -> None:
         frame, program = self.part.frame, self.program
         assert frame
         target = self.target()
-        self.words += [Word(Op.PACE), Word(Op.REPEAT, index=target)]
+        self.words += [BusWord(BusOp.PACE), BusWord(BusOp.REPEAT, index=target)]
         program.poll_words = 2
         times = {}
         for reading in self.plan.readings:
             start = FRAME_WORD * (1 + self.part.fields[reading.field].word)
             times[reading.field] = list(reversed(range(start, start + reading.bits)))
         kept = self.keep(times)
-        bits = self.masked(Op.EXPECT, frame.mask, frame.status, self.checking(Fault.LOST_SETTING))
+        bits = self.masked(
+            BusOp.EXPECT, frame.mask, frame.status, self.checking(Fault.LOST_SETTING)
+        )
         later = range(len(bits), FRAME_WORD * (frame.channels + 2))
-        self.transfer(bits + [Word(Op.KEEP if time in kept else Op.SKIP) for time in later])
-        self.words.append(Word(Op.DROP))
+        self.transfer(
+            bits + [BusWord(BusOp.KEEP if time in kept else BusOp.SKIP) for time in later]
+        )
+        self.words.append(BusWord(BusOp.DROP))

@@ -12,7 +12,7 @@ from lnn_hw.rules.conventions import FULL_SCALE_COUNTS, Conventions, Scale
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.units import COUNTS
 from lnn_hw.sensors.catalogue import Sensor
-from lnn_hw.sensors.description import Quantity, Range
+from lnn_hw.sensors.description import MeasuringRange, Quantity
 
 # A range may fall short by this share of its span: 32,767 counts of 0.061 mg are not quite 2 g.
 RANGE_TOLERANCE = Fraction(1, 500)
@@ -22,7 +22,7 @@ WIDEST_TOLERANCE = Fraction(1, 50)
 COUNTS_TOLERANCE = Fraction(9, 8)
 
 
-class Feed:
+class SensorFeed:
     """A field of a sensor, and the input that it feeds."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Feed:
         told = self.sensor.reference or (self.sensor.unit and not declared.unit)
         return declared.grid == "bits" and not told
 
-    def scale(self, chosen: Range) -> Scale:
+    def scale(self, chosen: MeasuringRange) -> Scale:
         """What each count reads as, in one of the part's ranges. Counts here keep their sign."""
         declared, quantity = self.declared, self.quantity
         if declared.kind != "number":
@@ -65,13 +65,13 @@ class Feed:
             return Scale(change[0] * chosen.step, change[0] * quantity.offset + change[1])
         raise self._no_unit(units.alike(quantity.unit))
 
-    def span(self, chosen: Range) -> tuple[Fraction, Fraction]:
+    def span(self, chosen: MeasuringRange) -> tuple[Fraction, Fraction]:
         """What the lowest and the highest count read as."""
         scale, lowest = self.scale(chosen), -(self.quantity.signed << self.quantity.bits - 1)
         low = scale.offset + scale.factor * lowest
         return low, low + scale.factor * ((1 << self.quantity.bits) - 1)
 
-    def is_covered(self, chosen: Range, tolerance: Fraction) -> bool:
+    def is_covered(self, chosen: MeasuringRange, tolerance: Fraction) -> bool:
         """Whether a range reaches to both ends of the input's, or falls short by a `tolerance`."""
         if self.takes_highest_bits:
             return True
@@ -120,8 +120,8 @@ class Feed:
 
 
 def fitting_range(
-    sensor: Sensor, quantity: Quantity, feeds: Mapping[str, Feed], wholly: Collection[str]
-) -> Range:
+    sensor: Sensor, quantity: Quantity, feeds: Mapping[str, SensorFeed], wholly: Collection[str]
+) -> MeasuringRange:
     """The finest range that covers what every input declares, unless the user has named one.
 
     Only the widest may fall short of the inputs that must be covered `wholly`.
@@ -132,7 +132,7 @@ def fitting_range(
     elif any(feed.unit == COUNTS for feed in feeds.values()):
         ranges = [plain_range(quantity)]
 
-    def tolerance(feed: Feed, candidate: Range) -> Fraction:
+    def tolerance(feed: SensorFeed, candidate: MeasuringRange) -> Fraction:
         if candidate is ranges[-1]:
             return WIDEST_TOLERANCE
         return Fraction(0) if feed.declared.name in wholly else RANGE_TOLERANCE
@@ -149,6 +149,6 @@ def fitting_range(
     )
 
 
-def plain_range(quantity: Quantity) -> Range:
+def plain_range(quantity: Quantity) -> MeasuringRange:
     """The range whose counts are meant where none is named: the one that sets no register bit."""
     return min(quantity.ranges, key=lambda each: (any(each.set.values()), each.step))

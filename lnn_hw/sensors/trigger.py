@@ -20,7 +20,7 @@ MAX_SAMPLES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Trigger:
+class BurstTrigger:
     """Fires where the input number `channel` goes above the code `level`, or if `falling` below it.
 
     A clip has so many `samples`, of which the first `before` precede the one that fired.
@@ -33,7 +33,7 @@ class Trigger:
     samples: int
 
     @classmethod
-    def parse(cls, text: str, inputs: Sequence[Field], samples: int = 0) -> "Trigger":
+    def parse(cls, text: str, inputs: Sequence[Field], samples: int = 0) -> "BurstTrigger":
         """From a text such as `EXAMPLE`. A clip has so many `samples` unless the text says."""
         condition, *rest = (part.strip() for part in text.split(","))
         test = re.fullmatch(r"([^<>]+?) *([<>]) *([^<>=]+)", condition)

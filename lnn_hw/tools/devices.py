@@ -6,7 +6,7 @@ from lnn_hw.tools.yowasp import YOSYS
 
 
 @dataclass(frozen=True)
-class Family:
+class ChipFamily:
     """`synth`, `route` and `pack` are arguments, which name the files of `tools.implement`.
 
     `cells`, `rams` and `dsps` are nextpnr's names for them. Each kind of multiplier comes with the
@@ -37,7 +37,7 @@ class Family:
         return YOSYS, self.router, self.packer
 
 
-ICE40 = Family(
+ICE40 = ChipFamily(
     name="ice40",
     synth="synth_ice40",
     dsp=("", "-dsp"),
@@ -57,7 +57,7 @@ ICE40 = Family(
     # With less, ABC thinks that three LUTs in a row are as fast as a short carry chain.
     wire_delay=1100,
 )
-ECP5 = Family(
+ECP5 = ChipFamily(
     name="ecp5",
     synth="synth_ecp5",
     dsp=("-nodsp", ""),
@@ -75,7 +75,7 @@ ECP5 = Family(
     times_dsps=True,
     models="ecp5/cells_sim.v",
 )
-GOWIN = Family(
+GOWIN = ChipFamily(
     name="gowin",
     synth="synth_gowin",
     dsp=("-nodsp", ""),
@@ -103,7 +103,7 @@ class Device:
     """
 
     name: str
-    family: Family
+    family: ChipFamily
     select: tuple[str, ...]
     cells: int
     rams: int

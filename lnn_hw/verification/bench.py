@@ -10,13 +10,13 @@ import numpy as np
 
 from lnn_hw import words
 from lnn_hw.errors import LnnError
-from lnn_hw.sim.job import JOB, RECORDS, Record, Stream, Timing
+from lnn_hw.sim.job import JOB, RECORDS, CoreTiming, Record, Stream
 from lnn_hw.tools import icarus
 from lnn_hw.verification.cases import Case, Outcome, inexact
 from lnn_hw.verification.subject import Subject
 
 
-class _Request(NamedTuple):
+class _RequestFields(NamedTuple):
     """The fields of one of a `Stream`'s requests, then the answer, where it is known."""
 
     sample: int
@@ -33,7 +33,7 @@ class Bench:
     folder: Path
     top: str
     subject: Subject
-    timing: Timing
+    timing: CoreTiming
 
     def run(self, cases: Sequence[Case], *, waves: bool = False) -> list[Outcome]:
         """Plays cases of one stream each, as far as the first that breaks a rule of the ports."""
@@ -77,7 +77,7 @@ class Bench:
             raise LnnError("\n  ".join(["The cocotb bench could not run:", *lines[-12:]]))
         return records
 
-    def _requests(self, cases: Sequence[Case]) -> Iterator[list[_Request]]:
+    def _requests(self, cases: Sequence[Case]) -> Iterator[list[_RequestFields]]:
         """Each case's writes, between reads of what power-up or the case before has left.
 
         The first write of each tunable is read back after one that must fail.
@@ -85,21 +85,23 @@ class Bench:
         subject, held = self.subject, self.subject.defaults
         tops = [register.bounds.hi for register in subject.tunables]
         for case in cases:
-            requests = [_Request(0, k, None, value) for k, value in enumerate(held)]
+            requests = [_RequestFields(0, k, None, value) for k, value in enumerate(held)]
             for sample, k in np.argwhere(subject.writes(case.streams)).tolist():
                 value = int(case.streams[0, sample, subject.inputs + k])
-                requests.append(_Request(sample, k, value))
+                requests.append(_RequestFields(sample, k, value))
                 if not sample:
                     if (tops[k] + 1).bit_length() <= max(tops).bit_length():
-                        requests.append(_Request(0, k, tops[k] + 1, refused=True))
+                        requests.append(_RequestFields(0, k, tops[k] + 1, refused=True))
                     if len(tops).bit_count() > 1:
-                        requests.append(_Request(0, len(tops), 0, refused=True))
-                    requests.append(_Request(0, k, None, value))
+                        requests.append(_RequestFields(0, len(tops), 0, refused=True))
+                    requests.append(_RequestFields(0, k, None, value))
             held = subject.tuned(case.streams[0])
-            yield requests + [_Request(case.length, k, None, value) for k, value in enumerate(held)]
+            yield requests + [
+                _RequestFields(case.length, k, None, value) for k, value in enumerate(held)
+            ]
             held = [] if case.pace.get("cut") else held
 
-    def _mistuned(self, requests: list[_Request], record: Record) -> str:
+    def _mistuned(self, requests: list[_RequestFields], record: Record) -> str:
         for request, (value, refused) in zip(requests, record.answers, strict=False):
             where = f"address {request.address} of the tuning port"
             if refused != request.refused:
@@ -109,7 +111,7 @@ class Bench:
                 return f"{where} reads {value}, not {request.value}"
         return ""
 
-    def _late(self, rows: np.ndarray, requests: list[_Request], record: Record) -> str:
+    def _late(self, rows: np.ndarray, requests: list[_RequestFields], record: Record) -> str:
         accepted, delivered = np.array(record.accepted, int), np.array(record.delivered, int)
         samples = np.arange(len(accepted) - 1)
         plain = samples[~np.isin(samples + 1, [request.sample for request in requests])]

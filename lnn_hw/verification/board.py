@@ -21,7 +21,7 @@ LONGEST = 1 << 18
 LONGEST_ON_EVENTS = 1 << 14
 
 
-class Board(Protocol):
+class AnsweringBoard(Protocol):
     """What is needed of `host.driver.Driver`."""
 
     def decisions(self, codes: NDArray, first: NDArray, last: NDArray) -> Results: ...
@@ -40,7 +40,7 @@ def share(subject: Subject, chosen: Vectors, count: int | None) -> tuple[list[Ca
 
 
 def run(
-    board: Board, subject: Subject, cases: Sequence[Case], advance: Callable[[int], None]
+    board: AnsweringBoard, subject: Subject, cases: Sequence[Case], advance: Callable[[int], None]
 ) -> list[Outcome]:
     """The board's tunables are left as they were found."""
     found = [board.read(address) for address in range(len(subject.tunables))]
@@ -51,7 +51,9 @@ def run(
             board.write(address, code)
 
 
-def _play(board: Board, subject: Subject, case: Case, advance: Callable[[int], None]) -> Outcome:
+def _play(
+    board: AnsweringBoard, subject: Subject, case: Case, advance: Callable[[int], None]
+) -> Outcome:
     streams = case.streams if subject.remembers else case.streams.swapaxes(0, 1)
     due, codes = [], []
     for number, stream in enumerate(streams):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lnn_hw.sim import bulk_bench, circuit
 from lnn_hw.sim.bitsliced import COPIES, power_up
 from lnn_hw.sim.bulk_bench import SAMPLE, Script, Transfers
-from lnn_hw.sim.job import LAST, Timing
+from lnn_hw.sim.job import LAST, CoreTiming
 from lnn_hw.tools import gates
 from lnn_hw.verification import bursts
 from lnn_hw.verification.cases import CLIPS, CODES, DURATIONS, EVENTS, Case, Outcome, inexact
@@ -27,7 +27,7 @@ TIMED_CYCLES = 50_000
 LONGEST_CLIP_CYCLES = 2_000_000
 
 
-def load(folder: Path, commands: Sequence[str], top: str) -> circuit.Design:
+def load(folder: Path, commands: Sequence[str], top: str) -> circuit.SimulatedDesign:
     """The module `top` of what some Yosys commands read."""
     return circuit.read(gates.flatten(folder, commands, top))
 
@@ -47,9 +47,9 @@ def _round_of(case: Case) -> tuple[int, bool]:
 
 @dataclass(frozen=True)
 class Bulk:
-    design: circuit.Design
+    design: circuit.SimulatedDesign
     subject: Subject
-    timing: Timing
+    timing: CoreTiming
 
     def run(self, cases: Sequence[Case], advance: Advance = lambda _: None) -> list[Outcome]:
         """An outcome for each case, unless one breaks the timing. `advance` counts samples."""

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from lnn_hw.model.memory_units import Tripped
+from lnn_hw.model.units.memory import Tripped
 from lnn_hw.sim.c_bench import Bytes, CBench, Command, Failed, tuning
 from lnn_hw.tools import c_compiler
 from lnn_hw.verification import diagnose

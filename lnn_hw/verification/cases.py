@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.model.ports import Word
-from lnn_hw.sim.job import Record, Timing
-from lnn_hw.verification.evidence import Evidence, Reasons
+from lnn_hw.sim.job import CoreTiming, Record
+from lnn_hw.verification.evidence import ComparedResults, Reasons
 from lnn_hw.verification.subject import Streams, Words
 
 # The codes that are worked on at once, at eight bytes each.
@@ -81,12 +81,12 @@ def failures(outcomes: Sequence[Outcome]) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.mismatches]
 
 
-def timing(core: Mapping[str, Any]) -> Timing:
+def timing(core: Mapping[str, Any]) -> CoreTiming:
     """What the `core` section of a report promises."""
     bounds = core.get("steady", True), core.get("lead_cycles", 0), core.get("backlog", 0)
     interval = core["interval_cycles"]
     clips, pacing = core.get("clips"), core.get("pacing")
-    return Timing(
+    return CoreTiming(
         core["latency_cycles"],
         interval,
         *bounds,
@@ -97,7 +97,7 @@ def timing(core: Mapping[str, Any]) -> Timing:
     )
 
 
-def inexact(stated: Timing, latencies: NDArray, intervals: NDArray, due: NDArray) -> str:
+def inexact(stated: CoreTiming, latencies: NDArray, intervals: NDArray, due: NDArray) -> str:
     """How a steady core missed its timing. `due` tells which intervals follow a result's sample."""
     for cycles in latencies[latencies != stated.latency][:1]:
         return f"the latency is {cycles} cycles, not the stated {stated.latency}"
@@ -134,7 +134,7 @@ def tally(
     }
     if section["mismatches"]:
         return section
-    seen = Evidence(outputs, reasons)
+    seen = ComparedResults(outputs, reasons)
     for kind, count in kinds.items():
         for own in words[0 if counts[0][kind] == count else 1][kind]:
             seen.add(outputs.unpack(own))

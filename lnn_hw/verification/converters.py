@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from lnn_hw import words
 from lnn_hw.hdl.links.sensors import LEARN, SensorLink
 from lnn_hw.hdl.links.top import Top
-from lnn_hw.sensors.emulated_converters import Converter
+from lnn_hw.sensors.emulated_converters import EmulatedConverter
 from lnn_hw.sensors.emulation import NEVER
-from lnn_hw.verification.pin_streams import HEAD, Run
+from lnn_hw.verification.pin_streams import HEAD, PinRun
 from lnn_hw.verification.rig import (
     Rig,
     compare_pins,
@@ -75,13 +75,13 @@ class Player:
         self.chip.power_up()
         rig = Rig(self.chip, self.top, lambda _: [0] * len(self.link.plan.readings))
         rig.start()
-        assert isinstance(rig.parts, Converter)
+        assert isinstance(rig.parts, EmulatedConverter)
         sampled = self.chip.cycles - self.link.arrival_cycles
         if sampled not in rig.parts.times:
             raise wrong("a sample does not take the time that is stated")
         return rig.parts.times.index(sampled)
 
-    def __call__(self, stream: NDArray, direct: int) -> Run:
+    def __call__(self, stream: NDArray, direct: int) -> PinRun:
         link, codes = self.link, stream[:, : len(self.link.inputs)]
         learning = link.learn_at is not None and bool(codes[0, link.learn_at])
         if trigger := link.trigger:
@@ -95,7 +95,7 @@ class Player:
 
     def play_counts(
         self, counts: NDArray, learning: bool = False, direct: NDArray | None = None
-    ) -> Run:
+    ) -> PinRun:
         """Each row holds the unsigned counts of a sample, and the last one stays.
 
         The input codes `direct` go straight into the core once it has had `HEAD` samples.
@@ -158,7 +158,7 @@ class Player:
                 self._compare_decisions(log, first + period * np.array(due, np.int64), results)
         if must_hear:
             self._compare_report(rig, codes[-1], results)
-        return Run(len(rows), needed, link.reader.rate, activity, skipped)
+        return PinRun(len(rows), needed, link.reader.rate, activity, skipped)
 
     def _expected(self, codes: NDArray) -> tuple[list[int], list[int]]:
         """The rows of an unbroken stream that make a result due, and those results."""

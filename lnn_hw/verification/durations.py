@@ -13,9 +13,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from lnn_hw.model.memory_units import Lasting, Since
 from lnn_hw.model.network import trace
-from lnn_hw.model.units import Recent, Unit
+from lnn_hw.model.units.basic import Recent, Unit
+from lnn_hw.model.units.memory import Lasting, Since
 from lnn_hw.verification.subject import Streams, Subject
 
 Timer = Lasting | Since | Recent

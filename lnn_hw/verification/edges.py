@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.verification import stimuli
-from lnn_hw.verification.search import Search
+from lnn_hw.verification.search import WitnessSearch
 from lnn_hw.verification.subject import Streams, Subject
 
 # The most streams in which a tunable is written just after a sample that it decides.
@@ -81,7 +81,7 @@ def rewritten(subject: Subject, streams: Streams, rng: np.random.Generator) -> S
     return written_before(late)
 
 
-def near_ties(search: Search, numbers: Sequence[int], pool: Streams) -> None:
+def near_ties(search: WitnessSearch, numbers: Sequence[int], pool: Streams) -> None:
     """A rule of few points decides only at a near tie. This tries the edges where each holds."""
     subject, rng = search.subject, search.rng
     for number in numbers:

@@ -42,7 +42,7 @@ def too_long(samples: int) -> str:
     )
 
 
-class Evidence:
+class ComparedResults:
     """The number of results that a check has compared, and the values of each output in them."""
 
     def __init__(self, outputs: Word, reasons: Reasons | None = None) -> None:

@@ -10,7 +10,7 @@ from lnn_hw.graph.passes import optimise
 from lnn_hw.model.ports import Ports
 from lnn_hw.verification import edges, stimuli, vectors
 from lnn_hw.verification.cases import Case
-from lnn_hw.verification.evidence import Evidence, Reasons, never_changes, too_long
+from lnn_hw.verification.evidence import ComparedResults, Reasons, never_changes, too_long
 from lnn_hw.verification.subject import Streams, Subject
 
 TWO_VALUES = "two values"
@@ -32,7 +32,7 @@ def example(ports: Ports, count: int) -> NDArray[np.int64]:
 
 
 def telling(
-    subject: Subject, candidates: Iterable[Streams], seen: Evidence, longest: int
+    subject: Subject, candidates: Iterable[Streams], seen: ComparedResults, longest: int
 ) -> Iterator[NDArray]:
     """The shortest streams that give a value which `seen` lacks, each as far as that result.
 
@@ -74,7 +74,7 @@ def topped_up(
     subject: Subject, share: Sequence[Case], chosen: vectors.Vectors, longest: int
 ) -> tuple[list[Case], Reasons]:
     """A share of the chosen vectors, with what it takes for each output to have two values."""
-    seen, cases = Evidence(subject.ports.outputs, chosen.reasons), list(share)
+    seen, cases = ComparedResults(subject.ports.outputs, chosen.reasons), list(share)
     for case in sorted(share, key=lambda case: case.samples):
         if seen.lacking:
             rows, codes = subject.run(subject.graph, case.streams)
@@ -86,7 +86,7 @@ def topped_up(
 
 
 def candidates(
-    subject: Subject, pace: int, seen: Evidence, given: Sequence[Case] = ()
+    subject: Subject, pace: int, seen: ComparedResults, given: Sequence[Case] = ()
 ) -> Iterator[Streams]:
     """Ever costlier streams for `telling`: random ones, those `given`, then what a search finds.
 

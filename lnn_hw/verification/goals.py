@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder, Graph
 from lnn_hw.graph.state import Update
-from lnn_hw.model.fuzzy_units import Number
 from lnn_hw.model.network import Model, trace
 from lnn_hw.model.origin import origin_of
+from lnn_hw.model.units.fuzzy import Number
+from lnn_hw.rules.elements import Bound
 from lnn_hw.rules.printer import Printer
-from lnn_hw.rules.theory import Bound
 from lnn_hw.verification.subject import Subject
 
 
 @dataclass(frozen=True)
-class Goal:
+class CoverageGoal:
     """The node at `place` is held at `value`, or for a label, is kept from being that value.
 
     A goal with a `title` is the user's: it concerns one `output`, and is reported. The readers
@@ -36,7 +36,7 @@ class Goal:
     interlock: bool = False
 
 
-def goals(subject: Subject) -> tuple[list[Goal], list[str]]:
+def goals(subject: Subject) -> tuple[list[CoverageGoal], list[str]]:
     """The goals, the user's first, and the text of any rules that the model does not read."""
     model, graph = subject.ports.model, subject.graph
     truths, theory = trace(model.inputs, model.units).truths, origin_of(model)
@@ -64,15 +64,17 @@ def goals(subject: Subject) -> tuple[list[Goal], list[str]]:
         else:
             continue
         place, interlock = graph.names[name], rule in interlocks
-        found.append(Goal(place, value, title, output, spared=spared, interlock=interlock))
+        found.append(CoverageGoal(place, value, title, output, spared=spared, interlock=interlock))
     for k, field in enumerate(model.outputs):
         for code, label in enumerate(field.labels):
-            found.append(Goal(graph.outputs[k], code, f"{field.name} is {label}", k, label=True))
+            found.append(
+                CoverageGoal(graph.outputs[k], code, f"{field.name} is {label}", k, label=True)
+            )
     named = {graph.names[name] for name in truths}
     for place in sorted(_driven(graph) & live):
         node = graph.nodes[place]
         if place in named or isinstance(node.op, ops.Compare):
-            found += [Goal(place, end) for end in node.range if node.range.width]
+            found += [CoverageGoal(place, end) for end in node.range if node.range.width]
     return found, unused
 
 
@@ -95,7 +97,7 @@ def _driven(graph: Graph) -> set[int]:
     return driven
 
 
-def faulty(graph: Graph, faults: Sequence[Goal]) -> Graph:
+def faulty(graph: Graph, faults: Sequence[CoverageGoal]) -> Graph:
     """The graph with one more input: the number of the fault that it has, from 1."""
     g = Builder((*graph.inputs, len(faults).bit_length()))
     chosen = g.add(ops.Input(len(graph.inputs), g.inputs[-1]))

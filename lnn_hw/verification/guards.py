@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.verification import durations, stimuli, vectors
 from lnn_hw.verification.goals import goals
-from lnn_hw.verification.search import Search
+from lnn_hw.verification.search import WitnessSearch
 from lnn_hw.verification.subject import Subject
 
 # The longest duration that is tested on both sides, in cycles, and the cycles for all of them.
@@ -17,7 +17,7 @@ SIGNALS = 256
 def streams(subject: Subject, pace: int) -> tuple[list[NDArray], list[str]]:
     """The streams, and the text of each interlock that may decide, but does in none of them."""
     wanted, rng = [goal for goal in goals(subject)[0] if goal.interlock], np.random.default_rng(0)
-    search = Search(subject, wanted, rng)
+    search = WitnessSearch(subject, wanted, rng)
     chosen = vectors.rule_witnesses(search, pace) if wanted else vectors.Vectors([])
     witnesses = [case.streams for case in chosen.cases if case.kind == "rules"]
     pulses: list[NDArray] = []

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lnn_hw import words
 from lnn_hw.model.ports import Ports
 from lnn_hw.verification import examples
-from lnn_hw.verification.evidence import Evidence
+from lnn_hw.verification.evidence import ComparedResults
 from lnn_hw.verification.subject import Streams, Subject
 from lnn_hw.verification.vectors import Vectors
 
@@ -34,11 +34,11 @@ REMEDY = (
 
 
 @dataclass(frozen=True)
-class Run:
+class PinRun:
     """What went through the pins, and how many nets changed in a cycle, at the link's `rate`.
 
     `direct` counts the further samples that went straight into the core. `verdict` is what
-    `Evidence.judge` made of a whole check.
+    `ComparedResults.judge` made of a whole check.
     """
 
     samples: int
@@ -50,7 +50,7 @@ class Run:
 
 
 class Play(Protocol):
-    def __call__(self, stream: NDArray, direct: int) -> Run:
+    def __call__(self, stream: NDArray, direct: int) -> PinRun:
         """Plays a stream from power-up, and gives `direct` samples after `HEAD` to the core."""
 
 
@@ -62,14 +62,14 @@ def tour(
     play: Play,
     possible: Callable[[Streams], Streams],
     given: Vectors | None,
-) -> Run:
+) -> PinRun:
     """Plays a `first` stream, and then others until every output has shown two values.
 
     The core takes `pace` cycles for a sample. `possible` turns streams into the nearest ones that
     the link can deliver. The `given` vectors save a search, and bring the user's rows.
     """
     outputs, given = subject.ports.outputs, given or Vectors([])
-    seen, runs = Evidence(outputs, given.reasons), list[Run]()
+    seen, runs = ComparedResults(outputs, given.reasons), list[PinRun]()
 
     def run(stream: NDArray, direct: int) -> None:
         chip.power_up()
@@ -92,7 +92,7 @@ def tour(
         run(stream, direct)
         left -= runs[-1].samples
     spacing = event_spacing(subject.ports)
-    return Run(
+    return PinRun(
         sum(each.samples for each in runs),
         [word for each in runs for word in each.results],
         runs[0].rate,
@@ -110,7 +110,7 @@ def event_spacing(ports: Ports) -> float:
     return float(model.rate / model.event_rate)
 
 
-def _with_events(runs: Sequence[Run], spacing: float) -> float:
+def _with_events(runs: Sequence[PinRun], spacing: float) -> float:
     """The toggles in a cycle if an event comes every `spacing` samples.
 
     The quietest run tells what a sample takes, and the rest of the toggles go to the results.
@@ -120,7 +120,7 @@ def _with_events(runs: Sequence[Run], spacing: float) -> float:
     return quiet + extra / max(results, 1) / spacing
 
 
-def _activity(runs: Sequence[Run], stride: int) -> float:
+def _activity(runs: Sequence[PinRun], stride: int) -> float:
     """The toggles in a cycle. Where the first run is shorter than a block, the second has one.
 
     The samples that went straight into the core are taken to be like those of the first run.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lnn_hw.sim.job import Timing
+from lnn_hw.sim.job import CoreTiming
 from lnn_hw.verification.cases import ROWS, Case, Outcome
 from lnn_hw.verification.examples import topped_up
 from lnn_hw.verification.subject import Streams, Subject
@@ -59,7 +59,7 @@ def _joined(cases: Sequence[Case], most: int) -> Streams:
     return np.concatenate(parts)[None]
 
 
-def rough(subject: Subject, cases: Sequence[Case], timing: Timing, cycles: int) -> list[Case]:
+def rough(subject: Subject, cases: Sequence[Case], timing: CoreTiming, cycles: int) -> list[Case]:
     """Streams of about `cycles` cycles in all, with stalls on both sides and untimely resets."""
     rng, pool = np.random.default_rng(1), _joined(cases, 4096)
     # A stream that reaches results is worth some more time, but those of long blocks are left to

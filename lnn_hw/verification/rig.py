@@ -17,7 +17,7 @@ from lnn_hw.host.reports import Report
 from lnn_hw.model.ports import Ports
 from lnn_hw.sensors import emulation
 from lnn_hw.sensors.emulated_converters import ParallelConverter, SerialConverter
-from lnn_hw.sim.serial_lines import Receiver, uart_levels
+from lnn_hw.sim.serial_lines import UartDecoder, uart_levels
 from lnn_hw.verification.subject import Streams
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def emulator(
     plan = link.plan
     wired = pins, plan, link.clock.hz, counts
     if isinstance(link.reader, PdmReader):
-        return emulation.PdmMicrophone(*wired, link.reader.clocks)
+        return emulation.EmulatedPdmMicrophone(*wired, link.reader.clocks)
     if plan.bus in CONVERTERS:
         return CONVERTERS[plan.bus](*wired, link.clock.round_trip_ns[1])
     if plan.devices[0].sensor.part.frame:
@@ -110,7 +110,7 @@ class Rig:
         self.period = int(link.clock.hz / link.plan.rate)
         reset(chip, top)
         self.parts = emulator(chip, link, counts)
-        self.receiver = Receiver(chip, link.clock.bit_cycles(link.baud, 1))
+        self.receiver = UartDecoder(chip, link.clock.bit_cycles(link.baud, 1))
         self.outputs = ("valid", "result") if top.ports else ()
         self.watched: tuple[str, ...] = (
             *self.parts.watched,

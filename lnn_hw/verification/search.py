@@ -13,7 +13,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder, Graph
 from lnn_hw.graph.state import Last
 from lnn_hw.verification import stimuli
-from lnn_hw.verification.goals import Goal, faulty
+from lnn_hw.verification.goals import CoverageGoal, faulty
 from lnn_hw.verification.subject import Results, Streams, Subject
 
 # A goal keeps this many witnesses, since the other inputs may hide a fault from any one of them.
@@ -30,10 +30,10 @@ NODES_A_CODE = 4
 WANDER = 16
 
 
-class Search:
+class WitnessSearch:
     """`witnesses` holds, by each goal's number, the streams in which it decides a result."""
 
-    def __init__(self, subject: Subject, goals: Sequence[Goal], rng: Generator) -> None:
+    def __init__(self, subject: Subject, goals: Sequence[CoverageGoal], rng: Generator) -> None:
         self.subject, self.goals, self.rng = subject, goals, rng
         self.witnesses: dict[int, Streams] = {}
         self._faulty = lru_cache(2)(lambda some: faulty(subject.graph, [goals[k] for k in some]))
@@ -49,7 +49,7 @@ class Search:
     def evolve(self, seeds: Streams, numbers: Sequence[int], effort: int = EFFORT) -> Streams:
         """Breeds streams from `seeds` towards some of the goals. Returns the nearest misses."""
         subject, rng, length = self.subject, self.rng, seeds.shape[1]
-        size, probe = self.size(length), _Probe(subject, length)
+        size, probe = self.size(length), _FitnessProbe(subject, length)
         population, parents, records, idle = seeds, seeds, dict.fromkeys(numbers, -np.inf), 0
         work = size * max(seeds[0].size, len(subject.graph.nodes) // NODES_A_CODE)
         for generation in range(min(GENERATIONS, max(effort // work, 2))):
@@ -147,7 +147,7 @@ def differing(a: Results, b: Results, output: int | None) -> NDArray[np.int64]:
     return np.union1d(np.setxor1d(a[0], b[0]), both[differs])
 
 
-class _Probe:
+class _FitnessProbe:
     """Scores streams at their last sample. A goal's fitness is 0 at best.
 
     A node's margin is positive in the upper half of its range. For a truth value it goes on
@@ -161,7 +161,7 @@ class _Probe:
         ends = g.finish(range(len(graph.nodes)), due=due)
         self.subject, self.graph, self.ends = subject, graph, replace(ends, framed=graph.framed)
 
-    def fitness(self, streams: Streams, goals: Sequence[Goal]) -> NDArray[np.float64]:
+    def fitness(self, streams: Streams, goals: Sequence[CoverageGoal]) -> NDArray[np.float64]:
         rows, values = self.subject.run(self.ends, streams)
         values = np.ascontiguousarray(values[(rows + 1) % streams.shape[1] == 0].T)
         margins = _margins(self.graph, values)
@@ -264,7 +264,7 @@ def _paths(graph: Graph, margins: list[NDArray]) -> dict[tuple[int, int], NDArra
                 needs[0] = side * margins[place]
             case ops.Dot(weights):
                 sides = [(side if weight > 0 else -side,) for weight in weights]
-            case ops.Multiply() | ops.Divide() | ops.Table() | ops.Nearest():
+            case ops.Multiply() | ops.Divide() | ops.Table() | ops.NearestExample():
                 sides = [(1, -1)] * len(node.args)
         for arg, need, ways in zip(node.args, needs, sides, strict=True):
             path = paths[place, side] + np.minimum(need, 0)

@@ -48,7 +48,7 @@ def chip_of(top: Top, verilog: bytes) -> Chip:
         return Chip(load(work, ["read_rtlil top.il", "read_verilog core.v"], "lnn_hw__top"))
 
 
-class _Wires:
+class _BoardWires:
     """A chip's ports as the parts see them, through wires of which some are `stuck`."""
 
     def __init__(self, chip: Chip, stuck: Mapping[str, int]) -> None:
@@ -79,7 +79,7 @@ class SimulatedBoard(Rig):
         assert link.reports
         super().__init__(chip, top, lambda number: rows[number % len(rows)])
         self.counts, self.stuck = counts, self._stuck_ports(faults)
-        self.parts = emulator(_Wires(chip, self.stuck), link, self.parts.counts)
+        self.parts = emulator(_BoardWires(chip, self.stuck), link, self.parts.counts)
         self._alter_part(faults)
         for port in self.stuck.keys() - chip.design.outputs:
             chip[port] = self.stuck[port]

@@ -17,7 +17,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph, Node
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import Register, Update
-from lnn_hw.verification.goals import Goal, faulty
+from lnn_hw.verification.goals import CoverageGoal, faulty
 
 # Z3's own units of work, which unlike seconds give the same answer in every run. A million is about
 # a fifth of a second. Every goal gets a quick try before any gets a slow one.
@@ -26,15 +26,19 @@ QUICK, SLOW, TOTAL = 200_000, 4_000_000, 15_000_000
 SMALL_REGISTER = 5
 
 
-def _lifted(operation: Callable[[Any, Any], Any]) -> Callable[["_Term", Any], "_Term"]:
-    def method(self: "_Term", other: Any) -> "_Term":
+def _lifted(
+    operation: Callable[[Any, Any], Any],
+) -> Callable[["_SolverArray", Any], "_SolverArray"]:
+    def method(self: "_SolverArray", other: Any) -> "_SolverArray":
         result = operation(self.bits, self.like(other))
-        return _Term(z3.If(result, self.like(1), self.like(0)) if z3.is_bool(result) else result)
+        return _SolverArray(
+            z3.If(result, self.like(1), self.like(0)) if z3.is_bool(result) else result
+        )
 
     return method
 
 
-class _Term:
+class _SolverArray:
     """Stands in for an array of signed integers, and its class for `numpy`."""
 
     dtype = None
@@ -42,8 +46,8 @@ class _Term:
     def __init__(self, bits: z3.BitVecRef) -> None:
         self.bits = bits
 
-    def like(self, other: "_Term | int") -> z3.BitVecRef:
-        if isinstance(other, _Term):
+    def like(self, other: "_SolverArray | int") -> z3.BitVecRef:
+        if isinstance(other, _SolverArray):
             return other.bits
         return z3.BitVecVal(other, self.bits.size(), self.bits.ctx)
 
@@ -55,23 +59,23 @@ class _Term:
     maximum = _lifted(lambda a, b: z3.If(a > b, a, b))
     minimum = _lifted(lambda a, b: z3.If(a < b, a, b))
 
-    def clip(self, lo: int, hi: int | None) -> "_Term":
+    def clip(self, lo: int, hi: int | None) -> "_SolverArray":
         return self.maximum(lo) if hi is None else self.maximum(lo).minimum(hi)
 
-    def where(self, a: "_Term | int", b: "_Term | int") -> "_Term":
-        return _Term(z3.If(self.bits != 0, self.like(a), self.like(b)))
+    def where(self, a: "_SolverArray | int", b: "_SolverArray | int") -> "_SolverArray":
+        return _SolverArray(z3.If(self.bits != 0, self.like(a), self.like(b)))
 
     @staticmethod
     def asarray(values: Any, dtype: None) -> Any:
         return values
 
     @staticmethod
-    def take(entries: Sequence[int], index: "_Term", first: int = 0) -> "_Term":
+    def take(entries: Sequence[int], index: "_SolverArray", first: int = 0) -> "_SolverArray":
         if min(entries) == max(entries):
-            return _Term(index.like(entries[0]))
+            return _SolverArray(index.like(entries[0]))
         half = len(entries) // 2
-        high = _Term.take(entries[half:], index, first + half)
-        return (index >= first + half).where(high, _Term.take(entries[:half], index, first))
+        high = _SolverArray.take(entries[half:], index, first + half)
+        return (index >= first + half).where(high, _SolverArray.take(entries[:half], index, first))
 
 
 class Solver:
@@ -86,7 +90,9 @@ class Solver:
         self.sound = self._terms(graph, self.columns, set())
         self._bounds += self._invariant()
 
-    def answers(self, goals: Mapping[int, Goal]) -> Iterator[tuple[int, NDArray[np.int64] | None]]:
+    def answers(
+        self, goals: Mapping[int, CoverageGoal]
+    ) -> Iterator[tuple[int, NDArray[np.int64] | None]]:
         """For each goal that is settled, a sample that may be a witness, or None if it has none."""
         left = dict(goals)
         for effort in QUICK, SLOW:
@@ -96,7 +102,7 @@ class Solver:
                     del left[number]
                     yield number, None if answer is False else answer
 
-    def _solve(self, goal: Goal) -> NDArray[np.int64] | bool:
+    def _solve(self, goal: CoverageGoal) -> NDArray[np.int64] | bool:
         """A sample that may be a witness. Or else False if there is none, and True if unknown."""
         graph, site = self.graph, self.sound[goal.place]
         due = [] if graph.due is None else [self.sound[graph.due] != 0]
@@ -188,14 +194,16 @@ class Solver:
         if isinstance(node.op, Update):
             old, new = (_wide(arg) for arg in args[:2])
             return z3.Extract(width - 1, 0, z3.If(args[2] != 0, new, old) if args[2:] else new)
-        if not isinstance(node.op, ops.Pure) or isinstance(node.op, ops.Nearest):
+        if not isinstance(node.op, ops.Pure) or isinstance(node.op, ops.NearestExample):
             return self._free(node.range)
         # Wide enough for the operands, the constants, any difference of two, and a truth's product.
         constants = [int(k) for field in vars(node.op).values() for k in np.ravel(field)]
         room = max(width, *(a.size() for a in args), *(k.bit_length() + 1 for k in constants))
         if isinstance(node.op, ops.TNorm | ops.Divide):
             room = max(room, 2 * node.op.bits + 1)
-        exact = node.op.apply(_Term, *(_Term(_wide(arg, room + 1)) for arg in args)).bits
+        exact = node.op.apply(
+            _SolverArray, *(_SolverArray(_wide(arg, room + 1)) for arg in args)
+        ).bits
         if node.range.lo < 0:
             return z3.Extract(width - 1, 0, exact)
         return z3.ZeroExt(1, z3.Extract(width - 2, 0, exact))

@@ -12,8 +12,8 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.graph import Graph, tick_period
 from lnn_hw.graph.state import Count, History, Past, Register
-from lnn_hw.model.memory_units import Lasting, Since
 from lnn_hw.model.ports import Ports
+from lnn_hw.model.units.memory import Lasting, Since
 
 # By stream, sample and column. Each stream starts at a reset. They are made in 64 bits, and are
 # then kept in as few as they need.

@@ -22,10 +22,10 @@ from lnn_hw.hdl.links.top import Top
 from lnn_hw.host.driver import Driver, Line
 from lnn_hw.host.reports import Report, Reports
 from lnn_hw.sensors import emulation
-from lnn_hw.sensors.matching import Reading
+from lnn_hw.sensors.matching import CountScaling
 from lnn_hw.sim.serial_lines import SpiLine, UartLine
 from lnn_hw.verification import converters, examples, pin_streams
-from lnn_hw.verification.pin_streams import HEAD, Run
+from lnn_hw.verification.pin_streams import HEAD, PinRun
 from lnn_hw.verification.rig import (
     CORE,
     Rig,
@@ -60,7 +60,7 @@ def affordable(top: Top) -> int:
 
 def check(
     chip: "Chip", top: Top, samples: int, given: Vectors | None = None, pace: int | None = None
-) -> Run:
+) -> PinRun:
     """Raises an error unless the pins show results, and only what the reference gives.
 
     The first stream has so many `samples`. `pace` is the core's mean cycles for a sample.
@@ -83,7 +83,7 @@ def check(
         possible = partial(_as_sensed, link, subject)
         return tour(possible(first)[0], partial(_play_to_sensors, chip, top), possible, given)
 
-    def play(stream: NDArray, direct: int) -> Run:
+    def play(stream: NDArray, direct: int) -> PinRun:
         ended = subject.framed and bool(stream[-1, -1])
         return through_host(chip, top, stream[:, : subject.inputs], ended, direct)
 
@@ -108,7 +108,7 @@ def _as_sensed(link: SensorLink, subject: Subject, streams: Streams) -> Streams:
     return sensed
 
 
-def _play_to_sensors(chip: "Chip", top: Top, stream: NDArray, direct: int) -> Run:
+def _play_to_sensors(chip: "Chip", top: Top, stream: NDArray, direct: int) -> PinRun:
     link = top.link
     assert isinstance(link, SensorLink)
     # A gate cannot be held for a single sample, and the lead repeats a script's first.
@@ -139,7 +139,7 @@ class _Host(Driver):
         self._age += samples
 
 
-def through_host(chip: "Chip", top: Top, codes: NDArray, ended: bool, direct: int = 0) -> Run:
+def through_host(chip: "Chip", top: Top, codes: NDArray, ended: bool, direct: int = 0) -> PinRun:
     """Sends one stream of input codes, whose recording may have `ended` with the last.
 
     So many samples after the first `HEAD` go straight into the core.
@@ -175,10 +175,12 @@ def through_host(chip: "Chip", top: Top, codes: NDArray, ended: bool, direct: in
     # Between samples, an idle link and core hardly change.
     rate = float(link.rate or link.clock.hz * len(sent) / cycles)
     rate = min(rate, link.capacity(top.pace))
-    return Run(len(sent), results, rate, toggles / len(sent) * rate / float(link.clock.hz), direct)
+    return PinRun(
+        len(sent), results, rate, toggles / len(sent) * rate / float(link.clock.hz), direct
+    )
 
 
-class _Script:
+class _SensorScript:
     """The counts and the gate for each sample of the sensor. It waits at its start for `origin`."""
 
     def __init__(self, link: SensorLink, recordings: Sequence[NDArray]) -> None:
@@ -201,7 +203,7 @@ def through_sensors(
     recordings: Sequence[NDArray],
     learning: bool = True,
     direct: NDArray | None = None,
-) -> Run:
+) -> PinRun:
     """Each recording has a row of unsigned counts for each sample. Several need a gate.
 
     Any `learn` button is held down throughout if `learning`. The input codes `direct` go straight
@@ -209,7 +211,7 @@ def through_sensors(
     """
     link = top.link
     assert isinstance(link, SensorLink)
-    script, reader = _Script(link, recordings), link.reader
+    script, reader = _SensorScript(link, recordings), link.reader
     rig = Rig(chip, top, script)
     if link.learn_at is not None:
         chip[LEARN] = learning
@@ -237,9 +239,9 @@ def through_sensors(
     activity = (chip.toggles - toggles) / (chip.cycles - cycles)
 
     counts = [script(number) for number in range(first, parts.served + 1)]
-    if isinstance(parts, emulation.PdmMicrophone):
+    if isinstance(parts, emulation.EmulatedPdmMicrophone):
         counts = [[count] for count in parts.samples()[first:]]
-    codes = np.array([list(map(Reading.code, reader.readings, row)) for row in counts])
+    codes = np.array([list(map(CountScaling.code, reader.readings, row)) for row in counts])
     if link.learn_at is not None:
         codes = np.insert(codes, link.learn_at, learning, axis=1)
     sent, skipped = LEAD + len(script.counts), 0 if direct is None else len(direct)
@@ -247,7 +249,7 @@ def through_sensors(
     if link.reports and link.reports.sample_bits and not link.reports.skips:
         _compare_reports(link, link.reports, reports, codes, sent - 1)
     if not top.ports:
-        return Run(sum(map(len, recordings)), [], reader.rate, activity)
+        return PinRun(sum(map(len, recordings)), [], reader.rate, activity)
     streams = [codes]
     if link.gated:
         streams = [codes[LEAD:][span.start : span.stop] for span in script.spans]
@@ -262,7 +264,7 @@ def through_sensors(
     needed = [expected[k] for k in later if rows[k] < sent + skipped]
     compare_pins(rig.shown, stale + needed, stale + [expected[k] for k in later])
     samples = sum(map(len, recordings)) + (0 if link.gated else LEAD)
-    return Run(samples, needed, reader.rate, activity, skipped)
+    return PinRun(samples, needed, reader.rate, activity, skipped)
 
 
 def _compare_reports(

@@ -10,7 +10,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.state import Past
 from lnn_hw.verification.cases import CODES, DECIDING, FURTHER, ROWS, Case
-from lnn_hw.verification.search import Search, differing
+from lnn_hw.verification.search import WitnessSearch, differing
 from lnn_hw.verification.subject import Streams, Subject
 
 # A rule that decides often is replayed at so many separate places in the rows.
@@ -19,7 +19,7 @@ PLACES = 16
 PART = 1 << 16
 
 
-class _Place(NamedTuple):
+class _DecidedRow(NamedTuple):
     """A row whose result the goal of this number decides."""
 
     goal: int
@@ -40,7 +40,7 @@ def pieces(subject: Subject, rows: Rows, length: int, most: int) -> Case:
 
 
 def deciding(
-    search: Search, numbers: Sequence[int], rows: Rows, length: int, longest: int, spare: int
+    search: WitnessSearch, numbers: Sequence[int], rows: Rows, length: int, longest: int, spare: int
 ) -> tuple[list[Case], set[int]]:
     """Stretches of the rows in which some goals decide, and the goals that decide in any.
 
@@ -100,7 +100,9 @@ def _streams(subject: Subject, rows: Rows, starts: NDArray, length: int) -> Stre
     return streams
 
 
-def _places(search: Search, numbers: Sequence[int], rows: Rows, apart: int) -> list[_Place]:
+def _places(
+    search: WitnessSearch, numbers: Sequence[int], rows: Rows, apart: int
+) -> list[_DecidedRow]:
     """Where each goal decides in the whole recordings. Every goal's first place comes first."""
     subject, last = search.subject, rows.last()
     first = np.zeros(len(rows), bool) if rows.first is None else rows.first
@@ -129,4 +131,4 @@ def _places(search: Search, numbers: Sequence[int], rows: Rows, apart: int) -> l
                     break
                 places.append(int(decided[0]))
     ranked = sorted((k, number, row) for number in numbers for k, row in enumerate(found[number]))
-    return [_Place(number, row) for _, number, row in ranked]
+    return [_DecidedRow(number, row) for _, number, row in ranked]

@@ -15,9 +15,9 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
 from lnn_hw.verification import bursts, durations, edges, stimuli, user_rows, waits
 from lnn_hw.verification.cases import CLIPS, CODES, DECIDING, DURATIONS, EVENTS, FURTHER, ROWS, Case
-from lnn_hw.verification.evidence import NOT_FOUND, Evidence, Reasons, never_changes
-from lnn_hw.verification.goals import Goal, goals
-from lnn_hw.verification.search import EFFORT, Search
+from lnn_hw.verification.evidence import NOT_FOUND, ComparedResults, Reasons, never_changes
+from lnn_hw.verification.goals import CoverageGoal, goals
+from lnn_hw.verification.search import EFFORT, WitnessSearch
 from lnn_hw.verification.subject import Streams, Subject
 
 EDGES = "thresholds", "decision edges"
@@ -82,7 +82,7 @@ def choose(
     return _latest[key]
 
 
-def witnesses(subject: Subject, pace: int, seen: Evidence) -> Vectors:
+def witnesses(subject: Subject, pace: int, seen: ComparedResults) -> Vectors:
     """What a short search finds for the outputs of which `seen` lacks a value."""
     lacking = seen.lacking
     wanted = [goal for goal in goals(subject)[0] if goal.output in lacking]
@@ -91,12 +91,14 @@ def witnesses(subject: Subject, pace: int, seen: Evidence) -> Vectors:
         if exposed or not subject.ports.outputs.fields[output].labels:
             place = subject.graph.outputs[output]
             values = seen.values[output].tolist() or subject.graph.nodes[place].range
-            wanted += [Goal(place, value, f"other than {value}", output) for value in values]
+            wanted += [
+                CoverageGoal(place, value, f"other than {value}", output) for value in values
+            ]
     chooser = _Chooser(subject, pace, wanted)
     return chooser.vectors(chooser.witnesses())
 
 
-def rule_witnesses(search: Search, pace: int) -> Vectors:
+def rule_witnesses(search: WitnessSearch, pace: int) -> Vectors:
     """What a short run of a search finds for its goals. Long witnesses are only in the cases."""
     chooser = _Chooser(search.subject, pace, list(search.goals))
     chooser.search = search
@@ -130,11 +132,12 @@ def within(cases: Sequence[Case], most: int) -> list[Case]:
 
 class _Chooser:
     def __init__(
-        self, subject: Subject, pace: int, wanted: list[Goal], unused: Sequence[str] = ()
+        self, subject: Subject, pace: int, wanted: list[CoverageGoal], unused: Sequence[str] = ()
     ) -> None:
         self.subject, self.pace, self.rng = subject, pace, np.random.default_rng(0)
         operands = sum(
-            len(node.args) * (len(node.op.examples) if isinstance(node.op, ops.Nearest) else 1)
+            len(node.args)
+            * (len(node.op.examples) if isinstance(node.op, ops.NearestExample) else 1)
             for node in subject.graph.nodes
         )
         # The samples to choose, and those that one of the bulk simulator's copies has time for.
@@ -143,7 +146,7 @@ class _Chooser:
         self.longest = min(LONGEST_WAIT, subject.ports.model.longest or LONGEST_WAIT)
         self.longest_wait = min(self.longest, WAIT_CYCLES // pace)
         self.goals, self.unused = wanted, list(unused)
-        self.search = Search(subject, self.goals, self.rng)
+        self.search = WitnessSearch(subject, self.goals, self.rng)
         # The goals that are proven never to decide, and those that decide in a case of their own.
         self.unreachable: set[int] = set()
         self.shown: set[int] = set()

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.objectives import class_weights
 from lnn_hw.nn.logic import NEGATE, NEUTRAL, LNeurons, clamp_logic
+from lnn_hw.rules.elements import Gate, Literal, Rule
 from lnn_hw.rules.parser import parse
-from lnn_hw.rules.theory import Gate, Literal, Rule, Theory
+from lnn_hw.rules.theory import Theory
 
 LENGTH, WIDTHS = 11, (24, 12, 2)
 STRINGS = np.array(list(product((0, 1), repeat=LENGTH)))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lnn_hw.data import folders, names
 from lnn_hw.data.detect import labels, lines, sensors, timing
-from lnn_hw.data.detect.findings import Choices, Findings
+from lnn_hw.data.detect.findings import Findings, InitOptions
 from lnn_hw.data.folders import USUAL_SUFFIXES, Listing, stem_of, suffix_of
 from lnn_hw.errors import LnnError
 
@@ -15,7 +15,7 @@ _VALIDATION = ("val", "valid", "validation")
 _SET = re.compile(r"[ _-]?(data[ _-]?set|data|set|files|samples)$|^data[ _-]")
 
 
-def arranged(path: Path, choices: Choices) -> Findings:
+def arranged(path: Path, choices: InitOptions) -> Findings:
     """How the recordings in a file or a folder are arranged.
 
     Where two readings are plausible, the error names the option that settles it.

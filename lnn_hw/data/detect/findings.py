@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Choices:
+class InitOptions:
     """The options of `init`, which `lnn_hw.init` describes. None leaves a matter to be found."""
 
     target: str | None = None
@@ -59,7 +59,7 @@ class Findings:
     """
 
     path: Path
-    choices: Choices
+    choices: InitOptions
     listing: Listing | None
     target: str | None
     rate: float | None

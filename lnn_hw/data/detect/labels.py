@@ -13,7 +13,7 @@ from lnn_hw.data.columns import Wanted
 from lnn_hw.data.detect.findings import Findings, spread
 from lnn_hw.data.folders import FIRST_FOLDER, Listing, Recording, stem_of, suffix_of
 from lnn_hw.data.formats.loaded import LABEL
-from lnn_hw.data.group_words import Kind, are_settings, kind_of, words_in
+from lnn_hw.data.group_words import GroupKind, are_settings, kind_of, words_in
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.arrangement import MAX_DEPTH, MAX_PART, LabelSource, pattern_fault
 from lnn_hw.rules.fields import Field
@@ -54,7 +54,7 @@ class Likelihood(IntEnum):
 
 
 @dataclass(frozen=True)
-class Reading:
+class PathLabelling:
     """One way to take the labels from the paths, and the label that each recording then has."""
 
     source: LabelSource
@@ -68,12 +68,12 @@ class Reading:
     def likelihood(self) -> Likelihood:
         spelled = [words_in(label) for label in self.distinct]
         kinds = [_numbered_kind(label) for label in self.distinct]
-        if min(kinds) >= Kind.OCCASION and max(kinds) < Kind.SETTING:
+        if min(kinds) >= GroupKind.OCCASION and max(kinds) < GroupKind.SETTING:
             return Likelihood.OCCASIONS
         if any(_LABEL_WORDS.fullmatch(word) for words in spelled for word in words):
             return Likelihood.LABELS
         if (
-            max(kinds) < Kind.UNKNOWN
+            max(kinds) < GroupKind.UNKNOWN
             or sum(map(bool, map(_FIRST_NAMES.fullmatch, self.distinct))) > 1
         ):
             return Likelihood.GROUPS
@@ -81,7 +81,7 @@ class Reading:
             return Likelihood.NUMBERS
         return Likelihood.WORDS
 
-    def crosses(self, other: "Reading") -> bool:
+    def crosses(self, other: "PathLabelling") -> bool:
         """Whether neither's labels merely divide those of the other."""
         pairs = len(set(zip(self.labels, other.labels, strict=True)))
         return pairs > max(len(self.distinct), len(other.distinct))
@@ -170,7 +170,9 @@ def find_in_paths(findings: Findings) -> None:
         findings.settle(labels=chosen.source)
 
 
-def _ask_about_takes(findings: Findings, found: Sequence[Recording], reading: Reading) -> None:
+def _ask_about_takes(
+    findings: Findings, found: Sequence[Recording], reading: PathLabelling
+) -> None:
     """Labels such as `walk_1`, `walk_2` and `sit_1`, with one recording each, may count takes."""
     words = [re.sub(r"[ _-]*\d.*", "", label) for label in reading.labels]
     counts = Counter(words)
@@ -185,7 +187,7 @@ def _ask_about_takes(findings: Findings, found: Sequence[Recording], reading: Re
             )
 
 
-def _ask_about_texts(findings: Findings, recording: Recording, reading: Reading) -> None:
+def _ask_about_texts(findings: Findings, recording: Recording, reading: PathLabelling) -> None:
     """A column of words may hold the labels as well as the files' names may."""
     if wav.is_sound(recording.path):
         return
@@ -235,18 +237,18 @@ def _hold_labels(findings: Findings, found: Sequence[Recording]) -> bool:
     return False
 
 
-def _varied(sources: Sequence[LabelSource], found: Sequence[Recording]) -> list[Reading]:
+def _varied(sources: Sequence[LabelSource], found: Sequence[Recording]) -> list[PathLabelling]:
     """The readings that give every recording a label, and give two labels or more."""
     readings = []
     for source in sources:
         if folders.label_of(found[0].key, source):
             labels = [cells.folded(folders.label_of(each.key, source)) for each in found]
             if (all(labels) and 1 < len(set(labels)) <= MAX_LABELS) or source == FIRST_FOLDER:
-                readings.append(Reading(source, labels))
+                readings.append(PathLabelling(source, labels))
     return [each for each in readings if all(each.labels) and len(each.distinct) > 1]
 
 
-def _name_readings(found: Sequence[Recording]) -> list[Reading]:
+def _name_readings(found: Sequence[Recording]) -> list[PathLabelling]:
     """The whole name, and then those of its parts that divide the recordings in another way."""
     whole = _varied([LabelSource("name")], found)
     if whole and len(whole[0].distinct) == len(found):
@@ -278,23 +280,23 @@ def _name_readings(found: Sequence[Recording]) -> list[Reading]:
     return readings
 
 
-def _ends_in_numbers(part: Reading, count: int) -> bool:
+def _ends_in_numbers(part: PathLabelling, count: int) -> bool:
     return part.source.number == count and all(label.isdigit() for label in part.distinct)
 
 
-def _is_divided(part: Reading, whole: Reading) -> bool:
+def _is_divided(part: PathLabelling, whole: PathLabelling) -> bool:
     """Whether each label of a part of the names stands in several whole ones."""
     pairs = set(zip(part.labels, whole.labels, strict=True))
     return min(Counter(label for label, _ in pairs).values()) > 1
 
 
-def _same(first: Reading, second: Reading) -> bool:
+def _same(first: PathLabelling, second: PathLabelling) -> bool:
     return len(first.distinct) == len(second.distinct) and not first.crosses(second)
 
 
 def _without_sessions(
-    levels: list[Reading], by_name: list[Reading], found: Sequence[Recording]
-) -> list[Reading]:
+    levels: list[PathLabelling], by_name: list[PathLabelling], found: Sequence[Recording]
+) -> list[PathLabelling]:
     """The levels of folders, less one such as `walk_1` and `walk_2` that holds joined files."""
     if not (by_name and levels and found[0].sensors) or len(levels[-1].distinct) < len(found):
         return levels
@@ -303,7 +305,9 @@ def _without_sessions(
     return levels[:-1] if is_dated or is_repeated else levels
 
 
-def _for_health(readings: list[Reading], healthy_folders: Sequence[str]) -> Reading | None:
+def _for_health(
+    readings: list[PathLabelling], healthy_folders: Sequence[str]
+) -> PathLabelling | None:
     """Where all is said to be healthy, only folders and names that may tell of faults count."""
     for reading in readings:
         if healthy_folders and health.healthy_folders(reading.distinct, healthy_folders):
@@ -315,7 +319,9 @@ def _for_health(readings: list[Reading], healthy_folders: Sequence[str]) -> Read
     return next((each for each in readings if each.source.kind == "folder"), None)
 
 
-def _likeliest(findings: Findings, levels: list[Reading], by_name: list[Reading]) -> Reading | None:
+def _likeliest(
+    findings: Findings, levels: list[PathLabelling], by_name: list[PathLabelling]
+) -> PathLabelling | None:
     readings = [each for each in levels if each.likelihood < Likelihood.OCCASIONS]
     readings += [each for each in by_name if each.likelihood < Likelihood.GROUPS]
     if not readings:
@@ -351,18 +357,18 @@ def _likeliest(findings: Findings, levels: list[Reading], by_name: list[Reading]
     return first
 
 
-def _is_worded(reading: Reading) -> bool:
+def _is_worded(reading: PathLabelling) -> bool:
     return reading.likelihood <= Likelihood.WORDS
 
 
-def _rivals(first: Reading, rest: list[Reading]) -> Iterator[Reading]:
+def _rivals(first: PathLabelling, rest: list[PathLabelling]) -> Iterator[PathLabelling]:
     for other in rest:
         is_part = first.source.kind == "name" and not first.source.number
         if other.likelihood < Likelihood.GROUPS and (is_part or first.crosses(other)):
             yield other
 
 
-def _is_as_likely(rival: Reading, first: Reading) -> bool:
+def _is_as_likely(rival: PathLabelling, first: PathLabelling) -> bool:
     """Whether the user must choose. A folder is the label more often than a part of a name is."""
     if first.source.kind == "name":
         # In `7_ann_32`, the first part may be the label, however it looks.
@@ -376,11 +382,11 @@ def _is_as_likely(rival: Reading, first: Reading) -> bool:
     return rival.likelihood <= first.likelihood or not _is_worded(first)
 
 
-def _numbered_kind(name: str) -> Kind:
+def _numbered_kind(name: str) -> GroupKind:
     """What a name such as `person_03`, `S1` or a date stands for."""
     words = words_in(name)
     if _DATE.search(name) and not re.search(r"[^\W\d_]{2}", _DATE.sub("", name)):
-        return Kind.OCCASION
+        return GroupKind.OCCASION
     if len(words) < 2 or not (all(map(str.isdigit, words[1:])) or len(words[1]) == 1):
-        return Kind.UNKNOWN
-    return Kind.PERSON if words[0] in ("p", "s") else kind_of(words[0])
+        return GroupKind.UNKNOWN
+    return GroupKind.PERSON if words[0] in ("p", "s") else kind_of(words[0])

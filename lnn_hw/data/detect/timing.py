@@ -28,7 +28,7 @@ MOST_UNUSUAL = 0.15
 
 
 @dataclass(frozen=True)
-class Pace:
+class FileTiming:
     """How one file's samples come.
 
     Attributes:
@@ -177,10 +177,10 @@ def _unit_for(findings: Findings, glance: Glance) -> str:
     return ""
 
 
-def _pace(glance: Glance, unit: str, splits: bool) -> Pace | None:
+def _pace(glance: Glance, unit: str, splits: bool) -> FileTiming | None:
     unit = glance.unit or unit
     if glance.stamps is None or not unit:
-        return Pace(glance.rate) if glance.rate else None
+        return FileTiming(glance.rate) if glance.rate else None
     seconds = glance.stamps * float(units.SECONDS[unit])
     if not (step := step_of(seconds, "s")):
         return None
@@ -190,7 +190,7 @@ def _pace(glance: Glance, unit: str, splits: bool) -> Pace | None:
     has_gaps = not _are_wraps(glance.stamps, starts).all()
     stretches = resampling.bounds([*starts, *known], len(seconds))
     is_uneven = _is_uneven(max((seconds[a:b] for a, b in stretches), key=len))
-    return Pace(1 / step.steady, step.doubt, is_uneven, gap if has_gaps else None)
+    return FileTiming(1 / step.steady, step.doubt, is_uneven, gap if has_gaps else None)
 
 
 def _are_wraps(stamps: NDArray[np.float64], rows: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -209,7 +209,7 @@ def _is_uneven(seconds: NDArray[np.float64]) -> bool:
     return bool(strays > MOST_JITTER and is_unusual.mean() > MOST_UNUSUAL)
 
 
-def _common_rate(paces: Sequence[Pace], differ: bool) -> Fraction:
+def _common_rate(paces: Sequence[FileTiming], differ: bool) -> Fraction:
     """A round rate near that of the slowest recordings, so that none must have samples invented."""
     rates = np.array([pace.rate for pace in paces])
     if differ:

@@ -16,18 +16,18 @@ from lnn_hw.rules.units import COUNTS
 _UNITS = {"wav": COUNTS, "n/a": ""}
 
 
-class _Sensor(BaseModel):
+class _PayloadAxis(BaseModel):
     name: str
     units: str = ""
 
 
 class _Payload(BaseModel):
     interval_ms: float
-    sensors: list[_Sensor] = Field(min_length=1, max_length=MAX_FIELDS)
+    sensors: list[_PayloadAxis] = Field(min_length=1, max_length=MAX_FIELDS)
     values: list[Any]
 
 
-class _Sample(BaseModel):
+class _SampleFile(BaseModel):
     payload: _Payload
 
 
@@ -51,7 +51,7 @@ def from_cbor(path: Path) -> Loaded:
 
 def _loaded(path: Path, document: Any) -> Loaded:
     try:
-        payload = _Sample.model_validate(document).payload
+        payload = _SampleFile.model_validate(document).payload
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         where = ".".join(map(str, first["loc"])) or "the file"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from amaranth import C, Cat, Module, Mux, Signal, Value
 
 from lnn_hw.hdl.folded.instructions import LEAP_BITS, ROUNDS, SCALES, SHIFTS, WEIGHS, Action
-from lnn_hw.hdl.folded.sequencer import Sequencer
+from lnn_hw.hdl.folded.sequencer import InstructionSequencer
 from lnn_hw.hdl.units import register
 
 LOADS = {Action.LOAD, Action.LOAD_IF, Action.LOAD_UNLESS, Action.LOAD_NEGATED}
@@ -18,14 +18,14 @@ ADDS = LOADS | {Action.ADD, Action.ADD_IF, Action.SUBTRACT}
 NEGATES = {Action.NEGATE, Action.MAGNITUDE}
 
 
-class Term(NamedTuple):
+class Addend(NamedTuple):
     """A number, which is its `bits` plus a `carry`."""
 
     bits: Value
     carry: Value
 
 
-def accumulate(m: Module, control: Sequencer, value: Value, acc: Signal) -> None:
+def accumulate(m: Module, control: InstructionSequencer, value: Value, acc: Signal) -> None:
     """Drives the accumulator. `value` is the cell that the instruction of a cycle ago has read."""
     lag, does = control.path.lag, control.does
     operand, product, negative = _weighed(m, control, value, len(acc))
@@ -59,7 +59,9 @@ def accumulate(m: Module, control: Sequencer, value: Value, acc: Signal) -> None
         m.d.sync += acc.eq(Mux(zero, 0, Cat(total[0] | compares & ~sign, total[1:])))
 
 
-def _weighed(m: Module, control: Sequencer, value: Value, bits: int) -> tuple[Value, Value, Value]:
+def _weighed(
+    m: Module, control: InstructionSequencer, value: Value, bits: int
+) -> tuple[Value, Value, Value]:
     """The operand, and its product with a symbol, which comes `lag` cycles after the issue.
 
     The operand is held as its complement whenever the first lane's digit is negative. So that
@@ -99,17 +101,17 @@ def _weighed(m: Module, control: Sequencer, value: Value, bits: int) -> tuple[Va
         if lane:
             differs = (digit[2] ^ booth[2]) & digit.any() & ~digit.all()
             product ^= register(m, differs, f"differs{lane}").replicate(bits)
-        terms.append(Term(product, register(m, negatives[-1], f"lane_negative{lane}")))
+        terms.append(Addend(product, register(m, negatives[-1], f"lane_negative{lane}")))
     while len(terms) > 1:
         pairs = (terms[k : k + 2] for k in range(0, len(terms), 2))
         terms = [_joined(m, pair, f"sum{len(terms)}_{k}") for k, pair in enumerate(pairs)]
     return operand, terms[0].bits, negatives[0]
 
 
-def _joined(m: Module, terms: list[Term], name: str) -> Term:
+def _joined(m: Module, terms: list[Addend], name: str) -> Addend:
     """The sum of one or two terms, a cycle later. Its adder takes in one carry."""
     bits = terms[0].bits if len(terms) == 1 else _sum(terms[0].bits, *terms[1])
-    return Term(register(m, bits, name), register(m, terms[0].carry, f"{name}_carry0"))
+    return Addend(register(m, bits, name), register(m, terms[0].carry, f"{name}_carry0"))
 
 
 def _sum(a: Value, b: Value, carry: Value) -> Value:

@@ -7,14 +7,23 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from lnn_hw.graph import ops
-from lnn_hw.graph.loops import Cell, Earlier, Loop, Magnitude, Output, Ring, Row, Step
+from lnn_hw.graph.loops import (
+    CellOperand,
+    Loop,
+    LoopStep,
+    Magnitude,
+    Output,
+    RingArray,
+    Row,
+    StepOperand,
+)
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import BIT, Stateful
 from lnn_hw.graph.tapes import Scan, Tape
 from lnn_hw.hdl.folded.instructions import Action, Base, Column, Instruction
 from lnn_hw.hdl.folded.rows import add_rows
 from lnn_hw.hdl.folded.scanning import add_scans, fetch, point_at
-from lnn_hw.hdl.folded.writer import Machine, Writer, is_uniform, minus
+from lnn_hw.hdl.folded.writer import InstructionWriter, Machine, is_uniform, minus
 
 
 @dataclass(frozen=True)
@@ -35,11 +44,11 @@ class Moment(NamedTuple):
     """Once an instruction has run, the accumulator holds a step's value less what is `pending`."""
 
     instruction: Instruction
-    steps: Sequence[Step]
+    steps: Sequence[LoopStep]
     pending: Column
 
 
-class Routine(Writer):
+class Routine(InstructionWriter):
     """The accumulator holds the value `current`, less `pending`, which is added only when needed.
 
     `position` is the number of the step that is being written. `frame` is the frame's latest cell
@@ -50,7 +59,7 @@ class Routine(Writer):
         self, machine: Machine, loop: Loop, frame: Column, cells: range, last: int
     ) -> None:
         super().__init__(machine, len(loop), frame)
-        self.steps: list[Sequence[Step]] = list(zip(*loop, strict=True))
+        self.steps: list[Sequence[LoopStep]] = list(zip(*loop, strict=True))
         self.args = [_operands(steps) for steps in self.steps]
         self.unread = Counter(arg for args in self.args for arg in args)
         self.homes: dict[Value, Column] = {}
@@ -84,7 +93,7 @@ class Routine(Writer):
             and number in self.args[number + 1]
         )
 
-    def _finish(self, steps: Sequence[Step], frame: range) -> None:
+    def _finish(self, steps: Sequence[LoopStep], frame: range) -> None:
         """Stores a step's value, and frees the scratch cells that it was the last to read."""
         number = self.position
         for arg in self.args[number]:
@@ -101,7 +110,7 @@ class Routine(Writer):
         if self.blocks[-1].code:
             self.moments.append(Moment(self.blocks[-1].code[-1], steps, self.pending))
 
-    def _compute(self, steps: Sequence[Step], args: list[Value]) -> None:
+    def _compute(self, steps: Sequence[LoopStep], args: list[Value]) -> None:
         def each(name: str) -> Any:
             return tuple(getattr(step.op, name) for step in steps)
 
@@ -144,7 +153,7 @@ class Routine(Writer):
                 self._take_up(args[0])
                 bases = minus(self._bases(steps), each("first"))
                 self.emit(Action.LOAD, Base.POINTER, self._index(bases, _ranges(steps, 0)))
-            case Ring():
+            case RingArray():
                 self._ring(steps, *args)
             case Tape():
                 self._record(op, *args)
@@ -160,13 +169,15 @@ class Routine(Writer):
             case _:
                 raise TypeError(f"the folded style has no instructions for {op}")
 
-    def _row(self, steps: Sequence[Step], weights: Sequence[Column]) -> None:
+    def _row(self, steps: Sequence[LoopStep], weights: Sequence[Column]) -> None:
         self._take_up(None)
         self.number(Action.LOAD, self.same(0))
-        cells = ([arg.number for arg in step.args if isinstance(arg, Cell)] for step in steps)
+        cells = (
+            [arg.number for arg in step.args if isinstance(arg, CellOperand)] for step in steps
+        )
         add_rows(self, [list(zip(*row, strict=True)) for row in zip(cells, weights, strict=True)])
 
-    def _dot(self, steps: Sequence[Step], args: list[Value], weights: list[Column]) -> None:
+    def _dot(self, steps: Sequence[LoopStep], args: list[Value], weights: list[Column]) -> None:
         terms, ones = list(range(len(args))), (self.same(1), self.same(-1))
         if self.position - 1 in self.deferred:
             condition, value, _ = self.args[self.position - 1]
@@ -207,7 +218,7 @@ class Routine(Writer):
                 self.at(Action.ADD_IF, self.same(self.storage.constant(weights[k][0])))
             fresh = False
 
-    def _is_gate(self, steps: Sequence[Step], term: int, weights: Column) -> bool:
+    def _is_gate(self, steps: Sequence[LoopStep], term: int, weights: Column) -> bool:
         """Whether a term is a bit that adds the same constant in many turns."""
         if self.passes == 1 or abs(weights[0]) == 1 or not is_uniform(weights):
             return False
@@ -223,7 +234,7 @@ class Routine(Writer):
         self.shift(amounts, rounds)
         self.pending = tuple(x >> k for x, k in zip(self.pending, amounts, strict=True))
 
-    def _clamp(self, steps: Sequence[Step], lows: Column, highs: Column) -> None:
+    def _clamp(self, steps: Sequence[LoopStep], lows: Column, highs: Column) -> None:
         if not is_uniform(lows):
             lows = tuple(step.range.lo for step in steps)
         if not is_uniform(highs):
@@ -246,7 +257,7 @@ class Routine(Writer):
         self._test(condition)
         self._read(action, other)
 
-    def _extreme(self, steps: Sequence[Step], args: list[Value], largest: bool) -> None:
+    def _extreme(self, steps: Sequence[LoopStep], args: list[Value], largest: bool) -> None:
         held = 1 if args[1] == self.current else 0
         self._take_up(args[held])
         cells = self._cells(args[1 - held])
@@ -255,7 +266,7 @@ class Routine(Writer):
         self._by_sign(Action.FLOOR if largest else Action.CEILING, gaps, self.same(0))
         self.at(Action.ADD, cells)
 
-    def _multiply(self, steps: Sequence[Step], args: list[Value]) -> None:
+    def _multiply(self, steps: Sequence[LoopStep], args: list[Value]) -> None:
         self._take_up(None)
         widths = [max(bounds.signed_width for bounds in _ranges(steps, k)) for k in (0, 1)]
         factor = widths.index(min(widths))
@@ -265,7 +276,7 @@ class Routine(Writer):
         self.at(Action.TIMES, self._cells(args[1 - factor])).cycles = width
 
     def _ring(
-        self, steps: Sequence[Step], x: Value, started: Value, oldest: Value, newest: Value
+        self, steps: Sequence[LoopStep], x: Value, started: Value, oldest: Value, newest: Value
     ) -> None:
         """A word that was never written is read, but never reaches the accumulator."""
         self._take_up(None)
@@ -309,8 +320,8 @@ class Routine(Writer):
         """Scratch cells that hold nothing, for use within one step."""
         return (self.storage.scratch(k) for k in count() if k not in self.scratch.values())
 
-    def _bases(self, steps: Sequence[Step]) -> Column:
-        arrays = (step.op for step in steps if isinstance(step.op, ops.Table | Ring))
+    def _bases(self, steps: Sequence[LoopStep]) -> Column:
+        arrays = (step.op for step in steps if isinstance(step.op, ops.Table | RingArray))
         return tuple(self.storage.bases[array] for array in arrays)
 
     def _index(self, bases: Column, ranges: Sequence[Range]) -> int:
@@ -373,10 +384,12 @@ class Routine(Writer):
                 return False
         return False
 
-    def _keeps_flag(self, steps: Sequence[Step]) -> bool:
+    def _keeps_flag(self, steps: Sequence[LoopStep]) -> bool:
         if isinstance(steps[0].op, ops.Dot):
             return all(bounds | BIT != BIT for bounds in steps[0].bounds)
-        return not isinstance(steps[0].op, ops.Select | ops.Compare | ops.TNorm | Ring | Stateful)
+        return not isinstance(
+            steps[0].op, ops.Select | ops.Compare | ops.TNorm | RingArray | Stateful
+        )
 
     def _ranges_of(self, value: int) -> list[Range]:
         pairs = zip(self.steps, self.args, strict=True)
@@ -411,19 +424,19 @@ class Routine(Writer):
             self.flag = value
 
 
-def _operands(steps: Sequence[Step]) -> list[Value]:
+def _operands(steps: Sequence[LoopStep]) -> list[Value]:
     if isinstance(steps[0].op, Row):
         return []
     values: list[Value] = []
     for args in zip(*(step.args for step in steps), strict=True):
-        if isinstance(args[0], Earlier):
+        if isinstance(args[0], StepOperand):
             values.append(args[0].step)
-        elif isinstance(args[0], Cell):
+        elif isinstance(args[0], CellOperand):
             values.append(Cells(tuple(arg.number for arg in args)))
         else:
             values.append(Numbers(tuple(arg.value for arg in args)))
     return values
 
 
-def _ranges(steps: Sequence[Step], operand: int) -> list[Range]:
+def _ranges(steps: Sequence[LoopStep], operand: int) -> list[Range]:
     return [step.bounds[operand] for step in steps]

@@ -8,11 +8,11 @@ from amaranth import C, Cat, Module, Mux, Signal, Value, signed
 from lnn_hw.graph import ops, state
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.passes import optimise
-from lnn_hw.hdl.core import WIDE_SAMPLE, Core, Probe, Target
+from lnn_hw.hdl.core import WIDE_SAMPLE, Core, SignalProbe, Target
 from lnn_hw.hdl.folded.accumulator import accumulate
-from lnn_hw.hdl.folded.instructions import READS, STORES, Action, Datapath
-from lnn_hw.hdl.folded.plan import Plan, choose
-from lnn_hw.hdl.folded.sequencer import Sequencer
+from lnn_hw.hdl.folded.instructions import READS, STORES, Action, EngineParts
+from lnn_hw.hdl.folded.plan import EnginePlan, choose
+from lnn_hw.hdl.folded.sequencer import InstructionSequencer
 from lnn_hw.hdl.memories import filled, padded, scratch
 from lnn_hw.hdl.units import pick, register
 from lnn_hw.words import positions
@@ -24,8 +24,8 @@ FEW_READINGS = 4
 class FoldedCore(Core):
     """Works on one sample at a time, and takes it from the port once it has read every input.
 
-    `lanes` is their number, or else a whole datapath. See `Plan` for `pace` and `burst`. A tunable
-    register is read or written in `access` cycles, while the core is `idle`.
+    `lanes` is their number, or else a whole datapath. See `EnginePlan` for `pace` and `burst`. A
+    tunable register is read or written in `access` cycles, while the core is `idle`.
 
     Of captured tapes, it takes the `captured_word` a cycle after it `reads_captured` at the
     `captured_address`.
@@ -36,13 +36,13 @@ class FoldedCore(Core):
         graph: Graph,
         output_widths: Sequence[int],
         target: Target | None = None,
-        lanes: int | Datapath = 1,
+        lanes: int | EngineParts = 1,
     ) -> None:
         super().__init__(graph, output_widths)
         self.target, self.idle = target or Target(), Signal(name="resting")
         graph = optimise(graph)
-        if isinstance(lanes, Datapath):
-            self.plan = plan = Plan(graph, self.output_widths, self.target, lanes)
+        if isinstance(lanes, EngineParts):
+            self.plan = plan = EnginePlan(graph, self.output_widths, self.target, lanes)
         else:
             self.plan = plan = choose(graph, self.output_widths, self.target, lanes)
         code, rates, lag = plan.code, plan.rates, plan.path.lag
@@ -63,7 +63,7 @@ class FoldedCore(Core):
         unsure = [end - cycles for need, end, cycles in code.skips if not rates.covers(need, due)]
         mask = (1 << plan.accumulator_bits) - 1
         self.probes = {
-            name: Probe("accumulator", cycle - code.accepted, offset, mask)
+            name: SignalProbe("accumulator", cycle - code.accepted, offset, mask)
             for name, (cycle, offset) in sorted(code.signals.items(), key=lambda item: item[1][0])
             if cycle < min(unsure, default=math.inf)
         }
@@ -90,7 +90,7 @@ class FoldedCore(Core):
         acc = Signal(signed(plan.accumulator_bits), name="accumulator", reset_less=True)
         near = Signal(signed(plan.storage.bits), name="near")
         lent = plan.program.tuned + self.tuning.address if self.tunables else None
-        control = Sequencer(m, plan.code, self.target, acc, near[0], lent)
+        control = InstructionSequencer(m, plan.code, self.target, acc, near[0], lent)
         self._handshake(m, control)
         self._near_memory(m, control, acc, near)
         value: Value = near
@@ -106,7 +106,7 @@ class FoldedCore(Core):
         m.d.comb += self.results.payload.eq(Cat(*outputs, acc[: self.output_widths[-1]]))
         return m
 
-    def _handshake(self, m: Module, control: Sequencer) -> None:
+    def _handshake(self, m: Module, control: InstructionSequencer) -> None:
         valid, lag = Signal(name="finished"), self.plan.path.lag
         starts = control.idle & self.samples.valid & ~valid
         if self.tunables:
@@ -119,7 +119,9 @@ class FoldedCore(Core):
             self.results.valid.eq(valid),
         ]
 
-    def _near_memory(self, m: Module, control: Sequencer, acc: Signal, near: Signal) -> None:
+    def _near_memory(
+        self, m: Module, control: InstructionSequencer, acc: Signal, near: Signal
+    ) -> None:
         """The program never uses a cell in the cycle that writes it."""
         storage, lag = self.plan.storage, self.plan.path.lag
         cells = [storage.contents.get(cell, 0) for cell in range(storage.length)]
@@ -151,7 +153,7 @@ class FoldedCore(Core):
             near.eq(read.data),
         ]
 
-    def _far_memory(self, m: Module, control: Sequencer, acc: Signal) -> Value:
+    def _far_memory(self, m: Module, control: InstructionSequencer, acc: Signal) -> Value:
         """A store here always waits, so one address serves for reading and writing."""
         storage, far = self.plan.storage, self.plan.storage.far
         if far.captured:
@@ -185,7 +187,7 @@ class FoldedCore(Core):
         ]
         return word
 
-    def _reading(self, m: Module, control: Sequencer) -> Value:
+    def _reading(self, m: Module, control: InstructionSequencer) -> Value:
         """The reading of the cell that is being written, or else 0."""
         started, readings = Signal(name="started"), self.plan.program.readings
         with m.If(self.samples.ready):

@@ -103,7 +103,7 @@ LEAP_BITS = 2
 
 
 @dataclass(frozen=True)
-class Datapath:
+class EngineParts:
     """What an engine has. Each lane adds two bits of a weight a cycle.
 
     One that `leaps` is built for speed. It shifts by several bits in a cycle, and unrolls some of
@@ -151,8 +151,8 @@ class Instruction:
     cycles: Sequence[int] | None = None
     cells: Sequence[int] | None = None
     feed: Sequence[Sequence[Packed]] | None = None
-    target: "Block | None" = None
-    goes: "Sequence[Block | None] | None" = None
+    target: "BasicBlock | None" = None
+    goes: "Sequence[BasicBlock | None] | None" = None
 
     @property
     def opcode(self) -> int:
@@ -164,7 +164,7 @@ class Instruction:
 
 
 @dataclass(eq=False)
-class Block:
+class BasicBlock:
     """Instructions that are entered at the first. It is the word of the number `start`."""
 
     code: list[Instruction] = field(default_factory=list)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from lnn_hw.graph.graph import Graph
-from lnn_hw.graph.loops import Program
-from lnn_hw.graph.rates import Need, Rates
+from lnn_hw.graph.loops import LoopProgram
+from lnn_hw.graph.rates import Need, NodeRates
 from lnn_hw.graph.rolling import roll
 from lnn_hw.hdl.core import Resources, Target
-from lnn_hw.hdl.folded.instructions import Action, Datapath
-from lnn_hw.hdl.folded.program import Code
-from lnn_hw.hdl.folded.storage import Storage, choose_far
+from lnn_hw.hdl.folded.instructions import Action, EngineParts
+from lnn_hw.hdl.folded.program import MachineCode
+from lnn_hw.hdl.folded.storage import EngineStorage, choose_far
 from lnn_hw.hdl.folded.unrolling import unrolled
 from lnn_hw.hdl.folded.writer import Machine
 
@@ -22,28 +22,28 @@ QUEUE_CYCLES = 4
 
 
 @lru_cache(maxsize=2)
-def _rolled(graph: Graph) -> tuple[Rates, Program]:
+def _rolled(graph: Graph) -> tuple[NodeRates, LoopProgram]:
     """Several engines are planned for one graph."""
-    rates = Rates(graph)
+    rates = NodeRates(graph)
     return rates, roll(rates)
 
 
-class Plan:
+class EnginePlan:
     """A sample takes at most `longest` cycles, and at most `pace` on average over a block.
 
     Slow parts can put the engine up to `burst` cycles behind that pace. `graph` is optimised.
     """
 
     def __init__(
-        self, graph: Graph, output_widths: Sequence[int], target: Target, path: Datapath
+        self, graph: Graph, output_widths: Sequence[int], target: Target, path: EngineParts
     ) -> None:
         self.path, (self.rates, self.program) = path, _rolled(graph)
         if path.leaps:
             self.program = unrolled(self.program, self.rates)
         far = choose_far(self.program, USUAL_EXTRAS, target)
         for _ in range(2):
-            self.storage = storage = Storage(self.program, graph.tunables, far)
-            self.code = code = Code(self.program, Machine(path, storage), len(output_widths))
+            self.storage = storage = EngineStorage(self.program, graph.tunables, far)
+            self.code = code = MachineCode(self.program, Machine(path, storage), len(output_widths))
             before, far = far, choose_far(self.program, storage.extras, target)
             if far == before:
                 break
@@ -108,10 +108,10 @@ class Plan:
         return round(port + arithmetic + control + outputs + tuning)
 
 
-def choose(graph: Graph, output_widths: Sequence[int], target: Target, lanes: int) -> Plan:
+def choose(graph: Graph, output_widths: Sequence[int], target: Target, lanes: int) -> EnginePlan:
     """The smaller engine of so many lanes, unless only the one that leaps can keep up."""
-    plan = Plan(graph, output_widths, target, Datapath(lanes))
+    plan = EnginePlan(graph, output_widths, target, EngineParts(lanes))
     if plan.load(target) <= 1:
         return plan
-    quicker = Plan(graph, output_widths, target, Datapath(lanes, leaps=True))
+    quicker = EnginePlan(graph, output_widths, target, EngineParts(lanes, leaps=True))
     return quicker if quicker.load(target) < plan.load(target) else plan

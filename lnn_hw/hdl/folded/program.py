@@ -15,10 +15,10 @@ from lnn_hw.hdl.folded.instructions import (
     WAITS,
     Action,
     Base,
-    Block,
+    BasicBlock,
     Instruction,
 )
-from lnn_hw.hdl.folded.writer import Machine, Writer, highest_first
+from lnn_hw.hdl.folded.writer import InstructionWriter, Machine, highest_first
 
 # A routine has a branch for each other that follows it this often. If as many more follow it less
 # often, it takes their addresses from the stream.
@@ -30,7 +30,7 @@ LONGEST_GAP = 12
 FIELD_BITS = 16 - OPCODE_BITS
 
 
-class Code:
+class MachineCode:
     """The instructions for a program of loops, and the cycles of a sample that skips nothing.
 
     That sample is taken from the port in the cycle `accepted`, and its last instruction is issued
@@ -41,12 +41,12 @@ class Code:
     accumulator has it, less an offset.
     """
 
-    def __init__(self, program: loops.Program, machine: Machine, outputs: int) -> None:
+    def __init__(self, program: loops.LoopProgram, machine: Machine, outputs: int) -> None:
         self.program, self.machine, self.path = program, machine, machine.path
         self._last_output = outputs - 1
-        self._blocks: list[Block] = []
+        self._blocks: list[BasicBlock] = []
         self._moments: list[Moment] = []
-        self._dispatches: list[tuple[Instruction, list[Block]]] = []
+        self._dispatches: list[tuple[Instruction, list[BasicBlock]]] = []
         self._needs: dict[Instruction, Need] = {}
         self._frame = program.frame.start - 1
         self._start()
@@ -90,7 +90,7 @@ class Code:
             for cells in _runs(program.state):
                 self._sweep(self._writer(), Action.CLEAR, cells)
             turns = [
-                (loops.Step(loops.COPY, (ops.Const(x),), (Range(x, x),), Range(x, x), cell),)
+                (loops.LoopStep(loops.COPY, (ops.Const(x),), (Range(x, x),), Range(x, x), cell),)
                 for cell, x in program.initial.items()
             ]
             if turns:
@@ -99,26 +99,28 @@ class Code:
             self._blocks.append(landing)
         self._writer().emit(Action.ACCEPT)
 
-    def _writer(self) -> Writer:
-        writer = Writer(self.machine, 1)
+    def _writer(self) -> InstructionWriter:
+        writer = InstructionWriter(self.machine, 1)
         self._blocks += writer.blocks
         return writer
 
-    def _sweep(self, writer: Writer, action: Action, cells: range) -> None:
+    def _sweep(self, writer: InstructionWriter, action: Action, cells: range) -> None:
         if cells:
             writer.span((cells.start,), (len(cells),))
             writer.emit(action, Base.POINTER).cycles = (len(cells),)
 
-    def _guard(self, cell: int, need: Need) -> Block:
+    def _guard(self, cell: int, need: Need) -> BasicBlock:
         """Skips what follows unless a cell holds 1. Returns the block on which that lands."""
-        writer, landing = self._writer(), Block()
+        writer, landing = self._writer(), BasicBlock()
         writer.emit(Action.TEST, field=cell)
         skip = writer.emit(Action.SKIP)
         skip.target, self._needs[skip] = landing, need
         return landing
 
-    def _section(self, section: loops.Section) -> None:
-        landing = Block() if section.guard is None else self._guard(section.guard, section.need)
+    def _section(self, section: loops.LoopSection) -> None:
+        landing = (
+            BasicBlock() if section.guard is None else self._guard(section.guard, section.need)
+        )
         cells, before = self.program.frame, self._frame
         frames: list[list[int]] = [[] for _ in section.loops]
         for number in section.order:
@@ -136,17 +138,17 @@ class Code:
         self._link(routines, section.order, landing)
         self._blocks.append(landing)
 
-    def _link(self, routines: Sequence[Routine], order: Sequence[int], landing: Block) -> None:
+    def _link(self, routines: Sequence[Routine], order: Sequence[int], landing: BasicBlock) -> None:
         """Ends each routine with the way to whichever comes after each of its turns."""
         entries = [*(routine.blocks[0] for routine in routines), landing]
-        successors: list[list[Block]] = [[] for _ in routines]
+        successors: list[list[BasicBlock]] = [[] for _ in routines]
         for number, following in pairwise([*order, -1]):
             successors[number].append(entries[following])
         for routine, goes, below in zip(routines, successors, entries[1:], strict=True):
             self._moments += routine.moments
-            self._blocks += [*routine.blocks, Block(self._exit(goes, below))]
+            self._blocks += [*routine.blocks, BasicBlock(self._exit(goes, below))]
 
-    def _exit(self, goes: list[Block], below: Block) -> list[Instruction]:
+    def _exit(self, goes: list[BasicBlock], below: BasicBlock) -> list[Instruction]:
         """Branches to the commonest blocks first. `below` is the one that needs no jump."""
         counts, code = Counter(goes), []
         targets = [block for block, _ in counts.most_common()]

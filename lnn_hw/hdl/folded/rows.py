@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from lnn_hw.hdl.folded.instructions import Action, Base, Block, Datapath, Packed
-from lnn_hw.hdl.folded.writer import Writer
+from lnn_hw.hdl.folded.instructions import Action, Base, BasicBlock, EngineParts, Packed
+from lnn_hw.hdl.folded.writer import InstructionWriter
 
 # The bits of the stream, roughly, that tell where a run lies and how wide its weights are.
 RUN_BITS = 24
@@ -21,7 +21,7 @@ FORMS = Action.ROW, Action.SPARSE_ROW, Action.VARIED_ROW
 Term = tuple[int, int]
 
 
-class Run(NamedTuple):
+class TermRun(NamedTuple):
     """Terms in the order of their cells, whose weights have up to `width` symbols."""
 
     terms: list[Term]
@@ -29,14 +29,14 @@ class Run(NamedTuple):
     ends_row: bool
 
 
-def add_rows(writer: Writer, rows: Sequence[Sequence[Term]]) -> None:
+def add_rows(writer: InstructionWriter, rows: Sequence[Sequence[Term]]) -> None:
     """Adds one row to the accumulator in each of the writer's passes."""
     path, ordered = writer.path, [_merged(row) for row in rows]
     forms = {form: _runs(ordered, form, path) for form in FORMS}
     form = min(FORMS, key=lambda form: forms[form][0])
     runs, sparse = forms[form][1], form == Action.SPARSE_ROW
 
-    inner = Writer(writer.machine, len(runs))
+    inner = InstructionWriter(writer.machine, len(runs))
     widths = inner.widen(tuple(run.width for run in runs))
     ends = [(run.terms[0][0], run.terms[-1][0]) for run in runs]
     counts = [len(run.terms) for run in runs] if sparse else [b - a + 1 for a, b in ends]
@@ -49,7 +49,7 @@ def add_rows(writer: Writer, rows: Sequence[Sequence[Term]]) -> None:
         again.target = inner.blocks[0]
         again.goes = [None if run.ends_row else again.target for run in runs]
         again.feed = [((0 if run.ends_row else 1, 1),) for run in runs]
-    writer.blocks += [*inner.blocks, Block()]
+    writer.blocks += [*inner.blocks, BasicBlock()]
     writer.pointer = writer.width = None
 
 
@@ -60,7 +60,7 @@ def _merged(row: Sequence[Term]) -> list[Term]:
     return sorted(weights.items())
 
 
-def _runs(rows: list[list[Term]], form: Action, path: Datapath) -> tuple[int, list[Run]]:
+def _runs(rows: list[list[Term]], form: Action, path: EngineParts) -> tuple[int, list[TermRun]]:
     """The symbols that some rows take in one form, and their runs."""
     overhead, longest = path.symbols(RUN_BITS) + 3, (1 << path.gap_bits) - 1
     total, runs = 0, []
@@ -77,7 +77,7 @@ def _runs(rows: list[list[Term]], form: Action, path: Datapath) -> tuple[int, li
         total += sum(min(cost, overhead) for cost in costs)
         for start, stop in pairwise(cuts):
             width = max(digits[start:stop])
-            runs.append(Run(terms[start:stop], width, stop == len(terms)))
+            runs.append(TermRun(terms[start:stop], width, stop == len(terms)))
             if form == Action.VARIED_ROW:
                 least = _shortest(width, path)
                 total += sum(1 + max(n, least) for n in digits[start:stop])
@@ -86,12 +86,12 @@ def _runs(rows: list[list[Term]], form: Action, path: Datapath) -> tuple[int, li
     return total, runs
 
 
-def _shortest(width: int, path: Datapath) -> int:
+def _shortest(width: int, path: EngineParts) -> int:
     """The fewest symbols of a weight in a varied row. Only the full width may be one symbol."""
     return max(width - (1 << path.gap_bits) + 1, min(width, 2))
 
 
-def _feed(terms: list[Term], width: int, form: Action, path: Datapath) -> list[Packed]:
+def _feed(terms: list[Term], width: int, form: Action, path: EngineParts) -> list[Packed]:
     feed, before, longest = [], terms[0][0] - 1, (1 << path.gap_bits) - 1
     least = _shortest(width, path)
     for cell, weight in terms:

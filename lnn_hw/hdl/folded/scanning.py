@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from lnn_hw.graph import ops
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.tapes import Scan, Tape
-from lnn_hw.hdl.folded.instructions import Action, Base, Block, Column
-from lnn_hw.hdl.folded.writer import Writer, is_uniform
+from lnn_hw.hdl.folded.instructions import Action, Base, BasicBlock, Column
+from lnn_hw.hdl.folded.writer import InstructionWriter, is_uniform
 
 
-def point_at(writer: Writer, tape: Tape, spare: int) -> None:
+def point_at(writer: InstructionWriter, tape: Tape, spare: int) -> None:
     """Points at the word of a tape whose age is in the accumulator. `spare` is a scratch cell.
 
     A captured tape's memory ignores the top bit of an age, so that needs no wrapping.
@@ -30,14 +30,14 @@ def point_at(writer: Writer, tape: Tape, spare: int) -> None:
     writer.pointer = None
 
 
-def fetch(writer: Writer, tape: Tape, spare: int) -> None:
+def fetch(writer: InstructionWriter, tape: Tape, spare: int) -> None:
     """Loads the word of the age in the accumulator. Before the stream, that is the first word."""
     writer.emit(Action.FLOOR)
     point_at(writer, tape, spare)
     writer.emit(Action.LOAD, Base.POINTER)
 
 
-def add_scans(writer: Writer, scans: Sequence[Scan], cells: Iterator[int]) -> None:
+def add_scans(writer: InstructionWriter, scans: Sequence[Scan], cells: Iterator[int]) -> None:
     """Computes one scan in each of the writer's passes, from one more than its first term's age.
 
     That is in the accumulator. The scans are of one kind, and `cells` are free scratch cells.
@@ -55,7 +55,7 @@ def add_scans(writer: Writer, scans: Sequence[Scan], cells: Iterator[int]) -> No
     writer.number(Action.LOAD, tuple(starts))
     writer.at(Action.STORE, writer.same(total))
 
-    inner = Writer(writer.machine, sum(len(scan.weights) for scan in scans))
+    inner = InstructionWriter(writer.machine, sum(len(scan.weights) for scan in scans))
 
     def at(action: Action, cell: int) -> None:
         inner.at(action, inner.same(cell))
@@ -94,11 +94,11 @@ def add_scans(writer: Writer, scans: Sequence[Scan], cells: Iterator[int]) -> No
     again.target = inner.blocks[0]
     again.goes = [again.target if more else None for more in goes_on]
     again.feed = [((1 if more else 0, 1),) for more in goes_on]
-    writer.blocks += [*inner.blocks, Block()]
+    writer.blocks += [*inner.blocks, BasicBlock()]
     writer.pointer = writer.width = None
 
 
-def _square(writer: Writer, bits: int, spare: int) -> None:
+def _square(writer: InstructionWriter, bits: int, spare: int) -> None:
     writer.machine.factor_bits = max(writer.machine.factor_bits, bits)
     writer.at(Action.STORE, writer.same(spare))
     width = writer.widen(writer.same(writer.path.symbols(bits)))
@@ -106,7 +106,7 @@ def _square(writer: Writer, bits: int, spare: int) -> None:
     writer.at(Action.TIMES, writer.same(spare)).cycles = width
 
 
-def _in_a_cell(writer: Writer, numbers: Column, cells: Iterator[int]) -> int | None:
+def _in_a_cell(writer: InstructionWriter, numbers: Column, cells: Iterator[int]) -> int | None:
     """The one cell that holds each pass's number, or None if they are all 0."""
     if is_uniform(numbers):
         return writer.storage.constant(numbers[0]) if numbers[0] else None
@@ -117,5 +117,5 @@ def _in_a_cell(writer: Writer, numbers: Column, cells: Iterator[int]) -> int | N
     return cell
 
 
-def _constant(writer: Writer, number: int) -> Column:
+def _constant(writer: InstructionWriter, number: int) -> Column:
     return writer.same(writer.storage.constant(number))

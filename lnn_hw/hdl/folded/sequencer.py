@@ -20,7 +20,7 @@ from lnn_hw.hdl.folded.instructions import (
     Action,
     Base,
 )
-from lnn_hw.hdl.folded.program import Code
+from lnn_hw.hdl.folded.program import MachineCode
 from lnn_hw.hdl.memories import padded, read_only
 from lnn_hw.hdl.units import register
 
@@ -45,7 +45,7 @@ def decoded(word: Value, cases: Mapping[int, bool]) -> Value:
     raise ValueError("the word is too narrow for its cases")
 
 
-class Sequencer:
+class InstructionSequencer:
     """Issues the instructions. The first comes two cycles after `starts`, which needs `idle`.
 
     While it is idle, `address` is `lent`. An instruction that takes several cycles is `first` in
@@ -54,7 +54,13 @@ class Sequencer:
     """
 
     def __init__(
-        self, m: Module, code: Code, target: Target, acc: Value, tested: Value, lent: Value | None
+        self,
+        m: Module,
+        code: MachineCode,
+        target: Target,
+        acc: Value,
+        tested: Value,
+        lent: Value | None,
     ) -> None:
         self.m, self.code, self.path = m, code, code.path
         self._actions = {word.opcode: word.action for word in code.words}

@@ -14,14 +14,14 @@ from operator import or_
 from amaranth import Shape
 
 from lnn_hw.graph import ops
-from lnn_hw.graph.loops import Program, Ring
+from lnn_hw.graph.loops import LoopProgram, RingArray
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.state import Register
 from lnn_hw.graph.tapes import Tape
 from lnn_hw.hdl.core import Resources, Target
 from lnn_hw.hdl.memories import SPRAM_BITS, SPRAM_WORDS
 
-Array = ops.Table | Ring | Tape
+Array = ops.Table | RingArray | Tape
 
 # The near memory may grow to a multiple of this width, to hold a constant.
 WORD_BITS = 16
@@ -65,10 +65,10 @@ class Far:
         return Resources(FAR_CELLS + width, target.blocks(self.length, width))
 
 
-class Storage:
+class EngineStorage:
     """The near memory holds the program's cells, then arrays, then constants and scratch cells."""
 
-    def __init__(self, program: Program, tunables: Sequence[Register], far: Far) -> None:
+    def __init__(self, program: LoopProgram, tunables: Sequence[Register], far: Far) -> None:
         self.far, self.length = far, len(program.cells)
         self.bits = max([2, *(bounds.signed_width for bounds in program.cells)])
         self.contents = {program.tuned + k: register.initial for k, register in enumerate(tunables)}
@@ -117,7 +117,7 @@ class Storage:
         return self.length - length
 
 
-def choose_far(program: Program, extras: int, target: Target) -> Far:
+def choose_far(program: LoopProgram, extras: int, target: Target) -> Far:
     """The far memory of the least size in all, with `extras` more cells in the near one."""
     arrays = _arrays(program)
     if captured := [tape for tape in program.tapes if tape.captured]:
@@ -149,17 +149,17 @@ def _splits(arrays: list[Array], target: Target) -> Iterator[Far]:
                 )
 
 
-def _arrays(program: Program) -> list[Array]:
+def _arrays(program: LoopProgram) -> list[Array]:
     return [*program.tables, *program.rings, *program.tapes]
 
 
 def _length(array: Array) -> int:
     if isinstance(array, Tape):
         return 2 * array.samples if array.captured else array.samples
-    return array.length if isinstance(array, Ring) else len(array.entries)
+    return array.length if isinstance(array, RingArray) else len(array.entries)
 
 
 def _bounds(array: Array) -> Range:
-    if isinstance(array, Ring | Tape):
+    if isinstance(array, RingArray | Tape):
         return array.bounds
     return Range(min(array.entries), max(array.entries))

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from lnn_hw.graph.loops import Cell, Loop, Program, Row, Section, Turn
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.loops import CellOperand, Loop, LoopProgram, LoopSection, Row, Turn
+from lnn_hw.graph.rates import NodeRates
 
 # Only a loop of so few steps is unrolled, and a program gains no more than so many steps by it.
 SHORT_LOOP, MOST_STEPS = 3, 80
 
 
-def unrolled(program: Program, rates: Rates) -> Program:
+def unrolled(program: LoopProgram, rates: NodeRates) -> LoopProgram:
     """The same program with fewer cycles on the samples that come most often, and more words."""
     sections, spare = [], MOST_STEPS
     for section in program.sections:
@@ -23,7 +23,7 @@ def unrolled(program: Program, rates: Rates) -> Program:
     return replace(program, sections=tuple(sections))
 
 
-def _is_scattered(loop: Loop, program: Program) -> bool:
+def _is_scattered(loop: Loop, program: LoopProgram) -> bool:
     """Whether some cell of a loop lies outside the frame, and elsewhere from turn to turn."""
     if any(isinstance(step.op, Row) for step in loop[0]):
         return False
@@ -32,11 +32,11 @@ def _is_scattered(loop: Loop, program: Program) -> bool:
 
 
 def _cells(turn: Turn) -> list[int]:
-    read = [arg.number for step in turn for arg in step.args if isinstance(arg, Cell)]
+    read = [arg.number for step in turn for arg in step.args if isinstance(arg, CellOperand)]
     return [*read, *(step.cell for step in turn if step.cell is not None)]
 
 
-def _apart(section: Section, chosen: set[int]) -> Section:
+def _apart(section: LoopSection, chosen: set[int]) -> LoopSection:
     """A section in which each turn of some loops is a loop of its own."""
     turns, order = [iter(loop) for loop in section.loops], []
     loops: dict[tuple[int, int], list[Turn]] = {}

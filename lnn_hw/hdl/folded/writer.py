@@ -8,8 +8,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lnn_hw.graph.ops import Range
-from lnn_hw.hdl.folded.instructions import Action, Base, Block, Column, Datapath, Instruction
-from lnn_hw.hdl.folded.storage import Storage
+from lnn_hw.hdl.folded.instructions import (
+    Action,
+    Base,
+    BasicBlock,
+    Column,
+    EngineParts,
+    Instruction,
+)
+from lnn_hw.hdl.folded.storage import EngineStorage
 
 # A word of the program is worth this many symbols of the stream.
 WORD_SYMBOLS = 4
@@ -25,8 +32,8 @@ SCALED = {
 class Machine:
     """What all routines share, and the bits that each of the engine's registers needs for them."""
 
-    path: Datapath
-    storage: Storage
+    path: EngineParts
+    storage: EngineStorage
     accumulator_bits: int = 2
     factor_bits: int = 0
     width_bits: int = 0
@@ -41,11 +48,11 @@ def minus(a: Column, b: Column) -> Column:
     return tuple(x - y for x, y in zip(a, b, strict=True))
 
 
-def highest_first(number: int, symbols: int, path: Datapath) -> list[tuple[int, int]]:
+def highest_first(number: int, symbols: int, path: EngineParts) -> list[tuple[int, int]]:
     return [(number >> k * path.symbol_bits, 1) for k in reversed(range(symbols))]
 
 
-class Writer:
+class InstructionWriter:
     """Appends to the last of its `blocks`, which run `passes` times.
 
     It knows what the registers `frame`, `pointer` and `width` hold in each pass, or else None.
@@ -53,7 +60,7 @@ class Writer:
 
     def __init__(self, machine: Machine, passes: int, frame: Column | None = None) -> None:
         self.machine, self.path, self.storage = machine, machine.path, machine.storage
-        self.passes, self.blocks = passes, [Block()]
+        self.passes, self.blocks = passes, [BasicBlock()]
         self.frame = frame
         self.pointer: Column | None = None
         self.width: Column | None = None

@@ -12,7 +12,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from lnn_hw.sensors.trigger import Trigger
+from lnn_hw.sensors.trigger import BurstTrigger
 
 # The cycles from a sample's arrival at a `Clipper` to its leaving, without the samples `before`.
 CLIPPER_CYCLES = 2
@@ -28,7 +28,7 @@ class Clipper(wiring.Component):
     While `testing`, it passes every sample as it comes.
     """
 
-    def __init__(self, trigger: Trigger, widths: Sequence[int], spacing: int) -> None:
+    def __init__(self, trigger: BurstTrigger, widths: Sequence[int], spacing: int) -> None:
         self.trigger, self.widths, self.spacing = trigger, widths, spacing
         pulses = dict.fromkeys(("changing", "passes", "last"), Out(1))
         samples = {"sample": In(sum(widths)), "delayed": Out(sum(widths))}

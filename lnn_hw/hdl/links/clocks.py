@@ -5,10 +5,10 @@ from dataclasses import replace
 from fractions import Fraction
 
 from lnn_hw.errors import LnnError
-from lnn_hw.hdl.links.link import Clock
+from lnn_hw.hdl.links.link import LinkClock
 from lnn_hw.hdl.links.sensors import READERS
 from lnn_hw.sensors.description import FAST_BUSES
-from lnn_hw.sensors.matching import RATE_TOLERANCE, Plan
+from lnn_hw.sensors.matching import RATE_TOLERANCE, SensorPlan
 from lnn_hw.tools import pll
 from lnn_hw.tools.devices import Device
 
@@ -20,7 +20,7 @@ EXACT = Fraction(1, 1000)
 SEQUENCER_HZ = 24_000_000, 36_000_000, 50_000_000
 
 
-def clock_for(plan: Plan, board: Clock, device: Device) -> Clock:
+def clock_for(plan: SensorPlan, board: LinkClock, device: Device) -> LinkClock:
     """The slowest clock that makes the plan's rate, and that leaves time to read the part."""
     if plan.bus not in FAST_BUSES and not plan.devices[0].sensor.part.frame:
         return board
@@ -42,22 +42,22 @@ def clock_for(plan: Plan, board: Clock, device: Device) -> Clock:
     raise refusals[0]
 
 
-def _nearest(clocks: list[Clock], board: Clock) -> Iterator[Clock]:
+def _nearest(clocks: list[LinkClock], board: LinkClock) -> Iterator[LinkClock]:
     for hz in SEQUENCER_HZ if clocks else ():
         if hz > board.hz:
             yield min(clocks, key=lambda clock: abs(clock.hz - hz))
 
 
-def _making_rate(plan: Plan, clocks: list[Clock]) -> list[Clock]:
+def _making_rate(plan: SensorPlan, clocks: list[LinkClock]) -> list[LinkClock]:
     """Those that are a whole multiple of the rate, or nearly so, with the best first."""
 
-    def multiple(clock: Clock) -> int:
+    def multiple(clock: LinkClock) -> int:
         return max(round(clock.hz / plan.rate), 1)
 
-    def error(clock: Clock) -> Fraction:
+    def error(clock: LinkClock) -> Fraction:
         return abs(clock.hz / multiple(clock) / plan.rate - 1)
 
-    def rank(clock: Clock) -> tuple:
+    def rank(clock: LinkClock) -> tuple:
         haste = multiple(clock) if clock.hz > EASY_HZ else 0
         return haste, max(error(clock), EXACT), bool(clock.pll), error(clock) > 0, clock.hz
 

@@ -14,11 +14,11 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 
 from lnn_hw.errors import LnnError
-from lnn_hw.hdl.links.link import Clock, Wire
-from lnn_hw.hdl.links.reader import Reader, shift_in
-from lnn_hw.sensors.description import Part
+from lnn_hw.hdl.links.link import LinkClock, Wire
+from lnn_hw.hdl.links.reader import SensorReader, shift_in
+from lnn_hw.sensors.description import SensorPart
 from lnn_hw.sensors.faults import Fault
-from lnn_hw.sensors.matching import Plan
+from lnn_hw.sensors.matching import SensorPlan
 
 NANOSECOND = Fraction(1, 10**9)
 # Data are taken this much later than they must be, where a later clock edge allows it.
@@ -33,7 +33,7 @@ CONVERT_NS = 100
 SERIAL_FAULTS = Fault.BAD_FRAME, Fault.NEVER_BUSY, Fault.STILL_BUSY
 
 
-def converter_wires(part: Part) -> dict[str, Wire]:
+def converter_wires(part: SensorPart) -> dict[str, Wire]:
     """All the wires that a fast converter may need."""
     (quantity,) = part.quantities.values()
     if part.parallel:
@@ -59,7 +59,7 @@ def converter_wires(part: Part) -> dict[str, Wire]:
     return wires | {name: Wire(role, "input", registered=True) for name, role in inputs.items()}
 
 
-class ConverterReader(Reader):
+class ConverterReader(SensorReader):
     """A converter that samples every `spacing` cycles, and is `fresh` just `intake` cycles later.
 
     Its data are valid for the two `margins_ns` before and after the edge that takes them, with the
@@ -70,7 +70,9 @@ class ConverterReader(Reader):
     intake: int
     margins_ns: tuple[float, float]
 
-    def __init__(self, plan: Plan, clock: Clock, lowest_hz: Fraction, highest_hz: Fraction) -> None:
+    def __init__(
+        self, plan: SensorPlan, clock: LinkClock, lowest_hz: Fraction, highest_hz: Fraction
+    ) -> None:
         self.clock, self.sensor = clock, plan.devices[0].sensor
         self.spacing = max(round(clock.hz / plan.rate), 1)
         if not lowest_hz <= plan.rate <= highest_hz:
@@ -114,7 +116,7 @@ class ConverterReader(Reader):
 class ParallelReader(ConverterReader):
     """Its clock is high for the first `high` cycles of a period. With one cycle, it is our own."""
 
-    def __init__(self, plan: Plan, clock: Clock) -> None:
+    def __init__(self, plan: SensorPlan, clock: LinkClock) -> None:
         timing = plan.devices[0].sensor.part.parallel
         assert timing
         super().__init__(plan, clock, *(mhz * 1_000_000 for mhz in timing.mhz))
@@ -132,10 +134,10 @@ class ParallelReader(ConverterReader):
         self.cells = 12 + self.raw_bits + self.pinned_bits + 2 * self.high.bit_length()
 
     def component(self) -> wiring.Component:
-        return Parallel(self)
+        return ParallelPort(self)
 
 
-class Parallel(wiring.Component):
+class ParallelPort(wiring.Component):
     def __init__(self, reader: ParallelReader) -> None:
         self.reader = reader
         super().__init__(reader.members)
@@ -184,7 +186,7 @@ class SerialReader(ConverterReader):
     before the frame that reads it, and so may run beside the frame before.
     """
 
-    def __init__(self, plan: Plan, clock: Clock) -> None:
+    def __init__(self, plan: SensorPlan, clock: LinkClock) -> None:
         part = plan.devices[0].sensor.part
         timing, (quantity,) = part.serial, part.quantities.values()
         assert timing
@@ -232,10 +234,10 @@ class SerialReader(ConverterReader):
         self.cells = 30 + self.raw_bits + 2 * self.spacing.bit_length() + 15 * bool(self.wait)
 
     def component(self) -> wiring.Component:
-        return Serial(self)
+        return SerialPort(self)
 
 
-class Serial(wiring.Component):
+class SerialPort(wiring.Component):
     """After a start or a fault, it resets the part for one frame, and drops the next one too."""
 
     def __init__(self, reader: SerialReader) -> None:

@@ -17,7 +17,7 @@ MOST_LABELS = 64
 
 
 @dataclass(frozen=True)
-class Label:
+class OutputValue:
     """One value of an output, whose code lies at `lsb` in a result."""
 
     output: str
@@ -37,17 +37,17 @@ class Label:
         return result >> self.lsb & (1 << self.width) - 1 == self.code
 
 
-def labels_of(outputs: Sequence[Field]) -> list[Label]:
+def labels_of(outputs: Sequence[Field]) -> list[OutputValue]:
     """Those of all the outputs but numbers. A bit has the labels 0 and 1."""
     starts = accumulate((field.width for field in outputs), initial=0)
     return [
-        Label(field.name, name, lsb, field.width, code)
+        OutputValue(field.name, name, lsb, field.width, code)
         for field, lsb in zip(outputs, starts, strict=False)
         for code, name in enumerate(field.labels)
     ]
 
 
-def find_label(text: str, labels: Sequence[Label]) -> Label:
+def find_label(text: str, labels: Sequence[OutputValue]) -> OutputValue:
     """`OUTPUT=LABEL`, or a label that only one output has, or a bit's name for its being 1."""
     found = [each for each in labels if text in (each.title, each.name)]
     found = found or [each for each in labels if each.title == f"{text}=1"]

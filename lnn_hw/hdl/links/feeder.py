@@ -15,7 +15,7 @@ from lnn_hw.hdl.links.bursts import BurstRecorder, Clipper
 from lnn_hw.hdl.links.commands import HEARD, Commands, Receiver
 from lnn_hw.hdl.links.framing import Framing
 from lnn_hw.hdl.links.hosts import Framed, pass_through
-from lnn_hw.hdl.links.link import Pace, core_signature, tuning_members
+from lnn_hw.hdl.links.link import CorePace, core_signature, tuning_members
 from lnn_hw.hdl.links.reporter import Reporter
 from lnn_hw.hdl.links.timer import ticks
 from lnn_hw.host.reports import Reports
@@ -35,7 +35,7 @@ class Feeder(wiring.Component):
     While a host tests the core, the reader is held in reset, and `fault` is high too.
     """
 
-    def __init__(self, link: "SensorLink", pace: Pace) -> None:
+    def __init__(self, link: "SensorLink", pace: CorePace) -> None:
         self.link, self.pace = link, pace
         pins = {
             name: (In if wire.kind == "input" else Out)(1, init=name in ("fault", "rx", "tx"))
@@ -68,7 +68,7 @@ class Feeder(wiring.Component):
         m.d.sync += self.fault.eq(lost | testing | self.fault & ~arrives)
 
         overwritten = {
-            scaling.Wiring: reader.changing,
+            scaling.DirectWiring: reader.changing,
             scaling.Scaler: converter.start,
             scaling.PipelinedScaler: converter.done,
         }[type(converter)]

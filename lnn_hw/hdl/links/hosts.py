@@ -12,7 +12,7 @@ from amaranth.lib.wiring import Out
 
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.framing import Framing
-from lnn_hw.hdl.links.link import Clock, Link, Pace, Wire
+from lnn_hw.hdl.links.link import CorePace, Link, LinkClock, Wire
 from lnn_hw.hdl.links.serial import MIN_BIT_CYCLES, SPI_BIT_CYCLES, SpiTarget, Uart
 from lnn_hw.host.frames import DEFAULT_BAUD, WINDOW, Frames
 
@@ -52,7 +52,9 @@ def pass_through(m: Module, outer: Any, inner: Any, members: dict[str, wiring.Me
 class HostLink(Link):
     """The host waits for the board, so a rate that is not `binding` may be missed with no loss."""
 
-    def __init__(self, layout: Frames, clock: Clock, rate: Fraction | None, binding: bool) -> None:
+    def __init__(
+        self, layout: Frames, clock: LinkClock, rate: Fraction | None, binding: bool
+    ) -> None:
         self.layout, self.clock, self.rate, self.binding = layout, clock, rate, binding
 
     @property
@@ -64,7 +66,7 @@ class HostLink(Link):
     def round_trip(self) -> Fraction:
         """The seconds between an answer and the host's next byte."""
 
-    def capacity(self, pace: Pace) -> float:
+    def capacity(self, pace: CorePace) -> float:
         layout, byte = self.layout, self.byte_cycles
         span, interval = pace.in_bytes(byte)
         if layout.numbered:
@@ -80,7 +82,7 @@ class HostLink(Link):
         if self.rate is None:
             return None
         layout, period = self.layout, self.clock.hz / self.rate
-        if not self.binding and (layout.on_events or not self.keeps_up(Pace())):
+        if not self.binding and (layout.on_events or not self.keeps_up(CorePace())):
             return float(period)
         if layout.numbered:
             return float(NUMBERED_SHARE * period)
@@ -94,15 +96,15 @@ class HostLink(Link):
         bits = layout.payload_bits + 2 * layout.result_bits
         return 150 + bits + 20 * layout.stateful + second + tuning
 
-    def _framing(self, pace: Pace) -> Framing:
+    def _framing(self, pace: CorePace) -> Framing:
         # An access to a tunable needs the register that would otherwise hold the sample.
         return Framing(self.layout, pace.wait, fields=() if self.layout.tunables else pace.fields)
 
     def refuse_if_slow(self, what: str, remedy: str) -> None:
-        if self.binding and not self.keeps_up(Pace()):
+        if self.binding and not self.keeps_up(CorePace()):
             raise LnnError(
-                f"--rate: {what} carries at most {self.capacity(Pace()):,.0f} of these samples a "
-                f"second, and {float(self.rate or 0):,.10g} are needed. {remedy}"
+                f"--rate: {what} carries at most {self.capacity(CorePace()):,.0f} of these samples "
+                f"a second, and {float(self.rate or 0):,.10g} are needed. {remedy}"
             )
 
 
@@ -116,7 +118,7 @@ class UartLink(HostLink):
     def __init__(
         self,
         layout: Frames,
-        clock: Clock,
+        clock: LinkClock,
         rate: Fraction | None = None,
         baud: int | None = None,
         binding: bool = True,
@@ -125,7 +127,7 @@ class UartLink(HostLink):
         bauds = clock.bauds(baud, MIN_BIT_CYCLES)
         # The core works while the line is idle, so the line may take only half of the time.
         for self.baud in [each for each in bauds if each >= DEFAULT_BAUD] or bauds[-1:]:
-            if rate is None or self.capacity(Pace()) >= 2 * rate:
+            if rate is None or self.capacity(CorePace()) >= 2 * rate:
                 break
         faster = "Leave out --baud" if baud else "Use a board with a faster clock"
         remedy = f"{faster}, give the inputs fewer bits, or use the core in your own design."
@@ -139,7 +141,7 @@ class UartLink(HostLink):
     def wires(self) -> dict[str, Wire]:
         return UART_WIRES
 
-    def component(self, pace: Pace) -> wiring.Component:
+    def component(self, pace: CorePace) -> wiring.Component:
         return Framed(Uart(self.byte_cycles // 10), self._framing(pace))
 
     def report(self) -> dict[str, Any]:
@@ -156,7 +158,7 @@ class SpiLink(HostLink):
     round_trip = Fraction(0)
 
     def __init__(
-        self, layout: Frames, clock: Clock, rate: Fraction | None = None, binding: bool = True
+        self, layout: Frames, clock: LinkClock, rate: Fraction | None = None, binding: bool = True
     ) -> None:
         super().__init__(layout, clock, rate, binding)
         remedy = "Give the inputs fewer bits, or use the core in your own design."
@@ -172,7 +174,7 @@ class SpiLink(HostLink):
             "cipo": Wire("spi.cipo", "output", enable="cs"),
         }
 
-    def component(self, pace: Pace) -> wiring.Component:
+    def component(self, pace: CorePace) -> wiring.Component:
         return Framed(SpiTarget(), self._framing(pace))
 
     def report(self) -> dict[str, Any]:

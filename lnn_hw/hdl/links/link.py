@@ -24,7 +24,7 @@ LINK_CYCLES = 8
 
 
 @dataclass(frozen=True)
-class Clock:
+class LinkClock:
     """A board's clock, which may be off by the share `tolerance`, divided by `divisor`.
 
     With a `pll`, that makes the design's clock from the board's. `round_trip_ns` bounds the time
@@ -73,7 +73,7 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class Pace:
+class CorePace:
     """A core's most cycles from one sample to the next, and from a sample to its result.
 
     `cells` is its estimated size, which tells what a faster clock costs in power. `fields` has the
@@ -93,7 +93,7 @@ class Pace:
     exact_latency: int | None = None
 
     @classmethod
-    def of(cls, core: Mapping[str, Any]) -> "Pace":
+    def of(cls, core: Mapping[str, Any]) -> "CorePace":
         """That in the `core` section of a report."""
         cells = core.get("estimate", {}).get("cells", 0)
         fields = tuple(core.get("reads_fields", ()))
@@ -149,7 +149,7 @@ class Link(ABC):
     """A way to feed one model at `rate` samples a second, if that is known, on one clock."""
 
     layout: Frames
-    clock: Clock
+    clock: LinkClock
     rate: Fraction | None
     # Whether the latest result goes on header pins, and whether a host can get it.
     drives_results = sends_results = True
@@ -168,11 +168,11 @@ class Link(ABC):
         """Its pins, by the names of its component's ports."""
 
     @abstractmethod
-    def component(self, pace: Pace) -> wiring.Component:
+    def component(self, pace: CorePace) -> wiring.Component:
         """Its hardware, with ports for the wires, and `core` as in `core_signature`."""
 
     @abstractmethod
-    def capacity(self, pace: Pace) -> float:
+    def capacity(self, pace: CorePace) -> float:
         """The samples a second that it gets through such a core."""
 
     @abstractmethod
@@ -187,7 +187,7 @@ class Link(ABC):
     def report(self) -> dict[str, Any]:
         """Its keys in the `build` section."""
 
-    def delay_report(self, pace: Pace) -> dict[str, Any]:
+    def delay_report(self, pace: CorePace) -> dict[str, Any]:
         """Its keys in the `build` section that depend on the core's timing."""
         return {}
 
@@ -195,7 +195,7 @@ class Link(ABC):
         """What a slower clock must not change."""
         return None
 
-    def keeps_up(self, pace: Pace) -> bool:
+    def keeps_up(self, pace: CorePace) -> bool:
         return self.rate is None or self.capacity(pace) >= float(self.rate)
 
 

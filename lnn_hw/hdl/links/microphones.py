@@ -10,12 +10,12 @@ from amaranth.lib import wiring
 from amaranth.lib.cdc import FFSynchronizer
 
 from lnn_hw.errors import LnnError
-from lnn_hw.hdl.links.link import Clock
-from lnn_hw.hdl.links.reader import BUS_WIRES, Reader, shift_in
+from lnn_hw.hdl.links.link import LinkClock
+from lnn_hw.hdl.links.reader import BUS_WIRES, SensorReader, shift_in
 from lnn_hw.sensors import pdm
 from lnn_hw.sensors.description import Microphone
 from lnn_hw.sensors.faults import Fault
-from lnn_hw.sensors.matching import RATE_TOLERANCE, Plan
+from lnn_hw.sensors.matching import RATE_TOLERANCE, SensorPlan
 
 I2S_FRAME, I2S_WORD = 64, 24
 # The fewest cycles for a period of the microphone's clock.
@@ -33,10 +33,10 @@ MODE_MARGIN = Fraction(1, 50)
 FACTOR_BITS = 12
 
 
-class MicrophoneReader(Reader):
+class MicrophoneReader(SensorReader):
     """The microphone gets `clocks` clock periods for each sample, and `start` samples to start."""
 
-    def __init__(self, plan: Plan, clock: Clock, limits: Microphone, clocks: int) -> None:
+    def __init__(self, plan: SensorPlan, clock: LinkClock, limits: Microphone, clocks: int) -> None:
         rate, self.clocks = plan.rate, clocks
         # The edges of its clock in each cycle of the FPGA's.
         self.edges: Fraction = 2 * clocks * rate / clock.hz
@@ -49,14 +49,16 @@ class MicrophoneReader(Reader):
         self.plan, self.hold, self.readings = plan, self.spacing - 2, plan.readings
 
 
-def _periods(limits: Microphone, clock: Clock, margin: Fraction = Fraction(0)) -> range:
+def _periods(limits: Microphone, clock: LinkClock, margin: Fraction = Fraction(0)) -> range:
     """The cycles that a period of a microphone's clock may take, however far the FPGA's is off."""
     low, high = (mhz * 1_000_000 for mhz in limits.mhz)
     fewest = max(ceil(clock.highest_hz / (high * (1 - margin))), MIN_CYCLES)
     return range(fewest, floor(clock.lowest_hz / (low * (1 + margin))) + 1)
 
 
-def _no_such_rate(plan: Plan, clock: Clock, periods: range, decimations: range) -> LnnError:
+def _no_such_rate(
+    plan: SensorPlan, clock: LinkClock, periods: range, decimations: range
+) -> LnnError:
     name = plan.devices[0].sensor.name
     if not periods:
         return LnnError(
@@ -73,7 +75,7 @@ def _no_such_rate(plan: Plan, clock: Clock, periods: range, decimations: range) 
 class I2sReader(MicrophoneReader):
     """It takes the left channel. Periods of two lengths are mixed, to make the rate exactly."""
 
-    def __init__(self, plan: Plan, clock: Clock) -> None:
+    def __init__(self, plan: SensorPlan, clock: LinkClock) -> None:
         limits = plan.devices[0].sensor.part.i2s
         assert limits
         periods = _periods(limits, clock)
@@ -94,7 +96,7 @@ class PdmReader(MicrophoneReader):
     it can. The rate may therefore be off by `RATE_TOLERANCE`, as that of any other part may.
     """
 
-    def __init__(self, plan: Plan, clock: Clock) -> None:
+    def __init__(self, plan: SensorPlan, clock: LinkClock) -> None:
         limits = plan.devices[0].sensor.part.pdm
         assert limits
         periods, sample_cycles = _periods(limits, clock, MODE_MARGIN), clock.hz / plan.rate
@@ -131,7 +133,7 @@ class PdmReader(MicrophoneReader):
         return Pdm(self)
 
 
-class _Listener(wiring.Component):
+class _MicrophoneInput(wiring.Component):
     def __init__(self, reader: MicrophoneReader) -> None:
         self.reader = reader
         super().__init__(reader.members)
@@ -175,7 +177,7 @@ class _Listener(wiring.Component):
         return filling
 
 
-class I2s(_Listener):
+class I2s(_MicrophoneInput):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         falls, heard, bit = self._clock(m)
@@ -196,7 +198,7 @@ class I2s(_Listener):
         return m
 
 
-class Pdm(_Listener):
+class Pdm(_MicrophoneInput):
     """The hardware of a `pdm.Decimator`. Each of its steps takes a cycle."""
 
     reader: PdmReader

@@ -11,7 +11,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links import decision
 from lnn_hw.hdl.links.clocks import clock_for
 from lnn_hw.hdl.links.hosts import SpiLink, UartLink
-from lnn_hw.hdl.links.link import Clock, Link, Pace
+from lnn_hw.hdl.links.link import CorePace, Link, LinkClock
 from lnn_hw.hdl.links.planning import plan_for
 from lnn_hw.hdl.links.sensors import LEARN, Duties, SensorLink
 from lnn_hw.host.frames import Frames
@@ -20,7 +20,7 @@ from lnn_hw.rules.fields import Field
 from lnn_hw.sensors import catalogue, matching
 from lnn_hw.sensors.catalogue import Sensor
 from lnn_hw.sensors.description import FAST_BUSES
-from lnn_hw.sensors.trigger import EXAMPLE, Trigger
+from lnn_hw.sensors.trigger import EXAMPLE, BurstTrigger
 from lnn_hw.tools import power
 from lnn_hw.tools.devices import ICE40, UP5K, Device
 
@@ -41,7 +41,7 @@ class LinkOptions:
     """
 
     kind: str
-    clock: Clock
+    clock: LinkClock
     baud: int | None = None
     rate: float | None = None
     sensors: Sequence[Sensor] = ()
@@ -79,7 +79,7 @@ class LinkOptions:
         make, clock = self._maker(ports)
         return make(clock)
 
-    def slowest(self, ports: Ports | None, pace: Pace) -> Link:
+    def slowest(self, ports: Ports | None, pace: CorePace) -> Link:
         """The link on a clock that is divided as far as that saves power.
 
         It must do all that it does on the board's clock, and the core must keep up. A slower clock
@@ -110,7 +110,7 @@ class LinkOptions:
         cycles = link.core_cycles()
         return cycles and ceil(float(link.clock.hz) / cycles)
 
-    def _maker(self, ports: Ports | None) -> tuple[Callable[[Clock], Link], Clock]:
+    def _maker(self, ports: Ports | None) -> tuple[Callable[[LinkClock], Link], LinkClock]:
         """What makes the link on a clock, and the fastest clock that it should get."""
         declared = ports.model.rate if ports else None
         rate = declared if self.rate is None else Fraction(str(self.rate))
@@ -166,7 +166,9 @@ class LinkOptions:
             decision=None if self.decision is None else decision.find_label(self.decision, labels),
         )
 
-    def _trigger(self, ports: Ports, layout: Frames, inputs: Sequence[Field]) -> Trigger | None:
+    def _trigger(
+        self, ports: Ports, layout: Frames, inputs: Sequence[Field]
+    ) -> BurstTrigger | None:
         """What cuts a fast converter's samples into the clips that a model of recordings needs."""
         longest = ports.model.longest
         if self.trigger is None:
@@ -181,7 +183,7 @@ class LinkOptions:
                 "--trigger: the model reads an endless stream, and no clips. Leave the option out, "
                 "or write 'every recording' in the rules."
             )
-        trigger = Trigger.parse(self.trigger, inputs, longest)
+        trigger = BurstTrigger.parse(self.trigger, inputs, longest)
         if trigger.samples > longest > 0:
             raise LnnError(
                 f"--trigger: the model takes recordings of up to {longest:,} samples, not "
@@ -201,4 +203,4 @@ def _for_lookalikes(sensor: Sensor) -> Sensor:
 
 def overhead(ports: Ports) -> int:
     """About how many cells the usual link adds to a core."""
-    return UartLink(Frames.of(ports), Clock(12)).cells()
+    return UartLink(Frames.of(ports), LinkClock(12)).cells()

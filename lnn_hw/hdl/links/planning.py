@@ -7,19 +7,20 @@ from functools import lru_cache
 from operator import ge, gt, le, lt
 
 from lnn_hw.errors import LnnError
-from lnn_hw.model.knowledge import compiled_signals
+from lnn_hw.model.compiler.knowledge import compiled_signals
+from lnn_hw.model.compiler.prover import Prover
 from lnn_hw.model.network import Model
-from lnn_hw.model.prover import Prover
 from lnn_hw.progress import say
 from lnn_hw.rules.conventions import conventions_in
+from lnn_hw.rules.elements import Concept, Feature, Gate, Latch, Literal, Tunable, parts
 from lnn_hw.rules.features import FEATURES
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import theory_of
 from lnn_hw.rules.printer import Printer
-from lnn_hw.rules.theory import Concept, Feature, Gate, Latch, Literal, Theory, Tunable, parts
+from lnn_hw.rules.theory import Theory
 from lnn_hw.sensors import matching
 from lnn_hw.sensors.catalogue import Sensor
-from lnn_hw.sensors.matching import Plan, Reading
+from lnn_hw.sensors.matching import CountScaling, SensorPlan
 
 _COMPARISONS = {">": gt, ">=": ge, "<": lt, "<=": le}
 _OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
@@ -27,7 +28,7 @@ _OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
 
 def plan_for(
     model: Model | None, sensors: Sequence[Sensor], inputs: Sequence[Field], rate: Fraction | None
-) -> Plan:
+) -> SensorPlan:
     """The plan by which some sensors feed the `inputs` of a model, if there is one.
 
     Where a range would keep an interlock from tripping, the next one is taken. If that does not
@@ -71,7 +72,9 @@ def _learned_from_windows(model: Model) -> bool:
     return bool(windows(theory_of(model)) - windows(theory_of(model, written=True)))
 
 
-def _dead_conditions(theory: Theory, readings: Sequence[Reading]) -> list[tuple[Literal, Literal]]:
+def _dead_conditions(
+    theory: Theory, readings: Sequence[CountScaling]
+) -> list[tuple[Literal, Literal]]:
     """Each guard of an interlock, with any condition in it that only the sensor keeps false."""
     if not theory.guards():
         return []
@@ -93,7 +96,7 @@ def _dead_conditions(theory: Theory, readings: Sequence[Reading]) -> list[tuple[
     return dead
 
 
-def _reachable(reading: Reading) -> Field:
+def _reachable(reading: CountScaling) -> Field:
     """An input, narrowed to the codes that the sensor can give it."""
     field = reading.input
     lowest, highest = reading.code(0), reading.code((1 << reading.bits) - 1)
@@ -122,7 +125,7 @@ def _inside(theory: Theory, guard: Literal) -> Iterator[Literal]:
         seen |= inner
 
 
-def _lies_between_counts(theory: Theory, test: Literal, fed: dict[str, Reading]) -> bool:
+def _lies_between_counts(theory: Theory, test: Literal, fed: dict[str, CountScaling]) -> bool:
     """Whether a condition such as `x in 1 .. 1.001` asks for codes that no count gives."""
     gate = theory.signals.get(test.name)
     if test.negated or not isinstance(gate, Gate) or gate.op != "and":
@@ -136,7 +139,7 @@ def _lies_between_counts(theory: Theory, test: Literal, fed: dict[str, Reading])
     return any(len(own) > 1 and not _is_met(fed[name], own) for name, own in limits.items())
 
 
-def _is_met(reading: Reading, limits: list[tuple[str, Fraction]]) -> bool:
+def _is_met(reading: CountScaling, limits: list[tuple[str, Fraction]]) -> bool:
     """Whether some count meets all the limits. If any does, so does one next to a limit."""
     field, counts = reading.input, {0, (1 << reading.bits) - 1}
     for _, threshold in limits:
@@ -148,7 +151,7 @@ def _is_met(reading: Reading, limits: list[tuple[str, Fraction]]) -> bool:
     return any(all(_COMPARISONS[op](value, limit) for op, limit in limits) for value in values)
 
 
-def _refusal(theory: Theory, plan: Plan, guard: Literal, test: Literal) -> LnnError:
+def _refusal(theory: Theory, plan: SensorPlan, guard: Literal, test: Literal) -> LnnError:
     read, offers = theory.sources([test]), []
     for reading in (each for each in plan.readings if each.input.name in read):
         field = reading.input

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from lnn_hw.hdl.links.link import Wire
 from lnn_hw.sensors.faults import Fault
-from lnn_hw.sensors.matching import Plan, Reading
+from lnn_hw.sensors.matching import CountScaling, SensorPlan
 
 # Every bus uses the board's four `spi` pins, in the places that Pmods give to its signals.
 _CLOCK, _DATA = Wire("spi.sck", "output"), Wire("spi.cipo", "input")
@@ -29,7 +29,7 @@ BUS_WIRES = {
 READY_WIRE = Wire("controls.0", "input", invert=True)
 
 
-class Reader(ABC):
+class SensorReader(ABC):
     """Gets raw counts from sensors. All times are in clock cycles.
 
     `plan` has the rate that it really makes, where that is not the one that was asked for.
@@ -38,8 +38,8 @@ class Reader(ABC):
     `causes` gives the fault and the part's number for each code of the port `cause` but 0.
     """
 
-    plan: Plan
-    readings: Sequence[Reading]
+    plan: SensorPlan
+    readings: Sequence[CountScaling]
     places: Sequence[Sequence[int]]
     wires: dict[str, Wire]
     rate: float

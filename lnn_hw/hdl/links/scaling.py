@@ -11,7 +11,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from lnn_hw.hdl.digits import signed_digits
-from lnn_hw.sensors.matching import Reading
+from lnn_hw.sensors.matching import CountScaling
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class FixedPoint:
     code_bits: int
 
     @classmethod
-    def of(cls, reading: Reading) -> "FixedPoint":
+    def of(cls, reading: CountScaling) -> "FixedPoint":
         gain, offset = reading.gain, reading.offset + Fraction(1, 2)
         denominator = lcm(gain.denominator, offset.denominator)
         slack = 0 if denominator.bit_count() == 1 else reading.bits
@@ -46,7 +46,7 @@ class FixedPoint:
         return 1 + max(needed, self.point + self.code_bits)
 
 
-class Converter(wiring.Component):
+class CountScaler(wiring.Component):
     """`done` pulses `cycles` after `start`, when `sample` holds the codes of the counts in `raw`.
 
     Each pulse may come one cycle before its word does.
@@ -57,7 +57,7 @@ class Converter(wiring.Component):
     # The cycles that it needs between samples, for which `raw` must hold still.
     interval = 0
 
-    def __init__(self, readings: Sequence[Reading], places: Sequence[Sequence[int]]) -> None:
+    def __init__(self, readings: Sequence[CountScaling], places: Sequence[Sequence[int]]) -> None:
         self.readings, self.places = readings, places
         super().__init__(
             {
@@ -75,16 +75,16 @@ class Converter(wiring.Component):
 
 
 def converter(
-    readings: Sequence[Reading], places: Sequence[Sequence[int]], hold: float = inf
-) -> Converter:
+    readings: Sequence[CountScaling], places: Sequence[Sequence[int]], hold: float = inf
+) -> CountScaler:
     """The smallest one that will do for counts that `hold` still for so many cycles."""
     if all((r.gain, r.offset, r.bits) == (1, 0, r.input.width) for r in readings):
-        return Wiring(readings, places)
+        return DirectWiring(readings, places)
     choices = Scaler(readings, places), PipelinedScaler(readings, places)
     return min((each for each in choices if each.interval <= hold), key=lambda each: each.cells)
 
 
-class Wiring(Converter):
+class DirectWiring(CountScaler):
     """For inputs that are declared in the sensor's own steps. It takes no cells."""
 
     def elaborate(self, platform: object) -> Module:
@@ -94,10 +94,10 @@ class Wiring(Converter):
         return m
 
 
-class PipelinedScaler(Converter):
+class PipelinedScaler(CountScaler):
     """Takes a sample on every cycle. Each reading has a tree of adders, and a stage that rounds."""
 
-    def __init__(self, readings: Sequence[Reading], places: Sequence[Sequence[int]]) -> None:
+    def __init__(self, readings: Sequence[CountScaling], places: Sequence[Sequence[int]]) -> None:
         super().__init__(readings, places)
         self.forms = [FixedPoint.of(reading) for reading in readings]
         # A whole gain and offset need no rounding, so the count itself may be all that is summed.
@@ -146,10 +146,10 @@ class PipelinedScaler(Converter):
         return total
 
 
-class Scaler(Converter):
+class Scaler(CountScaler):
     """One adder serves all readings in turn, and gives a sum bit by bit, lowest first."""
 
-    def __init__(self, readings: Sequence[Reading], places: Sequence[Sequence[int]]) -> None:
+    def __init__(self, readings: Sequence[CountScaling], places: Sequence[Sequence[int]]) -> None:
         super().__init__(readings, places)
         self.forms = [FixedPoint.of(reading) for reading in readings]
         self.steps = max(form.bits for form in self.forms)

@@ -13,20 +13,20 @@ from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links import decision, reporter, scaling, serial
 from lnn_hw.hdl.links.bursts import CLIPPER_CYCLES
 from lnn_hw.hdl.links.converters import ConverterReader, ParallelReader, SerialReader
-from lnn_hw.hdl.links.decision import Label
+from lnn_hw.hdl.links.decision import OutputValue
 from lnn_hw.hdl.links.feeder import Feeder
 from lnn_hw.hdl.links.hosts import UART_WIRES
-from lnn_hw.hdl.links.link import Clock, Link, Pace, Wire
+from lnn_hw.hdl.links.link import CorePace, Link, LinkClock, Wire
 from lnn_hw.hdl.links.microphones import I2sReader, PdmReader
-from lnn_hw.hdl.links.reader import Reader
+from lnn_hw.hdl.links.reader import SensorReader
 from lnn_hw.hdl.links.sequencer import BusReader
 from lnn_hw.host.frames import DEFAULT_BAUD, Frames
 from lnn_hw.host.reports import DETAIL_BITS, Reports
 from lnn_hw.rules.fields import Field
-from lnn_hw.sensors.matching import Plan
-from lnn_hw.sensors.trigger import Trigger
+from lnn_hw.sensors.matching import SensorPlan
+from lnn_hw.sensors.trigger import BurstTrigger
 
-READERS: dict[str, Callable[[Plan, Clock], Reader]] = {
+READERS: dict[str, Callable[[SensorPlan, LinkClock], SensorReader]] = {
     "i2c": BusReader,
     "spi": BusReader,
     "i2s": I2sReader,
@@ -63,10 +63,10 @@ class Duties:
     baud: int | None = None
     check: bool = False
     longest: int = 0
-    trigger: Trigger | None = None
+    trigger: BurstTrigger | None = None
     spacing: int = 1
-    labels: tuple[Label, ...] = ()
-    decision: Label | None = None
+    labels: tuple[OutputValue, ...] = ()
+    decision: OutputValue | None = None
     ram_bits: int = 0
 
 
@@ -78,7 +78,12 @@ class SensorLink(Link):
     """
 
     def __init__(
-        self, layout: Frames, clock: Clock, plan: Plan, inputs: Sequence[Field], duties: Duties
+        self,
+        layout: Frames,
+        clock: LinkClock,
+        plan: SensorPlan,
+        inputs: Sequence[Field],
+        duties: Duties,
     ) -> None:
         self.layout, self.clock, self.duties, self.trigger = layout, clock, duties, duties.trigger
         self.inputs, self.widths = inputs, [each.width for each in inputs]
@@ -194,10 +199,10 @@ class SensorLink(Link):
                 wires["rx"] = UART_WIRES["rx"]
         return wires
 
-    def component(self, pace: Pace) -> wiring.Component:
+    def component(self, pace: CorePace) -> wiring.Component:
         return Feeder(self, pace)
 
-    def capacity(self, pace: Pace) -> float:
+    def capacity(self, pace: CorePace) -> float:
         interval = pace.live_interval
         if self.trigger:
             # The trigger rests between clips, so a core that queues them has the time to catch up.
@@ -241,7 +246,7 @@ class SensorLink(Link):
         wanted = ceil(decision.PULSE_NS * self.clock.hz / 10**9)
         return max(min(wanted, self.result_spacing * self.reader.spacing // 2), 1)
 
-    def decision_timer(self, pace: Pace) -> int:
+    def decision_timer(self, pace: CorePace) -> int:
         """The cycles after a due sample at which a timer raises the decision pin, or 0 for none.
 
         It serves a core whose latency varies, if the link knows which samples have a result.
@@ -250,7 +255,7 @@ class SensorLink(Link):
         is_in_time = pace.span < self.result_spacing * self.reader.spacing
         return pace.span if pace.exact_latency is None and knows and is_in_time else 0
 
-    def delay_report(self, pace: Pace) -> dict[str, Any]:
+    def delay_report(self, pace: CorePace) -> dict[str, Any]:
         if "decision" not in self.wires:
             return {}
         assert isinstance(self.reader, ConverterReader)

@@ -11,11 +11,11 @@ from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.memory import Memory
 
 from lnn_hw.errors import LnnError
-from lnn_hw.hdl.links.link import Clock, Wire
-from lnn_hw.hdl.links.reader import BUS_WIRES, READY_WIRE, Reader, shift_in
+from lnn_hw.hdl.links.link import LinkClock, Wire
+from lnn_hw.hdl.links.reader import BUS_WIRES, READY_WIRE, SensorReader, shift_in
 from lnn_hw.sensors.faults import Fault
-from lnn_hw.sensors.matching import Device, Plan
-from lnn_hw.sensors.program import CHECKS, Op, assemble, spi_mode
+from lnn_hw.sensors.matching import ConfiguredPart, SensorPlan
+from lnn_hw.sensors.program import CHECKS, BusOp, assemble, spi_mode
 
 MICROSECOND = Fraction(1, 1_000_000)
 # By the bus's kHz: a quarter of a bit, which meets each least time of I2C, and the rise time.
@@ -39,10 +39,10 @@ CAUSES = {
 }
 
 
-class BusReader(Reader):
+class BusReader(SensorReader):
     """The schedule of a plan on one clock. It reads data twice where there is the time."""
 
-    def __init__(self, plan: Plan, clock: Clock) -> None:
+    def __init__(self, plan: SensorPlan, clock: LinkClock) -> None:
         self.plan, self.clock, self.readings = plan, clock, plan.readings
         parts = [device.sensor.part for device in plan.devices]
         self.i2c, self.wires = plan.bus == "i2c", dict(BUS_WIRES[plan.bus])
@@ -97,7 +97,7 @@ class BusReader(Reader):
         )
         self.cells = 95 + self.raw_bits + 3 * self.period.bit_length() + 25 * self.framed
 
-    def _periods(self, device: Device) -> tuple[Fraction, Fraction]:
+    def _periods(self, device: ConfiguredPart) -> tuple[Fraction, Fraction]:
         """A part's shortest and longest period by the FPGA's clock, in usual periods."""
         tolerance, clock = device.sensor.part.tolerance, self.clock
         shortest = (1 - tolerance) * clock.lowest_hz / clock.hz
@@ -134,7 +134,7 @@ class BusReader(Reader):
         if inexact and self.clock.divisor > 1 and not plan.self_paced:
             raise LnnError(f"A clock of {self.clock.mhz:g} MHz cannot make this rate.")
 
-    def _check_bus_clock(self, device: Device) -> None:
+    def _check_bus_clock(self, device: ConfiguredPart) -> None:
         """Some parts time out, droop or miss readings if their bus is too slow."""
         name, part, bus = device.sensor.name, device.sensor.part, self.plan.bus
         least = getattr(part, bus).least_khz
@@ -151,8 +151,8 @@ class BusReader(Reader):
     def _lines_low(self) -> float:
         """How many of SCL and SDA are low, as a mean. Half of the part's bits are taken to be 0."""
         program = self.program
-        bits = [word for word in program.words[program.targets[0] :] if word.op <= Op.EDGE]
-        ones = sum(word.level if word.op in (Op.SEND, Op.EXPECT) else 0.5 for word in bits)
+        bits = [word for word in program.words[program.targets[0] :] if word.op <= BusOp.EDGE]
+        ones = sum(word.level if word.op in (BusOp.SEND, BusOp.EXPECT) else 0.5 for word in bits)
         while_busy = 2 * self.quarter / self.word + 1 - ones / len(bits)
         busy_cycles = len(bits) * self.word + program.polling * self.clock.hz
         if self.plan.self_paced:
@@ -161,7 +161,7 @@ class BusReader(Reader):
 
     def _set_times(self) -> None:
         program, word, period = self.program, self.word, self.period
-        first = [each.op for each in program.words].index(Op.KEEP, program.targets[0])
+        first = [each.op for each in program.words].index(BusOp.KEEP, program.targets[0])
         if self.plan.self_paced:
             # A sample is the only new one if it is read this soon after a poll that found none.
             self.age_limit = floor(self.shortest * period)
@@ -177,7 +177,7 @@ class BusReader(Reader):
         self.hold = max(self.spacing - (len(program.words) - first) * word - later, 0)
 
     def component(self) -> wiring.Component:
-        return Sequencer(self)
+        return BusSequencer(self)
 
 
 def _reached(count: Signal, cycles: int) -> Value:
@@ -185,7 +185,7 @@ def _reached(count: Signal, cycles: int) -> Value:
     return count & cycles == cycles
 
 
-class Sequencer(wiring.Component):
+class BusSequencer(wiring.Component):
     """A word takes four steps: the clock falls, data change, the clock rises, the bit is heard."""
 
     def __init__(self, reader: BusReader) -> None:
@@ -202,7 +202,7 @@ class Sequencer(wiring.Component):
         port = memory.read_port()
         word = port.data
 
-        def doing(*ops: Op) -> Value:
+        def doing(*ops: BusOp) -> Value:
             return word.op.matches(*map(int, ops))
 
         # After a failure the program's first word is loaded, and `pc` then points to the next.
@@ -217,7 +217,7 @@ class Sequencer(wiring.Component):
         heard, stretched = (self._i2c if reader.i2c else self._spi)(m, word, steps)
 
         differs, unlike = Signal(reset_less=True), heard != word.level
-        jumps = doing(Op.OFFER) | doing(Op.REPEAT) & (differs == word.level)
+        jumps = doing(BusOp.OFFER) | doing(BusOp.REPEAT) & (differs == word.level)
         m.d.comb += [port.addr.eq(pc), port.en.eq(ends | loading)]
         with m.If(failed):
             m.d.sync += [pc.eq(0), phase.eq(0)]
@@ -231,7 +231,7 @@ class Sequencer(wiring.Component):
         segments = [Signal(bits, reset_less=True, name="segment") for bits in program.segments]
         m.d.comb += [
             self.raw.eq(Cat(segments)),
-            self.changing.eq(ends & doing(Op.KEEP, Op.COMPARE)),
+            self.changing.eq(ends & doing(BusOp.KEEP, BusOp.COMPARE)),
         ]
         for index, segment in enumerate(segments):
             with m.If(self.changing & (word.index == index if len(segments) > 1 else 1)):
@@ -239,34 +239,36 @@ class Sequencer(wiring.Component):
         shift_in(m, self, Cat(segments))
         earlier = Array(each[-1] for each in segments)[word.index if len(segments) > 1 else 0]
         with m.If(ends):
-            with m.If(doing(Op.REPEAT, Op.DROP, Op.LAP, Op.SLEEP)):
+            with m.If(doing(BusOp.REPEAT, BusOp.DROP, BusOp.LAP, BusOp.SLEEP)):
                 m.d.sync += differs.eq(0)
-            with m.If(doing(Op.POLL, Op.PACE) & unlike | doing(Op.COMPARE) & (heard != earlier)):
+            with m.If(
+                doing(BusOp.POLL, BusOp.PACE) & unlike | doing(BusOp.COMPARE) & (heard != earlier)
+            ):
                 m.d.sync += differs.eq(1)
 
         watchdog = Signal(max(reader.deadline, program.pause).bit_length(), reset_less=True)
-        pausing = doing(Op.PAUSE)
-        lap = failed | ends & doing(Op.LAP, Op.PAUSE, Op.OFFER)
+        pausing = doing(BusOp.PAUSE)
+        lap = failed | ends & doing(BusOp.LAP, BusOp.PAUSE, BusOp.OFFER)
         m.d.sync += watchdog.eq(Mux(lap, 0, watchdog + 1))
         paused = _reached(watchdog, program.pause) | self.skip_waits
         if program.identities:
             paused = Mux(word.level, paused, ~self.reporting)
             m.d.sync += self.identifying.eq(ends & pausing & ~word.level)
-        checked = doing(Op.EXPECT, *[Op.SEND] * reader.i2c)
+        checked = doing(BusOp.EXPECT, *[BusOp.SEND] * reader.i2c)
         overdue = _reached(watchdog, reader.deadline) & ~pausing & ~loading
         damaged = self._damaged(m, word, ends, heard) if reader.framed else Const(0)
         fails = ~failed & (ends & checked & unlike | overdue | damaged)
         m.d.sync += failed.eq(fails)
 
-        asleep = doing(Op.SLEEP)
+        asleep = doing(BusOp.SLEEP)
         if reader.plan.self_paced:
-            awake, missed = self._follow(m, ends & doing(Op.PACE) & ~heard, stale)
+            awake, missed = self._follow(m, ends & doing(BusOp.PACE) & ~heard, stale)
         else:
             awake, missed = self._lead(m, asleep & (phase == 3), ends & asleep, stale)
-        with m.If(failed | ends & doing(Op.DROP) & differs):
+        with m.If(failed | ends & doing(BusOp.DROP) & differs):
             m.d.sync += stale.eq(1)
         m.d.comb += waiting.eq(stretched | pausing & ~paused | asleep & ~awake)
-        offers = ends & doing(Op.OFFER)
+        offers = ends & doing(BusOp.OFFER)
         m.d.sync += [self.fresh.eq(offers & ~stale), self.lost.eq(offers & stale | failed | missed)]
 
         # The first sample after a set-up may be dropped as late, which is no news.
@@ -289,11 +291,11 @@ class Sequencer(wiring.Component):
     def _damaged(self, m: Module, word: data.View, ends: Value, heard: Value) -> Value:
         """A pulse after a frame whose bits, with their CRC, leave a remainder."""
         crc, wrong = Signal(16, reset_less=True), Signal(reset_less=True)
-        with m.If(word.op == Op.SELECT):
+        with m.If(word.op == BusOp.SELECT):
             m.d.sync += crc.eq(-1)
         with m.Elif(ends & ~word.op[3]):
             m.d.sync += crc.eq(crc << 1 ^ Mux(crc[-1] ^ heard, FRAME_POLYNOMIAL, 0))
-        m.d.sync += wrong.eq(crc.any() & (word.op == Op.DROP))
+        m.d.sync += wrong.eq(crc.any() & (word.op == BusOp.DROP))
         return ends & wrong
 
     def _follow(self, m: Module, none_new: Value, stale: Signal) -> tuple[Value, Value]:
@@ -322,30 +324,30 @@ class Sequencer(wiring.Component):
         """Drives the pins. Returns the data line, and whether a part is holding the clock."""
         scl, sda, clocked = Signal(), Signal(), ~word.op[3]
         m.submodules += [FFSynchronizer(self.scl, scl), FFSynchronizer(self.sda, sda)]
-        edge = word.op == Op.EDGE
+        edge = word.op == BusOp.EDGE
         with m.If(steps[0] | steps[2]):
             m.d.sync += self.scl_low.eq(steps[0] & clocked)
         with m.If(steps[1]):
-            m.d.sync += self.sda_low.eq((edge | (word.op == Op.SEND)) & ~word.level)
+            m.d.sync += self.sda_low.eq((edge | (word.op == BusOp.SEND)) & ~word.level)
         with m.If(steps[3] & edge):
             m.d.sync += self.sda_low.eq(word.level)
         return sda, clocked & ~scl
 
     def _spi(self, m: Module, word: data.View, steps: list[Value]) -> tuple[Value, Value]:
         polarity, late = divmod(spi_mode(self.reader.plan), 2)
-        clocked, selecting = ~word.op[3], word.op == Op.SELECT
+        clocked, selecting = ~word.op[3], word.op == BusOp.SELECT
         heard, high = Signal(reset_less=True), Signal(init=late)
         chosen = Signal(range(len(self.reader.selects)), reset_less=True)
         # The part changes its output by our own clock, so one flip-flop is enough.
         m.d.sync += heard.eq(self.cipo)
         sent = word.level
         if self.reader.framed:
-            ready, polling = Signal(), word.op == Op.PACE
+            ready, polling = Signal(), word.op == BusOp.PACE
             m.submodules += FFSynchronizer(self.ready, ready)
             with m.If(polling):
                 m.d.sync += heard.eq(ready)
             # It takes a command in every frame, so it gets zeros while it is read.
-            clocked, sent = clocked & ~polling, word.level & (word.op == Op.SEND)
+            clocked, sent = clocked & ~polling, word.level & (word.op == BusOp.SEND)
         m.d.comb += self.sck.eq(high ^ (polarity ^ late))
         with m.If(steps[0]):
             m.d.sync += high.eq(~clocked & late)

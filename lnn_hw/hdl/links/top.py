@@ -9,7 +9,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
 from lnn_hw.hdl.links.hosts import pass_through
-from lnn_hw.hdl.links.link import Link, Pace, tuning_members
+from lnn_hw.hdl.links.link import CorePace, Link, tuning_members
 from lnn_hw.host.frames import Frames
 from lnn_hw.model.ports import Ports
 
@@ -21,7 +21,7 @@ class Top(wiring.Component):
     core, and the link only reports its samples.
     """
 
-    def __init__(self, ports: Ports | None, module: str, link: Link, pace: Pace) -> None:
+    def __init__(self, ports: Ports | None, module: str, link: Link, pace: CorePace) -> None:
         self.ports, self.module, self.link, self.pace = ports, module, link, pace
         self.feeder = link.component(pace)
         self.pins = {name: m for name, m in self.feeder.signature.members.items() if m.is_port}

@@ -15,7 +15,7 @@ from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder, Graph, rewrite
 from lnn_hw.graph.ops import Range
 from lnn_hw.hdl.digits import signed_digits
-from lnn_hw.hdl.parallel.choices import Choices
+from lnn_hw.hdl.parallel.choices import DesignChoices
 from lnn_hw.hdl.parallel.exclusion import are_exclusive, is_maximum
 
 # Up to this many scores that vary, comparing all pairs takes no more cells than a tournament.
@@ -27,7 +27,7 @@ REFERENCES = 3
 
 
 @dataclass(frozen=True)
-class Plan:
+class TournamentPlan:
     """How to build the tournament whose last match is the comparison at `final`.
 
     `reference` is the score that is taken from all, if any. The `dissolved` maxima are not formed.
@@ -38,7 +38,7 @@ class Plan:
     dissolved: frozenset[int]
 
 
-def restructured(graph: Graph, choices: Choices) -> Graph:
+def restructured(graph: Graph, choices: DesignChoices) -> Graph:
     """A graph with the same outputs. It is best not optimised yet, which hides some matches."""
     plans = tuple(tournament.plan(choices) for tournament in _tournaments(graph))
     return _rebuilt(graph, plans) if plans else graph
@@ -71,9 +71,9 @@ class _Tournament:
                     self.scores.append(place)
         self.exclusive = are_exclusive(self.nodes, self.scores)
 
-    def plan(self, choices: Choices) -> Plan:
+    def plan(self, choices: DesignChoices) -> TournamentPlan:
         if self.exclusive:
-            return Plan(self.final, None, frozenset())
+            return TournamentPlan(self.final, None, frozenset())
         # A reference has to exist by the first match.
         early = (x for x in self.scores if x < min(self.matches) and self.nodes[x].range.width)
         references = sorted([None, *early], key=self._added_bits)
@@ -87,7 +87,7 @@ class _Tournament:
                 if choices.pick(("dissolve", place), (usual, not usual)):
                     dissolved.add(place)
                     waiting += self.maxima[place]
-        return Plan(self.final, reference, frozenset(dissolved))
+        return TournamentPlan(self.final, reference, frozenset(dissolved))
 
     def numbers(self, place: int, match: int) -> list[tuple[int, int]] | None:
         """Each score of a match in order, with the constant that a node gives if it wins.
@@ -165,10 +165,10 @@ def _tournaments(graph: Graph) -> list[_Tournament]:
 
 
 @lru_cache(maxsize=4)
-def _rebuilt(graph: Graph, plans: tuple[Plan, ...]) -> Graph:
-    g, moved, writers = Builder(graph.inputs), list[int](), dict[int, _Writer]()
+def _rebuilt(graph: Graph, plans: tuple[TournamentPlan, ...]) -> Graph:
+    g, moved, writers = Builder(graph.inputs), list[int](), dict[int, _TournamentWriter]()
     for tournament, plan in zip(_tournaments(graph), plans, strict=True):
-        writers |= dict.fromkeys(tournament.matches, _Writer(g, moved, tournament, plan))
+        writers |= dict.fromkeys(tournament.matches, _TournamentWriter(g, moved, tournament, plan))
     coders = {each.final: each for each in _tournaments(graph) if each.exclusive}
 
     def write(place: int, args: list[int]) -> int:
@@ -188,13 +188,15 @@ def _rebuilt(graph: Graph, plans: tuple[Plan, ...]) -> Graph:
     return rewrite(graph, g, write)
 
 
-class _Writer:
+class _TournamentWriter:
     """Writes the matches of one tournament. Its methods take old places, and return new ones.
 
     `moved` holds the new place of each node so far.
     """
 
-    def __init__(self, g: Builder, moved: list[int], tournament: _Tournament, plan: Plan) -> None:
+    def __init__(
+        self, g: Builder, moved: list[int], tournament: _Tournament, plan: TournamentPlan
+    ) -> None:
         self.g, self.moved, self.tournament, self.plan = g, moved, tournament, plan
         self.value, self.gap = cache(self._value), cache(self._gap)
         finalists = (x for side in tournament.matches[plan.final] for x in self._finalists(side))

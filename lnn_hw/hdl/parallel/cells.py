@@ -47,7 +47,7 @@ class Site:
         return register(self.m, value, f"{self.name}_{suffix}", self.moves)
 
 
-class Kind(ABC):
+class CellKind(ABC):
     """A cell with no latency is LUTs, each of which has a flip-flop to spare.
 
     The result of a `static` cell does not change while a sample is on its way. That of a `plain`
@@ -68,7 +68,7 @@ class Kind(ABC):
 
 
 @dataclass(frozen=True)
-class Port(Kind):
+class Port(CellKind):
     """Bits of the sample, above which lies its mark `last`. The pipeline wires them up."""
 
     width: int
@@ -84,7 +84,7 @@ class Port(Kind):
 
 
 @dataclass(frozen=True)
-class Gate(Kind):
+class Lut(CellKind):
     """A function of up to four bits. Bit `i` of `truth` is its result for the input pattern `i`."""
 
     truth: int
@@ -129,7 +129,7 @@ def _expression(rows: list[int], inputs: Sequence[Value]) -> Value:
 
 
 @dataclass(frozen=True)
-class Adder(Kind):
+class Adder(CellKind):
     """`a + b + carry` on a carry chain of `columns`. The result's bits in `flip` are inverted."""
 
     columns: int
@@ -170,7 +170,7 @@ class GatedAdder(Adder):
 
 
 @dataclass(frozen=True)
-class Product(Kind):
+class MultiplierBlock(CellKind):
     """`a * b + addend` in a multiplier block, with registers on both sides."""
 
     width: int
@@ -187,7 +187,7 @@ class Product(Kind):
 
 
 @dataclass(frozen=True)
-class Rom(Kind):
+class Rom(CellKind):
     width: int
     entries: tuple[int, ...]
     tag = "rom"

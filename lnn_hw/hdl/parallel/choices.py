@@ -7,7 +7,7 @@ Option = TypeVar("Option")
 Result = TypeVar("Result")
 
 
-class Choices:
+class DesignChoices:
     """One option for each choice that comes up. It is the first, unless `taken` numbers another.
 
     `offered` records how many options each choice had, in the order in which they came up.
@@ -23,7 +23,7 @@ class Choices:
 
 
 def search(
-    build: Callable[[Choices], Result],
+    build: Callable[[DesignChoices], Result],
     cost: Callable[[Result], tuple[int, ...]],
     trials: Callable[[Result], int],
 ) -> Result:
@@ -31,7 +31,7 @@ def search(
 
     The search ends when no change helps, or after as many `trials` as the first result allows.
     """
-    choices = Choices()
+    choices = DesignChoices()
     best = build(choices)
     tried = {frozenset(choices.taken.items())}
     # Taking the changes that have waited longest makes each sweep go on from the last gain.
@@ -48,7 +48,7 @@ def search(
         change = min(untried, key=lambda key: last_tried.get(key, -1))
         last_tried[change] = trial
         tried.add(frozenset(changes[change].items()))
-        result = build(changed := Choices(changes[change]))
+        result = build(changed := DesignChoices(changes[change]))
         if cost(result) < cost(best):
             best, choices = result, changed
     return best

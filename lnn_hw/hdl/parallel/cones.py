@@ -15,8 +15,8 @@ from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.parallel.logic import table_cells
 from lnn_hw.hdl.parallel.loops import Loops
 from lnn_hw.hdl.parallel.mapping import LUT_INPUTS
-from lnn_hw.hdl.parallel.offsets import Wish, frame
-from lnn_hw.hdl.parallel.state import Ring
+from lnn_hw.hdl.parallel.offsets import OffsetConstraint, frame
+from lnn_hw.hdl.parallel.state import RamDelay
 from lnn_hw.hdl.prices import node_cells
 
 MAX_INDEX_BITS = 12
@@ -40,15 +40,19 @@ class Cone:
 
 
 @dataclass(frozen=True)
-class Blocks:
+class BlockChoices:
     cones: dict[int, Cone]
     dsps: set[int]
     rings: set[int]
 
 
 def allocate(
-    graph: Graph, target: Target, wishes: dict[int, Wish], loops: Loops, least_gain: float
-) -> Blocks:
+    graph: Graph,
+    target: Target,
+    wishes: dict[int, OffsetConstraint],
+    loops: Loops,
+    least_gain: float,
+) -> BlockChoices:
     """Nodes become a table only where that seems to save more cells than `least_gain`."""
     costs = [node_cells(graph, place) for place in range(len(graph.nodes))]
     dearest = sorted(range(len(costs)), key=lambda place: -costs[place])
@@ -56,7 +60,7 @@ def allocate(
     for place in dearest:
         node = graph.nodes[place]
         if isinstance(node.op, Delay) and node.op.samples > 1:
-            needs = Ring(node.range.width + 1, node.op.samples).resources(target)
+            needs = RamDelay(node.range.width + 1, node.op.samples).resources(target)
             pays = needs.rams <= rams and costs[place] > needs.cells + RAM_PRICES[0] * needs.rams
             if pays or costs[place] > MAX_SHIFTED_BITS:
                 rings.add(place)
@@ -64,7 +68,7 @@ def allocate(
     products = [p for p in dearest if costs[p] > DSP_PRICE and _fits_dsp(graph, p)]
     for place in products[: target.usable_dsps]:
         costs[place] = DSP_PRICE
-    search = _Search(graph, target, wishes, loops, least_gain)
+    search = _ConeSearch(graph, target, wishes, loops, least_gain)
     budget, outcomes = rams - int(RAMS_LEFT * rams), []
     for price in RAM_PRICES:
         outcomes.append(search.run(list(costs), price, budget))
@@ -72,7 +76,7 @@ def allocate(
             break
     _, cones, live = min(outcomes, key=lambda outcome: outcome[0])
     dsps = [place for place in products if place in live and place not in cones]
-    return Blocks(cones, set(dsps[: target.usable_dsps]), rings)
+    return BlockChoices(cones, set(dsps[: target.usable_dsps]), rings)
 
 
 def tabulate(
@@ -132,11 +136,16 @@ def _is_gate(graph: Graph, place: int) -> bool:
     )
 
 
-class _Search:
+class _ConeSearch:
     """Goes through the nodes in order, and makes each a table if that frees more than it costs."""
 
     def __init__(
-        self, graph: Graph, target: Target, wishes: dict[int, Wish], loops: Loops, least_gain: float
+        self,
+        graph: Graph,
+        target: Target,
+        wishes: dict[int, OffsetConstraint],
+        loops: Loops,
+        least_gain: float,
     ) -> None:
         self.graph, self.target, self.loops, self.least_gain = graph, target, loops, least_gain
         self.gates = [_is_gate(graph, place) for place in range(len(graph.nodes))]

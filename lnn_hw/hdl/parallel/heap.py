@@ -8,8 +8,8 @@ from lnn_hw.graph.ops import Range
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.digits import signed_digits
 from lnn_hw.hdl.parallel import cells, logic
-from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, Bit, Netlist, Word
-from lnn_hw.hdl.parallel.offsets import Wish
+from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, Bit, Netlist, OffsetWord
+from lnn_hw.hdl.parallel.offsets import OffsetConstraint
 
 Add = Callable[[Sequence[Bit], Sequence[Bit], Bit, int], list[Bit]]
 # A bit, the round from which it is ready, and whether the heap made it.
@@ -65,7 +65,7 @@ class Heap:
         else:
             bits[bit] = None
 
-    def add(self, word: Word, weight: int = 1) -> None:
+    def add(self, word: OffsetWord, weight: int = 1) -> None:
         self.constant += weight * word.offset
         for position, sign in signed_digits(weight):
             for k, bit in enumerate(word.bits):
@@ -104,19 +104,21 @@ class Heap:
         columns = [list(self.columns.get(k, ())) for k in range(max(self.columns, default=0) + 1)]
         return logic.sum_at_least(self.netlist, columns, bound - self.constant)
 
-    def word(self, bounds: Range, wish: Wish | None = None, together: bool = False) -> Word:
+    def word(
+        self, bounds: Range, wish: OffsetConstraint | None = None, together: bool = False
+    ) -> OffsetWord:
         """The sum, which is right wherever it lies within `bounds`.
 
         The constant stays in the offset unless the wish needs it in the bits. With `together`
         the bits that come early wait for the rest.
         """
         # Where no constant would be added otherwise, one more bit is the lesser cost.
-        spare, wish = (0, wish) if wish else (1, Wish(0, 0))
+        spare, wish = (0, wish) if wish else (1, OffsetConstraint(0, 0))
         offset, tight = wish.nearest(self.constant), wish.nearest(bounds.lo)
         width, least = ((bounds.hi - start).bit_length() for start in (offset, tight))
         if offset > bounds.lo or width > least + spare:
             offset, width = tight, least
-        return Word(self.bits(offset, width, wish.dropped, together), offset)
+        return OffsetWord(self.bits(offset, width, wish.dropped, together), offset)
 
     def bits(
         self, offset: int, width: int, dropped: int = 0, together: bool = False
@@ -132,12 +134,12 @@ class Heap:
         constant = (self.constant - offset) % (1 << width)
         longest, per_stage = longest_chain(self.target), adders_in_a_stage(self.target)
 
-        def run(plan: _Plan, add: Add) -> tuple[float, tuple[Bit, ...]]:
+        def run(plan: _AdderPlan, add: Add) -> tuple[float, tuple[Bit, ...]]:
             return _Compression(plan, add, netlist.shared, columns, dropped).run(constant)
 
         tall = sum(map(len, rows)) > LARGE
         plans = [
-            _Plan(longest, 1 / per_stage, not self.target.ice40, runs_on, feeds)
+            _AdderPlan(longest, 1 / per_stage, not self.target.ice40, runs_on, feeds)
             for runs_on in (True, False)
             for feeds in (True, False)[: 1 if tall else 2]
         ]
@@ -151,7 +153,7 @@ _UNMADE = 1 << 62
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _AdderPlan:
     """One way to cut a heap into adders. Which is cheapest depends on the heap's shape."""
 
     longest: int
@@ -163,7 +165,7 @@ class _Plan:
 
 class _Compression:
     def __init__(
-        self, plan: _Plan, add: Add, shared: set[int], columns: list[list[Entry]], dropped: int
+        self, plan: _AdderPlan, add: Add, shared: set[int], columns: list[list[Entry]], dropped: int
     ) -> None:
         self.plan, self.add, self.shared, self.dropped = plan, add, shared, dropped
         self.columns = [list(column) for column in columns]

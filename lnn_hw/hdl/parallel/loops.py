@@ -7,7 +7,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from lnn_hw.graph.graph import Graph
-from lnn_hw.graph.rates import Rates
+from lnn_hw.graph.rates import NodeRates
 
 
 class Loops:
@@ -22,7 +22,7 @@ class Loops:
         self._numbers = np.arange(len(graph.nodes))
         if not graph.updates:
             return
-        rates = Rates(graph)
+        rates = NodeRates(graph)
         edges = [(arg, place) for place, node in enumerate(graph.nodes) for arg in node.args]
         for register, update in graph.updates.items():
             needs = rates.reads[register], rates.runs[update]

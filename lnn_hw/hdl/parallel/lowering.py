@@ -9,20 +9,20 @@ from lnn_hw.graph.ops import Range
 from lnn_hw.graph.passes import optimise
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.parallel import argmax, cells, cones, logic
-from lnn_hw.hdl.parallel.choices import Choices
+from lnn_hw.hdl.parallel.choices import DesignChoices
 from lnn_hw.hdl.parallel.exclusion import Group, grouped, is_maximum
 from lnn_hw.hdl.parallel.heap import Heap, adders_in_a_stage, longest_chain
 from lnn_hw.hdl.parallel.loops import Loops
-from lnn_hw.hdl.parallel.netlist import FALSE, OR, TRUE, XOR, Bit, Netlist, Word
-from lnn_hw.hdl.parallel.offsets import Wish, frame, wishes
+from lnn_hw.hdl.parallel.netlist import FALSE, OR, TRUE, XOR, Bit, Netlist, OffsetWord
+from lnn_hw.hdl.parallel.offsets import OffsetConstraint, frame, wishes
 from lnn_hw.hdl.parallel.sharing import share
 from lnn_hw.hdl.parallel.state import (
     Control,
     Counter,
-    Ring,
+    RamDelay,
+    RegisterStore,
     Shifter,
     Start,
-    Store,
     Stored,
 )
 from lnn_hw.words import positions, word_width
@@ -42,7 +42,7 @@ SHARED_SIGNS = ((1, -1), (1,), ())
 @lru_cache(maxsize=4)
 def _prepared(
     graph: Graph, target: Target, least_gain: float, slack: int
-) -> tuple[Graph, dict[int, list[Group]], dict[int, Wish], Loops, cones.Blocks]:
+) -> tuple[Graph, dict[int, list[Group]], dict[int, OffsetConstraint], Loops, cones.BlockChoices]:
     """All that is settled before any gate is made, and so serves many choices."""
     graph, groups = grouped(optimise(graph, decompose=(ops.Divide, ops.Extreme)))
     offsets, loops = wishes(graph, slack), Loops(graph)
@@ -52,8 +52,8 @@ def _prepared(
 class Lowering:
     """`words` holds the bits of each node that is still needed once tables are chosen."""
 
-    def __init__(self, graph: Graph, target: Target, choices: Choices | None = None) -> None:
-        self.choices = choices = choices or Choices()
+    def __init__(self, graph: Graph, target: Target, choices: DesignChoices | None = None) -> None:
+        self.choices = choices = choices or DesignChoices()
         prepared = _prepared(
             argmax.restructured(graph, choices),
             target,
@@ -63,7 +63,7 @@ class Lowering:
         graph, self._groups, self.wishes, self.loops, self.blocks = prepared
         self.graph, self.target, self._users = graph, target, graph.users()
         self.netlist = Netlist(target.ice40, choices.pick("gate level", GATE_LEVELS))
-        self.words: dict[int, Word] = {}
+        self.words: dict[int, OffsetWord] = {}
         self._maxima = [p for p in range(len(graph.nodes)) if is_maximum(graph.nodes, p)]
         self._stored: dict[int, tuple[Bit, ...]] = {}
         self._last = FALSE
@@ -180,28 +180,30 @@ class Lowering:
             return
         op, lone = nodes[reader].op, all(nodes[x].range.width == 1 for x in nodes[place].args)
         if isinstance(op, ops.Compare) and heap.suits_gates(lone):
-            self.words[reader] = Word((heap.reaches(op.at),))
+            self.words[reader] = OffsetWord((heap.reaches(op.at),))
 
     def _add_group(self, heap: Heap, group: Group) -> None:
         members = [self._bit(x) ^ negated for x, negated in group.members]
         heap.constant += group.bias
         for numbers, weight in group.planes:
             bit = self.netlist.tree(XOR if group.nested else OR, [members[k] for k in numbers])
-            heap.add(Word((bit,)), weight)
+            heap.add(OffsetWord((bit,)), weight)
 
-    def _node(self, place: int, node: Node) -> Word:
+    def _node(self, place: int, node: Node) -> OffsetWord:
         netlist, wish = self.netlist, self.wishes.get(place)
         offset, width = frame(node.range, wish)
         if place in self.blocks.cones:
             return self._table(place, self.blocks.cones[place], offset, width)
-        x = self.words[node.args[0]] if node.args else Word(())
+        x = self.words[node.args[0]] if node.args else OffsetWord(())
         match node.op:
             case ops.Input(index, bits):
-                return Word(netlist.cell(cells.Port(bits, positions(self.graph.inputs)[index])))
+                return OffsetWord(
+                    netlist.cell(cells.Port(bits, positions(self.graph.inputs)[index]))
+                )
             case ops.Const(value):
-                return Word((), value)
+                return OffsetWord((), value)
             case ops.Dot() if len(node.args) > 1:
-                return Word(self._sum_in_loop(place, node.op, offset, width), offset)
+                return OffsetWord(self._sum_in_loop(place, node.op, offset, width), offset)
             case ops.Dot((weight,), bias):
                 heap = self._heap(bias)
                 heap.add(x, weight)
@@ -210,50 +212,50 @@ class Lowering:
                 heap = self._product(place, x, self.words[node.args[1]])
                 return heap.word(node.range, wish)
             case ops.TNorm(bits):
-                a, b = (Word(self.bits(arg, 0, bits)) for arg in node.args)
+                a, b = (OffsetWord(self.bits(arg, 0, bits)) for arg in node.args)
                 heap = self._product(place, a, b, addend=(1 << bits) - 1)
-                return Word(heap.bits(0, bits + node.range.hi.bit_length(), bits)[bits:])
+                return OffsetWord(heap.bits(0, bits + node.range.hi.bit_length(), bits)[bits:])
             case ops.Shift(amount):
                 base = x.offset >> amount
                 top = self.graph.nodes[node.args[0]].range.hi - (base << amount)
-                return Word(
+                return OffsetWord(
                     self.bits(node.args[0], base << amount, top.bit_length())[amount:], base
                 )
             case ops.Clamp():
                 return self._clamp(x, self.graph.nodes[node.args[0]].range, node.range)
             case ops.Compare(at):
-                return Word((logic.at_least(netlist, x.bits, at - x.offset),))
+                return OffsetWord((logic.at_least(netlist, x.bits, at - x.offset),))
             case ops.Select() if self._adds_its_gap(place, width):
-                return Word(self._maximum(node, offset, width), offset)
+                return OffsetWord(self._maximum(node, offset, width), offset)
             case ops.Select():
                 select = self._bit(node.args[0])
                 yes, no = (self.bits(arg, offset, width) for arg in node.args[1:])
-                return Word(tuple(map(netlist.mux, [select] * width, yes, no)), offset)
+                return OffsetWord(tuple(map(netlist.mux, [select] * width, yes, no)), offset)
             case state.First():
-                return Word((self._first(),))
+                return OffsetWord((self._first(),))
             case state.Last():
-                return Word((self._last,))
+                return OffsetWord((self._last,))
             case state.Count(period):
-                return Word(netlist.cell(Counter(node.range.width, period), [self._last]))
+                return OffsetWord(netlist.cell(Counter(node.range.width, period), [self._last]))
             case state.Delay(samples):
                 when = self._bit(node.op.when(node.args))
-                kind = (Ring if place in self.blocks.rings else Shifter)(len(x.bits), samples)
+                kind = (RamDelay if place in self.blocks.rings else Shifter)(len(x.bits), samples)
                 oldest = netlist.cell(kind, x.bits, [when], [self._first(when)], [self._last])
-                return Word(oldest, x.offset)
+                return OffsetWord(oldest, x.offset)
             case state.Register():
                 return self._register(place, node.op)
             case state.Update():
                 return self._update(place, *node.args)
         raise TypeError(f"the parallel style has no unit for {node.op}")
 
-    def _product(self, place: int, a: Word, b: Word, addend: int = 0) -> Heap:
+    def _product(self, place: int, a: OffsetWord, b: OffsetWord, addend: int = 0) -> Heap:
         heap = self._heap(a.offset * b.offset)
-        heap.add(Word(a.bits), b.offset)
-        heap.add(Word(b.bits), a.offset)
+        heap.add(OffsetWord(a.bits), b.offset)
+        heap.add(OffsetWord(b.bits), a.offset)
         if place in self.blocks.dsps:
             most = ((1 << len(a.bits)) - 1) * ((1 << len(b.bits)) - 1) + addend
-            kind = cells.Product(most.bit_length(), addend)
-            heap.add(Word(self.netlist.cell(kind, a.bits, b.bits)))
+            kind = cells.MultiplierBlock(most.bit_length(), addend)
+            heap.add(OffsetWord(self.netlist.cell(kind, a.bits, b.bits)))
             return heap
         heap.constant += addend
         heap.multiply(a.bits, b.bits)
@@ -279,7 +281,7 @@ class Lowering:
         rows = self.bits(second, offset, width), self.bits(gap, 0, width)
         return self.netlist.add_if(self._bit(wins), *rows)
 
-    def _clamp(self, x: Word, before: Range, after: Range) -> Word:
+    def _clamp(self, x: OffsetWord, before: Range, after: Range) -> OffsetWord:
         netlist, lo, hi = self.netlist, after.lo - x.offset, after.hi - x.offset
         inside = logic.at_least(netlist, x.bits, lo) if before.lo < after.lo else TRUE
         above = logic.at_least(netlist, x.bits, hi + 1) if before.hi > after.hi else FALSE
@@ -288,14 +290,19 @@ class Lowering:
             netlist.mux(inside, netlist.mux(above, hi >> k & 1, bit), lo >> k & 1)
             for k, bit in enumerate(x.padded(width))
         )
-        return Word(tuple(bits), x.offset + (lo >> width << width))
+        return OffsetWord(tuple(bits), x.offset + (lo >> width << width))
 
-    def _table(self, place: int, cone: cones.Cone, offset: int, width: int) -> Word:
+    def _table(self, place: int, cone: cones.Cone, offset: int, width: int) -> OffsetWord:
         leaves = []
         for leaf in cone.leaves:
             word = self.words[leaf]
-            own = frame(self.graph.nodes[leaf].range, self.wishes.get(leaf, Wish(word.offset, 0)))
-            leaves.append(word if len(word.bits) <= own[1] else Word(self.bits(leaf, *own), own[0]))
+            own = frame(
+                self.graph.nodes[leaf].range,
+                self.wishes.get(leaf, OffsetConstraint(word.offset, 0)),
+            )
+            leaves.append(
+                word if len(word.bits) <= own[1] else OffsetWord(self.bits(leaf, *own), own[0])
+            )
         widths = [len(word.bits) for word in leaves]
         index = [leaves[leaf].bits[k] for leaf, k in cones.interleave(widths)]
         if cone.rams:
@@ -309,8 +316,10 @@ class Lowering:
         entries, cares = cones.tabulate(self.graph, place, values, 1 << len(index))
         if cone.rams:
             kind = cells.Rom(width, tuple((entries - offset).tolist()))
-            return Word(self.netlist.cell(kind, index), offset)
-        return Word(tuple(logic.table(self.netlist, index, entries - offset, cares, width)), offset)
+            return OffsetWord(self.netlist.cell(kind, index), offset)
+        return OffsetWord(
+            tuple(logic.table(self.netlist, index, entries - offset, cares, width)), offset
+        )
 
     def _sum_in_loop(self, place: int, op: ops.Dot, offset: int, width: int) -> tuple[Bit, ...]:
         """The terms from outside the loop, and all constants, are summed before they enter it."""
@@ -320,7 +329,7 @@ class Lowering:
             # A register that is subtracted is then inverted while the other terms are added.
             self.netlist.share({bit >> 1 for bit in self.words[arg].bits} & self.netlist.rigid)
         outside.constant, inside.constant = outside.constant + inside.constant, 0
-        inside.add(Word(early := outside.bits(0, width)))
+        inside.add(OffsetWord(early := outside.bits(0, width)))
         for bit in early:
             self.netlist.levels[bit >> 1] = 0
         return inside.bits(0, width, together=True)
@@ -333,10 +342,10 @@ class Lowering:
         stays = self.graph.nodes[place].op in self.graph.tunables
         return self._first() if self.graph.framed and not stays else FALSE
 
-    def _register(self, place: int, op: state.Register) -> Word:
+    def _register(self, place: int, op: state.Register) -> OffsetWord:
         netlist, static = self.netlist, place not in self.graph.updates
         if static and not op.tunable:
-            return Word((), op.initial)
+            return OffsetWord((), op.initial)
         offset, width = frame(op.bounds, None)
         initial = op.initial - offset
         kind = Stored(max(1, width), place, initial, bool(op.tunable), static)
@@ -345,20 +354,20 @@ class Lowering:
         if self.loops.periods.get(place) == 1:
             first = self._restarts(place)
             bits = tuple(netlist.mux(first, initial >> k & 1, bit) for k, bit in enumerate(bits))
-        return Word(bits, offset)
+        return OffsetWord(bits, offset)
 
-    def _update(self, place: int, register: int, value: int, tick: int | None = None) -> Word:
+    def _update(self, place: int, register: int, value: int, tick: int | None = None) -> OffsetWord:
         netlist, before, when = self.netlist, self.words[register], self._bit(tick)
         bits = self.bits(value, before.offset, len(before.bits))
         first, period = self._restarts(register), self.loops.periods[register]
         controls = netlist.mux(when, TRUE, first), netlist.both(first, when ^ 1)
         writes, clears = (netlist.cell(Control(), [b]) if b > TRUE else [b] for b in controls)
         # The first sample of a recording clears the register, one sample later than a tick could.
-        kind = Store(len(bits), register, max(1, period - (first != FALSE)))
+        kind = RegisterStore(len(bits), register, max(1, period - (first != FALSE)))
         after = netlist.cell(kind, bits, writes, clears)
         read, write = self._stored[register][0] >> 1, after[0] >> 1
         netlist.loops |= {read: write, write: read}
         if period == 1 and any(r >= 0 and self.loops.join(place, r) for r in self._users[place]):
             # The loop goes on through the new value, and cannot wait for the register to take it.
             after = tuple(map(netlist.mux, [when] * len(bits), bits, before.bits))
-        return Word(after, before.offset)
+        return OffsetWord(after, before.offset)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from lnn_hw.hdl.parallel.cells import Adder, Gate
+from lnn_hw.hdl.parallel.cells import Adder, Lut
 from lnn_hw.hdl.parallel.netlist import TRUE, Bit, Cell, Netlist
 
 LUT_INPUTS = 4
 KEPT_CUTS = 8
 # The truth tables of a LUT's own inputs.
 _VARIABLES = (0xAAAA, 0xCCCC, 0xF0F0, 0xFF00)
-_NOT = Gate(0b01)
+_NOT = Lut(0b01)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Mapped:
 
 def map_luts(netlist: Netlist, outputs: Sequence[Bit], named: Iterable[Bit]) -> Mapped:
     live, cells = _cone(netlist, outputs)
-    gates = {cell.net: cell for cell in cells if isinstance(cell.kind, Gate)}
+    gates = {cell.net: cell for cell in cells if isinstance(cell.kind, Lut)}
     hard = [bit for c in cells if c.net not in gates for row in c.operands for bit in row]
     roots = {bit >> 1 for bit in (*hard, *outputs)}
     readers = Counter(net for gate in gates.values() for net in gate.reads)
@@ -49,7 +49,7 @@ def map_luts(netlist: Netlist, outputs: Sequence[Bit], named: Iterable[Bit]) -> 
     wanted = defaultdict(set)
     for bit in hard:
         wanted[bit >> 1].add(bit & 1)
-    pliant = {net for c in cells if isinstance(c.kind, Gate | Adder) for net in c.nets}
+    pliant = {net for c in cells if isinstance(c.kind, Lut | Adder) for net in c.nets}
     flipped = {net for net, sides in wanted.items() if sides == {1} and net in pliant}
     spare, copies = count(len(netlist.levels)), dict[Bit, Bit]()
     mapped: list[Cell] = []
@@ -130,7 +130,7 @@ def _lut(root: Cell, gates: dict[int, Cell], leaves: tuple[int, ...], flipped: s
     def table(net: int) -> int:
         if net not in tables:
             kind, inputs = gates[net].kind, [table(read) for read in gates[net].reads]
-            assert isinstance(kind, Gate)
+            assert isinstance(kind, Lut)
             tables[net] = 0
             for row in range(1 << len(inputs)):
                 matches = ones * (kind.truth >> row & 1)
@@ -139,13 +139,13 @@ def _lut(root: Cell, gates: dict[int, Cell], leaves: tuple[int, ...], flipped: s
                 tables[net] |= matches
         return tables[net]
 
-    kind = Gate(table(root.net) ^ ones * (root.net in flipped))
+    kind = Lut(table(root.net) ^ ones * (root.net in flipped))
     return replace(root, kind=kind, operands=tuple((2 * leaf,) for leaf in leaves))
 
 
 def _complement(cell: Cell, net: int, new: int) -> Cell:
     """A second LUT beside the one that drives a net, or else one behind it."""
-    if isinstance(cell.kind, Gate):
+    if isinstance(cell.kind, Lut):
         ones = (1 << (1 << len(cell.operands))) - 1
-        return replace(cell, kind=Gate(cell.kind.truth ^ ones), net=new)
+        return replace(cell, kind=Lut(cell.kind.truth ^ ones), net=new)
     return Cell(_NOT, ((2 * net,),), new, cell.origin)

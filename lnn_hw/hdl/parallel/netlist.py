@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 from typing import NamedTuple
 
-from lnn_hw.hdl.parallel.cells import Adder, Gate, GatedAdder, Kind
+from lnn_hw.hdl.parallel.cells import Adder, CellKind, GatedAdder, Lut
 
 # A bit is twice the number of its net, plus one if it is inverted. Net 0 is constant.
 Bit = int
 FALSE, TRUE = 0, 1
 
 
-class Word(NamedTuple):
+class OffsetWord(NamedTuple):
     """The value `offset + bits`. Bits are unsigned, so that no sign ever has to be extended."""
 
     bits: tuple[Bit, ...]
@@ -26,7 +26,7 @@ class Word(NamedTuple):
 class Cell:
     """Its results are the nets from `net` on. `origin` names the rule or neuron it belongs to."""
 
-    kind: Kind
+    kind: CellKind
     operands: tuple[tuple[Bit, ...], ...]
     net: int
     origin: str
@@ -50,14 +50,14 @@ class Netlist:
 
     def __init__(self, pliant_adders: bool, gate_level: float) -> None:
         self.gate_level = gate_level
-        self.pliant = (Gate, Adder) if pliant_adders else (Gate,)
+        self.pliant = (Lut, Adder) if pliant_adders else (Lut,)
         self.cells: list[Cell] = []
         self.levels = [0.0]
         self.rigid: set[int] = set()
         self.shared: set[int] = set()
         self.loops: dict[int, int] = {}
         self.origin = ""
-        self._made: dict[tuple[Kind, tuple[tuple[Bit, ...], ...]], tuple[Bit, ...]] = {}
+        self._made: dict[tuple[CellKind, tuple[tuple[Bit, ...], ...]], tuple[Bit, ...]] = {}
 
     def share(self, nets: set[int]) -> None:
         self.shared |= nets
@@ -66,11 +66,11 @@ class Netlist:
     def level(self, bits: Iterable[Bit]) -> float:
         return max((self.levels[bit >> 1] for bit in bits), default=0.0)
 
-    def cell(self, kind: Kind, *operands: Sequence[Bit]) -> tuple[Bit, ...]:
+    def cell(self, kind: CellKind, *operands: Sequence[Bit]) -> tuple[Bit, ...]:
         key = kind, tuple(map(tuple, operands))
         if key not in self._made:
             cell = Cell(*key, len(self.levels), self.origin)
-            step = self.gate_level if isinstance(kind, Gate) else kind.latency or bool(operands)
+            step = self.gate_level if isinstance(kind, Lut) else kind.latency or bool(operands)
             self.levels += [max(map(self.level, operands), default=0) + step] * kind.width
             self.cells.append(cell)
             if not isinstance(kind, self.pliant):
@@ -85,7 +85,7 @@ class Netlist:
         truth, used, inverted = _normal_form(truth, places, len(nets))
         if len(used) < 2:
             return (2 * nets[used[0]] if used else FALSE) ^ inverted
-        return self.cell(Gate(truth), *([2 * nets[k]] for k in used))[0] ^ inverted
+        return self.cell(Lut(truth), *([2 * nets[k]] for k in used))[0] ^ inverted
 
     def both(self, a: Bit, b: Bit) -> Bit:
         return self.gate(AND, a, b)

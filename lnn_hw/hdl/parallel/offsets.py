@@ -10,7 +10,7 @@ from lnn_hw.graph.ops import Range
 from lnn_hw.hdl.parallel.exclusion import is_maximum
 
 
-class Wish(NamedTuple):
+class OffsetConstraint(NamedTuple):
     """An offset that equals `offset` modulo `2**bits`. The low `dropped` bits go unread."""
 
     offset: int
@@ -22,15 +22,17 @@ class Wish(NamedTuple):
         return limit - (limit - self.offset) % (1 << self.bits)
 
 
-def frame(bounds: Range, wish: Wish | None) -> tuple[int, int]:
+def frame(bounds: Range, wish: OffsetConstraint | None) -> tuple[int, int]:
     """The offset and width of a value that is free to take any."""
     if wish is None:
-        wish = Wish(0, bounds.width if bounds.lo >= 0 and bounds.hi >> bounds.width == 0 else 0)
+        wish = OffsetConstraint(
+            0, bounds.width if bounds.lo >= 0 and bounds.hi >> bounds.width == 0 else 0
+        )
     offset = wish.nearest(bounds.lo)
     return offset, (bounds.hi - offset).bit_length()
 
 
-def wishes(graph: Graph, slack: int) -> dict[int, Wish]:
+def wishes(graph: Graph, slack: int) -> dict[int, OffsetConstraint]:
     """For each node, the strictest wish of its readers.
 
     The scores of an argmax have an offset that is `slack` below the least of their values.
@@ -46,7 +48,7 @@ def wishes(graph: Graph, slack: int) -> dict[int, Wish]:
     return found
 
 
-def _common_offsets(graph: Graph, slack: int) -> dict[int, Wish]:
+def _common_offsets(graph: Graph, slack: int) -> dict[int, OffsetConstraint]:
     """The rivals of an argmax share one offset, so that no comparison of two adds a constant."""
     nodes, pairs = graph.nodes, []
     compared = {node.args[0] for node in nodes if isinstance(node.op, ops.Compare)}
@@ -61,36 +63,41 @@ def _common_offsets(graph: Graph, slack: int) -> dict[int, Wish]:
     for pair in pairs:
         joined = frozenset(pair).union(*(groups.get(place, ()) for place in pair))
         groups |= dict.fromkeys(joined, joined)
-    found: dict[int, Wish] = {}
+    found: dict[int, OffsetConstraint] = {}
     for group in set(groups.values()):
         if len(group) > 2:
             reach = reduce(or_, (nodes[place].range for place in group))
-            found |= dict.fromkeys(group, Wish(reach.lo - slack, reach.width))
+            found |= dict.fromkeys(group, OffsetConstraint(reach.lo - slack, reach.width))
     return found
 
 
-def _from_zero(bounds: Range) -> Wish:
-    return Wish(0, bounds.signed_width - 1)
+def _from_zero(bounds: Range) -> OffsetConstraint:
+    return OffsetConstraint(0, bounds.signed_width - 1)
 
 
-def _asks(graph: Graph, node: Node, own: Wish | None) -> list[tuple[int, Wish]]:
+def _asks(
+    graph: Graph, node: Node, own: OffsetConstraint | None
+) -> list[tuple[int, OffsetConstraint]]:
     args = node.args
     match node.op:
         case ops.Compare(at):
             lo, hi = graph.nodes[args[0]].range
             bits = Range(lo - at, hi - at).signed_width - 1
-            return [(args[0], Wish(at, bits, bits))]
+            return [(args[0], OffsetConstraint(at, bits, bits))]
         case ops.Shift(amount):
-            offset, bits, dropped = own or Wish(0, 0)
-            return [(args[0], Wish(offset << amount, bits + amount, dropped + amount))]
+            offset, bits, dropped = own or OffsetConstraint(0, 0)
+            return [(args[0], OffsetConstraint(offset << amount, bits + amount, dropped + amount))]
         case ops.Clamp():
-            return [(args[0], Wish(*frame(node.range, own)))]
+            return [(args[0], OffsetConstraint(*frame(node.range, own)))]
         case ops.Table():
-            return [(args[0], Wish(*frame(graph.nodes[args[0]].range, None)))]
+            return [(args[0], OffsetConstraint(*frame(graph.nodes[args[0]].range, None)))]
         case ops.Select():
-            return [(args[0], Wish(0, 1)), *((x, Wish(*frame(node.range, own))) for x in args[1:])]
+            return [
+                (args[0], OffsetConstraint(0, 1)),
+                *((x, OffsetConstraint(*frame(node.range, own))) for x in args[1:]),
+            ]
         case ops.TNorm(bits):
-            return [(x, Wish(0, bits)) for x in args]
+            return [(x, OffsetConstraint(0, bits)) for x in args]
         case ops.Multiply():
             return [(x, _from_zero(graph.nodes[x].range)) for x in args]
         case ops.Dot((1,), bias) if own:
@@ -100,5 +107,5 @@ def _asks(graph: Graph, node: Node, own: Wish | None) -> list[tuple[int, Wish]]:
         case state.Delay() if own:
             return [(args[0], own._replace(dropped=0))]
         case state.Update():
-            return [(args[1], Wish(*frame(graph.nodes[args[0]].range, None)))]
+            return [(args[1], OffsetConstraint(*frame(graph.nodes[args[0]].range, None)))]
     return []

@@ -8,15 +8,15 @@ from itertools import pairwise
 from amaranth import Cat, Module, Mux, Signal, Value
 
 from lnn_hw.graph.graph import Graph
-from lnn_hw.graph.rates import Rates
-from lnn_hw.hdl.core import Core, Probe, Resources, Stems, Target
+from lnn_hw.graph.rates import NodeRates
+from lnn_hw.hdl.core import Core, Resources, SignalProbe, Stems, Target
 from lnn_hw.hdl.datapath import Datapath
 from lnn_hw.hdl.parallel.cells import CLOCK_TO_OUTPUT, ROUTE, Port, Site, block_exit
-from lnn_hw.hdl.parallel.choices import Choices, search
+from lnn_hw.hdl.parallel.choices import DesignChoices, search
 from lnn_hw.hdl.parallel.heap import adders_in_a_stage
 from lnn_hw.hdl.parallel.lowering import Lowering
 from lnn_hw.hdl.parallel.mapping import map_luts
-from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, Word
+from lnn_hw.hdl.parallel.netlist import FALSE, TRUE, OffsetWord
 from lnn_hw.hdl.parallel.schedule import Schedule
 from lnn_hw.hdl.parallel.waits import conveyors
 from lnn_hw.hdl.parallel.wires import Wires
@@ -27,11 +27,11 @@ from lnn_hw.hdl.units import pick
 EFFORT = 60_000
 
 
-class _Layout:
+class _ScheduledCells:
     """A graph as scheduled cells, under one set of choices."""
 
     def __init__(
-        self, graph: Graph, output_widths: Sequence[int], target: Target, choices: Choices
+        self, graph: Graph, output_widths: Sequence[int], target: Target, choices: DesignChoices
     ) -> None:
         lowering = Lowering(graph, target, choices)
         self.outputs = outputs = lowering.outputs(output_widths)
@@ -72,9 +72,11 @@ class ParallelCore(Core):
             target = replace(target, rams=0)
         self.target = target
         effort = EFFORT if adders_in_a_stage(target) == 1 else 0
-        lay_out = partial(_Layout, graph, output_widths, target)
+        lay_out = partial(_ScheduledCells, graph, output_widths, target)
         layout = search(
-            lay_out, _Layout.cost, lambda first: effort // (first.estimate.cells + len(graph.nodes))
+            lay_out,
+            _ScheduledCells.cost,
+            lambda first: effort // (first.estimate.cells + len(graph.nodes)),
         )
         mapped, schedule, outputs = layout.mapped, layout.schedule, layout.outputs
         named, tunables = layout.named, layout.tunables
@@ -97,7 +99,7 @@ class ParallelCore(Core):
             if stages := [ready[bit >> 1] for bit in bits if bit > TRUE]:
                 mask = sum(k << position for position, k in enumerate(known))
                 wire = f"{self._stems[name]}_s{max(stages)}"
-                self.probes[name] = Probe(wire, max(stages), word.offset, mask)
+                self.probes[name] = SignalProbe(wire, max(stages), word.offset, mask)
                 self._views[wire] = bits, max(stages)
 
     def elaborate(self, platform: object) -> Module:
@@ -162,12 +164,12 @@ class ParallelCore(Core):
                 m.d.sync += register.eq(port.data)
 
 
-def _named(lowering: Lowering) -> dict[str, Word]:
+def _named(lowering: Lowering) -> dict[str, OffsetWord]:
     """The named signals that are right on each due sample. A slow loop's are so only at times."""
     graph = lowering.graph
     names = {name: place for name, place in graph.names.items() if place in lowering.words}
     if any(period > 1 for period in lowering.loops.periods.values()):
-        rates = Rates(graph)
+        rates = NodeRates(graph)
         due = rates.ticks(graph.due)
         names = {name: p for name, p in names.items() if rates.covers(rates.reads[p], due)}
     return {name: lowering.words[place] for name, place in names.items()}

@@ -16,10 +16,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from lnn_hw.hdl.core import Target
-from lnn_hw.hdl.parallel.cells import CARRY_BIT, CLOCK_TO_OUTPUT, Adder, Gate, Port, block_exit
+from lnn_hw.hdl.parallel.cells import CARRY_BIT, CLOCK_TO_OUTPUT, Adder, Lut, Port, block_exit
 from lnn_hw.hdl.parallel.descent import minimise
 from lnn_hw.hdl.parallel.netlist import TRUE, Cell
-from lnn_hw.hdl.parallel.state import Store, Stored
+from lnn_hw.hdl.parallel.state import RegisterStore, Stored
 
 # Only a cell's slowest paths are constraints. `_earliest` mends any other that ends up too long.
 KEPT_PATHS = 12
@@ -39,7 +39,7 @@ class Schedule:
         self.loops = [
             (stored[cell.kind.number], k, cell.kind.samples)
             for k, cell in enumerate(cells)
-            if isinstance(cell.kind, Store)
+            if isinstance(cell.kind, RegisterStore)
         ]
         for read, write, _ in self.loops:
             self.feeders[write][read] = 0.0
@@ -93,7 +93,7 @@ class Schedule:
         }
 
     def _has_spare(self, k: int) -> bool:
-        return isinstance(self.cells[k].kind, Gate | Adder)
+        return isinstance(self.cells[k].kind, Lut | Adder)
 
     def _to_register(self, k: int) -> int:
         return max(1, self.cells[k].kind.latency)

@@ -10,11 +10,11 @@ from amaranth.lib.memory import Memory
 
 from lnn_hw.hdl.core import Resources, Target
 from lnn_hw.hdl.memories import SCRATCH
-from lnn_hw.hdl.parallel.cells import LUT, ROUTE, Kind, Site
+from lnn_hw.hdl.parallel.cells import LUT, ROUTE, CellKind, Site
 
 
 @dataclass(frozen=True)
-class Start(Kind):
+class Start(CellKind):
     """High until a stream's first tick has passed."""
 
     width = 1
@@ -32,7 +32,7 @@ class Start(Kind):
 
 
 @dataclass(frozen=True)
-class Counter(Kind):
+class Counter(CellKind):
     """The samples of the stream so far, modulo `period`."""
 
     width: int
@@ -52,7 +52,7 @@ class Counter(Kind):
 
 
 @dataclass(frozen=True)
-class Stored(Kind):
+class Stored(CellKind):
     """A register as a sample finds it. A `tunable` one outlasts a reset."""
 
     width: int
@@ -75,7 +75,7 @@ class Stored(Kind):
 
 
 @dataclass(frozen=True)
-class Store(Kind):
+class RegisterStore(CellKind):
     """Writes the register `number`, and is that register as a sample leaves it.
 
     It may come up to `samples` samples after the register was read: no sample between reads it.
@@ -100,7 +100,7 @@ class Store(Kind):
 
 
 @dataclass(frozen=True)
-class Control(Kind):
+class Control(CellKind):
     """A wire that stands for the time that a bit takes to enable or clear a whole register."""
 
     width = 1
@@ -115,7 +115,7 @@ class Control(Kind):
 
 
 @dataclass(frozen=True)
-class Shifter(Kind):
+class Shifter(CellKind):
     """A delay by some ticks in flip-flops, which each sample fills until the first tick is over."""
 
     width: int
@@ -138,7 +138,7 @@ class Shifter(Kind):
 
 
 @dataclass(frozen=True)
-class Ring(Kind):
+class RamDelay(CellKind):
     """A delay by some ticks in block RAM, which the first tick stands in for until it is full.
 
     Each word is read one tick early, so a window of a power of two takes just that many words.

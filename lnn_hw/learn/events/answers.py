@@ -10,8 +10,8 @@ from lnn_hw.data.rows import Rows, has_label
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.events.labelling import Labelling, labelled
 from lnn_hw.learn.events.matching import find_delay, match, tolerance_of
-from lnn_hw.model.event_units import Lost
 from lnn_hw.model.network import Model
+from lnn_hw.model.units.events import Lost
 from lnn_hw.rules.theory import Theory
 
 SECONDS_AN_HOUR = 3600

@@ -18,7 +18,7 @@ from lnn_hw.learn.events.trigger.search import TriggerSearch
 from lnn_hw.learn.events.trigger.timing import delay_after_peak
 from lnn_hw.learn.events.trigger.unmarked import clear_events
 from lnn_hw.learn.split import FINAL, split_rows
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.progress import step
 from lnn_hw.rules.theory import Theory
 

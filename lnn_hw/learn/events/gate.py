@@ -36,29 +36,31 @@ CAUTION = 16
 
 
 @dataclass(frozen=True)
-class Finder:
+class GatedDetection:
     """A `detection` whose theory has the outputs that are sent alone, and any `gate` behind it."""
 
     detection: Detection
     gate: SendGate | None = None
 
 
-def find_events(theory: Theory, rows: Rows, budget: Budget, learn_bit: BitLearner | None) -> Finder:
+def find_events(
+    theory: Theory, rows: Rows, budget: Budget, learn_bit: BitLearner | None
+) -> GatedDetection:
     """The user's trigger or a learned one, with the user's gate or with one that pays."""
     learner = TriggerLearner(theory, rows, budget) if theory.lacks_trigger else None
     plain = learner.detection() if learner else as_written(theory, rows)
     if theory.hidden:
         written = SendGate(only(plain.theory, theory.outputs[-1]))
-        fallback = Finder(replace(plain, theory=_without_hidden(plain.theory)), written)
+        fallback = GatedDetection(replace(plain, theory=_without_hidden(plain.theory)), written)
         return (learn_bit and _gated(plain, rows, learn_bit)) or fallback
     if rows.marks is None or learn_bit is None or not _pays(plain, 0, rows):
-        return Finder(plain)
+        return GatedDetection(plain)
     eager = learner.detection(CAUTION) if learner else plain
     if _pays(plain, len(eager.missed), rows):
         gated = _gated(replace(eager, theory=_with_hidden(eager.theory)), rows, learn_bit)
         if gated and _pays(plain, gated.detection.mistakes, rows):
             return gated
-    return Finder(plain)
+    return GatedDetection(plain)
 
 
 def _pays(plain: Detection, mistakes: int, rows: Rows) -> bool:
@@ -67,7 +69,7 @@ def _pays(plain: Detection, mistakes: int, rows: Rows) -> bool:
     return plain.mistakes - mistakes > max(LEAST_SAVING * len(rows.mark_places()), doubt)
 
 
-def _gated(found: Detection, rows: Rows, learn_bit: BitLearner) -> Finder | None:
+def _gated(found: Detection, rows: Rows, learn_bit: BitLearner) -> GatedDetection | None:
     """Learns the hidden bit of a detection's theory, if there are examples of both its values."""
     if rows.marks is None:
         return None
@@ -99,7 +101,7 @@ def _gated(found: Detection, rows: Rows, learn_bit: BitLearner) -> Finder | None
     sent = _without_hidden(found.theory)
     sent = replace(sent, quantities={**sent.quantities, **learned.quantities})
     detection = Detection(sent, found.due, np.union1d(found.missed, rejected[known]), false)
-    return Finder(detection, SendGate(learned, heads[bit.name]))
+    return GatedDetection(detection, SendGate(learned, heads[bit.name]))
 
 
 def _with_hidden(theory: Theory) -> Theory:

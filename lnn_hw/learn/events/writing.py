@@ -4,8 +4,9 @@ from dataclasses import replace
 from fractions import Fraction
 
 from lnn_hw.learn.frontend.proposals import numbered
+from lnn_hw.rules.elements import AnySignal, Concept, Feature, Gate, Literal, Quantity
 from lnn_hw.rules.structure import names_in
-from lnn_hw.rules.theory import AnySignal, Concept, Feature, Gate, Literal, Quantity, Theory
+from lnn_hw.rules.theory import Theory
 
 
 class RuleWriter:

@@ -29,9 +29,10 @@ from lnn_hw.learn.frontend.proposals import (
 )
 from lnn_hw.learn.frontend.shapes import shapes
 from lnn_hw.rules import spelling
+from lnn_hw.rules.elements import RECORDING, Arithmetic, Feature, Quantity, parts
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in
-from lnn_hw.rules.theory import RECORDING, Arithmetic, Feature, Quantity, Theory, parts
+from lnn_hw.rules.theory import Theory
 
 # A band ends at most this near to half the rate.
 TOP = 0.96

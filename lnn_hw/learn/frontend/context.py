@@ -15,9 +15,9 @@ from lnn_hw.learn.frontend.proposals import (
     roughness,
     total,
 )
+from lnn_hw.rules.elements import Arithmetic, EachEvent, Feature, Quantity, parts
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_DURATION
-from lnn_hw.rules.theory import Arithmetic, EachEvent, Feature, Quantity, parts
 
 # What is usual is an average over so many events, or over fewer where recordings are short.
 USUAL_EVENTS, RECENT_EVENTS, MEDIAN_EVENTS = 128, 16, 5

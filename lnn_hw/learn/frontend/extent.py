@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.frontend.proposals import Extent, Stretch
+from lnn_hw.learn.frontend.proposals import EventExtent, Stretch
 
 # The mean profile is taken of at most so many events and readings.
 MOST_EVENTS, MOST_READINGS = 1000, 4_000_000
@@ -34,7 +34,7 @@ def ages_at(rows: Rows, places: NDArray) -> NDArray[np.int64]:
 
 def find_extent(
     rows: Rows, columns: list[int], places: NDArray, horizon: int, contrast: float
-) -> Extent | None:
+) -> EventExtent | None:
     """The extent of what happens in the `horizon` samples that end on each of some `places`.
 
     It is None unless the inputs stir `contrast` times more at one place than they do at rest.
@@ -52,7 +52,7 @@ def find_extent(
     stirring = _around(uniform_filter1d(excess, core.length) >= WHOLE_SHARE, peak)
     lag = max(min(stirring.lag, core.lag - TAIL_CORES * core.length), 0)
     reach = min(max(stirring.reach, core.reach + LEAD_CORES * core.length), horizon)
-    return Extent(core, Stretch(lag, reach - lag))
+    return EventExtent(core, Stretch(lag, reach - lag))
 
 
 def _profile(snippets: NDArray) -> NDArray:

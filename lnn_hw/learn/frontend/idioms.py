@@ -4,14 +4,14 @@ from fractions import Fraction
 from typing import Any, Protocol
 
 from lnn_hw.learn.frontend.amounts import band_text, duration_text
-from lnn_hw.rules.theory import Arithmetic, Feature, parts
+from lnn_hw.rules.elements import Arithmetic, Feature, parts
 
 # A weighted sum of more parts of one signal than this is called a template.
 FEWEST_TEMPLATE_PARTS = 4
 _IRREGULARITY = "irregularity of the intervals"
 
 
-class Wording(Protocol):
+class IdiomContext(Protocol):
     """What an idiom needs to describe its own parts."""
 
     rate: Fraction | None
@@ -22,7 +22,7 @@ class Wording(Protocol):
     def between(self, oldest: int, newest: int) -> str: ...
 
 
-def idiom(words: Wording, part: Arithmetic | Feature) -> str:
+def idiom(words: IdiomContext, part: Arithmetic | Feature) -> str:
     """The words for a quantity as a whole, or nothing if it is no known combination."""
     found = (kind(words, part) for kind in (_context, _shape, _gravity, _statistic))
     return next(filter(None, found), "")
@@ -39,7 +39,7 @@ def undelayed(signal: Any) -> tuple[Any, int]:
     return signal, 0
 
 
-def _statistic(words: Wording, part: Arithmetic | Feature) -> str:
+def _statistic(words: IdiomContext, part: Arithmetic | Feature) -> str:
     match part:
         case Feature("log", Feature("mean", Arithmetic("abs", (signal,))) as mean):
             signal, lag = undelayed(signal)
@@ -63,7 +63,7 @@ def _statistic(words: Wording, part: Arithmetic | Feature) -> str:
     return ""
 
 
-def _level(words: Wording, signal: Any) -> str:
+def _level(words: IdiomContext, signal: Any) -> str:
     match signal:
         case Feature("change", x, int(lag), events=False):
             apart = f" in steps of {duration_text(lag, words.rate)}" if lag > 1 else ""
@@ -85,7 +85,7 @@ def _stepping(terms: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(signals)
 
 
-def _shape(words: Wording, part: Arithmetic | Feature) -> str:
+def _shape(words: IdiomContext, part: Arithmetic | Feature) -> str:
     match part:
         case Arithmetic("-", (Feature("log", a), Feature("log", b))):
             return _timing(words, a, b)
@@ -105,7 +105,7 @@ def _unweighted(term: Any) -> Any:
     return term
 
 
-def _timing(words: Wording, above: Any, below: Any) -> str:
+def _timing(words: IdiomContext, above: Any, below: Any) -> str:
     """The words for the ratio of two sizes of a stretch, if that is a time."""
     match above, below:
         case Arithmetic("-", (Feature("mean"), Feature("min"))), Feature("range"):
@@ -119,7 +119,7 @@ def _timing(words: Wording, above: Any, below: Any) -> str:
     return ""
 
 
-def _covered(words: Wording, windows: list[Any], ops: tuple[str, ...]) -> str:
+def _covered(words: IdiomContext, windows: list[Any], ops: tuple[str, ...]) -> str:
     """The signal and the stretch that some windows or single samples cover, if they share one."""
     signals, ends = set(), []
     for window in windows:
@@ -132,7 +132,7 @@ def _covered(words: Wording, windows: list[Any], ops: tuple[str, ...]) -> str:
     return f"{words.text(signals.pop())}{words.between(max(ends), min(ends))}"
 
 
-def _context(words: Wording, part: Any) -> str:
+def _context(words: IdiomContext, part: Any) -> str:
     match part:
         case Feature("period", clock) if words.text(clock) == "'each_event'":
             return "interval before the event"
@@ -160,7 +160,7 @@ def _context(words: Wording, part: Any) -> str:
     return ""
 
 
-def _unlikeness(words: Wording, terms: tuple[Any, ...]) -> str:
+def _unlikeness(words: IdiomContext, terms: tuple[Any, ...]) -> str:
     """The words for a sum of how far each slope lies from its earlier values."""
     slopes, other = [], ""
     for term in terms:
@@ -178,7 +178,7 @@ def _unlikeness(words: Wording, terms: tuple[Any, ...]) -> str:
     return f"how unlike the shape of {where} is to {other}" if where else ""
 
 
-def _gravity(words: Wording, part: Arithmetic | Feature) -> str:
+def _gravity(words: IdiomContext, part: Arithmetic | Feature) -> str:
     """The words for a vector's motion against its own slow average, in a product with that."""
     match part:
         case Arithmetic(

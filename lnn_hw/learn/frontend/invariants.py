@@ -17,8 +17,8 @@ from lnn_hw.learn.frontend.proposals import (
     roughness,
     total,
 )
+from lnn_hw.rules.elements import RECORDING, Arithmetic, Feature, Quantity
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import RECORDING, Arithmetic, Feature, Quantity
 
 # Gravity is an average over about so many seconds, and is sought up to this sample rate.
 GRAVITY_SECONDS, FASTEST_MOTION = 1.5, 2000

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import fdtrc
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.rules.theory import RECORDING, Feature, Lately, Theory
+from lnn_hw.rules.elements import RECORDING, Feature, Lately
+from lnn_hw.rules.theory import Theory
 
 # A difference counts if chance would give it no more often than this.
 SIGNIFICANCE = 0.01

@@ -9,13 +9,19 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.frontend.extent import snippet_index
 from lnn_hw.learn.frontend.proxy import Floats
-from lnn_hw.learn.frontend.signals import Probe
+from lnn_hw.learn.frontend.signals import QuantityProbe
 from lnn_hw.learn.frontend.warm_up import warm
-from lnn_hw.rules.theory import Quantity, Theory
+from lnn_hw.rules.elements import Quantity
+from lnn_hw.rules.theory import Theory
 
 
 def measured(
-    probe: Probe, names: Sequence[str], rows: Rows, places: NDArray, lead: int = 0, cold: int = 0
+    probe: QuantityProbe,
+    names: Sequence[str],
+    rows: Rows,
+    places: NDArray,
+    lead: int = 0,
+    cold: int = 0,
 ) -> Floats:
     """A row of values at `places` for each of some names of a probe, on a scale of its own.
 
@@ -49,4 +55,4 @@ def measured_on_clips(theory: Theory, features: Mapping[str, Quantity], clips: R
     bare = Theory(theory.inputs, (), features, {}, (), every=int(ends[0]) + 1, rate=theory.rate)
     if not features:
         return np.zeros((0, len(ends)), np.float32)
-    return measured(Probe.of(bare, list(features)), list(features), clips, ends)
+    return measured(QuantityProbe.of(bare, list(features)), list(features), clips, ends)

@@ -7,8 +7,9 @@ from typing import Any
 
 from lnn_hw.learn.frontend.amounts import duration_name
 from lnn_hw.learn.frontend.proposals import numbered
+from lnn_hw.rules.elements import Arithmetic, Feature, Quantity, parts
 from lnn_hw.rules.structure import names_in
-from lnn_hw.rules.theory import Arithmetic, Feature, Quantity, Theory, parts
+from lnn_hw.rules.theory import Theory
 
 # A sum of more terms than this gets a name wherever it is only a part.
 LONGEST_SUM = 8

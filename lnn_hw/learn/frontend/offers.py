@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.frontend import bank
 from lnn_hw.learn.frontend.extent import snippet_index
-from lnn_hw.learn.frontend.proposals import Band, Extent, Proposal, Scales
-from lnn_hw.learn.frontend.sample import Lesson, Sample
+from lnn_hw.learn.frontend.proposals import Band, EventExtent, Proposal, Scales
+from lnn_hw.learn.frontend.sample import DecisionSample, Lesson
 from lnn_hw.learn.frontend.screening import glances, most_telling
 from lnn_hw.learn.frontend.spectra import Spectra, spectra, telling_bands
 from lnn_hw.learn.frontend.templates import fit_templates
+from lnn_hw.rules.elements import Quantity
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Quantity, Theory
+from lnn_hw.rules.theory import Theory
 
 MOST_PROPOSALS = 480
 # Up to so many inputs all get every family. Of more, only the leading few do, and the next ones
@@ -35,7 +36,7 @@ class Offer:
 
 def offers(
     theory: Theory,
-    sample: Sample,
+    sample: DecisionSample,
     lessons: Sequence[Lesson | None],
     scales: Scales,
     clips: Rows | None,
@@ -61,7 +62,7 @@ def offers(
 
 def _offer(
     theory: Theory,
-    sample: Sample,
+    sample: DecisionSample,
     lesson: Lesson,
     scales: Scales,
     listed: Sequence[Field],
@@ -98,7 +99,7 @@ def _in_turns(theory: Theory, proposals: Sequence[Proposal]) -> list[Proposal]:
     return [proposals[place] for *_, place in sorted(keyed)]
 
 
-def _snippets(sample: Sample, lesson: Lesson, column: int, extent: Extent) -> NDArray:
+def _snippets(sample: DecisionSample, lesson: Lesson, column: int, extent: EventExtent) -> NDArray:
     """An input's codes before each decision of a lesson, the newest first."""
     index = snippet_index(sample.rows, sample.places[lesson.index], extent.whole.reach)
     return sample.rows.codes[index[:, ::-1], column]
@@ -107,7 +108,9 @@ def _snippets(sample: Sample, lesson: Lesson, column: int, extent: Extent) -> ND
 class _Bands:
     """Finds the bands in which an input's spectra differ by label. It keeps the spectra."""
 
-    def __init__(self, theory: Theory, sample: Sample, scales: Scales, clips: Rows | None) -> None:
+    def __init__(
+        self, theory: Theory, sample: DecisionSample, scales: Scales, clips: Rows | None
+    ) -> None:
         self.theory, self.name = theory, sample.output.name
         self.length = min(scales.span // 4, 512) if theory.longest else min(scales.span, 4096)
         self.rows, self.places = sample.rows, sample.places

@@ -4,8 +4,8 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lnn_hw.rules.elements import Arithmetic, Feature, Quantity
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Arithmetic, Feature, Quantity
 
 Band = tuple[float, float]
 
@@ -41,7 +41,7 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Extent:
+class EventExtent:
     """Where an event lies before its result: its strongest part, the `core`, within the `whole`."""
 
     core: Stretch
@@ -99,7 +99,7 @@ class Scales:
     peaks: Mapping[str, Sequence[Band]] = field(default_factory=dict)
     drifts: tuple[int, ...] = ()
     warm_up: int = 0
-    extent: Extent | None = None
+    extent: EventExtent | None = None
     shaped: tuple[str, ...] = ()
     narrowest: float = 0
     context: Context | None = None

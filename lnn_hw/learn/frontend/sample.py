@@ -20,7 +20,7 @@ MOST_READINGS, MOST_DUE = 10_000_000, 200_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class DecisionSample:
     """Some labelled decisions of one output, at `places` in some `rows` of a stream.
 
     Attributes:
@@ -40,7 +40,9 @@ class Sample:
     label_weights: NDArray[np.float64]
 
     @classmethod
-    def of(cls, theory: Theory, samples: Rows, labelled: Decisions, scales: Scales) -> "Sample":
+    def of(
+        cls, theory: Theory, samples: Rows, labelled: Decisions, scales: Scales
+    ) -> "DecisionSample":
         name, most = labelled.output.name, MOST_READINGS // len(theory.inputs)
         count, rows, due = MOST_DECISIONS, samples, labelled.places
         if marks_events(theory):

@@ -11,9 +11,10 @@ from lnn_hw.learn.frontend.context import in_order
 from lnn_hw.learn.frontend.extent import ages_at, find_extent
 from lnn_hw.learn.frontend.lengths import tell_labels
 from lnn_hw.learn.frontend.proposals import Context, Scales, Stretch
+from lnn_hw.rules.elements import RECORDING
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_WINDOW
-from lnn_hw.rules.theory import RECORDING, Theory
+from lnn_hw.rules.theory import Theory
 
 # An event is sought within so many samples before its result, beside any stated delay.
 LONGEST_EVENT = 2048

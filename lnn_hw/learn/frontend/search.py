@@ -19,14 +19,16 @@ from lnn_hw.learn.frontend.measuring import as_clips, measured, measured_on_clip
 from lnn_hw.learn.frontend.offers import Offer, offers
 from lnn_hw.learn.frontend.proposals import Proposal
 from lnn_hw.learn.frontend.proxy import Floats, LinearProxy, standardised, with_abs_deviation
-from lnn_hw.learn.frontend.sample import Lesson, Sample
+from lnn_hw.learn.frontend.sample import DecisionSample, Lesson
 from lnn_hw.learn.frontend.scales import decision_scales, marks_events
 from lnn_hw.learn.frontend.screening import most_telling
 from lnn_hw.learn.frontend.selection import Caution, paying_features
-from lnn_hw.learn.frontend.signals import Probe, compilable, with_quantities
+from lnn_hw.learn.frontend.signals import QuantityProbe, compilable, with_quantities
 from lnn_hw.learn.frontend.view import trigger_only
 from lnn_hw.learn.split import FINAL, MEMBERS, each_member
-from lnn_hw.rules.theory import Quantity, Theory, verdict
+from lnn_hw.rules.elements import Quantity
+from lnn_hw.rules.reserved import verdict
+from lnn_hw.rules.theory import Theory
 
 # Proposals up to this rank always get a price and a fit, and so do so many of the most telling.
 BASIC_RANK, MOST_SCREENED = 1, 40
@@ -46,7 +48,7 @@ def find_features(
     """
     with one_thread():
         scales = decision_scales(theory, samples, labelled, uncut)
-        sample = Sample.of(theory, samples, labelled, scales)
+        sample = DecisionSample.of(theory, samples, labelled, scales)
         lessons = [sample.lesson(member) for member in members]
         # Filters settle in the first half of an event's clip.
         clips = as_clips(samples, sample.places, 2 * scales.span) if marks_events(theory) else None
@@ -58,7 +60,7 @@ def find_features(
     timing = trigger_only(theory)
     given = [k for k in theory.quantities if k in knowledge.quantities and k not in timing]
     given += [verdict(output, label) for output in theory.outputs for label in output.labels]
-    probe = Probe.of(with_quantities(theory, proposed), [*given, *proposed], knowledge)
+    probe = QuantityProbe.of(with_quantities(theory, proposed), [*given, *proposed], knowledge)
 
     fitted = {quantity for offer in offered for quantity in offer.held_out}
     computed = {name: quantity for name, quantity in proposed.items() if quantity not in fitted}
@@ -81,7 +83,7 @@ def find_features(
     if not priced:
         return [[] for _ in members]
     graph = probe.only([*given, *(names[quantity] for quantity in priced)]).graph
-    search = _Search(
+    search = _FeatureSearch(
         columns[columns.any(axis=1)],
         sample.overlap,
         FeaturePrices(graph, len(given), budget),
@@ -93,10 +95,10 @@ def find_features(
 
 def _values(
     theory: Theory,
-    probe: Probe,
+    probe: QuantityProbe,
     given: list[str],
     features: Mapping[str, Quantity],
-    sample: Sample,
+    sample: DecisionSample,
     lead: int,
     clips: Rows | None,
 ) -> Floats:
@@ -147,7 +149,7 @@ def _menu(
 
 
 @dataclass(frozen=True)
-class _Search:
+class _FeatureSearch:
     """The columns of the user's `given` signals, and the `numbers` of the features in `prices`."""
 
     given: Floats
@@ -157,7 +159,7 @@ class _Search:
     menus: list[_Menu | None]
 
 
-def _chosen(search: _Search, member: int) -> list[Proposal]:
+def _chosen(search: _FeatureSearch, member: int) -> list[Proposal]:
     if (menu := search.menus[member]) is None:
         return []
     lesson, features = menu.lesson, with_abs_deviation(menu.values)

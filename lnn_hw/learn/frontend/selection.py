@@ -53,11 +53,14 @@ def paying_features(
     The `given` columns are always in. Each of the `features` is a group of columns, and has one of
     the `numbers` among all that have `prices`.
     """
-    search, offered = _Search(proxy, given, features, prices, numbers), np.ones(len(numbers), bool)
+    search, offered = (
+        _ForwardSelection(proxy, given, features, prices, numbers),
+        np.ones(len(numbers), bool),
+    )
     kept = list[int]()
     for _ in range(MOST_REFUSALS):
         if caution:
-            in_sample = _Search(
+            in_sample = _ForwardSelection(
                 caution.proxy, given, features, prices, numbers, LEAST_IN_SAMPLE_GAIN
             )
             kept = in_sample.grown(kept, offered & caution.relative)[0]
@@ -86,7 +89,7 @@ def paying_features(
     return kept
 
 
-class _Search:
+class _ForwardSelection:
     def __init__(
         self,
         proxy: LinearProxy,

@@ -10,8 +10,8 @@ from lnn_hw.learn.frontend.proposals import (
     less,
     roughness,
 )
+from lnn_hw.rules.elements import Feature, Quantity
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Feature, Quantity
 
 # The outline of a stretch is the means of so many parts of it.
 OUTLINE_PARTS = 8

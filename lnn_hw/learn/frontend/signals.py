@@ -11,23 +11,24 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.state import Past
-from lnn_hw.model.knowledge import Knowledge, compile_knowledge
+from lnn_hw.model.compiler.knowledge import CompiledRules, compile_knowledge
 from lnn_hw.model.network import trace
-from lnn_hw.model.units import Unit
-from lnn_hw.rules.theory import Quantity, Theory
+from lnn_hw.model.units.basic import Unit
+from lnn_hw.rules.elements import Quantity
+from lnn_hw.rules.theory import Theory
 
 # So many values are computed at a time.
 CHUNK_VALUES = 1 << 23
 
 
 @dataclass(frozen=True)
-class Probe:
+class QuantityProbe:
     """A graph whose outputs are some quantities and signals of a theory, in the order of `names`.
 
     A rule that reads an earlier result sees that of the theory's own rules.
     """
 
-    knowledge: Knowledge
+    knowledge: CompiledRules
     names: tuple[str, ...]
     graph: Graph
 
@@ -36,9 +37,9 @@ class Probe:
         cls,
         theory: Theory,
         names: Sequence[str],
-        knowledge: Knowledge | None = None,
+        knowledge: CompiledRules | None = None,
         units: Sequence[Unit] = (),
-    ) -> "Probe":
+    ) -> "QuantityProbe":
         """`knowledge` is the compiled theory, if that is at hand. Further `units` can be named."""
         compiled = knowledge or compile_knowledge(theory)
         model = compiled.model(
@@ -48,7 +49,7 @@ class Probe:
         places = [g.names[scales[name].name if name in scales else name] for name in names]
         return cls(compiled, tuple(names), replace(model.closed(g, places or [0]), names={}))
 
-    def only(self, names: Sequence[str]) -> "Probe":
+    def only(self, names: Sequence[str]) -> "QuantityProbe":
         """The probe of some of the names, which computes nothing for the others."""
         if tuple(names) == self.names:
             return self
@@ -100,7 +101,7 @@ def with_quantities(theory: Theory, more: Mapping[str, Quantity]) -> Theory:
 
 def compilable(
     theory: Theory, proposed: Mapping[str, Quantity]
-) -> tuple[dict[str, Quantity], Knowledge]:
+) -> tuple[dict[str, Quantity], CompiledRules]:
     """The proposed features that the rule language accepts, and the theory compiled with them.
 
     It may refuse one such as a filter that needs too many bits.

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lnn_hw.learn.frontend.proposals import Extent, Proposal, Stretch, total
+from lnn_hw.learn.frontend.proposals import EventExtent, Proposal, Stretch, total
 from lnn_hw.learn.frontend.sample import Lesson
 from lnn_hw.learn.frontend.shapes import part_mean
 from lnn_hw.learn.split import FINAL
+from lnn_hw.rules.elements import Arithmetic, Feature, Quantity
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Arithmetic, Feature, Quantity
 
 # A template has at most so many parts, and is fitted for at most so many labels.
 MOST_PARTS, MOST_LABELS = 32, 12
@@ -40,7 +40,7 @@ class Template(NamedTuple):
 
 
 def fit_templates(
-    x: str, snippets: NDArray, extent: Extent, output: Field, lesson: Lesson
+    x: str, snippets: NDArray, extent: EventExtent, output: Field, lesson: Lesson
 ) -> Iterator[Template]:
     """The templates of one input, for each label against the others or for a number.
 

@@ -14,19 +14,15 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.decisions import due_places
 from lnn_hw.learn.frontend.naming import with_named_parts
-from lnn_hw.learn.frontend.signals import Probe
-from lnn_hw.model.knowledge import Knowledge, compile_knowledge
+from lnn_hw.learn.frontend.signals import QuantityProbe
+from lnn_hw.model.compiler.knowledge import CompiledRules, compile_knowledge
 from lnn_hw.model.splice import apart, needed
-from lnn_hw.model.units import Ramp, Sum, Unit
-from lnn_hw.rules.fields import BIT_LABELS, Field
-from lnn_hw.rules.structure import names_in, rewritten, unused
-from lnn_hw.rules.theory import (
-    DUE,
+from lnn_hw.model.units.basic import Ramp, Sum, Unit
+from lnn_hw.rules.elements import (
     AnySignal,
     Arithmetic,
     Concept,
     EachEvent,
-    Events,
     Feature,
     Gate,
     Is,
@@ -34,10 +30,14 @@ from lnn_hw.rules.theory import (
     Previous,
     Quantity,
     Remembering,
-    Theory,
     Tunable,
     Was,
 )
+from lnn_hw.rules.events import EventSettings
+from lnn_hw.rules.fields import BIT_LABELS, Field
+from lnn_hw.rules.reserved import DUE
+from lnn_hw.rules.structure import names_in, rewritten, unused
+from lnn_hw.rules.theory import Theory
 
 Hidden = Feature | Previous | Tunable | EachEvent
 # An extra input stands for one of those, for arithmetic on them alone, or for a truth.
@@ -49,7 +49,7 @@ _TIMELESS: dict[str, Any] = {
     "rate": None,
     "due": None,
     "longest": 0,
-    "events": Events(),
+    "events": EventSettings(),
     "formulas": (),
 }
 
@@ -67,7 +67,7 @@ class View:
     theory: Theory
     meanings: dict[str, Meaning]
     units: tuple[Unit, ...]
-    probe: Probe
+    probe: QuantityProbe
     held: frozenset[str]
     timing: frozenset[str] = frozenset()
 
@@ -262,7 +262,7 @@ def _title(meaning: Meaning) -> str:
 
 def _inputs(
     theory: Theory, meanings: dict[str, Meaning]
-) -> tuple[dict[str, Field], tuple[Unit, ...], Probe]:
+) -> tuple[dict[str, Field], tuple[Unit, ...], QuantityProbe]:
     """A field for each meaning, and a view's `units` and `probe`."""
     exact = {k: k if k in theory.quantities else f"{k} exact" for k in meanings}
     probes = {exact[k]: m for k, m in meanings.items() if not isinstance(m, Literal)}
@@ -277,7 +277,7 @@ def _inputs(
             coders.append(coder)
             sources[name] = coder.name
         fields[name] = replace(field, position=position)
-    probe = Probe.of(theory, list(sources.values()), k, coders)
+    probe = QuantityProbe.of(theory, list(sources.values()), k, coders)
     # An input takes over the name of the user's quantity, whose own unit makes way.
     tunables = [name for name, source in sources.items() if name == source]
     own = needed([*k.units, *coders], [*sources.values(), DUE])
@@ -287,7 +287,7 @@ def _inputs(
 
 
 def _coded(
-    theory: Theory, k: Knowledge, name: str, meaning: Meaning, exact: str
+    theory: Theory, k: CompiledRules, name: str, meaning: Meaning, exact: str
 ) -> tuple[Field, Unit]:
     """An extra input's field, and a unit that gives its code."""
     g, coder = k.tracer, f"{name} as an input"

@@ -9,17 +9,17 @@ from lnn_hw.learn.frontend.amounts import band_text, duration_text, frequency_te
 from lnn_hw.learn.frontend.idioms import idiom, undelayed
 from lnn_hw.learn.frontend.naming import with_operands
 from lnn_hw.rules import spelling, units
-from lnn_hw.rules.phrases import Phrases
-from lnn_hw.rules.theory import (
+from lnn_hw.rules.elements import (
     RECORDING,
     Arithmetic,
     Feature,
     Literal,
     Previous,
     Quantity,
-    Theory,
     Tunable,
 )
+from lnn_hw.rules.phrases import Phrases
+from lnn_hw.rules.theory import Theory
 
 # What each function is called, as in "the mean of x". Any other is called by its own name.
 NOUNS = {
@@ -45,7 +45,7 @@ NAMES_DEEP, LONGEST = 2, 160
 
 
 @dataclass(frozen=True)
-class Description:
+class FeatureDescription:
     """What a quantity measures, such as "level of x from 48 to 60 Hz over 2 s".
 
     The `unit` is empty for a pure number, and where no unit is declared. That of a logarithm is
@@ -59,14 +59,16 @@ class Description:
         return f"{self.text} ({self.unit})" if self.unit else self.text
 
 
-def describe_feature(theory: Theory, feature: Quantity) -> Description:
+def describe_feature(theory: Theory, feature: Quantity) -> FeatureDescription:
     """Describes a quantity, or the name of an input or a quantity, whoever wrote it."""
     if isinstance(feature, str) and not isinstance(theory.quantities.get(feature), Tunable):
         feature = theory.quantities.get(feature, feature)
-    wording = _Wording(theory)
+    wording = _FeatureWording(theory)
     whole = _written_out(theory, feature, NAMES_DEEP)
     text = wording.text(whole)
-    return Description(text if len(text) <= LONGEST else wording.text(feature), wording.unit(whole))
+    return FeatureDescription(
+        text if len(text) <= LONGEST else wording.text(feature), wording.unit(whole)
+    )
 
 
 def _written_out(theory: Theory, part: Any, depth: int) -> Any:
@@ -79,7 +81,7 @@ def _written_out(theory: Theory, part: Any, depth: int) -> Any:
     return _written_out(theory, definition, depth - 1)
 
 
-class _Wording:
+class _FeatureWording:
     def __init__(self, theory: Theory) -> None:
         self.theory, self.rate = theory, theory.rate
         self.fields = {field.name: field for field in (*theory.inputs, *theory.outputs)}

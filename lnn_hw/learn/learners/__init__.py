@@ -7,7 +7,7 @@ from lnn_hw.learn.task import Learner, Task
 
 
 @dataclass(frozen=True)
-class Entry:
+class LearnerEntry:
     """`networks` are the values of `--network` under which its candidates may be chosen.
 
     A learner that others start from is `basic`, and always runs.
@@ -19,7 +19,7 @@ class Entry:
     applies: Callable[[Task], bool] = lambda task: True
 
 
-def stages() -> list[list[Entry]]:
+def stages() -> list[list[LearnerEntry]]:
     """Learners of one stage run side by side, and see the candidates of all earlier stages."""
     from lnn_hw.learn.learners.dense.ensemble import ensemble
     from lnn_hw.learn.learners.dense.joint import joint
@@ -33,24 +33,30 @@ def stages() -> list[list[Entry]]:
     from lnn_hw.learn.learners.weighted.learner import one_input_tables
 
     return [
-        [Entry(written_rules, ("auto", "rules"), basic=True)],
+        [LearnerEntry(written_rules, ("auto", "rules"), basic=True)],
         [
-            Entry(repair, ("auto", "rules"), True, lambda task: task.network in _REPAIRING),
-            Entry(truth_tables, ("auto", "weighted"), applies=lambda task: task.stream is None),
-            Entry(one_input_tables, ("auto", "weighted")),
-            Entry(linear_score, ("auto", "weighted"), applies=decides_on_events),
+            LearnerEntry(repair, ("auto", "rules"), True, lambda task: task.network in _REPAIRING),
+            LearnerEntry(
+                truth_tables, ("auto", "weighted"), applies=lambda task: task.stream is None
+            ),
+            LearnerEntry(one_input_tables, ("auto", "weighted")),
+            LearnerEntry(linear_score, ("auto", "weighted"), applies=decides_on_events),
         ],
         [
-            Entry(kernels, ("auto", "kernels")),
-            Entry(recurrent, ("auto", "recurrent")),
-            Entry(hybrid, ("auto", "hybrid", "layers"), applies=_has_rules_or_few_rows),
-            Entry(joint, ("auto", "joint"), applies=_has_few_rows),
-            Entry(kbann, ("auto", "kbann"), applies=_has_few_rows),
-            Entry(plain, ("auto", "plain", "layers")),
-            Entry(ensemble, ("combine",)),
+            LearnerEntry(kernels, ("auto", "kernels")),
+            LearnerEntry(recurrent, ("auto", "recurrent")),
+            LearnerEntry(hybrid, ("auto", "hybrid", "layers"), applies=_has_rules_or_few_rows),
+            LearnerEntry(joint, ("auto", "joint"), applies=_has_few_rows),
+            LearnerEntry(kbann, ("auto", "kbann"), applies=_has_few_rows),
+            LearnerEntry(plain, ("auto", "plain", "layers")),
+            LearnerEntry(ensemble, ("combine",)),
         ],
         # On a stream, the votes wait to see whether a learner of its samples is far ahead.
-        [Entry(truth_tables, ("auto", "weighted"), applies=lambda task: task.stream is not None)],
+        [
+            LearnerEntry(
+                truth_tables, ("auto", "weighted"), applies=lambda task: task.stream is not None
+            )
+        ],
     ]
 
 

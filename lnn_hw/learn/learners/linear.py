@@ -14,14 +14,15 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from lnn_hw.learn.concepts import axes_of
-from lnn_hw.learn.drafts import Draft
+from lnn_hw.learn.drafts import TheoryDraft
 from lnn_hw.learn.frontend.scales import marks_events
 from lnn_hw.learn.select import setting_by_member
 from lnn_hw.learn.split import FINAL, MEMBERS
 from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.nn.signals import read_truths
+from lnn_hw.rules.elements import Concept, Literal, Points
 from lnn_hw.rules.spelling import shortest
-from lnn_hw.rules.theory import Concept, Literal, Points, Theory
+from lnn_hw.rules.theory import Theory
 
 KIND = "linear score"
 # The penalties on squared weights of standardised columns that are tried, against a mean loss.
@@ -43,7 +44,7 @@ def decides_on_events(task: Task) -> bool:
 
 def linear_score(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     """The score of all the conditions, and those of the fewer that matter most."""
-    members = [_Member.of(task, member) for member in MEMBERS]
+    members = [_LinearMember.of(task, member) for member in MEMBERS]
     if not (count := len(members[FINAL].conditions)):
         return []
     fits = [[member.fitted(ridge) for member in members] for ridge in RIDGES]
@@ -59,21 +60,21 @@ def linear_score(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
 
 
 @dataclass(frozen=True)
-class _Member:
+class _LinearMember:
     """One member's `conditions` in a `draft`. `columns` are their truths, and then ones."""
 
     task: Task
     weights: NDArray[np.float64]
-    draft: Draft
+    draft: TheoryDraft
     conditions: list[Literal]
     columns: NDArray[np.float64]
 
     @classmethod
-    def of(cls, task: Task, number: int) -> "_Member":
+    def of(cls, task: Task, number: int) -> "_LinearMember":
         """It reads a ramp on each number, each bit, and the conditions of the user's rules."""
         theory, weights = task.theories[number], task.weights[number]
         rules = tuple(rule for rule in theory.rules if rule.always or rule.first or rule.fixed)
-        draft = Draft(replace(theory, rules=rules, points=()))
+        draft = TheoryDraft(replace(theory, rules=rules, points=()))
         written = [rule.condition for rule in theory.beliefs(task.output)]
         written += [line.condition for line in theory.points]
         conditions = [Literal(condition.name) for condition in written if condition]
@@ -114,7 +115,7 @@ class _Member:
         slopes = slopes * scales[:, None]
         return np.vstack([slopes, biases - means @ slopes])
 
-    def pruned(self, most: float, ridge: float) -> "_Member":
+    def pruned(self, most: float, ridge: float) -> "_LinearMember":
         """With at most so many conditions. Those go first that the others make up for best."""
         member = self
         while len(member.conditions) > most:
@@ -146,5 +147,5 @@ class _Member:
             for condition, row in zip([*self.conditions, None], amounts, strict=True)
             if any(row)
         ]
-        draft = Draft(replace(base, points=tuple(lines)), self.draft.signals)
+        draft = TheoryDraft(replace(base, points=tuple(lines)), self.draft.signals)
         return draft.finish(base.beliefs(output))

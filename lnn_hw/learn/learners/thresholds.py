@@ -10,15 +10,16 @@ from torch import Tensor
 from lnn_hw.learn.descent import descend
 from lnn_hw.learn.drafts import with_bits
 from lnn_hw.learn.evidence import rule_nats
-from lnn_hw.learn.learners.repair.search import Search, searchable
+from lnn_hw.learn.learners.repair.search import RepairSearch, searchable
 from lnn_hw.learn.objectives import Classification, Regression
 from lnn_hw.learn.select import setting_by_member
 from lnn_hw.learn.split import FINAL, MEMBERS
 from lnn_hw.learn.task import TUNED, WRITTEN, Candidate, Task
 from lnn_hw.nn.conclusions import Conclusions
 from lnn_hw.nn.knowledge import Knowledge
+from lnn_hw.rules.reserved import verdict
 from lnn_hw.rules.structure import movable
-from lnn_hw.rules.theory import Theory, verdict
+from lnn_hw.rules.theory import Theory
 
 RATE = 0.08
 # A verdict lies between 0 and 1, so this many times it is the most that the rules can be sure.
@@ -45,7 +46,7 @@ def written_rules(task: Task, _: Sequence[Candidate]) -> list[Candidate]:
     if not (believed and searchable(theory) and np.ptp(task.objective.targets)):
         return candidates
     if movable(theory):
-        searches = Search.by_member(task, task.rng("search"))
+        searches = RepairSearch.by_member(task, task.rng("search"))
         found = [searches[member].thresholds(member) for member in MEMBERS]
         starts = [searches[member].theory(found[member]) for member in MEMBERS]
         nats = rule_nats(task, starts[FINAL]) + found[FINAL].edits

@@ -15,7 +15,7 @@ from lnn_hw.learn.split import FINAL, each_member
 from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.learn.wrappers.neighbours import choose_examples, learn_metric
 from lnn_hw.model.network import trace
-from lnn_hw.model.units import Between, Ramp, Unit
+from lnn_hw.model.units.basic import Between, Ramp, Unit
 
 MAX_ROWS, MAX_FEATURES = 4000, 32
 # The bits of the feature that counts most, and of the least that is kept.

@@ -13,15 +13,15 @@ from lnn_hw.graph.evaluate import decisions, evaluate
 from lnn_hw.learn.objectives import Classification
 from lnn_hw.learn.select import as_chosen, setting_by_member
 from lnn_hw.learn.split import FINAL, FOLDS
-from lnn_hw.learn.task import Candidate, Stream, Task
+from lnn_hw.learn.task import Candidate, Task, TaskStream
 from lnn_hw.model.network import trace
-from lnn_hw.model.recurrent import Part
 from lnn_hw.model.splice import Head, needed
-from lnn_hw.model.transitions import Transitions
-from lnn_hw.model.units import Choice, Sum, Unit
+from lnn_hw.model.units.basic import Choice, Sum, Unit
+from lnn_hw.model.units.recurrent import Part
+from lnn_hw.model.units.transitions import Transitions
 from lnn_hw.nn.signals import read_traced
+from lnn_hw.rules.elements import RECORDING
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import RECORDING
 
 # Scores are shifted to at most twice this deviation. A nat of surprise may cost these shares of it.
 SPREAD, STRENGTHS = 32, (1 / 32, 1 / 16, 1 / 11, 1 / 8, 1 / 5, 1 / 3, 1 / 2)
@@ -80,7 +80,7 @@ def label_sequences(task: Task, candidates: Sequence[Candidate]) -> list[Candida
     return [task.priced(fused)]
 
 
-def _suited(task: Task, stream: Stream) -> bool:
+def _suited(task: Task, stream: TaskStream) -> bool:
     """Validation needs the scores of every labelled decision from a member that did not see it."""
     return (
         task.network == "auto"
@@ -91,7 +91,7 @@ def _suited(task: Task, stream: Stream) -> bool:
     )
 
 
-def _scores(task: Task, chosen: Candidate, stream: Stream) -> tuple[Head, NDArray]:
+def _scores(task: Task, chosen: Candidate, stream: TaskStream) -> tuple[Head, NDArray]:
     """Units that give the candidate's scores in few bits, and their values at all decisions."""
     units, names, trues, codes = _read(task, chosen, stream)
     gains = (SPREAD * trues.max() / trues).round().astype(int)
@@ -105,7 +105,7 @@ def _scores(task: Task, chosen: Candidate, stream: Stream) -> tuple[Head, NDArra
 
 
 def _read(
-    task: Task, chosen: Candidate, stream: Stream
+    task: Task, chosen: Candidate, stream: TaskStream
 ) -> tuple[Sequence[Unit], Sequence[str], NDArray, NDArray]:
     """The units and the names of a candidate's scores, what counts as 1 in each, and the codes."""
     if chosen.front and chosen.head and task.assemble:  # Its head reads the samples themselves.
@@ -147,7 +147,7 @@ def _units(name: str, scores: tuple[str, ...], costs: NDArray) -> list[Unit]:
     return [unit, *(Part(f"{name}.{k + 1}", name, k) for k in range(len(scores)))]
 
 
-def _results(scores: NDArray, costs: NDArray, stream: Stream) -> NDArray:
+def _results(scores: NDArray, costs: NDArray, stream: TaskStream) -> NDArray:
     """By strength and member, what the hardware's own units decide on the task's rows."""
     codes = (scores - scores.min()).round().astype(np.int64)
     span = Fraction(0), Fraction(int(codes.max()) + 1), Fraction(1)

@@ -16,11 +16,11 @@ from lnn_hw.learn.false_alarms import limit
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.select import Selection, as_chosen
 from lnn_hw.learn.wrappers.examples import Opinion, by_label, leads, mean_lead, second_opinion
-from lnn_hw.model import examples
-from lnn_hw.model.examples import MAX_EXAMPLES, LowBits, Margin, Nearest
 from lnn_hw.model.network import Model, trace
 from lnn_hw.model.splice import needed
-from lnn_hw.model.units import Between, Choice, Combine, Sum, Unit
+from lnn_hw.model.units import examples
+from lnn_hw.model.units.basic import Between, Choice, Combine, Sum, Unit
+from lnn_hw.model.units.examples import MAX_EXAMPLES, LowBits, Margin, Nearest
 from lnn_hw.rules.fields import BIT_LABELS, Field
 from lnn_hw.rules.limits import MAX_FIELDS
 from lnn_hw.rules.structure import names_in, unused

@@ -4,15 +4,15 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property, reduce
 
-from lnn_hw.model.exact import EXACT_BITS
+from lnn_hw.model.compiler.exact import EXACT_BITS
+from lnn_hw.model.compiler.linear import Linear, Scaled, total
+from lnn_hw.model.compiler.quantities import Quantities
+from lnn_hw.model.compiler.waves import Division
 from lnn_hw.model.format2.features import FUNCTIONS
 from lnn_hw.model.format2.waves import WIDEST_BITS, FixedWave, NarrowedRoot
-from lnn_hw.model.linear import Linear, Scaled, total
-from lnn_hw.model.quantities import Quantities
-from lnn_hw.model.units import Combine, Sum
-from lnn_hw.model.waves import Division
+from lnn_hw.model.units.basic import Combine, Sum
+from lnn_hw.rules.elements import Arithmetic, Feature, Literal, Quantity
 from lnn_hw.rules.features import FEATURES
-from lnn_hw.rules.theory import Arithmetic, Feature, Literal, Quantity
 
 
 class Format2Quantities(Quantities):

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from lnn_hw.model.filters import biquads
-from lnn_hw.model.floating import decimal
-from lnn_hw.model.linear import Linear, Scaled
-from lnn_hw.model.signal_units import LOG_STEPS, Clamped, Log2, Ratio, SquareRoot
-from lnn_hw.model.units import Sum
-from lnn_hw.model.waves import Division, Wave
-from lnn_hw.rules.theory import RECORDING
+from lnn_hw.model.compiler.filters import biquads
+from lnn_hw.model.compiler.floating import decimal
+from lnn_hw.model.compiler.linear import Linear, Scaled
+from lnn_hw.model.compiler.waves import Division, Wave
+from lnn_hw.model.units.basic import Sum
+from lnn_hw.model.units.signals import LOG_STEPS, Clamped, Log2, Ratio, SquareRoot
+from lnn_hw.rules.elements import RECORDING
 
 # The fewest and the most bits that go into a filter, and into a square root.
 FILTER_BITS, ROOT_BITS = (12, 20), (24, 32)

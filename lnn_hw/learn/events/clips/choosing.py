@@ -9,12 +9,13 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.events.clips.fitting import framings, part_of
-from lnn_hw.learn.events.clips.framing import Blocks, Framing
+from lnn_hw.learn.events.clips.framing import BackToBackClips, Framing
 from lnn_hw.learn.frontend.spectra import is_slow
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import Model
+from lnn_hw.rules.elements import Feature, LastSampleSignal, Latch, Lately, Previous, Was
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import Feature, Last, Latch, Lately, Previous, Theory, Was
+from lnn_hw.rules.theory import Theory
 
 # So many clips and readings are measured and joined.
 LEAST_CLIPS, MOST_CLIPS, MOST_READINGS = 32, 2000, 1_000_000
@@ -34,7 +35,7 @@ def obstacle(theory: Theory) -> str:
         return "a trip of its interlocks waits for that sample"
     if any(output.anomaly for output in theory.outputs):
         return "it has an anomaly output"
-    ends = [name for name, signal in theory.signals.items() if isinstance(signal, Last)]
+    ends = [name for name, signal in theory.signals.items() if isinstance(signal, LastSampleSignal)]
     read = (theory.reads(name) for name in (*theory.quantities, *theory.signals))
     if len(ends) > 1 or any(name in ends for names in read for name in names):
         return "its rules read 'last_sample'"
@@ -68,7 +69,7 @@ class ClipFinder:
     def best(self, model_with: Callable[[Framing | None], Model]) -> tuple[Framing, str]:
         """The framing under which a stream's results are most like its clips', and a note on it."""
         first, clips = self.framings[0], self.clips
-        if isinstance(first, Blocks):
+        if isinstance(first, BackToBackClips):
             return first, (
                 "The clips hold no burst to trigger on, so a longer recording or an endless stream "
                 f"gets a result for every {first.length:,} samples."

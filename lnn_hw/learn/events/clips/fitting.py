@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.events.clips.framing import Blocks, Bursts, Framing
+from lnn_hw.learn.events.clips.framing import BackToBackClips, Bursts, Framing
 from lnn_hw.learn.events.trigger.bands import Band, Bend, Change
-from lnn_hw.learn.events.trigger.form import Level, Term
+from lnn_hw.learn.events.trigger.form import BandTerm, TriggerLevel
 from lnn_hw.learn.frontend.lengths import steady_clips
 from lnn_hw.learn.frontend.spectra import is_slow
 from lnn_hw.rules.limits import MAX_WINDOW
@@ -44,7 +44,7 @@ def framings(theory: Theory, clips: Rows, labels: NDArray, longest: int) -> list
     whole = min(longest + (longest - int(np.median(lengths))) // 2, theory.longest)
     steady, level = steady_clips(clips, labels), _level(theory, clips)
     if steady.all() or not level.terms or np.median(lengths) < PARTS:
-        return [Blocks(whole)]
+        return [BackToBackClips(whole)]
 
     def filtered(column: int, band: Band) -> NDArray:
         return band.filtered(clips.codes[:, column].astype(np.float64), clips.bounds())
@@ -60,30 +60,34 @@ def framings(theory: Theory, clips: Rows, labels: NDArray, longest: int) -> list
     mostly_steady = 2 * len(np.unique(labels[steady & wanted])) >= len(np.unique(labels[wanted]))
     faint = float(np.quantile(peaks[wanted], FAINT))
     if mostly_steady or faint <= 0:
-        return [Blocks(whole)]
+        return [BackToBackClips(whole)]
     courses = [course for course, kept in zip(courses, wanted, strict=True) if kept]
-    return _bursts(level, courses, faint, part_of(clips), whole, theory.longest) or [Blocks(whole)]
+    return _bursts(level, courses, faint, part_of(clips), whole, theory.longest) or [
+        BackToBackClips(whole)
+    ]
 
 
-def _level(theory: Theory, clips: Rows) -> Level:
+def _level(theory: Theory, clips: Rows) -> TriggerLevel:
     """The motion of the inputs that come in bursts, each in proportion to its own spread."""
-    part, spreads, crests = part_of(clips), clips.codes.std(0), dict[Term, float]()
+    part, spreads, crests = part_of(clips), clips.codes.std(0), dict[BandTerm, float]()
     for column, field in enumerate(theory.inputs):
         if field.kind != "labels" and spreads[column]:
             codes = clips.codes[:, column].astype(np.float64)
             band = Bend(part) if is_slow(codes, part) else Change(1)
             low, high = np.quantile(np.abs(band.filtered(codes, clips.bounds())), [0.25, 0.99])
-            crests[Term(column, band, -round(math.log2(spreads[column])))] = (high + 1) / (low + 1)
+            crests[BandTerm(column, band, -round(math.log2(spreads[column])))] = (high + 1) / (
+                low + 1
+            )
     ranked = sorted(crests, key=crests.__getitem__, reverse=True)[:MOST_INPUTS]
     terms = [term for term in crests if term in ranked and crests[term] > CREST * crests[ranked[0]]]
     weighed = tuple(replace(term, weight=term.weight - terms[0].weight) for term in terms)
     if all(isinstance(term.band, Bend) for term in terms):
-        return Level(weighed)
-    return Level(weighed, 1 << max(part.bit_length() - 3, 0))
+        return TriggerLevel(weighed)
+    return TriggerLevel(weighed, 1 << max(part.bit_length() - 3, 0))
 
 
 def _bursts(
-    level: Level, courses: list[NDArray], faint: float, part: int, whole: int, most: int
+    level: TriggerLevel, courses: list[NDArray], faint: float, part: int, whole: int, most: int
 ) -> list[Framing]:
     """The ways to end a burst, which no clip of more than `most` samples comes from."""
     weak = HYSTERESIS * faint

@@ -7,24 +7,24 @@ windows never restart. So the model computes on such a clip just what it was tra
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from lnn_hw.learn.events.trigger.form import FLOOR_STEPS, Level
+from lnn_hw.learn.events.trigger.form import FLOOR_STEPS, TriggerLevel
 from lnn_hw.learn.events.writing import RuleWriter
-from lnn_hw.rules.spelling import shortest
-from lnn_hw.rules.theory import (
+from lnn_hw.rules.elements import (
     RECORDING,
     Concept,
     Feature,
     Gate,
-    Last,
+    LastSampleSignal,
     Latch,
     Lately,
     Literal,
-    Theory,
 )
+from lnn_hw.rules.spelling import shortest
+from lnn_hw.rules.theory import Theory
 
 
 @dataclass(frozen=True)
-class Blocks:
+class BackToBackClips:
     """Cuts a steady signal into clips of one `length`, back to back."""
 
     length: int
@@ -50,7 +50,7 @@ class Bursts:
         latest: How long after its start it ends in any case.
     """
 
-    level: Level
+    level: TriggerLevel
     strong: float
     weak: float
     patience: int
@@ -87,14 +87,14 @@ class Bursts:
         return _framed(rules, ends, restart, within)
 
 
-Framing = Blocks | Bursts
+Framing = BackToBackClips | Bursts
 
 
 def _framed(rules: RuleWriter, ends: Literal, restart: Literal, within: Literal | None) -> Theory:
     """A result is due where a clip `ends`, and on the last sample if one is still owed."""
     found = rules.part(Latch(ends, rules.part(Gate("or", ()))))
     owed = rules.part(Gate("or", (within, ~found))) if within else ~found
-    cut_short = rules.signal("cut_short", Gate("and", (rules.part(Last()), owed)))
+    cut_short = rules.signal("cut_short", Gate("and", (rules.part(LastSampleSignal()), owed)))
     due = rules.part(Gate("or", (ends, cut_short)))
     theory = rules.theory
     events = replace(theory.events, restart=restart, longest_clip=theory.longest)

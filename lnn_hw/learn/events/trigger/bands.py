@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from scipy.signal import butter
 
 from lnn_hw.learn.events.trigger.kernels import filter_section, moving_average
+from lnn_hw.rules.elements import Arithmetic, Feature, Quantity
 from lnn_hw.rules.limits import MAX_WINDOW
 from lnn_hw.rules.spelling import shortest
-from lnn_hw.rules.theory import Arithmetic, Feature, Quantity
 
 # The prices of a register with its adder, and of a filter section with its multiplications.
 REGISTER_PRICE, SECTION_PRICE = 0.0002, 0.001

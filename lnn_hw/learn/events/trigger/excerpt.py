@@ -67,7 +67,7 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class TriggerExcerpt:
     """Pieces of the recordings, laid end to end between `bounds`.
 
     Attributes:
@@ -89,7 +89,7 @@ class Excerpt:
     _cache: dict[tuple[int, Band | None], NDArray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, marks: Marks, most: int) -> "Excerpt":
+    def of(cls, marks: Marks, most: int) -> "TriggerExcerpt":
         """About `most` samples from all over the recordings, in which rare marks are favoured."""
         recordings = marks.rows.bounds()
         starts = np.concatenate([np.arange(a, b, BLOCK) for a, b in pairwise(recordings)])

@@ -11,17 +11,9 @@ from numpy.typing import NDArray
 
 from lnn_hw.learn.events.trigger.bands import REGISTER_PRICE, Band, BandPass, smoothed
 from lnn_hw.learn.events.writing import RuleWriter
+from lnn_hw.rules.elements import Arithmetic, Concept, Feature, Gate, Lately, Literal, Quantity
 from lnn_hw.rules.spelling import shortest
-from lnn_hw.rules.theory import (
-    Arithmetic,
-    Concept,
-    Feature,
-    Gate,
-    Lately,
-    Literal,
-    Quantity,
-    Theory,
-)
+from lnn_hw.rules.theory import Theory
 
 Polarity = OneOf["either", "up", "down"]
 POLARITIES: tuple[Polarity, ...] = "either", "up", "down"
@@ -30,7 +22,7 @@ FLOOR_STEPS = 32
 
 
 @dataclass(frozen=True)
-class Term:
+class BandTerm:
     """A `band` of the input in a `column`. Its codes count `2**weight` times."""
 
     column: int
@@ -39,10 +31,10 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Level:
+class TriggerLevel:
     """The sum of some rectified bands, in a moving average over `smoothing` samples."""
 
-    terms: tuple[Term, ...]
+    terms: tuple[BandTerm, ...]
     smoothing: int = 1
     polarity: Polarity = "either"
 
@@ -104,14 +96,14 @@ class Picker:
     `memory` samples.
     """
 
-    level: Level
+    level: TriggerLevel
     wait: int
     decay: int
     memory: int
 
 
 @dataclass(frozen=True)
-class Threshold:
+class TriggerThreshold:
     """A top must be above a `floor` in codes, and above `factor` times what the level `follows`."""
 
     floor: float
@@ -124,7 +116,7 @@ class Trigger:
     """Finds events, whose peaks come `lag` samples after their marks."""
 
     picker: Picker
-    threshold: Threshold
+    threshold: TriggerThreshold
     lag: int
 
     def written(self, theory: Theory, delay: int) -> Theory:

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.learn.events.trigger.bands import Band, BandPass, coarse_bands
-from lnn_hw.learn.events.trigger.excerpt import CONTEXT, Excerpt, Marks
-from lnn_hw.learn.events.trigger.form import POLARITIES, Level, Picker, Term, Trigger
+from lnn_hw.learn.events.trigger.excerpt import CONTEXT, Marks, TriggerExcerpt
+from lnn_hw.learn.events.trigger.form import POLARITIES, BandTerm, Picker, Trigger, TriggerLevel
 from lnn_hw.learn.events.trigger.tones import tone_bands
 from lnn_hw.learn.events.trigger.trials import Trials
 from lnn_hw.learn.split import FINAL, MEMBERS
@@ -40,9 +40,9 @@ class TriggerSearch:
 
     def __init__(self, marks: Marks, columns: Sequence[int], rate: Fraction | None) -> None:
         self.marks, self.columns, self.rate = marks, columns, rate
-        self.coarse = self.fine = Excerpt.of(marks, COARSE_SAMPLES)
+        self.coarse = self.fine = TriggerExcerpt.of(marks, COARSE_SAMPLES)
         if len(self.coarse) < len(marks.rows):
-            self.fine = Excerpt.of(marks, FINE_SAMPLES // min(len(columns), SEARCHED_INPUTS))
+            self.fine = TriggerExcerpt.of(marks, FINE_SAMPLES // min(len(columns), SEARCHED_INPUTS))
         # No event is taken to last longer than this.
         self.longest = int(np.clip(marks.gap() // 2, 8, CONTEXT[1]))
         self.wait = int(np.clip(marks.gap(0.25) // 4, 1, self.longest // 2))
@@ -88,9 +88,13 @@ class TriggerSearch:
         lengths = [first << k for k in range(0, 16, 3) if first << k <= max(self.wait, first)]
         settings = self.wait, max(_power_of_two(2 * self.wait), SHORTEST_DECAY)
         memory = _power_of_two(4 * self.marks.gap())
-        return [Picker(Level((Term(column, band),), n), *settings, memory) for n in lengths]
+        return [
+            Picker(TriggerLevel((BandTerm(column, band),), n), *settings, memory) for n in lengths
+        ]
 
-    def _improved(self, trials: Trials, picker: Picker, spare: list[Term], rounds: int) -> Picker:
+    def _improved(
+        self, trials: Trials, picker: Picker, spare: list[BandTerm], rounds: int
+    ) -> Picker:
         """Changes one setting at a time for as long as that helps, and may add a `spare` term."""
         bands = partial(_other_bands, self.longest)
         moves: list[Callable[[Picker], Iterable[Picker]]]
@@ -107,18 +111,18 @@ class TriggerSearch:
                 break
         return picker
 
-    def _other_terms(self, picker: Picker, spare: list[Term]) -> Iterator[Picker]:
+    def _other_terms(self, picker: Picker, spare: list[BandTerm]) -> Iterator[Picker]:
         """One more band, weighed so that its noise is like that of the first."""
         terms = picker.level.terms
         if len(terms) >= MOST_TERMS:
             return
-        alike = [Term(column, terms[0].band) for column in {term.column for term in spare}]
+        alike = [BandTerm(column, terms[0].band) for column in {term.column for term in spare}]
         for term in dict.fromkeys([*alike, *spare]):
             if all((term.column, term.band) != (old.column, old.band) for old in terms):
                 weight = round(np.log2(self._noise(terms[0]) / self._noise(term)))
                 yield _with_level(picker, terms=(*terms, replace(term, weight=weight)))
 
-    def _noise(self, term: Term) -> float:
+    def _noise(self, term: BandTerm) -> float:
         band: NDArray = self.coarse.signal(term.column, term.band)
         return float(np.median(np.abs(band[:: len(band) // 4096 + 1]))) + 0.25
 
@@ -141,7 +145,7 @@ def _best(trials: Trials, picker: Picker, others: Iterable[Picker]) -> Picker:
     return rival if _loss(trials, rival) < _loss(trials, picker) - LEAST_GAIN else picker
 
 
-def _best_by(ranked: list[Picker], kind: Callable[[Term], object]) -> list[Picker]:
+def _best_by(ranked: list[Picker], kind: Callable[[BandTerm], object]) -> list[Picker]:
     """The first picker for each `kind` of term."""
     firsts: dict[object, Picker] = {}
     for picker in ranked:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc
 
-from lnn_hw.learn.events.trigger.excerpt import Excerpt
+from lnn_hw.learn.events.trigger.excerpt import TriggerExcerpt
 from lnn_hw.learn.events.trigger.form import Trigger
 from lnn_hw.learn.events.trigger.kernels import find_tops, highest_near
 from lnn_hw.learn.sampling import stratified
@@ -21,7 +21,7 @@ TELLING, SIGNIFICANCE = 0.25, 1e-3
 MOST_EVENTS, MOST_INPUTS, STRETCHES = 400, 16, 16
 
 
-def delay_after_peak(trigger: Trigger, excerpt: Excerpt, labels: NDArray) -> int:
+def delay_after_peak(trigger: Trigger, excerpt: TriggerExcerpt, labels: NDArray) -> int:
     """The samples from a peak to its result. `labels` numbers the kind of each mark, or is -1."""
     picker, marks = trigger.picker, excerpt.whole
     level = picker.level.values(excerpt.signal, excerpt.bounds)
@@ -55,7 +55,7 @@ def delay_after_peak(trigger: Trigger, excerpt: Excerpt, labels: NDArray) -> int
 
 
 def _last_telling(
-    excerpt: Excerpt,
+    excerpt: TriggerExcerpt,
     trigger: Trigger,
     peaks: NDArray,
     heights: NDArray,

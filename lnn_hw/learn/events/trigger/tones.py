@@ -8,14 +8,14 @@ from scipy.ndimage import maximum_filter1d
 from scipy.signal import find_peaks, peak_widths
 
 from lnn_hw.learn.events.trigger.bands import BandPass
-from lnn_hw.learn.events.trigger.excerpt import Excerpt
+from lnn_hw.learn.events.trigger.excerpt import TriggerExcerpt
 
 # The samples in a frame of the spectrogram, at least and at most.
 FRAME = 16, 512
 TONES = 3
 
 
-def tone_bands(excerpt: Excerpt, column: int, rate: Fraction) -> list[BandPass]:
+def tone_bands(excerpt: TriggerExcerpt, column: int, rate: Fraction) -> list[BandPass]:
     """The bands whose greatest power near a mark is furthest above their usual power."""
     gap, x = excerpt.whole.gap(), excerpt.signal(column)
     size = int(np.clip(gap // 8, *FRAME))

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from lnn_hw.learn.events.trigger.bands import REGISTER_PRICE
-from lnn_hw.learn.events.trigger.excerpt import Excerpt
-from lnn_hw.learn.events.trigger.form import Level, Picker, Threshold, Trigger
+from lnn_hw.learn.events.trigger.excerpt import TriggerExcerpt
+from lnn_hw.learn.events.trigger.form import Picker, Trigger, TriggerLevel, TriggerThreshold
 from lnn_hw.learn.events.trigger.kernels import add_spans, count_events, find_tops, highest_near
 from lnn_hw.learn.split import FOLDS, MEMBERS
 
@@ -41,7 +41,7 @@ _TAUGHT = np.array(MEMBERS)[:, None] != np.arange(FOLDS)
 
 
 @dataclass(frozen=True)
-class Trial:
+class TriggerTrial:
     """By member, the best trigger on the member's own folds, and its loss there.
 
     The `errors` are one less the F1. The `losses` add the prices of hardware, jitter and deafness.
@@ -56,22 +56,22 @@ class Trial:
 class Trials:
     """The trials on an excerpt, where a missed mark is as bad as `caution` false events."""
 
-    excerpt: Excerpt
+    excerpt: TriggerExcerpt
     caution: float = 1.0
-    made: dict[Picker, Trial] = field(default_factory=dict)
-    _level: tuple[Level, NDArray] | None = None
+    made: dict[Picker, TriggerTrial] = field(default_factory=dict)
+    _level: tuple[TriggerLevel, NDArray] | None = None
 
-    def of(self, picker: Picker) -> Trial:
+    def of(self, picker: Picker) -> TriggerTrial:
         if picker not in self.made:
             self.made[picker] = self._tried(picker)
         return self.made[picker]
 
-    def values(self, level: Level) -> NDArray:
+    def values(self, level: TriggerLevel) -> NDArray:
         if self._level is None or self._level[0] != level:
             self._level = level, level.values(self.excerpt.signal, self.excerpt.bounds)
         return self._level[1]
 
-    def _tried(self, picker: Picker) -> Trial:
+    def _tried(self, picker: Picker) -> TriggerTrial:
         excerpt, level = self.excerpt, self.values(picker.level)
         places, tops = find_tops(level, excerpt.bounds, picker.decay, picker.memory)
         ends = excerpt.bounds[np.searchsorted(excerpt.bounds, places, "right")]
@@ -80,8 +80,8 @@ class Trials:
         reach = max(excerpt.whole.gap() // 2, 1)
         nearest = highest_near(places, tops[:, 0], excerpt.places, reach)
         if not (seen := nearest >= 0).any():
-            silent = Trigger(picker, Threshold(1), 0)
-            return Trial((silent,) * len(MEMBERS), *np.full((2, len(MEMBERS)), np.inf))
+            silent = Trigger(picker, TriggerThreshold(1), 0)
+            return TriggerTrial((silent,) * len(MEMBERS), *np.full((2, len(MEMBERS)), np.inf))
         lags = places[nearest[seen]] - excerpt.places[seen]
         lag = int(np.median(lags))
         jitter = np.quantile(np.abs(lags - lag), [0.25, 0.5, 0.75, 0.9]).mean()
@@ -98,7 +98,7 @@ class Trials:
         quiet = max(
             np.quantile(level[:: len(level) // 4096 + 1], QUIET), 1 / picker.level.smoothing
         )
-        counts = _Counts(excerpt, places, tops[:, 0], floors, lag, picker.wait)
+        counts = _DetectionCounts(excerpt, places, tops[:, 0], floors, lag, picker.wait)
         thresholds, tables = [], []
         for column, (follows, factors) in enumerate(_FOLLOWED):
             passing = [tops[:, 0] > np.float32(factor) * tops[:, column] for factor in factors]
@@ -107,17 +107,17 @@ class Trials:
             thresholds += [(follows, factor) for factor in factors]
         losses = np.concatenate(tables, 1).reshape(len(MEMBERS), -1)
         best = (divmod(int(k), FLOORS) for k in losses.argmin(1))
-        chosen = (Threshold(float(floors[floor]), *thresholds[kind]) for kind, floor in best)
+        chosen = (TriggerThreshold(float(floors[floor]), *thresholds[kind]) for kind, floor in best)
         triggers = tuple(Trigger(picker, threshold, lag) for threshold in chosen)
-        return Trial(triggers, losses.min(1), losses.min(1) + price)
+        return TriggerTrial(triggers, losses.min(1), losses.min(1) + price)
 
 
-class _Counts:
+class _DetectionCounts:
     """Counts the marks that some tops find and the false events that they give, for each floor."""
 
     def __init__(
         self,
-        excerpt: Excerpt,
+        excerpt: TriggerExcerpt,
         places: NDArray,
         heights: NDArray,
         floors: NDArray,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.events.trigger.bands import Averages, Band, Change
-from lnn_hw.learn.events.trigger.form import Level, Picker, Term
+from lnn_hw.learn.events.trigger.form import BandTerm, Picker, TriggerLevel
 from lnn_hw.learn.events.trigger.kernels import find_tops
 
 MOST_READINGS = 1 << 22
@@ -31,7 +31,7 @@ def clear_events(rows: Rows, columns: Sequence[int]) -> NDArray[np.int64]:
     """The samples on which events peak in the inputs of some `columns`."""
     some = rows.excerpt(MOST_READINGS // len(columns))
     usual = np.median(np.diff(some.bounds()))
-    reader, found = _Reader(some), []
+    reader, found = _PeakFinder(some), []
     for picker in _pickers(columns, usual):
         heights, noise = reader.peaks(picker)[1:]
         found.append((*_plateau(heights, ABOVE_NOISE * noise), picker))
@@ -41,7 +41,7 @@ def clear_events(rows: Rows, columns: Sequence[int]) -> NDArray[np.int64]:
             "No events stand out from the noise of these recordings. Mark some in label tracks, "
             "write your own 'decide when', or drop 'labels mark events' if the signal is steady."
         )
-    places, heights, _ = _Reader(rows).peaks(picker)
+    places, heights, _ = _PeakFinder(rows).peaks(picker)
     return places[heights > floor]
 
 
@@ -54,11 +54,11 @@ def _pickers(columns: Sequence[int], recording: float) -> Iterator[Picker]:
         bands = Change(1), Averages(1, length), Averages(max(length // 8, 2), 2 * length)
         for band in bands:
             for own in sets:
-                level = Level(tuple(Term(column, band) for column in own), length // 4)
+                level = TriggerLevel(tuple(BandTerm(column, band) for column in own), length // 4)
                 yield Picker(level, 2 * length, 4 * length, 4 * length)
 
 
-class _Reader:
+class _PeakFinder:
     def __init__(self, rows: Rows) -> None:
         self.rows, self.bounds = rows, rows.bounds()
         self.filtered = lru_cache(4)(self._filtered)

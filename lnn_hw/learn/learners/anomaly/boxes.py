@@ -25,7 +25,7 @@ DRIFT_SPANS, LATE_SPANS = 2, 4
 
 
 @dataclass(frozen=True)
-class Columns:
+class WatchedSignals:
     """What is known of the watched signals, apart from their readings.
 
     They move in `steps`, and the ranges of those that drift are `wider` by some factor. `logs`
@@ -40,16 +40,16 @@ class Columns:
     contrasts: NDArray
     is_distance: bool = False
 
-    def with_distance(self, step: float) -> "Columns":
+    def with_distance(self, step: float) -> "WatchedSignals":
         """These columns, and after them a distance that moves in such a `step`."""
         contrasts = np.pad(self.contrasts, ((0, 0), (0, 1)))
-        return Columns(
+        return WatchedSignals(
             np.r_[self.steps, step], np.r_[self.wider, 1], np.r_[self.logs, 0], contrasts, True
         )
 
 
 @dataclass(frozen=True)
-class Box:
+class HealthyBox:
     """The ranges of one mode. Each row of `weights` makes a value of the signals.
 
     A value has a middle, and `scales` and `fences` hold its distances below (row 0) and above
@@ -88,7 +88,9 @@ class Box:
         return known
 
 
-def fit_box(x: NDArray, codes: NDArray, columns: Columns, faults: NDArray, tail: float) -> Box:
+def fit_box(
+    x: NDArray, codes: NDArray, columns: WatchedSignals, faults: NDArray, tail: float
+) -> HealthyBox:
     """The box of the healthy rows `x`, which are in time order. `tail` is the false-alarm rate."""
     steps, wider = columns.steps, columns.wider
     weights = [*np.eye(x.shape[1]), *columns.contrasts]
@@ -126,4 +128,6 @@ def fit_box(x: NDArray, codes: NDArray, columns: Columns, faults: NDArray, tail:
     if columns.is_distance:
         scales[0, x.shape[1] - 1] = fences[0, x.shape[1] - 1] = np.inf
     seen, margins = [*map(np.unique, codes.T)], np.zeros(len(matrix))
-    return Box(matrix, middles, scales * widths, fences, margins, np.array(drifting, bool), seen)
+    return HealthyBox(
+        matrix, middles, scales * widths, fences, margins, np.array(drifting, bool), seen
+    )

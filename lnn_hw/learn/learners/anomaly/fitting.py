@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.false_alarms import limit
-from lnn_hw.learn.learners.anomaly.boxes import Box, Columns, fit_box
+from lnn_hw.learn.learners.anomaly.boxes import HealthyBox, WatchedSignals, fit_box
 from lnn_hw.learn.learners.anomaly.modes import find_modes
 from lnn_hw.learn.learners.anomaly.prototypes import (
     GRAIN,
@@ -44,7 +44,7 @@ class Healthy:
     codes: NDArray[np.int64]
     labels: NDArray[np.int64]
     groups: NDArray[np.int64]
-    columns: Columns
+    columns: WatchedSignals
     overlap: float
     worth: float
     sliding: bool
@@ -53,14 +53,14 @@ class Healthy:
 
 
 @dataclass(frozen=True)
-class Fit:
+class BoxFit:
     """A box and a label for each mode, and the `reach` of their ranges.
 
     `flagged` marks the healthy results that were false alarms when `held_out`, as that text says.
     If there are `prototypes`, the distance from them follows the signals in each box.
     """
 
-    boxes: list[Box]
+    boxes: list[HealthyBox]
     labels: list[int]
     reach: float
     flagged: NDArray[np.bool_]
@@ -75,7 +75,7 @@ def fit_ranges(
     most_modes: int,
     most_prototypes: int,
     noun: str,
-) -> Fit:
+) -> BoxFit:
     """The ranges that new healthy results leave in at most that `share` of cases.
 
     Among many groups, the held-out ones show how far the ranges must reach. A few groups cannot
@@ -120,7 +120,7 @@ def fit_ranges(
         if variation:
             variation, alike = measure(x, all_modes, groups)
 
-    def fitted(member: int, faults: NDArray, nearest: NDArray) -> dict[int, Box]:
+    def fitted(member: int, faults: NDArray, nearest: NDArray) -> dict[int, HealthyBox]:
         parts = {k: some[training[member] & (modes == k)] for k in range(modes.max() + 1)}
         return {
             k: fit_box(alike[part], codes[part], columns, faults[nearest == k], share)
@@ -137,7 +137,7 @@ def fit_ranges(
         for box in boxes.values():
             scores[held] = np.minimum(scores[held], box.scores(alike[held], codes[held]))
 
-    def placed(boxes: dict[int, Box], known: Variation | None) -> list[Box]:
+    def placed(boxes: dict[int, HealthyBox], known: Variation | None) -> list[HealthyBox]:
         """The boxes with the centres and the margins that the `known` groups give."""
         if variation is None or known is None:
             return list(boxes.values())
@@ -160,7 +160,7 @@ def fit_ranges(
                 # Holding out the start of a warm-up says nothing of where it will drift next.
                 unfenced = replace(box, fences=np.where(box.drifting, np.inf, box.fences))
                 flagged[own] &= ~unfenced.holds(x[own], codes[own], reach)
-    return Fit(
+    return BoxFit(
         placed(fitted(FINAL, faults, nearest), variation),
         [int(healthy.labels[some][modes == k][0]) for k in plain],
         _reach(scores, share, healthy.worth),
@@ -175,13 +175,13 @@ def _reach(scores: NDArray, share: float, worth: float) -> float:
     return float(np.clip(limit(scores, share, worth), LEAST_REACH, greatest))
 
 
-def _deviations(x: NDArray, modes: NDArray, columns: Columns) -> NDArray:
+def _deviations(x: NDArray, modes: NDArray, columns: WatchedSignals) -> NDArray:
     """The standard deviation of each signal within the modes, or its step if that is more."""
     squares = sum(x[modes == k].var(0) * np.sum(modes == k) for k in range(modes.max() + 1))
     return np.maximum(np.sqrt(squares / len(x)), columns.steps)
 
 
-def _modes_of_all(x: NDArray, some: NDArray, modes: NDArray, columns: Columns) -> NDArray:
+def _modes_of_all(x: NDArray, some: NDArray, modes: NDArray, columns: WatchedSignals) -> NDArray:
     """The nearest mode of each row, given the `modes` of `some`."""
     deviations = _deviations(x[some], modes, columns)
     centres = (x[some[modes == k]].mean(0) for k in range(modes.max() + 1))

@@ -18,7 +18,7 @@ from lnn_hw.learn.frontend.bank import named
 from lnn_hw.learn.frontend.search import find_features
 from lnn_hw.learn.frontend.signals import with_quantities
 from lnn_hw.learn.learners.anomaly import sensor_faults, signals
-from lnn_hw.learn.learners.anomaly.boxes import Columns
+from lnn_hw.learn.learners.anomaly.boxes import WatchedSignals
 from lnn_hw.learn.learners.anomaly.fitting import WANDERING, Healthy, fit_ranges
 from lnn_hw.learn.learners.anomaly.modes import widening
 from lnn_hw.learn.learners.anomaly.results import fault_marks
@@ -36,16 +36,17 @@ from lnn_hw.learn.make_task import only
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.select import first_fitting
 from lnn_hw.learn.split import FINAL
-from lnn_hw.model.fuzzy_units import Number
-from lnn_hw.model.knowledge import compile_rules
+from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.network import Model
 from lnn_hw.model.normal import DISTANCE, learns
 from lnn_hw.model.splice import Head, with_head
-from lnn_hw.model.units import Choice
+from lnn_hw.model.units.basic import Choice
+from lnn_hw.model.units.fuzzy import Number
 from lnn_hw.progress import step
+from lnn_hw.rules.elements import Feature, Was
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in
-from lnn_hw.rules.theory import Feature, Theory, Was
+from lnn_hw.rules.theory import Theory
 
 MOST_READINGS, MOST_DUE = 10_000_000, 400_000
 # The registers of the ranges that a chip learns.
@@ -96,7 +97,7 @@ def labelled_part(theory: Theory) -> Theory:
 
 
 @dataclass(frozen=True)
-class Classifier:
+class OtherOutputs:
     """The other outputs of a file, once trained. Those that are `headed` have networks."""
 
     theory: Theory
@@ -105,7 +106,7 @@ class Classifier:
 
 
 def learn_normal(
-    theory: Theory, rows: Rows, options: Options, budget: Budget, others: Classifier | None = None
+    theory: Theory, rows: Rows, options: Options, budget: Budget, others: OtherOutputs | None = None
 ) -> Detector:
     """The largest detector that fits. Any `normal` lines are replaced.
 
@@ -155,7 +156,7 @@ def learn_normal(
         return first_fitting(budget, detectors(), options.spends and not others, output.name)
 
 
-def _with_heads(model: Model, others: Classifier) -> Model:
+def _with_heads(model: Model, others: OtherOutputs) -> Model:
     for unit in others.model.units:
         if isinstance(unit, Choice | Number) and unit.name in others.headed:
             scores = unit.scores if isinstance(unit, Choice) else (unit.source,)
@@ -203,7 +204,7 @@ def _detector(
         codes=inputs[:, [theory.inputs.index(field) for field in listed]],
         labels=labels,
         groups=groups,
-        columns=Columns(found.steps, np.array(wider), logs, contrasts),
+        columns=WatchedSignals(found.steps, np.array(wider), logs, contrasts),
         overlap=found.overlap,
         worth=worth,
         sliding=theory.block is None and found.overlap > 1,

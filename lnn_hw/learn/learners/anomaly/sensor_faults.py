@@ -11,8 +11,9 @@ from lnn_hw.learn.learners.anomaly.results import fault_marks
 from lnn_hw.learn.learners.anomaly.writing import Limits, labels_among
 from lnn_hw.model.normal import LEARN, learns
 from lnn_hw.rules import spelling
+from lnn_hw.rules.elements import RECORDING
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import RECORDING, Theory
+from lnn_hw.rules.theory import Theory
 
 # Clamped readings may cause this part of the false alarms. Any more are a healthy state.
 CLAMPED_PART = 0.25

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.frontend.bank import Proposal, Scales, basics, magnitude, named
-from lnn_hw.learn.frontend.signals import Probe, compilable
+from lnn_hw.learn.frontend.signals import QuantityProbe, compilable
 from lnn_hw.learn.learners.anomaly.results import result_marks
 from lnn_hw.model.normal import BASES, LEARN
+from lnn_hw.rules.elements import RECORDING, Feature, Previous, Quantity, Tunable
 from lnn_hw.rules.fields import Field
-from lnn_hw.rules.theory import RECORDING, Feature, Previous, Quantity, Theory, Tunable
+from lnn_hw.rules.theory import Theory
 
 MOST_FEATURES, MOST_WATCHED = 32, 256
 FILTERS = "bandpass", "highpass", "lowpass", "bandstop", "energy", "envelope"
@@ -25,7 +26,7 @@ SHORTEST_WINDOW, SHORT_MEAN, LONGEST_WINDOW = 4, 8, 64
 
 
 @dataclass(frozen=True)
-class Readings:
+class WatchedReadings:
     """The `values` of the watched numbers, which move in `steps`, on some of the `rows`.
 
     `due` holds the numbers of those rows in their stream. `ruled` marks where a rule decides the
@@ -137,9 +138,9 @@ def warm_up(theory: Theory, names: list[str], rows: Rows) -> int:
 
 def read(
     theory: Theory, output: Field, names: list[str], rows: Rows, phases: int = PHASES
-) -> Readings:
+) -> WatchedReadings:
     tests = [r.condition for r in theory.rules if r.output == output.name and r.condition]
-    probe = Probe.of(theory, [*names, *(test.name for test in tests)])
+    probe = QuantityProbe.of(theory, [*names, *(test.name for test in tests)])
     hop = theory.every
     hop = max(hop // phases, 1) if len(rows) < FEW_BLOCKS * hop else hop
     places, parts, marks = [], [], []
@@ -158,7 +159,7 @@ def read(
     steps = probe.scales()[0][: len(names)]
     own = rows.take(due[order])
     own = replace(own, targets=own.targets | {output.name: np.concatenate(marks)[order]})
-    return Readings(own, due[order], values, np.abs(steps), ruled, overlap)
+    return WatchedReadings(own, due[order], values, np.abs(steps), ruled, overlap)
 
 
 def read_starts(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from lnn_hw.learn.learners.anomaly.boxes import Box, Columns
+from lnn_hw.learn.learners.anomaly.boxes import HealthyBox, WatchedSignals
 from lnn_hw.model.normal import GROSS
 
 # A variance needs so many degrees of freedom to bound anything. With fewer, Student's t is so wide
@@ -73,7 +73,7 @@ class Variation:
         residuals = list(compress(self.residuals, kept))
         return Variation(self.modes[kept], self.groups[kept], self.means[kept], residuals)
 
-    def bounded(self, box: Box, mode: int, share: float, inputs: int) -> Box:
+    def bounded(self, box: HealthyBox, mode: int, share: float, inputs: int) -> HealthyBox:
         """The box with the margins that the mean of a new group exceeds in that `share` of cases.
 
         Each is Student's prediction bound, with Bonferroni's correction. A mode with few groups of
@@ -92,7 +92,7 @@ class Variation:
             box, scales=box.scales * noisier, fences=box.fences * noisier, margins=margins
         )
 
-    def _noisier(self, box: Box, own: NDArray[np.bool_]) -> NDArray:
+    def _noisier(self, box: HealthyBox, own: NDArray[np.bool_]) -> NDArray:
         """How many times more each value of a box may scatter in a new group than in these."""
         cells = [rows for rows in compress(self.residuals, own) if len(rows) >= LEAST_SCATTERED]
         if len(cells) <= LEAST_FREEDOM:
@@ -164,7 +164,7 @@ def _visits(modes: NDArray, groups: NDArray) -> NDArray[np.bool_]:
 
 
 def merged_modes(
-    x: NDArray, modes: NDArray, groups: NDArray, labels: NDArray, columns: Columns
+    x: NDArray, modes: NDArray, groups: NDArray, labels: NDArray, columns: WatchedSignals
 ) -> NDArray[np.int64]:
     """Joins the modes that are only different groups, since a new group would fall between them.
 

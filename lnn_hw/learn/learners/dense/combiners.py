@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lnn_hw.learn.descent import descend
-from lnn_hw.rules.fields import Field
-from lnn_hw.rules.shapes import Shape
-from lnn_hw.rules.spelling import shortest
-from lnn_hw.rules.terms import ONE, sum_of
-from lnn_hw.rules.theory import (
+from lnn_hw.rules.elements import (
     AnySignal,
     Arithmetic,
     Estimate,
     Gate,
     Inference,
     Literal,
-    Member,
     Quantity,
-    Theory,
+    ShapeMembership,
 )
+from lnn_hw.rules.fields import Field
+from lnn_hw.rules.shapes import Shape
+from lnn_hw.rules.spelling import shortest
+from lnn_hw.rules.terms import ONE, sum_of
+from lnn_hw.rules.theory import Theory
 
 STRATEGIES = ("mean", "supervised", "vote", "fuzzy", "unsupervised")
 FUZZY_TERMS = 7
@@ -67,13 +67,15 @@ def combiner(
             peak = output.low + k * width
             for name in names:
                 shape = Shape("triangle", (peak - width, peak, peak + width))
-                signals[f"{name} term {k + 1}"] = Member(name, shape)
+                signals[f"{name} term {k + 1}"] = ShapeMembership(name, shape)
                 rules.append((f"{name} term {k + 1}", peak, ONE))
     else:
         signals[f"{output.name} gate"] = Gate("and", ())
         rules = [(f"{output.name} gate", mean, GATE_FLOOR)]
         for name, opening in zip(names, _gates(readings, codes, wanted, rng), strict=True):
-            signals[f"{name} gate"] = Member(opening, Shape("sigmoid", (Fraction(0), ONE)), 6)
+            signals[f"{name} gate"] = ShapeMembership(
+                opening, Shape("sigmoid", (Fraction(0), ONE)), 6
+            )
             rules.append((f"{name} gate", name, ONE))
     estimates = tuple(Estimate(Literal(c) if c else None, output.name, v, w) for c, v, w in rules)
     how = {output.name: Inference(aggregation="max")}

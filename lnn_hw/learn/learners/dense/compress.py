@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lnn_hw.learn.learners.dense.network import Network
+from lnn_hw.learn.learners.dense.network import MemberNetworks
 from lnn_hw.learn.learners.dense.pruning import (
     Saliency,
     prune_links,
@@ -46,25 +46,25 @@ KEEP, ROUNDS = 0.8, range(1, 2 * MAX_TRIALS)
 
 
 @dataclass(frozen=True)
-class State:
+class CompressedNetwork:
     """A compressed network, and the settings that made it.
 
     `noise` is how far one step of any input may move the scores.
     """
 
-    network: Network
+    network: MemberNetworks
     precision: Precision
     noise: float
     link_rounds: int = 0
     neuron_rounds: int = 0
 
 
-def compress(floats: Network, tolerance: float, rng: np.random.Generator) -> Network:
+def compress(floats: MemberNetworks, tolerance: float, rng: np.random.Generator) -> MemberNetworks:
     """The cheapest integer network found that is within `tolerance` of the float one."""
     options, compressor = floats.task.options, _Compressor(floats, tolerance, rng)
     precision = Precision(options.weight_bits or 8, options.activation_bits or 8)
     coarse = min(precision.weight_bits, precision.activation_bits, options.input_bits or 8) < 8
-    first = State(compressor.student, precision, FIRST_NOISE)
+    first = CompressedNetwork(compressor.student, precision, FIRST_NOISE)
     start = compressor.changed(first)
     spent = compressor.recover(start, STEPS * (8 if coarse else 1))
     if spent > 1 and not coarse:
@@ -74,7 +74,7 @@ def compress(floats: Network, tolerance: float, rng: np.random.Generator) -> Net
             start = finer
     compressor.forgive(start)
 
-    def passes(state: State) -> bool:
+    def passes(state: CompressedNetwork) -> bool:
         return compressor.recover(state, STEPS) <= 1
 
     return cheapest(start, compressor.ladders(), passes, MAX_TRIALS).network
@@ -97,7 +97,7 @@ class _Behaviour:
 class _Compressor:
     """Makes cheaper versions of one float network, and measures what they lose."""
 
-    def __init__(self, floats: Network, tolerance: float, rng: np.random.Generator) -> None:
+    def __init__(self, floats: MemberNetworks, tolerance: float, rng: np.random.Generator) -> None:
         self.task, self.rng, self.student = floats.task, rng, _student(floats)
         objective, rows = self.task.objective, self.task.rows
         self.shares = objective.shares(np.ones(len(rows), bool))
@@ -120,7 +120,7 @@ class _Compressor:
             # Errors may double at most, so a flawless network stays so.
             self.allowed_error = min(self.allowed_error, self.floats.unseen_error)
 
-    def changed(self, state: State, dense: Dense | None = None) -> State:
+    def changed(self, state: CompressedNetwork, dense: Dense | None = None) -> CompressedNetwork:
         """A state whose network follows its settings, and starts from any other `dense`."""
         dense = state.network.dense if dense is None else dense
         saliency = Saliency.of(dense, self.sample)
@@ -133,7 +133,7 @@ class _Compressor:
         network = replace(self.student, dense=small, shifts=shifts.clip(0, self.widths - 1))
         return replace(state, network=network)
 
-    def recover(self, state: State, steps: int) -> float:
+    def recover(self, state: CompressedNetwork, steps: int) -> float:
         """Trains a state if that helps. Returns the share of the allowance that it then spends."""
         before = self._spent(state.network)
         if before <= 0.5:
@@ -145,28 +145,28 @@ class _Compressor:
             state.network.dense.load_state_dict(untrained)
         return min(before, after)
 
-    def forgive(self, start: State) -> None:
+    def forgive(self, start: CompressedNetwork) -> None:
         """Allows what the dearest network already loses, such as to bits that the user fixed."""
         lost, drift = self._losses(start.network)
         self.allowed_error = max(self.allowed_error, lost)
         self.allowed_drift = max(self.allowed_drift, drift)
 
-    def ladders(self) -> list[Ladder[State]]:
+    def ladders(self) -> list[Ladder[CompressedNetwork]]:
         """The ways of saving that the user has left open."""
 
-        def with_activations(state: State, bits: int) -> State:
+        def with_activations(state: CompressedNetwork, bits: int) -> CompressedNetwork:
             precision = replace(state.precision, activation_bits=bits)
             return self.changed(replace(state, precision=precision))
 
-        def with_noise(state: State, noise: float) -> State:
+        def with_noise(state: CompressedNetwork, noise: float) -> CompressedNetwork:
             return self.changed(replace(state, noise=noise))
 
-        def with_weights(state: State, setting: tuple[int, int]) -> State:
+        def with_weights(state: CompressedNetwork, setting: tuple[int, int]) -> CompressedNetwork:
             precision = replace(state.precision, weight_bits=setting[0], digits=setting[1])
             return self.changed(replace(state, precision=precision))
 
         options, hidden = self.task.options, self.student.dense.hidden
-        ladders: list[Ladder[State]] = []
+        ladders: list[Ladder[CompressedNetwork]] = []
         # The weights go first, while there is room: each digit that they lose is an adder.
         if not options.weight_bits:
             ladders.append(Ladder(WEIGHTS, with_weights))
@@ -180,7 +180,7 @@ class _Compressor:
             ladders.append(Ladder(NOISES, with_noise))
         return ladders
 
-    def _with_fewer_links(self, state: State, rounds: int) -> State:
+    def _with_fewer_links(self, state: CompressedNetwork, rounds: int) -> CompressedNetwork:
         dense = deepcopy(state.network.dense)
         hidden = np.full((len(self.widths), sum(dense.hidden)), state.precision.activation_bits)
         bits = torch.tensor(np.hstack([self.widths - state.network.shifts, hidden]))
@@ -188,18 +188,18 @@ class _Compressor:
         prune_links(dense, Saliency.of(dense, self.sample), bits, keep)
         return self.changed(replace(state, link_rounds=rounds), dense)
 
-    def _with_fewer_neurons(self, state: State, rounds: int) -> State:
+    def _with_fewer_neurons(self, state: CompressedNetwork, rounds: int) -> CompressedNetwork:
         dense = deepcopy(state.network.dense)
         keep = KEEP ** (rounds - state.neuron_rounds)
         prune_neurons(dense, Saliency.of(dense, self.sample), keep)
         return self.changed(replace(state, neuron_rounds=rounds), dense)
 
-    def _spent(self, network: Network) -> float:
+    def _spent(self, network: MemberNetworks) -> float:
         """The share of the allowance that a network uses up, in errors or in changed answers."""
         lost, drift = self._losses(network)
         return max(lost / (self.allowed_error + 1e-9), drift / (self.allowed_drift + 1e-9))
 
-    def _losses(self, network: Network) -> tuple[float, float]:
+    def _losses(self, network: MemberNetworks) -> tuple[float, float]:
         """How much more a network errs than the float one, and how far its answers have drifted."""
         objective, floats, small = self.task.objective, self.floats, self._behaviour(network)
         # Validation cannot see less than a row. So the last member is also held to its own rows,
@@ -216,7 +216,7 @@ class _Compressor:
         probed = objective.mistakes(small.probes, floats.probes).mean()
         return float(lost), float(max(unseen, (fitted + probed) / 2))
 
-    def _behaviour(self, network: Network) -> _Behaviour:
+    def _behaviour(self, network: MemberNetworks) -> _Behaviour:
         task, data, objective = self.task, self.task.dataset, self.task.objective
         scores = network.scores(len(data.rows))
         unseen, fitted = task.pooled(scores), objective.results(scores[FINAL])
@@ -231,7 +231,7 @@ class _Compressor:
 
 
 @torch.no_grad()
-def _student(floats: Network) -> Network:
+def _student(floats: MemberNetworks) -> MemberNetworks:
     """The same network, with each member's own answers in place of the labels and the rules."""
     scores = torch.cat([floats.dense(x) for x in floats.inputs.split(4096, 1)], -2)
     weights = floats.weights if floats.ruling is None else (floats.weights + floats.ruling[1]) / 2

@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.concepts import axes_of
-from lnn_hw.learn.drafts import Draft
+from lnn_hw.learn.drafts import TheoryDraft
 from lnn_hw.learn.learners.dense import wiring
 from lnn_hw.learn.learners.dense.combiners import STRATEGIES, combiner, module_field
 from lnn_hw.learn.learners.dense.learner import best_rules, dense, plain
 from lnn_hw.learn.objectives import Regression
 from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.task import Candidate, Task
-from lnn_hw.model import fuzzy_units
-from lnn_hw.model.knowledge import compile_knowledge, compile_rules
+from lnn_hw.model.compiler.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.splice import Head, chained
-from lnn_hw.rules.theory import Concept, Theory
+from lnn_hw.model.units import fuzzy as fuzzy_units
+from lnn_hw.rules.elements import Concept
+from lnn_hw.rules.theory import Theory
 
 FUZZY_BITS, MAX_SETS = 5, 64
 
@@ -43,7 +44,7 @@ def ensemble(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
 
 def _fuzzified(theory: Theory, rows: Rows) -> Theory:
     """Adds overlapping ramps along each number, at quantiles of its readings."""
-    draft, (axes, codes) = Draft(theory), axes_of(theory, rows)
+    draft, (axes, codes) = TheoryDraft(theory), axes_of(theory, rows)
     sets = max(2, min(int(np.clip(len(rows) ** 0.25, 3, 8)), MAX_SETS // max(len(axes), 1)))
     for axis, column in zip(axes, codes.T, strict=True):
         for a, b in pairwise(np.unique(np.quantile(column, np.linspace(0.01, 0.99, sets + 1)))):

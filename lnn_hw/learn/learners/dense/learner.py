@@ -7,12 +7,13 @@ from functools import partial
 from lnn_hw.learn.evidence import chance, score_nats
 from lnn_hw.learn.learners.dense import wiring
 from lnn_hw.learn.learners.dense.compress import compress
-from lnn_hw.learn.learners.dense.network import Network, trained
+from lnn_hw.learn.learners.dense.network import MemberNetworks, trained
 from lnn_hw.learn.select import select
 from lnn_hw.learn.split import FINAL, MEMBERS
 from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.nn.columns import Columns
-from lnn_hw.rules.theory import Gate, Theory
+from lnn_hw.rules.elements import Gate
+from lnn_hw.rules.theory import Theory
 
 MAX_KBANN_GATES = 200
 
@@ -59,7 +60,7 @@ def dense(
     task: Task,
     kind: str,
     theories: Sequence[Theory],
-    wire: Callable[[Columns], wiring.Wiring],
+    wire: Callable[[Columns], wiring.InitialWeights],
     teachers: Sequence[Theory],
     beside: Sequence[Theory] | None = None,
 ) -> Candidate:
@@ -74,7 +75,7 @@ def dense(
 
 
 def _compressed(
-    network: Network, floats: Candidate, rules: Sequence[Theory], tolerance: float
+    network: MemberNetworks, floats: Candidate, rules: Sequence[Theory], tolerance: float
 ) -> Candidate:
     task = network.task
     small = compress(replace(network), tolerance, task.rng(floats.kind, "compression"))

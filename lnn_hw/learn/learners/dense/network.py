@@ -12,20 +12,22 @@ from torch import Tensor
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.descent import descend, generator
-from lnn_hw.learn.learners.dense.wiring import Wiring
+from lnn_hw.learn.learners.dense.wiring import InitialWeights
 from lnn_hw.learn.objectives import Regression
 from lnn_hw.learn.select import setting_by_member
 from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.task import Task
-from lnn_hw.model import fuzzy_units
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.splice import Head
-from lnn_hw.model.units import Sum
+from lnn_hw.model.units import fuzzy as fuzzy_units
+from lnn_hw.model.units.basic import Sum
 from lnn_hw.nn.columns import Columns, columns_of
 from lnn_hw.nn.dense import DENSE_COUPLING, Dense
 from lnn_hw.nn.quantised import QuantisedDense, coarsen, dense_units
+from lnn_hw.rules.elements import Inference
+from lnn_hw.rules.reserved import estimate
 from lnn_hw.rules.structure import names_in, unused
-from lnn_hw.rules.theory import Inference, Theory, estimate
+from lnn_hw.rules.theory import Theory
 
 RATE = 0.05
 # Distillation: the teacher's share of the loss, and how hard it holds the student to the rules.
@@ -33,7 +35,7 @@ IMITATION, STRICTNESS = 0.8, 3.0
 
 
 @dataclass(frozen=True)
-class Network:
+class MemberNetworks:
     """Each member reads the `columns` of its own theory, padded to the widest.
 
     `codes`, `offsets`, `wanted` and `weights` run over members and then rows, the task's own first.
@@ -136,10 +138,10 @@ class Network:
 def trained(
     task: Task,
     theories: Sequence[Theory],
-    wire: Callable[[Columns], Wiring],
+    wire: Callable[[Columns], InitialWeights],
     teachers: Sequence[Theory],
     rng: np.random.Generator,
-) -> Network:
+) -> MemberNetworks:
     """Trains under each of the wiring's priors, and each member keeps the best for its rows.
 
     If the task has unlabelled rows, each member's `teachers` theory guides it on them.
@@ -174,7 +176,7 @@ def trained(
     if not task.options.prune:
         # Weights that are all to be kept are held near their random start, not near zero.
         anchor, priors = dense.weight.detach().clone(), ((0.0, 0.003), (0.0, 0.1))
-    network = Network(
+    network = MemberNetworks(
         task,
         columns,
         tuple(codes[id(theory)] for theory in theories),

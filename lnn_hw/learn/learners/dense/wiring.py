@@ -10,8 +10,8 @@ from lnn_hw.learn.objectives import Classification
 from lnn_hw.learn.task import Task
 from lnn_hw.nn.columns import Columns, readers
 from lnn_hw.nn.dense import RULE_COUPLING, chain
+from lnn_hw.rules.elements import Gate, Is, Literal
 from lnn_hw.rules.structure import depths, fallback_of
-from lnn_hw.rules.theory import Gate, Is, Literal
 
 HIDDEN = (20,)
 # The 9:1 start is scaled up, so that the rules begin by being fairly sure.
@@ -24,7 +24,7 @@ KBANN_PRIORS = ((1.5, 1.0), (0.03, 0.003))
 
 
 @dataclass(frozen=True)
-class Wiring:
+class InitialWeights:
     """Laid out as in `Dense`. Training starts near `weight` and `bias`, and is pulled toward them.
 
     `noise` scales the random part of the start.
@@ -38,7 +38,7 @@ class Wiring:
     priors: tuple[tuple[float, float], ...] = PRIORS
 
 
-def layered(columns: Columns, task: Task, rules: bool = True) -> Wiring:
+def layered(columns: Columns, task: Task, rules: bool = True) -> InitialWeights:
     """The paper's hybrid or, without `rules`, a plain network.
 
     Unless the user has given sizes, scores also read the inputs: a straight line is often enough.
@@ -54,10 +54,10 @@ def layered(columns: Columns, task: Task, rules: bool = True) -> Wiring:
         weight[verdicts, range(neurons, neurons + len(verdicts))] = RULE_COUPLING * GAIN
     else:
         mask[columns.plain : len(columns.items)] = False
-    return _contrasted(task, Wiring(sizes, mask, weight, torch.zeros(mask.shape[1])))
+    return _contrasted(task, InitialWeights(sizes, mask, weight, torch.zeros(mask.shape[1])))
 
 
-def kbann(columns: Columns, task: Task) -> Wiring:
+def kbann(columns: Columns, task: Task) -> InitialWeights:
     """Each gate becomes a sigmoid neuron, which also has weak links to every input."""
     theory, locked = columns.theory, columns.theory.locked()
     used = theory.cone(rule.condition.name for rule in theory.rules if rule.condition)
@@ -94,10 +94,10 @@ def kbann(columns: Columns, task: Task) -> Wiring:
         at_least(len(order) + code, 0.5 if code == fallback else 1, reasons, OMEGA)
     mask = weight != 0
     mask[: columns.plain, : len(order) or None] = True
-    return _contrasted(task, Wiring(hidden, mask, weight, bias, 0.05, KBANN_PRIORS))
+    return _contrasted(task, InitialWeights(hidden, mask, weight, bias, 0.05, KBANN_PRIORS))
 
 
-def _contrasted(task: Task, wiring: Wiring) -> Wiring:
+def _contrasted(task: Task, wiring: InitialWeights) -> InitialWeights:
     """From a last neuron for each label to one for each of the objective's scores."""
     if not isinstance(task.objective, Classification):
         return wiring

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lnn_hw.learn.decisions import due_places
 from lnn_hw.learn.frontend.lengths import moved_by_cutting
 from lnn_hw.learn.learners.kernels.drawing import Entry, drawn
-from lnn_hw.learn.learners.kernels.fitting import REAL, REMOUNTED, RETIMED, Table
+from lnn_hw.learn.learners.kernels.fitting import REAL, REMOUNTED, RETIMED, FeatureTable
 from lnn_hw.learn.learners.kernels.knowledge import Known
 from lnn_hw.learn.learners.kernels.prices import MOVE_CYCLES, RESPONSE_CYCLES, Prices, rooms
 from lnn_hw.learn.learners.kernels.signals import Signals, Sources, sources_of
@@ -18,7 +18,7 @@ from lnn_hw.learn.learners.kernels.variation import Takes, varied
 from lnn_hw.learn.make_task import only
 from lnn_hw.learn.objectives import Classification
 from lnn_hw.learn.sampling import stratified
-from lnn_hw.learn.task import Stream, Task
+from lnn_hw.learn.task import Task, TaskStream
 
 # Made-up takes fill the rows up to about so many, with at most so many pairs for each decision.
 FILLED_ROWS, MOST_PAIRS = 5000, 4
@@ -47,11 +47,11 @@ class Bank:
     views: Sequence[Signals]
     known: Known
     entries: Sequence[Entry]
-    table: Table
+    table: FeatureTable
     rooms: Sequence[NDArray[np.float64]]
 
 
-def bank_of(task: Task, stream: Stream) -> Bank | None:
+def bank_of(task: Task, stream: TaskStream) -> Bank | None:
     """The bank, or None if the budget has room for no feature."""
     rng, real, cycles = task.rng("kernels"), len(task.rows), _cycles(task)
     sources = sources_of(only(stream.theory, task.output), stream.rows, cycles)
@@ -87,7 +87,7 @@ def bank_of(task: Task, stream: Stream) -> Bank | None:
         return None
     kept = np.flatnonzero(usable)
     entries = [entries[k] for k in kept]
-    table = Table(
+    table = FeatureTable(
         codes.take(kept, 1),
         np.r_[np.full(real, REAL), np.where(takes.remounted, REMOUNTED, RETIMED)],
         origins,
@@ -123,7 +123,7 @@ def _room_bits(task: Task, span: int) -> int:
 
 
 def _views(
-    sources: Sources, stream: Stream, places: NDArray, takes: Takes, rng: np.random.Generator
+    sources: Sources, stream: TaskStream, places: NDArray, takes: Takes, rng: np.random.Generator
 ) -> list[Signals]:
     """The task's decisions, then the takes, and last the whole of any clips that were cut."""
     views, block = sources.read(stream.rows, places), sources.block or 0

@@ -20,7 +20,7 @@ from lnn_hw.learn.learners.kernels.pooling import (
     totals,
 )
 from lnn_hw.learn.learners.kernels.signals import Signals, Sources, whole_step
-from lnn_hw.model.kernels import FEATURE_BITS, Statistic
+from lnn_hw.model.units.kernels import FEATURE_BITS, Statistic
 
 STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 KERNELS, TAPS = 400, 9
@@ -43,7 +43,7 @@ SPREAD, MIDDLE = 10, 1 << FEATURE_BITS - 1
 
 
 @dataclass(frozen=True)
-class Line:
+class DelayLine:
     """One signal as a channel whose values are `samples` of its own, `held` or not."""
 
     view: int
@@ -68,11 +68,11 @@ class Proposed:
     skipped: int = 0
 
     @property
-    def lines(self) -> dict[Line, int]:
+    def lines(self) -> dict[DelayLine, int]:
         """The lines that it reads, and the longest lag on each."""
-        lags: dict[Line, int] = {}
+        lags: dict[DelayLine, int] = {}
         for signal, lag, _ in self.taps.tolist():
-            line = Line(self.view, signal, self.samples, self.kind == VALUE)
+            line = DelayLine(self.view, signal, self.samples, self.kind == VALUE)
             lags[line] = max(lags.get(line, 0), lag)
         return lags
 
@@ -100,7 +100,7 @@ class Scaling:
 
 
 @dataclass(frozen=True)
-class Family:
+class KernelFamily:
     """Features that are computed together: those of one view and period, or its values.
 
     `channels` keeps only its scaling. Kernels respond up to `most` times, and `largest` has the
@@ -115,7 +115,7 @@ class Family:
 
 
 # A feature of the bank is its family and its number there. One of the user's has no family.
-Entry = tuple[Family | None, int]
+Entry = tuple[KernelFamily | None, int]
 
 
 def drawn(
@@ -125,7 +125,7 @@ def drawn(
     least_stride: int,
     finest_period: int,
     rng: np.random.Generator,
-) -> Iterator[tuple[Family, NDArray[np.int8]]]:
+) -> Iterator[tuple[KernelFamily, NDArray[np.int8]]]:
     """Each family, with its features by decision. The first `real` decisions set the scales.
 
     Kernels respond at most once in `least_stride` samples, and read no period below the finest.
@@ -194,7 +194,7 @@ def _pooled(
     responses: int,
     most: int,
     rng: np.random.Generator,
-) -> tuple[Family, NDArray[np.int8]]:
+) -> tuple[KernelFamily, NDArray[np.int8]]:
     """Each kernel gets three shares, a level and two peaks. Thresholds are its own responses."""
     channels, features, rows = Channels.of(signals, base.samples), [], []
     for number, taps in enumerate(kernels):
@@ -223,7 +223,7 @@ def _pooled(
 
 def _values(
     signals: Signals, real: int, samples: int, count: int
-) -> tuple[Family, NDArray[np.int8]]:
+) -> tuple[KernelFamily, NDArray[np.int8]]:
     """The means over parts of a stretch, and their changes from part to part."""
     channels, features = Channels.of(signals, samples), []
     for signal in range(len(signals.names)):
@@ -246,7 +246,7 @@ def _family(
     real: int,
     most: int,
     largest: NDArray[np.int64],
-) -> tuple[Family, NDArray[np.int8]]:
+) -> tuple[KernelFamily, NDArray[np.int8]]:
     scaling = Scaling.of(values[:real])
     bare = replace(channels, codes=channels.codes[:, :0].copy())
-    return Family(tuple(features), bare, scaling, most, largest), scaling.applied(values)
+    return KernelFamily(tuple(features), bare, scaling, most, largest), scaling.applied(values)

@@ -26,7 +26,7 @@ RULE_STANDARD_ERRORS = 1.5
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureTable:
     """The bank's features, as `codes` by row, and what is to be learned from them.
 
     The first rows are a task's own. Each row is of one of the `kinds`, and `sources` tells which of
@@ -51,7 +51,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearScores:
     """Scores of `weights` on some `features`, plus `bias`, plus `trust` times the rules' scores."""
 
     features: NDArray[np.int64]
@@ -59,16 +59,16 @@ class Linear:
     bias: NDArray
     trust: float
 
-    def scores(self, table: Table) -> NDArray:
+    def scores(self, table: FeatureTable) -> NDArray:
         """For the task's rows."""
         columns = table.columns(slice(len(table.wanted)), self.features)
         return columns @ self.weights + self.bias + self.trust * table.ruled
 
 
-class Member:
+class KernelMember:
     """The fits to those of a task's rows that have `weights`."""
 
-    def __init__(self, table: Table, weights: NDArray, rng: np.random.Generator) -> None:
+    def __init__(self, table: FeatureTable, weights: NDArray, rng: np.random.Generator) -> None:
         self.table = table
         self.weights = (weights * np.count_nonzero(weights)).astype(np.float32)
         rows = np.flatnonzero(weights)
@@ -87,7 +87,7 @@ class Member:
         if self.trust:
             self.trust = self._trust(columns[:, self.features] * self.scales, wanted, ruled)
 
-    def teacher(self, teaching: int) -> Linear:
+    def teacher(self, teaching: int) -> LinearScores:
         table, (kind, strength) = self.table, TEACHINGS[teaching]
         rows = np.flatnonzero(
             np.isin(table.kinds, (REAL, kind)) & (self.weights[table.sources] > 0)
@@ -99,9 +99,9 @@ class Member:
         targets, means = _weighted((table.wanted - self.trust * table.ruled)[sources], shares)
         scales = self.scales[:, None]
         weights = scales * ridge(columns * scales.T, targets, strength * self.penalty)
-        return Linear(self.features, weights, means - centres @ weights, self.trust)
+        return LinearScores(self.features, weights, means - centres @ weights, self.trust)
 
-    def imitation(self, teacher: Linear) -> "Imitation":
+    def imitation(self, teacher: LinearScores) -> "Imitation":
         """A take on which the teacher is far off is unlike any recording, and counts for less."""
         table = self.table
         rows = np.flatnonzero(self.weights[table.sources])
@@ -150,7 +150,7 @@ class Student:
         """The variance of the teacher's scores that all the features account for."""
         return float((self.pulls * np.linalg.solve(self.moments, self.pulls)).sum())
 
-    def fitted(self, count: int, bits: int) -> tuple[Linear, float, float]:
+    def fitted(self, count: int, bits: int) -> tuple[LinearScores, float, float]:
         """The first so many features, with weights that are whole multiples of one step.
 
         Also gives that step, and the variance that rounding has added to a score.
@@ -169,7 +169,7 @@ class Student:
             tried.append((float(((gaps @ moments) * gaps).sum(1).mean()), step, whole.T * step))
         added, step, weights = min(tried, key=lambda each: each[0])
         bias = self.means - self.centres[:count] @ weights
-        return Linear(self.features[:count], weights, bias, self.trust), step, added
+        return LinearScores(self.features[:count], weights, bias, self.trust), step, added
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.frontend.signals import Probe
+from lnn_hw.learn.frontend.signals import QuantityProbe
 from lnn_hw.learn.learners.kernels.drawing import Scaling
 from lnn_hw.learn.learners.kernels.signals import Sources
 from lnn_hw.learn.objectives import Classification, Regression
 from lnn_hw.learn.task import Task
-from lnn_hw.model.units import Between, Unit
+from lnn_hw.model.units.basic import Between, Unit
 from lnn_hw.rules.structure import unused
 
 # Of the user's quantities, conditions and inputs' labels, so many are offered.
@@ -59,7 +59,9 @@ class Known:
             scores = knowledge.choices[0].scores if labelled else (knowledge.numbers[0].source,)
         codes = np.zeros((len(places), 0), np.int64)
         if names or scores:
-            codes = Probe.of(theory, [*names, *scores], knowledge, tests).codes(rows, places)[1]
+            codes = QuantityProbe.of(theory, [*names, *scores], knowledge, tests).codes(
+                rows, places
+            )[1]
         values, ruled = np.hsplit(codes, [len(names)])
         objective, contrast = task.objective, np.zeros((0, task.objective.size))
         if scores and isinstance(objective, Regression):

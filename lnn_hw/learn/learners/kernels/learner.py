@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.learners.kernels.bank import Bank, bank_of, most_bits
 from lnn_hw.learn.learners.kernels.drawing import MIDDLE, SPREAD
-from lnn_hw.learn.learners.kernels.fitting import TEACHINGS, Imitation, Member, Student
+from lnn_hw.learn.learners.kernels.fitting import TEACHINGS, Imitation, KernelMember, Student
 from lnn_hw.learn.learners.kernels.prices import BITS, CYCLES, WORDS
 from lnn_hw.learn.learners.kernels.writing import Sums, written
 from lnn_hw.learn.objectives import Regression
@@ -20,7 +20,7 @@ from lnn_hw.learn.split import FINAL, MEMBERS, each_member
 from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.model.quantise import fewest_bits
 from lnn_hw.progress import step
-from lnn_hw.rules.theory import Inference
+from lnn_hw.rules.elements import Inference
 
 LEAST_SAMPLES = 8
 # Up to so many decisions are learned from.
@@ -87,7 +87,7 @@ def sums_of(task: Task, bank: Bank) -> list[tuple[Candidate, NDArray]]:
     table, learned = bank.table, stratified(task.objective.strata, MOST_ROWS, task.rng("kernels"))
     weights = task.weights * np.isin(np.arange(len(task.rows)), learned)
     weights /= weights.sum(1, keepdims=True)
-    members = each_member(lambda k: Member(table, weights[k], task.rng("kernels", k)))
+    members = each_member(lambda k: KernelMember(table, weights[k], task.rng("kernels", k)))
     teachings = range(len(TEACHINGS))
     tried = each_member(lambda k: [members[k].teacher(t) for t in teachings], MEMBERS[:FINAL])
     unseen = [task.pooled([teachers[t].scores(table) for teachers in tried]) for t in teachings]

@@ -12,9 +12,9 @@ from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.ops import Input
 from lnn_hw.learn.learners.kernels.signals import Signals
-from lnn_hw.model.kernels import CHANNEL_BITS, FLOOR_BITS
-from lnn_hw.model.signal_units import Log2
 from lnn_hw.model.tracer import Tracer
+from lnn_hw.model.units.kernels import CHANNEL_BITS, FLOOR_BITS
+from lnn_hw.model.units.signals import Log2
 
 SHARE, LEVEL, PEAK, VALUE = range(4)
 # All but this share of a channel's values lie within half of its range.

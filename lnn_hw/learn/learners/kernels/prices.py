@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.hdl.core import Target
-from lnn_hw.learn.learners.kernels.drawing import Line, Proposed
+from lnn_hw.learn.learners.kernels.drawing import DelayLine, Proposed
 from lnn_hw.learn.learners.kernels.pooling import VALUE
 from lnn_hw.learn.learners.kernels.signals import Signals
-from lnn_hw.model.kernels import CHANNEL_BITS
+from lnn_hw.model.units.kernels import CHANNEL_BITS
 
 Price = tuple[float, float, float]
 WORDS, BITS, CYCLES = range(3)
@@ -131,7 +131,7 @@ def _needs(
         yield line, lag, _line_prices(line, views[line.view])
 
 
-def _line_prices(line: Line, signals: Signals) -> tuple[Price, Price]:
+def _line_prices(line: DelayLine, signals: Signals) -> tuple[Price, Price]:
     """The price of opening a line, and that of keeping one more value on it."""
     period, source = line.samples * signals.period, signals.cycles[line.signal]
     words, bits = LINE_WORDS + SOURCE_WORDS * source, LINE_BITS + SOURCE_BITS * source

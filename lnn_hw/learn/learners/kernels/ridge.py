@@ -18,7 +18,7 @@ PRIOR_WEIGHTS = 0.1
 
 
 @dataclass(frozen=True)
-class Prior:
+class WeightPrior:
     """The deviation that is expected of each column's weight. Their squares add up to one.
 
     `penalty` is that of a ridge regression on the columns times those `scales`.
@@ -43,7 +43,7 @@ def solved(gram: Floats, penalty: float, right: Floats) -> Floats:
 
 def learned_prior(
     columns: Floats, targets: Floats, groupings: Sequence[NDArray[np.int64]], start: Floats
-) -> Prior:
+) -> WeightPrior:
     """The prior under which the targets are likeliest, by MacKay's (1992) fixed point.
 
     Each of the `groupings` numbers the columns' groups in another way, such as by statistic or by
@@ -70,7 +70,7 @@ def learned_prior(
             variances = variances * factors[groups].astype(np.float32)
         penalty = max(penalty * noise / usual / variances.sum(), LEAST_PENALTY)
         variances /= variances.sum()
-    return Prior(np.sqrt(variances), float(penalty))
+    return WeightPrior(np.sqrt(variances), float(penalty))
 
 
 def _penalised(gram: Floats, penalty: float) -> Floats:

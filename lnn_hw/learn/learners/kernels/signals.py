@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.frontend.bank import Proposal, filter_bank, named
 from lnn_hw.learn.frontend.invariants import named_axes
-from lnn_hw.learn.frontend.signals import Probe, compilable, with_quantities
+from lnn_hw.learn.frontend.signals import QuantityProbe, compilable, with_quantities
 from lnn_hw.learn.frontend.spectra import is_slow
-from lnn_hw.model.knowledge import Knowledge
-from lnn_hw.rules.theory import Feature, Quantity, Theory
+from lnn_hw.model.compiler.knowledge import CompiledRules
+from lnn_hw.rules.elements import Feature, Quantity
+from lnn_hw.rules.theory import Theory
 
 # A stretch of at least so many samples also gets bands if it oscillates, in so many frames.
 SHORTEST_FOR_BANDS, FRAMES = 768, 48
@@ -61,7 +62,7 @@ class Sources:
     """
 
     theory: Theory
-    knowledge: Knowledge
+    knowledge: CompiledRules
     span: int
     block: int | None
     waves: tuple[str, ...]
@@ -108,7 +109,7 @@ class Sources:
         theory = self.theory
         quantities = {name: theory.quantities[name] for name in names}
         bare = Theory(theory.inputs, (), quantities, {}, (), every=every, rate=theory.rate)
-        return Probe.of(bare, names).codes(rows)
+        return QuantityProbe.of(bare, names).codes(rows)
 
 
 def sources_of(theory: Theory, rows: Rows, cycles: int) -> Sources:

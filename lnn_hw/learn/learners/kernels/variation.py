@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from lnn_hw.learn.learners.kernels.signals import Signals
-from lnn_hw.model.signal_units import LOG_STEPS
+from lnn_hw.model.units.signals import LOG_STEPS
 
 # The deviations of the logarithm of the pace, and of the start as a share of the stretch.
 PACE, START = 0.1, 0.08

@@ -9,12 +9,19 @@ from numpy.typing import NDArray
 from lnn_hw.learn.frontend.amounts import duration_name
 from lnn_hw.learn.frontend.bank import numbered
 from lnn_hw.learn.learners.kernels.bank import Bank
-from lnn_hw.learn.learners.kernels.drawing import LONGER, STATISTICS, Entry, Family, Line, Proposed
+from lnn_hw.learn.learners.kernels.drawing import (
+    LONGER,
+    STATISTICS,
+    DelayLine,
+    Entry,
+    KernelFamily,
+    Proposed,
+)
 from lnn_hw.learn.learners.kernels.pooling import VALUE
 from lnn_hw.learn.learners.kernels.prices import WORD_BITS
-from lnn_hw.model.kernels import FEATURE_BITS, Channel, KernelFeature, Pooling, Tap
 from lnn_hw.model.splice import Head, needed
-from lnn_hw.model.units import Ramp, Sum, Unit
+from lnn_hw.model.units.basic import Ramp, Sum, Unit
+from lnn_hw.model.units.kernels import FEATURE_BITS, Channel, KernelFeature, Pooling, Tap
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import Theory
@@ -39,7 +46,7 @@ class Sums:
 
 def written(bank: Bank, entries: Sequence[Entry], sums: Sums, output: Field) -> tuple[Head, Theory]:
     """The head, and the user's theory with the quantities that its kernels read."""
-    writer, sources = _Writer(bank), bank.sources
+    writer, sources = _KernelUnitWriter(bank), bank.sources
     head, theory = writer.head(entries, sums, output), sources.theory
     read = {bank.views[line.view].names[line.signal] for line in writer.channels}
     unread = {*sources.waves, *sources.bands} - read
@@ -47,12 +54,12 @@ def written(bank: Bank, entries: Sequence[Entry], sums: Sums, output: Field) -> 
     return head, replace(theory, quantities=quantities)
 
 
-class _Writer:
+class _KernelUnitWriter:
     def __init__(self, bank: Bank) -> None:
         self.sources, self.views, self.known = bank.sources, bank.views, bank.known
         theory = bank.sources.theory
         self.taken = names_in(theory) | theory.reserved() | {unit.name for unit in bank.known.units}
-        self.channels: dict[Line, Channel] = {}
+        self.channels: dict[DelayLine, Channel] = {}
         self.poolings: dict[tuple[int, int, int], Pooling] = {}
 
     def head(self, entries: Sequence[Entry], sums: Sums, output: Field) -> Head:
@@ -84,8 +91,8 @@ class _Writer:
         names = tuple(score.name for score in scores)
         return Head(tuple(needed([*self.known.units, *parts], names)), names)
 
-    def _lay_lines(self, proposed: Sequence[tuple[Family, Proposed]]) -> None:
-        lengths: dict[Line, tuple[int, Family]] = {}
+    def _lay_lines(self, proposed: Sequence[tuple[KernelFamily, Proposed]]) -> None:
+        lengths: dict[DelayLine, tuple[int, KernelFamily]] = {}
         for family, feature in proposed:
             for line, lag in feature.lines.items():
                 lengths[line] = max(lag, lengths.get(line, (0,))[0]), family
@@ -103,7 +110,7 @@ class _Writer:
                 line.held,
             )
 
-    def _feature(self, family: Family | None, k: int) -> Unit:
+    def _feature(self, family: KernelFamily | None, k: int) -> Unit:
         scaling = family.scaling if family else self.known.scaling
         line = int(scaling.gains[k]), int(scaling.biases[k]), int(scaling.shifts[k])
         if family is None:
@@ -116,7 +123,7 @@ class _Writer:
         parts = STATISTICS[feature.kind], taps, feature.offset, pooling, self.bits
         return KernelFeature(self._name(self._title(feature)), *parts, *line)
 
-    def _pooling(self, family: Family, feature: Proposed) -> str:
+    def _pooling(self, family: KernelFamily, feature: Proposed) -> str:
         if (key := (feature.stride, feature.skipped, family.most)) not in self.poolings:
             name, block = self._name(f"responses every {feature.stride}"), self.sources.block
             self.poolings[key] = Pooling(name, feature.stride, block, feature.skipped, family.most)

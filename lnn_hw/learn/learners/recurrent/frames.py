@@ -10,12 +10,13 @@ from torch import Tensor
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.learn.frontend.bank import Proposal, filter_bank, named
-from lnn_hw.learn.frontend.signals import Probe
+from lnn_hw.learn.frontend.signals import QuantityProbe
 from lnn_hw.learn.frontend.spectra import is_slow
-from lnn_hw.model.signal_units import Clamped
-from lnn_hw.model.units import Sum, Unit
+from lnn_hw.model.units.basic import Sum, Unit
+from lnn_hw.model.units.signals import Clamped
 from lnn_hw.nn.recurrent import ONE
-from lnn_hw.rules.theory import Feature, Quantity, Theory
+from lnn_hw.rules.elements import Feature, Quantity
+from lnn_hw.rules.theory import Theory
 
 # The frames in a clip of the usual length.
 FRAMES = 16
@@ -43,7 +44,7 @@ def frame_features(theory: Theory, rows: Rows, period: int, bands: int) -> dict[
 
 
 @dataclass(frozen=True)
-class Frames:
+class ClipFrames:
     """`values` has a row for each frame of all clips, and a column for each of `names`.
 
     `units` compute those from the samples. The columns are means, `levels` or `beliefs`.
@@ -60,9 +61,11 @@ class Frames:
     @classmethod
     def of(
         cls, theory: Theory, rows: Rows, period: int, features: Sequence[str], truths: Sequence[str]
-    ) -> "Frames":
+    ) -> "ClipFrames":
         """Each signal is centred, and shifted to a deviation of about `ONE`."""
-        probe = Probe.of(replace(theory, every=period, due=None), names := [*features, *truths])
+        probe = QuantityProbe.of(
+            replace(theory, every=period, due=None), names := [*features, *truths]
+        )
         due, codes = probe.codes(rows)
         units, columns = list(probe.knowledge.units), []
         for name, x in zip(names, codes.T, strict=True):
@@ -84,7 +87,7 @@ class Frames:
             torch.tensor([not kind for kind in kinds]),
         )
 
-    def last(self, counts: Tensor) -> "Frames":
+    def last(self, counts: Tensor) -> "ClipFrames":
         """Only so many frames from the end of each clip."""
         lengths = self.lengths.minimum(counts)
         return replace(self, starts=self.starts + self.lengths - lengths, lengths=lengths)

@@ -13,17 +13,18 @@ from lnn_hw.graph.evaluate import decisions
 from lnn_hw.hdl.core import Resources
 from lnn_hw.learn.descent import descend, generator
 from lnn_hw.learn.frontend.signals import with_quantities
-from lnn_hw.learn.learners.recurrent.frames import BANDS, FRAMES, Frames, frame_features
+from lnn_hw.learn.learners.recurrent.frames import BANDS, FRAMES, ClipFrames, frame_features
 from lnn_hw.learn.make_task import only
 from lnn_hw.learn.objectives import Classification
 from lnn_hw.learn.split import FINAL, MEMBERS
 from lnn_hw.learn.task import Candidate, Task
-from lnn_hw.model.knowledge import compile_knowledge
+from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.splice import Head, needed
-from lnn_hw.model.units import Sum
+from lnn_hw.model.units.basic import Sum
 from lnn_hw.nn.recurrent import BITS, ONE, Recurrent
 from lnn_hw.progress import step
-from lnn_hw.rules.theory import RECORDING, verdict
+from lnn_hw.rules.elements import RECORDING
+from lnn_hw.rules.reserved import verdict
 
 HIDDEN, LEAST_HIDDEN, MOST_HIDDEN = 32, 8, 128
 RATE, SMOOTHING = 0.02, 0.1
@@ -41,7 +42,7 @@ def recurrent(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
         if task.network == "recurrent":
             raise LnnError(f"A recurrent network {fault}. Drop --network, or change that.")
         return []
-    clips = _Clips(task)
+    clips = _FramedClips(task)
     network = clips.network(options.hidden[0] if options.hidden else HIDDEN, clips.draws)
     steps = int(np.clip(len(task.rows) // CLIPS_A_STEP, *STEPS))
     found = [clips.trained(network, steps)]
@@ -68,7 +69,7 @@ def _unsuited(task: Task) -> str:
     return ""
 
 
-class _Clips:
+class _FramedClips:
     """A task's clips as frames, and what its rules believe of each."""
 
     def __init__(self, task: Task) -> None:
@@ -94,10 +95,10 @@ class _Clips:
             if features == (features := frame_features(theory, rows, self.period, bands)):
                 continue
             self.front = with_quantities(theory, features)
-            self.frames = Frames.of(self.front, some, self.period, list(features), heard)
+            self.frames = ClipFrames.of(self.front, some, self.period, list(features), heard)
             if task.budget.holds(self._least_cost()):
                 break
-        self.uncut = Frames.of(self.front, rows, self.period, list(features or ()), heard)
+        self.uncut = ClipFrames.of(self.front, rows, self.period, list(features or ()), heard)
         self.frames = self.uncut
         if rows is not task.stream.rows:
             self.frames = self.uncut.last(torch.tensor(lengths // self.period))
@@ -156,7 +157,7 @@ class _Clips:
         return self._candidate(network)
 
     @torch.no_grad()
-    def _scored(self, network: Recurrent, frames: Frames) -> Candidate:
+    def _scored(self, network: Recurrent, frames: ClipFrames) -> Candidate:
         task, scores = self.task, torch.zeros(len(MEMBERS), len(self.clips), len(self.contrast))
         for rows in frames.lengths[self.clips].argsort().split(128):
             beliefs = None if self.beliefs is None else self.beliefs[rows]

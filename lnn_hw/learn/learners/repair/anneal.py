@@ -14,7 +14,7 @@ from lnn_hw.learn.learners.repair.search_state import (
     SIZE,
     SPARE,
     XOR,
-    Evidence,
+    LabelledRows,
     Space,
     compute,
     edits,
@@ -40,7 +40,9 @@ SOURCES = crc32(
 class Chain:
     """One search. `words` holds every node's truth, and a second row for each gate to try in."""
 
-    def __init__(self, space: Space, evidence: Evidence, words: NDArray, genes: NDArray) -> None:
+    def __init__(
+        self, space: Space, evidence: LabelledRows, words: NDArray, genes: NDArray
+    ) -> None:
         self.space, self.evidence, self.words = space, evidence, words
         self.genes = genes.copy()
         self.at = np.arange(space.starts[-1])
@@ -100,7 +102,7 @@ class Chain:
 @entry
 def _misses(
     space: Space,
-    evidence: Evidence,
+    evidence: LabelledRows,
     genes: NDArray,
     words: NDArray,
     at: NDArray,
@@ -124,7 +126,7 @@ def _edits(space: Space, genes: NDArray, _: int = SOURCES) -> float:
 @entry
 def _anneal(
     space: Space,
-    evidence: Evidence,
+    evidence: LabelledRows,
     genes: NDArray,
     words: NDArray,
     at: NDArray,

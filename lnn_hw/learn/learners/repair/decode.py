@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from numpy.typing import NDArray
 
-from lnn_hw.learn.drafts import Draft, Term
+from lnn_hw.learn.drafts import Term, TheoryDraft
 from lnn_hw.learn.learners.repair import search_state
-from lnn_hw.learn.learners.repair.layout import Layout
+from lnn_hw.learn.learners.repair.layout import SearchLayout
 from lnn_hw.learn.learners.repair.search_state import FALLBACK, FIRST, NEED, RANK, SIZE
+from lnn_hw.rules.elements import Concept, Gate, Literal, Rule
 from lnn_hw.rules.structure import fallback_of
-from lnn_hw.rules.theory import Concept, Gate, Literal, Rule, Theory
+from lnn_hw.rules.theory import Theory
 
 
 @dataclass(frozen=True)
@@ -22,18 +23,18 @@ class Found:
     edits: float
 
 
-def decode(layout: Layout, found: Found) -> Theory:
+def decode(layout: SearchLayout, found: Found) -> Theory:
     """The theory in which every concept that the search placed is crisp, just as it was judged."""
-    draft = Draft(layout.theory, layout.offered)
-    return draft.finish(_Reader(layout, found, draft, rewrite=True).rules())
+    draft = TheoryDraft(layout.theory, layout.offered)
+    return draft.finish(_RuleDecoder(layout, found, draft, rewrite=True).rules())
 
 
-def decode_vote(layout: Layout, voters: Sequence[Found], need: int) -> Theory:
+def decode_vote(layout: SearchLayout, voters: Sequence[Found], need: int) -> Theory:
     """For an output of two labels: the second wins where at least `need` voters choose it."""
     (output,) = layout.theory.outputs
-    draft, votes = Draft(layout.theory, layout.offered), []
+    draft, votes = TheoryDraft(layout.theory, layout.offered), []
     for k, found in enumerate(voters):
-        reader = _Reader(layout, found, draft, rewrite=k == 0)
+        reader = _RuleDecoder(layout, found, draft, rewrite=k == 0)
         rules = reader.rules()
         first, second = (
             draft.gate(1, [rule.condition for rule in rules if rule.label == y and rule.condition])
@@ -48,10 +49,12 @@ def decode_vote(layout: Layout, voters: Sequence[Found], need: int) -> Theory:
     )
 
 
-class _Reader:
+class _RuleDecoder:
     """With `rewrite`, a written signal that has changed keeps its name. Otherwise it is copied."""
 
-    def __init__(self, layout: Layout, found: Found, draft: Draft, rewrite: bool) -> None:
+    def __init__(
+        self, layout: SearchLayout, found: Found, draft: TheoryDraft, rewrite: bool
+    ) -> None:
         self.layout, self.found, self.draft, self.rewrite = layout, found, draft, rewrite
         self.space = layout.space
         self.terms: dict[int, Term] = {}

@@ -11,8 +11,9 @@ from lnn_hw.learn.learners.repair import search_state
 from lnn_hw.learn.learners.repair.moves import KEEP
 from lnn_hw.learn.learners.repair.search_state import FALLBACK, FIRST, NEED, RANK, SIZE, Space, pack
 from lnn_hw.nn.signals import read_truths
+from lnn_hw.rules.elements import Concept, Gate, Is, Literal, Rule
 from lnn_hw.rules.structure import depths, fallback_of, movable
-from lnn_hw.rules.theory import Concept, Gate, Is, Literal, Rule, Theory
+from lnn_hw.rules.theory import Theory
 
 MAX_CUTS = 1024
 # Spare gates for the written gates to take, and for each label's new rules.
@@ -22,7 +23,7 @@ ROOM = 12
 
 
 @dataclass(frozen=True)
-class Layout:
+class SearchLayout:
     """`names` has the name of each fact and gate, or "" for a spare gate or a verdict.
 
     `offered` holds the tests of labelled inputs that the theory does not make yet.
@@ -37,7 +38,7 @@ class Layout:
     offered: dict[str, Is]
 
 
-def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> Layout:
+def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> SearchLayout:
     """The search sees the `chosen` rows only."""
     concepts, (output,) = movable(theory), theory.outputs
     gates = {k: s for k, s in theory.signals.items() if isinstance(s, Gate)}
@@ -130,7 +131,7 @@ def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> Layout:
     blank = pack(np.zeros((len(own), len(chosen))))
     above = [pack(column > own[:, None]) for own, column in zip(cuts, codes.T, strict=True)]
     words = np.concatenate([pack(truths[chosen].T), blank, *above, blank])
-    return Layout(theory, space, words, names, features, cuts, offered)
+    return SearchLayout(theory, space, words, names, features, cuts, offered)
 
 
 def _openness(rules: list[Rule]) -> int:

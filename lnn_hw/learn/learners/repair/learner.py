@@ -6,8 +6,8 @@ from operator import attrgetter
 
 from lnn_hw.learn.drafts import with_bits
 from lnn_hw.learn.evidence import chance, rule_nats
-from lnn_hw.learn.learners.repair.search import Search, searchable
-from lnn_hw.learn.learners.repair.search_state import Prior
+from lnn_hw.learn.learners.repair.search import RepairSearch, searchable
+from lnn_hw.learn.learners.repair.search_state import EditPrior
 from lnn_hw.learn.learners.repair.voting import CHAINS, Panel
 from lnn_hw.learn.select import standard_error
 from lnn_hw.learn.split import FINAL, FOLDS, MEMBERS
@@ -16,8 +16,8 @@ from lnn_hw.learn.task import REPAIRED, Candidate, Task
 # Each kind of repair: the cost of a wrong row in nats, the number of rows beyond which more add no
 # evidence, and the cost of edits.
 REPAIRS = {
-    "repaired cautiously": (0.8, 900, Prior(drop=3.0, flip=4.0, relax=4.0, literal=-0.5)),
-    "repaired": (4.0, 1200, Prior()),
+    "repaired cautiously": (0.8, 900, EditPrior(drop=3.0, flip=4.0, relax=4.0, literal=-0.5)),
+    "repaired": (4.0, 1200, EditPrior()),
 }
 # The nats by which a repair must be briefer than the user's rules to take their place.
 MARGIN = 2.0
@@ -26,7 +26,7 @@ MARGIN = 2.0
 def repair(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     if not (task.options.repair and searchable(task.theory)):
         return []
-    searches = Search.by_member(task, task.rng("search"))
+    searches = RepairSearch.by_member(task, task.rng("search"))
     starts = [searches[member].thresholds(member) for member in MEMBERS]
     candidates = []
     for kind, (nats, enough, prior) in REPAIRS.items():

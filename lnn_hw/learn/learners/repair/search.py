@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lnn_hw.learn.learners.repair.anneal import Chain
 from lnn_hw.learn.learners.repair.cuts import cut_below, place, support
 from lnn_hw.learn.learners.repair.decode import Found, decode
-from lnn_hw.learn.learners.repair.layout import Layout, lay_out
+from lnn_hw.learn.learners.repair.layout import SearchLayout, lay_out
 from lnn_hw.learn.learners.repair.moves import KEEP
 from lnn_hw.learn.learners.repair.search_state import (
     CONCEPT,
@@ -18,14 +18,15 @@ from lnn_hw.learn.learners.repair.search_state import (
     SPARE,
     VERDICT,
     WRITTEN,
-    Evidence,
-    Prior,
+    EditPrior,
+    LabelledRows,
     pack,
 )
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.task import Task
-from lnn_hw.rules.theory import Concept, Theory
+from lnn_hw.rules.elements import Concept
+from lnn_hw.rules.theory import Theory
 
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
 # Each takes a copy of the words.
@@ -36,25 +37,25 @@ TRUSTED, REFUTED = 0.5, 1.0
 
 
 @dataclass(frozen=True)
-class Search:
+class RepairSearch:
     """It sees only the `chosen` rows of its task."""
 
     task: Task
-    layout: Layout
+    layout: SearchLayout
     chosen: NDArray
     rng: np.random.Generator
 
     @classmethod
-    def by_member(cls, task: Task, rng: np.random.Generator) -> list["Search"]:
+    def by_member(cls, task: Task, rng: np.random.Generator) -> list["RepairSearch"]:
         """Members that read the same inputs share a search."""
-        searches: dict[int, Search] = {}
+        searches: dict[int, RepairSearch] = {}
         for member, theory in enumerate(task.theories):
             if id(theory) not in searches:
                 searches[id(theory)] = cls.of(task, rng, member)
         return [searches[id(theory)] for theory in task.theories]
 
     @classmethod
-    def of(cls, task: Task, rng: np.random.Generator, member: int = FINAL) -> "Search":
+    def of(cls, task: Task, rng: np.random.Generator, member: int = FINAL) -> "RepairSearch":
         theory = task.theories[member]
         numbers = (
             1
@@ -64,17 +65,19 @@ class Search:
         chosen = stratified(task.objective.targets, min(MAX_ROWS, MAX_WORDS // (16 * numbers)), rng)
         return cls(task, lay_out(theory, task.rows, chosen), chosen, rng)
 
-    def under(self, prior: Prior, rng: np.random.Generator) -> "Search":
+    def under(self, prior: EditPrior, rng: np.random.Generator) -> "RepairSearch":
         space = self.layout.space._replace(prior=prior)
         return replace(self, layout=replace(self.layout, space=space), rng=rng)
 
-    def evidence(self, member: int, nats: float) -> Evidence:
+    def evidence(self, member: int, nats: float) -> LabelledRows:
         """A wrong row costs `nats` on average, and more in a class whose rows count for more."""
         weights, targets = self.task.weights[member], self.task.objective.targets
         labels = np.arange(self.layout.space.labels)[:, None]
         wanted = ((targets == labels) & (weights > 0))[:, self.chosen]
         shares = np.bincount(targets, weights, len(labels))
-        return Evidence(pack(wanted), nats * wanted.sum() * shares / np.maximum(wanted.sum(1), 1))
+        return LabelledRows(
+            pack(wanted), nats * wanted.sum() * shares / np.maximum(wanted.sum(1), 1)
+        )
 
     def thresholds(self, member: int) -> Found:
         """Moves the written thresholds, and nothing else."""

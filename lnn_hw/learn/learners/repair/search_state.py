@@ -26,7 +26,7 @@ _UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": Tr
 kernel = njit(**_INLINE, **_UNWRAPPED)
 
 
-class Prior(NamedTuple):
+class EditPrior(NamedTuple):
     """The pull toward what the user wrote, in nats for each edit."""
 
     drop: float = 1.0
@@ -59,10 +59,10 @@ class Space(NamedTuple):
     anchors: NDArray[np.float64]  # by gate, a concept's written threshold and spread, in codes
     labels: int
     open_order: int  # 1 if ranks may change, and 2 if the fallback may
-    prior: Prior = Prior()
+    prior: EditPrior = EditPrior()
 
 
-class Evidence(NamedTuple):
+class LabelledRows(NamedTuple):
     """`wanted` marks the rows of each label, and `nats` is the cost of missing one."""
 
     wanted: NDArray[np.uint64]
@@ -117,7 +117,12 @@ def compute(genes: NDArray, g: int, words: NDArray, at: NDArray, to: int, counts
 
 @kernel
 def misses(
-    space: Space, evidence: Evidence, genes: NDArray, words: NDArray, at: NDArray, wrong: NDArray
+    space: Space,
+    evidence: LabelledRows,
+    genes: NDArray,
+    words: NDArray,
+    at: NDArray,
+    wrong: NDArray,
 ) -> float:
     """The cost of the rows that are decided wrongly. `wrong` gets those of each label."""
     labels, width = evidence.wanted.shape

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.learn.learners.repair.anneal import Chain
 from lnn_hw.learn.learners.repair.decode import Found, decode_vote
-from lnn_hw.learn.learners.repair.search import Search
+from lnn_hw.learn.learners.repair.search import RepairSearch
 from lnn_hw.learn.objectives import class_weights
 from lnn_hw.learn.sampling import crossed
 from lnn_hw.learn.split import FINAL
@@ -25,13 +25,13 @@ VOTE_GAIN = 0.03
 class Panel:
     """The most probable repair first. `behind` is in nats, and `answers` are those on probes."""
 
-    search: Search
+    search: RepairSearch
     repairs: list[Found]
     behind: NDArray[np.float64]
     answers: NDArray[np.int64]
 
     @classmethod
-    def of(cls, search: Search, chains: list[Chain]) -> "Panel":
+    def of(cls, search: RepairSearch, chains: list[Chain]) -> "Panel":
         """A chain that errs on far more rows than the best one got stuck, and is left out."""
         task, best = search.task, min(chains, key=Chain.energy)
         chains = [chain for chain in chains if chain.misses() < best.misses() + FAR]

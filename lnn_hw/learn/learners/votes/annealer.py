@@ -12,13 +12,13 @@ from lnn_hw.learn.learners.votes.circuit import (
     SLOTS,
     UNUSED,
     VOTE,
-    Circuit,
+    VoteCircuit,
     count_uses,
     free,
     refresh,
 )
 from lnn_hw.learn.learners.votes.losses import Calibration, SideLoss, SquaredLoss
-from lnn_hw.learn.learners.votes.model import Poll, Table, Threshold
+from lnn_hw.learn.learners.votes.model import CutThreshold, Poll, TruthTable
 from lnn_hw.learn.readings import Cuts
 
 MAX_TABLES = 800
@@ -34,7 +34,7 @@ TRIES, FEATURES_A_TRY = 2, 16
 NEW_VOTE_EFFORT, FIRST_VOTE_EFFORT = 3, 16
 
 
-class Saved(NamedTuple):
+class CounterSnapshot(NamedTuple):
     """All that a change to one counter's tables may alter."""
 
     energy: float
@@ -69,7 +69,7 @@ class Annealer:
         self.calibrations = [loss.start for _ in spans]
         columns = np.zeros((len(bins) + MAX_TABLES, bins.shape[1]), np.uint8)
         columns[: len(bins)] = bins
-        self.circuit = Circuit(
+        self.circuit = VoteCircuit(
             columns=columns,
             sources=np.zeros((MAX_TABLES, SLOTS), np.int64),
             cuts=np.full((MAX_TABLES, SLOTS), UNUSED),
@@ -119,20 +119,20 @@ class Annealer:
             for counter, calibration in zip(self.counters, self.calibrations, strict=True)
         )
 
-    def _table(self, table: int) -> Table:
-        inputs: list[Threshold | Table] = []
+    def _table(self, table: int) -> TruthTable:
+        inputs: list[CutThreshold | TruthTable] = []
         entries = [0]
         sources, cuts = self.circuit.sources[table].tolist(), self.circuit.cuts[table].tolist()
         for slot, (source, cut) in enumerate(zip(sources, cuts, strict=True)):
             if cut == UNUSED:
                 continue
             if source < self.features:
-                inputs.append(Threshold(source, cut))
+                inputs.append(CutThreshold(source, cut))
             else:
                 inputs.append(self._table(source - self.features))
             entries += [entry | 1 << slot for entry in entries]
         truth = int(self.circuit.truths[table])
-        return Table(tuple(inputs), tuple(bool(truth >> entry & 1) for entry in entries))
+        return TruthTable(tuple(inputs), tuple(bool(truth >> entry & 1) for entry in entries))
 
     def _start(self, counter: int) -> None:
         """Gives a counter that reads nothing yet a first vote."""
@@ -176,12 +176,12 @@ class Annealer:
         count_uses(circuit, self.features + vote, 0, 1)
         return float(loss - self.price * cells)
 
-    def _saved(self, counter: int) -> Saved:
+    def _saved(self, counter: int) -> CounterSnapshot:
         arrays = [array.copy() for array in self._changing(counter)]
         columns = self.circuit.columns[self.features + self._tables(counter)]
-        return Saved(self._energy(counter), self.calibrations[counter], arrays, columns)
+        return CounterSnapshot(self._energy(counter), self.calibrations[counter], arrays, columns)
 
-    def _kept(self, counter: int, before: Saved) -> bool:
+    def _kept(self, counter: int, before: CounterSnapshot) -> bool:
         """Lets a counter's tables adjust to a change, and undoes all unless the energy fell."""
         self._adjust(counter)
         if self._energy(counter) < before.energy:
@@ -218,9 +218,9 @@ class Annealer:
     def _sweep(self, tables: NDArray, heat: float) -> None:
         moves.sweep(self.circuit, tables, self._setting(self.price, heat), self._seed())
 
-    def _setting(self, price: float, heat: float, effort: int = 1) -> moves.Setting:
+    def _setting(self, price: float, heat: float, effort: int = 1) -> moves.MoveSettings:
         faint, tries = FAINT * self.row_weight, max(TRIES, self.features // FEATURES_A_TRY)
-        return moves.Setting(price, SLOT_CELLS * price, heat * price, faint, effort * tries)
+        return moves.MoveSettings(price, SLOT_CELLS * price, heat * price, faint, effort * tries)
 
     def _seed(self) -> int:
         return int(self.rng.integers(1 << 30))

@@ -19,7 +19,7 @@ VOTE, FREE = -1, -2
 compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
-class Circuit(NamedTuple):
+class VoteCircuit(NamedTuple):
     """The tables of a model, with their values on the training rows.
 
     Attributes:
@@ -72,7 +72,7 @@ def look_up(
 
 
 @compiled
-def refresh(circuit: Circuit, table: int) -> None:
+def refresh(circuit: VoteCircuit, table: int) -> None:
     """Recomputes a table that has changed, the tables above it, and their counter."""
     counter, features = circuit.counters[table], len(circuit.uses)
     start, end = circuit.spans[counter, 0], circuit.spans[counter, 1]
@@ -102,7 +102,7 @@ def used_slots(cuts: NDArray) -> int:
 
 
 @compiled
-def count_uses(circuit: Circuit, source: int, cut: int, change: int) -> float:
+def count_uses(circuit: VoteCircuit, source: int, cut: int, change: int) -> float:
     """Notes one more reader of a source, or one fewer, and gives the cells that come or go.
 
     A table brings all that it reads.
@@ -127,7 +127,7 @@ def count_uses(circuit: Circuit, source: int, cut: int, change: int) -> float:
 
 
 @compiled
-def free(circuit: Circuit, table: int) -> None:
+def free(circuit: VoteCircuit, table: int) -> None:
     """Gives up the places of a table and of all those below it."""
     features, pending = len(circuit.uses), [table]
     while pending:

@@ -8,7 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.learn.learners.votes.lessons import MadeUp
-from lnn_hw.learn.learners.votes.members import LabelMember, Member, NothingToLearn, NumberMember
+from lnn_hw.learn.learners.votes.members import (
+    LabelMember,
+    NothingToLearn,
+    NumberMember,
+    VoteMember,
+)
 from lnn_hw.learn.learners.votes.model import Poll
 from lnn_hw.learn.learners.weighted.learner import adds_points, sums_of_ramps
 from lnn_hw.learn.select import select, size_penalty
@@ -37,10 +42,10 @@ Polls = tuple[Poll, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class PriceStep:
     """Each member's polls at one price, with their scores and the last member's rough `cells`."""
 
-    members: Sequence[Member]
+    members: Sequence[VoteMember]
     polls: Sequence[Polls]
     scores: NDArray
     error: float
@@ -93,18 +98,18 @@ def _for_number(task: Task, rules: Candidate, made_up: MadeUp | None) -> list[Ca
 
 def _path(
     task: Task, theories: Sequence[Theory], made_up: MadeUp | None, joins: bool = False
-) -> Iterator[Step]:
+) -> Iterator[PriceStep]:
     """The steps to a little beyond the knee, and with a budget to spend, on to the best that fits.
 
     So a budget only ever adds models. With `joins`, each stretch ends in a joined model.
     """
     kind = LabelMember if task.output.labels else NumberMember
-    members: Sequence[Member]
+    members: Sequence[VoteMember]
     try:
         members = each_member(lambda number: kind(task, theories[number], number, made_up))
     except NothingToLearn:
         return
-    falling, steps = _falling(task, members, bool(made_up or task.taught)), list[Step]()
+    falling, steps = _falling(task, members, bool(made_up or task.taught)), list[PriceStep]()
     most = task.budget.most.cells
     for thrifty in (True, False) if task.options.spends else (True,):
         before, limit = len(steps), task.budget.chip.cells if thrifty else most
@@ -117,7 +122,7 @@ def _path(
             yield _joined(task, last)
 
 
-def _falling(task: Task, members: Sequence[Member], taught: bool) -> Iterator[Step]:
+def _falling(task: Task, members: Sequence[VoteMember], taught: bool) -> Iterator[PriceStep]:
     price = FIRST_PRICE * len(task.rows)
     while price > (LAST_PRICE if taught else LAST_UNTAUGHT_PRICE):
         members, polls = zip(*each_member(partial(_settled, members, price)), strict=True)
@@ -125,10 +130,10 @@ def _falling(task: Task, members: Sequence[Member], taught: bool) -> Iterator[St
         price *= FALL
 
 
-def _ended(task: Task, steps: Sequence[Step], thrifty: bool, limit: int) -> bool:
+def _ended(task: Task, steps: Sequence[PriceStep], thrifty: bool, limit: int) -> bool:
     """Whether a path is over a limit of cells, or has long passed its best step."""
 
-    def merit(step: Step) -> float:
+    def merit(step: PriceStep) -> float:
         return step.error + (size_penalty(task, step.cells, step.error) / 2 if thrifty else 0)
 
     if not steps:
@@ -136,18 +141,20 @@ def _ended(task: Task, steps: Sequence[Step], thrifty: bool, limit: int) -> bool
     return steps[-1].cells > min(limit, PATIENCE * min(steps, key=merit).cells + PATIENCE_CELLS)
 
 
-def _settled(members: Sequence[Member], price: float, number: int) -> tuple[Member, Polls]:
+def _settled(members: Sequence[VoteMember], price: float, number: int) -> tuple[VoteMember, Polls]:
     members[number].annealer.settle(price)
     return members[number], members[number].annealer.polls()
 
 
-def _step(task: Task, members: Sequence[Member], polls: Sequence[Polls], cells: float) -> Step:
+def _step(
+    task: Task, members: Sequence[VoteMember], polls: Sequence[Polls], cells: float
+) -> PriceStep:
     scores = [member.scores(own) for member, own in zip(members, polls, strict=True)]
     error = float(task.errors(task.pooled(scores)).sum())
-    return Step(members, polls, np.array(scores), error, cells)
+    return PriceStep(members, polls, np.array(scores), error, cells)
 
 
-def _joined(task: Task, steps: Sequence[Step]) -> Step:
+def _joined(task: Task, steps: Sequence[PriceStep]) -> PriceStep:
     """The step in which each poll has the votes that it had in all of some steps."""
     polls = [
         tuple(map(Poll.joined, zip(*(step.polls[member] for step in steps), strict=True)))
@@ -156,13 +163,13 @@ def _joined(task: Task, steps: Sequence[Step]) -> Step:
     return _step(task, steps[-1].members, polls, sum(step.cells for step in steps))
 
 
-def _candidates(task: Task, steps: Sequence[Step]) -> list[Candidate]:
+def _candidates(task: Task, steps: Sequence[PriceStep]) -> list[Candidate]:
     """A step is finished only if it validates better than all those of no greater size."""
-    front: list[Step] = []
+    front: list[PriceStep] = []
     for step in sorted(steps, key=lambda step: (step.cells, step.error)):
         if not front or step.error < front[-1].error:
             front.append(step)
-    kept: list[Step] = []
+    kept: list[PriceStep] = []
     for step in reversed(front):
         if not kept or ALIKE * step.cells < kept[-1].cells:
             kept.append(step)

@@ -14,9 +14,9 @@ from lnn_hw.learn.learners.votes import lessons
 from lnn_hw.learn.learners.votes.annealer import Annealer
 from lnn_hw.learn.learners.votes.losses import SideLoss, SquaredLoss
 from lnn_hw.learn.learners.votes.model import Poll, dichotomies
-from lnn_hw.learn.learners.votes.writing import Writer
+from lnn_hw.learn.learners.votes.writing import VoteWriter
 from lnn_hw.learn.objectives import Classification, Regression
-from lnn_hw.learn.readings import Cuts, Readings
+from lnn_hw.learn.readings import Cuts, FeatureReadings
 from lnn_hw.learn.task import Task
 from lnn_hw.rules.theory import Theory
 
@@ -28,7 +28,7 @@ class NothingToLearn(Exception):
     """A member's rows have one label only, or no feature that differs between them."""
 
 
-class Member(ABC):
+class VoteMember(ABC):
     """It learns from its share of the task's rows, and from those of any `made_up` ones near them.
 
     A task that was taught by another model brings its own further rows instead.
@@ -40,7 +40,7 @@ class Member(ABC):
         self, task: Task, theory: Theory, number: int, made_up: lessons.MadeUp | None
     ) -> None:
         self.task, self.rng = task, task.rng("votes", number, made_up is None)
-        self.readings = Readings.of(theory, task.rows)
+        self.readings = FeatureReadings.of(theory, task.rows)
         self.rows, self.weights, self.wanted = (
             task.rows,
             task.weights[number],
@@ -88,7 +88,7 @@ class Member(ABC):
         return poll.margins(self.bins[:, : len(self.task.rows)])
 
 
-class LabelMember(Member):
+class LabelMember(VoteMember):
     """A poll for each dichotomy in a `tree` of the labels."""
 
     def __init__(
@@ -132,7 +132,7 @@ class LabelMember(Member):
         return possible.T @ self.contrast
 
     def theory(self, polls: Sequence[Poll]) -> Theory:
-        writer, label = Writer(self.readings, self.cuts), self.task.output.labels[-1]
+        writer, label = VoteWriter(self.readings, self.cuts), self.task.output.labels[-1]
         if self._adds_points(polls):
             return writer.sum(polls[0], label, Fraction(1), -Fraction(polls[0].bias))
         return writer.labels(polls, self.tree)
@@ -143,7 +143,7 @@ class LabelMember(Member):
         return len(self.contrast) == 2 and len(polls[0].votes) > 1 and not believes
 
 
-class NumberMember(Member):
+class NumberMember(VoteMember):
     """One poll, whose votes each add a power of two in codes to what its theory gives."""
 
     def __init__(
@@ -170,7 +170,7 @@ class NumberMember(Member):
         return self.start[: len(added)] + added.round()[:, None] / self.unit
 
     def theory(self, polls: Sequence[Poll]) -> Theory:
-        step, writer = self.task.output.step, Writer(self.readings, self.cuts)
+        step, writer = self.task.output.step, VoteWriter(self.readings, self.cuts)
         return writer.sum(polls[0], "", self.point * step, self._bias(polls[0]) * step)
 
     def _bias(self, poll: Poll) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Threshold(NamedTuple):
+class CutThreshold(NamedTuple):
     """Whether a feature has reached its cut of that number."""
 
     feature: int
@@ -16,10 +16,10 @@ class Threshold(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class TruthTable:
     """A truth table of up to four inputs. The first is the lowest bit of an entry's number."""
 
-    inputs: tuple["Threshold | Table", ...]
+    inputs: tuple["CutThreshold | TruthTable", ...]
     entries: tuple[bool, ...]
 
     def holds(self, bins: NDArray) -> NDArray[np.uint8]:
@@ -27,7 +27,7 @@ class Table:
         entry = np.zeros(bins.shape[1], np.uint8)
         for source in reversed(self.inputs):
             entry += entry
-            if isinstance(source, Table):
+            if isinstance(source, TruthTable):
                 entry += source.holds(bins)
             else:
                 entry += bins[source.feature] > source.cut
@@ -38,7 +38,7 @@ class Table:
 class Poll:
     """Some tables that vote. Their margin is the number of them that hold, less the `bias`."""
 
-    votes: tuple[Table, ...]
+    votes: tuple[TruthTable, ...]
     bias: float
 
     @classmethod

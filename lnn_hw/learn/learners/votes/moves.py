@@ -13,7 +13,7 @@ from lnn_hw.learn.learners.votes.circuit import (
     SLOTS,
     UNUSED,
     VOTE,
-    Circuit,
+    VoteCircuit,
     compiled,
     count_uses,
     free,
@@ -34,7 +34,7 @@ GOLDEN_STEP = 0x9E3779B9
 NOISE = np.random.default_rng(0).gumbel(size=4096).astype(np.float32)
 
 
-class Setting(NamedTuple):
+class MoveSettings(NamedTuple):
     """How the moves judge and search. The first four are in nats.
 
     Attributes:
@@ -53,7 +53,7 @@ class Setting(NamedTuple):
 
 
 @compiled
-def sweep(circuit: Circuit, tables: NDArray, setting: Setting, seed: int) -> None:
+def sweep(circuit: VoteCircuit, tables: NDArray, setting: MoveSettings, seed: int) -> None:
     """Rewires each of some tables. Now and then it tries a new table below a full one."""
     np.random.seed(seed)
     for table in tables:
@@ -68,7 +68,7 @@ def sweep(circuit: Circuit, tables: NDArray, setting: Setting, seed: int) -> Non
 
 
 @compiled
-def wire_vote(circuit: Circuit, table: int, setting: Setting, seed: int) -> None:
+def wire_vote(circuit: VoteCircuit, table: int, setting: MoveSettings, seed: int) -> None:
     """Gives a new vote its first wiring."""
     np.random.seed(seed)
     rows, gains = _table_gains(circuit, table, setting.faint)
@@ -80,7 +80,7 @@ def wire_vote(circuit: Circuit, table: int, setting: Setting, seed: int) -> None
 
 
 @compiled
-def _table_gains(circuit: Circuit, table: int, faint: float) -> tuple[NDArray, NDArray]:
+def _table_gains(circuit: VoteCircuit, table: int, faint: float) -> tuple[NDArray, NDArray]:
     """The rows that a table matters to, and the loss that each is spared if the table holds."""
     counter, truth = circuit.counters[table], circuit.truths[table]
     start, end = circuit.spans[counter, 0], circuit.spans[counter, 1]
@@ -117,7 +117,12 @@ def _thinned(gains: NDArray, start: int, faint: float) -> tuple[NDArray, NDArray
 
 @compiled
 def _rewire(
-    circuit: Circuit, table: int, rows: NDArray, gains: NDArray, setting: Setting, own_price: float
+    circuit: VoteCircuit,
+    table: int,
+    rows: NDArray,
+    gains: NDArray,
+    setting: MoveSettings,
+    own_price: float,
 ) -> None:
     """Samples a source for each slot in turn, and then sets the entries.
 
@@ -141,8 +146,8 @@ def _rewire(
 
 @compiled
 def _replacement(
-    circuit: Circuit, old: tuple[int, int], rows: NDArray, entries: NDArray, gains: NDArray,
-    setting: Setting, fee: float,
+    circuit: VoteCircuit, old: tuple[int, int], rows: NDArray, entries: NDArray, gains: NDArray,
+    setting: MoveSettings, fee: float,
 ) -> tuple[int, int]:  # fmt: skip
     """The source and the cut that take the place of the `old` ones. To use any costs a `fee`."""
     features, (old_source, old_cut) = len(circuit.uses), old
@@ -203,7 +208,7 @@ def _add_gains(
 
 @compiled
 def _sampled_cut(
-    circuit: Circuit, feature: int, sums: NDArray, totals: NDArray, setting: Setting
+    circuit: VoteCircuit, feature: int, sums: NDArray, totals: NDArray, setting: MoveSettings
 ) -> tuple[float, int]:
     """The worth of a sampled cut, less the price of its cells, and that cut. It empties `sums`."""
     uses, cells, count = circuit.uses[feature], circuit.cells[feature], circuit.cut_counts[feature]
@@ -246,7 +251,7 @@ def _truth(cuts: NDArray, entries: NDArray, gains: NDArray) -> int:
 
 
 @compiled
-def _branch(circuit: Circuit, parent: int, slot: int, setting: Setting) -> None:
+def _branch(circuit: VoteCircuit, parent: int, slot: int, setting: MoveSettings) -> None:
     """Tries a new table between a slot and the threshold that it reads."""
     features, table = len(circuit.uses), int(np.argmin(circuit.parents))
     source, cut = circuit.sources[parent, slot], circuit.cuts[parent, slot]
@@ -268,7 +273,7 @@ def _branch(circuit: Circuit, parent: int, slot: int, setting: Setting) -> None:
 
 
 @compiled
-def _settle(circuit: Circuit, table: int) -> None:
+def _settle(circuit: VoteCircuit, table: int) -> None:
     """Recomputes a rewired table. If it has at most one source, its parent reads that instead."""
     refresh(circuit, table)
     features, parent = len(circuit.uses), circuit.parents[table]

@@ -9,19 +9,20 @@ from functools import cache
 from itertools import combinations, product
 
 from lnn_hw.learn.drafts import ALL, Term
-from lnn_hw.learn.learners.votes.model import Dichotomy, Poll, Table, Threshold
-from lnn_hw.learn.readings import Cuts, Readings
-from lnn_hw.rules.theory import Points, Rule, Theory
+from lnn_hw.learn.learners.votes.model import CutThreshold, Dichotomy, Poll, TruthTable
+from lnn_hw.learn.readings import Cuts, FeatureReadings
+from lnn_hw.rules.elements import Points, Rule
+from lnn_hw.rules.theory import Theory
 
 # Some of a table's inputs, each by its number and with the value that it must have.
 Cube = frozenset[tuple[int, bool]]
 ANY = 1
 
 
-class Writer:
+class VoteWriter:
     """Adds the lines of one model to the theory that it reads."""
 
-    def __init__(self, readings: Readings, cuts: Cuts) -> None:
+    def __init__(self, readings: FeatureReadings, cuts: Cuts) -> None:
         self.readings, self.cuts, self.draft = readings, cuts, readings.draft()
         self.base, self.output = readings.base, readings.base.outputs[0]
 
@@ -78,7 +79,7 @@ class Writer:
             votes = [self.draft.name(vote, "vote") for vote in votes]
         return self.draft.gate(need, votes) if need > 0 else True
 
-    def _table(self, table: Table) -> Term:
+    def _table(self, table: TruthTable) -> Term:
         """The shorter of two sums of products: for where the table holds, and where it does not."""
         possible = [k for k in range(len(table.entries)) if _can_occur(table, k)]
         ones = frozenset(k for k in possible if table.entries[k])
@@ -89,9 +90,9 @@ class Writer:
             return self._factored(inverse, inputs, negated=True)
         return self._factored(direct, inputs, negated=False)
 
-    def _input(self, source: Threshold | Table) -> dict[bool, Term]:
+    def _input(self, source: CutThreshold | TruthTable) -> dict[bool, Term]:
         """The terms that say that an input is true, and that it is false."""
-        if isinstance(source, Table):
+        if isinstance(source, TruthTable):
             term = self.draft.name(self._table(source), "clue")
             return {True: term, False: self.draft.negate(term)}
         code = int(self.cuts.codes[source.feature][source.cut])
@@ -115,9 +116,9 @@ class Writer:
         return self.draft.gate(either, [taken, outside])
 
 
-def _can_occur(table: Table, entry: int) -> bool:
+def _can_occur(table: TruthTable, entry: int) -> bool:
     """A feature that has reached one cut has reached all the lower ones."""
-    tests = [(s, entry >> k & 1) for k, s in enumerate(table.inputs) if isinstance(s, Threshold)]
+    tests = [(s, entry >> k & 1) for k, s in enumerate(table.inputs) if isinstance(s, CutThreshold)]
     return not any(
         a.feature == b.feature and a.cut >= b.cut and a_holds and not b_holds
         for (a, a_holds), (b, b_holds) in product(tests, tests)

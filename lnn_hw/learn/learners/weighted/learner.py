@@ -10,18 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.drafts import Draft
-from lnn_hw.learn.learners.weighted.path import MAX_LINKS, Fit
-from lnn_hw.learn.learners.weighted.rounding import Rounded, rounded
-from lnn_hw.learn.learners.weighted.terms import Features, Term, Test
+from lnn_hw.learn.drafts import TheoryDraft
+from lnn_hw.learn.learners.weighted.path import MAX_LINKS, AdditiveFit
+from lnn_hw.learn.learners.weighted.rounding import RoundedTerms, rounded
+from lnn_hw.learn.learners.weighted.terms import CrispFeature, Features, Term
 from lnn_hw.learn.objectives import Regression
-from lnn_hw.learn.readings import Cuts, Readings
+from lnn_hw.learn.readings import Cuts, FeatureReadings
 from lnn_hw.learn.select import select
 from lnn_hw.learn.split import FINAL, each_member
 from lnn_hw.learn.task import Candidate, Task
-from lnn_hw.model.outputs import POINTS_SLACK
+from lnn_hw.model.compiler.outputs import POINTS_SLACK
+from lnn_hw.rules.elements import Concept, Inference, Literal, Points
 from lnn_hw.rules.spelling import shortest
-from lnn_hw.rules.theory import Concept, Inference, Literal, Points, Theory
+from lnn_hw.rules.theory import Theory
 
 KIND = "one-input tables"
 # A cell first costs this share of the loss with no rule, and less by `FALL` at each step.
@@ -32,11 +33,11 @@ PATIENCE = 2
 ROUNDING = 0.2
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     """Each member's model at one price, with their scores and the held-out error."""
 
     error: float
-    models: Sequence[Rounded]
+    models: Sequence[RoundedTerms]
     scores: NDArray
 
 
@@ -77,15 +78,17 @@ def sums_of_ramps(task: Task, rules: Candidate) -> list[Candidate]:
     return candidates
 
 
-def _path(task: Task, rules: Candidate) -> tuple[Sequence["_Member"], list[Step]]:
-    members: Sequence[_Member] = each_member(lambda m: _Member.of(task, rules.members[m], m))
-    steps: list[Step] = []
+def _path(task: Task, rules: Candidate) -> tuple[Sequence["_AdditiveMember"], list[PathStep]]:
+    members: Sequence[_AdditiveMember] = each_member(
+        lambda m: _AdditiveMember.of(task, rules.members[m], m)
+    )
+    steps: list[PathStep] = []
     price = FIRST_PRICE * members[FINAL].fit.loss
     while True:
         settled = each_member(partial(_step, members, price, len(task.rows)))
         members, models, scores = zip(*settled, strict=True)
         if models[FINAL].weights[1:].any():
-            steps.append(Step(task.errors(task.pooled(scores)).sum(), models, np.array(scores)))
+            steps.append(PathStep(task.errors(task.pooled(scores)).sum(), models, np.array(scores)))
         errors, price = [step.error for step in steps], price * FALL
         patience = PATIENCE + (len(errors) < 6) + task.few_rows
         stalled = len(errors) - np.argmin([*errors, np.inf]) > patience
@@ -94,8 +97,8 @@ def _path(task: Task, rules: Candidate) -> tuple[Sequence["_Member"], list[Step]
 
 
 def _step(
-    members: Sequence["_Member"], price: float, count: int, number: int
-) -> tuple["_Member", Rounded, NDArray]:
+    members: Sequence["_AdditiveMember"], price: float, count: int, number: int
+) -> tuple["_AdditiveMember", RoundedTerms, NDArray]:
     member = members[number]
     member.fit.settle(price, member.offered)
     model = rounded(member.fit, price * ROUNDING)
@@ -103,18 +106,18 @@ def _step(
 
 
 @dataclass(frozen=True)
-class _Member:
+class _AdditiveMember:
     """One member's fit to some `readings`, with the terms that are always `offered` to it."""
 
     task: Task
-    readings: Readings
-    fit: Fit
+    readings: FeatureReadings
+    fit: AdditiveFit
     offered: list[Term]
 
     @classmethod
-    def of(cls, task: Task, theory: Theory, number: int) -> "_Member":
+    def of(cls, task: Task, theory: Theory, number: int) -> "_AdditiveMember":
         data, objective = task.dataset, task.objective
-        readings = Readings.of(replace(theory, points=()), task.rows)
+        readings = FeatureReadings.of(replace(theory, points=()), task.rows)
         base, axes = readings.base, readings.axes
         weights, offset = data.weights[number] * data.evidence, _offset(task, base, data.rows)
         wanted = data.wanted[number]
@@ -131,11 +134,13 @@ class _Member:
         codes = readings.codes(data.rows)
         features = Features(codes, Cuts.of(codes, readings.tops, weights))
         offered: list[Term] = [r for k in range(len(axes)) for r in features.ramps(k)]
-        offered += [Test(k) for k in range(len(axes), len(codes)) if len(features.cuts.codes[k])]
-        fit = Fit(features, objective, wanted, weights + 1e-9 * (not weights.any()), offset)
+        offered += [
+            CrispFeature(k) for k in range(len(axes), len(codes)) if len(features.cuts.codes[k])
+        ]
+        fit = AdditiveFit(features, objective, wanted, weights + 1e-9 * (not weights.any()), offset)
         return cls(task, readings, fit, offered)
 
-    def float_scores(self, model: Rounded, rows: Rows | None = None) -> NDArray:
+    def float_scores(self, model: RoundedTerms, rows: Rows | None = None) -> NDArray:
         """With no bits lost, for any rows or else for the task's own."""
         features, offset = self.fit.features, self.fit.offset
         if rows is not None:
@@ -144,7 +149,7 @@ class _Member:
         scores = offset + np.stack([features.column(t) for t in model.terms], 1) @ model.exact
         return scores[: len(rows or self.task.rows)]
 
-    def written(self, model: Rounded) -> Theory:
+    def written(self, model: RoundedTerms) -> Theory:
         output, objective, draft = self.task.output, self.task.objective, self.readings.draft()
         point, slack, labels = Fraction(1), Fraction(0), output.labels[-objective.size :] or ("",)
         if isinstance(objective, Regression):
@@ -164,10 +169,10 @@ class _Member:
         draft.theory = replace(self.readings.base, points=tuple(lines))
         return draft.finish(self.readings.base.beliefs(output))
 
-    def _condition(self, draft: Draft, term: Term, bits: int) -> Literal | None:
+    def _condition(self, draft: TheoryDraft, term: Term, bits: int) -> Literal | None:
         if term is None:
             return None
-        if isinstance(term, Test):
+        if isinstance(term, CrispFeature):
             return self.readings.literal(draft, term.feature, 1, below=False)
         axis, half = self.readings.axes[term.feature], 1 << (term.width - 1)
         middle = self.readings.lows[term.feature] + term.low + half - 1

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.learn.cost import RAMP_CELLS, addend_cells
-from lnn_hw.learn.learners.weighted.terms import Features, Ramp, Term
+from lnn_hw.learn.learners.weighted.terms import Features, RampFeature, Term
 from lnn_hw.learn.objectives import Derivatives, Objective
 
 Link = tuple[Term, int]
@@ -29,7 +29,7 @@ TRIAL = 0.4
 
 
 @dataclass(frozen=True)
-class Sample:
+class WeightedRows:
     """Some `rows`, and their derivatives, weighted to stand for all rows."""
 
     rows: NDArray
@@ -48,7 +48,7 @@ class Sample:
         return result.astype(float)
 
 
-class Fit:
+class AdditiveFit:
     """Scores are `offset` plus the links. `weights` count each row's loss."""
 
     def __init__(
@@ -84,7 +84,7 @@ class Fit:
 
     def ridges(self, links: Sequence[Link]) -> NDArray:
         def ridge(term: Term) -> float:
-            if isinstance(term, Ramp):
+            if isinstance(term, RampFeature):
                 return RAMP_RIDGE * self.ridge * (self.column(term)[2] + 1e-3)
             return self.ridge if term else 1e-2
 
@@ -138,7 +138,7 @@ class Fit:
             return []
         s, x = self.sample, np.stack([self.column(term)[0][self.sample.rows] for term in terms])
         gains = np.square(x @ s.gradient.T) / (x * x @ s.curvature.T + self.ridge)
-        ramps, present = [isinstance(term, Ramp) for term in terms], set(self.links)
+        ramps, present = [isinstance(term, RampFeature) for term in terms], set(self.links)
         gains[ramps] = np.inf
         best = np.argsort(-gains, None, "stable")[: sum(ramps) * gains.shape[1] + SHORTLIST]
         links = ((terms[k // gains.shape[1]], k % gains.shape[1]) for k in best.tolist())
@@ -223,12 +223,12 @@ class Bill:
 
     def _cells(self, term: Term, users: int) -> float:
         # A weight has one or two signed digits, and a ramp some five bits.
-        if not isinstance(term, Ramp):
+        if not isinstance(term, RampFeature):
             return 1.4 * addend_cells(1)
         return 1.4 * addend_cells(5) + (RAMP_CELLS if self.terms[term] == users else 0)
 
 
-def _sample(d: Derivatives, weights: NDArray) -> Sample:
+def _sample(d: Derivatives, weights: NDArray) -> WeightedRows:
     """Takes each row with a chance that follows its error and its curvature, evenly spaced."""
     need = weights * (np.abs(d.gradient) + d.curvature).sum(1) + 1e-9 * (weights > 0)
     chance = need * (SAMPLE / need.sum())
@@ -239,4 +239,6 @@ def _sample(d: Derivatives, weights: NDArray) -> Sample:
     scale = (weights[rows] / chance[rows]).astype(np.float32)
     coupling = None if d.coupling is None else d.coupling[rows].T * np.sqrt(scale)
     gradient, curvature = (np.ascontiguousarray(x[rows].T * scale) for x in d[1:3])
-    return Sample(rows, gradient, curvature, coupling if coupling is None else coupling.copy("C"))
+    return WeightedRows(
+        rows, gradient, curvature, coupling if coupling is None else coupling.copy("C")
+    )

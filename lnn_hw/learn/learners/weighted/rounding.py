@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.learn.cost import addend_cells
-from lnn_hw.learn.learners.weighted.path import Fit
-from lnn_hw.learn.learners.weighted.terms import Features, Ramp, Term
+from lnn_hw.learn.learners.weighted.path import AdditiveFit
+from lnn_hw.learn.learners.weighted.terms import Features, RampFeature, Term
 from lnn_hw.learn.objectives import Regression
 from lnn_hw.model.quantise import fewest_bits, gptq_factors, round_with_feedback
 
@@ -15,7 +15,7 @@ MAX_BITS = 8
 
 
 @dataclass(frozen=True)
-class Rounded:
+class RoundedTerms:
     """Each of `terms` has `bits`, and whole `weights` on its code, which count `unit` in a score.
 
     The first term is the bias. `exact` holds the weights on the terms before any rounding.
@@ -32,7 +32,7 @@ class Rounded:
         return np.stack(codes, 1).astype(float) @ self.weights * self.unit
 
 
-def rounded(fit: Fit, price: float) -> Rounded:
+def rounded(fit: AdditiveFit, price: float) -> RoundedTerms:
     terms = list(dict.fromkeys(term for term, _ in fit.links))
     index, size = {term: k for k, term in enumerate(terms)}, fit.objective.size
     places = np.array([index[term] for term, _ in fit.links]), np.array([k for _, k in fit.links])
@@ -42,7 +42,7 @@ def rounded(fit: Fit, price: float) -> Rounded:
     curvature = fit.hessian[:size, :size]
     bits = [_bits(term, own, curvature, price) for term, own in zip(terms, exact, strict=True)]
     codes = np.stack([fit.features.column(*pair) for pair in zip(terms, bits, strict=True)])
-    steps = np.array([2.0**-b if isinstance(t, Ramp) else 1 for t, b in zip(terms, bits)])  # noqa: B905
+    steps = np.array([2.0**-b if isinstance(t, RampFeature) else 1 for t, b in zip(terms, bits)])  # noqa: B905
     means = codes @ fit.weights / fit.weights.sum()
     means[0] = 0
     scale = steps[places[0]]
@@ -70,10 +70,10 @@ def rounded(fit: Fit, price: float) -> Rounded:
     _, unit, weights = min(choices, key=lambda choice: choice[0])
     weights[0] = _whole_biases(fit, weights, unit, codes)
     exact[0] -= [fit.column(term)[1] for term in terms] @ exact
-    return Rounded(terms, bits, weights, float(unit), exact)
+    return RoundedTerms(terms, bits, weights, float(unit), exact)
 
 
-def _whole_biases(fit: Fit, weights: NDArray, unit: float, codes: NDArray) -> NDArray:
+def _whole_biases(fit: AdditiveFit, weights: NDArray, unit: float, codes: NDArray) -> NDArray:
     """Of a few ways to round the biases, the one that errs least. A number's is in whole codes."""
     objective, biases = fit.objective, weights[0]
     if isinstance(objective, Regression):
@@ -93,7 +93,7 @@ def _whole_biases(fit: Fit, weights: NDArray, unit: float, codes: NDArray) -> ND
 
 def _bits(term: Term, weights: NDArray, curvature: NDArray, price: float) -> int:
     """A ramp gets bits while the noise of its steps costs more than they do."""
-    if not isinstance(term, Ramp):
+    if not isinstance(term, RampFeature):
         return 1
     # These are the cells of one more bit. A weight has one or two signed digits.
     cells = 1 + 1.4 * (addend_cells(3) - addend_cells(2)) * (weights != 0).sum()

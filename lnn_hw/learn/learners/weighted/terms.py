@@ -12,13 +12,13 @@ from lnn_hw.learn.readings import Cuts
 HALVINGS = 2
 
 
-class Test(NamedTuple):
+class CrispFeature(NamedTuple):
     """A feature that is a crisp condition."""
 
     feature: int
 
 
-class Ramp(NamedTuple):
+class RampFeature(NamedTuple):
     """A feature's `2**width` codes from `low` on, as a truth value: a coarse linear input."""
 
     feature: int
@@ -27,7 +27,7 @@ class Ramp(NamedTuple):
 
 
 # None is the term of a bias, which always holds.
-Term = Test | Ramp | None
+Term = CrispFeature | RampFeature | None
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class Features:
         """A term's value on each row, from 0 to 1. With `bits`, a ramp's code in so many bits."""
         if term is None:
             return np.ones(self.codes.shape[1], np.float32)
-        if isinstance(term, Test):
+        if isinstance(term, CrispFeature):
             return self.codes[term.feature].astype(np.float32)
         codes = (self.codes[term.feature] - np.int64(term.low)).clip(0, (1 << term.width) - 1)
         exact = codes / (1 << term.width) if bits is None else codes >> (term.width - bits)
         return exact.astype(np.float32)
 
-    def ramps(self, feature: int) -> list[Ramp]:
+    def ramps(self, feature: int) -> list[RampFeature]:
         """Windows over nearly all of a feature's cuts, and ever narrower ones along them."""
         cuts = self.cuts.codes[feature]
         if len(cuts) < 2:
@@ -58,5 +58,7 @@ class Features:
             # A window that starts on a round code needs only a short adder.
             step = 1 << width >> (2 if width == widest else 1)
             last = low if width == widest else max(high - (1 << width) + step, low)
-            ramps += [Ramp(feature, at, width) for at in range(low // step * step, last + 1, step)]
+            ramps += [
+                RampFeature(feature, at, width) for at in range(low // step * step, last + 1, step)
+            ]
         return ramps

@@ -1,0 +1,1 @@
+"""The front ends, which translate each library's models to symbolic values."""

@@ -1,0 +1,1 @@
+"""Turns an imported model into integer units, and checks them against the source."""

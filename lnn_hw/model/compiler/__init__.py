@@ -1,0 +1,1 @@
+"""The compiler from a theory to integer units. `knowledge.py` is its entry point."""

@@ -1,0 +1,67 @@
+"""Compares a root or a ratio without computing it, which is both exact and cheaper."""
+
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from lnn_hw.model.compiler.exact import EXACT_BITS, Exact
+from lnn_hw.model.compiler.linear import Linear, total
+from lnn_hw.model.compiler.waves import Division, Root, Wave
+
+if TYPE_CHECKING:
+    from lnn_hw.model.compiler.quantities import Quantities
+
+
+def unrounded(q: "Quantities", value: Linear, owner: str) -> Linear | None:
+    """What has the sign of a value that holds one root or ratio, and is otherwise exact."""
+    if not q.inexact:
+        return None
+    value = q.expanded(value)
+    rounded = [name for name in value.terms if name in q.inexact]
+    if len(rounded) != 1 or not (meaning := q.meanings.get(rounded[0])):
+        return None
+    weight = value.terms[rounded[0]]
+    # The value is `weight / step * (meaning - limit)`.
+    limit = total(value, Linear({rounded[0]: -weight})).times(-meaning.step / weight)
+    difference = q.excess(meaning, limit, owner)
+    return difference and difference.times(weight / meaning.step)
+
+
+def excess(q: "Quantities", meaning: Root | Division, limit: Linear, owner: str) -> Linear | None:
+    """What has the sign of a root or a ratio less a limit."""
+    if isinstance(meaning, Root):
+        found = _squared(q, meaning, limit, owner)
+    else:
+        found = _cross_multiplied(q, meaning, limit, owner)
+    if found is None:
+        return None
+    varying = Exact(q, Linear(found.value.terms), owner)
+    return (
+        found.value if len(found.value.terms) == 1 or varying.bits <= EXACT_BITS else found.sign()
+    )
+
+
+def _squared(q: "Quantities", root: Root, limit: Linear, owner: str) -> Exact | None:
+    least = q.span(limit)[0]
+    if least < 0 or (least == 0 and q.span(root.square)[0] < 0):
+        return None
+    square, divisor, bound = (Exact(q, x, owner) for x in (root.square, root.divisor, limit))
+    return square - bound * bound * divisor
+
+
+def _cross_multiplied(q: "Quantities", ratio: Division, limit: Linear, owner: str) -> Exact | None:
+    signals = {*ratio.numerator.terms, *ratio.denominator.terms}
+    if any(name in q.inexact or name in q.grids for name in signals):
+        return None
+
+    def negative(value: Linear) -> Exact:
+        return Exact(q, Wave(q, value, owner, 1).negative().value, owner)
+
+    a, b, bound = (Exact(q, x, owner) for x in (ratio.numerator, ratio.denominator, limit))
+    (least, most), grain = q.span(b.value), b.value.grain
+    if least < 0:
+        a, b = a - a * negative(b.value) * 2, Exact(q, q.absolute(b.value, owner), owner)
+    if least <= 0 <= most:
+        # Zero becomes so little that 0 / 0 is 0, and any other ratio lies beyond the limit.
+        halvings = int(bound.reach * limit.grain * grain / a.value.grain).bit_length()
+        b += negative(b.value.plus(-grain / 2)) * Fraction(grain, 1 << halvings)
+    return a - bound * b
