@@ -33,6 +33,7 @@ import lnn_hw
 from lnn_hw.data.reader import rows_for
 from lnn_hw.data.rows import Rows
 from lnn_hw.flow.folder import Folder
+from lnn_hw.graph.reference import reference_results
 from lnn_hw.learn.select import frontier
 from lnn_hw.learn.training import learn
 from lnn_hw.model.network import Model
@@ -155,7 +156,7 @@ def our_designs(theory: Theory, train: Rows, data: Dataset) -> tuple[list[Design
             US,
             candidate.kind,
             task.objective.score(candidate.error),
-            data.score(model.graph.results(np, data.test_codes)[:, 0]),
+            data.score(reference_results(model.graph, np, data.test_codes)[:, 0]),
             logic_cells(model.graph),
             cache(partial(_our_entry, model)),
             partial(_our_entry, model, verified=True),

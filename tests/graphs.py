@@ -13,6 +13,7 @@ from lnn_hw.firmware.source import c_files
 from lnn_hw.graph import ops, windows
 from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.ops import Range
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.graph.state import Count, Last
 from lnn_hw.tools import c_compiler
 
@@ -225,7 +226,7 @@ def ends(codes):
 
 
 def expected(graph, codes):
-    return graph.decisions(np, codes, last=ends(codes))[1]
+    return reference_decisions(graph, np, codes, last=ends(codes))[1]
 
 
 def simulate(core, streams, stall=0.0, seed=0, accesses=None, pace=1):
@@ -304,7 +305,9 @@ def check_tuning(graph, core, codes, stall=0.3):
     (got,), *_ = simulate(core, [codes], stall, accesses=accesses)
     for row, write, address, data, value, refused in [*accesses, (len(codes), 0, 99, 0, 0, 1)]:
         rows = slice(done, done := row)
-        results.append(graph.decisions(np, codes[rows], None, past, ends(codes)[rows])[1])
+        results.append(
+            reference_decisions(graph, np, codes[rows], None, past, ends(codes)[rows])[1]
+        )
         known = address < len(graph.tunables) and graph.tunables[address]
         assert refused == (not known or (write and data > known.bounds.hi))
         assert not known or value == past[known.tunable]

@@ -7,6 +7,7 @@ import numpy as np
 from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.passes import optimise
+from lnn_hw.graph.reference import reference_values
 from lnn_hw.model import file
 from lnn_hw.model.compiler.knowledge import compile_knowledge, compile_rules
 from lnn_hw.rules.parser import parse
@@ -44,7 +45,7 @@ def quantity(text, *columns, first=None):
     k = compile_knowledge(theory)
     graph, scaled = k.model(theory, (*k.units, *k.choices)).graph, k.quantities["q"]
     optimise(replace(graph, outputs=(graph.names[scaled.name],)), decompose=(ops.Divide,))
-    values = graph.values(np, codes_of(theory.inputs, columns), first)
+    values = reference_values(graph, np, codes_of(theory.inputs, columns), first)
     for node, value in zip(graph.nodes, values, strict=True):
         assert node.range.lo <= value.min() and value.max() <= node.range.hi, node
     codes = values[graph.names[scaled.name]]

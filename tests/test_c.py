@@ -35,6 +35,7 @@ from lnn_hw.flow.verify import Mismatch, verify
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.ops import Range
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.model.ports import layout
 from lnn_hw.report import page
 from lnn_hw.tools import c_compiler
@@ -79,7 +80,7 @@ def test_last_starts_a_new_stream_where_the_core_would_need_a_reset(tmp_path):
     codes = random_codes(graph, 200)
     first = np.r_[True, ends(codes)[:-1]]
     found = run_c(graph, codes, tmp_path, last=ends(codes))
-    np.testing.assert_array_equal(found, graph.decisions(np, codes, first)[1])
+    np.testing.assert_array_equal(found, reference_decisions(graph, np, codes, first)[1])
 
 
 def test_the_widest_values(tmp_path):

@@ -16,6 +16,7 @@ from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.graph import Builder, Pacing, rewrite
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import NodeRates
+from lnn_hw.graph.reference import reference_decisions, reference_values
 from lnn_hw.graph.state import Delay, Register
 from lnn_hw.graph.tapes import Scan, Tape
 from lnn_hw.hdl.capture import CaptureCore
@@ -155,7 +156,7 @@ def test_a_capture_core_never_stalls_in_real_time_and_is_exact_when_pressed(seed
     graph = event_graph(seed, spacing, queue)
     core, codes = paced(graph, 15), bursts(4 * spacing, 12, seed)
     assert isinstance(core, CaptureCore)
-    rows, wanted = graph.decisions(np, codes)
+    rows, wanted = reference_decisions(graph, np, codes)
     (got,), taken, given = simulate(core, [codes], pace=core.interval)
     np.testing.assert_array_equal(got, wanted)
     assert all(taken <= core.interval * np.arange(len(taken)) + core.lead)
@@ -223,7 +224,7 @@ def test_the_vectors_hold_events_that_are_close_lost_and_withheld():
     (case,) = [case for case in choose(subject, 1).cases if case.kind == EVENTS]
     codes = case.streams.reshape(-1, 1).astype(int)
     first = np.arange(len(codes)) % case.length == 0
-    values = model.graph.values(np, codes, first)
+    values = reference_values(model.graph, np, codes, first)
     triggers, sent = np.flatnonzero(values[model.graph.event]), values[model.graph.due]
     assert np.diff(triggers).min() < 12 and 0 < sent.sum() < len(triggers)
     assert values[model.graph.names["events_lost"]][sent > 0].max() > 1

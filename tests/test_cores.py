@@ -21,6 +21,7 @@ from graphs import (
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Builder
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.folded.instructions import EngineParts
@@ -52,7 +53,7 @@ def check(core, graph, streams, stall=0.0):
         np.testing.assert_array_equal(got, expected(graph, codes))
     if stall:
         return
-    rows, _ = graph.decisions(np, streams[-1], last=ends(streams[-1]))
+    rows, _ = reference_decisions(graph, np, streams[-1], last=ends(streams[-1]))
     latencies = np.subtract(given, np.take(taken, rows))
     if core.steady:
         assert set(latencies) <= {core.latency} and set(np.diff(taken)) == {core.interval}

@@ -16,6 +16,7 @@ from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.ops import Divide
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import NodeRates
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.graph.state import Delay
 from lnn_hw.model.compiler import interlocks
 from lnn_hw.model.compiler.knowledge import compile_rules
@@ -379,7 +380,7 @@ def test_random_rules_over_events_are_printed_and_optimised_faithfully():
             continue
         codes, again = codes_of(theory.inputs, stream(seed)[:2]), parse(to_text(theory))
         assert to_text(again) == to_text(theory)
-        wanted = compile_rules(theory).graph.decisions(np, codes)
+        wanted = reference_decisions(compile_rules(theory).graph, np, codes)
         found = decisions(compile_rules(again).graph, codes)
         assert all(map(np.array_equal, found, wanted)), text
         compiled += len(wanted[0]) > 0

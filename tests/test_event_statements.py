@@ -12,6 +12,7 @@ from lnn_hw import predict, train
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.graph import Pacing
+from lnn_hw.graph.reference import reference_decisions, reference_results
 from lnn_hw.model import file
 from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.model.splice import Head, with_head
@@ -30,7 +31,7 @@ def sent(text, *columns):
     model = file.loads(file.dumps(compile_rules(printed(text))))
     codes = codes_of(model.inputs, columns)
     rows, found = decisions(model.graph, codes)
-    reference = model.graph.decisions(np, codes)
+    reference = reference_decisions(model.graph, np, codes)
     assert np.array_equal(rows, reference[0]) and np.array_equal(found, reference[1])
     return rows.tolist(), found
 
@@ -198,9 +199,9 @@ def test_a_restart_reaches_a_recurrent_head(period):
     model = with_head(compile_rules(parse(HEAD + "restart when go")), "y", Head((cell,), ("cell",)))
     x = np.random.default_rng(0).integers(0, 101, 60) // np.repeat([1, 4, 2, 9, 1], 12)
     ends, starts = np.arange(60) % 12 == 11, np.arange(60) % 12 == 0
-    joined = model.graph.results(np, np.c_[x, ends])[ends]
-    assert np.array_equal(joined, model.graph.results(np, np.c_[x, 0 * x], starts)[ends])
-    assert not np.array_equal(joined, model.graph.results(np, np.c_[x, 0 * x])[ends])
+    joined = reference_results(model.graph, np, np.c_[x, ends])[ends]
+    assert np.array_equal(joined, reference_results(model.graph, np, np.c_[x, 0 * x], starts)[ends])
+    assert not np.array_equal(joined, reference_results(model.graph, np, np.c_[x, 0 * x])[ends])
 
 
 @pytest.mark.parametrize(

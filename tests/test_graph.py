@@ -14,6 +14,7 @@ from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.ops import Range
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import NodeRates
+from lnn_hw.graph.reference import reference_decisions, reference_results, reference_values
 from lnn_hw.graph.rounding import round_into
 
 
@@ -51,7 +52,7 @@ def test_windows_start_from_the_first_value_of_each_recording(window, result):
     g = Builder([4])
     graph = g.finish([window(g, g.add(ops.Input(0, 4)))])
     codes = np.array([[4], [8], [0], [2], [1], [6], [3]])
-    assert graph.results(np, codes, np.arange(7) == 5)[:, 0].tolist() == result
+    assert reference_results(graph, np, codes, np.arange(7) == 5)[:, 0].tolist() == result
 
 
 def by_definition(graph, codes, first):
@@ -91,7 +92,7 @@ def by_definition(graph, codes, first):
 def test_the_reference_follows_the_definitions_of_state(seed):
     graph = random_graph(seed, steps=4, timed=True)
     codes, first = random_codes(graph, 70), np.arange(70) == 51
-    values = np.stack(graph.values(np, codes, first), 1)
+    values = np.stack(reference_values(graph, np, codes, first), 1)
     np.testing.assert_array_equal(values, by_definition(graph, codes, first))
 
 
@@ -99,9 +100,12 @@ def test_the_reference_follows_the_definitions_of_state(seed):
 def test_passes_keep_outputs_names_and_ranges(seed):
     graph = random_graph(seed, steps=12, timed=seed % 2)
     codes = random_codes(graph, 300)
-    before, (rows, results) = graph.values(np, codes), graph.decisions(np, codes)
+    before, (rows, results) = (
+        reference_values(graph, np, codes),
+        reference_decisions(graph, np, codes),
+    )
     for candidate in (graph, optimise(graph, (ops.Divide, ops.Extreme, state.Count)[: seed % 4])):
-        after = candidate.values(np, codes)
+        after = reference_values(candidate, np, codes)
         np.testing.assert_array_equal(np.stack(after, 1)[rows][:, candidate.outputs], results)
         if candidate.due is not None:
             np.testing.assert_array_equal(np.flatnonzero(after[candidate.due]), rows)
@@ -128,7 +132,9 @@ def test_a_window_read_at_block_ends_needs_no_long_delay_line(kind, step, block)
     codes, first = random_codes(graph, 30 * block), np.arange(30 * block) == 9 * block + 2
     assert max(n.op.samples for n in optimise(graph).nodes if type(n.op) is state.Delay) <= 6
     for got, want in zip(
-        fast.decisions(graph, codes, first), graph.decisions(np, codes, first), strict=True
+        fast.decisions(graph, codes, first),
+        reference_decisions(graph, np, codes, first),
+        strict=True,
     ):
         np.testing.assert_array_equal(got, want)
 
@@ -162,7 +168,7 @@ def test_a_search_of_examples_can_feed_state():
     point = [g.add(ops.Input(k, 4)) for k in range(2)]
     found = g.add(ops.NearestExample(((0, 9), (4, 2), (4, 2), (15, 15)), 1, 3), *point)
     graph = g.finish([found, windows.ago(g, found, 1)])
-    results = graph.results(np, random_codes(graph, 99))
+    results = reference_results(graph, np, random_codes(graph, 99))
     np.testing.assert_array_equal(results[:-1, 0], results[1:, 1])
 
 
@@ -180,7 +186,9 @@ def test_a_ramp_also_does_the_clamping_of_its_input(gain, bias, top):
     line = g.dot([(g.add(ops.Clamp(0, 700), g.add(ops.Input(0, 10))), gain)], bias)
     graph = g.finish([g.add(ops.Clamp(0, top), g.add(ops.Shift(6), line))])
     codes, small = np.arange(1024)[:, None], optimise(graph)
-    np.testing.assert_array_equal(small.results(np, codes), graph.results(np, codes))
+    np.testing.assert_array_equal(
+        reference_results(small, np, codes), reference_results(graph, np, codes)
+    )
     assert [n.range.width <= 4 for n in small.nodes if isinstance(n.op, ops.Clamp)] == [True]
 
 
@@ -199,14 +207,14 @@ def test_the_fast_evaluator_equals_the_reference_in_any_pieces(seed, monkeypatch
     monkeypatch.setattr(kernel, "BLOCK", 64)
     graph, rng = random_graph(seed, steps=12, timed=seed % 3), np.random.default_rng(seed)
     codes, first = random_codes(graph, 600), rng.random(600) < 0.02
-    rows, reference = graph.decisions(torch, torch.from_numpy(codes), first)
+    rows, reference = reference_decisions(graph, torch, torch.from_numpy(codes), first)
     past, cut, last = {}, rng.integers(0, 100), np.append(first[1:], True)
     parts = slice(cut), slice(cut, None)
     early, late = (fast.decisions(graph, codes[s], first[s], past, last[s]) for s in parts)
     np.testing.assert_array_equal(np.concatenate([early[0], late[0] + cut]), rows)
     np.testing.assert_array_equal(np.concatenate([early[1], late[1]]), reference)
     if seed % 4 == 0:
-        everywhere = graph.results(np, codes, first)
+        everywhere = reference_results(graph, np, codes, first)
         np.testing.assert_array_equal(fast.evaluate(graph, codes, first), everywhere)
 
 
@@ -225,7 +233,7 @@ def test_machine_code_reads_codes_of_any_type_and_layout(kind, monkeypatch):
         by_columns[::-2],
         by_columns[:, ::-1],
     ):
-        wanted = graph.results(np, laid.astype(np.int64))
+        wanted = reference_results(graph, np, laid.astype(np.int64))
         np.testing.assert_array_equal(fast.evaluate(graph, laid), wanted)
 
 

@@ -10,6 +10,7 @@ from graphs import expected, output_widths, simulate
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.learn import training
 from lnn_hw.learn.cost import Budget
@@ -108,7 +109,7 @@ def test_a_feature_is_the_logarithm_of_its_statistic(seed):
     responses = (np.convolve(line, kernel, "valid") - 7)[step - 1 :: step][skipped:]
     totals = {"share": (responses >= 0).sum(), "level": abs(responses).sum()}
     total = totals.get(statistic, responses.max(initial=0))
-    found = graph.decisions(np, x[:, None])[1]
+    found = reference_decisions(graph, np, x[:, None])[1]
     assert found.tolist() == [[total + 1 + len(responses) // 16, len(responses)]]
 
 

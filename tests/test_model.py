@@ -18,6 +18,7 @@ from lnn_hw import explain, predict
 from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.graph.reference import reference_results, reference_values
 from lnn_hw.model import file
 from lnn_hw.model.compiler.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.network import trace
@@ -35,7 +36,7 @@ def signal(text, name, *columns):
     theory = parse(text if "output" in text else text + "\noutput y: bit")
     graph = compile_rules(theory).graph
     rows = read_rows(np.array(columns, object).T, theory.inputs, clamp=True)
-    return graph.values(np, rows.codes)[graph.names[name]].tolist()
+    return reference_values(graph, np, rows.codes)[graph.names[name]].tolist()
 
 
 def neuron(bits, literals, alpha):
@@ -133,7 +134,7 @@ def test_arithmetic_is_exact(formula):
     scaled, graph = compile_knowledge(theory).quantities["q"], compile_rules(theory).graph
     codes = np.array(list(itertools.product(range(32), range(8))))
     for (i, j), code in zip(
-        codes.tolist(), graph.values(np, codes)[graph.names[scaled.name]], strict=True
+        codes.tolist(), reference_values(graph, np, codes)[graph.names[scaled.name]], strict=True
     ):
         values = {"a": F(min(i, 19) - 12, 10), "b": 2 + F(j, 7), "F": F}
         exact = eval(formula.replace("0.15", "F(3, 20)").replace("0.5", "F(1, 2)"), values)
@@ -210,11 +211,11 @@ def test_random_models_keep_their_ranges_and_survive_saving(seed):
     model = random_model(seed, numbers=seed % 2 == 0, time=seed % 3 == 0, signals=seed % 4 == 0)
     codes = random_codes(model.inputs, 200, seed)
     first = np.arange(200) % 37 == 0
-    values = model.graph.values(np, codes, first)
+    values = reference_values(model.graph, np, codes, first)
     for node, value in zip(model.graph.nodes, values, strict=True):
         assert node.range.lo <= value.min() and value.max() <= node.range.hi
     assert file.loads(file.dumps(model)) == model
-    results = model.graph.results(torch, torch.tensor(codes), first)
+    results = reference_results(model.graph, torch, torch.tensor(codes), first)
     assert ([values[place] for place in model.graph.outputs] == results.numpy().T).all()
 
 

@@ -12,6 +12,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.explanation.why import Reasons
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.graph.reference import reference_results
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.learn.cost import Budget
@@ -111,7 +112,7 @@ def test_the_module_gives_the_scores_of_its_integer_units(hidden, trust):
     graph = graph_of([7] * 4, head.units, head.scores)
     for k, length in enumerate(lengths):
         codes = torch.cat([frames[:length, k], beliefs[k].expand(length, -1)], 1).numpy()
-        assert graph.results(np, codes)[-1].tolist() == scores[k].tolist()
+        assert reference_results(graph, np, codes)[-1].tolist() == scores[k].tolist()
 
 
 def test_pruning_drops_the_states_that_nothing_reads():
@@ -126,10 +127,10 @@ def test_a_restart_takes_effect_at_the_next_frame():
     head = restarting(scrambled(3).head("ab", period=3))
     graph = graph_of([7, 7, 1], head.units, head.scores)
     codes = np.c_[np.random.default_rng(0).integers(128, size=(24, 2)), np.zeros(24, int)]
-    unbroken, fresh = graph.results(np, codes), graph.results(np, codes[12:])
+    unbroken, fresh = reference_results(graph, np, codes), reference_results(graph, np, codes[12:])
     assert (unbroken[14:] != fresh[2:]).any()
     for sample in (11, 12, 13):
-        results = graph.results(np, codes + np.outer(np.arange(24) == sample, [0, 0, 1]))
+        results = reference_results(graph, np, codes + np.outer(np.arange(24) == sample, [0, 0, 1]))
         assert (results[:14] == unbroken[:14]).all() and (results[14:] == fresh[2:]).all()
 
 
@@ -209,7 +210,10 @@ def test_transitions_follow_viterbi_where_all_changes_cost_the_same():
     )
     units = [Transitions("t", tuple("abc"), tuple(map(tuple, costs.tolist())))]
     units += [Part(f"t{k}", "t", k) for k in range(3)]
-    totals, best = graph_of([4] * 3, units, ["t0", "t1", "t2"]).results(np, scores), np.zeros(3)
+    totals, best = (
+        reference_results(graph_of([4] * 3, units, ["t0", "t1", "t2"]), np, scores),
+        np.zeros(3),
+    )
     for own, total in zip(scores, totals, strict=True):
         best = own + (best - costs).max(1)
         assert np.ptp(best - total) == 0

@@ -9,6 +9,7 @@ from test_fuzzy import results
 
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import evaluate
+from lnn_hw.graph.reference import reference_results
 from lnn_hw.model import file
 from lnn_hw.model.compiler.knowledge import compile_rules
 from lnn_hw.rulebases import memberships, translation
@@ -167,4 +168,6 @@ def test_random_rule_bases_agree_with_an_independent_evaluation(seed):
     tops = [field.top for field in theory.inputs]
     codes = np.random.default_rng(seed).integers(0, tops, (200, len(tops)))
     saved = file.loads(file.dumps(compile_rules(parse(to_text(theory)))))
-    assert (saved.graph.results(np, codes) == evaluate(compile_rules(theory).graph, codes)).all()
+    assert (
+        reference_results(saved.graph, np, codes) == evaluate(compile_rules(theory).graph, codes)
+    ).all()

@@ -12,6 +12,7 @@ from scipy import signal, stats
 from lnn_hw.graph import ops, wide
 from lnn_hw.graph.graph import Builder
 from lnn_hw.graph.passes import optimise
+from lnn_hw.graph.reference import reference_results
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.model.compiler.knowledge import compile_rules
@@ -205,7 +206,9 @@ def test_a_wide_sum_is_exact(seed):
     sums = (codes.astype(object) - [1 << w - 1 for w in widths]) @ np.array(weights, object) + bias
     wanted = [[Fraction(x) // 2**shift, x % 2**bits] for x in sums]
     assert (
-        graph.results(np, codes).tolist() == optimise(graph).results(np, codes).tolist() == wanted
+        reference_results(graph, np, codes).tolist()
+        == reference_results(optimise(graph), np, codes).tolist()
+        == wanted
     )
 
 

@@ -11,6 +11,7 @@ from scipy import signal, stats
 from lnn_hw import generate, predict, train
 from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.model.compiler.knowledge import compile_rules
@@ -177,7 +178,10 @@ def test_a_core_that_is_told_of_the_end_sends_the_trip(lanes):
     last = graphs.ends(codes)
     runs = np.split(codes[:, 0], np.flatnonzero(last)[:-1] + 1)
     wanted = np.concatenate([*map(by_blocks, runs)])
-    for rows, found in (graph.decisions(np, codes, last=last), decisions(graph, codes, last=last)):
+    for rows, found in (
+        reference_decisions(graph, np, codes, last=last),
+        decisions(graph, codes, last=last),
+    ):
         assert rows.tolist() == np.flatnonzero(wanted >= 0).tolist()
         assert found[:, 0].tolist() == wanted[rows].tolist()
     (got,), *_ = graphs.simulate(make_core(graph, [2], Target(), lanes), [codes])

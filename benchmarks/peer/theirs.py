@@ -11,6 +11,7 @@ import numpy as np
 from alkaid.types import CombLogic
 
 from lnn_hw import words
+from lnn_hw.graph.reference import reference_results
 from lnn_hw.progress import say
 from lnn_hw.tools import icarus
 from peer import translate
@@ -32,7 +33,7 @@ def search(folder: Path, bench: Bench, smallest: bool = True) -> dict:
     side, made = Side(folder, bench), {}
     graph, rng = side.graph, np.random.default_rng(0)
     codes = rng.integers(0, 1 << np.array(graph.inputs), (CHECKED_ROWS, len(graph.inputs)))
-    expected = graph.results(np, codes)
+    expected = reference_results(graph, np, codes)
     logics: dict[Settings, CombLogic] = {}
     for settings in starmap(Settings, product((False, True), (-1, 0), (False, True))):
         logic = translate.to_alkaid(graph, settings)

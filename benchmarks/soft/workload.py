@@ -14,6 +14,7 @@ from lnn_hw.flow.folder import Folder
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.rates import NodeRates
+from lnn_hw.graph.reference import reference_values
 from lnn_hw.tools import c_compiler
 
 DECISIONS = 4
@@ -78,7 +79,7 @@ class Workload:
         graph = optimise(self.ports.graph)
         guards = {guard for section in NodeRates(graph).sections() for guard in section.need or ()}
         first = np.r_[True, self.last[:-1]]
-        values = graph.values(np, self.codes, first, last=self.last)
+        values = reference_values(graph, np, self.codes, first, last=self.last)
         kinds = defaultdict(list)
         for row in range(len(self.codes)):
             kinds[first[row], row in self.due, *(values[guard][row] for guard in guards)].append(

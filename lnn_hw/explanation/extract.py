@@ -12,7 +12,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.explanation.decompose import Decomposer, dense_choices
 from lnn_hw.graph.evaluate import decisions
-from lnn_hw.learn.drafts import TheoryDraft, adopted, unconcluded, with_bits
+from lnn_hw.learn.drafts import TheoryDraft, merge_theories, unconcluded, with_bits
 from lnn_hw.learn.frontend.view import hide_windows
 from lnn_hw.learn.learners.repair.search import RepairSearch, searchable
 from lnn_hw.learn.make_task import make_task, only
@@ -136,5 +136,5 @@ def _searched(theory: Theory, rows: Rows, rng: np.random.Generator) -> list[Theo
                 search.repair(FINAL, nats / len(search.chosen), start, 3) for nats in EAGERNESS
             )
             own = [search.theory(search.best(FINAL, each)[0]) for each in chains]
-        theories = list(map(adopted, theories, own))
+        theories = list(map(merge_theories, theories, own))
     return [TheoryDraft(found).finish(found.rules, keep_names=False) for found in theories]

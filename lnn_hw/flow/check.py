@@ -10,6 +10,7 @@ from lnn_hw import words
 from lnn_hw.errors import LnnError
 from lnn_hw.flow import attach
 from lnn_hw.flow.folder import File, Folder
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.graph.state import Past
 from lnn_hw.hdl.links.sensors import SensorLink
 from lnn_hw.hdl.links.top import Top
@@ -195,7 +196,7 @@ def _core(
         ended = subject.framed and bool(stream[-1, -1])
         last = (rows == rows[-1]) & ended
         past: Past = dict(tunables.items())
-        due, results = ports.graph.decisions(np, codes, rows == 0, past, last)
+        due, results = reference_decisions(ports.graph, np, codes, rows == 0, past, last)
         expected, given = (
             words.to_ints(ports.outputs.pack(results)),
             play(codes, ended, due.tolist()),

@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-from numpy.typing import NDArray
-
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
-from lnn_hw.graph.ops import Array, Namespace, Op, Range
-from lnn_hw.graph.state import Count, History, Last, Past, Register, Stateful, Update
+from lnn_hw.graph.ops import Op, Range
+from lnn_hw.graph.state import Count, History, Last, Register, Stateful, Update
 
 # Software computes in 64 bits, and the difference of two values must fit as well.
 MAX_VALUE_BITS = 62
@@ -134,73 +131,6 @@ class Graph:
     def tunables(self) -> tuple[Register, ...]:
         """The registers that the host can read and write, in the order of their addresses."""
         return tuple(n.op for n in self.nodes if isinstance(n.op, Register) and n.op.tunable)
-
-    def values(
-        self,
-        xp: Namespace,
-        codes: Array,
-        first: Array = None,
-        past: Past | None = None,
-        last: Array = None,
-    ) -> list[Array]:
-        """Every node's value for each row of `codes`, a 64-bit array of `numpy` or `torch`.
-
-        The rows are one stream in time order, and a new one starts wherever `first` is true.
-        To go on with a stream in a later call, give each call the same `past`, at first empty.
-        `last` marks the ends of recordings. By default they are the row before each `first`, and
-        the final row if there is no `past`.
-        """
-        return self._reference(xp, codes, first, past, last, due=None)[1]
-
-    def results(
-        self,
-        xp: Namespace,
-        codes: Array,
-        first: Array = None,
-        past: Past | None = None,
-        last: Array = None,
-    ) -> Array:
-        """Of the `values`, those of the outputs, with a column for each."""
-        values = self.values(xp, codes, first, past, last)
-        return xp.stack([values[place] for place in self.outputs], 1)
-
-    def decisions(
-        self,
-        xp: Namespace,
-        codes: Array,
-        first: Array = None,
-        past: Past | None = None,
-        last: Array = None,
-    ) -> tuple[NDArray[np.int64], Array]:
-        """The rows that have a result, and their `results`."""
-        rows, values = self._reference(xp, codes, first, past, last, self.due)
-        return rows, xp.stack([values[place] for place in self.outputs], 1)
-
-    def _reference(
-        self,
-        xp: Namespace,
-        codes: Array,
-        first: Array,
-        past: Past | None,
-        last: Array,
-        due: int | None,
-    ) -> tuple[NDArray[np.int64], list[Array]]:
-        """The state is run as it is written, on every sample. `xp` computes all the rest."""
-        rows, remembered = np.arange(len(codes)), {}
-        places = tuple(p for p, node in enumerate(self.nodes) if isinstance(node.op, Stateful))
-        if places or due is not None:
-            from lnn_hw.graph.kernel import plain_kernel  # which imports this module
-
-            rows, columns = plain_kernel(self, places, due).run(codes, first, past, last)
-            remembered = dict(zip(places, columns, strict=True))
-            codes = codes if due is None else codes[rows]
-        values: list[Array] = []
-        for place, node in enumerate(self.nodes):
-            if isinstance(node.op, ops.Pure):
-                values.append(node.op.apply(xp, *[values[i] for i in node.args] or [codes]))
-            else:
-                values.append(xp.asarray(remembered[place]))
-        return rows, values
 
     def cone(self, places: Iterable[int]) -> set[int]:
         """Some nodes and all that they depend on, on this sample or an earlier one."""

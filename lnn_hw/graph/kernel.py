@@ -36,7 +36,7 @@ class CompiledSections:
     def run(
         self, codes: Array, first: Array, past: Past | None, last: Array
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The rows that are due, and each output on them. See `Graph.values` for the rest."""
+        """The rows that are due, and each output on them. See `reference_values` for the rest."""
         codes, code = np.asarray(codes), self._code
         if codes.shape[1:] != (len(self.graph.inputs),):
             raise ValueError(f"{len(self.graph.inputs)} columns of codes, not {codes.shape[1:]}")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw import words
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.model.ports import Ports
 from lnn_hw.verification import evidence, examples, guards
 from lnn_hw.verification.subject import Subject
@@ -84,7 +85,7 @@ def _joined(ports: Ports, streams: list[NDArray]) -> tuple[NDArray, NDArray, NDA
 
 def _results(ports: Ports, streams: list[NDArray]) -> NDArray:
     codes, first, last = _joined(ports, streams)
-    return ports.graph.decisions(np, codes, first, None, last)[1]
+    return reference_decisions(ports.graph, np, codes, first, None, last)[1]
 
 
 def _runs(rows: NDArray) -> tuple[list[int], NDArray]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from lnn_hw.learn.drafts import adopted, unconcluded
+from lnn_hw.learn.drafts import merge_theories, unconcluded
 from lnn_hw.learn.events.clips.framing import Framing
 from lnn_hw.learn.frontend.view import View
 from lnn_hw.learn.unread import without_unread
@@ -44,7 +44,7 @@ def assembled(
     theory, heads = joined(written, view, chosen)
     if gate:
         (bit,) = gate.theory.outputs
-        theory = adopted(theory, gate.theory)
+        theory = merge_theories(theory, gate.theory)
         events = replace(theory.events, send_when=bit.name)
         theory = replace(theory, outputs=(*theory.outputs, bit), events=events)
         heads[bit.name] = gate.head
@@ -74,10 +74,10 @@ def joined(
     """The candidates' theories as one, and by output any head, with the features that it reads."""
     theory = replace(unconcluded(view.theory), signals={})
     for candidate in chosen:
-        theory = adopted(theory, candidate.theory)
+        theory = merge_theories(theory, candidate.theory)
     for rest in (unconcluded(candidate.theory) for candidate in chosen):
         named = [k for k, s in rest.signals.items() if s.named and k not in theory.signals]
-        theory = adopted(theory, rest, named)
+        theory = merge_theories(theory, rest, named)
     heads = {c.theory.outputs[0].name: c.head for c in chosen}
     order = dict.fromkeys([*view.theory.signals, *theory.signals])
     signals = {name: theory.signals[name] for name in order if name in theory.signals}

@@ -152,7 +152,7 @@ def with_bits(theory: Theory, bits: int) -> Theory:
     return changed(theory, lambda _, concept: replace(concept, bits=bits))
 
 
-def adopted(theory: Theory, other: Theory, more: Iterable[str] = ()) -> Theory:
+def merge_theories(theory: Theory, other: Theory, more: Iterable[str] = ()) -> Theory:
     """Adds another theory's conclusions, the signals that they read, and `more` of its signals.
 
     A signal whose name is taken by another meaning gets a new one.

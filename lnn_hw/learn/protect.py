@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.drafts import ALL, TheoryDraft, adopted, unconcluded, with_bits
+from lnn_hw.learn.drafts import ALL, TheoryDraft, merge_theories, unconcluded, with_bits
 from lnn_hw.learn.objectives import Objective
 from lnn_hw.learn.sampling import anywhere
 from lnn_hw.nn.signals import decide, read_truths, read_values, value_ranges
@@ -85,7 +85,7 @@ class Protection:
                 own = decided[holds[rule.condition]]
                 if len(own) >= CONVINCING and (own == labels.index(rule.label)).all():
                     wanted.remove(rule)
-        return adopted(learned, replace(unconcluded(self.theory), rules=tuple(wanted)))
+        return merge_theories(learned, replace(unconcluded(self.theory), rules=tuple(wanted)))
 
 
 class _UnrefutedFinder:

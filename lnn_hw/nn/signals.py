@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
+from lnn_hw.graph.reference import reference_results
 from lnn_hw.graph.state import Past
 from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.compiler.quantities import Scaled
@@ -37,7 +38,9 @@ def read_traced(g: Tracer, names: Sequence[str], rows: Rows) -> NDArray[np.int64
     for start in range(0, len(rows) if names else 0, size):
         block = slice(start, start + size)
         first = None if rows.first is None else rows.first[block]
-        codes[block] = graph.results(np, np.asfortranarray(rows.codes[block]), first, past)
+        codes[block] = reference_results(
+            graph, np, np.asfortranarray(rows.codes[block]), first, past
+        )
     return codes
 
 

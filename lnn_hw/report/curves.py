@@ -11,6 +11,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.graph.reference import reference_values
 from lnn_hw.model.compiler.knowledge import compile_knowledge, compiled_signals
 from lnn_hw.model.network import Model
 from lnn_hw.model.origin import origin_of
@@ -128,7 +129,7 @@ def _truth(unit: Unit, bounds: ops.Range, codes: NDArray) -> NDArray:
     g.define(unit.source, g.dot([(code, 1)], bounds.lo))  # type: ignore[attr-defined]
     g.define(unit.name, unit.forward(g))
     truth = g.truths[unit.name]
-    return g.finish([]).values(np, codes[:, None] - bounds.lo)[truth.node] / truth.true
+    return reference_values(g.finish([]), np, codes[:, None] - bounds.lo)[truth.node] / truth.true
 
 
 def _points(unit: Unit, bounds: ops.Range, codes: NDArray) -> Points:

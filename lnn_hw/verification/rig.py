@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lnn_hw import words
 from lnn_hw.errors import LnnError
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.hdl.links.microphones import PdmReader
 from lnn_hw.hdl.links.sensors import SensorLink
 from lnn_hw.hdl.links.top import Top
@@ -64,7 +65,7 @@ def expected_results(
     codes = np.concatenate(recordings)
     first = np.concatenate([np.arange(len(each)) == 0 for each in recordings])
     last = np.append(first[1:], ended)
-    rows, results = ports.graph.decisions(np, codes, first, None, last)
+    rows, results = reference_decisions(ports.graph, np, codes, first, None, last)
     return rows, words.to_ints(ports.outputs.pack(results))
 
 

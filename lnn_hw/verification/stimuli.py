@@ -5,6 +5,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from lnn_hw.graph import ops
+from lnn_hw.graph.reference import reference_values
 from lnn_hw.verification.subject import Streams, Subject
 
 
@@ -28,7 +29,7 @@ def corners(subject: Subject, rng: Generator) -> Streams:
     ends = np.stack([0 * tops, 0 * tops + 1, tops - 1, tops, tops + 1, limits]).clip(0, limits)
     mixed = np.take_along_axis(ends, rng.integers(0, len(ends), (128, size)), axis=0)
     # An input that raises a sum when it alone is at its top is at its top in the largest sum.
-    alone = subject.graph.values(np, np.concatenate([ends[:1], np.diag(tops)]))
+    alone = reference_values(subject.graph, np, np.concatenate([ends[:1], np.diag(tops)]))
     nodes = zip(alone, subject.graph.nodes, strict=True)
     sums = [values for values, node in nodes if isinstance(node.op, ops.Dot)]
     extremes = [tops * (sign * (v[1:] - v[0]) > 0) for v in sums for sign in (1, -1)]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lnn_hw.graph import ops
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.graph import Graph, tick_period
+from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.graph.state import Count, History, Past, Register
 from lnn_hw.model.ports import Ports
 from lnn_hw.model.units.memory import Lasting, Since
@@ -111,7 +112,7 @@ class Subject:
         import torch  # `generate` needs a subject too, and must start quickly.
 
         def reference(codes: NDArray, *marks: object) -> Results:
-            return self.graph.decisions(torch, torch.tensor(codes), *marks)  # type: ignore[arg-type]
+            return reference_decisions(self.graph, torch, torch.tensor(codes), *marks)  # type: ignore[arg-type]
 
         rows, codes = self._results(reference, streams, self.graph.stride)
         return rows, self.ports.outputs.pack(codes)
@@ -120,19 +121,21 @@ class Subject:
         """What each tunable holds after one stream, with whatever the chip has learned from it."""
         if past := self._start(stream[0]):
             last = (stream[:, -1] > 0) & self.framed
-            self.graph.decisions(np, stream.astype(np.int64), None, past, last)
+            reference_decisions(self.graph, np, stream.astype(np.int64), None, past, last)
         written = stream[-1, self.inputs :].tolist()
         return [past.get(r.tunable, code) for r, code in zip(self.tunables, written, strict=False)]
 
     def signals(self, stream: NDArray) -> dict[str, int]:
         """The reference's value of each named signal at the end of one stream."""
         named = replace(self.graph, outputs=tuple(self.graph.names.values()), due=None)
-        _, codes = self._results(partial(named.decisions, np), stream[None], 1)
+        _, codes = self._results(partial(reference_decisions, named, np), stream[None], 1)
         return dict(zip(named.names, codes[-1].tolist(), strict=True))
 
     def run(self, graph: Graph, streams: Streams) -> Results:
         """The quick results of `graph`, or of one made from it, which may read further columns."""
-        quick = partial(decisions, graph) if self.remembers else partial(graph.decisions, np)
+        quick = (
+            partial(decisions, graph) if self.remembers else partial(reference_decisions, graph, np)
+        )
         return self._results(quick, streams, graph.stride)
 
     def digests(self, graph: Graph, streams: Streams) -> NDArray[np.int64]:

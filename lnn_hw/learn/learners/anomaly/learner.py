@@ -13,7 +13,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.hdl.core import Resources
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.decisions import Decisions, due_places
-from lnn_hw.learn.drafts import LINES, adopted
+from lnn_hw.learn.drafts import LINES, merge_theories
 from lnn_hw.learn.frontend.bank import named
 from lnn_hw.learn.frontend.search import find_features
 from lnn_hw.learn.frontend.signals import with_quantities
@@ -115,7 +115,9 @@ def learn_normal(
     (output,) = (field for field in theory.outputs if field.anomaly)
     theory, block = without_normal(theory), theory.longest or theory.every
     if others:
-        theory = replace(adopted(others.theory, only(theory, output)), outputs=theory.outputs)
+        theory = replace(
+            merge_theories(others.theory, only(theory, output)), outputs=theory.outputs
+        )
     most = min(MOST_READINGS // len(theory.inputs), MOST_DUE * block)
     rows, more, noun = rows.excerpt(most, block), {}, "group"
     if rows.groups is None or np.ptp(rows.groups) == 0:
