@@ -53,9 +53,11 @@ MAY_IMPORT = {
     "host": {"rules", "sensors", "model", "tools", "host.frames", "host.reports", "hdl.links"},
     "boards": {"tools", "hdl.links"},
     "verification": {"rules", "graph", "model", "data", "tools", "sim"},
-    **dict.fromkeys(PIN_LEVEL, {"model", "tools", "sim", "sensors", "verification"} | LINKED),
+    **dict.fromkeys(
+        PIN_LEVEL, {"graph", "model", "tools", "sim", "sensors", "verification"} | LINKED
+    ),
     "integration": {"rules", "model", "tools", "hdl", "hdl.links", "host.frames", "verification"}
-    | {"firmware", "host.reports"},
+    | {"firmware", "graph", "host.reports"},
     "report": {"rules", "graph", "model", "data", "nn", "learn", "explanation"},
 }
 MAY_IMPORT |= {k: v | {"rules.parser"} for k, v in MAY_IMPORT.items() if "rules" in v}

@@ -39,7 +39,7 @@ def evaluate(
     past: Past | None = None,
     last: NDArray | None = None,
 ) -> NDArray[np.int64]:
-    """The output codes for each row of input codes, due or not. See `reference_values` for the rest."""
+    """The output codes for each row of input codes, due or not. See `reference_values`."""
     return _runner(graph, graph.outputs, None)(codes, first, past, last)[1]
 
 
