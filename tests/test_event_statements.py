@@ -19,8 +19,9 @@ from lnn_hw.model.splice import Head, with_head
 from lnn_hw.model.units.basic import Sum
 from lnn_hw.model.units.recurrent import LightCell
 from lnn_hw.rules.conventions import conventions_in
-from lnn_hw.rules.events import EventSettings, check_trigger
+from lnn_hw.rules.events import EventSettings
 from lnn_hw.rules.parser import parse, theory_of
+from lnn_hw.rules.theory import check_trigger
 
 HEAD = "rate 100 Hz\ninput x: 0 .. 100 step 1\ninput go: bit\noutput y: 0 .. 100 step 1\n"
 ECHO = HEAD + "always y is x\ndecide when go\n"

@@ -23,10 +23,10 @@ from lnn_hw.model.gaps import gap_warnings
 from lnn_hw.model.normal import check_ranges
 from lnn_hw.model.stored import example_rows
 from lnn_hw.progress import say
-from lnn_hw.rules.events import check_trigger
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.source import read_text
+from lnn_hw.rules.theory import check_trigger
 
 if TYPE_CHECKING:
     from lnn_hw.hdl.core import Target

@@ -4,14 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
-from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling
 from lnn_hw.rules.elements import Literal
-
-if TYPE_CHECKING:
-    from lnn_hw.rules.theory import Theory
 
 DEFAULT_QUEUE = 1
 
@@ -48,12 +43,3 @@ class EventSettings:
 def spacing(sample_rate: Fraction, event_rate: Fraction) -> int:
     """The samples that each event has to itself. Events that keep to their rate are never lost."""
     return max(math.floor(sample_rate / event_rate), 1)
-
-
-def check_trigger(theory: "Theory") -> None:
-    """Refuses rules that are to be compiled with no data, if nothing in them finds their events."""
-    if theory.lacks_trigger:
-        raise LnnError(
-            "The rules say that labels mark events, but not how to find one. Give recordings to "
-            "learn a trigger from, or write it yourself with 'decide when'."
-        )

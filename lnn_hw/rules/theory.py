@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from lnn_hw.errors import LnnError
 from lnn_hw.rules.clocks import reads_events
 from lnn_hw.rules.conventions import Conventions
 from lnn_hw.rules.elements import (
@@ -288,3 +289,12 @@ class Theory:
             gates[silence(output)] = silent
             reasons[fallback] += (Literal(silence(output)),)
         return gates | {verdict(output, k): Gate("or", reasons[k]) for k in output.labels}
+
+
+def check_trigger(theory: Theory) -> None:
+    """Refuses rules that are to be compiled with no data, if nothing in them finds their events."""
+    if theory.lacks_trigger:
+        raise LnnError(
+            "The rules say that labels mark events, but not how to find one. Give recordings to "
+            "learn a trigger from, or write it yourself with 'decide when'."
+        )
