@@ -1,8 +1,8 @@
 """Compiles the features that change only at events: held values, periods, and their windows."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from lnn_hw.model.compiler.builder import UnitBuilder
 from lnn_hw.model.compiler.linear import Linear
 from lnn_hw.model.compiler.waves import Wave
 from lnn_hw.model.units.events import Onset, Repeated
@@ -10,9 +10,6 @@ from lnn_hw.model.units.signals import Sampled
 from lnn_hw.rules.clocks import LEVELS, Clock
 from lnn_hw.rules.elements import RECORDING, EachEvent, Feature
 from lnn_hw.rules.features import FEATURES
-
-if TYPE_CHECKING:
-    from lnn_hw.model.compiler.quantities import Quantities
 
 # These read a fixed stretch of their operand, and nothing before it.
 _FINITE = ("sum", "mean", "min", "max", "range", "median", "change", "haar", "fir")
@@ -30,7 +27,7 @@ def lag_inside(feature: Feature) -> Feature | None:
     return None
 
 
-def clocked_feature(q: "Quantities", feature: Feature, values: list[Linear], owner: str) -> Linear:
+def clocked_feature(q: UnitBuilder, feature: Feature, values: list[Linear], owner: str) -> Linear:
     """A feature that `is_clocked`, of the `values` of its operands.
 
     All its arithmetic lies before one register that holds the result, so it is needed only at the
@@ -51,7 +48,7 @@ def clocked_feature(q: "Quantities", feature: Feature, values: list[Linear], own
     return _held(result, _before_events(q, feature, values[0]))
 
 
-def _before_events(q: "Quantities", feature: Feature, value: Linear) -> Linear:
+def _before_events(q: UnitBuilder, feature: Feature, value: Linear) -> Linear:
     """A feature's value until its first event. It is 0, but a period of 0 would be a wild rate."""
     operand = q.clocks.of(feature.operand)
     if operand.has_period and operand.is_held:
@@ -62,7 +59,7 @@ def _before_events(q: "Quantities", feature: Feature, value: Linear) -> Linear:
     return Linear()
 
 
-def _events(q: "Quantities", clock: Clock, owner: str) -> str:
+def _events(q: UnitBuilder, clock: Clock, owner: str) -> str:
     """The name of the truth value that holds on each event of a clock."""
     if isinstance(clock, EachEvent):
         return q.each_event()

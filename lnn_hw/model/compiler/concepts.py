@@ -6,7 +6,6 @@ from fractions import Fraction
 from itertools import count, pairwise
 
 from lnn_hw.model.compiler.curves import membership_curve
-from lnn_hw.model.compiler.facts import unrounded
 from lnn_hw.model.compiler.linear import Scaled
 from lnn_hw.model.compiler.quantities import Quantities
 from lnn_hw.model.units.basic import Between, Ramp, Unit
@@ -20,7 +19,7 @@ NARROWEST = Fraction(1, 1024)
 
 def concept_unit(q: Quantities, name: str, concept: Concept) -> Unit:
     value = q.linear(concept.quantity, name)
-    if not concept.spread and (excess := unrounded(q, value.plus(-concept.threshold), name)):
+    if not concept.spread and (excess := q.unrounded(value.plus(-concept.threshold), name)):
         value, concept = excess, replace(concept, threshold=Fraction(0))
     source = q.signal(value, name)
     # From here on the concept rises, along `sign * source`.

@@ -3,21 +3,16 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
+from lnn_hw.model.compiler.builder import UnitBuilder
 from lnn_hw.model.compiler.floating import Floating
 from lnn_hw.model.compiler.linear import Linear, total
 from lnn_hw.model.units.basic import Combine, Sum, Unit
 from lnn_hw.model.units.signals import Clamped
 from lnn_hw.model.units.wide import HasRoom, Limb, Normalised
 
-if TYPE_CHECKING:
-    from lnn_hw.model.compiler.quantities import Quantities
-
 # The bits, without a sign, of the widest signal, and of the widest product that needs no limbs.
 WORD_BITS, PRODUCT_BITS = 58, 60
-# The coefficients of a written sum are rounded where it would be wider than this.
-EXACT_BITS = 44
 # A mantissa takes in this many bits of a wider number at a time.
 LIMB_BITS = 32
 
@@ -29,7 +24,7 @@ class Exact:
     Before the stream began it had its first value, or 0 if it starts `from_zero`.
     """
 
-    q: "Quantities"
+    q: UnitBuilder
     value: Linear
     owner: str
     from_zero: bool = False

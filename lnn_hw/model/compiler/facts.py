@@ -1,32 +1,14 @@
 """Compares a root or a ratio without computing it, which is both exact and cheaper."""
 
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
-from lnn_hw.model.compiler.exact import EXACT_BITS, Exact
-from lnn_hw.model.compiler.linear import Linear, total
-from lnn_hw.model.compiler.waves import Division, Root, Wave
-
-if TYPE_CHECKING:
-    from lnn_hw.model.compiler.quantities import Quantities
+from lnn_hw.model.compiler.builder import EXACT_BITS, Division, Root, UnitBuilder
+from lnn_hw.model.compiler.exact import Exact
+from lnn_hw.model.compiler.linear import Linear
+from lnn_hw.model.compiler.waves import Wave
 
 
-def unrounded(q: "Quantities", value: Linear, owner: str) -> Linear | None:
-    """What has the sign of a value that holds one root or ratio, and is otherwise exact."""
-    if not q.inexact:
-        return None
-    value = q.expanded(value)
-    rounded = [name for name in value.terms if name in q.inexact]
-    if len(rounded) != 1 or not (meaning := q.meanings.get(rounded[0])):
-        return None
-    weight = value.terms[rounded[0]]
-    # The value is `weight / step * (meaning - limit)`.
-    limit = total(value, Linear({rounded[0]: -weight})).times(-meaning.step / weight)
-    difference = q.excess(meaning, limit, owner)
-    return difference and difference.times(weight / meaning.step)
-
-
-def excess(q: "Quantities", meaning: Root | Division, limit: Linear, owner: str) -> Linear | None:
+def excess(q: UnitBuilder, meaning: Root | Division, limit: Linear, owner: str) -> Linear | None:
     """What has the sign of a root or a ratio less a limit."""
     if isinstance(meaning, Root):
         found = _squared(q, meaning, limit, owner)
@@ -40,7 +22,7 @@ def excess(q: "Quantities", meaning: Root | Division, limit: Linear, owner: str)
     )
 
 
-def _squared(q: "Quantities", root: Root, limit: Linear, owner: str) -> Exact | None:
+def _squared(q: UnitBuilder, root: Root, limit: Linear, owner: str) -> Exact | None:
     least = q.span(limit)[0]
     if least < 0 or (least == 0 and q.span(root.square)[0] < 0):
         return None
@@ -48,7 +30,7 @@ def _squared(q: "Quantities", root: Root, limit: Linear, owner: str) -> Exact | 
     return square - bound * bound * divisor
 
 
-def _cross_multiplied(q: "Quantities", ratio: Division, limit: Linear, owner: str) -> Exact | None:
+def _cross_multiplied(q: UnitBuilder, ratio: Division, limit: Linear, owner: str) -> Exact | None:
     signals = {*ratio.numerator.terms, *ratio.denominator.terms}
     if any(name in q.inexact or name in q.grids for name in signals):
         return None

@@ -7,16 +7,13 @@ gives a quiet signal the same relative error as a loud one, with no wider a divi
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
+from lnn_hw.model.compiler.builder import UnitBuilder
 from lnn_hw.model.compiler.linear import Linear, Scaled, total
 from lnn_hw.model.units.basic import Combine, Sum, Unit
 from lnn_hw.model.units.signals import Clamped, Ratio, SquareRoot
 from lnn_hw.model.units.wide import BarrelShift
 from lnn_hw.rules.spelling import shortest
-
-if TYPE_CHECKING:
-    from lnn_hw.model.compiler.quantities import Quantities
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Floating:
     `mantissa` names a signal, whose magnitude is 0 or at least `least`. `exponent` is whole.
     """
 
-    q: "Quantities"
+    q: UnitBuilder
     owner: str
     mantissa: str
     least: int

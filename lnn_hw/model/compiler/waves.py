@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self
 
 from lnn_hw.errors import LnnError
+from lnn_hw.model.compiler.builder import Division, Root, UnitBuilder
 from lnn_hw.model.compiler.exact import PRODUCT_BITS, WORD_BITS, Exact
 from lnn_hw.model.compiler.filters import biquads
 from lnn_hw.model.compiler.floating import Floating, decimal
@@ -24,9 +25,6 @@ from lnn_hw.model.units.signals import (
 )
 from lnn_hw.rules.elements import RECORDING
 from lnn_hw.rules.limits import MAX_WINDOW
-
-if TYPE_CHECKING:
-    from lnn_hw.model.compiler.quantities import Quantities
 
 # An exponential average stalls within one step of its input, so the steps are made this fine.
 EMA_EXTRA_BITS, EMA_LEAST_BITS = 3, 10
@@ -48,22 +46,6 @@ RATIO_REACH = 24
 MEAN_EXTRA_BITS, MEAN_LEAST_BITS = 4, 16
 
 
-class Root(NamedTuple):
-    """A signal that counts the root of `square / divisor` in `step`s. The divisor is positive."""
-
-    square: Linear
-    divisor: Linear
-    step: Fraction
-
-
-class Division(NamedTuple):
-    """A signal that counts `numerator / denominator` in `step`s."""
-
-    numerator: Linear
-    denominator: Linear
-    step: Fraction
-
-
 @dataclass(frozen=True)
 class Wave:
     """A part of `owner`, which changes only on the last of every `period` samples.
@@ -73,7 +55,7 @@ class Wave:
     means something only on them. It `has_period` if it is made of a time between events.
     """
 
-    q: "Quantities"
+    q: UnitBuilder
     value: Linear
     owner: str
     period: int

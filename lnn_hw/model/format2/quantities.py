@@ -4,10 +4,9 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property, reduce
 
-from lnn_hw.model.compiler.exact import EXACT_BITS
+from lnn_hw.model.compiler.builder import EXACT_BITS, Division
 from lnn_hw.model.compiler.linear import Linear, Scaled, total
 from lnn_hw.model.compiler.quantities import Quantities
-from lnn_hw.model.compiler.waves import Division
 from lnn_hw.model.format2.features import FUNCTIONS
 from lnn_hw.model.format2.waves import WIDEST_BITS, FixedWave, NarrowedRoot
 from lnn_hw.model.units.basic import Combine, Sum

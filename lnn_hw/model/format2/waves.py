@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
+from lnn_hw.model.compiler.builder import Division
 from lnn_hw.model.compiler.filters import biquads
 from lnn_hw.model.compiler.floating import decimal
 from lnn_hw.model.compiler.linear import Linear, Scaled
-from lnn_hw.model.compiler.waves import Division, Wave
+from lnn_hw.model.compiler.waves import Wave
 from lnn_hw.model.units.basic import Sum
 from lnn_hw.model.units.signals import LOG_STEPS, Clamped, Log2, Ratio, SquareRoot
 from lnn_hw.rules.elements import RECORDING
