@@ -11,7 +11,10 @@ from lnn_hw.graph.state import Count, Delay, History, Window
 
 
 def by_blocks(graph: Graph) -> Graph:
-    """Spells out each window. What is then right only on some samples loses its name."""
+    """Replaces each window with simpler operations, and with accumulators where they serve.
+
+    A node that is then right only on some samples loses its name.
+    """
     g, rates = Builder(graph.inputs), NodeRates(graph)
     shapes = {p: _shape(rates, p) for p, n in enumerate(graph.nodes) if isinstance(n.op, History)}
     # The delays of one signal share a line, which pays unless they are few and far back.
@@ -38,7 +41,7 @@ def by_blocks(graph: Graph) -> Graph:
 
 
 def _shape(rates: NodeRates, place: int) -> tuple[int, int]:
-    """The ticks in each block at whose end alone a node is read, and the samples in a tick."""
+    """The ticks in a block, if a node is read only at block ends, and the samples in a tick."""
     node = rates.graph.nodes[place]
     step = tick_period(rates.graph.nodes, node.args[1]) if len(node.args) > 1 else 1
     period = rates.period(rates.reads[place])
@@ -47,7 +50,10 @@ def _shape(rates: NodeRates, place: int) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class _BlockFunctions:
-    """Functions of `x` that are right at the end of each block of `length` ticks of `when`."""
+    """A writer of windows and delays of `x` that are right only at the end of each block.
+
+    A block has `length` ticks of `when`, and a tick has `step` samples.
+    """
 
     g: Builder
     length: int
@@ -56,7 +62,7 @@ class _BlockFunctions:
     when: int | None = None
 
     def window(self, window: Window) -> int:
-        """Whole blocks, and the tail of the block before them."""
+        """A window as some whole blocks, and the tail of the block before them."""
         g, (blocks, rest) = self.g, divmod(window.samples, self.length)
         if window.samples <= self.length:
             return self._tail(window, window.samples)
@@ -64,28 +70,28 @@ class _BlockFunctions:
         ticks = self._from_the_start(ends) if window.kind == "sum" else ends
 
         def padded(length: int) -> int:
-            """A sum's delay line first gets what came before the stream."""
+            """The tail of a block. For a sum, it first stands for what came before the stream."""
             part = self._tail(window, length)
             if window.kind != "sum":
                 return part
             return g.add(ops.Select(), ends, part, g.dot([(self.x, length)]))
 
-        whole = windows.slide(g, replace(window, samples=blocks), padded(self.length), ticks)
+        over_blocks = windows.slide(g, replace(window, samples=blocks), padded(self.length), ticks)
         if not rest:
-            return whole
+            return over_blocks
         tail = windows.ago(g, padded(rest), blocks, ticks)
         if window.kind == "sum":
-            return g.dot([(whole, 1), (tail, 1)])
-        return g.add(ops.Extreme(window.kind == "max"), whole, tail)
+            return g.dot([(over_blocks, 1), (tail, 1)])
+        return g.add(ops.Extreme(window.kind == "max"), over_blocks, tail)
 
     def ago(self, samples: int) -> int:
-        """Only one sample of each block is ever read."""
+        """A delay that keeps one sample of each block, since no other is ever read."""
         blocks, rest = divmod(samples, self.length)
         at = (self.length - rest) * self.step - 1
         reached = self._reached(at)
-        kept = self.g.dot([(reached, 1), (self._reached(at + 1), -1)]) if rest else reached
-        ticks = self._from_the_start(self.g.add(ops.Dot((1,)), kept, within=Range(0, 1)))
-        return windows.ago(self.g, self.x, blocks + bool(rest), ticks)
+        sampled = self.g.dot([(reached, 1), (self._reached(at + 1), -1)]) if rest else reached
+        ticks = self._from_the_start(self.g.add(ops.Dot((1,)), sampled, within=Range(0, 1)))
+        return windows.ago(self.g, self.x, blocks + 1 if rest else blocks, ticks)
 
     def _tail(self, window: Window, length: int) -> int:
         """The window over a block's last `length` ticks. It starts afresh until they begin."""
@@ -98,8 +104,8 @@ class _BlockFunctions:
         base = min(max(0, g.range(x).lo), g.range(x).hi)
         so_far = g.register(bounds, min(max(0, bounds.lo), bounds.hi))
         if window.kind == "sum":
-            kept = g.add(ops.Select(), goes_on, so_far, g.const(length * base))
-            value = g.add(ops.Dot((1, 1), -base), kept, x, within=bounds)
+            previous = g.add(ops.Select(), goes_on, so_far, g.const(length * base))
+            value = g.add(ops.Dot((1, 1), -base), previous, x, within=bounds)
         else:
             value = g.add(ops.Extreme(window.kind == "max"), so_far, x)
             value = g.add(ops.Select(), goes_on, value, x)
@@ -109,7 +115,7 @@ class _BlockFunctions:
         return self.g.add(ops.Compare(at), self.g.add(Count(self.length * self.step)))
 
     def _from_the_start(self, ticks: int) -> int:
-        """Some of the ticks of `when`, and its very first."""
+        """A node that is 1 on the given `ticks`, and on the very first tick of `when`."""
         g, first = self.g, windows.starting(self.g, self.when)
         if self.when is not None:
             first = g.add(ops.Select(), self.when, first, g.const(0))

@@ -26,10 +26,11 @@ class Track:
 
 @dataclass(frozen=True)
 class Capture:
-    """The `front` has a result on every sample, and its output 0 is the trigger.
+    """A graph in two parts: a front that runs on every sample, and a back that runs on events.
 
-    The `back` takes one sample for each trigger. Its inputs are the front's outputs of the numbers
-    in `held`, and it scans the `tracks` as they were then.
+    The `front` has a result on every sample, and its output 0 is the trigger. The `back` takes one
+    sample for each trigger. Its inputs are the front's outputs of the numbers in `held`, and it
+    scans the `tracks` as they were then.
     """
 
     front: Graph
@@ -39,7 +40,7 @@ class Capture:
 
 
 def split(graph: Graph) -> Capture | None:
-    """None if the graph, which is optimised, needs a scan to tell when its events come.
+    """Splits an optimised graph. Returns None if it needs a scan to tell when its events come.
 
     The front is the trigger and all state that moves between events, with what they depend on.
     """

@@ -82,6 +82,8 @@ def _runner(
 
 
 class _EvaluationPlan:
+    """The evaluator of a graph with no state: in NumPy at first, and later as machine code."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph, self.rows = graph, 0
         searches = any(isinstance(node.op, ops.NearestExample) for node in graph.nodes)
@@ -102,14 +104,14 @@ class _EvaluationPlan:
         # Codes that lie row by row are turned into columns a block at a time, within the cache.
         size = len(codes) if compiled and codes.strides[0] == codes.itemsize else BLOCK
         for start in range(0, len(codes), max(size, 1)):
-            part, found = codes[start : start + size], results[start : start + size]
-            done = self._fill(found, part) if compiled else 0
-            if done < len(part):
-                for column, values in enumerate(self._block(part[done:])):
-                    found[done:, column] = values
+            block_codes, block_results = codes[start : start + size], results[start : start + size]
+            done = self._fill(block_results, block_codes) if compiled else 0
+            if done < len(block_codes):
+                for column, values in enumerate(self._block(block_codes[done:])):
+                    block_results[done:, column] = values
         return results
 
-    def _fill(self, found: NDArray[np.int64], codes: NDArray) -> int:
+    def _fill(self, results: NDArray[np.int64], codes: NDArray) -> int:
         from lnn_hw.graph.vectors import Vectorised
 
         if codes.dtype not in (np.int8, np.int16, np.int32):
@@ -117,7 +119,7 @@ class _EvaluationPlan:
         if (code_bits := 8 * codes.itemsize) not in self.compiled:
             bits = 64 if np.int64 in self.types else 32
             self.compiled[code_bits] = Vectorised(self.graph, bits, code_bits)
-        return self.compiled[code_bits].fill(found, codes)
+        return self.compiled[code_bits].fill(results, codes)
 
     def _block(self, codes: NDArray) -> Iterable[NDArray]:
         values: dict[int, NDArray] = {}
@@ -133,7 +135,10 @@ class _EvaluationPlan:
 
 
 class _DenseLayer:
-    """Floating point is exact here, as no partial sum reaches the end of its mantissa."""
+    """Some dot products that are computed as one matrix product, if that `pays`.
+
+    Floating point is exact here, as no partial sum reaches the end of its mantissa.
+    """
 
     def __init__(self, graph: Graph, sums: list[int]) -> None:
         nodes = [graph.nodes[place] for place in sums]
@@ -160,7 +165,7 @@ class _DenseLayer:
 
 
 def _integer_type(graph: Graph, node: Node) -> DTypeLike:
-    """It holds a node's operands, constants and result, and any difference of two of them."""
+    """The narrowest type for a node's operands, constants and result, and their differences."""
     ends = [end for n in (node, *(graph.nodes[i] for i in node.args)) for end in n.range]
     constants = [k for field in vars(node.op).values() if field for k in np.ravel(field).tolist()]
     bits = max(abs(value) for value in (*ends, *constants)).bit_length() + 2

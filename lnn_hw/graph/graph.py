@@ -18,7 +18,10 @@ SHORTEST_PART = 8
 
 @dataclass(frozen=True)
 class Node:
-    """`args` are the places of earlier nodes. `origin` names the rule or neuron it belongs to."""
+    """One operation of a graph, with its operands and the range of its value.
+
+    `args` are the places of earlier nodes. `origin` names the rule or neuron that it belongs to.
+    """
 
     op: Op
     args: tuple[int, ...]
@@ -28,7 +31,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Pacing:
-    """How seldom a graph's events come, so that a core can spread the work on them.
+    """A bound on how often a graph's events come, so that a core can spread the work on them.
 
     They come at most once in the time of `spacing` samples, but for `burst` of them in a row. In a
     stream, the graph's own `trigger` sees to that. In a framed graph the events are the ends of
@@ -45,14 +48,15 @@ class Pacing:
 
     @classmethod
     def of_recordings(cls, longest: int) -> "Pacing":
-        """What is taken of recordings of up to so many samples that follow with no pause."""
+        """The pacing assumed of recordings of up to so many samples with no pause between."""
         return cls(max(longest // SHORTEST_PART, 1), 2, assumed=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """`inputs` holds the width of each input. `names` tells where the model's signals are.
+    """A dataflow graph of integer operations, in which each node follows its operands.
 
+    `inputs` holds the width of each input. `names` tells where the model's signals are.
     A sample has a result where the node `due` is 1, and every sample has one if it is None.
     `framed` tells whether the samples come with a mark on the last of each recording.
 
@@ -134,12 +138,12 @@ class Graph:
 
     def cone(self, places: Iterable[int]) -> set[int]:
         """Some nodes and all that they depend on, on this sample or an earlier one."""
-        found, waiting = set(), list(places)
+        reached, waiting = set(), list(places)
         while waiting:
-            if (place := waiting.pop()) not in found:
-                found.add(place)
+            if (place := waiting.pop()) not in reached:
+                reached.add(place)
                 waiting += [*self.nodes[place].args, self.updates.get(place, place)]
-        return found
+        return reached
 
     def roots(self) -> list[int]:
         """The nodes that are seen from outside."""
@@ -156,7 +160,8 @@ class Graph:
         layers: list[tuple[list[int], list[int]]] = [([], [])]
         for place, node in enumerate(self.nodes):
             is_sum = isinstance(node.op, ops.Dot) and len(node.args) > 1
-            ranks.append(max((ranks[i] for i in node.args), default=0) + is_sum)
+            rank = max((ranks[i] for i in node.args), default=0)
+            ranks.append(rank + 1 if is_sum else rank)
             if ranks[-1] == len(layers):
                 layers.append(([], []))
             layers[ranks[-1]][0 if is_sum else 1].append(place)
@@ -174,7 +179,7 @@ class Graph:
 
 
 def tick_period(nodes: Sequence[Node], place: int) -> int:
-    """N if a node is 1 on just the last of every N samples, else 0."""
+    """The period N of a node that is 1 on just the last of every N samples, or else 0."""
     node = nodes[place]
     if isinstance(node.op, ops.Compare) and nodes[node.args[0]].op == Count(node.op.at + 1):
         return node.op.at + 1
@@ -182,7 +187,7 @@ def tick_period(nodes: Sequence[Node], place: int) -> int:
 
 
 class Builder:
-    """Appends nodes just as they are asked for, and returns their places."""
+    """A graph under construction. It appends nodes as they are asked for, and returns places."""
 
     def __init__(self, inputs: Sequence[int]) -> None:
         self.inputs = tuple(inputs)
@@ -193,7 +198,10 @@ class Builder:
         self.waiting: dict[int, int] = {}
 
     def add(self, op: Op, *args: int, within: Range | None = None) -> int:
-        """`within` is a bound that the caller has proven and that intervals alone would miss."""
+        """Appends a node, and returns its place.
+
+        `within` is a bound that the caller has proven and that intervals alone would miss.
+        """
         bounds = op.range(*map(self.range, args))
         bounds &= within or bounds
         self._check(bounds)
@@ -230,12 +238,15 @@ class Builder:
         return self.add(Update(), register, saturated, *gate(when))
 
     def hold(self, x: int, when: int) -> int:
-        """`x` as it was at the latest tick. Until the first, it is as near to 0 as `x` can be."""
+        """A node with the value of `x` at the latest tick of `when`.
+
+        Until the first tick, it is as near to 0 as `x` can be.
+        """
         lo, hi = self.range(x)
         return self.update(self.register(Range(lo, hi), min(max(0, lo), hi)), x, when)
 
     def tick(self, period: int) -> int:
-        """1 on the last of every `period` samples of a stream."""
+        """A node that is 1 on the last of every `period` samples of a stream."""
         if period == 1:
             return self.const(1)
         return self.add(ops.Compare(period - 1), self.add(Count(period)))

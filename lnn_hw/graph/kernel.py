@@ -22,11 +22,14 @@ from lnn_hw.graph.windows import sliding
 # Rows are widened to 64 bits this many at a time.
 BLOCK = 1 << 14
 # The first words of memory: whether a stream has begun, and the results of this block so far.
-_RUNNING, _FOUND = 0, 1
+_RUNNING, _RESULT_COUNT = 0, 1
 
 
 class CompiledSections:
-    """Computes `sections` of a graph that has no windows, and gives its outputs where due."""
+    """The machine code of some `sections` of a graph, which gives its outputs where due.
+
+    The graph must have no windows.
+    """
 
     def __init__(self, graph: Graph, sections: Sequence[NodeSection]) -> None:
         self.graph = graph
@@ -53,29 +56,29 @@ class CompiledSections:
                 )
             memory[code.homes[register]] = value
 
-        found = np.empty((1 + len(self.graph.outputs), min(len(codes), BLOCK)), np.int64)
-        parts = [found[:, :0]]
+        results = np.empty((1 + len(self.graph.outputs), min(len(codes), BLOCK)), np.int64)
+        pieces = [results[:, :0]]
         for start in range(0, len(codes), BLOCK):
             block = np.ascontiguousarray(codes[start : start + BLOCK], np.int64)
-            arrays = block, marks[start : start + BLOCK].astype(np.int64), memory, found
-            memory[_FOUND] = 0
-            self._run_block(len(block), found.shape[1], *(a.ctypes.data for a in arrays))
-            parts.append(found[:, : memory[_FOUND]].copy())
-            parts[-1][0] += start
+            arrays = block, marks[start : start + BLOCK].astype(np.int64), memory, results
+            memory[_RESULT_COUNT] = 0
+            self._run_block(len(block), results.shape[1], *(a.ctypes.data for a in arrays))
+            pieces.append(results[:, : memory[_RESULT_COUNT]].copy())
+            pieces[-1][0] += start
         past |= {r.tunable: int(memory[code.homes[r]]) for r in self.graph.tunables}
-        joined = np.concatenate(parts, axis=1)
+        joined = np.concatenate(pieces, axis=1)
         return joined[0], joined[1:]
 
 
 @lru_cache(maxsize=8)
 def plain_kernel(graph: Graph, places: tuple[int, ...], due: int | None) -> CompiledSections:
-    """For the reference. It computes all that `places` depend on, on every sample."""
+    """The reference's machine code, which computes all that `places` need on every sample."""
     graph = sliding(replace(graph, outputs=places, due=due))
     return CompiledSections(graph, [NodeSection(None, tuple(sorted(graph.cone(graph.roots()))))])
 
 
 def _marks(rows: int, first: Array, last: Array, ends: bool) -> NDArray:
-    """For each row, 1 if it starts a stream, plus 2 if it ends a recording."""
+    """A mark for each row: 1 if it starts a stream, plus 2 if it ends a recording."""
     starts = np.zeros(rows, bool) if first is None else np.asarray(first, bool)
     stops = np.append(starts[1:], ends)[:rows] if last is None else np.asarray(last, bool)
     if not starts.shape == stops.shape == (rows,):
@@ -84,16 +87,18 @@ def _marks(rows: int, first: Array, last: Array, ends: bool) -> NDArray:
 
 
 class _KernelWriter:
-    """Writes the function that runs a block of rows. `size` words of memory hold the state."""
+    """A writer of the function that runs a block of rows. `size` words hold its state."""
 
     def __init__(self, graph: Graph, sections: Sequence[NodeSection]) -> None:
         self.graph, self.size = graph, 2
-        self.function = f = NativeFunction(["rows", "room"], ["codes", "marks", "memory", "found"])
+        self.function = f = NativeFunction(
+            ["rows", "room"], ["codes", "marks", "memory", "results"]
+        )
         self.homes = {
             n.op: self._reserve() for n in graph.nodes if isinstance(n.op, state.Register)
         }
         # The word that keeps a value of a section that may be skipped, for the sections after it.
-        self._kept: dict[int, int] = {}
+        self._saved_at: dict[int, int] = {}
         self._values: dict[int, NativeValue] = {}
         section_of = {place: k for k, section in enumerate(sections) for place in section.places}
         users = graph.users()
@@ -107,13 +112,13 @@ class _KernelWriter:
                     for place in section.places:
                         self._values[place] = self._compute(place)
                         if guard and any(section_of.get(user) != k for user in users[place]):
-                            self._keep(place)
+                            self._save(place)
                 self._values = outside if guard else self._values
             with nullcontext() if graph.due is None else f.only_if(self._value(graph.due)):
-                count = f.load("memory", _FOUND)
-                f.store("memory", _FOUND, count + 1)
+                count = f.load("memory", _RESULT_COUNT)
+                f.store("memory", _RESULT_COUNT, count + 1)
                 for k, value in enumerate([self._row, *map(self._value, graph.outputs)]):
-                    f.store("found", k * f.parameter("room") + count, value)
+                    f.store("results", k * f.parameter("room") + count, value)
 
     def _reserve(self, words: int = 1) -> int:
         self.size += words
@@ -136,13 +141,13 @@ class _KernelWriter:
                 if not register.tunable:
                     f.store("memory", word, register.initial)
 
-    def _keep(self, place: int) -> None:
+    def _save(self, place: int) -> None:
         node = self.graph.nodes[place]
         if isinstance(node.op, state.Update):
-            self._kept[place] = self._home(node.args[0])
+            self._saved_at[place] = self._home(node.args[0])
         else:
-            self._kept[place] = self._reserve()
-            self.function.store("memory", self._kept[place], self._values[place])
+            self._saved_at[place] = self._reserve()
+            self.function.store("memory", self._saved_at[place], self._values[place])
 
     def _home(self, place: int) -> int:
         register = self.graph.nodes[place].op
@@ -153,7 +158,7 @@ class _KernelWriter:
         if isinstance(op := self.graph.nodes[place].op, ops.Const):
             return self.function.constant(op.value)
         if place not in self._values:
-            self._values[place] = self.function.load("memory", self._kept[place])
+            self._values[place] = self.function.load("memory", self._saved_at[place])
         return self._values[place]
 
     def _compute(self, place: int) -> NativeValue:

@@ -45,7 +45,7 @@ class Magnitude(ops.Pure):
 
 @dataclass(frozen=True, eq=False)
 class RingArray(Op):
-    """An array of `length` words of its own, which may hold anything at power-up.
+    """A ring buffer of `length` words, which may hold anything at power-up.
 
     Its operands are `x`, `started`, `oldest` and `newest`. Its value is the word at `oldest` if
     `started` is 1, and `x` otherwise. Then it stores `x` at `newest`.
@@ -60,7 +60,7 @@ class RingArray(Op):
 
 @dataclass(frozen=True)
 class Output(Op):
-    """Gives its operand as one output. The outputs come in order, and the last ends the sample."""
+    """A step that sends its operand. The outputs come in order, and the last ends the sample."""
 
     number: int
 
@@ -131,7 +131,7 @@ class LoopSection:
 
 @dataclass(frozen=True)
 class LoopProgram:
-    """All that a machine needs to compute a graph.
+    """A graph as loops, with all the cells, tables and rings that a machine needs to run them.
 
     `cells` has the range of each cell. The `readings` come first, then the tunable registers from
     `tuned` on, the `frame`, and last the cells that values share in turn. The frame holds the state

@@ -78,9 +78,9 @@ class NativeFunction:
         self._numbers = count()
 
     def emit(self, instruction: str) -> NativeValue:
-        symbol = NativeValue(self, f"%v{next(self._numbers)}")
-        self._lines.append(f"{symbol} = {instruction}")
-        return symbol
+        value = NativeValue(self, f"%v{next(self._numbers)}")
+        self._lines.append(f"{value} = {instruction}")
+        return value
 
     def parameter(self, name: str) -> NativeValue:
         return NativeValue(self, f"%{name}")
@@ -89,6 +89,7 @@ class NativeFunction:
         return NativeValue(self, str(value))
 
     def spelt(self, x: Operand) -> NativeValue:
+        """An operand as a `NativeValue`, which an integer becomes by being made a constant."""
         return x if isinstance(x, NativeValue) else self.constant(x)
 
     def pair(self, a: Operand, b: Operand) -> str:
@@ -105,7 +106,10 @@ class NativeFunction:
 
     @contextmanager
     def only_if(self, condition: Operand) -> Iterator[None]:
-        """Symbols made inside are not valid after it."""
+        """A context whose code runs only where a condition is not 0.
+
+        Values that are made inside it are not valid after it.
+        """
         taken = self.test("ne", condition, 0)
         self._lines += [f"br i1 {taken}, label {taken}.then, label {taken}.end"]
         self._label(f"{taken}.then")
@@ -115,7 +119,7 @@ class NativeFunction:
 
     @contextmanager
     def loop(self, times: Operand) -> Iterator[NativeValue]:
-        """Counts from 0, and runs at least once."""
+        """A context whose code repeats, at least once. It yields a count from 0."""
         k = NativeValue(self, f"%v{next(self._numbers)}")
         self._jump(f"{k}.enter")
         self._jump(f"{k}.body")
@@ -142,7 +146,7 @@ class NativeFunction:
         return self._select(self.test("slt", a, b), a, b)
 
     def take(self, entries: tuple[int, ...], index: NativeValue) -> NativeValue:
-        """A value that is not needed can be anything, so the index is kept inside the table."""
+        """An entry of a table. The index is clamped, since an unneeded value can be anything."""
         table = self._tables.setdefault(entries, f"@table{len(self._tables)}")
         return self._entry(table, index.clip(0, len(entries) - 1))
 
@@ -170,7 +174,7 @@ class NativeFunction:
 
 
 class VectorFunction(NativeFunction):
-    """Its values are vectors of `LANES` samples, in integers of `bits` bits. It has no branches."""
+    """A function with no branches, on vectors of `LANES` samples in integers of `bits` bits."""
 
     def __init__(self, integers: Sequence[str], arrays: Sequence[str], bits: int) -> None:
         super().__init__(integers, arrays)

@@ -1,7 +1,7 @@
 """The operations of the graph: each one's integer meaning and range, written once.
 
 `apply` takes `xp`, which is `numpy` or `torch`, and one array of integers for each operand. Given
-the symbols of `native.py` instead, it writes the operation's machine code.
+the `NativeValue`s of `native.py` instead, it writes the operation's machine code.
 """
 
 from abc import ABC, abstractmethod
@@ -21,12 +21,12 @@ class Range(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Bits that tell its values apart."""
+        """The number of bits that tell the values of the range apart."""
         return (self.hi - self.lo).bit_length()
 
     @property
     def signed_width(self) -> int:
-        """Bits of the two's complement number that holds its values."""
+        """The number of bits of a two's complement number that holds the range."""
         return max(self.hi, ~self.lo, 0).bit_length() + 1
 
     def __and__(self, other: "Range") -> "Range":
@@ -37,6 +37,8 @@ class Range(NamedTuple):
 
 
 class Op(ABC):
+    """An operation of the graph, which knows the range of its value from those of its operands."""
+
     @abstractmethod
     def range(self, *args: Range) -> Range: ...
 
@@ -50,7 +52,7 @@ class Pure(Op):
 
 @dataclass(frozen=True)
 class Input(Pure):
-    """Column `index` of the samples. Any pattern of its `bits` may arrive."""
+    """The column `index` of the samples. Any pattern of its `bits` may arrive."""
 
     index: int
     bits: int
@@ -64,6 +66,8 @@ class Input(Pure):
 
 @dataclass(frozen=True)
 class Const(Pure):
+    """A constant integer."""
+
     value: int
 
     def apply(self, xp: Namespace, *args: Array) -> Array:
@@ -91,6 +95,8 @@ class Dot(Pure):
 
 @dataclass(frozen=True)
 class Multiply(Pure):
+    """The product of two operands."""
+
     def apply(self, xp: Namespace, *args: Array) -> Array:
         return args[0] * args[1]
 
@@ -130,6 +136,8 @@ class Shift(Pure):
 
 @dataclass(frozen=True)
 class Clamp(Pure):
+    """The operand, held within `lo .. hi`."""
+
     lo: int
     hi: int
 
@@ -142,7 +150,7 @@ class Clamp(Pure):
 
 @dataclass(frozen=True)
 class Compare(Pure):
-    """1 where the operand is `at` or more, else 0."""
+    """A comparison with a constant: 1 where the operand is `at` or more, else 0."""
 
     at: int
 
@@ -179,7 +187,7 @@ class Extreme(Pure):
 
 @dataclass(frozen=True)
 class Divide(Pure):
-    """`a // b` of two values that are not negative, or all ones where that exceeds `bits` bits."""
+    """The quotient `a // b` of values that are not negative, saturated at `bits` bits."""
 
     bits: int
 
@@ -199,7 +207,7 @@ class Divide(Pure):
 
 @dataclass(frozen=True)
 class Table(Pure):
-    """`entries[x - first]`. The entries cover the operand's whole range."""
+    """The table entry `entries[x - first]`. The entries cover the operand's whole range."""
 
     first: int
     entries: tuple[int, ...]
@@ -214,7 +222,7 @@ class Table(Pure):
 
 @dataclass(frozen=True)
 class NearestExample(Pure):
-    """`distance << number_bits | number` of the closest example, and the first of equals.
+    """The closest example, as `distance << number_bits | number`. Of equals, the first wins.
 
     An example has a value for each operand, none of them negative, and the distance is the sum of
     the differences. The examples are numbered from `first`.
@@ -230,11 +238,11 @@ class NearestExample(Pure):
     def apply(self, xp: Namespace, *args: Array) -> Array:
         point = xp.stack(args)
         examples = xp.asarray(self.examples, dtype=point.dtype)[:, :, None]
-        found = (
+        keys = (
             self.key(abs(point - example).sum(0, dtype=point.dtype), number)
             for number, example in enumerate(examples, self.first)
         )
-        return reduce(xp.minimum, found)
+        return reduce(xp.minimum, keys)
 
     def range(self, *args: Range) -> Range:
         columns = zip(args, *self.examples, strict=True)

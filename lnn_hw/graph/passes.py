@@ -232,27 +232,28 @@ class _Simplifier(Builder):
         if node.range == (0, 1):
             return x
         reader, self.origin = self.origin, node.origin
-        found = None
+        moved = None
         match node.op:
             case ops.Clamp():
-                found = self.add(ops.Compare(at), *node.args)
+                moved = self.add(ops.Compare(at), *node.args)
             case ops.Shift(amount):
-                found = self.add(ops.Compare(at << amount), *node.args)
+                moved = self.add(ops.Compare(at << amount), *node.args)
             case ops.Table(first, entries) if list(entries) == sorted(entries):
                 index = first + next(k for k, entry in enumerate(entries) if entry >= at)
-                found = self.add(ops.Compare(index), *node.args)
+                moved = self.add(ops.Compare(index), *node.args)
             case ops.Dot((weight,), bias) if weight > 0:
-                found = self.add(ops.Compare(-((bias - at) // weight)), *node.args)
+                moved = self.add(ops.Compare(-((bias - at) // weight)), *node.args)
             case ops.Dot((weight,), bias):
                 above = self.add(ops.Compare((at - bias) // weight + 1), *node.args)
-                found = self.dot([(above, -1)], 1)
+                moved = self.dot([(above, -1)], 1)
         self.origin = reader
-        return found
+        return moved
 
     def _unclamped(self, place: int, alone: bool = False) -> int | None:
-        """A straight line of a clamped input, as the same line of the input itself.
+        """Rewrites a linear function of a clamped input as that function of the input itself.
 
-        A clamp after the line can then do the work. With `alone`, nothing else may read either.
+        A clamp after the function can then do the work. With `alone`, nothing else may read the
+        function or the clamp. Any other node gives None.
         """
         node = self.nodes[place]
         if len(node.args) != 1 or node.range.width > 32 or (alone and place not in self.read_once):
@@ -296,7 +297,7 @@ class _Simplifier(Builder):
         return self.add(ops.Select(), a_wins, *((a, b) if op.largest else (b, a)), within=bounds)
 
     def _divide(self, bits: int, a: int, b: int) -> int:
-        """Restoring division. The rest stays below `b << k` once bit `k` is decided."""
+        """Writes out a restoring division. The rest is below `b << k` once bit `k` is decided."""
 
         def step(rest: int, k: int, instead: int | None = None) -> tuple[int, int]:
             less = self.dot([(rest, 1), (b, -(1 << k))])
@@ -313,7 +314,10 @@ class _Simplifier(Builder):
         return self.add(ops.Select(), overflows, self.const((1 << bits) - 1), self.dot(digits))
 
     def _gates(self, a: int, b: int) -> bool:
-        """Whether they are a tick and another bit. `rates.py` knows one form of their product."""
+        """Whether two nodes are a tick and another bit.
+
+        Their product is then written as a `Select`, which is the one form that `rates.py` knows.
+        """
         bits = self.range(a) == self.range(b) == BIT
         return bits and any(tick_period(self.nodes, x) > 1 for x in (a, b))
 

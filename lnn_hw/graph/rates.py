@@ -14,15 +14,16 @@ NEVER: Need = frozenset()
 
 @dataclass(frozen=True)
 class NodeSection:
-    """Nodes that are computed on the same samples."""
+    """A run of nodes that are computed on the same samples."""
 
     need: Need
     places: tuple[int, ...]
 
 
 class NodeRates:
-    """`reads[place]` is when a node's value is used, and `runs[place]` when it is computed.
+    """An analysis of the samples on which each node of a graph is needed.
 
+    `reads[place]` is when a node's value is used, and `runs[place]` when it is computed.
     The two differ for state, which also has to move on its ticks. An update runs on those alone,
     since its value stays in the register.
     """
@@ -71,7 +72,7 @@ class NodeRates:
         return math.gcd(*map(self._period, need)) if need else 1
 
     def share(self, need: Need) -> float:
-        """The most that a need can be of all samples, over a long stream."""
+        """The greatest share of a long stream's samples that a need can cover."""
         if need is None:
             return 1
         nodes, once = self.graph.nodes, None if self.graph.framed else First()
@@ -95,7 +96,7 @@ class NodeRates:
         return self.covers(self.ticks(graph.event), frozenset({guard}))
 
     def count(self, need: Need, samples: int) -> int:
-        """The most that a need can be of the samples of one recording."""
+        """The greatest number of the samples of one recording that a need can cover."""
         if need is None:
             return samples
         total = 0
@@ -151,7 +152,7 @@ class NodeRates:
         """For each node, the number of the first guard that is computed from it."""
         nodes, ranks = self.graph.nodes, [len(guards)] * len(self.graph.nodes)
         # Guards that depend on no other come first.
-        order = sorted(guards, key=lambda p: (bool(nodes[p].args) > bool(tick_period(nodes, p)), p))
+        order = sorted(guards, key=lambda p: (bool(nodes[p].args) and not tick_period(nodes, p), p))
         for rank, guard in enumerate(order):
             waiting = [guard]
             while waiting:

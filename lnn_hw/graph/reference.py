@@ -62,7 +62,10 @@ def _evaluate(
     last: Array,
     due: int | None,
 ) -> tuple[NDArray[np.int64], list[Array]]:
-    """The state is run as it is written, on every sample. `xp` computes all the rest."""
+    """The rows that are `due`, and each node's values on them.
+
+    The state is run as it is written, on every sample. `xp` computes all the rest.
+    """
     rows, remembered = np.arange(len(codes)), {}
     places = tuple(p for p, node in enumerate(graph.nodes) if isinstance(node.op, Stateful))
     if places or due is not None:

@@ -34,7 +34,7 @@ class GuardedNodes:
 
 @dataclass
 class Spelt:
-    """Nodes in the order of computing.
+    """A graph's nodes once they are spelt out, in the order of computing.
 
     A unit is a run of nodes of one origin, and a new one also starts at each of the `cuts`. The
     `clocks` follow from the number of the sample alone.
@@ -48,11 +48,13 @@ class Spelt:
 
 
 def spell_out(rates: NodeRates) -> Spelt:
-    """The graph of `rates` must be optimised."""
+    """Spells out the graph of `rates`, which must be optimised."""
     return _Speller(rates).spelt
 
 
 class _Speller:
+    """A writer of the `Spelt` form of one graph, section by section."""
+
     def __init__(self, rates: NodeRates) -> None:
         self.rates, self.graph, graph = rates, rates.graph, rates.graph
         self.spelt, self.origin = Spelt(), ""
@@ -142,7 +144,7 @@ class _Speller:
         return self._pure(node.op, [self.moved[x] for x in node.args], node.range)
 
     def _is_absorbed(self, place: int) -> bool:
-        """Whether it is an input that is only shifted, or the negative within a magnitude."""
+        """Whether a node is an input that is only shifted, or the negative within a magnitude."""
         node, (user, *others) = self.graph.nodes[place], self.users[place] or [-1]
         if others or user < 0 or place in self.guards:
             return False
@@ -153,7 +155,10 @@ class _Speller:
         return greater and node.op == ops.Dot((-1,))
 
     def _pure(self, op: Op, args: list[int], bounds: Range) -> int:
-        """What all units learn from a count is no part of the first one that asks for it."""
+        """Adds a pure operation. One that reads only clocks becomes a clock, and its own unit.
+
+        Many units may share it, so it must not be a part of the first one that asks for it.
+        """
         if not args or not self.spelt.clocks.issuperset(args):
             return self._add(op, *args, within=bounds)
         self._cut()
@@ -177,7 +182,10 @@ class _Speller:
         return self._pure(ops.Dot(weights, op.bias), [x for x, _ in terms], node.range)
 
     def _source(self, head: int) -> tuple[int, int]:
-        """What a line's newest value is in a sum, into which the optimiser merges any scaling."""
+        """The node and the scale by which a sum reads the newest value of a delay line.
+
+        The optimiser merges any scaling of that value into the sum.
+        """
         x = self.graph.nodes[head].args[0]
         match (node := self.graph.nodes[x]).op:
             case ops.Dot((scale,), 0) if abs(scale).bit_count() == 1:
@@ -185,7 +193,7 @@ class _Speller:
         return x, 1
 
     def _regrouped(self, node: Node, terms: list[tuple[int, int]]) -> list[tuple[int, int]]:
-        """Takes out of a sum those of other units that the optimiser has merged into it."""
+        """Takes out of a sum the last sums of other units, which the optimiser merged into it."""
         nodes, groups = self.graph.nodes, defaultdict[str, list[int]](list)
         for k, x in enumerate(node.args):
             origin = nodes[x].origin
@@ -205,7 +213,10 @@ class _Speller:
         return [regrouped[k] for k in sorted(regrouped)]
 
     def _factored(self, terms: list[tuple[int, int]]) -> list[tuple[int, int]]:
-        """A filter weighs two taps alike. Their sum is weighed once, and serves a whole bank."""
+        """Adds two taps that a filter weighs alike before weighing them.
+
+        A whole bank of filters then shares that sum.
+        """
         taps = [(x, w) for x, w in terms if isinstance(self.nodes[x].op, state.Update)]
         rest = [term for term in terms if term not in taps]
         if len(taps) < 2 or abs(taps[0][1]) != abs(taps[-1][1]) or abs(taps[0][1]) == 1:
@@ -222,11 +233,11 @@ class _Speller:
         return [*rest, *middle, (self.shared[op, a, b][0], weight)]
 
     def _update(self, register: int, value: int) -> int:
-        """Later readers find a new value in its register, so it needs no other cell."""
+        """Stores a value in a register. Later readers find it there, so it needs no other cell."""
         stored = self.moved[value]
         place = self._add(state.Update(), self.moved[register], stored)
-        given = isinstance(self.nodes[stored].op, ops.Const | InputCell | state.Stateful)
-        fresh = stored >= self.spelt.stretches[-1].start and not given
+        has_own_storage = isinstance(self.nodes[stored].op, ops.Const | InputCell | state.Stateful)
+        fresh = stored >= self.spelt.stretches[-1].start and not has_own_storage
         if fresh and self.nodes[stored].range == self.nodes[place].range:
             self.moved[value] = place
         return place
@@ -259,7 +270,10 @@ class _Speller:
                 self.lengths[head] = max(self.lengths[head], before + node.op.samples)
 
     def _tap(self, place: int) -> int:
-        """A line has a register for a value and for each of its delays. The oldest moves first."""
+        """The node of a short delay, which is a tap of a shift register.
+
+        The line has a register for the value and for each of its delays. The oldest moves first.
+        """
         head, lag = self.taps[place]
         if head not in self.lines:
             source, *when = self.graph.nodes[head].args
@@ -275,7 +289,7 @@ class _Speller:
         return self.lines[head][lag]
 
     def _starting(self, when: tuple[int, ...]) -> int:
-        """1 on the first tick of a stream."""
+        """A node that is 1 on the first tick of a stream."""
         if not when:
             return self._add(InputCell(state.First()))
         if when not in self.starting:
@@ -286,7 +300,10 @@ class _Speller:
         return self.starting[when]
 
     def _ring(self, place: int, samples: int) -> int:
-        """A ring that is also read between its ticks has a spare word, to be written then."""
+        """The ring buffer of a long delay.
+
+        A ring that is also read between its ticks has a spare word, which is written then.
+        """
         source, *when = self.graph.nodes[place].args
         gate = [] if self._on_ticks(place) else [self.moved[when[0]]]
         key = samples, *gate
@@ -337,14 +354,14 @@ class _Speller:
         return age
 
     def _alone(self, node: Node, *args: int) -> int:
-        """A node that is a unit of its own, since its routine is long."""
+        """Adds a node as a unit of its own, since its routine is long."""
         self._cut()
         place = self._add(node.op, *args, within=node.range)
         self._cut()
         return place
 
     def _divide(self, bits: int, a: int, b: int, bounds: Range) -> int:
-        """Restoring division. A rest that is as great as the divisor gives nothing but ones."""
+        """Writes out a restoring division. A quotient that would overflow is all ones."""
         self._cut()
         quotient = self._add(COPY, self._add(ops.Const(0)))
         divisor = self._add(ops.Dot((1 << bits,)), b)

@@ -48,6 +48,8 @@ def roll(rates: NodeRates) -> LoopProgram:
 
 
 class _Roller:
+    """A writer of the `LoopProgram` of one graph: it finds turns, orders them and gives cells."""
+
     def __init__(self, rates: NodeRates) -> None:
         self.spelt = spelt = spell_out(rates)
         self.nodes = nodes = spelt.nodes
@@ -67,7 +69,7 @@ class _Roller:
         self.rows: set[int] = set()
         starts = [*(stretch.start for stretch in spelt.stretches), len(nodes)]
         self.turns = [self._ordered(self._turns(range(*ends))) for ends in pairwise(starts)]
-        self.tables = _whole_tables(node.op for node in nodes if isinstance(node.op, ops.Table))
+        self.tables = _merged_tables(node.op for node in nodes if isinstance(node.op, ops.Table))
         self.program = self._program(rates.graph.tunables)
 
     def _units(self, places: range) -> list[Places]:
@@ -83,8 +85,8 @@ class _Roller:
             node = self.nodes[place]
             if place in self.spelt.cuts:
                 origin = None
-            given = isinstance(node.op, ops.Const | InputCell | state.Register)
-            if not (steps := copies[place] + ([] if given else [place])):
+            needs_no_step = isinstance(node.op, ops.Const | InputCell | state.Register)
+            if not (steps := copies[place] + ([] if needs_no_step else [place])):
                 continue
             # The optimiser moves the last sum of a unit into its reader, and this moves it back.
             sources = {unit_of.get(x) for x in node.args} if len(node.args) >= SHORT_ROW else {None}
@@ -114,7 +116,7 @@ class _Roller:
         shapes = [self._wiring(unit) if len(unit) <= LARGE_UNIT else None for unit in units]
         counts, turns = Counter(shapes), []
         for unit, shape in zip(units, shapes, strict=True):
-            if self._is_whole(unit, counts[shape] if shape else 0):
+            if self._is_one_turn(unit, counts[shape] if shape else 0):
                 turns.append(unit)
                 continue
             for chain in self._chains(unit):
@@ -122,18 +124,21 @@ class _Roller:
                 turns.append(chain)
         return turns
 
-    def _is_whole(self, unit: Places, alike: int) -> bool:
+    def _is_one_turn(self, unit: Places, alike: int) -> bool:
         if isinstance(self.nodes[unit[0]].op, Output) or alike >= COMMON:
             return True
         return len(unit) <= SMALL_UNIT or (alike > 0 and unit[0] in self.spelt.clocks)
 
     def _find_rows(self, turn: Places) -> None:
-        own = {*turn, *(self.nodes[p].args[0] for p in turn if self.nodes[p].op == state.Update())}
+        in_turn = {
+            *turn,
+            *(self.nodes[p].args[0] for p in turn if self.nodes[p].op == state.Update()),
+        }
         for place in turn:
             node = self.nodes[place]
             if isinstance(node.op, ops.Dot) and len(node.args) >= SHORT_ROW:
                 constant = any(isinstance(self.nodes[x].op, ops.Const) for x in node.args)
-                if not constant and (len(node.args) >= LONG_ROW or own.isdisjoint(node.args)):
+                if not constant and (len(node.args) >= LONG_ROW or in_turn.isdisjoint(node.args)):
                     self.rows.add(place)
 
     def _chains(self, unit: Places) -> list[Places]:
@@ -156,7 +161,7 @@ class _Roller:
         return chains
 
     def _wiring(self, unit: Places) -> Hashable:
-        """What a unit does, whatever its numbers are."""
+        """A key for a unit's operations and connections, which ignores its numbers."""
         steps = {place: k for k, place in enumerate(unit)}
         return tuple(
             Row if p in self.rows else (_kind(self.nodes[p].op), *map(steps.get, self.reads[p]))
@@ -164,7 +169,10 @@ class _Roller:
         )
 
     def _ordered(self, turns: list[Places]) -> list[Places]:
-        """The clocks come first. The only turn that reads a value comes straight after it."""
+        """The turns in the order of running.
+
+        The clocks come first. The only turn that reads a value comes straight after it.
+        """
         turn_of = {place: k for k, turn in enumerate(turns) for place in turn}
         after: list[set[int]] = [set() for _ in turns]
         for place, k in turn_of.items():
@@ -302,10 +310,10 @@ class _Roller:
             ]
             counts = Counter(ways)
             rare = {k for k, way in enumerate(ways) if counts[way] < min(COMMON, alike[way[0]])}
-            kept = {k: last for k, last in passed.items() if rare.isdisjoint((k, k + 1))}
-            if kept == passed:
+            still_passed = {k: last for k, last in passed.items() if rare.isdisjoint((k, k + 1))}
+            if still_passed == passed:
                 return passed
-            passed = kept
+            passed = still_passed
 
     def _turn(self, places: Places, previous: int | None, passed: int | None) -> Turn:
         """The steps of some nodes. The one that is `passed` is read only by the next turn."""
@@ -326,8 +334,8 @@ class _Roller:
                 self._release(x)
             readers = self.readers[place]
             local = readers and place not in self.guards and all(x in earlier for x in readers)
-            kept = not (local or place == passed or isinstance(op, Output))
-            if kept and place not in self.cell_of:
+            needs_cell = not (local or place == passed or isinstance(op, Output))
+            if needs_cell and place not in self.cell_of:
                 self.cell_of[place] = cell = (
                     self.free.pop() if self.free else self._new_cell(node.range)
                 )
@@ -357,13 +365,13 @@ class _Roller:
         return earlier[place] if place in earlier else CellOperand(self.cell_of[place])
 
     def _release(self, place: int) -> None:
-        """Hands on a value's cell once it is read no more. A guard keeps its own."""
+        """Frees a value's cell once nothing more reads it. A guard's cell is never freed."""
         shared = self.cell_of.get(place, -1) >= self.frame.stop
         if shared and not self.unread[place] and place not in self.guards:
             self.free.append(self.cell_of[place])
 
     def _shape(self, turn: Turn) -> Hashable:
-        """What the turns of one loop have in common."""
+        """A key that is the same for the turns of one loop."""
         return tuple(
             (
                 _kind(step.op),
@@ -392,19 +400,19 @@ def _kind(op: Op) -> Hashable:
     return type(op)
 
 
-def _whole_tables(tables: Iterable[ops.Table]) -> dict[ops.Table, ops.Table]:
+def _merged_tables(tables: Iterable[ops.Table]) -> dict[ops.Table, ops.Table]:
     """For each table, one that holds it. The optimiser cuts one curve to many operands' ranges."""
-    wholes: list[ops.Table] = []
-    found = {}
+    merged: list[ops.Table] = []
+    numbers = {}
     for table in sorted(dict.fromkeys(tables), key=lambda table: -len(table.entries)):
-        for number, whole in enumerate(wholes):
-            a, b = sorted((table, whole), key=lambda table: table.first)
+        for number, longer in enumerate(merged):
+            a, b = sorted((table, longer), key=lambda table: table.first)
             common = a.entries[b.first - a.first :][: len(b.entries)]
             if common and common == b.entries[: len(common)]:
-                found[table] = number
-                wholes[number] = replace(a, entries=a.entries + b.entries[len(common) :])
+                numbers[table] = number
+                merged[number] = replace(a, entries=a.entries + b.entries[len(common) :])
                 break
         else:
-            found[table] = len(wholes)
-            wholes.append(table)
-    return {table: wholes[number] for table, number in found.items()}
+            numbers[table] = len(merged)
+            merged.append(table)
+    return {table: merged[number] for table, number in numbers.items()}

@@ -30,7 +30,7 @@ class _KeptSignal(NamedTuple):
 
 
 class _LaggedSum(NamedTuple):
-    """`bias` plus a signal's values at some lags, each times a weight. `terms` is sorted."""
+    """A weighted sum of one signal's values at some lags, plus `bias`. `terms` is sorted."""
 
     source: int
     terms: tuple[tuple[int, int], ...]
@@ -44,7 +44,10 @@ class _LaggedSum(NamedTuple):
 
 
 def by_scans(graph: Graph) -> Graph:
-    """The same results. What is then right only on some samples loses its name."""
+    """The graph with scans of tapes in place of the windows and delays that are seldom read.
+
+    Its results are the same. A node that is then right only on some samples loses its name.
+    """
     if graph.due is None:
         return graph
     rates = NodeRates(graph)
@@ -73,7 +76,7 @@ def _is_regular(rates: NodeRates, place: int) -> bool:
 
 
 class _Scanner:
-    """Copies a graph with scans in place of the `chosen` nodes, on tapes of some `lengths`.
+    """A copier of a graph, which puts scans of tapes of some `lengths` for `chosen` nodes.
 
     It notes the `lines` that each of those nodes reads, and how far each line `reaches`.
     """
@@ -142,11 +145,11 @@ class _Scanner:
         """Whether a node follows from windows alone. It is then cheaper to move those back."""
         if (place, when) not in self._windowed:
             node = self.nodes[place]
-            found = self._moves(place, Window, when) or isinstance(node.op, ops.Const)
+            is_of_windows = self._moves(place, Window, when) or isinstance(node.op, ops.Const)
             if node.args and (isinstance(node.op, ops.Pure) or self._moves(place, Delay, when)):
                 operands = node.args if isinstance(node.op, ops.Pure) else node.args[:1]
-                found = all(self._is_of_windows(x, when) for x in operands)
-            self._windowed[place, when] = found
+                is_of_windows = all(self._is_of_windows(x, when) for x in operands)
+            self._windowed[place, when] = is_of_windows
         return self._windowed[place, when]
 
     def _taps(self, place: int, lag: int, when: int | None) -> int:
@@ -223,15 +226,15 @@ class _Scanner:
             if isinstance(node.op, Delay) and self._moves(place, Delay, when):
                 form = self._form(node.args[0], when).later(node.op.samples)
             elif isinstance(node.op, ops.Dot):
-                parts = [self._form(x, when) for x in node.args]
-                if len({part.source for part in parts}) == 1:
-                    total = _sum(list(zip(parts, node.op.weights, strict=True)), node.op.bias)
+                operands = [self._form(x, when) for x in node.args]
+                if len({part.source for part in operands}) == 1:
+                    total = _sum(list(zip(operands, node.op.weights, strict=True)), node.op.bias)
                     form = total if total.terms else form
             self._forms[place, when] = form
         return self._forms[place, when]
 
     def _scan(self, line: _KeptSignal, *fields: object) -> int:
-        """`fields` are those of a `Scan`, after its tape."""
+        """Adds a scan of a signal's tape. `fields` are those of a `Scan`, after its tape."""
         if line not in self._tapes:
             source = self._moved[line.source]
             tape = Tape(self.lengths.get(line, 1), self.g.range(source), len(self._tapes))
@@ -251,12 +254,12 @@ def _scanned(kind: str, form: _LaggedSum, samples: int, shape: Shape) -> tuple:
     return kind, newer, (1,) * samples, older - newer, form.bias, shape
 
 
-def _sum(parts: list[tuple[_LaggedSum, int]], bias: int) -> _LaggedSum:
+def _sum(scaled_forms: list[tuple[_LaggedSum, int]], bias: int) -> _LaggedSum:
     """The sum of some forms of one signal, each times a factor."""
     weights = Counter[int]()
-    for form, factor in parts:
+    for form, factor in scaled_forms:
         bias += factor * form.bias
         for lag, weight in form.terms:
             weights[lag] += factor * weight
     terms = tuple(sorted((lag, weight) for lag, weight in weights.items() if weight))
-    return _LaggedSum(parts[0][0].source, terms, bias)
+    return _LaggedSum(scaled_forms[0][0].source, terms, bias)

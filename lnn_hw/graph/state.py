@@ -19,6 +19,8 @@ BIT = Range(0, 1)
 
 
 class Stateful(Op):
+    """An operation whose value depends on the stream so far, and not on this sample alone."""
+
     def when(self, args: tuple[int, ...]) -> int | None:
         """The operand that marks its ticks, if it has one."""
         return None
@@ -26,7 +28,7 @@ class Stateful(Op):
 
 @dataclass(frozen=True)
 class First(Stateful):
-    """1 for the first sample of a stream, else 0."""
+    """A bit that is 1 on the first sample of a stream."""
 
     def range(self, *args: Range) -> Range:
         return BIT
@@ -34,7 +36,7 @@ class First(Stateful):
 
 @dataclass(frozen=True)
 class Last(Stateful):
-    """1 for the last sample of a recording, else 0. A new stream starts after it."""
+    """A bit that is 1 on the last sample of a recording. A new stream starts after it."""
 
     def range(self, *args: Range) -> Range:
         return BIT
@@ -42,7 +44,7 @@ class Last(Stateful):
 
 @dataclass(frozen=True)
 class Count(Stateful):
-    """How many samples of the stream came before this one, modulo `period`."""
+    """The number of the stream's samples that came before this one, modulo `period`."""
 
     period: int
 
@@ -52,7 +54,7 @@ class Count(Stateful):
 
 @dataclass(frozen=True, eq=False)
 class Register(Stateful):
-    """What its `Update` last stored before this sample, and `initial` until then.
+    """A register: the value that its `Update` last stored before this sample, or `initial`.
 
     The host can read and write a register that has a `tunable` name. Such a register keeps its
     value from one stream to the next. No two registers are equal.
@@ -68,7 +70,7 @@ class Register(Stateful):
 
 @dataclass(frozen=True)
 class Update(Stateful):
-    """Stores its second operand in its first, a register. It is the register after this sample."""
+    """A store of the second operand in the first, a register. Its value is the register's then."""
 
     def when(self, args: tuple[int, ...]) -> int | None:
         return args[2] if len(args) > 2 else None

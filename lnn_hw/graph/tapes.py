@@ -48,12 +48,12 @@ class Scan(Stateful):
 
     @property
     def reach(self) -> int:
-        """The length of tape that it needs."""
+        """The length of tape that the scan needs."""
         return self.lag + len(self.weights) + self.gap
 
     @property
     def is_tap(self) -> bool:
-        """Whether it is just one earlier value, plus the bias."""
+        """Whether the scan is just one earlier value, plus the bias."""
         return self.weights == (1,) and not self.gap and self.shape == "plain"
 
     @property

@@ -15,7 +15,7 @@ class Vectorised:
     """A graph as machine code that computes in `bits` bits, and reads codes of `code_bits` bits."""
 
     def __init__(self, graph: Graph, bits: int, code_bits: int) -> None:
-        f = VectorFunction(["vectors", "code_stride", "found_stride"], ["codes", "found"], bits)
+        f = VectorFunction(["vectors", "code_stride", "result_stride"], ["codes", "results"], bits)
         values = list[NativeValue]()
         with f.loop(f.parameter("vectors")) as number:
             row = f.emit(f"mul i64 {number}, {LANES}")
@@ -34,17 +34,17 @@ class Vectorised:
                         assert isinstance(node.op, ops.Pure)
                         values.append(node.op.apply(f, *(values[arg] for arg in node.args)))
             for column, place in enumerate(graph.outputs):
-                f.write("found", index(column, "found_stride"), values[place])
+                f.write("results", index(column, "result_stride"), values[place])
         self._run = f.compile(careful=sum(len(node.args) for node in graph.nodes) <= MOST_CAREFUL)
 
-    def fill(self, found: NDArray[np.int64], codes: NDArray) -> int:
+    def fill(self, results: NDArray[np.int64], codes: NDArray) -> int:
         """Writes the outputs for as many rows as make whole vectors, and returns that number.
 
-        Both arrays have a row for each sample. Each column of `found` lies in one piece.
+        Both arrays have a row for each sample. Each column of `results` lies in one piece.
         """
         if codes.strides[0] != codes.itemsize or codes.strides[1] % codes.itemsize:
             codes = np.asfortranarray(codes)
         if vectors := len(codes) // LANES:
-            strides = (array.strides[1] // array.itemsize for array in (codes, found))
-            self._run(vectors, *strides, codes.ctypes.data, found.ctypes.data)
+            strides = (array.strides[1] // array.itemsize for array in (codes, results))
+            self._run(vectors, *strides, codes.ctypes.data, results.ctypes.data)
         return vectors * LANES

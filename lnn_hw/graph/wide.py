@@ -28,7 +28,7 @@ def fits(g: Builder, total: WideSum) -> bool:
 
 
 def shifted(g: Builder, total: WideSum, shift: int, within: Range | None = None) -> int:
-    """`total >> shift`. Only the result has to fit a value."""
+    """The node of `total >> shift`. Only the result has to fit a value."""
     while shift and not fits(g, total):
         dropped = min(shift, _STRIDE)
         total, _ = divided(g, total, dropped)
@@ -42,8 +42,10 @@ def divided(g: Builder, total: WideSum, bits: int) -> tuple[WideSum, int]:
         high, low = _split(g, g.dot(*total), bits)
         return WideSum(((high, 1),), 0), low
     limit, one = _LIMB_LIMIT // max(len(total.terms), 1), 1 << bits
-    parts = [(x, *_nearest_divmod(weight, one)) for x, weight in total.terms]
-    long = {(x, lower) for x, _, lower in parts if max(map(abs, g.range(x))) * abs(lower) > limit}
+    split_terms = [(x, *_nearest_divmod(weight, one)) for x, weight in total.terms]
+    long = {
+        (x, lower) for x, _, lower in split_terms if max(map(abs, g.range(x))) * abs(lower) > limit
+    }
     if bits > 1 and any(abs(lower >> _zeros(lower)) * one > limit for _, lower in long):
         # Even the low bits of a term would not fit with its weight, so take half at a time.
         half = bits // 2
@@ -51,7 +53,7 @@ def divided(g: Builder, total: WideSum, bits: int) -> tuple[WideSum, int]:
         total, second = divided(g, total, bits - half)
         return total, g.dot([(first, 1), (second, 1 << half)])
     below, above = [], []
-    for x, upper, lower in parts:
+    for x, upper, lower in split_terms:
         if upper:
             above.append((x, upper))
         if (x, lower) in long:

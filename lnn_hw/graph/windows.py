@@ -44,7 +44,7 @@ def exponential_sum(
 
 
 def starting(g: Builder, when: int | None = None) -> int:
-    """1 up to and including the first tick of a stream."""
+    """A node that is 1 up to and including the first tick of a stream."""
     if when is None:
         return g.add(First())
     if when not in g.waiting:
