@@ -28,22 +28,22 @@ _FRACTION = re.compile(r"-?[0-9]{1,150}(/[1-9][0-9]{0,150})?")
 def kinds() -> list[type[Unit]]:
     """Every kind of unit that the modules of this package define."""
     modules = pkgutil.walk_packages(lnn_hw.model.__path__, "lnn_hw.model.")
-    found = (value for module in modules for value in vars(import_module(module.name)).values())
+    members = (value for module in modules for value in vars(import_module(module.name)).values())
     classes: dict[Any, None] = dict.fromkeys(
-        c for c in found if isinstance(c, type) and is_dataclass(c)
+        c for c in members if isinstance(c, type) and is_dataclass(c)
     )
     return [c for c in classes if hasattr(c, "kind") and hasattr(c, "forward")]
 
 
 @cache
 def _adapter() -> TypeAdapter[Any]:
-    """For the fields of a model, with each unit told by its kind."""
+    """The validator of a model's fields, which tells each unit by its kind."""
     unit: Any = Annotated[reduce(or_, kinds()), Discriminator("kind")]
     shape = make_dataclass("File", [("units", tuple[unit, ...])], bases=(Model,), frozen=True)
     return TypeAdapter(shape)
 
 
-def _parts(model: Model) -> dict[str, Any]:
+def _init_fields(model: Model) -> dict[str, Any]:
     return {field.name: getattr(model, field.name) for field in fields(Model) if field.init}
 
 
@@ -51,13 +51,13 @@ def dumps(model: Model) -> str:
     """The JSON of a model."""
     if model.original:
         return model.original
-    shaped = _adapter().validate_python(_parts(model))
+    shaped = _adapter().validate_python(_init_fields(model))
     content = _adapter().dump_python(shaped, mode="json", exclude={"original"})
     return _laid_out({"format": model.format, **content})
 
 
 def _laid_out(content: dict[str, Any]) -> str:
-    """With each field and unit on a line of its own."""
+    """JSON text with each field and unit on a line of its own."""
 
     def lines(value: object) -> str:
         if not isinstance(value, list):
@@ -74,7 +74,10 @@ def load(path: Path) -> Model:
 
 @lru_cache(maxsize=4)
 def loads(text: bytes | str, place: str = "model.json") -> Model:
-    """The same text gives the same object, so its graph is traced and compiled only once."""
+    """The model that a JSON text holds.
+
+    The same text gives the same object, so its graph is traced and compiled only once.
+    """
     if len(text) > limits.MAX_MODEL_BYTES:
         raise LnnError(
             f"{place}: the model is over the limit of {limits.MAX_MODEL_BYTES >> 20} MB. "
@@ -88,7 +91,7 @@ def loads(text: bytes | str, place: str = "model.json") -> Model:
         if version <= FORMAT:
             _check_fractions(content)
             current = migrated(content) if version < FORMAT else content
-            model = _checked(Model(**_parts(_adapter().validate_python(current))))
+            model = _checked(Model(**_init_fields(_adapter().validate_python(current))))
             object.__setattr__(model, "original", _laid_out(content) if version < FORMAT else "")
             return model
     except ValidationError as error:
@@ -107,7 +110,10 @@ def loads(text: bytes | str, place: str = "model.json") -> Model:
 
 
 def _check_fractions(content: dict[str, Any]) -> None:
-    """Python would read any spelling of a fraction, and take hours over one such as 1e999999999."""
+    """Refuses a fraction that is not written as `dumps` writes one.
+
+    Python would read any spelling, and take hours over one such as 1e999999999.
+    """
     if not all(_FRACTION.fullmatch(str(content.get(key) or 1)) for key in ("rate", "event_rate")):
         raise ValueError("the rate is not a fraction")
     for key in ("inputs", "outputs", "units"):

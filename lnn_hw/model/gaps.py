@@ -14,7 +14,10 @@ SAMPLES = 1 << 16
 
 
 def gap_warnings(model: Model) -> list[str]:
-    """A sentence for each output with a gap. Few inputs are all tried, and many are sampled."""
+    """A warning for each output that has inputs on which no rule fires.
+
+    Every input is tried if there are few, and otherwise a sample of them.
+    """
     names = [output.name for output in model.outputs]
     flagged = [output for output in model.outputs if not output.labels and gap(output) in names]
     if not flagged:

@@ -21,8 +21,9 @@ from lnn_hw.rules.theory import FORMAT
 
 @dataclass(frozen=True)
 class Model:
-    """Units read inputs and earlier units by name. Each output is the unit of the same name.
+    """An integer network: its ports, its units, and the rules that it was made from.
 
+    Units read inputs and earlier units by name. Each output is the unit of the same name.
     `written` is the user's rule file, and `learned` the rule file that training made of it.
     A result is due on `every` so many samples, or where the truth value `due` holds. The column
     `recording` tells streams apart, and there are `rate` samples in a second. A recording may have
@@ -108,7 +109,7 @@ class Model:
 
 
 def trace(inputs: Sequence[Field], units: Sequence[Unit], has_clips: bool = False) -> Tracer:
-    """`has_clips` says that a `Restart` will be added later."""
+    """Writes inputs and units onto a graph. `has_clips` says that a `Restart` will follow."""
     has_clips = has_clips or any(isinstance(unit, Restart) for unit in units)
     g = Tracer([port.width for port in inputs], has_clips)
     for index, port in enumerate(inputs):

@@ -47,7 +47,7 @@ SIZES = "rms", "std", "range", "energy", "envelope"
 
 @dataclass(frozen=True)
 class Store:
-    """Puts `value` in a tunable register, where a result is due and the bit `when` is 1."""
+    """A unit that stores `value` in a tunable register, where a result is due and `when` is 1."""
 
     name: str
     register: str
@@ -63,7 +63,7 @@ class Store:
 
 @dataclass(frozen=True)
 class Check:
-    """A part of the `normal` line `mode`, and the signal that holds its `score`.
+    """One range or condition of the `normal` line `mode`, and the signal of its `score`.
 
     A range has the `codes` of its quantity and of its two ends, and a `width` in those codes.
     The bit `gross`, if there is one, marks the readings that the chip must not learn from.
@@ -142,7 +142,10 @@ def _highest(field: Field) -> Fraction:
 def compile_normal(
     q: Quantities, theory: Theory, output: Field, ruled: Choice
 ) -> tuple[Choice, list[Check]]:
-    """Appends the score. Of the rules, those for an anomaly come before those that excuse one."""
+    """Appends an anomaly's score, and returns the output's unit and the checks behind the score.
+
+    Rules that conclude an anomaly come before those that excuse one.
+    """
 
     def add(unit: Unit) -> str:
         return q.part(unit, output.name)
@@ -186,9 +189,10 @@ def _line_score(q: Quantities, output: Field, checks: list[Check]) -> str:
 def _learn(
     q: Quantities, output: Field, checks: list[Check], scores: list[str], rules: Sequence[Interlock]
 ) -> Interlock:
-    """Teaches each result to the nearest line that may take it, and returns the excuse for it.
+    """Appends the units by which the chip adapts the nearest line that may take a result.
 
-    A result that no line may take is a gross fault. It teaches nothing, and is not excused.
+    It returns the rule that calls such a result normal. A result that no line may take is a gross
+    fault, which adapts nothing and is not excused.
     """
 
     def add(unit: Unit) -> str:
@@ -330,9 +334,10 @@ def _tunable(q: Quantities, setting: Setting) -> str:
 
 
 def _adapt(q: Quantities, mode: str, checks: list[Check], taking: str) -> None:
-    """The first reading that a line takes in a spell of learning restarts its ranges.
+    """Appends the units that adapt one line's ranges while the chip learns.
 
-    Later ones widen them. Whether it has started is a tunable too, to outlast a recording.
+    The first reading that the line takes in a spell of learning restarts its ranges, and later
+    ones widen them. Whether it has started is a tunable too, so that it outlasts a recording.
     """
 
     def add(unit: Unit) -> str:
@@ -345,9 +350,9 @@ def _adapt(q: Quantities, mode: str, checks: list[Check], taking: str) -> None:
         shifted, margin = int((low.offset - x.offset) / x.step), math.floor(MARGIN * check.width)
         for end, sign in ((low, -1), (high, 1)):
             beyond = 1 << q.reach(end.name).bit_length()
-            kept = add(Sum("", {end.name: 1, started: sign * beyond}, -sign * beyond))
-            wanted = add(Sum("", {x.name: 1}, sign * margin - shifted))
-            value = add(Combine("", "max" if sign > 0 else "min", (kept, wanted)))
+            old_end = add(Sum("", {end.name: 1, started: sign * beyond}, -sign * beyond))
+            new_end = add(Sum("", {x.name: 1}, sign * margin - shifted))
+            value = add(Combine("", "max" if sign > 0 else "min", (old_end, new_end)))
             add(Store("", end.name, value, taking))
     learning = add(Choice("", (add(Sum("", {})),), (Interlock(LEARN, False, 1),)))
     going = add(Combine("", "min", (learning, add(Combine("", "max", (started, taking))))))

@@ -30,8 +30,10 @@ def origin_of(model: Model) -> Theory:
 
 
 def _shared_units(theory: Theory, model: Model) -> int:
-    own = {unit.name: _without_head(unit) for unit in model.units}
-    return sum(own.get(unit.name) == _without_head(unit) for unit in compile_rules(theory).units)
+    model_units = {unit.name: _without_head(unit) for unit in model.units}
+    return sum(
+        model_units.get(unit.name) == _without_head(unit) for unit in compile_rules(theory).units
+    )
 
 
 def _without_head(unit: Unit) -> Unit:

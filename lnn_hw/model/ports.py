@@ -23,7 +23,7 @@ from lnn_hw.rules.source import suggestion
 
 @dataclass(frozen=True)
 class Word:
-    """The fields of one stream, in declared order. The first is lowest."""
+    """The layout of one stream's word: its fields in declared order, the first one lowest."""
 
     fields: tuple[Field, ...]
 
@@ -33,12 +33,12 @@ class Word:
 
     @property
     def width(self) -> int:
-        """Bits of `tdata`."""
+        """The number of bits of `tdata`."""
         return words.word_width(self.widths)
 
     @property
     def size(self) -> int:
-        """Bytes of `tdata`."""
+        """The number of bytes of `tdata`."""
         return self.width // 8
 
     def placed(self) -> list[tuple[Field, int]]:
@@ -54,9 +54,10 @@ class Word:
 
 @dataclass(frozen=True)
 class Ports:
-    """`graph` is the model's own, with an output for each field of `outputs`.
+    """The words in which a model takes samples and gives results.
 
-    The exposed signals follow the model's outputs.
+    `graph` is the model's graph, with an output for each field of `outputs`. The exposed signals
+    follow the model's outputs.
     """
 
     model: Model
@@ -66,7 +67,7 @@ class Ports:
 
     @cached_property
     def hash(self) -> int:
-        """32 bits that tell this model and layout from others. A board answers with them."""
+        """A 32-bit hash that tells this model and layout from others. A board answers with it."""
         names = [field.name for field in self.outputs.fields]
         text = file.dumps(self.model) + json.dumps(names)
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])

@@ -35,9 +35,9 @@ def round_with_feedback(
     """
     weights = np.array(weights, float).T
     for k, row in enumerate(factors):
-        kept = rounded(k, weights[k])
-        weights[k:] += np.multiply.outer(row[k:], (kept - weights[k]) / row[k])
-        weights[k] = kept
+        quantised = rounded(k, weights[k])
+        weights[k:] += np.multiply.outer(row[k:], (quantised - weights[k]) / row[k])
+        weights[k] = quantised
     return weights.T
 
 

@@ -13,7 +13,7 @@ from lnn_hw.rules.structure import unused
 
 @dataclass(frozen=True)
 class Head:
-    """Units that compute, from the inputs, the `scores` of a label or the one code of a number."""
+    """The units that compute, from the inputs, the `scores` of labels or the code of a number."""
 
     units: tuple[Unit, ...]
     scores: tuple[str, ...]
@@ -24,7 +24,7 @@ def with_head(model: Model, output: str, head: Head) -> Model:
     place = next(k for k, unit in enumerate(model.units) if unit.name == output)
     before, (last, *after) = model.units[:place], model.units[place:]
     taken = {f.name for f in (*model.inputs, *model.outputs)} | {u.name for u in model.units}
-    added, names = _new(before, needed(head.units, head.scores), taken)
+    added, names = _new_units(before, needed(head.units, head.scores), taken)
     scores = tuple(names.get(name, name) for name in head.scores)
     changes: dict[str, Any] = (
         {"scores": scores} if isinstance(last, Choice) else {"source": scores[0]}
@@ -36,7 +36,7 @@ def chained(inputs: Sequence[Field], heads: Sequence[Head]) -> tuple[list[Unit],
     """The units of several heads, with none twice, and the names that their scores now have."""
     units, scores, taken = list[Unit](), list[str](), {field.name for field in inputs}
     for head in heads:
-        added, names = _new(units, needed(head.units, head.scores), taken)
+        added, names = _new_units(units, needed(head.units, head.scores), taken)
         units, scores = units + added, scores + [names.get(name, name) for name in head.scores]
     return units, scores
 
@@ -48,7 +48,7 @@ def apart(units: Sequence[Unit], taken: Collection[str], keep: Collection[str] =
         if unit.name in taken and unit.name not in keep:
             names[unit.name] = unused(unit.name, used)
             used.add(names[unit.name])
-    return [_mapped(unit, lambda name: names.get(name, name)) for unit in units]
+    return [_with_names_mapped(unit, lambda name: names.get(name, name)) for unit in units]
 
 
 def needed(units: Sequence[Unit], names: Collection[str]) -> list[Unit]:
@@ -63,34 +63,34 @@ def read_by(units: Sequence[Unit], names: Collection[str]) -> set[str]:
     wanted = {*names, *(unit.name for unit in units if isinstance(unit, Restart))}
     for unit in reversed(units):
         if unit.name in wanted:
-            _mapped(unit, wanted.add)
+            _with_names_mapped(unit, wanted.add)
     return wanted
 
 
-def _new(
+def _new_units(
     known: Sequence[Unit], more: Sequence[Unit], taken: set[str]
 ) -> tuple[list[Unit], dict[str, str]]:
-    """Of `more`, the units that compute something new, and what each of `more` is now called."""
+    """The units of `more` that compute something new, and the new name of each unit of `more`."""
 
     def meaning(unit: Any) -> str:
         return repr(replace(unit, name=""))
 
-    found, names, added = {meaning(u): u.name for u in reversed(known)}, dict[str, str](), []
+    by_meaning, names, added = {meaning(u): u.name for u in reversed(known)}, dict[str, str](), []
     # Two known units may be equal, so what reads the later one is known under the earlier too.
-    same = {unit.name: found[meaning(unit)] for unit in known}
+    first_equal = {unit.name: by_meaning[meaning(unit)] for unit in known}
     for unit in known:
-        key = meaning(_mapped(unit, lambda name: same.get(name, name)))
-        same[unit.name] = found.setdefault(key, unit.name)
+        key = meaning(_with_names_mapped(unit, lambda name: first_equal.get(name, name)))
+        first_equal[unit.name] = by_meaning.setdefault(key, unit.name)
     for unit in more:
-        own = _mapped(unit, lambda name: names.get(name, name))
-        if meaning(own) not in found:
-            added.append(own := replace(own, name=unused(unit.name, taken)))
-            taken.add(found.setdefault(meaning(own), own.name))
-        names[unit.name] = found[meaning(own)]
+        renamed = _with_names_mapped(unit, lambda name: names.get(name, name))
+        if meaning(renamed) not in by_meaning:
+            added.append(renamed := replace(renamed, name=unused(unit.name, taken)))
+            taken.add(by_meaning.setdefault(meaning(renamed), renamed.name))
+        names[unit.name] = by_meaning[meaning(renamed)]
     return added, names
 
 
-def _mapped(part: Any, change: Callable[[str], Any]) -> Any:
+def _with_names_mapped(part: Any, change: Callable[[str], Any]) -> Any:
     """A unit with a function applied to its name and to each name that it reads."""
     if isinstance(part, str):
         return change(part)
@@ -100,8 +100,12 @@ def _mapped(part: Any, change: Callable[[str], Any]) -> Any:
             weights[change(name)] = weights.get(change(name), 0) + weight
         return weights
     if isinstance(part, tuple):
-        return tuple(_mapped(item, change) for item in part)
+        return tuple(_with_names_mapped(item, change) for item in part)
     if is_dataclass(part) and not isinstance(part, type):
-        own = (field.name for field in fields(part) if get_origin(field.type) is not Literal)
-        return replace(part, **{name: _mapped(getattr(part, name), change) for name in own})
+        field_names = (
+            field.name for field in fields(part) if get_origin(field.type) is not Literal
+        )
+        return replace(
+            part, **{name: _with_names_mapped(getattr(part, name), change) for name in field_names}
+        )
     return part

@@ -28,22 +28,22 @@ def flagged(model: Model) -> Field | None:
 
 
 def without_examples(model: Model) -> Model:
-    """Without the flag too."""
+    """The model without its stored examples, and without its flag for close calls."""
     if (output := flagged(model)) is None:
         return model
     ports = examples.number(output), examples.flag(output)
     # A total weighs the network's own score first.
-    own = {u.name: next(iter(u.weights), "") for u in model.units if isinstance(u, Sum)}
+    network_scores = {u.name: next(iter(u.weights), "") for u in model.units if isinstance(u, Sum)}
     units: list[Unit] = [
-        replace(unit, scores=tuple(own.get(total, total) for total in unit.scores))
+        replace(unit, scores=tuple(network_scores.get(total, total) for total in unit.scores))
         if isinstance(unit, Choice) and unit.name == output.name
         else unit
         for unit in model.units
     ]
     outputs = tuple(field for field in model.outputs if field.name not in ports)
     others = {unit.name for unit in units} - read_by(model.units, ports)
-    kept = needed(
+    remaining = needed(
         units,
         others | {field.name for field in outputs} | {model.due, model.send_when, model.urgent},
     )
-    return replace(model, outputs=outputs, units=tuple(kept))
+    return replace(model, outputs=outputs, units=tuple(remaining))

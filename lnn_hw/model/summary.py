@@ -7,7 +7,7 @@ ALL_OTHERS = -1
 
 @dataclass(frozen=True)
 class Profile:
-    """The results that have one label, or one third of those of a number.
+    """Statistics of the results that have one label, or of one third of a number's results.
 
     Attributes:
         count: How many results there were. With none, the other fields are empty.
@@ -38,7 +38,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Summary:
-    """How much each feature counts for one output, on the rows that it was measured on.
+    """A record of how much each feature counts for one output, on the rows that were measured.
 
     Attributes:
         output: The name of the output.

@@ -36,7 +36,7 @@ class Tracer(Builder):
         super().__init__(inputs)
         # Whether a clip ended on the last sample, and for a slower clock, since its last tick.
         self._ended = {1: self.register(BIT)} if has_clips else {}
-        # Once the model is whole, this node is 1 where a result is sent.
+        # Once all the units are traced, this node is 1 where a result is sent.
         self.sent = -1
         self.truths: dict[str, Truth] = {}
         # For each interlock between results, whether it has tripped since the last one.
@@ -55,11 +55,11 @@ class Tracer(Builder):
         self.names[name] = value
 
     def at_decisions(self, register: int, value: Callable[[], int]) -> None:
-        """Has a register store a value wherever a result is sent, once the model is whole."""
+        """Has a register store a value wherever a result is sent. `close` adds the update."""
         self._waiting.append((self.origin, register, value, True))
 
     def at_triggers(self, register: int, value: Callable[[], int]) -> None:
-        """The same wherever a result is computed, even if it is then withheld."""
+        """Has a register store a value wherever a result is computed, even if it is withheld."""
         self._waiting.append((self.origin, register, value, False))
 
     def close(self, trigger: int | None, sent: int | None = None) -> None:
@@ -91,13 +91,13 @@ class Tracer(Builder):
         return self.add(ops.Select(), self._ended[period], self.const(op.initial), register)
 
     def ticks(self, clock: Clock) -> int | None:
-        """The `when` of state that moves by a clock."""
+        """The node that is 1 on a clock's ticks, or None if every sample is one."""
         if isinstance(clock, str):
             return self.crisp(clock)
         return self.tick(clock) if clock > 1 else None
 
     def crisp(self, name: str) -> int:
-        """1 where a truth value is over one half."""
+        """A node that is 1 where a truth value is over one half."""
         truth = self.truths[name]
         return truth.node if truth.bits == 1 else holds(self, truth)
 
@@ -106,15 +106,15 @@ class Tracer(Builder):
         return self.add(ops.Select(), a, b, self.const(0))
 
     def started(self, clock: Clock) -> int:
-        """1 from the first tick of a clock on."""
+        """A node that is 1 from the first tick of a clock on."""
         if clock not in self._started:
             self._started[clock] = self.update(self.register(BIT), self.const(1), self.ticks(clock))
         return self._started[clock]
 
     def counter(self, most: int, clock: Clock, of_clip: bool = False) -> tuple[int, int]:
-        """The ticks before this sample, and those up to and with it. Both stop at `most`.
+        """Two nodes that count a clock's ticks: before this sample, and up to and with it.
 
-        They are those of the stream, or else `of_clip`.
+        Both stop at `most`. They count from the start of the stream, or with `of_clip` of the clip.
         """
         key = most, clock, of_clip and bool(self._ended)
         if key not in self._counters:
@@ -126,11 +126,11 @@ class Tracer(Builder):
         return self._counters[key]
 
     def has_run(self, ticks: int, period: Clock) -> int:
-        """1 where at least so many ticks of the stream came before this sample."""
+        """A node that is 1 where at least so many ticks of the stream came before this sample."""
         return self.add(ops.Compare(ticks), self.counter(ticks, period)[0])
 
     def ago(self, x: int, ticks: int, period: Clock, from_zero: bool) -> int:
-        """`x` so many ticks ago. Before the stream it had its first value, or starts from zero."""
+        """The node `x` so many ticks ago. Before the stream it had its first value, or 0."""
         delayed = windows.ago(self, x, ticks, self.ticks(period))
         if not from_zero or not ticks:
             return delayed
@@ -150,7 +150,7 @@ class Tracer(Builder):
         return wide.WideSum(tuple((self.names[name], w) for name, w in weights.items()), bias)
 
     def divided(self, total: wide.WideSum, bits: int) -> tuple[wide.WideSum, int]:
-        """`wide.divided`, computed only once for all the limbs of a sum."""
+        """The result of `wide.divided`, computed only once for all the limbs of a sum."""
         if (total, bits) not in self._divisions:
             self._divisions[total, bits] = wide.divided(self, total, bits)
         return self._divisions[total, bits]
@@ -159,7 +159,7 @@ class Tracer(Builder):
         return wide.shifted(self, self.wide_sum(weights, bias), shift)
 
     def slope(self, source: str, gain: int, bias: int, shift: int, top: int) -> int:
-        """`(gain * source + bias) >> shift`, clamped from 0 to `top`."""
+        """The node of `(gain * source + bias) >> shift`, clamped from 0 to `top`."""
         x = self.names[source]
         if gain and not wide.fits(self, wide.WideSum(((x, gain),), bias)):
             # Only the codes between the ends of the slope have to be multiplied.

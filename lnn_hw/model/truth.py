@@ -10,6 +10,8 @@ from lnn_hw.rules.limits import MAX_TRUTH_BITS
 
 
 class Truth(NamedTuple):
+    """A node of a graph that holds a truth value, and the number of its bits."""
+
     node: int
     bits: int
 
@@ -41,7 +43,7 @@ def _rescaling(old: int, new: int) -> ops.Table:
 
 
 def holds(g: Builder, a: Truth) -> int:
-    """1 where a truth value is over one half."""
+    """A node that is 1 where a truth value is over one half."""
     return g.add(ops.Compare(1 << (a.bits - 1)), a.node)
 
 

@@ -35,7 +35,10 @@ COEFFICIENT_PARTS = 512
 
 
 class Root(NamedTuple):
-    """A signal that counts the root of `square / divisor` in `step`s. The divisor is positive."""
+    """A rounded signal's meaning: the root of `square / divisor`, counted in `step`s.
+
+    The divisor is positive.
+    """
 
     square: Linear
     divisor: Linear
@@ -43,7 +46,7 @@ class Root(NamedTuple):
 
 
 class Division(NamedTuple):
-    """A signal that counts `numerator / denominator` in `step`s."""
+    """A rounded signal's meaning: `numerator / denominator`, counted in `step`s."""
 
     numerator: Linear
     denominator: Linear
@@ -108,7 +111,7 @@ class UnitBuilder:
         return self.part(Between("", literal.name, *ends), owner)
 
     def deciding(self, guard: Literal) -> Literal:
-        """Where an interlock decides: where its condition holds, and while a trip of it waits."""
+        """The literal that is true where an interlock's `guard` holds, or a trip of it waits."""
         if guard not in self.waiting:
             return guard
         either = ((self.crisp(guard, DUE), False), (self.waiting[guard], False))
@@ -144,14 +147,14 @@ class UnitBuilder:
         return value.constant + sum(map(min, ends)), value.constant + sum(map(max, ends))
 
     def expanded(self, value: Linear) -> Linear:
-        """The same value, with each rounded quantity that has a name written out."""
-        parts = (
+        """The same value, with each named quantity that is rounded replaced by its terms."""
+        terms = (
             self._codes.get(k, Linear({k: Fraction(1)})).times(w) for k, w in value.terms.items()
         )
-        return total(*parts).plus(value.constant)
+        return total(*terms).plus(value.constant)
 
     def signal(self, value: Linear, owner: str) -> Scaled:
-        """A value as one signal."""
+        """A value as one scaled signal. A sum of several terms gets a unit of its own."""
         if len(value.terms) == 1:
             ((name, step),) = value.terms.items()
             return Scaled(name, value.constant, step)
@@ -162,7 +165,7 @@ class UnitBuilder:
         return Scaled(name, value.constant, step)
 
     def on_grid(self, source: Scaled, value: Fraction) -> Fraction:
-        """A value in the codes of its source.
+        """The place of a real value among the codes of its source.
 
         Readings are rounded to the codes of an input that has the default step, so a threshold
         must be too. Otherwise a reading exactly on it would fall on either side by chance.
@@ -177,9 +180,10 @@ class UnitBuilder:
         return self.append(replace(self.rounding(value, side, slack), name=name))
 
     def rounding(self, value: Linear, side: int = 0, slack: int = 4) -> Sum:
-        """A whole number within one of a value: never above it if `side` is -1, nor below if 1.
+        """An unnamed unit whose integer result is within one of a value.
 
-        Before the last rounding it is off by at most `1 / slack`.
+        The result is never above the value if `side` is -1, nor below it if `side` is 1. Before the
+        last rounding it is off by at most `1 / slack`.
         """
         for shift in range(4 * EXACT_BITS):
             one = 1 << shift
@@ -199,10 +203,10 @@ class UnitBuilder:
         step = self._step(values)
         weights = [self._weights(value, step, owner) for value in values]
         biases = [round(value.constant / step) for value in values]
-        return [Sum("", *each) for each in zip(weights, biases, strict=True)], step
+        return [Sum("", *pair) for pair in zip(weights, biases, strict=True)], step
 
     def starts_from_zero(self, quantity: Quantity | Literal) -> bool:
-        """Whether it was 0 before the stream began, since conditions and bits were false."""
+        """Whether a quantity was 0 before the stream began, when all conditions were false."""
         if isinstance(quantity, str):
             return quantity in self._from_zero
         if not isinstance(quantity, Arithmetic | Feature):
@@ -228,7 +232,10 @@ class UnitBuilder:
         return unit, step
 
     def _weights(self, value: Linear, step: Fraction, owner: str) -> dict[str, int]:
-        """Whole weights in steps. A term that is far finer than the step is rounded to it first."""
+        """A value's coefficients as integer multiples of a step.
+
+        A term that is far finer than the step is rounded to it first, by a unit of its own.
+        """
         weights = Counter[str]()
         for name, coefficient in value.terms.items():
             weight = coefficient / step

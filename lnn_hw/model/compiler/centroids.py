@@ -1,4 +1,4 @@
-"""Samples the shapes of a Mamdani output, and finds a place in what its rules imply."""
+"""Samples the shapes of a Mamdani output, and defuzzifies what its rules imply."""
 
 import math
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from lnn_hw.rules.elements import Inference
 from lnn_hw.rules.fields import Field, values
 from lnn_hw.rules.shapes import FAINTEST, Shape
 
-# Of the output's range.
+# The error that sampling may cause in a centroid, as a share of the output's range.
 CENTROID_ERROR = 0.003
 CELLS = (*range(4, 129), *range(132, 257, 4), *range(288, 1025, 32))
 FINE_CELLS = 4096
@@ -30,14 +30,17 @@ def universe(output: Field, how: Inference) -> Span:
 
 
 def finest_cells(output: Field, how: Inference) -> tuple[Span, int]:
-    """Equal cells around the declared samples, or else enough to stand for the continuum."""
+    """The span and the number of the finest cells in which an output's shapes are read.
+
+    There is a cell around each declared sample, or else enough cells to stand for the continuum.
+    """
     low, high = universe(output, how)
     half = (high - low) / (how.samples - 1) / 2 if how.samples else 0
     return (low - half, high + half), how.samples or FINE_CELLS
 
 
 def cells_of(shapes: Iterable[Shape], output: Field, how: Inference) -> tuple[Span, int]:
-    """The equal cells in whose middles the integer model's shapes are read."""
+    """The span and the number of the cells in whose middles the integer model reads shapes."""
     span, cells = finest_cells(output, how)
     if how.samples:
         return span, cells
@@ -82,7 +85,7 @@ def preference(method: str, places: Array) -> Array | None:
 
 
 def defuzzified(xp: ModuleType, heights: Array, places: Array, method: str) -> Array:
-    """In floats, the place that a method finds in each row of heights. A centroid is smooth."""
+    """The place that a method finds in each row of heights, in floats. A centroid is smooth."""
     if method == "bisector":
         return places[(2 * heights.cumsum(-1) < heights.sum(-1)[..., None]).sum(-1)]
     if method != "centroid":
@@ -95,10 +98,10 @@ def defuzzified(xp: ModuleType, heights: Array, places: Array, method: str) -> A
 
 
 def implied(xp: ModuleType, strengths: Array, shapes: Array, how: Inference) -> Array:
-    """In floats, the aggregated shape for each row of strengths. `xp` is `numpy` or `torch`."""
+    """The aggregated shape for each row of strengths, in floats. `xp` is `numpy` or `torch`."""
     strengths = strengths[..., None]
-    each = xp.minimum(strengths, shapes) if how.implication == "min" else strengths * shapes
-    return aggregated(xp, each, how.aggregation or "max", -2)
+    rule_shapes = xp.minimum(strengths, shapes) if how.implication == "min" else strengths * shapes
+    return aggregated(xp, rule_shapes, how.aggregation or "max", -2)
 
 
 def aggregated(xp: ModuleType, truths: Array, aggregation: str, axis: int) -> Array:
@@ -111,7 +114,11 @@ def aggregated(xp: ModuleType, truths: Array, aggregation: str, axis: int) -> Ar
 
 @lru_cache(maxsize=16)
 def fewest_cells(shapes: frozenset[Shape], span: Span, how: Inference) -> int:
-    """Tries the shapes alone and in pairs, strongly and weakly implied, against a fine grid."""
+    """The fewest cells that keep a centroid within `CENTROID_ERROR` of a fine grid's.
+
+    The shapes are tried alone and in pairs, both strongly and weakly implied. If no number of cells
+    is enough, the greatest is returned.
+    """
     random = np.random.default_rng(0)
     ordered = sorted(shapes, key=lambda shape: (shape.values, shape.kind))
     tried = ordered[:: math.ceil(len(shapes) / MOST_SHAPES_TRIED)]

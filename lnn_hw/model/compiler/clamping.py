@@ -1,4 +1,4 @@
-"""Finds the thresholds that lie where readings never get, since they are clamped to their range."""
+"""Finds the thresholds that readings never reach, because they are clamped to their range."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,7 +32,7 @@ _FOLLOWERS = (*LEVELS, "lowpass", "bandstop", "decimate")
 
 
 def hidden_by_clamping(q: Quantities, theory: Theory, name: str) -> str | None:
-    """What is wrong with a signal that an interlock reads, if anything."""
+    """Says how clamping keeps an interlock's signal from changing, or None if it does not."""
     signal = theory.signals.get(name)
     if isinstance(signal, ShapeMembership):
         return _hidden_edge(q, theory, name, signal)
@@ -51,7 +51,7 @@ def hidden_by_clamping(q: Quantities, theory: Theory, name: str) -> str | None:
 
 
 def readings(theory: Theory, quantity: object) -> list[Field]:
-    """The numeric inputs of a quantity, but for those inside a condition."""
+    """The numeric inputs that a quantity reads, except those inside a condition."""
     names, pending = set(), [quantity]
     while pending:
         for part in parts(pending.pop()):
@@ -62,7 +62,7 @@ def readings(theory: Theory, quantity: object) -> list[Field]:
 
 
 def _branches(q: Quantities, theory: Theory, quantity: Quantity, owner: str) -> Iterator[Quantity]:
-    """What a comparison of a quantity compares too: `abs(x) > 5` is `x > 5 or -x > 5`."""
+    """The quantities that a comparison implicitly tests: `abs(x) > 5` is `x > 5 or -x > 5`."""
     pending, seen = [quantity], {quantity}
     while pending:
         inner: list[Quantity | Literal] = []
@@ -75,7 +75,10 @@ def _branches(q: Quantities, theory: Theory, quantity: Quantity, owner: str) -> 
                 inner.append(operand)
             case Arithmetic("abs", (x,)) | Feature("rms", x) if not isinstance(x, Literal):
                 least, most = q.span(q.linear(x, owner))
-                inner += [x] * (most > 0) + [Arithmetic("neg", (x,))] * (least < 0)
+                if most > 0:
+                    inner.append(x)
+                if least < 0:
+                    inner.append(Arithmetic("neg", (x,)))
         for branch in inner:
             if not isinstance(branch, Literal) and branch not in seen:
                 seen.add(branch)
@@ -94,7 +97,7 @@ def _hidden_threshold(
         k: w for k, w in value.terms.items() if isinstance(theory.quantities.get(k), Tunable)
     }
     lowest, highest = q.span(total(value, Linear(settings).times(-1)))
-    # With the tunables at their one extreme, and then at their other.
+    # The comparison is tested with the tunables at each end of their span.
     for least, most in ((lowest + end, highest + end) for end in q.span(Linear(settings))):
         at, strict = concept.threshold, concept.op in (">", "<=")
         true = (at <= least and (at < least or not strict)) == (concept.op[0] == ">")
@@ -103,7 +106,7 @@ def _hidden_threshold(
             continue
         fact = replace(concept, quantity=quantity, spread=Fraction(0), named=False)
         printer = Printer(replace(theory, signals={**theory.signals, name: fact}))
-        tuned = " at an end of a tunable's range" * bool(settings)
+        tuned = " at an end of a tunable's range" if settings else ""
         return (
             f"this interlock's '{printer.condition(Literal(name))}' is "
             f"{'always' if true else 'never'} true{tuned}, {_remedy(fields)}"
@@ -112,9 +115,10 @@ def _hidden_threshold(
 
 
 def _is_natural_end(theory: Theory, name: str, concept: Concept, least: Fraction) -> bool:
-    """One side of `==` or `in` may lie where a value ends by its nature, and not by clamping.
+    """Whether one side of `==` or `in` lies where a value ends by nature, not by clamping.
 
-    That is zero for a reading that is never negative, and either end for one such as a correlation.
+    Such an end is zero for a reading that is never negative, and either end for a value such as a
+    correlation.
     """
     from_zero = concept.op == ">=" and concept.threshold == least == 0
     if not from_zero and is_plain(theory.inside([concept.quantity])):
@@ -130,7 +134,10 @@ def _is_natural_end(theory: Theory, name: str, concept: Concept, least: Fraction
 
 
 def _hidden_edge(q: Quantities, theory: Theory, name: str, member: ShapeMembership) -> str | None:
-    """A shape may reach below a range that starts at zero, which is a natural end."""
+    """Says that a shape has an edge beyond the range of its quantity, or None if it has not.
+
+    A shape may reach below a range that starts at zero, which is a natural end.
+    """
     shape, fields = member.shape, readings(theory, member.quantity)
     least, most = map(float, q.span(q.linear(member.quantity, name)))
     marks = [float(x) for x, _ in shape.corners()] or list(shape.extent(0.25))

@@ -16,7 +16,7 @@ _FINITE = ("sum", "mean", "min", "max", "range", "median", "change", "haar", "fi
 
 
 def lag_inside(feature: Feature) -> Feature | None:
-    """`sum(x ago 50 over 20)` for `sum(x over 20) ago 50`, if a feature has such a form.
+    """Rewrites `sum(x over 20) ago 50` as `sum(x ago 50 over 20)`. Other forms give None.
 
     The two are equal. But all the parts of an event then share one delay line of narrow samples.
     """
@@ -28,7 +28,7 @@ def lag_inside(feature: Feature) -> Feature | None:
 
 
 def clocked_feature(q: UnitBuilder, feature: Feature, values: list[Linear], owner: str) -> Linear:
-    """A feature that `is_clocked`, of the `values` of its operands.
+    """Computes a feature that `is_clocked` from the `values` of its operands.
 
     All its arithmetic lies before one register that holds the result, so it is needed only at the
     events.
@@ -69,7 +69,7 @@ def _events(q: UnitBuilder, clock: Clock, owner: str) -> str:
 
 
 def _held(wave: Wave, early: Linear) -> Linear:
-    """A wave as it was at the latest tick of its clock, and `early` until the first."""
+    """The value that a wave had at the latest tick of its clock, or `early` until the first."""
     q, owner, x = wave.q, wave.owner, wave.signal()
     first = q.part(q.rounding(early.plus(-x.offset).times(1 / x.step)), owner)
     name = q.part(Sampled("", x.name, first, wave.clock), owner)

@@ -72,7 +72,7 @@ def _polyline(q: Quantities, name: str, source: Scaled, shape: Shape, bits: int)
 
 
 def _edge(a: Fraction, b: Fraction, rise: int) -> Edge:
-    """The shortest gain that ends within half a step of the line.
+    """The edge from `a` to `b`, with the shortest gain that ends within half a step of it.
 
     The membership is rounded up, so that a rule fires just where it would with real numbers.
     """

@@ -28,7 +28,11 @@ def membership_curve(q: Quantities, name: str, source: Scaled, shape: Shape, bit
 def truth_curve(
     name: str, source: str, truth: Callable[[NDArray], NDArray], low: int, high: int, bits: int
 ) -> Curve:
-    """A truth value to within a step and a half, and a share of itself that more bits lessen."""
+    """A curve that follows a truth function from the code `low` to the code `high`.
+
+    The error that it aims for is a step and a half, plus a share of the truth that shrinks with
+    more `bits`.
+    """
     true, share = (1 << bits) - 1, 2 ** -(8 + bits / 3)
     return fitted(
         name, source, lambda k: true * truth(k), (low, high), bits, lambda y: 1.5 + share * y
@@ -43,9 +47,10 @@ def fitted(
     bits: int,
     allowed: Callable[[NDArray], NDArray],
 ) -> tuple[Curve, float]:
-    """The curve of fewest knots that is within the error `allowed` at each height, or the nearest.
+    """The curve of fewest knots that is within the error `allowed` at each height.
 
-    With it comes its worst error, as a multiple of what is allowed.
+    If none is, the finest curve is returned. The second result is the curve's worst error, as a
+    multiple of what is allowed.
     """
     low, high = span
     probes = np.unique(np.linspace(low, high, PROBES).round())

@@ -19,9 +19,10 @@ LIMB_BITS = 32
 
 @dataclass(frozen=True)
 class Exact:
-    """A sum of signals that is never rounded, as a part of `owner`.
+    """A sum of signals of any width, on which arithmetic rounds nothing.
 
-    Before the stream began it had its first value, or 0 if it starts `from_zero`.
+    Its units are parts of `owner`. Before the stream began it had its first value, or 0 if it
+    starts `from_zero`.
     """
 
     q: UnitBuilder
@@ -31,7 +32,7 @@ class Exact:
 
     @property
     def reach(self) -> int:
-        """Its greatest magnitude, in steps of its grain."""
+        """The greatest magnitude of the value, in steps of its grain."""
         return math.ceil(max(map(abs, self.q.span(self.value))) / self.value.grain)
 
     @property
@@ -66,16 +67,17 @@ class Exact:
         return replace(self, value=total(*products), from_zero=self.from_zero or other.from_zero)
 
     def limbs(self, bits: int, top_bits: int = 0, padding: int = 0) -> dict[str, Fraction]:
-        """Signals of so many `bits` and their weights, which add up to this, the lowest first.
+        """Splits the value into signals of so many `bits`. Returns them with their weights.
 
-        The last has the sign, and may be as wide as `top_bits`. The first ends in `padding` zeros.
+        The lowest limb comes first, and ends in `padding` zeros. The last has the sign, and may be
+        as wide as `top_bits`.
         """
         grain = self.value.grain / (1 << padding)
-        weights, bias = self._whole(grain)
+        weights, bias = self._integer_terms(grain)
         lower = max(math.ceil((self.bits + padding - (top_bits or bits)) / max(bits, 1)), 0)
         if not lower:
-            plain = not bias and list(weights.values()) == [1]
-            return {min(weights) if plain else self._add(Sum("", weights, bias)): grain}
+            is_one_signal = not bias and list(weights.values()) == [1]
+            return {min(weights) if is_one_signal else self._add(Sum("", weights, bias)): grain}
         return {
             self._add(Limb("", weights, bias, bits, place, place == lower)): grain
             * (1 << place * bits)
@@ -83,10 +85,10 @@ class Exact:
         }
 
     def fitted(self, bits: int = WORD_BITS) -> Linear:
-        """The same value, without any low bits beyond so many."""
+        """The value rounded to at most so many bits."""
         if (excess := self.bits - bits) <= 0:
             return self.value
-        weights, bias = self._whole(self.value.grain)
+        weights, bias = self._integer_terms(self.value.grain)
         name = self._add(Sum("", weights, bias + (1 << (excess - 1)), excess))
         return Linear({name: self.value.grain * (1 << excess)})
 
@@ -99,7 +101,7 @@ class Exact:
         return Linear({simple.leading(1).mantissa: Fraction(1)})
 
     def leading(self, bits: int, signed: bool = True) -> Floating:
-        """One signal that is exact, or else keeps at least so many leading `bits`.
+        """The value with a mantissa that is exact, or keeps at least so many leading `bits`.
 
         Its exponent is a multiple of `LIMB_BITS`. If it is not `signed`, it is 0 below zero.
         """
@@ -115,7 +117,7 @@ class Exact:
         return Floating(self.q, self.owner, name, 1, step, exponent)
 
     def floating(self, bits: int, stride: int = 2, signed: bool = True) -> Floating:
-        """A number whose mantissa has from `bits` to `bits + stride - 1` bits.
+        """The value in floating point, with a mantissa of `bits` to `bits + stride - 1` bits.
 
         Its exponent is a multiple of `stride`, which is a power of two up to `LIMB_BITS`.
         """
@@ -136,13 +138,13 @@ class Exact:
     def _normalised(
         self, name: str, exponent: Linear, digit: str, bits: int, shift: int
     ) -> tuple[str, Linear]:
-        """A mantissa and its exponent, once `digit` is shifted in where it fits so many `bits`."""
+        """Shifts `digit` into a mantissa where that fits `bits`. Returns it and its exponent."""
         moves = self._add(HasRoom("", name, bits))
         moved = self._add(Normalised("", name, digit, bits, shift))
         return moved, total(exponent, Linear({moves: Fraction(-shift)}))
 
-    def _whole(self, grain: Fraction) -> tuple[dict[str, int], int]:
-        """Its weights and its constant, in steps that divide them all."""
+    def _integer_terms(self, grain: Fraction) -> tuple[dict[str, int], int]:
+        """The weights and the constant as integer multiples of a grain that divides them all."""
         weights = {name: int(weight / grain) for name, weight in self.value.terms.items()}
         return weights, int(self.value.constant / grain)
 

@@ -9,16 +9,18 @@ from lnn_hw.model.compiler.waves import Wave
 
 
 def excess(q: UnitBuilder, meaning: Root | Division, limit: Linear, owner: str) -> Linear | None:
-    """What has the sign of a root or a ratio less a limit."""
+    """An exact value with the sign of a root or a ratio minus a limit, if there is one."""
     if isinstance(meaning, Root):
-        found = _squared(q, meaning, limit, owner)
+        difference = _squared(q, meaning, limit, owner)
     else:
-        found = _cross_multiplied(q, meaning, limit, owner)
-    if found is None:
+        difference = _cross_multiplied(q, meaning, limit, owner)
+    if difference is None:
         return None
-    varying = Exact(q, Linear(found.value.terms), owner)
+    varying = Exact(q, Linear(difference.value.terms), owner)
     return (
-        found.value if len(found.value.terms) == 1 or varying.bits <= EXACT_BITS else found.sign()
+        difference.value
+        if len(difference.value.terms) == 1 or varying.bits <= EXACT_BITS
+        else difference.sign()
     )
 
 

@@ -1,4 +1,4 @@
-"""Rounds a filter's sections to the shortest whole coefficients that keep its response."""
+"""Rounds a filter's sections to the shortest integer coefficients that keep its response."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _TOO_NARROW = (
 
 
 def biquads(sections: Sequence[Sequence[float]]) -> list[tuple[Biquad, float]]:
-    """An unnamed unit for each of SciPy's sections, and what its code is worth in its source's."""
+    """An unnamed unit for each of SciPy's sections, with the ratio of its step to its source's."""
     poles = np.concatenate([np.roots(section[3:]) for section in sections])
     margins = 1 - np.abs(poles)
     if margins.min() < 1 / MAX_RINGING:
@@ -33,23 +33,25 @@ def biquads(sections: Sequence[Sequence[float]]) -> list[tuple[Biquad, float]]:
         feedback = [(round(s[4] * 2**shift), round(s[5] * 2**shift)) for s in sections]
         if any(a2 >= 2**shift or abs(a1) >= 2**shift + a2 for a1, a2 in feedback):
             continue
-        shapes = [_numerator(s, a, shift) for s, a in zip(sections, feedback, strict=True)]
-        pairs = zip(shapes, feedback, strict=True)
-        parts = [polyval(z, b) / polyval(z, (2**shift, *a)) for b, a in pairs]
-        got = np.prod(parts, 0)
-        # A constant passes exactly or not at all. Otherwise the gain costs nothing to correct.
-        fitted = float(np.vdot(got, wanted).real / np.vdot(got, got).real)
-        gain = 1.0 if all(map(sum, shapes)) else fitted
-        if abs(gain * got - wanted).max() <= RESPONSE_ERROR:
+        numerators = [_numerator(s, a, shift) for s, a in zip(sections, feedback, strict=True)]
+        pairs = zip(numerators, feedback, strict=True)
+        responses = [polyval(z, b) / polyval(z, (2**shift, *a)) for b, a in pairs]
+        response = np.prod(responses, 0)
+        # A filter that passes DC keeps a gain of exactly 1. Any other's is corrected at no cost.
+        fitted = float(np.vdot(response, wanted).real / np.vdot(response, response).real)
+        gain = 1.0 if all(map(sum, numerators)) else fitted
+        if abs(gain * response - wanted).max() <= RESPONSE_ERROR:
             if not all(math.isfinite(noise_gain(a, shift)) for a in feedback):
                 break
-            units = [_unit(*each, shift) for each in zip(shapes, feedback, parts, strict=True)]
+            units = [
+                _unit(*stage, shift) for stage in zip(numerators, feedback, responses, strict=True)
+            ]
             return [(units[0][0], units[0][1] * gain), *units[1:]]
     raise LnnError(_TOO_NARROW)
 
 
 def _numerator(section: Sequence[float], a: tuple[int, int], shift: int) -> tuple[float, ...]:
-    """In quarters, with a gain of exactly 0 or 1 for a constant."""
+    """A section's numerator, rounded to quarters so that its gain at DC is exactly 0 or 1."""
     b = np.array(section[:3]) / section[0]
     if abs(b.sum()) < 1e-12:
         return tuple(b.round() * 2**shift)

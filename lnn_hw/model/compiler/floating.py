@@ -18,7 +18,7 @@ from lnn_hw.rules.spelling import shortest
 
 @dataclass(frozen=True)
 class Floating:
-    """The number `mantissa * step * 2**exponent`, as a part of `owner`.
+    """The floating-point number `mantissa * step * 2**exponent`, whose units are `owner`'s.
 
     `mantissa` names a signal, whose magnitude is 0 or at least `least`. `exponent` is whole.
     """
@@ -42,7 +42,7 @@ class Floating:
         return replace(self, mantissa=name, least=least, step=step, exponent=exponent)
 
     def with_bits(self, bits: int) -> "Floating":
-        """With a mantissa whose least magnitude has so many bits."""
+        """The same number, shifted so that its mantissa's least magnitude has so many bits."""
         return self._moved(bits - self.least.bit_length())
 
     def divided(self, other: "Floating", bits: int) -> "Floating":
@@ -65,7 +65,10 @@ class Floating:
         return replace(x, mantissa=name, least=math.isqrt(x.least), step=step, exponent=exponent)
 
     def fixed(self, finest: Fraction, most: Fraction | None = None) -> Scaled:
-        """One signal with a step of at most `finest`, or exact. It saturates at `most`."""
+        """The number in fixed point, exact or with a step of at most `finest`.
+
+        It saturates at `most`.
+        """
         stride = math.gcd(*(int(weight) for weight in self.exponent.terms.values())) or 1
         lowest, highest = map(int, self.q.span(self.exponent))
         # Beyond these exponents, every mantissa saturates or vanishes.
@@ -107,7 +110,7 @@ class Floating:
 
 
 def decimal(value: float) -> Fraction:
-    """Seven digits of a scale that has no exact form."""
+    """Rounds a scale that has no exact form to seven decimal digits."""
     return shortest(value, abs(value) * 1e-7)
 
 

@@ -44,14 +44,14 @@ HEADROOM = {"or": 8, "bounded sum": 8, "sum": 1, "max": 1}
 
 
 class _Strength(NamedTuple):
-    """How strongly a rule, or a group of rules, fires."""
+    """The truth and the weight with which a rule, or a group of rules, fires."""
 
     truth: Literal
     weight: Fraction
 
 
 def effective(theory: Theory, output: Field) -> list[Estimate]:
-    """The rules for an output, but for those of no weight, or whose shape is out of range."""
+    """The rules for an output, except those with no weight or whose shape is out of range."""
     how = theory.inference.get(output.name, Inference())
     cells, least = finest_cells(output, how), 1e-12 if how.samples else 1e-3
     rules = (rule for rule in theory.estimates if rule.output == output.name and rule.weight)
@@ -72,38 +72,41 @@ def infer(
 
     Appends the units up to `estimate(output)`. `order` sorts conditions by their meaning.
     """
-    module = _Module(q, output, theory.inference.get(output.name, Inference()))
+    compiler = _InferenceCompiler(q, output, theory.inference.get(output.name, Inference()))
     rules = effective(theory, output)
     fired = [(_Strength(r.condition or Literal(silence(output)), r.weight), r.value) for r in rules]
     fired.sort(key=lambda pair: (order(pair[0].truth), pair[0].weight))
-    source = fallback = module.code(theory.default(output))
+    source = fallback = compiler.code(theory.default(output))
     flag, overrides = None, []
     if not rules:
         _refuse_lines(theory, output)
     else:
-        source = module.conclude(theory, fired)
+        source = compiler.conclude(theory, fired)
         conditions = {rule.condition for rule in rules}
         if not any(c is None or ~c in conditions for c in conditions):
-            q.append(Between(gap(output), module.firing, None, 0))
+            q.append(Between(gap(output), compiler.firing, None, 0))
             place = MAX_FIELDS + output.position
             flag = Field(gap(output), gap(output), "bit", BIT_LABELS, position=place)
             overrides.append(Override("is", fallback, (gap(output), False)))
     q.append(Number(estimate(output), source, output.top, tuple(overrides)))
-    bounds = (_override(module, theory, b) for b in theory.bounds if b.output == output.name)
+    bounds = (_override(compiler, theory, b) for b in theory.bounds if b.output == output.name)
     return Number(output.name, estimate(output), output.top, tuple(bounds)), flag
 
 
-def _override(module: "_Module", theory: Theory, bound: Bound) -> Override:
-    """An interlock. One that has to wait for its result keeps the value that it tripped with."""
-    q, guard = module.q, bound.condition
-    code = module.code(bound.value, {"is": 0, "<=": -1, ">=": 1}[bound.op])
+def _override(compiler: "_InferenceCompiler", theory: Theory, bound: Bound) -> Override:
+    """The override by which an interlock sets or bounds a number.
+
+    An interlock that has to wait for its result keeps the value that it tripped with.
+    """
+    q, guard = compiler.q, bound.condition
+    code = compiler.code(bound.value, {"is": 0, "<=": -1, ">=": 1}[bound.op])
     if guard and theory.format == FORMAT and theory.holds_value(bound):
         period = None if theory.block == RECORDING else theory.block
-        held = Demanded("", bound.op, code, theory.tripping(guard), module.output.top, period)
-        code = q.part(held, module.owner)
-    elif guard and guard in q.waiting and q.linear(bound.value, module.owner).terms:
-        held = Demanded("", bound.op, code, guard, module.output.top, q.waiting[guard])
-        code = q.part(held, module.owner)
+        demand = Demanded("", bound.op, code, theory.tripping(guard), compiler.output.top, period)
+        code = q.part(demand, compiler.owner)
+    elif guard and guard in q.waiting and q.linear(bound.value, compiler.owner).terms:
+        demand = Demanded("", bound.op, code, guard, compiler.output.top, q.waiting[guard])
+        code = q.part(demand, compiler.owner)
     return Override(bound.op, code, q.deciding(guard) if guard else None)
 
 
@@ -117,8 +120,12 @@ def _refuse_lines(theory: Theory, output: Field) -> None:
         )
 
 
-class _Module:
-    """Its methods return the names of output codes. `firing` is then zero where no rule fires."""
+class _InferenceCompiler:
+    """A compiler of the units that infer one numeric output from its rules.
+
+    Its public methods return the name of a signal that holds an output code. After `conclude`, the
+    signal `firing` is zero where no rule fires.
+    """
 
     def __init__(self, q: Quantities, output: Field, how: Inference) -> None:
         self.q, self.output, self.how, self.owner = q, output, how, estimate(output)
@@ -156,7 +163,7 @@ class _Module:
             value: total(*(q.linear(s.truth, self.owner).times(s.weight) for s in group))
             for value, group in groups.items()
         }
-        self.firing = self._whole(
+        self.firing = self._integer_signal(
             total(*(self._codes(s.truth) for g in groups.values() for s in g))
         )
         terms = (
@@ -172,7 +179,7 @@ class _Module:
             groups = {shape: [self._joined(group, "max")] for shape, group in groups.items()}
         fired = [(shape, strength) for shape, group in groups.items() for strength in group]
         bits = self._bits([strength for _, strength in fired])
-        names = tuple(self._weighed(strength, bits) for _, strength in fired)
+        names = tuple(self._weighted(strength, bits) for _, strength in fired)
         (low, high), cells = cells_of(groups, self.output, how)
         boost = self.boost if how.implication == "min" else None
         peaked = how.method not in ("centroid", "bisector")
@@ -183,8 +190,10 @@ class _Module:
             ),
             strict=True,
         )
-        seen = (name for name, shape in zip(names, shapes, strict=True) if any(shape))
-        self.firing = self._whole(total(*(self._codes(Literal(name)) for name in seen)))
+        in_range = (name for name, shape in zip(names, shapes, strict=True) if any(shape))
+        self.firing = self._integer_signal(
+            total(*(self._codes(Literal(name)) for name in in_range))
+        )
         key = preference(how.method, middles((low, high), cells))
         op: Any = how.method if key is None else "maximum"
         order = () if key is None else tuple(key.argsort(kind="stable").tolist())
@@ -211,19 +220,24 @@ class _Module:
         return points
 
     def _average(self, groups: dict[Any, list[_Strength]]) -> str:
-        """Rules with the same value share a multiplier. A constant total needs no divider."""
+        """The weighted average of the rules' values.
+
+        Rules with the same value share a multiplier. A constant total weight needs no divider.
+        """
         q, output = self.q, self.output
-        worth = {
+        code_weights = {
             s: s.weight / q.tracer.truths[s.truth.name].true for g in groups.values() for s in g
         }
-        bits = min(max(LEAST_WEIGHT_BITS, self._bits([*worth]) - 2), MOST_WEIGHT_BITS)
-        unit = _common_unit(set(worth.values()), bits)
+        bits = min(max(LEAST_WEIGHT_BITS, self._bits([*code_weights]) - 2), MOST_WEIGHT_BITS)
+        unit = _common_unit(set(code_weights.values()), bits)
         masses = {
-            value: total(*(self._codes(s.truth).times(round(worth[s] / unit)) for s in group))
+            value: total(
+                *(self._codes(s.truth).times(round(code_weights[s] / unit)) for s in group)
+            )
             for value, group in groups.items()
         }
-        below = total(*masses.values())
-        self.firing = self._whole(below)
+        denominator = total(*masses.values())
+        self.firing = self._integer_signal(denominator)
         if len(groups) == 1:
             return self.code(*groups)
         terms = []
@@ -231,13 +245,13 @@ class _Module:
             if isinstance(value, Fraction):
                 terms.append(mass.times(round((value - output.low) / output.step)))
             else:
-                factors = self._whole(mass), self.code(value)
+                factors = self._integer_signal(mass), self.code(value)
                 product = q.append(Combine(q.fresh(self.owner), "*", factors))
                 terms.append(Linear({product: Fraction(1)}))
-        if not below.terms:
-            return self._whole(total(*terms).times(1 / below.constant))
-        above = self._whole(total(*terms))
-        return q.append(Quotient(q.fresh(self.owner), above, self.firing, output.top))
+        if not denominator.terms:
+            return self._integer_signal(total(*terms).times(1 / denominator.constant))
+        numerator = self._integer_signal(total(*terms))
+        return q.append(Quotient(q.fresh(self.owner), numerator, self.firing, output.top))
 
     def _joined(self, group: list[_Strength], aggregation: str) -> _Strength:
         """One strength for the rules that share a conclusion."""
@@ -245,7 +259,7 @@ class _Module:
             return group[0]
         literals: list[tuple[str, bool]] = [strength.truth for strength in group]
         if any(strength.weight != 1 for strength in group):
-            literals = [(self._weighed(strength, self._bits(group)), False) for strength in group]
+            literals = [(self._weighted(strength, self._bits(group)), False) for strength in group]
         name = self.q.fresh(self.owner)
         if aggregation == "max":
             self.q.append(Zadeh(name, "max", tuple(literals)))
@@ -255,14 +269,21 @@ class _Module:
             self.q.append(AtLeast(name, tuple(literals), 1))
         return _Strength(Literal(name), Fraction(1))
 
-    def _weighed(self, strength: _Strength, bits: int) -> str:
+    def _weighted(self, strength: _Strength, bits: int) -> str:
         """A strength as one truth value, rounded up so that it fires wherever its rule does."""
         q, codes = self.q, self._codes(strength.truth)
         ratio = strength.weight * ((1 << bits) - 1) / q.tracer.truths[strength.truth.name].true
         shift = 0 if ratio.denominator == 1 else bits + 1
         gain = max(1, round(ratio * (1 << shift)))
         return q.append(
-            Ramp(q.fresh(self.owner), self._whole(codes), gain, (1 << shift) - 1, shift, bits)
+            Ramp(
+                q.fresh(self.owner),
+                self._integer_signal(codes),
+                gain,
+                (1 << shift) - 1,
+                shift,
+                bits,
+            )
         )
 
     def _bits(self, strengths: list[_Strength]) -> int:
@@ -272,7 +293,7 @@ class _Module:
     def _codes(self, literal: Literal) -> Linear:
         return self.q.linear(literal, self.owner).times(self.q.tracer.truths[literal.name].true)
 
-    def _whole(self, value: Linear) -> str:
+    def _integer_signal(self, value: Linear) -> str:
         return self.q.rounded(value, self.q.fresh(self.owner))
 
     def _coded(self, value: Linear, side: int = 0) -> str:

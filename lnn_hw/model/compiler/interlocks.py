@@ -31,7 +31,7 @@ MOST_RIVALS = 32
 
 
 def check(theory: Theory) -> None:
-    """Call it once on the rules that a user brings."""
+    """Refuses the first interlock that is at fault. Call it once on a user's own rules."""
     if not theory.interlocks:
         return
     q, outputs = compiled_signals(theory), {field.name: field for field in theory.outputs}
@@ -100,11 +100,14 @@ def _never(prover: Prover, theory: Theory, condition: Literal) -> str | None:
 def _overruled(
     prover: Prover, theory: Theory, lock: Interlock, earlier: list[Interlock]
 ) -> str | None:
-    """Of two interlocks that conflict the first wins, so a wide one can silence a narrow one."""
+    """Says that earlier interlocks overrule this one wherever it fires, or None if they do not.
+
+    Of two interlocks that conflict the first wins, so a wide one can silence a narrow one.
+    """
     rivals = [rival for rival in earlier if _overrules(rival, lock)][-MOST_RIVALS:]
-    own, *theirs = (x.condition and theory.tripping(x.condition) for x in (lock, *rivals))
-    alone = [*filter(None, [own]), *(~test for test in theirs if test)]
-    if not rivals or (all(theirs) and not prover.impossible(alone)):
+    trip, *rival_trips = (x.condition and theory.tripping(x.condition) for x in (lock, *rivals))
+    fires_alone = [*filter(None, [trip]), *(~test for test in rival_trips if test)]
+    if not rivals or (all(rival_trips) and not prover.impossible(fires_alone)):
         return None
     movable = not isinstance(lock, Restriction) or isinstance(rivals[0], Restriction)
     return (
@@ -115,8 +118,10 @@ def _overruled(
 
 def _overrules(first: Interlock, second: Interlock) -> bool:
     if not isinstance(first, Bound) and not isinstance(second, Bound):
-        mine, theirs = ({x.label} if isinstance(x, Rule) else {*x.labels} for x in (first, second))
-        return not mine & theirs
+        first_labels, second_labels = (
+            {x.label} if isinstance(x, Rule) else {*x.labels} for x in (first, second)
+        )
+        return not first_labels & second_labels
     assert isinstance(first, Bound) and isinstance(second, Bound)
     a, b = first.value, second.value
     if isinstance(a, Fraction) and isinstance(b, Fraction):

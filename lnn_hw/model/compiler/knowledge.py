@@ -52,7 +52,7 @@ from lnn_hw.rules.theory import FORMAT, Theory
 
 @dataclass(frozen=True)
 class CompiledRules:
-    """The knowledge side in integers.
+    """A theory's rules as integer units.
 
     `units` holds every quantity, signal and verdict under the theory's own name for it. `choices`
     and `numbers` hold each output as the rules alone decide it: a hybrid replaces their scores or
@@ -96,7 +96,7 @@ class CompiledRules:
 
 
 def compiled_signals(theory: Theory) -> Quantities:
-    """The units of a theory's quantities and signals, without those of its outputs."""
+    """The builder that holds a theory's quantities and signals, but not yet its outputs."""
     return _Compiler(theory).quantities
 
 
@@ -125,8 +125,8 @@ def compile_knowledge(theory: Theory) -> CompiledRules:
     if theory.loses_events:
         flags.append(LOST_FIELD)
     deciding = {guard: q.deciding(guard) for guard in q.waiting}
-    parts = (*q.units,), (*choices,), q.named, (*numbers,), (*flags,), (*checks,)
-    return CompiledRules(q.tracer, *parts, deciding)
+    contents = (*q.units,), (*choices,), q.named, (*numbers,), (*flags,), (*checks,)
+    return CompiledRules(q.tracer, *contents, deciding)
 
 
 def compile_rules(theory: Theory, written: str = "", learned: str = "") -> Model:
@@ -144,12 +144,16 @@ def _rescalable(name: str) -> Iterator[None]:
 
 
 class _Compiler:
+    """A compiler of each quantity and signal of a theory, in order, and then of its triggers."""
+
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
         self.fields = {port.name: port for port in (*theory.inputs, *theory.outputs)}
         self.quantities = (Quantities if theory.format == FORMAT else Format2Quantities)(theory)
         # The conditions of the interlocks that are held until the end of a block.
-        self.held = {guard.name for guard in theory.guards() if theory.tripping(guard) != guard}
+        self.held_guards = {
+            guard.name for guard in theory.guards() if theory.tripping(guard) != guard
+        }
         # Rounded products are not associative. So that neither the order of rules nor their names
         # matter, operands are multiplied in the order of digests of their meaning.
         self.keys = {name: (name, False) for name in self.fields}
@@ -169,11 +173,16 @@ class _Compiler:
             case Concept():
                 unit = concept_unit(q, name, _short_counted(signal))
                 softness = (signal.spread, signal.bits) if signal.spread else ()
-                meaning = self._spelled(signal.quantity), signal.op, signal.threshold, softness
+                meaning = (
+                    self._canonical_text(signal.quantity),
+                    signal.op,
+                    signal.threshold,
+                    softness,
+                )
             case ShapeMembership():
                 unit = member_unit(q, name, signal)
                 shape = signal.shape.kind, signal.shape.values
-                meaning = self._spelled(signal.quantity), shape, signal.bits
+                meaning = self._canonical_text(signal.quantity), shape, signal.bits
             case Is():
                 code = self.fields[signal.input].labels.index(signal.label)
                 unit, meaning = Between(name, signal.input, code, code), (signal.input, code)
@@ -203,28 +212,33 @@ class _Compiler:
         digest, negated = self.keys[literal.name]
         return digest, negated != literal.negated
 
-    def _spelled(self, quantity: Quantity | Literal) -> str:
-        """The same text however a sum is written, and whatever its truth signals are called."""
+    def _canonical_text(self, quantity: Quantity | Literal) -> str:
+        """A text for a quantity that ignores how a sum is written and what truths are called."""
         if isinstance(quantity, Literal):
             return str(self.key(quantity))
         terms = []
         for atom, coefficient in terms_of(quantity).items():
             if isinstance(atom, Arithmetic):
-                atom = f"{atom.op}({', '.join(map(self._spelled, atom.operands))})"
+                atom = f"{atom.op}({', '.join(map(self._canonical_text, atom.operands))})"
             elif isinstance(atom, Feature):
                 is_counted = atom.events
-                inside = ", ".join([*map(self._spelled, atom.operands), *map(str, atom.settings)])
+                inside = ", ".join(
+                    [*map(self._canonical_text, atom.operands), *map(str, atom.settings)]
+                )
                 atom = f"{atom.op}({inside} over {atom.length})"
                 atom += " events" if is_counted else ""
             terms.append(f"{coefficient} * {atom}")
         return " + ".join(sorted(terms))
 
     def _crisp(self, literal: Literal, owner: str) -> Literal:
-        """Whether a literal is over one half."""
+        """The crisp literal that tells whether a literal is over one half."""
         return Literal(self.quantities.crisp(literal, owner))
 
     def _was(self, name: str, was: Was) -> Unit:
-        """Before the first result, a bit was 0 and an output with labels had none."""
+        """The unit of `output was label`.
+
+        Before the first result, a bit was 0 and an output with labels had none.
+        """
         output = self.fields[was.output]
         top, initial = (1, 0) if output.kind == "bit" else (output.top + 1, output.top + 1)
         code = output.labels.index(was.label)
@@ -243,22 +257,22 @@ class _Compiler:
         op: Any = {"any": "max", "all": "min", "ago": "ago"}[lately.op]
         if length == RECORDING:
             return Running(name, op, source, 1)
-        if name in self.held and self.theory.format == FORMAT:
+        if name in self.held_guards and self.theory.format == FORMAT:
             return Tripped(name, source, length)
         return Recent(name, op, source, length, from_zero=from_zero)
 
     def _rises(self, name: str, literal: Literal, from_zero: bool) -> LNeuron:
-        """True where a literal is over one half, and was not on the sample before."""
+        """The unit that is true where a literal is over one half, and was not a sample before."""
         now = self._crisp(literal, name)
         before = Lasting("", now.name, 2) if from_zero else Recent("", "ago", now.name, 1)
         return _neuron(name, "and", [now, ~Literal(self.quantities.part(before, name))])
 
     def _gate(self, name: str, gate: Gate | Extremum, literals: list[Literal]) -> Unit:
-        plain = tuple((a.name, a.negated) for a in literals)
+        operands = tuple((a.name, a.negated) for a in literals)
         if isinstance(gate, Extremum):
-            return Zadeh(name, gate.op, plain)
+            return Zadeh(name, gate.op, operands)
         if gate.op == "at least":
-            return AtLeast(name, plain, gate.count)
+            return AtLeast(name, operands, gate.count)
         if gate.op == "xor":
             (a, b), q = literals, self.quantities
             pairs = [a, ~b], [~a, b]
@@ -267,16 +281,19 @@ class _Compiler:
 
 
 def _in_order(theory: Theory) -> list[str]:
-    """A theory's definitions. A value over its events does not name them, so they come first."""
+    """The names of a theory's definitions, in the order of compiling.
+
+    A value over events needs the signals of `decide when` without naming them, so those come first.
+    """
     order = theory.order()
     if not theory.due or not any(map(reads_events, theory.parts())):
         return order
-    finding = theory.sources([theory.due])
-    return sorted(order, key=lambda name: name not in finding)
+    trigger_sources = theory.sources([theory.due])
+    return sorted(order, key=lambda name: name not in trigger_sources)
 
 
 def _short_counted(concept: Concept) -> Concept:
-    """A time that is only compared with a constant need not be counted beyond it."""
+    """Stops the counter of a `since` just beyond the constant that it is compared with."""
     match concept.quantity:
         case Feature("since", _, None) as since:
             most = min(max(math.floor(concept.threshold + concept.spread) + 1, 1), MAX_DURATION)

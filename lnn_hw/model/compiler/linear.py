@@ -9,7 +9,10 @@ from lnn_hw.rules.limits import MAX_CONSTANT_BITS
 
 @dataclass(frozen=True)
 class Linear:
-    """Constants cost no hardware while they stay in here."""
+    """A weighted sum of named signals, plus a constant.
+
+    Its weights and its constant cost no hardware until the sum becomes a unit.
+    """
 
     terms: dict[str, Fraction] = field(default_factory=dict)
     constant: Fraction = Fraction(0)

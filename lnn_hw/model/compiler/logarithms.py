@@ -35,7 +35,10 @@ ROUGHEST = OCTAVE // 64
 
 
 class Logarithms:
-    """The levels of some rules, each a condition and a weight, as precise as truths of `bits`."""
+    """The units that compute the levels of one output's rules.
+
+    Each rule is a condition and a weight. The levels are as precise as truth values of `bits` bits.
+    """
 
     def __init__(
         self,
@@ -52,7 +55,7 @@ class Logarithms:
         literals = [Literal(name, negated) for name in self.signals for negated in (False, True)]
         for literal in reversed(literals):
             if literal in wanted:
-                wanted.update(self._parts(literal)[1])
+                wanted.update(self._operands(literal)[1])
         self.levels: dict[Literal, str] = {}
         for literal in (
             *sorted(wanted.difference(literals)),
@@ -72,11 +75,14 @@ class Logarithms:
         self.strongest = self._extreme("min", self.rules)
 
     def firing(self) -> str:
-        """A bit that is 1 where some rule fires."""
+        """The name of a bit that is 1 where some rule fires."""
         return self.q.append(Between(self._name(), self.strongest, None, LAST))
 
     def boost(self, headroom: int) -> str:
-        """How often the strongest rule can be doubled, and stay `headroom` octaves below true."""
+        """A signal that says how often to double the rules' strengths.
+
+        The strongest rule then stays `headroom` octaves below true.
+        """
         octaves = self._sum({self.strongest: 1}, -headroom * OCTAVE, OCTAVE_BITS)
         return self._extreme("max", [octaves, self._sum({})])
 
@@ -87,8 +93,8 @@ class Logarithms:
         curves = (truth_curve(self._name(), x, _truth, 0, last, self.bits) for x in levels)
         return [Literal(self.q.append(curve)) for curve in curves]
 
-    def _parts(self, literal: Literal) -> tuple[str, list[Literal]]:
-        """How a literal joins others, once De Morgan's law has moved any `not` inside."""
+    def _operands(self, literal: Literal) -> tuple[str, list[Literal]]:
+        """A literal's operator and operands, once De Morgan's law has moved any `not` inside."""
         signal = self.signals.get(literal.name)
         if not isinstance(signal, Gate | Extremum) or not signal.literals:
             return "", []
@@ -99,12 +105,12 @@ class Logarithms:
             op = "or" if is_sum else ""
         elif literal.negated:
             op = {"and": "or", "or": "and", "min": "max", "max": "min"}.get(op, "")
-        parts = [~part if literal.negated else part for part in signal.literals]
-        return (op, parts) if op in ("and", "or", "min", "max") else ("", [])
+        operands = [~part if literal.negated else part for part in signal.literals]
+        return (op, operands) if op in ("and", "or", "min", "max") else ("", [])
 
     def _level(self, literal: Literal) -> str:
-        op, parts = self._parts(literal)
-        levels, signal = [self.levels[part] for part in parts], self.signals.get(literal.name)
+        op, operands = self._operands(literal)
+        levels, signal = [self.levels[part] for part in operands], self.signals.get(literal.name)
         if len(levels) == 1:
             return levels[0]
         if op == "and":
@@ -119,7 +125,7 @@ class Logarithms:
         return self._of_truth(literal)
 
     def _of_shape(self, member: ShapeMembership, negated: bool) -> str | None:
-        """Straight from the reading, unless the logarithm bends too sharply for a table."""
+        """A membership's level from a table of its reading, or None if it bends too sharply."""
         source = self.q.scaled(member.quantity, self.owner)
 
         def level(codes: NDArray) -> NDArray:
@@ -130,8 +136,11 @@ class Logarithms:
 
     def _of_truth(self, literal: Literal) -> str:
         bits = self.q.tracer.truths[literal.name].bits
-        kept = min(bits, self.bits // 2 + 1)
-        leading, dropped = np.arange(1 << (kept - 1), 1 << kept), bits - kept
+        leading_bits = min(bits, self.bits // 2 + 1)
+        leading, dropped = (
+            np.arange(1 << (leading_bits - 1), 1 << leading_bits),
+            bits - leading_bits,
+        )
         middles = (leading << dropped) + ((1 << dropped) - 1) / 2
         table = FALSE, *_level(middles / ((1 << bits) - 1)).round().astype(int).tolist()
         return self.q.append(Logarithm(self._name(), literal, OCTAVE, table))

@@ -18,13 +18,13 @@ POINTS_SLACK = 256
 
 
 def choice(q: Quantities, theory: Theory, output: Field) -> Choice:
-    """Appends the scores of an output that has points."""
-    own = [(rule, rule.condition) for rule in theory.rules if rule.output == output.name]
+    """The unit that chooses an output's label. If the output has points, appends its scores."""
+    rules = [(rule, rule.condition) for rule in theory.rules if rule.output == output.name]
     codes = {label: code for code, label in enumerate(output.labels)}
     interlocks = tuple(
-        Interlock(*q.deciding(test), codes[r.label]) for r, test in own if test and r.always
+        Interlock(*q.deciding(test), codes[r.label]) for r, test in rules if test and r.always
     )
-    firsts = tuple(Interlock(*test, codes[r.label]) for r, test in own if test and r.first)
+    firsts = tuple(Interlock(*test, codes[r.label]) for r, test in rules if test and r.first)
     allowed = tuple(
         Allowed(*q.deciding(lock.condition), tuple(codes[label] for label in lock.labels))
         for lock in theory.restrictions
@@ -51,8 +51,10 @@ def number(q: Quantities, theory: Theory, output: Field, believed: Number) -> Nu
         codes = total(Linear({source: Fraction(1)}), total(*points[""]).times(1 / output.step))
         source = q.rounded(codes, score(output), slack=POINTS_SLACK)
     firsts = (r.condition for r in theory.estimates if r.output == output.name and r.first)
-    kept = (Override("is", believed.source, test) for test in dict.fromkeys(firsts) if test)
-    return replace(believed, source=source, overrides=(*believed.overrides, *kept))
+    first_overrides = (
+        Override("is", believed.source, test) for test in dict.fromkeys(firsts) if test
+    )
+    return replace(believed, source=source, overrides=(*believed.overrides, *first_overrides))
 
 
 def formula(q: Quantities, line: Formula) -> Field:
@@ -65,10 +67,10 @@ def formula(q: Quantities, line: Formula) -> Field:
 
 
 def _points(q: Quantities, theory: Theory, output: Field) -> dict[str, list[Linear]]:
-    found: dict[str, list[Linear]] = {}
+    points: dict[str, list[Linear]] = {}
     for line in theory.points:
         if line.output == output.name:
             truth = q.linear(line.condition or Fraction(1), output.name)
             for label, amount in line.amounts:
-                found.setdefault(label, []).append(truth.times(amount))
-    return found
+                points.setdefault(label, []).append(truth.times(amount))
+    return points

@@ -14,7 +14,10 @@ EFFORT = 2_000_000
 
 
 class Prover:
-    """Knows what is linear in a graph. An earlier sample, or a product of readings, is free."""
+    """A Z3 model of the linear parts of a graph.
+
+    An earlier sample, or a product of readings, may take any value in its range.
+    """
 
     def __init__(self, g: Tracer) -> None:
         import z3  # Slow to load, and most rule files have no interlock.
@@ -23,13 +26,17 @@ class Prover:
         self._claims: dict[tuple[Literal, bool], Any] = {}
 
     def impossible(self, conditions: Iterable[Literal], exactly: bool = False) -> bool:
-        """False also where the solver gives up. An `and` is only bounded, unless `exactly`."""
+        """Whether some conditions are proven never to hold together.
+
+        It is False where the solver gives up. A fuzzy `and` is only bounded, unless it is to be
+        modelled `exactly`.
+        """
         solver = self._z3.SimpleSolver()
         solver.set(rlimit=EFFORT)
         return solver.check(*(self._claim(c, exactly) for c in conditions)) == self._z3.unsat
 
     def _claim(self, condition: Literal, exactly: bool) -> Any:
-        """That a condition is over one half, with the meaning of all that it reads."""
+        """The formula that a condition is over one half, with constraints on all it reads."""
         if (condition, exactly) not in self._claims:
             g, z3 = self._g, self._z3
             goal = holds(g, g.literal(*condition))
@@ -48,7 +55,10 @@ class Prover:
 
 
 def _product(z3: Any, bits: int, args: tuple[int, ...], y: Any) -> Any:
-    """That `y` is the `and` of two truth values. It is linear, given the bits of the first."""
+    """The formula that `y` is the `and` of two truth values.
+
+    It is linear, since the first operand is split into its bits.
+    """
     a, b = map(z3.Int, args)
     digits = [z3.Bool(f"bit {k} of {args[0]}") for k in range(bits)]
 

@@ -71,8 +71,8 @@ class Quantities(UnitBuilder):
                 truth = Linear({name: Fraction(1, self.tracer.truths[name].true)})
                 return truth.times(-1).plus(1) if negated else truth
             case str():
-                known = self.named[quantity]
-                return known.linear if self.reach(known.name) else Linear({}, known.offset)
+                named = self.named[quantity]
+                return named.linear if self.reach(named.name) else Linear({}, named.offset)
             case Feature():
                 if quantity not in self._features:
                     self._features[quantity] = self._feature(quantity, owner)
@@ -91,7 +91,11 @@ class Quantities(UnitBuilder):
         return Linear({}, quantity)
 
     def unrounded(self, value: Linear, owner: str) -> Linear | None:
-        """What has the sign of a value that holds one root or ratio, and is otherwise exact."""
+        """An exact value with the sign of one that holds a single rounded root or ratio.
+
+        It is None if the value holds no such term or any other rounded one, or if it cannot be
+        compared exactly.
+        """
         if not self.inexact:
             return None
         value = self.expanded(value)
@@ -105,11 +109,11 @@ class Quantities(UnitBuilder):
         return difference and difference.times(weight / meaning.step)
 
     def excess(self, meaning: Any, limit: Linear, owner: str) -> Linear | None:
-        """What has the sign of a root or a ratio less a limit, if that can be had exactly."""
+        """An exact value with the sign of a root or a ratio minus a limit, if there is one."""
         return facts.excess(self, meaning, limit, owner)
 
     def product(self, a: Linear, b: Linear, owner: str) -> Linear:
-        """It is exact, unless it is too wide for a signal. It then loses its lowest bits."""
+        """The product of two values. It loses its lowest bits only if no signal can hold it."""
         if not a.terms or not b.terms:
             return a.times(b.constant) if a.terms else b.times(a.constant)
         x, y = (self._factor(self.signal(value, owner), owner) for value in (a, b))
@@ -160,7 +164,7 @@ class Quantities(UnitBuilder):
     def _called(
         self, feature: Feature, values: list[Linear], owner: str, period: int, length: int | None
     ) -> Linear:
-        """A feature of the `values` of its operands."""
+        """Computes a feature from the `values` of its operands."""
         waves = [
             Wave(
                 self, value, owner, period, self.starts_from_zero(x), has_period=self._has_period(x)
@@ -176,7 +180,7 @@ class Quantities(UnitBuilder):
         return quantity in self._of_periods
 
     def _period(self, quantity: Quantity | Literal) -> int:
-        """A quantity changes on the last of every so many samples, or never if this is 0."""
+        """The samples from one change of a quantity to the next, or 0 if it never changes."""
         if isinstance(quantity, str):
             return self._periods[quantity]
         if not isinstance(quantity, Arithmetic | Feature):
@@ -203,7 +207,10 @@ class Quantities(UnitBuilder):
         return Linear({name: step}, base)
 
     def _factor(self, x: Scaled, owner: str) -> Scaled:
-        """A factor that can be zero takes in its offset, so that no large terms have to cancel."""
+        """Adds a factor's offset to its signal, if the factor can be zero.
+
+        The product then has no large terms that would have to cancel.
+        """
         bias = round(x.offset / x.step)
         if not bias or abs(bias) > self.reach(x.name):
             return x

@@ -87,8 +87,8 @@ def add_triggers(q: Quantities, rises: Callable[[Literal], LNeuron]) -> None:
     theory, trips = q.theory, list[str]()
     events = [q.each_event()] if theory.due else []
     if theory.due and theory.block is None:
-        found = {g: q.part(replace(rises(g), name=""), DUE) for g in theory.tripping_guards()}
-        trips = _paced(q, found) if found and theory.loses_events else [*found.values()]
+        onsets = {g: q.part(replace(rises(g), name=""), DUE) for g in theory.tripping_guards()}
+        trips = _paced(q, onsets) if onsets and theory.loses_events else [*onsets.values()]
     if theory.due:
         q.append(_any(q, DUE, [*events, *trips]))
     if theory.due and theory.loses_events:
@@ -102,7 +102,10 @@ def add_triggers(q: Quantities, rises: Callable[[Literal], LNeuron]) -> None:
 
 
 def _paced(q: Quantities, trips: dict[Literal, str]) -> list[str]:
-    """Under an event rate, trips keep to that rate too. They wait, and take no event's place."""
+    """Makes trips keep to the event rate too, and returns the bit that serves them.
+
+    A trip that comes too soon waits, and takes no event's place.
+    """
     assert q.rate and q.theory.events.rate
     tripped = q.part(_any(q, "", [*trips.values()]), DUE)
     served = q.part(Paced("", tripped, spacing(q.rate, q.theory.events.rate)), DUE)
@@ -111,7 +114,7 @@ def _paced(q: Quantities, trips: dict[Literal, str]) -> list[str]:
 
 
 def _any(q: Quantities, name: str, bits: list[str]) -> Unit:
-    """The `or` of some bits. As a maximum, it shows that each of them implies it."""
+    """The unit of the `or` of some bits. As a maximum, it shows that each of them implies it."""
     if q.theory.format == FORMAT:
         return Zadeh(name, "max", tuple((bit, False) for bit in bits))
     return LNeuron(name, tuple((bit, Fraction(0)) for bit in bits), Fraction(0))

@@ -32,7 +32,7 @@ EMA_EXTRA_BITS, EMA_LEAST_BITS = 3, 10
 FILTER_BITS = 12, 32
 # A filter's state has guard bits, and may be this many bits wider still than its input.
 FILTER_HEADROOM = 3
-# An offset that is no whole number of steps is kept to this many bits below a step.
+# An offset that is not a whole number of steps is kept to this many bits below a step.
 OFFSET_BITS = 8
 # A square is normalised in strides of 16 bits, to 17 or more. That leaves its root within 0.2%.
 SQUARE_BITS, SQUARE_STRIDE, LEAST_SQUARE_BITS = 17, 16, 24
@@ -48,7 +48,9 @@ MEAN_EXTRA_BITS, MEAN_LEAST_BITS = 4, 16
 
 @dataclass(frozen=True)
 class Wave:
-    """A part of `owner`, which changes only on the last of every `period` samples.
+    """A quantity that is being compiled, with the steps that features are made of.
+
+    Its units are parts of `owner`. It changes only on the last of every `period` samples.
 
     Lengths count those changes. Before the stream began it had its first value, or 0 if it starts
     `from_zero`. If it names a truth value of `events`, lengths count those instead, and a window
@@ -101,7 +103,7 @@ class Wave:
         return self._coded(name, x.step / middles, x.offset)
 
     def peak(self, n: int) -> Self:
-        """It lies on this signal's own grid, so the two are equal wherever it is pushed up."""
+        """A peak follower on this signal's grid, so the two are equal wherever it is pushed up."""
         x = self._fitted(WORD_BITS - n.bit_length())
         sign, zero = 1 if x.step > 0 else -1, round(-x.offset / x.step)
         height = self._add(Sum("", {x.name: sign}, -sign * zero))
@@ -109,7 +111,7 @@ class Wave:
         return self._coded(name, abs(x.step), x.offset + zero * x.step)
 
     def exact(self) -> Exact:
-        """Its value as a whole number of steps, for arithmetic that rounds nothing more."""
+        """The value as a whole number of steps, for arithmetic that rounds nothing more."""
         if not self.value.terms:
             return Exact(self.q, self.value, self.owner)
         x = self.signal()
@@ -118,7 +120,7 @@ class Wave:
         return self._exact(replace(x, offset=offset).linear)
 
     def centred(self) -> Exact:
-        """Its value less a constant, which moves the middle of its range to zero."""
+        """The exact value minus a constant that moves the middle of its range to zero."""
         x = self.signal()
         middle = 0 if self.from_zero else (sum(self.q.range(x.name)) + 1) // 2
         return self._exact(Linear({x.name: x.step}, -middle * x.step))
@@ -142,25 +144,25 @@ class Wave:
 
     def mean_of(self, term: Exact, n: int) -> Self:
         """The mean of a term over a window of this signal's samples."""
-        whole = self.total(term, n)
+        window_sum = self.total(term, n)
         if n != RECORDING:
-            return self._like(whole.fitted()) * Fraction(1, n)
+            return self._like(window_sum.fitted()) * Fraction(1, n)
         count, grain = self.count(n), term.value.grain
         shift = max(MEAN_EXTRA_BITS, MEAN_LEAST_BITS - term.bits)
         if term.bits + shift + count.exact().bits < PRODUCT_BITS:
-            ((name, _),) = whole.limbs(WORD_BITS).items()
+            ((name, _),) = window_sum.limbs(WORD_BITS).items()
             ratio = Ratio("", name, count.signal().name, shift, max(term.bits, 1) + shift)
             mean = self._coded(self._add(ratio), grain / (1 << shift))
         else:
-            a, b = (x.floating(SQUARE_BITS) for x in (whole, count.exact()))
+            a, b = (x.floating(SQUARE_BITS) for x in (window_sum, count.exact()))
             finest = grain * Fraction(2) ** max(-MEAN_EXTRA_BITS, term.bits + 8 - WORD_BITS)
             mean = self.fixed(a.divided(b, SQUARE_BITS), finest, term.reach * grain)
         signal = mean.signal()
-        self.q.means[signal.name] = Division(whole.value, count.value, signal.step)
+        self.q.means[signal.name] = Division(window_sum.value, count.value, signal.step)
         return mean
 
     def fixed(self, x: Floating, finest: Fraction, most: Fraction | None = None) -> Self:
-        """A floating-point number, with a step of at most `finest`. It saturates at `most`."""
+        """A floating-point number as a wave that saturates at `most`, in steps up to `finest`."""
         signal = x.fixed(finest, most)
         self.q.inexact.add(signal.name)
         return self._like(signal.linear)
@@ -190,7 +192,7 @@ class Wave:
         return self._coded(samples, 1 / (self.q.rate or Fraction(1)))
 
     def negative(self) -> Self:
-        """1 below zero, else 0."""
+        """A wave that is 1 where this one is below zero, and 0 elsewhere."""
         x = self.signal()
         reach = Fraction(self.q.reach(x.name) + 1)
         zero = min(max(self.q.on_grid(x, Fraction(0)), -reach), reach)
@@ -198,11 +200,14 @@ class Wave:
         return self._coded(self._add(Between("", x.name, *ends)))
 
     def rounded(self, step: Fraction) -> Self:
-        """A whole number of steps, within 5/8 of one."""
+        """The value rounded to a whole number of steps, within 5/8 of a step."""
         return self._coded(self._add(self.q.rounding(self.value.times(1 / step))), step)
 
     def divided(self, other: "Wave") -> Self:
-        """A ratio to `RATIO_BITS`, however small its operands. By zero it saturates, or is 0."""
+        """The ratio to `RATIO_BITS` significant bits, however small its operands are.
+
+        A division by zero saturates, but 0 / 0 is 0.
+        """
         a, b = self.exact(), other.exact()
         low, high = (end / b.value.grain for end in self.q.span(b.value))
         above, below = max(a.reach, 1), max(b.reach, 1)
@@ -263,8 +268,8 @@ class Wave:
                 break
             if mean := self.q.means.get(name):
                 # The logarithm of a mean needs no division.
-                whole, count = (Exact(self.q, x, self.owner) for x in mean[:2])
-                ratio = self._log_of(whole) - self._log_of(count)
+                window_sum, count = (Exact(self.q, x, self.owner) for x in mean[:2])
+                ratio = self._log_of(window_sum) - self._log_of(count)
                 return self._like(ratio.value.plus(decimal(math.log(weight / mean.step))))
             if isinstance(root := self.q.meanings.get(name), Root):
                 # The logarithm of a root needs no root, and no division.
@@ -274,7 +279,7 @@ class Wave:
         return self._log_of(self.exact())
 
     def filtered(self, sections: Sequence[Sequence[float]], finer: int = 0) -> Self:
-        """Through the second-order sections of a filter that SciPy designed.
+        """The signal after the second-order sections of a filter that SciPy designed.
 
         The result has about the step of this signal, and so many `finer` bits.
         """
@@ -285,12 +290,13 @@ class Wave:
         finer, coarser = max(bits - width, 0), max(width - bits, 0)
         name = self._add(Sum("", {x.name: 1 << finer}, 1 << coarser >> 1, coarser))
         gain = 1.0
-        for unit, worth in stages:
+        for unit, step_ratio in stages:
             stage = replace(unit, source=name, period=self.period, from_zero=self.from_zero)
-            name, gain = self._add(stage), gain * worth
+            name, gain = self._add(stage), gain * step_ratio
         self.q.inexact.add(name)
         step = x.step * Fraction(2) ** (coarser - finer) * decimal(gain)
-        return self._coded(name, step, x.offset * all(unit.through for unit, _ in stages))
+        passes_dc = all(unit.through for unit, _ in stages)
+        return self._coded(name, step, x.offset if passes_dc else 0)
 
     def decimated(self, factor: int) -> Self:
         """The mean of each block of samples, from the end of that block."""
@@ -318,13 +324,13 @@ class Wave:
         return self._slowed(name, source, n if op in ("sum", "ema") else 1)
 
     def _slowed(self, window: str, source: str, times: int) -> str:
-        """A window of a slower signal, held between its values. It sums so many `times` of them."""
+        """Holds a window of a slower signal between its values. It sums `times` of them."""
         if self.period == 1:
             return window
         return self._add(Sampled("", window, self._early(source, times), self.period))
 
     def _early(self, source: str, times: int) -> str:
-        """What a slower signal is until its first value."""
+        """The signal that stands in for a slower one until its first value."""
         return self._add(Sum("", {} if self.from_zero else {source: times}))
 
     def _picked(self, op: str, n: int) -> Self:
@@ -336,7 +342,7 @@ class Wave:
         return self._coded(name, x.step, x.offset)
 
     def signal(self) -> Scaled:
-        """Its value as one signal."""
+        """The value as one scaled signal."""
         if self.from_zero and self.value.constant:
             # A window puts the code 0 before the stream, so that code has to mean 0.
             (unit,), step = self.q.together([self.value], self.owner)
@@ -344,7 +350,7 @@ class Wave:
         return self.q.signal(self.value, self.owner)
 
     def _fitted(self, bits: int) -> Scaled:
-        """Its signal, without any low bits beyond so many."""
+        """The value as one signal, rounded to at most so many bits."""
         x = self.signal()
         codes = self._exact(Linear({x.name: x.step})).fitted(bits)
         return self._like(codes.plus(x.offset)).signal()

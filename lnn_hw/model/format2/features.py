@@ -70,7 +70,7 @@ def _square(x: FixedWave) -> FixedWave:
 
 
 def _centred(x: FixedWave, n: int, power: int) -> FixedWave:
-    """As many bits of a signal as leave room for the sum of its powers."""
+    """A signal centred on zero, and cut so that the sum of its powers fits `MOMENT_BITS`."""
     room = MOMENT_BITS - (x.most_samples(n) - 1).bit_length()
     return x.middled(min(SQUARED_BITS, room // power))
 

@@ -15,7 +15,10 @@ from lnn_hw.rules.features import FEATURES
 
 
 class Format2Quantities(Quantities):
-    """Quantities whose factors are cut short, and whose conditions start at their first value."""
+    """The compiler of quantities of formats 1 and 2.
+
+    It cuts factors short, and its conditions start at their first value.
+    """
 
     def excess(self, meaning: object, limit: Linear, owner: str) -> Linear | None:
         if isinstance(meaning, NarrowedRoot):
@@ -27,7 +30,7 @@ class Format2Quantities(Quantities):
         return False
 
     def product(self, a: Linear, b: Linear, owner: str, bits: int = EXACT_BITS) -> Linear:
-        """Where it would need more than so many bits, each factor is cut to half of them."""
+        """The product of two values, whose factors are cut so that it fits so many `bits`."""
         if not a.terms or not b.terms:
             return a.times(b.constant) if a.terms else b.times(a.constant)
         x, y = self.signal(a, owner), self.signal(b, owner)
@@ -51,15 +54,18 @@ class Format2Quantities(Quantities):
 
     @cached_property
     def _exact_products(self) -> set[Arithmetic]:
-        """Those that a fact or an interlock reads. A window over one needs the room for its sum."""
+        """The products that a fact or an interlock reads, except those under a window.
+
+        A window needs the spare bits for its sum.
+        """
         theory = self.theory
         wanted = theory.inside(theory.exact())
         windows = theory.inside(part for part in theory.parts() if isinstance(part, Feature))
-        found, summed = (
+        products, summed = (
             {p for p in parts if isinstance(p, Arithmetic) and p.op == "*"}
             for parts in (wanted, windows)
         )
-        return found - summed
+        return products - summed
 
     def _called(
         self, feature: Feature, values: list[Linear], owner: str, period: int, length: int | None
@@ -73,7 +79,7 @@ class Format2Quantities(Quantities):
         return {name: round(weight / step) for name, weight in value.terms.items()}
 
     def _cut(self, x: Scaled, bits: int, owner: str) -> Scaled:
-        """A factor takes in its offset where that is a small whole number of steps."""
+        """A factor of at most so many bits, with any small offset of whole steps added in."""
         codes = x.offset / x.step
         bias = int(codes) if codes.denominator == 1 and abs(codes) <= self.reach(x.name) else 0
         shift = max(0, (self.reach(x.name) + abs(bias)).bit_length() - bits)

@@ -28,7 +28,10 @@ WIDEST_BITS, OPERAND_BITS = 60, 37
 
 @dataclass(frozen=True)
 class NarrowedRoot:
-    """A signal that counts the root of `square` in `step`s. It was taken of `narrowed`."""
+    """A rounded signal's meaning: the root of `square`, counted in `step`s.
+
+    The root was taken of the signal `narrowed`.
+    """
 
     square: Linear
     narrowed: Scaled
@@ -72,7 +75,9 @@ class FixedWave(Wave):
         return self._coded(self._add(Ratio("", x.name, count.name, shift, bits)), step)
 
     def narrowed(self, bits: int, least: int = 0, base: int = 2) -> "FixedWave":
-        """One signal with no offset, of a sign and `least` to `bits` bits. It is exact if it fits.
+        """The value as a signal of a sign and `least` to `bits` bits, exact if it fits.
+
+        That signal has no offset.
 
         Its step is changed only by powers of `base`, which cost nothing.
         """
@@ -88,7 +93,7 @@ class FixedWave(Wave):
         return self.rounded(step)
 
     def middled(self, bits: int) -> "FixedWave":
-        """Narrowed, after a constant has moved the middle of its range to zero."""
+        """The value narrowed, after a constant has moved the middle of its range to zero."""
         x = self.signal()
         middle = (sum(self.q.range(x.name)) + 1) // 2
         moved = self._coded(x.name, x.step, -middle * x.step)
@@ -102,7 +107,10 @@ class FixedWave(Wave):
         return self._like(replace(x, name=self._add(Clamped("", x.name, *ends))).linear)
 
     def divided(self, other: Any, most: int = 0, bits: int = 0) -> "FixedWave":
-        """A ratio that saturates at `most` or above, in so many `bits`. Both may be left to it."""
+        """A ratio of so many `bits` that saturates at `most` or above.
+
+        If `most` is 0, both are chosen from the ranges of the operands.
+        """
         # A divider starts with the denominator moved up by all the bits of the result.
         a = self.narrowed(WIDEST_BITS if most else OPERAND_BITS).signal()
         b = other.narrowed(WIDEST_BITS - 1 - (bits or 2 * RATIO_BITS)).signal()
@@ -143,14 +151,18 @@ class FixedWave(Wave):
         return self._inexact(Log2("", x.name), step, offset)
 
     def filtered(self, sections: Sequence[Sequence[float]], finer: int = 0) -> "FixedWave":
-        """Through the second-order sections of a filter that SciPy designed."""
+        """The signal after the second-order sections of a filter that SciPy designed."""
         x = self.signal()
         width = self.q.tracer.range(self.q.tracer.names[x.name]).width
         finer, coarser = max(FILTER_BITS[0] - width, 0), max(width - FILTER_BITS[1], 0)
         name = self._add(Sum("", {x.name: 1 << finer}, 1 << coarser >> 1, coarser))
         gain, stages = 1.0, biquads(sections)
-        for unit, worth in stages:
-            name, gain = self._add(replace(unit, source=name, period=self.period)), gain * worth
+        for unit, step_ratio in stages:
+            name, gain = (
+                self._add(replace(unit, source=name, period=self.period)),
+                gain * step_ratio,
+            )
         self.q.inexact.add(name)
         step = x.step * Fraction(2) ** (coarser - finer) * decimal(gain)
-        return self._coded(name, step, x.offset * all(unit.through for unit, _ in stages))
+        passes_dc = all(unit.through for unit, _ in stages)
+        return self._coded(name, step, x.offset if passes_dc else 0)

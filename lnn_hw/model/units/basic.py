@@ -28,7 +28,10 @@ Share = Annotated[Fraction, Check(ge=0, le=1)]
 
 
 class Unit(Protocol):
-    """A frozen dataclass in any module of this package, whose `kind` names it in `model.json`."""
+    """One named step of a model, which writes its forward pass onto a graph.
+
+    It is a frozen dataclass in any module of this package, whose `kind` names it in `model.json`.
+    """
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
@@ -43,7 +46,10 @@ class Unit(Protocol):
 
 @dataclass(frozen=True)
 class Sum:
-    """`(weights . signals + bias) >> shift`: arithmetic, a score, or a reading with fewer bits."""
+    """The weighted sum `(weights . signals + bias) >> shift`.
+
+    It serves for arithmetic, for a score, and for a reading with fewer bits.
+    """
 
     name: str
     weights: dict[str, Weight]
@@ -114,12 +120,16 @@ class Recent:
         return Truth(y, g.truths[self.source].bits) if self.source in g.truths else y
 
     def _sum_from_zero(self, g: Tracer, x: int, when: int | None) -> int:
-        """A window repeats its first value before the stream, so that value is kept out of it."""
+        """The sum of a window that held zeros before the stream.
+
+        The graph's windows repeat their first value before the stream, so that value is kept out of
+        the window and added apart.
+        """
         started, zero = g.has_run(1, self.period), g.const(0)
         bounds = g.range(x) | g.range(zero)
-        kept = g.register(bounds)
-        first = g.add(ops.Select(), started, kept, x)
-        g.update(kept, first, when)
+        stored = g.register(bounds)
+        first = g.add(ops.Select(), started, stored, x)
+        g.update(stored, first, when)
         later = windows.window_sum(g, g.add(ops.Select(), started, x, zero), self.length, when)
         inside = g.add(ops.Select(), g.has_run(self.length, self.period), zero, first)
         return g.add(ops.Dot((1, 1)), later, inside, within=g.range(later))
@@ -164,8 +174,9 @@ class Ramp:
 
 @dataclass(frozen=True)
 class LNeuron:
-    """Each literal is a truth signal and its `n`: 0 passes it, 1 negates it, 1/2 ignores it.
+    """The paper's L-neuron: the `and` or the `or` of some conditioned truth values.
 
+    Each literal is a truth signal and its `n`: 0 passes it, 1 negates it, and 1/2 ignores it.
     `alpha` is 1 for `and` and 0 for `or`. Other values of either cost more hardware.
     """
 
@@ -203,7 +214,10 @@ def _mix(g: Tracer, terms: list[tuple[Truth, Fraction]], constant: Fraction = Fr
 
 @dataclass(frozen=True)
 class AtLeast:
-    """`sum(literals) - (count - 1)`, clamped. Each literal is a name and whether it is negated."""
+    """The truth that at least `count` literals hold: `sum(literals) - (count - 1)`, clamped.
+
+    Each literal is a name and whether it is negated.
+    """
 
     name: str
     literals: tuple[tuple[str, bool], ...]
@@ -220,6 +234,8 @@ class AtLeast:
 
 @dataclass(frozen=True)
 class Interlock:
+    """A rule that forces a `Choice` to `code` where `source`, or its negation, holds."""
+
     source: str
     negated: bool
     code: Integer
@@ -227,7 +243,7 @@ class Interlock:
 
 @dataclass(frozen=True)
 class Allowed:
-    """Where a truth value holds, only some `codes` may be chosen."""
+    """A rule that limits a `Choice` to some `codes` where `source`, or its negation, holds."""
 
     source: str
     negated: bool

@@ -16,7 +16,10 @@ PRODUCT_BITS = 24
 
 @dataclass(frozen=True)
 class _Implied:
-    """Each rule has a strength, and a shape sampled in equal cells. Both have `bits` bits."""
+    """The fields of a unit that reads the shape which some Mamdani rules imply.
+
+    Each rule has a strength, and a shape sampled in equal cells. Both have `bits` bits.
+    """
 
     name: str
     strengths: Names
@@ -117,13 +120,13 @@ def _centre(g: Tracer, cells: list[int], top: int) -> int:
 
 def _bisector(g: Tracer, cells: list[int]) -> int:
     """The first cell by whose end half of the area is reached."""
-    *areas, whole = accumulate(cells, lambda a, b: g.dot([(a, 1), (b, 1)]))
-    half = g.add(ops.Shift(1), g.dot([(whole, 1)], 1))
+    *areas, total_area = accumulate(cells, lambda a, b: g.dot([(a, 1), (b, 1)]))
+    half = g.add(ops.Shift(1), g.dot([(total_area, 1)], 1))
     return g.dot((g.add(ops.Compare(1), g.dot([(half, 1), (x, -1)])), 1) for x in areas)
 
 
 def _maximum(g: Tracer, cells: list[int], order: tuple[int, ...]) -> int:
-    """Each cell's rank rides below its height, where it settles ties."""
+    """The number of the highest cell. Each cell's rank fills the low bits, to settle ties."""
     bits, ranked = len(order).bit_length(), order[::-1]
     best = g.extreme([g.dot([(cells[k], 1 << bits)], rank) for rank, k in enumerate(ranked)], True)
     height, ranks = g.add(ops.Shift(bits), best), ops.Range(0, len(order) - 1)
@@ -134,9 +137,9 @@ def _maximum(g: Tracer, cells: list[int], order: tuple[int, ...]) -> int:
 
 def _first_run(g: Tracer, bits: list[int]) -> list[int]:
     """Clears the bits that follow the first run of ones."""
-    ended, kept = g.const(0), bits[:1]
+    ended, run = g.const(0), bits[:1]
     for before, here in pairwise(bits):
         falls = g.add(ops.Compare(1), g.dot([(before, 1), (here, -1)]))
         ended = g.extreme([ended, falls], largest=True)
-        kept.append(g.add(ops.Select(), ended, g.const(0), here))
-    return kept
+        run.append(g.add(ops.Select(), ended, g.const(0), here))
+    return run

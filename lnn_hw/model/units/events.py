@@ -22,7 +22,7 @@ LOST_FIELD = Field(LOST, LOST, "number", high=Fraction(MOST_LOST), grid="step", 
 
 @dataclass(frozen=True)
 class Onset:
-    """True where a literal is over one half, and was not on the sample before."""
+    """A bit that is 1 where a literal is over one half, and was not on the sample before."""
 
     name: str
     source: str
@@ -37,7 +37,7 @@ class Onset:
 
 @dataclass(frozen=True)
 class Repeated:
-    """True on each sample on which `source` holds, but for the first."""
+    """A bit that is 1 on each sample on which `source` holds, except the first."""
 
     name: str
     source: str
@@ -51,7 +51,10 @@ class Repeated:
 
 @dataclass(frozen=True)
 class Interval:
-    """The samples between the last two on which `source` held. It starts and stops at `most`."""
+    """The number of samples between the last two on which `source` held.
+
+    It starts at `most`, and saturates there.
+    """
 
     name: str
     source: str
@@ -67,7 +70,7 @@ class Interval:
 
 @dataclass(frozen=True)
 class Admitted:
-    """The events of `source` that are taken, by a token bucket.
+    """A token bucket, whose bit is 1 on the events of `source` that are taken.
 
     Each event that is taken adds `spacing` samples of work to a backlog, and each sample takes one
     away. An event is lost if it would have to wait for more than `queue` events' work.
@@ -91,7 +94,7 @@ class Admitted:
 
 @dataclass(frozen=True)
 class Paced:
-    """Where the trips of `source` have their results: at once, but at least `spacing` apart.
+    """A bit that is 1 where a trip of `source` has its result: at once, but `spacing` apart.
 
     A trip that comes sooner waits. Where a stream is known to end first, its result is due there.
     """
@@ -113,7 +116,7 @@ class Paced:
 
 @dataclass(frozen=True)
 class Waiting:
-    """Whether `source` held on an earlier sample, and has not been `served` since."""
+    """A bit that is 1 if `source` held on an earlier sample, and has not been `served` since."""
 
     name: str
     source: str
@@ -129,7 +132,7 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Lost:
-    """How many events were `offered` but not `taken` since the last result that was sent.
+    """A count of the events that were `offered` but not `taken` since the last result sent.
 
     One counter runs from `trigger` to trigger. Where results may be withheld, a second `carries`
     its count past them, so that nothing which runs on every sample waits for the classifier.
@@ -159,7 +162,7 @@ class Lost:
 
 @dataclass(frozen=True)
 class Restart:
-    """Ends a clip: after a sample on which a literal holds, `Tracer.afresh` starts anew."""
+    """The end of a clip. After a sample on which a literal holds, `Tracer.afresh` restarts."""
 
     name: str
     source: str

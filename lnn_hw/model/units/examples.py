@@ -28,7 +28,7 @@ def flag(output: Field) -> str:
 
 @dataclass(frozen=True)
 class Nearest:
-    """`distance << number_bits | number` of the closest of one label's examples.
+    """The closest of one label's examples, as `distance << number_bits | number`.
 
     They are numbered from `first`, and `rows` tells which training row each one is, from 1.
     """
@@ -55,6 +55,8 @@ class Nearest:
 
 @dataclass(frozen=True)
 class LowBits:
+    """The lowest `bits` of a signal."""
+
     name: str
     source: str
     bits: Annotated[int, Check(ge=1, le=32)]
@@ -68,7 +70,7 @@ class LowBits:
 
 @dataclass(frozen=True)
 class Margin:
-    """By how much the highest score, or else the one that is `chosen`, leads the others."""
+    """The lead of the highest score, or else of the one that is `chosen`, over the others."""
 
     name: str
     scores: Annotated[tuple[str, ...], Check(min_length=2)]
@@ -87,9 +89,11 @@ class Margin:
         return g.add(*lead, within=Range(0, 1 << 62))
 
     def _of_chosen(self, g: Tracer, scores: list[int]) -> int:
-        worst, own, others = g.const(min(g.range(score).lo for score in scores)), [], []
+        worst, chosen_scores, others = g.const(min(g.range(score).lo for score in scores)), [], []
         for code, score in enumerate(scores):
             test = Between("", self.chosen, code, code).forward(g).node
-            own.append(g.add(ops.Select(), test, score, worst))
+            chosen_scores.append(g.add(ops.Select(), test, score, worst))
             others.append(g.add(ops.Select(), test, worst, score))
-        return g.dot([(g.extreme(own, largest=True), 1), (g.extreme(others, largest=True), -1)])
+        return g.dot(
+            [(g.extreme(chosen_scores, largest=True), 1), (g.extreme(others, largest=True), -1)]
+        )

@@ -16,7 +16,10 @@ Top = Annotated[int, Check(ge=1, lt=1 << (MAX_FIELD_BITS + 8))]
 
 @dataclass(frozen=True)
 class Edge:
-    """`(gain * x + bias) >> shift`, clamped to `0 .. abs(rise)`, with the sign of `rise`."""
+    """One slope of a `Polyline`.
+
+    It is `(gain * x + bias) >> shift`, clamped to `0 .. abs(rise)`, with the sign of `rise`.
+    """
 
     gain: Integer
     bias: Weight
@@ -66,9 +69,10 @@ class Curve:
 
 @dataclass(frozen=True)
 class Logarithm:
-    """How far a literal is from true: `octave` for each doubling that brings it over one half.
+    """The negative logarithm of a literal, which tells how far it is from true.
 
-    To that `table` adds an entry for the leading bits of the result. Its first entry is for false.
+    It counts `octave` for each doubling that brings the literal over one half. To that `table` adds
+    an entry for the leading bits of the doubled value. Its first entry is for false.
     """
 
     name: str
@@ -109,7 +113,7 @@ class Zadeh:
 
 @dataclass(frozen=True)
 class Quotient:
-    """`numerator / denominator`, rounded to the nearest and clamped to `0 .. top`."""
+    """The quotient of two signals, rounded to the nearest and clamped to `0 .. top`."""
 
     name: str
     numerator: str
@@ -132,7 +136,7 @@ def quotient(g: Tracer, numerator: int, denominator: int, top: int) -> int:
 
 @dataclass(frozen=True)
 class Override:
-    """Where the truth value `when` holds, or always, sets or bounds a number by `value`."""
+    """A rule that sets or bounds a `Number` by `value`: where `when` holds, or else always."""
 
     op: Literal["is", "<=", ">="]
     value: str
@@ -141,7 +145,10 @@ class Override:
 
 @dataclass(frozen=True)
 class Number:
-    """A code from 0 to `top`: `source`, unless overridden. The first override has the last word."""
+    """A numeric output's code from 0 to `top`, which is `source` unless it is overridden.
+
+    Of overrides that conflict, the first wins.
+    """
 
     name: str
     source: str

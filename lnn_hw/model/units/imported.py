@@ -14,7 +14,7 @@ from lnn_hw.rules.limits import MAX_WINDOW
 
 @dataclass(frozen=True)
 class Tick:
-    """True where the number of a stream's sample, modulo `period`, is `phase`."""
+    """A bit that is 1 where the number of a stream's sample, modulo `period`, is `phase`."""
 
     name: str
     period: Annotated[int, Check(ge=2, le=4 * MAX_WINDOW)]
@@ -60,7 +60,7 @@ class Tree:
 
 @dataclass(frozen=True)
 class Lookup:
-    """`entries[source]`. Beyond its ends the table holds its first and last entries."""
+    """The table entry `entries[source]`. Beyond its ends the table holds its first and last."""
 
     name: str
     source: str

@@ -88,8 +88,8 @@ class Pooling:
             goes_on = g.add(ops.Compare(self.skipped + 1), before)
             count = g.add(ops.Clamp(1, self.most), g.dot([(after, 1)], -self.skipped))
         floor = g.dot([(g.add(ops.Shift(FLOOR_BITS), count), 1)], 1)
-        parts = {"tick": tick, "goes on": goes_on, "floor": floor, "count": count}
-        for part, node in parts.items():
+        nodes = {"tick": tick, "goes on": goes_on, "floor": floor, "count": count}
+        for part, node in nodes.items():
             g.define(f"{self.name}[{part}]", node)
         g.define(f"{self.name}[logarithm]", _logarithm(g, self.name, "count"))
         return count
@@ -140,15 +140,15 @@ class KernelFeature:
     def _total(self, g: Tracer, response: int) -> int:
         bounds = ops.Range(0, (1 << self.bits) - 1)
         total = g.register(bounds)
-        kept = g.both(self._part(g, "goes on"), total)
+        so_far = g.both(self._part(g, "goes on"), total)
         if self.statistic == "peak":
-            value = g.extreme([kept, response], largest=True)
+            value = g.extreme([so_far, response], largest=True)
         elif self.statistic == "level":
-            value = g.dot([(kept, 1), (g.magnitude(response), 1)])
+            value = g.dot([(so_far, 1), (g.magnitude(response), 1)])
         else:
             # A count stops with the pooling, so it needs no clamp if it has the bits for that.
             room = bounds if bounds.hi >= g.range(self._part(g, "count")).hi else None
-            value = g.add(ops.Dot((1, 1)), kept, g.add(ops.Compare(0), response), within=room)
+            value = g.add(ops.Dot((1, 1)), so_far, g.add(ops.Compare(0), response), within=room)
         return g.update(total, value, self._part(g, "tick"))
 
     def _part(self, g: Tracer, part: str) -> int:
@@ -156,7 +156,10 @@ class KernelFeature:
 
 
 def _logarithm(g: Tracer, owner: str, part: str) -> int:
-    """Under an origin of its own, the logarithm is one loop of the engine for all its owners."""
+    """The logarithm of one part of a unit.
+
+    It gets an origin of its own, so that it is one loop of the engine for all its owners.
+    """
     g.origin = f"the logarithm in {owner}"
     logarithm = Log2("", f"{owner}[{part}]").forward(g)
     g.origin = owner

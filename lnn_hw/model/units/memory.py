@@ -19,7 +19,10 @@ Duration = Annotated[int, Check(ge=1, le=MAX_DURATION)]
 
 @dataclass(frozen=True)
 class Lasting:
-    """Whether a truth value has been over one half on the last `length` samples, or `decisions`."""
+    """A bit that is 1 if a truth value was over one half on the last `length` samples.
+
+    With `decisions`, the length counts the samples on which a result is computed.
+    """
 
     name: str
     source: str
@@ -40,7 +43,10 @@ class Lasting:
 
 @dataclass(frozen=True)
 class Since:
-    """The samples since a truth value was last over one half. It starts and stops at `most`."""
+    """The number of samples since a truth value was last over one half.
+
+    It starts at `most`, and saturates there.
+    """
 
     name: str
     source: str
@@ -63,8 +69,8 @@ class SetReset:
 
     def forward(self, g: Tracer) -> Truth:
         state = g.register(BIT)
-        kept = g.add(ops.Select(), holds(g, g.literal(*self.clear)), g.const(0), state)
-        value = g.add(ops.Select(), holds(g, g.literal(*self.set)), g.const(1), kept)
+        unless_cleared = g.add(ops.Select(), holds(g, g.literal(*self.clear)), g.const(0), state)
+        value = g.add(ops.Select(), holds(g, g.literal(*self.set)), g.const(1), unless_cleared)
         return Truth(g.update(state, value), 1)
 
 
@@ -84,14 +90,14 @@ class Tripped:
         x, bits = g.truths[self.source]
         so_far = g.register(Range(0, (1 << bits) - 1))
         goes_on = g.add(ops.Compare(1), g.add(Count(self.period)))
-        kept = g.add(ops.Select(), goes_on, so_far, g.const(0))
-        g.trips.append(Truth(g.update(so_far, g.extreme([kept, x], largest=True)), bits))
+        in_block = g.add(ops.Select(), goes_on, so_far, g.const(0))
+        g.trips.append(Truth(g.update(so_far, g.extreme([in_block, x], largest=True)), bits))
         return g.trips[-1]
 
 
 @dataclass(frozen=True)
 class Demanded:
-    """What an interlock has asked of a number on those samples of its block on which it tripped.
+    """The value that an interlock demanded of a number where it tripped in this block.
 
     That is the tightest `value` of a bound, and the latest of an `is`. A block has `period`
     samples, or with none is the whole recording. Where a trip waits for its turn instead, `period`
@@ -109,15 +115,17 @@ class Demanded:
     def forward(self, g: Tracer) -> int:
         value = g.add(ops.Clamp(0, self.top), g.names[self.value])
         loosest = g.range(value).hi if self.op == "<=" else g.range(value).lo
-        kept = so_far = g.register(g.range(value), loosest)
+        in_block = so_far = g.register(g.range(value), loosest)
         if self.op != "is":
             if isinstance(self.period, str):
-                kept = g.add(ops.Select(), g.crisp(self.period), so_far, g.const(loosest))
+                in_block = g.add(ops.Select(), g.crisp(self.period), so_far, g.const(loosest))
             elif self.period:
                 goes_on = g.add(ops.Compare(1), g.add(Count(self.period)))
-                kept = g.add(ops.Select(), goes_on, so_far, g.const(loosest))
-            value = g.extreme([kept, value], largest=self.op == ">=")
-        return g.update(so_far, g.add(ops.Select(), holds(g, g.literal(*self.when)), value, kept))
+                in_block = g.add(ops.Select(), goes_on, so_far, g.const(loosest))
+            value = g.extreme([in_block, value], largest=self.op == ">=")
+        return g.update(
+            so_far, g.add(ops.Select(), holds(g, g.literal(*self.when)), value, in_block)
+        )
 
 
 @dataclass(frozen=True)
@@ -138,7 +146,7 @@ class Earlier:
 
 @dataclass(frozen=True)
 class LastSample:
-    """True on the last sample of a recording."""
+    """A bit that is 1 on the last sample of a recording."""
 
     name: str
     kind: Literal["last sample"] = "last sample"

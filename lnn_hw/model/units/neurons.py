@@ -38,7 +38,7 @@ class Knots:
 
     @classmethod
     def of(cls, function: Callable[[NDArray], NDArray], bits: int, span: int = 1) -> "Knots":
-        """For a function of signed integers of so many bits, which is rounded at the knots.
+        """The knots of a function of signed integers of so many bits, rounded at each knot.
 
         The knots reach `span` times as far as those integers do.
         """

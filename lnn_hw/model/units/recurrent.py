@@ -92,13 +92,15 @@ class LightCell:
             g.update(registers[k], state, tick)
             g.update(registers[size + k], peaks[-1], tick)
         # A result may be due on any sample, which leaves time for these sums only once a step.
-        parts = [g.dot(zip(peaks, row, strict=True)) for row in self.readouts]
-        return with_parts(g, self.name, [x if tick is None else g.hold(x, tick) for x in parts])
+        results = [g.dot(zip(peaks, row, strict=True)) for row in self.readouts]
+        return with_parts(g, self.name, [x if tick is None else g.hold(x, tick) for x in results])
 
 
 @dataclass(frozen=True)
 class GatedCell:
-    """Takes a step for each entry of `drives`. Make one with `gated_cell`.
+    """An imported GRU, LSTM or plain recurrent layer. Make one with `gated_cell`.
+
+    It takes a step for each entry of `drives`.
 
     A step's drives name what the inputs add to each gate, in steps of the `sigmoid`'s argument, of
     which `2**bits` make eight. The state adds `(weights . state + biases) >> shift`. A hidden value
@@ -133,7 +135,9 @@ class GatedCell:
         shapes = {len(self.biases), *map(len, self.drives)}, {*map(len, self.weights)}
         if shapes != ({size * GATES[self.op]}, {size}):
             raise ValueError(f"the sizes of {self.name!r} do not match")
-        tops = [self._hidden_top(size)] * size + [self.memory] * size * (self.op == "lstm")
+        tops = [self._hidden_top(size)] * size
+        if self.op == "lstm":
+            tops += [self.memory] * size
         start = self.start or (0,) * len(tops)
         registers = [
             g.register(ops.Range(-top, top), first)
@@ -157,49 +161,55 @@ class GatedCell:
         """The greatest magnitude of a hidden value. Only a first state can lie beyond one."""
         return max([1 << self.bits, *map(abs, self.start[:size])])
 
-    def _step(self, g: Tracer, drives: list[int], hidden: list[int], cs: list[int]) -> list[int]:
+    def _step(
+        self, g: Tracer, drives: list[int], hidden: list[int], memories: list[int]
+    ) -> list[int]:
         size, one, gate_bits = len(hidden), 1 << self.bits, self.bits + 1
 
-        def own(row: int, state: list[int] = hidden) -> int:
+        def recurrent(row: int, state: list[int] = hidden) -> int:
             terms = [(x, w) for x, w in zip(state, self.weights[row], strict=True) if w]
             return _rounded(g, terms, self.shift, self.biases[row])
 
-        def sigmoid(*parts: int) -> int:
-            return self.sigmoid.at(g, g.dot((part, 1) for part in parts))
+        def sigmoid(*addends: int) -> int:
+            return self.sigmoid.at(g, g.dot((part, 1) for part in addends))
 
-        def tanh(*parts: int) -> int:
-            return g.dot([(sigmoid(*parts), 1)], -one)
+        def tanh(*addends: int) -> int:
+            return g.dot([(sigmoid(*addends), 1)], -one)
 
         def gates(number: int) -> list[int]:
-            return [sigmoid(drives[k], own(k)) for k in range(number * size, (number + 1) * size)]
+            return [
+                sigmoid(drives[k], recurrent(k)) for k in range(number * size, (number + 1) * size)
+            ]
 
         def gated(*pairs: tuple[int, int]) -> int:
             return _rounded(g, [(g.add(ops.Multiply(), *pair), 1) for pair in pairs], gate_bits)
 
         if self.op == "rnn":
-            return [tanh(drive, own(k)) for k, drive in enumerate(drives)]
+            return [tanh(drive, recurrent(k)) for k, drive in enumerate(drives)]
         rows = range(2 * size, 3 * size)
         if self.op == "lstm":
-            news = [tanh(drives[k], own(k)) for k in rows]
-            sums = map(gated, zip(gates(0), news, strict=True), zip(gates(1), cs, strict=True))
-            cs = [g.add(ops.Clamp(-self.memory, self.memory), total) for total in sums]
-            shown = [tanh(_rounded(g, [(c, 1)], REACH_BITS - 1)) for c in cs]
-            return [*map(gated, zip(gates(3), shown, strict=True)), *cs]
+            candidates = [tanh(drives[k], recurrent(k)) for k in rows]
+            sums = map(
+                gated, zip(gates(0), candidates, strict=True), zip(gates(1), memories, strict=True)
+            )
+            memories = [g.add(ops.Clamp(-self.memory, self.memory), total) for total in sums]
+            activated = [tanh(_rounded(g, [(c, 1)], REACH_BITS - 1)) for c in memories]
+            return [*map(gated, zip(gates(3), activated, strict=True)), *memories]
         if self.op == "gru":
-            kept = list(map(gated, zip(gates(0), map(own, rows), strict=True)))
+            from_state = list(map(gated, zip(gates(0), map(recurrent, rows), strict=True)))
         else:
             reset = list(map(gated, zip(gates(0), hidden, strict=True)))
-            kept = [own(k, reset) for k in rows]
-        news = [tanh(drives[k], x) for k, x in zip(rows, kept, strict=True)]
+            from_state = [recurrent(k, reset) for k in rows]
+        candidates = [tanh(drives[k], x) for k, x in zip(rows, from_state, strict=True)]
         moves = (
             gated((update, g.dot([(old, 1), (new, -1)])))
-            for update, old, new in zip(gates(1), hidden, news, strict=True)
+            for update, old, new in zip(gates(1), hidden, candidates, strict=True)
         )
         # The result lies between the old value and the new, which intervals cannot tell.
         top = self._hidden_top(size)
         return [
             g.add(ops.Clamp(-top, top), g.dot([(new, 1), (move, 1)]))
-            for new, move in zip(news, moves, strict=True)
+            for new, move in zip(candidates, moves, strict=True)
         ]
 
 
@@ -208,7 +218,7 @@ def _rounded(g: Tracer, terms: list[tuple[int, int]], shift: int, bias: int = 0)
 
 
 def drive_steps(op: CellKind, size: int, bits: int) -> list[float]:
-    """The worth of one code of each drive. Those that go into a tanh count double."""
+    """The real value of one code of each drive. It is half as much for a drive of a tanh."""
     step = 2.0 ** (REACH_BITS - bits)
     halved = [op == "rnn" or gate == 2 for gate in range(GATES[op])]
     return [step / 2 if half else step for half in halved for _ in range(size)]
@@ -236,13 +246,13 @@ def gated_cell(
     sigmoid = Knots.of(
         lambda x: 2 ** (bits + 1) / (1 + np.exp(-x * 2.0 ** (REACH_BITS - bits))), bits + 1
     )
-    width = size * (1 + (op == "lstm"))
+    width = 2 * size if op == "lstm" else size
     return GatedCell(
         name,
         op,
         tuple(drives),
-        tuple(map(_whole, scaled * 2**shift)),
-        _whole(biases / steps * 2**shift),
+        tuple(map(_integers, scaled * 2**shift)),
+        _integers(biases / steps * 2**shift),
         shift,
         bits,
         sigmoid,
@@ -251,9 +261,9 @@ def gated_cell(
             tuple(f"{name}.{step}.{k + 1}" for k in range(width))
             for step in range(1, len(drives) + 1)
         ),
-        start=_whole(start * 2**bits) if start.any() else (),
+        start=_integers(start * 2**bits) if start.any() else (),
     )
 
 
-def _whole(values: NDArray) -> tuple[int, ...]:
+def _integers(values: NDArray) -> tuple[int, ...]:
     return tuple(map(round, values.tolist()))

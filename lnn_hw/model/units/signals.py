@@ -57,7 +57,7 @@ class Running:
 
 @dataclass(frozen=True)
 class Sampled:
-    """`source` as it was at the latest tick of a clock. Until the first, it is `early`."""
+    """A sample-and-hold: `source` at the latest tick of a clock, and `early` until the first."""
 
     name: str
     source: str
@@ -123,8 +123,10 @@ class Biquad:
         y = g.add(ops.Shift(self.guard), g.dot([(state, 1)], 1 << self.guard >> 1))
         if not self.through:
             return y
-        whole = tuple(b + (a << self.guard) for b, a in zip(self.b, (one, *self.a), strict=True))
-        gain = _gain(whole, self.a, self.shift) / (1 << self.guard)
+        through_b = tuple(
+            b + (a << self.guard) for b, a in zip(self.b, (one, *self.a), strict=True)
+        )
+        gain = _gain(through_b, self.a, self.shift) / (1 << self.guard)
         over = math.ceil((gain - 1) * (most - least) / 2) + 1
         return g.add(ops.Dot((1, 1)), x, y, within=Range(least - over, most + over))
 
@@ -161,7 +163,7 @@ def _gain(b: tuple[int, ...], a: tuple[int, int], shift: int) -> float:
 
 @dataclass(frozen=True)
 class SquareRoot:
-    """The nearest whole number to the root, found a bit at a time. It is 0 below zero."""
+    """A square root, found a bit at a time and rounded to the nearest. It is 0 below zero."""
 
     name: str
     source: str
@@ -185,7 +187,7 @@ class SquareRoot:
 
 @dataclass(frozen=True)
 class Log2:
-    """`LOG_STEPS` times the logarithm to base 2. Below 1 it is that of one half."""
+    """The logarithm to base 2, in `LOG_STEPS` an octave. Below 1 it is that of one half."""
 
     name: str
     source: str
@@ -204,8 +206,11 @@ class Log2:
 
 
 def _logarithm(entry: int) -> int:
-    """An entry in the upper half may have lost low bits, so it stands for the middle of a step."""
-    halves = max(2 * entry + (entry >= LOG_STEPS), 1)
+    """One entry of the table of logarithms.
+
+    An index in the upper half may have lost low bits, so it stands for the middle of a step.
+    """
+    halves = max(2 * entry + 1 if entry >= LOG_STEPS else 2 * entry, 1)
     return (halves ** (2 * LOG_STEPS)).bit_length() // 2 - LOG_STEPS
 
 
@@ -214,9 +219,9 @@ _LOGARITHMS = ops.Table(0, tuple(map(_logarithm, range(2 * LOG_STEPS))))
 
 @dataclass(frozen=True)
 class Ratio:
-    """`numerator * 2**shift / denominator`, rounded toward zero and saturated at `bits` and a sign.
+    """The quotient `numerator * 2**shift / denominator`, rounded toward zero.
 
-    0 / 0 is 0.
+    It saturates at `bits` bits and a sign. 0 / 0 is 0.
     """
 
     name: str
@@ -241,6 +246,8 @@ class Ratio:
 
 @dataclass(frozen=True)
 class Clamped:
+    """A signal that is held within `least .. most`."""
+
     name: str
     source: str
     least: Integer

@@ -13,8 +13,9 @@ from lnn_hw.model.units.recurrent import with_parts
 
 @dataclass(frozen=True)
 class Transitions:
-    """Its parts are the scores of the best sequence of labels that ends in each, less a constant.
+    """A unit that makes the scores of labels pay for each change of label.
 
+    Its parts are the scores of the best sequence of labels that ends in each, less a constant.
     A sequence goes on with its own label for nothing, or leaves the one that was leading for
     `costs[label][leader]`. This is Viterbi's recursion without the changes between other labels.
     """

@@ -37,7 +37,7 @@ class Limb:
 
 @dataclass(frozen=True)
 class HasRoom:
-    """1 where `source` fits so many `bits` and a sign, else 0."""
+    """A bit that is 1 where `source` fits so many `bits` and a sign."""
 
     name: str
     source: str
@@ -73,7 +73,7 @@ class Normalised:
 
 @dataclass(frozen=True)
 class BarrelShift:
-    """`source >> (stride * places)`, where the signal `places` is not negative."""
+    """The variable shift `source >> (stride * places)`. The signal `places` is not negative."""
 
     name: str
     source: str
