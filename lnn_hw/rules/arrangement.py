@@ -43,7 +43,7 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class LabelSource:
-    """Where each recording's label is written, if not in the recording itself.
+    """The place where each recording's label is written, if not in the recording itself.
 
     Attributes:
         kind: In the name of a folder, in the file's name, in a file that lists the labels, or
@@ -97,8 +97,10 @@ class LineClips:
 
 @dataclass(frozen=True)
 class Arrangement:
-    """How recordings lie in folders and files. By default, each file is one recording, each line
-    is one sample, and the first subfolder is the label.
+    """The way in which recordings lie in folders and files.
+
+    By default, each file is one recording, each line is one sample, and the first subfolder is the
+    label.
 
     Attributes:
         suffixes: The kinds of file that are recordings, where a folder holds several kinds.
@@ -140,7 +142,7 @@ class Arrangement:
         for opening, names in zip(OPENINGS, lists, strict=False):
             if names:
                 yield f"{opening} {' | '.join(map(spelling.label, names))}"
-        yield from (str(each) for each in (self.labels, self.line_clips) if each)
+        yield from (str(setting) for setting in (self.labels, self.line_clips) if setting)
         if self.line_channels:
             yield "lines hold channels"
         if self.empty_lines:
@@ -157,7 +159,7 @@ def quoted_pattern(pattern: str) -> str:
 
 
 def pattern_fault(pattern: str) -> str:
-    """Why a text is no regular expression, or nothing if it is one."""
+    """Says why a text is not a regular expression. It is empty if the text is one."""
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
@@ -167,26 +169,26 @@ def pattern_fault(pattern: str) -> str:
 
 def read_arrangement(source: SourceText, lines: Sequence[SyntaxNode]) -> Arrangement:
     """The arrangement among the statements of a rule file."""
-    found, seen = Arrangement(), set[str]()
+    arrangement, seen = Arrangement(), set[str]()
     for line in (line for line in lines if line.data in _NAMES):
         name, at = _NAMES[line.data], place(line.children[0])
         if name in seen:
             raise source.error(at, f"'{name}' is set twice. Keep one.")
         seen.add(name)
         if line.data != "resample":
-            found = replace(found, **_settings(source, line.data, line.children[1:]))
+            arrangement = replace(arrangement, **_settings(source, line.data, line.children[1:]))
         elif rate := next((timing.rate_of(source, x) for x in lines if x.data == "rate"), None):
-            found = replace(found, resampled_to=rate)
+            arrangement = replace(arrangement, resampled_to=rate)
         else:
             raise source.error(at, "this needs the sample rate. Add a line such as 'rate 100 Hz'.")
-    return found
+    return arrangement
 
 
-def _settings(source: SourceText, kind: str, parts: list[Any]) -> dict[str, Any]:
+def _settings(source: SourceText, kind: str, arguments: list[Any]) -> dict[str, Any]:
     """The attributes of an `Arrangement` that one statement sets."""
 
     def names() -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name_of(source, token) for token in parts[0].children))
+        return tuple(dict.fromkeys(name_of(source, token) for token in arguments[0].children))
 
     def count(token: Any, what: str, least: int, most: int) -> int:
         return source.whole(place(token), token, what, least, most) if token else 0
@@ -201,26 +203,26 @@ def _settings(source: SourceText, kind: str, parts: list[Any]) -> dict[str, Any]
         case "test_on":
             return {"testing": names()}
         case "label_folder":
-            return {"labels": LabelSource("folder", count(parts[0], "a level", 1, MAX_DEPTH))}
+            return {"labels": LabelSource("folder", count(arguments[0], "a level", 1, MAX_DEPTH))}
         case "label_name":
-            return {"labels": LabelSource("name", count(parts[0], "a part", 1, MAX_PART))}
+            return {"labels": LabelSource("name", count(arguments[0], "a part", 1, MAX_PART))}
         case "label_list":
-            name, column = (name_of(source, token) if token else "" for token in parts)
+            name, column = (name_of(source, token) if token else "" for token in arguments)
             return {"labels": LabelSource("list", 0, name, column)}
         case "label_pattern":
-            if fault := pattern_fault(pattern := name_of(source, parts[0])):
-                raise source.error(place(parts[0]), f'{fault}. Write one such as "_([a-z]+)_".')
+            if fault := pattern_fault(pattern := name_of(source, arguments[0])):
+                raise source.error(place(arguments[0]), f'{fault}. Write one such as "_([a-z]+)_".')
             return {"labels": LabelSource("pattern", 0, pattern)}
         case "line_clips":
-            channels = count(parts[0], "a number of channels", 1, MAX_FIELDS) or 1
-            skipped = count(parts[2], "a number of cells", 0, MAX_FIELDS)
-            label: Any = str(parts[3].children[0]) if parts[3] else ""
-            return {"line_clips": LineClips(channels, skipped, label, parts[1] is not None)}
+            channels = count(arguments[0], "a number of channels", 1, MAX_FIELDS) or 1
+            skipped = count(arguments[2], "a number of cells", 0, MAX_FIELDS)
+            label: Any = str(arguments[3].children[0]) if arguments[3] else ""
+            return {"line_clips": LineClips(channels, skipped, label, arguments[1] is not None)}
         case "line_channels":
             return {"line_channels": True}
         case "empty_lines":
             return {"empty_lines": True}
-    number, unit = parts
+    number, unit = arguments
     seconds = source.number(place(number), number) * units.SECONDS.get(units.plain(unit), 0)
     if not seconds:
         raise source.error(place(number), "a gap is a time above zero. Write one such as 0.5 s.")

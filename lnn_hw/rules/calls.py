@@ -41,32 +41,32 @@ def feature(
     arguments: list[Value | FeatureArgument],
     over: SyntaxNode | None,
 ) -> Value:
+    """The meaning of a call of a feature. Arguments that do not fit its signature are refused."""
     signature = FEATURES[name]
     count = signature.values or max(len(arguments), 2)
     values = [value for value in arguments[:count] if isinstance(value, Value)]
-    given = arguments[count:]
-    kinds = [x.kind if isinstance(x, FeatureArgument) else None for x in given]
-    expected = signature.settings * (len(given) if Weights in signature.settings else 1)
+    written_settings = arguments[count:]
+    kinds = [x.kind if isinstance(x, FeatureArgument) else None for x in written_settings]
+    expected = signature.settings * (len(written_settings) if Weights in signature.settings else 1)
     wanted = [kind if kind in (Band, Order) else None for kind in expected]
     timed = signature.length is Duration or bool(over) == bool(signature.length)
     if (
         len(values) < count
-        or len(given) < signature.required
-        or kinds != wanted[: len(given)]
+        or len(written_settings) < signature.required
+        or kinds != wanted[: len(written_settings)]
         or not timed
     ):
-        parts = ["x", "y", "z"][: signature.values or 3]
-        parts += [_EXAMPLES[kind] for kind in signature.settings[: signature.required]]
-        example = f"{name}({', '.join(parts)}{' over 8' * bool(signature.length)})"
+        example_arguments = ["x", "y", "z"][: signature.values or 3]
+        example_arguments += [_EXAMPLES[kind] for kind in signature.settings[: signature.required]]
+        example_length = " over 8" if signature.length else ""
+        example = f"{name}({', '.join(example_arguments)}{example_length})"
         raise scope.error(at, f"these are not the arguments of '{name}'. Write {example}.")
-    if len(given) > MAX_TAPS:
+    if len(written_settings) > MAX_TAPS:
         raise scope.error(at, f"there are more weights than the limit of {MAX_TAPS}. Drop some.")
-    pairs = zip(expected, given, strict=False)
+    pairs = zip(expected, written_settings, strict=False)
     settings = tuple(number for pair in pairs for number in _numbers(scope, *pair))
-    most, whole = (
-        MAX_DURATION if signature.length is Duration else MAX_WINDOW,
-        signature.length is Span,
-    )
+    most = MAX_DURATION if signature.length is Duration else MAX_WINDOW
+    allows_recording = signature.length is Span
     events = over is not None and signature.length is not Duration and timing.counts_events(over)
     length: int | None
     if over and events and {Hertz, Band} & set(signature.settings):
@@ -79,7 +79,9 @@ def feature(
         number = over.children[0]
         length = scope.source.whole(place(number), number, "a number of events", 1, MAX_WINDOW)
     else:
-        length = timing.samples(scope.source, scope.rate, over, most, whole) if over else None
+        length = (
+            timing.samples(scope.source, scope.rate, over, most, allows_recording) if over else None
+        )
     if signature.length is Duration:
         scope.holds_values |= name == "period"
         return Value(
@@ -92,17 +94,17 @@ def feature(
         first, *others = scope.dimensions.joined(at, name, (first, *others))
     if name == "ratio":
         scope.dimensions.check_rate(at, first, others[0])
-    found = Feature(name, first, length, settings, (*others,), scope.source.place(at), events)
+    call = Feature(name, first, length, settings, (*others,), scope.source.place(at), events)
     if events:
-        _check_clock(scope, at, found)
+        _check_clock(scope, at, call)
     elif over:
-        for operand in found.operands:
+        for operand in call.operands:
             check_samples(scope, operand, over)
-    return Value(found, at)
+    return Value(call, at)
 
 
 def held(scope: Scope, value: Value, condition: Value) -> Value:
-    """`value at condition`."""
+    """The meaning of `value at condition`."""
     if isinstance(value.meaning, Fraction | Measure):
         raise scope.error(
             value.at,
@@ -111,12 +113,12 @@ def held(scope: Scope, value: Value, condition: Value) -> Value:
         )
     operand = scope.truth(value) if scope.is_truth(value) else scope.number(value)
     scope.holds_values, where = True, scope.source.place(value.at)
-    found = Value(Feature("at", operand, others=(scope.truth(condition),), place=where), value.at)
-    return as_condition(scope, found) if scope.is_truth(value) else found
+    sampled = Value(Feature("at", operand, others=(scope.truth(condition),), place=where), value.at)
+    return as_condition(scope, sampled) if scope.is_truth(value) else sampled
 
 
 def as_condition(scope: Scope, value: Value) -> Value:
-    """Whether a truth that was held at events is over one half."""
+    """The condition that a truth which was held at events is over one half."""
     return Value(scope.add(Concept(scope.number(value), ">", HALF), "held"), value.at)
 
 

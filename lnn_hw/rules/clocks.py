@@ -33,7 +33,7 @@ LEVELS = ("at", "ago", "mean", "median", "min", "max", "ema", "peak")
 
 @dataclass(frozen=True)
 class Clocking:
-    """When a value changes.
+    """A description of when a value changes.
 
     Attributes:
         clocks: The distinct clocks at whose events some part of it is held.
@@ -49,7 +49,7 @@ class Clocking:
 
     @property
     def is_held(self) -> bool:
-        """Whether it changes at events alone."""
+        """Whether the value changes at events alone."""
         return bool(self.clocks) and not self.is_live
 
 
@@ -74,7 +74,7 @@ class Clocks:
 
     def of(self, root: object) -> Clocking:
         """The clocking of a quantity or a literal."""
-        found, seen, pending = [], set[str](), [root]
+        clockings, seen, pending = [], set[str](), [root]
         while pending:
             match part := pending.pop():
                 case Literal(name) | str(name):
@@ -82,7 +82,7 @@ class Clocks:
                         seen.add(name)
                         pending.append(self._signals.get(name, self._quantities.get(name)))
                 case Feature() if is_clocked(part):
-                    found.append(self.of_feature(part))
+                    clockings.append(self.of_feature(part))
                 case Feature() if not FEATURES[part.op].timed:
                     pending += part.operands
                 case Arithmetic():
@@ -94,22 +94,24 @@ class Clocks:
                 case Fraction() | Tunable():
                     pass
                 case _:
-                    found.append(Clocking(is_live=True))
-        return self._joined(found)
+                    clockings.append(Clocking(is_live=True))
+        return self._joined(clockings)
 
     def of_feature(self, feature: Feature) -> Clocking:
         """The clocking of a feature that `is_clocked`. With several clocks it has no meaning."""
         if feature not in self._known:
             if feature.op == "period":
-                found = Clocking((self.clock(feature.operand),), has_period=True, is_late=True)
+                clocking = Clocking((self.clock(feature.operand),), has_period=True, is_late=True)
             elif feature.op == "at":
                 inner, clock = self.of(feature.operand), self.clock(feature.others[0])
-                is_own = [*map(self._meaning, inner.clocks)] == [self._meaning(clock)]
-                found = Clocking((clock,), False, inner.has_period, inner.is_late and is_own)
+                has_same_clock = [*map(self._meaning, inner.clocks)] == [self._meaning(clock)]
+                clocking = Clocking(
+                    (clock,), False, inner.has_period, inner.is_late and has_same_clock
+                )
             else:
                 inner = self._joined([self.of(operand) for operand in feature.operands])
-                found = replace(inner, clocks=inner.clocks or (EachEvent(),), is_live=False)
-            self._known[feature] = found
+                clocking = replace(inner, clocks=inner.clocks or (EachEvent(),), is_live=False)
+            self._known[feature] = clocking
         return self._known[feature]
 
     def clock(self, condition: object) -> Clock:
@@ -171,17 +173,17 @@ class Clocks:
                     return False
         return True
 
-    def _joined(self, parts: list[Clocking]) -> Clocking:
-        clocks = {self._meaning(clock): clock for part in parts for clock in part.clocks}
+    def _joined(self, clockings: list[Clocking]) -> Clocking:
+        clocks = {self._meaning(clock): clock for part in clockings for clock in part.clocks}
         return Clocking(
             tuple(clocks.values()),
-            any(part.is_live for part in parts),
-            any(part.has_period for part in parts),
-            any(part.is_late for part in parts),
+            any(part.is_live for part in clockings),
+            any(part.has_period for part in clockings),
+            any(part.is_late for part in clockings),
         )
 
     def _meaning(self, part: object) -> Hashable:
-        """The same for conditions that are written alike, though each has a signal of its own."""
+        """A key that is equal for conditions that are written alike, whatever their names."""
         if isinstance(part, Literal):
             signal = self._signals.get(part.name)
             if signal is None or signal.named:
@@ -190,7 +192,7 @@ class Clocks:
         if isinstance(part, tuple):
             return tuple(map(self._meaning, part))
         if is_dataclass(part):
-            values = (getattr(part, each.name) for each in fields(part) if each.compare)
+            values = (getattr(part, field.name) for field in fields(part) if field.compare)
             return type(part).__name__, *map(self._meaning, values)
         return part
 

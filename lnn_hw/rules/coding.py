@@ -26,7 +26,7 @@ _PLAIN += ("at", "median")
 
 
 def decimal_fields(theory: Theory) -> Iterator[Field]:
-    """Those fields with the default step that must be exact, each with its decimal step."""
+    """The fields with the default step that must be exact, each with its decimal step."""
     read = theory.sources(theory.exact())
     limits: dict[str, Fraction] = defaultdict(Fraction)
     loose = read.intersection(f.name for f in theory.inputs if f.grid == "default" and not f.labels)
@@ -87,7 +87,7 @@ def _stepped(field: Field, step: Fraction) -> Field:
 
 
 def _power_of_ten(value: Fraction) -> Fraction:
-    """The greatest that does not exceed a value."""
+    """The greatest power of ten that does not exceed a value."""
     power = Fraction(10) ** round(math.log10(value))
     return power if power <= value else power / 10
 

@@ -38,6 +38,8 @@ _SETTINGS = {
 
 
 class ConclusionParser:
+    """A reader of the lines that conclude something, which collects them by their kind."""
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.rules: list[Rule] = []
@@ -67,7 +69,7 @@ class ConclusionParser:
         if output.anomaly:
             raise scope.error(place(name), f"an anomaly takes no points. Write 'then {name}'.")
         condition = self._condition(test, None) if test else None
-        found: dict[str, Fraction] = {}
+        points: dict[str, Fraction] = {}
         for word, size in (amount.children for amount in amounts):
             at = place(word or name)
             label = "1" if output.kind == "bit" else ""
@@ -76,13 +78,13 @@ class ConclusionParser:
             elif word or output.kind == "labels":
                 example = f"{output.labels[0]} 3" if output.labels else "3"
                 raise scope.error(at, f"these are not points. Write '{name} += {example}'.")
-            if label in found:
+            if label in points:
                 raise scope.error(at, "this line gives the same points twice. Keep their sum.")
             if isinstance(size, Token):
-                found[label] = scope.source.number(place(size), size)
+                points[label] = scope.source.number(place(size), size)
             else:
-                found[label] = scope.constant(evaluate(scope, size), "an amount")
-        self.points.append(Points(condition, output.name, tuple(found.items())))
+                points[label] = scope.constant(evaluate(scope, size), "an amount")
+        self.points.append(Points(condition, output.name, tuple(points.items())))
 
     def _condition(self, test: SyntaxNode, mode: Token | None) -> Literal:
         self._lines += 1
@@ -91,7 +93,7 @@ class ConclusionParser:
         return self.scope.title(self.scope.truth(evaluate(self.scope, test)), name, False)
 
     def unconditional(self, mode: Token | None, results: SyntaxNode) -> None:
-        """`otherwise ...` or `always ...`."""
+        """Reads a line with no condition: `otherwise ...` or `always ...`."""
         self.scope.begin(mode or "otherwise", fixed=mode == "fixed")
         self._conclude(results, None, mode, None)
 
@@ -195,7 +197,7 @@ class ConclusionParser:
 
     def _labels(self, at: int, output: Field, negated: Token, verb: Token, value: Any) -> list[str]:
         if output.kind == "bit" and not verb:
-            return [output.labels[not negated]]
+            return [output.labels[0 if negated else 1]]
         value = bare(value)
         if isinstance(value, Tree) and value.data in ("reference", "constant"):
             value = value.children[0]
@@ -207,10 +209,11 @@ class ConclusionParser:
                 f"Write '{output.name} is {output.labels[-1]}'.",
             )
         words, scope = value.children if listed else [value], self.scope
-        but = words[0].type == "BUT"
-        groups = (scope.labels(place(w), output, name_of(scope.source, w)) for w in words[but:])
+        is_complement = words[0].type == "BUT"
+        words = words[1:] if is_complement else words
+        groups = (scope.labels(place(w), output, name_of(scope.source, w)) for w in words)
         named = {label for group in groups for label in group}
-        if not (labels := [label for label in output.labels if (label in named) != but]):
+        if not (labels := [label for label in output.labels if (label in named) != is_complement]):
             raise scope.error(at, f"this leaves no label for '{output.name}'. Allow at least one.")
         return labels
 

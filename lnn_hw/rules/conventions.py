@@ -34,7 +34,7 @@ _RATE = re.compile(r"(?m)^[ \t]*rate[ \t]+[0-9.].*")
 
 
 class Scale(NamedTuple):
-    """A number `x` reads as `factor * x + offset`."""
+    """A linear scale, by which a number `x` reads as `factor * x + offset`."""
 
     factor: Fraction
     offset: Fraction = Fraction(0)
@@ -42,7 +42,7 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class Conventions:
-    """What a rule file says about its recordings. None of it changes what a model computes.
+    """A rule file's statements about its recordings. None changes what a model computes.
 
     Attributes:
         group_column: The column that names each row's person, machine or day.
@@ -79,9 +79,10 @@ class Conventions:
         return reach >= WIDE_COUNTS or any(abs(reach - (1 << n)) <= 1 for n in range(17, 22))
 
     def wav_scale(self, channel: Field) -> Scale | None:
-        """What a share of full scale reads as, by a `wav scale` line or else by the declaration.
+        """The scale from a share of full scale to a reading.
 
-        It is None where neither says.
+        It comes from a `wav scale` line, or else from the declaration, and is None where neither
+        tells it.
         """
         if channel.name in self.wav_scales:
             full = self.wav_scales[channel.name]
@@ -92,8 +93,8 @@ class Conventions:
             return Scale(half, channel.low + half)
         if self.has_wide_counts(channel):
             return None
-        whole = channel.low.denominator == channel.high.denominator == 1
-        least = LEAST_COUNTS if whole else LEAST_FRACTIONAL_COUNTS
+        has_integer_ends = channel.low.denominator == channel.high.denominator == 1
+        least = LEAST_COUNTS if has_integer_ends else LEAST_FRACTIONAL_COUNTS
         if channel.unit == units.COUNTS or channel.step >= 1 or reach >= least:
             return Scale(Fraction(FULL_SCALE_COUNTS))
         return Scale(Fraction(1)) if reach <= 2 and not channel.unit else None
@@ -121,15 +122,15 @@ class Conventions:
             yield f"labels mark events within {self.mark_tolerance} samples"
 
     def _scale_lines(self, inputs: Sequence[Field]) -> Iterator[str]:
-        numbers = [each for each in inputs if each.kind == "number"]
+        numbers = [channel for channel in inputs if channel.kind == "number"]
         names: dict[str, list[str]] = {}
-        for each in numbers:
-            if each.name in self.wav_scales:
-                scale = self.wav_scales[each.name]
+        for channel in numbers:
+            if channel.name in self.wav_scales:
+                scale = self.wav_scales[channel.name]
                 text = "none" if scale is None else spelling.number(scale).strip("()")
-                if scale == FULL_SCALE_COUNTS and not each.unit:
+                if scale == FULL_SCALE_COUNTS and not channel.unit:
                     text += " counts"
-                names.setdefault(text, []).append(spelling.name(each.name))
+                names.setdefault(text, []).append(spelling.name(channel.name))
         for text, sharing in names.items():
             if len(sharing) == len(numbers):
                 yield f"wav scale {text}"
@@ -143,8 +144,8 @@ def spans_full_scale(channel: Field) -> bool:
 
 
 def conventions_in(rules: str, inputs: Sequence[Field], format: int) -> Conventions:
-    """Those of a saved model's rule file. Only their own lines are parsed, which is quick."""
-    text = "\n".join(found[0] for found in _STATEMENT.finditer(rules))
+    """The conventions of a saved model's rules. Only their lines are parsed, which is quick."""
+    text = "\n".join(match[0] for match in _STATEMENT.finditer(rules))
     # The rules may also be an FCL or FIS file, whose comments could hold such words.
     if not text or not re.search(r"(?m)^[ \t]*input\b", rules):
         return Conventions(always_16_bit=format < 3)
@@ -156,64 +157,64 @@ def read_conventions(
     source: SourceText, lines: Sequence[SyntaxNode], inputs: Sequence[Field]
 ) -> Conventions:
     """The conventions among the statements of a rule file."""
-    found, seen = Conventions(arrangement=read_arrangement(source, lines)), set[str]()
+    conventions, seen = Conventions(arrangement=read_arrangement(source, lines)), set[str]()
     for line in (line for line in lines if line.data in _KINDS):
-        keyword, *parts = line.children
+        keyword, *arguments = line.children
         if line.data in seen and line.data != "wav":
             raise source.error(place(keyword), f"'{_KINDS[line.data]}' is set twice. Keep one.")
         seen.add(line.data)
         if line.data == "groups":
-            found = _with_groups(found, source, *parts)
+            conventions = _with_groups(conventions, source, *arguments)
         elif line.data == "healthy":
-            names = (name_of(source, token) for token in parts[0].children)
-            found = replace(found, healthy_folders=tuple(dict.fromkeys(names)))
+            names = (name_of(source, token) for token in arguments[0].children)
+            conventions = replace(conventions, healthy_folders=tuple(dict.fromkeys(names)))
         elif line.data == "time":
-            found = _with_time(found, source, *parts)
+            conventions = _with_time(conventions, source, *arguments)
         elif line.data == "marks":
             rate = next((timing.rate_of(source, x) for x in lines if x.data == "rate"), None)
-            tolerance = timing.offset(source, rate, parts[0]) if parts[0] else None
-            found = replace(found, marks_events=True, mark_tolerance=tolerance)
+            tolerance = timing.offset(source, rate, arguments[0]) if arguments[0] else None
+            conventions = replace(conventions, marks_events=True, mark_tolerance=tolerance)
         else:
-            found = _with_scale(found, source, line, inputs)
-    return found
+            conventions = _with_scale(conventions, source, line, inputs)
+    return conventions
 
 
-def _with_groups(found: Conventions, source: SourceText, how: Any, token: Any) -> Conventions:
+def _with_groups(conventions: Conventions, source: SourceText, how: Any, token: Any) -> Conventions:
     text = name_of(source, token)
     if how == "from":
-        return replace(found, group_column=text)
+        return replace(conventions, group_column=text)
     if fault := pattern_fault(text):
         raise source.error(place(token), f'{fault}. Write one such as "person\\d+".')
-    return replace(found, group_pattern=text)
+    return replace(conventions, group_pattern=text)
 
 
 def _with_time(
-    found: Conventions, source: SourceText, column: Any, unit: Any, step: Any
+    conventions: Conventions, source: SourceText, column: Any, unit: Any, step: Any
 ) -> Conventions:
-    found = replace(found, time_column=name_of(source, column))
+    conventions = replace(conventions, time_column=name_of(source, column))
     if unit:
         if units.plain(unit) not in units.SECONDS:
             raise source.error(
                 place(unit),
                 f"{shown(unit)} is not a unit of time. Use one of {', '.join(units.SECONDS)}.",
             )
-        return replace(found, time_unit=units.plain(unit))
+        return replace(conventions, time_unit=units.plain(unit))
     if step:
         if not (size := source.number(place(step), step)):
             raise source.error(place(step), "times must rise. Write a step above zero.")
-        return replace(found, time_step=size)
-    return found
+        return replace(conventions, time_step=size)
+    return conventions
 
 
 def _with_scale(
-    found: Conventions, source: SourceText, line: SyntaxNode, inputs: Sequence[Field]
+    conventions: Conventions, source: SourceText, line: SyntaxNode, inputs: Sequence[Field]
 ) -> Conventions:
     keyword, channels, amount = line.children
-    numbers = {each.name: each for each in inputs if each.kind == "number"}
+    numbers = {channel.name: channel for channel in inputs if channel.kind == "number"}
     places = dict.fromkeys(numbers, place(keyword))
     if channels:
         places = {name_of(source, token): place(token) for token in channels.children}
-    scales = dict(found.wav_scales)
+    scales = dict(conventions.wav_scales)
     for name, at in places.items():
         if name not in numbers:
             remedy = suggestion(name, numbers, "Name an input that has a range.")
@@ -221,7 +222,7 @@ def _with_scale(
         if name in scales:
             raise source.error(at, f"the scale of {shown(name)} is set twice. Keep one.")
         scales[name] = _scale(source, amount, numbers[name]) if amount.children else None
-    return replace(found, wav_scales=scales)
+    return replace(conventions, wav_scales=scales)
 
 
 def _scale(source: SourceText, amount: SyntaxNode, channel: Field) -> Fraction:

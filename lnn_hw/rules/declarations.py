@@ -1,4 +1,4 @@
-"""`input`, `output` and `tunable` lines."""
+"""Reads the `input`, `output` and `tunable` lines."""
 
 from dataclasses import replace
 from fractions import Fraction

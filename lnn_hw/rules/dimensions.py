@@ -32,7 +32,7 @@ _ONE = Fraction(1)
 
 @dataclass(frozen=True)
 class Dimension:
-    """What a quantity measures: it is `scale` times a value in `unit`, plus `constant`.
+    """The unit of a quantity: the quantity is `scale` times a value in `unit`, plus `constant`.
 
     `name` is that of an input, output or tunable in it, and it `is_setting` if it holds no reading.
     `is_level` tells a level from a difference of levels, and is None if that cannot be told.
@@ -51,12 +51,12 @@ class Dimension:
 
     def has_factor(self, factor: Fraction, other: "Dimension") -> bool:
         """Whether this is multiplied by a factor, or the other one divided by it."""
-        own, others = ({_ONE, abs(each.scale), *each.factors} for each in (self, other))
-        return any(abs(a / b / factor - 1) <= _TOLERANCE for a in own for b in others)
+        factors, other_factors = ({_ONE, abs(side.scale), *side.factors} for side in (self, other))
+        return any(abs(a / b / factor - 1) <= _TOLERANCE for a in factors for b in other_factors)
 
 
 class Declarations(Protocol):
-    """What `Dimensions` reads of a rule file."""
+    """The parts of a rule file that `Dimensions` reads."""
 
     inputs: dict[str, Field]
     outputs: dict[str, Field]
@@ -74,8 +74,8 @@ class Dimensions:
         self._named: dict[str, Dimension | None] = {}
 
     def define(self, name: str, quantity: Quantity) -> None:
-        found = self.of(quantity)
-        self._named[name] = replace(found, name=name) if found else None
+        dimension = self.of(quantity)
+        self._named[name] = replace(dimension, name=name) if dimension else None
 
     def compared(
         self, at: int, a: Quantity, b: Quantity, soft: bool = False
@@ -113,7 +113,11 @@ class Dimensions:
     def _in_one_unit(
         self, at: int, operands: Sequence[Any], doubt: str, is_sum: bool = False
     ) -> tuple[Any, ...]:
-        """A tunable takes the unit of a reading. The `doubt` is why another reading cannot."""
+        """The operands, converted to one unit.
+
+        A tunable takes the unit of a reading. A `doubt` is the reason to refuse, and not convert, a
+        second reading in another unit.
+        """
         if not (leader := _leader([self.of(operand) for operand in operands])):
             return tuple(operands)
         if is_sum:
@@ -151,10 +155,10 @@ class Dimensions:
                 return None
             samples = seconds * self.scope.rate
             return samples if target.unit == SAMPLES else 1 / samples, Fraction(0)
-        found = units.conversion(source.unit, target.unit)
-        if found and False in (source.is_level, target.is_level):
-            return found[0], Fraction(0)
-        return found
+        conversion = units.conversion(source.unit, target.unit)
+        if conversion and False in (source.is_level, target.is_level):
+            return conversion[0], Fraction(0)
+        return conversion
 
     def _check_kinds(self, at: int, source: Dimension, target: Dimension) -> None:
         """Refuses units that do not convert, unless a factor calibrates one to the other."""
@@ -203,7 +207,7 @@ class Dimensions:
         return source.is_setting or source.name in (*self.scope.inputs, *self.scope.outputs)
 
     def of(self, quantity: Quantity | Literal) -> Dimension | None:
-        """None if a quantity has no unit that is known."""
+        """The dimension of a quantity, or None if it has no unit that is known."""
         if not self.scope.converts:
             return None
         match quantity:
@@ -234,47 +238,47 @@ class Dimensions:
         if feature.op == "ratio" and isinstance(operand, Fraction):
             return _rate(operand, self.of(feature.others[0]))
         if feature.op == "length":
-            found = self._of_join("max", feature.operands)
+            dimension = self._of_join("max", feature.operands)
         else:
-            found = self.of(operand)
-        if found is None or feature.op in _LEVELS:
-            return found
+            dimension = self.of(operand)
+        if dimension is None or feature.op in _LEVELS:
+            return dimension
         if feature.op in _DIFFERENCES:
-            return replace(found, is_level=False, constant=Fraction(0))
+            return replace(dimension, is_level=False, constant=Fraction(0))
         if feature.op in _MAGNITUDES:
-            return replace(found, is_level=found.is_level and None)
+            return replace(dimension, is_level=False if dimension.is_level is False else None)
         if feature.op == "ratio":
-            return _multiplied(found, self.of(feature.others[0]), divide=True)
+            return _multiplied(dimension, self.of(feature.others[0]), divide=True)
         if feature.op == "energy":
-            return _multiplied(found, found)
-        if feature.op == "sqrt" and found.scale == 1 and (unit := units.root(found.unit)):
-            return Dimension(unit, is_setting=found.is_setting, is_level=None)
+            return _multiplied(dimension, dimension)
+        if feature.op == "sqrt" and dimension.scale == 1 and (unit := units.root(dimension.unit)):
+            return Dimension(unit, is_setting=dimension.is_setting, is_level=None)
         return None
 
     def _of_product(self, arithmetic: Arithmetic) -> Dimension | None:
         op, operands = arithmetic.op, arithmetic.operands
         factors = [x for x in operands if isinstance(x, Fraction)]
-        parts = [self.of(x) for x in operands if not isinstance(x, Fraction)]
-        found = reduce(_multiplied, parts) if parts else None
-        if not found or 0 in factors or (op == "*" and 1 in factors):
+        dimensions = [self.of(x) for x in operands if not isinstance(x, Fraction)]
+        dimension = reduce(_multiplied, dimensions) if dimensions else None
+        if not dimension or 0 in factors or (op == "*" and 1 in factors):
             return None
         if op == "/":
             factors = [1 / factor for factor in factors]
         factor = math.prod(factors, start=-_ONE if op == "neg" else _ONE)
         return replace(
-            found,
-            scale=found.scale * factor,
-            constant=found.constant * factor,
-            factors=found.factors | {abs(x) for x in (*factors, factor, found.scale)},
+            dimension,
+            scale=dimension.scale * factor,
+            constant=dimension.constant * factor,
+            factors=dimension.factors | {abs(x) for x in (*factors, factor, dimension.scale)},
         )
 
     def _of_join(self, op: str, operands: Sequence[Any]) -> Dimension | None:
         constants = [x for x in operands if isinstance(x, Fraction)]
-        parts = [self.of(x) for x in operands if not isinstance(x, Fraction)]
-        leader = _leader(parts)
-        if leader is None or (None in parts and leader.is_setting):
+        dimensions = [self.of(x) for x in operands if not isinstance(x, Fraction)]
+        leader = _leader(dimensions)
+        if leader is None or (None in dimensions and leader.is_setting):
             return None
-        readings = [part for part in parts if part and not part.is_setting]
+        readings = [part for part in dimensions if part and not part.is_setting]
         alike = [part for part in readings if self._conversion(part, leader) == (1, 0)]
         if len(alike) == len(readings):
             # Any factor in a weighted sum might be a conversion, so it must not be overlooked.
@@ -282,15 +286,15 @@ class Dimensions:
             leader = replace(leader, scale=scaled.scale, factors=scaled.factors)
         elif abs(leader.scale) != 1 or leader.constant:
             return None
-        if len(parts) > 1 and not leader.is_setting:
+        if len(dimensions) > 1 and not leader.is_setting:
             leader = replace(leader, name="")
         if op not in ("+", "-"):
             return leader
         sign = -1 if op == "-" and not isinstance(operands[0], Fraction) else 1
         leader = replace(leader, constant=leader.constant + sign * sum(constants))
-        if len(parts) == 1:
+        if len(dimensions) == 1:
             return leader
-        between_levels = op == "-" and len(parts) == len(readings) == 2
+        between_levels = op == "-" and len(dimensions) == len(readings) == 2
         between_levels = between_levels and all(reading.is_level for reading in readings)
         return replace(leader, is_level=False if between_levels else None)
 
@@ -313,17 +317,20 @@ def _multiplied(a: Dimension | None, b: Dimension | None, divide: bool = False) 
 
 
 def _rate(count: Fraction, time: Dimension | None) -> Dimension | None:
-    """A number over a period is a frequency. The number may be a conversion, as 60 is to bpm."""
+    """The dimension of a number over a period, which is a frequency.
+
+    The number may be a conversion, as 60 is to bpm.
+    """
     if not count or not time or not time.is_period or time.unit == SAMPLES:
         return None
     return Dimension("Hz", scale=count / time.scale, factors=frozenset({abs(count)}))
 
 
 def _seconds_beside_samples(*pair: Dimension) -> Fraction | None:
-    """The seconds in the one's unit, if that is a time and the other counts samples."""
-    others = [each.unit for each in pair if each.unit != SAMPLES]
-    found = units.conversion(others[0], "s") if len(others) == 1 else None
-    return found[0] if found else None
+    """The seconds in one dimension's unit, if that is a time and the other counts samples."""
+    others = [side.unit for side in pair if side.unit != SAMPLES]
+    conversion = units.conversion(others[0], "s") if len(others) == 1 else None
+    return conversion[0] if conversion else None
 
 
 def _is_written(source: Dimension, target: Dimension, factor: Fraction, offset: Fraction) -> bool:
@@ -339,9 +346,9 @@ def _is_written(source: Dimension, target: Dimension, factor: Fraction, offset: 
 
 
 def _leader(dimensions: Sequence[Dimension | None]) -> Dimension | None:
-    """The one whose unit the others take: a reading before a tunable, and a plain one first."""
+    """The dimension whose unit the others take: a reading before a tunable, unscaled first."""
 
-    def rank(found: Dimension) -> tuple[bool, bool, bool]:
-        return found.is_setting, abs(found.scale) != 1, bool(found.constant)
+    def rank(dimension: Dimension) -> tuple[bool, bool, bool]:
+        return dimension.is_setting, abs(dimension.scale) != 1, bool(dimension.constant)
 
     return min(filter(None, dimensions), key=rank, default=None)

@@ -17,7 +17,10 @@ RECORDING = 0
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """`/` has a constant divisor, `neg` and `abs` one operand, `min` and `max` two or more."""
+    """An arithmetic operation on some quantities.
+
+    `/` has a constant divisor, `neg` and `abs` have one operand, and `min` and `max` two or more.
+    """
 
     op: OneOf["+", "-", "*", "/", "neg", "abs", "min", "max"]
     operands: tuple["Quantity", ...]
@@ -25,7 +28,7 @@ class Arithmetic:
 
 @dataclass(frozen=True)
 class Feature:
-    """A function in `features.FEATURES`. A truth value counts as a number from 0 to 1.
+    """A call of a function in `features.FEATURES`. A truth value counts as a number, 0 to 1.
 
     `length` is in samples, or is `RECORDING`. `settings` are its constants in written order, with
     frequencies in hertz, and `others` its further operands. `place` is for errors.
@@ -55,7 +58,10 @@ class Previous:
 
 @dataclass(frozen=True)
 class EachEvent:
-    """1 on each event of `decide when` that is not lost, or at the end of each block, else 0."""
+    """A quantity that is 1 on each event of `decide when` that is not lost, and 0 elsewhere.
+
+    Where results come in blocks, it is 1 at the end of each block.
+    """
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,10 @@ class Literal(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Signal:
-    """`named` is false for a part of a longer line. Training leaves a `fixed` signal as it is."""
+    """The base of all truth signals.
+
+    `named` is false for a part of a longer line. Training leaves a `fixed` signal as it is.
+    """
 
     named: bool = False
     fixed: bool = False
@@ -90,7 +99,7 @@ class Signal:
 
 @dataclass(frozen=True)
 class Concept(Signal):
-    """`quantity op threshold +- spread`: a ramp through one half at the threshold.
+    """The comparison `quantity op threshold +- spread`: a ramp that is 1/2 at the threshold.
 
     With no spread it is a crisp fact, which never moves, and `bits` has no effect.
     """
@@ -104,7 +113,7 @@ class Concept(Signal):
 
 @dataclass(frozen=True)
 class Is(Signal):
-    """`input is label`."""
+    """The condition `input is label`."""
 
     input: str
     label: str
@@ -112,10 +121,11 @@ class Is(Signal):
 
 @dataclass(frozen=True)
 class Gate(Signal):
-    """`and` is the product and `or` the probabilistic sum; of nothing they are true and false.
+    """A fuzzy logic gate over some literals.
 
-    `xor` has two literals and means `(a and not b) or (not a and b)`.
-    `at least` is `sum(literals) - (count - 1)`, clamped to [0, 1].
+    `and` is the product and `or` the probabilistic sum. With no literals they are true and false.
+    `xor` has two literals and means `(a and not b) or (not a and b)`. `at least` is `sum(literals)
+    - (count - 1)`, clamped to [0, 1].
     """
 
     op: OneOf["and", "or", "xor", "at least"]
@@ -125,7 +135,7 @@ class Gate(Signal):
 
 @dataclass(frozen=True)
 class ShapeMembership(Signal):
-    """`quantity is shape`."""
+    """The fuzzy condition `quantity is shape`."""
 
     quantity: Quantity
     shape: Shape
@@ -142,10 +152,12 @@ class Extremum(Signal):
 
 @dataclass(frozen=True)
 class Lately(Signal):
-    """A literal at its most (`any`) or least (`all`) true in the last samples, or some `ago`.
+    """A condition on the recent past of a literal.
 
-    The others are crisp: it has been over one half `for` so many samples or `decisions`, or it
-    `starts` or `ends` being so on this sample. Before the stream began, it was false.
+    It is the literal at its most (`any`) or least (`all`) true in the last `length` samples, or so
+    many samples `ago`. The other kinds are crisp: the literal has been over one half `for` so many
+    samples or `decisions`, or it `starts` or `ends` being so on this sample. Before the stream
+    began, it was false.
     """
 
     op: OneOf["any", "all", "ago", "for", "decisions", "starts", "ends"]
@@ -155,7 +167,7 @@ class Lately(Signal):
 
 @dataclass(frozen=True)
 class Latch(Signal):
-    """`set until clear`. Where both are over one half, it is set."""
+    """The latch `set until clear`. Where both are over one half, it is set."""
 
     set: Literal
     clear: Literal
@@ -163,7 +175,7 @@ class Latch(Signal):
 
 @dataclass(frozen=True)
 class Was(Signal):
-    """`output was label`, at the latest result before this sample."""
+    """The condition `output was label`, at the latest result before this sample."""
 
     output: str
     label: str
@@ -171,7 +183,7 @@ class Was(Signal):
 
 @dataclass(frozen=True)
 class LastSampleSignal(Signal):
-    """True on the last sample of a recording."""
+    """A signal that is true on the last sample of a recording."""
 
 
 Remembering = Lately | Latch | Was | LastSampleSignal
@@ -182,7 +194,7 @@ SHARED = Concept(Fraction(0), ">", Fraction(-1, 2), Fraction(1), fixed=True)
 
 @dataclass(frozen=True)
 class Rule:
-    """`if condition then output is label`. With no condition it is the output's `otherwise`.
+    """The line `if condition then output is label`, or with no condition an `otherwise`.
 
     An `always` rule is an interlock: it decides alone once its condition is over one half. So does
     a `first` rule, where no interlock does. `place` is where it was written, for errors.
@@ -199,7 +211,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Estimate:
-    """`if condition then output is value weight w`, for a number, or its `otherwise`.
+    """The line `if condition then output is value weight w` for a number, or its `otherwise`.
 
     An output's values are all quantities (Sugeno) or all shapes (Mamdani). Where the condition of
     a `first` rule is over one half, the output is what its beliefs give, with nothing added.
@@ -215,7 +227,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Points:
-    """`if condition then output += label amount, ...`, or with no condition a bias.
+    """The line `if condition then output += label amount, ...`, or with no condition a bias.
 
     Each amount is added to its label's score as far as the condition is true. The label is "1" for
     a bit, and empty for a number.
@@ -228,7 +240,7 @@ class Points:
 
 @dataclass(frozen=True)
 class Bound:
-    """`always if condition then output op value`: an interlock on a number."""
+    """An interlock on a number: `always if condition then output op value`."""
 
     condition: Literal | None
     output: str
@@ -239,7 +251,7 @@ class Bound:
 
 @dataclass(frozen=True)
 class Restriction:
-    """`always if condition then output is a | b`: an interlock that leaves a choice of labels."""
+    """An interlock that leaves a choice of labels: `always if condition then output is a | b`."""
 
     condition: Literal
     output: str
@@ -249,7 +261,7 @@ class Restriction:
 
 @dataclass(frozen=True)
 class Formula:
-    """`output = value`: a number that is sent with each result, but is not learned or scored."""
+    """The line `output = value`: a number that is sent, but is not learned or scored."""
 
     output: Field
     value: Quantity
@@ -260,7 +272,9 @@ Conclusion = Rule | Estimate | Points | Restriction | Bound
 
 @dataclass(frozen=True)
 class Inference:
-    """How the estimates of one output are joined. `default` is its value where none fires.
+    """The settings by which one output's estimates are joined.
+
+    `default` is the output's value where no rule fires.
 
     `aggregation` joins rules with the same quantity, by `or` unless it says otherwise, and `total`
     then joins the quantities. Shapes are all aggregated, by `max` unless it says otherwise, and

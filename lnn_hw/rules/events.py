@@ -13,7 +13,7 @@ DEFAULT_QUEUE = 1
 
 @dataclass(frozen=True)
 class EventSettings:
-    """What a rule file says about its events.
+    """A rule file's statements about its events.
 
     Attributes:
         delay: How many samples after an event its result comes. Only scores depend on it.

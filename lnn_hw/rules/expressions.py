@@ -1,4 +1,4 @@
-"""Syntax trees of conditions and arithmetic to signals and quantities."""
+"""Turns the syntax trees of conditions and arithmetic into signals and quantities."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -47,7 +47,7 @@ from lnn_hw.rules.units import HERTZ
 
 # These take several values, or else one value and a length.
 _JOINS = ("mean", "sum", "min", "max", "any", "all")
-_PLAIN = ("abs", "starts", "ends", "previous")
+_UNARY = ("abs", "starts", "ends", "previous")
 _FOLDS: dict[str, Callable[[Sequence[Fraction]], Any]] = {
     "+": sum,
     "-": lambda xs: xs[0] - sum(xs[1:]),
@@ -73,13 +73,18 @@ def comparator(token: str) -> Any:
 
 
 class _Arguments(NamedTuple):
+    """The values in a call's parentheses, and the length after any `over`."""
+
     values: list[Any]
     over: SyntaxNode | None
 
 
 @v_args(inline=True)
 class _ExpressionMeaning(Transformer_NonRecursive):
-    """Has a method for each rule of the grammar, which takes the meanings of its parts."""
+    """A transformer from an expression's syntax tree to its `Value`.
+
+    It has a method for each rule of the grammar, which takes the meanings of that rule's parts.
+    """
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(visit_tokens=False)
@@ -103,8 +108,8 @@ class _ExpressionMeaning(Transformer_NonRecursive):
     def reference(self, token: Token) -> Value:
         return self.scope.lookup(place(token), name_of(self.source, token))
 
-    def arguments(self, *parts: Any) -> _Arguments:
-        return _Arguments(list(parts[:-1]), parts[-1])
+    def arguments(self, *children: Any) -> _Arguments:
+        return _Arguments(list(children[:-1]), children[-1])
 
     def implication(self, premise: Value, result: Value) -> Value:
         return self._gate("or", [self._not(premise), result])
@@ -149,15 +154,15 @@ class _ExpressionMeaning(Transformer_NonRecursive):
     def conjunction(self, *values: Value) -> Value:
         return self._gate("and", values)
 
-    def negation(self, *parts: Any) -> Value:
-        literal = self.scope.truth(parts[-1])
-        return Value(literal if len(parts) % 2 else ~literal, place(parts[0]))
+    def negation(self, *children: Any) -> Value:
+        literal = self.scope.truth(children[-1])
+        return Value(literal if len(children) % 2 else ~literal, place(children[0]))
 
     def count(self, word: Token, number: Token, arguments: _Arguments) -> Value:
         if arguments.over:
             raise self.scope.error(place(word), "'of' takes no window. Write 'sum(a over 8) >= 2'.")
         k = self.source.whole(place(number), number, "this count", 0, len(arguments.values))
-        literals = tuple(map(self.scope.truth, self._plain(arguments)))
+        literals = tuple(map(self.scope.truth, self._only_values(arguments)))
 
         def at_least(count: int) -> Value:
             return self._signal(place(word), Gate("at least", literals, count), f"at least {count}")
@@ -259,28 +264,28 @@ class _ExpressionMeaning(Transformer_NonRecursive):
             raise self.scope.error(
                 first.at, f"there are more factors than the limit of {_MOST_FACTORS}. Remove some."
             )
-        parts: dict[str, list[Value]] = {"*": [first], "/": []}
+        factors: dict[str, list[Value]] = {"*": [first], "/": []}
         divisors: list[Value] = []
         for op, value in zip(rest[::2], rest[1::2], strict=True):
             if op == "/" and value.meaning == 0:
                 raise self.scope.error(value.at, "this divides by zero. Change the divisor.")
             constant = isinstance(value.meaning, Fraction)
-            (divisors if op == "/" and not constant else parts[op]).append(value)
-        result = self._arithmetic("*", parts["*"])
+            (divisors if op == "/" and not constant else factors[op]).append(value)
+        result = self._arithmetic("*", factors["*"])
         if divisors:
             pair: list[Any] = [result, self._arithmetic("*", divisors)]
             result = calls.feature(self.scope, first.at, "ratio", pair, None)
-        if not parts["/"]:
+        if not factors["/"]:
             return result
-        return self._arithmetic("/", [result, self._arithmetic("*", parts["/"])])
+        return self._arithmetic("/", [result, self._arithmetic("*", factors["/"])])
 
-    def signed(self, *parts: Any) -> Value:
-        is_negated, last = parts[:-1].count("-") % 2, parts[-1]
+    def signed(self, *children: Any) -> Value:
+        is_negated, last = children[:-1].count("-") % 2, children[-1]
         if is_negated and isinstance(last.meaning, Measure) and last.meaning.unit not in HERTZ:
             return Value(last.meaning._replace(value=-last.meaning.value), last.at)
         if is_negated:
-            return self._arithmetic("neg", parts[-1:])
-        return Value(self.scope.number(parts[-1]), parts[-1].at)
+            return self._arithmetic("neg", children[-1:])
+        return Value(self.scope.number(children[-1]), children[-1].at)
 
     def past(self, value: Value, length: SyntaxNode) -> Value:
         return self._window(value.at, "ago", value, length)
@@ -293,7 +298,7 @@ class _ExpressionMeaning(Transformer_NonRecursive):
         at, (values, over) = place(function), arguments
         if name == "at":
             raise self.scope.error(at, "'at' stands between its parts. Write 'x at beat'.")
-        if name not in (known := dict.fromkeys([*_JOINS, *_PLAIN, *FEATURES, *PARAMETERS])):
+        if name not in (known := dict.fromkeys([*_JOINS, *_UNARY, *FEATURES, *PARAMETERS])):
             remedy = suggestion(name, known, f"Use one of {listing(known, len(known))}.")
             raise self.scope.error(at, f"no function is called '{name}'. {remedy}")
         if over and name in _JOINS and len(values) == 1:
@@ -303,8 +308,8 @@ class _ExpressionMeaning(Transformer_NonRecursive):
         if over or (name in _JOINS and len(values) == 1):
             example = f"{name if name in _JOINS else 'mean'}(x over 8)"
             raise self.scope.error(at, f"a window takes one value and a length. Write {example}.")
-        values = self._plain(arguments)
-        if name in _PLAIN and len(values) > 1:
+        values = self._only_values(arguments)
+        if name in _UNARY and len(values) > 1:
             raise self.scope.error(at, f"'{name}' takes one value. Write {name}(x).")
         if name in ("starts", "ends"):
             literal = self.scope.truth(values[0])
@@ -345,10 +350,12 @@ class _ExpressionMeaning(Transformer_NonRecursive):
             truth = Value(self.scope.truth(value), value.at)
             if timing.counts_events(over):
                 extreme = {"all": "min", "any": "max"}.get(op, op)
-                found = calls.feature(self.scope, at, extreme, [truth], over)
-                return calls.as_condition(self.scope, found)
+                window = calls.feature(self.scope, at, extreme, [truth], over)
+                return calls.as_condition(self.scope, window)
             calls.check_samples(self.scope, truth.meaning, over)
-            length = timing.samples(self.source, self.scope.rate, over, whole=op != "ago")
+            length = timing.samples(
+                self.source, self.scope.rate, over, allows_recording=op != "ago"
+            )
             return self._signal(value.at, Lately(kind, self.scope.truth(value), length), kind)
         return calls.feature(self.scope, at, op, [value], over)
 
@@ -365,12 +372,12 @@ class _ExpressionMeaning(Transformer_NonRecursive):
         return Value(Previous(output.name), value.at)
 
     def _labelled(self, at: int, field: Field, word: Token) -> Value:
-        """Whether a field has a label, or one of a group."""
+        """The condition that a field has a label, or one of a group of labels."""
         labels = self.scope.labels(place(word), field, name_of(self.source, word))
         tests = [Value(self.scope.has_label(field, label), at) for label in labels]
         return self._gate("or", tests) if tests[1:] else tests[0]
 
-    def _plain(self, arguments: _Arguments) -> list[Value]:
+    def _only_values(self, arguments: _Arguments) -> list[Value]:
         for value in arguments.values:
             if isinstance(value, FeatureArgument):
                 raise self.scope.error(

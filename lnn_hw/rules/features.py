@@ -39,6 +39,8 @@ LONG_AGO = Duration(MAX_DURATION)
 
 
 class Band(NamedTuple):
+    """A range of frequencies, in hertz."""
+
     low: Fraction
     high: Fraction
 
@@ -100,7 +102,11 @@ Value = TypeVar("Value", bound=WaveValue)
 
 @dataclass(frozen=True)
 class Signature:
-    """`values` is how many a feature takes, or 0 for two or more. `settings` are their kinds."""
+    """A feature's function, and the arguments that a rule file gives it.
+
+    `values` is how many quantities it takes, or 0 for two or more. `settings` are the kinds of its
+    constants, of which the first few are `required`. `length` is the kind of its length, or None.
+    """
 
     function: Callable[..., Any]
     values: int
@@ -114,27 +120,27 @@ class Signature:
         return self.function(*values, *required, *([] if n is None else [n]), *optional)
 
     def slowing(self, numbers: Sequence[Fraction]) -> int:
-        """How many values of its operands make one of its own."""
+        """The number of its operands' values that make one value of the feature."""
         return math.prod(value for kind, value in self.grouped(numbers) if kind is Factor)
 
     @property
     def timed(self) -> bool:
-        """Whether it reads earlier samples."""
+        """Whether the feature reads earlier samples."""
         if self.length is not None or self.function is at:
             return True
         return bool({Hertz, Band, Factor, Weights} & set(self.settings))
 
     def grouped(self, numbers: Sequence[Fraction]) -> list[tuple[Any, Any]]:
         """The kind and the value of each setting that a feature's numbers give."""
-        rest, found = list(numbers), []
+        rest, settings = list(numbers), []
         for kind in self.settings:
             if kind is Weights:
-                found.append((kind, tuple(rest)))
+                settings.append((kind, tuple(rest)))
             elif rest:
-                whole: Any = int if kind in (Order, Factor) else Fraction
-                value = Band(rest.pop(0), rest.pop(0)) if kind is Band else whole(rest.pop(0))
-                found.append((kind, value))
-        return found
+                convert: Any = int if kind in (Order, Factor) else Fraction
+                value = Band(rest.pop(0), rest.pop(0)) if kind is Band else convert(rest.pop(0))
+                settings.append((kind, value))
+        return settings
 
 
 FEATURES: dict[str, Signature] = {}
@@ -142,7 +148,7 @@ Function = TypeVar("Function", bound=Callable[..., WaveValue])
 
 
 def feature(function: Function) -> Function:
-    """Enters a function in the table. A last `_` only keeps its name apart from Python's own."""
+    """Enters a function in the table. A trailing `_`, as in `sum_`, is no part of its name."""
     parameters = inspect.signature(function).parameters.values()
     values = [p for p in parameters if p.annotation is WaveValue]
     settings = [p for p in parameters if p.annotation not in (WaveValue, *LENGTHS)]
@@ -206,7 +212,7 @@ def ema(x: WaveValue, n: Length) -> WaveValue:
 
 @feature
 def peak(x: WaveValue, n: Length) -> WaveValue:
-    """It jumps up to `x`, and otherwise falls one `n`th of the way to zero."""
+    """A peak follower, which jumps up to `x` and otherwise falls one `n`th of the way to 0."""
     return x.peak(_power_of_two("peak", n))
 
 
@@ -228,7 +234,7 @@ def fir(x: WaveValue, weights: Weights) -> WaveValue:
 
 @feature
 def at(x: WaveValue, condition: WaveValue) -> WaveValue:
-    """`model/compiler/clocked.py` holds it from one event of the condition to the next."""
+    """The value `x`, which `model/compiler/clocked.py` holds between a condition's events."""
     return x
 
 
@@ -274,7 +280,7 @@ def skew(x: WaveValue, n: Span) -> WaveValue:
 
 @feature
 def kurtosis(x: WaveValue, n: Span) -> WaveValue:
-    """Pearson's, which is 3 for a normal distribution."""
+    """Pearson's kurtosis, which is 3 for a normal distribution."""
     count, code, second = x.count(n).exact(), x.centred(), _covariance(x, x, n)
     square = code * code
     terms = code, square, square * code, square * square
@@ -321,7 +327,7 @@ def bandstop(x: WaveValue, band: Band, order: Order = FIRST) -> WaveValue:
 
 @feature
 def envelope(x: WaveValue, corner: Hertz) -> WaveValue:
-    """Scaled so that the envelope of a sine is its amplitude."""
+    """The low-passed magnitude, scaled so that the envelope of a sine is its amplitude."""
     return lowpass(abs(x), corner) * Fraction("1.5708")
 
 

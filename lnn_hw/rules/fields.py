@@ -51,11 +51,11 @@ class Field:
         return round((float(value) - float(self.low)) / float(self.step))
 
     def values(self, codes: NDArray) -> NDArray:
-        """What a number's codes mean."""
+        """The real values that a number's codes stand for."""
         return values(self.low, self.step, codes)
 
     def shown(self, code: int) -> str:
-        """What a code means, for a person to read."""
+        """The label or the value that a code stands for, as a person reads it."""
         if self.labels:
             return self.labels[code] if code < len(self.labels) else f"code {code}"
         return f"{float(self.low + self.step * code):.6g} {self.unit}".strip()
@@ -67,6 +67,9 @@ def grain(*values: Fraction) -> Fraction:
 
 
 def values(offset: Fraction, step: Fraction, codes: NDArray) -> NDArray:
-    """What codes mean. One division comes last, so a code on a round number gives just that."""
+    """The real values `offset + step * codes`.
+
+    The one division comes last, so that a code on a round number gives exactly that number.
+    """
     scale = min(lcm(offset.denominator, step.denominator), 1 << 53)
     return (float(offset * scale) + float(step * scale) * codes) / scale

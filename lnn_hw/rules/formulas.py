@@ -12,23 +12,23 @@ from lnn_hw.rules.theory import Theory
 
 def formula_lines(scope: Scope, definitions: list[SyntaxNode]) -> dict[str, SyntaxNode]:
     """The first definition of each numeric output that has one."""
-    found: dict[str, SyntaxNode] = {}
+    lines: dict[str, SyntaxNode] = {}
     for line in definitions:
         output = scope.outputs.get(name_of(scope.source, line.children[1]))
         if output and output.kind == "number":
-            found.setdefault(output.name, line)
-    return found
+            lines.setdefault(output.name, line)
+    return lines
 
 
 def read_formulas(scope: Scope, lines: dict[str, SyntaxNode]) -> dict[int, Formula]:
     """Each formula, by the place of its line."""
-    found = {}
+    formulas = {}
     for name, line in lines.items():
         scope.begin(name, fixed=True)
         value, output = evaluate(scope, line.children[-1]), scope.outputs[name]
         converted = scope.dimensions.assigned(value.at, scope.number(value), output)
-        found[place(line.children[1])] = Formula(output, converted)
-    return found
+        formulas[place(line.children[1])] = Formula(output, converted)
+    return formulas
 
 
 def with_formulas(scope: Scope, theory: Theory, formulas: dict[int, Formula]) -> Theory:
@@ -51,8 +51,8 @@ def with_formulas(scope: Scope, theory: Theory, formulas: dict[int, Formula]) ->
     computed = [formula.output for formula in formulas.values()]
     if all(output in computed for output in theory.ports):
         lines = (
-            Bound(None, each.output.name, "is", each.value, scope.source.place(at))
-            for at, each in formulas.items()
+            Bound(None, formula.output.name, "is", formula.value, scope.source.place(at))
+            for at, formula in formulas.items()
         )
         return replace(theory, bounds=(*theory.bounds, *lines))
     # The fields that follow move up, in a table that has no header.

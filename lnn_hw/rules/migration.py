@@ -38,7 +38,7 @@ def migrated(theory: Theory, bits: Mapping[str, int]) -> Theory:
             conditions.add(name)
 
     def as_number(operand: Quantity | Literal) -> Quantity | Literal:
-        """The same value, in a form that is not 0 before the stream."""
+        """The same value, in a form that is not taken to be 0 before the stream."""
         if isinstance(operand, Literal):
             return Arithmetic("-", (Fraction(1), Feature("mean", ~operand, 1)))
         operand = visit(operand)
@@ -68,7 +68,7 @@ def migrated(theory: Theory, bits: Mapping[str, int]) -> Theory:
         return Literal(name)
 
     def at_results(bound: Bound) -> Bound:
-        """A condition that counts decisions is tested only where a result is due."""
+        """Has an interlock tested only where a result is due, by making it count decisions."""
         if bound.condition and theory.holds_value(bound):
             return replace(bound, condition=add(Lately("decisions", bound.condition, 1)))
         return bound

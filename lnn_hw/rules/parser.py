@@ -1,4 +1,4 @@
-"""Rule text to a theory."""
+"""Parses rule text into a theory."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ from lnn_hw.rules.theory import FORMAT, Theory
 
 
 class SavedRules(Protocol):
-    """What `theory_of` reads of a saved model."""
+    """The parts of a saved model that `theory_of` reads."""
 
     @property
     def inputs(self) -> tuple[Field, ...]: ...
@@ -70,7 +70,11 @@ def theory_of(model: SavedRules, written: bool = False) -> Theory:
 
 @lru_cache(maxsize=2)
 def _saved_theory(text: str, coded: tuple[Field, ...], format: int, converts: bool) -> Theory:
-    """One command reads a model's two texts many times, and a forest's take seconds to parse."""
+    """The theory of a saved text.
+
+    It is cached, since one command reads a model's two texts many times, and a forest's take
+    seconds to parse.
+    """
     original = SourceText.of(text, "the model's rules")
     read = partial(_theory, coded=coded, format=format, converts=converts)
     return imported(original, read) or read(original)
@@ -79,9 +83,10 @@ def _saved_theory(text: str, coded: tuple[Field, ...], format: int, converts: bo
 def _theory(
     source: SourceText, coded: Sequence[Field] = (), format: int = FORMAT, converts: bool = True
 ) -> Theory:
-    """Fields that are `coded` already keep their steps. `format` is that of a saved model.
+    """The theory of a text in the rule language.
 
-    Unless it `converts`, units are only labels.
+    Fields that are `coded` already keep their steps. `format` is that of a saved model. Unless it
+    `converts`, units are only labels.
     """
     scope, statements = Scope(source, format, converts), syntax.statements(source)
     lines: dict[str, list[SyntaxNode]] = defaultdict(list)
@@ -153,14 +158,16 @@ def _theory(
         scope, theory, coded or [f for f in decimal_fields(theory) if f.name in free], free
     )
     # Format 1 tested an interlock only where a result was due.
-    return _held(scope, theory) if format > 1 and theory.block is not None else theory
+    return (
+        _with_held_interlocks(scope, theory) if format > 1 and theory.block is not None else theory
+    )
 
 
 def _check_saved(scope: Scope, theory: Theory, coded: Sequence[Field]) -> None:
-    """A saved model's ports are those that its rules declare, and then any that it added."""
+    """Refuses a saved model whose ports do not start with those that its rules declare."""
     declared = [*theory.inputs, *theory.ports, *(x.output for x in theory.formulas)]
-    own, saved = ([(f.name, f.kind, f.labels) for f in fields] for fields in (declared, coded))
-    if own != saved[: len(own)]:
+    in_rules, saved = ([(f.name, f.kind, f.labels) for f in fields] for fields in (declared, coded))
+    if in_rules != saved[: len(in_rules)]:
         raise scope.error(0, "these are not the model's inputs and outputs. Train it again.")
 
 
@@ -184,26 +191,26 @@ def _coded(scope: Scope, theory: Theory, fields: Sequence[Field], places: dict[s
             )
     known = {field.name: field for field in fields}
     inputs, outputs = (
-        [known.get(f.name, f) for f in own] for own in (theory.inputs, theory.outputs)
+        [known.get(f.name, f) for f in ports] for ports in (theory.inputs, theory.outputs)
     )
     return replace(theory, inputs=(*inputs,), outputs=(*outputs,))
 
 
-def _held(scope: Scope, theory: Theory) -> Theory:
+def _with_held_interlocks(scope: Scope, theory: Theory) -> Theory:
     """Makes each interlock that trips between two results decide the second."""
     assert theory.block is not None
-    held: dict[Literal | None, Literal] = {}
+    held_guards: dict[Literal | None, Literal] = {}
     for guard in dict.fromkeys(theory.guards()):
         match theory.signals.get(guard.name):
             case Was() | Lately("decisions"):
                 pass  # These concern only the samples that have a result.
             case _ if theory.tripping(guard) == guard:
                 scope.begin(guard.name, fixed=False)
-                held[guard] = scope.add(Lately("any", guard, theory.block), "held")
+                held_guards[guard] = scope.add(Lately("any", guard, theory.block), "held")
 
     def hold(lock: Any) -> Any:
-        tripped = getattr(lock, "always", True) and lock.condition in held
-        return replace(lock, condition=held[lock.condition]) if tripped else lock
+        tripped = getattr(lock, "always", True) and lock.condition in held_guards
+        return replace(lock, condition=held_guards[lock.condition]) if tripped else lock
 
     rules, restrictions, bounds = (
         tuple(map(hold, locks)) for locks in (theory.rules, theory.restrictions, theory.bounds)
@@ -247,7 +254,7 @@ def _group(scope: Scope, token: Token, members: SyntaxNode) -> None:
 
 
 def _define(scope: Scope, lines: list[SyntaxNode]) -> None:
-    """Definitions may come in any order."""
+    """Reads the definitions, which may come in any order, each after those that it reads."""
     by_name = {}
     reads = {}
     for line in lines:
@@ -275,13 +282,13 @@ def _define(scope: Scope, lines: list[SyntaxNode]) -> None:
 
 def _mentions(scope: Scope, body: SyntaxNode) -> list[Token]:
     """The names in an expression, with those of terms but not of labels."""
-    found = []
+    names = []
     for tree in upward(body):
         if tree.data == "reference":
-            found.append(tree.children[0])
+            names.append(tree.children[0])
         elif tree.data == "membership" and tree.children[4] is None:
             subject = syntax.bare(tree.children[0])
             name = name_of(scope.source, subject.children[0]) if subject.data == "reference" else ""
             if name not in scope.inputs or scope.inputs[name].kind == "number":
-                found.append(tree.children[3])
-    return found
+                names.append(tree.children[3])
+    return names

@@ -1,4 +1,4 @@
-"""Conditions, quantities, shapes and types as rule text."""
+"""Writes conditions, quantities, shapes and types as rule text."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -41,7 +41,7 @@ from lnn_hw.rules.unconverted import Unconverted
 
 
 class Precedence(IntEnum):
-    """How tightly a piece of text binds."""
+    """The levels of how tightly a piece of text binds, from the loosest."""
 
     UNTIL = auto()
     FOR = auto()
@@ -59,7 +59,10 @@ class Precedence(IntEnum):
 
 
 class Phrase(NamedTuple):
-    """`pieces` are the parts between which a long line may break, inside the `opening`."""
+    """A piece of rule text, and the `level` of precedence at which it binds.
+
+    `pieces` are the parts between which a long line may break, inside the `opening`.
+    """
 
     text: str
     level: Precedence
@@ -71,7 +74,10 @@ class Phrase(NamedTuple):
 
 
 class Phrases:
-    """Signals that have no name are written out where they are used."""
+    """A writer of one theory's conditions and quantities as text.
+
+    Signals that have no name are written out where they are used.
+    """
 
     def __init__(self, theory: Theory) -> None:
         self.theory = theory
@@ -106,7 +112,7 @@ class Phrases:
         return texts
 
     def _unit(self, operands: Iterable[Quantity | Literal]) -> str:
-        """What follows a number of samples, which a value that is held at events has to name."""
+        """The unit after a length in samples, which is needed only for a value held at events."""
         if self._holds_values and any(self._clocks.of(x).is_held for x in operands):
             return " samples"
         return ""
@@ -129,7 +135,7 @@ class Phrases:
                 return Phrase(text, Precedence.TEST)
             case Gate(op="xor"):
                 return Phrase(
-                    " == ".join(self._each(signal.literals, Precedence.ATOM)), Precedence.TEST
+                    " == ".join(self._texts(signal.literals, Precedence.ATOM)), Precedence.TEST
                 )
             case Gate(op="at least", literals=[_, *_]) if (
                 0 < signal.count <= len(signal.literals) + 1
@@ -137,7 +143,7 @@ class Phrases:
                 return self._count("at most", signal.count - 1, signal)
         return Phrase(f"not {body.at(Precedence.SUM)}", Precedence.NOT)
 
-    def _each(self, literals: Iterable[Literal], level: int) -> list[str]:
+    def _texts(self, literals: Iterable[Literal], level: int) -> list[str]:
         return [self._literal(literal).at(level) for literal in literals]
 
     def _beside(self, literal: Literal, level: int) -> str:
@@ -166,7 +172,7 @@ class Phrases:
                 text = f"{self.quantity(signal.quantity)} is {shape_text(signal.shape)}{bits}"
             case Extremum():
                 return Phrase(
-                    f"{signal.op}({', '.join(self._each(signal.literals, 0))})", Precedence.ATOM
+                    f"{signal.op}({', '.join(self._texts(signal.literals, 0))})", Precedence.ATOM
                 )
             case Was():
                 text = f"{spelling.name(signal.output)} was {spelling.label(signal.label)}"
@@ -200,16 +206,20 @@ class Phrases:
         if gate.op == "and" and len(gate.literals) == 2 and (pair := self._pair(*gate.literals)):
             return pair
         # Parentheses are kept even where precedence would do: they read better.
-        first, *rest = self._each(gate.literals, Precedence.NOT)
+        first, *rest = self._texts(gate.literals, Precedence.NOT)
         if gate.op == "xor" and self._literal(gate.literals[0]).level == Precedence.XOR:
             first = self._literal(gate.literals[0]).text
         pieces = (first, *(f"{gate.op} {text}" for text in rest))
         return Phrase(" ".join(pieces), Precedence[gate.op.upper()], pieces)
 
     def _pair(self, left: Literal, right: Literal) -> Phrase | None:
-        """`in` or `exactly`, if that is what the conjunction of two literals says."""
+        """The conjunction of two literals as `in`, `==` or `exactly`, if it says one of those."""
         a, b = self._unnamed(left), self._unnamed(right)
-        if isinstance(a, Concept) and isinstance(b, Concept) and not left.negated | right.negated:
+        if (
+            isinstance(a, Concept)
+            and isinstance(b, Concept)
+            and not (left.negated or right.negated)
+        ):
             mirrored = replace(a, op="<=", threshold=b.threshold)
             # A range that is narrower than its spread is not read as a product.
             narrowest = a.spread if self.theory.format == FORMAT else 0
@@ -225,7 +235,7 @@ class Phrases:
         return None
 
     def _count(self, word: str, count: int, gate: Gate) -> Phrase:
-        *first, last = self._each(gate.literals, 0)
+        *first, last = self._texts(gate.literals, 0)
         opening, pieces = f"{word} {count} of (", (*(f"{text}," for text in first), last)
         return Phrase(f"{opening}{' '.join(pieces)})", Precedence.ATOM, pieces, opening)
 
@@ -286,7 +296,8 @@ class Phrases:
             elif kind is Weights:
                 texts += map(number, value)
             else:
-                texts.append("order " * (kind is Order) + number(Fraction(value)))
+                prefix = "order " if kind is Order else ""
+                texts.append(prefix + number(Fraction(value)))
         unit = " event" if feature.length == 1 else " events"
         if not feature.events:
             unit = self._unit(feature.operands) if feature.length else ""
@@ -308,7 +319,7 @@ class Phrases:
 
 
 def _is_truth(quantity: Quantity) -> bool:
-    """Whether it is written as a condition: `each_event`, or a truth that is held at events."""
+    """Whether a quantity is written as a condition: `each_event`, or a truth held at events."""
     if isinstance(quantity, Feature) and quantity.op in ("at", "ago", "min", "max"):
         return is_clocked(quantity) and isinstance(quantity.operand, Literal)
     return isinstance(quantity, EachEvent)
@@ -324,8 +335,9 @@ def _window(op: str, operand: Phrase, length: int | None, unit: str) -> Phrase:
 
 
 def _hertz(value: Fraction) -> str:
-    """A quotient cannot have a unit, and is in hertz without one."""
-    return number(value) + " Hz" * (number(value)[0] != "(")
+    """A frequency as text. A quotient cannot have a unit, and is in hertz without one."""
+    text = number(value)
+    return text if text.startswith("(") else f"{text} Hz"
 
 
 def _softness(concept: Concept) -> str:
@@ -352,4 +364,6 @@ def type_text(field: Field) -> str:
     unit = spelling.quoted if field.unit.replace(".", "").isdecimal() else spelling.label
     grid = {"default": "", "step": f" step {number(field.step)}", "bits": f" bits {field.width}"}
     span = f"{number(field.low)} .. {number(field.high)}"
-    return span + f" {unit(field.unit)}" * bool(field.unit) + grid[field.grid]
+    if field.unit:
+        span += f" {unit(field.unit)}"
+    return span + grid[field.grid]

@@ -1,4 +1,4 @@
-"""A theory to rule text, which parses back to a theory that decides identically."""
+"""Prints a theory as rule text, which parses back to a theory that decides identically."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
@@ -35,8 +35,9 @@ Subject = str | Conclusion
 
 
 def to_text(theory: Theory, comments: Mapping[Subject, str] | None = None, header: str = "") -> str:
-    """A rule file. `comments` are keyed by the name of a field or a definition, or by a rule.
+    """The text of a theory's rule file.
 
+    `comments` are keyed by the name of a field or a definition, or by a rule.
     Numbers are printed exactly, so round learned ones first with `spelling.shortest`.
     """
     text = _text(theory, comments or {}, header)
@@ -63,7 +64,7 @@ def _text(theory: Theory, notes: Mapping[Subject, str], header: str) -> str:
 
 
 class Printer(Phrases):
-    """Prints the lines of one theory."""
+    """A writer of the whole lines of one theory."""
 
     def __init__(self, theory: Theory) -> None:
         super().__init__(theory)
@@ -113,14 +114,14 @@ class Printer(Phrases):
             yield _wrapped("restart when ", self._literal(restart), limit)
 
     def rules(self) -> Iterator[tuple[Conclusion, str]]:
-        """Each line that concludes something. Beliefs that share a conclusion out are one line."""
+        """Each line that concludes something. A belief in several labels is one line."""
         for shared, run in groupby(self.theory.conclusions, self._sharing):
             rules = list(run)
             members = {rule.label for rule in rules if isinstance(rule, Rule)}
             if shared and 1 < len(members) == len(rules):
                 test, output, fixed = shared
                 result = f" then {spelling.name(output)} is {self._labels(output, members)}"
-                yield rules[0], _wrapped("fixed " * fixed + "if ", test, result)
+                yield rules[0], _wrapped("fixed if " if fixed else "if ", test, result)
             else:
                 yield from ((rule, self.rule(rule)) for rule in rules)
 
@@ -140,15 +141,19 @@ class Printer(Phrases):
                 else self._assigned(rule.value, rule.output)
             )
             weight = f" weight {number(rule.weight)}" if rule.weight != 1 else ""
-            mode, result = "fixed " * rule.fixed, f"{output} is {value}{weight}"
+            mode, result = "fixed " if rule.fixed else "", f"{output} is {value}{weight}"
         else:
-            mode = "always " if rule.always else "fixed " * rule.fixed
+            mode = "fixed " if rule.fixed else ""
+            if rule.always:
+                mode = "always "
             result = f"{output} is {spelling.label(rule.label)}"
             if self.outputs[rule.output].kind == "bit":
                 result = output if rule.label == "1" else f"not {output}"
         if condition is None:
-            return mode + "otherwise " * isinstance(rule, Rule | Estimate) + result
-        mode += "first " * (isinstance(rule, Rule | Estimate) and rule.first)
+            opening = "otherwise " if isinstance(rule, Rule | Estimate) else ""
+            return mode + opening + result
+        if isinstance(rule, Rule | Estimate) and rule.first:
+            mode += "first "
         condition = self.theory.tripping(condition) if mode == "always " else condition
         return _wrapped(f"{mode}if ", self._literal(condition), f" then {result}")
 
@@ -160,7 +165,10 @@ class Printer(Phrases):
         return condition
 
     def _sharing(self, rule: Conclusion) -> tuple[Phrase, str, bool] | None:
-        """By the text of the condition, since training may give each member a copy of it."""
+        """A key that is equal for the members of a belief in several labels, or else None.
+
+        It holds the text of the condition, since training may give each member a copy of it.
+        """
         if not isinstance(rule, Rule) or not rule.condition or rule.always or rule.first:
             return None
         test = self.believed(rule.condition)
@@ -180,9 +188,9 @@ class Printer(Phrases):
         return min(options, key=lambda option: option[0])[1]
 
     def _amounts(self, rule: Points) -> Iterator[str]:
-        plain = ("", "1") if self.outputs[rule.output].kind == "bit" else ("",)
+        implicit_labels = ("", "1") if self.outputs[rule.output].kind == "bit" else ("",)
         for label, amount in rule.amounts:
-            yield ("" if label in plain else f"{spelling.label(label)} ") + number(amount)
+            yield ("" if label in implicit_labels else f"{spelling.label(label)} ") + number(amount)
 
 
 def _terms(theory: Theory) -> list[Shape]:
@@ -210,7 +218,7 @@ def _noted(line: str, note: str | None) -> str:
 
 
 def _declarations(theory: Theory, notes: Mapping[Subject, str]) -> Iterator[str]:
-    """Neighbours of the same type share a line."""
+    """The `input` and `output` lines. Neighbours of the same type share a line."""
     fields = [("input", f) for f in theory.inputs] + [("output", f) for f in theory.ports]
     fields += [("output", formula.output) for formula in theory.formulas]
     fields.sort(key=lambda entry: entry[1].position)
@@ -222,7 +230,8 @@ def _declarations(theory: Theory, notes: Mapping[Subject, str]) -> Iterator[str]
         names: list[str] = []
         for _, field in group:
             column = f" from {spelling.quoted(field.column)}" if field.column != field.name else ""
-            text = spelling.name(field.name) + column + f" ahead {field.ahead}" * bool(field.ahead)
+            ahead = f" ahead {field.ahead}" if field.ahead else ""
+            text = spelling.name(field.name) + column + ahead
             if names and len(f"{role} {', '.join(names)}, {text}: {kind}") > WIDTH:
                 yield _noted(f"{role} {', '.join(names)}: {kind}", note)
                 names = []

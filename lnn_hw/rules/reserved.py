@@ -38,6 +38,8 @@ def gap(output: Field) -> str:
 
 
 def deciders(output: Field) -> list[str]:
-    own = [verdict(output, label) for label in output.labels] or [estimate(output), gap(output)]
-    own += [f"{output.name}_score"] * output.anomaly
-    return [silence(output), *own, *(score(output, label) for label in output.labels or [""])]
+    """The names of all the signals that the compiler may add to decide an output."""
+    names = [verdict(output, label) for label in output.labels] or [estimate(output), gap(output)]
+    if output.anomaly:
+        names.append(f"{output.name}_score")
+    return [silence(output), *names, *(score(output, label) for label in output.labels or [""])]

@@ -42,7 +42,7 @@ def read_schedule(scope: Scope, lines: Lines) -> tuple[int, Literal | None, int]
             )
         return 1, due, 0
     length, limit = line.children
-    every = timing.samples(scope.source, scope.rate, length, whole=True)
+    every = timing.samples(scope.source, scope.rate, length, allows_recording=True)
     if every != RECORDING and limit:
         raise scope.error(place(limit.children[0]), "only 'every recording' has a limit. Drop it.")
     if every != RECORDING:

@@ -31,10 +31,11 @@ from lnn_hw.rules.units import HERTZ
 
 @dataclass(frozen=True)
 class Value:
-    """What an expression means, and its place. An input is its name until its use is known.
+    """The meaning of an expression, and its place in the text.
 
-    An output is its field, which only `was` and `previous` can read. `joined` is the word `or` or
-    `xor`, if that joins the expression's parts with no parentheses around them.
+    An input is its name until its use is known. An output is its field, which only `was` and
+    `previous` can read. `joined` is the word `or` or `xor`, if that joins the expression's parts
+    with no parentheses around them.
     """
 
     meaning: Literal | Quantity | Shape | Measure | Field
@@ -43,7 +44,10 @@ class Value:
 
 
 class Scope:
-    """Collects quantities and signals. Unnamed signals are called after the current `owner`."""
+    """The names, quantities and signals of a rule file that is being read.
+
+    Unnamed signals are called after the current `owner`.
+    """
 
     def __init__(self, source: SourceText, format: int, converts: bool) -> None:
         self.source, self.format, self.converts = source, format, converts
@@ -98,7 +102,10 @@ class Scope:
         return Literal(name)
 
     def has_label(self, field: Field, label: str) -> Literal:
-        """`input is label` and `output was label` have nothing to train, so lines share them."""
+        """The literal of `input is label` or `output was label`.
+
+        These have nothing to train, so all lines share one signal.
+        """
         verb, kind = ("is", Is) if field.name in self.inputs else ("was", Was)
         name, signal = f"{field.name} {verb} {label}", kind(field.name, label)
         if self.signals.get(name) != signal:
@@ -200,7 +207,7 @@ class Scope:
         return value.meaning
 
     def _of_bits(self, literal: Literal) -> Quantity | None:
-        """An extreme or a delay of bit inputs was taken for a condition, but is a number too."""
+        """Turns an extreme or a delay of bit inputs, first read as a condition, into a number."""
         signal = self.signals.get(literal.name)
         if not isinstance(signal, Extremum | Lately) or signal.named or literal.negated:
             return None
@@ -231,18 +238,18 @@ class Scope:
                 f"name and use that in both places, or read the last result: '{earlier}'.",
             )
         if isinstance(meaning, Measure):
-            found = "a frequency" if meaning.unit in HERTZ else "a time"
+            actual = "a frequency" if meaning.unit in HERTZ else "a time"
             remedy = (
                 "Leave out the unit: only a filter, a length and a comparison with a time take "
                 "one. In arithmetic, since() is in samples and period() in seconds."
             )
         elif field and field.kind == "labels":
-            found, remedy = "a label", f"Write '{field.name} is {field.labels[0]}'."
+            actual, remedy = "a label", f"Write '{field.name} is {field.labels[0]}'."
         elif isinstance(value.meaning, Shape):
-            found, remedy = "a shape", "Put it after 'is'."
+            actual, remedy = "a shape", "Put it after 'is'."
         elif isinstance(value.meaning, Literal):
-            found, remedy = "true or false", "Join conditions with 'and', 'or' or 'at least'."
+            actual, remedy = "true or false", "Join conditions with 'and', 'or' or 'at least'."
         else:
-            found, remedy = "a number", "Compare it with something, as in 'x > 5'."
+            actual, remedy = "a number", "Compare it with something, as in 'x > 5'."
         subject = f"'{value.meaning}'" if isinstance(value.meaning, str) else "this"
-        return self.error(value.at, f"{subject} is {found}, where {wanted} is needed. {remedy}")
+        return self.error(value.at, f"{subject} is {actual}, where {wanted} is needed. {remedy}")

@@ -48,7 +48,10 @@ _HALVES = {
 
 @dataclass(frozen=True)
 class Shape:
-    """`values` are as `PARAMETERS` lists them. `name` is that of the `term` that defines it."""
+    """A membership function of some `kind`.
+
+    `values` are as `PARAMETERS` lists them. `name` is that of the `term` that defines it.
+    """
 
     kind: str
     values: tuple[Fraction, ...]
@@ -73,7 +76,7 @@ class Shape:
             return smooth(np, self.kind, x, [float(value) for value in self.values])
 
     def extent(self, negligible: float) -> tuple[float, float]:
-        """Beyond these two places a smooth shape is `negligible`, or as near to one."""
+        """The two places beyond which a smooth shape is within `negligible` of 0 or of 1."""
         if halves := self._halves():
             ends = [end for half in halves for end in half.extent(negligible)]
             return min(ends), max(ends)
@@ -90,7 +93,7 @@ class Shape:
         return centre - reach, centre + reach
 
     def edge_widths(self, low: Fraction, high: Fraction) -> list[Fraction]:
-        """How long each slope between two places would take from false to true, at its steepest."""
+        """The width of each edge between two places, from false to true at its steepest slope."""
         if halves := self._halves():
             return [width for half in halves for width in half.edge_widths(low, high)]
         if self.kind in ("s_curve", "z_curve"):
@@ -117,9 +120,13 @@ class Shape:
         return [2 / abs(second) if self.kind == "sigmoid" else second, *[None] * (1 + len(others))]
 
     def fault(self) -> str | None:
-        """What is wrong with the values, if anything."""
+        """Says what is wrong with the shape's values, or None if nothing is."""
         wanted, count = PARAMETERS[self.kind], len(self.values)
-        if count % 2 or not count if self.kind == "points" else count != wanted.count(",") + 1:
+        if self.kind == "points":
+            has_right_count = count > 0 and count % 2 == 0
+        else:
+            has_right_count = count == wanted.count(",") + 1
+        if not has_right_count:
             return f"{count} values do not make this shape. Write {self.kind}({wanted})."
         if any(a[0] > b[0] for a, b in pairwise(self.corners())):
             return "the corners of this shape are out of order. List them from left to right."

@@ -17,7 +17,10 @@ _NUMBER = re.compile(r"[+-]?(\d{1,60}\.?\d{0,60}|\.\d{1,60})([eE][+-]?0?[0-3]?\d
 
 @dataclass(frozen=True)
 class SourceText:
-    """A place in the text is the number of characters before it."""
+    """The text of a rule file, and its name for errors.
+
+    A place in the text is the number of characters before it.
+    """
 
     text: str
     name: str
@@ -42,7 +45,7 @@ class SourceText:
         return source
 
     def place(self, at: int) -> str:
-        """`file:line:column`."""
+        """A place in the text as `file:line:column`."""
         line, column = self.text.count("\n", 0, at) + 1, at - self.text.rfind("\n", 0, at)
         return f"{self.name}:{line}:{column}"
 

@@ -36,8 +36,10 @@ def name(text: str) -> str:
 
 
 def label(text: str) -> str:
-    plain = re.fullmatch(r"[\w+\-/%°^]+(\.[\w+\-/%°^]+)*", text) and not _KEYWORD.fullmatch(text)
-    return text if plain else quoted(text)
+    needs_no_quotes = re.fullmatch(
+        r"[\w+\-/%°^]+(\.[\w+\-/%°^]+)*", text
+    ) and not _KEYWORD.fullmatch(text)
+    return text if needs_no_quotes else quoted(text)
 
 
 def quoted(text: str) -> str:

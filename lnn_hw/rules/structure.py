@@ -34,10 +34,10 @@ def gates_of(theory: Theory) -> dict[str, Gate]:
 
 def depths(gates: dict[str, Gate]) -> dict[str, int]:
     """The layer of each gate, from 1."""
-    found: dict[str, int] = {}
+    layers: dict[str, int] = {}
     for name, gate in gates.items():
-        found[name] = 1 + max((found.get(a.name, 0) for a in gate.literals), default=0)
-    return found
+        layers[name] = 1 + max((layers.get(a.name, 0) for a in gate.literals), default=0)
+    return layers
 
 
 def names_in(theory: Theory) -> set[str]:
@@ -95,8 +95,8 @@ def rewritten(theory: Theory, change: Callable[[Any], Any]) -> Theory:
 
     def lines(kind: str) -> tuple[Any, ...]:
         keys = ("condition", "value") if kind in ("estimates", "bounds") else ("condition",)
-        own = getattr(theory, kind)
-        return tuple(replace(x, **{key: visit(getattr(x, key)) for key in keys}) for x in own)
+        old_lines = getattr(theory, kind)
+        return tuple(replace(x, **{key: visit(getattr(x, key)) for key in keys}) for x in old_lines)
 
     kinds = "rules", "estimates", "points", "restrictions", "bounds"
     conclusions: dict[str, Any] = {kind: lines(kind) for kind in kinds}

@@ -1,4 +1,4 @@
-"""Text to a syntax tree, with errors in the user's terms."""
+"""Parses text into a syntax tree, with errors in the user's terms."""
 
 import re
 from collections.abc import Iterator
@@ -58,11 +58,13 @@ class SyntaxNode(Protocol):
 
 
 class _BracketError(Exception):
+    """A parenthesis that is never closed. Its arguments are the token and the message."""
+
     pass
 
 
 class _Brackets(PostLex):
-    """Lets a line continue inside parentheses."""
+    """A filter of tokens that lets a line continue inside parentheses."""
 
     always_accept = ("_NL",)
 
@@ -95,23 +97,23 @@ def statements(source: SourceText) -> list[SyntaxNode]:
 
 def nesting(text: str) -> int:
     """How deep the parentheses of a rule file go."""
-    steps = ({"(": 1, ")": -1}.get(found[0], 0) for found in _SIZES.finditer(text))
+    steps = ({"(": 1, ")": -1}.get(match[0], 0) for match in _SIZES.finditer(text))
     return max(accumulate(steps), default=0)
 
 
 def _check_sizes(source: SourceText) -> None:
     """Refuses deep nests and long windows in a small part of the time that parsing takes."""
     depth = 0
-    for found in _SIZES.finditer(source.text):
-        depth = max(depth + {"(": 1, ")": -1}.get(found[0], 0), 0)
+    for match in _SIZES.finditer(source.text):
+        depth = max(depth + {"(": 1, ")": -1}.get(match[0], 0), 0)
         if depth > MAX_NESTING:
             raise source.error(
-                found.start(),
+                match.start(),
                 f"parentheses nest deeper than the limit of {MAX_NESTING}. "
                 "Give the inner part a name on a line of its own.",
             )
-        if found[1]:
-            source.whole(found.start(1), found[1], "a number of samples", 1, MAX_WINDOW)
+        if match[1]:
+            source.whole(match.start(1), match[1], "a number of samples", 1, MAX_WINDOW)
 
 
 def arithmetic(source: SourceText, word: Token) -> SyntaxNode:
@@ -168,9 +170,9 @@ def _diagnosis(text: str, at: int, expected: set[str]) -> tuple[int, str]:
     before = text[begin:at].split()
     match = re.compile(r"\w{1,40}|[<>]=?|.", re.S).match(text, at)
     word = match[0] if match else "\n"
-    found = "the line ends too soon" if word == "\n" else f"'{word}' cannot stand here"
+    problem = "the line ends too soon" if word == "\n" else f"'{word}' cannot stand here"
     if not before and "_CLOSE" in expected:
-        return at, f"{found}, inside parentheses. Close the '(' on an earlier line."
+        return at, f"{problem}, inside parentheses. Close the '(' on an earlier line."
     if len(before) == 1 and expected == {"EQUAL", "_ADD"}:
         remedy = f"Start it with one of {listing(_STARTERS)}, or write NAME = ..."
         if before[0] in ("and", "or", "then"):
@@ -179,17 +181,17 @@ def _diagnosis(text: str, at: int, expected: set[str]) -> tuple[int, str]:
             remedy = suggestion(before[0], _STARTERS, remedy)
         return text.index(before[0], begin), f"a line cannot start with '{before[0]}'. {remedy}"
     if word == "|" and before[1:2] == ["="] and len(before) == 3:
-        return at, f"{found}. Write 'or' between conditions, or start with 'group' for labels."
+        return at, f"{problem}. Write 'or' between conditions, or start with 'group' for labels."
     if word in _HABITS:
-        return at, f"{found}. {_HABITS[word]}"
+        return at, f"{problem}. {_HABITS[word]}"
     if word in ("and", "or") and "for" in before[-3:]:
-        return at, f"{found}. Put parentheses around the condition that has 'for'."
+        return at, f"{problem}. Put parentheses around the condition that has 'for'."
     if word[0] in "<>" and re.search("[<>]", "".join(before[-2:])):
-        return at, f"{found}. Write a range as 'x in 1 .. 5'."
+        return at, f"{problem}. Write a range as 'x in 1 .. 5'."
     if "FROM" in expected and before[:1] in (["input"], ["output"]) and word != "\n":
-        return at, f"{found}. Write ':' before the type, and quote a name of several words."
+        return at, f"{problem}. Write ':' before the type, and quote a name of several words."
     if "VBAR" in expected and word != "\n":
-        return at, f"{found}. Part labels with '|', and quote one that holds a space or a comma."
+        return at, f"{problem}. Part labels with '|', and quote one that holds a space or a comma."
     spelled = {terminal.name: terminal.pattern for terminal in _parser().terminals}
     # Operators could nearly always follow, so they are named only if nothing else could.
     needed = expected & {"THEN", "_CLOSE", "_NL", "DOTDOT"} if "TIMES" in expected else set()
@@ -200,5 +202,5 @@ def _diagnosis(text: str, at: int, expected: set[str]) -> tuple[int, str]:
     }
     return (
         at,
-        f"{found}. Write {' or '.join(sorted(options, key=lambda s: (s[0] == chr(39), s))[:5])}.",
+        f"{problem}. Write {' or '.join(sorted(options, key=lambda s: (s[0] == chr(39), s))[:5])}.",
     )

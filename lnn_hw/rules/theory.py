@@ -1,7 +1,7 @@
 """What a rule file knows, as a flat list of named truth signals.
 
 The parser makes a `Theory`, training returns a better one, the printer turns either back into
-text, and `model.knowledge` turns either into integers. Its parts are defined in `elements.py`.
+text, and `model/compiler` turns either into integers. Its parts are defined in `elements.py`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -50,8 +50,9 @@ FORMAT = 3
 
 @dataclass(frozen=True)
 class Theory:
-    """Each quantity and signal comes after those that it reads. Names are unique across all.
+    """The knowledge of one rule file: its ports, its definitions and its conclusions.
 
+    Each quantity and signal comes after those that it reads. Names are unique across all.
     `rules` and `restrictions` conclude labels; `estimates`, `bounds` and `inference` concern
     numbers. `groups` are named sets of labels. The column `recording` tells separate streams apart,
     and there are `rate` samples in a second.
@@ -134,9 +135,10 @@ class Theory:
         return [lock.condition for lock in self.interlocks if lock.condition]
 
     def tripping_guards(self) -> list[Literal]:
-        """Those that can trip between results. One that reads only earlier results cannot.
+        """The conditions of the interlocks that can trip between results.
 
-        Nor can one on the hidden bit, which only says what becomes of an event.
+        One that reads only earlier results cannot. Nor can one on the hidden bit, which only says
+        what becomes of an event.
         """
         inputs, hidden = {field.name for field in self.inputs}, self.hidden
         guards = (x.condition for x in self.interlocks if x.condition and x.output != hidden)
@@ -151,7 +153,7 @@ class Theory:
         return {k: s for k, s in self.signals.items() if isinstance(s, Concept) and not s.spread}
 
     def exact(self) -> list[object]:
-        """What must not be rounded: facts, and the conditions and values of interlocks."""
+        """The parts that must not be rounded: facts, and interlocks' conditions and values."""
         return [*self.facts(), *self.guards(), *(bound.value for bound in self.bounds)]
 
     def tripping(self, guard: Literal) -> Literal:
@@ -199,13 +201,13 @@ class Theory:
 
     def sources(self, roots: Iterable[object]) -> set[str]:
         """The names of all the inputs, quantities and signals `inside` some roots."""
-        found = (p.name if isinstance(p, Literal) else p for p in self.inside(roots))
-        return {name for name in found if isinstance(name, str)}
+        names = (p.name if isinstance(p, Literal) else p for p in self.inside(roots))
+        return {name for name in names if isinstance(name, str)}
 
     def cone(self, names: Iterable[str]) -> set[str]:
         """The given signals, and all the signals and bit inputs that they read."""
-        given = set(names)
-        return given | {part.name for part in self.inside(given) if isinstance(part, Literal)}
+        roots = set(names)
+        return roots | {part.name for part in self.inside(roots) if isinstance(part, Literal)}
 
     def recalled(self) -> set[str]:
         """The outputs whose earlier results are read."""
@@ -213,14 +215,14 @@ class Theory:
 
     def opaque(self) -> set[str]:
         """Signals that a classifier takes as given, computed by the integer model."""
-        given = ShapeMembership | Extremum | Remembering
-        return {name for name, signal in self.signals.items() if isinstance(signal, given)}
+        opaque_kinds = ShapeMembership | Extremum | Remembering
+        return {name for name, signal in self.signals.items() if isinstance(signal, opaque_kinds)}
 
     def locked(self) -> set[str]:
-        """What a classifier's training must not touch.
+        """The names of the signals that a classifier's training must not touch.
 
-        That is `fixed` signals, and all under an interlock, an event, a feature or an opaque
-        signal.
+        They are the `fixed` signals, and all that an interlock, an event, a feature or an opaque
+        signal reads.
         """
         under = (x for part in self.parts() if isinstance(part, Feature) for x in part.operands)
         guards = [*self.guards(), self.due, self.events.restart, *under]

@@ -61,13 +61,13 @@ def samples(
     rate: Fraction | None,
     length: SyntaxNode,
     most: int = MAX_WINDOW,
-    whole: bool = False,
+    allows_recording: bool = False,
 ) -> int:
-    """A length to the nearest sample. With `whole`, it may be that of the recording."""
+    """A length to the nearest sample. It may be `RECORDING` only if that is allowed."""
     number, unit = length.children[0], next(iter(length.children[1:]), None)
     at = place(number)
     if number == "recording":
-        if not whole:
+        if not allows_recording:
             raise source.error(at, "this cannot span a recording. Write samples or a time.")
         return RECORDING
     if unit is None or plain(unit) not in SECONDS:

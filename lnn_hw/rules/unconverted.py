@@ -13,7 +13,7 @@ from lnn_hw.rules.theory import FORMAT, Theory
 
 
 class Unconverted:
-    """Spells a theory's quantities so that reading them again neither converts nor refuses any.
+    """A rewriter of quantities, so that reading their text neither converts nor refuses any.
 
     Training and earlier formats compute on plain numbers. Where units disagree, those get `1 *`.
     """
@@ -36,8 +36,8 @@ class Unconverted:
             return quantity
         operands = tuple(map(self.quantity, quantity.operands))
         if quantity.op in JOINS:
-            operands = self._kept(
-                operands, lambda own: self._dimensions.joined(0, quantity.op, own)
+            operands = self._unchanged_by(
+                operands, lambda values_read: self._dimensions.joined(0, quantity.op, values_read)
             )
         if isinstance(quantity, Arithmetic):
             return replace(quantity, operands=operands)
@@ -45,14 +45,22 @@ class Unconverted:
 
     def compared(self, a: Quantity, b: Quantity, soft: bool) -> tuple[Quantity, ...]:
         sides = self.quantity(a), self.quantity(b)
-        return self._kept(sides, lambda own: self._dimensions.compared(0, own[0], own[1], soft))
+        return self._unchanged_by(
+            sides,
+            lambda values_read: self._dimensions.compared(0, values_read[0], values_read[1], soft),
+        )
 
     def assigned(self, value: Quantity, output: str) -> Quantity:
         values, field = (self.quantity(value),), self.outputs[output]
-        return self._kept(values, lambda own: (self._dimensions.assigned(0, own[0], field),))[0]
+        return self._unchanged_by(
+            values, lambda values_read: (self._dimensions.assigned(0, values_read[0], field),)
+        )[0]
 
-    def _kept(self, operands: tuple, read: Callable[[tuple], tuple]) -> tuple:
-        """The operands, or else those that have a unit as plain numbers, if `read` objects."""
+    def _unchanged_by(self, operands: tuple, read: Callable[[tuple], tuple]) -> tuple:
+        """The operands in a form that `read` neither converts nor refuses.
+
+        If it would do either, each operand that has a unit becomes a plain number.
+        """
         try:
             if read(operands) == operands:
                 return operands

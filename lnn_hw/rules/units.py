@@ -119,14 +119,14 @@ def _product(unit: str, symbols: dict[str, list[_UnitMeaning]]) -> list[_UnitMea
     if re.search(r"/.*\*", unit):
         return []  # What follows the divisor may be meant above the line or below it.
     exponents = [int(power or 1) * (-1 if sign == "/" else 1) for sign, _, power in terms]
-    found = []
+    products = []
     for meanings in product(*(symbols.get(symbol, []) for _, symbol, _ in terms)):
         size, powers = Fraction(1), Counter[str]()
         for meaning, exponent in zip(meanings, exponents, strict=True):
             size *= meaning.size**exponent
             powers.update({base: power * exponent for base, power in meaning.powers})
-        found.append(_UnitMeaning(size, frozenset(pair for pair in powers.items() if pair[1])))
-    return found
+        products.append(_UnitMeaning(size, frozenset(pair for pair in powers.items() if pair[1])))
+    return products
 
 
 def _symbols() -> dict[str, list[_UnitMeaning]]:
@@ -148,12 +148,14 @@ def _in_any_case() -> dict[str, str]:
     alike = defaultdict(list)
     for symbol in _SYMBOLS:
         alike[symbol.lower()].append(symbol)
-    found = {key: own[0] for key, own in alike.items() if len(own) == 1 and len(key) > 1}
+    spellings = {
+        key: symbols[0] for key, symbols in alike.items() if len(symbols) == 1 and len(key) > 1
+    }
     prefixes = {"": "", **_PREFIX_WORDS}
     for (word, symbol), (spelt, prefix) in product(_WORDS.items(), prefixes.items()):
         if prefix + symbol in _SYMBOLS:
-            found[spelt + word] = found[f"{spelt}{word}s"] = prefix + symbol
-    return found | _SPELLINGS
+            spellings[spelt + word] = spellings[f"{spelt}{word}s"] = prefix + symbol
+    return spellings | _SPELLINGS
 
 
 _SYMBOLS = _symbols()
@@ -163,8 +165,8 @@ _ANY_CASE = _in_any_case()
 def _symbol(word: str) -> str:
     if word in _SYMBOLS:
         return word
-    if found := _LOWER_CASE.get(word) or _ANY_CASE.get(word.lower()):
-        return found
+    if symbol := _LOWER_CASE.get(word) or _ANY_CASE.get(word.lower()):
+        return symbol
     # A prefix keeps its case, as in `Mpa` and `msec`, unless the whole word may have lost it.
     if word.islower() and word in map(str.lower, _SYMBOLS):
         return word
@@ -247,5 +249,5 @@ def is_known(unit: str) -> bool:
 
 def split_amount(text: str) -> tuple[Fraction, str] | None:
     """The number and the unit in a text such as `3.3V` or `-250 ms`, if it is one."""
-    found = re.fullmatch(r"\s*([+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d\d?)?)(.*)", text)
-    return (Fraction(found[1]), found[4].strip()) if found else None
+    match = re.fullmatch(r"\s*([+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d\d?)?)(.*)", text)
+    return (Fraction(match[1]), match[4].strip()) if match else None
