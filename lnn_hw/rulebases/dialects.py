@@ -13,10 +13,11 @@ Span = tuple[Fraction, Fraction]
 
 @dataclass(frozen=True)
 class Dialect:
-    """A tool cuts an output's range into `cells`, and reads its shapes at some `samples`.
+    """One tool's way of computing a rule base.
 
-    They are a cell apart, and the first lies `offset` cells from the low end. To the tool, truths
-    that are less than `epsilon` apart are equal, so a rule that is weaker does not fire.
+    The tool cuts an output's range into `cells`, and reads its shapes at some `samples`. They are a
+    cell apart, and the first lies `offset` cells from the low end. To the tool, truths that are
+    less than `epsilon` apart are equal, so a rule that is weaker does not fire.
     """
 
     name: str
@@ -48,7 +49,7 @@ _NAMED = re.compile(
 def candidates(
     source: SourceText, known: tuple[Dialect, ...], objections: Iterable[Dialect]
 ) -> list[Dialect]:
-    """The dialect that a comment names, or else those against which the least can be said."""
+    """The dialect that a comment names, or else those with the fewest `objections`."""
     by_name = {dialect.name.lower(): dialect for dialect in known}
     for comment in sorted(_NAMED.finditer(source.text), key=lambda match: match[1] is None):
         if (name := (comment[2] or comment[1]).lower()) not in by_name:

@@ -73,18 +73,20 @@ def readings(source: SourceText) -> list[RuleBase]:
 
 
 def _objections(block: SyntaxNode) -> list[Dialect]:
-    """Each dialect once for each kind of thing in the file that it does not have."""
-    found = set(_foreign(block))
-    kinds = {what for what, _ in found}
+    """The dialects that a file speaks against, each once for every construct that it lacks."""
+    signs = set(_foreign(block))
+    kinds = {what for what, _ in signs}
     if {"short names of shapes", "long names of shapes"} <= kinds:
         # Neither tool reads such a file, so only the standard can say what it means.
         return [JFUZZYLOGIC, FUZZYLITE]
-    return [dialect for _, dialects in found for dialect in dialects] + [IEC] * (
-        "accu" not in kinds
-    )
+    objections = [dialect for _, dialects in signs for dialect in dialects]
+    if "accu" not in kinds:
+        objections.append(IEC)
+    return objections
 
 
 def _foreign(block: SyntaxNode) -> Iterator[tuple[str, tuple[Dialect, ...]]]:
+    """Each construct in a file that some dialects lack, with those dialects."""
     for part in branches(block):
         in_rules = part.data == "rule_block"
         for line in branches(part):
@@ -119,6 +121,8 @@ def _is_formula(token: Token | None) -> bool:
 
 
 class _FclReader:
+    """A reader of one FUNCTION_BLOCK, as one dialect understands it."""
+
     def __init__(self, source: SourceText, dialect: Dialect) -> None:
         self.source, self.dialect = source, dialect
         self.base = RuleBase(source, dialect, [], [])
@@ -129,29 +133,30 @@ class _FclReader:
         self.outputs: dict[str, Variable] = {}
 
     def read(self, block: SyntaxNode) -> RuleBase:
-        parts = branches(block)
-        for part in parts:
-            if part.data == "variables":
-                self._variables(*part.children)
+        sections = branches(block)
+        for section in sections:
+            if section.data == "variables":
+                self._variables(*section.children)
         if not self.inputs or not self.outputs:
             raise self.source.error(
                 place(block.children[0]), "this block needs a VAR_INPUT and a VAR_OUTPUT. Add them."
             )
-        for part in parts:
-            if part.data == "terms":
-                self._terms(*part.children)
+        for section in sections:
+            if section.data == "terms":
+                self._terms(*section.children)
         base = self.base
         base.inputs, base.outputs = list(self.inputs.values()), list(self.outputs.values())
         base.validated()
         self.accumulated = {v.name for v in base.outputs if v.settings}
-        for part in parts:
-            if part.data == "rule_block":
-                self._rules(branches(part))
+        for section in sections:
+            if section.data == "rule_block":
+                self._rules(branches(section))
         for output in base.outputs:
             self._method(output)
         return base
 
-    def _chosen(self, at: int, what: str, value: str) -> str:
+    def _note_choice(self, at: int, what: str, value: str) -> str:
+        """Records how this dialect reads something on which tools differ, and returns that."""
         self.base.choices[at, what] = value
         return value
 
@@ -163,7 +168,7 @@ class _FclReader:
             settings["total"] = supported(self.source, at, "METHOD for numbers", word, _TOTALS)
             # fuzzylite adds up the rules for a number, whatever ACCU says.
             joined = "sum" if self.dialect is FUZZYLITE else settings["aggregation"]
-            settings["aggregation"] = self._chosen(output.at, "ACCU for singletons", joined)
+            settings["aggregation"] = self._note_choice(output.at, "ACCU for singletons", joined)
         elif word not in _METHODS:
             raise self.source.error(
                 at,
@@ -173,7 +178,7 @@ class _FclReader:
         else:
             first_only = word == "mm" and self.dialect is FUZZYLITE
             method = "middle of first plateau" if first_only else _METHODS[word]
-            settings["method"] = self._chosen(at, "the mean of separate maxima", method)
+            settings["method"] = self._note_choice(at, "the mean of separate maxima", method)
 
     def _variables(self, role: Token, *lines: SyntaxNode) -> None:
         if role.type == "VAR":
@@ -244,12 +249,13 @@ class _FclReader:
         if len(words) != 1:
             raise source.error(at, f"this term has {len(words)} values. Give it 1.")
         if not is_input:
-            return formula(source, at, words[0][len("function") * _is_formula(words[0]) :], inputs)
+            text = words[0][len("function") :] if _is_formula(words[0]) else str(words[0])
+            return formula(source, at, text, inputs)
         if function == "function":
             raise source.error(at, "a FUNCTION is not supported for an input. Use a shape.")
         # To fuzzylite a number is a truth that holds everywhere, and to the others a place.
         level = self.dialect is FUZZYLITE and function != "singleton"
-        function = self._chosen(at, "a number as a term", "points" if level else "singleton")
+        function = self._note_choice(at, "a number as a term", "points" if level else "singleton")
         return membership(source, at, function, ["0", *words] if level else words)
 
     def _setting(self, variable: Variable, is_input: bool, key: Token, *values: Token) -> None:
@@ -274,7 +280,7 @@ class _FclReader:
         if word.lower() == "range":
             variable.locked = True
         elif word.lower() in ("nc", "previous", "valid"):
-            variable.held = at
+            variable.hold_at = at
         elif word.lower() != "nan":
             variable.default = self.source.number(at, word)
 
@@ -285,7 +291,9 @@ class _FclReader:
             return operator
         # The standard scales the whole shape, which leaves its centre where it is. The tools
         # scale each point, which bounds it.
-        return self._chosen(place(key), "NSUM", "sum" if self.dialect is IEC else "bounded sum")
+        return self._note_choice(
+            place(key), "NSUM", "sum" if self.dialect is IEC else "bounded sum"
+        )
 
     def _agree(self, at: int, output: Variable, key: str, value: str) -> None:
         if output.settings.setdefault(key, value) != value:
@@ -305,7 +313,7 @@ class _FclReader:
                 other, dual = ("or", _DUALS) if key.type == "AND" else ("and", duals)
                 if self.dialect is JFUZZYLOGIC or other not in chosen:
                     chosen[other] = dual[operator]
-                self._chosen(place(key), "an AND and an OR that are not a pair", chosen[other])
+                self._note_choice(place(key), "an AND and an OR that are not a pair", chosen[other])
         norms = {"AND": chosen.get("and", "min"), "OR": chosen.get("or", "max")}
         for line in (line for line in lines if line.data == "rule"):
             at = place(line.children[0])
@@ -314,7 +322,7 @@ class _FclReader:
             if not any(weights[:-1]):
                 weights = weights[-1:] * len(groups)
             for group, weight in zip(groups, weights, strict=True):
-                for name, words in (each.children for each in branches(group)):
+                for name, words in (conclusion.children for conclusion in branches(group)):
                     output = self._variable(name, is_input=False)
                     term = self._named(output, words.children)
                     if isinstance(output.terms[term][0], Membership):
@@ -337,32 +345,33 @@ class _FclReader:
     def _condition(self, at: int, root: SyntaxNode, norms: dict[str, str]) -> Condition:
         done: dict[int, Condition] = {}
         for tree in upward(root):
-            parts = [done[id(child)] for child in tree.children if id(child) in done]
+            operands = [done[id(child)] for child in tree.children if id(child) in done]
             if tree.data == "test":
                 variable = self._variable(tree.children[0], is_input=True)
                 words = tree.children[1].children
                 negated = len(words) > 1 and words[0].type == "NOT"
-                test = Condition((variable.name, self._named(variable, words[negated:])))
+                term = self._named(variable, words[1:] if negated else words)
+                test = Condition((variable.name, term))
                 done[id(tree)] = ~test if negated else test
             elif tree.data == "negation":
-                done[id(tree)] = ~parts[0]
+                done[id(tree)] = ~operands[0]
             elif tree.data == "chain":
                 operators = [token.type for token in tree.children[1::2]]
-                done[id(tree)] = self._chain(at, parts, operators, norms)
+                done[id(tree)] = self._chain(at, operands, operators, norms)
         return done[id(root)]
 
     def _chain(
-        self, at: int, parts: list[Condition], operators: list[str], norms: dict[str, str]
+        self, at: int, operands: list[Condition], operators: list[str], norms: dict[str, str]
     ) -> Condition:
-        join, pairs = self.base.join, list(zip(operators, parts[1:], strict=True))
+        join, pairs = self.base.join, list(zip(operators, operands[1:], strict=True))
         if ("OR", "AND") in pairwise(operators):
             order = "from the left" if self.dialect is JFUZZYLOGIC else "AND first"
-            if self._chosen(at, "AND after OR with no brackets", order) == "from the left":
-                result = parts[0]
+            if self._note_choice(at, "AND after OR with no brackets", order) == "from the left":
+                result = operands[0]
                 for operator, run in groupby(pairs, key=lambda pair: pair[0]):
                     result = join(at, norms[operator], [result, *(part for _, part in run)])
                 return result
-        groups = [parts[:1]]
+        groups = [operands[:1]]
         for operator, part in pairs:
             if operator == "OR":
                 groups.append([])

@@ -29,7 +29,7 @@ _METHODS = {
     "som": "smallest of maxima",
     "lom": "largest of maxima",
 }
-_OWN_METHODS = {
+_DIALECT_METHODS = {
     MATLAB: {"som": "innermost of maxima", "lom": "outermost of maxima"},
     FUZZYLITE: {"mom": "middle of first plateau"},
 }
@@ -52,7 +52,7 @@ _RULE = re.compile(r"([^,():]*),([^,():]*)\(([^()]*)\)\s*:\s*(\S+)")
 
 @dataclass
 class _FisSection:
-    """Each entry and line is its text and its place."""
+    """One `[Section]` of a file. Each of its entries and lines is a text and its place."""
 
     source: SourceText
     title: str
@@ -87,10 +87,10 @@ def readings(source: SourceText) -> list[RuleBase]:
 
 def _read(source: SourceText, dialect: Dialect) -> RuleBase:
     sections = {}
-    for found in _sections(source):
-        if found.title.lower() in sections:
-            raise source.error(found.at, f"[{found.title}] comes twice. Remove one.")
-        sections[found.title.lower()] = found
+    for parsed in _sections(source):
+        if parsed.title.lower() in sections:
+            raise source.error(parsed.at, f"[{parsed.title}] comes twice. Remove one.")
+        sections[parsed.title.lower()] = parsed
 
     def section(title: str) -> _FisSection:
         if title.lower() not in sections:
@@ -120,7 +120,7 @@ def _read(source: SourceText, dialect: Dialect) -> RuleBase:
 def _settings(base: RuleBase, system: _FisSection, mamdani: bool) -> dict[str, str]:
     aggregations = _SUMS | {"sum": "sum"}
     if mamdani:
-        method = system.choice("DefuzzMethod", _METHODS | _OWN_METHODS.get(base.dialect, {}))
+        method = system.choice("DefuzzMethod", _METHODS | _DIALECT_METHODS.get(base.dialect, {}))
         base.choices[system.entry("DefuzzMethod")[0], "this method"] = method
         return {
             "implication": system.choice("ImpMethod", _PRODUCTS),
@@ -183,7 +183,7 @@ def _variable(base: RuleBase, section: _FisSection, shaped: bool) -> Variable:
 
 
 def _locks(section: _FisSection, variable: Variable) -> None:
-    """The further keys that fuzzylite writes."""
+    """Reads the further keys that fuzzylite writes, and refuses any that is unknown."""
     for key, (_, at) in section.entries.items():
         if not re.fullmatch(r"mf\d+", key):
             supported(section.source, at, "key", key, _KEYS)
@@ -194,7 +194,7 @@ def _locks(section: _FisSection, variable: Variable) -> None:
         elif key == "lockrange":
             variable.locked = section.choice(key, _FLAGS)
         elif key in _HOLDS and section.choice(key, _FLAGS):
-            variable.held = at
+            variable.hold_at = at
 
 
 def _term(base: RuleBase, at: int, function: str, text: str) -> Membership | Polynomial:
@@ -229,16 +229,16 @@ def _rule(base: RuleBase, system: _FisSection, text: str, at: int) -> None:
         index = source.whole(at, word, f"a term of '{variable.name}'", -size, size)
         return index, list(variable.terms)[abs(index) - 1] if index else ""
 
-    parts = []
+    operands = []
     for variable, word in zip(base.inputs, tests, strict=True):
         index, name = term(variable, word, negatable=True)
         if index:
-            parts.append(Condition((variable.name, name), negated=index < 0))
+            operands.append(Condition((variable.name, name), negated=index < 0))
     is_and = source.whole(at, match[4], "the connective", 1, 2) == 1
     norm = "min" if is_and else "max"
-    if len(parts) > 1:
+    if len(operands) > 1:
         norm = system.choice("AndMethod", _ANDS) if is_and else system.choice("OrMethod", _SUMS)
-    condition = base.join(at, norm, parts)
+    condition = base.join(at, norm, operands)
     for variable, word in zip(base.outputs, results, strict=True):
         index, name = term(variable, word, negatable=False)
         if index:

@@ -1,4 +1,4 @@
-"""A rule base of another tool to a theory that gives that tool's answers."""
+"""Imports another tool's rule base as a theory that gives that tool's answers."""
 
 import re
 from collections.abc import Callable
@@ -22,9 +22,10 @@ _FORMATS = ((fcl, ".fcl", r"END_FUNCTION_BLOCK\b"), (fis, ".fis", r"\[System]"))
 
 @lru_cache(maxsize=4)
 def imported(source: SourceText, read: Callable[[SourceText], Theory]) -> Theory | None:
-    """None for a rule file, of which `read` gives the theory.
+    """The theory of an FCL or FIS file, or None for a rule file.
 
-    Another format is known by its suffix, or by a line that no rule file could hold.
+    `read` parses the rule text that the file is translated to. A format is known by its suffix, or
+    by a line that no rule file could hold.
     """
     for reader, suffix, mark in _FORMATS:
         if source.name.lower().endswith(suffix) or re.search(rf"(?m)^[ \t]*{mark}", source.text):
@@ -46,26 +47,28 @@ def _refuse_disagreement(
         return
     # Both are sampled alike, so that only what the file means can differ.
     alike = replace(other, dialect=base.dialect)
-    for output, ours in zip(other.outputs, wanted, strict=True):
-        theirs, _ = answers(alike, output, tried.readings)
-        apart = np.nan_to_num(abs(theirs - ours.answers))
-        apart[np.isnan(theirs) != np.isnan(ours.answers)] = ours.size * 2 * AGREEMENT
-        if apart[row := apart.argmax()] > AGREEMENT * ours.size:
+    for output, reference in zip(other.outputs, wanted, strict=True):
+        other_answers, _ = answers(alike, output, tried.readings)
+        apart = np.nan_to_num(abs(other_answers - reference.answers))
+        apart[np.isnan(other_answers) != np.isnan(reference.answers)] = (
+            reference.size * 2 * AGREEMENT
+        )
+        if apart[row := apart.argmax()] > AGREEMENT * reference.size:
             (at, what), names = disputed[0], (base.dialect.name, other.dialect.name)
             raise base.source.error(
                 at,
                 f"tools differ on {what}: where {shown_readings(base, tried.readings[row])}, "
-                f"'{output.name}' is {ours.answers[row]:g} for {names[0]} and {theirs[row]:g} for "
-                f"{names[1]}. Name the file's dialect in a comment: "
+                f"'{output.name}' is {reference.answers[row]:g} for {names[0]} and "
+                f"{other_answers[row]:g} for {names[1]}. Name the file's dialect in a comment: "
                 f"{' or '.join(repr(comment.format(name)) for name in names)}.",
             )
 
 
 def _refuse_held_values(base: RuleBase, tried: ReadingSurvey, wanted: list[Expected]) -> None:
-    for output, ours in zip(base.outputs, wanted, strict=True):
-        if output.held is not None and (silent := np.isnan(ours.answers)).any():
+    for output, reference in zip(base.outputs, wanted, strict=True):
+        if output.hold_at is not None and (silent := np.isnan(reference.answers)).any():
             raise base.source.error(
-                output.held,
+                output.hold_at,
                 f"keeping the last value of '{output.name}' is not supported, and no rule fires "
                 f"where {shown_readings(base, tried.readings[silent.argmax()])}. "
                 "Give it a number as its default instead.",

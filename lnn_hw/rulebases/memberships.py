@@ -92,14 +92,17 @@ def membership(source: SourceText, at: int, function: str, words: Sequence[str])
 
 
 def unpadded(source: SourceText, at: int, words: Sequence[str], count: int) -> Sequence[str]:
-    """MATLAB may pad a term's parameters with zeros."""
+    """The first `count` parameters of a term, without the zeros that MATLAB may pad with."""
     if len(words) < count or any(source.number(at, word) for word in words[count:]):
         raise source.error(at, f"this term has {len(words)} values. Give it {count}.")
     return words[:count]
 
 
 def _cover(shape: Shape) -> Span:
-    """As jFuzzyLogic estimates it, since an output's centre depends on it."""
+    """The range that a shape covers, as jFuzzyLogic estimates it.
+
+    An output's centre depends on that estimate.
+    """
     if corners := shape.corners():
         return corners[0][0], corners[-1][0]
     odds = {"gaussian": 8, "gaussian2": 8, "sigmoid": 9, "sigmoid_difference": 9}
@@ -108,11 +111,15 @@ def _cover(shape: Shape) -> Span:
 
 
 def _left_value_counts(shape: Shape) -> Shape:
-    """On a vertical edge ours is the top value, so a rising edge moves right by a hair."""
+    """A shape whose rising vertical edges have moved slightly to the right.
+
+    On such an edge the tool takes the value to the left, and the rule language the top value.
+    """
     corners = shape.corners()
     gaps = [b[0] - a[0] for a, b in pairwise(corners) if a[0] < b[0]]
-    hair, values = shortest(size := min(gaps, default=Fraction(1)) / 10**7, size / 2), []
+    nudge, values = shortest(size := min(gaps, default=Fraction(1)) / 10**7, size / 2), []
     for x, group in groupby(corners, key=lambda corner: corner[0]):
         heights = [y for _, y in group]
-        values += [v for y in heights for v in (x + hair * (heights[0] < max(heights)), y)]
+        place = x + nudge if heights[0] < max(heights) else x
+        values += [v for y in heights for v in (place, y)]
     return Shape("points", tuple(values))

@@ -30,7 +30,7 @@ NAME: /[^\W\d]\w*/
 
 
 def linear(source: SourceText, at: int, words: Sequence[str], inputs: Sequence[str]) -> Polynomial:
-    """From a coefficient for each input and then a constant."""
+    """The polynomial of a linear term: a coefficient for each input, and then a constant."""
     if len(words) <= len(inputs):
         raise source.error(
             at, "this term needs a coefficient for each input and a constant. Add them."
@@ -58,6 +58,8 @@ def _parser() -> Lark:
 
 @v_args(inline=True)
 class _PolynomialMeaning(Transformer_NonRecursive):
+    """A transformer from a formula's syntax tree to its polynomial."""
+
     def __init__(self, source: SourceText, at: int, inputs: Sequence[str]) -> None:
         super().__init__(visit_tokens=False)
         self.source, self.at, self.inputs = source, at, inputs
@@ -106,7 +108,7 @@ class _PolynomialMeaning(Transformer_NonRecursive):
 
 
 def _collected(terms: Any) -> Polynomial:
-    """Like terms added up, in one order, and with the constant last."""
+    """A polynomial with like terms added up, in a fixed order and with the constant last."""
     sums: dict[tuple[str, ...], Fraction] = defaultdict(Fraction)
     for names, c in terms:
         sums[names] += c

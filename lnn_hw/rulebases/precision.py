@@ -24,7 +24,8 @@ from lnn_hw.rules.source import SourceText
 from lnn_hw.rules.spelling import shortest
 from lnn_hw.rules.theory import Theory
 
-# Of an output's range. The rest of the promised 1% is for the readings that were not tried.
+# The error allowed on the readings that are tried, as a share of an output's range. The rest of the
+# promised 1% is for the other readings.
 TOLERANCE = 0.0075
 # Where the answer jumps, a reading may be rounded across the jump. Steps are made finer until at
 # most the first share of the readings is, and the second share is allowed of the finest steps.
@@ -126,7 +127,8 @@ def _tried(
 
 def _first_precision(base: RuleBase, expected: list[Expected]) -> RuleBasePrecision:
     shapes = [term.shape for variable in base.inputs for term in variable.memberships.values()]
-    precision = RuleBasePrecision({}, BITS[not all(shape.corners() for shape in shapes)])
+    has_curves = not all(shape.corners() for shape in shapes)
+    precision = RuleBasePrecision({}, BITS[1] if has_curves else BITS[0])
     for variable in base.inputs:
         (low, high), terms = variable.span, variable.memberships.values()
         edges = (w / EDGE_CODES for term in terms for w in term.shape.edge_widths(low, high))
@@ -144,7 +146,7 @@ def _first_precision(base: RuleBase, expected: list[Expected]) -> RuleBasePrecis
 
 
 class _OutputCheck:
-    """Compares one output of a compiled theory with the tool's answers."""
+    """A comparison of one output of a compiled theory with the tool's answers."""
 
     def __init__(
         self,
@@ -158,15 +160,15 @@ class _OutputCheck:
     ) -> None:
         self.base, self.theory, self.output, self.survey = base, theory, output, survey
         self.field = next(field for field in theory.outputs if field.name == output.name)
-        self.rounded, self.found = rounded, self.field.values(codes)
+        self.rounded, self.results = rounded, self.field.values(codes)
         self.size, self.tolerance = expected.size, TOLERANCE * expected.size
         self.wanted = self._defaulted(expected.answers)
-        self.errors = abs(self.found - self.wanted)
+        self.errors = abs(self.results - self.wanted)
 
     def improve(self, present: RuleBasePrecision, finer: RuleBasePrecision) -> LnnError | None:
         """Makes `finer` what this output needs next. Returns the refusal, should that fail."""
         misses = np.flatnonzero(~(self.errors <= self.tolerance))
-        rows = self._unexplained(_some(misses[np.argsort(-self.errors[misses])]))
+        rows = self._unexplained(_thinned(misses[np.argsort(-self.errors[misses])]))
         is_wrong = len(rows) > 0
         if not is_wrong:
             rows = misses[misses < self.survey.even]
@@ -174,22 +176,25 @@ class _OutputCheck:
                 return None
             is_wrong = len(rows) > MOST_ROUNDED_ACROSS * self.survey.even
         refusal = self._refusal(rows[self.errors[rows].argmax()])
-        if not self._remedied(_some(rows), present, finer) and is_wrong:
+        if not self._remedied(_thinned(rows), present, finer) and is_wrong:
             raise refusal
         return refusal
 
     def _remedied(
         self, rows: NDArray, present: RuleBasePrecision, finer: RuleBasePrecision
     ) -> bool:
-        """Tries the causes of the misses, from the one that has most part in them."""
+        """Makes `finer` mend the chief cause of some misses that can be mended, if any can."""
         on_codes = self._answers(self.rounded[rows])
         in_cells = self._answers(self.rounded[rows], self._places())
-        parts = {
+        errors_by_cure = {
             self._finer_steps: self.wanted[rows] - on_codes,
             self._more_samples: on_codes - in_cells,
-            self._more_bits: in_cells - self.found[rows],
+            self._more_bits: in_cells - self.results[rows],
         }
-        blame = {cure: (abs(x) / self.errors[rows]).clip(0, 1).mean() for cure, x in parts.items()}
+        blame = {
+            cure: (abs(x) / self.errors[rows]).clip(0, 1).mean()
+            for cure, x in errors_by_cure.items()
+        }
         cures = sorted(blame, key=lambda cure: -blame[cure])
         return any(blame[cure] > 0.02 and cure(rows, present, finer) for cure in cures)
 
@@ -213,10 +218,10 @@ class _OutputCheck:
     def _more_samples(
         self, _: NDArray, present: RuleBasePrecision, finer: RuleBasePrecision
     ) -> bool:
-        places, own = self._places(), self.base.dialect.samples
-        if places is None or present.samples.get(self.output.name) == own:
+        places, tool_samples = self._places(), self.base.dialect.samples
+        if places is None or present.samples.get(self.output.name) == tool_samples:
             return False
-        finer.samples[self.output.name] = 250 if len(places) < 250 < own else own
+        finer.samples[self.output.name] = 250 if len(places) < 250 < tool_samples else tool_samples
         return True
 
     def _more_bits(
@@ -245,11 +250,11 @@ class _OutputCheck:
         around = self.rounded[rows, None] + moves * reach
         near = self._answers(around.clip(*ends).reshape(-1, count)).reshape(len(rows), len(moves))
         near = np.column_stack([near, self.wanted[rows]])
-        beyond = np.maximum(near.min(1) - self.found[rows], self.found[rows] - near.max(1))
+        beyond = np.maximum(near.min(1) - self.results[rows], self.results[rows] - near.max(1))
         return rows[~(beyond <= self.tolerance)]
 
     def _places(self) -> NDArray | None:
-        """Where the model reads the output's shapes."""
+        """The places at which the model reads the output's shapes, or None if it has none."""
         values = (rule.value for rule in effective(self.theory, self.field))
         shapes, how = (
             [x for x in values if isinstance(x, Shape)],
@@ -264,7 +269,7 @@ class _OutputCheck:
     def _answers(self, readings: NDArray, places: NDArray | None = None) -> NDArray:
         return self._defaulted(answers(self.base, self.output, readings, places)[0])
 
-    def _defaulted(self, found: NDArray) -> NDArray:
+    def _defaulted(self, tool_answers: NDArray) -> NDArray:
         output, default = self.output, self.output.default
         if output.declared or output.memberships:
             low, high = output.span
@@ -272,7 +277,7 @@ class _OutputCheck:
             default = min(max(default, low), high) if output.locked else default
         elif default is None:
             default = self.theory.default(self.field)
-        return np.where(np.isnan(found), float(default), found)
+        return np.where(np.isnan(tool_answers), float(default), tool_answers)
 
     def _refusal(self, row: int) -> LnnError:
         name, readings = self.output.name, self.survey.readings[row]
@@ -288,7 +293,7 @@ class _OutputCheck:
         return self.base.source.error(
             self.output.at,
             f"'{name}' cannot be kept within 1% of {self.base.dialect.name}'s answer: where "
-            f"{shown_readings(self.base, readings)}, it would be {self.found[row]:g} and not "
+            f"{shown_readings(self.base, readings)}, it would be {self.results[row]:g} and not "
             f"{self.wanted[row]:g}. {cause}",
         )
 
@@ -297,5 +302,5 @@ def shown_readings(base: RuleBase, readings: NDArray) -> str:
     return ", ".join(f"{v.name} is {x:g}" for v, x in zip(base.inputs[:8], readings, strict=False))
 
 
-def _some(rows: NDArray) -> NDArray:
+def _thinned(rows: NDArray) -> NDArray:
     return rows[:: len(rows) // MOST_EXAMINED + 1]

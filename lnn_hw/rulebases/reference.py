@@ -1,4 +1,4 @@
-"""What a rule base's own tool answers, in floating point.
+"""Computes the answers of a rule base's own tool, in floating point.
 
 It reads the file's functions and parameters, and shares no formula with the rule language, so that
 it can show a mistake in the translation.
@@ -58,7 +58,7 @@ def _sigm(x: NDArray, a: float, c: float) -> NDArray:
 
 
 def _lines(x: NDArray, *points: float, side: Any = "left") -> NDArray:
-    """On a vertical edge, the value on one side."""
+    """Interpolates between points. On a vertical edge it takes the value on one `side`."""
     xs, ys = np.array(points[::2]), np.array(points[1::2])
     after = np.searchsorted(xs, x, side)
     a, b = (after - 1).clip(0), after.clip(None, len(xs) - 1)
@@ -113,14 +113,14 @@ def answers(
     blocks = np.array_split(readings, len(readings) // BLOCK + 1)
     with np.errstate(all="ignore"):
         conclude = _mamdani(base, output, places) if output.memberships else _sugeno(output)
-        found = []
+        results = []
         for block in blocks:
             columns = {v.name: column for v, column in zip(base.inputs, block.T, strict=True)}
             fired = _fired(base, output, columns)
             strengths = (strength for group in fired.values() for strength in group)
             strongest = reduce(np.maximum, strengths, np.zeros(len(block)))
-            found.append(np.where(strongest > 0, (conclude(fired, columns), strongest), np.nan))
-    answer, strongest = np.concatenate(found, 1)
+            results.append(np.where(strongest > 0, (conclude(fired, columns), strongest), np.nan))
+    answer, strongest = np.concatenate(results, 1)
     return answer.clip(*map(float, output.span)) if output.locked else answer, strongest
 
 
@@ -131,7 +131,7 @@ def _truth(term: Membership, x: NDArray) -> NDArray:
 def _fired(base: RuleBase, output: Variable, columns: dict[str, NDArray]) -> dict[Any, list]:
     """The strengths of the rules that conclude each term."""
     terms = {variable.name: variable.memberships for variable in base.inputs}
-    ones = np.ones(len(next(iter(columns.values()))))
+    rows = len(next(iter(columns.values())))
     tested = cache(lambda name, term: _truth(terms[name][term], columns[name]))
 
     def truth(condition: Condition) -> NDArray:
@@ -140,7 +140,7 @@ def _fired(base: RuleBase, output: Variable, columns: dict[str, NDArray]) -> dic
         elif condition.parts:
             value = reduce(_NORMS[condition.norm], map(truth, condition.parts))
         else:
-            value = ones * (condition.norm == "min")
+            value = np.full(rows, 1.0 if condition.norm == "min" else 0.0)
         return 1 - value if condition.negated else value
 
     fired, faintest = defaultdict(list), float(base.dialect.epsilon) or FAINTEST
@@ -175,7 +175,7 @@ def _mamdani(
     imply, join = _NORMS[settings.get("implication", "min")], _NORMS[settings["aggregation"]]
     # Two samples that straddle the peak of a triangle tie, whatever their last digits say.
     straight = all(term.shape.corners() for term in output.memberships.values())
-    noise, method = 1e-12 * (straight and join is np.maximum), settings["method"]
+    noise, method = 1e-12 if straight and join is np.maximum else 0.0, settings["method"]
     sampled = cache(lambda term: _truth(term, x))
 
     def conclude(fired: dict, columns: dict[str, NDArray]) -> NDArray:
@@ -190,24 +190,24 @@ def _mamdani(
         if method == "centroid":
             # Octave integrates by trapezoids.
             y[:, [0, -1]] /= 2 if dialect is OCTAVE and others is None else 1
-            found = y @ x / y.sum(1)
+            result = y @ x / y.sum(1)
         elif method == "bisector":
-            found = _bisector(x, y, at_edges=dialect is FUZZYLITE and others is None)
+            result = _bisector(x, y, at_edges=dialect is FUZZYLITE and others is None)
         elif dialect is FUZZYLITE:
-            found = _scanned(x, y, method, float(dialect.epsilon))
+            result = _scanned(x, y, method, float(dialect.epsilon))
         else:
-            found = _of_maxima(x, y >= y.max(1, keepdims=True) * (1 - noise), method)
-        return np.where(y.any(1), found, np.nan)
+            result = _of_maxima(x, y >= y.max(1, keepdims=True) * (1 - noise), method)
+        return np.where(y.any(1), result, np.nan)
 
     return conclude
 
 
 def _bisector(x: NDArray, y: NDArray, at_edges: bool) -> NDArray:
-    """A sample, or `at_edges` the nearer end of that sample's cell."""
+    """The sample that halves each row's area, or `at_edges` the nearer end of its cell."""
     areas, rows = y.cumsum(1), np.arange(len(y))
     cell = (areas >= areas[:, -1:] / 2).argmax(1)
     is_late = 2 * areas[rows, cell] - y[rows, cell] <= areas[:, -1]
-    return x[cell] + at_edges * (is_late - 0.5) * (x[1] - x[0])
+    return x[cell] + (is_late - 0.5) * (x[1] - x[0]) if at_edges else x[cell]
 
 
 def _of_maxima(x: NDArray, highest: NDArray, method: str) -> NDArray:

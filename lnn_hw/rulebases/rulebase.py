@@ -18,7 +18,7 @@ TERMS_ACROSS = 20
 
 @dataclass(frozen=True)
 class Membership:
-    """The tool's `function` with its `parameters` as written, and the `shape` that we take it for.
+    """A term's membership: the tool's `function` and `parameters`, and the `shape` they make.
 
     `cover` is the range that it gives a variable that declares none.
     """
@@ -31,10 +31,11 @@ class Membership:
 
 @dataclass
 class Variable:
-    """`terms` holds each term with its place. The fields after it are an output's.
+    """An input or an output of a rule base.
 
-    `settings` are those of its `infer` line. A `locked` output is clamped to its range. `held` is
-    the place that asks it to keep its last value where no rule fires.
+    `terms` holds each term with its place. The fields after it are an output's.
+    `settings` are those of its `infer` line. A `locked` output is clamped to its range. `hold_at`
+    is the place that asks it to keep its last value where no rule fires.
     """
 
     name: str
@@ -44,7 +45,7 @@ class Variable:
     settings: dict[str, str] = field(default_factory=dict)
     default: Fraction | None = None
     locked: bool = False
-    held: int | None = None
+    hold_at: int | None = None
 
     @property
     def memberships(self) -> dict[str, Membership]:
@@ -58,7 +59,7 @@ class Variable:
 
     @property
     def scale(self) -> Fraction:
-        """What precision is measured against: the range, or less if a term would be lost in it."""
+        """The size that precision is measured against: the range, or less if a term is narrow."""
         (low, high), covers = self.span, (term.cover for term in self.memberships.values())
         widths = (b - a for a, b in covers if a < b and a < high and low < b)
         return min([high - low, *(TERMS_ACROSS * width for width in widths)])
@@ -80,6 +81,8 @@ class Condition:
 
 @dataclass(frozen=True)
 class FuzzyRule:
+    """A rule that concludes one term of one output, and its place in the file."""
+
     condition: Condition
     output: str
     term: str
@@ -89,7 +92,10 @@ class FuzzyRule:
 
 @dataclass
 class RuleBase:
-    """`choices` holds how the dialect reads each thing, by place, on which tools differ."""
+    """The variables and rules of a file, as one dialect reads them.
+
+    `choices` holds how the dialect reads each thing, by place, on which tools differ.
+    """
 
     source: SourceText
     dialect: Dialect

@@ -15,7 +15,10 @@ WORK, FEWEST, MOST = 40_000_000, 4096, 1 << 15
 
 @dataclass(frozen=True)
 class ReadingSurvey:
-    """The first `even` readings are spread evenly. The rest favour the corners of the shapes."""
+    """The rows of readings on which an import is checked.
+
+    The first `even` are spread evenly. The rest favour the corners of the shapes.
+    """
 
     readings: NDArray
     even: int
@@ -53,12 +56,17 @@ def survey(base: RuleBase) -> ReadingSurvey:
 
 
 def expected(base: RuleBase, output: Variable, readings: NDArray) -> Expected:
-    """An output that declares no range is measured against the answers that it gives."""
-    found, _ = answers(base, output, readings)
+    """The tool's answers for an output, and the size against which errors count.
+
+    An output that declares no range is measured against the answers that it gives.
+    """
+    tool_answers, _ = answers(base, output, readings)
     if output.declared or output.memberships:
-        return Expected(found, float(output.span[1] - output.span[0]))
-    (low, high), fired = reach(base, output), found[~np.isnan(found)]
-    return Expected(found, max(float(np.ptp(fired)) if len(fired) else 0, float(high - low) / 100))
+        return Expected(tool_answers, float(output.span[1] - output.span[0]))
+    (low, high), fired = reach(base, output), tool_answers[~np.isnan(tool_answers)]
+    return Expected(
+        tool_answers, max(float(np.ptp(fired)) if len(fired) else 0, float(high - low) / 100)
+    )
 
 
 def _landmarks(variable: Variable) -> list[float]:

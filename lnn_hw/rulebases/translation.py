@@ -1,4 +1,4 @@
-"""A rule base as a rule file, at some precision."""
+"""Writes a rule base as a rule file, at some precision."""
 
 import math
 import re
@@ -38,9 +38,11 @@ _NORMS: dict[str, Callable[[list[str]], str]] = {
 
 @dataclass
 class RuleBasePrecision:
-    """The greatest step of each variable, the bits of the memberships, and more for some outputs.
+    """The settings that decide how closely a translation follows its rule base.
 
-    An output's shapes are read at so many `samples`, which are the tool's own if it has as many.
+    `steps` holds the greatest step of each variable, and `bits` is for the memberships. Some
+    outputs' shapes are read at so many `samples`, which are the tool's own if it has as many. The
+    outputs in `logarithmic` compute their strengths as logarithms.
     """
 
     steps: dict[str, Fraction]
@@ -74,7 +76,8 @@ def reach(base: RuleBase, output: Variable) -> Span:
             spans = [(sum(lows, zero), sum(highs, zero))]
     ends = [x for span in (*spans, output.declared or ()) for x in span]
     ends = [*ends, *([] if output.default is None else [output.default])] or [Fraction(0)]
-    return min(ends), max(ends) + (min(ends) == max(ends))
+    low, high = min(ends), max(ends)
+    return low, high if low < high else low + 1
 
 
 def _consequent_span(inputs: dict[str, Variable], output: Variable, rule: FuzzyRule) -> Span:
@@ -106,15 +109,19 @@ def _box(inputs: dict[str, Variable], condition: Condition) -> Iterator[tuple[st
 
 
 class _RuleTextWriter:
+    """A writer of the lines of a rule base's translation."""
+
     def __init__(self, base: RuleBase, precision: RuleBasePrecision) -> None:
         self.base, self.precision = base, precision
         variables = [*base.inputs, *base.outputs]
-        uses = Counter(_plain(name) for v in variables for name in (v.name, *v.terms))
+        uses = Counter(_identifier(name) for v in variables for name in (v.name, *v.terms))
         self.names: dict[tuple[str, str], str] = {}
         taken = {v.name for v in variables} | {"true", "false"}
         for variable in variables:
             for term in variable.terms:
-                name = _plain(term if uses[_plain(term)] == 1 else f"{variable.name}_{term}")
+                name = _identifier(
+                    term if uses[_identifier(term)] == 1 else f"{variable.name}_{term}"
+                )
                 taken.add(name := unused(name, taken))
                 self.names[variable.name, term] = spelling.name(name)
 
@@ -141,10 +148,11 @@ class _RuleTextWriter:
             yield f"if {self._condition(rule.condition)} then {then}", rule.at
 
     def _condition(self, condition: Condition) -> str:
+        negation = "not " if condition.negated else ""
         if condition.test:
-            return "not " * condition.negated + self.names[condition.test]
-        parts = [self._condition(part) for part in condition.parts]
-        return "not " * condition.negated + _NORMS[condition.norm](parts)
+            return negation + self.names[condition.test]
+        operands = [self._condition(part) for part in condition.parts]
+        return negation + _NORMS[condition.norm](operands)
 
     def _input_grid(self, variable: Variable) -> tuple[Span, Fraction]:
         step, (low, high) = round_step(self.precision.steps[variable.name]), variable.span
@@ -163,8 +171,10 @@ class _RuleTextWriter:
         # A code beyond an end of the range must not fall off a vertical edge that stands there.
         shapes = (term.shape.corners() for term in variable.memberships.values())
         edges = [a[0] for corners in shapes for a, b in pairwise(corners) if a[0] == b[0]]
-        first += step * any(first < x <= low for x in edges)
-        last -= step * any(high <= x < last for x in edges)
+        if any(first < x <= low for x in edges):
+            first += step
+        if any(high <= x < last for x in edges):
+            last -= step
         return (first, last), step
 
     def _output(self, output: Variable) -> list[str]:
@@ -179,10 +189,10 @@ class _RuleTextWriter:
             ends, dialect = output.span, self.base.dialect
             if samples := self.precision.samples.get(output.name):
                 settings["samples"] = str(samples)
-                own = samples == dialect.samples
-                ends = (dialect if own else Dialect("", samples, samples, Fraction(1, 2))).ends(
-                    ends
-                )
+                if samples == dialect.samples:
+                    ends = dialect.ends(ends)
+                else:
+                    ends = Dialect("", samples, samples, Fraction(1, 2)).ends(ends)
             if ends != span:
                 settings["range"] = " .. ".join(map(number, ends))
         if output.name in self.precision.logarithmic:
@@ -207,5 +217,5 @@ def _sum(polynomial: Polynomial) -> str:
     return " + ".join(terms) or "0"
 
 
-def _plain(name: str) -> str:
+def _identifier(name: str) -> str:
     return re.sub(r"\W", "_", name)
