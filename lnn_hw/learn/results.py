@@ -33,10 +33,11 @@ from lnn_hw.model.units.neurons import Neuron
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
 
+# These load PyTorch, which rules that are compiled without training do not need.
 if TYPE_CHECKING:
     from lnn_hw.learn.events.held_out import HeldOutEvents
     from lnn_hw.learn.select import Selection
-    from lnn_hw.learn.training import Trained
+    from lnn_hw.learn.trained_model import TrainedModel
 
 SCORES = "rules_score", "learned_rules_score", "float_score", "test_score", "validation_score"
 INTERVALS = "test_interval", "validation_interval"
@@ -47,7 +48,7 @@ def results(
     model: Model,
     rows: Rows | None,
     test: Rows | None,
-    trained: "Trained | None" = None,
+    trained: "TrainedModel | None" = None,
     balanced: bool = True,
 ) -> dict[str, Any]:
     """With no test rows, the scores are those of validation.
@@ -147,7 +148,12 @@ class _Scorer:
     """Runs the model, its float form and its rules on some rows."""
 
     def __init__(
-        self, written: Theory, model: Model, rows: Rows, trained: "Trained | None", balanced: bool
+        self,
+        written: Theory,
+        model: Model,
+        rows: Rows,
+        trained: "TrainedModel | None",
+        balanced: bool,
     ) -> None:
         self.written, self.rows, self.trained, self.balanced = written, rows, trained, balanced
         self.model, self.answers = model, Answers.of(written, model, rows)
@@ -224,7 +230,7 @@ def _counts_misses(theory: Theory, answers: Answers, output: str) -> bool:
     return theory.conventions.marks_events or len(answers.missed(output)) > 0
 
 
-def _held_out_events(written: Theory, trained: "Trained") -> "HeldOutEvents | None":
+def _held_out_events(written: Theory, trained: "TrainedModel") -> "HeldOutEvents | None":
     """None where every label of the training rows plainly has its result."""
     from lnn_hw.learn.events.held_out import HeldOutEvents
 

@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from numpy.typing import NDArray
-
 from lnn_hw.data.excerpts import most_samples
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
@@ -17,9 +15,7 @@ from lnn_hw.hdl.core import Resources
 from lnn_hw.learn.assembly import assembled
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.decisions import Decisions, due_places
-from lnn_hw.learn.descent import one_thread
 from lnn_hw.learn.events.clips.choosing import ClipFinder, obstacle
-from lnn_hw.learn.events.detection import Detection
 from lnn_hw.learn.events.gate import find_events
 from lnn_hw.learn.events.labelling import Labelling, labelled
 from lnn_hw.learn.events.objective import for_events
@@ -37,12 +33,13 @@ from lnn_hw.learn.learners.anomaly.learner import (
     labelled_part,
     learn_normal,
 )
-from lnn_hw.learn.make_task import make_task, only
-from lnn_hw.learn.objectives import Objective, objective_of
+from lnn_hw.learn.make_task import make_task
+from lnn_hw.learn.objectives import Objective
 from lnn_hw.learn.options import Network, Options
 from lnn_hw.learn.select import Selection, fitted_together, selection_of
 from lnn_hw.learn.split import MEMBERS
 from lnn_hw.learn.task import Learner, Task, TaskStream
+from lnn_hw.learn.trained_model import TrainedModel
 from lnn_hw.learn.wrappers.unsure import flagged_output, with_flag
 from lnn_hw.model.compiler.triggers import pacing_of
 from lnn_hw.model.network import Model
@@ -59,42 +56,10 @@ _FINDS_NO_CLIPS = (
 
 
 @dataclass(frozen=True)
-class Trained:
-    """What training made.
+class Trained(TrainedModel):
+    """All that training made: the model, and the `detector` of its anomaly output if it has one."""
 
-    Attributes:
-        theory: The knowledge side of the model.
-        model: The whole model, whose core has that `cost`.
-        bare: The model before any stored examples and any flag for doubt were added.
-        rows: The samples that were learned from.
-        choices: How each output that has labelled rows came about.
-        view: How the tasks of those outputs see the rows.
-        detector: What was learned of an anomaly output.
-        notes: What the user should know of how the rows were used.
-        events: How events are found, where labels mark them.
-    """
-
-    theory: Theory
-    model: Model
-    cost: Resources
-    bare: Model
-    rows: Rows
-    choices: dict[str, Selection]
-    view: View | None = None
     detector: Detector | None = None
-    notes: tuple[str, ...] = ()
-    events: Detection | None = None
-
-    def float_results(self, name: str, rows: Rows) -> NDArray | None:
-        """An output's codes on any rows before bits were cut, or None if none were."""
-        choice = self.choices[name]
-        if choice.chosen.floats is None or self.view is None:
-            return None
-        output, decisions = choice.task.output, self.view.decisions(rows)
-        objective = objective_of(only(choice.chosen.theory, output), output, decisions)
-        with one_thread():
-            results = choice.task.objective.results(choice.chosen.floats(decisions))
-        return results.clip(objective.low, objective.high)
 
 
 def learn(
@@ -128,9 +93,9 @@ def learn(
         budget = _budget(theory, options)
         events = finder.detection if _marks_events(theory, rows) else None
     if not taught:
-        found = learn_normal(theory, rows, options, budget)
-        parts = found.theory, found.model, found.cost, found.model
-        return Trained(*parts, rows, {}, None, found, events=events)
+        detector = learn_normal(theory, rows, options, budget)
+        theory, model, cost = detector.theory, detector.model, detector.cost
+        return Trained(theory, model, cost, model, rows, {}, events=events, detector=detector)
 
     # A teacher has rows of its own, which are numbered like these, so none may be left out.
     rows, notes = (rows, []) if teach else _excerpt(theory, rows)
@@ -279,7 +244,7 @@ def _finished(
     is_limited = options.cells is not None or options.rams is not None
     known = selections[0].chosen.cost if is_whole and not is_limited else None
     cost = known or budget.cost(model.graph)
-    return Trained(theory, model, cost, bare, rows, choices, view, detector), cost
+    return Trained(theory, model, cost, bare, rows, choices, view, detector=detector), cost
 
 
 def _finding_clips(finder: ClipFinder, trained: Trained, assemble: Assembler) -> Trained:

@@ -1,7 +1,7 @@
 """Adds the missed and the false events to the held-out results of a task."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,8 @@ from lnn_hw.learn.events.answers import Answers, detection
 from lnn_hw.learn.events.matching import on_one_line
 from lnn_hw.learn.events.scores import NOTHING, Outcomes, Tally, missed_outcomes
 from lnn_hw.learn.task import Task
+from lnn_hw.learn.trained_model import TrainedModel
 from lnn_hw.rules.theory import Theory
-
-if TYPE_CHECKING:
-    from lnn_hw.learn.training import Trained
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class HeldOutEvents:
     false: NDArray[np.int64]
 
     @classmethod
-    def of(cls, theory: Theory, trained: "Trained") -> "HeldOutEvents":
+    def of(cls, theory: Theory, trained: TrainedModel) -> "HeldOutEvents":
         triggers = Answers.of(theory, replace(trained.bare, send_when=""), trained.rows)
         pairing = triggers.labelling.pairing
         if (events := trained.events) is None or trained.rows.marks is None:

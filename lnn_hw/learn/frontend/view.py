@@ -71,21 +71,22 @@ class View:
     held: frozenset[str]
     timing: frozenset[str] = frozenset()
 
-    def decisions(self, rows: Rows) -> Rows:
-        """The rows that have a result, with a column for each extra input.
+    def read(self, rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The samples that have a result, and the codes there of all the inputs of `theory`.
 
         A rule that reads an earlier result sees that of the written rules.
         """
         if not self.meanings:
             due = due_places(self.whole, rows)
-            return rows if len(due) == len(rows) else rows.take(due)
+            return due, rows.codes if len(due) == len(rows) else rows.codes[due]
         due, extra = self.probe.codes(rows)
-        return self._extended(rows if len(due) == len(rows) else rows.take(due), extra)
-
-    def read(self, rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The samples that have a result, and the codes there of all the inputs of `theory`."""
-        due, extra = self.probe.codes(rows)
+        extra[:, self._restriction_columns()] = 0
         return due, np.hstack([rows.codes[due], extra])
+
+    def decisions(self, rows: Rows) -> Rows:
+        """The rows that have a result, with their labels and the codes that `read` gives."""
+        due, codes = self.read(rows)
+        return replace(rows if len(due) == len(rows) else rows.take(due), codes=codes)
 
     @property
     def read_by_theory(self) -> set[str]:
@@ -130,16 +131,21 @@ class View:
         theory = replace(learned, quantities=quantities, signals=signals, **kept)
         return replace(theory, signals={k: signals[k] for k in theory.order() if k in signals})
 
-    def _extended(self, rows: Rows, extra: NDArray) -> Rows:
-        """Training ignores which label may follow which, as that needs the model's own results."""
+    def _restriction_columns(self) -> list[int]:
+        """The extra inputs that hold an earlier result which only restrictions read.
+
+        Training ignores which label may follow which, as that needs the model's own results.
+        """
         whole = self.whole
         others = (line.condition for line in whole.conclusions if line not in whole.restrictions)
         read = whole.sources(others) if whole.restrictions else whole.signals
-        for column, meaning in enumerate(self.meanings.values()):
-            name = meaning.name if isinstance(meaning, Literal) else ""
-            if isinstance(whole.signals.get(name), Was) and name not in read:
-                extra[:, column] = 0
-        return replace(rows, codes=np.hstack([rows.codes, extra]))
+        return [
+            column
+            for column, meaning in enumerate(self.meanings.values())
+            if isinstance(meaning, Literal)
+            and isinstance(whole.signals.get(meaning.name), Was)
+            and meaning.name not in read
+        ]
 
 
 def hide_windows(theory: Theory, taps: int = 1, found: Collection[str] = ()) -> View:
