@@ -14,6 +14,7 @@ from test_kernels import AXES, stream_of, task_of
 from lnn_hw import explain, predict
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
+from lnn_hw.explanation.describe import describe
 from lnn_hw.explanation.evidence import DecidingFeatures
 from lnn_hw.explanation.heads import Heads, known_features
 from lnn_hw.explanation.kernels import in_bands
@@ -23,9 +24,11 @@ from lnn_hw.explanation.themes import overall_shares, shares_by, signal_keys
 from lnn_hw.explanation.waveforms import telling_lobes
 from lnn_hw.flow.report import write_report
 from lnn_hw.graph.evaluate import decisions
+from lnn_hw.hdl.core import Resources
 from lnn_hw.learn.learners.kernels.bank import bank_of
 from lnn_hw.learn.learners.kernels.learner import sums_of
 from lnn_hw.learn.sampling import anywhere
+from lnn_hw.learn.training import Trained
 from lnn_hw.learn.unread import without_unread
 from lnn_hw.model import file
 from lnn_hw.model.compiler.knowledge import compile_rules
@@ -255,6 +258,35 @@ def test_an_anomaly_lists_its_normal_ranges_in_units():
     text += "normal idle = a in 10 .. 20 and level in 1 .. 2\nnormal busy = a in 30 .. 45\n"
     lines = summary_lines(replace(model_of(text), written=FOUR))
     assert lines[2:] == ["  a: 10 to 45 mV", "  level of b over 4 samples: 2.72 to 7.39 mV"]
+
+
+def test_an_anomaly_words_its_distance_and_its_relations_between_logarithms():
+    text = FOUR.replace("bit", "anomaly") + "".join(f"{x}_log = log({x})\n" for x in "abc")
+    text += "distance_from_healthy = min(abs(a - 10), abs(a - 30))\n"
+    text += "normal healthy = distance_from_healthy in 0 .. 5"
+    text += " and a_log + 0.4 * d - 0.8 * b_log in 1 .. 2 and (a_log - c_log) + 1 in 1 .. 2\n"
+    assert summary_lines(replace(model_of(text), written=FOUR))[2:] == [
+        "  distance from the nearest healthy prototype: 0 to 5",
+        "  ln(a) plus 0.4 times d less 0.8 times ln(b): 1 to 2",
+        "  ln(a relative to c) plus 1: 1 to 2 ln ratio",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rules", "ties"),
+    [
+        ("if a > 59 then y is p\nif a > 39 then y is q", ["41"]),
+        ("if a > 59 then y is p\nif a > 39 then y is q\nalways if a > 90 then y is p", ["31"]),
+        ("if a > 59 then y is p\nif a < 39 then y is q", []),
+        # Both are over one half from 61 on, but the second is always the truer.
+        ("if a > 60 +- 200 bits 8 then y is p\nif a > 20 +- 200 bits 8 then y is q", []),
+    ],
+)
+def test_the_learned_rules_say_when_the_order_of_labels_breaks_ties(rules, ties):
+    theory = parse(f"input a: 0 .. 100 step 1\noutput y: p | q | r\n{rules}\notherwise y is r\n")
+    model, rows = compile_rules(theory), Rows(np.arange(101)[:, None], {"y": np.zeros(101, int)})
+    text = describe(theory, Trained(theory, model, Resources(), model, rows, {}))
+    assert re.findall(r"declared earlier wins: on (\d+) of those rows", text) == ties
 
 
 def test_windows_and_levels_are_read_in_units():

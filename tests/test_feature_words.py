@@ -32,6 +32,13 @@ HEAD = "input ecg, x, y: -5 .. 5 mV step 0.01\noutput label: a | b\nrate 360 Hz\
         ),
         ("mean(x > 1 over 1 s)", "mean of 'x > 1' over 1 s"),
         ("1000 * x", "1000 times x"),
+        ("x + 2 * y - 3 * ecg", "x plus 2 times y less 3 times ecg"),
+        (
+            "log(range(x over 1 s)) - 0.86 * log(range(y over 1 s))",
+            "ln(range of x over 1 s) less 0.86 times ln(range of y over 1 s)",
+        ),
+        ("log(range(x over 1 s)) - 3", "ln(range of x over 1 s) less 3 (ln mV)"),
+        ("log(x) - log(y)", "x relative to y (ln ratio)"),
     ],
 )
 def test_a_feature_is_described_with_its_unit(formula, words):

@@ -16,8 +16,8 @@ from lnn_hw.learn.remarks import noun
 from lnn_hw.learn.results import due_results, score
 from lnn_hw.learn.unread import has_beliefs, is_belief
 from lnn_hw.model.compiler.knowledge import compile_rules
-from lnn_hw.model.network import trace
-from lnn_hw.model.units.basic import Unit
+from lnn_hw.model.network import Model, trace
+from lnn_hw.model.units.basic import Choice, Unit
 from lnn_hw.rules.elements import Concept, Literal, Points, Rule
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.printer import Printer, Subject, to_text
@@ -67,6 +67,11 @@ def describe(written: Theory, trained: "Trained") -> str:
         if name not in alone:
             header.append(_overruling(output, heads.get(name), targets, ours, theirs, things))
         own = [rule for rule in learned.rules if rule.output == name]
+        if ties := _tie_count(by_rules, output, own, rows, holds, known):
+            header.append(
+                f"Where rules for several labels of {name} hold equally, the label that is "
+                f"declared earlier wins: on {ties:,} of those {things}."
+            )
         silent = ~np.any([~known, *(holds[r.condition] for r in own if r.condition)], 0)
         for rule in own:
             labels = targets[(holds[rule.condition] if rule.condition else silent)[known]]
@@ -114,6 +119,39 @@ def _overruling(
     if head is None:
         return f"Nothing overrules these rules for {name}."
     return f"{other} overrules these rules for {name} on none of those {things}, but may on others."
+
+
+def _tie_count(
+    model: Model,
+    output: Field,
+    rules: list[Rule],
+    rows: Rows,
+    holds: dict[Literal, NDArray],
+    known: NDArray[np.bool_],
+) -> int:
+    """Counts the `known` results at which a rule loses only by the declared order of labels.
+
+    `model` decides by the output's `rules` alone, and `holds` tells where each condition holds.
+    """
+    count = len(known)
+    firing, forced = np.zeros((len(output.labels), count), bool), np.zeros(count, bool)
+    for rule in rules:
+        if rule.condition and is_belief(rule):
+            firing[output.labels.index(rule.label)] |= holds[rule.condition]
+        elif rule.condition:
+            forced |= holds[rule.condition]
+    contested = (firing.sum(0) > 1) & ~forced & known
+    if output.anomaly or not contested.any():
+        return 0
+    (choice,) = (u for u in model.units if isinstance(u, Choice) and u.name == output.name)
+    signals = [output.name, *choice.scores]
+    winners, *codes = decisions(model.graph, rows.codes, rows.first, signals=signals)[1].T
+    scores, truths = np.array(codes, float), trace(model.inputs, model.units).truths
+    if all(name in truths for name in choice.scores):
+        scores /= [[truths[name].true] for name in choice.scores]
+    equal = firing & (scores == scores[winners, np.arange(count)])
+    later = np.arange(len(output.labels))[:, None] > winners
+    return int((contested & (equal & later).any(0)).sum())
 
 
 def _kept(written: Theory, learned: Theory, rule: Rule) -> str:

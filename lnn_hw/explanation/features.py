@@ -14,6 +14,7 @@ from lnn_hw.learn.frontend.wording import describe_feature
 from lnn_hw.model.compiler.knowledge import compiled_signals
 from lnn_hw.model.compiler.quantities import Quantities
 from lnn_hw.model.network import Model
+from lnn_hw.model.normal import DISTANCE
 from lnn_hw.model.splice import Head, chained, read_by
 from lnn_hw.rules.elements import (
     Concept,
@@ -193,11 +194,15 @@ def named_quantity(theory: Theory, quantity: Quantity, is_written: bool) -> Name
     formula = theory.quantities.get(quantity, quantity) if isinstance(quantity, str) else quantity
     kind, _, inner = unit.partition(" ")
     is_logarithm = isinstance(formula, Feature) and formula.op in ("log", "log10")
-    if kind in _BASES and (is_logarithm or inner == "ratio") and not is_written:
+    # A sum whose words spell out its logarithms keeps its value as a logarithm too.
+    is_ratio = inner == "ratio" and f"{kind}(" not in text
+    if kind in _BASES and (is_logarithm or is_ratio) and not is_written:
         text, base = text.removeprefix("logarithm of "), _BASES[kind]
         unit = "times" if inner == "ratio" else inner
     if isinstance(quantity, str) and is_written:
         text = quantity
+    elif quantity == DISTANCE:
+        text, unit = "distance from the nearest healthy prototype", ""
     elif isinstance(quantity, str) and len(text) > LONGEST_TEXT:
         text, meaning = quantity, text
     signals = inputs_of(theory, quantity) or (text,)

@@ -32,7 +32,6 @@ NOUNS = {
     "std": "standard deviation",
     "sqrt": "square root",
     "abs": "magnitude",
-    "neg": "negative",
     "fir": "weighted sum",
 }
 # These functions give a pure number.
@@ -188,14 +187,44 @@ class _FeatureWording:
 
     def _arithmetic(self, arithmetic: Arithmetic) -> str:
         op, operands = arithmetic.op, arithmetic.operands
-        if op == "-" and _is_logarithm(self.unit(arithmetic)):
-            return " relative to ".join(map(self._operand, operands))
+        if self._is_ratio(arithmetic):
+            sides = (self._operand(side).removeprefix("logarithm of ") for side in operands)
+            return " relative to ".join(sides)
+        if op == "neg":
+            return f"negative of {self._term(operands[0])}"
         if op not in ("+", "-", "*", "/"):
             return f"{NOUNS[op]} of {self.listed(operands)}"
         if len(operands) > MOST_LISTED:
             return f"{'product' if op == '*' else 'sum'} of {self.listed(operands)}"
         word = {"+": " plus ", "-": " less ", "*": " times ", "/": " divided by "}[op]
-        return word.join(map(self._operand, operands)).replace(" plus -", " less ")
+        text = self._term(operands[0])
+        for operand in operands[1:]:
+            if op == "+" and isinstance(operand, Arithmetic) and operand.op == "neg":
+                text += f" less {self._term(operand.operands[0])}"
+            else:
+                text += word + self._term(operand)
+        return text.replace(" plus -", " less ")
+
+    def _is_ratio(self, arithmetic: Arithmetic) -> bool:
+        """Whether some arithmetic is a difference of logarithms, which is worded as a ratio."""
+        return arithmetic.op == "-" and all(
+            _is_logarithm(self.unit(x)) for x in arithmetic.operands
+        )
+
+    def _term(self, part: Quantity) -> str:
+        """The words for an operand of a sum or a product, such as "ln(level of x)".
+
+        Elsewhere only the unit tells that a level is a logarithm. A sum may have no such unit.
+        """
+        unit = self.unit(part)
+        is_spelled_out = (
+            isinstance(part, Arithmetic)
+            and part.op in ("+", "-", "*", "/", "neg")
+            and not (self._is_ratio(part) or idiom(self, part))
+        )
+        if not _is_logarithm(unit) or isinstance(part, str) or is_spelled_out:
+            return self._operand(part)
+        return f"{unit.split()[0]}({self.text(part).removeprefix('logarithm of ')})"
 
     def _operand(self, part: Quantity | Literal) -> str:
         is_sum = isinstance(part, Arithmetic) and part.op in ("+", "-") and not idiom(self, part)
