@@ -286,7 +286,7 @@ def test_the_learned_rules_say_when_the_order_of_labels_breaks_ties(rules, ties)
     theory = parse(f"input a: 0 .. 100 step 1\noutput y: p | q | r\n{rules}\notherwise y is r\n")
     model, rows = compile_rules(theory), Rows(np.arange(101)[:, None], {"y": np.zeros(101, int)})
     text = describe(theory, Trained(theory, model, Resources(), model, rows, {}))
-    assert re.findall(r"declared earlier wins: on (\d+) of those rows", text) == ties
+    assert re.findall(r"declared earlier wins: on (\d+) rows for y", text) == ties
 
 
 def test_windows_and_levels_are_read_in_units():

@@ -24,7 +24,7 @@ def results(
 ) -> dict[str, Any]:
     """The section of any other outputs with the anomaly's keys, or else the anomaly's own."""
     (output,) = (field for field in written.outputs if field.anomaly)
-    found = trained.detector if trained else None
+    detector = trained.detector if trained else None
     if (labelled := labelled_part(written)).outputs:
         section = labelled_results.results(labelled, model, rows, test, trained, balanced)
     else:
@@ -32,17 +32,21 @@ def results(
     shown = test or rows
     if shown is None:
         return section
-    own: dict[str, Any] = {"metric": "balanced accuracy", "chosen": "as written"}
-    if found:
-        own |= {"chosen": "normal ranges", "held_out_false_alarms": found.false_alarms}
-        own |= {"cells": found.cost.cells, "cost": asdict(found.cost)}
-        own |= {"wandering": found.wandering, "held_out": found.held_out}
-        section = section | {"notes": [*section["notes"], *found.notes]}
-    own |= tested(model, output, test) if test else {}
-    confusion = {output.name: own.pop("confusion")} if test else {}
+    anomaly_keys: dict[str, Any] = {"metric": "balanced accuracy", "chosen": "as written"}
+    if detector:
+        anomaly_keys |= {"chosen": "normal ranges", "held_out_false_alarms": detector.false_alarms}
+        anomaly_keys |= {"cells": detector.cost.cells, "cost": asdict(detector.cost)}
+        anomaly_keys |= {"wandering": detector.wandering, "held_out": detector.held_out}
+        section = section | {"notes": [*section["notes"], *detector.notes]}
+    anomaly_keys |= tested(model, output, test) if test else {}
+    confusion = {output.name: anomaly_keys.pop("confusion")} if test else {}
     if "outputs" not in section:
-        section = section | {"rows": len(rows or ()), "test_rows": len(test or ()), **own}
+        section = section | {"rows": len(rows or ()), "test_rows": len(test or ()), **anomaly_keys}
         section["scored_on"] = "test" if test else "validation"
     section["confusion"] = section.get("confusion", {}) | confusion
-    anomaly = {"name": output.name, **own, "alarms": alarms(theory_of(model), model, shown)}
+    anomaly = {
+        "name": output.name,
+        **anomaly_keys,
+        "alarms": alarms(theory_of(model), model, shown),
+    }
     return section | {"anomaly": anomaly}

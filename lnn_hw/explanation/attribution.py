@@ -102,10 +102,10 @@ class Attribution:
         `references` holds the features' codes for each moment. A head with state goes on from the
         last call, which must have had the same orders.
         """
-        found = (moments.codes - references)[moments.due] * (weights @ self.slopes.T)
+        credits = (moments.codes - references)[moments.due] * (weights @ self.slopes.T)
         if not len(self.players):
-            return found
-        walked = np.zeros((len(found), len(self.players)))
+            return credits
+        walked = np.zeros((len(credits), len(self.players)))
         for number, turns in enumerate(orders):
             if self.clocks:
                 walk = self._walk_in_time(moments, references, turns, number)
@@ -114,8 +114,8 @@ class Attribution:
             for rows, targets in walk:
                 gains = np.diff(np.einsum("srt,rt->rs", targets, weights[rows]))
                 walked[rows] += gains[:, turns]
-        found[:, self.players] = walked / len(orders)
-        return found
+        credits[:, self.players] = walked / len(orders)
+        return credits
 
     def _walk(
         self, moments: Moments, references: NDArray, turns: NDArray
@@ -137,7 +137,7 @@ class Attribution:
     def _walk_in_time(
         self, moments: Moments, references: NDArray, turns: NDArray, number: int
     ) -> Iterator[tuple[slice, NDArray]]:
-        """The same for a head with state. Each step is a stream of its own."""
+        """Blocks as `_walk` gives them, for a head with state. Each step is a stream of its own."""
         steps, done = len(turns) + 1, 0
         size = max(BLOCK // max(steps * len(self._graph.outputs), len(self._lowest)), 1)
         for start in range(0, len(references), size):

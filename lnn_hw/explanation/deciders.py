@@ -47,19 +47,19 @@ def decider(model: Model, theory: Theory, output: Field) -> str:
 
 def _head(units: Sequence[Unit]) -> str:
     """The words for whatever among some units is no rule."""
-    found = []
+    phrases = []
     if kernels := sum(isinstance(unit, KernelFeature) for unit in units):
-        found.append(f"a weighted sum of {counted(kernels, 'kernel feature')}")
+        phrases.append(f"a weighted sum of {counted(kernels, 'kernel feature')}")
     for unit in units:
         if isinstance(unit, LightCell | GatedCell):
             states = len(unit.weights) // (2 if isinstance(unit, LightCell) else GATES[unit.op])
-            found.append(f"a recurrent cell of {counted(states, 'state')}")
+            phrases.append(f"a recurrent cell of {counted(states, 'state')}")
     if neurons := [unit for unit in units if isinstance(unit, Neuron)]:
         weights = counted(sum(len(neuron.weights) for neuron in neurons), "weight")
-        found.append(f"a network of {counted(len(neurons), 'neuron')} and {weights}")
+        phrases.append(f"a network of {counted(len(neurons), 'neuron')} and {weights}")
     if trees := sum(isinstance(unit, Tree) for unit in units):
-        found.append(counted(trees, "decision tree"))
-    return " and ".join(found)
+        phrases.append(counted(trees, "decision tree"))
+    return " and ".join(phrases)
 
 
 def _rules(theory: Theory, beliefs: Sequence[Conclusion]) -> str:

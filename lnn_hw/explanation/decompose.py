@@ -29,7 +29,10 @@ def dense_choices(model: Model) -> list[Choice]:
 
 
 class Decomposer:
-    """`theory` holds the model's rules, and `read` gives its signals on the rows `view`."""
+    """Reads the neurons of a model as rules.
+
+    `theory` holds the model's rules, and `read` gives its signals on the rows `view`.
+    """
 
     def __init__(
         self, model: Model, read: Callable[[Sequence[str]], NDArray], theory: Theory, view: Rows
@@ -48,19 +51,22 @@ class Decomposer:
         self.features, self.numbers = axes_of(theory, view)
 
     def rules(self, method: str, flat: bool = False) -> Theory:
-        """With `flat`, the hidden layers are first merged into the scores at their mean slopes."""
+        """The model's dense side as rules, by the `method` "subset" or "m-of-n".
+
+        With `flat`, the hidden layers are first merged into the scores at their mean slopes.
+        """
         draft, rules = TheoryDraft(self.theory), list[Rule]()
         steps = self._sources(draft)
         for name, unit in self.units.items():
             if isinstance(unit, Neuron):
-                own, codes = self._weighed(unit.weights, steps), self.codes[name]
+                inputs, codes = self._weighed(unit.weights, steps), self.codes[name]
                 if flat:
-                    sums = sum((held * rise for _, held, rise in own), np.zeros(len(codes)))
+                    sums = sum((holds * rise for _, holds, rise in inputs), np.zeros(len(codes)))
                     slope = np.cov(sums, codes)[0, 1] / max(sums.var(ddof=1), 1e-30)
-                    steps[name] = [(term, held, rise * slope) for term, held, rise in own]
+                    steps[name] = [(term, holds, rise * slope) for term, holds, rise in inputs]
                 else:
-                    term, held = _logic(draft, method, own, codes > _midway(codes))
-                    steps[name] = _steps([draft.name(term, name)], [held], codes)
+                    term, holds = _logic(draft, method, inputs, codes > _midway(codes))
+                    steps[name] = _steps([draft.name(term, name)], [holds], codes)
         choices = {choice.name: choice for choice in self.choices}
         for output in labelled(self.theory):
             if (choice := choices.get(output.name)) is None:
@@ -70,8 +76,8 @@ class Decomposer:
             usual = 0 if len(choice.scores) == 2 else np.bincount(decisions).argmax()
             for k, label in enumerate(output.labels):
                 if k != usual:
-                    own = self._weighed(self._margin(choice.scores, k), steps)
-                    if term := _logic(draft, method, own, decisions == k)[0]:
+                    inputs = self._weighed(self._margin(choice.scores, k), steps)
+                    if term := _logic(draft, method, inputs, decisions == k)[0]:
                         rules.append(Rule(draft.literal(term), output.name, label))
             rules.append(Rule(None, output.name, output.labels[usual]))
         return draft.finish(rules, keep_names=False)
@@ -91,8 +97,8 @@ class Decomposer:
     ) -> list[Step]:
         merged: dict[Term, Step] = {}
         for name, weight in weights.items():
-            for term, held, rise in steps[name]:
-                merged[term] = term, held, weight * rise + merged.get(term, (0, 0, 0.0))[2]
+            for term, holds, rise in steps[name]:
+                merged[term] = term, holds, weight * rise + merged.get(term, (0, 0, 0.0))[2]
         return list(merged.values())
 
     def _sources(self, draft: TheoryDraft) -> dict[str, list[Step]]:
@@ -134,11 +140,11 @@ class Decomposer:
         return _steps(terms, [column > cut for cut in cuts], codes)
 
 
-def _steps(terms: Sequence[Term], held: Sequence[NDArray], codes: NDArray) -> list[Step]:
+def _steps(terms: Sequence[Term], holds: Sequence[NDArray], codes: NDArray) -> list[Step]:
     """The staircase of tests that is nearest to a signal."""
-    design = np.column_stack([*held, np.ones(len(codes))])
+    design = np.column_stack([*holds, np.ones(len(codes))])
     rises = np.linalg.lstsq(design, codes.astype(float))[0]
-    return [step for step in zip(terms, held, rises, strict=False) if step[1].std() > 0]
+    return [step for step in zip(terms, holds, rises, strict=False) if step[1].std() > 0]
 
 
 def _midway(codes: NDArray) -> float:
@@ -153,13 +159,17 @@ def _logic(
     """The logic that is nearest to a weighted sum of tests, and where it holds."""
     terms = [term if rise > 0 else draft.negate(term) for term, _, rise in steps]
     truths = (
-        np.array([held == (rise > 0) for _, held, rise in steps], bool).reshape(-1, len(fires)).T
+        np.array([holds == (rise > 0) for _, holds, rise in steps], bool).reshape(-1, len(fires)).T
     )
     weights = np.array([abs(rise) for _, _, rise in steps])
     if method == "subset":
         clauses = subset(weights, truths, fires)
-        held = np.any([np.zeros(len(fires), bool), *(truths[:, own].all(1) for own in clauses)], 0)
-        return draft.gate(1, [draft.gate(ALL, [terms[k] for k in own]) for own in clauses]), held
+        holds = np.any(
+            [np.zeros(len(fires), bool), *(truths[:, clause].all(1) for clause in clauses)], 0
+        )
+        return draft.gate(
+            1, [draft.gate(ALL, [terms[k] for k in clause]) for clause in clauses]
+        ), holds
     listed, need = m_of_n(weights, truths, fires)
     term = draft.gate(need, [terms[k] for k in listed]) if need > 0 else True
     return term, truths[:, listed].sum(1) >= need

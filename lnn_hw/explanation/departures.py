@@ -18,7 +18,10 @@ from lnn_hw.rules.theory import Theory
 
 
 class Departures:
-    """Call it on the pieces of one table in order, since it keeps windows and learned ranges."""
+    """Says for each result which quantity lies furthest outside its normal range.
+
+    Call it on the pieces of one table in order, since it keeps windows and learned ranges.
+    """
 
     def __init__(self, theory: Theory) -> None:
         self.printer, self.checks = Printer(theory), compile_knowledge(theory).checks
@@ -50,8 +53,8 @@ class Departures:
         owners, scores = np.array([self.modes.index(c.mode) for c in self.checks]), values[..., 0]
         nearest = np.argmin([scores[:, owners == k].max(1) for k in range(len(self.modes))], 0)
         worst = np.where(owners == nearest[:, None], scores, -np.inf).argmax(1)
-        own = values[np.arange(len(due)), worst]
-        return due, worst, own[:, 0], own[:, 1:]
+        of_worst = values[np.arange(len(due)), worst]
+        return due, worst, of_worst[:, 0], of_worst[:, 1:]
 
     def subject(self, check: Check) -> str:
         if isinstance(check.subject, Literal):
@@ -59,7 +62,7 @@ class Departures:
         return self.printer.quantity(check.subject)
 
     def text(self, check: Check, outside: int, *codes: int) -> str:
-        mode = f" for {check.mode}" * (len(self.modes) > 1)
+        mode = f" for {check.mode}" if len(self.modes) > 1 else ""
         if not outside:
             return f"all is normal{mode}"
         if not check.codes:
@@ -82,9 +85,9 @@ def alarms(theory: Theory, model: Model, rows: Rows) -> list[dict[str, Any]]:
     name = next(output.name for output in theory.outputs if output.anomaly)
     _, flags = decisions(model.graph, rows.codes, rows.first, signals=[name])
     _, worst, scores, codes = departures.worst(rows, rows.last())
-    flagged, found = (flags[:, 0] == 1) & (scores > ONE), []
+    flagged, entries = (flags[:, 0] == 1) & (scores > ONE), []
     for k in np.unique(worst[flagged]):
-        own, check = np.flatnonzero(flagged & (worst == k)), departures.checks[k]
-        text = departures.text(check, True, *codes[own[scores[own].argmax()]].tolist())
-        found.append({"feature": departures.subject(check), "count": len(own), "worst": text})
-    return sorted(found, key=lambda entry: -entry["count"])
+        raised, check = np.flatnonzero(flagged & (worst == k)), departures.checks[k]
+        text = departures.text(check, True, *codes[raised[scores[raised].argmax()]].tolist())
+        entries.append({"feature": departures.subject(check), "count": len(raised), "worst": text})
+    return sorted(entries, key=lambda entry: -entry["count"])

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 
 def describe(written: Theory, trained: "Trained") -> str:
-    """Every count is of the rows on which a result is due and that have a label."""
+    """The learned rules as text, with a header and a comment on each line that changed or fires.
+
+    Every count is of the rows on which a result is due and that have a label.
+    """
     learned, model, rows = trained.theory, trained.bare, trained.rows
     if (detector := trained.detector) and not trained.choices:
         counts = f"{detector.healthy:,} healthy results and {detector.faults:,} faulty ones"
@@ -40,7 +43,7 @@ def describe(written: Theory, trained: "Trained") -> str:
     marks = {output.name: fault_marks(output, rows) for output in learned.outputs if output.anomaly}
     rows, things = replace(rows, targets=rows.targets | marks), noun(written, "rows")
     # A network may withhold other results than the rules alone would, so every trigger counts.
-    model, by_rules = (replace(each, send_when="") for each in (model, compile_rules(learned)))
+    model, by_rules = (replace(gated, send_when="") for gated in (model, compile_rules(learned)))
     (due, ruled), holds = due_results(by_rules, rows), _holding(learned, rows)
     heads = heads_of(model, by_rules)
     # A head that reads no belief has no rules to overrule.
@@ -56,7 +59,7 @@ def describe(written: Theory, trained: "Trained") -> str:
     notes, printer, yours = _changes(written, learned), Printer(learned), set(before.values())
     for rule in after:
         if isinstance(rule, Rule) and after[rule] not in yours:
-            notes[rule] = _kept(written, learned, rule) if rule.first else "new"
+            notes[rule] = _first_rule_note(written, learned, rule) if rule.first else "new"
     for output in learned.ports:
         name, known = output.name, rows.known(output.name)[due]
         targets, ours, theirs = (
@@ -66,26 +69,30 @@ def describe(written: Theory, trained: "Trained") -> str:
         )
         if name not in alone:
             header.append(_overruling(output, heads.get(name), targets, ours, theirs, things))
-        own = [rule for rule in learned.rules if rule.output == name]
-        if ties := _tie_count(by_rules, output, own, rows, holds, known):
+        output_rules = [rule for rule in learned.rules if rule.output == name]
+        if ties := _tie_count(by_rules, output, output_rules, rows, holds, known):
             header.append(
-                f"Where rules for several labels of {name} hold equally, the label that is "
-                f"declared earlier wins: on {ties:,} of those {things}."
+                "Where rules for several labels hold equally, the label that is "
+                f"declared earlier wins: on {ties:,} {things} for {name}."
             )
-        silent = ~np.any([~known, *(holds[r.condition] for r in own if r.condition)], 0)
-        for rule in own:
+        silent = ~np.any([~known, *(holds[r.condition] for r in output_rules if r.condition)], 0)
+        for rule in output_rules:
             labels = targets[(holds[rule.condition] if rule.condition else silent)[known]]
             shared = rule.condition and printer.believed(rule.condition) != rule.condition
-            members = [r for r in own if r.condition == rule.condition] if shared else [rule]
+            members = (
+                [r for r in output_rules if r.condition == rule.condition] if shared else [rule]
+            )
             right = np.isin(labels, [output.labels.index(r.label) for r in members]).sum()
             record = (
                 f"fires on {len(labels):,}, right on {right:,}" if len(labels) else "never fires"
             )
             notes[rule] = "; ".join(filter(None, [notes.get(rule), record]))
     notes |= unused_notes(learned, trained.bare)
-    old, kept = Printer(written), set(after.values())
+    old, learned_lines = Printer(written), set(after.values())
     unused = [text for line, text in old.rules() if line.output in alone and is_belief(line)]
-    gone = [text for line, text in old.rules() if line in before and before[line] not in kept]
+    gone = [
+        text for line, text in old.rules() if line in before and before[line] not in learned_lines
+    ]
     gone = [text for text in gone if text not in unused]
     gone += [old.definition(name) for name in old.defined if name not in printer.defined]
     for title, texts in ((unused_title(learned, written), unused), ("No longer as written:", gone)):
@@ -154,7 +161,7 @@ def _tie_count(
     return int((contested & (equal & later).any(0)).sum())
 
 
-def _kept(written: Theory, learned: Theory, rule: Rule) -> str:
+def _first_rule_note(written: Theory, learned: Theory, rule: Rule) -> str:
     """The note on a `first` rule that training made of the user's. It may have new thresholds."""
     assert rule.condition
     originals = [signal for signal in written.signals.values() if isinstance(signal, Concept)]

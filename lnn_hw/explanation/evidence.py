@@ -26,8 +26,8 @@ class DecidingFeatures:
     def __init__(self, model: Model, outputs: Collection[str]) -> None:
         self.heads = Heads(model, (field for field in model.outputs if field.name in outputs))
         summaries = {summary.output: summary for summary in model.summaries}
-        self.witnesses = {
-            head.output.name: _Witness(head, summaries[head.output.name])
+        self.by_output = {
+            head.output.name: _OutputEvidence(head, summaries[head.output.name])
             for head in self.heads.heads
         }
 
@@ -39,19 +39,19 @@ class DecidingFeatures:
         It is also empty where an interlock or a `first` rule gave the result.
         """
         trace = self.heads.trace(rows, last)
-        samples, found = trace.samples[trace.due], {}
-        for name, witness in self.witnesses.items():
-            seen, texts = witness.head.observed(trace), np.full(len(rows), "", object)
+        samples, by_output = trace.samples[trace.due], {}
+        for name, evidence in self.by_output.items():
+            seen, texts = evidence.head.observed(trace), np.full(len(rows), "", object)
             asked = wanted[name][samples] & (seen.forced == NOT_FORCED)
-            if witness.head.has_state:  # Its state must see every sample.
-                texts[samples[asked]] = witness.texts(seen)[asked]
+            if evidence.head.has_state:  # Its state must see every sample.
+                texts[samples[asked]] = evidence.texts(seen)[asked]
             else:
-                texts[samples[asked]] = witness.texts(seen.take(asked))
-            found[name] = texts
-        return found
+                texts[samples[asked]] = evidence.texts(seen.take(asked))
+            by_output[name] = texts
+        return by_output
 
 
-class _Witness:
+class _OutputEvidence:
     """The evidence for one output. It compares each result with a typical one of the runner-up.
 
     A number is compared with its middling results. A head with state has to be given its reference
@@ -91,25 +91,27 @@ class _Witness:
             usual = self.codes[self.given].mean(0).round().astype(np.int64)
             references = np.broadcast_to(usual, seen.moments.codes.shape)
         weights = head.weights(seen.forced, seen.results, rivals)
-        found = head.attribution.contributions(seen.moments, references, weights, self.orders)
+        credits = head.attribution.contributions(seen.moments, references, weights, self.orders)
         if not len(texts):
             return texts
         if head.output.labels:
-            shares = found / (found @ self.themes.parts).clip(0).sum(1, keepdims=True).clip(1e-12)
+            shares = credits / (credits @ self.themes.parts).clip(0).sum(1, keepdims=True).clip(
+                1e-12
+            )
         else:
             # The amounts would not add up to a result that its range has cut short.
-            found[seen.scores[:, 0].clip(0, head.output.top) != seen.results] = 0
-            shares = abs(found) / abs(found).sum(1, keepdims=True).clip(1e-12)
+            credits[seen.scores[:, 0].clip(0, head.output.top) != seen.results] = 0
+            shares = abs(credits) / abs(credits).sum(1, keepdims=True).clip(1e-12)
         themes, totals, leaders = self.themes.leading(shares, MOST_NAMED)
         for rank in range(leaders.shape[1]):
             is_new = (leaders[:, :rank] != leaders[:, [rank]]).all(1)
             rows = np.flatnonzero((totals[:, rank] >= LEAST_SHARE) & is_new)
-            speakers = leaders[rows, rank]
-            phrases = self._phrases(speakers, seen.values[rows, speakers], rivals[rows])
+            named = leaders[rows, rank]
+            phrases = self._phrases(named, seen.values[rows, named], rivals[rows])
             if head.output.labels:
                 amounts = _spelled(totals[rows, rank].round(2), " ({:.0%})")
             else:
-                moves = (found[rows] * self.themes.parts.T[themes[rows, rank]]).sum(1).round()
+                moves = (credits[rows] * self.themes.parts.T[themes[rows, rank]]).sum(1).round()
                 amounts = _spelled(moves * float(head.output.step), " ({:+.3g})")
             texts[rows] += ("; " if rank else "") + phrases + amounts
         return texts
@@ -133,7 +135,7 @@ class _Witness:
             feature, led = self.head.features[number], leaders == number
             distinct, which = np.unique(values[led], return_inverse=True)
             said = np.array([self._said(feature, value) for value in distinct.tolist()], object)
-            against = np.array([each[number] for each in self.against], object)
+            against = np.array([by_feature[number] for by_feature in self.against], object)
             phrases[led] = said[which] + against[rivals[led]]
         return phrases
 

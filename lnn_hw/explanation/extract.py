@@ -31,12 +31,14 @@ from lnn_hw.rules.theory import Theory
 Method = OneOf["best", "m-of-n", "subset", "search"]
 MAX_RULES, MAX_ROWS = 15, 4000
 # The cost in nats of disagreeing on every row. The more it is, the more rules the search finds.
-EAGERNESS = (4000, 1200)
+DISAGREEMENT_NATS = (4000, 1200)
 RULE_WORTH = 0.001
 
 
 @dataclass(frozen=True)
 class Extracted:
+    """The rules that were read out of a network, and the `method` that gave them."""
+
     theory: Theory
     method: str
 
@@ -49,12 +51,15 @@ def rule_count(theory: Theory) -> int:
 
 def agreement(model: Model, theory: Theory, rows: Rows) -> NDArray[np.bool_]:
     """For each result that is due, whether the rules give the model's labels."""
-    ours, theirs = (due_results(own, rows)[1] for own in (model, compile_rules(theory)))
+    ours, theirs = (due_results(decider, rows)[1] for decider in (model, compile_rules(theory)))
     return np.all([ours[output.name] == theirs[output.name] for output in theory.outputs], 0)
 
 
 def extract(model: Model, rows: Rows, method: Method = "best", seed: int = 0) -> Extracted:
-    """`rows` show where the network matters. It is asked about them, and about their like."""
+    """Extracts rules that agree with a model's network.
+
+    `rows` show where the network matters. It is asked about them, and about similar rows.
+    """
     if method not in get_args(Method):
         raise LnnError(f"There is no method '{method}'. Choose from {', '.join(get_args(Method))}.")
     if not dense_choices(model):
@@ -62,79 +67,87 @@ def extract(model: Model, rows: Rows, method: Method = "best", seed: int = 0) ->
             "No dense side decides a label of this model alone. Its rules, or what it remembers "
             "of earlier results, say it all: drop --dense."
         )
-    rng, whole = np.random.default_rng(seed), theory_of(model)
-    whole = replace(
-        whole, outputs=tuple(labelled(whole)), estimates=(), bounds=(), points=(), inference={}
+    rng, stateful = np.random.default_rng(seed), theory_of(model)
+    stateful = replace(
+        stateful,
+        outputs=tuple(labelled(stateful)),
+        estimates=(),
+        bounds=(),
+        points=(),
+        inference={},
     )
-    for name in sorted(whole.recalled() - {output.name for output in whole.outputs}):
+    for name in sorted(stateful.recalled() - {output.name for output in stateful.outputs}):
         raise LnnError(
             f"--dense gives rules for labels alone, and these read an earlier result of '{name}'. "
             "Drop --dense, and use `predict --why`."
         )
-    hiding = hide_windows(whole)
-    asked = rows if whole.timed else _and_their_like(model, whole, rows, rng)
+    hiding = hide_windows(stateful)
+    asked = rows if stateful.timed else _with_synthetic_rows(model, stateful, rows, rng)
     view = hiding.decisions(asked)
     if not len(view):
         raise LnnError("No result is due on any of these rows. Bring longer recordings.")
-    kept = stratified(np.zeros(len(view), int), 10 * MAX_ROWS, rng)
+    sampled = stratified(np.zeros(len(view), int), 10 * MAX_ROWS, rng)
 
     def read(names: Sequence[str]) -> NDArray:
-        return decisions(model.graph, asked.codes, asked.first, signals=names)[1][kept]
+        return decisions(model.graph, asked.codes, asked.first, signals=names)[1][sampled]
 
-    labels = read(names := [output.name for output in whole.outputs])
-    view = replace(view.take(kept), targets=dict(zip(names, labels.T, strict=True)))
+    labels = read(names := [output.name for output in stateful.outputs])
+    view = replace(view.take(sampled), targets=dict(zip(names, labels.T, strict=True)))
 
-    plain, found = with_bits(hiding.theory, 1), dict[str, Theory]()
-    reader = Decomposer(model, read, plain, view)
+    crisp, by_method = with_bits(hiding.theory, 1), dict[str, Theory]()
+    reader = Decomposer(model, read, crisp, view)
     if method in ("best", "m-of-n"):
-        found["M-of-N"] = reader.rules("m-of-n")
-        found["M-of-N, with the layers merged"] = reader.rules("m-of-n", flat=True)
+        by_method["M-of-N"] = reader.rules("m-of-n")
+        by_method["M-of-N, with the layers merged"] = reader.rules("m-of-n", flat=True)
     if method in ("best", "subset"):
-        found["SUBSET"] = reader.rules("subset")
+        by_method["SUBSET"] = reader.rules("subset")
 
     def merit(theory: Theory) -> float:
         agrees, count = (decide(theory, view) == labels).all(1).mean(), rule_count(theory)
         return float(agrees - RULE_WORTH * count - (count > MAX_RULES))
 
     if method in ("best", "search"):
-        starts = {"search": plain}
-        if found:
-            nearest = max(found, key=lambda title: merit(found[title]))
-            starts[f"{nearest}, then search"] = found[nearest]
+        starts = {"search": crisp}
+        if by_method:
+            nearest = max(by_method, key=lambda title: merit(by_method[title]))
+            starts[f"{nearest}, then search"] = by_method[nearest]
         for title, start in starts.items():
             if searchable(start):
-                found[title] = max(_searched(start, view, rng), key=merit)
-    if not found:
+                by_method[title] = max(_searched(start, view, rng), key=merit)
+    if not by_method:
         raise LnnError("The model has too many rules to search. Use the method m-of-n.")
-    best = max(found, key=lambda title: merit(found[title]))
-    return Extracted(hiding.restored(found[best]), best)
+    best = max(by_method, key=lambda title: merit(by_method[title]))
+    return Extracted(hiding.restored(by_method[best]), best)
 
 
-def _and_their_like(model: Model, theory: Theory, rows: Rows, rng: np.random.Generator) -> Rows:
+def _with_synthetic_rows(
+    model: Model, theory: Theory, rows: Rows, rng: np.random.Generator
+) -> Rows:
     """Where rows are few, those that get the same answer are crossed to make more."""
     real = rows.take(stratified(np.zeros(len(rows), int), MAX_ROWS, rng))
-    count, parts = max(MAX_ROWS - len(real), 400) // 2, [real.codes]
+    count, blocks = max(MAX_ROWS - len(real), 400) // 2, [real.codes]
     _, kinds = np.unique(answers(model, real), axis=0, return_inverse=True)
-    for own in (kinds >= 0, *(kinds == kind for kind in range(kinds.max() + 1))):
-        parts.append(
-            crossed(theory.inputs, real.codes[own], int(count * own.mean()), 0.5, rng).codes
+    for members in (kinds >= 0, *(kinds == kind for kind in range(kinds.max() + 1))):
+        blocks.append(
+            crossed(theory.inputs, real.codes[members], int(count * members.mean()), 0.5, rng).codes
         )
-    return Rows(np.concatenate(parts), {})
+    return Rows(np.concatenate(blocks), {})
 
 
 def _searched(theory: Theory, rows: Rows, rng: np.random.Generator) -> list[Theory]:
     """Repairs rules until they give the network's answers. Every row counts the same."""
-    theories = [replace(unconcluded(theory), signals={})] * len(EAGERNESS)
+    theories = [replace(unconcluded(theory), signals={})] * len(DISAGREEMENT_NATS)
     for output in theory.outputs:
-        own = [only(theory, output)] * len(EAGERNESS)
+        of_output = [only(theory, output)] * len(DISAGREEMENT_NATS)
         if np.ptp(rows.targets[output.name]):
             search = RepairSearch.of(
                 make_task(theory, output, rows, Options(metric="accuracy")), rng
             )
             start = search.thresholds(FINAL)
             chains = (
-                search.repair(FINAL, nats / len(search.chosen), start, 3) for nats in EAGERNESS
+                search.repair(FINAL, nats / len(search.chosen), start, 3)
+                for nats in DISAGREEMENT_NATS
             )
-            own = [search.theory(search.best(FINAL, each)[0]) for each in chains]
-        theories = list(map(merge_theories, theories, own))
-    return [TheoryDraft(found).finish(found.rules, keep_names=False) for found in theories]
+            of_output = [search.theory(search.best(FINAL, chain)[0]) for chain in chains]
+        theories = list(map(merge_theories, theories, of_output))
+    return [TheoryDraft(merged).finish(merged.rules, keep_names=False) for merged in theories]

@@ -103,7 +103,7 @@ def named_features(model: Model) -> dict[str, NamedFeature]:
 
     Units are matched by what they compute, since a head may read one under another name.
     """
-    found = {field.name: named_input(field) for field in model.inputs}
+    by_unit = {field.name: named_input(field) for field in model.inputs}
     theories, written_names = [theory_of(model)], names_written(model)
     if model.written not in ("", model.learned):
         theories.append(theory_of(model, written=True))
@@ -117,8 +117,8 @@ def named_features(model: Model) -> dict[str, NamedFeature]:
             meanings = dict(zip(firsts[len(ours.scores) :][::-1], features[::-1], strict=True))
             for name, first in zip(ours.scores, firsts, strict=False):
                 if first in meanings:
-                    found.setdefault(name, replace(meanings[first], name=name))
-    return found
+                    by_unit.setdefault(name, replace(meanings[first], name=name))
+    return by_unit
 
 
 def _computes_features(theory: Theory) -> bool:
@@ -134,12 +134,12 @@ def names_written(model: Model) -> set[str]:
 
 
 def named_input(field: Field) -> NamedFeature:
-    plain = NamedFeature(field.name, field.name, (field.name,), quantity=field.name)
+    feature = NamedFeature(field.name, field.name, (field.name,), quantity=field.name)
     if field.kind == "number":
-        return replace(plain, unit=field.unit, offset=float(field.low), step=float(field.step))
+        return replace(feature, unit=field.unit, offset=float(field.low), step=float(field.step))
     if field.kind == "bit":
-        return replace(plain, is_condition=True)
-    return replace(plain, labels=field.labels)
+        return replace(feature, is_condition=True)
+    return replace(feature, labels=field.labels)
 
 
 def _of_theory(
@@ -175,7 +175,7 @@ def _has_features(root: object) -> bool:
 def _of_quantity(
     theory: Theory, compiled: Quantities, quantity: Quantity, is_written: bool
 ) -> NamedFeature | None:
-    """None for a constant."""
+    """The feature of a quantity, or None for a constant."""
     if isinstance(quantity, Fraction) or not compiled.linear(quantity, "feature").terms:
         return None
     scaled, named = (

@@ -30,7 +30,7 @@ NOT_FORCED = -1
 
 @dataclass(frozen=True)
 class Trace:
-    """The `codes` of some nodes, on each of the `samples` where a head's state moves or it decides.
+    """The `codes` of some nodes, on the `samples` where a head's state moves or it decides.
 
     Each node's place has one of the `columns`. A stream starts where `first` is true, and a result
     is `due` where that is.
@@ -77,8 +77,9 @@ class Observed:
 
 
 class OutputHead:
-    """The `features` that an output's scores and interlocks read, and their `attribution`.
+    """The part of a model that decides one output from its `features`.
 
+    Those are what its scores and interlocks read, and `attribution` shares the scores among them.
     The scores are those before any label sequences or stored examples have had their say.
     """
 
@@ -113,8 +114,8 @@ class OutputHead:
     @property
     def places(self) -> list[int]:
         """The nodes that it must see."""
-        parts = (place for group in self._parts for place in group)
-        read = self.attribution.features, self.attribution.context, self.targets, parts
+        feature_parts = (place for group in self._parts for place in group)
+        read = self.attribution.features, self.attribution.context, self.targets, feature_parts
         return [self._result, self._unbounded, *(place for places in read for place in places)]
 
     def weights(self, forced: NDArray, labels: NDArray, rivals: NDArray) -> NDArray[np.float64]:
@@ -130,7 +131,10 @@ class OutputHead:
         return weights / self.trues
 
     def pair_weights(self, seen: Observed, labels: NDArray, rivals: NDArray) -> NDArray[np.float64]:
-        """The same against other results. If only the rival was forced, its condition counts."""
+        """The `weights` for comparing each result with another, its rival.
+
+        If only the rival was forced, its condition counts.
+        """
         ours = self.weights(seen.forced, labels, labels[rivals])
         theirs = self.weights(seen.forced[rivals], labels[rivals], labels)
         is_free = seen.forced == NOT_FORCED
@@ -140,15 +144,20 @@ class OutputHead:
         return trace.at([self._result])[trace.due, 0]
 
     def observed(self, trace: Trace) -> Observed:
-        """Call it on the pieces of one table in order."""
+        """What the head read and gave in a trace.
+
+        Call it on the pieces of one table in order.
+        """
         if not self.has_state and not trace.due.all():
             trace = trace.at_results()
         read, first, due = trace.at, trace.first, trace.due
         codes = read(self.attribution.features)
         moments = Moments(codes, read(self.attribution.context), first, due)
         values = np.empty(codes.shape)
-        for column, (feature, parts) in enumerate(zip(self.features, self._parts, strict=True)):
-            values[:, column] = feature.values(read(parts))
+        for column, (feature, feature_parts) in enumerate(
+            zip(self.features, self._parts, strict=True)
+        ):
+            values[:, column] = feature.values(read(feature_parts))
         if self.has_state:
             codes, values = np.hsplit(self._means(np.hstack([codes, values]), first, due), 2)
         results = self.results(trace)

@@ -119,7 +119,10 @@ class KernelFilter:
         return list(map(slice, edges, edges[1:]))
 
     def telling_lobes(self, powers: Mapping[int, NDArray]) -> TellingLobes:
-        """`powers` holds each label's mean spectrum, by channel and frequency."""
+        """The lobes in which labels differ.
+
+        `powers` holds each label's mean spectrum, by channel and frequency.
+        """
         passed = self.gains**2 * np.array(list(powers.values()))
         starts = [lobe.start for lobe in self.lobes]
         spread = (passed.std(0) if len(passed) > 1 else passed[0]).sum(0)
@@ -241,7 +244,7 @@ def named_kernels(model: Model, known: Mapping[str, NamedFeature]) -> dict[str, 
     channels = {unit.name: unit for unit in model.units if isinstance(unit, Channel)}
     poolings = {unit.name: unit for unit in model.units if isinstance(unit, Pooling)}
     measured = {k: f for summary in model.summaries for k, f in summary.frequencies.items()}
-    found = {}
+    by_name = {}
     for unit in (unit for unit in model.units if isinstance(unit, KernelFeature)):
         tapped = tuple(channels[name] for name in dict.fromkeys(tap.channel for tap in unit.taps))
         names = [channel.source for channel in tapped]
@@ -250,8 +253,8 @@ def named_kernels(model: Model, known: Mapping[str, NamedFeature]) -> dict[str, 
         kernel = KernelFilter(
             unit, tapped, sources, pooling, model.rate, measured.get(unit.name, ())
         )
-        found[unit.name] = describe_kernel(kernel)
-    return found
+        by_name[unit.name] = describe_kernel(kernel)
+    return by_name
 
 
 def in_bands(feature: NamedFeature, telling: tuple[float, ...]) -> NamedFeature:
@@ -262,7 +265,10 @@ def in_bands(feature: NamedFeature, telling: tuple[float, ...]) -> NamedFeature:
 
 
 def describe_kernel(kernel: KernelFilter) -> NamedKernel:
-    """Such as "level of ax from 11 to 14 Hz", or "time that ax below 2 Hz is over 0.3 g"."""
+    """A kernel as a named feature, such as "level of ax from 11 to 14 Hz".
+
+    Another example is "time that ax below 2 Hz is over 0.3 g".
+    """
     sources, statistic = kernel.sources, kernel.unit.statistic
     signals = tuple(dict.fromkeys(signal for source in sources for signal in source.signals))
     # A response is linear in a source's codes, so a level stays the logarithm that it is there.

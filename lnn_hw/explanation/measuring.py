@@ -62,7 +62,7 @@ def _summaries(model: Model, outputs: Sequence[Field], rows: Rows) -> Iterator[S
 
 
 def excerpt(model: Model, rows: Rows) -> Rows:
-    """Few enough rows to be measured in seconds."""
+    """An excerpt of the rows that is short enough to be measured in seconds."""
     if not model.timed:
         labels = (y + 1 for y in rows.targets.values() if y.dtype.kind != "f")
         strata = next(labels, np.zeros(len(rows), int))
@@ -115,26 +115,26 @@ def _profile(
 ) -> Profile:
     """The profile of a label that has results. Its `shares` are by other label and feature."""
     features, members = head.features, np.flatnonzero(classes == label)
-    some = rng.permutation(members)[:ATTRIBUTED]
+    sampled = rng.permutation(members)[:ATTRIBUTED]
     rest = _others(classes, label, bool(head.output.labels))
     totals, rivals = shares.sum(0), np.full(len(features), ALL_OTHERS)
-    found = _compared(features, seen.values, members, rest, rng)
+    comparisons = _compared(features, seen.values, members, rest, rng)
     # A head with state is measured against its usual values, and so against no one label.
     is_mainly = (shares > MAINLY * totals) & (totals > 0) & (not head.has_state)
     for rival in np.flatnonzero(is_mainly.any(1)) if np.ptp(classes[rest]) else ():
         columns, theirs = np.flatnonzero(is_mainly[rival]), np.flatnonzero(classes == rival)
         chosen = [features[k] for k in columns]
         narrow = _compared(chosen, seen.values[:, columns], members, theirs, rng)
-        gains = abs(narrow[1:] - 0.5).max(0) - abs(found[1:, columns] - 0.5).max(0)
-        found[:, columns[gains > CLEARER]] = narrow[:, gains > CLEARER]
+        gains = abs(narrow[1:] - 0.5).max(0) - abs(comparisons[1:, columns] - 0.5).max(0)
+        comparisons[:, columns[gains > CLEARER]] = narrow[:, gains > CLEARER]
         rivals[columns[gains > CLEARER]] = rival
-    others, higher, central = found
-    codes = _typical(features, seen.codes[some], mean_of_truths=False).round().astype(int)
+    others, higher, central = comparisons
+    codes = _typical(features, seen.codes[sampled], mean_of_truths=False).round().astype(int)
     return Profile(
         count=len(members),
         forced=int((seen.forced[members] != NOT_FORCED).sum()),
         codes=tuple(codes.tolist()),
-        typical=_rounded(_typical(features, seen.values[some])),
+        typical=_rounded(_typical(features, seen.values[sampled])),
         rivals=tuple(rivals.tolist()),
         others=_rounded(others),
         higher=tuple(higher.round(2).tolist()),
@@ -197,22 +197,22 @@ def _shares(
     count: int,
     rng: np.random.Generator,
 ) -> NDArray[np.float64]:
-    """By label, label of the partner, and feature.
+    """Each feature's share of the results, by label, label of the partner, and feature.
 
     Scores and interlocks share no scale, so they count by results.
     """
     weights = head.pair_weights(seen, classes, partners)
     attribute = _in_time if head.has_state else _in_pairs
-    chosen, found = attribute(head, seen, classes, partners, weights, rng)
+    chosen, credits = attribute(head, seen, classes, partners, weights, rng)
     shares = np.zeros((count, count, len(head.features)))
     labels, rivals = classes[chosen], classes[partners[chosen]]
     is_forced = (np.maximum(seen.forced, seen.forced[partners]) != NOT_FORCED)[chosen]
     for label in np.unique(labels):
         for kind in (is_forced, ~is_forced):
             counted = kind & (labels == label)
-            if abs(total := found[counted].sum()) > 1e-9:
+            if abs(total := credits[counted].sum()) > 1e-9:
                 scale = counted.sum() / (labels == label).sum() / total
-                np.add.at(shares[label], rivals[counted], found[counted] * scale)
+                np.add.at(shares[label], rivals[counted], credits[counted] * scale)
     return shares
 
 
@@ -227,12 +227,12 @@ def _in_pairs(
     """Some results, and what each feature adds to them over its value in their partners."""
     attribution = head.attribution
     most = int(np.clip(MOST_WORK // (2 * attribution.work), 4 * BATCHES, ATTRIBUTED))
-    chosen, found = rng.permutation(stratified(classes, most, rng)), []
+    chosen, credits = rng.permutation(stratified(classes, most, rng)), []
     for batch in np.array_split(chosen, min(BATCHES, len(chosen))):
         moments, references = seen.moments.take(batch), seen.moments.codes[partners[batch]]
         orders = attribution.orders(2, rng)
-        found.append(attribution.contributions(moments, references, weights[batch], orders))
-    return chosen, np.vstack(found)
+        credits.append(attribution.contributions(moments, references, weights[batch], orders))
+    return chosen, np.vstack(credits)
 
 
 def _in_time(
@@ -243,7 +243,7 @@ def _in_time(
     weights: NDArray,
     rng: np.random.Generator,
 ) -> tuple[NDArray, NDArray]:
-    """The same for a head with state, over features that stay at their usual values."""
+    """Some results of a head with state, and what each feature adds over its usual value."""
     attribution, moments = head.attribution, seen.moments
     most = max(MOST_WORK // (ORDERS_IN_TIME * attribution.work), 1)
     labels = np.full(len(moments.due), -1)

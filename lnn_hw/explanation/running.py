@@ -17,7 +17,9 @@ def running_theory(model: Model) -> Theory:
     """
     theory = theory_of(model)
     activations = (unit.activation for unit in model.units if isinstance(unit, Neuron))
-    if model.format == FORMAT or not any(isinstance(each, Knots) for each in activations):
+    if model.format == FORMAT or not any(
+        isinstance(activation, Knots) for activation in activations
+    ):
         return theory
     running = without_unread(theory, model, theory_of(model, written=True))
     return theory if running.conclusions == theory.conclusions else running

@@ -45,9 +45,14 @@ def subset(weights: NDArray, truths: NDArray, fires: NDArray) -> list[list[int]]
     strongest = _strongest(weights, truths, SUBSET_LITERALS)
     strongest = strongest[np.argsort(-weights[strongest], kind="stable")]
     need, _ = refit(truths[:, strongest] @ weights[strongest], fires)
-    found = _minimal(weights[strongest].tolist(), need - 1e-9, 0)
-    sets = [strongest[own].tolist() for own, _ in zip(found, range(MAX_SUBSETS), strict=False)]
-    covers = np.array([truths[:, own].all(1) for own in sets]).reshape(len(sets), len(fires))
+    minimal_sets = _minimal(weights[strongest].tolist(), need - 1e-9, 0)
+    sets = [
+        strongest[columns].tolist()
+        for columns, _ in zip(minimal_sets, range(MAX_SUBSETS), strict=False)
+    ]
+    covers = np.array([truths[:, columns].all(1) for columns in sets]).reshape(
+        len(sets), len(fires)
+    )
     gains, clauses = (2 * fires.astype(np.float32) - 1) / len(fires), list[list[int]]()
     while sets and len(clauses) < MAX_CLAUSES and (worth := covers @ gains).max() > CLAUSE_WORTH:
         clauses.append(sets[best := int(worth.argmax())])

@@ -84,8 +84,8 @@ def _normal_lines(model: Model, theory: Theory, room: int) -> list[str]:
     if learns(theory):
         opening += " They start so, and the chip adapts them."
     if len(ranges) >= room:
-        kept = max(room - 2, 0)
-        ranges[kept:] = [f"  and {len(ranges) - kept} more, in the `normal` lines below"]
+        listed = max(room - 2, 0)
+        ranges[listed:] = [f"  and {len(ranges) - listed} more, in the `normal` lines below"]
     return [opening, *ranges] if ranges else []
 
 
@@ -95,10 +95,10 @@ def _measured(
     """The shares of all results, and then as much on each label as there is room for."""
     features = themes.features_of(summary, output, known)
     titles = themes.label_titles(summary, output)
-    given = [(t, p) for t, p in zip(titles, summary.profiles, strict=True) if p.count]
-    total = sum(profile.count for _, profile in given)
-    if len(given) == 1:
-        return [f"All {total:,} results that were measured are {given[0][0]}."]
+    present = [(t, p) for t, p in zip(titles, summary.profiles, strict=True) if p.count]
+    total = sum(profile.count for _, profile in present)
+    if len(present) == 1:
+        return [f"All {total:,} results that were measured are {present[0][0]}."]
     if not features:
         return []
     overall, lines = themes.overall_shares(summary), list[str]()
@@ -114,33 +114,33 @@ def _measured(
         views["By part of the clip or block:"] = themes.part_keys
     for opening, keys in views.items():
         lines.append(_listed(opening, _percents(themes.shares_by(keys, features, overall))))
-    if output.labels and len(given) < len(titles):
-        lines.append(_listed("Never given:", [t for t in titles if t not in dict(given)]))
+    if output.labels and len(present) < len(titles):
+        lines.append(_listed("Never given:", [t for t in titles if t not in dict(present)]))
     # Of two kinds of result, what speaks for one is what speaks against the other.
     if not output.labels or output.kind == "bit":
-        given = given[-1:]
-    lines += _label_lines(given, Themes(features), titles, room - len(lines))
+        present = present[-1:]
+    lines += _label_lines(present, Themes(features), titles, room - len(lines))
     named = (f for f in features if f.meaning and any(f" {f.text}: " in line for line in lines))
     glossary = [f"{feature.text} means {feature.meaning}." for feature in named]
     return lines + glossary[: max(room - len(lines), 0)]
 
 
 def _label_lines(
-    given: Sequence[tuple[str, Profile]], gathered: Themes, titles: Sequence[str], room: int
+    present: Sequence[tuple[str, Profile]], gathered: Themes, titles: Sequence[str], room: int
 ) -> list[str]:
-    if (count := min(room // len(given) - 1, MOST_FINDINGS)) >= 1:
-        return [line for pair in given for line in _block(*pair, gathered, titles, count)]
-    kept = given
-    if len(given) > room:
-        commonest = np.argsort([-profile.count for _, profile in given], kind="stable")
-        kept = [given[k] for k in sorted(commonest[: max(room - 1, 0)])]
+    if (count := min(room // len(present) - 1, MOST_FINDINGS)) >= 1:
+        return [line for pair in present for line in _block(*pair, gathered, titles, count)]
+    listed = present
+    if len(present) > room:
+        commonest = np.argsort([-profile.count for _, profile in present], kind="stable")
+        listed = [present[k] for k in sorted(commonest[: max(room - 1, 0)])]
     lines = []
-    for title, profile in kept:
+    for title, profile in listed:
         findings = gathered.findings(profile, 1)
-        found = [_finding(finding, profile, gathered, titles).lstrip() for finding in findings]
-        lines.append(f"{title}: {found[0] if found else 'no feature stands out'}")
-    if len(kept) < len(given) and room > 0:
-        lines.append(f"The report shows the {len(given) - len(kept)} rarer labels too.")
+        texts = [_finding(finding, profile, gathered, titles).lstrip() for finding in findings]
+        lines.append(f"{title}: {texts[0] if texts else 'no feature stands out'}")
+    if len(listed) < len(present) and room > 0:
+        lines.append(f"The report shows the {len(present) - len(listed)} rarer labels too.")
     return lines
 
 

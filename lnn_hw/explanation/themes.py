@@ -15,7 +15,8 @@ from lnn_hw.rules.fields import Field
 
 # With up to so many waveforms, each octave of each is a theme. With more, each waveform is one.
 MOST_WAVES_BY_OCTAVE = 3
-# To speak for its theme, a feature's share counts so many times if it is a level, or is mixed.
+# In choosing the feature that represents a theme, a share counts so many times if the feature is a
+# level, or if it mixes several signals.
 LEVEL_PREFERENCE, MIXED_PREFERENCE = 2.0, 0.05
 # It counts so many times if it tells its label from only one other label.
 ONE_RIVAL_PREFERENCE = 0.25
@@ -39,7 +40,9 @@ class ThemeFinding:
 
 
 class Themes:
-    """Kernels that read the same signal and octaves are one theme. Any other feature is its own.
+    """Groups features into themes, so that similar ones are reported once.
+
+    Kernels that read the same signal and octaves are one theme. Any other feature is its own.
 
     Attributes:
         parts: By feature and theme, the part of the feature that belongs to it.
@@ -59,7 +62,7 @@ class Themes:
         self.parts = np.zeros((len(features), len(numbers)))
         for row, feature_keys in zip(self.parts, keys, strict=True):
             row[[numbers[key] for key in feature_keys]] = 1 / len(feature_keys)
-        self._voices = (self.parts.T > 0) * np.array(list(map(_preference, features)))
+        self._preferences = (self.parts.T > 0) * np.array(list(map(_preference, features)))
 
     def _keys(self, feature: NamedFeature) -> list[tuple[str, str]]:
         if not isinstance(feature, NamedKernel):
@@ -90,7 +93,7 @@ class Themes:
         else:
             claims = (shares * clarity).clip(1e-12)
             leaders = np.stack(
-                [(self._voices[ranked] * claims).argmax(1) for ranked in themes.T], 1
+                [(self._preferences[ranked] * claims).argmax(1) for ranked in themes.T], 1
             )
         return themes, np.take_along_axis(totals, themes, 1), leaders
 
@@ -100,8 +103,8 @@ class Themes:
             return []
         clarity = np.abs(np.array(profile.higher) - 0.5) + 0.01
         clarity[np.array(profile.rivals) != ALL_OTHERS] *= ONE_RIVAL_PREFERENCE
-        found = self.leading(np.array([profile.shares]), count, clarity)
-        themes, shares, leaders = (each[0] for each in found)
+        leading = self.leading(np.array([profile.shares]), count, clarity)
+        themes, shares, leaders = (array[0] for array in leading)
         return [
             ThemeFinding(float(share), int(leader), self._rest(theme))
             for theme, share, leader in zip(themes, shares, leaders, strict=True)
@@ -127,13 +130,15 @@ def features_of(
     summary: Summary, output: Field, known: Mapping[str, NamedFeature]
 ) -> list[NamedFeature]:
     """The features of a saved summary, which must suit its model."""
-    given = [profile for profile in summary.profiles if profile.count]
-    lists = ((p.codes, p.typical, p.rivals, p.others, p.higher, p.central, p.shares) for p in given)
-    sizes = {len(column) for each in lists for column in each}
+    present = [profile for profile in summary.profiles if profile.count]
+    lists = (
+        (p.codes, p.typical, p.rivals, p.others, p.higher, p.central, p.shares) for p in present
+    )
+    sizes = {len(column) for columns in lists for column in columns}
     counts = (len(output.labels), 0) if output.labels else (len(THIRDS), len(THIRDS))
     if sizes != {len(summary.features)} or (len(summary.profiles), len(summary.middles)) != counts:
         raise damaged(output)
-    if not all(ALL_OTHERS <= rival < counts[0] for p in given for rival in p.rivals):
+    if not all(ALL_OTHERS <= rival < counts[0] for p in present for rival in p.rivals):
         raise damaged(output)
     return [known.get(name) or NamedFeature(name, name, (name,)) for name in summary.features]
 

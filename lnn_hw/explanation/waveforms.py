@@ -26,12 +26,12 @@ def stretch_starts(rows: Rows, samples: NDArray) -> NDArray[np.int64]:
 def source_codes(model: Model, names: Iterable[str], rows: Rows) -> dict[str, NDArray]:
     """The codes of some inputs or units on every sample."""
     columns, wanted = {field.name: k for k, field in enumerate(model.inputs)}, dict.fromkeys(names)
-    found = {name: rows.codes[:, columns[name]] for name in wanted if name in columns}
+    by_name = {name: rows.codes[:, columns[name]] for name in wanted if name in columns}
     if others := [name for name in wanted if name not in columns]:
         always = replace(model.graph, due=None, trigger=None, pacing=None)
         codes = decisions(always, rows.codes, rows.first, signals=others)[1]
-        found |= zip(others, codes.T, strict=True)
-    return found
+        by_name |= zip(others, codes.T, strict=True)
+    return by_name
 
 
 def telling_lobes(
@@ -59,14 +59,14 @@ def telling_lobes(
         )
         means = [powers[classes == label].mean(0) for label in labels]
         totals[name] = np.cumsum(means, axis=1) * steps[name] ** 2
-    found = {}
+    by_kernel = {}
     for kernel in kernels:
         # Each frequency of the kernel's own grid gets all the power that is nearest to it.
         edges = kernel.frequencies + kernel.frequencies[1] / 2
         below = [[np.interp(edges, grid, row) for row in totals[x.name]] for x in kernel.sources]
         spectra = zip(labels, np.diff(below, prepend=0).swapaxes(0, 1), strict=True)
-        found[kernel.unit.name] = kernel.telling_lobes(dict(spectra))
-    return found
+        by_kernel[kernel.unit.name] = kernel.telling_lobes(dict(spectra))
+    return by_kernel
 
 
 def _power(samples: NDArray, size: int) -> NDArray:

@@ -29,7 +29,10 @@ MOST_POINTS = 3
 
 
 class Reasons:
-    """Call it on the pieces of one table in order, since it keeps the state of any windows."""
+    """Gives the reason for each of a model's results, as `predict --why` prints it.
+
+    Call it on the pieces of one table in order, since it keeps the state of any windows.
+    """
 
     @step("Reading the rules")
     def __init__(self, model: Model) -> None:
@@ -46,11 +49,11 @@ class Reasons:
         ruled = knowledge.model(theory, (*knowledge.units, *last))
         self.wording = ReasonWording(theory, model, ruled)
         lines = (line for line in theory.conclusions if not isinstance(line, Points))
-        parts = (causes(theory, line.condition) for line in lines if line.condition)
-        self.tests = list(dict.fromkeys(test for tests in parts for test in tests))
+        all_causes = (causes(theory, line.condition) for line in lines if line.condition)
+        self.tests = list(dict.fromkeys(test for tests in all_causes for test in tests))
         # A test counts 1 where it is over one half. That of a number counts 1 more above zero.
         graded = (causes(theory, r.condition) for r in theory.estimates if r.condition)
-        weak, tests = {test for own in graded for test in own}, []
+        weak, tests = {test for of_rule in graded for test in of_rule}, []
         for test in self.tests:
             strong = holds(g, truth := g.literal(*knowledge.deciding.get(test, test)))
             if test in weak:
@@ -66,7 +69,7 @@ class Reasons:
             g.add(ops.Clamp(0, numbers[b.output].top), g.names[next(overrides[b.output]).value])
             for b in theory.bounds
         ]
-        self.parts = np.cumsum([len(tests), len(truths), len(limits)])
+        self.column_ends = np.cumsum([len(tests), len(truths), len(limits)])
         nodes = [*tests, *(truth.node if truth else g.const(1) for truth in truths), *limits]
         results = [g.names[output.name] for output in theory.outputs]
         # A rule that reads an earlier result must see the model's own, which are extra inputs.
@@ -95,13 +98,15 @@ class Reasons:
         Only the rows where a result is due are read and explained.
         """
         if self.unhidden:
-            sent, whole = decisions(self.unhidden, rows.codes, rows.first, self.unhidden_past, last)
+            sent, with_gate = decisions(
+                self.unhidden, rows.codes, rows.first, self.unhidden_past, last
+            )
             results = np.pad(results, ((0, 0), (0, 1)))
-            results[sent, -1] = whole[:, -1]
+            results[sent, -1] = with_gate[:, -1]
         codes = np.hstack([rows.codes, results[:, self.columns]])
         due, values = decisions(self.graph, codes, rows.first, self.past, last)
         final, numbers = results[due][:, self.columns], np.zeros(len(rows), np.int64)
-        tests, truths, limits, ruled = np.hsplit(values, self.parts)
+        tests, truths, limits, ruled = np.hsplit(values, self.column_ends)
         outputs = self.theory.outputs
         # A case holds the tests, and whether each bound is the result. Then for each output it
         # holds the label by the rules and the final one, and the lines whose points favour it
@@ -124,10 +129,10 @@ class Reasons:
             wanted = np.zeros((len(outputs), len(rows)), bool)
             wanted[:, due] = ((ruled != final) | [o.name in self.opaque for o in outputs]).T
             names = [output.name for output in outputs]
-            found = self.evidence(rows, last, dict(zip(names, wanted, strict=True)))
-            backed = np.flatnonzero(np.any([texts != "" for texts in found.values()], 0))
+            evidence_texts = self.evidence(rows, last, dict(zip(names, wanted, strict=True)))
+            backed = np.flatnonzero(np.any([texts != "" for texts in evidence_texts.values()], 0))
             longer = texts[numbers[backed]]
-            for name, evidence in found.items():
+            for name, evidence in evidence_texts.items():
                 features = evidence[backed]
                 longer[features != "", names.index(name)] += ": " + features[features != ""]
             numbers[backed] = len(texts) + np.arange(len(backed))

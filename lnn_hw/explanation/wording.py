@@ -44,10 +44,11 @@ class _Index(Generic[Line]):
 
 
 class ReasonWording:
-    """`theory` holds the learned rules of the `model`, and `ruled` decides by them alone.
+    """Puts the reasons for the results of one model into words.
 
-    In each method, `true` holds the conditions that are over one half, and `points` the lines of
-    points that count most.
+    `theory` holds the learned rules of the `model`, and `ruled` decides by them alone. In each
+    method, `true` holds the conditions that are over one half, and `points` the lines of points
+    that count most.
     """
 
     def __init__(self, theory: Theory, model: Model, ruled: Model) -> None:
@@ -76,7 +77,10 @@ class ReasonWording:
     def label(
         self, output: Field, by_rules: int, decided: int, true: set[Literal], points: list[Points]
     ) -> str:
-        """`by_rules` is the code that the rules alone give, and `decided` the model's."""
+        """The reason for a label.
+
+        `by_rules` is the code that the rules alone give, and `decided` the model's.
+        """
         label = output.labels[decided if output.name in self.deciders else by_rules]
         text = self._ruling(output, label, true, points)
         if label != output.labels[decided]:
@@ -84,7 +88,7 @@ class ReasonWording:
         return text
 
     def fault(self, output: Field, decided: int, true: set[Literal]) -> str:
-        """Empty unless a rule of the user's gives an anomaly's result."""
+        """The reason for an anomaly's result if a rule of the user's gives it, and else empty."""
         label = output.labels[decided]
         ruled = any(rule.label == label for rule in self.rules.fired(output, true))
         return self._ruling(output, label, true, []) if ruled else ""
@@ -98,27 +102,32 @@ class ReasonWording:
         points: list[Points],
         met: list[Bound],
     ) -> str:
-        """`some` holds the conditions above zero, and `met` the bounds that equal the result."""
+        """The reason for a number.
+
+        `some` holds the conditions above zero, and `met` the bounds that equal the result.
+        """
         if bounded := self._bounding(output, met, true):
             return bounded
         first = any(rule.first for rule in self.estimates.fired(output, true))
         if output.name in self.deciders and not first:
             return self.deciders[output.name]
         reasons = [self._because(rule, some) for rule in self.estimates.fired(output, some)]
-        reasons = reasons or ["otherwise"] * (output.name in self.defaulted)
+        if not reasons and output.name in self.defaulted:
+            reasons = ["otherwise"]
         if not first:
             reasons += [f"{self._test(p)} ({float(p.amounts[0][1]):+.4g} if true)" for p in points]
-        return ("; ".join(reasons) or "no rule fires") + ", corrected by the dense side" * moved
+        text = "; ".join(reasons) or "no rule fires"
+        return f"{text}, corrected by the dense side" if moved else text
 
     def _ruling(self, output: Field, label: str, true: set[Literal], points: list[Points]) -> str:
         fired = self.rules.fired(output, true)
         if lock := next((rule for rule in fired if rule.always), None):
             return f"always if {self._because(lock, true)}"
-        own = [rule for rule in fired if rule.label == label]
-        if first := next((rule for rule in own if rule.first), None):
+        for_label = [rule for rule in fired if rule.label == label]
+        if first := next((rule for rule in for_label if rule.first), None):
             reasons = [self._because(first, true)]
         else:
-            reasons = [*(self._because(rule, true) for rule in own), *map(self._test, points)]
+            reasons = [*(self._because(rule, true) for rule in for_label), *map(self._test, points)]
         limits = [
             self.printer.rule(lock)
             for lock in self.restrictions.fired(output, true)
@@ -179,6 +188,6 @@ def rival(head: list[Unit]) -> str:
     sequence = next((unit for unit in head if isinstance(unit, Transitions)), None)
     if sequence is None:
         return "the dense side"
-    own = {sequence.name, *sequence.scores}
-    dense = any(unit.name not in own and not isinstance(unit, Part) for unit in head)
-    return "the dense side or " * dense + "the sequence of labels"
+    of_sequence = {sequence.name, *sequence.scores}
+    dense = any(unit.name not in of_sequence and not isinstance(unit, Part) for unit in head)
+    return "the dense side or the sequence of labels" if dense else "the sequence of labels"

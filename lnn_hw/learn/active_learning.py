@@ -11,27 +11,32 @@ from lnn_hw.learn.events.matching import nearest_pairs
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.model.network import Model
 
-# How hard readings are shaken: in their standard deviations or, for a label, as a chance.
+# The sizes of the noise that is added to readings, in their standard deviations. An input that is
+# no number is swapped with another row's instead, with a quarter of that as the chance.
 STRENGTHS = np.geomspace(0.01, 0.6, 12)
 SHAKES = 4
-# Of a long table, about this many cells are shaken, and at least so many rows for each one named.
-MAX_CELLS, CHOICE = 1_000_000, 100
+# Noise is added to about this many cells of a long table, and to at least this many rows for each
+# row that is to be suggested.
+MAX_CELLS, ROWS_A_SUGGESTION = 1_000_000, 100
 
 
 def shortlist(model: Model, rows: Rows, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """The rows to look at for `count` suggestions. Rare results are the last to lose any."""
+    """The rows to look at for `count` suggestions.
+
+    When rows must be dropped, they are taken from the most common results first.
+    """
     labelled = [bool(output.labels) for output in model.outputs]
-    most = max(MAX_CELLS // len(model.inputs), CHOICE * count)
+    most = max(MAX_CELLS // len(model.inputs), ROWS_A_SUGGESTION * count)
     results = (evaluate(model.graph, rows.codes) * labelled) @ np.arange(1, len(labelled) + 1)
     return stratified(results, most, rng)
 
 
 def doubts(model: Model, rows: Rows, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-    """For each row, how far shaking moves its result, from 0 to 1, and which boundary it is near.
+    """For each row, how far noise moves its result, from 0 to 1, and which boundary it is near.
 
     This needs no scores, so it serves crisp rules, networks and numbers alike.
     """
-    shaken = (evaluate(model.graph, codes, rows.first) for codes in _shaken(model, rows, rng))
+    shaken = (evaluate(model.graph, codes, rows.first) for codes in _with_noise(model, rows, rng))
     return _changes(model, evaluate(model.graph, rows.codes, rows.first), shaken)
 
 
@@ -40,24 +45,24 @@ def event_doubts(
 ) -> tuple[NDArray[np.int64], NDArray, NDArray]:
     """The rows on which events have their results, and the `doubts` of those.
 
-    Shaking may move a result in time, so each is compared with the nearest. One that vanishes
+    Noise may move a result in time, so each is compared with the nearest. One that vanishes
     counts as unchanged.
     """
-    due, own = decisions(model.graph, rows.codes, rows.first)
+    due, unshaken = decisions(model.graph, rows.codes, rows.first)
 
     def answers(codes: NDArray) -> NDArray:
         moved, results = decisions(model.graph, codes, rows.first)
         reach = max((model.event_delay or 0) // 2, 1)
-        kept, partners = nearest_pairs(due, moved, reach, reach)
-        answered = own.copy()
-        answered[kept] = results[partners]
+        paired, partners = nearest_pairs(due, moved, reach, reach)
+        answered = unshaken.copy()
+        answered[paired] = results[partners]
         return answered
 
-    return due, *_changes(model, own, map(answers, _shaken(model, rows, rng)))
+    return due, *_changes(model, unshaken, map(answers, _with_noise(model, rows, rng)))
 
 
-def _shaken(model: Model, rows: Rows, rng: np.random.Generator) -> Iterator[NDArray[np.int64]]:
-    """The codes of some rows, shaken ever more gently."""
+def _with_noise(model: Model, rows: Rows, rng: np.random.Generator) -> Iterator[NDArray[np.int64]]:
+    """Yields noisy copies of the codes of some rows, from the strongest noise to the weakest."""
     numeric = np.array([field.kind == "number" for field in model.inputs])
     tops, deviations = [field.top for field in model.inputs], rows.codes.std(0)
     for strength in STRENGTHS[::-1].repeat(SHAKES):
@@ -69,25 +74,29 @@ def _shaken(model: Model, rows: Rows, rng: np.random.Generator) -> Iterator[NDAr
         yield codes.clip(0, tops).astype(np.int64)
 
 
-def _changes(model: Model, own: NDArray, shaken: Iterator[NDArray]) -> tuple[NDArray, NDArray]:
+def _changes(model: Model, unshaken: NDArray, shaken: Iterator[NDArray]) -> tuple[NDArray, NDArray]:
     # A label has changed or not. A number's change counts by its size.
-    spans = [1 if o.labels else max(own[:, k].std(), 1) for k, o in enumerate(model.outputs)]
-    doubt, rival = np.zeros(len(own)), own[:, 0].copy()
+    spans = [1 if o.labels else max(unshaken[:, k].std(), 1) for k, o in enumerate(model.outputs)]
+    doubt, rival = np.zeros(len(unshaken)), unshaken[:, 0].copy()
     for results in shaken:
-        doubt += np.minimum(np.abs(results - own) / spans, 1).max(1)
-        rival = np.where(results[:, 0] != own[:, 0], results[:, 0], rival)
-    pair = np.minimum(own[:, 0], rival) * (model.outputs[0].top + 1) + np.maximum(own[:, 0], rival)
-    return doubt / (len(STRENGTHS) * SHAKES), pair * bool(model.outputs[0].labels)
+        doubt += np.minimum(np.abs(results - unshaken) / spans, 1).max(1)
+        rival = np.where(results[:, 0] != unshaken[:, 0], results[:, 0], rival)
+    pair = np.minimum(unshaken[:, 0], rival) * (model.outputs[0].top + 1) + np.maximum(
+        unshaken[:, 0], rival
+    )
+    boundary = pair if model.outputs[0].labels else np.zeros_like(pair)
+    return doubt / (len(STRENGTHS) * SHAKES), boundary
 
 
 def ranked(doubt: NDArray, boundary: NDArray, rng: np.random.Generator) -> NDArray[np.int64]:
-    """The boundaries take turns, so that a long one does not crowd out the rest.
+    """The numbers of the rows, in the order in which to suggest them.
 
-    Within one, the order is drawn by doubt: rows that all lie on the model's own boundary would
-    tell on which side the true one is, but not how far.
+    The boundaries take turns, so that a long one does not crowd out the rest. Within one, the order
+    is drawn by doubt: rows that all lie on the model's own boundary would tell on which side the
+    true one is, but not how far.
     """
     keys = rng.exponential(size=len(doubt)) / np.maximum(doubt, 1e-6) ** 3
     turn = np.zeros(len(doubt))
-    for own in (np.flatnonzero(boundary == kind) for kind in np.unique(boundary)):
-        turn[own[np.argsort(keys[own])]] = np.arange(len(own))
+    for members in (np.flatnonzero(boundary == kind) for kind in np.unique(boundary)):
+        turn[members[np.argsort(keys[members])]] = np.arange(len(members))
     return np.lexsort((keys, turn, doubt == 0))

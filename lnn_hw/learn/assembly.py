@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SendGate:
-    """The hidden bit that withholds results: a `theory` of it alone, and any `head`."""
+    """The hidden bit that withholds the results of false events.
+
+    `theory` has that bit as its only output, and any `head` computes its scores.
+    """
 
     theory: Theory
     head: Head | None = None
@@ -71,7 +74,10 @@ def _compiled(theory: Theory, heads: dict[str, Head | None]) -> Model:
 def joined(
     written: Theory, view: View, chosen: Sequence["Candidate"]
 ) -> tuple[Theory, dict[str, Head | None]]:
-    """The candidates' theories as one, and by output any head, with the features that it reads."""
+    """Merges the candidates' theories into one, and returns it with each output's head.
+
+    A head includes the units that compute its features. It is None where rules alone decide.
+    """
     theory = replace(unconcluded(view.theory), signals={})
     for candidate in chosen:
         theory = merge_theories(theory, candidate.theory)

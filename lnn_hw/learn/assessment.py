@@ -25,10 +25,11 @@ MOST_GROUPS = 200
 
 @dataclass(frozen=True)
 class Assessment:
-    """The `results` of some models on labelled `rows`, by model and row.
+    """The score of some results on labelled `rows`, with its interval and its breakdowns.
 
-    `chances` tells how much each result counts for its row, and adds up to one over the models.
-    The clusters of `split` are the rows that err together.
+    `results` has an entry for each model and row. `chances` tells how much each result counts for
+    its row, and adds up to one over the models. The clusters of `split` are the rows that err
+    together.
     """
 
     objective: Objective
@@ -64,7 +65,7 @@ class Assessment:
 
     @cached_property
     def effective_clusters(self) -> float:
-        """How many clusters of equal weight would tell as much as these. One may outweigh all."""
+        """The effective number of clusters, which is near 1 if one outweighs all the others."""
         return 1 / np.square(np.bincount(self.split.clusters, self.objective.row_shares)).sum()
 
     def interval(self, unproven: tuple[int, ...] = ()) -> list[float]:
@@ -110,8 +111,10 @@ class Assessment:
         resampler, error = Resampler(self.objective, self.split.clusters), self.error
         variance = resampler.variance(self.errors)
         if self.objective.output.labels:
-            worth = 1 / np.square(self.objective.row_shares).sum()
-            return binomial_bounds(error, variance, worth, self.split, self.effective_clusters)
+            effective_rows = 1 / np.square(self.objective.row_shares).sum()
+            return binomial_bounds(
+                error, variance, effective_rows, self.split, self.effective_clusters
+            )
         spread = _quantile(self.effective_clusters) * math.sqrt(variance)
         factor = math.exp(min(spread / (error or 1), 20))
         return error / factor, error * factor
@@ -120,7 +123,7 @@ class Assessment:
 def binomial_bounds(
     error: float, variance: float, rows: float, split: Split, effective_clusters: float
 ) -> tuple[float, float]:
-    """The least and the greatest share of errors, of which some `rows` of equal weight show one.
+    """The confidence bounds of an `error` rate that was seen on some `rows` of equal weight.
 
     This is Korn and Graubard's (1998) binomial interval, for as many independent rows as would
     scatter with that `variance`.
@@ -128,9 +131,11 @@ def binomial_bounds(
     clusters = split.clusters.max() + 1
     unseen = UNSEEN_GROUP / split.independent * clusters / effective_clusters
     expected = error + unseen * (0.5 - error)
-    worth = min(expected * (1 - expected) / (variance + (unseen / 2) ** 2), rows)
-    worth *= (ndtri(TAIL) / _quantile(effective_clusters)) ** 2
-    ends = betaincinv(error * worth + 0.5, (1 - error) * worth + 0.5, [TAIL, 1 - TAIL])
+    effective_rows = min(expected * (1 - expected) / (variance + (unseen / 2) ** 2), rows)
+    effective_rows *= (ndtri(TAIL) / _quantile(effective_clusters)) ** 2
+    ends = betaincinv(
+        error * effective_rows + 0.5, (1 - error) * effective_rows + 0.5, [TAIL, 1 - TAIL]
+    )
     return min(float(ends[0]), error), max(float(ends[1]), error)
 
 
@@ -140,11 +145,11 @@ def _quantile(effective_clusters: float) -> float:
 
 def label_scores(labels: tuple[str, ...], confusion: NDArray) -> dict[str, dict[str, Any]]:
     """Each label's recall, precision and count. A ratio with nothing to divide by is None."""
-    right, counts, given = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    right, counts, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     return {
         label: {
             "recall": round(float(right[k] / counts[k]), 12) if counts[k] else None,
-            "precision": round(float(right[k] / given[k]), 12) if given[k] else None,
+            "precision": round(float(right[k] / predicted[k]), 12) if predicted[k] else None,
             "count": round(counts[k]),
         }
         for k, label in enumerate(labels)

@@ -47,7 +47,7 @@ class Axis:
         return shortest(self.scale.offset + middle * self.scale.step, self.scale.step * 49 / 200)
 
     def concept(self, op: OneOf[">", "<"], span: tuple[int, int]) -> Concept:
-        """A crisp one. It has a spread, so that later training may move it."""
+        """A crisp concept with its threshold in a span. Its spread lets later training move it."""
         spread = Fraction(max(self.deviation / 4, 1)) * self.scale.step
         return Concept(self.quantity, op, self.threshold(op, span), shortest(spread, spread / 3), 1)
 
@@ -60,12 +60,12 @@ def axes_of(
     quantities = list(dict.fromkeys([*(f.name for f in numbers), *theory.quantities, *more]))
     codes, scales = read_quantities(theory, quantities, rows)
     snapping = {field.name for field in numbers if field.grid == "default"}
-    own = zip(quantities, scales, codes.std(0).tolist(), strict=True)
-    return [Axis(q, scale, size, scale.name in snapping) for q, scale, size in own], codes
+    columns = zip(quantities, scales, codes.std(0).tolist(), strict=True)
+    return [Axis(q, scale, size, scale.name in snapping) for q, scale, size in columns], codes
 
 
 def label_tests(theory: Theory) -> dict[str, Is]:
-    """`input is label`, for those that the theory does not test yet."""
+    """The tests `input is label` that the theory does not have yet, by a free name."""
     present = {(s.input, s.label) for s in theory.signals.values() if isinstance(s, Is)}
     pairs = ((f.name, label) for f in theory.inputs if f.kind == "labels" for label in f.labels)
     taken = names_in(theory)

@@ -33,10 +33,11 @@ RAMP_CELLS = 4
 
 @dataclass(frozen=True)
 class Budget:
-    """The `most` that a core may take of a `chip`, at `rate` samples a second if that is known.
+    """The limits on a core: the `most` that it may take of a `chip`.
 
-    `pacing` tells how seldom events or clips come. The cycles of `most` and of each cost are those
-    of a sample, or for clips under an event rate, those from one clip to the next.
+    `rate` is in samples a second, if that is known. `pacing` tells how seldom events or clips come.
+    The cycles of `most` and of each cost are those of a sample, or for clips under an event rate,
+    those from one clip to the next.
     """
 
     chip: Target
@@ -149,19 +150,19 @@ class FeaturePrices:
         self.starts = np.cumsum([0, *map(len, self.cones[:-1])])
         self.feature_peaks = np.maximum.reduceat(self.peaks[self.nodes], self.starts)
 
-    def added(self, kept: Sequence[int]) -> NDArray[np.float64]:
-        """The share of the budget that each feature adds to those `kept`, or else infinity."""
+    def added(self, selected: Sequence[int]) -> NDArray[np.float64]:
+        """The share of the budget that each feature adds to the `selected`, or else infinity."""
         used = self.paid.copy()
-        for k in kept:
+        for k in selected:
             used[self.cones[k]] = True
         sums, peaks = self.sums[used].sum(0), self.peaks[used].max(0, initial=0)
         more = np.add.reduceat(self.sums[self.nodes] * ~used[self.nodes, None], self.starts)
         after = _share(sums + more, np.maximum(peaks, self.feature_peaks))
         return np.maximum(after - min(float(_share(sums, peaks)), 1), 0)
 
-    def fits(self, kept: Sequence[int]) -> bool:
+    def fits(self, selected: Sequence[int]) -> bool:
         """Whether the real core of some features stays within the budget."""
-        if (key := frozenset(kept)) not in self.fitting:
+        if (key := frozenset(selected)) not in self.fitting:
             outputs = self.graph.outputs
             chosen = (*outputs[: self.first], *(outputs[self.first + k] for k in sorted(key)))
             self.fitting[key] = self.budget.can_hold(replace(self.graph, outputs=chosen))

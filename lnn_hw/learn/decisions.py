@@ -33,7 +33,7 @@ class Decisions:
 
     @classmethod
     def of(cls, output: Field, samples: Rows, due: NDArray, timed: bool) -> "Decisions":
-        """Those among the `due` places of some `samples`, which are `timed` if order matters."""
+        """The decisions among the `due` places of some `samples`. `timed` says if order matters."""
         places = due[samples.known(output.name)[due]]
         if not len(places):
             raise LnnError(f"No row on which a result is due has a label for '{output.name}'.")
@@ -61,5 +61,5 @@ def _copied_results(samples: Rows, places: NDArray) -> NDArray[np.int64]:
             starts[recording] = seen.setdefault((len(codes), zlib.crc32(codes.data)), start)
     recordings = np.searchsorted(bounds, places, "right") - 1
     twins = places - bounds[recordings] + starts[recordings]
-    found = np.searchsorted(places, twins)
-    return np.where(places[found] == twins, found, np.arange(len(places)))
+    nearest = np.searchsorted(places, twins)
+    return np.where(places[nearest] == twins, nearest, np.arange(len(places)))

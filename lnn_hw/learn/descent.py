@@ -16,7 +16,10 @@ BATCH = 128
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums depend on how threads split them, and networks this small gain nothing from threads."""
+    """Runs PyTorch and BLAS on one thread.
+
+    Sums depend on how threads split them, and networks this small gain nothing from threads.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     # Idle weights and moments decay into subnormal numbers, which are many times slower.

@@ -19,6 +19,8 @@ LINES = "rules", "estimates", "points", "restrictions", "bounds"
 
 
 class TheoryDraft:
+    """A theory under construction, to which signals are added under names that are free."""
+
     def __init__(self, theory: Theory, more: Mapping[str, AnySignal] | None = None) -> None:
         self.theory = theory
         self.signals = {**theory.signals, **(more or {})}
@@ -34,7 +36,7 @@ class TheoryDraft:
         return self.shared[key]
 
     def revise(self, name: str, signal: AnySignal, rewrite: bool = True) -> Literal:
-        """A new meaning for a name, or without `rewrite`, a signal beside it."""
+        """Redefines a name or, without `rewrite`, adds the new signal beside the old one."""
         if not rewrite and signal != self.signals[name]:
             return self.add(replace(signal, named=False))
         self.signals[name] = signal
@@ -47,7 +49,10 @@ class TheoryDraft:
         return self.add(replace(concept, named=True), f"{stem}_{side}")
 
     def gate(self, need: int, operands: Iterable[Term], rewrite: str = "") -> Term:
-        """True where `need` of the operands are, or `ALL`, or `XOR`. It replaces `rewrite`."""
+        """A term that is true where `need` of the operands are. `need` may be `ALL` or `XOR`.
+
+        If `rewrite` names a signal, the gate replaces it.
+        """
         terms = list(operands)
         literals = [term for term in terms if not isinstance(term, bool)]
         if need == XOR and len(literals) == 2:
@@ -64,8 +69,8 @@ class TheoryDraft:
         if need in (1, len(literals)):
             op = "and" if need == len(literals) else "or"
             flat = (inner for literal in literals for inner in self._opened(literal, op))
-            own = list(dict.fromkeys(flat))
-            gate = Gate("and" if op == "and" else "or", tuple(self._needed(own, op == "or")))
+            distinct = list(dict.fromkeys(flat))
+            gate = Gate("and" if op == "and" else "or", tuple(self._needed(distinct, op == "or")))
         else:
             gate = Gate("at least", tuple(literals), need)
         if rewrite:
@@ -106,7 +111,10 @@ class TheoryDraft:
         return replace(theory, signals={k: self.signals[k] for k in theory.order() if k in needed})
 
     def _needed(self, literals: list[Literal], dual: bool) -> list[Literal]:
-        """`x is a and x is not b` is `x is a`, and likewise for `or` with both negated."""
+        """Drops the tests of labels that others imply.
+
+        `x is a and x is not b` is `x is a`, and likewise for `or` with both negated.
+        """
         tests = {a: s for a in literals if isinstance(s := self.signals.get(a.name), Is)}
         known = {s.input: s.label for a, s in tests.items() if a.negated == dual}
         return [
@@ -118,7 +126,10 @@ class TheoryDraft:
         ]
 
     def _opened(self, literal: Literal, op: str) -> tuple[Literal, ...]:
-        """`a and (b and c)` is `a and b and c`, if the inner gate is our own."""
+        """The literals that one stands for in a gate of `op`, if it is a gate that we added.
+
+        So `a and (b and c)` becomes `a and b and c`.
+        """
         inner = self.signals.get(literal.name)
         if isinstance(inner, Gate) and not inner.named and literal.name not in self.theory.signals:
             if inner.op == op and not literal.negated:
@@ -148,7 +159,7 @@ def conditions(theory: Theory) -> set[str]:
 
 
 def with_bits(theory: Theory, bits: int) -> Theory:
-    """Each concept that training may move gets so many bits. With one, it is crisp."""
+    """The theory with so many bits for each concept that training may move. One is crisp."""
     return changed(theory, lambda _, concept: replace(concept, bits=bits))
 
 

@@ -1,4 +1,4 @@
-"""How briefly a model tells the labels. Where rows are few, this says more than validation."""
+"""The description length of the labels under a model. On few rows it tells more than validation."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ LEAST_NATS = 3.0
 
 
 def chance(task: Task) -> float:
-    """Just under the error of giving all rows the same label."""
+    """An error just under that of giving all rows the same label."""
     targets = task.objective.targets
     errors = (task.objective.errors(np.full_like(targets, y)).sum() for y in np.unique(targets))
     return float(min(errors)) - 1e-9
@@ -28,9 +28,9 @@ def rule_nats(task: Task, theory: Theory) -> float:
 
 
 def score_nats(task: Task, scores: NDArray) -> float:
-    """The same for held-out scores, once they are calibrated."""
+    """The nats that it takes to tell the labels from held-out scores, once calibrated."""
     labels, size = task.objective.targets, len(task.output.labels)
     scores = np.c_[0 * scores, scores] if size == 2 else scores
-    prior = np.log(np.bincount(labels, minlength=size) + 0.5) * task.options.balanced
+    prior = np.log(np.bincount(labels, minlength=size) + 0.5) if task.options.balanced else 0.0
     logs = log_softmax(np.multiply.outer([0.25, 0.5, 1, 2], scores) + prior, -1)
     return max(float(-logs[:, np.arange(len(labels)), labels].sum(1).max()), LEAST_NATS)

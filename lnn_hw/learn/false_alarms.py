@@ -9,7 +9,10 @@ EXCESS, RISK = 1.5, 0.1
 
 
 def limit(scores: NDArray, share: float, worth: float = 1) -> float:
-    """What at most about that share of new scores exceed. So many rows are `worth` one."""
+    """The threshold that at most about that `share` of new scores exceed.
+
+    `worth` is the number of rows that count as one independent row.
+    """
     count = int(len(scores) / worth)
     rank = min(binom.ppf(RISK, count, min(EXCESS * share, 1)), share * (count + 1))
     return float(np.sort(scores)[-1 - int(max(rank - 1, 0) * worth)])

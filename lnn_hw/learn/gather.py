@@ -66,7 +66,7 @@ def _settled(task: Task, eligible: list[Candidate]) -> bool:
 
 
 def _compressed(task: Task, eligible: list[Candidate]) -> list[Candidate]:
-    """The best float network in integers, unless the choice would pass it over even then."""
+    """Quantises the best float network, unless it would not be chosen even then."""
     if not (floats := [candidate for candidate in eligible if candidate.compress]):
         return []
     best, nats = select(task, floats, thrifty=False), min(candidate.nats for candidate in floats)

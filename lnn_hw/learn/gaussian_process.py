@@ -61,5 +61,5 @@ def posterior_means(
     descend([logs], loss, np.ones(1), STEPS, RATE, rng)
     with torch.no_grad():
         weights = (solve(slice(None))[0] * seen)[..., None]
-        parts = [kernel(part, x[:known]) @ weights for part in x.split(512)]
-    return prior + torch.cat(parts, 1)[..., 0].numpy()
+        corrections = [kernel(part, x[:known]) @ weights for part in x.split(512)]
+    return prior + torch.cat(corrections, 1)[..., 0].numpy()

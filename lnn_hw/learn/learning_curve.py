@@ -53,17 +53,19 @@ def doublings(task: Task, error: float) -> dict[str, Doubling]:
         halves["groups"] = [
             _half_of_each(folds[k], rng)[k.argsort()][task.clusters] for k in orders
         ]
-    subsets = [side for each in halves.values() for half in each for side in (half, ~half)]
+    subsets = [side for masks in halves.values() for half in masks for side in (half, ~half)]
     scores = np.zeros((1 + len(subsets), len(RIDGES), len(labels), objective.size), np.float32)
     with one_thread():
         for fold in np.unique(task.folds):
-            columns, held = _columns(task, fold), task.folds == fold
-            for each, subset in zip(scores, [~held, *subsets], strict=True):
-                each[:, held] = columns[held] @ _fitted(task, columns, subset & task.training[fold])
-    errors = np.array([[*map(objective.smooth_errors, each)] for each in scores])
+            columns, held_out = _columns(task, fold), task.folds == fold
+            for subset_scores, subset in zip(scores, [~held_out, *subsets], strict=True):
+                subset_scores[:, held_out] = columns[held_out] @ _fitted(
+                    task, columns, subset & task.training[fold]
+                )
+    errors = np.array([[*map(objective.smooth_errors, subset_scores)] for subset_scores in scores])
     by_row = min(errors[0], key=np.sum)
-    whole, found = float(by_row.sum()), {}
-    least = objective.slack(whole, LEAST_GAIN)
+    full_error, by_kind = float(by_row.sum()), {}
+    least = objective.slack(full_error, LEAST_GAIN)
     for name, halved in zip(halves, np.split(errors[1:], len(halves)), strict=True):
         gains = min(halved.mean(0), key=np.sum) - by_row
         gain, doubt = min(float(gains.sum()), error), task.resampler.variance(gains) ** 0.5
@@ -77,8 +79,8 @@ def doublings(task: Task, error: float) -> dict[str, Doubling]:
         elif gain + doubt < 2 * least:
             helps = False
         change = objective.score(error) - objective.score(max(error + gain, 0))
-        found[name] = Doubling(change if task.output.labels else -change, helps)
-    return found
+        by_kind[name] = Doubling(change if task.output.labels else -change, helps)
+    return by_kind
 
 
 def _half_of_each(sets: NDArray, rng: np.random.Generator) -> NDArray[np.bool_]:
@@ -93,12 +95,12 @@ def _half_of_each(sets: NDArray, rng: np.random.Generator) -> NDArray[np.bool_]:
 
 def _columns(task: Task, member: int) -> NDArray[np.float32]:
     """A constant, the member's inputs, and the cosines."""
-    parts = [
+    encoded = [
         codes[:, None] == np.arange(field.top + 1) if field.kind == "labels" else codes[:, None]
         for field, codes in zip(task.theories[member].inputs, task.rows.codes.T, strict=True)
         if field.top
     ]
-    x = standardised(np.hstack(parts).astype(np.float32).T).T
+    x = standardised(np.hstack(encoded).astype(np.float32).T).T
     rng = task.rng("learning curve")
     angles = x @ rng.normal(0, x.shape[1] ** -0.5, (x.shape[1], COSINES))
     waves = np.cos(angles + rng.uniform(0, 2 * np.pi, COSINES)) * (2 / COSINES) ** 0.5

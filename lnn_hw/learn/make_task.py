@@ -54,21 +54,21 @@ def make_task(
             f"Every row has {output.name} = {output.labels[strata[0]]}, and no rule concludes "
             "another label, so there is nothing to tell apart. Add rows or rules for the others."
         )
-    rows = rows.take(kept := stratified(strata, most, rng))
+    rows = rows.take(sampled := stratified(strata, most, rng))
     if unlabelled is not None:
         unlabelled = unlabelled.take(stratified(np.zeros(len(unlabelled), np.int64), most, rng))
     theory = _without_refuted_firsts(theory, output, rows, options)
     objective = objective_of(theory, output, rows, options.balanced)
     theories = tuple(_without(theory, names) for names in withheld)
-    parts = theories, theory.inputs, rows, known[kept], objective, split.take(kept)
-    return Task(*parts, options, Budget.of(options, None), seed, unlabelled)
+    leading_fields = theories, theory.inputs, rows, known[sampled], objective, split.take(sampled)
+    return Task(*leading_fields, options, Budget.of(options, None), seed, unlabelled)
 
 
 def only(theory: Theory, output: Field) -> Theory:
     """The theory with nothing concluded about any other output."""
-    own = {k: tuple(r for r in getattr(theory, k) if r.output == output.name) for k in LINES}
+    lines = {k: tuple(r for r in getattr(theory, k) if r.output == output.name) for k in LINES}
     how = {name: how for name, how in theory.inference.items() if name == output.name}
-    return replace(theory, outputs=(output,), inference=how, **own)  # type: ignore[arg-type]
+    return replace(theory, outputs=(output,), inference=how, **lines)  # type: ignore[arg-type]
 
 
 def _without(theory: Theory, names: Collection[str]) -> Theory:
@@ -80,7 +80,7 @@ def _without(theory: Theory, names: Collection[str]) -> Theory:
 
 
 def _without_refuted_firsts(theory: Theory, output: Field, rows: Rows, options: Options) -> Theory:
-    """A `first` rule that a row contradicts is an ordinary belief again."""
+    """The theory in which each `first` rule that a row contradicts is an ordinary belief."""
     rules = list(theory.rules)
     for k, rule in enumerate(rules):
         if rule.first:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Derivatives(NamedTuple):
-    """Of each row's loss by its scores.
+    """Each row's loss, and its derivatives with respect to the row's scores.
 
     The Hessian has `curvature` on its diagonal, and `-outer(coupling, coupling)` off it.
     """
@@ -36,8 +36,9 @@ class Derivatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective(ABC):
-    """A model gives each row `size` scores, from which its result follows: a code of `output`.
+    """The targets of one output, with the loss and the score by which models are judged.
 
+    A model gives each row `size` scores, from which its result follows: a code of `output`.
     Interlocks then hold each row's result between `low` and `high`.
     """
 
@@ -79,7 +80,7 @@ class Objective(ABC):
 
     @abstractmethod
     def loss(self, scores: "Tensor", wanted: "Tensor") -> "Tensor":
-        """By row, in nats."""
+        """The loss of each row, in nats."""
 
     @abstractmethod
     def expected(self, scores: "Tensor") -> "Tensor":
@@ -89,7 +90,7 @@ class Objective(ABC):
     def derivatives(self, scores: NDArray, wanted: NDArray) -> Derivatives: ...
 
     def weights(self, rows: NDArray) -> NDArray:
-        """The `shares`, but for rows that an interlock decides, which have nothing to teach."""
+        """The `shares`, with zero for the rows that an interlock decides, which teach nothing."""
         free = self.shares(rows) * (self.low < self.high)
         return free / (free.sum() or 1)
 
@@ -114,7 +115,10 @@ class Objective(ABC):
 
 @dataclass(frozen=True)
 class Classification(Objective):
-    """The highest score wins. Two labels have one score: the second's lead over the first."""
+    """The objective of an output that has labels.
+
+    The highest score wins. Two labels have one score: the second's lead over the first.
+    """
 
     balanced: bool = True
 
@@ -124,7 +128,7 @@ class Classification(Objective):
 
     @cached_property
     def contrast(self) -> NDArray:
-        """Takes a value for each label to the scores."""
+        """The matrix that turns a value for each label into the scores."""
         count = len(self.output.labels)
         return np.array([[-1.0], [1.0]]) if count == 2 else np.eye(count)
 
@@ -155,11 +159,8 @@ class Classification(Objective):
 
     def smooth_errors(self, scores: NDArray) -> NDArray:
         """The chance that sharpened scores give a wrong label."""
-        sharp = (
-            4
-            * scores
-            / (np.abs(scores - scores.mean(1, keepdims=True) * (self.size > 1)).mean() + 1e-6)
-        )
+        centred = scores - scores.mean(1, keepdims=True) if self.size > 1 else scores
+        sharp = 4 * scores / (np.abs(centred).mean() + 1e-6)
         wrong = 1 - np.exp(-self.derivatives(sharp, self.wanted).loss)
         return wrong * self.weights(np.ones(len(scores), bool))
 
@@ -194,7 +195,10 @@ class Classification(Objective):
 
 @dataclass(frozen=True)
 class Regression(Objective):
-    """`targets` are codes, unrounded. The one score is the code in steps of `unit`."""
+    """The objective of an output that is a number.
+
+    `targets` are codes, unrounded. The one score is the code in steps of `unit`.
+    """
 
     @property
     def size(self) -> int:
@@ -247,7 +251,10 @@ def class_weights(labels: NDArray, rows: NDArray | None = None) -> NDArray[np.fl
 
 
 def objective_of(theory: Theory, output: Field, rows: Rows, balanced: bool = True) -> Objective:
-    """`theory` has that output alone. It is asked for its lowest result and for its highest."""
+    """The objective of the only output of a `theory`, on some rows.
+
+    The limits that interlocks set are found by asking for the lowest result and the highest.
+    """
     knowledge = compile_knowledge(theory)
     g, ends = knowledge.tracer, []
     for bias in (0, 1):

@@ -29,10 +29,11 @@ Conjunction = tuple[Literal, ...]
 
 @dataclass(frozen=True)
 class Protection:
-    """`theory` holds the rules to keep, with crisp copies of all that they read.
+    """The user's rules that no row refutes, which are added to whatever is learned.
 
-    `fires` tells on which rows each of the `tried` parts of a rule holds, and `labels` what it
-    concludes, so that validation can repeat the choice with each member's rows alone.
+    `theory` holds those rules, with crisp copies of all that they read. `fires` tells on which rows
+    each part of a rule that was tried holds, and `labels` what it concludes, so that validation can
+    repeat the choice with each member's rows alone.
     """
 
     theory: Theory
@@ -59,19 +60,19 @@ class Protection:
                 [],
             )
         finder = _UnrefutedFinder(with_bits(theory, 1), rows, probes, objective)
-        rules = [rule for belief in finder.whole for rule in finder.unrefuted(belief)]
+        rules = [rule for belief in finder.ungrouped for rule in finder.unrefuted(belief)]
         crisp = replace(theory, signals=finder.draft.signals, rules=tuple(dict.fromkeys(rules)))
         return cls(crisp, probes, objective.targets, np.array(finder.fires), finder.labels)
 
     def applied(self, results: NDArray, folds: NDArray, training: NDArray) -> NDArray:
-        """Held-out results, but where a rule decides that the member's own rows did not refute."""
+        """Held-out results, overridden by each rule that the member's own rows did not refute."""
         for fires, label in zip(self.fires[::-1], self.labels[::-1], strict=True):
             stands = ~(training & fires & (self.targets != label)).any(1)
             results = np.where(fires & stands[folds], label, results)
         return results
 
     def added(self, learned: Theory, has_head: bool) -> Theory:
-        """A learned theory with the rules that it might not obey."""
+        """A learned theory with those of the protected rules that it might not obey."""
         scored = has_head or bool(learned.points)
         if not learned.outputs[0].labels:
             unseen = {rule.condition for rule in self.theory.estimates} if scored else ()
@@ -82,13 +83,18 @@ class Protection:
             decided, labels = decide(learned, self.probes)[:, 0], learned.outputs[0].labels
             holds = _holding(self.theory, [r.condition for r in wanted if r.condition], self.probes)
             for rule in self.theory.rules:
-                own = decided[holds[rule.condition]]
-                if len(own) >= CONVINCING and (own == labels.index(rule.label)).all():
+                where_it_holds = decided[holds[rule.condition]]
+                if (
+                    len(where_it_holds) >= CONVINCING
+                    and (where_it_holds == labels.index(rule.label)).all()
+                ):
                     wanted.remove(rule)
         return merge_theories(learned, replace(unconcluded(self.theory), rules=tuple(wanted)))
 
 
 class _UnrefutedFinder:
+    """Finds the parts of a theory's beliefs that no row contradicts."""
+
     def __init__(self, theory: Theory, rows: Rows, probes: Rows, objective: Objective) -> None:
         self.theory, self.rows, self.objective = theory, rows, objective
         self.draft, self.output = TheoryDraft(theory), objective.output
@@ -99,12 +105,12 @@ class _UnrefutedFinder:
         self.conditions = [rule.condition for rule in beliefs if rule.condition]
         # A belief in a group names no one label, and yields to the rules of its members.
         shares = {name for name, signal in theory.signals.items() if signal == SHARED}
-        self.whole = [
+        self.ungrouped = [
             rule
             for rule in beliefs
             if not (shares and rule.condition and shares & theory.cone([rule.condition.name]))
         ]
-        self.beliefs = [(rule.condition, rule.label) for rule in self.whole if rule.condition]
+        self.beliefs = [(rule.condition, rule.label) for rule in self.ungrouped if rule.condition]
         self.fires: list[NDArray] = []
         self.labels: list[int] = []
 
@@ -125,14 +131,14 @@ class _UnrefutedFinder:
             self.labels.append(label)
             wrong = (targets[fires] != label).sum()
             flat, branches = self._split(part)
-            kept: list[Conjunction] = []
+            unrefuted_parts: list[Conjunction] = []
             if not wrong:
-                kept = [part]
+                unrefuted_parts = [part]
             elif branches and len(branches) <= budget - len(pending):
                 pending += branches[::-1]
             elif 2 * wrong < fires.sum() or label not in targets:
-                kept = list(self._beyond(flat, fires))
-            for tests in kept:
+                unrefuted_parts = list(self._beyond(flat, fires))
+            for tests in unrefuted_parts:
                 if condition := self.draft.gate(ALL, tests + unless):
                     yield Rule(self.draft.literal(condition), rule.output, rule.label, first=True)
 
@@ -140,9 +146,12 @@ class _UnrefutedFinder:
     def _readings(self) -> dict[Quantity, tuple[NDArray, list[float]]]:
         """What each concept compares: its values on the rows, and the ends of its range."""
         concepts = (s for s in self.theory.signals.values() if isinstance(s, Concept))
-        own = list(dict.fromkeys(concept.quantity for concept in concepts))
-        values, ends = read_values(self.theory, own, self.rows).T, value_ranges(self.theory, own)
-        return dict(zip(own, zip(values, ends, strict=True), strict=True))
+        quantities = list(dict.fromkeys(concept.quantity for concept in concepts))
+        values, ends = (
+            read_values(self.theory, quantities, self.rows).T,
+            value_ranges(self.theory, quantities),
+        )
+        return dict(zip(quantities, zip(values, ends, strict=True), strict=True))
 
     def _all(self, part: Conjunction) -> NDArray[np.bool_]:
         holds = np.ones(len(self.rows) + PROBES, bool)
@@ -151,7 +160,7 @@ class _UnrefutedFinder:
         return holds
 
     def _split(self, part: Conjunction) -> tuple[Conjunction, list[Conjunction]]:
-        """A conjunction with those inside it opened, and a branch for each side of its first or."""
+        """Flattens a conjunction, and gives a branch for each side of its first `or`."""
         flat, pending, choice = list[Literal](), list(part), None
         while pending:
             gate = self.theory.signals.get((literal := pending.pop(0)).name)
@@ -175,10 +184,10 @@ class _UnrefutedFinder:
                 continue
             rising = (concept.op[0] == ">") != literal.negated
             sign, (values, ends) = 1 if rising else -1, self._readings[concept.quantity]
-            values = sign * values
+            values, farthest = sign * values, ends[1] if rising else ends[0]
             # Another row of the same kind would seldom lie this far out.
             margin = Fraction(max(np.ptp(values) / 20, 1e-9))
-            if (edge := Fraction(values[fires].max()) + margin) + margin < sign * ends[rising]:
+            if (edge := Fraction(values[fires].max()) + margin) + margin < sign * farthest:
                 at, spread = sign * shortest(edge, margin / 2), shortest(margin, margin / 2)
                 test = Concept(concept.quantity, ">" if rising else "<", at, spread, 1)
                 yield tuple(self.draft.add(test) if a == literal else a for a in part)

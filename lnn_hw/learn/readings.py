@@ -69,8 +69,8 @@ class FeatureReadings:
         tracer, inputs = knowledge.tracer, [field.name for field in self.base.inputs]
 
         def nodes(names: Iterable[object]) -> list[int]:
-            own = (sources.get(name, name) for name in map(str, names))
-            return [tracer.names[name] for name in own if name in tracer.names]
+            traced = (sources.get(name, name) for name in map(str, names))
+            return [tracer.names[name] for name in traced if name in tracer.names]
 
         roots = nodes([*(axis.quantity for axis in self.axes), *self.tests])
         graph = tracer.finish([*roots, *nodes([*inputs, *paid])])
@@ -82,7 +82,7 @@ class FeatureReadings:
         return TheoryDraft(self.base, self.whole.signals)
 
     def literal(self, draft: TheoryDraft, feature: int, code: int, below: bool) -> Literal:
-        """Whether a feature has reached a code, or with `below`, whether it has not."""
+        """The test that a feature has reached a code, or with `below`, that it has not."""
         if feature >= len(self.axes):
             return Literal(self.tests[feature - len(self.axes)], below)
         axis, last_below = self.axes[feature], self.lows[feature] + code - 1
@@ -92,7 +92,10 @@ class FeatureReadings:
 
 @dataclass(frozen=True)
 class Cuts:
-    """By feature, the `codes` at which a test may first hold, and the `cells` of each such test."""
+    """The places at which tests may split the features.
+
+    By feature, the `codes` at which a test may first hold, and the `cells` of each such test.
+    """
 
     codes: list[NDArray[np.int64]]
     cells: NDArray[np.float64]
@@ -102,9 +105,9 @@ class Cuts:
         """The cuts between the codes of the rows that have a weight."""
         cuts = [_roundest(column[weights > 0], weights[weights > 0]) for column in codes]
         cells = np.full((len(codes), MAX_CUTS), np.inf)
-        for k, own in enumerate(cuts):
-            significant_bits = tops[k].bit_length() - np.log2(own & -own)
-            cells[k, : len(own)] = gate_cells(significant_bits)
+        for k, feature_cuts in enumerate(cuts):
+            significant_bits = tops[k].bit_length() - np.log2(feature_cuts & -feature_cuts)
+            cells[k, : len(feature_cuts)] = gate_cells(significant_bits)
         return cls(cuts, cells)
 
     def bins(self, codes: NDArray) -> NDArray[np.uint8]:

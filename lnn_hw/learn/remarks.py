@@ -72,16 +72,17 @@ def tested_on(theory: Theory, test: Rows, training: Rows | None) -> str:
 def doubts(theory: Theory, task: "Task", validation: "Assessment | Tally") -> list[str]:
     """Each reason why a validation score may not hold in the field."""
     split, output, notes = task.split, task.output, []
-    whole = "recording" if task.rows.groups is None else "group"
+    source = "recording" if task.rows.groups is None else "group"
     if split.unproven and split.held_out == "stretches":
-        each = " for each label" if output.labels else ""
+        per_label = " for each label" if output.labels else ""
         notes.append(
-            f"The validation score of {output.name} is meaningless: with one {whole}{each}, "
-            f"nothing shows how the model does on a new one. Bring at least two {whole}s{each}."
+            f"The validation score of {output.name} is meaningless: with one {source}{per_label}, "
+            "nothing shows how the model does on a new one. "
+            f"Bring at least two {source}s{per_label}."
         )
     elif split.unproven:
         notes.append(
-            f"Only one {whole} has the label {_labels(output, split.unproven)}, so nothing shows "
+            f"Only one {source} has the label {_labels(output, split.unproven)}, so nothing shows "
             "how well it is known in a new one. The interval allows for any result. Bring another."
         )
     if split.held_out == "groups" and validation.effective_clusters < min(
@@ -110,8 +111,8 @@ def advice(
 ) -> str:
     """Whether more recordings or more groups would help."""
     if task.split.unproven:
-        whole = "recording" if task.rows.groups is None else "group"
-        return f"More {whole}s would help, since one {whole} cannot show how a label varies."
+        source = "recording" if task.rows.groups is None else "group"
+        return f"More {source}s would help, since one {source} cannot show how a label varies."
     if not validation.beats_chance:
         return "While the score cannot be told from chance, nothing shows what more data would do."
     more = "recordings" if task.rows.origins()[-1] else "rows"
@@ -206,11 +207,14 @@ def repeated_rows(theory: Theory, rows: Rows, test: Rows, due: NDArray) -> list[
     factors = np.random.default_rng(0).integers(1 << 62, size=rows.codes.shape[1] + rounds) | 1
 
     def digests(codes: NDArray) -> NDArray:
-        """Each round doubles the samples in a digest. Its own factor keeps their order apart."""
-        found = codes @ factors[rounds:]
+        """A hash of the samples up to each row.
+
+        Each round doubles the samples in a hash, and has its own factor so that order counts.
+        """
+        hashes = codes @ factors[rounds:]
         for k in range(rounds):
-            found[1 << k :] = found[1 << k :] * factors[k] + found[: -(1 << k)]
-        return found
+            hashes[1 << k :] = hashes[1 << k :] * factors[k] + hashes[: -(1 << k)]
+        return hashes
 
     def pieces(codes: NDArray) -> Iterator[tuple[int, NDArray]]:
         """The first row and the digests of each piece of a long stream, which saves memory."""
@@ -227,16 +231,16 @@ def repeated_rows(theory: Theory, rows: Rows, test: Rows, due: NDArray) -> list[
         ]
     if not len(compared):
         return []
-    parts = (
-        own[compared[(compared >= start) & (compared < start + len(own))] - start]
-        for start, own in pieces(test.codes)
+    test_digests = (
+        piece[compared[(compared >= start) & (compared < start + len(piece))] - start]
+        for start, piece in pieces(test.codes)
     )
-    wanted = np.sort(np.concatenate(list(parts)))
-    found = [
+    wanted = np.sort(np.concatenate(list(test_digests)))
+    matches = [
         known[wanted[np.searchsorted(wanted, known).clip(max=len(wanted) - 1)] == known]
         for _, known in pieces(rows.codes)
     ]
-    if not (seen := int(np.isin(wanted, np.concatenate(found)).sum())):
+    if not (seen := int(np.isin(wanted, np.concatenate(matches)).sum())):
         return []
     things = noun(theory, "rows")
     return [

@@ -7,9 +7,10 @@ from lnn_hw.learn.objectives import Objective
 
 
 class Resampler:
-    """Weighs each cluster of rows by how often a sample has it, and keeps the labels balanced.
+    """Computes errors on bootstrap and jackknife samples of the clusters of rows.
 
-    A sample is a count for each cluster. One that has every cluster once gives the usual error.
+    Weighs each cluster of rows by how often a sample has it, and keeps the labels balanced. A
+    sample is a count for each cluster. One that has every cluster once gives the usual error.
     """
 
     def __init__(self, objective: Objective, clusters: NDArray[np.int64]) -> None:

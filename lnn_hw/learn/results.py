@@ -51,9 +51,10 @@ def results(
     trained: "TrainedModel | None" = None,
     balanced: bool = True,
 ) -> dict[str, Any]:
-    """With no test rows, the scores are those of validation.
+    """The `train` section for a model, scored on the `test` rows if there are any.
 
-    The headline is the mean over the outputs that are labels, unless the first output is a number.
+    With no test rows, the scores are those of validation. The headline is the mean over the outputs
+    that are labels, unless the first output is a number.
     """
     section: dict[str, Any] = {
         "metric": _metric(written, written.ports[0], balanced),
@@ -103,7 +104,11 @@ def results(
         keys = (k for k in means if labelled[0].get(k) is not None)
         section |= {k: np.mean([scores[k] for scores in labelled], 0).tolist() for k in keys}
     for key in ("confusion", "float_confusion") if labelled else ():
-        section[key] = {name: own.pop(key) for name, own in outputs.items() if key in own}
+        section[key] = {
+            name: output_keys.pop(key)
+            for name, output_keys in outputs.items()
+            if key in output_keys
+        }
     if numbers := {o.name: outputs[o.name] for o in written.ports if not o.labels}:
         section["numbers"] = numbers
     if trained:
@@ -130,7 +135,10 @@ def confusion(labels: NDArray, results: NDArray, size: int) -> list[list[int]]:
 
 
 def confusion_table(theory: Theory, output: Field, answers: Answers) -> list[list[int]]:
-    """The same for some answers. A last row and column hold any false events and missed labels."""
+    """The confusion matrix of some answers.
+
+    A last row and column hold any false events and missed labels.
+    """
     counts = confusion_of(output, outcomes_of(output.name, answers)).astype(int)
     if not _counts_misses(theory, answers, output.name):
         counts = counts[:NOTHING, :NOTHING]
@@ -193,10 +201,10 @@ class _Scorer:
         if output.labels and _counts_misses(self.written, answers, name):
             tested = Tally.of(output, _metric(self.written, output, self.balanced), answers)
         else:
-            found = Decisions.of(output, answers.labelling.rows, answers.due, self.written.timed)
-            objective = _objective(output, found.rows.targets[name], self.balanced)
+            decided = Decisions.of(output, answers.labelling.rows, answers.due, self.written.timed)
+            objective = _objective(output, decided.rows.targets[name], self.balanced)
             codes = answers.codes[name][None, answers.known(name)]
-            tested = Assessment(objective, found.rows, found.split, codes, np.ones(codes.shape))
+            tested = Assessment(objective, decided.rows, decided.split, codes, np.ones(codes.shape))
         labelled = self.rows.take(
             np.union1d(answers.due[answers.known(name)], answers.missed(name))
         )
@@ -231,7 +239,7 @@ def _counts_misses(theory: Theory, answers: Answers, output: str) -> bool:
 
 
 def _held_out_events(written: Theory, trained: "TrainedModel") -> "HeldOutEvents | None":
-    """None where every label of the training rows plainly has its result."""
+    """The missed and false events of validation, or None if every label has its result."""
     from lnn_hw.learn.events.held_out import HeldOutEvents
 
     if not written.conventions.marks_events:

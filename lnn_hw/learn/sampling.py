@@ -10,7 +10,10 @@ from lnn_hw.rules.fields import Field
 
 
 def stratified(strata: NDArray, most: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Up to `most` rows, in their order. Rare strata are the last to lose any."""
+    """The numbers of up to `most` rows, in their order.
+
+    When rows must be dropped, they are taken from the most common strata first.
+    """
     if len(strata) <= most:
         return np.arange(len(strata))
     keys = rng.random(len(strata)) * np.sqrt(np.bincount(strata)[strata])
@@ -20,7 +23,7 @@ def stratified(strata: NDArray, most: int, rng: np.random.Generator) -> NDArray[
 def crossed(
     inputs: Sequence[Field], codes: NDArray, count: int, mixing: float, rng: np.random.Generator
 ) -> Rows:
-    """Rows that take a share of their readings from other rows, and are shaken a little."""
+    """Synthetic rows, which take a share of their readings from other rows and get some noise."""
     drawn = codes[rng.integers(len(codes), size=count)]
     drawn = np.where(rng.random(drawn.shape) < mixing, rng.permutation(drawn), drawn)
     return shaken(inputs, drawn, 0.2 * codes.std(0) * rng.standard_normal(drawn.shape))

@@ -20,7 +20,8 @@ T = TypeVar("T")
 MOST_GIVEN_UP = 0.01
 # The standard errors by which trusted rules must lose before they are given up.
 USER_RULE_MARGIN_SE = 1.5
-# Where a network describes a few rows best, so many of them count against each set of rules.
+# If rows are few and a network has the shortest description length, each set of rules is charged
+# with the errors of this many rows.
 HANDICAP_ROWS = 4
 # The user's own rules are spared that while they validate within this of the best.
 HEAD_START = 0.025
@@ -33,7 +34,7 @@ LABEL_KNEE, NUMBER_KNEE = 2, 6
 
 @dataclass(frozen=True)
 class Selection:
-    """The `chosen` model of a task.
+    """The `chosen` model of a task, with the candidates that it was chosen from.
 
     `tried` holds every candidate, `eligible` those that the options allow, and `pool` those of them
     that the budget left to choose from.
@@ -142,13 +143,13 @@ def affordable(task: Task, candidates: Sequence[Candidate]) -> list[Candidate]:
 
 def frontier(task: Task, candidates: Sequence[Candidate]) -> list[Candidate]:
     """The finished candidates that no smaller one equals, the smallest first."""
-    kept: list[Candidate] = []
+    front: list[Candidate] = []
     for candidate in sorted(
         (c for c in candidates if c.cost), key=lambda c: (task.size(c), c.error)
     ):
-        if not kept or candidate.error < kept[-1].error:
-            kept.append(candidate)
-    return kept
+        if not front or candidate.error < front[-1].error:
+            front.append(candidate)
+    return front
 
 
 def selection_of(
@@ -169,7 +170,7 @@ def fitted_together(
     """
     task = selections[0].task
     first, cost = finish(selections)
-    whole = first
+    model = first
     while not task.budget.holds(cost):
         steps = [(k, step) for k, now in enumerate(selections) if (step := _smaller(now))]
         if not steps and not task.options.spends:
@@ -183,16 +184,17 @@ def fitted_together(
             raise _nothing_fits(task.budget, cost, "model", "; ".join(scores))
         k, step = min(steps, key=lambda pair: _loss_by_room(selections[pair[0]], pair[1]))
         selections = [*selections[:k], step, *selections[k + 1 :]]
-        whole, cost = finish(selections)
-    return whole
+        model, cost = finish(selections)
+    return model
 
 
 def first_fitting(
     budget: Budget, models: Iterable[tuple[T, Resources]], required: bool, name: str
 ) -> T:
-    """The first that fits, of models that have no labels to be scored on and come richest first.
+    """The first of some models that fits the budget.
 
-    If none fits, that is an error where the budget is `required`. Otherwise the first one stands.
+    The models have no labels to be scored on, and come richest first. If none fits, that is an
+    error where the budget is `required`. Otherwise the first one stands.
     """
     tried = []
     for model, cost in models:
@@ -206,7 +208,7 @@ def first_fitting(
 
 
 def _middle(scores: NDArray) -> NDArray | float:
-    """What the scores of a row may all be moved by. The one score of two labels is a difference."""
+    """The mean of each row's scores, or 0 for the one score of two labels, a difference."""
     return scores.mean(1, keepdims=True) if scores.shape[1] > 1 else 0
 
 

@@ -72,19 +72,22 @@ class Split:
         return replace(self, folds=self.folds[index], clusters=clusters, training=training)
 
     def with_gaps(self, first: NDArray | None, overlap: int) -> "Split":
-        """No member learns from a row that shares samples with one that it holds out.
+        """The split with gaps around the held-out rows.
 
-        A row's windows share samples with `overlap` rows on either side in its recording, whose
-        start `first` marks. A gap that would take most of a member's rows is not left.
+        No member learns from a row that shares samples with one that it holds out. A row's windows
+        share samples with `overlap` rows on either side in its recording, whose start `first`
+        marks. A gap that would take most of a member's rows is not left.
         """
-        held = self.folds == np.array(MEMBERS)[:, None]
+        held_out = self.folds == np.array(MEMBERS)[:, None]
         starts = np.flatnonzero(() if first is None else first[1:]) + 1
         if not overlap or not np.delete(np.diff(self.folds), starts - 1).any():
             return self
-        near = [maximum_filter1d(part, 2 * overlap + 1, 1) for part in np.split(held, starts, 1)]
+        near = [
+            maximum_filter1d(part, 2 * overlap + 1, 1) for part in np.split(held_out, starts, 1)
+        ]
         apart = ~np.hstack(near)
-        starved = 2 * apart.sum(1) < (~held).sum(1)
-        training = np.where(starved[:, None], ~held, apart)
+        starved = 2 * apart.sum(1) < (~held_out).sum(1)
+        training = np.where(starved[:, None], ~held_out, apart)
         return replace(self, training=training, overlapping=bool(starved.any()))
 
 
@@ -108,11 +111,11 @@ def split_rows(
     strata = np.zeros(len(rows), np.int64) if labels is None else labels
     recordings = rows.origins().astype(np.int64)
     if rows.groups is not None:
-        wholes = _ranks(rows.groups)
-        folds = _balanced(strata, wholes)
-        clusters = _runs(folds, wholes, GROUPS_A_FOLD)
+        sources = _ranks(rows.groups)
+        folds = _balanced(strata, sources)
+        clusters = _runs(folds, sources, GROUPS_A_FOLD)
     else:
-        wholes = recordings
+        sources = recordings
         # Recordings of one label are dealt label by label, and those of several as one more label.
         pairs = np.unique(np.c_[recordings, strata], axis=0)
         kinds = np.where(np.bincount(pairs[:, 0])[recordings] > 1, -1, strata)
@@ -146,7 +149,7 @@ def split_rows(
         unproven = [y for y in divided if np.ptp(takes[strata == y]) == 0]
     else:
         unproven = []
-    independent = len(np.unique(wholes))
+    independent = len(np.unique(sources))
     if cut.all():
         independent = len(np.unique(clusters)) if timed else len(rows)
     return Split(
@@ -179,19 +182,19 @@ def _balanced(strata: NDArray, groups: NDArray) -> NDArray[np.int64]:
     """Gives each group, the largest first, to the fold that most lacks its labels."""
     shares = np.zeros((groups.max() + 1, strata.max() + 1))
     np.add.at(shares, (groups, strata), 1 / np.bincount(strata)[strata])
-    held, folds = np.zeros((FOLDS, shares.shape[1])), np.zeros(len(shares), np.int64)
+    fold_shares, folds = np.zeros((FOLDS, shares.shape[1])), np.zeros(len(shares), np.int64)
     for group in np.argsort(-shares.sum(1), kind="stable"):
-        folds[group] = np.lexsort((held.sum(1), held @ shares[group]))[0]
-        held[folds[group]] += shares[group]
+        folds[group] = np.lexsort((fold_shares.sum(1), fold_shares @ shares[group]))[0]
+        fold_shares[folds[group]] += shares[group]
     return folds[groups]
 
 
-def _dealt(strata: NDArray, wholes: NDArray) -> NDArray[np.int64]:
-    """Gives each fold a run of each stratum's `wholes`. Strata with too few of them take turns."""
-    folds, turn = np.zeros(len(wholes), np.int64), 0
+def _dealt(strata: NDArray, sources: NDArray) -> NDArray[np.int64]:
+    """Gives each fold a run of each stratum's `sources`. Strata with too few of them take turns."""
+    folds, turn = np.zeros(len(sources), np.int64), 0
     for stratum in np.unique(strata):
         within = strata == stratum
-        ranks = _ranks(wholes[within])
+        ranks = _ranks(sources[within])
         if (count := ranks.max() + 1) >= FOLDS:
             folds[within] = ranks * FOLDS // count
         else:
@@ -205,25 +208,25 @@ def _stretches(strata: NDArray, takes: NDArray | None) -> NDArray[np.int64]:
     if takes is None:
         return folds
     _, starts, lengths = np.unique(takes, return_index=True, return_counts=True)
-    whole = folds[starts + lengths // 2].repeat(lengths)
+    by_take = folds[starts + lengths // 2].repeat(lengths)
     for label in np.unique(strata):
         within = strata == label
-        if np.bincount(whole[within]).max() <= within.sum() / 2:
-            folds[within] = whole[within]
+        if np.bincount(by_take[within]).max() <= within.sum() / 2:
+            folds[within] = by_take[within]
     return folds
 
 
-def _stratified_runs(folds: NDArray, strata: NDArray, wholes: NDArray) -> NDArray[np.int64]:
-    """Joins the `wholes` of each fold and stratum into a few runs of neighbours."""
+def _stratified_runs(folds: NDArray, strata: NDArray, sources: NDArray) -> NDArray[np.int64]:
+    """Joins the `sources` of each fold and stratum into a few runs of neighbours."""
     strata = _ranks(strata)
-    return _runs(strata * FOLDS + folds, wholes, max(RUNS_A_FOLD // (strata.max() + 1), 2))
+    return _runs(strata * FOLDS + folds, sources, max(RUNS_A_FOLD // (strata.max() + 1), 2))
 
 
-def _runs(sets: NDArray, wholes: NDArray, most: int) -> NDArray[np.int64]:
-    """Numbers up to `most` runs of `wholes` in each set of rows."""
+def _runs(sets: NDArray, sources: NDArray, most: int) -> NDArray[np.int64]:
+    """Numbers up to `most` runs of `sources` in each set of rows."""
     runs = np.zeros(len(sets), np.int64)
     for number in np.unique(sets):
-        ranks = _ranks(wholes[sets == number])
+        ranks = _ranks(sources[sets == number])
         runs[sets == number] = number * most + ranks * most // (ranks.max() + 1)
     return runs
 

@@ -79,7 +79,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class TaskStream:
-    """What a task's rows came from, for learners that follow time.
+    """The stream that a task's rows came from, for learners that follow time.
 
     `theory` is the user's own, and `rows` are the samples. `decisions` are all that are due, with
     or without a label, and the task's rows are those that are `kept`. `uncut` are the samples as
@@ -168,28 +168,31 @@ class Task:
     @cached_property
     def weights(self) -> NDArray[np.float64]:
         """By member, what each row counts for in the loss. They add up to one."""
-        return np.stack([self.objective.weights(own) for own in self.training])
+        return np.stack([self.objective.weights(rows) for rows in self.training])
 
     @cached_property
     def dataset(self) -> Dataset:
         if self.taught:
             return self.taught
-        whole, rng = replace(self.theory, inputs=self.inputs), self.rng("rows")
-        return augmented(whole, self.rows, self.objective, self.weights, self.offered, rng)
+        theory, rng = replace(self.theory, inputs=self.inputs), self.rng("rows")
+        return augmented(theory, self.rows, self.objective, self.weights, self.offered, rng)
 
     @cached_property
     def protection(self) -> Protection:
         return Protection.of(self.theory, self.rows, self.objective, self.rng("protection"))
 
     def rng(self, *purpose: object) -> np.random.Generator:
-        """Depends on the seed and the purpose alone, so jobs may run in any order and anywhere."""
+        """A random generator for a purpose.
+
+        It depends on the seed and the purpose alone, so jobs may run in any order and anywhere.
+        """
         return np.random.default_rng([self.seed, zlib.crc32(repr(purpose).encode())])
 
     def as_members(self, theories: Sequence[Theory]) -> list[Theory]:
         """A theory for each member, which can read no feature that was found for another."""
         return [
-            theory if theory.inputs == own.inputs else replace(theory, inputs=own.inputs)
-            for theory, own in zip(theories, self.theories, strict=True)
+            theory if theory.inputs == declared.inputs else replace(theory, inputs=declared.inputs)
+            for theory, declared in zip(theories, self.theories, strict=True)
         ]
 
     def pooled(self, members: Sequence[NDArray] | NDArray) -> NDArray:
@@ -245,14 +248,16 @@ class Task:
         One that is `finished` gets its cost and, unless its rules are `as_written`, those of the
         user's rules that no row refutes.
         """
-        own = np.stack([member[: len(self.rows)] for member in scores])
-        fit = float(self.objective.errors(self.objective.results(own[FINAL])).sum())
-        results = self.results(unseen := self.pooled(own), not as_written)
+        real_rows = np.stack([member[: len(self.rows)] for member in scores])
+        fit = float(self.objective.errors(self.objective.results(real_rows[FINAL])).sum())
+        results = self.results(unseen := self.pooled(real_rows), not as_written)
         if finished and not as_written:
             theory = self.protection.added(theory, head is not None)
         errors = self.objective.errors(results)
-        found = Candidate(kind, theory, unseen, results, errors, fit, None, head, (), as_written)
-        return self.priced(found) if finished else found
+        candidate = Candidate(
+            kind, theory, unseen, results, errors, fit, None, head, (), as_written
+        )
+        return self.priced(candidate) if finished else candidate
 
     def rules(self, kind: str, members: Sequence[Theory], as_written: bool = False) -> Candidate:
         """The candidate in which each member's theory decides alone."""
@@ -266,5 +271,5 @@ class Task:
         return np.stack([scores[id(theory)] for theory in members])
 
 
-# It gets the task, and the candidates of the stages before its own.
+# A learner gets the task, and the candidates of the stages before its own.
 Learner = Callable[[Task, Sequence[Candidate]], Sequence[Candidate]]

@@ -77,22 +77,22 @@ def learn(
     sees it.
     """
     options = options or Options()
-    taught = labelled_part(theory).outputs
+    labelled_outputs = labelled_part(theory).outputs
     if options.combine != "auto" and all(output.labels for output in theory.ports):
         raise LnnError("--combine joins the modules of a number, and no output is one. Drop it.")
-    if not taught and not options.open:
+    if not labelled_outputs and not options.open:
         raise LnnError("An anomaly has ranges, not a network. Drop --network and --hidden.")
     if options.flags_doubt:
         flagged_output(theory, options)
     budget = _budget(theory, options)
     events, gate = None, None
     if _marks_events(theory, rows) or theory.hidden:
-        learn_bit = partial(_learned_bit, options, seed) if taught else None
+        learn_bit = partial(_learned_bit, options, seed) if labelled_outputs else None
         finder = find_events(theory, rows, budget, learn_bit)
         theory, gate = finder.detection.theory, finder.gate
         budget = _budget(theory, options)
         events = finder.detection if _marks_events(theory, rows) else None
-    if not taught:
+    if not labelled_outputs:
         detector = learn_normal(theory, rows, options, budget)
         theory, model, cost = detector.theory, detector.model, detector.cost
         return Trained(theory, model, cost, model, rows, {}, events=events, detector=detector)
@@ -109,9 +109,9 @@ def learn(
         else:
             clips = ClipFinder(theory, rows)
             framing = clips.framings[0] if clips.is_cheap(budget) else None
-    part = labelled_part(theory)
-    assemble = partial(assembled, part, gate=gate, framing=framing)
-    view, tasks = _tasks(part, cut, options, budget, seed, unlabelled, uncut, assemble)
+    labelled_theory = labelled_part(theory)
+    assemble = partial(assembled, labelled_theory, gate=gate, framing=framing)
+    view, tasks = _tasks(labelled_theory, cut, options, budget, seed, unlabelled, uncut, assemble)
     tasks = list(map(teach, tasks)) if teach else tasks
     selections = [selection_of(task, *gather(task, more)) for task in tasks]
     trained = fitted_together(selections, partial(_finished, theory, rows, view, assemble))
@@ -134,8 +134,8 @@ def _learned_bit(options: Options, seed: int, theory: Theory, rows: Rows) -> tup
     Unless the user has written rules for it, only the quick learners of weighted rules are tried.
     """
     network: Network = "auto" if theory.conclusions else "weighted"
-    plain = Options(network, features=options.features, chip=options.chip, fill=False)
-    view, (task,) = _tasks(theory, rows, plain, _budget(theory, options), seed, None)
+    gate_options = Options(network, features=options.features, chip=options.chip, fill=False)
+    view, (task,) = _tasks(theory, rows, gate_options, _budget(theory, options), seed, None)
     return view, selection_of(task, *gather(task))
 
 
@@ -166,16 +166,18 @@ def _tasks(
     samples, labelling = rows, labelled(theory, rows, due) if theory.timed else None
     rows = labelling.rows if labelling else rows
     decided = [Decisions.of(output, rows, due, theory.timed) for output in theory.outputs]
-    found: list[list[list[Proposal]]] = [[] for _ in decided]
+    proposals: list[list[list[Proposal]]] = [[] for _ in decided]
     if theory.timed and options.features:
         room = budget.for_features(len(decided))
         with step("Finding features"):
-            found = [
+            proposals = [
                 find_features(theory, rows, decisions, room, MEMBERS, uncut)
                 for decisions in decided
             ]
     # The last member's features come first, so that they get the plainest names.
-    features = named(theory, (each for own in found for member in own[::-1] for each in member))
+    features = named(
+        theory, (p for members in proposals for member in members[::-1] for p in member)
+    )
     view = hide_windows(with_quantities(theory, features), options.taps, features)
     seen = view.decisions(rows)
     if features:
@@ -186,10 +188,11 @@ def _tasks(
     # A found feature may be one that the user has written too, which every member must then see.
     optional = {k: quantity for k, quantity in features.items() if k not in view.read_by_theory}
     tasks = []
-    for decisions, members in zip(decided, found, strict=True):
-        chosen = [{each.quantity for each in member} for member in members]
+    for decisions, members in zip(decided, proposals, strict=True):
+        chosen = [{proposal.quantity for proposal in member} for member in members]
         withheld = [
-            {k for k, q in optional.items() if q not in own} | view.timing for own in chosen
+            {k for k, q in optional.items() if q not in quantities} | view.timing
+            for quantities in chosen
         ]
         split = decisions.split
         if theory.timed:
@@ -202,8 +205,8 @@ def _tasks(
         )
         if labelling and _marks_events(theory, samples):
             task = replace(task, objective=_event_objective(task, decisions, samples, labelling))
-        whole = partial(assemble or partial(assembled, theory), view)
-        tasks.append(replace(task, budget=budget, stream=stream, assemble=whole))
+        assemble_view = partial(assemble or partial(assembled, theory), view)
+        tasks.append(replace(task, budget=budget, stream=stream, assemble=assemble_view))
     return view, tasks
 
 
@@ -224,9 +227,10 @@ def _finished(
     selections: Sequence[Selection],
     priced: bool = True,
 ) -> tuple[Trained, Resources]:
-    """The whole model for a choice for each output, with any anomaly output and flag for doubt.
+    """Assembles the whole model from each output's choice, and returns it with its cost.
 
-    The choices were `priced` as they are assembled here.
+    It gets any anomaly output and any flag for doubt. `priced` tells whether the choices were
+    priced just as they are assembled here.
     """
     options, budget = selections[0].task.options, selections[0].task.budget
     theory, model = assemble(view, [s.chosen for s in selections], reprinted=True)
@@ -239,10 +243,10 @@ def _finished(
     if options.flags_doubt:
         name = flagged_output(written, options).name
         model, choices[name] = with_flag(model, choices[name], rows)
-    is_whole = priced and len(written.outputs) == 1 and model is bare
+    is_as_priced = priced and len(written.outputs) == 1 and model is bare
     # Reprinting the rules can add or save a few cells, which counts against the user's own limit.
     is_limited = options.cells is not None or options.rams is not None
-    known = selections[0].chosen.cost if is_whole and not is_limited else None
+    known = selections[0].chosen.cost if is_as_priced and not is_limited else None
     cost = known or budget.cost(model.graph)
     return Trained(theory, model, cost, bare, rows, choices, view, detector=detector), cost
 
@@ -254,10 +258,12 @@ def _finding_clips(finder: ClipFinder, trained: Trained, assemble: Assembler) ->
     chosen = [selection.chosen for selection in selections]
     framing, note = finder.best(lambda framing: assemble(view, chosen, framing=framing)[1])
     framed = partial(assemble, framing=framing)
-    found, cost = _finished(finder.theory, trained.rows, view, framed, selections, priced=False)
+    with_framing, cost = _finished(
+        finder.theory, trained.rows, view, framed, selections, priced=False
+    )
     budget = selections[0].task.budget
     if budget.holds(cost) or not budget.holds(trained.cost):
-        return replace(found, notes=(note,))
+        return replace(with_framing, notes=(note,))
     if trained.theory.events.restart:  # It keeps the framing that its learner left room for.
         return trained
     return replace(trained, notes=(_FINDS_NO_CLIPS.format("the budget has no room for that"),))

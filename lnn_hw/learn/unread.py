@@ -64,15 +64,15 @@ def without_unread(theory: Theory, model: Model, written: Theory) -> Theory:
     )
     named = {*theory.quantities, *(k for k, signal in theory.signals.items() if signal.named)}
     tunables = [k for k, quantity in theory.quantities.items() if isinstance(quantity, Tunable)]
-    kept = used_names(theory, [*named & live, *tunables])
+    needed = used_names(theory, [*named & live, *tunables])
     users = named & {*written.quantities, *written.signals}
-    for name in users - kept:
-        if (sources := theory.sources([name])) & named <= users | kept:
-            kept |= sources
+    for name in users - needed:
+        if (sources := theory.sources([name])) & named <= users | needed:
+            needed |= sources
     return replace(
         theory,
-        quantities={k: quantity for k, quantity in theory.quantities.items() if k in kept},
-        signals={k: signal for k, signal in theory.signals.items() if k in kept},
+        quantities={k: quantity for k, quantity in theory.quantities.items() if k in needed},
+        signals={k: signal for k, signal in theory.signals.items() if k in needed},
     )
 
 
@@ -110,10 +110,10 @@ def _unread_beliefs(theory: Theory, model: Model, output: Field) -> list[Rule]:
 
 def _unnamed_parts(theory: Theory, condition: Literal) -> set[str]:
     """The signals that are written only inside a condition. A network reads labels without them."""
-    found, pending = set[str](), [condition.name]
+    unnamed, pending = set[str](), [condition.name]
     while pending:
         signal = theory.signals.get(name := pending.pop())
-        if signal and not signal.named and not isinstance(signal, Is) and name not in found:
-            found.add(name)
+        if signal and not signal.named and not isinstance(signal, Is) and name not in unnamed:
+            unnamed.add(name)
             pending += theory.reads(name)
-    return found
+    return unnamed

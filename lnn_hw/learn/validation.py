@@ -54,17 +54,20 @@ def scored_frontier(selection: Selection, chosen: Assessment) -> list[tuple[Cand
 
     The score of each other one is what training would report with a budget of its size.
     """
-    task, kept = selection.task, selection.chosen
-    models, marks = frontier(task, selection.eligible), [kept]
+    task, selected = selection.task, selection.chosen
+    models, marks = frontier(task, selection.eligible), [selected]
     for model in reversed(models):
         if len(marks) <= LANDMARKS and task.size(model) < LANDMARK_RATIO * task.size(marks[-1]):
             marks.append(model)
-    if task.size(models[-1]) > task.size(kept):
+    if task.size(models[-1]) > task.size(selected):
         marks.insert(0, models[-1])
     listed: list[tuple[Candidate, Assessment]] = []
     for model in reversed(marks):
-        if model is kept:
-            listed = [*(pair for pair in listed if pair[1].error > chosen.error), (kept, chosen)]
+        if model is selected:
+            listed = [
+                *(pair for pair in listed if pair[1].error > chosen.error),
+                (selected, chosen),
+            ]
             continue
         within = [c for c in selection.eligible if task.size(c) <= task.size(model)]
         best = select(task, within, thrifty=False)

@@ -31,7 +31,10 @@ Ticks = list[tuple[float, str]]
 
 @dataclass(frozen=True)
 class MembershipCurve:
-    """`written` is the curve before training, where that moved it. Both axes run from 0 to 1."""
+    """A concept's truth value against its reading.
+
+    `written` is the curve before training, where that moved it. Both axes run from 0 to 1.
+    """
 
     name: str
     learned: Points
@@ -40,7 +43,10 @@ class MembershipCurve:
 
 @dataclass(frozen=True)
 class Chart:
-    """`bars` holds a histogram for each class."""
+    """The curves of the concepts on one quantity.
+
+    `bars` holds a histogram for each class.
+    """
 
     title: str
     ticks: Ticks
@@ -67,7 +73,7 @@ def charts(model: Model, rows: Rows | None) -> list[Chart]:
         due, values = decisions(model.graph, rows.codes, rows.first, signals=sources)
         rows, signals = rows.take(due), values.T if len(due) else None
 
-    found = []
+    drawn = []
     for k, source in enumerate(sources):
         units, bounds = by_source[source], model.graph.nodes[model.graph.names[source]].range
         readings = None if signals is None else signals[k]
@@ -81,8 +87,8 @@ def charts(model: Model, rows: Rows | None) -> list[Chart]:
             curves.append(MembershipCurve(unit.name, _points(unit, bounds, codes), before))
         title, offset, step = axes[source]
         bars = _bars(model, rows, readings, lo, hi) if rows and readings is not None else {}
-        found.append(Chart(title, ticks(offset + step * lo, offset + step * hi), curves, bars))
-    return found
+        drawn.append(Chart(title, ticks(offset + step * lo, offset + step * hi), curves, bars))
+    return drawn
 
 
 def _axes(model: Model) -> dict[str, tuple[str, float, float]]:
@@ -116,7 +122,7 @@ def ticks(first: float, last: float) -> Ticks:
 
 
 def log_ticks(first: float, last: float) -> Ticks:
-    """The same on an axis of equal ratios."""
+    """Round values between two ends, each with its place on a logarithmic axis."""
     ratio = last / first
     steps = [1, 3] if ratio > 300 else [1, 2, 5] if ratio > 10 else [1, 1.5, 2, 3, 5, 7]
     values = np.outer(10.0 ** np.arange(-9, 10), steps).ravel()

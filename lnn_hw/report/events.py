@@ -22,8 +22,8 @@ MOST_INPUTS, MOST_SHAPES, MOST_MISTAKES, COLUMNS, SHAPE_COLUMNS = 3, 12, 8, 1000
 STRETCH_EVENTS, STRETCH_REACH = 12, 50_000
 # A label's shape is that of at most so many events, and of at least so many samples after each.
 SHAPE_EVENTS, LEAST_SAMPLES = 500, 16
-# A shape is drawn where the signal stirs by at least this share of its most.
-LIVELY_SHARE = 0.05
+# A shape is drawn where the signal departs from rest by at least this share of its most.
+ACTIVE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,10 @@ class EventMarker:
 
 @dataclass(frozen=True)
 class StretchPicture:
-    """`traces` outline the inputs. `level` holds the trigger's level and threshold, or nothing."""
+    """A stretch of one recording, with its marks and results.
+
+    `traces` outline the inputs. `level` holds the trigger's level and threshold, or nothing.
+    """
 
     name: str
     traces: dict[str, Points]
@@ -66,7 +69,7 @@ class StretchPicture:
 
 @dataclass(frozen=True)
 class MeanShape:
-    """The `mean` of `count` events of a label, and the `band` in which eight in ten of them lie."""
+    """The `mean` shape of `count` events of a label, with the `band` that holds eight in ten."""
 
     label: int | None
     count: int
@@ -85,7 +88,10 @@ class Mistake:
 
 @dataclass(frozen=True)
 class EventPictures:
-    """Shapes and mistakes are those of the `input`. `shape_times` are in `shape_unit`."""
+    """All the pictures of the events of one output.
+
+    Shapes and mistakes are those of the `input`. `shape_times` are in `shape_unit`.
+    """
 
     output: Field
     input: str
@@ -97,7 +103,7 @@ class EventPictures:
 
 
 def draw(theory: Theory, answers: Answers) -> EventPictures | None:
-    """None if there is no event to show. The theory is the learned one."""
+    """The pictures of a model's events, or None if there is none. The theory is the learned one."""
     output, rows = theory.ports[0], answers.samples
     delay = theory.events.delay or 0
     if output.name not in rows.targets or not len(
@@ -110,7 +116,7 @@ def draw(theory: Theory, answers: Answers) -> EventPictures | None:
     gap = int(np.median(np.diff(events.times))) if len(events.times) > 1 else len(rows)
     after = max(delay, LEAST_SAMPLES)
     signal = rows.codes[:, columns[0]]
-    offsets = _lively_offsets(rows, signal, events.times, np.arange(-after // 2, after + 1))
+    offsets = _active_offsets(rows, signal, events.times, np.arange(-after // 2, after + 1))
     unit, scale = _time_unit(len(offsets), rows.rate)
     return EventPictures(
         output,
@@ -133,7 +139,7 @@ def _events(output: Field, answers: Answers, delay: int) -> _ScoredEvents:
         marks = pairing.marks[np.searchsorted(pairing.results, found)]
     codes = answers.codes[name]
     values = codes if output.labels else output.values(codes)
-    given = values[np.searchsorted(answers.due, np.r_[found, false])]
+    predicted = values[np.searchsorted(answers.due, np.r_[found, false])]
     starts = samples.bounds()[np.searchsorted(samples.bounds(), np.r_[found, false], "right") - 1]
     times = np.r_[missed, np.maximum(np.r_[found, false] - delay, starts)].clip(
         max=len(samples) - 1
@@ -146,7 +152,7 @@ def _events(output: Field, answers: Answers, delay: int) -> _ScoredEvents:
         np.r_[missed, marks, np.full(len(false), NOTHING)],
         np.r_[np.full(len(missed), NOTHING), found, false],
         truths,
-        np.r_[np.full(len(missed), np.nan), given],
+        np.r_[np.full(len(missed), np.nan), predicted],
     )
     order = np.argsort(times, kind="stable")
     return _ScoredEvents(*(column[order] for column in columns))
@@ -162,8 +168,8 @@ def _stretch(
     ends = np.minimum(events.times + length - gap, bounds[recordings + 1])
     variety = np.zeros(len(ages))
     for label in range(len(output.labels)):
-        own = events.times[events.truths == label]
-        variety += np.searchsorted(own, ends) > np.searchsorted(own, events.times)
+        label_times = events.times[events.truths == label]
+        variety += np.searchsorted(label_times, ends) > np.searchsorted(label_times, events.times)
     # Filters and thresholds take a few events to settle.
     best = np.lexsort((ages, ages < 4 * gap, -variety, ages > STRETCH_REACH))[0]
     origin, limit = bounds[recordings[best]], bounds[recordings[best] + 1]
@@ -214,11 +220,11 @@ def _trigger_level(theory: Theory, rows: Rows, origin: int, start: int, end: int
     return _outlines(np.array([values[:, 0], values[:, 1:].max(1, initial=floor)]))
 
 
-def _lively_offsets(rows: Rows, signal: NDArray, times: NDArray, offsets: NDArray) -> NDArray:
-    """Those of some offsets from the events at which the signal is not at rest, with a margin."""
+def _active_offsets(rows: Rows, signal: NDArray, times: NDArray, offsets: NDArray) -> NDArray:
+    """The offsets from the events at which the signal is not at rest, with a margin."""
     sizes = np.abs(_centred_windows(rows, signal, times, offsets)).mean(0)
     rest = np.quantile(sizes, 0.25)
-    first, last = np.flatnonzero(sizes - rest >= LIVELY_SHARE * (sizes.max() - rest))[[0, -1]]
+    first, last = np.flatnonzero(sizes - rest >= ACTIVE_SHARE * (sizes.max() - rest))[[0, -1]]
     margin = max((last - first) // 2, LEAST_SAMPLES)
     return offsets[max(first - margin, 0) : last + margin]
 
@@ -232,17 +238,21 @@ def _centred_windows(rows: Rows, signal: NDArray, times: NDArray, offsets: NDArr
 def _shapes(
     output: Field, rows: Rows, signal: NDArray, events: _ScoredEvents, offsets: NDArray
 ) -> list[MeanShape]:
-    """Of the events that were found, which the trigger has aligned. All have one scale."""
+    """The mean shapes of the events that were found, which the trigger has aligned.
+
+    All have one scale.
+    """
     found, curves = events.results >= 0, {}
     for label in range(min(len(output.labels), MOST_SHAPES)) or [None]:
-        is_own = ~np.isnan(events.truths) if label is None else events.truths == label
-        if len(times := events.times[found & is_own]):
+        has_label = ~np.isnan(events.truths) if label is None else events.truths == label
+        if len(times := events.times[found & has_label]):
             windows = _centred_windows(rows, signal, times, offsets)
             curves[label] = len(times), windows.mean(0), *np.quantile(windows, (0.1, 0.9), axis=0)
     if not curves:
         return []
     lines = _outlines(
-        np.array([line for _, *own in curves.values() for line in own]), SHAPE_COLUMNS
+        np.array([line for _, *label_curves in curves.values() for line in label_curves]),
+        SHAPE_COLUMNS,
     )
     return [
         MeanShape(label, curves[label][0], mean, [*low, *reversed(high)])
@@ -258,8 +268,8 @@ def _mistakes(
     examples = _label_mistakes if output.labels else _number_mistakes
     mistakes, offsets = [], np.arange(-reach, reach + 1)
     for title, members in examples(output, events)[:MOST_MISTAKES]:
-        own = members[recordings[members] == np.bincount(recordings[members]).argmax()]
-        k = own[len(own) // 2]
+        in_recording = members[recordings[members] == np.bincount(recordings[members]).argmax()]
+        k = in_recording[len(in_recording) // 2]
         age = events.times[k] - rows.bounds()[recordings[k]]
         time = f"{float(age / rows.rate):.6g} s" if rows.rate else f"sample {age + 1:,}"
         place = f"{rows.names[recordings[k]]} at {time}" if rows.names else f"At {time}"
@@ -277,7 +287,7 @@ def _label_mistakes(output: Field, events: _ScoredEvents) -> list[tuple[str, NDA
     wrong = truths != answers
     kinds = Counter(zip(truths[wrong].tolist(), answers[wrong].tolist(), strict=True))
     costs = {pair: sum(n / totals[k] for k in pair if k != NOTHING) for pair, n in kinds.items()}
-    found = []
+    examples = []
     for truth, answer in sorted(costs, key=costs.__getitem__, reverse=True)[:MOST_MISTAKES]:
         title = f"{output.labels[truth]} taken for {output.labels[answer]}"
         if truth == NOTHING:
@@ -285,19 +295,23 @@ def _label_mistakes(output: Field, events: _ScoredEvents) -> list[tuple[str, NDA
         elif answer == NOTHING:
             title = f"Missed {output.labels[truth]}"
         members = np.flatnonzero((truths == truth) & (answers == answer))
-        found.append((f"{title}: {len(members):,}", members))
-    return found
+        examples.append((f"{title}: {len(members):,}", members))
+    return examples
 
 
 def _number_mistakes(output: Field, events: _ScoredEvents) -> list[tuple[str, NDArray]]:
     """The missed and the false events, and then each of the greatest errors."""
     kinds = {"Missed": np.isnan(events.answers), "False": np.isnan(events.truths)}
-    found = [(f"{k}: {own.sum():,}", np.flatnonzero(own)) for k, own in kinds.items() if own.any()]
+    examples = [
+        (f"{k}: {is_kind.sum():,}", np.flatnonzero(is_kind))
+        for k, is_kind in kinds.items()
+        if is_kind.any()
+    ]
     errors = np.nan_to_num(np.abs(events.answers - events.truths))
     for k in np.argsort(-errors)[: min(MOST_MISTAKES, np.count_nonzero(errors))]:
         truth, answer = _text(output, events.truths[k]), _text(output, events.answers[k])
-        found.append((f"{truth} taken for {answer}", np.array([k])))
-    return found
+        examples.append((f"{truth} taken for {answer}", np.array([k])))
+    return examples
 
 
 def _windows(rows: Rows, signal: NDArray, times: NDArray, offsets: NDArray) -> NDArray:

@@ -53,16 +53,16 @@ class Counting:
 
 
 def draw(model: Model, rows: Rows | None) -> list[Counting]:
-    """One for each output that has a summary, and more than one kind of result in it."""
+    """What counts for each output that has a summary with more than one kind of result."""
     measured = {s.output: s for s in model.summaries if sum(p.count > 0 for p in s.profiles) > 1}
     countings = []
     for part, outputs in decided_with_gate(model):
         if not (shown := [output for output in outputs if output.name in measured]):
             continue
-        heads, some = Heads(part, shown), excerpt(part, rows) if rows else None
-        trace = heads.trace(some, some.last()) if some else None
+        heads, sampled = Heads(part, shown), excerpt(part, rows) if rows else None
+        trace = heads.trace(sampled, sampled.last()) if sampled else None
         countings += [
-            _counting(part, head, measured[head.output.name], some, trace)
+            _counting(part, head, measured[head.output.name], sampled, trace)
             for head in heads.heads
             if head.features
         ]
@@ -107,7 +107,10 @@ def _cards(
     rows: Rows | None,
     trace: Trace | None,
 ) -> Iterator[Card]:
-    """`leaders` holds, by the name of a feature, the label that it counts for and a caption."""
+    """Yields a card for each leading feature that can be plotted.
+
+    `leaders` holds, by the name of a feature, the label that it counts for and a caption.
+    """
     stretches, values = None, np.zeros((0, len(head.features)))
     if rows and trace and trace.due.any():
         ends, values = trace.samples[trace.due], head.observed(trace).values
@@ -140,13 +143,13 @@ def _weights_in_time(head: OutputHead, signal: str, label: int) -> NDArray[np.fl
     """By lag in samples, what a signal's single values add to a label's lead over the others."""
     slopes = head.attribution.slopes[:, : len(head.scores)]
     leads = slopes[:, label] - slopes.mean(1) if head.output.labels else slopes[:, 0]
-    parts = []
+    patterns = []
     for feature, lead in zip(head.features, leads, strict=True):
         kernel = feature.kernel if isinstance(feature, NamedKernel) else None
         if kernel and kernel.pooling is None and kernel.sources[0].name == signal:
             gain = lead * kernel.unit.gain / 2**kernel.unit.shift
-            parts.append(gain * kernel.patterns[0].repeat(kernel.channels[0].period))
-    weights = np.zeros(max(map(len, parts)))
-    for part in parts:
+            patterns.append(gain * kernel.patterns[0].repeat(kernel.channels[0].period))
+    weights = np.zeros(max(map(len, patterns)))
+    for part in patterns:
         weights[: len(part)] += part
     return weights

@@ -11,7 +11,10 @@ from lnn_hw.report.curves import Ticks, log_ticks, ticks
 
 @dataclass(frozen=True)
 class FrontierPlot:
-    """`places` holds those of the `models`. Both axes run from 0 to 1, the sizes' by ratios."""
+    """The plot of one output's `models`, by size and score.
+
+    `places` holds their positions. Both axes run from 0 to 1, and that of size is logarithmic.
+    """
 
     output: str
     metric: str
@@ -22,10 +25,10 @@ class FrontierPlot:
 
 
 def plots(train: Mapping[str, Any]) -> list[FrontierPlot]:
-    """One for each output that was trained."""
-    found = []
-    for name, own in train.get("outputs", {}).items():
-        if models := own.get("frontier"):
+    """A plot for each output that was trained."""
+    drawn = []
+    for name, output in train.get("outputs", {}).items():
+        if models := output.get("frontier"):
             cells = np.array([model.get("size", model["cells"]) for model in models])
             scores = np.array([model["score"] for model in models])
             least, most = max(cells.min(), 1) / 1.3, max(cells.max(), 1) * 1.3
@@ -34,5 +37,5 @@ def plots(train: Mapping[str, Any]) -> list[FrontierPlot]:
             across = np.log(cells.clip(1) / least) / np.log(most / least)
             places = list(zip(across, (scores - low) / (high - low), strict=True))
             axes = log_ticks(least, most), ticks(low, high)
-            found.append(FrontierPlot(name, own["metric"], models, places, *axes))
-    return found
+            drawn.append(FrontierPlot(name, output["metric"], models, places, *axes))
+    return drawn

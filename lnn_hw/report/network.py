@@ -24,6 +24,8 @@ _ROLES |= dict.fromkeys(("l-neuron", "at least", "zadeh"), "rule")
 
 @dataclass(frozen=True)
 class DiagramBox:
+    """One box in the drawing of a network. Its `role` is the kind of unit that it shows."""
+
     name: str
     role: str
     x: float
@@ -38,6 +40,8 @@ class DiagramBox:
 
 @dataclass(frozen=True)
 class Drawing:
+    """A network as boxes, and the lines between them."""
+
     boxes: list[DiagramBox]
     lines: list[tuple[DiagramBox, DiagramBox]]
     width: float
@@ -57,19 +61,20 @@ def live(model: Model) -> dict[str, list[str]]:
 
 
 def draw(model: Model) -> Drawing | None:
-    """None for a network too large to read as a picture."""
+    """The drawing of a model's network, or None if it is too large to read as a picture."""
     roles = {field.name: "input" for field in model.inputs}
     roles |= {unit.name: _ROLES.get(unit.kind, "sum") for unit in model.units}
     roles |= {output.name: "output" for output in model.outputs}
     titles = _titles(model)
-    reads = _without_plumbing(model, live(model), titles)
+    reads = _without_untitled(model, live(model), titles)
     # Dense neurons come after all the rules, so that each of their layers is one column.
     depth: dict[str, int] = {}
     beyond_rules = 0
     for name, sources in reads.items():
-        least = beyond_rules * (roles[name] == "dense")
+        least = beyond_rules if roles[name] == "dense" else 0
         depth[name] = max([least, *(depth[source] + 1 for source in sources)])
-        beyond_rules = max(beyond_rules, (depth[name] + 1) * (roles[name] == "rule"))
+        if roles[name] == "rule":
+            beyond_rules = max(beyond_rules, depth[name] + 1)
     depth |= dict.fromkeys((output.name for output in model.outputs), max(depth.values()))
 
     dense = Counter(depth[name] for name in reads if roles[name] == "dense")
@@ -125,7 +130,7 @@ def _titles(model: Model) -> dict[str, str]:
     return titles
 
 
-def _without_plumbing(
+def _without_untitled(
     model: Model, reads: dict[str, list[str]], titles: dict[str, str]
 ) -> dict[str, list[str]]:
     """What each unit with a title reads, through those that have none. Constants are left out."""

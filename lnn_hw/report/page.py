@@ -22,7 +22,10 @@ from lnn_hw.rules.theory import Theory
 def render(
     ports: Ports, sections: Mapping[str, Any], title: str, rows: Rows | None, rows_name: str
 ) -> str:
-    """`sections` are the current ones of `report.json`. `rows_name` says what `rows` are."""
+    """The HTML of the report.
+
+    `sections` are the current ones of `report.json`. `rows_name` says what `rows` are.
+    """
     model, diagram = ports.model, sections.get("verify", {}).get("diagram")
     train, theory, answers = sections.get("train", {}), None, None
     if rows:

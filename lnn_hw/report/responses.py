@@ -22,7 +22,10 @@ SHOWN_LENGTHS = 6
 
 @dataclass(frozen=True)
 class ResponsePlot:
-    """Named `curves` over named `areas`, with one `marked` span. Both axes run from 0 to 1."""
+    """A plot of named `curves` over named `areas`, with one `marked` span.
+
+    Both axes run from 0 to 1.
+    """
 
     title: str
     across: Ticks
@@ -187,7 +190,7 @@ def _points(across: NDArray, heights: NDArray) -> Points:
 
 
 def _line(heights: NDArray) -> Points:
-    """A long signal is drawn by the least and the greatest of each column."""
+    """The points of a signal. A long one is drawn by the least and the greatest of each column."""
     if len(heights) > 2 * POINTS:
         edges = np.linspace(0, len(heights), POINTS, endpoint=False).astype(int)
         heights = np.c_[np.minimum.reduceat(heights, edges), np.maximum.reduceat(heights, edges)]

@@ -21,7 +21,10 @@ MOST_INPUTS, MOST_LABELS, LONGEST_BLOCK, COLUMNS = 6, 16, 1024, 900
 
 @dataclass(frozen=True)
 class Spectrum:
-    """`curves` are by label number. `bands` have a name and two edges. Axes run from 0 to 1."""
+    """The mean spectrum of one input for each label, with the bands that the model reads.
+
+    `curves` are by label number. `bands` have a name and two edges. Axes run from 0 to 1.
+    """
 
     input: str
     curves: dict[int, Points]
@@ -32,7 +35,10 @@ class Spectrum:
 
 @dataclass(frozen=True)
 class TimelinePicture:
-    """`traces` outline the inputs. Labels come as `strips` of runs, and numbers as `lines`."""
+    """One recording, with its labels and the model's decisions.
+
+    `traces` outline the inputs. Labels come as `strips` of runs, and numbers as `lines`.
+    """
 
     name: str
     wrong: int
@@ -45,13 +51,15 @@ class TimelinePicture:
 
 @dataclass(frozen=True)
 class SignalPictures:
+    """The pictures of a stream: some inputs' spectra, and one recording."""
+
     output: Field
     spectra: list[Spectrum]
     timeline: TimelinePicture
 
 
 def draw(model: Model, rows: Rows | None) -> SignalPictures | None:
-    """None unless the rows are a stream."""
+    """The pictures of some rows, or None unless they are a stream."""
     if rows is None or not model.timed or len(rows) < 2:
         return None
     output = model.outputs[0]
@@ -62,20 +70,22 @@ def draw(model: Model, rows: Rows | None) -> SignalPictures | None:
     bands = _bands(model)
     numbers = [k for k, field in enumerate(model.inputs) if field.kind == "number"]
     shown = sorted(numbers, key=lambda k: -len(bands.get(model.inputs[k].name, ())))[:MOST_INPUTS]
-    found = (_spectrum(model, rows, k, classes, bands) for k in shown if model.rate)
-    return SignalPictures(output, list(filter(None, found)), _timeline(model, rows, sorted(shown)))
+    input_spectra = (_spectrum(model, rows, k, classes, bands) for k in shown if model.rate)
+    return SignalPictures(
+        output, list(filter(None, input_spectra)), _timeline(model, rows, sorted(shown))
+    )
 
 
 def _bands(model: Model) -> dict[str, list[tuple[str, Band]]]:
     """For each input, the bands that are taken straight from it, with the quantity's name."""
-    found: dict[str, list[tuple[str, Band]]] = {}
+    by_input: dict[str, list[tuple[str, Band]]] = {}
     for name, quantity in theory_of(model).quantities.items() if model.written else ():
         for part in parts(quantity):
             if isinstance(part, Feature) and isinstance(part.operand, str):
                 settings = FEATURES[part.op].grouped(part.settings)
-                own = [(name, value) for kind, value in settings if kind is Band]
-                found.setdefault(part.operand, []).extend(own)
-    return found
+                named_bands = [(name, value) for kind, value in settings if kind is Band]
+                by_input.setdefault(part.operand, []).extend(named_bands)
+    return by_input
 
 
 def _spectrum(
@@ -87,35 +97,42 @@ def _spectrum(
 ) -> Spectrum | None:
     field, rate = model.inputs[column], float(model.rate or 1)
     length = min(LONGEST_BLOCK, int(np.median(np.diff(rows.bounds()))) // 2, max(model.every, 256))
-    if length < 16 or not len((found := spectra(rows, column, length, rate, classes >= 0)).rows):
+    if length < 16 or not len((blocks := spectra(rows, column, length, rate, classes >= 0)).rows):
         return None
-    own, decibels = bands.get(field.name, []), 10 * np.log10(found.power * float(field.step) ** 2)
-    labels = classes[found.rows]
+    input_bands, decibels = (
+        bands.get(field.name, []),
+        10 * np.log10(blocks.power * float(field.step) ** 2),
+    )
+    labels = classes[blocks.rows]
     means = {int(label): decibels[labels == label].mean(axis=0) for label in np.unique(labels)}
     least, most = np.min(list(means.values())) - 1, np.max(list(means.values())) + 1
-    first, last = found.frequencies[[0, -1]]
+    first, last = blocks.frequencies[[0, -1]]
     # Low bands would be slivers on an even scale.
-    stretched = any(band.high < last / 16 for _, band in own)
+    stretched = any(band.high < last / 16 for _, band in input_bands)
 
     def place(hertz: NDArray) -> NDArray:
         scaled = np.log(hertz / first) / np.log(last / first) if stretched else hertz / last
         return scaled.clip(0, 1)
 
-    across = place(found.frequencies)
+    across = place(blocks.frequencies)
     return Spectrum(
         field.name,
         {
             k: list(zip(across, (mean - least) / (most - least), strict=True))
             for k, mean in means.items()
         },
-        [(name, low, high) for name, band in own for low, high in [place(np.array(band, float))]],
+        [
+            (name, low, high)
+            for name, band in input_bands
+            for low, high in [place(np.array(band, float))]
+        ],
         log_ticks(first, last) if stretched else ticks(0, last),
         ticks(least, most),
     )
 
 
 def _timeline(model: Model, rows: Rows, columns: list[int]) -> TimelinePicture:
-    """Of the recording with the most wrong decisions, since those are what a reader looks for."""
+    """The picture of the recording with the most wrong decisions, which a reader looks for."""
     output, bounds = model.outputs[0], rows.bounds()
     due, results = decisions(model.graph, rows.codes, rows.first)
     answers = results[:, 0] if output.labels else output.values(results[:, 0])
@@ -125,7 +142,7 @@ def _timeline(model: Model, rows: Rows, columns: list[int]) -> TimelinePicture:
         wrong = np.where(rows.known(output.name)[due], misses, 0)
     recordings = np.searchsorted(bounds, due, "right") - 1
     worst = int(np.bincount(recordings, wrong, len(bounds) - 1).argmax())
-    start, end, own = bounds[worst], bounds[worst + 1], recordings == worst
+    start, end, in_worst = bounds[worst], bounds[worst + 1], recordings == worst
     edges = np.unique(np.linspace(start, end, COLUMNS, endpoint=False).astype(int))
     across = (edges - start) / (end - start)
     traces = {}
@@ -137,11 +154,11 @@ def _timeline(model: Model, rows: Rows, columns: list[int]) -> TimelinePicture:
             zip([*across, *across[::-1]], heights, strict=True)
         )
     # A decision is drawn over the rows that led to it. A wrong one is never hidden by a right one.
-    ends = np.searchsorted(due[own], edges)
+    ends = np.searchsorted(due[in_worst], edges)
     series = {} if targets is None else {"label": targets[edges]}
-    series["decision"] = np.append(answers[own], -1 if output.labels else np.nan)[ends]
+    series["decision"] = np.append(answers[in_worst], -1 if output.labels else np.nan)[ends]
     if output.labels:
-        missed = own & (wrong > 0)
+        missed = in_worst & (wrong > 0)
         series["decision"][np.searchsorted(edges, due[missed], "right") - 1] = answers[missed]
     strips = {title: _runs(values, across) for title, values in series.items() if output.labels}
     lines = {
@@ -152,7 +169,7 @@ def _timeline(model: Model, rows: Rows, columns: list[int]) -> TimelinePicture:
     name = rows.names[worst] if rows.names else ""
     times = ticks(0, (end - start) / float(model.rate or 1))
     return TimelinePicture(
-        name, int((wrong[own] > 0).sum()), int(own.sum()), traces, strips, lines, times
+        name, int((wrong[in_worst] > 0).sum()), int(in_worst.sum()), traces, strips, lines, times
     )
 
 
@@ -161,6 +178,7 @@ def _runs(labels: NDArray, across: NDArray) -> list[tuple[float, float, int]]:
     places, runs, start = [*across, 1.0], [], 0
     for label, group in groupby(labels.tolist()):
         end = start + len(list(group))
-        runs += [(places[start], places[end], label)] * (label >= 0)
+        if label >= 0:
+            runs.append((places[start], places[end], label))
         start = end
     return runs

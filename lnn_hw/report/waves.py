@@ -23,7 +23,10 @@ class WaveSegment:
 
 @dataclass(frozen=True)
 class Diagram:
-    """A column is a clock cycle, or None where cycles in which nothing changes are left out."""
+    """A timing diagram of the core's ports.
+
+    A column is a clock cycle, or None where cycles in which nothing changes are left out.
+    """
 
     cycles: list[int | None]
     wires: dict[str, list[WaveSegment]]

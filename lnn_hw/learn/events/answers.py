@@ -21,7 +21,10 @@ TIMED_SHARE = 0.95
 
 @dataclass(frozen=True)
 class Answers:
-    """The `codes` of each output on the `due` ones of some `samples`, and their labels."""
+    """A model's results on labelled `samples`, paired with their labels.
+
+    `codes` holds each output's results on the samples that are `due`.
+    """
 
     samples: Rows
     due: NDArray[np.int64]

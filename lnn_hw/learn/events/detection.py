@@ -29,10 +29,11 @@ KINDS_OF_NUMBER = 3
 
 @dataclass(frozen=True)
 class Detection:
-    """How a `theory` finds the events in some samples. Its results are `due` on some of them.
+    """The events that a `theory` finds in some samples, with its mistakes.
 
-    The `missed` marks and the `false` results are what to expect in the field: each comes from a
-    trigger that was learned without its fold. All three hold the numbers of samples.
+    Its results are `due` on some of the samples. The `missed` marks and the `false` results are
+    what to expect in the field: each comes from a trigger that was learned without its fold. All
+    three hold the numbers of samples.
     """
 
     theory: Theory
@@ -60,13 +61,13 @@ def as_written(theory: Theory, rows: Rows) -> Detection:
         return Detection(theory, due, _NONE, _NONE)
     if theory.events.delay is None:
         theory = _with_delay(theory, find_delay(rows, due, tolerance_of(theory, rows)))
-    found = Detection(theory, due, _NONE, _NONE)
-    pairing = found.pairing(rows)
-    return replace(found, missed=_labelled(rows, pairing.missed), false=pairing.false)
+    detection = Detection(theory, due, _NONE, _NONE)
+    pairing = detection.pairing(rows)
+    return replace(detection, missed=_labelled(rows, pairing.missed), false=pairing.false)
 
 
 class TriggerLearner:
-    """Learns the trigger that a `theory` lacks from the marks of some `rows`, or else without."""
+    """Learns the trigger that a `theory` lacks, from marks if the `rows` have any."""
 
     def __init__(self, theory: Theory, rows: Rows, budget: Budget) -> None:
         self.theory, self.rows, self.budget = theory, rows, budget
@@ -88,16 +89,16 @@ class TriggerLearner:
                 search = TriggerSearch(self.marks, self.columns, None)
                 triggers = search.triggers(caution)
             after = delay_after_peak(triggers[FINAL], search.coarse, self._kinds)
-            found = {trigger: self._run(trigger, after) for trigger in dict.fromkeys(triggers)}
-        final = found[triggers[FINAL]]
+            by_trigger = {trigger: self._run(trigger, after) for trigger in dict.fromkeys(triggers)}
+        final = by_trigger[triggers[FINAL]]
         if self.rows.marks is None:
             return final
         # No label is learned for a mark that the last trigger misses, so that stays missed.
         missed, false = [final.missed], []
         for fold, trigger in enumerate(triggers[:FINAL]):
-            own = found[trigger]
-            missed.append(own.missed[self.marks.folds_at(own.missed) == fold])
-            false.append(own.false[self.marks.folds_at(own.false) == fold])
+            held_out = by_trigger[trigger]
+            missed.append(held_out.missed[self.marks.folds_at(held_out.missed) == fold])
+            false.append(held_out.false[self.marks.folds_at(held_out.false) == fold])
         missed_marks, false_results = (np.unique(np.concatenate(x)) for x in (missed, false))
         return replace(final, missed=missed_marks, false=false_results)
 
@@ -154,7 +155,7 @@ def _kinds(theory: Theory, rows: Rows, places: NDArray) -> NDArray[np.int64]:
 
 
 def _labelled(rows: Rows, marks: NDArray) -> NDArray[np.int64]:
-    """Those of some marks that have a label. The others are not scored."""
+    """The marks among some that have a label. The others are not scored."""
     known = [rows.known(name)[marks] for name in rows.targets]
     return marks[np.any(known, 0)] if known else marks
 

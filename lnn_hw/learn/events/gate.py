@@ -37,7 +37,7 @@ CAUTION = 16
 
 @dataclass(frozen=True)
 class GatedDetection:
-    """A `detection` whose theory has the outputs that are sent alone, and any `gate` behind it."""
+    """A `detection` with any `gate` behind it. Its theory has only the outputs that are sent."""
 
     detection: Detection
     gate: SendGate | None = None
@@ -48,38 +48,38 @@ def find_events(
 ) -> GatedDetection:
     """The user's trigger or a learned one, with the user's gate or with one that pays."""
     learner = TriggerLearner(theory, rows, budget) if theory.lacks_trigger else None
-    plain = learner.detection() if learner else as_written(theory, rows)
+    ungated = learner.detection() if learner else as_written(theory, rows)
     if theory.hidden:
-        written = SendGate(only(plain.theory, theory.outputs[-1]))
-        fallback = GatedDetection(replace(plain, theory=_without_hidden(plain.theory)), written)
-        return (learn_bit and _gated(plain, rows, learn_bit)) or fallback
-    if rows.marks is None or learn_bit is None or not _pays(plain, 0, rows):
-        return GatedDetection(plain)
-    eager = learner.detection(CAUTION) if learner else plain
-    if _pays(plain, len(eager.missed), rows):
+        written = SendGate(only(ungated.theory, theory.outputs[-1]))
+        fallback = GatedDetection(replace(ungated, theory=_without_hidden(ungated.theory)), written)
+        return (learn_bit and _gated(ungated, rows, learn_bit)) or fallback
+    if rows.marks is None or learn_bit is None or not _pays(ungated, 0, rows):
+        return GatedDetection(ungated)
+    eager = learner.detection(CAUTION) if learner else ungated
+    if _pays(ungated, len(eager.missed), rows):
         gated = _gated(replace(eager, theory=_with_hidden(eager.theory)), rows, learn_bit)
-        if gated and _pays(plain, gated.detection.mistakes, rows):
+        if gated and _pays(ungated, gated.detection.mistakes, rows):
             return gated
-    return GatedDetection(plain)
+    return GatedDetection(ungated)
 
 
-def _pays(plain: Detection, mistakes: int, rows: Rows) -> bool:
+def _pays(ungated: Detection, mistakes: int, rows: Rows) -> bool:
     """Whether so many mistakes are clearly fewer than those of a trigger alone."""
-    doubt = SAVING_SE * math.sqrt(plain.mistakes + mistakes)
-    return plain.mistakes - mistakes > max(LEAST_SAVING * len(rows.mark_places()), doubt)
+    doubt = SAVING_SE * math.sqrt(ungated.mistakes + mistakes)
+    return ungated.mistakes - mistakes > max(LEAST_SAVING * len(rows.mark_places()), doubt)
 
 
-def _gated(found: Detection, rows: Rows, learn_bit: BitLearner) -> GatedDetection | None:
+def _gated(ungated: Detection, rows: Rows, learn_bit: BitLearner) -> GatedDetection | None:
     """Learns the hidden bit of a detection's theory, if there are examples of both its values."""
     if rows.marks is None:
         return None
-    pairing, bit = found.pairing(rows), found.theory.outputs[-1]
+    pairing, bit = ungated.pairing(rows), ungated.theory.outputs[-1]
     if min(len(pairing.results), len(pairing.false)) < LEAST_EXAMPLES:
         return None
     genuine = np.full(len(rows), UNLABELLED, MARK_LABEL)
     genuine[pairing.results], genuine[pairing.false] = 1, 0
-    conventions = replace(found.theory.conventions, marks_events=True)
-    theory = replace(only(found.theory, bit), conventions=conventions)
+    conventions = replace(ungated.theory.conventions, marks_events=True)
+    theory = replace(only(ungated.theory, bit), conventions=conventions)
     view, selection = learn_bit(theory, replace(rows, targets={bit.name: genuine}, marks=None))
     task, chosen = selection.task, selection.chosen
     assert task.assemble
@@ -93,14 +93,14 @@ def _gated(found: Detection, rows: Rows, learn_bit: BitLearner) -> GatedDetectio
     # A held-out trigger's false results are not those that the gate saw, so only their excess is
     # added, at the rate at which the gate lets false results through.
     false = np.setdiff1d(pairing.false, withheld)
-    excess = max(len(found.false) - len(pairing.false), 0) * len(false) // len(pairing.false)
-    unseen = np.setdiff1d(found.false, pairing.false)
+    excess = max(len(ungated.false) - len(pairing.false), 0) * len(false) // len(pairing.false)
+    unseen = np.setdiff1d(ungated.false, pairing.false)
     false = np.union1d(false, unseen[np.linspace(0, len(unseen) - 1, excess).astype(int)])
 
     learned, heads = joined(theory, view, [chosen])
-    sent = _without_hidden(found.theory)
+    sent = _without_hidden(ungated.theory)
     sent = replace(sent, quantities={**sent.quantities, **learned.quantities})
-    detection = Detection(sent, found.due, np.union1d(found.missed, rejected[known]), false)
+    detection = Detection(sent, ungated.due, np.union1d(ungated.missed, rejected[known]), false)
     return GatedDetection(detection, SendGate(learned, heads[bit.name]))
 
 

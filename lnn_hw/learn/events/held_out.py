@@ -51,16 +51,22 @@ class HeldOutEvents:
         # A withheld result's mark counts as missed. The other rows stand for all that were found.
         withheld = pairing.results[np.isin(pairing.marks, self.missed)]
         sent = ~np.isin(places, withheld)
-        found = triggers.targets(name)[~np.isin(triggers.due[triggers.known(name)], withheld)]
+        found_labels = triggers.targets(name)[
+            ~np.isin(triggers.due[triggers.known(name)], withheld)
+        ]
         size = len(task.output.labels)
-        events_a_row = np.bincount(found, minlength=size) / np.bincount(targets, sent, size).clip(1)
+        events_a_row = np.bincount(found_labels, minlength=size) / np.bincount(
+            targets, sent, size
+        ).clip(1)
         weights = held_out.chances * sent * events_a_row[targets]
         # No model learned a label from a false event, so the last one's answers to them are fair.
         answers = triggers.codes[name][_nearest(triggers.due, self.false)]
         outcomes = Outcomes.joined(
             *(
-                Outcomes.of(places[own > 0], targets[own > 0], results[own > 0], own[own > 0])
-                for results, own in zip(held_out.results, weights, strict=True)
+                Outcomes.of(places[counts], targets[counts], results[counts], weight[counts])
+                for results, weight, counts in zip(
+                    held_out.results, weights, weights > 0, strict=True
+                )
             ),
             missed_outcomes(name, samples, self.missed),
             Outcomes.of(self.false, NOTHING, answers),

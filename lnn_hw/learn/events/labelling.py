@@ -24,7 +24,7 @@ LATE_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Labelling:
-    """Which result has which label of some `samples`.
+    """The assignment of the labels of some `samples` to a model's results.
 
     `pairing` tells which labels move to a result, and which find none. Where labels mark events, a
     result comes `delay` samples after its mark, give or take `tolerance`.
@@ -38,11 +38,11 @@ class Labelling:
     def labels_at(self, output: str, results: NDArray) -> NDArray:
         """An output's label for each of the `results`, which must be all that are due."""
         labels = self.samples.targets[output]
-        found = labels[results]
+        at_results = labels[results]
         if self.samples.marks is not None:
-            found[:] = _empty(labels)
-        found[np.searchsorted(results, self.pairing.results)] = labels[self.pairing.marks]
-        return found
+            at_results[:] = _empty(labels)
+        at_results[np.searchsorted(results, self.pairing.results)] = labels[self.pairing.marks]
+        return at_results
 
     @cached_property
     def rows(self) -> Rows:
@@ -91,7 +91,9 @@ def _stray_labels(theory: Theory, samples: Rows, due: NDArray) -> Pairing:
     a little late for it. The last row of a stretch stands for it.
     """
     known = np.zeros(len(samples), bool)
-    outputs = [each for each in theory.outputs if each.name in samples.targets and not each.anomaly]
+    outputs = [
+        field for field in theory.outputs if field.name in samples.targets and not field.anomaly
+    ]
     for output in outputs:
         known |= samples.known(output.name)
     nothing = np.zeros(0, np.int64)
@@ -105,7 +107,7 @@ def _stray_labels(theory: Theory, samples: Rows, due: NDArray) -> Pairing:
     is_stray &= ~(np.isin(starts, bounds) & np.isin(ends, bounds))
     starts, ends = starts[is_stray], ends[is_stray]
     if len(starts):  # Unlike labels that touch are each a label of their own.
-        changes = label_runs(samples, [each.name for each in outputs if each.labels])[0]
+        changes = label_runs(samples, [field.name for field in outputs if field.labels])[0]
         within = np.searchsorted(starts, changes) > np.searchsorted(ends, changes, "right")
         starts, ends = np.union1d(starts, changes[within]), np.union1d(ends, changes[within])
     strays, free = ends - 1, due[~known[due]]

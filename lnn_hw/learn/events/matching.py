@@ -20,10 +20,11 @@ _APART = 1 << 40
 
 @dataclass(frozen=True)
 class Pairing:
-    """Marks and results, as the numbers of their samples, each in the order of time.
+    """The pairs of marks and results, and those of each that are left over.
 
-    `marks[k]` is paired with `results[k]`. The `missed` marks and the `false` results have no
-    partner. Marks with an empty label take part like any other, so a result near one is not false.
+    All are the numbers of their samples, in the order of time. `marks[k]` is paired with
+    `results[k]`. The `missed` marks and the `false` results have no partner. Marks with an empty
+    label take part like any other, so a result near one is not false.
     """
 
     marks: NDArray[np.int64]

@@ -22,7 +22,9 @@ OFFSET_POWER = 0.2
 
 @dataclass(frozen=True)
 class EventClassification(Classification):
-    """The `errors` of all rows add up to one less the mean F1, with missed and false events.
+    """The objective of labels for events, which counts missed and false events.
+
+    The `errors` of all rows add up to one less the mean F1.
 
     Attributes:
         found: By label, the marks that got a result. The rows may be a sample of those.
@@ -45,17 +47,18 @@ class EventClassification(Classification):
         return shares / (shares.sum() or 1)
 
     def errors(self, results: NDArray) -> NDArray:
-        """One less a label's F1 is its misses and false results over its marks and results.
+        """Each row's part of one less the mean F1.
 
-        So a wrong row costs both its own label and the one that it got. What missed marks and false
-        events cost is spread over all rows. False events are taken to get labels as the rows do.
+        One less a label's F1 is its misses and false results over its marks and results. So a wrong
+        row costs both its own label and the one that it got. What missed marks and false events
+        cost is spread over all rows. False events are taken to get labels as the rows do.
         """
         if results.ndim > 1:
-            return np.array([self.errors(each) for each in results])
+            return np.array([self.errors(one_model) for one_model in results])
         results = results.clip(self.low, self.high).astype(np.int64)
-        given = np.bincount(results, self.events_a_row, len(self.found))
-        false = self.false * given / given.sum()
-        totals = self.found + self.missed + given + false
+        predicted = np.bincount(results, self.events_a_row, len(self.found))
+        false = self.false * predicted / predicted.sum()
+        totals = self.found + self.missed + predicted + false
         costs = np.divide(1 / (totals > 0).sum(), totals, np.zeros(len(totals)), where=totals > 0)
         wrong = self.events_a_row * (results != self.targets)
         unseen = (self.missed + false) @ costs
@@ -90,6 +93,6 @@ def for_events(objective: Objective, found: NDArray, missed: NDArray, false: int
     if not isinstance(objective, Classification):
         return objective
     size = len(objective.output.labels)
-    found, missed = (np.bincount(each[each >= 0], minlength=size) for each in (found, missed))
-    parts = objective.output, objective.targets, objective.low, objective.high
-    return EventClassification(*parts, found=found, missed=missed, false=false)
+    found, missed = (np.bincount(labels[labels >= 0], minlength=size) for labels in (found, missed))
+    base_fields = objective.output, objective.targets, objective.low, objective.high
+    return EventClassification(*base_fields, found=found, missed=missed, false=false)

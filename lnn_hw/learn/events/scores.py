@@ -37,22 +37,23 @@ class Outcomes:
 
     @classmethod
     def of(cls, places: NDArray, truths: Any, answers: Any, weights: Any = 1.0) -> "Outcomes":
-        """The other arguments may each be one value for all the `places`."""
+        """The outcomes at some `places`. Each other argument may be one value for them all."""
         columns = zip((places, truths, answers, weights), (*[np.int64] * 3, float), strict=True)
         return cls(*(np.broadcast_to(values, len(places)).astype(kind) for values, kind in columns))
 
     @classmethod
     def joined(cls, *parts: "Outcomes") -> "Outcomes":
-        """Those of all the parts, in the order of time."""
+        """The outcomes of all the parts together, in the order of time."""
         columns = [
-            np.concatenate(each) for each in zip(*(vars(p).values() for p in parts), strict=True)
+            np.concatenate(column_parts)
+            for column_parts in zip(*(vars(p).values() for p in parts), strict=True)
         ]
         order = np.argsort(columns[0], kind="stable")
         return cls(*(column[order] for column in columns))
 
 
 def outcomes_of(name: str, answers: Answers) -> Outcomes:
-    """Those of an output of labels."""
+    """The outcomes of an output that has labels."""
     known, due, codes = answers.known(name), answers.due, answers.codes[name]
     pairing = answers.labelling.pairing
     return Outcomes.joined(
@@ -63,7 +64,7 @@ def outcomes_of(name: str, answers: Answers) -> Outcomes:
 
 
 def missed_outcomes(name: str, samples: Rows, missed: NDArray) -> Outcomes:
-    """Those of the `missed` marks that have a label."""
+    """The outcomes of the `missed` marks that have a label."""
     missed = missed[samples.known(name)[missed]]
     return Outcomes.of(missed, samples.targets[name][missed], NOTHING)
 
@@ -81,11 +82,15 @@ def confusion_of(output: Field, outcomes: Outcomes, sets: NDArray | None = None)
 
 
 def score_of(confusion: NDArray, metric: str) -> float:
-    """A label counts in the mean F1 if any mark or any result has it."""
-    right, marks, given = confusion.diagonal()[:-1], confusion.sum(1)[:-1], confusion.sum(0)[:-1]
+    """The score of a confusion matrix. A label counts in F1 if a mark or a result has it."""
+    right, marks, predicted = (
+        confusion.diagonal()[:-1],
+        confusion.sum(1)[:-1],
+        confusion.sum(0)[:-1],
+    )
     if metric == ACCURACY:
         return float(right.sum() / (marks.sum() or 1))
-    totals = (marks + given) / 2 if metric == F1 else marks
+    totals = (marks + predicted) / 2 if metric == F1 else marks
     counted = totals > 1e-9
     return float((right[counted] / totals[counted]).mean()) if counted.any() else 0.0
 
@@ -105,7 +110,7 @@ class Tally:
 
     @classmethod
     def of(cls, output: Field, metric: str, answers: Answers) -> "Tally":
-        """That of the answers to test samples."""
+        """The tally of a model's answers to test samples."""
         outcomes = outcomes_of(output.name, answers)
         labels = np.where(outcomes.truths == NOTHING, outcomes.answers, outcomes.truths)
         split = split_rows(answers.samples.take(outcomes.places), labels, timed=True)
@@ -146,16 +151,16 @@ class Tally:
 
     @cached_property
     def effective_clusters(self) -> float:
-        """How many clusters of equal weight would tell as much as these."""
+        """The effective number of clusters, which is near 1 if one outweighs all the others."""
         return 1 / np.square(np.bincount(self.split.clusters, self._shares)).sum()
 
     def interval(self, unproven: tuple[int, ...] = ()) -> list[float]:
         """The 90% interval of the score on new groups. `unproven` labels may score anything."""
         least, most = self._bounds
-        marks, given = self.confusion.sum(1)[:-1], self.confusion.sum(0)[:-1]
+        marks, predicted = self.confusion.sum(1)[:-1], self.confusion.sum(0)[:-1]
         for label in unproven:
             share = marks[label] / marks.sum() if self.metric == ACCURACY else 1 / (marks > 0).sum()
-            total = (marks[label] + given[label]) / 2 if self.metric == F1 else marks[label]
+            total = (marks[label] + predicted[label]) / 2 if self.metric == F1 else marks[label]
             right = self.confusion[label, label] / (total or 1)
             least, most = max(least - share * (1 - right), 0), min(most + share * right, 1)
         return [round(float(1 - most), 12), round(float(1 - least), 12)]
@@ -176,18 +181,18 @@ class Tally:
         groups, names = groups_of(self.rows)
         if not names:
             return {}
-        found = {}
+        scores = {}
         # Outcomes with no group, whose number is -1, come first.
         by_group = confusion_of(self.output, self.outcomes, groups - NO_GROUP)[1:]
         for name, confusion in zip(names, by_group, strict=False):
-            marks, given = confusion[:NOTHING].sum(), confusion[:, :NOTHING].sum()
-            if not marks + given:
+            marks, predicted = confusion[:NOTHING].sum(), confusion[:, :NOTHING].sum()
+            if not marks + predicted:
                 continue
             score = score_of(confusion, self.metric)
             if self.metric == F1:
-                score = float(2 * confusion.trace() / (marks + given))
-            found[name] = {"score": round(score, 12), "count": round(marks)}
-        return dict(sorted(found.items(), key=lambda pair: pair[1]["score"])[:MOST_GROUPS])
+                score = float(2 * confusion.trace() / (marks + predicted))
+            scores[name] = {"score": round(score, 12), "count": round(marks)}
+        return dict(sorted(scores.items(), key=lambda pair: pair[1]["score"])[:MOST_GROUPS])
 
     @cached_property
     def _shares(self) -> NDArray[np.float64]:
@@ -203,9 +208,11 @@ class Tally:
     def _bounds(self) -> tuple[float, float]:
         """The least and the greatest error, by the jackknife over the clusters."""
         by_cluster = confusion_of(self.output, self.outcomes, self.split.clusters)
-        others = [score_of(self.confusion - each, self.metric) for each in by_cluster]
+        others = [score_of(self.confusion - cluster, self.metric) for cluster in by_cluster]
         variance = (len(others) - 1) * float(np.var(others))
         # Several outcomes on one sample share one event between them.
         events = np.unique(self.outcomes.places, return_inverse=True)[1]
-        worth = 1 / np.square(np.bincount(events, self._shares)).sum()
-        return binomial_bounds(self.error, variance, worth, self.split, self.effective_clusters)
+        effective_events = 1 / np.square(np.bincount(events, self._shares)).sum()
+        return binomial_bounds(
+            self.error, variance, effective_events, self.split, self.effective_clusters
+        )

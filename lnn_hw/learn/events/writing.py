@@ -10,7 +10,7 @@ from lnn_hw.rules.theory import Theory
 
 
 class RuleWriter:
-    """`theory` is the given one, with the lines that have been added so far."""
+    """Adds definitions to a theory. Its `theory` has all that were added so far."""
 
     def __init__(self, theory: Theory) -> None:
         self.theory, self._taken = theory, names_in(theory) | theory.reserved()
@@ -30,7 +30,7 @@ class RuleWriter:
         return self.signal(f"trigger part {len(self._taken)}", signal, named=False)
 
     def after(self, condition: Literal, samples: int) -> Gate:
-        """`since(condition) == samples`."""
+        """The gate for `since(condition) == samples`."""
         since, count = Feature("since", condition), Fraction(samples)
         ends = Concept(since, ">=", count), Concept(since, "<=", count)
         return Gate("and", tuple(map(self.part, ends)))

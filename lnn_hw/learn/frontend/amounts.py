@@ -23,7 +23,7 @@ FREQUENCIES = {
 
 
 def duration_text(samples: int, rate: Fraction | float | None) -> str:
-    """Such as "1.28 s", or with no rate "64 samples"."""
+    """A number of samples in words, such as "1.28 s", or with no rate "64 samples"."""
     if not rate:
         return f"{samples:,} sample{'' if samples == 1 else 's'}"
     seconds = samples / Fraction(rate)
@@ -32,11 +32,14 @@ def duration_text(samples: int, rate: Fraction | float | None) -> str:
 
 
 def duration_name(samples: int, rate: Fraction | float | None) -> str:
-    """Such as `1300ms`, or with no rate `64_samples`. A name has no decimal point."""
+    """A number of samples as part of a name, such as `1300ms` or `64_samples`.
+
+    A name has no decimal point.
+    """
     if not rate:
         return f"{samples}_samples"
     seconds = samples / Fraction(rate)
-    return _whole(seconds, seconds / 25, TIMES)
+    return _in_whole_units(seconds, seconds / 25, TIMES)
 
 
 def frequency_text(hertz: Fraction) -> str:
@@ -45,7 +48,7 @@ def frequency_text(hertz: Fraction) -> str:
 
 
 def band_text(low: Fraction, high: Fraction) -> str:
-    """Such as "from 10.8 to 13.6 Hz"."""
+    """A band in words, such as "from 10.8 to 13.6 Hz"."""
     unit = _frequency_unit(low)
     start, end = (spelling.number(edge / FREQUENCIES[unit]) for edge in (low, high))
     return f"from {start} to {end} {unit}"
@@ -53,14 +56,17 @@ def band_text(low: Fraction, high: Fraction) -> str:
 
 @lru_cache(1024)  # Every input, window and member has much the same bands.
 def band_name(low: Fraction, high: Fraction) -> str:
-    """Such as `48_to_60Hz`, or `near_2Hz` where whole numbers would misplace the edges."""
+    """A band as part of a name, such as `48_to_60Hz`.
+
+    It is such as `near_2Hz` where whole numbers would misplace the edges.
+    """
     width = high - low
     for unit in ("MHz", "kHz", "Hz"):
         size = FREQUENCIES[unit]
         start, end = (round(edge / size) for edge in (low, high))
         if start and max(abs(start * size - low), abs(end * size - high)) <= width / 6:
             return f"{start}_to_{end}{unit}"
-    return f"near_{_whole((low + high) / 2, width / 4, FREQUENCIES)}"
+    return f"near_{_in_whole_units((low + high) / 2, width / 4, FREQUENCIES)}"
 
 
 def _frequency_unit(hertz: Fraction) -> str:
@@ -71,7 +77,7 @@ def _digits(value: Fraction) -> str:
     return spelling.number(spelling.shortest(value, value / 200))
 
 
-def _whole(value: Fraction, within: Fraction, sizes: dict[str, Fraction]) -> str:
+def _in_whole_units(value: Fraction, within: Fraction, sizes: dict[str, Fraction]) -> str:
     """A value as a whole number of the largest unit that brings it `within` some distance."""
     for unit, size in sizes.items():
         count = spelling.shortest(value / size, within / size)

@@ -44,33 +44,36 @@ SHORTEST_BANDS = 64
 
 def propose(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
     """Every family's features in order of rank, so that a long list can be cut at its end."""
-    found: list[Proposal] = []
+    proposals: list[Proposal] = []
     for order, window in enumerate(scales.windows):
         suffix = f"_over_{duration_name(window, scales.rate)}" if order else ""
         for family in FAMILIES:
             for rank, name, quantity in family(inputs, window, scales):
-                found.append(Proposal(rank + min(order, 2), name + suffix, quantity))
-    return sorted(found, key=lambda proposal: proposal.rank)
+                proposals.append(Proposal(rank + min(order, 2), name + suffix, quantity))
+    return sorted(proposals, key=lambda proposal: proposal.rank)
 
 
 def propose_few(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
     """A few cheap features for each of many inputs, over the most natural window."""
     window = scales.windows[0]
-    found = [*statistics(inputs, window, scales), *across_inputs(inputs, window, scales)]
-    return [*(each for each in found if each.rank == 0), *shares(inputs, window, scales)]
+    proposals = [*statistics(inputs, window, scales), *across_inputs(inputs, window, scales)]
+    return [
+        *(proposal for proposal in proposals if proposal.rank == 0),
+        *shares(inputs, window, scales),
+    ]
 
 
 def basics(inputs: Sequence[Field], scales: Scales) -> list[Proposal]:
     """The most basic features. The inputs take turns, so that the first few cover them all."""
-    found: list[tuple[int, Proposal]] = []
-    for each in inputs:
-        proposals = [proposal for proposal in propose([each], scales) if proposal.rank == 0]
-        if scales.span < SHORTEST_BANDS and each.kind == "number":
+    in_turns: list[tuple[int, Proposal]] = []
+    for field in inputs:
+        proposals = [proposal for proposal in propose([field], scales) if proposal.rank == 0]
+        if scales.span < SHORTEST_BANDS and field.kind == "number":
             # A few samples may well be equal, and the logarithm of their spread is then far out.
-            steps = magnitude(Feature("change", each.name, 1), scales.windows[0])
-            proposals = [proposals[0], Proposal(0, f"{each.name}_roughness", steps)]
-        found += enumerate(proposals)
-    return [proposal for _, proposal in sorted(found, key=lambda pair: pair[0])]
+            steps = magnitude(Feature("change", field.name, 1), scales.windows[0])
+            proposals = [proposals[0], Proposal(0, f"{field.name}_roughness", steps)]
+        in_turns += enumerate(proposals)
+    return [proposal for _, proposal in sorted(in_turns, key=lambda pair: pair[0])]
 
 
 def named(theory: Theory, proposals: Iterable[Proposal]) -> dict[str, Quantity]:
@@ -113,7 +116,7 @@ def bands(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Prop
     for x in numbers(inputs):
         if scales.rate:
             proposals = _filtered(x, window, length, scales.rate, scales.peaks.get(x, ()))
-            yield from (each for each in proposals if _is_wide(each, scales.narrowest))
+            yield from (proposal for proposal in proposals if _is_wide(proposal, scales.narrowest))
             continue
         # A change over some samples is the filter that needs no rate.
         for lag in (2, 4, 8, 16):
@@ -123,8 +126,11 @@ def bands(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Prop
 
 
 def across_inputs(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
-    """How inputs move together. One against the other's change tells which of them leads."""
-    for bit in (each.name for each in inputs if each.kind == "bit"):
+    """Features of how inputs move together.
+
+    The correlation of one with the other's change tells which of them leads.
+    """
+    for bit in (field.name for field in inputs if field.kind == "bit"):
         yield Proposal(0, f"{bit}_share", Feature("mean", bit, window))
     names = numbers(inputs)
     for x, y in combinations(names, 2) if len(names) <= MOST_PAIRED else pairwise(names):
@@ -134,7 +140,7 @@ def across_inputs(inputs: Sequence[Field], window: int, scales: Scales) -> Itera
 
 
 def drifts(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
-    """How far the mean of the most natural window lies from a slow average."""
+    """Features of how far the mean of the most natural window lies from a slow average."""
     for x in numbers(inputs) if window == scales.windows[0] else ():
         for length in scales.drifts:
             drift = less(Feature("mean", x, window), Feature("ema", x, length))
@@ -172,7 +178,7 @@ def filter_bank(x: str, count: int, window: int, rate: float | None) -> Iterator
 def _is_wide(proposal: Proposal, narrowest: float) -> bool:
     """Whether each band in a proposal is at least so many hertz wide."""
     features = (part for part in parts(proposal.quantity) if isinstance(part, Feature))
-    bands = (each.settings for each in features if each.op == "bandpass")
+    bands = (feature.settings for feature in features if feature.op == "bandpass")
     return all(high - low >= narrowest for low, high, *_ in bands)
 
 

@@ -40,12 +40,12 @@ def in_order(targets: NDArray, recordings: NDArray) -> bool:
     for count in range(1, min(MOST_EARLIER + 1, len(targets))):
         within = np.flatnonzero(recordings[count:] == recordings[:-count]) + count
         earlier = targets[within[:, None] - np.arange(1, count + 1)]
-        if len(within) and _foresight(earlier, targets[within]) > ORDERLY:
+        if len(within) and _errors_saved(earlier, targets[within]) > ORDERLY:
             return True
     return False
 
 
-def _foresight(earlier: NDArray, targets: NDArray) -> float:
+def _errors_saved(earlier: NDArray, targets: NDArray) -> float:
     """The share of a blind guess's errors that is saved by knowing the `earlier` targets."""
     if targets.dtype.kind == "f":
         return 1 - np.mean(np.square(targets - earlier[:, -1])) / (targets.var() or 1)
@@ -54,16 +54,16 @@ def _foresight(earlier: NDArray, targets: NDArray) -> float:
     np.add.at(counts, (histories, targets), 1)
     # Each event is guessed from the others with its history, and a tie counts as wrong.
     rivals = counts[histories]
-    own = rivals[np.arange(len(targets)), targets] - 1
+    agreeing = rivals[np.arange(len(targets)), targets] - 1
     rivals[np.arange(len(targets)), targets] = 0
     blind = len(targets) - np.bincount(targets).max()
-    return 1 - np.count_nonzero(own <= rivals.max(axis=1)) / blind if blind else 1
+    return 1 - np.count_nonzero(agreeing <= rivals.max(axis=1)) / blind if blind else 1
 
 
 def reads_earlier_events(quantity: Quantity) -> bool:
     """Whether a feature holds an interval or a window over events."""
     features = (part for part in parts(quantity) if isinstance(part, Feature))
-    return any(each.events or each.op == "period" for each in features)
+    return any(feature.events or feature.op == "period" for feature in features)
 
 
 def contexts(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
@@ -108,7 +108,10 @@ def _intervals(context: Context, rate: float | None) -> Iterator[Proposal]:
 
 
 def _comparisons(name: str, x: str, stretch: Stretch, usual: int) -> Iterator[Proposal]:
-    """How a stretch differs from that of earlier events. No gain, offset or sign moves these."""
+    """Features of how a stretch differs from that of earlier events.
+
+    No gain, offset or sign moves them.
+    """
     pieces = stretch.parts(SHAPE_PARTS)
     slopes = [Feature("haar", part.of(x), 2 * part.length) for part in pieces[1:]]
     if not slopes:

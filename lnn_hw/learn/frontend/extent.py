@@ -37,7 +37,7 @@ def find_extent(
 ) -> EventExtent | None:
     """The extent of what happens in the `horizon` samples that end on each of some `places`.
 
-    It is None unless the inputs stir `contrast` times more at one place than they do at rest.
+    It is None unless the inputs are `contrast` times more active at one place than at rest.
     """
     if not columns or horizon < 2 * SHORTEST_CORE:
         return None
@@ -49,23 +49,23 @@ def find_extent(
         return None
     excess = (profile - floor) / (profile[peak] - floor)
     core = _widened(_around(excess >= CORE_SHARE, peak), SHORTEST_CORE, Stretch(0, horizon))
-    stirring = _around(uniform_filter1d(excess, core.length) >= WHOLE_SHARE, peak)
-    lag = max(min(stirring.lag, core.lag - TAIL_CORES * core.length), 0)
-    reach = min(max(stirring.reach, core.reach + LEAD_CORES * core.length), horizon)
+    active = _around(uniform_filter1d(excess, core.length) >= WHOLE_SHARE, peak)
+    lag = max(min(active.lag, core.lag - TAIL_CORES * core.length), 0)
+    reach = min(max(active.reach, core.reach + LEAD_CORES * core.length), horizon)
     return EventExtent(core, Stretch(lag, reach - lag))
 
 
 def _profile(snippets: NDArray) -> NDArray:
     """How far the inputs lie from their rest and how fast they move, by sample.
 
-    Each event counts alike, however strong. An input counts by how much it stirs in events.
+    Each event counts alike, however strong. An input counts by how active it is in events.
     """
     profile = np.zeros(snippets.shape[1])
     away = snippets - np.median(snippets, axis=1, keepdims=True)
-    for stir in np.abs(away), np.abs(np.diff(snippets, axis=1, prepend=snippets[:, 1:2])):
+    for activity in np.abs(away), np.abs(np.diff(snippets, axis=1, prepend=snippets[:, 1:2])):
         # Rounding alone moves an input by about half a code.
-        stir = (stir / (np.quantile(stir.mean(axis=0), 0.1, axis=0) + 0.5)).sum(axis=2)
-        profile += (stir / (stir.mean(axis=1, keepdims=True) + 1e-9)).mean(axis=0)
+        activity = (activity / (np.quantile(activity.mean(axis=0), 0.1, axis=0) + 0.5)).sum(axis=2)
+        profile += (activity / (activity.mean(axis=1, keepdims=True) + 1e-9)).mean(axis=0)
     return uniform_filter1d(profile, max(len(profile) // 128, 1))
 
 

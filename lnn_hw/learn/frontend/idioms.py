@@ -24,8 +24,8 @@ class IdiomContext(Protocol):
 
 def idiom(words: IdiomContext, part: Arithmetic | Feature) -> str:
     """The words for a quantity as a whole, or nothing if it is no known combination."""
-    found = (kind(words, part) for kind in (_context, _shape, _gravity, _statistic))
-    return next(filter(None, found), "")
+    phrases = (kind(words, part) for kind in (_context, _shape, _gravity, _statistic))
+    return next(filter(None, phrases), "")
 
 
 def undelayed(signal: Any) -> tuple[Any, int]:

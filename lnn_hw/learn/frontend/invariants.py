@@ -27,11 +27,11 @@ MOST_UNNAMED_AXES = 9
 
 
 def shares(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
-    """Each input against all that have its unit, which undoes a shared gain or offset."""
+    """Features of each input against all with its unit, which undo a shared gain or offset."""
     if window != scales.windows[0]:
         return
-    for unit in dict.fromkeys(each.unit for each in inputs):
-        alike = numbers([each for each in inputs if each.unit == unit])
+    for unit in dict.fromkeys(field.unit for field in inputs):
+        alike = numbers([field for field in inputs if field.unit == unit])
         if len(alike) < 2:
             continue
         steps = total([Arithmetic("abs", (Feature("change", x, 1),)) for x in alike])
@@ -74,28 +74,28 @@ def vectors(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Pr
 def named_axes(names: Sequence[str]) -> dict[str, tuple[str, ...]]:
     """The axes of each vector whose inputs are named like `ax`, `ay` and `az`, by a name for it."""
     by_spelling = {name.lower(): name for name in names}
-    found = {}
+    by_name = {}
     for name in names:
         spelt = name.lower()
         for place in (k for k, letter in enumerate(spelt) if letter == "x"):
             axes = [f"{spelt[:place]}{letter}{spelt[place + 1 :]}" for letter in "xyz"]
             if all(axis in by_spelling for axis in axes):
-                found[f"{name[:place]}xyz{name[place + 1 :]}"] = tuple(
+                by_name[f"{name[:place]}xyz{name[place + 1 :]}"] = tuple(
                     map(by_spelling.__getitem__, axes)
                 )
-    return found
+    return by_name
 
 
 def _triples(inputs: Sequence[Field]) -> dict[str, tuple[str, ...]]:
     """The axes of each vector. Where no names tell them, neighbours of one unit are tried."""
     names = numbers(inputs)
-    found = named_axes(names)
-    if not found and len(names) % 3 == 0 and len(names) <= MOST_UNNAMED_AXES:
-        found = {
+    by_name = named_axes(names)
+    if not by_name and len(names) % 3 == 0 and len(names) <= MOST_UNNAMED_AXES:
+        by_name = {
             "_".join(names[k : k + 3]): tuple(names[k : k + 3]) for k in range(0, len(names), 3)
         }
-    units = {each.name: each.unit for each in inputs}
-    return {name: axes for name, axes in found.items() if len({units[x] for x in axes}) == 1}
+    units = {field.name: field.unit for field in inputs}
+    return {name: axes for name, axes in by_name.items() if len({units[x] for x in axes}) == 1}
 
 
 def _length(axes: Sequence[Quantity]) -> Quantity:

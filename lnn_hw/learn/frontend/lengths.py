@@ -36,30 +36,32 @@ def equalised(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
         lengths, labels = np.diff(bounds), rows.targets[output.name][bounds[1:] - 1]
         if not tell_labels(lengths, labels):
             continue
-        kept = np.where(steady_clips(rows, labels), _matched(lengths, labels), lengths)
+        cut_lengths = np.where(steady_clips(rows, labels), _matched(lengths, labels), lengths)
         notes, cause = [], f"The length of a clip goes with its {output.name}"
-        if (kept < lengths).any():
+        if (cut_lengths < lengths).any():
             notes.append(
-                f"{cause}, so {(kept < lengths).sum():,} steady clips were cut to the lengths of "
-                "the shortest label's. If the length matters, define a quantity that measures it, "
-                "such as `samples = sum(true over recording)`."
+                f"{cause}, so {(cut_lengths < lengths).sum():,} steady clips were cut to the "
+                "lengths of the shortest label's. If the length matters, define a quantity that "
+                "measures it, such as `samples = sum(true over recording)`."
             )
-        if tell_labels(kept, labels):
+        if tell_labels(cut_lengths, labels):
             notes.append(
                 f"{cause}, and clips that rise and fall cannot be cut. The model may go by how "
                 "long an action lasts, so leave the same rest around the actions of every label."
             )
-        return rows.take(np.flatnonzero(rows.ages() >= np.repeat(lengths - kept, lengths))), notes
+        return rows.take(
+            np.flatnonzero(rows.ages() >= np.repeat(lengths - cut_lengths, lengths))
+        ), notes
     return rows, []
 
 
-def moved_by_cutting(cut: NDArray, whole: NDArray) -> NDArray[np.bool_]:
+def moved_by_cutting(cut: NDArray, uncut: NDArray) -> NDArray[np.bool_]:
     """The features, one in each column, that are higher or lower on whole clips than on cut ones.
 
     A maximum grows with a clip's length, for one, and so does the level of a filter that is slow
     to settle. A model that read those would meet other values in the field than it learned from.
     """
-    moves = (whole - cut)[(whole != cut).any(1)]
+    moves = (uncut - cut)[(uncut != cut).any(1)]
     if len(moves) < 2:
         return np.zeros(cut.shape[1], bool)
     chance = 2 * moves.std(0, ddof=1) / len(moves) ** 0.5
@@ -93,16 +95,16 @@ def steady_clips(rows: Rows, labels: NDArray) -> NDArray[np.bool_]:
     """For each clip, whether the usual one of its label is the same all along, in every input."""
     swells, bends = np.full((len(labels), rows.codes.shape[1]), np.inf), []
     line = np.polynomial.polynomial.polyvander(np.arange(PARTS), 1)
-    bent = np.eye(PARTS) - line @ np.linalg.pinv(line)  # A steady drift is no shape.
+    detrend = np.eye(PARTS) - line @ np.linalg.pinv(line)  # A steady drift is no shape.
     for swell, (start, end) in zip(swells, pairwise(rows.bounds()), strict=True):
         bends.append(np.zeros((PARTS, len(swell))))
         if end - start >= 4 * PARTS:
-            parts = np.array_split(rows.codes[start:end], PARTS)
+            pieces = np.array_split(rows.codes[start:end], PARTS)
             # Rounding alone can move a quiet input by a code.
-            roughness = np.array([np.abs(np.diff(part, axis=0)).mean(0) + 1 for part in parts])
+            roughness = np.array([np.abs(np.diff(part, axis=0)).mean(0) + 1 for part in pieces])
             swell[:] = roughness.max(0) / roughness.min(0)
-            spread = np.mean([part.std(0) + 1 for part in parts], 0)
-            bends[-1] = bent @ [part.mean(0) for part in parts] / spread
+            spread = np.mean([part.std(0) + 1 for part in pieces], 0)
+            bends[-1] = detrend @ [part.mean(0) for part in pieces] / spread
     steady = [
         label
         for label in np.unique(labels)

@@ -47,7 +47,7 @@ def as_clips(rows: Rows, places: NDArray, length: int) -> Rows:
 
 
 def measured_on_clips(theory: Theory, features: Mapping[str, Quantity], clips: Rows) -> Floats:
-    """Some features of the inputs alone, at the end of each of some clips of one length.
+    """Computes features of the inputs alone, at the end of each of some equally long clips.
 
     Events may be few among the samples, and this skips all that lies between them.
     """

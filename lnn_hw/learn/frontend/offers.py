@@ -28,7 +28,10 @@ PEAKS = 6
 
 @dataclass(frozen=True)
 class Offer:
-    """A member's proposals. `held_out` has the values of its templates on its own decisions."""
+    """The features that one member may choose from.
+
+    `held_out` has the values of its templates on its own decisions.
+    """
 
     proposals: list[Proposal] = field(default_factory=list)
     held_out: dict[Quantity, NDArray] = field(default_factory=dict)
@@ -42,22 +45,22 @@ def offers(
     clips: Rows | None,
 ) -> list[Offer]:
     """An offer for each lesson. For events, `clips` holds the samples before each decision."""
-    inputs = [each for each in theory.inputs if each.kind != "labels"]
+    inputs = [port for port in theory.inputs if port.kind != "labels"]
     measures = None
     if len(inputs) > FEW_INPUTS or (scales.extent and len(inputs) > LEADING_INPUTS):
-        columns = [theory.inputs.index(each) for each in inputs]
+        columns = [theory.inputs.index(port) for port in inputs]
         measures = glances(sample.rows, columns, sample.places, scales.span)
-    bands, found = _Bands(theory, sample, scales, clips), []
+    bands, by_lesson = _Bands(theory, sample, scales, clips), []
     for lesson in lessons:
         if lesson is None:
-            found.append(Offer())
+            by_lesson.append(Offer())
             continue
         listed = inputs
         if measures is not None:
             order = most_telling(measures[..., lesson.index], lesson.targets, LISTED_INPUTS)
             listed = [inputs[k] for k in order]
-        found.append(_offer(theory, sample, lesson, scales, listed, bands))
-    return found
+        by_lesson.append(_offer(theory, sample, lesson, scales, listed, bands))
+    return by_lesson
 
 
 def _offer(
@@ -68,21 +71,24 @@ def _offer(
     listed: Sequence[Field],
     bands: "_Bands",
 ) -> Offer:
-    """`listed` are the inputs that are worth a feature, the most telling first."""
+    """The offer for one member's lesson.
+
+    `listed` are the inputs that are worth a feature, the most telling first.
+    """
     leading = listed if len(listed) <= FEW_INPUTS else listed[:LEADING_INPUTS]
-    shaped = [each for each in listed if each.kind == "number"][:LEADING_INPUTS]
-    peaks = {each.name: bands.telling(each, lesson) for each in leading if each.kind == "number"}
-    scales = replace(scales, peaks=peaks, shaped=tuple(each.name for each in shaped))
-    proposals = bank.propose([each for each in theory.inputs if each in leading], scales)
+    shaped = [port for port in listed if port.kind == "number"][:LEADING_INPUTS]
+    peaks = {port.name: bands.telling(port, lesson) for port in leading if port.kind == "number"}
+    scales = replace(scales, peaks=peaks, shaped=tuple(port.name for port in shaped))
+    proposals = bank.propose([port for port in theory.inputs if port in leading], scales)
     if len(leading) < len(listed):
-        proposals += bank.propose_few([each for each in theory.inputs if each in listed], scales)
+        proposals += bank.propose_few([port for port in theory.inputs if port in listed], scales)
 
     offer = Offer(_in_turns(theory, proposals)[:MOST_PROPOSALS])
-    for each in shaped if scales.extent else ():
+    for port in shaped if scales.extent else ():
         assert scales.extent
-        snippets = _snippets(sample, lesson, theory.inputs.index(each), scales.extent)
+        snippets = _snippets(sample, lesson, theory.inputs.index(port), scales.extent)
         for proposal, held_out in fit_templates(
-            each.name, snippets, scales.extent, sample.output, lesson
+            port.name, snippets, scales.extent, sample.output, lesson
         ):
             offer.proposals.append(proposal)
             offer.held_out[proposal.quantity] = held_out
@@ -118,26 +124,26 @@ class _Bands:
             self.rows, self.places = clips, clips.bounds()[1:] - 1
         self.usable = self.rows.known(self.name) if clips is None else clips.last()
         self.is_label = bool(sample.output.labels)
-        self.found: dict[str, tuple[Spectra, NDArray]] = {}
+        self.by_input: dict[str, tuple[Spectra, NDArray]] = {}
 
     def telling(self, field: Field, lesson: Lesson) -> Sequence[Band]:
         if not self.theory.rate or self.length < 32:
             return ()
-        if field.name not in self.found:
-            self.found[field.name] = self._spectra(field, float(self.theory.rate))
-        found, decisions = self.found[field.name]
-        taught = np.isin(decisions, lesson.index)
-        seen = replace(found, power=found.power[taught], rows=found.rows[taught])
+        if field.name not in self.by_input:
+            self.by_input[field.name] = self._spectra(field, float(self.theory.rate))
+        blocks, decisions = self.by_input[field.name]
+        in_lesson = np.isin(decisions, lesson.index)
+        seen = replace(blocks, power=blocks.power[in_lesson], rows=blocks.rows[in_lesson])
         return telling_bands(seen, self.rows.targets[self.name][seen.rows], PEAKS)
 
     def _spectra(self, field: Field, rate: float) -> tuple[Spectra, NDArray]:
         """An input's spectra, and the number of the decision that each belongs with, or -1."""
         rows, places, targets = self.rows, self.places, self.rows.targets[self.name]
-        found = spectra(rows, self.theory.inputs.index(field), self.length, rate, self.usable)
+        blocks = spectra(rows, self.theory.inputs.index(field), self.length, rate, self.usable)
         # A block belongs with the next decision, if that is of its own recording and label.
-        following = np.searchsorted(places, found.rows).clip(max=len(places) - 1)
-        ours, theirs = np.searchsorted(rows.bounds(), [found.rows, places[following]], "right")
+        following = np.searchsorted(places, blocks.rows).clip(max=len(places) - 1)
+        ours, theirs = np.searchsorted(rows.bounds(), [blocks.rows, places[following]], "right")
         belongs = ours == theirs
         if self.is_label:
-            belongs &= targets[found.rows] == targets[places[following]]
-        return found, np.where(belongs, following, -1)
+            belongs &= targets[blocks.rows] == targets[places[following]]
+        return blocks, np.where(belongs, following, -1)

@@ -19,7 +19,7 @@ class Proposal(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """So many samples in a row, of which the newest came `lag` samples before a result."""
+    """A run of `length` samples, of which the newest came `lag` samples before a result."""
 
     lag: int
     length: int
@@ -42,7 +42,7 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class EventExtent:
-    """Where an event lies before its result: its strongest part, the `core`, within the `whole`."""
+    """The place of an event before its result: its strongest part, `core`, in the `whole`."""
 
     core: Stretch
     whole: Stretch
@@ -50,14 +50,14 @@ class EventExtent:
     def zooms(self) -> dict[str, Stretch]:
         """Ever longer stretches around the peak, by name."""
         core, whole = self.core, self.whole
-        found = {"core": core} if core != whole else {}
+        by_name = {"core": core} if core != whole else {}
         if 3 * core.length <= whole.length:
             length = int((core.length * whole.length) ** 0.5) // 4 * 4
             lag = min(
                 max(core.lag - (length - core.length) * 2 // 3, whole.lag), whole.reach - length
             )
-            found["middle"] = Stretch(lag, length)
-        return found | {"event": whole}
+            by_name["middle"] = Stretch(lag, length)
+        return by_name | {"event": whole}
 
     def flanks(self) -> dict[str, Stretch]:
         """What comes before and after the core, by name."""
@@ -105,12 +105,12 @@ class Scales:
     context: Context | None = None
 
 
-# It gets the inputs, one of the windows, and the scales.
+# A family of features gets the inputs, one of the windows, and the scales.
 Family = Callable[[Sequence[Field], int, Scales], Iterator[Proposal]]
 
 
 def numbers(inputs: Sequence[Field]) -> list[str]:
-    return [each.name for each in inputs if each.kind == "number"]
+    return [port.name for port in inputs if port.kind == "number"]
 
 
 def level(signal: Quantity, window: int) -> Quantity:

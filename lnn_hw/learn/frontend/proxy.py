@@ -18,7 +18,10 @@ CONFIDENCES = 1, 0.6, 0.35, 0.2
 
 @dataclass(frozen=True)
 class LinearFit:
-    """`weights` are by fold, label and column. `losses` and `errors` are each row's, held out."""
+    """A linear model that was fitted on each fold.
+
+    `weights` are by fold, label and column. `losses` and `errors` are each row's, held out.
+    """
 
     weights: Floats
     losses: Floats
@@ -37,7 +40,7 @@ class LinearProxy:
     def __init__(
         self, targets: NDArray, shares: NDArray, folds: NDArray, training: NDArray, overlap: int
     ) -> None:
-        """Each row counts for its `shares`. `training` marks the rows that each fold learns from.
+        """Each row counts for its `shares`, and `training` marks the rows that each fold fits.
 
         A row's windows share samples with so many rows before it, which is their `overlap`.
         """
@@ -52,7 +55,10 @@ class LinearProxy:
         self.ridge = max(RIDGE, 0.3 / len(targets))
 
     def fit(self, columns: Floats, start: Floats | None = None) -> LinearFit:
-        """`columns` has a row for each column. `start` holds weights for the first of them."""
+        """Fits the model to some columns on every fold.
+
+        `columns` has a row for each column. `start` holds weights for the first of them.
+        """
         count, shape = len(columns), (len(self.taught), len(self.wanted), len(columns))
         # In whitened columns, few steps suffice however alike the features are.
         moments = 0.02 * (columns * self.shares) @ columns.T + self.ridge * np.eye(count)
@@ -114,12 +120,12 @@ class LinearProxy:
             errors = scores - self.wanted
             return np.square(errors[:, 0]) / 2, errors
         scores -= scores.max(axis=1, keepdims=True)
-        own = (scores * self.wanted).sum(axis=1)
+        true_scores = (scores * self.wanted).sum(axis=1)
         odds = np.exp(np.maximum(scores, -30, out=scores), out=scores)
         total = odds.sum(axis=1, keepdims=True)
         odds /= total
         odds -= self.wanted
-        return np.log(total[:, 0]) - own, odds
+        return np.log(total[:, 0]) - true_scores, odds
 
 
 def standardised(values: Floats) -> Floats:

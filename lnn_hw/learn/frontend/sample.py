@@ -73,7 +73,10 @@ class DecisionSample:
         return self.decided.targets[self.output.name]
 
     def lesson(self, member: int) -> "Lesson | None":
-        """A member's own decisions, or None if it has nothing to tell apart or nobody to serve."""
+        """A member's own decisions.
+
+        It is None if they have only one target, or if the member's fold holds no decision out.
+        """
         index = np.flatnonzero(self.split.training[member])
         rows, targets = self.decided.take(index), self.targets[index]
         is_needed = member == FINAL or member in self.split.folds
@@ -105,5 +108,5 @@ def _spread(due: NDArray[np.int64], targets: NDArray, most: int) -> NDArray[np.i
     """A limited number of decisions, evenly spaced, with as many of each label as there are."""
     labels = np.zeros(len(due)) if targets.dtype.kind == "f" else targets[due]
     by_label = [due[labels == label] for label in np.unique(labels)]
-    parts = (places[:: len(places) * len(by_label) // most + 1] for places in by_label)
-    return np.sort(np.concatenate([due[:0], *parts]))
+    thinned = (places[:: len(places) * len(by_label) // most + 1] for places in by_label)
+    return np.sort(np.concatenate([due[:0], *thinned]))

@@ -18,7 +18,7 @@ from lnn_hw.rules.theory import Theory
 
 # An event is sought within so many samples before its result, beside any stated delay.
 LONGEST_EVENT = 2048
-# The inputs must stir so many times more than at rest, for an event and within a block or a clip.
+# The inputs must be so many times more active than at rest: for an event, and in a block or clip.
 EVENT_CONTRAST, BLOCK_CONTRAST = 1.3, 3
 # The windows of so small a share of a label's events may reach further back than they should.
 EARLY_EVENTS = 0.1
@@ -37,7 +37,7 @@ def decision_scales(
     theory: Theory, rows: Rows, labelled: Decisions, uncut: Rows | None = None
 ) -> Scales:
     """The scales for some decisions, with the extent of any event that lies before each."""
-    columns = [k for k, each in enumerate(theory.inputs) if each.kind == "number"]
+    columns = [k for k, field in enumerate(theory.inputs) if field.kind == "number"]
     if marks_events(theory):
         return _event_scales(theory, rows, labelled, columns)
     scales, lengths = scales_of(theory, rows, labelled.output), np.diff(rows.bounds())
@@ -57,9 +57,10 @@ def decision_scales(
 
 
 def _event_scales(theory: Theory, rows: Rows, labelled: Decisions, columns: list[int]) -> Scales:
-    """Windows hold one event, and do not reach back to the start of the recording.
+    """The scales for results that are due at events.
 
-    So they need no warming up, and cannot tell how long ago a recording began.
+    Windows hold one event, and do not reach back to the start of the recording. So they need no
+    warming up, and cannot tell how long ago a recording began.
     """
     output, places, recordings = labelled.output, labelled.places, labelled.rows.recordings()
     targets, delay = labelled.rows.targets[output.name], theory.events.delay or 0
@@ -100,9 +101,10 @@ def _narrowest(theory: Theory, span: int) -> float:
 
 
 def scales_of(theory: Theory, rows: Rows, output: Field) -> Scales:
-    """Windows are one block long, or longer where the rows can show what the delay costs.
+    """The scales for results that are due at the ends of blocks or recordings.
 
-    That is where labels change within a recording. No window outlasts the usual stretch of a label.
+    Windows are one block long, or longer where the rows can show what the delay costs. That is
+    where labels change within a recording. No window outlasts the usual stretch of a label.
     """
     rate, every = float(theory.rate) if theory.rate else None, theory.every
     usual = int(np.median(np.diff(rows.bounds())))

@@ -17,26 +17,27 @@ OCTAVES = 5
 
 
 def glances(rows: Rows, columns: Sequence[int], places: NDArray, span: int) -> Floats:
-    """By input, measure and place: the mean, the range and octave levels of the samples before it.
+    """Quick measures of the samples before each place: their mean, range and octave levels.
 
-    They are computed in floats, and only rank the inputs.
+    The array is by input, measure and place. They are computed in floats, and only rank the inputs.
     """
     length = min(span, LONGEST_GLANCE, max(MOST_READINGS // (len(columns) * len(places)), 16))
-    index, found = snippet_index(rows, places, length), []
+    index, measures = snippet_index(rows, places, length), []
     edges = np.unique([1, *((length // 2 + 1) >> np.arange(OCTAVES)).clip(1)])
     for column in columns:
         snippets = np.ascontiguousarray(rows.codes[:, column], np.float32)[index]
         power = np.abs(np.fft.rfft(snippets)) ** 2
         sizes = [power[:, low:high].mean(axis=1) / length for low, high in pairwise(edges)]
         sizes.append(np.ptp(snippets, axis=1))
-        found.append([snippets.mean(axis=1), *np.log(np.add(sizes, 0.1))])
-    return np.array(found, np.float32)
+        measures.append([snippets.mean(axis=1), *np.log(np.add(sizes, 0.1))])
+    return np.array(measures, np.float32)
 
 
 def most_telling(measures: Floats, targets: NDArray, most: int) -> list[int]:
-    """The numbers of so many things, each of which adds most to a linear fit by those before it.
+    """Chooses `most` inputs or features by forward selection, and returns their numbers.
 
-    `measures` are by thing, measure and row. A thing counts by the best of its measures.
+    Each adds most to a linear fit by those before it. `measures` are by candidate, measure and row.
+    A candidate counts by the best of its measures.
     """
     columns = standardised(measures).reshape(-1, len(targets))
     if targets.dtype.kind == "f":

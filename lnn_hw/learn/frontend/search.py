@@ -53,25 +53,25 @@ def find_features(
         # Filters settle in the first half of an event's clip.
         clips = as_clips(samples, sample.places, 2 * scales.span) if marks_events(theory) else None
         offered = offers(theory, sample, lessons, scales, clips)
-    every_proposal = [each for offer in offered[::-1] for each in offer.proposals]
+    every_proposal = [proposal for offer in offered[::-1] for proposal in offer.proposals]
     proposed, knowledge = compilable(theory, named(theory, every_proposal))
     if not proposed:
         return [[] for _ in members]
     timing = trigger_only(theory)
-    given = [k for k in theory.quantities if k in knowledge.quantities and k not in timing]
-    given += [verdict(output, label) for output in theory.outputs for label in output.labels]
-    probe = QuantityProbe.of(with_quantities(theory, proposed), [*given, *proposed], knowledge)
+    written = [k for k in theory.quantities if k in knowledge.quantities and k not in timing]
+    written += [verdict(output, label) for output in theory.outputs for label in output.labels]
+    probe = QuantityProbe.of(with_quantities(theory, proposed), [*written, *proposed], knowledge)
 
     fitted = {quantity for offer in offered for quantity in offer.held_out}
     computed = {name: quantity for name, quantity in proposed.items() if quantity not in fitted}
-    values = _values(theory, probe, given, computed, sample, scales.warm_up, clips)
-    features = dict(zip(computed.values(), values[len(given) :], strict=True))
+    values = _values(theory, probe, written, computed, sample, scales.warm_up, clips)
+    features = dict(zip(computed.values(), values[len(written) :], strict=True))
     if uncut is not None:
         ends = uncut.bounds()[1:][samples.recordings()[sample.sources]] - 1
-        whole = measured(probe, [*given, *computed], uncut, ends)
-        moved = moved_by_cutting(values.T, whole.T)[len(given) :]
+        uncut_values = measured(probe, [*written, *computed], uncut, ends)
+        moved = moved_by_cutting(values.T, uncut_values.T)[len(written) :]
         features = dict(compress(features.items(), ~moved))
-    columns = standardised(values[: len(given)])
+    columns = standardised(values[: len(written)])
     if theory.every == 1 and not theory.due:  # Learners read the inputs themselves, too.
         columns = np.vstack([columns, standardised(sample.decided.codes.T.astype(np.float32))])
     columns = with_abs_deviation(columns).reshape(-1, len(sample.places))
@@ -79,14 +79,16 @@ def find_features(
     names = {quantity: name for name, quantity in proposed.items()}
     with one_thread():
         menus = [_menu(*pair, features, names) for pair in zip(lessons, offered, strict=True)]
-    priced = list(dict.fromkeys(each.quantity for menu in menus if menu for each in menu.proposals))
+    priced = list(
+        dict.fromkeys(proposal.quantity for menu in menus if menu for proposal in menu.proposals)
+    )
     if not priced:
         return [[] for _ in members]
-    graph = probe.only([*given, *(names[quantity] for quantity in priced)]).graph
+    graph = probe.only([*written, *(names[quantity] for quantity in priced)]).graph
     search = _FeatureSearch(
         columns[columns.any(axis=1)],
         sample.overlap,
-        FeaturePrices(graph, len(given), budget),
+        FeaturePrices(graph, len(written), budget),
         {quantity: number for number, quantity in enumerate(priced)},
         menus,
     )
@@ -96,20 +98,22 @@ def find_features(
 def _values(
     theory: Theory,
     probe: QuantityProbe,
-    given: list[str],
+    written: list[str],
     features: Mapping[str, Quantity],
     sample: DecisionSample,
     lead: int,
     clips: Rows | None,
 ) -> Floats:
-    """The values on the sample's decisions of each `given` name, and then of each feature."""
+    """The values on the sample's decisions of each `written` name, and then of each feature."""
     if clips is None:
-        return measured(probe, [*given, *features], sample.rows, sample.places, lead, len(given))
+        return measured(
+            probe, [*written, *features], sample.rows, sample.places, lead, len(written)
+        )
     local = {k: q for k, q in features.items() if not reads_earlier_events(q)}
-    streamed = [*given, *(name for name in features if name not in local)]
+    streamed = [*written, *(name for name in features if name not in local)]
     rows = dict(zip(streamed, measured(probe, streamed, sample.rows, sample.places), strict=True))
     rows |= zip(local, measured_on_clips(theory, local, clips), strict=True)
-    return np.array([rows[name] for name in (*given, *features)]).reshape(-1, len(sample.places))
+    return np.array([rows[name] for name in (*written, *features)]).reshape(-1, len(sample.places))
 
 
 @dataclass(frozen=True)
@@ -133,26 +137,32 @@ def _menu(
     """
     if lesson is None:
         return None
-    found: dict[Quantity, tuple[Proposal, NDArray]] = {}
-    for each in offer.proposals:
-        if each.quantity in offer.held_out and each.quantity in accepted:
-            found.setdefault(each.quantity, (each, offer.held_out[each.quantity]))
-        elif each.quantity in features:
-            found.setdefault(each.quantity, (each, features[each.quantity][lesson.index]))
-    if not found:
+    by_quantity: dict[Quantity, tuple[Proposal, NDArray]] = {}
+    for offered in offer.proposals:
+        if offered.quantity in offer.held_out and offered.quantity in accepted:
+            by_quantity.setdefault(offered.quantity, (offered, offer.held_out[offered.quantity]))
+        elif offered.quantity in features:
+            by_quantity.setdefault(
+                offered.quantity, (offered, features[offered.quantity][lesson.index])
+            )
+    if not by_quantity:
         return None
-    proposals = [proposal for proposal, _ in found.values()]
-    values = standardised(np.array([row for _, row in found.values()], np.float32))
-    kept = np.array([proposal.rank <= BASIC_RANK for proposal in proposals])
-    kept[most_telling(with_abs_deviation(values), lesson.targets, MOST_SCREENED)] = True
-    return _Menu(lesson, list(compress(proposals, kept)), values[kept])
+    proposals = [proposal for proposal, _ in by_quantity.values()]
+    values = standardised(np.array([row for _, row in by_quantity.values()], np.float32))
+    screened = np.array([proposal.rank <= BASIC_RANK for proposal in proposals])
+    screened[most_telling(with_abs_deviation(values), lesson.targets, MOST_SCREENED)] = True
+    return _Menu(lesson, list(compress(proposals, screened)), values[screened])
 
 
 @dataclass(frozen=True)
 class _FeatureSearch:
-    """The columns of the user's `given` signals, and the `numbers` of the features in `prices`."""
+    """What the members share while each chooses its features.
 
-    given: Floats
+    `written` holds the columns of the user's own signals, and `numbers` the place of each feature
+    in `prices`.
+    """
+
+    written: Floats
     overlap: int
     prices: FeaturePrices
     numbers: dict[Quantity, int]
@@ -163,22 +173,22 @@ def _chosen(search: _FeatureSearch, member: int) -> list[Proposal]:
     if (menu := search.menus[member]) is None:
         return []
     lesson, features = menu.lesson, with_abs_deviation(menu.values)
-    numbers = np.array([search.numbers[each.quantity] for each in menu.proposals])
+    numbers = np.array([search.numbers[proposal.quantity] for proposal in menu.proposals])
     folds, training = lesson.split.folds, lesson.split.training[:FINAL]
     proxy = LinearProxy(lesson.targets, lesson.shares, folds, training, search.overlap)
-    given, caution = search.given[:, lesson.index], None
-    relative = np.array([reads_earlier_events(each.quantity) for each in menu.proposals])
+    written, caution = search.written[:, lesson.index], None
+    relative = np.array([reads_earlier_events(proposal.quantity) for proposal in menu.proposals])
     if relative.any() and lesson.split.held_out != "stretches":
         one_fold, every_row = np.zeros_like(folds), np.ones((1, len(folds)), bool)
         in_sample = LinearProxy(lesson.targets, lesson.shares, one_fold, every_row, search.overlap)
         caution = Caution(relative, in_sample, lesson.split.clusters)
     with one_thread():
-        kept = paying_features(proxy, given, features, search.prices, numbers, caution)
-        if not kept and not len(given):
+        selected = paying_features(proxy, written, features, search.prices, numbers, caution)
+        if not selected and not len(written):
             # A stream with nothing to go on still needs one feature, for learners to read.
             ones = np.ones((1, len(lesson.index)), np.float32)
-            basic = np.array([each.rank == 0 for each in menu.proposals])
+            basic = np.array([proposal.rank == 0 for proposal in menu.proposals])
             affordable = basic & np.isfinite(search.prices.added([])[numbers])
             promise = proxy.promise(proxy.fit(ones), ones, features) * affordable
-            kept = [int(promise.argmax())] if promise.any() else []
-    return [menu.proposals[k] for k in kept]
+            selected = [int(promise.argmax())] if promise.any() else []
+    return [menu.proposals[k] for k in selected]

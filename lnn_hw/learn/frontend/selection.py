@@ -25,11 +25,12 @@ EASY_FEATURES, EASY_LOSS = 4, 0.1
 
 
 class Caution(NamedTuple):
-    """Favours the `relative` features, which compare an event with others of its own recording.
+    """The settings that favour the `relative` features in a search.
 
-    Those carry over to other persons or machines, so they are tried first, and judged by a `proxy`
-    that holds nothing out. Holding out a few persons would only add noise to that choice. Any other
-    feature may merely suit the persons at hand, so it must pay across their `clusters` of rows.
+    Such features compare an event with others of its own recording. They carry over to other
+    persons or machines, so they are tried first, and judged by a `proxy` that holds nothing out.
+    Holding out a few persons would only add noise to that choice. Any other feature may merely suit
+    the persons at hand, so it must pay across their `clusters` of rows.
 
     A relative feature also depends on the labels of the earlier events, and fails after a run of
     one label. So none is kept where the labels are easy, and the other features tell them better.
@@ -42,7 +43,7 @@ class Caution(NamedTuple):
 
 def paying_features(
     proxy: LinearProxy,
-    given: Floats,
+    written: Floats,
     features: Floats,
     prices: FeaturePrices,
     numbers: NDArray,
@@ -50,50 +51,52 @@ def paying_features(
 ) -> list[int]:
     """The places of the features that pay and that fit, by forward selection and then pruning.
 
-    The `given` columns are always in. Each of the `features` is a group of columns, and has one of
-    the `numbers` among all that have `prices`.
+    The `written` columns, of the user's own signals, are always in. Each of the `features` is a
+    group of columns, and has one of the `numbers` among all that have `prices`.
     """
     search, offered = (
-        _ForwardSelection(proxy, given, features, prices, numbers),
+        _ForwardSelection(proxy, written, features, prices, numbers),
         np.ones(len(numbers), bool),
     )
-    kept = list[int]()
+    selected = list[int]()
     for _ in range(MOST_REFUSALS):
         if caution:
             in_sample = _ForwardSelection(
-                caution.proxy, given, features, prices, numbers, LEAST_IN_SAMPLE_GAIN
+                caution.proxy, written, features, prices, numbers, LEAST_IN_SAMPLE_GAIN
             )
-            kept = in_sample.grown(kept, offered & caution.relative)[0]
-            kept = search.grown(kept, offered, caution.clusters)[0]
-            kept = in_sample.pruned(kept, caution.proxy.fit(in_sample.columns(kept)))
-            if caution.relative[kept].any():
-                plain, fit = search.grown([], offered & ~caution.relative, most=EASY_FEATURES)
+            selected = in_sample.grown(selected, offered & caution.relative)[0]
+            selected = search.grown(selected, offered, caution.clusters)[0]
+            selected = in_sample.pruned(selected, caution.proxy.fit(in_sample.columns(selected)))
+            if caution.relative[selected].any():
+                absolute, fit = search.grown([], offered & ~caution.relative, most=EASY_FEATURES)
                 easy = EASY_LOSS * proxy.fit(search.base).loss
-                if fit.loss < min(easy, proxy.fit(search.columns(kept)).loss):
-                    kept = search.pruned(plain, fit)
+                if fit.loss < min(easy, proxy.fit(search.columns(selected)).loss):
+                    selected = search.pruned(absolute, fit)
         else:
-            kept = search.pruned(*search.grown(kept, offered))
-        if not kept or search.fits(kept):
+            selected = search.pruned(*search.grown(selected, offered))
+        if not selected or search.fits(selected):
             break
         # The quick prices were too low. Halving finds the feature with which the core overflows.
-        fitting, overflowing = 0, len(kept)
+        fitting, overflowing = 0, len(selected)
         while overflowing - fitting > 1:
             middle = (fitting + overflowing) // 2
-            if search.fits(kept[:middle]):
+            if search.fits(selected[:middle]):
                 fitting = middle
             else:
                 overflowing = middle
-        added = search.added(kept[:fitting])
-        offered &= added < added[kept[fitting]]
-        kept = kept[:fitting]
-    return kept
+        added = search.added(selected[:fitting])
+        offered &= added < added[selected[fitting]]
+        selected = selected[:fitting]
+    return selected
 
 
 class _ForwardSelection:
+    """Adds features to a linear model one at a time, and prunes them again."""
+
     def __init__(
         self,
         proxy: LinearProxy,
-        given: Floats,
+        written: Floats,
         features: Floats,
         prices: FeaturePrices,
         numbers: NDArray,
@@ -101,55 +104,58 @@ class _ForwardSelection:
     ) -> None:
         self.least_gain = least_gain
         self.proxy, self.features, self.prices, self.numbers = proxy, features, prices, numbers
-        self.base = np.vstack([np.ones((1, features.shape[-1]), np.float32), given])
+        self.base = np.vstack([np.ones((1, features.shape[-1]), np.float32), written])
 
-    def added(self, kept: list[int]) -> NDArray[np.float64]:
-        return self.prices.added(self.numbers[kept].tolist())[self.numbers]
+    def added(self, selected: list[int]) -> NDArray[np.float64]:
+        return self.prices.added(self.numbers[selected].tolist())[self.numbers]
 
-    def fits(self, kept: list[int]) -> bool:
-        return self.prices.fits(self.numbers[kept].tolist())
+    def fits(self, selected: list[int]) -> bool:
+        return self.prices.fits(self.numbers[selected].tolist())
 
-    def columns(self, kept: Sequence[int]) -> Floats:
-        return np.vstack([self.base, *self.features[list(kept)]])
+    def columns(self, selected: Sequence[int]) -> Floats:
+        return np.vstack([self.base, *self.features[list(selected)]])
 
     def grown(
         self,
-        kept: list[int],
+        selected: list[int],
         offered: NDArray,
         clusters: NDArray | None = None,
         most: int = MOST_FEATURES,
     ) -> tuple[list[int], LinearFit]:
         """Adds one feature at a time, and keeps those up to the last that paid."""
         proxy = self.proxy
-        fit = proxy.fit(self.columns(kept))
-        paid, best, spent = len(kept), fit, 0.0
-        while len(kept) < min(most, paid + PATIENCE + 1) and not best.flawless:
-            prices = np.where(offered, self.added(kept), np.inf)
-            prices[kept] = np.inf
-            promise = proxy.promise(fit, self.columns(kept), self.features)
+        fit = proxy.fit(self.columns(selected))
+        paid, best, spent = len(selected), fit, 0.0
+        while len(selected) < min(most, paid + PATIENCE + 1) and not best.flawless:
+            prices = np.where(offered, self.added(selected), np.inf)
+            prices[selected] = np.inf
+            promise = proxy.promise(fit, self.columns(selected), self.features)
             promise /= (LEAST_GAIN + prices) ** 0.25
             shortlist = [int(k) for k in np.argsort(-promise)[:SHORTLIST] if promise[k] > 0]
             if not shortlist:
                 break
-            fits = {k: proxy.fit(self.columns([*kept, k]), fit.weights) for k in shortlist}
+            fits = {k: proxy.fit(self.columns([*selected, k]), fit.weights) for k in shortlist}
             losses = [fits[k].loss + prices[k] * (fit.loss + LOSS_FLOOR) for k in shortlist]
             chosen = shortlist[np.argmin(losses)]
-            kept, fit = [*kept, chosen], fits[chosen]
+            selected, fit = [*selected, chosen], fits[chosen]
             spent += self.least_gain + prices[chosen]
             if self._pays(best, fit, spent, clusters):
-                paid, best, spent = len(kept), fit, 0.0
-        return kept[:paid], best
+                paid, best, spent = len(selected), fit, 0.0
+        return selected[:paid], best
 
-    def pruned(self, kept: list[int], best: LinearFit) -> list[int]:
+    def pruned(self, selected: list[int], best: LinearFit) -> list[int]:
         """Drops each feature that later ones have made needless."""
         size = self.features.shape[1]
-        for k in reversed(range(len(kept) - 1)):
-            others, columns = kept[:k] + kept[k + 1 :], len(self.base) + size * k + np.arange(size)
+        for k in reversed(range(len(selected) - 1)):
+            others, columns = (
+                selected[:k] + selected[k + 1 :],
+                len(self.base) + size * k + np.arange(size),
+            )
             fit = self.proxy.fit(self.columns(others), np.delete(best.weights, columns, axis=-1))
-            due = self.least_gain + min(self.added(others)[kept[k]], 1)
+            due = self.least_gain + min(self.added(others)[selected[k]], 1)
             if fit.loss - best.loss < due * (best.loss + LOSS_FLOOR):
-                kept, best = others, fit
-        return kept
+                selected, best = others, fit
+        return selected
 
     def _pays(
         self, without: LinearFit, fit: LinearFit, share: float, clusters: NDArray | None

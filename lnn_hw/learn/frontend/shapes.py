@@ -26,11 +26,11 @@ def shapes(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Pro
     for x in scales.shaped:
         for part, stretch in (zooms | flanks).items():
             signal, length = stretch.of(x), stretch.length
-            tall, rough = height(signal, length), roughness(signal, length)
-            yield Proposal(0, f"{x}_{part}_height", tall)
+            log_range, rough = height(signal, length), roughness(signal, length)
+            yield Proposal(0, f"{x}_{part}_height", log_range)
             yield Proposal(0, f"{x}_{part}_roughness", rough)
             yield Proposal(1, f"{x}_{part}_mean", part_mean(x, stretch))
-            yield Proposal(1, f"{x}_{part}_smoothness", less(tall, rough))
+            yield Proposal(1, f"{x}_{part}_smoothness", less(log_range, rough))
             if stretch != core:
                 share = less(rough, roughness(core.of(x), core.length))
                 yield Proposal(1, f"{x}_{part}_to_core_roughness", share)
@@ -53,22 +53,22 @@ def _timing(x: str, stretch: Stretch) -> Iterator[Proposal]:
     A width is an area over a height, and a rise time is the height over the steepest rise.
     """
     signal, length = stretch.of(x), stretch.length
-    tall, step = height(signal, length), Feature("change", signal, 1)
+    log_range, step = height(signal, length), Feature("change", signal, 1)
     least, mean, most = (Feature(op, signal, length) for op in ("min", "mean", "max"))
-    yield Proposal(1, f"{x}_peak_width", less(Feature("log", less(mean, least)), tall))
-    yield Proposal(1, f"{x}_dip_width", less(Feature("log", less(most, mean)), tall))
+    yield Proposal(1, f"{x}_peak_width", less(Feature("log", less(mean, least)), log_range))
+    yield Proposal(1, f"{x}_dip_width", less(Feature("log", less(most, mean)), log_range))
     rise = Feature("max", step, length)
     fall = Feature("max", less(Feature("ago", x, stretch.lag + 1), signal), length)
-    yield Proposal(1, f"{x}_rise_time", less(tall, Feature("log", rise)))
-    yield Proposal(1, f"{x}_fall_time", less(tall, Feature("log", fall)))
+    yield Proposal(1, f"{x}_rise_time", less(log_range, Feature("log", rise)))
+    yield Proposal(1, f"{x}_fall_time", less(log_range, Feature("log", fall)))
 
 
 def _outline(name: str, x: str, stretch: Stretch) -> Iterator[Proposal]:
     """How far each part lies above the stretch's mean, as it is and as a share of its height."""
     for number, part in enumerate(stretch.parts(OUTLINE_PARTS), 1):
         above = less(part_mean(x, part), part_mean(x, stretch))
-        tall = Feature("range", stretch.of(x), stretch.length)
+        span = Feature("range", stretch.of(x), stretch.length)
         yield Proposal(2, f"{name}_part_{number}", above)
         yield Proposal(
-            3, f"{name}_part_{number}_by_height", Feature("ratio", above, others=(tall,))
+            3, f"{name}_part_{number}_by_height", Feature("ratio", above, others=(span,))
         )

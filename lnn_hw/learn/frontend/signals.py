@@ -40,7 +40,10 @@ class QuantityProbe:
         knowledge: CompiledRules | None = None,
         units: Sequence[Unit] = (),
     ) -> "QuantityProbe":
-        """`knowledge` is the compiled theory, if that is at hand. Further `units` can be named."""
+        """The probe of some names of a theory.
+
+        `knowledge` is the compiled theory, if that is at hand. Further `units` can be named.
+        """
         compiled = knowledge or compile_knowledge(theory)
         model = compiled.model(
             theory, (*compiled.units, *units, *compiled.choices, *compiled.numbers)
@@ -68,18 +71,18 @@ class QuantityProbe:
         Only the `wanted` samples are kept, in the form that `stored` gives to a block of codes.
         """
         size = min(1 << 20, CHUNK_VALUES // len(self.graph.outputs) * max(self.graph.stride, 1))
-        last, past, places, parts = rows.last(), Past(), [], []
+        last, past, places, blocks = rows.last(), Past(), [], []
         for start in range(0, max(len(rows), 1), size):
             part = slice(start, start + size)
             first = None if rows.first is None else rows.first[part]
             due, codes = decisions(self.graph, rows.codes[part], first, past, last[part])
-            kept = slice(None) if wanted is None else np.isin(due + start, wanted, True)
-            places.append(due[kept] + start)
-            parts.append(stored(codes[kept, : len(self.names)]))
-        return np.concatenate(places), np.concatenate(parts)
+            is_wanted = slice(None) if wanted is None else np.isin(due + start, wanted, True)
+            places.append(due[is_wanted] + start)
+            blocks.append(stored(codes[is_wanted, : len(self.names)]))
+        return np.concatenate(places), np.concatenate(blocks)
 
     def values(self, rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """The same with quantities in the user's units, and truths from 0 to 1."""
+        """The samples that have a result, and the values there: in units, or truths in 0 .. 1."""
         places, codes = self.codes(rows)
         steps, offsets = self.scales()
         return places, codes * steps + offsets

@@ -13,7 +13,10 @@ MOST_BLOCKS = 2000
 
 @dataclass(frozen=True)
 class Spectra:
-    """`power` has a row for each block, which ends on that of `rows`. The first bin is left out."""
+    """The power spectra of some blocks of one input.
+
+    `power` has a row for each block, which ends on that of `rows`. The first bin is left out.
+    """
 
     frequencies: NDArray[np.floating]
     power: NDArray[np.float64]
@@ -21,7 +24,7 @@ class Spectra:
 
 
 def spectra(rows: Rows, column: int, length: int, rate: float, wanted: NDArray) -> Spectra:
-    """Of blocks that are spread evenly over the `wanted` rows, in squared codes a hertz."""
+    """The spectra of blocks spread evenly over the `wanted` rows, in squared codes a hertz."""
     bounds = rows.bounds()
     ends = [np.arange(a + length - 1, b, length) for a, b in pairwise(bounds)]
     last = np.concatenate(ends)
@@ -41,13 +44,13 @@ def is_slow(codes: NDArray, period: int) -> bool:
     return bool(2 * means.var() >= codes.var())
 
 
-def telling_bands(found: Spectra, targets: NDArray, count: int) -> list[tuple[float, float]]:
+def telling_bands(blocks: Spectra, targets: NDArray, count: int) -> list[tuple[float, float]]:
     """The peaks of the share of each bin's variance that the targets explain, as bands."""
     from scipy.signal import find_peaks, peak_widths
 
     if len(targets) < 2:
         return []
-    levels = np.log(found.power)
+    levels = np.log(blocks.power)
     levels -= levels.mean(axis=0)
     if targets.dtype.kind == "f":
         basis = (targets - targets.mean())[:, None]
@@ -59,5 +62,5 @@ def telling_bands(found: Spectra, targets: NDArray, count: int) -> list[tuple[fl
     peaks, about = find_peaks(shares, prominence=0.05)
     peaks = peaks[np.argsort(-about["prominences"])[:count]]
     _, _, left, right = peak_widths(shares, peaks)
-    step = found.frequencies[0]
+    step = blocks.frequencies[0]
     return [(low * step, high * step) for low, high in zip(left, right, strict=True)]

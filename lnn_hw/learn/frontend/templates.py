@@ -49,25 +49,25 @@ def fit_templates(
     aims = _aims(output, lesson.targets)
     sums = np.cumsum(np.pad(snippets - snippets.mean(), ((0, 0), (1, 0))), axis=1)
     for zoom, stretch in extent.zooms().items():
-        parts = stretch.parts(MOST_PARTS)
-        tall = np.ptp(snippets[:, stretch.lag : stretch.reach], axis=1) + 1.0
-        means = np.stack([sums[:, p.reach] - sums[:, p.lag] for p in parts], 1) / parts[0].length
-        outline = (means - means.mean(axis=1, keepdims=True)) / tall[:, None]
+        pieces = stretch.parts(MOST_PARTS)
+        heights = np.ptp(snippets[:, stretch.lag : stretch.reach], axis=1) + 1.0
+        means = np.stack([sums[:, p.reach] - sums[:, p.lag] for p in pieces], 1) / pieces[0].length
+        outline = (means - means.mean(axis=1, keepdims=True)) / heights[:, None]
         for label, aim in aims.items():
             weights, held_out = _cross_fitted(_template, outline, aim, lesson)
             if weights.any():
-                match = _match(x, parts, weights)
+                match = _match(x, pieces, weights)
                 span = Feature("range", stretch.of(x), stretch.length)
                 likeness = Feature("ratio", match, others=(span,))
                 yield Template(Proposal(1, f"{x}_{zoom}_like_{label}", likeness), held_out)
-                yield Template(Proposal(1, f"{x}_{zoom}_match_{label}", match), held_out * tall)
+                yield Template(Proposal(1, f"{x}_{zoom}_match_{label}", match), held_out * heights)
     if output.labels and len(aims) <= MOST_CONTRASTED:
         whole = extent.whole
         lengths = [part.reach - whole.lag for part in whole.parts(MOST_PARTS)]
         tails = sums[:, whole.lag + np.array(lengths)] - sums[:, [whole.lag]]
         # The last column is for the threshold. Dividing by the height keeps every sign, and lets
         # the faint events, which are the hard ones, count as much as the strong.
-        columns = np.c_[tails, np.ones(len(tails))] / tall[:, None]
+        columns = np.c_[tails, np.ones(len(tails))] / heights[:, None]
         for label, aim in aims.items():
             for count in CONTRAST_SUMS:
                 fit = partial(_contrast, count)
@@ -75,7 +75,9 @@ def fit_templates(
                 if weights[:-1].any():
                     terms = [Feature("sum", whole.of(x), length) for length in lengths]
                     contrast = _weighted(terms, weights[:-1])
-                    yield Template(Proposal(1, f"{x}_contrast_{label}", contrast), held_out * tall)
+                    yield Template(
+                        Proposal(1, f"{x}_contrast_{label}", contrast), held_out * heights
+                    )
 
 
 def _aims(output: Field, targets: NDArray) -> dict[str, Floats]:
@@ -144,10 +146,10 @@ def _whole_weights(moments: Floats, pull: Floats, balanced: bool) -> tuple[Float
         tried = np.diff(running.round(), axis=1, prepend=0)
     else:
         tried = scaled.round()
-    worths = tried @ pull / np.maximum(((tried @ moments) * tried).sum(axis=1), 1e-300)
-    explained = worths * (tried @ pull)
+    scales = tried @ pull / np.maximum(((tried @ moments) * tried).sum(axis=1), 1e-300)
+    explained = scales * (tried @ pull)
     first = int(np.argmax(explained >= (1 - ROUNDING_LOSS) * explained.max()))
-    return tried[first], float(worths[first])
+    return tried[first], float(scales[first])
 
 
 def _match(x: str, parts: Sequence[Stretch], weights: Floats) -> Quantity:

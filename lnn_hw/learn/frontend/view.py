@@ -56,11 +56,12 @@ _TIMELESS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class View:
-    """`theory` is `whole` without a past, and with an extra input for each of `meanings`.
+    """A theory as learners see it, in which all that depends on the past is an input.
 
-    `units` compute those inputs and the events, and `probe` reads the inputs' codes from a stream.
-    The `held` signals are not for training to change. The `timing` inputs only serve to find
-    events, so learners should not read them.
+    `theory` is the user's `whole` theory without a past, and with an extra input for each of
+    `meanings`. `units` compute those inputs and the events, and `probe` reads the inputs' codes
+    from a stream. The `fixed` signals are not for training to change. The `timing` inputs only
+    serve to find events, so learners should not read them.
     """
 
     whole: Theory
@@ -68,7 +69,7 @@ class View:
     meanings: dict[str, Meaning]
     units: tuple[Unit, ...]
     probe: QuantityProbe
-    held: frozenset[str]
+    fixed: frozenset[str]
     timing: frozenset[str] = frozenset()
 
     def read(self, rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -96,7 +97,7 @@ class View:
 
     @property
     def overlap(self) -> int:
-        """With how many earlier decisions the longest window of one shares samples."""
+        """The number of earlier decisions with which the longest window of one shares samples."""
         span, every = self.probe.graph.span if self.meanings else 0, self.whole.every
         if self.whole.due:
             return int(span > 0 and self.whole.block is None)
@@ -112,23 +113,23 @@ class View:
 
         def meaning(part: Any) -> Any:
             name = part.name if isinstance(part, Literal) else part
-            found = None if name in whole.quantities else self.meanings.get(name)
-            if isinstance(found, Literal) and isinstance(part, Literal):
-                return ~found if part.negated else found
-            if found is not None:
-                return Feature("mean", found, 1) if isinstance(found, Literal) else found
+            original = None if name in whole.quantities else self.meanings.get(name)
+            if isinstance(original, Literal) and isinstance(part, Literal):
+                return ~original if part.negated else original
+            if original is not None:
+                return Feature("mean", original, 1) if isinstance(original, Literal) else original
             if isinstance(part, Is) and part.input in self.meanings:
                 literal = meaning(Literal(part.input, part.label == "0"))
                 return Gate("and", (literal,), named=part.named)
             return None
 
         learned = rewritten(learned, meaning)
-        signals = {**learned.signals, **{name: whole.signals[name] for name in sorted(self.held)}}
-        kept = {
+        signals = {**learned.signals, **{name: whole.signals[name] for name in sorted(self.fixed)}}
+        declarations = {
             key: getattr(whole, key) for key in ("inputs", "outputs", "conventions", *_TIMELESS)
         }
         quantities = {**whole.quantities, **learned.quantities}
-        theory = replace(learned, quantities=quantities, signals=signals, **kept)
+        theory = replace(learned, quantities=quantities, signals=signals, **declarations)
         return replace(theory, signals={k: signals[k] for k in theory.order() if k in signals})
 
     def _restriction_columns(self) -> list[int]:
@@ -156,14 +157,14 @@ def hide_windows(theory: Theory, taps: int = 1, found: Collection[str] = ()) -> 
     `found` get names of their own, and are no inputs.
     """
     written, theory = theory.quantities, with_named_parts(theory, found)
-    given = [k for k, s in theory.signals.items() if isinstance(s, Remembering)]
+    remembering = [k for k, s in theory.signals.items() if isinstance(s, Remembering)]
     under = (x for part in theory.parts() if isinstance(part, Feature) for x in part.operands)
     roots = {x.name for x in (*under, theory.due, theory.events.restart) if isinstance(x, Literal)}
-    fixed = theory.cone({*given, *roots, *_tuned(theory)}) & set(theory.signals)
+    fixed = theory.cone({*remembering, *roots, *_tuned(theory)}) & set(theory.signals)
     signals = {k: replace(s, fixed=True) if k in fixed else s for k, s in theory.signals.items()}
-    signals |= {k: Gate("and", (), named=signals[k].named) for k in given}
+    signals |= {k: Gate("and", (), named=signals[k].named) for k in remembering}
     conventions = replace(theory.conventions, marks_events=False, mark_tolerance=None)
-    plain = replace(theory, signals=signals, conventions=conventions, **_TIMELESS)
+    timeless = replace(theory, signals=signals, conventions=conventions, **_TIMELESS)
 
     names: dict[Meaning, str] = {}
     meanings: dict[str, Meaning] = {}
@@ -184,26 +185,31 @@ def hide_windows(theory: Theory, taps: int = 1, found: Collection[str] = ()) -> 
             taken.add(names[part])
         return names[part]
 
-    quantities = {k: q for k, q in plain.quantities.items() if k in written and k not in meanings}
-    plain = rewritten(
-        replace(plain, quantities=quantities), lambda p: hide(p) if isinstance(p, Hidden) else None
+    quantities = {
+        k: q for k, q in timeless.quantities.items() if k in written and k not in meanings
+    }
+    timeless = rewritten(
+        replace(timeless, quantities=quantities),
+        lambda p: hide(p) if isinstance(p, Hidden) else None,
     )
     for field in theory.inputs:
         for k in range(1, taps if field.kind != "labels" else 1):
             hide(Feature("ago", field.name, k))
-    stand_ins = {k: hide(Literal(k)) for k in given}
+    stand_ins = {k: hide(Literal(k)) for k in remembering}
     inputs, units, probe = _inputs(theory, meanings)
     standing = {k: _stand_in(inputs[name], theory.signals[k]) for k, name in stand_ins.items()}
-    plain = replace(
-        plain, inputs=(*theory.inputs, *inputs.values()), signals={**plain.signals, **standing}
+    timeless = replace(
+        timeless,
+        inputs=(*theory.inputs, *inputs.values()),
+        signals={**timeless.signals, **standing},
     )
-    only = trigger_only(theory) if found else set()
+    trigger_names = trigger_only(theory) if found else set()
     # A part of the trigger that has no name of its own has become an input too.
-    others = plain.sources({*plain.quantities, *plain.signals} - only)
-    timing = frozenset(plain.sources(only) & set(inputs) - others)
-    if only and theory.events.delay:
+    others = timeless.sources({*timeless.quantities, *timeless.signals} - trigger_names)
+    timing = frozenset(timeless.sources(trigger_names) & set(inputs) - others)
+    if trigger_names and theory.events.delay:
         timing |= _triggering_inputs(theory)
-    return View(theory, plain, meanings, units, probe, frozenset(fixed), timing)
+    return View(theory, timeless, meanings, units, probe, frozenset(fixed), timing)
 
 
 def trigger_only(theory: Theory) -> set[str]:
@@ -270,39 +276,50 @@ def _inputs(
     theory: Theory, meanings: dict[str, Meaning]
 ) -> tuple[dict[str, Field], tuple[Unit, ...], QuantityProbe]:
     """A field for each meaning, and a view's `units` and `probe`."""
-    exact = {k: k if k in theory.quantities else f"{k} exact" for k in meanings}
-    probes = {exact[k]: m for k, m in meanings.items() if not isinstance(m, Literal)}
-    k = compile_knowledge(replace(theory, quantities={**theory.quantities, **probes}))
+    exact = {
+        compiled_rules: compiled_rules
+        if compiled_rules in theory.quantities
+        else f"{compiled_rules} exact"
+        for compiled_rules in meanings
+    }
+    probes = {
+        exact[compiled_rules]: m
+        for compiled_rules, m in meanings.items()
+        if not isinstance(m, Literal)
+    }
+    compiled_rules = compile_knowledge(replace(theory, quantities={**theory.quantities, **probes}))
     fields, coders, sources = {}, [], {}
     first = len(theory.inputs) + len(theory.outputs)
     for position, (name, meaning) in enumerate(meanings.items(), first):
         if isinstance(meaning, Tunable):
             field, sources[name] = meaning.field, name
         else:
-            field, coder = _coded(theory, k, name, meaning, exact[name])
+            field, coder = _coded(theory, compiled_rules, name, meaning, exact[name])
             coders.append(coder)
             sources[name] = coder.name
         fields[name] = replace(field, position=position)
-    probe = QuantityProbe.of(theory, list(sources.values()), k, coders)
+    probe = QuantityProbe.of(theory, list(sources.values()), compiled_rules, coders)
     # An input takes over the name of the user's quantity, whose own unit makes way.
     tunables = [name for name, source in sources.items() if name == source]
-    own = needed([*k.units, *coders], [*sources.values(), DUE])
+    computing = needed([*compiled_rules.units, *coders], [*sources.values(), DUE])
     names = {source: name for name, source in sources.items()}
-    units = (replace(u, name=names.get(u.name, u.name)) for u in apart(own, meanings, tunables))
+    units = (
+        replace(u, name=names.get(u.name, u.name)) for u in apart(computing, meanings, tunables)
+    )
     return fields, tuple(units), probe
 
 
 def _coded(
-    theory: Theory, k: CompiledRules, name: str, meaning: Meaning, exact: str
+    theory: Theory, compiled: CompiledRules, name: str, meaning: Meaning, exact: str
 ) -> tuple[Field, Unit]:
     """An extra input's field, and a unit that gives its code."""
-    g, coder = k.tracer, f"{name} as an input"
+    g, coder = compiled.tracer, f"{name} as an input"
     if isinstance(meaning, Literal):
         truth = g.truths[meaning.name]
         field = Field(name, name, "number", step=Fraction(1, truth.true), grid="bits")
         field = Field(name, name, "bit", BIT_LABELS) if truth.bits == 1 else field
         return field, Ramp(coder, meaning.name, 1, 0, 0, truth.bits)
-    scaled = k.quantities[exact]
+    scaled = compiled.quantities[exact]
     least, most = g.range(g.names[scaled.name])
     sign, first = (1, least) if scaled.step > 0 else (-1, most)
     low, step = scaled.offset + scaled.step * first, abs(scaled.step)

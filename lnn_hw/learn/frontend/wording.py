@@ -63,10 +63,10 @@ def describe_feature(theory: Theory, feature: Quantity) -> FeatureDescription:
     if isinstance(feature, str) and not isinstance(theory.quantities.get(feature), Tunable):
         feature = theory.quantities.get(feature, feature)
     wording = _FeatureWording(theory)
-    whole = _written_out(theory, feature, NAMES_DEEP)
-    text = wording.text(whole)
+    expanded = _written_out(theory, feature, NAMES_DEEP)
+    text = wording.text(expanded)
     return FeatureDescription(
-        text if len(text) <= LONGEST else wording.text(feature), wording.unit(whole)
+        text if len(text) <= LONGEST else wording.text(feature), wording.unit(expanded)
     )
 
 
@@ -81,6 +81,8 @@ def _written_out(theory: Theory, part: Any, depth: int) -> Any:
 
 
 class _FeatureWording:
+    """Puts the quantities of one theory into words, and works out their units."""
+
     def __init__(self, theory: Theory) -> None:
         self.theory, self.rate = theory, theory.rate
         self.fields = {field.name: field for field in (*theory.inputs, *theory.outputs)}
@@ -135,19 +137,19 @@ class _FeatureWording:
         return ""
 
     def _unit_of(self, op: str, operands: tuple[Quantity, ...]) -> str:
-        found = [self.unit(x) for x in operands if not isinstance(x, Fraction)]
+        operand_units = [self.unit(x) for x in operands if not isinstance(x, Fraction)]
         match op, operands:
             case "/", (Arithmetic("+", terms), count) if count == len(terms):
-                return found[0]
-        if op in ("*", "/") and len(found) < len(operands):
+                return operand_units[0]
+        if op in ("*", "/") and len(operand_units) < len(operands):
             return ""  # The constant may be a conversion, to a unit that nobody has named.
         if op == "*":
-            return reduce(_product, found)
-        if op == "-" and len(found) == 2 and all(map(_is_logarithm, found)):
-            (base, _, above), (_, _, below) = (unit.partition(" ") for unit in found)
+            return reduce(_product, operand_units)
+        if op == "-" and len(operand_units) == 2 and all(map(_is_logarithm, operand_units)):
+            (base, _, above), (_, _, below) = (unit.partition(" ") for unit in operand_units)
             is_pure = "ratio" in (above, below) or not _quotient(above, below)
             return f"{base} {'ratio' if is_pure else _quotient(above, below)}"
-        return found[0] if len(set(found)) == 1 else ""
+        return operand_units[0] if len(set(operand_units)) == 1 else ""
 
     def _feature(self, feature: Feature) -> str:
         operand, lag = feature.operand, 0

@@ -52,9 +52,9 @@ def label_sequences(task: Task, candidates: Sequence[Candidate]) -> list[Candida
     unseen = _centred(chosen.scores @ objective.contrast.T)
     scale = (scores[stream.kept] * unseen).sum() / (np.square(unseen).sum() or 1)
     scores[stream.kept] = unseen * scale
-    surprises = [_surprises(task, follows & own[1:] & own[:-1]) for own in task.training]
+    surprises = [_surprises(task, follows & rows[1:] & rows[:-1]) for rows in task.training]
     costs = np.multiply.outer(np.array(STRENGTHS) * scores.std(), surprises).round().astype(int)
-    tried = [task.pooled(own) for own in _results(scores, costs[:, :FOLDS], stream)]
+    tried = [task.pooled(by_member) for by_member in _results(scores, costs[:, :FOLDS], stream)]
     losses = [task.errors(objective.contrast[x]) + false_changes(x) / len(targets) for x in tried]
     best = setting_by_member(task, losses)
     decided = objective.contrast[task.pooled(np.array(tried)[best])]
@@ -81,7 +81,10 @@ def label_sequences(task: Task, candidates: Sequence[Candidate]) -> list[Candida
 
 
 def _suited(task: Task, stream: TaskStream) -> bool:
-    """Validation needs the scores of every labelled decision from a member that did not see it."""
+    """Whether label sequences can be learned for a task.
+
+    Validation needs the scores of every labelled decision from a member that did not see it.
+    """
     return (
         task.network == "auto"
         and stream.theory.block != RECORDING
@@ -154,8 +157,8 @@ def _results(scores: NDArray, costs: NDArray, stream: TaskStream) -> NDArray:
     names = tuple(f"score {k}" for k in range(codes.shape[1]))
     units, choices = list[Unit](), list[Choice]()
     for place in product(*map(range, costs.shape[:2])):
-        units += (own := _units(f"sequence {place}", names, costs[place]))
-        choices.append(Choice(f"choice {place}", tuple(unit.name for unit in own[1:])))
+        units += (sequence := _units(f"sequence {place}", names, costs[place]))
+        choices.append(Choice(f"choice {place}", tuple(unit.name for unit in sequence[1:])))
     g = trace([Field(x, x, "number", (), *span, "step") for x in names], [*units, *choices])
     g.close(None)
     graph = g.finish(g.names[choice.name] for choice in choices)

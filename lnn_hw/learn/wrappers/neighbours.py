@@ -21,7 +21,10 @@ CANDIDATES, SWEEPS = 96, 3
 
 @dataclass(frozen=True)
 class Metric:
-    """Column `k` counts from `lows[k]` to `highs[k]`, and a step of it is `scales[k]` long."""
+    """A weighted city-block distance between rows.
+
+    Column `k` counts from `lows[k]` to `highs[k]`, and a step of it is `scales[k]` long.
+    """
 
     lows: NDArray
     highs: NDArray
@@ -46,8 +49,8 @@ def learn_metric(x: NDArray, labels: NDArray, rng: np.random.Generator) -> Metri
         below = place.detach().long().clamp(max=KNOTS - 2)
         lows, highs = knots.gather(1, below).lerp(knots.gather(1, below + 1), place - below).T
         # A column whose ends meet, such as a bit that is rarely set, counts from end to end.
-        whole = highs - lows < 1
-        lows, highs = lows.where(~whole, knots[:, 0]), highs.where(~whole, knots[:, -1])
+        is_narrow = highs - lows < 1
+        lows, highs = lows.where(~is_narrow, knots[:, 0]), highs.where(~is_narrow, knots[:, -1])
         return lows, highs, SPAN * logs.exp() / (highs - lows).clamp(min=1)
 
     optimiser = torch.optim.Adam([logs, ends], RATE)
@@ -80,20 +83,25 @@ def choose_examples(
     distances = cdist(x, x, "cityblock").astype(np.float32)
     weights = class_weights(labels).astype(np.float32)
     groups = np.unique(labels, return_inverse=True)[1]
-    own = groups == np.arange(groups.max() + 1)[:, None]
+    in_group = groups == np.arange(groups.max() + 1)[:, None]
     # Each label starts with its most central row, and keeps it.
-    kept = [int(np.where(rows, distances @ rows, np.inf).argmin()) for rows in own]
-    anchors, near = len(kept), distances[kept]
+    examples = [int(np.where(rows, distances @ rows, np.inf).argmin()) for rows in in_group]
+    anchors, near = len(examples), distances[examples]
     for turn in range(SWEEPS * (most - anchors)):
-        if len(kept) == most:
-            group = groups[kept.pop(anchors + turn % (most - anchors))]
-            near[group] = distances[[row for row in kept if groups[row] == group]].min(0)
-        rows = rng.permutation(np.setdiff1d(distinct, kept))[:CANDIDATES]
-        friend, foe = (np.where(side, near, 1e9).min(0) for side in (own, ~own))
-        new, alike = distances[rows], own[groups[rows]] * np.float32(1e9)
-        friends, foes = np.minimum(friend, new + (1e9 - alike)), np.minimum(foe, new + alike)
+        if len(examples) == most:
+            group = groups[examples.pop(anchors + turn % (most - anchors))]
+            near[group] = distances[[row for row in examples if groups[row] == group]].min(0)
+        rows = rng.permutation(np.setdiff1d(distinct, examples))[:CANDIDATES]
+        nearest_same, nearest_other = (
+            np.where(side, near, 1e9).min(0) for side in (in_group, ~in_group)
+        )
+        new, alike = distances[rows], in_group[groups[rows]] * np.float32(1e9)
+        new_same, new_other = (
+            np.minimum(nearest_same, new + (1e9 - alike)),
+            np.minimum(nearest_other, new + alike),
+        )
         # Margins count, not only rights and wrongs, so that a row does not win by fitting itself.
-        quality = ((foes - friends) / (foes + friends + 1)).clip(-0.2, 0.2) @ weights
-        kept.append(best := int(rows[quality.argmax()]))
+        quality = ((new_other - new_same) / (new_other + new_same + 1)).clip(-0.2, 0.2) @ weights
+        examples.append(best := int(rows[quality.argmax()]))
         near[groups[best]] = np.minimum(near[groups[best]], distances[best])
-    return np.array(sorted(kept, key=lambda row: (labels[row], row)))
+    return np.array(sorted(examples, key=lambda row: (labels[row], row)))

@@ -68,9 +68,9 @@ def with_flag(model: Model, choice: Selection, rows: Rows) -> tuple[Model, Selec
         taken.add(added[-1].name)
         return added[-1].name
 
-    chosen, own = choice.chosen, _common_scale(model, last)
+    chosen, factors = choice.chosen, _common_scale(model, last)
     due, codes = decisions(model.graph, rows.codes, rows.first, signals=last.scores)
-    integers = (codes * [own[name] for name in last.scores])[rows.known(output.name)[due]]
+    integers = (codes * [factors[name] for name in last.scores])[rows.known(output.name)[due]]
     scores, share = by_label(chosen.scores), options.unsure or CLOSE_CALLS
     scale, held_out = mean_lead(integers) / mean_lead(scores), leads(scores, scores.argmax(1))
     reasons, distances = [field.name for field in model.outputs if field.anomaly], list[str]()
@@ -87,11 +87,17 @@ def with_flag(model: Model, choice: Selection, rows: Rows) -> tuple[Model, Selec
         weight, doubting = opinion.weight, opinion.doubting
 
     def less_distances(title: str, ratio: float) -> tuple[tuple[str, ...], int]:
-        """By a ratio of small whole numbers, for which the scores are made so many times finer."""
+        """Adds units for the scores less `ratio` times the distances.
+
+        The ratio becomes one of small whole numbers, for which the scores are made finer. Returns
+        the units' names, and how many times finer they are.
+        """
         finer = 1 << max(0, 2 - math.floor(math.log2(ratio or 4)))
         against = [{name: -round(ratio * finer)} for name in distances] if ratio else repeat({})
         pairs = enumerate(zip(last.scores, against, strict=False))
-        sums = (Sum(f"{title} {k}", {name: own[name] * finer, **less}) for k, (name, less) in pairs)
+        sums = (
+            Sum(f"{title} {k}", {name: factors[name] * finer, **less}) for k, (name, less) in pairs
+        )
         return tuple(map(add, sums)), finer
 
     totals, _ = less_distances(f"{output.name} total", weight * scale)
@@ -121,10 +127,10 @@ def _common_scale(model: Model, choice: Choice) -> dict[str, int]:
     return {name: true // truths[name].true for name in choice.scores}
 
 
-def _row_numbers(rows: Rows, kept: Rows, output: Field) -> NDArray[np.int64]:
+def _row_numbers(rows: Rows, stored: Rows, output: Field) -> NDArray[np.int64]:
     """For each example, the first of the rows that has its readings and its label, from 1."""
     width = rows.codes.shape[1]
-    both = [np.c_[own.codes[:, :width], own.targets[output.name]] for own in (rows, kept)]
+    both = [np.c_[table.codes[:, :width], table.targets[output.name]] for table in (rows, stored)]
     _, firsts, kinds = np.unique(np.vstack(both), axis=0, return_index=True, return_inverse=True)
     return firsts[kinds[len(rows) :]] + 1
 
@@ -145,9 +151,9 @@ def _search(
     bits, searches, distances = max(1, (len(labels) - 1).bit_length()), [], []
     for k in range(len(output.labels)):
         distance = Sum(f"distance to label {k}", {}, farthest)
-        if len(own := np.flatnonzero(labels == k)):
-            points = tuple(map(tuple, opinion.points[own].tolist()))
-            place = tuple(numbers[own].tolist()), int(own[0]), bits
+        if len(of_label := np.flatnonzero(labels == k)):
+            points = tuple(map(tuple, opinion.points[of_label].tolist()))
+            place = tuple(numbers[of_label].tolist()), int(of_label[0]), bits
             searches.append(add(Nearest(f"nearest of label {k}", features, points, *place)))
             distance = Sum(distance.name, {searches[-1]: 1}, 0, bits)
         distances.append(add(distance))

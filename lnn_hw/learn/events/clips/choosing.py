@@ -48,7 +48,7 @@ def obstacle(theory: Theory) -> str:
 
 
 class ClipFinder:
-    """The `framings` that suit the clips in some `rows`, under the rules of a `theory`."""
+    """Finds the `framings` that suit the clips in some `rows`, and chooses among them."""
 
     def __init__(self, theory: Theory, rows: Rows) -> None:
         lengths, self.theory = np.diff(rows.bounds()), theory
@@ -105,11 +105,11 @@ def _joined(clips: Rows, rest: int) -> tuple[NDArray[np.int64], NDArray[np.int64
     """
     part, pieces, starts = part_of(clips), list[NDArray](), [rest]
     slow = np.array([is_slow(codes, part) for codes in clips.codes.T])
-    own = np.split(clips.codes, clips.bounds()[1:-1])
+    recordings = np.split(clips.codes, clips.bounds()[1:-1])
     glide = np.interp(np.arange(3 * rest), [rest, 3 * rest], [0, 1])[:, None]
-    firsts = [np.where(slow, clip[0], clip.mean(0)) for clip in own]
+    firsts = [np.where(slow, clip[0], clip.mean(0)) for clip in recordings]
     pieces.append(np.tile(firsts[0], (rest, 1)))
-    for clip, following in zip(own, [*firsts[1:], firsts[-1]], strict=True):
+    for clip, following in zip(recordings, [*firsts[1:], firsts[-1]], strict=True):
         stretches = np.array_split(clip, max(len(clip) // part, 1))
         quietest = min(stretches, key=lambda stretch: stretch[:, ~slow].var(0).sum())
         noise = np.pad(quietest - quietest.mean(0), ((0, 3 * rest), (0, 0)), "symmetric")

@@ -41,10 +41,10 @@ def framings(theory: Theory, clips: Rows, labels: NDArray, longest: int) -> list
     """
     lengths = np.diff(clips.bounds())
     # Where lengths vary, a new clip may be somewhat longer than any of these.
-    whole = min(longest + (longest - int(np.median(lengths))) // 2, theory.longest)
+    clip_length = min(longest + (longest - int(np.median(lengths))) // 2, theory.longest)
     steady, level = steady_clips(clips, labels), _level(theory, clips)
     if steady.all() or not level.terms or np.median(lengths) < PARTS:
-        return [BackToBackClips(whole)]
+        return [BackToBackClips(clip_length)]
 
     def filtered(column: int, band: Band) -> NDArray:
         return band.filtered(clips.codes[:, column].astype(np.float64), clips.bounds())
@@ -60,10 +60,10 @@ def framings(theory: Theory, clips: Rows, labels: NDArray, longest: int) -> list
     mostly_steady = 2 * len(np.unique(labels[steady & wanted])) >= len(np.unique(labels[wanted]))
     faint = float(np.quantile(peaks[wanted], FAINT))
     if mostly_steady or faint <= 0:
-        return [BackToBackClips(whole)]
-    courses = [course for course, kept in zip(courses, wanted, strict=True) if kept]
-    return _bursts(level, courses, faint, part_of(clips), whole, theory.longest) or [
-        BackToBackClips(whole)
+        return [BackToBackClips(clip_length)]
+    courses = [course for course, is_wanted in zip(courses, wanted, strict=True) if is_wanted]
+    return _bursts(level, courses, faint, part_of(clips), clip_length, theory.longest) or [
+        BackToBackClips(clip_length)
     ]
 
 
@@ -87,13 +87,18 @@ def _level(theory: Theory, clips: Rows) -> TriggerLevel:
 
 
 def _bursts(
-    level: TriggerLevel, courses: list[NDArray], faint: float, part: int, whole: int, most: int
+    level: TriggerLevel,
+    courses: list[NDArray],
+    faint: float,
+    part: int,
+    clip_length: int,
+    most: int,
 ) -> list[Framing]:
-    """The ways to end a burst, which no clip of more than `most` samples comes from."""
+    """The framings that end a burst in different ways. No clip has over `most` samples."""
     weak = HYSTERESIS * faint
     if level.smoothing > 1:
         stretches = (np.array_split(course, max(len(course) // part, 1)) for course in courses)
-        backgrounds = [min(stretch.max() for stretch in own) for own in stretches]
+        backgrounds = [min(stretch.max() for stretch in pieces) for pieces in stretches]
         weak = max(weak, REST_RATIO * float(np.median(backgrounds)))
     strong = max(MARGIN * faint, REST_RATIO * weak)
     if not (courses := [course for course in courses if course.max() > strong]):
@@ -102,8 +107,8 @@ def _bursts(
     patience = max(math.ceil(np.quantile(pauses, 1 - HALTING)), part)
     least = patience + math.floor(MARGIN * np.quantile(spans, FAINT))
     lengths = np.array([len(course) for course in courses])
-    usual, latest = int(np.median(lengths)), min(whole + patience, most)
-    found: list[Framing] = []
+    usual, latest = int(np.median(lengths)), min(clip_length + patience, most)
+    bursts: list[Framing] = []
     for eager in (True, False):
         lead = np.median([np.argmax(course > (weak if eager else strong)) for course in courses])
         rest = max(usual - int(lead), 2)
@@ -112,13 +117,16 @@ def _bursts(
         ends = [(2, latest)]
         if np.ptp(lengths) <= usual / 4:
             ends += [(usual, usual), (rest, rest)]
-        settings = level, strong, weak, patience, least, whole, eager
-        found += [Bursts(*settings, *end) for end in dict.fromkeys(ends)]
-    return found
+        settings = level, strong, weak, patience, least, clip_length, eager
+        bursts += [Bursts(*settings, *end) for end in dict.fromkeys(ends)]
+    return bursts
 
 
 def _burst(course: NDArray, strong: float, weak: float) -> tuple[int, int]:
-    """How long a clip stirs from its first strong level, and its longest pause up to the last."""
+    """The length of a clip's burst from its first strong level, and its longest pause.
+
+    Only pauses before its last strong level count.
+    """
     first, last = np.flatnonzero(course > strong)[[0, -1]]
     stirs = np.flatnonzero(course[first:] > weak)
     return int(stirs[-1]), int(np.diff(stirs[stirs <= last - first]).max(initial=0))

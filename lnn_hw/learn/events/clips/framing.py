@@ -25,7 +25,7 @@ from lnn_hw.rules.theory import Theory
 
 @dataclass(frozen=True)
 class BackToBackClips:
-    """Cuts a steady signal into clips of one `length`, back to back."""
+    """The framing that cuts a steady signal into clips of one `length`, back to back."""
 
     length: int
 
@@ -38,7 +38,9 @@ class BackToBackClips:
 
 @dataclass(frozen=True)
 class Bursts:
-    """Finds each burst of a `level` between rests. Lengths are in samples, and levels in codes.
+    """The framing that makes a clip of each burst of a `level` between rests.
+
+    Lengths are in samples, and levels in codes.
 
     Attributes:
         strong: The level that starts a burst.
@@ -91,9 +93,9 @@ Framing = BackToBackClips | Bursts
 
 
 def _framed(rules: RuleWriter, ends: Literal, restart: Literal, within: Literal | None) -> Theory:
-    """A result is due where a clip `ends`, and on the last sample if one is still owed."""
-    found = rules.part(Latch(ends, rules.part(Gate("or", ()))))
-    owed = rules.part(Gate("or", (within, ~found))) if within else ~found
+    """The theory with a result where a clip `ends`, and on the last sample if one is owed."""
+    has_ended = rules.part(Latch(ends, rules.part(Gate("or", ()))))
+    owed = rules.part(Gate("or", (within, ~has_ended))) if within else ~has_ended
     cut_short = rules.signal("cut_short", Gate("and", (rules.part(LastSampleSignal()), owed)))
     due = rules.part(Gate("or", (ends, cut_short)))
     theory = rules.theory

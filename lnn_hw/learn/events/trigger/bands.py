@@ -29,7 +29,7 @@ LOWEST_EDGE, HIGHEST_EDGE, NARROWEST = 1 / 8192, 0.47, 1.01
 
 @dataclass(frozen=True)
 class Change:
-    """The reading less that of `lag` samples before."""
+    """The filter that subtracts the reading of `lag` samples before."""
 
     lag: int
 
@@ -59,7 +59,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Bend(Change):
-    """The change of the change, which a steady drift does not move."""
+    """The filter that takes the change of the change, which a steady drift does not move."""
 
     def quantity(self, x: str) -> Quantity:
         return Feature("change", super().quantity(x), self.lag)
@@ -70,10 +70,10 @@ class Bend(Change):
 
 @dataclass(frozen=True)
 class Averages:
-    """A `fast` moving average less a `slow` one, which takes shifts and adders alone.
+    """The filter that subtracts a `slow` moving average from a `fast` one.
 
-    If it is `rectified`, it follows the strength of the readings' changes, and so finds a dip or a
-    swell in a steady hum.
+    It takes shifts and adders alone. If it is `rectified`, it follows the strength of the readings'
+    changes, and so finds a dip or a swell in a steady hum.
     """
 
     fast: int
@@ -82,7 +82,7 @@ class Averages:
 
     @property
     def price(self) -> float:
-        return REGISTER_PRICE * sum((1, self.fast > 1, self.rectified))
+        return REGISTER_PRICE * (1 + (1 if self.fast > 1 else 0) + (1 if self.rectified else 0))
 
     @property
     def period(self) -> float:

@@ -52,8 +52,8 @@ class Marks:
         """
         bounds = self.rows.bounds()
         firsts, ends = np.searchsorted(self.places, [bounds[:-1], bounds[1:]])
-        own = self.folds[firsts.clip(max=len(self.folds) - 1)]
-        opening = np.where(firsts < ends, own, np.cumsum(firsts == ends) % FOLDS)
+        first_folds = self.folds[firsts.clip(max=len(self.folds) - 1)]
+        opening = np.where(firsts < ends, first_folds, np.cumsum(firsts == ends) % FOLDS)
         changes = np.setdiff1d(np.flatnonzero(np.diff(self.folds)) + 1, firsts)
         middles = (self.places[changes - 1] + self.places[changes] + 1) // 2
         starts = np.concatenate([bounds[:-1], middles])
@@ -97,23 +97,23 @@ class TriggerExcerpt:
         weights = _block_weights(starts, ends, marks.places, most)
         context = int(np.clip(marks.gap(), *CONTEXT))
         chosen = np.flatnonzero(weights)
-        own = np.searchsorted(recordings, starts[chosen], "right") - 1
-        firsts = np.maximum(starts[chosen] - context, recordings[own])
-        lasts = np.minimum(ends[chosen] + context, recordings[own + 1])
-        opens = np.append(True, (firsts[1:] > lasts[:-1]) | (np.diff(own) > 0))
+        owners = np.searchsorted(recordings, starts[chosen], "right") - 1
+        firsts = np.maximum(starts[chosen] - context, recordings[owners])
+        lasts = np.minimum(ends[chosen] + context, recordings[owners + 1])
+        opens = np.append(True, (firsts[1:] > lasts[:-1]) | (np.diff(owners) > 0))
         sources, stops = firsts[opens], lasts[np.append(opens[1:], True)]
         bounds = np.append(0, np.cumsum(stops - sources))
 
         def inside(samples: NDArray) -> tuple[NDArray, NDArray]:
-            """The numbers of those that are in a piece, and their places in the excerpt."""
+            """The numbers of the samples that lie in a piece, and their places in the excerpt."""
             piece = np.searchsorted(sources, samples, "right") - 1
-            kept = np.flatnonzero((piece >= 0) & (samples < stops[piece]))
-            return kept, (samples - sources[piece] + bounds[piece])[kept]
+            within = np.flatnonzero((piece >= 0) & (samples < stops[piece]))
+            return within, (samples - sources[piece] + bounds[piece])[within]
 
         edges = np.unique(np.concatenate([starts, sources, marks.zones()[0]]))
-        kept, zones = inside(edges)
-        blocks = np.searchsorted(starts, edges[kept], "right") - 1
-        folds = marks.folds_at(edges[kept])
+        edges_inside, zones = inside(edges)
+        blocks = np.searchsorted(starts, edges[edges_inside], "right") - 1
+        folds = marks.folds_at(edges[edges_inside])
         return cls(marks, sources, bounds, *inside(marks.places), zones, folds, weights[blocks])
 
     def __len__(self) -> int:

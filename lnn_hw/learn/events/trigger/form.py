@@ -32,7 +32,11 @@ class BandTerm:
 
 @dataclass(frozen=True)
 class TriggerLevel:
-    """The sum of some rectified bands, in a moving average over `smoothing` samples."""
+    """The signal that a trigger watches: a sum of rectified bands, in a moving average.
+
+    The average is over `smoothing` samples. With the `polarity` "either", a band counts by its
+    magnitude. With "up" or "down", only its swings in that direction count.
+    """
 
     terms: tuple[BandTerm, ...]
     smoothing: int = 1
@@ -41,8 +45,10 @@ class TriggerLevel:
     @property
     def price(self) -> float:
         bands = sum(term.band.price + REGISTER_PRICE for term in self.terms)
+        averaged = 1 if self.smoothing > 1 else 0
         # One polarity alone is no dearer, but it would miss an event of the other.
-        return bands + REGISTER_PRICE * sum((self.smoothing > 1, 2 * (self.polarity != "either")))
+        one_sided = 0 if self.polarity == "either" else 2
+        return bands + REGISTER_PRICE * (averaged + one_sided)
 
     def values(self, filtered: Callable[[int, Band], NDArray], bounds: NDArray) -> NDArray:
         """The level in codes, where `filtered` gives a band of a column."""
@@ -67,7 +73,7 @@ class TriggerLevel:
         inputs = rules.theory.inputs
         code = inputs[self.terms[0].column].step
         step = Fraction(2) ** math.floor(math.log2(resolution))
-        parts: list[Quantity] = []
+        rectified: list[Quantity] = []
         for term in self.terms:
             field, weight = inputs[term.column], Fraction(2) ** term.weight
             band = term.band.quantity(field.name)
@@ -80,8 +86,8 @@ class TriggerLevel:
             part = _rectified(name, self.polarity)
             if weight * code != field.step or len({inputs[t.column].unit for t in self.terms}) > 1:
                 part = Arithmetic("*", (weight * code / field.step, part))
-            parts.append(part)
-        level = Arithmetic("+", tuple(parts)) if parts[1:] else parts[0]
+            rectified.append(part)
+        level = Arithmetic("+", tuple(rectified)) if rectified[1:] else rectified[0]
         if self.smoothing > 1:
             level = Feature("round", Feature("ema", level, self.smoothing), None, (step * code,))
         return rules.quantity("level", level), code
@@ -89,7 +95,7 @@ class TriggerLevel:
 
 @dataclass(frozen=True)
 class Picker:
-    """How the peaks of a level are told from its other samples.
+    """The settings by which the peaks of a level are told from its other samples.
 
     A top is as high as the earlier peaks, which fade over `decay` samples. It is a peak if no other
     follows within `wait` samples, which is the dead time too. The threshold follows the level over
@@ -104,7 +110,10 @@ class Picker:
 
 @dataclass(frozen=True)
 class TriggerThreshold:
-    """A top must be above a `floor` in codes, and above `factor` times what the level `follows`."""
+    """The threshold of a trigger.
+
+    A top must be above a `floor` in codes, and above `factor` times what the level `follows`.
+    """
 
     floor: float
     follows: OneOf["ema", "peak"] | None = None
@@ -113,7 +122,7 @@ class TriggerThreshold:
 
 @dataclass(frozen=True)
 class Trigger:
-    """Finds events, whose peaks come `lag` samples after their marks."""
+    """All the settings of a trigger. Its events peak `lag` samples after their marks."""
 
     picker: Picker
     threshold: TriggerThreshold
@@ -140,7 +149,10 @@ class Trigger:
 
 
 def _later(rules: RuleWriter, event: Literal, samples: int, dead_time: int) -> Gate | Lately:
-    """A counter is cheaper than a delay line, but only holds one event at a time."""
+    """The signal that follows an event by so many samples.
+
+    A counter is cheaper than a delay line, but only holds one event at a time.
+    """
     return rules.after(event, samples) if samples <= dead_time else Lately("ago", event, samples)
 
 

@@ -29,7 +29,7 @@ def filter_section(x: NDArray, bounds: NDArray, section: NDArray) -> NDArray:
 
 @kernel
 def moving_average(x: NDArray, bounds: NDArray, length: int) -> NDArray:
-    """`ema(x over length)`."""
+    """The exponential moving average of each piece, as `ema(x over length)` gives it."""
     y, share = np.empty(len(x), np.float32), 1 / length
     for piece in range(len(bounds) - 1):
         mean = np.float64(x[bounds[piece]])
@@ -68,15 +68,15 @@ def find_tops(level: NDArray, bounds: NDArray, decay: int, memory: int) -> tuple
 @kernel
 def highest_near(places: NDArray, heights: NDArray, marks: NDArray, reach: int) -> NDArray:
     """For each mark, the number of the highest top within `reach` samples of it, or -1."""
-    found = np.full(len(marks), -1)
+    highest = np.full(len(marks), -1)
     firsts = np.searchsorted(places, marks - reach)
     for mark in range(len(marks)):
         top = firsts[mark]
         while top < len(places) and places[top] <= marks[mark] + reach:
-            if found[mark] < 0 or heights[top] > heights[found[mark]]:
-                found[mark] = top
+            if highest[mark] < 0 or heights[top] > heights[highest[mark]]:
+                highest[mark] = top
             top += 1
-    return found
+    return highest
 
 
 @kernel

@@ -33,7 +33,7 @@ SHORTEST_DECAY = 4
 
 
 class TriggerSearch:
-    """The search on some `marks`, through the inputs in some `columns`.
+    """The search for a trigger that finds some `marks` in the inputs of some `columns`.
 
     Band-pass filters are tried only if there is a `rate`.
     """
@@ -112,7 +112,7 @@ class TriggerSearch:
         return picker
 
     def _other_terms(self, picker: Picker, spare: list[BandTerm]) -> Iterator[Picker]:
-        """One more band, weighed so that its noise is like that of the first."""
+        """Yields pickers with one more band, weighed so that its noise is like the first's."""
         terms = picker.level.terms
         if len(terms) >= MOST_TERMS:
             return
@@ -128,7 +128,10 @@ class TriggerSearch:
 
 
 def _with_slack(trials: Trials, picker: Picker, member: int) -> Trigger:
-    """The search leaves the dead time as short as it can be. This lengthens it, if that is free."""
+    """A member's trigger, with a longer dead time if that adds no errors.
+
+    The search leaves the dead time as short as it can be.
+    """
     for wait in (max(2 * picker.wait, picker.decay // 2), 2 * picker.wait):
         longer = trials.of(replace(picker, wait=min(wait, MAX_WINDOW // 2)))
         if longer.errors[member] <= trials.of(picker).errors[member] + LEAST_GAIN:
@@ -158,7 +161,7 @@ def _with_level(picker: Picker, **changes: Any) -> Picker:
 
 
 def _other_bands(longest: int, picker: Picker) -> Iterator[Picker]:
-    """The terms that share a band change it together."""
+    """Yields pickers with one band changed, in all the terms that share it."""
     terms = picker.level.terms
     for old in dict.fromkeys(term.band for term in terms):
         for new in old.neighbours(longest):
@@ -192,5 +195,5 @@ def _near(length: int, ratio: int) -> list[int]:
 
 
 def _power_of_two(length: float) -> int:
-    """The nearest that a moving average can have."""
+    """The power of two nearest to a length, within what a moving average can have."""
     return min(1 << max(round(np.log2(length)), 0), MAX_WINDOW)

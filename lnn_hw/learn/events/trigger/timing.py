@@ -13,6 +13,7 @@ from lnn_hw.rules.limits import MAX_WINDOW
 # An event has faded once its level is within this share of the way from the background to its peak.
 FADED = 0.05
 # A delay is at most so many times as long as that takes, and this share of the short gaps.
+# It exceeds both if the trigger's dead time is longer.
 MOST_FADES, GAP_SHARE = 16, 0.7
 # A stretch after the peak tells the labels if it explains this share of what the best one does, and
 # chance would do so no more often than this.
@@ -26,12 +27,12 @@ def delay_after_peak(trigger: Trigger, excerpt: TriggerExcerpt, labels: NDArray)
     picker, marks = trigger.picker, excerpt.whole
     level = picker.level.values(excerpt.signal, excerpt.bounds)
     places, tops = find_tops(level, excerpt.bounds, picker.decay, picker.memory)
-    own = highest_near(places, tops[:, 0], excerpt.places + trigger.lag, marks.tolerance)
-    labels, peaks = labels[excerpt.marks][own >= 0], places[own[own >= 0]]
+    marked_tops = highest_near(places, tops[:, 0], excerpt.places + trigger.lag, marks.tolerance)
+    labels, peaks = labels[excerpt.marks][marked_tops >= 0], places[marked_tops[marked_tops >= 0]]
     if not len(peaks):
         return picker.wait
-    kept = stratified(labels + 1, MOST_EVENTS, np.random.default_rng(0))
-    labels, peaks = labels[kept], peaks[kept]
+    sampled = stratified(labels + 1, MOST_EVENTS, np.random.default_rng(0))
+    labels, peaks = labels[sampled], peaks[sampled]
     # A result that would be due after the end of its recording is never given.
     bounds, moments = marks.rows.bounds(), marks.places + trigger.lag
     room = bounds[np.searchsorted(bounds, marks.places, "right")] - moments - 1

@@ -20,7 +20,7 @@ FLOORS, FLOORS_AN_OCTAVE = 128, 8
 # These are the deviations of a narrow and of a wide average in octaves, and the share of the wide.
 NARROW, WIDE, WIDE_SHARE = 0.08, 0.5, 0.02
 # The heights of events are blurred by this share of the width that Scott's rule gives a kernel.
-DOUBT = 0.7
+BLUR_SHARE = 0.7
 # The price of each doubling in the scatter of the peaks about their marks.
 JITTER_PRICE = 0.002
 # The price of each doubling of the dead time and of the decay. In the field, events may come closer
@@ -37,14 +37,15 @@ _FOLLOWED: list[tuple[Literal["ema", "peak"] | None, list[Fraction]]] = [
     ("ema", [factor for factor in _FACTORS if factor >= 1]),
     ("peak", [factor for factor in _FACTORS if 1 / 16 <= factor < 1.5]),
 ]
-_TAUGHT = np.array(MEMBERS)[:, None] != np.arange(FOLDS)
+_TRAINING_FOLDS = np.array(MEMBERS)[:, None] != np.arange(FOLDS)
 
 
 @dataclass(frozen=True)
 class TriggerTrial:
-    """By member, the best trigger on the member's own folds, and its loss there.
+    """The outcome of trying one picker: for each member, its best trigger and its loss.
 
-    The `errors` are one less the F1. The `losses` add the prices of hardware, jitter and deafness.
+    Both come from the member's own folds. The `errors` are one less the F1. The `losses` add the
+    prices of hardware, jitter and deafness.
     """
 
     triggers: tuple[Trigger, ...]
@@ -91,7 +92,7 @@ class Trials:
 
         heights = tops[nearest[seen], 0]
         # New events may be weaker than any of a few marked ones, the more so if those vary widely.
-        octaves = DOUBT * np.log2(heights + 1e-9).std() * len(excerpt.whole.places) ** -0.2
+        octaves = BLUR_SHARE * np.log2(heights + 1e-9).std() * len(excerpt.whole.places) ** -0.2
         floors = float(np.quantile(heights, 0.9)) * 2 ** (
             np.arange(1 - FLOORS, 1) / FLOORS_AN_OCTAVE
         )
@@ -147,10 +148,12 @@ class _DetectionCounts:
             count_events(*self.tops, passes, self.wait, *self.owners, false[test], spans)
             add_spans(spans, self.folds, refund, false[test])
             add_spans(spans, self.folds, self.worth, found[test])
-        false, found = ((_TAUGHT @ x.cumsum(2)[..., :-1]).swapaxes(0, 1) for x in (false, found))
+        false, found = (
+            (_TRAINING_FOLDS @ x.cumsum(2)[..., :-1]).swapaxes(0, 1) for x in (false, found)
+        )
         blurred = gaussian_filter1d(found, octaves * FLOORS_AN_OCTAVE + 1e-3, 2, mode="nearest")
         found = np.minimum(found, blurred)
-        wanted = (_TAUGHT @ np.bincount(self.folds, self.worth, FOLDS))[:, None, None]
+        wanted = (_TRAINING_FOLDS @ np.bincount(self.folds, self.worth, FOLDS))[:, None, None]
         wrong = caution * (wanted - found) + false.clip(0)
         return wrong / ((1 + caution) * found + wrong + 1e-9)
 

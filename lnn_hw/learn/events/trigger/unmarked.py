@@ -29,13 +29,13 @@ LEAST_EVENTS, LEAST_RATIO = 8, 1.25
 
 def clear_events(rows: Rows, columns: Sequence[int]) -> NDArray[np.int64]:
     """The samples on which events peak in the inputs of some `columns`."""
-    some = rows.excerpt(MOST_READINGS // len(columns))
-    usual = np.median(np.diff(some.bounds()))
-    reader, found = _PeakFinder(some), []
+    excerpt = rows.excerpt(MOST_READINGS // len(columns))
+    usual = np.median(np.diff(excerpt.bounds()))
+    reader, plateaus = _PeakFinder(excerpt), []
     for picker in _pickers(columns, usual):
         heights, noise = reader.peaks(picker)[1:]
-        found.append((*_plateau(heights, ABOVE_NOISE * noise), picker))
-    worth, floor, picker = max(found, key=lambda each: each[0])
+        plateaus.append((*_plateau(heights, ABOVE_NOISE * noise), picker))
+    worth, floor, picker = max(plateaus, key=lambda plateau: plateau[0])
     if not worth:
         raise LnnError(
             "No events stand out from the noise of these recordings. Mark some in label tracks, "
@@ -53,12 +53,16 @@ def _pickers(columns: Sequence[int], recording: float) -> Iterator[Picker]:
     for length in (n for n in LENGTHS if n <= max(recording / 4, LENGTHS[0])):
         bands = Change(1), Averages(1, length), Averages(max(length // 8, 2), 2 * length)
         for band in bands:
-            for own in sets:
-                level = TriggerLevel(tuple(BandTerm(column, band) for column in own), length // 4)
+            for column_set in sets:
+                level = TriggerLevel(
+                    tuple(BandTerm(column, band) for column in column_set), length // 4
+                )
                 yield Picker(level, 2 * length, 4 * length, 4 * length)
 
 
 class _PeakFinder:
+    """Finds the peaks of levels in some rows, and keeps the last few filtered inputs."""
+
     def __init__(self, rows: Rows) -> None:
         self.rows, self.bounds = rows, rows.bounds()
         self.filtered = lru_cache(4)(self._filtered)
