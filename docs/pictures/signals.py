@@ -112,9 +112,23 @@ def fuzzy(rng: np.random.Generator) -> Figure:
     return figure
 
 
+def pulses(rng: np.random.Generator) -> Figure:
+    figure, axes = plt.subplots(figsize=(8, 2.4))
+    time = np.maximum(np.arange(64) - 7.5, 0)
+    for label, slow, colour in (("gamma", 0.03, BLUE), ("neutron", 0.07, ORANGE)):
+        tails = (1 - slow) * np.exp(-time / 2.5) + slow * np.exp(-time / 22)
+        pulse = 2000 * (1 - np.exp(-time / 0.7)) * tails
+        counts = 100 + pulse + rng.normal(0, np.sqrt(9 + pulse))
+        axes.semilogy(counts, ".-", color=colour, label=label)
+    axes.axhline(150, color=GREY, linestyle="--", label="trigger level")
+    axes.set(xlabel="sample", ylabel="ch0 (counts)")
+    axes.legend()
+    return figure
+
+
 if __name__ == "__main__":
     plt.rcParams.update(
         {"figure.constrained_layout.use": True, "font.size": 9, "lines.linewidth": 1}
     )
-    for draw in (motor, fan, trigger, clips, schedules, fuzzy):
+    for draw in (motor, fan, trigger, clips, schedules, fuzzy, pulses):
         draw(np.random.default_rng(0)).savefig(Path(__file__).with_name(f"{draw.__name__}.png"))
