@@ -1,9 +1,11 @@
 # amaranth: UnusedElaboratable=no
-"""The hardware of a `SensorLink`: from the reader to the core, and from both to the host."""
+"""The hardware that passes samples from a sensor's reader to the core, and reports to a host."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import wiring
@@ -15,17 +17,59 @@ from lnn_hw.hdl.links.bursts import BurstRecorder, Clipper
 from lnn_hw.hdl.links.commands import HEARD, Commands, Receiver
 from lnn_hw.hdl.links.framing import Framing
 from lnn_hw.hdl.links.hosts import Framed, pass_through
-from lnn_hw.hdl.links.link import CorePace, core_signature, tuning_members
+from lnn_hw.hdl.links.link import Wire, core_signature, tuning_members
+from lnn_hw.hdl.links.reader import SensorReader
 from lnn_hw.hdl.links.reporter import Reporter
 from lnn_hw.hdl.links.timer import ticks
+from lnn_hw.host.frames import Frames
 from lnn_hw.host.reports import Reports
 from lnn_hw.sensors.faults import Fault
+from lnn_hw.sensors.trigger import BurstTrigger
 
-if TYPE_CHECKING:
-    from lnn_hw.hdl.links.sensors import SensorLink
+# Reports pause for at least this many seconds after a host has spoken of tunables.
+REPORT_PAUSE = Fraction(1, 10)
 
-# Reports pause for at least this long after a host has spoken of tunables.
-HUSH = Fraction(1, 10)
+
+@dataclass(frozen=True, kw_only=True)
+class FeederSettings:
+    """Everything that decides a `Feeder`'s hardware. Times are in clock cycles unless they say."""
+
+    hz: Fraction
+    wires: Mapping[str, Wire]
+    layout: Frames
+    reader: SensorReader
+    scaler: type[scaling.CountScaler]
+    # The width of each input, and the number of any input that the `learn` button feeds.
+    widths: Sequence[int]
+    learn_at: int | None
+
+    # Recordings are cut by the trigger, or by the gate button if the feeder is `gated`.
+    trigger: BurstTrigger | None
+    gated: bool
+    bounce_samples: int
+    # The most samples of a gated recording, or 0 for no limit.
+    longest_recording: int
+    # The fewest samples from one result to the next.
+    result_spacing: int
+
+    # The decision pin pulses for the results that have this label, or else for all.
+    decision_label: decision.OutputValue | None
+    # The delay from a due sample to that pulse, or 0 if it follows the core's result.
+    decision_timer: int
+    pulse_cycles: int
+
+    # The layout of the reports, or None if there is no UART.
+    reports: Reports | None
+    bit_cycles: int
+    # How long a report waits for its sample's result, or 0 if there is no time for that.
+    result_wait: int
+    # The labels whose results the reports may count.
+    labels: Sequence[decision.OutputValue]
+    # The samples of a burst that can be recorded, or 0 for no recorder.
+    burst_depth: int
+    takes_commands: bool
+    answers_checks: bool
+    identity_bits: int
 
 
 class Feeder(wiring.Component):
@@ -35,25 +79,25 @@ class Feeder(wiring.Component):
     While a host tests the core, the reader is held in reset, and `fault` is high too.
     """
 
-    def __init__(self, link: "SensorLink", pace: CorePace) -> None:
-        self.link, self.pace = link, pace
+    def __init__(self, settings: FeederSettings) -> None:
+        self.settings = settings
         pins = {
             name: (In if wire.kind == "input" else Out)(1, init=name in ("fault", "rx", "tx"))
-            for name, wire in link.wires.items()
-            if name not in link.reader.wires
+            for name, wire in settings.wires.items()
+            if name not in settings.reader.wires
         }
-        core = Out(core_signature(link.layout))
-        super().__init__({**pins, **link.reader.pins, "skip_waits": In(1), "core": core})
+        core = Out(core_signature(settings.layout))
+        super().__init__({**pins, **settings.reader.pins, "skip_waits": In(1), "core": core})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        link, core = self.link, self.core
+        settings, core = self.settings, self.core
         tuner, commands = self._listen(m)
         testing, lost, overrun = commands.testing, Signal(), Signal()
-        reader = link.reader.component()
+        reader = settings.reader.component()
         m.submodules.reader = ResetInserter(testing | commands.restart)(reader)
-        pass_through(m, self, reader, link.reader.pins | {"skip_waits": In(1)})
-        converter = type(link.converter)(link.reader.readings, link.reader.places)
+        pass_through(m, self, reader, settings.reader.pins | {"skip_waits": In(1)})
+        converter = settings.scaler(settings.reader.readings, settings.reader.places)
         m.submodules.converter = ResetInserter(lost)(converter)
         m.d.comb += [
             reader.shift.eq(commands.shift & testing),
@@ -74,8 +118,8 @@ class Feeder(wiring.Component):
         }[type(converter)]
         sample = offered = self._with_learn(m, converter.sample, overwritten)
         passes, last = arrives, Const(0)
-        if link.trigger:
-            clipper = Clipper(link.trigger, link.widths, link.result_spacing)
+        if settings.trigger:
+            clipper = Clipper(settings.trigger, settings.widths, settings.result_spacing)
             m.submodules.clipper = ResetInserter(lost)(clipper)
             m.d.comb += [clipper.arrives.eq(arrives), clipper.sample.eq(sample)]
             m.d.comb += clipper.testing.eq(testing)
@@ -83,7 +127,7 @@ class Feeder(wiring.Component):
             with m.If(clipper.changing):
                 m.d.sync += last.eq(clipper.last)
             offered, overwritten = clipper.delayed, clipper.changing
-        elif link.gated:
+        elif settings.gated:
             passes, last = self._gate(m, arrives & ~testing, lost)
             passes |= arrives & testing
         m.d.comb += [core.sample.eq(offered), core.last.eq(last | commands.last)]
@@ -94,18 +138,18 @@ class Feeder(wiring.Component):
 
         # Whether the core has a new result that is no test's.
         done = core.done & ~self.fault
-        if link.layout.result_bits:
-            previous, known = Signal(link.layout.result_bits, reset_less=True), Signal()
+        if settings.layout.result_bits:
+            previous, known = Signal(settings.layout.result_bits, reset_less=True), Signal()
             m.d.sync += [previous.eq(core.result), known.eq((known | done) & ~self.fault)]
             differs = done & (~known | (previous != core.result))
             m.d.sync += self.changed.eq(differs | self.changed & ~arrives & ~lost)
-        if "decision" in link.wires:
+        if "decision" in settings.wires:
             self._decide(m, done, lost)
-        if link.reports:
-            sender = self._report(m, link.reports, reader, testing, arrives, lost)
+        if settings.reports:
+            sender = self._report(m, settings.reports, reader, testing, arrives, lost)
             sent = Mux(sender.fault, self._detail(m, reader, testing, overrun), sample)
             m.d.comb += [sender.sample.eq(sent), sender.counts.eq(self._count(m, done))]
-            if link.burst_depth:
+            if settings.burst_depth:
                 self._record_bursts(m, sender, commands, sample, arrives, lost)
             if tuner:
                 self._share_line(m, sender, tuner, testing)
@@ -113,32 +157,34 @@ class Feeder(wiring.Component):
 
     def _listen(self, m: Module) -> tuple[Framed | None, Commands]:
         """What hears the host: the access to any tunables, and the commands, which may stay low."""
-        link, tuner = self.link, None
-        commands = Commands(keyed=bool(link.layout.result_bits))
-        if link.reports and link.layout.tunables:
-            tuner = Framed(serial.Uart(link.bit_cycles), Framing(link.layout, tunes_only=True))
+        settings, tuner = self.settings, None
+        commands = Commands(keyed=bool(settings.layout.result_bits))
+        if settings.reports and settings.layout.tunables:
+            tuner = Framed(
+                serial.Uart(settings.bit_cycles), Framing(settings.layout, tunes_only=True)
+            )
             m.submodules.tuner = tuner
-            pass_through(m, self.core, tuner.core, tuning_members(link.layout))
+            pass_through(m, self.core, tuner.core, tuning_members(settings.layout))
             m.d.comb += tuner.rx.eq(self.rx)
-        if link.takes_commands:
+        if settings.takes_commands:
             if tuner:
                 heard = tuner.end.bits
             else:
-                m.submodules.receiver = heard = Receiver(link.bit_cycles)
+                m.submodules.receiver = heard = Receiver(settings.bit_cycles)
                 m.d.comb += heard.rx.eq(self.rx)
             m.submodules.commands = commands
             pass_through(m, commands, heard, HEARD)
         return tuner, commands
 
     def _with_learn(self, m: Module, sensed: Value, overwritten: Value) -> Value:
-        link = self.link
-        if link.learn_at is None:
+        settings = self.settings
+        if settings.learn_at is None:
             return sensed
         level, learning = Signal(), Signal()
         m.submodules += FFSynchronizer(self.learn, level)
         with m.If(overwritten):
             m.d.sync += learning.eq(level)
-        below = sum(each.width for each in link.inputs[: link.learn_at])
+        below = sum(settings.widths[: settings.learn_at])
         return Cat(sensed[:below], learning, sensed[below:])
 
     def _gate(self, m: Module, arrives: Value, lost: Value) -> tuple[Value, Value]:
@@ -146,12 +192,12 @@ class Feeder(wiring.Component):
 
         Returns a pulse for each of its samples, and from a cycle later whether that is the last.
         """
-        link, level, held, recording = self.link, Signal(), Signal(), Signal()
-        longest = link.duties.longest
+        settings, level, held, recording = self.settings, Signal(), Signal(), Signal()
+        longest = settings.longest_recording
         m.submodules += FFSynchronizer(self.gate, level)
-        doubt, spoiled, ended = Signal(range(link.bounce)), Signal(), Signal()
+        doubt, spoiled, ended = Signal(range(settings.bounce_samples)), Signal(), Signal()
         length = Signal(range(max(longest, 1)))
-        turns = (level != held) & ((doubt == link.bounce - 1) | self.skip_waits)
+        turns = (level != held) & ((doubt == settings.bounce_samples - 1) | self.skip_waits)
         holding = held ^ turns
         last = ~holding | (length == longest - 1 if longest else 0)
         passes = arrives & (recording | holding & ~spoiled)
@@ -168,10 +214,10 @@ class Feeder(wiring.Component):
 
     def _decide(self, m: Module, done: Value, lost: Value) -> None:
         """Drives `decision`. A timer evens out the delay of a core whose own varies."""
-        link, core = self.link, self.core
-        if cycles := link.decision_timer(self.pace):
+        settings, core = self.settings, self.core
+        if cycles := settings.decision_timer:
             taken, ends = core.valid & core.ready, core.last
-            if stride := link.layout.stride:
+            if stride := settings.layout.stride:
                 count = Signal(range(stride))
                 ends = count == stride - 1
                 with m.If(taken | lost):
@@ -180,22 +226,22 @@ class Feeder(wiring.Component):
             m.d.sync += waiting.eq(core.valid & ~core.ready)
             done = decision.held_back(timer, core.valid & ~waiting & ends, cycles) & ~self.fault
             m.submodules.timer = ResetInserter(lost)(timer)
-        if label := link.duties.decision:
+        if label := settings.decision_label:
             done &= label.is_in(core.result)
-        m.d.comb += self.decision.eq(decision.stretched(m, done, link.pulse_cycles))
+        m.d.comb += self.decision.eq(decision.stretched(m, done, settings.pulse_cycles))
 
     def _report(
         self, m: Module, layout: Reports, reader: Any, testing: Value, arrives: Value, lost: Value
     ) -> Reporter:
-        link, core = self.link, self.core
-        m.submodules.reporter = sender = Reporter(layout, link.bit_cycles)
+        settings, core = self.settings, self.core
+        m.submodules.reporter = sender = Reporter(layout, settings.bit_cycles)
         due = Signal()
         if not (layout.sample_bits or layout.skips):
             due = core.done
-        elif layout.result_bits and not layout.skips and self.pace.span < link.core_cycles():
+        elif layout.result_bits and not layout.skips and settings.result_wait:
             # There is time to wait for the sample's own result, or it goes with a later one.
             waiting = Signal()
-            due = ticks(m, waiting, self.pace.span)
+            due = ticks(m, waiting, settings.result_wait)
             m.d.sync += waiting.eq(arrives | waiting & ~due & ~lost)
         else:
             m.d.sync += due.eq(arrives)
@@ -212,22 +258,24 @@ class Feeder(wiring.Component):
 
     def _detail(self, m: Module, reader: Any, testing: Value, overrun: Value) -> Value:
         """The bits of a `host.reports.Detail`."""
-        link = self.link
+        settings = self.settings
         # SPI has no acknowledge, so it cannot tell another part from none.
-        wrong = [k for k, (fault, _) in link.reader.causes.items() if fault is Fault.WRONG_IDENTITY]
-        foreign = reader.cause.matches(*wrong) if link.plan.bus == "i2c" else Const(0)
-        if not link.duties.check:
+        wrong = [
+            k for k, (fault, _) in settings.reader.causes.items() if fault is Fault.WRONG_IDENTITY
+        ]
+        foreign = reader.cause.matches(*wrong) if settings.reader.plan.bus == "i2c" else Const(0)
+        if not settings.answers_checks:
             return foreign
         overran = Signal()
         m.d.sync += overran.eq(overrun | overran & ~reader.lost)
-        identity = reader.raw[: link.identity_bits]
+        identity = reader.raw[: settings.identity_bits]
         return Cat(foreign, testing, overran, reader.identifying, reader.cause, identity)
 
     def _count(self, m: Module, done: Value) -> Value:
-        layout = self.link.reports
+        layout = self.settings.reports
         assert layout
         counters = []
-        for label in self.link.duties.labels[: layout.counters]:
+        for label in self.settings.labels[: layout.counters]:
             found, count = Signal(name="found"), Signal(layout.counter_bits, name="count")
             m.d.sync += [found.eq(done & label.is_in(self.core.result)), count.eq(count + found)]
             counters.append(count)
@@ -243,7 +291,9 @@ class Feeder(wiring.Component):
         lost: Value,
     ) -> None:
         """While a burst drains, the reports are its samples, and are marked as `fresh`."""
-        m.submodules.recorder = recorder = BurstRecorder(self.link.widths, self.link.burst_depth)
+        m.submodules.recorder = recorder = BurstRecorder(
+            self.settings.widths, self.settings.burst_depth
+        )
         m.d.comb += [
             recorder.sample.eq(sample),
             recorder.arrives.eq(arrives),
@@ -258,7 +308,7 @@ class Feeder(wiring.Component):
             m.d.comb += [sender.sample.eq(recorder.kept), sender.fault.eq(0)]
 
     def _share_line(self, m: Module, sender: Reporter, tuner: Framed, testing: Value) -> None:
-        silence = Signal(ceil(HUSH * self.link.clock.hz).bit_length() + 1, init=-1)
+        silence = Signal(ceil(REPORT_PAUSE * self.settings.hz).bit_length() + 1, init=-1)
         m.d.sync += silence.eq(Mux(tuner.end.bits.data, silence + ~silence[-1], 0))
         with m.If(testing):
             m.d.sync += silence[-1].eq(1)

@@ -14,7 +14,7 @@ from lnn_hw.hdl.links import decision, reporter, scaling, serial
 from lnn_hw.hdl.links.bursts import CLIPPER_CYCLES
 from lnn_hw.hdl.links.converters import ConverterReader, ParallelReader, SerialReader
 from lnn_hw.hdl.links.decision import OutputValue
-from lnn_hw.hdl.links.feeder import Feeder
+from lnn_hw.hdl.links.feeder import Feeder, FeederSettings
 from lnn_hw.hdl.links.hosts import UART_WIRES
 from lnn_hw.hdl.links.link import CorePace, Link, LinkClock, Wire
 from lnn_hw.hdl.links.microphones import I2sReader, PdmReader
@@ -200,7 +200,32 @@ class SensorLink(Link):
         return wires
 
     def component(self, pace: CorePace) -> wiring.Component:
-        return Feeder(self, pace)
+        settings = FeederSettings(
+            hz=self.clock.hz,
+            wires=self.wires,
+            layout=self.layout,
+            reader=self.reader,
+            scaler=type(self.converter),
+            widths=self.widths,
+            learn_at=self.learn_at,
+            trigger=self.trigger,
+            gated=self.gated,
+            bounce_samples=self.bounce,
+            longest_recording=self.duties.longest,
+            result_spacing=self.result_spacing,
+            decision_label=self.duties.decision,
+            decision_timer=self.decision_timer(pace),
+            pulse_cycles=self.pulse_cycles,
+            reports=self.reports,
+            bit_cycles=self.bit_cycles,
+            result_wait=pace.span if pace.span < self.core_cycles() else 0,
+            labels=self.duties.labels,
+            burst_depth=self.burst_depth,
+            takes_commands=self.takes_commands,
+            answers_checks=self.duties.check,
+            identity_bits=self.identity_bits,
+        )
+        return Feeder(settings)
 
     def capacity(self, pace: CorePace) -> float:
         interval = pace.live_interval
