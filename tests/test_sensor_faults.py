@@ -12,7 +12,7 @@ from folders import make_folder
 from rigs import top_for
 
 from lnn_hw.flow.folder import CORE
-from lnn_hw.sensors import program
+from lnn_hw.sensors import assembler
 from lnn_hw.tools import icarus, yowasp
 
 pytestmark = pytest.mark.slow
@@ -92,8 +92,9 @@ def test_faults_give_no_wrong_result_and_no_hang(folder, monkeypatch, bus):
 
 
 def test_the_bench_fails_a_design_that_believes_any_identity(folder, monkeypatch):
-    expect = program._Assembler.expect
+    base = assembler._Assembler
+    expect = base.expect
     monkeypatch.setattr(
-        program._Assembler, "expect", lambda self, at, *rest: at == 0x75 or expect(self, at, *rest)
+        base, "expect", lambda self, at, *rest: at == 0x75 or expect(self, at, *rest)
     )
     assert "a fault is" in run_bench(folder, monkeypatch, "i2c", r"\.disturbed", faults=2)

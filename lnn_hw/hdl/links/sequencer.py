@@ -13,9 +13,10 @@ from amaranth.lib.memory import Memory
 from lnn_hw.errors import LnnError
 from lnn_hw.hdl.links.link import LinkClock, Wire
 from lnn_hw.hdl.links.reader import BUS_WIRES, READY_WIRE, SensorReader, shift_in
+from lnn_hw.sensors.assembler import assemble
 from lnn_hw.sensors.faults import Fault
 from lnn_hw.sensors.matching import ConfiguredPart, SensorPlan
-from lnn_hw.sensors.program import CHECKS, BusOp, assemble, spi_mode
+from lnn_hw.sensors.program import CHECKS, BusOp, spi_mode
 
 MICROSECOND = Fraction(1, 1_000_000)
 # By the bus's kHz: a quarter of a bit, which meets each least time of I2C, and the rise time.
