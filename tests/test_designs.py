@@ -111,3 +111,19 @@ def test_when_nothing_fits_the_message_names_what_costs_most(features, options, 
     with pytest.raises(LnnError, match=message) as error:
         next(designs_for(ports, DesignRequest(**options), boards.find("icebreaker")))
     assert "neuron" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("feature", "advice"),
+    [
+        ("mean(x over 16)", ["decimate the input of any window or filter in 'level'"]),
+        ("lowpass(x, 2 kHz)", ["decimate the input of any window or filter in 'level'"]),
+        ("x * x", []),
+    ],
+)
+def test_decimation_is_advised_only_for_windows_and_filters(feature, advice):
+    rules = "tunable limit = 1 in 0 .. 4 step 1\nif level > limit and x < 5 then fault"
+    ports, request = ports_of(f"level = {feature}\n{rules}"), DesignRequest(rate=5e6, lanes=1)
+    with pytest.raises(LnnError, match="Most of the cycles") as error:
+        next(designs_for(ports, request, boards.find("icebreaker")))
+    assert [remedy for remedy in str(error.value).split(", ") if "decimate" in remedy] == advice

@@ -2,10 +2,13 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph
+from lnn_hw.graph.state import History, Register
+from lnn_hw.graph.tapes import Scan, Tape
 from lnn_hw.hdl.core import Core
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.prices import engine_bits, engine_cycles, pipeline_cells, stored_words
@@ -26,10 +29,27 @@ def costliest(graph: Graph, core: Core | None, resource: Resource) -> list[tuple
     costs += [(n.origin, _search_cost(graph, p, resource)) for p, n in enumerate(graph.nodes)]
     totals, whole = defaultdict[str, float](float), sum(cost for _, cost in costs)
     for origin, cost in costs:
-        # The parts of a feature and the neurons of a layer are numbered after it.
-        totals[re.sub(r"(?<=.)(\.\d+)+$", "", origin)] += cost
+        totals[_owner(origin)] += cost
     shares = [(name, cost / whole) for name, cost in totals.items() if name and cost]
     return sorted(shares, key=lambda share: -share[1])
+
+
+def with_history(graph: Graph, names: Iterable[str]) -> list[str]:
+    """Those of the names from `costliest` that remember past values, as windows and filters do."""
+    owners = {_owner(node.origin) for node in graph.nodes if _remembers_values(node.op)}
+    return [name for name in names if name in owners]
+
+
+def _remembers_values(op: ops.Op) -> bool:
+    if isinstance(op, Register):
+        # A tunable is a setting, and a register of one bit is a latch or a flag.
+        return not op.tunable and op.bounds.width > 1
+    return isinstance(op, History | Tape | Scan)
+
+
+def _owner(origin: str) -> str:
+    """The feature, rule or layer of a node. Its parts or neurons are numbered after its name."""
+    return re.sub(r"(?<=.)(\.\d+)+$", "", origin)
 
 
 def _engine(core: Core) -> Core:

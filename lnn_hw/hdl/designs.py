@@ -9,7 +9,7 @@ from lnn_hw.graph.passes import optimise
 from lnn_hw.graph.state import Delay
 from lnn_hw.hdl.capture import CaptureCore
 from lnn_hw.hdl.core import DEFAULT_MHZ, SAMPLE_RAM_CELLS, Core, Resources, Target
-from lnn_hw.hdl.costliest import Resource, costliest
+from lnn_hw.hdl.costliest import Resource, costliest, with_history
 from lnn_hw.hdl.folded import FoldedCore
 from lnn_hw.hdl.folded.storage import Far
 from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
@@ -43,7 +43,7 @@ REMEDIES = {
         "Drop or shorten some of them, read long windows once a block with `every`, "
         "train with --cells",
     ),
-    "cycles": ("cycles go", "Drop some of them or decimate their inputs, ask for a lower rate"),
+    "cycles": ("cycles go", "Drop or simplify some of them, ask for a lower rate"),
 }
 
 
@@ -299,8 +299,12 @@ class _Maker:
         if isinstance(core, CaptureCore) and core.front.interval > (self.cycles or 0):
             # It is the work on every sample that is too slow, however quick the engine is.
             graph, core = core.parts.front, core.front
-        shares = costliest(graph, core, resource)[:NAMED]
-        named = ", ".join(f"'{name}' ({share:.0%})" for name, share in shares if share >= 0.02)
+        costs = costliest(graph, core, resource)[:NAMED]
+        shares = {name: share for name, share in costs if share >= 0.02}
+        named = ", ".join(f"'{name}' ({share:.0%})" for name, share in shares.items())
+        if resource == "cycles" and (features := with_history(graph, shares)):
+            listed = " and ".join(f"'{name}'" for name in features)
+            remedy += f", decimate the input of any window or filter in {listed}"
         fixed = [
             f"--{k}"
             for k in ("style", "lanes", "rams", "dsps")
