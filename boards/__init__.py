@@ -1,4 +1,4 @@
-"""One small description for each board, and what turns one into pins and a clock."""
+"""A small description of each board, and the code that turns one into pins and a clock."""
 
 from lnn_hw.boards.board import DEFAULT, Board, find, list_boards
 

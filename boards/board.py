@@ -37,7 +37,11 @@ _PULL_UPS: dict[str, dict] = {
 
 @dataclass(frozen=True)
 class Board:
-    """A board, which `find` gives for its `place`. `pll_mhz` is any clock that its PLL makes."""
+    """An FPGA board: its chip, its description and its Amaranth platform.
+
+    `place` is the name or path for which `find` gives this board again. `pll_mhz` is the clock that
+    its PLL makes, if the PLL is used.
+    """
 
     name: str
     described: Description
@@ -54,7 +58,9 @@ class Board:
         """The board, on a PLL's clock if a fast converter needs one to sample at this rate."""
         if self.pll_mhz or not rate or rate <= self.clock.hz or self.clock.tolerance:
             return self
-        faster = (each.hz for each in pll.settings(self.device, self.clock.hz) if each.hz >= rate)
+        faster = (
+            setting.hz for setting in pll.settings(self.device, self.clock.hz) if setting.hz >= rate
+        )
         hz = next(faster, None)
         return replace(self, pll_mhz=float(hz / 1_000_000)) if hz else self
 
@@ -62,8 +68,10 @@ class Board:
     def mhz(self) -> float:
         try:
             platform = self.platform()
-            own = platform.default_clk == "OSC"  # A Gowin chip's oscillator has no resource.
-            return float((platform.osc_frequency if own else platform.default_clk_frequency) / 1e6)
+            # A Gowin chip's oscillator has no resource.
+            is_internal = platform.default_clk == "OSC"
+            hz = platform.osc_frequency if is_internal else platform.default_clk_frequency
+            return float(hz / 1e6)
         except (AttributeError, ResourceError):
             raise LnnError(
                 f"{self.name}: the board has no clock of a known rate. Give it a file with "
@@ -72,23 +80,27 @@ class Board:
 
     @cached_property
     def clock(self) -> link.LinkClock:
-        """Only an iCE40's is ever divided, since nothing is known of what that saves on others."""
+        """The board's clock, as a link needs to know it.
+
+        Only an iCE40's clock is ever divided, since nothing is known of what that saves on other
+        chips.
+        """
         platform = self.platform()
-        tolerance = OSCILLATOR_TOLERANCE * ("OSC" in str(platform.default_clk))
-        plain = platform.default_rst is None and platform.default_clk != "SB_LFOSC"
+        tolerance = OSCILLATOR_TOLERANCE if "OSC" in str(platform.default_clk) else 0.0
+        allows_divider = platform.default_rst is None and platform.default_clk != "SB_LFOSC"
         family = self.device.family
-        divisible, round_trip = plain and family is ICE40, ROUND_TRIP_NS[family.name]
+        divisible, round_trip = allows_divider and family is ICE40, ROUND_TRIP_NS[family.name]
         return link.LinkClock(self.mhz, tolerance, divisible, round_trip_ns=round_trip)
 
     def has(self, role: str) -> bool:
-        """Whether it has a pin for a wire of a link."""
-        own = role.startswith("uart") and ("uart", 0) in self.platform().resources
-        return own or self.described.pin(role) is not None
+        """Whether the board has a pin for a link's wire, such as `spi.cs`."""
+        is_platform_uart = role.startswith("uart") and ("uart", 0) in self.platform().resources
+        return is_platform_uart or self.described.pin(role) is not None
 
     def pin(self, role: str) -> str:
         """The chip's pin for a wire, with the connector's if the board's file names one."""
         named = self.described.pin(role)
-        connectors = dict(pin for each in self.base.connectors for pin in each)
+        connectors = dict(pin for connector in self.base.connectors for pin in connector)
         return f"{connectors[named]} ({named})" if named in connectors else named or "no pin"
 
     @property
@@ -118,13 +130,17 @@ class Board:
         return platform
 
     def resource(
-        self, name: str, *parts: Pins | Subsignal | Clock, pull_up: bool = False, volts: str = "3.3"
+        self,
+        name: str,
+        *members: Pins | Subsignal | Clock,
+        pull_up: bool = False,
+        volts: str = "3.3",
     ) -> Resource:
         family = self.device.family
         standard = {"IO_TYPE": f"LVCMOS{volts.replace('.', '')}"}
         standard = {"IO_STANDARD": "SB_LVCMOS"} if family is ICE40 else standard
         attrs = Attrs(**standard, **(_PULL_UPS[family.name] if pull_up else {}))
-        return Resource(name, 0, *parts, attrs)
+        return Resource(name, 0, *members, attrs)
 
 
 def built_in() -> dict[str, Description]:
@@ -153,26 +169,27 @@ def find(board: "str | os.PathLike[str] | Board") -> Board:
         guess = f"Did you mean '{close[0]}'? " if close else ""
         raise LnnError(f"There is no board called '{place}'. {guess}`lnn-hw boards` lists them.")
     # A variant of a built-in board has the same pins and loader.
-    kin = (d for d in known.values() if _base(d, place).__module__ == base.__module__)
-    return Board(name, next(kin, Description()), base, platforms.device(base, place), place)
+    relatives = (d for d in known.values() if _base(d, place).__module__ == base.__module__)
+    return Board(name, next(relatives, Description()), base, platforms.device(base, place), place)
 
 
 def list_boards(*, everything: bool = False) -> list[Board]:
     """The built-in boards, and with `everything` each platform of amaranth-boards that can work."""
-    found = [find(name) for name in built_in()]
+    boards = [find(name) for name in built_in()]
     others = {base: name for name, base in platforms.catalogue().items()} if everything else {}
     for base, name in others.items():
-        if all(base is not board.base for board in found):
+        if all(base is not board.base for board in boards):
             with suppress(LnnError):
                 board = find(name)
-                found += [board] if board.mhz else []
-    return found
+                if board.mhz:
+                    boards.append(board)
+    return boards
 
 
 def _described(name: str, described: Description, place: str) -> Board:
     base = _base(described, place)
-    again = str(Path(place).resolve()) if place.lower().endswith(".toml") else place
-    return Board(name, described, base, platforms.device(base, place), again)
+    absolute_place = str(Path(place).resolve()) if place.lower().endswith(".toml") else place
+    return Board(name, described, base, platforms.device(base, place), absolute_place)
 
 
 def _base(described: Description, place: str) -> Platform:

@@ -17,14 +17,16 @@ from lnn_hw.tools.pll import MHZ, Pll
 POWER_UP = 100
 # On an UltraPlus, this pin reaches the PLL only by a path of its own.
 PLL_PAD = "35"
-# An iCE40's loop filter is set by how many of these MHz the divided reference reaches.
+# An iCE40's loop filter is set to the number of these frequencies, in MHz, that the divided
+# reference clock reaches.
 FILTER_STEPS = 0, 17, 26, 44, 66, 101
 
 
 def divide(m: Module, platform: Platform, clock: LinkClock, port: Any) -> None:
-    """A ripple of flip-flops on an iCE40. Only the slow clock gets onto the global network.
+    """Divides an iCE40's clock with a chain of flip-flops.
 
-    `port` is the board's clock pin, or None for the chip's own oscillator.
+    Only the slow clock gets onto the global network. `port` is the board's clock pin, or None for
+    the chip's own oscillator.
     """
     source, divisor = Signal(), clock.divisor
     if port is None:
@@ -51,7 +53,7 @@ def divide(m: Module, platform: Platform, clock: LinkClock, port: Any) -> None:
 
 
 def multiply(m: Module, device: Device, clock: LinkClock, port: Any) -> None:
-    """The chip's PLL, fed from the board's clock pin. The design is reset until it locks."""
+    """Makes the clock with the chip's PLL, and holds the design in reset until that locks."""
     assert clock.pll
     locked, steady = Signal(name="locked"), Signal()
     make = (
@@ -102,7 +104,7 @@ def _ice40_pll(
 def _ecp5_pll(
     m: Module, device: Device, mhz: float, pll: Pll, port: Any, locked: Signal
 ) -> Instance:
-    """The settings of the loop are those that `ecppll` writes."""
+    """An ECP5's PLL, with the loop settings that `ecppll` writes."""
     unused = "RST", "STDBY", "PHASESEL0", "PHASESEL1", "PLLWAKESYNC", "ENCLKOP"
     return Instance(
         "EHXPLLL",

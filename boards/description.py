@@ -13,20 +13,28 @@ Part = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9/_-]*$")]
 
 
 class _Strict(BaseModel):
+    """A table of a board's file, in which an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
 class Clock(_Strict):
+    """The pin and the frequency of a board's oscillator."""
+
     pin: Pin
     mhz: Annotated[float, Field(ge=0.1, le=500)]
 
 
 class UartPins(_Strict):
+    """The pins on which the FPGA receives and transmits."""
+
     rx: Pin
     tx: Pin
 
 
 class SpiPins(_Strict):
+    """The four pins that an SPI link or a sensor's bus uses."""
+
     cs: Pin
     sck: Pin
     copi: Pin
@@ -42,7 +50,11 @@ class ParallelPins(_Strict):
 
 
 class Description(_Strict):
-    """Either a `platform` of amaranth-boards, to which the rest adds, or a `chip` and a `clock`."""
+    """The contents of a board's file.
+
+    It names either a `platform` of amaranth-boards, to which the other keys add, or a `chip` and a
+    `clock`.
+    """
 
     title: str = ""
     platform: str | None = None
@@ -73,13 +85,13 @@ class Description(_Strict):
 
     def pin(self, role: str) -> str | None:
         """The pin at a place such as `fault`, `spi.cs` or `parallel.data.0`."""
-        found: Any = self
+        entry: Any = self
         for key in role.split("."):
-            if isinstance(found, tuple):
-                found = next(iter(found[int(key) :]), None)
-            elif found is not None:
-                found = getattr(found, key)
-        return found
+            if isinstance(entry, tuple):
+                entry = next(iter(entry[int(key) :]), None)
+            elif entry is not None:
+                entry = getattr(entry, key)
+        return entry
 
 
 def parse(file: Traversable) -> Description:

@@ -25,9 +25,10 @@ TOP, LINK = "lnn_hw__top", "lnn_hw__link"
 
 
 class Pinout:
-    """`files` are the `sources` and the `constraints`. `pins` tells each signal's pin.
+    """A top level wired to a board's pins, as the files that Yosys and nextpnr read.
 
-    `router_options` are those that nextpnr needs for this design.
+    `files` holds the text of the `sources` and the `constraints`. `pins` gives each signal's pin.
+    `router_options` are the options that nextpnr needs for this design.
     """
 
     sources = "link.il", "top.il"
@@ -86,7 +87,10 @@ class Pinout:
         return shares
 
     def _clock_port(self) -> Any:
-        """The board's clock pin, if it has one. Its own resource may ask for the global network."""
+        """The board's clock pin, or None for the chip's own oscillator.
+
+        The pin is requested anew, since the platform's resource may ask for the global network.
+        """
         if self.platform.default_clk == "SB_HFOSC":
             return None
         (pin,) = self.platform.lookup(self.platform.default_clk).ios[0].names
@@ -120,7 +124,9 @@ class Pinout:
     def _results(self, top: Top) -> None:
         assert top.ports
         described, fields = self.board.described, top.ports.outputs.fields
-        names = [f.name + f"[{k}]" * (f.width > 1) for f in fields for k in range(f.width)]
+        names = [
+            f"{f.name}[{k}]" if f.width > 1 else f.name for f in fields for k in range(f.width)
+        ]
         bits = list(zip(names, self.ports["result"], strict=True))
         shown = self._light_rgb(bits, described.rgb) if described.rgb else 0
         for (name, bit), led in zip(bits[shown:], self._leds(), strict=False):
@@ -145,7 +151,10 @@ class Pinout:
             )
 
     def _light_rgb(self, bits: Sequence[tuple[str, Value]], pins: Sequence[str]) -> int:
-        """An UltraPlus's own current sources feed an LED that has no resistors, with 2 mA each."""
+        """Shows the first bits on an RGB LED, and returns how many it shows.
+
+        The LED has no resistors, so an UltraPlus's own current sources feed it, with 2 mA each.
+        """
         connections: dict[str, Any] = {}
         for k, ((name, bit), pin) in enumerate(zip(bits, pins, strict=False)):
             port = self._port(pin)

@@ -19,20 +19,21 @@ Platform = Any
 
 
 def plain(name: str) -> str:
+    """A name in lower case, without punctuation or a final "platform"."""
     return re.sub("[^a-z0-9]|platform$", "", name.lower())
 
 
 def catalogue(prefix: str = "") -> dict[str, Platform]:
     """The platforms of amaranth-boards by the plain names of their classes and modules."""
-    found: dict[str, Platform] = {}
+    platforms: dict[str, Platform] = {}
     for entry in pkgutil.iter_modules(amaranth_boards.__path__):
         if not entry.ispkg and prefix.startswith(plain(entry.name)[: len(prefix)]):
             module = import_module(f"amaranth_boards.{entry.name}")
             names = [name for name in getattr(module, "__all__", ()) if "Platform" in name]
-            found |= {plain(name): getattr(module, name) for name in names}
+            platforms |= {plain(name): getattr(module, name) for name in names}
             if len(names) == 1:
-                found[plain(entry.name)] = getattr(module, names[0])
-    return found
+                platforms[plain(entry.name)] = getattr(module, names[0])
+    return platforms
 
 
 def named(name: str) -> Platform | None:
