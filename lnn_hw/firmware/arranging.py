@@ -44,13 +44,13 @@ def arrange(program: LoopProgram) -> LoopProgram:
 
 
 def turns_in_order(section: LoopSection) -> Iterator[tuple[int, Turn]]:
-    """Each turn with the number of its loop."""
+    """Yields a section's turns in the order of computing, each with the number of its loop."""
     turns = [iter(loop) for loop in section.loops]
     return ((loop, next(turns[loop])) for loop in section.order)
 
 
 def stretches(order: Sequence[int]) -> Iterator[Sequence[int]]:
-    """Cuts an order wherever no loop has turns on both sides."""
+    """Cuts a sequence of loop numbers at each point that no loop has turns on both sides of."""
     last = {loop: k for k, loop in enumerate(order)}
     start = end = 0
     for k, loop in enumerate(order):
@@ -61,7 +61,7 @@ def stretches(order: Sequence[int]) -> Iterator[Sequence[int]]:
 
 
 class _SharedCells:
-    """Makes two of each cell that values share in turn: one for narrow and one for wide values."""
+    """A renumbering that splits each reused cell in two: for narrow values and for wide ones."""
 
     def __init__(self, program: LoopProgram) -> None:
         self.shared_from = program.frame.stop
@@ -73,7 +73,7 @@ class _SharedCells:
         return cell if cell < self.shared_from else self._latest[cell]
 
     def moved(self, step: LoopStep) -> LoopStep:
-        """Takes the steps in the order of computing."""
+        """Returns a step with its cells renumbered. Steps must come in the order of computing."""
         args = tuple(
             CellOperand(self.current(x.number)) if isinstance(x, CellOperand) else x
             for x in step.args
@@ -93,7 +93,7 @@ def _is_wide(bounds: Range) -> bool:
 
 
 def _variant(step: LoopStep) -> Hashable:
-    """What the same step must have in common in all the turns of a loop of C."""
+    """The key that a step must share in all turns, for those to become one loop of C."""
     if isinstance(step.op, Output):
         return step.op
     wide = tuple(map(_is_wide, step.bounds))
@@ -109,14 +109,17 @@ def _fused(turns: list[Named]) -> list[Named]:
     counts, fused = Counter(name for name, _ in turns), turns[:1]
     for (earlier, _), (later, turn) in pairwise(turns):
         if counts[later] > 1 and after[earlier] == {later} and before[later] == {earlier}:
-            name, steps = fused[-1]
-            fused[-1] = name, (*steps, *(_after(step, len(steps)) for step in turn))
+            name, earlier_steps = fused[-1]
+            fused[-1] = (
+                name,
+                (*earlier_steps, *(_shifted(step, len(earlier_steps)) for step in turn)),
+            )
         else:
             fused.append((later, turn))
     return fused
 
 
-def _after(step: LoopStep, steps: int) -> LoopStep:
-    """A step of a turn that now has so many other steps before it."""
+def _shifted(step: LoopStep, steps: int) -> LoopStep:
+    """Renumbers the operands of a step that now has `steps` more steps before it."""
     args = (StepOperand(x.step + steps) if isinstance(x, StepOperand) else x for x in step.args)
     return step._replace(args=tuple(args))

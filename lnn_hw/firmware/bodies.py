@@ -37,9 +37,9 @@ Ranges = Sequence[Range]
 
 
 class Body:
-    """The statements that serve all the turns of a loop, and the numbers in which those differ.
+    """The C statements of a loop's body, and the table of numbers in which its turns differ.
 
-    `comments` has one for each turn.
+    A turn is one iteration of the loop. `comments` has one comment for each turn.
     """
 
     def __init__(self, storage: CStorage, constants: Constants, comments: Sequence[str]) -> None:
@@ -48,7 +48,7 @@ class Body:
         self._members: dict[tuple[int, ...], str] = {}
 
     def numbers(self, stem: str, values: Sequence[int]) -> CExpression:
-        """A number that has one value for each turn."""
+        """An expression for a number that has one value in each turn."""
         if len(set(values)) == 1:
             return symbol(values[0])
         member = self._members.setdefault(tuple(values), f"{stem}{len(self._members)}")
@@ -62,15 +62,15 @@ class Body:
         self._lines.append(f"{target.text} = {value.assigned(target.ctype)};")
 
     def finish(self) -> tuple[list[str], str | None]:
-        """The statements whose values are used, and the array of turns if they read one."""
-        used, kept = set[str](), []
+        """Returns the statements whose values are used, and the name of any table they read."""
+        used, live_lines = set[str](), []
         for line in reversed(self._lines):
             declared = re.match(r"const \w+ (v\d+) =", line)
             if not declared or declared[1] in used:
                 used.update(re.findall(r"\w+", line))
-                kept.append(line)
+                live_lines.append(line)
         columns = {member: values for values, member in self._members.items() if member in used}
-        return kept[::-1], self.constants.records(columns, self.comments) if columns else None
+        return live_lines[::-1], self.constants.records(columns, self.comments) if columns else None
 
     def _elements(self, owner: str, places: Sequence[ArrayPlace], ranges: Ranges) -> Elements:
         (array,) = {place.array for place in places}
@@ -82,10 +82,13 @@ class Body:
 
 
 class Steps(Body):
-    """The body of one of a program's loops. `previous` is the variable between two turns."""
+    """The body of one of a program's loops, written step by step.
+
+    The C variable `previous` carries a value from one turn to the next.
+    """
 
     def write(self, loop: Loop, previous: CType, output_widths: Sequence[int]) -> CExpression:
-        """Returns the value of the last step."""
+        """Writes the statements of a loop's steps, and returns the value of the last step."""
         self._previous, self._output_widths = previous, output_widths
         self._values: list[CExpression] = []
         self._locals: set[str] = set()
@@ -97,7 +100,10 @@ class Steps(Body):
         return self._values[-1]
 
     def _local(self, value: CExpression, ranges: Ranges) -> CExpression:
-        """Computes a value here and now. `ranges` are proven, and may be tighter than its own."""
+        """Assigns a value to a local variable, unless it is a constant or is in one already.
+
+        `ranges` are proven, and may be tighter than those of the expression.
+        """
         if value.constant is not None:
             return symbol(value.constant)
         if value.text in self._locals:
@@ -152,7 +158,7 @@ class Steps(Body):
         return replace(op, **changes)  # type: ignore[type-var]
 
     def _row(self, steps: Sequence[LoopStep]) -> CExpression:
-        """An inner loop, in which each term is a `Dot` whose bias is the sum so far."""
+        """Writes a sum as an inner loop. Each term is a `Dot` whose bias is the sum so far."""
         weights, offsets, starts, biases, operands, sums = [], [], [], [], [], []
         for step in steps:
             assert isinstance(step.op, Row)
@@ -186,7 +192,7 @@ class Steps(Body):
         return CExpression(total.text, ctype, [step.range for step in steps])
 
     def _of_term(self, stem: str, rows: Sequence[tuple[int, ...]]) -> CExpression:
-        """The number of the term `k`, where each turn has a row of them."""
+        """An expression for element `k` of the row of numbers that the present turn has."""
         name, ctype, starts = self.constants.pool(f"{stem}s", rows)
         index = _plus(self.numbers(f"first_{stem}", starts), "k")
         return CExpression(f"{name}[{index}]", ctype, [Range(x, x) for row in rows for x in row])
@@ -198,7 +204,10 @@ class Steps(Body):
         return value
 
     def _output(self, number: int, value: CExpression) -> CExpression:
-        """The outputs come in order, so one that starts within a byte finds that byte begun."""
+        """Writes an output into the bytes of the result.
+
+        The outputs come in order, so one that starts within a byte is ORed into that byte.
+        """
         value = self._local(value, value.ranges)
         start = words.positions(self._output_widths)[number]
         for lo, hi in pairwise(byte_cuts(start, self._output_widths[number])):
@@ -210,7 +219,10 @@ class Steps(Body):
     def _nearest(
         self, op: ops.NearestExample, args: Sequence[CExpression], bounds: Range
     ) -> CExpression:
-        """Two inner loops. Each term of a distance is a `Nearest` of one operand."""
+        """Writes the search for the nearest example, as loops over examples and features.
+
+        Each term of a distance is a `NearestExample` of one operand.
+        """
         values = [value for example in op.examples for value in example]
         examples, stored = self.constants.array("examples", values)
         point, best, example = (f"{x}{len(self._values)}" for x in ("point", "best", "example"))
@@ -246,7 +258,7 @@ class Steps(Body):
 
 
 def byte_cuts(start: int, width: int) -> list[int]:
-    """The ends of a field of a word, and the bounds of the bytes between them."""
+    """The bit positions of a field's two ends, and of the byte boundaries between them."""
     return [start, *range(start // 8 * 8 + 8, start + width, 8), start + width]
 
 

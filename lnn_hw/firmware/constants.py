@@ -15,7 +15,7 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 
 def comment(names: Iterable[str]) -> str:
-    """The end of a line that names some rules. JSON keeps any text on one line, and in ASCII."""
+    """A trailing C comment that names some rules. JSON keeps any name on one line, in ASCII."""
     quoted = [json.dumps(name) for name in dict.fromkeys(names) if name]
     return f"  // {', '.join(quoted)}" if quoted else ""
 
@@ -25,7 +25,7 @@ def type_of(values: Sequence[int]) -> CType:
 
 
 class Constants:
-    """Collects the definition of each array, by its name."""
+    """The constant arrays of a C file. `definitions` holds the text of each, by its name."""
 
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}
@@ -36,13 +36,16 @@ class Constants:
         self.definitions[name] = "\n".join([head, *indented(rows), "};"])
 
     def array(self, stem: str, values: Sequence[int]) -> tuple[str, CType]:
-        """The name and the type of a new array."""
+        """Defines a new array, and returns its name and its type."""
         name, ctype = f"{stem}{len(self.definitions)}", type_of(values)
         self.define(name, ctype, values)
         return name, ctype
 
     def pool(self, stem: str, rows: Sequence[tuple[int, ...]]) -> tuple[str, CType, list[int]]:
-        """An array that holds equal rows once, as a convolution's are, and where each starts."""
+        """Defines one array for some rows, and returns its name, its type and where each starts.
+
+        Equal rows, such as those of a convolution, are stored once.
+        """
         values: list[int] = []
         starts = {}
         for row in dict.fromkeys(rows):
@@ -51,7 +54,7 @@ class Constants:
         return *self.array(stem, values), [starts[row] for row in rows]
 
     def records(self, columns: Mapping[str, Sequence[int]], comments: Sequence[str]) -> str:
-        """The name of a new array of structs, which is also their tag."""
+        """Defines an array of structs, and returns its name, which is also the struct's tag."""
         name = f"turns{len(self.definitions)}"
         members = sorted(columns, key=lambda member: -type_of(columns[member]).bits)
         rows = zip(*(map(literal, columns[member]) for member in members), strict=True)

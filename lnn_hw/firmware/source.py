@@ -27,11 +27,12 @@ from lnn_hw.graph.rolling import roll
 def c_files(
     graph: Graph, output_widths: Sequence[int], name: str = "lnn_core", model_hash: int = 0
 ) -> dict[str, str]:
-    """The text of the `SOURCE` and of the `HEADER`."""
+    """Returns the text of the `SOURCE` and of the `HEADER`, by their file names."""
     writer = _CWriter(graph, output_widths)
     tunables, readings, frame = writer.tunables(), writer.readings(), writer.frame()
     sections = [writer.section(section) for section in writer.program.sections]
-    used = _names_read([*readings, *frame, *(line for each in sections for line in each.lines)])
+    section_lines = (line for section in sections for line in section.lines)
+    used = _names_read([*readings, *frame, *section_lines])
     if tunables:
         used |= {tunables.tops, tunables.defaults}
     context = {
@@ -45,7 +46,7 @@ def c_files(
         "used": used,
         "constants": [text for x, text in writer.constants.definitions.items() if x in used],
         "tunables": tunables,
-        "readings": [*_silenced(["sample"], readings), *readings],
+        "readings": [*_void_casts(["sample"], readings), *readings],
         "frame": frame,
         "sections": sections,
     }
@@ -60,7 +61,7 @@ def c_files(
 
 
 class _CFunction(NamedTuple):
-    """A section. `guard` is the condition on which it runs, if there is one."""
+    """The C function for one section. `guard` is the condition on which it runs, if any."""
 
     lines: list[str]
     guard: str | None
@@ -68,7 +69,10 @@ class _CFunction(NamedTuple):
 
 
 class _Tunables(NamedTuple):
-    """The array that holds the tunables from `start` on, and those of their tops and defaults."""
+    """Where the C keeps its `number` tunables: in `array`, from the index `start` on.
+
+    `tops` and `defaults` name the constant arrays of their highest and their initial codes.
+    """
 
     number: int
     array: Array
@@ -78,6 +82,8 @@ class _Tunables(NamedTuple):
 
 
 class _CWriter:
+    """A writer of the statements of one graph's C, which collects the constants that they use."""
+
     def __init__(self, graph: Graph, output_widths: Sequence[int]) -> None:
         self.graph, self.output_widths = optimise(graph), output_widths
         self.program = arrange(roll(NodeRates(self.graph)))
@@ -94,7 +100,10 @@ class _CWriter:
         return _Tunables(len(registers), *self.storage.cells[self.program.tuned], tops, defaults)
 
     def readings(self) -> list[str]:
-        """Fields that span as many bytes, and go to the same array, are the turns of one loop."""
+        """The statements that unpack a sample's fields into their cells.
+
+        Fields that span the same number of bytes, and go to the same array, share one loop.
+        """
         lines, starts = [], words.positions(self.graph.inputs)
         loops = defaultdict[tuple[Array, int], dict[int, list[int]]](dict)
         for cell, reading in enumerate(self.program.readings):
@@ -110,7 +119,7 @@ class _CWriter:
         return lines
 
     def frame(self) -> list[str]:
-        """What starts a stream."""
+        """The statements that set the state to its initial values at the start of a stream."""
         lines, places, initial = [], self.storage.cells, self.program.initial
         if self.program.first is None:
             return []
@@ -143,8 +152,8 @@ class _CWriter:
             alone = len(set(order)) == 1
             lines += _loop(bodies[order[0]]) if alone else self._interleaved(order, bodies)
         if passing:
-            lines = [f"{ctype} previous = 0;", *_silenced(["previous"], lines), *lines]
-        lines = [*_silenced(["s"], lines), *lines]
+            lines = [f"{ctype} previous = 0;", *_void_casts(["previous"], lines), *lines]
+        lines = [*_void_casts(["s"], lines), *lines]
         guard = None if section.guard is None else self._cell(section.guard)
         steps = (step for loop in section.loops for step in loop[0])
         return _CFunction(lines, guard, any(isinstance(step.op, Output) for step in steps))
@@ -167,7 +176,7 @@ class _CWriter:
         return body
 
     def _interleaved(self, order: Sequence[int], bodies: Sequence[Body]) -> list[str]:
-        """Loops that take turns, as the cases of a `switch` that an array leads through."""
+        """Writes loops whose turns alternate as a `switch`, with an array for the order."""
         cases = {loop: k for k, loop in enumerate(dict.fromkeys(order))}
         array, ctype = self.constants.array("order", [cases[loop] for loop in order])
         pointers, switch = [], []
@@ -187,7 +196,7 @@ class _CWriter:
 
 
 def _loop(body: Body) -> list[str]:
-    """All the turns of a loop, one after the other."""
+    """The C loop that runs all the turns of a body, one after the other."""
     (lines, turns), count = body.finish(), len(body.comments)
     if turns:
         head = f"for (const struct {turns} *t = {turns}; t != {turns} + {count}; t++) {{"
@@ -203,7 +212,7 @@ def _names_read(lines: Sequence[str]) -> set[str]:
     return set(re.findall(r"\b\w+\b(?! = )", code))
 
 
-def _silenced(variables: Sequence[str], lines: Sequence[str]) -> Iterator[str]:
+def _void_casts(variables: Sequence[str], lines: Sequence[str]) -> Iterator[str]:
     """Keeps compilers from warning of the variables that some lines do not read."""
     read = _names_read(lines)
     return (f"(void){name};" for name in variables if name not in read)

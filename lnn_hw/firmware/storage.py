@@ -14,12 +14,16 @@ from lnn_hw.graph.ops import Range
 
 @dataclass(eq=False)
 class Array:
+    """A C array, whose `length` grows as items are placed in it."""
+
     name: str
     ctype: CType
     length: int = 0
 
 
 class ArrayPlace(NamedTuple):
+    """The array that holds a cell, a ring or a table, and the index at which that starts."""
+
     array: Array
     start: int
 
@@ -53,7 +57,7 @@ class CStorage:
 
 
 def arrays_of(places: Iterable[ArrayPlace]) -> list[Array]:
-    """The widest comes first, which leaves no padding."""
+    """The arrays of some places, the widest type first, which leaves no padding in a struct."""
     arrays = dict.fromkeys(place.array for place in places)
     return sorted(arrays, key=lambda array: -array.ctype.bits)
 
@@ -78,7 +82,7 @@ def _groups_of_step(steps: Sequence[LoopStep]) -> Iterator[Sequence[Hashable]]:
 
 
 def _packed(kind: str, sizes: Mapping, together: DisjointSet) -> dict[Hashable, ArrayPlace]:
-    """`sizes` has the range and the length of each item."""
+    """Places each item in the array of its group's type. `sizes` has its range and its length."""
     types: dict[Hashable, CType] = {}
     arrays: dict[CType, Array] = {}
     places = {}

@@ -37,7 +37,7 @@ BYTE, INT32, INT64 = CType(8, False), CType(32, True), CType(64, True)
 WRAPPING = CType(64, False)
 _STORED = BYTE, CType(8, True), CType(16, False), CType(16, True), INT32, INT64
 
-# How tightly an expression holds together, from a name or a cast down to a comparison or a choice.
+# The levels of precedence, from a name or a cast down to a comparison or a `?:`.
 ATOM, PRODUCT, SUM, LOOSE = range(4)
 
 
@@ -67,9 +67,9 @@ def literal(value: int) -> str:
 class CExpression:
     """An expression of C, with a range for each time that it runs, or one range for all times.
 
-    `ctype` is None where C picks the type, as for a literal or a comparison. A symbol remembers if
-    it is a `difference`, or a value that is `gated` by a bit, so that `b + bit * (a - b)` can be
-    written as the choice that it is.
+    `ctype` is None where C picks the type, as for a literal or a comparison. An expression
+    remembers if it is a `difference`, or a value that is `gated` by a bit, so that
+    `b + bit * (a - b)` can be written as `bit ? a : b`.
     """
 
     text: str
@@ -115,8 +115,8 @@ class CExpression:
         other = symbol(other)
         if other.constant == 0:
             return self
-        found = _arithmetic(self, "-", other, _corners(operator.sub, self, other), SUM)
-        return replace(found, difference=(self, other))
+        result = _arithmetic(self, "-", other, _corners(operator.sub, self, other), SUM)
+        return replace(result, difference=(self, other))
 
     def __mul__(self, other: "Operand") -> "CExpression":
         other = symbol(other)
@@ -144,7 +144,7 @@ class CExpression:
         return symbol(other) << self
 
     def __or__(self, other: "Operand") -> "CExpression":
-        """Neither operand is negative."""
+        """The bitwise OR of two operands, neither of which may be negative."""
         other = symbol(other)
         if self.constant == 0 or other.constant == 0:
             return self + other
@@ -165,7 +165,7 @@ class CExpression:
         return Expressions.minimum(Expressions.maximum(self, lo), hi)
 
     def masked(self, ones: "Operand") -> "CExpression":
-        """Its low bits. `ones` is one less than a power of two."""
+        """The expression's low bits. The mask `ones` is one less than a power of two."""
         ones = symbol(ones)
         if all(x.lo >= 0 and x.hi <= mask.lo for x, mask in _pairs(self, ones)):
             return self
@@ -210,7 +210,7 @@ class Elements(NamedTuple):
 
 
 class Expressions:
-    """What the operations ask of `numpy`."""
+    """A stand-in for the functions of `numpy` that operations call. It builds C expressions."""
 
     @staticmethod
     def asarray(values: Any, dtype: object) -> Any:
