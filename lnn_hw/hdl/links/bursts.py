@@ -23,9 +23,10 @@ def _fields(sample: Value, widths: Sequence[int]) -> list[Value]:
 
 
 class Clipper(wiring.Component):
-    """Passes on only the samples of clips, which start at least `spacing` samples apart.
+    """A level trigger that passes on only the samples of clips.
 
-    While `testing`, it passes every sample as it comes.
+    Clips start at least `spacing` samples apart. While `testing`, it passes every sample as it
+    comes.
     """
 
     def __init__(self, trigger: BurstTrigger, widths: Sequence[int], spacing: int) -> None:
@@ -77,32 +78,32 @@ class Clipper(wiring.Component):
 
 
 def burst_settings(widths: Sequence[int], depth: int) -> data.StructLayout:
-    """What a host tells a `BurstRecorder`. One that is `forced` does not wait for the level."""
+    """The layout of a `BurstRecorder`'s settings. With `forced`, it does not wait for the level."""
     counts = dict.fromkeys(("before", "after", "samples"), range(depth + 1))
     level = {"channel": range(len(widths)), "level": max(widths), "falling": 1, "forced": 1}
     return data.StructLayout(counts | level)
 
 
 class BurstRecorder(wiring.Component):
-    """Keeps the latest samples in a ring, and freezes it a set time after the trigger fires.
+    """A ring buffer of the latest samples, which freezes a set time after the trigger fires.
 
-    A host shifts its settings in, and then may `arm` it for one burst at a time. While that is
+    A host shifts its settings in, and then may `arm` it for one burst at a time. While the burst is
     `draining`, a pulse of `send` asks for a report of each `kept` sample when the line is free. A
     sample that is `lost` spoils the burst under way, so the recorder waits for the next.
     """
 
     def __init__(self, widths: Sequence[int], depth: int) -> None:
         self.widths, self.depth = widths, depth
-        told = dict.fromkeys(("arrives", "lost", "shift", "bit", "arm", "reporting"), In(1))
+        controls = dict.fromkeys(("arrives", "lost", "shift", "bit", "arm", "reporting"), In(1))
         samples = {"sample": In(sum(widths)), "kept": Out(sum(widths))}
-        super().__init__({**told, **samples, "draining": Out(1), "send": Out(1)})
+        super().__init__({**controls, **samples, "draining": Out(1), "send": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         settings = Signal(burst_settings(self.widths, self.depth), reset_less=True)
         with m.If(self.shift):
             m.d.sync += settings.eq(Cat(self.bit, settings.as_value()[:-1]))
-        due, sample, crosses = self._judge(m, settings)
+        due, sample, crosses = self._compare(m, settings)
 
         m.submodules.ring = ring = Memory(shape=len(sample), depth=self.depth, init=[])
         write, read = ring.write_port(), ring.read_port()
@@ -134,7 +135,7 @@ class BurstRecorder(wiring.Component):
             m.d.sync += [self.send.eq(~ended), self.draining.eq(~ended)]
         return m
 
-    def _judge(self, m: Module, settings: data.View) -> tuple[Value, Value, Value]:
+    def _compare(self, m: Module, settings: data.View) -> tuple[Value, Value, Value]:
         """Compares each sample with the level, in steps of a cycle.
 
         Returns a pulse for each sample, and with it the sample and whether the trigger fires on it.

@@ -26,11 +26,11 @@ def clock_for(plan: SensorPlan, board: LinkClock, device: Device) -> LinkClock:
         return board
     # A PLL does not lock to an oscillator that wanders.
     settings = () if board.tolerance else pll.settings(device, board.hz)
-    made = [replace(board, pll=each) for each in settings]
+    from_pll = [replace(board, pll=setting) for setting in settings]
     if plan.bus in FAST_BUSES:
-        clocks = _making_rate(plan, [board, *made])
+        clocks = _making_rate(plan, [board, *from_pll])
     else:
-        clocks = [board, *_nearest(made, board)]
+        clocks = [board, *_nearest(from_pll, board)]
     refusals = []
     for clock in clocks:
         try:
@@ -49,7 +49,7 @@ def _nearest(clocks: list[LinkClock], board: LinkClock) -> Iterator[LinkClock]:
 
 
 def _making_rate(plan: SensorPlan, clocks: list[LinkClock]) -> list[LinkClock]:
-    """Those that are a whole multiple of the rate, or nearly so, with the best first."""
+    """The clocks that are a whole multiple of the rate, or nearly so, with the best first."""
 
     def multiple(clock: LinkClock) -> int:
         return max(round(clock.hz / plan.rate), 1)
@@ -58,8 +58,8 @@ def _making_rate(plan: SensorPlan, clocks: list[LinkClock]) -> list[LinkClock]:
         return abs(clock.hz / multiple(clock) / plan.rate - 1)
 
     def rank(clock: LinkClock) -> tuple:
-        haste = multiple(clock) if clock.hz > EASY_HZ else 0
-        return haste, max(error(clock), EXACT), bool(clock.pll), error(clock) > 0, clock.hz
+        fast_multiple = multiple(clock) if clock.hz > EASY_HZ else 0
+        return fast_multiple, max(error(clock), EXACT), bool(clock.pll), error(clock) > 0, clock.hz
 
     if fitting := [clock for clock in clocks if error(clock) <= RATE_TOLERANCE]:
         return sorted(fitting, key=rank)

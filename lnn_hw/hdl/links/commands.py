@@ -37,17 +37,18 @@ class Receiver(wiring.Component):
 
 
 class Commands(wiring.Component):
-    """Pulses tell of a data bit to `shift` in, and of the commands to `restart` and to `offer`.
+    """A decoder of the host's commands.
 
-    One that is `keyed` obeys nothing until the key has come, so that stray bytes cannot disturb a
+    Its pulses tell of a data bit to `shift` in, and of the commands to `restart` and to `offer`. A
+    `keyed` decoder obeys nothing until the key has come, so that stray bytes cannot disturb a
     model. From then on it is `testing`, until it is told to leave.
     """
 
     def __init__(self, keyed: bool) -> None:
         self.keyed = keyed
         heard = {name: member.flip() for name, member in HEARD.items()}
-        told = dict.fromkeys(("testing", "shift", "restart", "offer", "last"), Out(1))
-        super().__init__(heard | told)
+        outputs = dict.fromkeys(("testing", "shift", "restart", "offer", "last"), Out(1))
+        super().__init__(heard | outputs)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

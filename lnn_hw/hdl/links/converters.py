@@ -60,10 +60,11 @@ def converter_wires(part: SensorPart) -> dict[str, Wire]:
 
 
 class ConverterReader(SensorReader):
-    """A converter that samples every `spacing` cycles, and is `fresh` just `intake` cycles later.
+    """The timing for reading a fast converter, which samples every `spacing` cycles.
 
-    Its data are valid for the two `margins_ns` before and after the edge that takes them, with the
-    slowest and the fastest part and pads.
+    A sample is `fresh` exactly `intake` cycles after it was taken. The data are valid for the two
+    `margins_ns` before and after the edge that takes them, with the slowest and the fastest part
+    and pads.
     """
 
     margin = 0
@@ -102,9 +103,9 @@ class ConverterReader(SensorReader):
         The next data are launched after `period` cycles. It also sets the `margins_ns`.
         """
         least, most = map(Fraction, self.clock.round_trip_ns)
-        valid, held = most + output_ns[1], period * self.cycle_ns + least + output_ns[0]
+        valid, held_until = most + output_ns[1], period * self.cycle_ns + least + output_ns[0]
         cycles = max(self.cycles(valid), earliest, min(self.cycles(valid + SPARE_NS), period))
-        margins = cycles * self.cycle_ns - valid, held - cycles * self.cycle_ns
+        margins = cycles * self.cycle_ns - valid, held_until - cycles * self.cycle_ns
         if margins[1] < 0:
             raise self.too_fast(
                 f"its data take up to {float(valid):.3g} ns to come back through the pads"
@@ -114,7 +115,11 @@ class ConverterReader(SensorReader):
 
 
 class ParallelReader(ConverterReader):
-    """Its clock is high for the first `high` cycles of a period. With one cycle, it is our own."""
+    """The timing for reading a converter that has a pin for each bit.
+
+    The converter's clock is high for the first `high` cycles of a period. If a period is one cycle,
+    the converter gets the design's own clock.
+    """
 
     def __init__(self, plan: SensorPlan, clock: LinkClock) -> None:
         timing = plan.devices[0].sensor.part.parallel
@@ -138,6 +143,8 @@ class ParallelReader(ConverterReader):
 
 
 class ParallelPort(wiring.Component):
+    """The hardware that clocks a parallel converter, reads it, and notices if it is unplugged."""
+
     def __init__(self, reader: ParallelReader) -> None:
         self.reader = reader
         super().__init__(reader.members)
@@ -180,9 +187,10 @@ class ParallelPort(wiring.Component):
 
 
 class SerialReader(ConverterReader):
-    """Each period starts with a frame of `clocks` bits, and each half of a bit takes `half` cycles.
+    """The timing for reading a converter that shifts out its words with no command.
 
-    A bit is taken `late` cycles after the clock has fallen. Any conversion starts `wait` cycles
+    Each period starts with a frame of `clocks` bits, and each half of a bit takes `half` cycles. A
+    bit is taken `late` cycles after the clock has fallen. Any conversion starts `wait` cycles
     before the frame that reads it, and so may run beside the frame before.
     """
 
@@ -231,14 +239,19 @@ class SerialReader(ConverterReader):
         changing = 2 * self.half * (self.clocks - 1 - min(bit for _, bit in order))
         self.hold = self.spacing - changing - 1
         self.causes = dict(enumerate([(f, 0) for f in SERIAL_FAULTS], 1))
-        self.cells = 30 + self.raw_bits + 2 * self.spacing.bit_length() + 15 * bool(self.wait)
+        self.cells = 30 + self.raw_bits + 2 * self.spacing.bit_length()
+        if self.wait:
+            self.cells += 15
 
     def component(self) -> wiring.Component:
         return SerialPort(self)
 
 
 class SerialPort(wiring.Component):
-    """After a start or a fault, it resets the part for one frame, and drops the next one too."""
+    """The hardware that clocks a serial converter, and shifts its words in.
+
+    After a start or a fault, it resets the part for one frame, and drops the next frame too.
+    """
 
     def __init__(self, reader: SerialReader) -> None:
         self.reader = reader
@@ -260,12 +273,12 @@ class SerialPort(wiring.Component):
 
         lines = {line: getattr(self, f"d{line}") for line in reader.kept}
         registers = []
-        for line, kept in reader.kept.items():
-            registers.append(Signal(len(kept), reset_less=True, name="kept"))
-            with m.If(among(kept)):
+        for line, kept_bits in reader.kept.items():
+            registers.append(Signal(len(kept_bits), reset_less=True, name="kept"))
+            with m.If(among(kept_bits)):
                 m.d.sync += registers[-1].eq(Cat(lines[line], registers[-1]))
         shift_in(m, self, Cat(registers))
-        everything = {k for kept in reader.kept.values() for k in kept}
+        everything = {k for kept_bits in reader.kept.values() for k in kept_bits}
         m.d.comb += [self.raw.eq(Cat(registers)), self.changing.eq(among(everything))]
 
         frames, bad, cause = Signal(2), Signal(), Signal(2, reset_less=True)
@@ -274,8 +287,8 @@ class SerialPort(wiring.Component):
             faults |= self._convert(m, age, starts, ~frames[0])
         with m.If(ends):
             m.d.sync += [frames.eq(Mux(bad, 0, Cat(1, frames))), bad.eq(0)]
-        for fault, found in faults.items():
-            with m.If(found & frames[1]):
+        for fault, occurs in faults.items():
+            with m.If(occurs & frames[1]):
                 m.d.sync += [bad.eq(1), cause.eq(1 + SERIAL_FAULTS.index(fault))]
         m.d.sync += [self.fresh.eq(ends & frames[1] & ~bad), self.lost.eq(ends & bad)]
         m.d.comb += self.cause.eq(cause)

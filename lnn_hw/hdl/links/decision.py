@@ -38,7 +38,7 @@ class OutputValue:
 
 
 def labels_of(outputs: Sequence[Field]) -> list[OutputValue]:
-    """Those of all the outputs but numbers. A bit has the labels 0 and 1."""
+    """The values of all the outputs that are not numbers. A bit has the labels 0 and 1."""
     starts = accumulate((field.width for field in outputs), initial=0)
     return [
         OutputValue(field.name, name, lsb, field.width, code)
@@ -48,17 +48,21 @@ def labels_of(outputs: Sequence[Field]) -> list[OutputValue]:
 
 
 def find_label(text: str, labels: Sequence[OutputValue]) -> OutputValue:
-    """`OUTPUT=LABEL`, or a label that only one output has, or a bit's name for its being 1."""
-    found = [each for each in labels if text in (each.title, each.name)]
-    found = found or [each for each in labels if each.title == f"{text}=1"]
-    if len(found) != 1:
-        known = listing(each.title for each in labels) or "none, since it gives only numbers"
+    """Finds the label that `--decision` names.
+
+    The text is `OUTPUT=LABEL`, or a label that only one output has, or a bit's name for its being
+    1.
+    """
+    matches = [label for label in labels if text in (label.title, label.name)]
+    matches = matches or [label for label in labels if label.title == f"{text}=1"]
+    if len(matches) != 1:
+        known = listing(label.title for label in labels) or "none, since it gives only numbers"
         raise LnnError(f"--decision: {shown(text)} names no single label. The model has {known}.")
-    return found[0]
+    return matches[0]
 
 
 def held_back(m: Module, due: Value, cycles: int) -> Value:
-    """A pulse so many cycles after each one of `due`. Those must be further apart than that."""
+    """Delays each pulse of `due` by so many cycles. The pulses must be further apart than that."""
     count, running, ends = Signal(range(cycles)), Signal(), Signal()
     m.d.sync += [
         running.eq(due | running & ~ends),

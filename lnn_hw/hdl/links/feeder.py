@@ -73,10 +73,11 @@ class FeederSettings:
 
 
 class Feeder(wiring.Component):
-    """`fault` is high from a lost sample, and from the start, until the next good one.
+    """The hardware that scales a reader's counts, offers them to the core, and sends reports.
 
-    Each loss starts a new stream, so that no window joins the samples on both sides of a gap.
-    While a host tests the core, the reader is held in reset, and `fault` is high too.
+    `fault` is high from a lost sample, and from the start, until the next good one. Each loss
+    starts a new stream, so that no window joins the samples on both sides of a gap. While a host
+    tests the core, the reader is held in reset, and `fault` is high too.
     """
 
     def __init__(self, settings: FeederSettings) -> None:
@@ -136,7 +137,7 @@ class Feeder(wiring.Component):
             overrun.eq(overwritten & core.valid & ~core.ready & ~lost),
         ]
 
-        # Whether the core has a new result that is no test's.
+        # Whether the core has a new result that does not come from a host's test.
         done = core.done & ~self.fault
         if settings.layout.result_bits:
             previous, known = Signal(settings.layout.result_bits, reset_less=True), Signal()
@@ -156,7 +157,11 @@ class Feeder(wiring.Component):
         return m
 
     def _listen(self, m: Module) -> tuple[Framed | None, Commands]:
-        """What hears the host: the access to any tunables, and the commands, which may stay low."""
+        """Adds what listens to the host. Returns any port for tunables, and the command decoder.
+
+        If the feeder takes no commands, the decoder is left out of the design, and its outputs stay
+        low.
+        """
         settings, tuner = self.settings, None
         commands = Commands(keyed=bool(settings.layout.result_bits))
         if settings.reports and settings.layout.tunables:
@@ -188,9 +193,10 @@ class Feeder(wiring.Component):
         return Cat(sensed[:below], learning, sensed[below:])
 
     def _gate(self, m: Module, arrives: Value, lost: Value) -> tuple[Value, Value]:
-        """A recording runs while the gate is held, and ends with the first sample after that.
+        """Cuts recordings by the gate button.
 
-        Returns a pulse for each of its samples, and from a cycle later whether that is the last.
+        A recording runs while the gate is held, and ends with the first sample after that. Returns
+        a pulse for each of its samples, and from a cycle later whether that is the last.
         """
         settings, level, held, recording = self.settings, Signal(), Signal(), Signal()
         longest = settings.longest_recording
@@ -207,7 +213,7 @@ class Feeder(wiring.Component):
         with m.If(passes):
             m.d.sync += [recording.eq(~last), ended.eq(last)]
             m.d.sync += length.eq(Mux(last, 0, length + 1))
-        # What is left of a recording with a gap is no recording.
+        # A lost sample spoils the recording, so the rest of it is dropped.
         with m.If(lost):
             m.d.sync += [recording.eq(0), length.eq(0), spoiled.eq(held), ended.eq(0)]
         return passes, ended
@@ -290,7 +296,7 @@ class Feeder(wiring.Component):
         arrives: Value,
         lost: Value,
     ) -> None:
-        """While a burst drains, the reports are its samples, and are marked as `fresh`."""
+        """Adds the burst recorder. While a burst drains, its samples are reported as `fresh`."""
         m.submodules.recorder = recorder = BurstRecorder(
             self.settings.widths, self.settings.burst_depth
         )
@@ -308,6 +314,7 @@ class Feeder(wiring.Component):
             m.d.comb += [sender.sample.eq(recorder.kept), sender.fault.eq(0)]
 
     def _share_line(self, m: Module, sender: Reporter, tuner: Framed, testing: Value) -> None:
+        """Pauses the reports while a host accesses tunables, and gives the line to the answers."""
         silence = Signal(ceil(REPORT_PAUSE * self.settings.hz).bit_length() + 1, init=-1)
         m.d.sync += silence.eq(Mux(tuner.end.bits.data, silence + ~silence[-1], 0))
         with m.If(testing):

@@ -20,7 +20,7 @@ BITS = wiring.Signature(
 
 
 class Framing(wiring.Component):
-    """Checks each request, hands its sample to the core, and sends the answer.
+    """The hardware that checks each request, hands its sample to the core, and sends the answer.
 
     The sample stays in the register into which it was shifted, so a frame that starts while the
     core is busy is dropped. Only numbered frames have a second register, and need the core to be
@@ -57,7 +57,7 @@ class Framing(wiring.Component):
         payload = Signal(layout.payload_bits, reset_less=True)
 
         def later(value: Value, name: str) -> Signal:
-            """Ticks are far apart, so any decoding may take a cycle of its own."""
+            """Registers a value. Ticks are far apart, so any decoding may take a cycle."""
             signal = Signal(name=name, reset_less=True)
             m.d.sync += signal.eq(value)
             return signal
@@ -81,11 +81,11 @@ class Framing(wiring.Component):
             return later(Cat(table).bit_select(Cat(bits.place, index), 1), name)
 
         has_result, accepted = Signal(init=1), Signal(reset_less=True)
-        told = Cat(has_result, core.result)
+        answer_word = Cat(has_result, core.result)
         if layout.tunables:
             read = Cat(accepted, payload[: layout.code_bits])
-            told = read if self.tunes_only else Mux(tune, read, told)
-        answer_bit = lookup(Cat(1, told), answer, layout.answer_slots, "answer_bit")
+            answer_word = read if self.tunes_only else Mux(tune, read, answer_word)
+        answer_bit = lookup(Cat(1, answer_word), answer, layout.answer_slots, "answer_bit")
         hash_bit = lookup(Const(layout.hash, 32), 1, HASH_SLOTS, "hash_bit")
         speaking = live & ~waiting
         m.d.sync += [
@@ -213,7 +213,7 @@ class Framing(wiring.Component):
     def _submit(
         self, m: Module, taken: Value, restart: Value, working: Signal, has_result: Signal
     ) -> None:
-        """The core is `working` until it has the sample, and has given any result."""
+        """Offers a sample. The core is `working` until it has taken that and given any result."""
         core, layout = self.core, self.layout
         accepted, restarted = core.valid & core.ready, Signal()
         with m.If(accepted):

@@ -50,7 +50,10 @@ def pass_through(m: Module, outer: Any, inner: Any, members: dict[str, wiring.Me
 
 
 class HostLink(Link):
-    """The host waits for the board, so a rate that is not `binding` may be missed with no loss."""
+    """A link over which a host sends each sample and gets each result.
+
+    The host waits for the board, so a rate that is not `binding` may be missed with no loss.
+    """
 
     def __init__(
         self, layout: Frames, clock: LinkClock, rate: Fraction | None, binding: bool
@@ -94,7 +97,7 @@ class HostLink(Link):
         second = 45 + layout.sample_bits if layout.numbered else 0
         tuning = 2 * layout.code_bits + 10 if layout.tunables else 0
         bits = layout.payload_bits + 2 * layout.result_bits
-        return 150 + bits + 20 * layout.stateful + second + tuning
+        return 150 + bits + (20 if layout.stateful else 0) + second + tuning
 
     def _framing(self, pace: CorePace) -> Framing:
         # An access to a tunable needs the register that would otherwise hold the sample.
@@ -109,7 +112,10 @@ class HostLink(Link):
 
 
 class UartLink(HostLink):
-    """Without a `baud`, it takes the usual one, or a faster one where the rate needs that."""
+    """A link to a host over a UART.
+
+    Without a `baud`, it takes the usual one, or a faster one where the rate needs that.
+    """
 
     # Anything may be plugged into the headers of a board that is only used over USB.
     drives_results = False
@@ -126,7 +132,7 @@ class UartLink(HostLink):
         super().__init__(layout, clock, rate, binding)
         bauds = clock.bauds(baud, MIN_BIT_CYCLES)
         # The core works while the line is idle, so the line may take only half of the time.
-        for self.baud in [each for each in bauds if each >= DEFAULT_BAUD] or bauds[-1:]:
+        for self.baud in [usable for usable in bauds if usable >= DEFAULT_BAUD] or bauds[-1:]:
             if rate is None or self.capacity(CorePace()) >= 2 * rate:
                 break
         faster = "Leave out --baud" if baud else "Use a board with a faster clock"
@@ -152,7 +158,10 @@ class UartLink(HostLink):
 
 
 class SpiLink(HostLink):
-    """Its capacity is that with the host's clock at its limit, which the board's own clock sets."""
+    """A link on which the FPGA is a host's SPI target.
+
+    Its capacity assumes the fastest SPI clock that the board's own clock allows.
+    """
 
     byte_cycles = 8 * SPI_BIT_CYCLES
     round_trip = Fraction(0)

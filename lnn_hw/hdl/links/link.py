@@ -17,9 +17,10 @@ from lnn_hw.tools.pll import Pll
 # Rates that USB bridges and serial drivers make.
 BAUDS = [9600, 19_200, 38_400, 57_600, DEFAULT_BAUD, 230_400, 250_000, 460_800, 500_000, 921_600]
 BAUDS += [1_000_000, 1_500_000, 2_000_000, 3_000_000]
-# Of a bit's time. The host's own error and the sampling take up the rest of the 5% margin.
+# The most by which a bit's time may be off, as a share. The host's own error and the sampling take
+# up the rest of a UART's 5% margin.
 MAX_BAUD_ERROR = Fraction(2, 100)
-# What a link adds to a core's times, with a restart.
+# The cycles that a link adds to a core's times, including a restart.
 LINK_CYCLES = 8
 
 
@@ -58,30 +59,31 @@ class LinkClock:
         """The cycles of a UART's bit, or 0 if that rate cannot be made with at least `least`."""
         cycles = round(self.hz / baud) if baud > 0 else 0
         exact = cycles >= least and abs(cycles * baud / self.hz - 1) <= MAX_BAUD_ERROR
-        return cycles * exact
+        return cycles if exact else 0
 
     def bauds(self, asked: int | None, least: int) -> list[int]:
-        """The one that was asked for, or else all that it can make, the slowest first."""
-        found = [b for b in (BAUDS if asked is None else [asked]) if self.bit_cycles(b, least)]
-        if not found:
+        """The baud rate that was asked for, or else all that the clock can make, slowest first."""
+        bauds = [b for b in (BAUDS if asked is None else [asked]) if self.bit_cycles(b, least)]
+        if not bauds:
             baud = "a usual rate" if asked is None else f"{asked} baud"
             raise LnnError(
                 f"--baud: a clock of {self.mhz:g} MHz cannot make {baud}. Divide the clock by a "
                 f"whole number of {least} or more."
             )
-        return found
+        return bauds
 
 
 @dataclass(frozen=True)
 class CorePace:
-    """A core's most cycles from one sample to the next, and from a sample to its result.
+    """A core's timing and size, as a link needs to know them.
 
-    `cells` is its estimated size, which tells what a faster clock costs in power. `fields` has the
-    width of each field of a sample, if the core asks for them one at a time.
+    `interval` is the most cycles from one sample to the next, and `latency` from a sample to its
+    result. `cells` is the estimated size, which tells what a faster clock costs in power. `fields`
+    has the width of each field of a sample, if the core asks for them one at a time.
 
     A core whose results come on events states its `response`: the cycles that it needs for a sample
-    when it is idle. One that queues clips needs `clip_interval` cycles for each sample's time.
-    A steady core gives each result just `exact_latency` cycles after the sample was offered.
+    when it is idle. One that queues clips needs `clip_interval` cycles for each sample's time. A
+    steady core gives each result exactly `exact_latency` cycles after the sample was offered.
     """
 
     interval: int = 1
@@ -94,7 +96,7 @@ class CorePace:
 
     @classmethod
     def of(cls, core: Mapping[str, Any]) -> "CorePace":
-        """That in the `core` section of a report."""
+        """Reads the pace from the `core` section of a report."""
         cells = core.get("estimate", {}).get("cells", 0)
         fields = tuple(core.get("reads_fields", ()))
         if clips := core.get("clips"):
@@ -165,34 +167,34 @@ class Link(ABC):
     @property
     @abstractmethod
     def wires(self) -> dict[str, Wire]:
-        """Its pins, by the names of its component's ports."""
+        """The link's pins, by the names of its component's ports."""
 
     @abstractmethod
     def component(self, pace: CorePace) -> wiring.Component:
-        """Its hardware, with ports for the wires, and `core` as in `core_signature`."""
+        """Builds the link's hardware, with ports for the wires and a `core_signature` as `core`."""
 
     @abstractmethod
     def capacity(self, pace: CorePace) -> float:
-        """The samples a second that it gets through such a core."""
+        """The samples a second that the link gets through a core of this pace."""
 
     @abstractmethod
     def core_cycles(self) -> float | None:
-        """The cycles that it leaves to the core for each sample, at its rate."""
+        """The cycles that the link leaves to the core for each sample, at its rate."""
 
     @abstractmethod
     def cells(self) -> int:
-        """About how many logic cells it adds to the core."""
+        """About how many logic cells the link adds to the core."""
 
     @abstractmethod
     def report(self) -> dict[str, Any]:
-        """Its keys in the `build` section."""
+        """The link's entries in the `build` section of the report."""
 
     def delay_report(self, pace: CorePace) -> dict[str, Any]:
-        """Its keys in the `build` section that depend on the core's timing."""
+        """The link's entries in the `build` section that depend on the core's timing."""
         return {}
 
     def abilities(self) -> object:
-        """What a slower clock must not change."""
+        """A value that sums up what the link can do, which a slower clock must not change."""
         return None
 
     def keeps_up(self, pace: CorePace) -> bool:
@@ -218,8 +220,8 @@ def core_signature(layout: Frames, fields: int = 0) -> wiring.Signature:
 
 def tuning_members(layout: Frames) -> dict[str, wiring.Member]:
     """The core's port for tunables, as a host sees it, if it has one."""
-    asks = {"valid": 1, "write": 1, "address": layout.address_bits, "data": layout.code_bits}
-    hears = {"ready": 1, "value": layout.code_bits, "refused": 1}
-    members = {f"tune_{name}": Out(bits) for name, bits in asks.items()}
-    members |= {f"tune_{name}": In(bits) for name, bits in hears.items()}
+    request = {"valid": 1, "write": 1, "address": layout.address_bits, "data": layout.code_bits}
+    response = {"ready": 1, "value": layout.code_bits, "refused": 1}
+    members = {f"tune_{name}": Out(bits) for name, bits in request.items()}
+    members |= {f"tune_{name}": In(bits) for name, bits in response.items()}
     return members if layout.tunables else {}

@@ -34,7 +34,11 @@ FACTOR_BITS = 12
 
 
 class MicrophoneReader(SensorReader):
-    """The microphone gets `clocks` clock periods for each sample, and `start` samples to start."""
+    """The timing for reading a microphone.
+
+    The microphone gets `clocks` clock periods for each sample, and `start` samples' time to start
+    up.
+    """
 
     def __init__(self, plan: SensorPlan, clock: LinkClock, limits: Microphone, clocks: int) -> None:
         rate, self.clocks = plan.rate, clocks
@@ -73,7 +77,10 @@ def _no_such_rate(
 
 
 class I2sReader(MicrophoneReader):
-    """It takes the left channel. Periods of two lengths are mixed, to make the rate exactly."""
+    """The timing for reading the left channel of an I2S microphone.
+
+    Clock periods of two lengths are mixed, to make the rate exactly.
+    """
 
     def __init__(self, plan: SensorPlan, clock: LinkClock) -> None:
         limits = plan.devices[0].sensor.part.i2s
@@ -90,7 +97,7 @@ class I2sReader(MicrophoneReader):
 
 
 class PdmReader(MicrophoneReader):
-    """It takes the channel that is valid at the clock's falling edge.
+    """The timing and the filter for a PDM microphone, on the channel of the clock's falling edge.
 
     The microphone samples by its clock, so that has periods of one length, and equal halves where
     it can. The rate may therefore be off by `RATE_TOLERANCE`, as that of any other part may.
@@ -134,6 +141,8 @@ class PdmReader(MicrophoneReader):
 
 
 class _MicrophoneInput(wiring.Component):
+    """The hardware that both kinds of microphone need: a clock, and a check for a dead line."""
+
     def __init__(self, reader: MicrophoneReader) -> None:
         self.reader = reader
         super().__init__(reader.members)
@@ -150,7 +159,7 @@ class _MicrophoneInput(wiring.Component):
         m.submodules += [FFSynchronizer(self.sd, bit), FFSynchronizer(falls, heard)]
         return falls, heard, bit
 
-    def _judge(self, m: Module, moves: Value, ends: Value, flat: int, fill: int) -> Value:
+    def _check_line(self, m: Module, moves: Value, ends: Value, flat: int, fill: int) -> Value:
         """Passes a sample that `ends` only if the line `moves`, and has done so for a while.
 
         Returns a signal that is high until the sample `fill` of a line that has come to life ends.
@@ -169,7 +178,7 @@ class _MicrophoneInput(wiring.Component):
             m.d.sync += filling.eq(dead | ~filled)
             m.d.sync += started.eq(~dead & (started | grown))
         m.d.sync += [self.fresh.eq(ends & started & ~dead), self.lost.eq(ends & dead)]
-        # A microphone's line is still while it starts, which is no news.
+        # A microphone's line is still while it starts, which does not count as a fault.
         cause = Signal(reset_less=True)
         m.d.sync += cause.eq(cause | ends & dead & started)
         m.d.comb += [self.changing.eq(ends), self.raw.eq(self.sample), self.cause.eq(cause)]
@@ -178,6 +187,8 @@ class _MicrophoneInput(wiring.Component):
 
 
 class I2s(_MicrophoneInput):
+    """The hardware that clocks an I2S microphone, and shifts in the words of its left channel."""
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         falls, heard, bit = self._clock(m)
@@ -194,7 +205,7 @@ class I2s(_MicrophoneInput):
         with m.If(ends):
             m.d.sync += self.sample.eq(word)
         moves = heard & count.matches(*range(3, 2 + I2S_WORD)) & (bit != before)
-        self._judge(m, moves, ends, I2S_FLAT, I2S_FILL)
+        self._check_line(m, moves, ends, I2S_FLAT, I2S_FILL)
         return m
 
 
@@ -211,7 +222,7 @@ class Pdm(_MicrophoneInput):
         before = Signal(reset_less=True)
         with m.If(heard):
             m.d.sync += before.eq(bit)
-        filling = self._judge(m, heard & (bit != before), ends, PDM_FLAT, decimator.fill)
+        filling = self._check_line(m, heard & (bit != before), ends, PDM_FLAT, decimator.fill)
 
         shift = decimator.mean_shift
         mean, sample = Signal(len(lifted) + shift, reset_less=True), Signal.like(self.raw)

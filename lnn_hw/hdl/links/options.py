@@ -35,9 +35,10 @@ BURST_SHARE = Fraction(4, 5)
 
 @dataclass(frozen=True)
 class LinkOptions:
-    """`kind` is one of `LINKS`. Without a `rate`, the model's own holds.
+    """The user's options for a link, from which it makes the link for a model.
 
-    `check`, `trigger` and `decision` are the options of `build`.
+    `kind` is one of `LINKS`. Without a `rate`, the model's own holds. `check`, `trigger` and
+    `decision` are the options of `build`.
     """
 
     kind: str
@@ -111,7 +112,7 @@ class LinkOptions:
         return cycles and ceil(float(link.clock.hz) / cycles)
 
     def _maker(self, ports: Ports | None) -> tuple[Callable[[LinkClock], Link], LinkClock]:
-        """What makes the link on a clock, and the fastest clock that it should get."""
+        """Returns a function that makes the link on a clock, and the fastest clock to give it."""
         declared = ports.model.rate if ports else None
         rate = declared if self.rate is None else Fraction(str(self.rate))
         if ports and not self.sensors and self.kind not in CONVERTERS:
@@ -139,7 +140,7 @@ class LinkOptions:
             layout = Frames.of(ports)
         else:
             digest = hashlib.sha256(repr((inputs, plan.rate)).encode()).digest()
-            layout = Frames(int.from_bytes(digest[:4]), sum(each.width for each in inputs), 0)
+            layout = Frames(int.from_bytes(digest[:4]), sum(field.width for field in inputs), 0)
         duties = self._duties(ports, layout, inputs)
         fastest = clock_for(plan, self.clock, self.device)
         return lambda clock: SensorLink(layout, clock, plan, inputs, duties), fastest
@@ -193,7 +194,7 @@ class LinkOptions:
 
 
 def _for_lookalikes(sensor: Sensor) -> Sensor:
-    """Unless fields are listed, it leaves out those that a look-alike would scale otherwise."""
+    """Leaves out the fields that a look-alike would scale otherwise, unless fields are listed."""
     part = sensor.part
     common = tuple(field for field in part.fields if part.quantity(field).lookalikes)
     if sensor.fields or len(common) == len(part.fields):

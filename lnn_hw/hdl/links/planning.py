@@ -57,7 +57,7 @@ def plan_for(
 
 @lru_cache(maxsize=64)
 def _say_once(note: str) -> None:
-    """A build makes its plan several times."""
+    """Prints a note only once, although a build makes its plan several times."""
     say(note)
 
 
@@ -89,8 +89,8 @@ def _dead_conditions(
     dead = [pair for pair in tests if _lies_between_counts(declared, pair[1], fed)]
     if inputs != theory.inputs:
         before, after = (
-            Prover(compiled_signals(each).tracer)
-            for each in (declared, replace(declared, inputs=inputs))
+            Prover(compiled_signals(variant).tracer)
+            for variant in (declared, replace(declared, inputs=inputs))
         )
         dead += (p for p in tests if after.impossible([p[1]]) and not before.impossible([p[1]]))
     return dead
@@ -136,7 +136,9 @@ def _lies_between_counts(theory: Theory, test: Literal, fed: dict[str, CountScal
             case Concept(str(quantity), op, threshold) if quantity in fed:
                 limit = (_OPPOSITES[op] if negated else op), threshold
                 limits.setdefault(quantity, []).append(limit)
-    return any(len(own) > 1 and not _is_met(fed[name], own) for name, own in limits.items())
+    return any(
+        len(bounds) > 1 and not _is_met(fed[name], bounds) for name, bounds in limits.items()
+    )
 
 
 def _is_met(reading: CountScaling, limits: list[tuple[str, Fraction]]) -> bool:
@@ -153,7 +155,7 @@ def _is_met(reading: CountScaling, limits: list[tuple[str, Fraction]]) -> bool:
 
 def _refusal(theory: Theory, plan: SensorPlan, guard: Literal, test: Literal) -> LnnError:
     read, offers = theory.sources([test]), []
-    for reading in (each for each in plan.readings if each.input.name in read):
+    for reading in (r for r in plan.readings if r.input.name in read):
         field = reading.input
         low, high = (field.shown(reading.code(k)) for k in (0, (1 << reading.bits) - 1))
         offers.append(

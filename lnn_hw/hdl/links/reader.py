@@ -30,12 +30,12 @@ READY_WIRE = Wire("controls.0", "input", invert=True)
 
 
 class SensorReader(ABC):
-    """Gets raw counts from sensors. All times are in clock cycles.
+    """The timing and the wires for getting raw counts from sensors. All times are in clock cycles.
 
-    `plan` has the rate that it really makes, where that is not the one that was asked for.
+    `plan` has the rate that the reader really makes, which may not be the one that was asked for.
     `places` gives, for each of `readings`, where its bits are in `raw`, lowest first. Samples come
-    at least `spacing` apart, and `raw` stays as it is for at least `hold` after each.
-    `causes` gives the fault and the part's number for each code of the port `cause` but 0.
+    at least `spacing` apart, and `raw` stays as it is for at least `hold` after each. `causes`
+    gives the fault and the part's number for each code of the port `cause` but 0.
     """
 
     plan: SensorPlan
@@ -55,16 +55,16 @@ class SensorReader(ABC):
     setup_cycles = rams = 0
     # Whether it lacks the time for a second read that the parts would allow.
     unchecked = False
-    # As for a `Link`.
+    # How many of its lines are held low against a pull-up resistor, as a mean over time.
     lines_low = 0.0
 
     @abstractmethod
     def component(self) -> wiring.Component:
-        """Its hardware, with the `members`."""
+        """Builds the reader's hardware, whose ports are the `members`."""
 
     @property
     def raw_bits(self) -> int:
-        return 1 + max(max(each) for each in self.places)
+        return 1 + max(max(bits) for bits in self.places)
 
     @property
     def cause_bits(self) -> int:
@@ -82,19 +82,21 @@ class SensorReader(ABC):
 
     @property
     def members(self) -> dict[str, wiring.Member]:
-        """Pulses tell that `raw` is `fresh`, that it is `changing`, or that a sample was `lost`.
+        """The ports of the reader's hardware.
+
+        Pulses tell that `raw` is `fresh`, that it is `changing`, or that a sample was `lost`.
 
         `fresh` may come one cycle before the sample does. `cause` keeps the code of the last fault,
         even through a reset. A pulse of `identifying` asks for a report of the lowest bits of
         `raw`, and waits while the line is `reporting`. `out_of_range` pulses for such an input.
         While the reader is held in reset, each pulse of `shift` moves `bit` into `raw`.
-        `skip_waits` is for simulation: it cuts short the time that a part is given to start,
-        and that a button is given to settle.
+        `skip_waits` is for simulation: it cuts short the time that a part is given to start, and
+        that a button is given to settle.
         """
         pulses = dict.fromkeys(("fresh", "changing", "lost", "identifying", "out_of_range"), Out(1))
-        told = dict.fromkeys(("skip_waits", "reporting", "shift", "bit"), In(1))
+        controls = dict.fromkeys(("skip_waits", "reporting", "shift", "bit"), In(1))
         words = {"raw": Out(self.raw_bits), "cause": Out(self.cause_bits)}
-        return {**self.pins, **pulses, **told, **words}
+        return {**self.pins, **pulses, **controls, **words}
 
 
 def shift_in(m: Module, reader: Any, raw: Value) -> None:

@@ -14,9 +14,10 @@ MIN_BIT_CYCLES = 3
 
 
 class Reporter(wiring.Component):
-    """`send` numbers a report, and sends it unless the line is busy or it must be `quiet`.
+    """A UART transmitter of reports.
 
-    A pulse of `renewed` or of `over` sets that flag in the next report.
+    A pulse of `send` numbers a report, and sends it unless the line is busy or must be `quiet`. A
+    pulse of `renewed` or of `over` sets that flag in the next report.
     """
 
     def __init__(self, layout: Reports, divisor: int) -> None:

@@ -16,10 +16,11 @@ from lnn_hw.sensors.matching import CountScaling
 
 @dataclass(frozen=True)
 class FixedPoint:
-    """`factor * count + addend` is a code plus a half, with `point` bits after the point.
+    """A count's scaling in fixed point, which rounds exactly as the fractions would.
 
-    It is too high by less than `2 ** slack` of its lowest bit. That is less than any two exact
-    values differ by, so the code lay half way if all the bits from `slack` to the point are 0.
+    `factor * count + addend` is a code plus a half, with `point` bits after the point. It is too
+    high by less than `2 ** slack` of its lowest bit. That is less than any two exact values differ
+    by, so the code lay half way if all the bits from `slack` to the point are 0.
     """
 
     factor: int
@@ -35,22 +36,23 @@ class FixedPoint:
         denominator = lcm(gain.denominator, offset.denominator)
         slack = 0 if denominator.bit_count() == 1 else reading.bits
         point = slack + (denominator - 1).bit_length()
-        factor, addend = (ceil(each * (1 << point)) for each in (gain, offset))
+        factor, addend = (ceil(exact * (1 << point)) for exact in (gain, offset))
         return cls(factor, addend, point, slack, reading.bits, reading.input.width)
 
     @property
     def bits(self) -> int:
-        """Those of the sum, with its sign."""
+        """The bits of the sum, with its sign."""
         highest = self.factor * ((1 << self.count_bits) - 1) + self.addend
         needed = max(abs(self.addend), abs(highest)).bit_length()
         return 1 + max(needed, self.point + self.code_bits)
 
 
 class CountScaler(wiring.Component):
-    """`done` pulses `cycles` after `start`, when `sample` holds the codes of the counts in `raw`.
+    """The hardware that turns a sensor's counts into the codes of a model's inputs.
 
-    Each pulse may come one cycle before its word does.
-    A code above an input's highest is left to the core, which reads it as that one.
+    `done` pulses `cycles` after `start`, when `sample` holds the codes of the counts in `raw`. Each
+    pulse may come one cycle before its word does. A code above an input's highest is left to the
+    core, which reads it as that one.
     """
 
     cycles = cells = 0
@@ -61,7 +63,7 @@ class CountScaler(wiring.Component):
         self.readings, self.places = readings, places
         super().__init__(
             {
-                "raw": In(1 + max(max(each) for each in places)),
+                "raw": In(1 + max(max(bits) for bits in places)),
                 "start": In(1),
                 "sample": Out(sum(reading.input.width for reading in readings)),
                 "done": Out(1),
@@ -77,15 +79,17 @@ class CountScaler(wiring.Component):
 def converter(
     readings: Sequence[CountScaling], places: Sequence[Sequence[int]], hold: float = inf
 ) -> CountScaler:
-    """The smallest one that will do for counts that `hold` still for so many cycles."""
+    """The smallest scaler that is done while the counts `hold` still, for so many cycles."""
     if all((r.gain, r.offset, r.bits) == (1, 0, r.input.width) for r in readings):
         return DirectWiring(readings, places)
     choices = Scaler(readings, places), PipelinedScaler(readings, places)
-    return min((each for each in choices if each.interval <= hold), key=lambda each: each.cells)
+    return min(
+        (scaler for scaler in choices if scaler.interval <= hold), key=lambda scaler: scaler.cells
+    )
 
 
 class DirectWiring(CountScaler):
-    """For inputs that are declared in the sensor's own steps. It takes no cells."""
+    """A scaler that is only wires, for inputs that are declared in the sensor's own steps."""
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -95,7 +99,10 @@ class DirectWiring(CountScaler):
 
 
 class PipelinedScaler(CountScaler):
-    """Takes a sample on every cycle. Each reading has a tree of adders, and a stage that rounds."""
+    """A scaler that takes a sample on every cycle.
+
+    Each reading has a tree of adders, and a stage that rounds.
+    """
 
     def __init__(self, readings: Sequence[CountScaling], places: Sequence[Sequence[int]]) -> None:
         super().__init__(readings, places)
@@ -103,9 +110,9 @@ class PipelinedScaler(CountScaler):
         # A whole gain and offset need no rounding, so the count itself may be all that is summed.
         for k, reading in enumerate(readings):
             if reading.gain.denominator == reading.offset.denominator == 1:
-                whole = {"factor": int(reading.gain), "addend": int(reading.offset), "point": 0}
-                self.forms[k] = replace(self.forms[k], **whole)
-        terms = [len(signed_digits(form.factor)) + bool(form.addend) for form in self.forms]
+                unrounded = {"factor": int(reading.gain), "addend": int(reading.offset), "point": 0}
+                self.forms[k] = replace(self.forms[k], **unrounded)
+        terms = [len(signed_digits(form.factor)) + (1 if form.addend else 0) for form in self.forms]
         self.cycles = 1 + (max(terms) - 1).bit_length()
         adders = sum((count - 1) * f.bits for count, f in zip(terms, self.forms, strict=True))
         self.cells = adders + len(self.sample) + self.cycles
@@ -119,10 +126,10 @@ class PipelinedScaler(CountScaler):
         m.d.comb += self.sample.eq(Cat(codes))
         for index, (form, code) in enumerate(zip(self.forms, codes, strict=True)):
             total = self._sum(m, form, self._count(index))
-            whole = total[form.point :]
+            integer = total[form.point :]
             halfway = total[form.slack : form.point] == 0 if form.point else Const(0)
-            rounded = Cat(whole[0] & ~halfway, whole[1 : len(code)])
-            beyond = whole[len(code) : -1].any().replicate(len(code))
+            rounded = Cat(integer[0] & ~halfway, integer[1 : len(code)])
+            beyond = integer[len(code) : -1].any().replicate(len(code))
             with m.If(self.done):
                 m.d.sync += code.eq(Mux(total[-1], 0, rounded | beyond))
         return m
@@ -147,7 +154,7 @@ class PipelinedScaler(CountScaler):
 
 
 class Scaler(CountScaler):
-    """One adder serves all readings in turn, and gives a sum bit by bit, lowest first."""
+    """A bit-serial scaler. One adder serves all readings in turn, from the lowest bit up."""
 
     def __init__(self, readings: Sequence[CountScaling], places: Sequence[Sequence[int]]) -> None:
         super().__init__(readings, places)
@@ -183,8 +190,10 @@ class Scaler(CountScaler):
             """For each step, that bit of the present reading's mask. It comes a cycle later."""
             bit, size = Signal(name=name, reset_less=True), 1 << len(step)
             tables = [Const(mask & (1 << self.steps) - 1, size) for mask in masks]
-            each = [table.bit_select(step, 1) for table in tables]
-            m.d.sync += bit.eq(running & (each[0] if len(set(masks)) == 1 else chosen(each)))
+            mask_bits = [table.bit_select(step, 1) for table in tables]
+            m.d.sync += bit.eq(
+                running & (mask_bits[0] if len(set(masks)) == 1 else chosen(mask_bits))
+            )
             return bit
 
         forms = self.forms

@@ -52,11 +52,13 @@ CHECK_CELLS = 55
 class Duties:
     """What a `SensorLink` does besides feeding the core.
 
-    With `uart` it reports, and with `check` it answers `lnn-hw check` too. A recording that the
-    gate holds open ends after `longest` samples, unless that is 0. With a `trigger`, that cuts the
-    recordings instead. The model's results are at least `spacing` samples apart, and have
-    `labels`. The decision pin pulses for those of one, the `decision`, or else for all. With no
-    model, bursts may take up to `ram_bits`.
+    With `uart` it sends reports, and with `check` it answers `lnn-hw check` too. A recording that
+    the gate holds open ends after `longest` samples, unless that is 0. If there is a `trigger`,
+    that cuts the recordings instead.
+
+    The model's results are at least `spacing` samples apart, and have `labels`. The decision pin
+    pulses for results with the label `decision`, or else for all. With no model, a burst may take
+    up to `ram_bits` of block RAM.
     """
 
     uart: bool = True
@@ -71,10 +73,11 @@ class Duties:
 
 
 class SensorLink(Link):
-    """`inputs` are those of the plan's readings, and perhaps `LEARN` among them.
+    """A link that reads sensors and feeds the core by itself. Its hardware is a `Feeder`.
 
-    It reports every sample if the UART can carry them. Otherwise it skips some, and counts the
-    results of each label unless it can report them all. With no model it then records bursts.
+    `inputs` are those of the plan's readings, and perhaps `LEARN` among them. The link reports
+    every sample if the UART can carry them. Otherwise it skips some, and counts the results of each
+    label unless it can report them all. With no model it then records bursts.
     """
 
     def __init__(
@@ -86,12 +89,12 @@ class SensorLink(Link):
         duties: Duties,
     ) -> None:
         self.layout, self.clock, self.duties, self.trigger = layout, clock, duties, duties.trigger
-        self.inputs, self.widths = inputs, [each.width for each in inputs]
+        self.inputs, self.widths = inputs, [field.width for field in inputs]
         # A model that finds the ends of its own clips runs all the time, with no button.
         needs_clips = layout.framed and bool(layout.due_at_last or duties.longest)
         self.gated = needs_clips and not self.trigger
         sensed = [reading.input for reading in plan.readings]
-        self.learn_at = next((k for k, each in enumerate(inputs) if each not in sensed), None)
+        self.learn_at = next((k for k, field in enumerate(inputs) if field not in sensed), None)
         self.reader = reader = READERS[plan.bus](replace(plan, identifies=duties.check), clock)
         self.plan = plan = reader.plan
         self.rate, self.lines_low = plan.rate, reader.lines_low
@@ -137,33 +140,33 @@ class SensorLink(Link):
         layout, duties, spacing = self.layout, self.duties, self.reader.spacing
         bauds = self.clock.bauds(duties.baud, self.least_bit)
         bauds.sort(key=lambda baud: baud != DEFAULT_BAUD)
-        whole = Reports(layout.hash, layout.sample_bits, layout.result_bits)
+        reports = Reports(layout.hash, layout.sample_bits, layout.result_bits)
         if self.plan.bus == "parallel":
-            whole = replace(whole, over_bits=1)
+            reports = replace(reports, over_bits=1)
         if duties.check:
             detail = 4 + self.reader.cause_bits + self.identity_bits
-            whole = replace(whole, cause_bits=self.reader.cause_bits)
+            reports = replace(reports, cause_bits=self.reader.cause_bits)
             if detail > layout.sample_bits:
-                whole = replace(whole, sample_bits=max(detail, DETAIL_BITS))
-        yield from ((whole, baud, spacing) for baud in bauds)
+                reports = replace(reports, sample_bits=max(detail, DETAIL_BITS))
+        yield from ((reports, baud, spacing) for baud in bauds)
 
         if not layout.result_bits:
-            baud = max((each for each in bauds if each <= BURST_BAUD), default=bauds[0])
-            yield self._skipping(whole, baud), baud, inf
+            baud = max((usable for usable in bauds if usable <= BURST_BAUD), default=bauds[0])
+            yield self._skipping(reports, baud), baud, inf
         if not duties.check:
-            whole = replace(whole, sample_bits=0)
+            reports = replace(reports, sample_bits=0)
             if not self.is_fast:
-                yield from ((whole, baud, spacing * (layout.stride or inf)) for baud in bauds)
+                yield from ((reports, baud, spacing * (layout.stride or inf)) for baud in bauds)
         # A result waits for the report that is under way, and then for a sample.
         between = spacing * (self.result_spacing - 1)
-        yield from ((self._skipping(whole, baud), baud, between) for baud in bauds)
+        yield from ((self._skipping(reports, baud), baud, between) for baud in bauds)
         if len(duties.labels) > decision.MOST_LABELS:
             raise LnnError(
                 f"--link uart: results come too fast to send, and the model has too many labels to "
                 f"count: {len(duties.labels)}, of at most {decision.MOST_LABELS}. Use --link none."
             )
         baud = bauds[0] if DEFAULT_BAUD in bauds else bauds[-1]
-        yield self._skipping(replace(whole, counters=len(duties.labels)), baud), baud, inf
+        yield self._skipping(replace(reports, counters=len(duties.labels)), baud), baud, inf
 
     def _skipping(self, reports: Reports, baud: int) -> Reports:
         """A layout with a number and counters that are wide enough for its own length."""
@@ -190,7 +193,9 @@ class SensorLink(Link):
             if self.is_fast:
                 optional = not self.duties.decision
                 wires["decision"] = Wire("decision", "output", optional=optional, registered=True)
-        buttons = ["gate"] * self.gated + [LEARN] * (self.learn_at is not None)
+        buttons = ["gate"] if self.gated else []
+        if self.learn_at is not None:
+            buttons.append(LEARN)
         for k, name in enumerate(buttons):
             wires[name] = Wire(f"buttons.{k}", "input", invert=True)
         if self.reports:
@@ -241,7 +246,9 @@ class SensorLink(Link):
 
     def cells(self) -> int:
         layout = self.layout
-        cells = self.reader.cells + self.converter.cells + 2 * layout.result_bits + 35 * self.gated
+        cells = self.reader.cells + self.converter.cells + 2 * layout.result_bits
+        if self.gated:
+            cells += 35
         if self.reports:
             cells += (
                 70 + sum(self.reports.widths) + self.reports.counters * self.reports.counter_bits
@@ -318,13 +325,13 @@ class SensorLink(Link):
             return section
         columns = [
             {
-                "name": each.column,
-                "low": str(each.low),
-                "step": str(each.step),
-                "top": each.top,
-                "unit": each.unit,
+                "name": field.column,
+                "low": str(field.low),
+                "step": str(field.step),
+                "top": field.top,
+                "unit": field.unit,
             }
-            for each in self.inputs
+            for field in self.inputs
         ]
         section |= {"baud": self.baud, "reports": vars(self.reports), "columns": columns}
         counted = [label.title for label in self.duties.labels[: self.reports.counters]]

@@ -41,7 +41,10 @@ CAUSES = {
 
 
 class BusReader(SensorReader):
-    """The schedule of a plan on one clock. It reads data twice where there is the time."""
+    """The program and the timing for reading parts over I2C or SPI, on one clock.
+
+    It reads the data twice where there is the time.
+    """
 
     def __init__(self, plan: SensorPlan, clock: LinkClock) -> None:
         self.plan, self.clock, self.readings = plan, clock, plan.readings
@@ -82,8 +85,11 @@ class BusReader(SensorReader):
 
         starts = [0, *accumulate(self.program.segments)]
         self.places = [
-            [starts[segment] + k for segment, k in self.program.places[each.device, each.field]]
-            for each in plan.readings
+            [
+                starts[segment] + k
+                for segment, k in self.program.places[reading.device, reading.field]
+            ]
+            for reading in plan.readings
         ]
         self.identities = self.program.identities
         self.causes = {code: (fault, 0) for fault, code in CAUSES.items()}
@@ -96,7 +102,9 @@ class BusReader(SensorReader):
             ceil(len(self.program.words) * bits / 4096) * ceil(size / bits)
             for bits in (2, 4, 8, 16)
         )
-        self.cells = 95 + self.raw_bits + 3 * self.period.bit_length() + 25 * self.framed
+        self.cells = 95 + self.raw_bits + 3 * self.period.bit_length()
+        if self.framed:
+            self.cells += 25
 
     def _periods(self, device: ConfiguredPart) -> tuple[Fraction, Fraction]:
         """A part's shortest and longest period by the FPGA's clock, in usual periods."""
@@ -162,7 +170,7 @@ class BusReader(SensorReader):
 
     def _set_times(self) -> None:
         program, word, period = self.program, self.word, self.period
-        first = [each.op for each in program.words].index(BusOp.KEEP, program.targets[0])
+        first = [bus_word.op for bus_word in program.words].index(BusOp.KEEP, program.targets[0])
         if self.plan.self_paced:
             # A sample is the only new one if it is read this soon after a poll that found none.
             self.age_limit = floor(self.shortest * period)
@@ -174,7 +182,7 @@ class BusReader(SensorReader):
             # Waits for conversions vary, and so do the times of their results.
             jitter = ceil(program.waiting * self.clock.hz / 4)
             self.spacing, self.rate = period - jitter, float(self.clock.hz / period)
-        later = len(program.segments) > 1 and ceil(program.waiting * self.clock.hz)
+        later = ceil(program.waiting * self.clock.hz) if len(program.segments) > 1 else 0
         self.hold = max(self.spacing - (len(program.words) - first) * word - later, 0)
 
     def component(self) -> wiring.Component:
@@ -187,7 +195,11 @@ def _reached(count: Signal, cycles: int) -> Value:
 
 
 class BusSequencer(wiring.Component):
-    """A word takes four steps: the clock falls, data change, the clock rises, the bit is heard."""
+    """The hardware that runs a `BusProgram` on the pins of I2C or SPI.
+
+    A word takes four steps: the clock falls, the data change, the clock rises, and the bit is
+    sampled.
+    """
 
     def __init__(self, reader: BusReader) -> None:
         self.reader = reader
@@ -225,7 +237,7 @@ class BusSequencer(wiring.Component):
         with m.Else():
             m.d.sync += phase.eq(phase + tick)
             with m.If(steps[1] & jumps):
-                m.d.sync += pc.eq(Array(Const(each) for each in program.targets)[word.index])
+                m.d.sync += pc.eq(Array(Const(target) for target in program.targets)[word.index])
             with m.Elif(port.en):
                 m.d.sync += pc.eq(pc + 1)
 
@@ -238,7 +250,7 @@ class BusSequencer(wiring.Component):
             with m.If(self.changing & (word.index == index if len(segments) > 1 else 1)):
                 m.d.sync += segment.eq(Cat(heard, segment[:-1]))
         shift_in(m, self, Cat(segments))
-        earlier = Array(each[-1] for each in segments)[word.index if len(segments) > 1 else 0]
+        earlier = Array(segment[-1] for segment in segments)[word.index if len(segments) > 1 else 0]
         with m.If(ends):
             with m.If(doing(BusOp.REPEAT, BusOp.DROP, BusOp.LAP, BusOp.SLEEP)):
                 m.d.sync += differs.eq(0)
@@ -255,7 +267,7 @@ class BusSequencer(wiring.Component):
         if program.identities:
             paused = Mux(word.level, paused, ~self.reporting)
             m.d.sync += self.identifying.eq(ends & pausing & ~word.level)
-        checked = doing(BusOp.EXPECT, *[BusOp.SEND] * reader.i2c)
+        checked = doing(BusOp.EXPECT, BusOp.SEND) if reader.i2c else doing(BusOp.EXPECT)
         overdue = _reached(watchdog, reader.deadline) & ~pausing & ~loading
         damaged = self._damaged(m, word, ends, heard) if reader.framed else Const(0)
         fails = ~failed & (ends & checked & unlike | overdue | damaged)
@@ -272,7 +284,7 @@ class BusSequencer(wiring.Component):
         offers = ends & doing(BusOp.OFFER)
         m.d.sync += [self.fresh.eq(offers & ~stale), self.lost.eq(offers & stale | failed | missed)]
 
-        # The first sample after a set-up may be dropped as late, which is no news.
+        # The first sample after a set-up may be dropped as late, which does not count as a fault.
         cause, healthy = Signal.like(self.cause, reset_less=True), Signal()
         m.d.comb += self.cause.eq(cause)
         m.d.sync += healthy.eq(self.fresh | healthy & ~failed)
@@ -300,7 +312,11 @@ class BusSequencer(wiring.Component):
         return ends & wrong
 
     def _follow(self, m: Module, none_new: Value, stale: Signal) -> tuple[Value, Value]:
-        """Times the age of the last poll that found no new reading."""
+        """Follows a part that sets the pace, by timing the last poll that found no new reading.
+
+        Like `_lead`, it returns whether to wake, and a pulse for a missed sample, which here stays
+        low.
+        """
         reader = self.reader
         age, awake = Signal(range(reader.age_limit + 1), reset_less=True), Signal(init=1)
         m.d.sync += [

@@ -1,4 +1,4 @@
-"""The two wires' ends of a framed link. Each sends one bit back for each bit that it receives."""
+"""The UART and the SPI target of a framed link. Each sends a bit back for each that it receives."""
 
 from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
@@ -13,7 +13,10 @@ MIN_BIT_CYCLES, SPI_BIT_CYCLES = 8, 10
 
 
 class Uart(wiring.Component):
-    """8N1, at `divisor` cycles a bit. It sends half a bit behind what it receives, on one timer."""
+    """An 8N1 UART at `divisor` cycles a bit.
+
+    It sends half a bit behind what it receives, so one timer serves both directions.
+    """
 
     def __init__(self, divisor: int) -> None:
         self.divisor = divisor
@@ -46,7 +49,7 @@ class Uart(wiring.Component):
 
 
 class SpiTarget(wiring.Component):
-    """Mode 0. `cs` is true while selected, and marks only where bytes start."""
+    """An SPI target in mode 0. `cs` is true while selected, and marks only where bytes start."""
 
     def __init__(self) -> None:
         pins = {"cs": In(1), "sck": In(1), "copi": In(1), "cipo": Out(1)}

@@ -18,10 +18,11 @@ def stored_sample(
     asked: Value,
     swap: Value | None,
 ) -> Value:
-    """A sample of which only one field is right: the one that was `asked` for a cycle ago.
+    """Keeps a sample in block RAM, and returns it one field at a time.
 
-    Its bits come after `start`, the lowest first, as `data` at each `shift`. Each field has a word
-    of memory. With `swap` there are two samples: that makes the one just written the one to read.
+    Only the field that was `asked` for a cycle ago is right in the result. The sample's bits come
+    after `start`, the lowest first, as `data` at each `shift`. Each field has a word of memory.
+    With `swap` there are two samples, and its pulse makes the one just written the one to read.
     """
     widest, bits = max(widths), (len(widths) - 1).bit_length()
     field, place = Signal(bits, name="field"), Signal(range(widest), name="place")

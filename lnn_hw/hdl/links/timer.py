@@ -4,9 +4,10 @@ from amaranth import Module, Mux, Signal, Value
 
 
 def ticks(m: Module, running: Value, period: int, first: tuple[Value, int] | None = None) -> Signal:
-    """A pulse every `period` cycles while `running`. `first` is a condition and its own period.
+    """Returns a pulse every `period` cycles while `running`.
 
-    It counts up from 0: an iCE40's carry chain is cut wherever some bits are set and others reset.
+    `first` is a condition, and the period to use while that holds. The counter counts up from 0,
+    since an iCE40's carry chain is cut wherever some bits are set and others reset.
     """
     count, tick = Signal(range(period), reset_less=True), Signal()
 

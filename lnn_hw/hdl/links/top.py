@@ -15,10 +15,11 @@ from lnn_hw.model.ports import Ports
 
 
 class Top(wiring.Component):
-    """Has the ports of its link, and `result`, which is `valid` once there has been one.
+    """The top level of a design: a link, and an instance of the core behind it.
 
-    `module` names the core's Verilog, which is not part of this design. Without `ports` there is no
-    core, and the link only reports its samples.
+    It has the ports of its link, and `result`, which is `valid` once there has been one. `module`
+    names the core's Verilog, which is not part of this design. Without `ports` there is no core,
+    and the link only reports its samples.
     """
 
     def __init__(self, ports: Ports | None, module: str, link: Link, pace: CorePace) -> None:
@@ -63,7 +64,7 @@ class Top(wiring.Component):
 def core_instance(
     ports: Ports, module: str, feed: Any, reset: Any, result: Value, arrived: Signal, taken: Any
 ) -> Instance:
-    """The core's Verilog. `feed` has `sample`, `valid`, `ready`, `last` and `tune_*`."""
+    """An instance of the core. `feed` has `sample`, `valid`, `ready`, `last` and `tune_*`."""
     spare = Const(0, ports.inputs.width - len(feed.sample))
     optional = {"i_s_axis_tlast": feed.last} if ports.graph.framed else {}
     if hasattr(feed, "asked"):
