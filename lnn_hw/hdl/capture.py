@@ -21,10 +21,11 @@ HANDOVER_CYCLES = 4
 
 
 class CaptureCore(Core):
-    """The front runs the trigger and the filters, and writes the signals that windows read.
+    """A core in which a pipeline watches every sample, and a folded engine works on each event.
 
-    Those go to several banks of block RAM at once. An event freezes one bank, and waits in a queue
-    with the front's values on its sample. The engine scans that bank, which then fills again.
+    The pipeline, or `front`, runs the trigger and the filters, and writes the signals that windows
+    read to several banks of block RAM at once. An event freezes one bank, and waits in a queue with
+    the front's values on its sample. The engine scans that bank, which then fills again.
 
     The graph's pacing tells how soon a bank can be needed again. So the engine may keep one for
     `allowance` samples, and the front is stopped if it takes longer. That happens only if samples
@@ -46,7 +47,7 @@ class CaptureCore(Core):
         super().__init__(graph, output_widths)
         assert graph.pacing and target.cycles
         spacing, burst = graph.pacing.spacing, graph.pacing.burst
-        self.parts, self.target, self.probes, self._places = parts, target, {}, burst
+        self.parts, self.target, self.probes, self._queue_length = parts, target, {}, burst
         widths = [max(parts.front.nodes[x].range.hi.bit_length(), 1) for x in parts.front.outputs]
         self.front = ParallelCore(parts.front, widths, target)
         handover = burst + HANDOVER_CYCLES
@@ -56,7 +57,7 @@ class CaptureCore(Core):
         history = max((track.history for track in parts.tracks), default=0)
 
         def banks(interval: int) -> int:
-            """Enough for those that can wait, and for the time to scan one and to fill it again."""
+            """The banks for the events that can wait, and for the time to scan and refill one."""
             return burst - 1 + -(-(_samples_in(cycles, interval) + history) // spacing)
 
         self.interval = max(self.front.interval, -(-cycles // max(spacing - 1, 1)))
@@ -95,24 +96,26 @@ class CaptureCore(Core):
             event.eq(moves & outputs[0]),
         ]
         widths = self.parts.back.inputs
-        held = Cat(_fitted(outputs[k], w) for k, w in zip(self.parts.held, widths, strict=False))
-        has_room = self._queue(m, event, held)
+        event_values = Cat(
+            _resized(outputs[k], w) for k, w in zip(self.parts.held, widths, strict=False)
+        )
+        has_room = self._queue(m, event, event_values)
         overdue = self._banks(m, moves, event, outputs) if self.parts.tracks else C(0, 1)
         m.d.comb += front.results.ready.eq((has_room | ~outputs[0]) & ~overdue)
         return m
 
-    def _queue(self, m: Module, event: Value, held: Value) -> Value:
-        """A chain of registers that ends at the engine's port. Returns whether it has room."""
+    def _queue(self, m: Module, event: Value, event_values: Value) -> Value:
+        """Queues events in a chain of registers before the engine. Returns whether it has room."""
         engine = self.inner
-        filled = [Signal(name=f"event_waits{k}") for k in range(self._places)]
+        filled = [Signal(name=f"event_waits{k}") for k in range(self._queue_length)]
         takes: list[Value] = [engine.samples.ready]
         for place in reversed(filled):
             takes.insert(0, takes[0] | ~place)
         for k, (before, place) in enumerate(zip([event, *filled], filled, strict=False)):
             m.d.sync += place.eq(Mux(takes[k], before, place))
-            if len(held):
-                held = register(m, held, f"event_values{k}", takes[k])
-        m.d.comb += [engine.samples.valid.eq(filled[-1]), engine.samples.payload.eq(held)]
+            if len(event_values):
+                event_values = register(m, event_values, f"event_values{k}", takes[k])
+        m.d.comb += [engine.samples.valid.eq(filled[-1]), engine.samples.payload.eq(event_values)]
         return takes[0]
 
     def _banks(self, m: Module, moves: Value, event: Value, outputs: list[Value]) -> Value:
@@ -147,7 +150,7 @@ class CaptureCore(Core):
     def _bank(
         self, m: Module, track: Track, number: int, outputs: list[Value], writes: Value
     ) -> Value:
-        """One bank of one signal, and the word that the engine asked for a cycle ago."""
+        """Adds one bank of one signal. Returns the word that the engine asked for a cycle ago."""
         tape, engine = track.tape, self.inner
         name, bits = f"capture{tape.number}_bank{number}", (tape.samples - 1).bit_length()
         memory = scratch(m, name, tape.samples, tape.bounds.width, self.target)
@@ -162,7 +165,7 @@ class CaptureCore(Core):
         return read.data
 
     def _addressed(self, m: Module, words: dict[Tape, Value]) -> Value:
-        """Of a word from each tape, that of the tape in which the engine's address lay."""
+        """Chooses, from a word of each tape, that of the tape which the engine addressed."""
         storage, address = self.inner.plan.storage, self.inner.captured_address
         if len(words) == 1:
             return next(iter(words.values()))
@@ -177,5 +180,5 @@ def _samples_in(cycles: int, interval: int) -> int:
     return -(-cycles // interval) + 1
 
 
-def _fitted(value: Value, width: int) -> Value:
+def _resized(value: Value, width: int) -> Value:
     return Cat(value, C(0, width))[:width]

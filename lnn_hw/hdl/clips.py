@@ -15,11 +15,11 @@ ADDRESS_BIT_CELLS, CONTROL_CELLS = 5, 10
 
 
 class ClipCore(Core):
-    """The samples of a clip wait in block RAM, and the inner core has until the next clip.
+    """A folded core behind a queue in block RAM that holds one clip.
 
-    The samples of the `pacing`'s clips come `interval` cycles apart. The queue holds one
-    clip at a time, so it needs no bit to mark the last sample. Of each input it keeps only the
-    bits that the model reads.
+    The samples of the `pacing`'s clips come `interval` cycles apart, and the inner core has until
+    the next clip to work through them. The queue holds one clip at a time, so it needs no bit to
+    mark the last sample. Of each input it keeps only the bits that the model reads.
     """
 
     steady = False
@@ -40,13 +40,13 @@ class ClipCore(Core):
             if isinstance(port := reading.source, ops.Input):
                 start = starts[port.index]
                 read.update(range(start + reading.dropped, start + port.bits))
-        self._kept = sorted(read) or [0]
+        self._stored_bits = sorted(read) or [0]
         # A sample waits for no longer than the engine is behind when the clip ends.
         behind = self.clips.cycles - (longest - 1) * interval
         length = max(min(-(-behind // interval) + 1, longest), 2)
-        self.backlog = depth_for(length, len(self._kept), inner.target)
+        self.backlog = depth_for(length, len(self._stored_bits), inner.target)
         cells = ADDRESS_BIT_CELLS * self.backlog.bit_length() + CONTROL_CELLS
-        rams = inner.target.blocks(self.backlog, len(self._kept))
+        rams = inner.target.blocks(self.backlog, len(self._stored_bits))
         self.estimate = inner.estimate + Resources(cells, rams)
 
     @property
@@ -59,12 +59,12 @@ class ClipCore(Core):
 
     def elaborate(self, platform: object) -> Module:
         m, inner = self.inner.elaborate(platform), self.inner
-        memory = scratch(m, "queue", self.backlog, len(self._kept), inner.target)
+        memory = scratch(m, "queue", self.backlog, len(self._stored_bits), inner.target)
         write, read = memory.write_port(), memory.read_port()
         newest, oldest = (Signal(range(self.backlog), name=n) for n in ("newest", "oldest"))
         waiting = Signal(range(self.backlog + 1), name="queued")
         offered, ended = Signal(name="offered"), Signal(name="clip_ended")
-        # The count never exceeds the depth, so it is that when it has all of the depth's bits.
+        # The count never exceeds the depth, so it equals the depth once it has all of its 1 bits.
         empty, full = waiting == 0, waiting & self.backlog == self.backlog
         blocked = full | ended
         if self.tunables:
@@ -74,10 +74,10 @@ class ClipCore(Core):
         m.d.comb += [
             self.samples.ready.eq(~blocked),
             write.addr.eq(newest),
-            write.data.eq(Cat(self.samples.payload[bit] for bit in self._kept)),
+            write.data.eq(Cat(self.samples.payload[bit] for bit in self._stored_bits)),
             write.en.eq(takes),
             read.addr.eq(oldest),
-            Cat(inner.samples.payload[bit] for bit in self._kept).eq(read.data),
+            Cat(inner.samples.payload[bit] for bit in self._stored_bits).eq(read.data),
             inner.samples.valid.eq(offered),
             self.results.payload.eq(inner.results.payload),
             self.results.valid.eq(inner.results.valid),
@@ -90,12 +90,12 @@ class ClipCore(Core):
             ended.eq(takes & self.last | ended & ~(gives & inner.last)),
         ]
         with m.If(takes):
-            m.d.sync += newest.eq(self._after(newest))
+            m.d.sync += newest.eq(self._next_address(newest))
         with m.If(gives):
-            m.d.sync += oldest.eq(self._after(oldest))
+            m.d.sync += oldest.eq(self._next_address(oldest))
         return m
 
-    def _after(self, address: Signal) -> Value:
+    def _next_address(self, address: Signal) -> Value:
         if self.backlog == 1 << len(address):
             return address + 1
         return Mux(address == self.backlog - 1, 0, address + 1)

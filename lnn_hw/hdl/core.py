@@ -17,9 +17,9 @@ from lnn_hw.tools.devices import ICE40, UP5K, Device
 from lnn_hw.words import word_width
 
 DEFAULT_MHZ = 48.0
-# From so many bits, a sample takes less of a chip in a block RAM than in flip-flops.
+# A sample of this many bits or more takes less of a chip in a block RAM than in flip-flops.
 WIDE_SAMPLE = 256
-# The cells that it takes to keep it there.
+# The cells that it takes to keep a sample in a block RAM.
 SAMPLE_RAM_CELLS = 50
 # How many times faster than the UP5K's the logic of other chips is, by the start of their names.
 SPEEDS = {"iCE40 HX": 2.2, "iCE40 LP": 1.4, "ECP5": 2.0, "GW": 1.3}
@@ -27,7 +27,7 @@ SPEEDS = {"iCE40 HX": 2.2, "iCE40 LP": 1.4, "ECP5": 2.0, "GW": 1.3}
 
 @dataclass(frozen=True)
 class Resources:
-    """Logic cells (a 4-input LUT with its flip-flop), block RAMs and multiplier blocks.
+    """A count of logic cells (a 4-input LUT with its flip-flop), block RAMs and multiplier blocks.
 
     For a whole core, `cycles` is the number of clock cycles that a sample takes, or under an event
     rate, the samples from one clip to the next. `sprams` are the UP5K's large single-port RAMs.
@@ -49,11 +49,11 @@ class Resources:
         )
 
     def in_words(self) -> str:
-        """As in `434 cells and 6 RAMs`. Other blocks are named only if there are any."""
+        """The size as text, such as `434 cells and 6 RAMs`. Other blocks are named if used."""
         others = (self.dsps, "multiplier block"), (self.sprams, "SPRAM")
         counts = [(self.cells, "cell"), (self.rams, "RAM"), *(pair for pair in others if pair[0])]
-        parts = [f"{count:,} {name}{'' if count == 1 else 's'}" for count, name in counts]
-        return f"{', '.join(parts[:-1])} and {parts[-1]}"
+        phrases = [f"{count:,} {name}{'' if count == 1 else 's'}" for count, name in counts]
+        return f"{', '.join(phrases[:-1])} and {phrases[-1]}"
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Target:
 
     @classmethod
     def of(cls, device: Device, mhz: float) -> "Target":
-        """A whole device at a clock."""
+        """The target that may use all of a device, at a clock of `mhz`."""
         speed = next((s for start, s in SPEEDS.items() if device.name.startswith(start)), 1.0)
         ice40, room = device.family is ICE40, {"cells": device.cells, "sprams": device.sprams}
         return cls(mhz, device.rams, device.dsps, ice40, speed, **room)
@@ -103,7 +103,10 @@ class Target:
 
     @property
     def usable_dsps(self) -> int:
-        """nextpnr does not time the inside of an iCE40's multiplier, so it gets 20 ns to itself."""
+        """The multiplier blocks that may be used at this clock.
+
+        nextpnr does not time the inside of an iCE40's multiplier, so it gets 20 ns to itself.
+        """
         return self.dsps if self.period >= 20 else 0
 
     def blocks(self, depth: int, width: int) -> int:
@@ -129,10 +132,10 @@ class SignalProbe:
 
 @dataclass(frozen=True)
 class ClipTiming:
-    """What a core promises of clips of up to `samples`, whose samples are `interval` cycles apart.
+    """A core's timing for clips of up to `samples` samples that come `interval` cycles apart.
 
-    It takes each sample at once, and is done with the clip `cycles` after its first sample. The
-    rules start clips `spacing` samples' time apart.
+    The core takes each sample at once, and is done with the clip `cycles` after its first sample.
+    The rules start clips at least `spacing` sample periods apart.
     """
 
     samples: int
@@ -216,12 +219,12 @@ class Core(wiring.Component):
 
     @property
     def span(self) -> int:
-        """Cycles enough for a sample to go in and its result to come out, behind any that wait."""
+        """The most cycles from offering a sample to its result, behind any samples that wait."""
         return self.latency + self.interval * (1 + self.backlog)
 
     @property
     def response(self) -> int:
-        """Cycles enough for an idle core to take a sample, and to finish all its work on it."""
+        """The most cycles for an idle core to take a sample, and to finish all its work on it."""
         return self.interval + self.latency
 
     @abstractmethod
@@ -239,7 +242,7 @@ class Core(wiring.Component):
 
 
 class Stems:
-    """Plain, distinct stems of identifiers for users' names.
+    """A mapping from users' names to distinct stems of Verilog identifiers.
 
     A wire's name is a stem and a suffix that ends in a digit, so it is never a keyword.
     """

@@ -27,10 +27,10 @@ def costliest(graph: Graph, core: Core | None, resource: Resource) -> list[tuple
     else:
         costs = [(n.origin, _parallel_cost(graph, p, resource)) for p, n in enumerate(graph.nodes)]
     costs += [(n.origin, _search_cost(graph, p, resource)) for p, n in enumerate(graph.nodes)]
-    totals, whole = defaultdict[str, float](float), sum(cost for _, cost in costs)
+    totals, total_cost = defaultdict[str, float](float), sum(cost for _, cost in costs)
     for origin, cost in costs:
         totals[_owner(origin)] += cost
-    shares = [(name, cost / whole) for name, cost in totals.items() if name and cost]
+    shares = [(name, cost / total_cost) for name, cost in totals.items() if name and cost]
     return sorted(shares, key=lambda share: -share[1])
 
 
@@ -65,7 +65,10 @@ def _parallel_cost(graph: Graph, place: int, resource: Resource) -> float:
 
 
 def _folded_costs(core: FoldedCore, resource: Resource) -> list[tuple[str, float]]:
-    """An engine's cells follow from its widest values, and its RAM from all that it stores."""
+    """Each node's origin and its cost in a folded core.
+
+    An engine's cells follow from its widest values, and its RAM from all that it stores.
+    """
     rates = core.plan.rates
     nodes = rates.graph.nodes
     if resource == "cycles":

@@ -17,9 +17,10 @@ _ZERO: _Bit = "", 0, 0, False
 
 
 class Datapath:
-    """Stands in for a module's `comb` and `sync` domains, for unsigned values with plain names.
+    """A printer of Verilog that stands in for a module's `comb` and `sync` domains.
 
-    The rest of the core goes through Amaranth. It reads the `exports`, and drives the `imports`.
+    It takes only unsigned values whose names need no escaping. The rest of the core goes through
+    Amaranth, and reads the `exports` and drives the `imports`.
     """
 
     def __init__(self) -> None:
@@ -69,8 +70,8 @@ class Datapath:
             assert operator in "+&|^", f"{operator} does not give its low bits from low bits alone"
             text = f" {operator} ".join(self._text(x, width, operator) for x in value.operands)
         else:
-            parts = list(_runs([*self._bits(value), *[_ZERO] * width][:width]))
-            return parts[0] if len(parts) == 1 else f"{{{', '.join(reversed(parts))}}}"
+            pieces = list(_runs([*self._bits(value), *[_ZERO] * width][:width]))
+            return pieces[0] if len(pieces) == 1 else f"{{{', '.join(reversed(pieces))}}}"
         return text if within in ("", operator) else f"({text})"
 
     def _bits(self, value: Value) -> list[_Bit]:
@@ -91,11 +92,11 @@ class Datapath:
 
 
 def _span(signal: Signal) -> str:
-    return f"[{len(signal) - 1}:0] " * (len(signal) > 1)
+    return f"[{len(signal) - 1}:0] " if len(signal) > 1 else ""
 
 
 def _runs(bits: list[_Bit]) -> Iterator[str]:
-    """Constants, signals and slices, from the lowest bit up."""
+    """Yields the Verilog of some bits as constants, signals and slices, from the lowest bit up."""
 
     def run_of(item: tuple[int, _Bit]) -> tuple[str, int, bool]:
         position, (name, _, k, inverted) = item
@@ -104,9 +105,12 @@ def _runs(bits: list[_Bit]) -> Iterator[str]:
     for (name, _, inverted), items in groupby(enumerate(bits), run_of):
         run = [bit for _, bit in items]
         (_, width, low, _), high = run[0], run[-1][2]
+        negation = "~" if inverted else ""
         if not name:
             yield f"{len(run)}'h{sum(bit[3] << k for k, bit in enumerate(run)):x}"
         elif len(run) == width:
-            yield "~" * inverted + name
+            yield negation + name
+        elif high > low:
+            yield f"{negation}{name}[{high}:{low}]"
         else:
-            yield f"{'~' * inverted}{name}[{high}{f':{low}' * (high > low)}]"
+            yield f"{negation}{name}[{high}]"

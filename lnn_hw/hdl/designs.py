@@ -49,9 +49,10 @@ REMEDIES = {
 
 @dataclass(frozen=True)
 class DesignRequest:
-    """What the user has fixed. `rams` and `dsps` are the most blocks that the core may take.
+    """The options that the user has fixed for a core. Any that is None is left to be chosen.
 
-    `cells` is the budget that training was given, which holds unless a style or lanes are fixed.
+    `rams` and `dsps` are the most blocks that the core may take. `cells` is the budget that
+    training was given, which holds unless a style or lanes are fixed.
     """
 
     style: str | None = None
@@ -76,7 +77,10 @@ class DesignRequest:
 
 @dataclass(frozen=True)
 class Design:
-    """A core and what made it. Under an event rate, clips start `clip_spacing` samples apart."""
+    """A core with the settings that made it, and the `reason` for which it was chosen.
+
+    Under an event rate, clips start `clip_spacing` samples apart.
+    """
 
     style: str
     lanes: int | None
@@ -98,11 +102,11 @@ class Design:
     @property
     def title(self) -> str:
         if self.style == "parallel":
-            stages = f"{self.core.latency} stage{'s' * (self.core.latency > 1)}"
+            stages = f"{self.core.latency} stage{'s' if self.core.latency > 1 else ''}"
             title = f"a parallel core of {stages} for {self.target.mhz:g} MHz"
-            return title + f", with {self.core.interval:,} cycles a sample" * (
-                self.core.interval > 1
-            )
+            if self.core.interval > 1:
+                title += f", with {self.core.interval:,} cycles a sample"
+            return title
         lanes = f"{self.lanes} lane{'' if self.lanes == 1 else 's'}"
         if isinstance(self.core, CaptureCore):
             cycles = f"{self.core.event_cycles:,} cycles an event"
@@ -113,7 +117,7 @@ class Design:
 
 
 class NoCoreFits(LnnError):
-    """The refusal of every design. `nearest` is the cost of the one that missed by least."""
+    """The error that no design meets a request. `nearest` is the cost of the closest miss."""
 
     def __init__(self, message: str, nearest: Resources) -> None:
         super().__init__(message)
@@ -139,7 +143,7 @@ def candidates(
     budget = None if request.style or request.lanes else request.cells
     # Where nothing asks for a clock, the budget of cells comes before the usual one.
     is_clock_free = bool(budget) and not chip and not request.rate
-    maker = _Maker(graph, widths, request, device, PLANNED_MHZ if is_clock_free else clock)
+    maker = _DesignMaker(graph, widths, request, device, PLANNED_MHZ if is_clock_free else clock)
     _check_delays(maker.graph, device)
     why = "it is the fastest, and it fits"
     if request.rate:
@@ -150,15 +154,17 @@ def candidates(
             why += f", in {request.rate / maker.clip_spacing:,.4g} clips"
     elif request.style or request.lanes:
         why = "that is what was asked for"
-    refused = [maker.hopeless] if maker.hopeless else []
+    refused = [maker.parallel_refusal] if maker.parallel_refusal else []
     tried, oversize, failed, over_budget = False, [], [], []
     for design in maker.smallest_first() if request.rate else maker.fastest_first():
         if slowness := maker.slowness(design):
             refused.append(f"{design.title} {slowness}")
         elif request.rams is not None and design.core.estimate.rams > request.rams:
             refused.append(f"{design.title} needs {design.core.estimate.rams} block RAMs")
-        elif (lack := _lack(design, device, reserved, request)) and (chip or not request.style):
-            refused.append(f"{design.title} {lack}")
+        elif (shortage := _shortage(design, device, reserved, request)) and (
+            chip or not request.style
+        ):
+            refused.append(f"{design.title} {shortage}")
             oversize.append(design)
         elif budget and design.core.estimate.cells > budget:
             cells = design.core.estimate.cells
@@ -183,7 +189,7 @@ def candidates(
         yield _chosen(smallest, "it is the smallest, though too large for an iCE40 UP5K")
         return
     room = Resources(device.cells - reserved, maker.target.rams, cycles=maker.allowed or 0)
-    failed.sort(key=lambda miss: _fullest(miss[0], room))
+    failed.sort(key=lambda miss: _tightest_resource(miss[0], room))
     where = f" on the {board}" if chip else ""
     raise NoCoreFits(f"No core will do{where}:{maker.explain(failed, room)}", failed[0][0].cost)
 
@@ -207,8 +213,8 @@ def _chosen(design: Design, why: str) -> Design:
     return replace(design, reason=f"Chose {design.title}, {size}, because {why}.")
 
 
-class _Maker:
-    """Makes the designs that a request allows, each only when it is asked for.
+class _DesignMaker:
+    """A source of the designs that a request allows, which lays out each only when it is needed.
 
     A pipeline is cut for a clock of at least `least_mhz`.
     """
@@ -245,13 +251,16 @@ class _Maker:
         # one table may do for everything.
         tabulated = sum(self.graph.inputs) <= MAX_INDEX_BITS and not self.graph.stateful
         self.least = 0 if tabulated else least_pipeline_cells(self.graph)
-        self.hopeless = ""
+        # Why a parallel core is not worth laying out, if it is not.
+        self.parallel_refusal = ""
         if not request.style and not request.lanes and self.least > device.cells:
             rough = max(sum_cells(self.graph), self.least)
-            self.hopeless = f"a parallel core needs some {rough:,.0f} of the {device.cells:,} cells"
+            self.parallel_refusal = (
+                f"a parallel core needs some {rough:,.0f} of the {device.cells:,} cells"
+            )
 
     def slowness(self, design: Design) -> str:
-        """How a design falls short of the rate, if it does."""
+        """Says how a design falls short of the rate, or returns "" if it keeps up."""
         hertz, clips, rate = self.clock * 1e6, design.core.clips, self.request.rate
         if not rate:
             return ""
@@ -266,7 +275,10 @@ class _Maker:
         yield from self._folded(self.request.lanes or 1)
 
     def smallest_first(self) -> Iterator[Design]:
-        """A design is laid out only once it could be the smallest. More lanes take more cells."""
+        """Yields the designs in the order of their size.
+
+        A design is laid out only once it could be the smallest. More lanes take more cells.
+        """
         pipelines, waiting = self._parallel(), list[Design]()
         products = least_product_size(self.graph, self.device.size(Resources(dsps=1)))
         for lanes in [self.request.lanes] if self.request.lanes else LANES:
@@ -274,8 +286,9 @@ class _Maker:
                 waiting.append(design)
                 # An engine with more lanes may be smaller only by needing no queue.
                 engine = design.core.inner if design.core.backlog else None
-                nearly = engine and self.cycles and engine.interval < 2 * self.cycles
-                least = self.device.size((engine if engine and nearly else design.core).estimate)
+                nearly_keeps_up = engine and self.cycles and engine.interval < 2 * self.cycles
+                smallest = engine if engine and nearly_keeps_up else design.core
+                least = self.device.size(smallest.estimate)
                 if self.least + products < least:
                     waiting += pipelines
                 waiting.sort(key=self._size)
@@ -292,8 +305,8 @@ class _Maker:
         `failed` holds each design with its fault, the nearest miss first.
         """
         nearest = {design.style: fault for design, fault in reversed(failed)}
-        faults = [fault for fault in (self.hopeless, *nearest.values()) if fault]
-        _, resource = _fullest(failed[0][0], room)
+        faults = [fault for fault in (self.parallel_refusal, *nearest.values()) if fault]
+        _, resource = _tightest_resource(failed[0][0], room)
         what, remedy = REMEDIES[resource]
         graph, core = self.graph, failed[0][0].core
         if isinstance(core, CaptureCore) and core.front.interval > (self.cycles or 0):
@@ -320,22 +333,22 @@ class _Maker:
 
     def _parallel(self) -> Iterator[Design]:
         request, target = self.request, self.target
-        if request.style == "folded" or request.lanes or self.hopeless:
+        if request.style == "folded" or request.lanes or self.parallel_refusal:
             return
         # A pipeline cut for just the board's clock is smaller, and a deeper one safer.
         other = self.least_mhz if DEEPER * self.least_mhz < target.mhz else DEEPER * target.mhz
         for mhz in [target.mhz] if request.mhz else [target.mhz, other]:
             cut = replace(target, mhz=round(mhz, 3))
             designs = [self._pipeline(cut)]
-            if request.rate and (frugal := self._frugal(designs[0])) != cut:
-                designs.append(self._pipeline(frugal))
+            if request.rate and (without_blocks := self._without_costly_blocks(designs[0])) != cut:
+                designs.append(self._pipeline(without_blocks))
             yield from sorted(designs, key=self._size)
 
     def _pipeline(self, target: Target) -> Design:
         core = make_core(self.source, self.widths, target)
         return Design("parallel", None, target, core, self.clip_spacing)
 
-    def _frugal(self, design: Design) -> Target:
+    def _without_costly_blocks(self, design: Design) -> Target:
         """A pipeline's target, without each kind of block whose work may be cheaper in cells."""
         target, needs, size = design.target, design.core.estimate, self.device.size
         if product_cells(self.graph) < size(Resources(dsps=needs.dsps)):
@@ -350,8 +363,8 @@ class _Maker:
             yield Design("folded", lanes, self.paced, core, self.clip_spacing)
 
 
-def _fullest(design: Design, room: Resources) -> tuple[float, Resource]:
-    """The resource of which a design takes the greatest share, after that share."""
+def _tightest_resource(design: Design, room: Resources) -> tuple[float, Resource]:
+    """The greatest share that a design takes of any resource, and which resource that is."""
     shares: list[tuple[float, Resource]] = [
         (design.cost.cells / max(room.cells, 1), "cells"),
         (design.cost.rams / max(room.rams, 0.5), "rams"),
@@ -365,7 +378,8 @@ def _share(design: Design, device: Target) -> float:
     return max(design.core.estimate.cells / device.cells, design.core.estimate.rams / device.rams)
 
 
-def _lack(design: Design, device: Target, reserved: int, request: DesignRequest) -> str:
+def _shortage(design: Design, device: Target, reserved: int, request: DesignRequest) -> str:
+    """Says which resource of the chip a design needs too much of, or returns "" if it fits."""
     core, needs = design.core, design.core.estimate
     if reserved and core.asked is not None and not core.tunables:
         # The link then keeps the sample in a block RAM.
@@ -374,17 +388,17 @@ def _lack(design: Design, device: Target, reserved: int, request: DesignRequest)
     # With no other design to turn to, the placer has the last word on one that is close.
     share = 1 / FULL if request.style or design.style == "folded" else FULL
     if needs.cells + reserved > share * device.cells:
-        lack = f"needs about {needs.cells + reserved:,} of the {device.cells:,} cells"
+        shortage = f"needs about {needs.cells + reserved:,} of the {device.cells:,} cells"
         if reserved:
-            lack += " with its link"
+            shortage += " with its link"
         if needs.cells + reserved <= device.cells:
-            lack += f", and a chip that is over {FULL:.0%} full can seldom be placed"
-        return lack
+            shortage += f", and a chip that is over {FULL:.0%} full can seldom be placed"
+        return shortage
     if needs.rams > device.rams:
-        lack = f"needs {needs.rams} of the {device.rams} block RAMs"
+        shortage = f"needs {needs.rams} of the {device.rams} block RAMs"
         if device.sprams and (sprams := _sprams_for_windows(core, device)) > device.sprams:
-            lack += f", since its windows would need {sprams} of the {device.sprams} SPRAMs"
-        return lack
+            shortage += f", since its windows would need {sprams} of the {device.sprams} SPRAMs"
+        return shortage
     return ""
 
 

@@ -22,12 +22,12 @@ _MANY_WORDS = re.compile(r"(?:^    \w+\[\d+\] = .*\n){64}(?=    \w+\[\d+\] = )",
 
 
 def tidied(module: str) -> str:
-    """First values move to an `initial` block, and wires called `unused` take the unread bits.
+    """Returns a module with its initial values in an `initial` block, and no unread bits.
 
-    Those bits are carries that cannot occur, spare bits of ports, and the names of signals that
-    are there for the reader.
+    Wires called `unused` read those bits. They are carries that cannot occur, spare bits of ports,
+    and named signals that are there only to be watched.
     """
-    firsts = [f"    {name} = {value};\n" for _, name, value in _INITIALISED.findall(module)]
+    initial_values = [f"    {name} = {value};\n" for _, name, value in _INITIALISED.findall(module)]
     body = _INITIALISED.sub(r"\1;", module).rpartition("endmodule")[0]
     body = _MANY_WORDS.sub(r"\g<0>  end\n  initial begin\n", body)
     unread = list(_unread(body))
@@ -35,23 +35,24 @@ def tidied(module: str) -> str:
         f"  wire unused{k // 4} = &{{1'b0, {', '.join(unread[k : k + 4])}}};\n"
         for k in range(0, len(unread), 4)
     )
-    initial = ["  initial begin\n", *firsts, "  end\n"] * bool(firsts)
+    initial = ["  initial begin\n", *initial_values, "  end\n"] if initial_values else []
     return "".join([body, *initial, *sinks, "endmodule\n"])
 
 
 def _unread(body: str) -> Iterator[str]:
-    whole: set[str] = set()
-    parts: dict[str, set[int]] = defaultdict(set)
+    read_in_full: set[str] = set()
+    bits_read: dict[str, set[int]] = defaultdict(set)
     for name, high, low in _READ.findall(_NOT_READ.sub("", body)):
         if high:
-            parts[name].update(range(int(low or high), int(high) + 1))
+            bits_read[name].update(range(int(low or high), int(high) + 1))
         else:
-            whole.add(name)
+            read_in_full.add(name)
     for high, _, name in _DECLARED.findall(body):
-        if name not in whole and name not in parts:
+        if name not in read_in_full and name not in bits_read:
             yield name
-        elif name not in whole:
-            for read, run in groupby(range(int(high or 0) + 1), parts[name].__contains__):
+        elif name not in read_in_full:
+            for read, run in groupby(range(int(high or 0) + 1), bits_read[name].__contains__):
                 bits = list(run)
                 if not read:
-                    yield f"{name}[{bits[-1]}{f':{bits[0]}' * (len(bits) > 1)}]"
+                    span = f"{bits[-1]}:{bits[0]}" if len(bits) > 1 else bits[0]
+                    yield f"{name}[{span}]"

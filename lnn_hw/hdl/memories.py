@@ -17,16 +17,16 @@ SPRAM_WORDS, SPRAM_BITS = 1 << 14, 16
 
 def depth_for(length: int, width: int, target: Target) -> int:
     """The depth of a memory that takes the fewest blocks, in as few banks as that allows."""
-    whole = 1 << max(1, length - 1).bit_length()
-    if target.blocks(whole, width) == target.blocks(length, width):
-        return whole
+    power_of_two = 1 << max(1, length - 1).bit_length()
+    if target.blocks(power_of_two, width) == target.blocks(length, width):
+        return power_of_two
     deepest = 1 << (target.ram_bits // 2).bit_length() - 1
     depths = (-(-length // (deepest >> k)) * (deepest >> k) for k in range(4))
     return min(depths, key=lambda depth: target.blocks(depth, width))
 
 
 def padded(entries: Sequence[int], width: int, target: Target) -> list[int]:
-    """Some entries, and zeros up to `depth_for` them."""
+    """The entries, with zeros after them up to the depth that `depth_for` gives."""
     return [*entries, *[0] * (depth_for(len(entries), width, target) - len(entries))]
 
 
@@ -69,7 +69,7 @@ def read_only(
     address: Value,
     enable: Value | int = 1,
 ) -> Value:
-    """The entry at the address of the last edge that was enabled."""
+    """Adds a ROM, and returns the entry that was addressed at the last enabled clock edge."""
     ones, varying = reduce(and_, entries), reduce(or_, entries) & ~reduce(and_, entries)
     port = filled(m, name, entries, width, target, ~varying % (1 << width)).read_port()
     word = Signal(len(port.data), name=f"{name}_word0")

@@ -33,15 +33,15 @@ def sum_cells(graph: Graph) -> float:
 
 
 def node_cells(graph: Graph, place: int) -> float:
-    """Roughly the cells that a node takes in a pipeline, when it is built as what it is."""
+    """Roughly the cells that a node takes in a pipeline, if it is not merged into a table."""
     node = graph.nodes[place]
     widths = [graph.nodes[arg].range.width for arg in node.args]
     match node.op:
         case ops.Dot(weights, bias):
             rows = [w for k, w in zip(weights, widths, strict=True) for _ in signed_digits(k)]
-            plain = len(rows) == 1 and (weights[0] < 0 or not bias) and node.range.lo == 0
+            is_wiring = len(rows) == 1 and (weights[0] < 0 or not bias) and node.range.lo == 0
             added = sum(rows) - max(rows)
-            return 0 if plain else WORD_BIT_CELLS * added + 0.8 * node.range.width
+            return 0 if is_wiring else WORD_BIT_CELLS * added + 0.8 * node.range.width
         case ops.Multiply() | ops.TNorm():
             return 2.2 * widths[0] * widths[1] - sum(widths) / 2 if min(widths) > 1 else max(widths)
         case ops.Clamp():
@@ -132,7 +132,7 @@ def engine_bits(node: Node) -> int:
 
 
 def _weight_bits(weight: int) -> int:
-    """A term that is only added or subtracted has no weight in memory."""
+    """The bits of a weight in memory. A term that is only added or subtracted takes none."""
     return 0 if abs(weight) == 1 else Range(weight, weight).signed_width + 1
 
 

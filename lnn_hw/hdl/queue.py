@@ -18,16 +18,17 @@ FIELD_BIT_CELLS = 3
 
 
 def tune_in_a_lull(m: Module, outer: Core, inner: FoldedCore, empty: Value, full: Value) -> Value:
-    """Passes an access to a tunable on once a queue is empty. Returns when it must take no sample.
+    """Passes an access to a tunable to the inner core once the queue is empty.
 
-    An access stops the samples only if they come too fast for a lull.
+    Returns a signal that is high while the queue must take no sample. An access stops the samples
+    only if they come too fast for the queue to run empty.
     """
-    port, own = outer.tuning, inner.tuning
+    port, inner_port = outer.tuning, inner.tuning
     overdue, asks = Signal(name="overdue"), port.valid & empty & inner.idle
     m.d.sync += overdue.eq(port.valid & ~port.ready & (full | overdue))
-    m.d.comb += own.valid.eq(asks)
-    m.d.comb += [getattr(own, f).eq(getattr(port, f)) for f in ("write", "address", "data")]
-    m.d.comb += [getattr(port, f).eq(getattr(own, f)) for f in ("ready", "value", "refused")]
+    m.d.comb += inner_port.valid.eq(asks)
+    m.d.comb += [getattr(inner_port, f).eq(getattr(port, f)) for f in ("write", "address", "data")]
+    m.d.comb += [getattr(port, f).eq(getattr(inner_port, f)) for f in ("ready", "value", "refused")]
     return asks | overdue
 
 
@@ -61,9 +62,10 @@ class QueueLayout:
 
 
 class QueuedCore(Core):
-    """Samples wait while the inner core ends a block, and it catches up during the next one.
+    """A folded core behind a queue of samples in block RAM.
 
-    A block RAM is narrow, so a sample of many inputs is stored one input at a time.
+    Samples wait while the inner core ends a block, and it catches up during the next one. A block
+    RAM is narrow, so a sample of many inputs may be stored one input at a time.
     """
 
     steady = False
@@ -79,9 +81,13 @@ class QueuedCore(Core):
         shapes: list[tuple[int, ...]] = [(max(1, sum(graph.inputs)),)]
         if inner.can_ask and len(graph.inputs) < inner.pace:
             shapes.append(graph.inputs)
-        layouts = (QueueLayout(each, marked) for each in shapes for marked in {self.framed, False})
-        costs = {each: each.resources(self.backlog, self.framed, inner.target) for each in layouts}
-        self.layout = min(costs, key=lambda each: inner.target.size(costs[each]))
+        layouts = (
+            QueueLayout(shape, marked) for shape in shapes for marked in {self.framed, False}
+        )
+        costs = {
+            layout: layout.resources(self.backlog, self.framed, inner.target) for layout in layouts
+        }
+        self.layout = min(costs, key=lambda layout: inner.target.size(costs[layout]))
         self.lead = len(self.layout.fields) - 1 + (inner.access + 1 if self.tunables else 0)
         self.estimate = inner.estimate + costs[self.layout]
 

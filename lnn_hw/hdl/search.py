@@ -19,10 +19,11 @@ from lnn_hw.words import positions
 
 
 class SearchingCore(Core):
-    """Compares a sample with each example in block RAM while the sample waits on the port.
+    """A core that finds the stored examples nearest to a sample, for an inner core to use.
 
-    The inner core then takes the sample together with what was found, as further inputs.
-    `lanes` features are compared in a cycle, and all of them if it is None.
+    It compares the sample with each example in block RAM while the sample waits on the port. The
+    inner core then takes the sample, with the results of the search as further inputs. `lanes`
+    features are compared in a cycle, or all of them if it is None.
     """
 
     inner: Core
@@ -64,16 +65,16 @@ class SearchingCore(Core):
         self._lanes = min(lanes or len(args), len(args))
         self._steps = -(-len(args) // self._lanes)
         self._slots = [max(self._widths[k :: self._lanes]) for k in range(self._lanes)]
-        self._found_bits = max(graph.nodes[p].range.hi for p in places).bit_length()
+        self._nearest_bits = max(graph.nodes[p].range.hi for p in places).bit_length()
         length = len(self._examples) * self._steps
         self._depth = min(1 << length.bit_length(), -(-length // 512) * 512)
         rams = target.blocks(self._depth, sum(self._slots))
 
         nodes = list(graph.nodes)
         for k, place in enumerate(places):
-            port = ops.Input(len(graph.inputs) + k, self._found_bits)
+            port = ops.Input(len(graph.inputs) + k, self._nearest_bits)
             nodes[place] = replace(nodes[place], op=port, args=())
-        inputs = (*graph.inputs, *[self._found_bits] * len(places))
+        inputs = (*graph.inputs, *[self._nearest_bits] * len(places))
         rest = replace(target, rams=max(0, target.rams - rams))
         self.inner = inner = make_inner(replace(graph, inputs=inputs, nodes=tuple(nodes)), rest)
 
@@ -87,7 +88,7 @@ class SearchingCore(Core):
         cells = (
             features_cells + (sum(self._widths) - sum(self._slots)) * 0.9
             + 5 * sum(self._slots) + 3 * self._lanes
-            + (len(places) + 2) * self._found_bits + 2 * length.bit_length() + 30
+            + (len(places) + 2) * self._nearest_bits + 2 * length.bit_length() + 30
         )  # fmt: skip
         self.estimate = inner.estimate + Resources(round(cells), rams)
 
@@ -104,7 +105,7 @@ class SearchingCore(Core):
         m.d.sync += settled.eq(Mux(taken, 0, Cat(self.samples.valid, settled)))
         distance, complete = self._distances(m, settled[-1])
 
-        best = Signal(self._found_bits, name="nearest", reset_less=True)
+        best = Signal(self._nearest_bits, name="nearest", reset_less=True)
         number = Signal(self._number_bits, name="example")
         opens = Signal(name="class_opens", init=1)
         last = number == len(self._examples) - 1
@@ -114,12 +115,12 @@ class SearchingCore(Core):
             with m.If(opens | (distance < best[self._number_bits :])):
                 m.d.sync += best.eq(Cat(number, distance))
         m.d.sync += done.eq(complete & last | done & ~taken)
-        found: list[Value] = [best]
+        nearest: list[Value] = [best]
         for k in range(1, len(self._ends)):
-            found.insert(0, register(m, found[0], f"nearest{k}", complete & opens))
+            nearest.insert(0, register(m, nearest[0], f"nearest{k}", complete & opens))
 
         m.d.comb += [
-            inner.samples.payload.eq(Cat(self.samples.payload[: sum(self.input_widths)], *found)),
+            inner.samples.payload.eq(Cat(self.samples.payload[: sum(self.input_widths)], *nearest)),
             inner.samples.valid.eq(done),
             self.samples.ready.eq(taken),
             self.results.payload.eq(inner.results.payload),
@@ -158,11 +159,13 @@ class SearchingCore(Core):
         word = read_only(m, "examples", self._words(), sum(self._slots), self.target, address)
         gaps = []
         for lane, start in enumerate(positions(self._slots)):
-            own = values[lane :: self._lanes]
-            value = own[0]
+            lane_values = values[lane :: self._lanes]
+            value = lane_values[0]
             if self._steps > 1:
                 value = register(
-                    m, pick(step, [*own, *[0] * (self._steps - len(own))]), f"feature{lane}"
+                    m,
+                    pick(step, [*lane_values, *[0] * (self._steps - len(lane_values))]),
+                    f"feature{lane}",
                 )
             gap = register(m, value - word[start : start + self._slots[lane]], f"gap{lane}")
             gaps.append(register(m, abs(gap)[: self._slots[lane]], f"size{lane}"))
@@ -172,7 +175,7 @@ class SearchingCore(Core):
             flows = Signal(name=f"complete{stage}")
             m.d.sync += flows.eq(complete)
             complete = flows
-        total = Signal(self._found_bits - self._number_bits, name="distance", reset_less=True)
+        total = Signal(self._nearest_bits - self._number_bits, name="distance", reset_less=True)
         part = tree_sum(m, gaps, len(total), "gaps")
         if self._steps == 1:
             m.d.sync += total.eq(part)

@@ -55,8 +55,8 @@ def _folded_cores(
     if not can_capture or (target.cycles or 0) >= LEAST_ENGINE_CYCLES:
         yield from (_engine(form, widths, target, lanes) for form in forms)
     if can_capture:
-        parts = next(filter(None, map(split, forms)))
-        yield CaptureCore(scanned, parts, widths, target, lanes)
+        capture = next(filter(None, map(split, forms)))
+        yield CaptureCore(scanned, capture, widths, target, lanes)
 
 
 def _engine(graph: Graph, widths: Sequence[int], target: Target, lanes: int) -> Core:

@@ -6,13 +6,14 @@ from amaranth import Module, Mux, Signal, Value
 
 
 def register(m: Module, value: Value, name: str, enable: Value | None = None) -> Signal:
-    held = Signal(value.shape(), name=name, reset_less=True)
-    m.d.sync += held.eq(value if enable is None else Mux(enable, value, held))
-    return held
+    """Returns a value delayed by a register, which has no reset."""
+    delayed = Signal(value.shape(), name=name, reset_less=True)
+    m.d.sync += delayed.eq(value if enable is None else Mux(enable, value, delayed))
+    return delayed
 
 
 def pick(select: Value, choices: Sequence[Value | int]) -> Value:
-    """`choices[select]`. Beyond the choices it is any one of them, whichever costs least."""
+    """A multiplexer for `choices[select]`. Beyond the choices it gives whichever costs least."""
     for bit in select:
         pairs = (choices[k : k + 2] for k in range(0, len(choices), 2))
         choices = [Mux(bit, pair[1], pair[0]) if len(pair) > 1 else pair[0] for pair in pairs]

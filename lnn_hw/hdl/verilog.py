@@ -44,9 +44,9 @@ def check_name(name: str) -> None:
 
 
 def to_verilog(core: Core, name: str = "lnn_core", header: Iterable[str] = ()) -> str:
-    """The module has `clk`, `rst`, two AXI4-Stream ports, and `tune_*` for tunable registers.
+    """Returns a core as the text of one Verilog module, with `header` as its top comment.
 
-    `header` becomes its top comment.
+    The module has `clk`, `rst`, two AXI4-Stream ports, and `tune_*` for tunable registers.
     """
     check_name(name)
     m = core.elaborate(datapath := Datapath())
@@ -76,9 +76,10 @@ def to_verilog(core: Core, name: str = "lnn_core", header: Iterable[str] = ()) -
         module = (folder / "core.v").read_text(encoding="utf-8")
     if f"module {name}(" not in module:
         raise LnnError(f"'{name}' is a keyword of Verilog. Choose another name for the module.")
-    comments = "".join(f"// {_inert(line)}".rstrip() + "\n" for line in header)
+    comments = "".join(f"// {_comment_safe(line)}".rstrip() + "\n" for line in header)
     # The file is called lnn_core.v whatever the module is.
-    comments += "// verilator lint_off DECLFILENAME\n" * (name != "lnn_core")
+    if name != "lnn_core":
+        comments += "// verilator lint_off DECLFILENAME\n"
     body = _joined(module.partition(f"module {name}(")[2].partition(");\n")[2], datapath)
     return f"{comments}\n" + tidied(f"module {name}({', '.join(ports)});\n{body}endmodule\n")
 
@@ -87,15 +88,15 @@ def _joined(body: str, datapath: Datapath) -> str:
     """The body of the module that Yosys wrote, with the datapath inside it."""
     links = datapath.imports | datapath.exports
 
-    def kept(declared: re.Match[str]) -> str:
+    def unless_shared(declared: re.Match[str]) -> str:
         dropped = datapath.exports if declared[1] == "wire" else links
         return "" if declared[2] in dropped else declared[0]
 
-    rest = re.sub(r"(?m)^  (input|output|wire) (?:\[\d+:0\] )?(\w+);\n", kept, body)
+    rest = re.sub(r"(?m)^  (input|output|wire) (?:\[\d+:0\] )?(\w+);\n", unless_shared, body)
     return datapath.declarations() + rest.rpartition("endmodule")[0] + datapath.statements()
 
 
-def _inert(text: str) -> str:
+def _comment_safe(text: str) -> str:
     """Printable ASCII that can neither end a comment nor start another, such as a pragma."""
-    plain = re.sub(r"[^ -~]|\\$", lambda found: f"<U+{ord(found[0]):04X}>", text.rstrip())
-    return re.sub(r"(?<=[/*])(?=/)|(?<=/)(?=\*)", " ", plain)
+    printable = re.sub(r"[^ -~]|\\$", lambda match: f"<U+{ord(match[0]):04X}>", text.rstrip())
+    return re.sub(r"(?<=[/*])(?=/)|(?<=/)(?=\*)", " ", printable)

@@ -49,29 +49,30 @@ def accumulate(m: Module, control: InstructionSequencer, value: Value, acc: Sign
     rounds = control.later(does(ROUNDS) & control.last, "rounds", lag)
     one = control.later(negative, "negative", lag - 2) | does(NEGATES, lag - 1)
     total = _sum(kept, product, control.later(one, "carries") | rounds & acc[0])
-    held = (
+    unchanged = (
         does({Action.LOAD_IF, Action.SCALE_IF, Action.ADD_IF}, lag) & ~flag
         | does({Action.LOAD_UNLESS, Action.SCALE_UNLESS}, lag) & flag
         | does({Action.MAGNITUDE}, lag) & ~sign
     )
     zero = Mux(sign, does({Action.FLOOR}, lag), does({Action.CEILING}, lag))
-    with m.If(~held):
+    with m.If(~unchanged):
         m.d.sync += acc.eq(Mux(zero, 0, Cat(total[0] | compares & ~sign, total[1:])))
 
 
 def _weighed(
     m: Module, control: InstructionSequencer, value: Value, bits: int
 ) -> tuple[Value, Value, Value]:
-    """The operand, and its product with a symbol, which comes `lag` cycles after the issue.
+    """Multiplies the operand by a symbol of its weight.
 
-    The operand is held as its complement whenever the first lane's digit is negative. So that
-    lane only has to choose between it and its double. Its product then lacks a carry, which the
-    third result tells of a cycle after the issue.
+    Returns the operand, the product, which comes `lag` cycles after the issue, and a carry. The
+    operand is held as its complement whenever the first lane's digit is negative, so that lane only
+    has to choose between it and its double. Its product then lacks a carry, which the third result
+    gives a cycle after the issue.
     """
     does, size = control.does, control.path.symbol_bits
-    plain = Cat(does(ADDS), does(SUBTRACTS).replicate(size - 1))
+    unit_weight = Cat(does(ADDS), does(SUBTRACTS).replicate(size - 1))
     weighs = does(WEIGHS) & ~control.gapping
-    symbol = control.later(Mux(weighs, control.symbol, plain), "digits")
+    symbol = control.later(Mux(weighs, control.symbol, unit_weight), "digits")
     if factor_bits := control.code.machine.factor_bits:
         factor = Signal(range(-1 << factor_bits - 1, 0), name="factor", reset_less=True)
         takes, times = does({Action.FACTOR}, 1), does({Action.TIMES}, 1)

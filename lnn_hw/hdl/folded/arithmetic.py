@@ -28,11 +28,15 @@ from lnn_hw.hdl.folded.writer import InstructionWriter, Machine, is_uniform, min
 
 @dataclass(frozen=True)
 class Cells:
+    """An operand that is read from memory, with its cell in each turn."""
+
     column: Column
 
 
 @dataclass(frozen=True)
 class Numbers:
+    """An operand that is a constant, with its value in each turn."""
+
     column: Column
 
 
@@ -41,7 +45,10 @@ Value = int | Cells | Numbers
 
 
 class Moment(NamedTuple):
-    """Once an instruction has run, the accumulator holds a step's value less what is `pending`."""
+    """The point at which the accumulator holds a step's value less what is `pending`.
+
+    That is once the `instruction` has run.
+    """
 
     instruction: Instruction
     steps: Sequence[LoopStep]
@@ -49,10 +56,12 @@ class Moment(NamedTuple):
 
 
 class Routine(InstructionWriter):
-    """The accumulator holds the value `current`, less `pending`, which is added only when needed.
+    """The instructions for one loop, which run once for each of its turns.
 
-    `position` is the number of the step that is being written. `frame` is the frame's latest cell
-    before each turn, and `cells` are all of the frame's. The output `last` ends the sample.
+    While they are written, the accumulator holds the value `current` less the constant `pending`,
+    which is added only when needed. `position` is the number of the step that is being written.
+    `frame` is the frame's latest cell before each turn, and `cells` are all of the frame's. The
+    output `last` ends the sample.
     """
 
     def __init__(
@@ -62,7 +71,7 @@ class Routine(InstructionWriter):
         self.steps: list[Sequence[LoopStep]] = list(zip(*loop, strict=True))
         self.args = [_operands(steps) for steps in self.steps]
         self.unread = Counter(arg for args in self.args for arg in args)
-        self.homes: dict[Value, Column] = {}
+        self.stored_in: dict[Value, Column] = {}
         self.scratch: dict[Value, int] = {}
         self.current: Value | None = -1
         self.flag: Value | None = None
@@ -84,10 +93,10 @@ class Routine(InstructionWriter):
         (step, *_), args, sums = self.steps[number], self.args[number], self.steps[number + 1]
         if not isinstance(step.op, ops.Select) or step.cell is not None or self.unread[number] > 1:
             return False
-        plain = all(isinstance(s.op, ops.Dot) and s.op.weights == (1, 1) for s in sums)
+        is_simple_sum = all(isinstance(s.op, ops.Dot) and s.op.weights == (1, 1) for s in sums)
         stored = all(isinstance(arg, Cells) for arg in args[:2])
         return (
-            plain
+            is_simple_sum
             and stored
             and args[2] == Numbers(self.same(0))
             and number in self.args[number + 1]
@@ -102,7 +111,7 @@ class Routine(InstructionWriter):
                 self.scratch.pop(arg, None)
         if steps[0].cell is not None:
             self._flush()
-            self.homes[number] = cells = tuple(step.cell or 0 for step in steps)
+            self.stored_in[number] = cells = tuple(step.cell or 0 for step in steps)
             if cells[0] in frame:
                 self.advance(cells)
             else:
@@ -111,28 +120,28 @@ class Routine(InstructionWriter):
             self.moments.append(Moment(self.blocks[-1].code[-1], steps, self.pending))
 
     def _compute(self, steps: Sequence[LoopStep], args: list[Value]) -> None:
-        def each(name: str) -> Any:
+        def column(name: str) -> Any:
             return tuple(getattr(step.op, name) for step in steps)
 
         match op := steps[0].op:
             case Row():
-                self._row(steps, each("weights"))
-                self.pending = each("bias")
+                self._row(steps, column("weights"))
+                self.pending = column("bias")
             case ops.Dot():
-                self._dot(steps, args, list(zip(*each("weights"), strict=True)))
-                self._add_later(each("bias"))
+                self._dot(steps, args, list(zip(*column("weights"), strict=True)))
+                self._add_later(column("bias"))
             case ops.Shift():
-                self._take_up(args[0])
-                self._shift(each("amount"), _ranges(steps, 0))
+                self._load_operand(args[0])
+                self._shift(column("amount"), _ranges(steps, 0))
             case ops.Clamp():
-                self._take_up(args[0])
-                self._clamp(steps, each("lo"), each("hi"))
+                self._load_operand(args[0])
+                self._clamp(steps, column("lo"), column("hi"))
             case ops.Compare():
-                self._take_up(args[0])
-                self._by_sign(Action.COMPARE, _ranges(steps, 0), each("at"))
+                self._load_operand(args[0])
+                self._by_sign(Action.COMPARE, _ranges(steps, 0), column("at"))
                 self.flag, self.pending = self.position, self.same(0)
             case Magnitude():
-                self._take_up(args[0])
+                self._load_operand(args[0])
                 self._by_sign(Action.MAGNITUDE, _ranges(steps, 0), self.same(0))
             case ops.Select():
                 self._select(*args)
@@ -143,15 +152,15 @@ class Routine(InstructionWriter):
                 self._select(a, b, Numbers(self.same(0)))
             case ops.TNorm():
                 self._multiply(steps, args)
-                self.pending = tuple((1 << bits) - 1 for bits in each("bits"))
+                self.pending = tuple((1 << bits) - 1 for bits in column("bits"))
                 tops = zip(steps, self.pending, strict=True)
                 sums = [Range(0, s.bounds[0].hi * s.bounds[1].hi + true) for s, true in tops]
-                self._shift(each("bits"), sums)
+                self._shift(column("bits"), sums)
             case ops.Multiply():
                 self._multiply(steps, args)
             case ops.Table():
-                self._take_up(args[0])
-                bases = minus(self._bases(steps), each("first"))
+                self._load_operand(args[0])
+                bases = minus(self._bases(steps), column("first"))
                 self.emit(Action.LOAD, Base.POINTER, self._index(bases, _ranges(steps, 0)))
             case RingArray():
                 self._ring(steps, *args)
@@ -160,7 +169,7 @@ class Routine(InstructionWriter):
             case Scan():
                 self._scan([step.op for step in steps if isinstance(step.op, Scan)], args[0])
             case Output(number):
-                self._take_up(args[0])
+                self._load_operand(args[0])
                 self._flush()
                 if number == self.last:
                     self.emit(Action.FINISH)
@@ -170,7 +179,7 @@ class Routine(InstructionWriter):
                 raise TypeError(f"the folded style has no instructions for {op}")
 
     def _row(self, steps: Sequence[LoopStep], weights: Sequence[Column]) -> None:
-        self._take_up(None)
+        self._load_operand(None)
         self.number(Action.LOAD, self.same(0))
         cells = (
             [arg.number for arg in step.args if isinstance(arg, CellOperand)] for step in steps
@@ -181,20 +190,22 @@ class Routine(InstructionWriter):
         terms, ones = list(range(len(args))), (self.same(1), self.same(-1))
         if self.position - 1 in self.deferred:
             condition, value, _ = self.args[self.position - 1]
-            self._take_up(args[0] if args[1] == self.position - 1 else args[1])
+            self._load_operand(args[0] if args[1] == self.position - 1 else args[1])
             self._test(condition)
             self._read(Action.ADD_IF, value)
             return
-        held = next((k for k in terms if args[k] == self.current and weights[k] in ones), None)
-        if held is None:
-            self._take_up(None)
+        in_accumulator = next(
+            (k for k in terms if args[k] == self.current and weights[k] in ones), None
+        )
+        if in_accumulator is None:
+            self._load_operand(None)
         else:
-            terms.remove(held)
-            self._take_up(args[held])
-            if weights[held] != self.same(1):
+            terms.remove(in_accumulator)
+            self._load_operand(args[in_accumulator])
+            if weights[in_accumulator] != self.same(1):
                 self.emit(Action.NEGATE)
                 self.pending = minus(self.same(0), self.pending)
-        fresh = held is None
+        fresh = in_accumulator is None
         # What was stored last is read last, by when the store has taken effect.
         terms.sort(key=lambda k: (self._is_gate(steps, k, weights[k]), args[k] == self.current))
         weighed = [k for k in terms if weights[k] not in ones]
@@ -226,11 +237,15 @@ class Routine(InstructionWriter):
         return bits and self.storage.has_room_for(weights[0])
 
     def _shift(self, amounts: Column, ranges: Sequence[Range]) -> None:
-        """What is pending can stay so if it is a whole number of steps, or that and a half."""
+        """Shifts the accumulator right.
+
+        The pending constant stays pending if it is a multiple of `2**amount`. So it does if it is
+        that and a half, and the shift then rounds.
+        """
         pairs = list(zip(self.pending, amounts, strict=True))
         rounds = all(pending % (1 << k) == 1 << k - 1 for pending, k in pairs)
-        whole = all(pending % (1 << k) == 0 for pending, k in pairs)
-        self._settle(ranges, self.pending if rounds or whole else self.same(0))
+        divides = all(pending % (1 << k) == 0 for pending, k in pairs)
+        self._settle(ranges, self.pending if rounds or divides else self.same(0))
         self.shift(amounts, rounds)
         self.pending = tuple(x >> k for x, k in zip(self.pending, amounts, strict=True))
 
@@ -249,25 +264,25 @@ class Routine(InstructionWriter):
             self._by_sign(Action.CEILING, ranges, highs)
 
     def _select(self, condition: Value, yes: Value, no: Value) -> None:
-        held, other, action = no, yes, Action.LOAD_IF
+        loaded, other, action = no, yes, Action.LOAD_IF
         if yes == self.current:
-            held, other, action = yes, no, Action.LOAD_UNLESS
-        self._take_up(held)
+            loaded, other, action = yes, no, Action.LOAD_UNLESS
+        self._load_operand(loaded)
         self._flush()
         self._test(condition)
         self._read(action, other)
 
     def _extreme(self, steps: Sequence[LoopStep], args: list[Value], largest: bool) -> None:
-        held = 1 if args[1] == self.current else 0
-        self._take_up(args[held])
-        cells = self._cells(args[1 - held])
+        loaded = 1 if args[1] == self.current else 0
+        self._load_operand(args[loaded])
+        cells = self._cells(args[1 - loaded])
         self.at(Action.SUBTRACT, cells)
-        gaps = [ops.Dot((1, -1)).range(s.bounds[held], s.bounds[1 - held]) for s in steps]
+        gaps = [ops.Dot((1, -1)).range(s.bounds[loaded], s.bounds[1 - loaded]) for s in steps]
         self._by_sign(Action.FLOOR if largest else Action.CEILING, gaps, self.same(0))
         self.at(Action.ADD, cells)
 
     def _multiply(self, steps: Sequence[LoopStep], args: list[Value]) -> None:
-        self._take_up(None)
+        self._load_operand(None)
         widths = [max(bounds.signed_width for bounds in _ranges(steps, k)) for k in (0, 1)]
         factor = widths.index(min(widths))
         self.machine.factor_bits = max(self.machine.factor_bits, widths[factor])
@@ -278,25 +293,28 @@ class Routine(InstructionWriter):
     def _ring(
         self, steps: Sequence[LoopStep], x: Value, started: Value, oldest: Value, newest: Value
     ) -> None:
-        """A word that was never written is read, but never reaches the accumulator."""
-        self._take_up(None)
+        """Reads a ring buffer's oldest word into the accumulator, and writes `x` as its newest.
+
+        A word that was never written is read, but never reaches the accumulator.
+        """
+        self._load_operand(None)
         if self.reach(cells := self._cells(x)) is None:
             self.at(Action.LOAD, cells)
-            cells = self._keep(x, _ranges(steps, 0))
+            cells = self._save(x, _ranges(steps, 0))
         self._test(started)
         self._read(Action.LOAD, oldest)
         offset = self._index(self._bases(steps), _ranges(steps, 2))
         self.at(Action.LOAD, cells)
         self.emit(Action.LOAD_IF, Base.POINTER, offset)
-        found = self._keep(self.position, _ranges(steps, 0))
+        delayed = self._save(self.position, _ranges(steps, 0))
         self._read(Action.LOAD, newest)
         offset = self._index(self._bases(steps), _ranges(steps, 3))
         self.at(Action.LOAD, cells)
         self.emit(Action.STORE_AND_WAIT, Base.POINTER, offset)
-        self.at(Action.LOAD, found)
+        self.at(Action.LOAD, delayed)
 
     def _record(self, tape: Tape, x: Value, age: Value) -> None:
-        self._take_up(None)
+        self._load_operand(None)
         self._read(Action.LOAD, age)
         point_at(self, tape, next(self._free_cells()))
         self._read(Action.LOAD, x)
@@ -305,7 +323,7 @@ class Routine(InstructionWriter):
         self.flag = None
 
     def _scan(self, scans: Sequence[Scan], age: Value) -> None:
-        self._take_up(age)
+        self._load_operand(age)
         first = scans[0]
         self._add_later(tuple(-scan.lag if first.is_tap else 1 - scan.lag for scan in scans))
         self._flush()
@@ -325,7 +343,7 @@ class Routine(InstructionWriter):
         return tuple(self.storage.bases[array] for array in arrays)
 
     def _index(self, bases: Column, ranges: Sequence[Range]) -> int:
-        """Points into arrays at the accumulator. Returns the field that gives the address."""
+        """Sets the pointer from the index in the accumulator. Returns the field to add to it."""
         offset = 0
         if is_uniform(bases) and bases[0] >= 0:
             # A negative pointer would be taken for an address in the far memory.
@@ -342,7 +360,7 @@ class Routine(InstructionWriter):
         self.emit(action)
 
     def _settle(self, ranges: Sequence[Range], leaving: Column) -> None:
-        """Makes the accumulator just its value, which lies within `ranges`, less `leaving`."""
+        """Makes the accumulator exactly its value less `leaving`. The value lies in `ranges`."""
         self._flush(leaving)
         self.exact(Range(x.lo - k, x.hi - k) for x, k in zip(ranges, leaving, strict=True))
 
@@ -356,13 +374,13 @@ class Routine(InstructionWriter):
             self.number(Action.ADD, minus(self.pending, leaving))
         self.pending = leaving
 
-    def _take_up(self, value: Value | None) -> None:
-        """Frees the accumulator for this step, and leaves in it the operand that is given."""
+    def _load_operand(self, value: Value | None) -> None:
+        """Loads an operand, if one is given, after saving any value that is still needed."""
         current = self.current
-        if isinstance(current, int) and current not in self.homes:
+        if isinstance(current, int) and current not in self.stored_in:
             reads = self.unread[current] - (1 if value == current else 0)
             if reads and not self._stays_in_flag(current):
-                self._keep(current, self._ranges_of(current))
+                self._save(current, self._ranges_of(current))
         if value != current:
             self.pending = self.same(0)
             if value is not None:
@@ -395,7 +413,7 @@ class Routine(InstructionWriter):
         pairs = zip(self.steps, self.args, strict=True)
         return next(_ranges(steps, args.index(value)) for steps, args in pairs if value in args)
 
-    def _keep(self, value: Value, ranges: Sequence[Range]) -> Column:
+    def _save(self, value: Value, ranges: Sequence[Range]) -> Column:
         """Stores the accumulator in a scratch cell."""
         self._flush()
         for bounds in ranges:
@@ -403,14 +421,14 @@ class Routine(InstructionWriter):
         number = min({*range(len(self.scratch) + 1)} - {*self.scratch.values()})
         self.scratch[value], cells = number, self.same(self.storage.scratch(number))
         if isinstance(value, int):
-            self.homes[value] = cells
+            self.stored_in[value] = cells
         self.at(Action.STORE, cells)
         return cells
 
     def _cells(self, value: Value) -> Column:
         if isinstance(value, Numbers):
             return tuple(map(self.storage.constant, value.column))
-        return value.column if isinstance(value, Cells) else self.homes[value]
+        return value.column if isinstance(value, Cells) else self.stored_in[value]
 
     def _read(self, action: Action, value: Value) -> None:
         if isinstance(value, Numbers):

@@ -22,13 +22,14 @@ FEW_READINGS = 4
 
 
 class FoldedCore(Core):
-    """Works on one sample at a time, and takes it from the port once it has read every input.
+    """A core that runs a program on one accumulator, for one sample at a time.
 
-    `lanes` is their number, or else a whole datapath. See `EnginePlan` for `pace` and `burst`. A
-    tunable register is read or written in `access` cycles, while the core is `idle`.
+    It takes a sample from the port once it has read every input. `lanes` is the number of lanes, or
+    else all the `EngineParts`. See `EnginePlan` for `pace` and `burst`. A tunable register is read
+    or written in `access` cycles, while the core is `idle`.
 
-    Of captured tapes, it takes the `captured_word` a cycle after it `reads_captured` at the
-    `captured_address`.
+    Captured tapes lie outside the core. It raises `reads_captured` with a `captured_address`, and
+    takes the `captured_word` a cycle later.
     """
 
     def __init__(
@@ -122,7 +123,7 @@ class FoldedCore(Core):
     def _near_memory(
         self, m: Module, control: InstructionSequencer, acc: Signal, near: Signal
     ) -> None:
-        """The program never uses a cell in the cycle that writes it."""
+        """Adds the memory `values`. The program never reads a cell in the cycle that writes it."""
         storage, lag = self.plan.storage, self.plan.path.lag
         cells = [storage.contents.get(cell, 0) for cell in range(storage.length)]
         memory = filled(
@@ -154,7 +155,10 @@ class FoldedCore(Core):
         ]
 
     def _far_memory(self, m: Module, control: InstructionSequencer, acc: Signal) -> Value:
-        """A store here always waits, so one address serves for reading and writing."""
+        """Adds or connects the far memory, and returns the word that is read from it.
+
+        A store here always waits, so one address serves for reading and writing.
+        """
         storage, far = self.plan.storage, self.plan.storage.far
         if far.captured:
             m.d.comb += self.captured_address.eq(control.pointer)
@@ -188,7 +192,7 @@ class FoldedCore(Core):
         return word
 
     def _reading(self, m: Module, control: InstructionSequencer) -> Value:
-        """The reading of the cell that is being written, or else 0."""
+        """The input for the cell that is being written, or 0 unless inputs are being read."""
         started, readings = Signal(name="started"), self.plan.program.readings
         with m.If(self.samples.ready):
             m.d.sync += started.eq(~self.last if self.framed else 1)

@@ -26,7 +26,11 @@ class Base(IntEnum):
 
 
 class Action(Enum):
-    """`x` is the cell at the address. A weight is the next `width` symbols of the stream."""
+    """What an instruction does.
+
+    In the comments, `x` is the cell at the address. A weight is the next `width` symbols of the
+    stream.
+    """
 
     LOAD = auto()
     LOAD_IF = auto()  # if the flag is set
@@ -104,10 +108,10 @@ LEAP_BITS = 2
 
 @dataclass(frozen=True)
 class EngineParts:
-    """What an engine has. Each lane adds two bits of a weight a cycle.
+    """The options of an engine's datapath. Each lane adds two bits of a weight a cycle.
 
-    One that `leaps` is built for speed. It shifts by several bits in a cycle, and unrolls some of
-    the loops that every sample runs.
+    An engine that `leaps` is built for speed. It shifts by several bits in a cycle, and unrolls
+    some of the loops that every sample runs.
     """
 
     lanes: int
@@ -165,7 +169,7 @@ class Instruction:
 
 @dataclass(eq=False)
 class BasicBlock:
-    """Instructions that are entered at the first. It is the word of the number `start`."""
+    """A run of instructions that is entered only at the first, whose address is `start`."""
 
     code: list[Instruction] = field(default_factory=list)
     start: int = 0

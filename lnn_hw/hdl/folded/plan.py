@@ -23,15 +23,16 @@ QUEUE_CYCLES = 4
 
 @lru_cache(maxsize=2)
 def _rolled(graph: Graph) -> tuple[NodeRates, LoopProgram]:
-    """Several engines are planned for one graph."""
+    """A graph's rates and loops, cached because several engines are planned for one graph."""
     rates = NodeRates(graph)
     return rates, roll(rates)
 
 
 class EnginePlan:
-    """A sample takes at most `longest` cycles, and at most `pace` on average over a block.
+    """The program, storage, size and timing of one folded engine for an optimised graph.
 
-    Slow parts can put the engine up to `burst` cycles behind that pace. `graph` is optimised.
+    A sample takes at most `longest` cycles, and at most `pace` on average over a block. Slow parts
+    can put the engine up to `burst` cycles behind that pace.
     """
 
     def __init__(
@@ -58,23 +59,23 @@ class EnginePlan:
 
         self.longest = code.ended + path.lag + 3
         # Each part that can be skipped has its share of the samples, and the most runs in a row.
-        parts = [(self.rates.share(need), self._in_a_row(need), n) for need, _, n in code.skips]
+        skippable = [(self.rates.share(need), self._in_a_row(need), n) for need, _, n in code.skips]
         if graph.pacing and graph.paces_recordings:
-            parts.append((1 / graph.pacing.spacing, graph.pacing.burst, code.restart))
+            skippable.append((1 / graph.pacing.spacing, graph.pacing.burst, code.restart))
         else:
-            parts.append((graph.framed, 1, code.restart))
-        self.pace = math.ceil(self.longest - sum((1 - share) * n for share, _, n in parts)) + 1
-        self.burst = sum(runs * cycles for share, runs, cycles in parts if share < 1)
+            skippable.append((graph.framed, 1, code.restart))
+        self.pace = math.ceil(self.longest - sum((1 - share) * n for share, _, n in skippable)) + 1
+        self.burst = sum(runs * cycles for share, runs, cycles in skippable if share < 1)
 
     def clip_cycles(self, samples: int, interval: int) -> int:
-        """From a clip's first sample to its result, if the samples are `interval` cycles apart."""
+        """The cycles from a clip's first sample to its result, with samples `interval` apart."""
         skips = self.code.skips
-        plain = self.longest + 1 - self.code.restart - sum(cycles for _, _, cycles in skips)
+        least = self.longest + 1 - self.code.restart - sum(cycles for _, _, cycles in skips)
         counts = [(self.rates.count(need, samples), cycles) for need, _, cycles in skips]
-        usual = samples * plain + sum(count * cycles for count, cycles in counts if count > 2)
+        usual = samples * least + sum(count * cycles for count, cycles in counts if count > 2)
         # Each part may run once or twice more when the engine has been waiting for a sample.
         slow = sum(min(count, 2) * cycles for count, cycles in counts)
-        return max(usual, samples * interval + plain) + slow + self.code.restart + QUEUE_CYCLES
+        return max(usual, samples * interval + least) + slow + self.code.restart + QUEUE_CYCLES
 
     def load(self, target: Target) -> float:
         """The share of its time that the engine needs, behind the queue that suits it."""
@@ -109,7 +110,7 @@ class EnginePlan:
 
 
 def choose(graph: Graph, output_widths: Sequence[int], target: Target, lanes: int) -> EnginePlan:
-    """The smaller engine of so many lanes, unless only the one that leaps can keep up."""
+    """Plans an engine of so many lanes. It leaps only if it must, and if that is faster."""
     plan = EnginePlan(graph, output_widths, target, EngineParts(lanes))
     if plan.load(target) <= 1:
         return plan

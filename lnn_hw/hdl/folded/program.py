@@ -20,8 +20,8 @@ from lnn_hw.hdl.folded.instructions import (
 )
 from lnn_hw.hdl.folded.writer import InstructionWriter, Machine, highest_first
 
-# A routine has a branch for each other that follows it this often. If as many more follow it less
-# often, it takes their addresses from the stream.
+# A routine gets a branch to each routine that follows it at least this often. If this many or more
+# follow it less often, it takes their addresses from the stream.
 OFTEN = 3
 # A sweep that clears the state leaves out a gap of more than this many cells.
 LONGEST_GAP = 12
@@ -31,14 +31,16 @@ FIELD_BITS = 16 - OPCODE_BITS
 
 
 class MachineCode:
-    """The instructions for a program of loops, and the cycles of a sample that skips nothing.
+    """The engine's instructions for a program of loops, and their timing.
 
-    That sample is taken from the port in the cycle `accepted`, and its last instruction is issued
-    in the cycle `ended`. `skips` lists the parts that can be left out, each with its need, the
-    cycle at which it ends and the cycles that it takes. `restart` is those that only a stream's
-    first sample takes. `seeks` tells where the stream goes on at each word on which a skip lands.
-    The stream has `length` symbols. `signals` has, for each named signal, the cycle in which the
-    accumulator has it, less an offset.
+    The cycles are those of a sample that skips nothing. It is taken from the port in the cycle
+    `accepted`, and its last instruction is issued in the cycle `ended`. `restart` is the cycles
+    that only a stream's first sample takes.
+
+    `skips` lists the parts that can be left out, each with its need, the cycle at which it ends and
+    the cycles that it takes. The stream has `length` symbols, and `seeks` gives the position in it
+    for each word on which a skip lands. `signals` gives, for each named signal, the cycle in which
+    the accumulator holds it, and the offset that is missing from it then.
     """
 
     def __init__(self, program: loops.LoopProgram, machine: Machine, outputs: int) -> None:
@@ -139,7 +141,7 @@ class MachineCode:
         self._blocks.append(landing)
 
     def _link(self, routines: Sequence[Routine], order: Sequence[int], landing: BasicBlock) -> None:
-        """Ends each routine with the way to whichever comes after each of its turns."""
+        """Ends each routine with the jumps to the routines that follow its turns."""
         entries = [*(routine.blocks[0] for routine in routines), landing]
         successors: list[list[BasicBlock]] = [[] for _ in routines]
         for number, following in pairwise([*order, -1]):
@@ -149,7 +151,10 @@ class MachineCode:
             self._blocks += [*routine.blocks, BasicBlock(self._exit(goes, below))]
 
     def _exit(self, goes: list[BasicBlock], below: BasicBlock) -> list[Instruction]:
-        """Branches to the commonest blocks first. `below` is the one that needs no jump."""
+        """The branches to the block that follows each turn, with the commonest first.
+
+        `below` is the next block in the program, which needs no jump.
+        """
         counts, code = Counter(goes), []
         targets = [block for block, _ in counts.most_common()]
         rare = [block for block in targets if counts[block] < OFTEN]
@@ -206,7 +211,7 @@ class MachineCode:
                 return
 
     def _separate(self) -> None:
-        """Has each store wait whose cell may be read before the store takes effect."""
+        """Makes a store wait if its cell may be read before the store takes effect."""
         now, lag = 0, self.path.lag
         recent: list[tuple[int, int, Instruction]] = []
         for word, turn, cycles in self._trace:
@@ -250,7 +255,7 @@ class MachineCode:
         }
 
     def _land(self, skip: Instruction, issued: int, now: int, symbols: int) -> None:
-        """A skip that is taken costs two cycles, as any jump does."""
+        """Records the cycles that a skip saves. Taking it costs two cycles, as any jump does."""
         self.skips.append((self._needs[skip], now, now - issued - 2))
         self.seeks[skip.field] = symbols
 

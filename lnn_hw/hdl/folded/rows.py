@@ -3,6 +3,10 @@
 A row is cut into runs of cells that lie close together. A dense run has a weight for each of its
 cells, a sparse one has a gap before each weight, and a varied one the length of each weight. A
 loop's rows all take the shortest form.
+
+With one lane, a gap in a sparse row takes two bits for up to two missing weights, and two more for
+each further three. In a varied row each weight takes two bits for its length, and is up to six bits
+shorter than the widest.
 """
 
 from collections import Counter
@@ -22,7 +26,7 @@ Term = tuple[int, int]
 
 
 class TermRun(NamedTuple):
-    """Terms in the order of their cells, whose weights have up to `width` symbols."""
+    """A run of a row's terms, ordered by cell, whose weights have up to `width` symbols."""
 
     terms: list[Term]
     width: int

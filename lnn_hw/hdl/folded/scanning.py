@@ -38,9 +38,10 @@ def fetch(writer: InstructionWriter, tape: Tape, spare: int) -> None:
 
 
 def add_scans(writer: InstructionWriter, scans: Sequence[Scan], cells: Iterator[int]) -> None:
-    """Computes one scan in each of the writer's passes, from one more than its first term's age.
+    """Computes one scan in each of the writer's passes.
 
-    That is in the accumulator. The scans are of one kind, and `cells` are free scratch cells.
+    The accumulator must hold one more than the age of the scan's first term. The scans are of one
+    kind, and `cells` are free scratch cells.
     """
     first, storage = scans[0], writer.storage
     age, total, spare = next(cells), next(cells), next(cells)

@@ -29,7 +29,7 @@ BY_WIDTH = WEIGHS | {Action.TIMES, Action.SHIFT_BY_WIDTH, Action.ROUND_BY_WIDTH}
 
 
 def decoded(word: Value, cases: Mapping[int, bool]) -> Value:
-    """A function of a word that takes only some values, from as few of its bits as tell it."""
+    """Logic that gives `cases[word]` from the fewest bits. The word takes no other values."""
     ones = [code for code, case in cases.items() if case]
     zeros = [code for code, case in cases.items() if not case]
     if not ones or not zeros:
@@ -46,11 +46,13 @@ def decoded(word: Value, cases: Mapping[int, bool]) -> Value:
 
 
 class InstructionSequencer:
-    """Issues the instructions. The first comes two cycles after `starts`, which needs `idle`.
+    """The control logic that fetches, decodes and issues the engine's instructions.
 
-    While it is idle, `address` is `lent`. An instruction that takes several cycles is `first` in
-    one and `last` in another, and a row is `first` again for each of its weights. `far` tells that
-    the address is `pointer`, in the far memory. `tested` is the lowest bit of the cell last read.
+    The first is issued two cycles after `starts`, which may rise only while it is `idle`. While it
+    is idle, `address` is `lent`, the address of a tunable. An instruction that takes several cycles
+    is `first` in one and `last` in another, and a row is `first` again for each of its weights.
+    `far` tells that the address is `pointer`, in the far memory. `tested` is the lowest bit of the
+    cell last read.
     """
 
     def __init__(
@@ -70,7 +72,7 @@ class InstructionSequencer:
         )
         word = register(m, self._fetched, "instruction", self._fetches)
         self._opcode, self.field = word[:OPCODE_BITS], word[OPCODE_BITS:]
-        self._held: dict[frozenset[Action], Value] = {}
+        self._decoded_actions: dict[frozenset[Action], Value] = {}
         self._delayed: dict[tuple[frozenset[Action], int], Value] = {}
         self.address = Signal(code.field_bits, name="address")
         self.symbol = Signal(self.path.symbol_bits, name="symbol")
@@ -96,10 +98,15 @@ class InstructionSequencer:
         """
         if not self.uses(actions):
             return C(0, 1)
-        if (key := frozenset(actions)) not in self._held:
-            name, fetched = f"is_{_name(key)}{len(self._held)}", self._fetched[:OPCODE_BITS]
-            self._held[key] = register(self.m, self._is(fetched, key), name, self._fetches)
-        return self._held[key]
+        if (key := frozenset(actions)) not in self._decoded_actions:
+            name, fetched = (
+                f"is_{_name(key)}{len(self._decoded_actions)}",
+                self._fetched[:OPCODE_BITS],
+            )
+            self._decoded_actions[key] = register(
+                self.m, self._is(fetched, key), name, self._fetches
+            )
+        return self._decoded_actions[key]
 
     def does(self, actions: Collection[Action], ago: int = 0) -> Value:
         """Whether one of some actions was issued so many cycles ago."""
@@ -117,7 +124,7 @@ class InstructionSequencer:
         return decoded(opcode, {code: action in actions for code, action in self._actions.items()})
 
     def later(self, value: Value, name: str, cycles: int = 1) -> Value:
-        """A control some cycles later. Reset cancels it."""
+        """Delays a control signal by some cycles, in registers that a reset clears."""
         for stage in range(cycles):
             value, before = Signal(len(value), name=f"{name}{stage + 1}"), value
             self.m.d.sync += value.eq(before)

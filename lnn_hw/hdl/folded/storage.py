@@ -66,7 +66,10 @@ class Far:
 
 
 class EngineStorage:
-    """The near memory holds the program's cells, then arrays, then constants and scratch cells."""
+    """The layout and the initial contents of an engine's memories.
+
+    The near memory holds the program's cells, then arrays, then constants and scratch cells.
+    """
 
     def __init__(self, program: LoopProgram, tunables: Sequence[Register], far: Far) -> None:
         self.far, self.length = far, len(program.cells)
@@ -90,6 +93,7 @@ class EngineStorage:
         return len(self._constants) + len(self._scratch)
 
     def holds(self, bounds: Range) -> None:
+        """Widens the near memory, if need be, to hold values within `bounds`."""
         self.bits = max(self.bits, bounds.signed_width)
 
     def has_room_for(self, value: int) -> bool:
@@ -118,7 +122,7 @@ class EngineStorage:
 
 
 def choose_far(program: LoopProgram, extras: int, target: Target) -> Far:
-    """The far memory of the least size in all, with `extras` more cells in the near one."""
+    """The far memory that gives the least size in all, with `extras` more cells in the near one."""
     arrays = _arrays(program)
     if captured := [tape for tape in program.tapes if tape.captured]:
         # With the longest first, each starts at a multiple of its length.
@@ -135,7 +139,7 @@ def choose_far(program: LoopProgram, extras: int, target: Target) -> Far:
 
 
 def _splits(arrays: list[Array], target: Target) -> Iterator[Far]:
-    """No far memory, and each that takes the arrays up to some width."""
+    """Yields the candidates for a far memory: none, and the arrays up to each width."""
     yield Far()
     for widest in sorted({_bounds(array).signed_width for array in arrays}):
         narrow = [array for array in arrays if _bounds(array).signed_width <= widest]

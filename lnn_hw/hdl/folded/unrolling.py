@@ -24,7 +24,7 @@ def unrolled(program: LoopProgram, rates: NodeRates) -> LoopProgram:
 
 
 def _is_scattered(loop: Loop, program: LoopProgram) -> bool:
-    """Whether some cell of a loop lies outside the frame, and elsewhere from turn to turn."""
+    """Whether some operand of a loop changes its cell between turns, and leaves the frame."""
     if any(isinstance(step.op, Row) for step in loop[0]):
         return False
     columns = (set(column) for column in zip(*map(_cells, loop), strict=True))

@@ -53,9 +53,10 @@ def highest_first(number: int, symbols: int, path: EngineParts) -> list[tuple[in
 
 
 class InstructionWriter:
-    """Appends to the last of its `blocks`, which run `passes` times.
+    """A writer of instructions that run `passes` times in a sample.
 
-    It knows what the registers `frame`, `pointer` and `width` hold in each pass, or else None.
+    It appends to the last of its `blocks`. `frame`, `pointer` and `width` are what those registers
+    hold in each pass, or None where that is not known.
     """
 
     def __init__(self, machine: Machine, passes: int, frame: Column | None = None) -> None:
@@ -81,7 +82,7 @@ class InstructionWriter:
         return None
 
     def at(self, action: Action, cells: Column) -> Instruction:
-        """An instruction with an address in each pass."""
+        """Emits an instruction on one cell in each pass, and sets the pointer first if need be."""
         if (address := self.reach(cells)) is None:
             if self.pointer is None or not is_uniform(minus(cells, self.pointer)):
                 self.pointer = minus(cells, self.same(min(cells)))
@@ -148,7 +149,7 @@ class InstructionWriter:
         instruction.cycles = tuple(map(self.path.shift_cycles, amounts))
 
     def exact(self, ranges: Iterable[Range]) -> None:
-        """Notes what the accumulator holds where its sign matters. Sums may wrap on the way."""
+        """Widens the accumulator for values whose sign matters. Sums may wrap on the way."""
         widest = max(bounds.signed_width for bounds in ranges)
         self.machine.accumulator_bits = max(self.machine.accumulator_bits, widest)
 

@@ -39,7 +39,10 @@ class TournamentPlan:
 
 
 def restructured(graph: Graph, choices: DesignChoices) -> Graph:
-    """A graph with the same outputs. It is best not optimised yet, which hides some matches."""
+    """Returns a graph with the same outputs, in which each tournament is rebuilt.
+
+    The graph should not be optimised yet, since that hides some matches.
+    """
     plans = tuple(tournament.plan(choices) for tournament in _tournaments(graph))
     return _rebuilt(graph, plans) if plans else graph
 
@@ -50,7 +53,10 @@ def occurs_in(graph: Graph) -> bool:
 
 
 class _Tournament:
-    """The `matches` are comparisons and the `maxima` their winners, each with its two entrants."""
+    """A knockout tournament in a graph, which finds the highest of some `scores`.
+
+    The `matches` are its comparisons and the `maxima` their winners, each with its two entrants.
+    """
 
     def __init__(self, graph: Graph, users: list[list[int]], final: int) -> None:
         self.nodes, self.final = graph.nodes, final
@@ -94,19 +100,19 @@ class _Tournament:
 
         It is None for a node that does anything else.
         """
-        node, found = self.nodes[place], []
+        node, numbers = self.nodes[place], []
         if not isinstance(node.op, ops.Select) or node.args[0] != match:
             return None
         for entrant, number in zip(self.matches[match], node.args[1:], strict=True):
             if entrant in self.maxima:
                 if not (inner := self.numbers(number, self.nodes[entrant].args[0])):
                     return None
-                found += inner
+                numbers += inner
             elif self.nodes[number].range.width:
                 return None
             else:
-                found.append((entrant, self.nodes[number].range.lo))
-        return found
+                numbers.append((entrant, self.nodes[number].range.lo))
+        return numbers
 
     def is_constant(self, score: int, reference: int | None) -> bool:
         return not self.terms(score, reference)[0]
@@ -146,8 +152,8 @@ def _is_match(graph: Graph, place: int) -> bool:
 
 @lru_cache(maxsize=4)
 def _tournaments(graph: Graph) -> list[_Tournament]:
-    """Those of three scores or more."""
-    found, taken = [], set[int]()
+    """Finds a graph's tournaments of three scores or more."""
+    tournaments, taken = [], set[int]()
     matches = [place for place in range(len(graph.nodes)) if _is_match(graph, place)]
     live = graph.cone(graph.roots()) if matches else set()
     matches = [place for place in matches if place in live]
@@ -159,9 +165,9 @@ def _tournaments(graph: Graph) -> list[_Tournament]:
         tournament = _Tournament(graph, users, place)
         widest = max(graph.nodes[score].range.signed_width for score in tournament.scores)
         if tournament.maxima and widest <= MOST_BITS and taken.isdisjoint(tournament.matches):
-            found.append(tournament)
+            tournaments.append(tournament)
             taken.update(tournament.matches)
-    return found
+    return tournaments
 
 
 @lru_cache(maxsize=4)
@@ -169,7 +175,9 @@ def _rebuilt(graph: Graph, plans: tuple[TournamentPlan, ...]) -> Graph:
     g, moved, writers = Builder(graph.inputs), list[int](), dict[int, _TournamentWriter]()
     for tournament, plan in zip(_tournaments(graph), plans, strict=True):
         writers |= dict.fromkeys(tournament.matches, _TournamentWriter(g, moved, tournament, plan))
-    coders = {each.final: each for each in _tournaments(graph) if each.exclusive}
+    coders = {
+        tournament.final: tournament for tournament in _tournaments(graph) if tournament.exclusive
+    }
 
     def write(place: int, args: list[int]) -> int:
         node = graph.nodes[place]
@@ -189,9 +197,10 @@ def _rebuilt(graph: Graph, plans: tuple[TournamentPlan, ...]) -> Graph:
 
 
 class _TournamentWriter:
-    """Writes the matches of one tournament. Its methods take old places, and return new ones.
+    """A writer of one tournament's matches into a new graph.
 
-    `moved` holds the new place of each node so far.
+    Its methods take places in the old graph, and return places in the new one. `moved` holds the
+    new place of each node so far.
     """
 
     def __init__(

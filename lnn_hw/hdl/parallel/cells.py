@@ -26,9 +26,10 @@ def block_exit(target: Target) -> float:
 
 @dataclass(frozen=True)
 class Site:
-    """Where a cell is built. `moves` is high when the pipeline does, and `valid` with a sample.
+    """The context in which a cell is built: its module, its name and its stage's controls.
 
-    `registers` holds the signals of the graph's registers, which two cells share.
+    `moves` is high when the pipeline advances, and `valid` when the stage holds a sample.
+    `registers` holds the signals of the graph's registers, each of which two cells share.
     """
 
     m: Module
@@ -48,10 +49,11 @@ class Site:
 
 
 class CellKind(ABC):
-    """A cell with no latency is LUTs, each of which has a flip-flop to spare.
+    """A kind of cell in a pipeline, which knows its size, its delay and its hardware.
 
-    The result of a `static` cell does not change while a sample is on its way. That of a `plain`
-    one is an expression of its operands that `Datapath` can print.
+    A cell with no latency is LUTs, each of which has a flip-flop to spare. The result of a `static`
+    cell does not change while a sample is on its way. That of a `plain` one is an expression of its
+    operands that `Datapath` can print.
     """
 
     tag: str
@@ -69,7 +71,7 @@ class CellKind(ABC):
 
 @dataclass(frozen=True)
 class Port(CellKind):
-    """Bits of the sample, above which lies its mark `last`. The pipeline wires them up."""
+    """Some bits of the input port, on which the mark `last` lies above the sample."""
 
     width: int
     lsb: int
@@ -101,7 +103,10 @@ class Lut(CellKind):
 
 
 def _expression(rows: list[int], inputs: Sequence[Value]) -> Value:
-    """Splits on the input that leaves the least, so that plain logic reads as plain logic."""
+    """Turns a truth table into an expression.
+
+    It splits on the input that leaves the least, so that simple logic reads as simple logic.
+    """
     if len(set(rows)) == 1:
         return C(rows[0], 1)
 
@@ -130,7 +135,7 @@ def _expression(rows: list[int], inputs: Sequence[Value]) -> Value:
 
 @dataclass(frozen=True)
 class Adder(CellKind):
-    """`a + b + carry` on a carry chain of `columns`. The result's bits in `flip` are inverted."""
+    """A carry chain of `columns` bits for `a + b + carry`. Result bits in `flip` are inverted."""
 
     columns: int
     width: int
@@ -141,11 +146,11 @@ class Adder(CellKind):
 
     @property
     def delay(self) -> float:  # type: ignore[override]
-        return CARRY_ENTRY + CARRY_BIT * (self.columns + 2 * self.fed)
+        return CARRY_ENTRY + CARRY_BIT * (self.columns + 2 if self.fed else self.columns)
 
     def resources(self, target: Target) -> Resources:
         if target.ice40:
-            return Resources(self.width + self.fed)
+            return Resources(self.width + 1 if self.fed else self.width)
         return Resources(self.width + 4 + self.flip.bit_count())
 
     def build(self, site: Site, *operands: Value) -> Value:
@@ -161,7 +166,10 @@ class Adder(CellKind):
 
 @dataclass(frozen=True)
 class GatedAdder(Adder):
-    """`a + b` if a bit is 1, else `a`. The choice takes the input that an iCE40's LUT has left."""
+    """An adder that gives `a + b` if a bit is 1, and else `a`.
+
+    The choice takes the input that an iCE40's LUT has left.
+    """
 
     def build(self, site: Site, *operands: Value) -> Value:
         a, b, gate = operands
@@ -171,7 +179,7 @@ class GatedAdder(Adder):
 
 @dataclass(frozen=True)
 class MultiplierBlock(CellKind):
-    """`a * b + addend` in a multiplier block, with registers on both sides."""
+    """A multiplier block for `a * b + addend`, with registers on both sides."""
 
     width: int
     addend: int
@@ -188,6 +196,8 @@ class MultiplierBlock(CellKind):
 
 @dataclass(frozen=True)
 class Rom(CellKind):
+    """A lookup table in block RAM."""
+
     width: int
     entries: tuple[int, ...]
     tag = "rom"

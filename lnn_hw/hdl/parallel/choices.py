@@ -8,9 +8,10 @@ Result = TypeVar("Result")
 
 
 class DesignChoices:
-    """One option for each choice that comes up. It is the first, unless `taken` numbers another.
+    """The option that is taken for each open choice in laying out a pipeline.
 
-    `offered` records how many options each choice had, in the order in which they came up.
+    That is the first option, unless `taken` gives the number of another. `offered` records how many
+    options each choice had, in the order in which they came up.
     """
 
     def __init__(self, taken: Mapping[Hashable, int] | None = None) -> None:

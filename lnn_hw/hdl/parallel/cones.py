@@ -41,6 +41,8 @@ class Cone:
 
 @dataclass(frozen=True)
 class BlockChoices:
+    """The nodes, by place, that become tables, multiplier blocks and delays in block RAM."""
+
     cones: dict[int, Cone]
     dsps: set[int]
     rings: set[int]
@@ -49,15 +51,18 @@ class BlockChoices:
 def allocate(
     graph: Graph,
     target: Target,
-    wishes: dict[int, OffsetConstraint],
+    constraints: dict[int, OffsetConstraint],
     loops: Loops,
     least_gain: float,
 ) -> BlockChoices:
-    """Nodes become a table only where that seems to save more cells than `least_gain`."""
+    """Chooses the nodes that become tables, and those that get multipliers and block RAMs.
+
+    Nodes become a table only where that seems to save more cells than `least_gain`.
+    """
     costs = [node_cells(graph, place) for place in range(len(graph.nodes))]
-    dearest = sorted(range(len(costs)), key=lambda place: -costs[place])
+    costliest = sorted(range(len(costs)), key=lambda place: -costs[place])
     rings, rams = set(), target.rams
-    for place in dearest:
+    for place in costliest:
         node = graph.nodes[place]
         if isinstance(node.op, Delay) and node.op.samples > 1:
             needs = RamDelay(node.range.width + 1, node.op.samples).resources(target)
@@ -65,10 +70,10 @@ def allocate(
             if pays or costs[place] > MAX_SHIFTED_BITS:
                 rings.add(place)
                 rams = max(0, rams - needs.rams)
-    products = [p for p in dearest if costs[p] > DSP_PRICE and _fits_dsp(graph, p)]
+    products = [p for p in costliest if costs[p] > DSP_PRICE and _fits_dsp(graph, p)]
     for place in products[: target.usable_dsps]:
         costs[place] = DSP_PRICE
-    search = _ConeSearch(graph, target, wishes, loops, least_gain)
+    search = _ConeSearch(graph, target, constraints, loops, least_gain)
     budget, outcomes = rams - int(RAMS_LEFT * rams), []
     for price in RAM_PRICES:
         outcomes.append(search.run(list(costs), price, budget))
@@ -89,7 +94,8 @@ def tabulate(
         for arg in graph.nodes[stack.pop()].args:
             if arg not in inside:
                 inside.add(arg)
-                stack += [arg] * (arg not in leaves)
+                if arg not in leaves:
+                    stack.append(arg)
     values: dict[int, NDArray] = {}
     for place in sorted(inside):
         node = graph.nodes[place]
@@ -137,19 +143,21 @@ def _is_gate(graph: Graph, place: int) -> bool:
 
 
 class _ConeSearch:
-    """Goes through the nodes in order, and makes each a table if that frees more than it costs."""
+    """A greedy search that makes each node in turn a table, if that frees more than it costs."""
 
     def __init__(
         self,
         graph: Graph,
         target: Target,
-        wishes: dict[int, OffsetConstraint],
+        constraints: dict[int, OffsetConstraint],
         loops: Loops,
         least_gain: float,
     ) -> None:
         self.graph, self.target, self.loops, self.least_gain = graph, target, loops, least_gain
         self.gates = [_is_gate(graph, place) for place in range(len(graph.nodes))]
-        self.frames = [frame(n.range, wishes.get(place)) for place, n in enumerate(graph.nodes)]
+        self.frames = [
+            frame(n.range, constraints.get(place)) for place, n in enumerate(graph.nodes)
+        ]
         self.priced: dict[tuple[int, tuple[int, ...]], float] = {}
         self.sources: list[frozenset[int]] = []
         for place, node in enumerate(graph.nodes):
@@ -159,7 +167,7 @@ class _ConeSearch:
     def run(
         self, costs: list[float], price: int, rams: int
     ) -> tuple[float, dict[int, Cone], set[int]]:
-        """About how many cells are left, the tables, and the nodes that are still read."""
+        """Returns about how many cells are left, the tables, and the nodes that are still read."""
         graph, self.ran_out = self.graph, False
         self.reads = [node.args for node in graph.nodes]
         self.readers = Counter(arg for args in self.reads for arg in args)
@@ -169,23 +177,23 @@ class _ConeSearch:
             # A table that the graph asks for is one of the options, whatever it costs.
             best, gain = None, -math.inf if isinstance(node.op, ops.Table) else self.least_gain
             for leaves in self._cuts(root):
-                dying = self._dying(root, leaves)
+                absorbed = self._absorbed(root, leaves)
                 # Gates merge into LUTs better as they were written than as one wide table.
                 wide = node.range.width == 1 and self._bits(set(leaves)) > LUT_INPUTS
-                if wide and all(self.gates[place] for place in (root, *dying)):
+                if wide and all(self.gates[place] for place in (root, *absorbed)):
                     continue
-                freed = sum(costs[place] for place in (root, *dying))
+                freed = sum(costs[place] for place in (root, *absorbed))
                 if freed - min(price, self.frames[root][1] + 2) <= gain:
                     continue
-                spare = rams + sum(cones[place].rams for place in dying if place in cones)
-                if self._would_slow_a_loop(root, dying):
+                spare = rams + sum(cones[place].rams for place in absorbed if place in cones)
+                if self._would_slow_a_loop(root, absorbed):
                     spare = 0
                 cone, cost = self._cheapest(root, leaves, price, spare)
                 if freed - cost > gain:
-                    best, gain = (cone, cost, dying, spare), freed - cost
+                    best, gain = (cone, cost, absorbed, spare), freed - cost
             if best:
-                cone, costs[root], dying, spare = best
-                for place in (root, *dying):
+                cone, costs[root], absorbed, spare = best
+                for place in (root, *absorbed):
                     self.readers.subtract(self.reads[place])
                     cones.pop(place, None)
                 self.readers.update(cone.leaves)
@@ -224,21 +232,21 @@ class _ConeSearch:
     def _opened(self, leaves: set[int], place: int) -> set[int]:
         return leaves - {place} | {arg for arg in self.reads[place] if self.frames[arg][1]}
 
-    def _dying(self, root: int, leaves: tuple[int, ...]) -> list[int]:
+    def _absorbed(self, root: int, leaves: tuple[int, ...]) -> list[int]:
         """The nodes that nothing would read if the root read only these leaves."""
-        lost, dying, stack = Counter[int](), [], [root]
+        lost, absorbed, stack = Counter[int](), [], [root]
         while stack:
             for arg in self.reads[stack.pop()]:
                 lost[arg] += 1
                 if lost[arg] == self.readers[arg] and arg not in leaves:
-                    dying.append(arg)
+                    absorbed.append(arg)
                     stack.append(arg)
-        return dying
+        return absorbed
 
-    def _would_slow_a_loop(self, root: int, dying: Collection[int]) -> bool:
-        """A RAM takes a cycle to answer. In a tight loop, only a `Table` is worth that."""
+    def _would_slow_a_loop(self, root: int, absorbed: Collection[int]) -> bool:
+        """Whether a RAM would add its cycle to a tight loop. Only a `Table` is worth that."""
         nodes = self.graph.nodes
-        if any(isinstance(nodes[place].op, ops.Table) for place in (root, *dying)):
+        if any(isinstance(nodes[place].op, ops.Table) for place in (root, *absorbed)):
             return False
         return any(self.loops.join(root, arg) for arg in nodes[root].args)
 

@@ -33,9 +33,10 @@ Plane = tuple[tuple[int, ...], int]
 
 
 class Group(NamedTuple):
-    """Its value is `bias` plus its planes, each the exclusive or of some `members`.
+    """Some single-bit terms of a sum that together take only a few values.
 
-    At most one member is true, unless they are `nested` thresholds.
+    Its value is `bias` plus its planes, each the exclusive or of some `members`. At most one member
+    is true, unless they are `nested` thresholds.
     """
 
     members: tuple[Literal, ...]
@@ -150,7 +151,7 @@ def _ladders(nodes: list[Node], bits: dict[int, int]) -> Iterator[Group]:
 
 @dataclass
 class _Clique:
-    """Literals that exclude each other, with their weights."""
+    """A set of literals that exclude each other, with their weights."""
 
     members: dict[Literal, int]
 
@@ -168,7 +169,7 @@ class _Clique:
 
 @cache
 def _exclusive(weights: tuple[int, ...]) -> tuple[Plane, ...]:
-    """The cheapest planes for one of some weights or none: their signed digits, or one code."""
+    """The cheapest planes for terms of which at most one is true: signed digits, or one code."""
     digits = defaultdict(list)
     for k, weight in enumerate(weights):
         for position, sign in signed_digits(weight):

@@ -79,7 +79,7 @@ class Heap:
         netlist, (short, long) = self.netlist, sorted((a, b), key=len)
         distinct = len({bit >> 1 for bit in (*a, *b)} - {0}) == len(a) + len(b)
         gated = self.target.ice40 and distinct and 2 < len(long) <= longest_chain(self.target)
-        rows = 1 + gated * int(self.target.period / ROW_TIME)
+        rows = 1 + int(self.target.period / ROW_TIME) if gated else 1
         for start in range(0, len(short), rows):
             total = [netlist.both(short[start], bit) for bit in long]
             for k, gate in enumerate(short[start + 1 : start + rows], 1):
@@ -89,7 +89,7 @@ class Heap:
                 self.put(bit, column)
 
     def suits_gates(self, lone_bits: bool) -> bool:
-        """Whether `reaches` takes fewer cells than carry chains would, and has the time.
+        """Whether `reaches` takes fewer cells than carry chains would, and meets the clock.
 
         That is so for a small count of `lone_bits`, and on a slow clock for two numbers.
         """
@@ -105,20 +105,20 @@ class Heap:
         return logic.sum_at_least(self.netlist, columns, bound - self.constant)
 
     def word(
-        self, bounds: Range, wish: OffsetConstraint | None = None, together: bool = False
+        self, bounds: Range, constraint: OffsetConstraint | None = None, together: bool = False
     ) -> OffsetWord:
         """The sum, which is right wherever it lies within `bounds`.
 
-        The constant stays in the offset unless the wish needs it in the bits. With `together`
+        The constant stays in the offset unless the constraint needs it in the bits. With `together`
         the bits that come early wait for the rest.
         """
         # Where no constant would be added otherwise, one more bit is the lesser cost.
-        spare, wish = (0, wish) if wish else (1, OffsetConstraint(0, 0))
-        offset, tight = wish.nearest(self.constant), wish.nearest(bounds.lo)
+        spare, constraint = (0, constraint) if constraint else (1, OffsetConstraint(0, 0))
+        offset, tight = constraint.nearest(self.constant), constraint.nearest(bounds.lo)
         width, least = ((bounds.hi - start).bit_length() for start in (offset, tight))
         if offset > bounds.lo or width > least + spare:
             offset, width = tight, least
-        return OffsetWord(self.bits(offset, width, wish.dropped, together), offset)
+        return OffsetWord(self.bits(offset, width, constraint.dropped, together), offset)
 
     def bits(
         self, offset: int, width: int, dropped: int = 0, together: bool = False
@@ -138,12 +138,13 @@ class Heap:
             return _Compression(plan, add, netlist.shared, columns, dropped).run(constant)
 
         tall = sum(map(len, rows)) > LARGE
+        feed_options = (True,) if tall else (True, False)
         plans = [
             _AdderPlan(longest, 1 / per_stage, not self.target.ice40, runs_on, feeds)
             for runs_on in (True, False)
-            for feeds in (True, False)[: 1 if tall else 2]
+            for feeds in feed_options
         ]
-        if max(map(len, rows), default=0) + bool(constant) > 2:
+        if max(map(len, rows), default=0) + (1 if constant else 0) > 2:
             plans.sort(key=lambda plan: run(plan, lambda a, b, c, n: [_UNMADE | a[0] & 1] * n)[0])
         return run(plans[min(self.rank, len(plans) - 1)], netlist.add)[1]
 
@@ -164,16 +165,18 @@ class _AdderPlan:
 
 
 class _Compression:
+    """One run of a plan, which adds up a heap's columns round by round, and counts the cost."""
+
     def __init__(
         self, plan: _AdderPlan, add: Add, shared: set[int], columns: list[list[Entry]], dropped: int
     ) -> None:
         self.plan, self.add, self.shared, self.dropped = plan, add, shared, dropped
         self.columns = [list(column) for column in columns]
         self.now = min((entry[0] for column in columns for entry in column), default=0)
-        self.cost, self.owning = 0.0, True
+        self.cost, self.marks_results = 0.0, True
 
     def run(self, constant: int) -> tuple[float, tuple[Bit, ...]]:
-        """The cells that the plan takes, and the bits of the sum."""
+        """Returns the cells that the plan takes, and the bits of the sum."""
         for k, column in enumerate(self.columns):
             if constant >> k & 1:
                 column.append((self.now, TRUE, False))
@@ -199,9 +202,9 @@ class _Compression:
         if alone and heights[0] <= 3 and max(heights[1:], default=0) <= 2:
             self._sweep(others, runs_on=True, feeds=True, last=True)
         else:
-            self.owning = not plan.apart
+            self.marks_results = not plan.apart
             self._sweep(complements, plan.runs_on, plan.feeds)
-            self.owning = True
+            self.marks_results = True
             self._sweep(others, plan.runs_on, plan.feeds)
             if alone and not any(self.columns):
                 self._sweep(others, runs_on=True, feeds=True)
@@ -211,14 +214,14 @@ class _Compression:
             column += [(ready, bit, joins) for ready, bit, _ in left] + rest
 
     def _negated(self, entry: Entry) -> bool:
-        _, bit, own = entry
+        _, bit, from_heap = entry
         rigid = bit > TRUE if self.plan.apart else bit >> 1 in self.shared
-        return rigid and bit & 1 == 1 and not own
+        return rigid and bit & 1 == 1 and not from_heap
 
     def _sweep(
         self, ready: list[list[Entry]], runs_on: bool, feeds: bool, last: bool = False
     ) -> None:
-        """Makes adders from the lowest column up. Each removes a bit, but for the `last` ones."""
+        """Makes adders from the lowest column up. All but the `last` ones must remove a bit."""
         width, start = len(ready), 0
         while start < width:
             if len(ready[start]) < 2:
@@ -229,14 +232,16 @@ class _Compression:
             free = third and ready[start][0][1] == TRUE
             fed = third and feeds and not free
             enters = fed or ready[start][-2][1] == TRUE
-            limit, end = min(width, start + self.plan.longest - 2 * enters), start + 1
+            longest = self.plan.longest - 2 if enters else self.plan.longest
+            limit, end = min(width, start + longest), start + 1
             # Synthesis would break the chain at a column that holds only a constant.
             while end < limit and ready[end] and ready[end][-1][1] != TRUE:
                 end += 1
             while not runs_on and len(ready[end - 1]) < 2:
                 end -= 1
             pairs = sum(len(column) > 1 for column in ready[start:end])
-            if pairs + (fed or free) <= (end < width) and not last:
+            carries_in, carries_out = 1 if fed or free else 0, 1 if end < width else 0
+            if pairs + carries_in <= carries_out and not last:
                 start += 1
                 continue
             carry = [ready[start].pop(0 if free else -1)] if fed or free else []
@@ -249,17 +254,27 @@ class _Compression:
         width = min(end + 1, len(ready)) - start
         total = self.add([e[1] for e in a], [e[1] for e in b], carry_bit, width)
         self._charge(a + b + carry)
-        self.cost += width + (carry_bit > TRUE and end - start > 1)
+        self.cost += width + (1 if carry_bit > TRUE and end - start > 1 else 0)
         for k, bit in enumerate(total, start):
             if bit != FALSE:
-                self.columns[k].append((self.now + 1, bit, self.owning))
+                self.columns[k].append((self.now + 1, bit, self.marks_results))
 
     def _charge(self, entries: list[Entry]) -> None:
-        """Others often need the heap's operands delayed too, so their waiting costs less."""
-        waits = ((self.now - t) * (1 if own else 0.3) for t, bit, own in entries if bit > TRUE)
+        """Adds the cost of the registers in which some bits have waited.
+
+        Other cells often need the heap's operands delayed too, so their waiting costs less.
+        """
+        waits = (
+            (self.now - t) * (1 if from_heap else 0.3)
+            for t, bit, from_heap in entries
+            if bit > TRUE
+        )
         self.cost += self.plan.wait_cost * sum(waits)
 
 
 def _order(entry: Entry) -> tuple[bool, bool]:
-    """Adders take from the end: the heap's own bits first, and constants, which wait free, last."""
+    """The sort key of a column's bits, from whose end the adders take.
+
+    They take the bits that the heap made first, and constants last, since those wait for free.
+    """
     return entry[1] > TRUE, entry[2]

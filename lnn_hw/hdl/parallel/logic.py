@@ -88,16 +88,16 @@ def table_cells(entries: NDArray, width: int) -> float:
     planes = (entries >> np.arange(width)[:, None] & 1).astype(np.uint8)
     if len(entries) <= 16:
         return width
-    parts = np.packbits(planes, axis=1).view(np.uint16).astype(np.int64)
+    subtables = np.packbits(planes, axis=1).view(np.uint16).astype(np.int64)
     # Constants are 0 and 1 at every level, and other parts count up from 2.
-    parts = np.where(parts == 0xFFFF, 1, np.where(parts == 0, 0, parts + 1))
-    distinct = np.unique(parts[parts > 1]) - 1
+    subtables = np.where(subtables == 0xFFFF, 1, np.where(subtables == 0, 0, subtables + 1))
+    distinct = np.unique(subtables[subtables > 1]) - 1
     cells = 0.8 * len(np.unique(np.minimum(distinct, 0xFFFF - distinct)))
-    while parts.shape[1] > 1:
-        low, high = parts[:, ::2], parts[:, 1::2]
+    while subtables.shape[1] > 1:
+        low, high = subtables[:, ::2], subtables[:, 1::2]
         pairs, numbers = np.unique(low << 32 | high, return_inverse=True)
         lows, highs = pairs >> 32, pairs & 0xFFFFFFFF
         # A choice between a part and a constant takes only a third of a LUT.
         cells += np.where(np.minimum(lows, highs) > 1, 1, 0.4)[lows != highs].sum()
-        parts = np.where((low == high) & (low < 2), low, numbers.reshape(low.shape) + 2)
+        subtables = np.where((low == high) & (low < 2), low, numbers.reshape(low.shape) + 2)
     return cells

@@ -11,10 +11,11 @@ from lnn_hw.graph.rates import NodeRates
 
 
 class Loops:
-    """A register is read and written on at most one of every `periods[register]` samples.
+    """The feedback loops through a graph's registers.
 
-    Its loop can then be spread over as many stages. Loops with a period of 1 are tight: they
-    must close before the next sample, so nothing that can be done outside is done within them.
+    A register is read and written on at most one of every `periods[register]` samples, so its loop
+    can be spread over as many stages. Loops with a period of 1 are tight: they must close before
+    the next sample, so nothing that can be done outside is done within them.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -27,7 +28,8 @@ class Loops:
         for register, update in graph.updates.items():
             needs = rates.reads[register], rates.runs[update]
             self.periods[register] = math.gcd(*map(rates.period, needs))
-            edges += [(update, register)] * (self.periods[register] == 1)
+            if self.periods[register] == 1:
+                edges.append((update, register))
         links = coo_array((np.ones(len(edges)), np.transpose(edges)), (len(graph.nodes),) * 2)
         self._numbers = connected_components(links, connection="strong")[1]
 

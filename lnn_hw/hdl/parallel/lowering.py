@@ -14,7 +14,7 @@ from lnn_hw.hdl.parallel.exclusion import Group, grouped, is_maximum
 from lnn_hw.hdl.parallel.heap import Heap, adders_in_a_stage, longest_chain
 from lnn_hw.hdl.parallel.loops import Loops
 from lnn_hw.hdl.parallel.netlist import FALSE, OR, TRUE, XOR, Bit, Netlist, OffsetWord
-from lnn_hw.hdl.parallel.offsets import OffsetConstraint, frame, wishes
+from lnn_hw.hdl.parallel.offsets import OffsetConstraint, frame, offset_constraints
 from lnn_hw.hdl.parallel.sharing import share
 from lnn_hw.hdl.parallel.state import (
     Control,
@@ -43,14 +43,17 @@ SHARED_SIGNS = ((1, -1), (1,), ())
 def _prepared(
     graph: Graph, target: Target, least_gain: float, slack: int
 ) -> tuple[Graph, dict[int, list[Group]], dict[int, OffsetConstraint], Loops, cones.BlockChoices]:
-    """All that is settled before any gate is made, and so serves many choices."""
+    """Works out all that is settled before any gate is made, which many trial layouts share."""
     graph, groups = grouped(optimise(graph, decompose=(ops.Divide, ops.Extreme)))
-    offsets, loops = wishes(graph, slack), Loops(graph)
+    offsets, loops = offset_constraints(graph, slack), Loops(graph)
     return graph, groups, offsets, loops, cones.allocate(graph, target, offsets, loops, least_gain)
 
 
 class Lowering:
-    """`words` holds the bits of each node that is still needed once tables are chosen."""
+    """A graph turned into a `netlist` of gates, adders and blocks.
+
+    `words` holds the bits of each node that is still needed once tables are chosen.
+    """
 
     def __init__(self, graph: Graph, target: Target, choices: DesignChoices | None = None) -> None:
         self.choices = choices = choices or DesignChoices()
@@ -60,7 +63,7 @@ class Lowering:
             choices.pick("table gain", TABLE_GAINS),
             choices.pick("slack", range(SLACKS)) if argmax.occurs_in(graph) else 0,
         )
-        graph, self._groups, self.wishes, self.loops, self.blocks = prepared
+        graph, self._groups, self.constraints, self.loops, self.blocks = prepared
         self.graph, self.target, self._users = graph, target, graph.users()
         self.netlist = Netlist(target.ice40, choices.pick("gate level", GATE_LEVELS))
         self.words: dict[int, OffsetWord] = {}
@@ -122,7 +125,7 @@ class Lowering:
         return Heap(self.netlist, self.target, constant)
 
     def _layer(self, layer: int, places: list[int]) -> None:
-        """The MACs of a layer: constant weights as shifts and adds, with common sums shared."""
+        """Builds a layer's sums, with weights as shifts and adds, and common sums shared."""
         nodes = [self.graph.nodes[place] for place in places]
         operands = sorted({arg for node in nodes for arg in node.args})
         numbers = {operand: k for k, operand in enumerate(operands)}
@@ -171,10 +174,10 @@ class Lowering:
                 self._add_group(heap, group)
             self._compare_in_gates(place, heap)
             heap.rank = self.choices.pick(("plan", layer, places.index(place)), range(PLANS))
-            self.words[place] = heap.word(node.range, self.wishes.get(place), together)
+            self.words[place] = heap.word(node.range, self.constraints.get(place), together)
 
     def _compare_in_gates(self, place: int, heap: Heap) -> None:
-        """Builds the comparison that alone reads a sum without that sum, where that is smaller."""
+        """Builds a sum's only reader, a comparison, straight from gates if that is smaller."""
         nodes, (reader, *others) = self.graph.nodes, self._users[place]
         if others or reader < 0 or reader in self.blocks.cones:
             return
@@ -190,8 +193,8 @@ class Lowering:
             heap.add(OffsetWord((bit,)), weight)
 
     def _node(self, place: int, node: Node) -> OffsetWord:
-        netlist, wish = self.netlist, self.wishes.get(place)
-        offset, width = frame(node.range, wish)
+        netlist, constraint = self.netlist, self.constraints.get(place)
+        offset, width = frame(node.range, constraint)
         if place in self.blocks.cones:
             return self._table(place, self.blocks.cones[place], offset, width)
         x = self.words[node.args[0]] if node.args else OffsetWord(())
@@ -207,10 +210,10 @@ class Lowering:
             case ops.Dot((weight,), bias):
                 heap = self._heap(bias)
                 heap.add(x, weight)
-                return heap.word(node.range, wish)
+                return heap.word(node.range, constraint)
             case ops.Multiply():
                 heap = self._product(place, x, self.words[node.args[1]])
-                return heap.word(node.range, wish)
+                return heap.word(node.range, constraint)
             case ops.TNorm(bits):
                 a, b = (OffsetWord(self.bits(arg, 0, bits)) for arg in node.args)
                 heap = self._product(place, a, b, addend=(1 << bits) - 1)
@@ -296,12 +299,14 @@ class Lowering:
         leaves = []
         for leaf in cone.leaves:
             word = self.words[leaf]
-            own = frame(
+            leaf_frame = frame(
                 self.graph.nodes[leaf].range,
-                self.wishes.get(leaf, OffsetConstraint(word.offset, 0)),
+                self.constraints.get(leaf, OffsetConstraint(word.offset, 0)),
             )
             leaves.append(
-                word if len(word.bits) <= own[1] else OffsetWord(self.bits(leaf, *own), own[0])
+                word
+                if len(word.bits) <= leaf_frame[1]
+                else OffsetWord(self.bits(leaf, *leaf_frame), leaf_frame[0])
             )
         widths = [len(word.bits) for word in leaves]
         index = [leaves[leaf].bits[k] for leaf, k in cones.interleave(widths)]
@@ -322,7 +327,7 @@ class Lowering:
         )
 
     def _sum_in_loop(self, place: int, op: ops.Dot, offset: int, width: int) -> tuple[Bit, ...]:
-        """The terms from outside the loop, and all constants, are summed before they enter it."""
+        """Builds a sum in a feedback loop. Constants and terms from outside it are added first."""
         inside, outside = self._heap(), self._heap(op.bias - offset)
         for arg, weight in zip(self.graph.nodes[place].args, op.weights, strict=True):
             (inside if self.loops.join(place, arg) else outside).add(self.words[arg], weight)
@@ -338,7 +343,7 @@ class Lowering:
         return self.netlist.cell(Start(), [when], [self._last])[0]
 
     def _restarts(self, place: int) -> Bit:
-        """Whether a new recording finds the last one's value in a register that is written."""
+        """A bit that is 1 when a register may still hold the previous recording's value."""
         stays = self.graph.nodes[place].op in self.graph.tunables
         return self._first() if self.graph.framed and not stays else FALSE
 
@@ -363,7 +368,8 @@ class Lowering:
         controls = netlist.mux(when, TRUE, first), netlist.both(first, when ^ 1)
         writes, clears = (netlist.cell(Control(), [b]) if b > TRUE else [b] for b in controls)
         # The first sample of a recording clears the register, one sample later than a tick could.
-        kind = RegisterStore(len(bits), register, max(1, period - (first != FALSE)))
+        samples = period if first == FALSE else period - 1
+        kind = RegisterStore(len(bits), register, max(1, samples))
         after = netlist.cell(kind, bits, writes, clears)
         read, write = self._stored[register][0] >> 1, after[0] >> 1
         netlist.loops |= {read: write, write: read}

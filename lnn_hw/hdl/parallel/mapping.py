@@ -17,7 +17,7 @@ _NOT = Lut(0b01)
 
 @dataclass(frozen=True)
 class Mapped:
-    """Cells in order of computing, which read no inverted bits.
+    """A netlist mapped to LUTs. Its `cells` are in computing order, and read no inverted bits.
 
     `viewers` are LUTs that only show named signals which were merged into larger LUTs. Nothing
     reads them, so synthesis drops them. `flipped` are the nets that carry their complement.
@@ -29,7 +29,7 @@ class Mapped:
     flipped: set[int]
 
     def bit(self, bit: Bit) -> Bit:
-        """What a bit of the netlist is now."""
+        """A bit of the netlist, in the polarity that its net has after mapping."""
         return bit ^ (bit >> 1 in self.flipped)
 
 
@@ -79,13 +79,13 @@ def _cone(netlist: Netlist, outputs: Sequence[Bit]) -> tuple[set[int], list[Cell
     """The nets and the cells that the outputs depend on."""
     drivers = {net: cell for cell in netlist.cells for net in cell.nets}
     live = {bit >> 1 for bit in outputs}
-    kept, waiting = set(), list(live - {0})
+    reached, waiting = set(), list(live - {0})
     while waiting:
-        if (cell := drivers[waiting.pop()]).net not in kept:
-            kept.add(cell.net)
+        if (cell := drivers[waiting.pop()]).net not in reached:
+            reached.add(cell.net)
             live.update(reads := cell.reads)
             waiting += [*reads, netlist.loops.get(cell.net, cell.net)]
-    return live, [cell for cell in netlist.cells if cell.net in kept]
+    return live, [cell for cell in netlist.cells if cell.net in reached]
 
 
 def _best_cuts(
@@ -133,18 +133,19 @@ def _lut(root: Cell, gates: dict[int, Cell], leaves: tuple[int, ...], flipped: s
             assert isinstance(kind, Lut)
             tables[net] = 0
             for row in range(1 << len(inputs)):
-                matches = ones * (kind.truth >> row & 1)
+                matches = ones if kind.truth >> row & 1 else 0
                 for k, values in enumerate(inputs):
                     matches &= values if row >> k & 1 else ~values
                 tables[net] |= matches
         return tables[net]
 
-    kind = Lut(table(root.net) ^ ones * (root.net in flipped))
+    truth = table(root.net)
+    kind = Lut(truth ^ ones if root.net in flipped else truth)
     return replace(root, kind=kind, operands=tuple((2 * leaf,) for leaf in leaves))
 
 
 def _complement(cell: Cell, net: int, new: int) -> Cell:
-    """A second LUT beside the one that drives a net, or else one behind it."""
+    """A LUT that inverts a net: a second one beside the LUT that drives it, or else one behind."""
     if isinstance(cell.kind, Lut):
         ones = (1 << (1 << len(cell.operands))) - 1
         return replace(cell, kind=Lut(cell.kind.truth ^ ones), net=new)

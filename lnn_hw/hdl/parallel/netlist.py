@@ -13,7 +13,7 @@ FALSE, TRUE = 0, 1
 
 
 class OffsetWord(NamedTuple):
-    """The value `offset + bits`. Bits are unsigned, so that no sign ever has to be extended."""
+    """A value held as `offset + bits`. The bits are unsigned, so no sign is ever extended."""
 
     bits: tuple[Bit, ...]
     offset: int = 0
@@ -24,7 +24,10 @@ class OffsetWord(NamedTuple):
 
 @dataclass(frozen=True)
 class Cell:
-    """Its results are the nets from `net` on. `origin` names the rule or neuron it belongs to."""
+    """One cell of a netlist, whose results are the nets from `net` on.
+
+    `origin` names the rule or neuron that it belongs to.
+    """
 
     kind: CellKind
     operands: tuple[tuple[Bit, ...], ...]
@@ -41,11 +44,14 @@ class Cell:
 
 
 class Netlist:
-    """`levels` estimates when each net is ready, in adders, of which a gate takes `gate_level`.
+    """A growing list of cells, in the order of computing.
 
-    A LUT can drive either polarity of its result for free. The nets in `rigid` cannot: they come
-    from ports, blocks or adders that are not pliant, or are `shared` by sums that may want them
-    in both. `loops` pairs the first nets of the cells that read and write a register.
+    `levels` estimates when each net is ready, in adders, of which a gate takes `gate_level`.
+    `loops` pairs the first nets of the cells that read and write a register.
+
+    A `pliant` cell, such as a LUT, can drive either polarity of its result for free. The nets in
+    `rigid` cannot be had in either: they come from ports, blocks or adders that are not pliant, or
+    are `shared` by sums that may want them in both.
     """
 
     def __init__(self, pliant_adders: bool, gate_level: float) -> None:
@@ -70,7 +76,10 @@ class Netlist:
         key = kind, tuple(map(tuple, operands))
         if key not in self._made:
             cell = Cell(*key, len(self.levels), self.origin)
-            step = self.gate_level if isinstance(kind, Lut) else kind.latency or bool(operands)
+            if isinstance(kind, Lut):
+                step = self.gate_level
+            else:
+                step = kind.latency or (1 if operands else 0)
             self.levels += [max(map(self.level, operands), default=0) + step] * kind.width
             self.cells.append(cell)
             if not isinstance(kind, self.pliant):

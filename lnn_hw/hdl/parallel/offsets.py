@@ -11,7 +11,10 @@ from lnn_hw.hdl.parallel.exclusion import is_maximum
 
 
 class OffsetConstraint(NamedTuple):
-    """An offset that equals `offset` modulo `2**bits`. The low `dropped` bits go unread."""
+    """A reader's need for an offset that equals `offset` modulo `2**bits`.
+
+    The reader ignores the low `dropped` bits.
+    """
 
     offset: int
     bits: int
@@ -22,34 +25,38 @@ class OffsetConstraint(NamedTuple):
         return limit - (limit - self.offset) % (1 << self.bits)
 
 
-def frame(bounds: Range, wish: OffsetConstraint | None) -> tuple[int, int]:
-    """The offset and width of a value that is free to take any."""
-    if wish is None:
-        wish = OffsetConstraint(
+def frame(bounds: Range, constraint: OffsetConstraint | None) -> tuple[int, int]:
+    """The offset and the width for a value's bits, under a constraint if there is one."""
+    if constraint is None:
+        constraint = OffsetConstraint(
             0, bounds.width if bounds.lo >= 0 and bounds.hi >> bounds.width == 0 else 0
         )
-    offset = wish.nearest(bounds.lo)
+    offset = constraint.nearest(bounds.lo)
     return offset, (bounds.hi - offset).bit_length()
 
 
-def wishes(graph: Graph, slack: int) -> dict[int, OffsetConstraint]:
-    """For each node, the strictest wish of its readers.
+def offset_constraints(graph: Graph, slack: int) -> dict[int, OffsetConstraint]:
+    """For each node, the strictest constraint among its readers.
 
     The scores of an argmax have an offset that is `slack` below the least of their values.
     """
-    found = {place: _from_zero(graph.nodes[place].range) for place in graph.outputs}
+    constraints = {place: _from_zero(graph.nodes[place].range) for place in graph.outputs}
     users, common = graph.users(), _common_offsets(graph, slack)
     for place in reversed(range(len(graph.nodes))):
         if place in common:
-            found[place] = common[place]
-        for arg, wish in _asks(graph, graph.nodes[place], found.get(place)):
-            if arg not in found or wish.bits > found[arg].bits:
-                found[arg] = wish if len(users[arg]) == 1 else wish._replace(dropped=0)
-    return found
+            constraints[place] = common[place]
+        for arg, constraint in _operand_constraints(
+            graph, graph.nodes[place], constraints.get(place)
+        ):
+            if arg not in constraints or constraint.bits > constraints[arg].bits:
+                constraints[arg] = (
+                    constraint if len(users[arg]) == 1 else constraint._replace(dropped=0)
+                )
+    return constraints
 
 
 def _common_offsets(graph: Graph, slack: int) -> dict[int, OffsetConstraint]:
-    """The rivals of an argmax share one offset, so that no comparison of two adds a constant."""
+    """One offset for all the scores of an argmax, so that no comparison of two adds a constant."""
     nodes, pairs = graph.nodes, []
     compared = {node.args[0] for node in nodes if isinstance(node.op, ops.Compare)}
     gaps = {p for p in compared if nodes[p].op in (ops.Dot((1, -1)), ops.Dot((-1, 1)))}
@@ -63,20 +70,20 @@ def _common_offsets(graph: Graph, slack: int) -> dict[int, OffsetConstraint]:
     for pair in pairs:
         joined = frozenset(pair).union(*(groups.get(place, ()) for place in pair))
         groups |= dict.fromkeys(joined, joined)
-    found: dict[int, OffsetConstraint] = {}
+    constraints: dict[int, OffsetConstraint] = {}
     for group in set(groups.values()):
         if len(group) > 2:
             reach = reduce(or_, (nodes[place].range for place in group))
-            found |= dict.fromkeys(group, OffsetConstraint(reach.lo - slack, reach.width))
-    return found
+            constraints |= dict.fromkeys(group, OffsetConstraint(reach.lo - slack, reach.width))
+    return constraints
 
 
 def _from_zero(bounds: Range) -> OffsetConstraint:
     return OffsetConstraint(0, bounds.signed_width - 1)
 
 
-def _asks(
-    graph: Graph, node: Node, own: OffsetConstraint | None
+def _operand_constraints(
+    graph: Graph, node: Node, on_result: OffsetConstraint | None
 ) -> list[tuple[int, OffsetConstraint]]:
     args = node.args
     match node.op:
@@ -85,27 +92,27 @@ def _asks(
             bits = Range(lo - at, hi - at).signed_width - 1
             return [(args[0], OffsetConstraint(at, bits, bits))]
         case ops.Shift(amount):
-            offset, bits, dropped = own or OffsetConstraint(0, 0)
+            offset, bits, dropped = on_result or OffsetConstraint(0, 0)
             return [(args[0], OffsetConstraint(offset << amount, bits + amount, dropped + amount))]
         case ops.Clamp():
-            return [(args[0], OffsetConstraint(*frame(node.range, own)))]
+            return [(args[0], OffsetConstraint(*frame(node.range, on_result)))]
         case ops.Table():
             return [(args[0], OffsetConstraint(*frame(graph.nodes[args[0]].range, None)))]
         case ops.Select():
             return [
                 (args[0], OffsetConstraint(0, 1)),
-                *((x, OffsetConstraint(*frame(node.range, own))) for x in args[1:]),
+                *((x, OffsetConstraint(*frame(node.range, on_result))) for x in args[1:]),
             ]
         case ops.TNorm(bits):
             return [(x, OffsetConstraint(0, bits)) for x in args]
         case ops.Multiply():
             return [(x, _from_zero(graph.nodes[x].range)) for x in args]
-        case ops.Dot((1,), bias) if own:
-            return [(args[0], own._replace(offset=own.offset - bias))]
-        case ops.Dot((-1,), bias) if own:
-            return [(args[0], own._replace(offset=bias - own.offset + 1))]
-        case state.Delay() if own:
-            return [(args[0], own._replace(dropped=0))]
+        case ops.Dot((1,), bias) if on_result:
+            return [(args[0], on_result._replace(offset=on_result.offset - bias))]
+        case ops.Dot((-1,), bias) if on_result:
+            return [(args[0], on_result._replace(offset=bias - on_result.offset + 1))]
+        case state.Delay() if on_result:
+            return [(args[0], on_result._replace(dropped=0))]
         case state.Update():
             return [(args[1], OffsetConstraint(*frame(graph.nodes[args[0]].range, None)))]
     return []

@@ -52,7 +52,7 @@ class _ScheduledCells:
         self.estimate = Resources(cells, used.rams + len(self.conveyors), used.dsps)
 
     def cost(self) -> tuple[int, ...]:
-        """Speed comes first. Then no layout may save cells by taking more blocks."""
+        """The key that ranks layouts: speed first, and then blocks before cells."""
         return self.schedule.interval, self.estimate.dsps, self.estimate.rams, self.estimate.cells
 
 
@@ -143,7 +143,7 @@ class ParallelCore(Core):
         return m
 
     def _admit(self, m: Module, moves: Signal, valid: list[Signal]) -> None:
-        """No sample enters while the last is too close ahead, or while the host is tuning."""
+        """Admits a sample, unless the last one is too close ahead or the host is tuning."""
         reasons = [self.tuning.valid] if self._tunables else []
         if self.interval > 1:
             reasons.append(close := Signal(name="too_close"))

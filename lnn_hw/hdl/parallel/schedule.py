@@ -26,7 +26,11 @@ KEPT_PATHS = 12
 
 
 class Schedule:
-    """Cell `k` reads its operands in stage `stages[k]`. Outputs leave registers at `depth`."""
+    """The pipeline stage of each cell.
+
+    Cell `k` reads its operands in stage `stages[k]`. Outputs leave registers at `depth`, and
+    samples may enter every `interval` cycles.
+    """
 
     def __init__(self, cells: list[Cell], outputs: Sequence[int], target: Target) -> None:
         self.cells, self.room = cells, target.period - CLOCK_TO_OUTPUT
@@ -76,12 +80,14 @@ class Schedule:
         stages, total = [*self.stages, self.depth], 0
         for (k, readers), nets in self.bundles.items():
             waits = [stages[reader] - stages[k] - self.cells[k].kind.latency for reader in readers]
-            total += nets * (max(waits) - (not spare_too and self._has_spare(k) and min(waits) > 0))
+            first_is_free = not spare_too and self._has_spare(k) and min(waits) > 0
+            total += nets * (max(waits) - 1 if first_is_free else max(waits))
         for _, write, _ in self.loops:
             for bit in self.cells[write].operands[0]:
                 k, readers = self.routes.get(bit >> 1, (write, ()))
                 packed = readers == (write,) and self._has_spare(k) and stages[k] == stages[write]
-                total += spare_too or not packed
+                if spare_too or not packed:
+                    total += 1
         return total
 
     def stops(self) -> dict[int, list[int]]:
@@ -143,8 +149,8 @@ class Schedule:
                     gaps[start, k] = self.cells[start].kind.latency + 1
                 else:
                     short.append((time + delay, start))
-            kept = {start: time for time, start in heapq.nlargest(KEPT_PATHS, short)}
-            paths.append({k: self.exit} if cell.kind.latency else kept | {k: delay})
+            slowest = {start: time for time, start in heapq.nlargest(KEPT_PATHS, short)}
+            paths.append({k: self.exit} if cell.kind.latency else slowest | {k: delay})
         return gaps | {(k, len(self.cells)): self._to_register(k) for k in sorted(self.last)}
 
     def _cheapest(self) -> list[int]:

@@ -18,7 +18,7 @@ BIT_COST = 1.2
 
 
 class Pair(NamedTuple):
-    """`low + sign * (high << shift)`, of two operands by number."""
+    """The shared sum `low + sign * (high << shift)`, of two operands given by number."""
 
     low: int
     high: int
@@ -33,12 +33,11 @@ Terms = dict[tuple[int, int], int]
 def share(
     spans: Sequence[int], rows: Sequence[dict[int, int]], signs: Collection[int]
 ) -> tuple[list[Pair], list[Terms]]:
-    """`spans` holds each operand's greatest code, and a row the weight of each operand.
+    """Returns the pairs of operands that are worth sharing, and each row's terms.
 
-    Only pairs with one of the `signs` are shared.
-
-    Returns the shared pairs, which are numbered on from the operands, and each row's terms. The
-    pair that saves the most cells is taken first. Bits, not adders, are what is counted.
+    `spans` holds each operand's greatest code, and a row the weight of each operand. Only pairs
+    with one of the `signs` are shared, and they are numbered on from the operands. The pair that
+    saves the most cells is taken first. Savings are counted in bits, and not in adders.
     """
     terms = [
         {(x, shift): sign for x, weight in row.items() for shift, sign in signed_digits(weight)}
@@ -56,7 +55,7 @@ def share(
     pairs: list[Pair] = []
     while queue and queue[0][0] < 0:
         promised, pair = heapq.heappop(queue)
-        places = list(_standing(terms, pair, seen[pair]))
+        places = list(_remaining_uses(terms, pair, seen[pair]))
         if (saved := saving(pair, len(places))) < -promised:
             heapq.heappush(queue, (-saved, pair))
             continue
@@ -82,7 +81,7 @@ def _occurrences(widths: list[int], terms: list[Terms]) -> dict[Pair, list[tuple
     return {Pair(*key): places for key, places in seen.items() if len(places) > 1}
 
 
-def _standing(
+def _remaining_uses(
     terms: list[Terms], pair: Pair, places: list[tuple[int, int]]
 ) -> Iterator[tuple[int, int]]:
     """Where the pair is still to be had, without using a term twice."""

@@ -15,7 +15,7 @@ from lnn_hw.hdl.parallel.cells import LUT, ROUTE, CellKind, Site
 
 @dataclass(frozen=True)
 class Start(CellKind):
-    """High until a stream's first tick has passed."""
+    """A flag that is high until a stream's first tick has passed."""
 
     width = 1
     tag = "first"
@@ -33,7 +33,7 @@ class Start(CellKind):
 
 @dataclass(frozen=True)
 class Counter(CellKind):
-    """The samples of the stream so far, modulo `period`."""
+    """A counter of the stream's samples so far, modulo `period`."""
 
     width: int
     period: int
@@ -53,7 +53,7 @@ class Counter(CellKind):
 
 @dataclass(frozen=True)
 class Stored(CellKind):
-    """A register as a sample finds it. A `tunable` one outlasts a reset."""
+    """The read side of a register: its value as a sample finds it. A `tunable` outlasts a reset."""
 
     width: int
     number: int
@@ -64,7 +64,7 @@ class Stored(CellKind):
     delay = 0.0
 
     def resources(self, target: Target) -> Resources:
-        return Resources(self.width * self.tunable)
+        return Resources(self.width if self.tunable else 0)
 
     def build(self, site: Site, *operands: Value) -> Value:
         register = Signal(
@@ -76,7 +76,7 @@ class Stored(CellKind):
 
 @dataclass(frozen=True)
 class RegisterStore(CellKind):
-    """Writes the register `number`, and is that register as a sample leaves it.
+    """The write side of the register `number`. Its result is the value that a sample leaves.
 
     It may come up to `samples` samples after the register was read: no sample between reads it.
     """
@@ -116,7 +116,10 @@ class Control(CellKind):
 
 @dataclass(frozen=True)
 class Shifter(CellKind):
-    """A delay by some ticks in flip-flops, which each sample fills until the first tick is over."""
+    """A shift register that delays by `samples` ticks.
+
+    Until the first tick is over, each sample fills all of it.
+    """
 
     width: int
     samples: int
@@ -139,9 +142,10 @@ class Shifter(CellKind):
 
 @dataclass(frozen=True)
 class RamDelay(CellKind):
-    """A delay by some ticks in block RAM, which the first tick stands in for until it is full.
+    """A ring buffer in block RAM that delays by `samples` ticks.
 
-    Each word is read one tick early, so a window of a power of two takes just that many words.
+    Until it is full, it gives the first tick's value. Each word is read one tick early, so a window
+    of a power of two takes just that many words.
     """
 
     width: int

@@ -15,7 +15,10 @@ RAM_PRICE = 24
 
 @dataclass(frozen=True)
 class Conveyor:
-    """A block RAM that stands for `length` registers of each tap: a net, and where it enters."""
+    """A block RAM that delays some nets by `length` stages, in place of as many registers.
+
+    Each of the `taps` is a net, and the stage in which it enters.
+    """
 
     length: int
     taps: tuple[tuple[int, int], ...]
@@ -25,7 +28,7 @@ class Conveyor:
         return len(self.taps) * self.length - 2 * self.length.bit_length()
 
     def build(self, m: Module, name: str, moves: Value) -> tuple[Signal, Signal]:
-        """Its entrance and its exit."""
+        """Adds the RAM to a module, and returns the signals that enter it and leave it."""
         bits = self.length.bit_length()
         attrs = {"ram_style": "block", "no_rw_check": 1}
         m.submodules[name] = ram = Memory(
@@ -41,9 +44,10 @@ class Conveyor:
 
 
 def conveyors(stops: Mapping[int, Sequence[int]], rams: int) -> list[Conveyor]:
-    """`stops` holds, for each net, the stage that makes it and those that read it, in order.
+    """Chooses up to `rams` block RAMs for the waits on which they save the most cells.
 
-    A wait keeps a flip-flop at either end, since a block RAM lies far from the logic.
+    `stops` holds, for each net, the stage that makes it and those that read it, in order. A wait
+    keeps a flip-flop at either end, since a block RAM lies far from the logic.
     """
     waits = [
         (end - start - 2, net, start + 1)
@@ -51,8 +55,8 @@ def conveyors(stops: Mapping[int, Sequence[int]], rams: int) -> list[Conveyor]:
         for start, end in pairwise(stages)
         if end - start > 3
     ]
-    found: list[Conveyor] = []
-    while waits and len(found) < rams:
+    chosen: list[Conveyor] = []
+    while waits and len(chosen) < rams:
         waits.sort(reverse=True)
         longest = waits[:RAM_WIDTH]
         taps = tuple((net, stage) for _, net, stage in longest)
@@ -60,8 +64,8 @@ def conveyors(stops: Mapping[int, Sequence[int]], rams: int) -> list[Conveyor]:
         best = max(options, key=lambda conveyor: conveyor.saving)
         if best.saving < RAM_PRICE:
             break
-        found.append(best)
+        chosen.append(best)
         for k, (length, net, stage) in enumerate(longest[: len(best.taps)]):
             waits[k] = length - best.length - 1, net, stage + best.length + 1
         waits = [wait for wait in waits if wait[0] > 1]
-    return found
+    return chosen

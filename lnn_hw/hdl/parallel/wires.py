@@ -42,7 +42,7 @@ class Wires:
                 )
 
     def feed_conveyors(self) -> None:
-        """Comes after every cell has been driven."""
+        """Connects the inputs of the conveyors. Call it after every cell has been driven."""
         for entrance, taps in self.entrances:
             self.m.d.comb += entrance.eq(Cat(self.read([2 * net], stage) for net, stage in taps))
 
@@ -55,7 +55,7 @@ class Wires:
             self.static.add(cell.net)
 
     def show(self, name: str, bits: Sequence[Bit], stage: int) -> None:
-        """A wire for the reader, which nothing depends on."""
+        """Adds a named wire that is only there to be watched. No logic depends on it."""
         signal = Signal(len(bits), name=name, attrs={"keep": 1})
         self._assign(signal, self.read(bits, stage, plain=True), plain=True)
 
@@ -71,19 +71,19 @@ class Wires:
             passed = [new for due, new in self.exits.get(bit >> 1, ()) if due <= stage]
             return 2 * passed[-1] + (bit & 1) if passed else bit
 
-        parts = []
+        slices = []
         for (first, _, inverted), items in groupby(enumerate(map(latest, bits)), run_of):
             nets = [bit >> 1 for _, bit in items]
             if not first:
-                parts.append(C(inverted, 1))
+                slices.append(C(inverted, 1))
                 continue
             signal = self._signal(first, stage)
             if self.printed and not plain:
                 self.printed.share(signal)
-            whole = len(nets) == len(signal)
-            part = signal if whole else signal[nets[0] - first : nets[-1] - first + 1]
-            parts.append(~part if inverted else part)
-        return parts[0] if len(parts) == 1 else Cat(*parts)
+            is_all = len(nets) == len(signal)
+            part = signal if is_all else signal[nets[0] - first : nets[-1] - first + 1]
+            slices.append(~part if inverted else part)
+        return slices[0] if len(slices) == 1 else Cat(*slices)
 
     def _signal(self, first: int, stage: int) -> Signal:
         name, made, value = self.sources[first]
