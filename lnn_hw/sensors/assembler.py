@@ -20,23 +20,22 @@ IDENTITY_BITS = 8
 def assemble(
     plan: SensorPlan, hz: Fraction, word_cycles: int, twice: bool, drift: Fraction, most_rests: int
 ) -> BusProgram:
-    """For a clock of at most `hz`, from which a part's own may differ by the share `drift`.
+    """Writes the program for a plan, on a clock of at most `hz` with `word_cycles` for a word.
 
-    With `twice`, data are read until two reads agree. A wait of up to `most_rests` bits is spelt
-    out, which takes more words than a pause but ends sooner.
+    A part's own clock may differ by the share `drift`. With `twice`, data are read until two reads
+    agree. A wait of up to `most_rests` bits is spelt out, which takes more words than a pause but
+    ends sooner.
     """
     steps = (s for d in plan.devices for s in (*d.sensor.part.setup, *d.sensor.part.trigger))
     pauses = [step.pause_ms / 1000 for step in steps if isinstance(step, Pause)]
     running = [d.hz for d in plan.devices if d.hz and d.sensor.part.free_running]
     pauses += [FIRST_READING / min(running)] if running else []
     unit = max(min(pauses, default=0) / 4, max(pauses, default=0) / 32) * hz
-    kind = (
-        _I2cAssembler
-        if plan.bus == "i2c"
-        else _FramedSpiAssembler
-        if plan.devices[0].sensor.part.frame
-        else _SpiAssembler
-    )
+    kind: type[_Assembler] = _SpiAssembler
+    if plan.bus == "i2c":
+        kind = _I2cAssembler
+    elif plan.devices[0].sensor.part.frame:
+        kind = _FramedSpiAssembler
 
     def assembled(piece_bits: int) -> BusProgram:
         program = BusProgram(1 << max(int(unit), 8 * word_cycles).bit_length() - 1)
@@ -64,7 +63,10 @@ def _sent(value: int, bits: int = 8) -> list[BusWord]:
 
 
 class _Assembler:
-    """Works on one device at a time. A bus says how bytes are written and read."""
+    """A writer of a bus program, for one part at a time.
+
+    Each bus has a subclass, which says how bytes are written and read.
+    """
 
     def __init__(
         self,
@@ -76,9 +78,9 @@ class _Assembler:
         drift: Fraction,
         most_rests: int,
     ) -> None:
-        # The words for which a reading may be early or late.
         self.word_seconds = word_cycles / hz
-        self.doubt = ceil(2 * drift / plan.rate / self.word_seconds)
+        # The words for which a reading may be early or late.
+        self.drift_words = ceil(2 * drift / plan.rate / self.word_seconds)
         self.plan, self.program, self.hz, self.twice = plan, program, hz, twice
         self.words, self.most_rests = program.words, most_rests
         self.written: dict[tuple[int, int], int] = {}
@@ -102,7 +104,7 @@ class _Assembler:
         raise NotImplementedError
 
     def set_up(self, piece_bits: int) -> None:
-        """Unless `piece_bits` is 0, each part's identity is reported in pieces of that size."""
+        """Writes the set-up. It reports identities in pieces of `piece_bits`, unless that is 0."""
         self.recover()
         for index in range(len(self.plan.devices)):
             self.use(index)
@@ -154,7 +156,7 @@ class _Assembler:
                 self.pause(step.pause_ms / 1000)
 
     def pause(self, seconds: Fraction) -> Fraction:
-        """Returns the seconds that it really takes."""
+        """Adds a pause of at least so many seconds, and returns how long it really takes."""
         count = ceil(seconds * self.hz / self.program.pause)
         self.words += [BusWord(BusOp.LAP), *[BusWord(BusOp.PAUSE)] * count]
         return count * self.program.pause / self.hz
@@ -218,9 +220,10 @@ class _Assembler:
             self.outwait_false_flag(fields)
         # A part that runs beside the first may change its reading between two reads.
         beside = part.free_running and self.index > 0
-        for at, length, own in self.bursts(fields):
-            rereading = self.fetch(at, length, own)
-            program.read_words += rereading * beside
+        for at, length, burst_fields in self.bursts(fields):
+            rereading = self.fetch(at, length, burst_fields)
+            if beside:
+                program.read_words += rereading
         if not self.confirms_between:
             self.confirm()
         if beside:
@@ -232,7 +235,10 @@ class _Assembler:
 
     @property
     def confirms_between(self) -> bool:
-        """SPI has no acknowledge, so only this shows a line that is stuck through both reads."""
+        """Whether the `confirm` register is checked between the two reads of the data.
+
+        SPI has no acknowledge, so only this shows a line that is stuck through both reads.
+        """
         return self.rereads and self.plan.bus == "spi"
 
     def confirm(self) -> None:
@@ -252,7 +258,7 @@ class _Assembler:
             return
         target = self.target()
         # Where it can, it asks again, so that one wrong bit does not pass an old reading as new.
-        for _ in range(1 + (ready.stays and self.twice)):
+        for _ in range(2 if ready.stays and self.twice else 1):
             self.read(ready.at, self.masked(BusOp.PACE if part.free_running else BusOp.POLL, mask))
             self.words.append(BusWord(BusOp.REPEAT, index=target))
             if part.free_running:
@@ -265,13 +271,13 @@ class _Assembler:
             program.polling += conversion
 
     def outwait_false_flag(self, fields: list[str]) -> None:
-        """A flag that looking clears cannot be asked for twice, and one wrong bit may fake it.
+        """Waits until the reading that was nearly due must have come.
 
-        So the second read waits until the reading that was nearly due must have come. The
-        first read, whose address takes as long as a poll, counts towards that.
+        A ready flag that is cleared by reading it cannot be asked for twice, and one wrong bit may
+        fake it. The first read, whose address takes as long as a poll, counts towards the wait.
         """
         assert self.part.ready
-        words = self.doubt - self.bursts(fields)[0][1]
+        words = self.drift_words - self.bursts(fields)[0][1]
         if self.part.ready.stays:
             return
         if words <= self.most_rests:
@@ -288,30 +294,34 @@ class _Assembler:
             return [(part.fields[f].at, 8 * part.quantity(f).size, [f]) for f in fields]
         # Some parts clear their ready flag only once all axes have been read.
         kinds = {part.fields[name].quantity for name in fields}
-        spanned = [name for name, each in part.fields.items() if each.quantity in kinds]
+        spanned = [name for name, channel in part.fields.items() if channel.quantity in kinds]
         first = min(part.fields[name].at for name in spanned)
-        first *= not part.i2c or part.i2c.pointer
+        if part.i2c and not part.i2c.pointer:
+            first = 0
         end = max(part.fields[name].at + part.quantity(name).size for name in spanned)
         return [(first, 8 * (end - first), fields)]
 
     def keep(self, times: dict[str, list[int]]) -> list[int]:
         """Adds a segment for the bits of some fields, and returns when all of those pass."""
         program = self.program
-        kept = sorted({time for each in times.values() for time in each}, reverse=True)
-        for name, each in times.items():
-            places = [(len(program.segments), kept.index(time)) for time in each]
+        kept_times = sorted(
+            {time for field_times in times.values() for time in field_times}, reverse=True
+        )
+        for name, field_times in times.items():
+            places = [(len(program.segments), kept_times.index(time)) for time in field_times]
             program.places[self.index, name] = places
-        program.segments.append(len(kept))
-        return kept
+        program.segments.append(len(kept_times))
+        return kept_times
 
     def fetch(self, at: int, length: int, fields: list[str]) -> int:
         """Reads fields into a new segment. Returns the words of the second read."""
         segment, command = len(self.program.segments), self.part.fields[fields[0]].command
-        kept = self.keep({name: self.times(name, at, length) for name in fields})
+        kept_times = self.keep({name: self.times(name, at, length) for name in fields})
 
         def read(op: BusOp) -> None:
             bits = [
-                BusWord(op, 1, segment) if t in kept else BusWord(BusOp.SKIP) for t in range(length)
+                BusWord(op, 1, segment) if t in kept_times else BusWord(BusOp.SKIP)
+                for t in range(length)
             ]
             self.read(at, bits, command)
 
@@ -338,6 +348,8 @@ class _Assembler:
 
 
 class _I2cAssembler(_Assembler):
+    """The assembler for parts on I2C."""
+
     def recover(self) -> None:
         # A part that holds the data line lets go within nine clocks, and then sees a start. Plain
         # clocks would not do, since a part that was being written to would take them for data.
@@ -362,7 +374,8 @@ class _I2cAssembler(_Assembler):
         i2c = self.part.i2c
         assert i2c
         if i2c.pointer:
-            self.begin(False, [at | i2c.burst * (len(bits) > self.width)])
+            burst = i2c.burst if len(bits) > self.width else 0
+            self.begin(False, [at | burst])
         self.begin(True)
         for start in range(0, len(bits), 8):
             self.words += [*bits[start : start + 8], BusWord(BusOp.SEND, start + 8 == len(bits))]
@@ -370,13 +383,16 @@ class _I2cAssembler(_Assembler):
 
 
 class _SpiAssembler(_Assembler):
+    """The assembler for parts on SPI."""
+
     def recover(self) -> None:
         self.words.append(BusWord(BusOp.LAP))
 
     def transfer(self, bits: Sequence[BusWord]) -> None:
         # In modes 0 and 2 the clock is idle during the first half of a bit, which can select too.
-        early = len(self.plan.devices) > 1 or spi_mode(self.plan) % 2
-        self.words += [*[BusWord(BusOp.SELECT, 1, self.index)] * early, *bits, BusWord(BusOp.REST)]
+        if len(self.plan.devices) > 1 or spi_mode(self.plan) % 2:
+            self.words.append(BusWord(BusOp.SELECT, 1, self.index))
+        self.words += [*bits, BusWord(BusOp.REST)]
 
     def send(self, data: Sequence[int]) -> None:
         self.transfer([word for byte in data for word in _sent(byte)])
@@ -389,7 +405,8 @@ class _SpiAssembler(_Assembler):
         spi = self.part.spi
         assert spi
         if command is None:
-            command = f"{at | spi.read | spi.burst * (len(bits) > self.width):08b}"
+            burst = spi.burst if len(bits) > self.width else 0
+            command = f"{at | spi.read | burst:08b}"
         ops = {
             "0": BusOp.SEND,
             "1": BusOp.SEND,
@@ -403,7 +420,10 @@ class _SpiAssembler(_Assembler):
 
 
 class _FramedSpiAssembler(_SpiAssembler):
-    """A part with a `frame`. The set-up cuts each frame short after the words that it needs."""
+    """The assembler for a part with a `frame`.
+
+    The set-up cuts each frame short after the words that it needs.
+    """
 
     def command(self, opcode: int, at: int) -> list[BusWord]:
         return _sent((opcode << 8 | at << 7) << 8, FRAME_WORD)
@@ -427,12 +447,12 @@ class _FramedSpiAssembler(_SpiAssembler):
         for reading in self.plan.readings:
             start = FRAME_WORD * (1 + self.part.fields[reading.field].word)
             times[reading.field] = list(reversed(range(start, start + reading.bits)))
-        kept = self.keep(times)
+        kept_times = self.keep(times)
         bits = self.masked(
             BusOp.EXPECT, frame.mask, frame.status, self.checking(Fault.LOST_SETTING)
         )
         later = range(len(bits), FRAME_WORD * (frame.channels + 2))
         self.transfer(
-            bits + [BusWord(BusOp.KEEP if time in kept else BusOp.SKIP) for time in later]
+            bits + [BusWord(BusOp.KEEP if time in kept_times else BusOp.SKIP) for time in later]
         )
         self.words.append(BusWord(BusOp.DROP))

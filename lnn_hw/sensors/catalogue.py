@@ -42,13 +42,17 @@ class Sensor:
         for reading, unit in self.full_scales:
             if change := units.conversion(unit, quantity.unit):
                 wanted = NAME_TOLERANCE * (change[0] * reading + change[1])
-                reaching = [each for each in quantity.ranges if quantity.span(each)[1] >= wanted]
+                reaching = [
+                    candidate
+                    for candidate in quantity.ranges
+                    if quantity.span(candidate)[1] >= wanted
+                ]
                 if not reaching:
                     raise LnnError(
                         f"--sensor: no range of the {self.name} reaches {float(reading):g} {unit}. "
                         "`lnn-hw sensors` lists what it measures."
                     )
-                return min(reaching, key=lambda each: each.step)
+                return min(reaching, key=lambda candidate: candidate.step)
         return None
 
 
@@ -58,7 +62,10 @@ def list_sensors() -> list[Sensor]:
 
 
 def find(text: str | os.PathLike[str]) -> Sensor:
-    """`NAME` or `FILE.toml`, and after a colon any bus, address, fields, unit and ranges."""
+    """Finds a sensor by `NAME` or `FILE.toml`.
+
+    Any bus, address, fields, unit and ranges follow after a colon.
+    """
     text = os.fspath(text)
     if match := re.fullmatch(r"(?is)(.*\.toml)(?::([^:]*))?", text):
         name, options = re.sub(r"\W", "_", Path(match[1]).stem.lower()), match[2] or ""
@@ -72,11 +79,11 @@ def find(text: str | os.PathLike[str]) -> Sensor:
             raise LnnError(f"There is no sensor called '{text}'. {remedy}")
         sensor = Sensor(name, _read(resources.files(__package__) / "parts" / f"{name}.toml"))
     for option in filter(None, map(str.strip, options.split(","))):
-        sensor = _with(sensor, option)
+        sensor = _with_option(sensor, option)
     return replace(sensor, text=text)
 
 
-def _with(sensor: Sensor, option: str) -> Sensor:
+def _with_option(sensor: Sensor, option: str) -> Sensor:
     part = sensor.part
     addresses = {f"{address:#04x}": address for address in (part.i2c.addresses if part.i2c else ())}
     if option in part.buses:
@@ -88,11 +95,11 @@ def _with(sensor: Sensor, option: str) -> Sensor:
     if option in part.fields:
         return replace(sensor, fields=(*sensor.fields, option))
     ratiometric = any(quantity.ratiometric for quantity in part.quantities.values())
-    own = ["V" if each.ratiometric else each.unit for each in part.quantities.values()]
+    part_units = ["V" if q.ratiometric else q.unit for q in part.quantities.values()]
     size, unit = units.split_amount(option) or (None, option)
     if size is None and units.plain(unit) == units.COUNTS:
         return replace(sensor, unit=units.COUNTS)
-    if unit and any(units.conversion(each, unit) for each in filter(None, own)):
+    if unit and any(units.conversion(known, unit) for known in filter(None, part_units)):
         if size is None:
             return replace(sensor, unit=unit)
         if size > 0 and ratiometric and (to_volts := units.conversion(unit, "V")):

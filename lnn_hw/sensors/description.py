@@ -12,7 +12,7 @@ USUAL_DBFS = -26.0
 
 
 def _exact(number: Any) -> Fraction:
-    """0.1 is a tenth, and a string may divide two decimals, as "1/65.5" does."""
+    """Reads a number exactly: 0.1 is a tenth, and a string such as "1/65.5" is a quotient."""
     if not isinstance(number, float) and not re.fullmatch(r"-?[\d.]+(/[\d.]+)?", str(number)):
         raise ValueError('write a number, or a quotient such as "1/65.5"')
     top, _, bottom = str(number).partition("/")
@@ -45,10 +45,18 @@ FAST_BUSES = "parallel", "serial"
 
 
 class _StrictTable(BaseModel):
+    """A table of a part's file, in which an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True)
 
 
 class I2c(_StrictTable):
+    """A part's I2C interface.
+
+    `burst` is ORed into a register's address to read several registers. A part with no `pointer` is
+    read without being sent an address.
+    """
+
     addresses: Annotated[tuple[Annotated[int, Field(ge=8, le=0x77)], ...], Field(min_length=1)]
     khz: Literal[100, 400] = 400
     least_khz: Kilohertz = Fraction(0)
@@ -69,6 +77,12 @@ class Frame(_StrictTable):
 
 
 class Spi(_StrictTable):
+    """A part's SPI interface.
+
+    `read`, `write` and `burst` are ORed into a register's address to read it, to write it and to
+    read several registers.
+    """
+
     modes: Annotated[tuple[Literal[0, 1, 2, 3], ...], Field(min_length=1)]
     mhz: Megahertz
     least_khz: Kilohertz = Fraction(0)
@@ -110,7 +124,7 @@ class Serial(_StrictTable):
 
 
 class Microphone(_StrictTable):
-    """The limits of its clock, and how long it takes to start, in either measure."""
+    """A microphone's limits for its clock, and its time to start, in clocks and milliseconds."""
 
     mhz: tuple[Megahertz, Megahertz]
     start_clocks: Annotated[int, Field(ge=0, le=1 << 24)] = 0
@@ -129,6 +143,8 @@ class PdmMicrophone(Microphone):
 
 
 class Write(_StrictTable):
+    """A step that writes a register. With `read_back`, the set-up checks the value afterwards."""
+
     at: Byte = Field(alias="register")
     write: Value
     read_back: bool = True
@@ -144,10 +160,14 @@ class Expect(_StrictTable):
 
 
 class Send(_StrictTable):
+    """A step that sends some bytes as they are."""
+
     send: Annotated[tuple[Byte, ...], Field(min_length=1, max_length=16)]
 
 
 class Pause(_StrictTable):
+    """A step that waits."""
+
     pause_ms: Annotated[Positive, Field(le=60_000)]
 
 
@@ -156,7 +176,10 @@ Steps = Annotated[tuple[Step, ...], Field(max_length=64)]
 
 
 class Ready(_StrictTable):
-    """Bits that are all set when there is a new reading. With `stays`, looking leaves them set."""
+    """A register's bits that are all set when there is a new reading.
+
+    With `stays`, reading the register leaves them set.
+    """
 
     at: Byte = Field(alias="register")
     mask: Value = 0
@@ -179,7 +202,10 @@ class Rate(_StrictTable):
 
 
 class MeasuringRange(_StrictTable):
-    """What a count is worth. `pin` is the level of a converter's pin that chooses this range."""
+    """One of a quantity's ranges, in which a count is worth `step`.
+
+    The register bits in `set` choose it, or else the level `pin` on a converter's pin.
+    """
 
     step: Positive
     pin: Literal[0, 1] | None = None
@@ -187,9 +213,10 @@ class MeasuringRange(_StrictTable):
 
 
 class Quantity(_StrictTable):
-    """A count of `bits` bits, `shift` bits up in its bytes, means `offset + step * count`.
+    """Something that a part measures, and how its counts are encoded.
 
-    Without `lookalikes`, that holds only for the part itself, so no other chip may stand in.
+    A count of `bits` bits, `shift` bits up in its bytes, means `offset + step * count`. Without
+    `lookalikes`, that holds only for the part itself, so no other chip may stand in.
     """
 
     unit: Text = ""
@@ -207,7 +234,7 @@ class Quantity(_StrictTable):
 
     @property
     def size(self) -> int:
-        """Its bytes."""
+        """The bytes that a count takes."""
         return -(-(self.bits + self.shift) // 8)
 
     def span(self, chosen: MeasuringRange) -> tuple[Fraction, Fraction]:
@@ -232,6 +259,8 @@ class PartChannel(_StrictTable):
 
 
 class SensorPart(_StrictTable):
+    """The contents of a part's file: its buses, its set-up and what it measures."""
+
     title: Text = ""
     sources: tuple[Text, ...] = ()
     wiring: Text = ""
@@ -275,9 +304,9 @@ class SensorPart(_StrictTable):
         return self.quantities[self.fields[field].quantity]
 
     @model_validator(mode="after")
-    def _hangs_together(self) -> Self:
+    def _check_consistency(self) -> Self:
         writes = [step for step in (*self.setup, *self.trigger) if isinstance(step, Write)]
-        ranges = [each for quantity in self.quantities.values() for each in quantity.ranges]
+        ranges = [span for quantity in self.quantities.values() for span in quantity.ranges]
         options: list[Rate | MeasuringRange | PartChannel] = [
             *self.rates,
             *ranges,
@@ -319,7 +348,7 @@ class SensorPart(_StrictTable):
         return self
 
     @model_validator(mode="after")
-    def _is_a_sound_converter(self) -> Self:
+    def _check_converter(self) -> Self:
         if not (self.parallel or self.serial or self.frame):
             return self
         if len(self.buses) > 1 or len(self.quantities) > 1 or self.trigger:
@@ -334,7 +363,7 @@ class SensorPart(_StrictTable):
                 raise ValueError("a `frame` has a word of 24 bits for each channel, on line 0")
         elif self.setup or self.rates:
             raise ValueError("a `parallel` or `serial` converter has no `setup` or `rates`")
-        elif len({each.pin for each in quantity.ranges} - {None}) < len(quantity.ranges) > 1:
+        elif len({span.pin for span in quantity.ranges} - {None}) < len(quantity.ranges) > 1:
             raise ValueError("each of its ranges needs a level of its own for the `pin`")
         if self.parallel and len(fields) > 1:
             raise ValueError("a `parallel` converter has one field")

@@ -14,7 +14,7 @@ from lnn_hw.sensors.matching import SensorPlan
 
 
 class EmulatedConverter(Emulator):
-    """`times` holds the clock edge at which it took each sample.
+    """An emulated fast converter. `times` holds the clock edge at which it took each sample.
 
     Its data come as late as its file and the pads' `round_trip_ns` allow.
     """
@@ -44,9 +44,9 @@ class EmulatedConverter(Emulator):
         self.served += 1
         self.times.append(edge)
         return {
-            each.field: (count ^ each.signed << each.bits - 1)
-            << self.part.quantity(each.field).bits - each.bits
-            for each, count in zip(self.plan.readings, self.counts(self.served), strict=True)
+            reading.field: (count ^ reading.signed << reading.bits - 1)
+            << self.part.quantity(reading.field).bits - reading.bits
+            for reading, count in zip(self.plan.readings, self.counts(self.served), strict=True)
         }
 
     def launch(self, edge: int, levels: dict[str, int]) -> None:
@@ -67,7 +67,10 @@ class EmulatedConverter(Emulator):
 
 
 class ParallelConverter(EmulatedConverter):
-    """If its clock is the design's own, it has no port to watch, and samples at every edge."""
+    """An emulated converter with a pin for each bit.
+
+    If its clock is the design's own, it has no port to watch, and samples at every edge.
+    """
 
     def power_up(self) -> None:
         pins, plan = self.pins, self.plan
@@ -96,7 +99,10 @@ class ParallelConverter(EmulatedConverter):
 
 
 class SerialConverter(EmulatedConverter):
-    """The ports `cs`, `sck` and `convert` are true while their pins are low."""
+    """An emulated converter that shifts out its words.
+
+    The ports `cs`, `sck` and `convert` are true while their pins are low.
+    """
 
     def power_up(self) -> None:
         timing = self.part.serial
@@ -121,7 +127,7 @@ class SerialConverter(EmulatedConverter):
         elif changes["sck"] == (1 if timing.launch == "falling" else -1):
             self.bit += 1
             self.launch(edge, self.data())
-        self.coming = deque(sorted(self.coming, key=lambda each: each[0]))
+        self.coming = deque(sorted(self.coming, key=lambda change: change[0]))
 
     def data(self) -> dict[str, int]:
         """The present bit on each line that is read."""

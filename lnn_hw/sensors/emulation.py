@@ -20,6 +20,8 @@ NEVER = 1 << 62
 
 
 class Pins(Protocol):
+    """The ports of a simulated design, by name, and the clock `cycles` that have passed."""
+
     @property
     def cycles(self) -> int: ...
     def __getitem__(self, port: str) -> int: ...
@@ -27,10 +29,11 @@ class Pins(Protocol):
 
 
 class Emulator:
-    """`counts` gives the unsigned count of each reading for a sample's number.
+    """A model of some sensors at their pins, which a simulation of the design drives.
 
-    `react` must be called whenever a port in `watched` has changed, and in the cycle `wakes`.
-    `served` is the number of the latest sample that has been read.
+    `counts` gives the unsigned count of each reading for a sample's number. `react` must be called
+    whenever a port in `watched` has changed, and in the cycle `wakes`. `served` is the number of
+    the latest sample that has been read.
     """
 
     watched: tuple[str, ...]
@@ -46,7 +49,7 @@ class Emulator:
 
 
 class _Registers:
-    """One part on a bus. The world moves on to a new sample each period from `bus.epoch`."""
+    """The registers of one part on a bus. A new sample comes each period from `bus.epoch`."""
 
     def __init__(self, bus: "_Bus", index: int) -> None:
         self.bus, self.index, self.device = bus, index, bus.plan.devices[index]
@@ -74,13 +77,13 @@ class _Registers:
     def fields(self) -> dict[str, int]:
         """The present count of each field that is read, as the part gives it."""
         bus, number = self.bus, self.bus.now // self.bus.period
-        found = {}
+        counts = {}
         for reading, value in zip(bus.plan.readings, bus.counts(number), strict=True):
             if reading.device == self.index and self._selected(reading.field):
                 quantity = self.part.quantity(reading.field)
                 value ^= reading.signed << reading.bits - 1
-                found[reading.field] = value << quantity.shift + quantity.bits - reading.bits
-        return found
+                counts[reading.field] = value << quantity.shift + quantity.bits - reading.bits
+        return counts
 
     def _selected(self, field: str) -> bool:
         others = [channel.set for channel in self.part.fields.values()]
@@ -104,7 +107,10 @@ class _Registers:
             raw = value.to_bytes(quantity.size, quantity.order)
             data |= dict(enumerate(raw, part.fields[name].at * size))
         ready, is_ready = part.ready, self.bus.now >= self.ready_from
-        masks = [ready.mask if ready else 0, *(each.ready for each in part.quantities.values())]
+        masks = [
+            ready.mask if ready else 0,
+            *(measured.ready for measured in part.quantities.values()),
+        ]
         for at in count(start):
             value = self.known.get((at, self.written.get(at)), self.written.get(at, 0))
             if polled := ready is not None and at == ready.at:
@@ -119,7 +125,10 @@ class _Registers:
                 effects = False, False
 
     def _byte(self, value: int, is_reading: bool, clears_flag: bool) -> Transfer:
-        """It counts as read only once a bit is clocked, since SPI offers a bit after every byte."""
+        """Sends one byte.
+
+        It counts as read only once a bit is clocked, since SPI offers a bit after every byte.
+        """
         yield value >> 7
         if is_reading:
             self.note_reading()
@@ -146,6 +155,8 @@ def _silence() -> Transfer:
 
 
 class _Bus(Emulator):
+    """A bus with emulated parts on it, and the transfer that is under way."""
+
     def __init__(
         self, pins: Pins, plan: SensorPlan, hz: Fraction, counts: Callable[[int], Sequence[int]]
     ) -> None:
@@ -164,6 +175,8 @@ class _Bus(Emulator):
 
 
 class I2cBus(_Bus):
+    """An I2C bus with emulated parts on it."""
+
     watched = "scl_low", "sda_low"
     line = 1
 
@@ -181,7 +194,7 @@ class I2cBus(_Bus):
 
     def _transfer(self) -> Transfer:
         address, reading = divmod((yield from _received(8)), 2)
-        for part in (each for each in self.parts if each.device.address == address):
+        for part in (candidate for candidate in self.parts if candidate.device.address == address):
             i2c, data = part.part.i2c, []
             assert i2c
             yield 0
@@ -189,7 +202,7 @@ class I2cBus(_Bus):
                 data.append((yield from _received(8)))
                 part.write([data[0] & ~i2c.burst, *data[1:]])
                 yield 0
-            for byte in part.read(part.pointer * i2c.pointer):
+            for byte in part.read(part.pointer if i2c.pointer else 0):
                 yield from byte
                 if (yield 1):
                     break
@@ -197,6 +210,8 @@ class I2cBus(_Bus):
 
 
 class SpiBus(_Bus):
+    """An SPI bus with emulated parts on it, each with its own select."""
+
     def __init__(
         self, pins: Pins, plan: SensorPlan, hz: Fraction, counts: Callable[[int], Sequence[int]]
     ) -> None:
@@ -222,7 +237,7 @@ class SpiBus(_Bus):
         assert spi
         commands = {name: part.fields[name].command for name in registers.device.fields}
         if (pattern := next(iter(commands.values()))) is not None:
-            heard = yield from _received(len(pattern), [int(each != "L") for each in pattern])
+            heard = yield from _received(len(pattern), [int(symbol != "L") for symbol in pattern])
             for name, command in commands.items():
                 asked = zip(command or "", f"{heard:0{len(pattern)}b}", strict=False)
                 if all(want == got for want, got in asked if want in "01"):
@@ -242,7 +257,10 @@ class SpiBus(_Bus):
 
 
 class FramedSpiBus(SpiBus):
-    """One part with a `frame`. Its ready pin is true from each new sample until that is read."""
+    """An SPI bus with one part that has a `frame`.
+
+    The part's ready pin is true from each new sample until that is read.
+    """
 
     def __init__(
         self, pins: Pins, plan: SensorPlan, hz: Fraction, counts: Callable[[int], Sequence[int]]
@@ -286,7 +304,10 @@ class FramedSpiBus(SpiBus):
 
 
 class I2sMicrophone(Emulator):
-    """On the left channel. The bits below those that are read hold a pattern, as noise would."""
+    """An emulated I2S microphone on the left channel.
+
+    The bits below those that are read hold a pattern, as noise would.
+    """
 
     watched = ("sck",)
     clock = select = place = word = 0
@@ -295,7 +316,8 @@ class I2sMicrophone(Emulator):
         pins, (reading,) = self.pins, self.plan.readings
         if self.clock > (clock := pins["sck"]):
             select = pins["ws"]
-            self.served += select > self.select
+            if select > self.select:
+                self.served += 1
             self.place, self.select = 0 if select < self.select else self.place + 1, select
             if self.place == 1:
                 value = self.counts(self.served + 1)[0] ^ reading.signed << reading.bits - 1

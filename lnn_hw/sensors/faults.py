@@ -4,6 +4,8 @@ from enum import Enum, auto
 
 
 class Fault(Enum):
+    """A cause for which a sample can be lost."""
+
     NO_ACKNOWLEDGE = auto()
     WRONG_IDENTITY = auto()
     LOST_SETTING = auto()

@@ -82,7 +82,7 @@ def native_inputs(sensors: Sequence[Sensor]) -> list[Field]:
     inputs = []
     for (k, field), name in _names(sensors).items():
         quantity = sensors[k].part.quantity(field)
-        widest = max(quantity.ranges, key=lambda each: each.step)
+        widest = max(quantity.ranges, key=lambda span: span.step)
         low, high = quantity.span(widest)
         is_counts = not quantity.unit and (widest.step, quantity.offset) == (1, 0)
         unit = units.COUNTS if is_counts else quantity.unit
@@ -97,9 +97,10 @@ def plan(
     conventions: Conventions | None = None,
     wholly: Collection[str] = (),
 ) -> SensorPlan:
-    """Without a `rate`, it takes the usual one for the first part.
+    """Plans how some sensors feed the inputs: their bus, ranges, rates and scaling.
 
-    The inputs named in `wholly` get a range that reaches both of their ends, if the part has one.
+    Without a `rate`, it takes the usual one for the first part. The inputs named in `wholly` get a
+    range that reaches both of their ends, if the part has one.
     """
     conventions = conventions or Conventions()
     bus, sources = _bus(sensors), _sources(sensors, inputs)
@@ -107,19 +108,21 @@ def plan(
     devices, readings, notes = [], {}, []
     for k, (sensor, address) in enumerate(zip(sensors, _addresses(sensors, bus), strict=True)):
         part = sensor.part
-        own = {field: each for each, (j, field) in zip(inputs, sources, strict=True) if j == k}
-        if not own:
+        fed_inputs = {
+            field: declared for declared, (j, field) in zip(inputs, sources, strict=True) if j == k
+        }
+        if not fed_inputs:
             raise LnnError(
                 f"--sensor: no input reads the {sensor.name}, whose fields are "
                 f"{', '.join(part.fields)}. Leave it out, or give an input one of those names."
             )
-        chosen = _rate(sensor, tuple(own), rate, paces=k == 0)
+        chosen = _rate(sensor, tuple(fed_inputs), rate, paces=k == 0)
         rate = chosen.hz if chosen and k == 0 and part.free_running else rate
         options, range_pin = [chosen.set] if chosen else [], None
         for name, quantity in part.quantities.items():
             feeds = {
-                field: SensorFeed(sensor, field, each, conventions)
-                for field, each in own.items()
+                field: SensorFeed(sensor, field, declared, conventions)
+                for field, declared in fed_inputs.items()
                 if part.fields[field].quantity == name
             }
             fitting = fitting_range(sensor, quantity, feeds, wholly)
@@ -130,11 +133,15 @@ def plan(
             counted = any(feed.unit == units.COUNTS for feed in feeds.values())
             if counted and len(quantity.ranges) > 1 and not sensor.named_range(quantity):
                 notes.append(_counts_note(sensor, quantity, fitting))
-        fields = tuple(field for field in part.fields if field in own)
+        fields = tuple(field for field in part.fields if field in fed_inputs)
         hz = chosen.hz if chosen else None
         devices.append(ConfiguredPart(sensor, address, fields, merged(*options), hz, range_pin))
     return SensorPlan(
-        bus, rate, tuple(devices), tuple(readings[each.name] for each in inputs), tuple(notes)
+        bus,
+        rate,
+        tuple(devices),
+        tuple(readings[declared.name] for declared in inputs),
+        tuple(notes),
     )
 
 
@@ -157,12 +164,12 @@ def _bus(sensors: Sequence[Sensor]) -> str:
     shared = [
         bus
         for bus in sensors[0].part.buses
-        if all(bus in each.part.buses and each.bus in (None, bus) for each in sensors)
+        if all(bus in sensor.part.buses and sensor.bus in (None, bus) for sensor in sensors)
     ]
     if not shared or (len(sensors) > 1 and shared[0] not in ("i2c", "spi")):
-        each = (f"the {s.name} on {s.bus or ' or '.join(s.part.buses)}" for s in sensors)
-        raise LnnError(f"--sensor: parts must share one I2C or SPI bus, not {' and '.join(each)}.")
-    if framed := [each.name for each in sensors if each.part.frame and len(sensors) > 1]:
+        buses = (f"the {s.name} on {s.bus or ' or '.join(s.part.buses)}" for s in sensors)
+        raise LnnError(f"--sensor: parts must share one I2C or SPI bus, not {' and '.join(buses)}.")
+    if framed := [sensor.name for sensor in sensors if sensor.part.frame and len(sensors) > 1]:
         raise LnnError(f"--sensor: the {framed[0]} needs the bus to itself. Leave the others out.")
     return shared[0]
 
@@ -192,41 +199,41 @@ def _names(sensors: Sequence[Sensor]) -> dict[tuple[int, str], str]:
 def _sources(sensors: Sequence[Sensor], inputs: Sequence[Field]) -> list[tuple[int, str]]:
     """The part and the field of each input."""
     names = _names(sensors)
-    found = [_named(sensors, names, each) for each in inputs]
+    matches = [_named(sensors, names, declared) for declared in inputs]
     listed = all(sensor.fields for sensor in sensors)
     converters = all(sensors[k].part.quantity(field).ratiometric for k, field in names)
-    if listed or (not any(found) and (converters or len(names) == 1)):
+    if listed or (not any(matches) and (converters or len(names) == 1)):
         if len(inputs) > len(names) or (len(inputs) < len(names) and not converters):
             raise LnnError(
                 f"--sensor: the model has {len(inputs)} inputs, and the sensor's fields are "
                 f"{', '.join(names.values())}. Each input needs one field."
             )
         return list(names)[: len(inputs)]
-    for each, source in zip(inputs, found, strict=True):
-        if source is None or found.count(source) > 1:
+    for declared, source in zip(inputs, matches, strict=True):
+        if source is None or matches.count(source) > 1:
             cause = "no field" if source is None else "the same field as another"
             raise LnnError(
-                f"--sensor: the input '{each.name}' matches {cause}. The fields are "
+                f"--sensor: the input '{declared.name}' matches {cause}. The fields are "
                 f"{', '.join(names.values())}. Use those names, or list a field for each input in "
                 f"order, as in {sensors[0].name}:{next(iter(names.values()))}."
             )
-    return [source for source in found if source]
+    return [source for source in matches if source]
 
 
 def _named(
     sensors: Sequence[Sensor], names: dict[tuple[int, str], str], declared: Field
 ) -> tuple[int, str] | None:
-    exact = {_plain(name): source for source, name in names.items()}
+    exact = {_normalised(name): source for source, name in names.items()}
     loose = {
-        _plain(alias): (k, field)
+        _normalised(alias): (k, field)
         for k, field in reversed(names)
         for alias in (f"{sensors[k].name} {field}", *sensors[k].part.fields[field].aliases)
     }
-    spelled = _plain(declared.name), _plain(declared.column)
+    spelled = _normalised(declared.name), _normalised(declared.column)
     return next((table[s] for table in (exact, loose) for s in spelled if s in table), None)
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
@@ -249,10 +256,10 @@ def _reading(feed: SensorFeed, device: int, field: str, chosen: MeasuringRange) 
 
 
 def _counts_note(sensor: Sensor, quantity: Quantity, chosen: MeasuringRange) -> str:
-    def named(each: MeasuringRange) -> str:
-        return f"{float(quantity.span(each)[1] + each.step):.4g}{quantity.unit}"
+    def named(span: MeasuringRange) -> str:
+        return f"{float(quantity.span(span)[1] + span.step):.4g}{quantity.unit}"
 
-    other = next(each for each in quantity.ranges if each is not chosen)
+    other = next(span for span in quantity.ranges if span is not chosen)
     return (
         f"The {sensor.name}'s counts are those of its range of {named(chosen)}. If the recordings "
         f"were made in another, name it, as in --sensor {sensor.name}:counts,{named(other)}."
@@ -267,26 +274,26 @@ def _usual_rate(sensor: Sensor, bus: str) -> Fraction:
         )
     if not sensor.part.free_running:
         return DEFAULT_AUDIO_RATE if bus in ("i2s", "pdm") else DEFAULT_RATE
-    return min((each.hz for each in sensor.part.rates), key=lambda hz: abs(hz - DEFAULT_RATE))
+    return min((setting.hz for setting in sensor.part.rates), key=lambda hz: abs(hz - DEFAULT_RATE))
 
 
 def _rate(sensor: Sensor, fields: Sequence[str], rate: Fraction, paces: bool) -> Rate | None:
     """The slowest setting that serves, since that is the least noisy."""
     part = sensor.part
-    rates = sorted(part.rates, key=lambda each: each.hz)
+    rates = sorted(part.rates, key=lambda setting: setting.hz)
     if not rates:
         return None
     if not part.free_running:
         # Conversions get up to half of a period, and the bus the rest.
         needed = 2 * rate * len(conversions(sensor, fields))
-        return next((each for each in rates if each.hz >= needed), rates[-1])
-    for each in rates:
-        if abs(each.hz / rate - 1) <= RATE_TOLERANCE if paces else each.hz >= HEADROOM * rate:
-            return each
+        return next((setting for setting in rates if setting.hz >= needed), rates[-1])
+    for setting in rates:
+        if abs(setting.hz / rate - 1) <= RATE_TOLERANCE if paces else setting.hz >= HEADROOM * rate:
+            return setting
     if paces:
         raise LnnError(
             f"The {sensor.name} cannot sample at {float(rate):g} Hz. Its rates are "
-            f"{', '.join(f'{float(each.hz):g}' for each in rates)}. Record and train at one."
+            f"{', '.join(f'{float(setting.hz):g}' for setting in rates)}. Record and train at one."
         )
     raise LnnError(
         f"The {sensor.name} would give stale readings at {float(rate):g} Hz. After the first part, "

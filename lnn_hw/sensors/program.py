@@ -1,4 +1,4 @@
-"""Compiles a plan into the sequencer's program, which has a word for each bit on the bus."""
+"""The program of the bus sequencer, which has a word for each bit on the bus."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -16,7 +16,10 @@ FRAME_WORD = 24
 
 
 class BusOp(IntEnum):
-    """The first eight clock a bit. All but SEND and EDGE leave the data line to the part."""
+    """What one word of a bus program does.
+
+    The first eight operations clock a bit. All but SEND and EDGE leave the data line to the part.
+    """
 
     SEND = 0  # Sends `level`. On I2C it fails unless the line follows.
     SKIP = 1
@@ -28,19 +31,20 @@ class BusOp(IntEnum):
     # For a part with a `frame`, PACE reads its ready pin with no clock, and DROP checks the CRC.
     EDGE = 7  # I2C's start condition if `level` is 1, else its stop condition.
     REST = 8  # Like all that follow, it ends an SPI transfer.
-    SELECT = 9  # But for this, which starts one with part `index`.
+    SELECT = 9  # The exception: it starts an SPI transfer with part `index`.
     REPEAT = 10  # Jumps to target `index` if a difference was noted, or at `level` 0 if none was.
     DROP = 11  # Marks the sample as lost if a difference was noted.
     LAP = 12  # Restarts the watchdog, and forgets any difference.
-    PAUSE = (
-        13  # Waits for one unit of time. At `level` 0 it reports the start of segment 0 instead.
-    )
+    # At `level` 0, PAUSE reports the start of segment 0 instead.
+    PAUSE = 13  # Waits for one unit of time.
     SLEEP = 14  # Waits until the next sample is nearly due.
     OFFER = 15  # Hands over the sample, and jumps to target 0.
 
 
 @dataclass(frozen=True)
 class BusWord:
+    """One word of a bus program. Its `op` says what `level` and `index` mean."""
+
     op: BusOp
     level: int = 1
     index: int = 0
@@ -48,10 +52,11 @@ class BusWord:
 
 @dataclass
 class BusProgram:
-    """The set-up starts at word 0, where any failure leads back to, and each sample at target 0.
+    """The words that set up some parts and read their samples, with the times that they take.
 
-    Each read has a shift register, whose length is in `segments`. `places` gives the segment and
-    the position of each bit of a part's field, lowest first. A pause lasts `pause` cycles.
+    The set-up starts at word 0, where any failure leads back to, and each sample at target 0. Each
+    read has a shift register, whose length is in `segments`. `places` gives the segment and the
+    position of each bit of a part's field, lowest first. A pause lasts `pause` cycles.
     """
 
     pause: int

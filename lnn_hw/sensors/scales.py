@@ -16,9 +16,9 @@ from lnn_hw.sensors.description import MeasuringRange, Quantity
 
 # A range may fall short by this share of its span: 32,767 counts of 0.061 mg are not quite 2 g.
 RANGE_TOLERANCE = Fraction(1, 500)
-# The widest may fall shorter: a draft for readings of up to 16 g runs to 16.384.
+# The widest range may fall shorter: drafted rules for readings of up to 16 g run to 16.384.
 WIDEST_TOLERANCE = Fraction(1, 50)
-# A draft for counts that fill their bits has one bit more, and so reaches over a span further.
+# Drafted rules give counts that fill their bits one bit more, and so reach over a span further.
 COUNTS_TOLERANCE = Fraction(9, 8)
 
 
@@ -84,7 +84,7 @@ class SensorFeed:
         return low - slack <= self.declared.low and self.declared.high <= high + slack
 
     def _sound(self) -> Scale:
-        """A microphone's full scale is that of a .wav file."""
+        """The scale of a microphone's counts, whose full scale is that of a .wav file."""
         declared = self.declared
         scale = self.conventions.wav_scale(declared)
         is_implied = declared.name not in self.conventions.wav_scales
@@ -97,11 +97,12 @@ class SensorFeed:
         return Scale(scale.factor / (1 << self.quantity.bits - 1), scale.offset)
 
     def _voltage(self) -> Scale:
-        """A converter counts up to its reference voltage."""
+        """The scale of a converter's counts, which run up to its reference voltage."""
         name, bits, reference = self.sensor.name, self.quantity.bits, self.sensor.reference
         change = units.conversion("V", self.unit)
         if reference and change:
-            return Scale(change[0] * reference / (1 << bits - self.quantity.signed))
+            magnitude_bits = bits - 1 if self.quantity.signed else bits
+            return Scale(change[0] * reference / (1 << magnitude_bits))
         if reference:
             raise self._no_unit(units.alike("V"))
         raise LnnError(
@@ -126,7 +127,7 @@ def fitting_range(
 
     Only the widest may fall short of the inputs that must be covered `wholly`.
     """
-    ranges = sorted(quantity.ranges, key=lambda each: each.step)
+    ranges = sorted(quantity.ranges, key=lambda span: span.step)
     if named := sensor.named_range(quantity):
         ranges = [named]
     elif any(feed.unit == COUNTS for feed in feeds.values()):
@@ -151,4 +152,4 @@ def fitting_range(
 
 def plain_range(quantity: Quantity) -> MeasuringRange:
     """The range whose counts are meant where none is named: the one that sets no register bit."""
-    return min(quantity.ranges, key=lambda each: (any(each.set.values()), each.step))
+    return min(quantity.ranges, key=lambda span: (any(span.set.values()), span.step))

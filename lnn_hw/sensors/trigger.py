@@ -21,8 +21,9 @@ MAX_SAMPLES = 1 << 16
 
 @dataclass(frozen=True)
 class BurstTrigger:
-    """Fires where the input number `channel` goes above the code `level`, or if `falling` below it.
+    """A level trigger, and the length of the clips that it cuts.
 
+    It fires where the input number `channel` goes above the code `level`, or below it if `falling`.
     A clip has so many `samples`, of which the first `before` precede the one that fired.
     """
 
@@ -34,7 +35,7 @@ class BurstTrigger:
 
     @classmethod
     def parse(cls, text: str, inputs: Sequence[Field], samples: int = 0) -> "BurstTrigger":
-        """From a text such as `EXAMPLE`. A clip has so many `samples` unless the text says."""
+        """Reads a text such as `EXAMPLE`. A clip has so many `samples` unless the text says."""
         condition, *rest = (part.strip() for part in text.split(","))
         test = re.fullmatch(r"([^<>]+?) *([<>]) *([^<>=]+)", condition)
         counts = [re.fullmatch(r"([0-9]{1,9}) +(before|samples)", part) for part in rest]
@@ -46,9 +47,9 @@ class BurstTrigger:
             raise LnnError(
                 f"--trigger: there is no input {shown(test[1])}. Use one of {', '.join(names)}."
             )
-        given = {count[2]: int(count[1]) for count in counts if count}
-        samples = given.get("samples", samples or DEFAULT_SAMPLES)
-        before = given.get("before", samples // 8)
+        stated = {count[2]: int(count[1]) for count in counts if count}
+        samples = stated.get("samples", samples or DEFAULT_SAMPLES)
+        before = stated.get("before", samples // 8)
         if not before < samples <= MAX_SAMPLES:
             raise LnnError(
                 f"--trigger: a clip needs more samples than those before the trigger, and may have "
