@@ -35,7 +35,7 @@ class BenchTables:
 
 
 def plan(ports: Ports, pace: int) -> BenchTables:
-    """Varied samples, after streams for each interlock, duration and output."""
+    """Chooses the streams of a bench: for interlocks, durations and outputs, then a varied one."""
     subject, seen = Subject(ports, fixed=True), evidence.ComparedResults(ports.outputs)
     streams, missed = guards.streams(subject, pace)
     streams.append(_varied(subject))

@@ -49,7 +49,7 @@ class Accesses:
 
 
 class Wrapper(wiring.Component):
-    """The core `module` behind its registers. No access ever waits for the core.
+    """A bus interface that puts the core `module` behind registers. No access waits for the core.
 
     A core that asks for one of so many `fields` at a time gets them all from the registers.
     """
@@ -60,7 +60,9 @@ class Wrapper(wiring.Component):
         self.ports, self.module, self.layout = ports, module, Frames.of(ports)
         self.fields = fields
         self.registers = register_map(self.layout)
-        self.address_bits = (sum(each.words for each in self.registers.values()) - 1).bit_length()
+        self.address_bits = (
+            sum(register.words for register in self.registers.values()) - 1
+        ).bit_length()
         super().__init__({**self.members(), "irq": Out(1)})
 
     @abstractmethod
@@ -158,11 +160,20 @@ class Wrapper(wiring.Component):
 
 
 class Wishbone(Wrapper):
+    """A wrapper for a Wishbone B4 classic bus."""
+
     title = "Wishbone B4 classic, with `wb_adr` in words"
 
     def members(self) -> dict[str, wiring.Member]:
-        asks = {"cyc": 1, "stb": 1, "we": 1, "adr": self.address_bits, "sel": 4, "dat_w": WORD_BITS}
-        members = {f"wb_{name}": In(bits) for name, bits in asks.items()}
+        inputs = {
+            "cyc": 1,
+            "stb": 1,
+            "we": 1,
+            "adr": self.address_bits,
+            "sel": 4,
+            "dat_w": WORD_BITS,
+        }
+        members = {f"wb_{name}": In(bits) for name, bits in inputs.items()}
         return members | {"wb_dat_r": Out(WORD_BITS), "wb_ack": Out(1)}
 
     def accesses(self, m: Module) -> Accesses:
@@ -175,16 +186,18 @@ class Wishbone(Wrapper):
 
 
 class AxiLite(Wrapper):
+    """A wrapper for an AXI4-Lite bus."""
+
     title = "AXI4-Lite"
 
     def members(self) -> dict[str, wiring.Member]:
         address = self.address_bits + 2
-        asks = {"awaddr": address, "wdata": WORD_BITS, "wstrb": 4, "araddr": address}
-        asks |= dict.fromkeys(("awvalid", "wvalid", "bready", "arvalid", "rready"), 1)
-        answers = {"rdata": WORD_BITS, "bresp": 2, "rresp": 2}
-        answers |= dict.fromkeys(("awready", "wready", "bvalid", "arready", "rvalid"), 1)
-        return {f"s_axil_{name}": In(bits) for name, bits in asks.items()} | {
-            f"s_axil_{name}": Out(bits) for name, bits in answers.items()
+        inputs = {"awaddr": address, "wdata": WORD_BITS, "wstrb": 4, "araddr": address}
+        inputs |= dict.fromkeys(("awvalid", "wvalid", "bready", "arvalid", "rready"), 1)
+        outputs = {"rdata": WORD_BITS, "bresp": 2, "rresp": 2}
+        outputs |= dict.fromkeys(("awready", "wready", "bvalid", "arready", "rvalid"), 1)
+        return {f"s_axil_{name}": In(bits) for name, bits in inputs.items()} | {
+            f"s_axil_{name}": Out(bits) for name, bits in outputs.items()
         }
 
     def accesses(self, m: Module) -> Accesses:
@@ -213,7 +226,10 @@ def wrapper_name(stem: str, bus: str) -> str:
 
 
 def wrapper_verilog(wrapper: Wrapper, name: str) -> str:
-    """The module has `clk`, a synchronous `rst`, the bus and `irq`. The core is not part of it."""
+    """Returns a wrapper as a Verilog module, which instantiates the core but does not hold it.
+
+    The module has `clk`, a synchronous `rst`, the bus and `irq`.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "bus.il").write_bytes(rtlil.convert(wrapper, name, emit_src=False).encode())

@@ -69,7 +69,7 @@ class _Named:
     @property
     def coding(self) -> str:
         formula = f", as {self.low:g} + {self.step:.9g} * code"
-        return self.about + formula * (self.field.kind == "number")
+        return self.about + formula if self.field.kind == "number" else self.about
 
 
 def templates(bus: str | None = None) -> dict[str, str]:
@@ -89,9 +89,9 @@ def files(
     bus: str | None = None,
     fields: int = 0,
 ) -> dict[str, str]:
-    """The text of each of the `templates`, for the Verilog module `name`.
+    """Returns the text of each of the `templates`, for the Verilog module `name`.
 
-    If it asks for a sample's `fields` one at a time, that is their number.
+    `fields` is the number of a sample's fields if the core asks for them one at a time, and else 0.
     """
     environment = Environment(
         loader=PackageLoader("lnn_hw.integration"),
@@ -119,7 +119,7 @@ def files(
         "span": span,
         "wire": frames,
         "frames": layout,
-        "report_sizes": [each.size for each in reports],
+        "report_sizes": [report.size for report in reports],
         "patience": span // (8 * MIN_BIT_CYCLES) + 3,
         "bench": bench.plan(ports, interval),
         **(_wrapper(ports, name, bus, fields) if bus else {"wrapper": None}),
@@ -142,10 +142,10 @@ def _wrapper(ports: Ports, name: str, bus: str, fields: int) -> dict[str, Any]:
 def _named(word: Word, taken: set[str]) -> list[_Named]:
     named = []
     for field, lsb in word.placed():
-        own = _identifier(field.name, taken)
+        identifier = _identifier(field.name, taken)
         labels = field.labels if field.kind == "labels" else ()
-        constants = [_identifier(f"{own} {label}", taken).upper() for label in labels]
-        named.append(_Named(field, lsb, own, list(zip(constants, labels, strict=True))))
+        constants = [_identifier(f"{identifier} {label}", taken).upper() for label in labels]
+        named.append(_Named(field, lsb, identifier, list(zip(constants, labels, strict=True))))
     return named
 
 
@@ -160,6 +160,6 @@ def _identifier(text: str, taken: set[str]) -> str:
 
 
 def _c_string(text: str) -> str:
-    plain = re.compile(r"[\w ,.:;<=>+*/()-]", re.ASCII)
-    parts = (chr(byte) if plain.match(chr(byte)) else f"\\{byte:03o}" for byte in text.encode())
-    return f'"{"".join(parts)}"'
+    safe = re.compile(r"[\w ,.:;<=>+*/()-]", re.ASCII)
+    characters = (chr(byte) if safe.match(chr(byte)) else f"\\{byte:03o}" for byte in text.encode())
+    return f'"{"".join(characters)}"'

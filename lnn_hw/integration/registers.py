@@ -12,6 +12,8 @@ TUNE_WRITE = 31
 
 @dataclass(frozen=True)
 class Flag:
+    """One named bit of a register."""
+
     name: str
     bit: int
     about: str
@@ -19,7 +21,7 @@ class Flag:
 
 @dataclass(frozen=True)
 class BusRegister:
-    """`words` words from the word `address`. `access` is "r", "w" or "rw"."""
+    """A register of `words` words from the word `address`. `access` is "r", "w" or "rw"."""
 
     name: str
     address: int
@@ -38,7 +40,7 @@ def register_map(layout: Frames) -> dict[str, BusRegister]:
     registers: dict[str, BusRegister] = {}
 
     def add(name: str, access: str, about: str, *flags: Flag, bits: int = WORD_BITS) -> None:
-        address = sum(each.words for each in registers.values())
+        address = sum(register.words for register in registers.values())
         registers[name] = BusRegister(name, address, -(-bits // WORD_BITS), access, about, flags)
 
     add("HASH", "r", "The model's hash.")
@@ -55,7 +57,9 @@ def register_map(layout: Frames) -> dict[str, BusRegister]:
             "nothing, and neither do later samples and tunables until CLEAR.",
         ),
     )
-    last = [Flag("LAST", 3, "Marks the next sample as the last of its recording.")] * layout.framed
+    last = []
+    if layout.framed:
+        last.append(Flag("LAST", 3, "Marks the next sample as the last of its recording."))
     add(
         "CONTROL",
         "w",
