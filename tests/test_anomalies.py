@@ -4,6 +4,7 @@ All the data is synthetic.
 """
 
 import re
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,11 @@ from typer.testing import CliRunner
 
 import lnn_hw
 from lnn_hw.cli import app
+from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.learn.false_alarms import limit
+from lnn_hw.learn.learners.anomaly import sensor_faults, signals
 from lnn_hw.learn.learners.anomaly.modes import find_modes, widening
 from lnn_hw.model import file
 from lnn_hw.model.compiler.knowledge import compile_rules
@@ -308,3 +311,20 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     found = pd.read_csv("worn-results.csv").dropna()
     assert found["anomaly"].all()
     assert found["why"].iloc[-1] in page
+
+
+def test_a_long_stream_is_watched_with_few_copies_of_its_samples():
+    theory = parse(
+        "input x: 0 .. 1023 step 1\noutput odd: anomaly\nevery 1024\nlevel = mean(x over 1024)"
+    )
+    codes = np.random.default_rng(0).integers(1, 1023, (1 << 23, 1))
+    rows = Rows(codes, {}, np.arange(len(codes)) % (1 << 20) == 0)
+    tracemalloc.start()
+    try:
+        due = signals.read(theory, theory.outputs[0], ["level"], rows).due
+        checks = sensor_faults.find(theory, ["level"], rows, due, 0.01)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(due) == len(codes) // 1024 and "change(x over 1) == 0" in checks.tests[0]
+    assert peak < 3.5 * codes.nbytes

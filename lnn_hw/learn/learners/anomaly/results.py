@@ -22,9 +22,21 @@ def fault_marks(output: Field, rows: Rows) -> NDArray[np.int64]:
 def result_marks(output: Field, rows: Rows, due: NDArray) -> NDArray[np.int64]:
     """A result is faulty if any row of its recording since the last result is."""
     marks = fault_marks(output, rows)
-    starts = np.maximum(np.r_[0, due + 1][:-1], due - rows.ages()[due])
-    faults = np.r_[0, np.cumsum(marks == 1)]
-    return np.where(faults[due + 1] > faults[starts], 1, marks[due])
+    starts = np.maximum(np.r_[0, due + 1][:-1], recording_starts(rows, due))
+    return np.where(any_between(marks == 1, starts, due), 1, marks[due])
+
+
+def recording_starts(rows: Rows, places: NDArray) -> NDArray[np.int64]:
+    """The first row of the recording in which each of some row numbers lies."""
+    bounds = rows.bounds()
+    return bounds[np.searchsorted(bounds, places, "right") - 1]
+
+
+def any_between(mask: NDArray[np.bool_], firsts: NDArray, lasts: NDArray) -> NDArray[np.bool_]:
+    """Whether the mask is true anywhere in each range of rows, which includes both its ends."""
+    # A running count would take eight bytes for every sample of a long stream.
+    places = np.flatnonzero(mask)
+    return np.searchsorted(places, lasts, "right") > np.searchsorted(places, firsts)
 
 
 def tested(model: Model, output: Field, rows: Rows) -> dict[str, Any]:

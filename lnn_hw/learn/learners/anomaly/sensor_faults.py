@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
-from lnn_hw.learn.learners.anomaly.results import fault_marks
+from lnn_hw.learn.learners.anomaly.results import any_between, fault_marks, recording_starts
 from lnn_hw.learn.learners.anomaly.writing import Limits, labels_among
 from lnn_hw.model.normal import LEARN, learns
 from lnn_hw.rules import spelling
@@ -42,8 +42,9 @@ class SensorChecks:
 def find(theory: Theory, names: list[str], rows: Rows, due: NDArray, share: float) -> SensorChecks:
     """The checks of the inputs, given the watched `names` and the rows of the healthy results."""
     tests, limits, notes, flagged = [], {}, [], np.zeros(len(due), bool)
-    ages = rows.ages()
-    begins = due - (ages[due] if theory.block == RECORDING else theory.every - 1)
+    begins = recording_starts(rows, due) if theory.block == RECORDING else due - (theory.every - 1)
+    first = np.zeros(len(rows), bool)
+    first[rows.bounds()[:-1]] = True
     (output,) = (field for field in theory.outputs if field.anomaly)
     faulty = fault_marks(output, rows) == 1
     numbers = [field for field in theory.inputs if field.kind == "number"]
@@ -51,8 +52,7 @@ def find(theory: Theory, names: list[str], rows: Rows, due: NDArray, share: floa
 
     def in_blocks(marks: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Whether each healthy result has a marked sample in its block."""
-        counts = np.r_[0, np.cumsum(marks)]
-        return counts[due + 1] > counts[begins]
+        return any_between(marks, begins, due)
 
     for field in numbers:
         codes, name = rows.codes[:, theory.inputs.index(field)], spelling.name(field.name)
@@ -78,7 +78,7 @@ def find(theory: Theory, names: list[str], rows: Rows, due: NDArray, share: floa
         if field.name == LEARN:
             continue
         if theory.timed and field.kind != "labels":
-            tests += _pace_tests(field, codes[~faulty], ages[~faulty])
+            tests += _pace_tests(field, _changes(codes[~faulty]), first[~faulty])
         if theory.block is not None and field.labels:
             seen = [code for code in np.unique(codes) if in_blocks(codes == code).any()]
             tests += labels_among([field], [np.array(seen)])
@@ -98,18 +98,30 @@ def _check_range(field: Field, rows: Rows, faulty: NDArray[np.bool_], share: flo
         )
 
 
-def _pace_tests(field: Field, codes: NDArray, ages: NDArray) -> list[str]:
-    """If healthy readings keep moving, they may not stand still, nor a bit change far too soon."""
-    changes = (np.diff(codes, prepend=codes[:1]) != 0) & (ages > 0)
+def _changes(codes: NDArray) -> NDArray[np.bool_]:
+    """Whether each reading differs from the one before it."""
+    changes = np.zeros(len(codes), bool)
+    changes[1:] = codes[1:] != codes[:-1]
+    return changes
+
+
+def _pace_tests(field: Field, changes: NDArray[np.bool_], first: NDArray[np.bool_]) -> list[str]:
+    """The conditions that an input is not stuck and, for a bit, that it does not change too fast.
+
+    Among the healthy readings, `changes` marks those that differ from the one before, and `first`
+    those that start a recording. An input that seldom changes gets no condition.
+    """
+    changes = changes & ~first
     if changes.sum() < LEAST_CHANGES:
         return []
-    name, starts = spelling.name(field.name), np.flatnonzero(changes | (ages == 0))
-    runs = np.diff(starts, append=len(codes))
+    name, starts_run = spelling.name(field.name), changes | first
+    runs = np.diff(np.flatnonzero(np.append(starts_run, True)))
     stuck = max(STUCK_FACTOR * int(runs.max()), SHORTEST_STUCK)
     tests = [f"not (change({name} over 1) == 0 for {stuck})"]
     # The ends of a recording cut its first and its last run short.
-    whole = runs[:-1][changes[starts[:-1]] & changes[starts[1:]]]
-    if field.kind == "bit" and len(whole) and (racing := int(whole.min()) // RACING_FACTOR):
+    after_change = changes[starts_run]
+    complete = runs[:-1][after_change[:-1] & after_change[1:]]
+    if field.kind == "bit" and len(complete) and (racing := int(complete.min()) // RACING_FACTOR):
         flips = f"(ends({name}) or ends(not {name}))"
         tests.append(f"not ({flips} and since({flips} ago 1) < {racing})")
     return tests

@@ -145,10 +145,11 @@ def read(
     hop = max(hop // phases, 1) if len(rows) < FEW_BLOCKS * hop else hop
     places, parts, marks = [], [], []
     for shift in range(0, theory.every - hop + 1, hop):
-        kept = np.flatnonzero(rows.ages() >= shift)
+        # A slice shares the samples' memory. Only a stream of few blocks is shifted, and copied.
+        kept = rows.ages() >= shift if shift else slice(None)
         later = rows.take(kept)
         due, values = probe.values(later)
-        places.append(kept[due])
+        places.append(due if isinstance(kept, slice) else np.flatnonzero(kept)[due])
         parts.append(values)
         marks.append(result_marks(output, later, due))
     order = np.argsort(due := np.concatenate(places))
