@@ -43,8 +43,8 @@ def stages() -> list[list[LearnerEntry]]:
             LearnerEntry(linear_score, ("auto", "weighted"), applies=decides_on_events),
         ],
         [
-            LearnerEntry(kernels, ("auto", "kernels")),
-            LearnerEntry(recurrent, ("auto", "recurrent")),
+            LearnerEntry(kernels, ("auto", "kernels"), applies=_may_add_features),
+            LearnerEntry(recurrent, ("auto", "recurrent"), applies=_may_add_features),
             LearnerEntry(hybrid, ("auto", "hybrid", "layers"), applies=_has_rules_or_few_rows),
             LearnerEntry(joint, ("auto", "joint"), applies=_has_few_rows),
             LearnerEntry(kbann, ("auto", "kbann"), applies=_has_few_rows),
@@ -58,6 +58,11 @@ def stages() -> list[list[LearnerEntry]]:
             )
         ],
     ]
+
+
+def _may_add_features(task: Task) -> bool:
+    """Whether a learner that makes its own features may run: `--no-features` needs it named."""
+    return task.options.features or task.network != "auto"
 
 
 def _has_few_rows(task: Task) -> bool:
