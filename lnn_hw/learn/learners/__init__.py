@@ -8,9 +8,11 @@ from lnn_hw.learn.task import Learner, Task
 
 @dataclass(frozen=True)
 class LearnerEntry:
-    """`networks` are the values of `--network` under which its candidates may be chosen.
+    """A learner, and the conditions under which it runs.
 
-    A learner that others start from is `basic`, and always runs.
+    `networks` are the values of `--network` under which its candidates may be chosen. A learner
+    that others start from is `basic`, and runs under any `--network`. No learner runs on a task
+    unless it `applies` to it.
     """
 
     learn: Learner
@@ -20,7 +22,7 @@ class LearnerEntry:
 
 
 def stages() -> list[list[LearnerEntry]]:
-    """Learners of one stage run side by side, and see the candidates of all earlier stages."""
+    """The learners by stage. Those of a stage run side by side, and see all earlier candidates."""
     from lnn_hw.learn.learners.dense.ensemble import ensemble
     from lnn_hw.learn.learners.dense.joint import joint
     from lnn_hw.learn.learners.dense.learner import hybrid, kbann, plain
@@ -61,7 +63,7 @@ def stages() -> list[list[LearnerEntry]]:
 
 
 def _may_add_features(task: Task) -> bool:
-    """Whether a learner that makes its own features may run: `--no-features` needs it named."""
+    """Whether a learner may make features. Under `--no-features`, `--network` must name it."""
     return task.options.features or task.network != "auto"
 
 

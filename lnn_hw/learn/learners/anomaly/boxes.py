@@ -1,4 +1,4 @@
-"""The normal ranges of one mode: of each signal, and of what is left when others explain it."""
+"""The normal ranges of one mode: of each signal, and of its residual after a regression."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,12 @@ from scipy.special import ndtri
 
 from lnn_hw.learn.learners.anomaly.relations import covariance, sparse_regression
 
-# A relation has at most so many other signals, each of which leaves at most this much variance.
+# A regression reads at most `MOST_TERMS` other signals. Each must cut the variance that is still
+# unexplained to the share `UNEXPLAINED`, or less.
 MOST_TERMS, UNEXPLAINED = 3, 0.6
-# The range in the direction of known faults is this much narrower.
+# The range in the direction of known faults is narrowed by this factor.
 KNOWN_FAULTS = 0.75
-# The rows beyond the quantile that sets the scale of a side.
+# At least so many rows lie beyond the quantile that sets the scale of each side of a range.
 TAIL_ROWS = 2
 # The share of a normal distribution that lies more than one deviation below its mean.
 SIGMA = 0.1587
@@ -41,7 +42,7 @@ class WatchedSignals:
     is_distance: bool = False
 
     def with_distance(self, step: float) -> "WatchedSignals":
-        """These columns, and after them a distance that moves in such a `step`."""
+        """These signals, followed by a distance from prototypes that moves in such a `step`."""
         contrasts = np.pad(self.contrasts, ((0, 0), (0, 1)))
         return WatchedSignals(
             np.r_[self.steps, step], np.r_[self.wider, 1], np.r_[self.logs, 0], contrasts, True
@@ -50,11 +51,12 @@ class WatchedSignals:
 
 @dataclass(frozen=True)
 class HealthyBox:
-    """The ranges of one mode. Each row of `weights` makes a value of the signals.
+    """The normal ranges of one mode, which together form a box.
 
-    A value has a middle, and `scales` and `fences` hold its distances below (row 0) and above
-    (row 1) that: the usual one, and the greatest that may be normal. `margins` allow for how whole
-    recordings differ. `seen` holds the codes that each input with labels may have.
+    Each row of `weights` defines a watched value as a weighted sum of the signals. The value has a
+    middle. `scales` holds its usual distance from that, and `fences` the greatest distance that may
+    be normal, each below (row 0) and above (row 1). `margins` allow for how whole recordings
+    differ. `seen` holds the codes that each input with labels may have.
     """
 
     weights: NDArray
@@ -67,12 +69,14 @@ class HealthyBox:
 
     def scores(self, x: NDArray, codes: NDArray | None = None) -> NDArray:
         """The least multiple of the scales that takes each row in."""
-        off = x @ self.weights.T - self.middles
-        scores = np.maximum(off / self.scales[1], -off / self.scales[0]).max(1, initial=0)
+        deviations = x @ self.weights.T - self.middles
+        scores = np.maximum(deviations / self.scales[1], -deviations / self.scales[0]).max(
+            1, initial=0
+        )
         return scores if codes is None else np.where(self._known(codes), scores, np.inf)
 
     def ends(self, reach: float) -> NDArray:
-        """The low ends and the high ends of the ranges that `reach` so many scales."""
+        """The low and the high ends of the ranges, which extend to `reach` times the scales."""
         distances = np.hypot(np.minimum(reach * self.scales, self.fences), self.margins)
         return self.middles + distances * [[-1], [1]]
 
@@ -95,9 +99,9 @@ def fit_box(
     steps, wider = columns.steps, columns.wider
     weights = [*np.eye(x.shape[1]), *columns.contrasts]
     widths = [wider[row != 0].max() for row in weights]
-    spread = covariance(x - x.mean(0), steps)
+    covariances = covariance(x - x.mean(0), steps)
     for k in range(x.shape[1] - 1 if columns.is_distance else x.shape[1]):
-        slopes = sparse_regression(spread, k, UNEXPLAINED, len(x), MOST_TERMS)
+        slopes = sparse_regression(covariances, k, UNEXPLAINED, len(x), MOST_TERMS)
         if slopes.any():
             weights.append(weights[k] - np.pad(slopes, (0, x.shape[1] - k)))
             widths.append(wider[weights[-1] != 0].max())
@@ -117,13 +121,17 @@ def fit_box(
         values, [tail, SIGMA, 0.5, 1 - SIGMA, 1 - tail], 0
     )
     # A scale is a deviation, or more on a side with a long tail. Each term adds its rounding.
-    least = np.maximum((upper - lower) / 2, np.abs(matrix) @ steps * (matrix != 0).sum(1) / 3)
-    scales = np.maximum(np.array([middles - low, high - middles]) / -ndtri(tail), least)
+    least_scales = np.maximum(
+        (upper - lower) / 2, np.abs(matrix) @ steps * (matrix != 0).sum(1) / 3
+    )
+    scales = np.maximum(np.array([middles - low, high - middles]) / -ndtri(tail), least_scales)
     furthest = np.array([middles - values.min(0), values.max(0) - middles])
     span, late_span = np.ptp(values, axis=0), np.ptp(values[len(x) // 2 :], axis=0)
     drift = np.minimum(DRIFT_SPANS * span, LATE_SPANS * late_span)
     fences = np.where(
-        drifting, furthest + np.maximum(drift, least), FURTHEST * np.maximum(furthest, scales)
+        drifting,
+        furthest + np.maximum(drift, least_scales),
+        FURTHEST * np.maximum(furthest, scales),
     )
     if columns.is_distance:
         scales[0, x.shape[1] - 1] = fences[0, x.shape[1] - 1] = np.inf

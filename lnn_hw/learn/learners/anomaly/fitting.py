@@ -20,24 +20,24 @@ from lnn_hw.learn.learners.anomaly.prototypes import (
 from lnn_hw.learn.learners.anomaly.variation import Variation, are_few, measure, merged_modes
 from lnn_hw.learn.split import FINAL, FOLDS, split_rows
 
-# Of a long log, so many rows shape the boxes, and all set their reach.
+# Up to so many rows of a long log shape the boxes. All its rows set how far the ranges reach.
 FITTED_ROWS = 8000
-# Under sliding windows, a visit to a mode lasts for so many of them.
+# Under sliding windows, a visit to a mode must last for so many window lengths on average.
 LASTING = 3
-# A signal whose range is so much wider has no say in the modes.
+# A signal whose range is widened for drift by more than this factor is not used to find modes.
 WANDERING = 2
 LEAST_REACH = 0.1
 
 
 @dataclass(frozen=True)
 class Healthy:
-    """The healthy results, group by group and in time order within each.
+    """The results on healthy rows, group by group and in time order within each.
 
     `values` holds the watched numbers, and `codes` the inputs that have labels. Results with
-    different `labels` never share a mode. `groups` are numbered from 0. So many neighbours
-    `overlap` in their windows, which may be `sliding`, and so many are `worth` one independent
-    result. The signals come from so many `inputs`. Those that are `compared` make up the distance
-    from a prototype.
+    different `labels` never share a mode. `groups` are numbered from 0. `overlap` is the number of
+    neighbouring results whose windows share samples, and `sliding` tells whether those windows
+    slide. `worth` is the number of results that count as one independent result. `inputs` is the
+    number of inputs. `compared` marks the signals that make up the distance from a prototype.
     """
 
     values: NDArray[np.float64]
@@ -54,10 +54,11 @@ class Healthy:
 
 @dataclass(frozen=True)
 class BoxFit:
-    """A box and a label for each mode, and the `reach` of their ranges.
+    """The fitted ranges: a box and a label for each mode, and the `reach` that all boxes share.
 
-    `flagged` marks the healthy results that were false alarms when `held_out`, as that text says.
-    If there are `prototypes`, the distance from them follows the signals in each box.
+    `flagged` marks the healthy results that were false alarms when held out, and `held_out` says in
+    words how they were held out. If there are `prototypes`, the distance from them follows the
+    signals in each box.
     """
 
     boxes: list[HealthyBox]
@@ -84,93 +85,104 @@ def fit_ranges(
     x, codes, groups, columns = healthy.values, healthy.codes, healthy.groups, healthy.columns
     stride, group_count = len(x) // FITTED_ROWS + 1, int(groups.max()) + 1
     firsts = np.unique(healthy.labels, return_index=True)[1]
-    some = np.union1d(np.arange(0, len(x), stride), firsts)
+    sampled = np.union1d(np.arange(0, len(x), stride), firsts)
     overlap = max(healthy.overlap / stride, 1)
     lasting = LASTING * overlap if healthy.sliding and overlap > 1 else 0
     steady = np.c_[x[:, columns.wider <= WANDERING], codes]
-    modes = find_modes(steady[some], healthy.labels[some], most_modes, overlap, lasting)
+    modes = find_modes(steady[sampled], healthy.labels[sampled], most_modes, overlap, lasting)
 
-    variation, alike, differ = None, x, False
+    variation, levelled, groups_differ = None, x, False
     if are_few(groups, share):
-        modes = merged_modes(x[some], modes, groups[some], healthy.labels[some], columns)
-        all_modes = _modes_of_all(x, some, modes, columns)
-        variation, alike = measure(x, all_modes, groups)
-        differ = bool(np.any(variation.deviations() > _deviations(alike[some], modes, columns)))
-        if differ and (missing := variation.missing(columns.logs, share, healthy.inputs)):
+        modes = merged_modes(x[sampled], modes, groups[sampled], healthy.labels[sampled], columns)
+        all_modes = _modes_of_all(x, sampled, modes, columns)
+        variation, levelled = measure(x, all_modes, groups)
+        groups_differ = bool(
+            np.any(variation.deviations() > _deviations(levelled[sampled], modes, columns))
+        )
+        if groups_differ and (missing := variation.missing(columns.logs, share, healthy.inputs)):
             raise LnnError(
                 f"The {group_count} healthy {noun}s differ from one another, and are too few to "
                 f"show how much a new one may. A false-alarm rate of {share:g} needs "
                 f"{group_count + missing} {noun}s like these. Bring at least {missing} more."
             )
-    if not differ:
+    if not groups_differ:
         columns = replace(columns, contrasts=columns.contrasts[:0])
 
-    first = np.diff(groups[some], prepend=-1) != 0
-    split = split_rows(Rows(codes[some], {}, first), modes, timed=True)
+    first = np.diff(groups[sampled], prepend=-1) != 0
+    split = split_rows(Rows(codes[sampled], {}, first), modes, timed=True)
     folds, training = split.folds, split.with_gaps(first, math.ceil(overlap) - 1).training
-    owners = folds.repeat(np.diff(some, append=len(x)))
+    row_folds = folds.repeat(np.diff(sampled, append=len(x)))
 
-    prototypes, count = None, min(most_prototypes, int(len(some) / overlap / RESULTS_EACH))
-    rows = [some[kept] for kept in training]
-    if found := held_out_prototypes(x, columns.steps, healthy.compared, rows, owners, count):
+    prototypes, count = None, min(most_prototypes, int(len(sampled) / overlap / RESULTS_EACH))
+    rows = [sampled[mask] for mask in training]
+    if with_distances := held_out_prototypes(
+        x, columns.steps, healthy.compared, rows, row_folds, count
+    ):
         # The distance is one more signal, so it shares the reach and the margins of the others.
-        prototypes, distances = found
+        prototypes, distances = with_distances
         x, faults = np.c_[x, distances], np.c_[faults, prototypes.distances(faults)]
-        columns, alike = columns.with_distance(GRAIN), x
+        columns, levelled = columns.with_distance(GRAIN), x
         if variation:
-            variation, alike = measure(x, all_modes, groups)
+            variation, levelled = measure(x, all_modes, groups)
 
     def fitted(member: int, faults: NDArray, nearest: NDArray) -> dict[int, HealthyBox]:
-        parts = {k: some[training[member] & (modes == k)] for k in range(modes.max() + 1)}
+        rows_by_mode = {k: sampled[training[member] & (modes == k)] for k in range(modes.max() + 1)}
         return {
-            k: fit_box(alike[part], codes[part], columns, faults[nearest == k], share)
-            for k, part in parts.items()
-            if len(part)
+            k: fit_box(levelled[mode_rows], codes[mode_rows], columns, faults[nearest == k], share)
+            for k, mode_rows in rows_by_mode.items()
+            if len(mode_rows)
         }
 
-    plain = fitted(FINAL, faults[:0], modes[:0])
-    nearest = np.argmin([box.scores(faults) for box in plain.values()], 0)
+    healthy_boxes = fitted(FINAL, faults[:0], modes[:0])
+    nearest = np.argmin([box.scores(faults) for box in healthy_boxes.values()], 0)
     members = [fitted(fold, faults, nearest) for fold in range(FOLDS)]
     scores = np.full(len(x), np.inf)
     for fold, boxes in enumerate(members):
-        held = owners == fold
+        in_fold = row_folds == fold
         for box in boxes.values():
-            scores[held] = np.minimum(scores[held], box.scores(alike[held], codes[held]))
+            scores[in_fold] = np.minimum(
+                scores[in_fold], box.scores(levelled[in_fold], codes[in_fold])
+            )
 
-    def placed(boxes: dict[int, HealthyBox], known: Variation | None) -> list[HealthyBox]:
-        """The boxes with the centres and the margins that the `known` groups give."""
-        if variation is None or known is None:
+    def placed(boxes: dict[int, HealthyBox], other_groups: Variation | None) -> list[HealthyBox]:
+        """The boxes with the centres and the margins that the `other_groups` give."""
+        if variation is None or other_groups is None:
             return list(boxes.values())
         moved = []
         for k, box in boxes.items():
-            middles = box.middles + box.weights @ (known.centre(k) - variation.centre(k))
-            moved.append(known.bounded(replace(box, middles=middles), k, share, healthy.inputs))
+            middles = box.middles + box.weights @ (other_groups.centre(k) - variation.centre(k))
+            moved.append(
+                other_groups.bounded(replace(box, middles=middles), k, share, healthy.inputs)
+            )
         return moved
 
     # A result is judged by boxes, a reach and margins that were all set without it.
     flagged = np.ones(len(x), bool)
     for fold, boxes in enumerate(members):
-        held = owners == fold
-        reach = _reach(scores[~held], share, healthy.worth)
-        cases: list[tuple[NDArray, Variation | None]] = [(held, None)]
+        in_fold = row_folds == fold
+        reach = _reach(scores[~in_fold], share, healthy.worth)
+        cases: list[tuple[NDArray, Variation | None]] = [(in_fold, None)]
         if variation:
-            cases = [(held & (groups == k), variation.without(k)) for k in np.unique(groups[held])]
-        for own, known in cases:
-            for box in placed(boxes, known):
+            cases = [
+                (in_fold & (groups == k), variation.without(k)) for k in np.unique(groups[in_fold])
+            ]
+        for judged, other_groups in cases:
+            for box in placed(boxes, other_groups):
                 # Holding out the start of a warm-up says nothing of where it will drift next.
                 unfenced = replace(box, fences=np.where(box.drifting, np.inf, box.fences))
-                flagged[own] &= ~unfenced.holds(x[own], codes[own], reach)
+                flagged[judged] &= ~unfenced.holds(x[judged], codes[judged], reach)
     return BoxFit(
         placed(fitted(FINAL, faults, nearest), variation),
-        [int(healthy.labels[some][modes == k][0]) for k in plain],
+        [int(healthy.labels[sampled][modes == k][0]) for k in healthy_boxes],
         _reach(scores, share, healthy.worth),
         flagged,
-        _held_out(folds, groups[some], modes, noun),
+        _held_out(folds, groups[sampled], modes, noun),
         prototypes,
     )
 
 
 def _reach(scores: NDArray, share: float, worth: float) -> float:
+    """The multiple of the scales that at most a `share` of new healthy results exceed."""
     greatest = scores[np.isfinite(scores)].max(initial=1)
     return float(np.clip(limit(scores, share, worth), LEAST_REACH, greatest))
 
@@ -181,12 +193,12 @@ def _deviations(x: NDArray, modes: NDArray, columns: WatchedSignals) -> NDArray:
     return np.maximum(np.sqrt(squares / len(x)), columns.steps)
 
 
-def _modes_of_all(x: NDArray, some: NDArray, modes: NDArray, columns: WatchedSignals) -> NDArray:
-    """The nearest mode of each row, given the `modes` of `some`."""
-    deviations = _deviations(x[some], modes, columns)
-    centres = (x[some[modes == k]].mean(0) for k in range(modes.max() + 1))
+def _modes_of_all(x: NDArray, sampled: NDArray, modes: NDArray, columns: WatchedSignals) -> NDArray:
+    """The nearest mode of each row, given the `modes` of the `sampled` rows."""
+    deviations = _deviations(x[sampled], modes, columns)
+    centres = (x[sampled[modes == k]].mean(0) for k in range(modes.max() + 1))
     nearest = np.argmin([np.square((x - centre) / deviations).sum(1) for centre in centres], 0)
-    nearest[some] = modes
+    nearest[sampled] = modes
     return nearest
 
 

@@ -49,24 +49,27 @@ from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import Theory
 
 MOST_READINGS, MOST_DUE = 10_000_000, 400_000
-# The registers of the ranges that a chip learns.
+# A chip that learns its ranges has at most so many registers for them.
 MOST_TUNABLES = 128
 # A start may lie so many times as far outside steady running as the healthy starts did.
 START_MARGIN = 1.25
-# Each attempt is smaller than the last: the most modes, and the most features that are proposed.
+# The sizes of detector that are tried, the largest first: the most modes, and the most features
+# that are proposed.
 SIZES = (8, 32), (8, 20), (4, 20), (4, 12), (2, 8), (2, 4), (1, 2), (1, 1)
-# Clips and blocks first try these, with the most prototypes, which are cheaper than modes.
+# Clips and blocks first try these sizes. The third number is the most prototypes, which are cheaper
+# than modes.
 SIZES_WITH_PROTOTYPES = (8, 32, 32), (2, 32, 32), (2, 20, 24), (2, 12, 16)
 # A mean that has under this share of its input's variance is mostly noise, as that of a sound is.
-TELLING_MEAN = 0.05
+LEAST_MEAN_VARIANCE = 0.05
 
 
 @dataclass(frozen=True)
 class Detector:
-    """A theory with learned `normal` lines, and its model.
+    """A learned anomaly detector: a theory with `normal` lines, and its model.
 
-    It was learned from so many `healthy` results and so many `faults`. `false_alarms` is the share
-    of the healthy ones that were flagged when held out, and `held_out` says in words how they were.
+    `healthy` and `faults` count the results of each kind that it was learned from. `false_alarms`
+    is the share of the healthy ones that were flagged when held out, and `held_out` says in words
+    how they were. `wandering` names the signals that drift.
     """
 
     theory: Theory
@@ -118,40 +121,44 @@ def learn_normal(
         theory = replace(
             merge_theories(others.theory, only(theory, output)), outputs=theory.outputs
         )
-    most = min(MOST_READINGS // len(theory.inputs), MOST_DUE * block)
-    rows, more, noun = rows.excerpt(most, block), {}, "group"
+    most_rows = min(MOST_READINGS // len(theory.inputs), MOST_DUE * block)
+    rows, proposals, noun = rows.excerpt(most_rows, block), {}, "group"
     if rows.groups is None or np.ptp(rows.groups) == 0:
         rows, noun = replace(rows, groups=rows.origins(), group_names=()), "recording"
     if theory.timed and options.features:
         if (marks := fault_marks(output, rows)).max() > 0:
             faults = replace(rows, targets={output.name: marks}, groups=None)
             labelled = Decisions.of(output, faults, due_places(theory, rows), timed=True)
-            (telling,) = find_features(theory, faults, labelled, budget.for_features(), [FINAL])
-            theory = with_quantities(theory, named(theory, telling))
-        more = signals.proposed(theory, rows, options.false_alarms)
+            (fault_features,) = find_features(
+                theory, faults, labelled, budget.for_features(), [FINAL]
+            )
+            theory = with_quantities(theory, named(theory, fault_features))
+        proposals = signals.proposed(theory, rows, options.false_alarms)
     fewest = signals.fewest_features(theory)
     plans = [(modes, count, 0) for modes, count in SIZES]
     # The chip cannot move a prototype as it moves a range, and a classifier's labels are modes.
     if theory.block is not None and not (others or learns(theory) or DISTANCE in names_in(theory)):
         plans = [*SIZES_WITH_PROTOTYPES, *plans]
     sizes = dict.fromkeys(
-        (modes, min(max(count, fewest), len(more)), prototypes)
+        (modes, min(max(count, fewest), len(proposals)), prototypes)
         for modes, count, prototypes in plans
     )
 
     def detectors() -> Iterator[tuple[Detector, Resources]]:
         tried = []
         for modes, count, prototypes in sizes:
-            watching = with_quantities(theory, dict(list(more.items())[:count]))
-            found = _detector(watching, output, rows, options.false_alarms, modes, prototypes, noun)
+            watching = with_quantities(theory, dict(list(proposals.items())[:count]))
+            detector = _detector(
+                watching, output, rows, options.false_alarms, modes, prototypes, noun
+            )
             is_last = (modes, count, prototypes) == [*sizes][-1]
-            if found.theory in tried:
+            if detector.theory in tried:
                 continue
-            tried.append(found.theory)
-            model = _with_heads(found.model, others) if others else found.model
+            tried.append(detector.theory)
+            model = _with_heads(detector.model, others) if others else detector.model
             if len(model.graph.tunables) <= MOST_TUNABLES or is_last:
                 cost = budget.cost(model.graph)
-                yield replace(found, model=model, cost=cost), cost
+                yield replace(detector, model=model, cost=cost), cost
 
     with step(f"Learning {output.name}"):
         # Beside other outputs, it is for them to make room if even the smallest detector overflows.
@@ -175,62 +182,77 @@ def _detector(
     most_prototypes: int,
     noun: str,
 ) -> Detector:
-    """The detector for a theory's own signals. `noun` is the user's word for a group of rows."""
-    names, listed = signals.numbers(theory), signals.categories(theory)
-    if not 0 < (width := len(names) + sum(len(field.labels) for field in listed)) <= MOST_WATCHED:
+    """The detector for the signals that a theory has. `noun` is the user's word for a group."""
+    names, categorical = signals.numbers(theory), signals.categories(theory)
+    if (
+        not 0
+        < (width := len(names) + sum(len(field.labels) for field in categorical))
+        <= MOST_WATCHED
+    ):
         raise LnnError(
             f"{output.name} would watch {width:,} signals, counting each label of an input as one. "
             f"Declare from 1 to {MOST_WATCHED} inputs or named quantities."
         )
     warm_up = signals.warm_up(theory, names, rows)
-    found = signals.read(settling(theory, output, warm_up), output, names, rows)
-    marks, owners = fault_marks(output, found.rows), found.rows.groups
-    assert owners is not None
-    other = next((field for field in theory.outputs if field.labels and not field.anomaly), None)
-    labels = found.rows.targets[other.name] if other else marks
-    kept = np.flatnonzero(~found.ruled & (marks != 1) & (labels >= 0))
-    kept = kept[np.argsort(owners[kept], kind="stable")]
-    worth = max(found.overlap / signals.SLIDING_WORTH, 1)
-    _check_count(len(kept), worth, len(rows), share)
+    readings = signals.read(settling(theory, output, warm_up), output, names, rows)
+    marks, result_groups = fault_marks(output, readings.rows), readings.rows.groups
+    assert result_groups is not None
+    label_output = next(
+        (field for field in theory.outputs if field.labels and not field.anomaly), None
+    )
+    labels = readings.rows.targets[label_output.name] if label_output else marks
+    healthy_places = np.flatnonzero(~readings.ruled & (marks != 1) & (labels >= 0))
+    healthy_places = healthy_places[np.argsort(result_groups[healthy_places], kind="stable")]
+    worth = max(readings.overlap / signals.SLIDING_WORTH, 1)
+    _check_count(len(healthy_places), worth, len(rows), share)
 
-    due, x, labels = found.due[kept], found.values[kept], labels[kept]
+    due, x, labels = (
+        readings.due[healthy_places],
+        readings.values[healthy_places],
+        labels[healthy_places],
+    )
     inputs = rows.codes[due]
     sensors = sensor_faults.find(theory, names, rows, due, share)
-    groups = np.unique(owners[kept], return_inverse=True)[1]
+    groups = np.unique(result_groups[healthy_places], return_inverse=True)[1]
     wider = _drifts(
-        theory, names, x, inputs, groups if are_few(groups, share) else None, found.overlap
+        theory, names, x, inputs, groups if are_few(groups, share) else None, readings.overlap
     )
     logs, contrasts = signals.logarithms(theory, names), signals.contrasts(theory, names)
     healthy = Healthy(
         values=x,
-        codes=inputs[:, [theory.inputs.index(field) for field in listed]],
+        codes=inputs[:, [theory.inputs.index(field) for field in categorical]],
         labels=labels,
         groups=groups,
-        columns=WatchedSignals(found.steps, np.array(wider), logs, contrasts),
-        overlap=found.overlap,
+        columns=WatchedSignals(readings.steps, np.array(wider), logs, contrasts),
+        overlap=readings.overlap,
         worth=worth,
-        sliding=theory.block is None and found.overlap > 1,
+        sliding=theory.block is None and readings.overlap > 1,
         inputs=len(theory.inputs),
-        compared=(np.array(wider) <= WANDERING) & ~_idle_means(theory, names, x, rows),
+        compared=(np.array(wider) <= WANDERING) & ~_uninformative_means(theory, names, x, rows),
     )
-    faults = found.values[marks == 1]
+    faults = readings.values[marks == 1]
     fit = fit_ranges(healthy, faults, share, most_modes, most_prototypes, noun)
 
     ends = [box.ends(fit.reach) for box in fit.boxes]
     watched = [*names, DISTANCE] if fit.prototypes else names
     lines = [
-        [*ranges(watched, box.weights, own, sensors.limits), *labels_among(listed, box.seen)]
-        for box, own in zip(fit.boxes, ends, strict=True)
+        [
+            *ranges(watched, box.weights, box_ends, sensors.limits),
+            *labels_among(categorical, box.seen),
+        ]
+        for box, box_ends in zip(fit.boxes, ends, strict=True)
     ]
     if warm_up > theory.every:
         starts = signals.read_starts(theory, output, names, rows, due, warm_up)
-        hull = _start_ranges([own[:, : len(names)] for own in ends], x, starts)
-        tests = [*ranges(names, np.eye(len(names)), hull, sensors.limits), *sensors.tests]
-        tests += labels_among(listed, [*map(np.unique, healthy.codes.T)])
+        start_ends = _start_ranges([box_ends[:, : len(names)] for box_ends in ends], x, starts)
+        tests = [*ranges(names, np.eye(len(names)), start_ends, sensors.limits), *sensors.tests]
+        tests += labels_among(categorical, [*map(np.unique, healthy.codes.T)])
         theory = settling(theory, output, warm_up, tests)
     if fit.prototypes:
         theory = with_prototypes(theory, names, fit.prototypes)
-    titles = [f"like_{other.labels[label]}" if other else "mode" for label in fit.labels]
+    titles = [
+        f"like_{label_output.labels[label]}" if label_output else "mode" for label in fit.labels
+    ]
     theory = with_normal(theory, titles, [[*line, *sensors.tests] for line in lines])
     return Detector(
         theory,
@@ -252,7 +274,9 @@ def _start_ranges(ends: list[NDArray], steady: NDArray, starts: NDArray) -> NDAr
     return np.array([low, high])
 
 
-def _idle_means(theory: Theory, names: list[str], x: NDArray, rows: Rows) -> NDArray[np.bool_]:
+def _uninformative_means(
+    theory: Theory, names: list[str], x: NDArray, rows: Rows
+) -> NDArray[np.bool_]:
     """Marks the means of the inputs that only swing around a fixed level."""
     idle, columns = np.zeros(len(names), bool), {f.name: k for k, f in enumerate(theory.inputs)}
     for k, name in enumerate(names):
@@ -261,7 +285,7 @@ def _idle_means(theory: Theory, names: list[str], x: NDArray, rows: Rows) -> NDA
                 deviation = (
                     rows.codes[:, columns[source]].std() * theory.inputs[columns[source]].step
                 )
-                idle[k] = x[:, k].var() < TELLING_MEAN * deviation**2
+                idle[k] = x[:, k].var() < LEAST_MEAN_VARIANCE * deviation**2
     return idle
 
 
@@ -273,14 +297,22 @@ def _drifts(
     groups: NDArray | None,
     overlap: float,
 ) -> list[float]:
-    """How much wider each signal's range must be for its drift. A step between `groups` is none."""
+    """The factor by which each signal's range is widened for drift.
+
+    A change of level between `groups` does not count as drift.
+    """
     if groups is not None:
         x, codes = without_levels(x, groups), without_levels(codes, groups)
-    return [_wider(theory, name, codes, x[:, k], overlap) for k, name in enumerate(names)]
+    return [_drift_widening(theory, name, codes, x[:, k], overlap) for k, name in enumerate(names)]
 
 
-def _wider(theory: Theory, name: str, codes: NDArray, values: NDArray, overlap: float) -> float:
-    """A sliding mean drifts as its input does, whose noise tells more."""
+def _drift_widening(
+    theory: Theory, name: str, codes: NDArray, values: NDArray, overlap: float
+) -> float:
+    """The factor by which one signal's range is widened for its drift.
+
+    A sliding mean drifts as its input does, so the input is tested, whose noise tells more.
+    """
     inputs = [field.name for field in theory.inputs]
     match theory.quantities.get(name):
         case Feature("mean", str(source)) if theory.block is None and source in inputs:
@@ -289,7 +321,10 @@ def _wider(theory: Theory, name: str, codes: NDArray, values: NDArray, overlap: 
 
 
 def _check_count(count: int, worth: float, rows: int, share: float) -> None:
-    """A new reading exceeds the highest of `n` independent ones once in `n + 1`."""
+    """Refuses healthy results that are too few to show a false-alarm rate of `share`.
+
+    A new reading exceeds the highest of `n` independent ones once in `n + 1`.
+    """
     if count < (needed := (1 / share - 1) * worth):
         if not count:
             raise LnnError("No result is due on a healthy row. Bring longer healthy recordings.")

@@ -5,10 +5,13 @@ from numpy.typing import NDArray
 
 # A mode has this many rows at least, and must add this many nats to the mean log density.
 LEAST_ROWS, LEAST_GAIN = 20, 0.1
-# The columns on which a split is tried.
+# A split is tried on so many columns.
 TRIED_COLUMNS = 3
-# The stretches of a log that are compared, and the multiple of their usual step that is a jump.
+# To find drift, a log is cut into `STRETCHES` parts. A change between neighbouring parts that is
+# over `JUMP` times the median change is a jump.
 STRETCHES, JUMP = 32, 5
+# A random walk is expected to stray by `STRAYING` more of its deviations. No range is widened by a
+# factor of more than `WIDEST`.
 STRAYING, WIDEST = 2, 20
 
 
@@ -22,12 +25,12 @@ def find_modes(
     """
     x = np.c_[x, 0 * start]  # There may be no other column.
     # A reading with a few levels is no narrower than the gap between them.
-    grains = np.array([np.median(np.diff(np.unique(c))) if np.ptp(c) else 1 for c in x.T])
-    x, penalty = x / grains, overlap * x.shape[1] * (x.shape[1] + 3) / 2
+    resolutions = np.array([np.median(np.diff(np.unique(c))) if np.ptp(c) else 1 for c in x.T])
+    x, penalty = x / resolutions, overlap * x.shape[1] * (x.shape[1] + 3) / 2
 
     def cost(rows: NDArray) -> float:
-        spread = np.cov(x[rows].T, ddof=0) + np.eye(x.shape[1]) / 12
-        return len(rows) * (np.linalg.slogdet(spread)[1] / 2 - np.log(len(rows))) + penalty
+        covariance = np.cov(x[rows].T, ddof=0) + np.eye(x.shape[1]) / 12
+        return len(rows) * (np.linalg.slogdet(covariance)[1] / 2 - np.log(len(rows))) + penalty
 
     def split(rows: NDArray) -> tuple[float, list[NDArray]]:
         cuts = _cuts(x[rows], max(LEAST_ROWS, round(2 * overlap)))
@@ -41,23 +44,26 @@ def find_modes(
     splits, best, gain, best_gain = [split(rows) for rows in groups], groups, 0.0, 0.0
     # One split of evenly spaced modes gains little, so the search goes on past it.
     while len(groups) < most and splits[k := int(np.argmax([s[0] for s in splits]))][1]:
-        more, parts = splits.pop(k)
-        groups = [*groups[:k], *groups[k + 1 :], *parts]
-        splits += map(split, parts)
-        if (gain := gain + more - LEAST_GAIN * len(x)) > best_gain:
+        split_gain, new_groups = splits.pop(k)
+        groups = [*groups[:k], *groups[k + 1 :], *new_groups]
+        splits += map(split, new_groups)
+        if (gain := gain + split_gain - LEAST_GAIN * len(x)) > best_gain:
             best, best_gain = groups, gain
     # A cut may leave a few rows on its wrong side, so each row joins the mode that fits it best.
     costs = []
     for rows in sorted(best, key=lambda rows: np.median(rows)):
-        off = np.abs(x - np.median(x[rows], 0))
-        scales = off[rows].mean(0) + 1 / 4
-        own = (off / scales).sum(1) + np.log(scales).sum() - np.log(len(rows))
-        costs.append(np.where(start == start[rows[0]], own, np.inf))
+        distances = np.abs(x - np.median(x[rows], 0))
+        scales = distances[rows].mean(0) + 1 / 4
+        row_costs = (distances / scales).sum(1) + np.log(scales).sum() - np.log(len(rows))
+        costs.append(np.where(start == start[rows[0]], row_costs, np.inf))
     return np.unique(np.argmin(costs, 0), return_inverse=True)[1]
 
 
 def _cuts(x: NDArray, least: int) -> list[NDArray[np.bool_]]:
-    """Of the columns that two Gaussians fit best, the rows below the cut between those."""
+    """Candidate splits of the rows: one for each of the columns that two Gaussians fit best.
+
+    Each is a mask of the rows below the cut, and leaves at `least` so many rows on either side.
+    """
     if len(x) < 2 * least:
         return []
     ranked, counts = np.sort(x - x.mean(0), axis=0), np.arange(1, len(x) + 1)[:, None]
@@ -84,8 +90,8 @@ def widening(x: NDArray, raw: NDArray, lag: int) -> float:
     """
     if (count := min(STRETCHES, len(x) // (2 * lag))) < STRETCHES / 2:
         return 1
-    parts = np.array_split(x, count)
-    levels, starts = np.array([p.mean() for p in parts]), np.cumsum([len(p) for p in parts])
+    stretches = np.array_split(x, count)
+    levels, starts = np.array([p.mean() for p in stretches]), np.cumsum([len(p) for p in stretches])
     steps = np.abs(np.diff(levels))
     jumps = np.flatnonzero(steps > JUMP * np.median(steps))
 

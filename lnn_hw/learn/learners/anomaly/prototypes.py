@@ -15,7 +15,8 @@ from lnn_hw.learn.learners.anomaly.relations import covariance, sparse_regressio
 from lnn_hw.learn.split import FINAL, FOLDS
 from lnn_hw.rules import spelling
 
-# A coordinate has at most so many other signals, each of which leaves at most this much variance.
+# A coordinate reads at most `MOST_TERMS` other signals. Each must cut the variance that is still
+# unexplained to the share `UNEXPLAINED`, or less.
 MOST_TERMS, UNEXPLAINED = 3, 0.9
 # Coordinates are in deviations, and are rounded to this.
 GRAIN = 0.25
@@ -24,15 +25,19 @@ WEIGHT_ROUNDING = 0.1
 # A prototype stands for at least so many independent results on average, and fewer
 # prototypes than the second number are no better than modes.
 RESULTS_EACH, LEAST_PROTOTYPES = 6, 8
-# Ranges describe healthy results well enough if so many centres do. That is tried on every fourth
-# of so many stretches of the rows.
+# No prototypes are needed if `FEW_CENTRES` centres describe healthy results as well. That is tested
+# on every fourth of `STRETCHES` stretches of the rows.
 FEW_CENTRES, STRETCHES = 3, 128
+# The rounds of Lloyd's algorithm.
 ROUNDS = 5
 
 
 @dataclass(frozen=True)
 class Prototypes:
-    """Some `centres`. A coordinate is a row of `weights` times the signals, less its offset."""
+    """Typical healthy results, as `centres` in whitened coordinates.
+
+    A coordinate is a row of `weights` times the signals, less its entry in `offsets`.
+    """
 
     weights: NDArray
     offsets: NDArray
@@ -47,11 +52,16 @@ class Prototypes:
 
 
 def held_out_prototypes(
-    x: NDArray, steps: NDArray, used: NDArray, training: list[NDArray], owners: NDArray, count: int
+    x: NDArray,
+    steps: NDArray,
+    used: NDArray,
+    training: list[NDArray],
+    row_folds: NDArray,
+    count: int,
 ) -> tuple[Prototypes, NDArray] | None:
     """Some prototypes of the `used` columns, and each row's distance from those fitted without it.
 
-    `training` holds the numbers of each member's rows, and `owners` the fold of every row. There
+    `training` holds the numbers of each member's rows, and `row_folds` the fold of every row. There
     are no prototypes if a few centres describe the rows as well, since modes do that already.
     """
     if used.sum() < 2 or count < LEAST_PROTOTYPES:
@@ -61,16 +71,16 @@ def held_out_prototypes(
         return None
     distances = np.zeros(len(x))
     for fold in range(FOLDS):
-        held = owners == fold
-        distances[held] = _fit(x[training[fold]], steps, used, count).distances(x[held])
+        in_fold = row_folds == fold
+        distances[in_fold] = _fit(x[training[fold]], steps, used, count).distances(x[in_fold])
     return _fit(rows, steps, used, count), distances
 
 
 def _volume(x: NDArray, steps: NDArray, used: NDArray, count: int) -> float:
     """The logarithm of the volume around so many centres that holds half of all new rows."""
-    held = np.arange(len(x)) * STRETCHES // len(x) % FOLDS == 0
-    fitted = _fit(x[~held], steps, used, count)
-    radius = np.median(fitted.distances(x[held])) + GRAIN
+    held_out = np.arange(len(x)) * STRETCHES // len(x) % FOLDS == 0
+    fitted = _fit(x[~held_out], steps, used, count)
+    radius = np.median(fitted.distances(x[held_out])) + GRAIN
     return np.log(len(fitted.centres)) + np.log(radius / fitted.weights[:, used].diagonal()).sum()
 
 
@@ -84,22 +94,26 @@ def _fit(x: NDArray, steps: NDArray, used: NDArray, count: int) -> Prototypes:
         nearest = np.unique(nearest, return_inverse=True)[1]
         centres = np.array([signals[nearest == k].mean(0) for k in range(nearest.max() + 1)])
         whitening = _whitening(covariance(signals - centres[nearest], steps), len(x))
-    room = WEIGHT_ROUNDING / (signals.std(0) + steps)
+    tolerances = WEIGHT_ROUNDING / (signals.std(0) + steps)
     weights = np.zeros((len(whitening), x.shape[1]))
     for (k, j), weight in np.ndenumerate(whitening):
         if weight:
-            short = spelling.shortest(weight, min(room[j], WEIGHT_ROUNDING * abs(weight)))
-            weights[k, np.flatnonzero(used)[j]] = short
+            rounded = spelling.shortest(weight, min(tolerances[j], WEIGHT_ROUNDING * abs(weight)))
+            weights[k, np.flatnonzero(used)[j]] = rounded
     offsets = _to_grain(weights @ x.mean(0))
     return Prototypes(weights, offsets, _to_grain(centres @ weights[:, used].T - offsets))
 
 
-def _whitening(spread: NDArray, rows: int) -> NDArray:
-    """For each signal, the weights of what a few earlier ones leave of it, in its deviations."""
-    weights = np.eye(len(spread))
-    for k in range(len(spread)):
-        weights[k, :k] -= sparse_regression(spread, k, UNEXPLAINED, rows, MOST_TERMS)
-    return weights / np.sqrt((weights @ spread * weights).sum(1, keepdims=True))
+def _whitening(covariances: NDArray, rows: int) -> NDArray:
+    """A sparse whitening matrix.
+
+    Each row gives one signal's residual after a regression on a few earlier signals, in deviations
+    of that residual.
+    """
+    weights = np.eye(len(covariances))
+    for k in range(len(covariances)):
+        weights[k, :k] -= sparse_regression(covariances, k, UNEXPLAINED, rows, MOST_TERMS)
+    return weights / np.sqrt((weights @ covariances * weights).sum(1, keepdims=True))
 
 
 def _to_grain(values: NDArray) -> NDArray:

@@ -1,4 +1,4 @@
-"""Linear relations between the watched signals: what is left of one when others explain it."""
+"""Linear relations between the watched signals, found by sparse regression."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,19 +9,24 @@ def covariance(offsets: NDArray, steps: NDArray) -> NDArray:
     return offsets.T @ offsets / len(offsets) + np.diag(steps**2 / 12)
 
 
-def sparse_regression(spread: NDArray, k: int, most: float, rows: int, terms: int) -> NDArray:
-    """The slopes of column `k` on a few earlier ones, chosen one by one from their covariance.
+def sparse_regression(
+    covariances: NDArray, k: int, most_unexplained: float, rows: int, terms: int
+) -> NDArray:
+    """The slopes of column `k` on a few earlier columns, which are chosen one by one.
 
-    Each must leave at `most` that share of the variance, and less than chance would.
+    Each must cut the remaining variance to the share `most_unexplained` or less, and by more than
+    chance would among so many `rows`.
     """
-    rest, chosen, slopes = spread[: k + 1, : k + 1], list[int](), np.zeros(k)
+    residual, chosen, slopes = covariances[: k + 1, : k + 1], list[int](), np.zeros(k)
     for _ in range(min(terms, k)):
-        left = 1 - rest[k, :k] ** 2 / rest[k, k] / (
-            rest.diagonal()[:k] + 1e-9 * spread.diagonal()[:k]
+        unexplained = 1 - residual[k, :k] ** 2 / residual[k, k] / (
+            residual.diagonal()[:k] + 1e-9 * covariances.diagonal()[:k]
         )
-        if left[best := int(left.argmin())] > min(most, (rows * k) ** (-1 / rows)):
+        if unexplained[best := int(unexplained.argmin())] > min(
+            most_unexplained, (rows * k) ** (-1 / rows)
+        ):
             break
         chosen.append(best)
-        rest = rest - np.outer(rest[best], rest[best]) / rest[best, best]
-    slopes[chosen] = np.linalg.solve(spread[np.ix_(chosen, chosen)], spread[chosen, k])
+        residual = residual - np.outer(residual[best], residual[best]) / residual[best, best]
+    slopes[chosen] = np.linalg.solve(covariances[np.ix_(chosen, chosen)], covariances[chosen, k])
     return slopes

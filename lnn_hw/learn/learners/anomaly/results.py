@@ -14,13 +14,16 @@ from lnn_hw.rules.fields import Field
 
 
 def fault_marks(output: Field, rows: Rows) -> NDArray[np.int64]:
-    """1 for a fault, 0 for a healthy row and -1 for neither. If none is marked 0, empty means 0."""
+    """Each row's mark: 1 for a fault, 0 for a healthy row and -1 for neither.
+
+    If no row is marked 0, the rows without a mark count as healthy.
+    """
     marks = rows.targets.get(output.name, np.zeros(len(rows), np.int64))
     return marks if (marks == 0).any() else marks.clip(0)
 
 
 def result_marks(output: Field, rows: Rows, due: NDArray) -> NDArray[np.int64]:
-    """A result is faulty if any row of its recording since the last result is."""
+    """Each result's mark. It is a fault if any row of its recording since the last result is."""
     marks = fault_marks(output, rows)
     starts = np.maximum(np.r_[0, due + 1][:-1], recording_starts(rows, due))
     return np.where(any_between(marks == 1, starts, due), 1, marks[due])
@@ -40,17 +43,20 @@ def any_between(mask: NDArray[np.bool_], firsts: NDArray, lasts: NDArray) -> NDA
 
 
 def tested(model: Model, output: Field, rows: Rows) -> dict[str, Any]:
-    """Of the keys that the rows allow. A score needs both healthy and faulty ones."""
+    """An anomaly output's figures on test rows, for the report.
+
+    A figure that the rows cannot give is left out: a score needs both healthy and faulty results.
+    """
     due, codes = due_results(model, rows)
     marks = result_marks(output, rows, due)
     flags, scores = (codes[name][marks >= 0] for name in (output.name, score_field(output).name))
     marks = marks[marks >= 0]
     kinds = ("false_alarms", marks == 0), ("faults_flagged", marks == 1)
-    found: dict[str, Any] = {key: float(flags[own].mean()) for key, own in kinds if own.any()}
-    if len(found) == 2:
-        found["test_score"] = (1 - found["false_alarms"] + found["faults_flagged"]) / 2
-        found["auc"] = area_under_curve(marks == 1, scores)
-    return found | {"confusion": confusion(marks, flags, 2)}
+    figures: dict[str, Any] = {key: float(flags[mask].mean()) for key, mask in kinds if mask.any()}
+    if len(figures) == 2:
+        figures["test_score"] = (1 - figures["false_alarms"] + figures["faults_flagged"]) / 2
+        figures["auc"] = area_under_curve(marks == 1, scores)
+    return figures | {"confusion": confusion(marks, flags, 2)}
 
 
 def area_under_curve(faulty: NDArray[np.bool_], scores: NDArray) -> float:

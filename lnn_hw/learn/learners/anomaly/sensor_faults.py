@@ -1,4 +1,7 @@
-"""The conditions that every sample must meet: no input is clamped, stuck, racing or unheard of."""
+"""The conditions that every sample must meet, which a broken sensor would fail.
+
+No input may be clamped, be stuck, change too fast, or have a label that was never seen.
+"""
 
 from dataclasses import dataclass
 
@@ -27,7 +30,7 @@ LEAST_CHANGES = 50
 
 @dataclass(frozen=True)
 class SensorChecks:
-    """What keeps a broken sensor from being normal.
+    """The checks that keep a broken sensor from counting as normal.
 
     Every `normal` line holds the `tests`, and its range for an input stays within the `limits`.
     `flagged` marks the healthy results that fail, and `notes` name what cannot be checked.

@@ -1,4 +1,4 @@
-"""What an anomaly output watches, and the values of that where a result is due."""
+"""The signals that an anomaly output watches, and their values where a result is due."""
 
 from dataclasses import dataclass, replace
 
@@ -16,9 +16,9 @@ from lnn_hw.rules.theory import Theory
 
 MOST_FEATURES, MOST_WATCHED = 32, 256
 FILTERS = "bandpass", "highpass", "lowpass", "bandstop", "energy", "envelope"
-# Windows of one length that slide over it are worth about this many independent readings.
+# Sliding windows give about so many independent readings in each window length.
 SLIDING_WORTH = 3
-# With fewer blocks than this, they are also cut at other places.
+# A stream of fewer than `FEW_BLOCKS` blocks is cut into blocks at `PHASES` different offsets.
 FEW_BLOCKS, PHASES = 500, 8
 # To see how a healthy stream starts, it is restarted so often, within so many rows in all.
 RESTARTS, RESTARTED_ROWS = 500, 1_000_000
@@ -27,10 +27,10 @@ SHORTEST_WINDOW, SHORT_MEAN, LONGEST_WINDOW = 4, 8, 64
 
 @dataclass(frozen=True)
 class WatchedReadings:
-    """The `values` of the watched numbers, which move in `steps`, on some of the `rows`.
+    """The `values` of the watched numbers, which move in `steps`, on the `rows` with a result.
 
     `due` holds the numbers of those rows in their stream. `ruled` marks where a rule decides the
-    output, and so many neighbours `overlap`.
+    output. `overlap` is the number of neighbouring results whose windows share samples.
     """
 
     rows: Rows
@@ -92,7 +92,7 @@ def numbers(theory: Theory) -> list[str]:
 
 
 def categories(theory: Theory) -> list[Field]:
-    """The inputs whose values are listed."""
+    """The inputs whose normal values are given as a list of labels, and not as a range."""
     kinds = ("labels", "bit") if theory.block is None else ("labels",)
     return [field for field in theory.inputs if field.kind in kinds and field.name != LEARN]
 
@@ -110,14 +110,14 @@ def contrasts(theory: Theory, names: list[str]) -> NDArray[np.float64]:
     They describe the shape of a spectrum, which stays as it is when only the level changes.
     """
     inputs, unit = {field.name for field in theory.inputs}, np.eye(len(names))
-    latest, found = dict[object, int](), []
+    latest, differences = dict[object, int](), []
     for k, log in enumerate(logarithms(theory, names)):
         if log:
             kind = log, frozenset(theory.sources([names[k]]) & inputs)
             if kind in latest:
-                found.append(unit[k] - unit[latest[kind]])
+                differences.append(unit[k] - unit[latest[kind]])
             latest[kind] = k
-    return np.reshape(found, (len(found), len(names)))
+    return np.reshape(differences, (len(differences), len(names)))
 
 
 def span(theory: Theory, names: list[str]) -> int:
@@ -139,28 +139,31 @@ def warm_up(theory: Theory, names: list[str], rows: Rows) -> int:
 def read(
     theory: Theory, output: Field, names: list[str], rows: Rows, phases: int = PHASES
 ) -> WatchedReadings:
+    """The watched values on each result. Few blocks are also cut at up to `phases` offsets."""
     tests = [r.condition for r in theory.rules if r.output == output.name and r.condition]
     probe = QuantityProbe.of(theory, [*names, *(test.name for test in tests)])
     hop = theory.every
     hop = max(hop // phases, 1) if len(rows) < FEW_BLOCKS * hop else hop
-    places, parts, marks = [], [], []
+    places, readings, marks = [], [], []
     for shift in range(0, theory.every - hop + 1, hop):
         # A slice shares the samples' memory. Only a stream of few blocks is shifted, and copied.
-        kept = rows.ages() >= shift if shift else slice(None)
-        later = rows.take(kept)
-        due, values = probe.values(later)
-        places.append(due if isinstance(kept, slice) else np.flatnonzero(kept)[due])
-        parts.append(values)
-        marks.append(result_marks(output, later, due))
+        selected = rows.ages() >= shift if shift else slice(None)
+        shifted = rows.take(selected)
+        due, values = probe.values(shifted)
+        places.append(due if isinstance(selected, slice) else np.flatnonzero(selected)[due])
+        readings.append(values)
+        marks.append(result_marks(output, shifted, due))
     order = np.argsort(due := np.concatenate(places))
-    values, truths = np.hsplit(np.concatenate(parts)[order], [len(names)])
+    values, truths = np.hsplit(np.concatenate(readings)[order], [len(names)])
     ruled = ((truths > 0.5) != np.array([test.negated for test in tests], bool)).any(1)
     hop = np.median(np.diff(due[order])) if theory.due and len(due) > 1 else hop
     overlap = max(span(theory, names), theory.every) / hop
     steps = probe.scales()[0][: len(names)]
-    own = rows.take(due[order])
-    own = replace(own, targets=own.targets | {output.name: np.concatenate(marks)[order]})
-    return WatchedReadings(own, due[order], values, np.abs(steps), ruled, overlap)
+    due_rows = rows.take(due[order])
+    due_rows = replace(
+        due_rows, targets=due_rows.targets | {output.name: np.concatenate(marks)[order]}
+    )
+    return WatchedReadings(due_rows, due[order], values, np.abs(steps), ruled, overlap)
 
 
 def read_starts(
@@ -180,5 +183,5 @@ def read_starts(
     index = np.add.outer(starts, np.arange(length - 1))
     first = np.arange(index.size) % (length - 1) == 0
     restarted = replace(rows.take(index.ravel()), first=first, names=())
-    found = read(theory, output, names, restarted, phases=1)
-    return found.values[~found.ruled & (found.rows.targets[output.name] != 1)]
+    readings = read(theory, output, names, restarted, phases=1)
+    return readings.values[~readings.ruled & (readings.rows.targets[output.name] != 1)]

@@ -19,6 +19,7 @@ from lnn_hw.model.normal import GROSS
 # that its bound would pass gross faults.
 LEAST_FREEDOM = 3
 # Groups may differ in so many ways for each input, such as its level, speed, offset and noise.
+# Bonferroni's correction counts no more tests than that.
 WAYS = 6
 # Two or three groups show different ways of running if a signal differs by this factor and by so
 # many of its deviations. More groups can show their own variation, so it takes a level that differs
@@ -36,9 +37,10 @@ VISIT = 0.1
 
 @dataclass(frozen=True)
 class Variation:
-    """The `means` of the signals in each cell: one of the `groups` in one of the `modes`.
+    """How the signals vary between groups.
 
-    `residuals` holds some of each cell's rows, less their mean.
+    A cell is one of the `groups` in one of the `modes`. `means` holds the mean of each signal in
+    each cell, and `residuals` some of each cell's rows, less their mean.
     """
 
     modes: NDArray[np.int64]
@@ -66,12 +68,14 @@ class Variation:
 
     def without(self, group: int) -> "Variation":
         """The cells of the other groups. A mode that only this group visits keeps its cell."""
-        kept = (self.groups != group) | (np.bincount(self.modes)[self.modes] == 1)
-        return self.only(kept)
+        selected = (self.groups != group) | (np.bincount(self.modes)[self.modes] == 1)
+        return self.only(selected)
 
-    def only(self, kept: NDArray[np.bool_]) -> "Variation":
-        residuals = list(compress(self.residuals, kept))
-        return Variation(self.modes[kept], self.groups[kept], self.means[kept], residuals)
+    def only(self, selected: NDArray[np.bool_]) -> "Variation":
+        residuals = list(compress(self.residuals, selected))
+        return Variation(
+            self.modes[selected], self.groups[selected], self.means[selected], residuals
+        )
 
     def bounded(self, box: HealthyBox, mode: int, share: float, inputs: int) -> HealthyBox:
         """The box with the margins that the mean of a new group exceeds in that `share` of cases.
@@ -79,22 +83,22 @@ class Variation:
         Each is Student's prediction bound, with Bonferroni's correction. A mode with few groups of
         its own borrows the variation in the others.
         """
-        own, offsets = self.modes == mode, self.offsets()
-        count, squares = int(own.sum()), np.square(offsets @ box.weights.T)
-        freedom, variance = count - 1, squares[own].sum(0) / max(count - 1, 1)
+        in_mode, offsets = self.modes == mode, self.offsets()
+        count, squares = int(in_mode.sum()), np.square(offsets @ box.weights.T)
+        freedom, variance = count - 1, squares[in_mode].sum(0) / max(count - 1, 1)
         if freedom < LEAST_FREEDOM:
             pooled = squares.sum(0) / max(len(self.modes) - len(set(self.modes)), 1)
             freedom, variance = max(self.freedom, LEAST_FREEDOM), np.maximum(variance, pooled)
         bound = _bound(freedom, count, share / max(min(len(box.weights), WAYS * inputs), 1))
-        noisier = self._noisier(box, own)
+        noisier = self._noisier(box, in_mode)
         margins = bound * np.sqrt(variance)
         return replace(
             box, scales=box.scales * noisier, fences=box.fences * noisier, margins=margins
         )
 
-    def _noisier(self, box: HealthyBox, own: NDArray[np.bool_]) -> NDArray:
+    def _noisier(self, box: HealthyBox, in_mode: NDArray[np.bool_]) -> NDArray:
         """How many times more each value of a box may scatter in a new group than in these."""
-        cells = [rows for rows in compress(self.residuals, own) if len(rows) >= LEAST_SCATTERED]
+        cells = [rows for rows in compress(self.residuals, in_mode) if len(rows) >= LEAST_SCATTERED]
         if len(cells) <= LEAST_FREEDOM:
             return np.ones(len(box.weights))
         variances = np.array([np.var(rows @ box.weights.T, axis=0) for rows in cells])
@@ -121,28 +125,31 @@ class Variation:
 
 
 def _bound(freedom: int, count: int, share: float) -> float:
-    """The deviations from the mean of `count` samples that a new one exceeds so rarely."""
+    """Student's prediction bound, in standard deviations.
+
+    A new sample lies further than this from the mean of `count` samples in that `share` of cases.
+    """
     return float(-stdtrit(freedom, share / 2) * math.sqrt(1 + 1 / count))
 
 
 def measure(x: NDArray, modes: NDArray, groups: NDArray) -> tuple[Variation, NDArray]:
     """The variation between groups, and the rows with that variation taken out."""
-    cells, owners, counts = np.unique(
+    cells, row_cells, counts = np.unique(
         np.c_[modes, groups], axis=0, return_inverse=True, return_counts=True
     )
     sums = np.zeros((len(cells), x.shape[1]))
-    np.add.at(sums, owners, x)
+    np.add.at(sums, row_cells, x)
     means = sums / counts[:, None]
-    parts = np.split(np.argsort(owners, kind="stable"), np.cumsum(counts)[:-1])
+    rows_by_cell = np.split(np.argsort(row_cells, kind="stable"), np.cumsum(counts)[:-1])
     stride = len(x) // SCATTERED_ROWS + 1
-    residuals = [x[part[::stride]] - mean for part, mean in zip(parts, means, strict=True)]
-    every = Variation(cells[:, 0], cells[:, 1], means, residuals)
+    residuals = [x[rows[::stride]] - mean for rows, mean in zip(rows_by_cell, means, strict=True)]
+    all_cells = Variation(cells[:, 0], cells[:, 1], means, residuals)
     # A few stray rows say nothing of their group's level.
-    kept = _visits(modes, groups)[every.modes, every.groups]
-    found = every.only(kept)
+    visited = _visits(modes, groups)[all_cells.modes, all_cells.groups]
+    variation = all_cells.only(visited)
     offsets = np.zeros_like(sums)
-    offsets[kept] = found.offsets()
-    return found, x - offsets[owners]
+    offsets[visited] = variation.offsets()
+    return variation, x - offsets[row_cells]
 
 
 def are_few(groups: NDArray, share: float) -> bool:

@@ -1,4 +1,4 @@
-"""Writes what was learned as `normal` lines, and as the excuse for the start of a stream."""
+"""Writes what was learned as `normal` lines, and as a rule that excuses a stream's start."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -65,11 +65,15 @@ def without_normal(theory: Theory) -> Theory:
     roots = [line.condition for line in theory.conclusions] + [theory.due]
     values = [formula.value for formula in theory.formulas]
     distances = theory.reads(DISTANCE)
-    generated = {DISTANCE, *distances, *(name for each in distances for name in theory.reads(each))}
+    generated = {
+        DISTANCE,
+        *distances,
+        *(name for distance in distances for name in theory.reads(distance)),
+    }
     if not all(name.startswith(PROTOTYPE) for name in distances):  # The user wrote it.
         generated = set()
-    kept = [name for name in theory.quantities if name not in generated]
-    read = theory.sources([*roots, theory.events.restart, *values, *kept, *others])
+    user_quantities = [name for name in theory.quantities if name not in generated]
+    read = theory.sources([*roots, theory.events.restart, *values, *user_quantities, *others])
     quantities = {name: quantity for name, quantity in theory.quantities.items() if name in read}
     signals = {name: signal for name, signal in theory.signals.items() if name in read}
     return replace(theory, quantities=quantities, signals=signals, normal=())
@@ -115,6 +119,7 @@ def with_prototypes(theory: Theory, names: list[str], prototypes: Prototypes) ->
 
 
 def _less(text: str, amount: float) -> str:
+    """The text of an expression minus an `amount`."""
     sign = "-" if amount >= 0 else "+"
     return f"{text} {sign} {spelling.number(Fraction(abs(amount)))}" if amount else text
 
@@ -147,15 +152,15 @@ def ranges(
     widths, middles = ends[1] - ends[0], ends.mean(0)
     for k, row in enumerate(weights):
         used = sorted(np.flatnonzero(row), key=lambda j: row[j] != 1)
-        short = {
+        rounded = {
             j: spelling.shortest(row[j], min(ROUNDING * widths[k] / widths[j], 0.1 * abs(row[j])))
             for j in used
         }
-        shift = sum((weight - row[j]) * middles[j] for j, weight in short.items())
+        shift = sum((weight - row[j]) * middles[j] for j, weight in rounded.items())
         slack = ROUNDING * widths[k] / 2
         low = spelling.shortest(ends[0, k] + shift - slack, slack)
         high = spelling.shortest(ends[1, k] + shift + slack, slack)
-        terms = " ".join(_term(weight, names[j]) for j, weight in short.items())
+        terms = " ".join(_term(weight, names[j]) for j, weight in rounded.items())
         if k < len(names) and names[k] == DISTANCE:
             low = Fraction(0)
         if k < len(names) and names[k] in limits:
@@ -171,11 +176,12 @@ def labels_among(listed: list[Field], seen: Sequence[NDArray]) -> list[str]:
 
 
 def _term(weight: Fraction, name: str) -> str:
-    factor = f"{spelling.number(abs(weight))} * " * (abs(weight) != 1)
+    factor = f"{spelling.number(abs(weight))} * " if abs(weight) != 1 else ""
     return f"{'+' if weight > 0 else '-'} {factor}{spelling.name(name)}"
 
 
 def _among(field: Field, seen: NDArray) -> str:
+    """The condition that an input has one of the codes `seen`, or "" if all were seen."""
     name = spelling.name(field.name)
     if len(seen) == len(field.labels):
         return ""
