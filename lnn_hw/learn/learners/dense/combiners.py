@@ -72,22 +72,22 @@ def combiner(
     else:
         signals[f"{output.name} gate"] = Gate("and", ())
         rules = [(f"{output.name} gate", mean, GATE_FLOOR)]
-        for name, opening in zip(names, _gates(readings, codes, wanted, rng), strict=True):
+        for name, argument in zip(names, _gates(readings, codes, wanted, rng), strict=True):
             signals[f"{name} gate"] = ShapeMembership(
-                opening, Shape("sigmoid", (Fraction(0), ONE)), 6
+                argument, Shape("sigmoid", (Fraction(0), ONE)), 6
             )
             rules.append((f"{name} gate", name, ONE))
     estimates = tuple(Estimate(Literal(c) if c else None, output.name, v, w) for c, v, w in rules)
-    how = {output.name: Inference(aggregation="max")}
-    return Theory((*modules, *readings), (output,), {}, signals, (), estimates, (), how)
+    inference = {output.name: Inference(aggregation="max")}
+    return Theory((*modules, *readings), (output,), {}, signals, (), estimates, (), inference)
 
 
 def _stacked(names: list[str], results: NDArray, wanted: NDArray) -> Quantity:
     """The least-squares weights of the modules, which add up to one."""
     mean = results.mean(1)
-    apart, errors = results - mean[:, None], wanted - mean
+    deviations, errors = results - mean[:, None], wanted - mean
     ridge = (STEADYING_ROWS * errors.var() + 1e-9) * np.eye(len(names))
-    moves = np.linalg.solve(apart.T @ apart + ridge, apart.T @ errors)
+    moves = np.linalg.solve(deviations.T @ deviations + ridge, deviations.T @ errors)
     weights = [Fraction(round(32 * (1 / len(names) + move)), 32) for move in moves[1:]]
     return sum_of(
         {ONE: Fraction(0), **dict(zip(names, [ONE - sum(weights), *weights], strict=True))}
@@ -97,7 +97,10 @@ def _stacked(names: list[str], results: NDArray, wanted: NDArray) -> Quantity:
 def _gates(
     readings: Sequence[Field], codes: NDArray, wanted: NDArray, rng: np.random.Generator
 ) -> list[Quantity]:
-    """The modules compete for the rows (Jacobs et al., 1991). No row says which should win."""
+    """The argument of each module's gate, as a linear function of the `readings`.
+
+    The modules compete for the rows (Jacobs et al., 1991), and no row says which should win.
+    """
     results, inputs = np.split(codes.astype(float), [codes.shape[1] - len(readings)], 1)
     centre, deviation = inputs.mean(0), inputs.std(0).clip(1)
     x = torch.tensor(np.column_stack([(inputs - centre) / deviation, np.ones(len(codes))]))
@@ -110,17 +113,20 @@ def _gates(
         return weights.square().sum() / len(x) - (shares + fitness[rows]).logsumexp(-1).mean()
 
     descend([weights], loss, np.ones(len(x)), GATE_STEPS, GATE_RATE, rng)
-    openings = []
+    arguments = []
     for *slopes, bias in weights.detach().numpy().T:
         terms: dict[Quantity, Fraction] = {}
         for field, slope, middle, size in zip(readings, slopes, centre, deviation, strict=True):
             unit = size * float(field.step)
             terms[field.name] = shortest(slope / unit, 0.03 / unit)
             bias -= float(terms[field.name]) * float(field.values(middle))
-        openings.append(sum_of({k: c for k, c in terms.items() if c} | {ONE: shortest(bias, 0.01)}))
-    return openings
+        arguments.append(
+            sum_of({k: c for k, c in terms.items() if c} | {ONE: shortest(bias, 0.01)})
+        )
+    return arguments
 
 
 def module_field(output: Field, title: str) -> Field:
+    """The field that holds one module's result for an output."""
     name = f"{output.name} by {title}"
     return replace(output, name=name, column=name, ahead=0, grid="step")

@@ -28,10 +28,11 @@ from lnn_hw.nn.dense import Dense
 from lnn_hw.nn.quantised import Precision, QuantisedDense
 
 MAX_TRIALS, STEPS, RATE = 24, 150, 0.02
-# The rest of the tolerance is left for the luck of the steps that were kept.
+# Compression may spend this share of the tolerance. The rest is a reserve, since the trials that
+# passed may have been lucky.
 SPEND = 0.6
-# The share of changed answers that counts as lost. Most lie where either answer is a guess. With
-# few rows, validation hardly sees a loss, so more of them count.
+# This share of the changed answers counts as errors: most lie where either answer is a guess. With
+# few rows, validation hardly sees a loss, so a larger share counts.
 DRIFT, FEW_ROWS_DRIFT = 0.1, 0.2
 # So many rows are drawn to tell what each link is worth, and as many are made up near them.
 SAMPLE_ROWS = 2000
@@ -72,7 +73,7 @@ def compress(floats: MemberNetworks, tolerance: float, rng: np.random.Generator)
         finer = compressor.changed(replace(first, precision=finest, noise=FINEST_NOISE))
         if compressor.recover(finer, STEPS) < spent:
             start = finer
-    compressor.forgive(start)
+    compressor.allow_losses_of(start)
 
     def passes(state: CompressedNetwork) -> bool:
         return compressor.recover(state, STEPS) <= 1
@@ -82,9 +83,11 @@ def compress(floats: MemberNetworks, tolerance: float, rng: np.random.Generator)
 
 @dataclass(frozen=True)
 class _Behaviour:
-    """A network's errors and answers: of its members on rows they have not seen, and of the last.
+    """A network's errors and answers, by which it is compared with the float network.
 
-    The last member answers on the task's rows, and on made-up `probes` near them.
+    `unseen_error` and `unseen` are those of the members on rows that they have not seen.
+    `fit_error` and `fitted` are those of the last member on its training rows, and `probes` are its
+    answers on made-up rows near them.
     """
 
     unseen_error: float
@@ -121,16 +124,16 @@ class _Compressor:
             self.allowed_error = min(self.allowed_error, self.floats.unseen_error)
 
     def changed(self, state: CompressedNetwork, dense: Dense | None = None) -> CompressedNetwork:
-        """A state whose network follows its settings, and starts from any other `dense`."""
+        """The state with a network that is quantised by its settings, from `dense` if given."""
         dense = state.network.dense if dense is None else dense
         saliency = Saliency.of(dense, self.sample)
         if bits := self.task.options.input_bits:
             shifts = self.widths - bits
         else:
             shifts = saliency.shifts(dense, self.units, state.noise).numpy()
-        small = QuantisedDense(dense, self.units, state.precision, self.spreads)
-        small.round_weights(saliency.mean, saliency.covariance)
-        network = replace(self.student, dense=small, shifts=shifts.clip(0, self.widths - 1))
+        quantised = QuantisedDense(dense, self.units, state.precision, self.spreads)
+        quantised.round_weights(saliency.mean, saliency.covariance)
+        network = replace(self.student, dense=quantised, shifts=shifts.clip(0, self.widths - 1))
         return replace(state, network=network)
 
     def recover(self, state: CompressedNetwork, steps: int) -> float:
@@ -145,7 +148,7 @@ class _Compressor:
             state.network.dense.load_state_dict(untrained)
         return min(before, after)
 
-    def forgive(self, start: CompressedNetwork) -> None:
+    def allow_losses_of(self, start: CompressedNetwork) -> None:
         """Allows what the dearest network already loses, such as to bits that the user fixed."""
         lost, drift = self._losses(start.network)
         self.allowed_error = max(self.allowed_error, lost)
@@ -201,19 +204,19 @@ class _Compressor:
 
     def _losses(self, network: MemberNetworks) -> tuple[float, float]:
         """How much more a network errs than the float one, and how far its answers have drifted."""
-        objective, floats, small = self.task.objective, self.floats, self._behaviour(network)
-        # Validation cannot see less than a row. So the last member is also held to its own rows,
-        # but for a little of what it overfits.
+        objective, floats, compressed = self.task.objective, self.floats, self._behaviour(network)
+        # Validation cannot see a loss of less than one row. So the last member must also keep its
+        # error on its training rows, apart from a tenth of what it overfits.
         one_row = objective.slack(floats.unseen_error, 1 / len(self.task.rows))
         overfit = max(floats.unseen_error - floats.fit_error, 0)
         lost = max(
-            small.unseen_error - floats.unseen_error - one_row,
-            small.fit_error - floats.fit_error - overfit / 10,
+            compressed.unseen_error - floats.unseen_error - one_row,
+            compressed.fit_error - floats.fit_error - overfit / 10,
         )
         # Gains and losses that cancel on these rows need not do so on new ones.
-        unseen = objective.mistakes(small.unseen, floats.unseen) @ self.shares
-        fitted = objective.mistakes(small.fitted, floats.fitted) @ self.shares
-        probed = objective.mistakes(small.probes, floats.probes).mean()
+        unseen = objective.mistakes(compressed.unseen, floats.unseen) @ self.shares
+        fitted = objective.mistakes(compressed.fitted, floats.fitted) @ self.shares
+        probed = objective.mistakes(compressed.probes, floats.probes).mean()
         return float(lost), float(max(unseen, (fitted + probed) / 2))
 
     def _behaviour(self, network: MemberNetworks) -> _Behaviour:

@@ -36,10 +36,10 @@ def ensemble(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     theories = [_fuzzified(theory, task.rows) for theory in rules.members]
     fuzzified = dense(task, "fuzzified", theories, partial(wiring.layered, task=task), theories)
     floats = [*plain(task, earlier), fuzzified] if how in STRATEGIES else [fuzzified]
-    small = [replace(c.compress(task.options.tolerance)) for c in floats if c.compress]
+    compressed = [replace(c.compress(task.options.tolerance)) for c in floats if c.compress]
     if how not in STRATEGIES:
-        return [replace(small[0], theory=task.protection.added(rules.theory, True))]
-    return [_combined(task, how, rules, small)]
+        return [replace(compressed[0], theory=task.protection.added(rules.theory, True))]
+    return [_combined(task, how, rules, compressed)]
 
 
 def _fuzzified(theory: Theory, rows: Rows) -> Theory:
@@ -56,7 +56,10 @@ def _fuzzified(theory: Theory, rows: Rows) -> Theory:
 
 
 def _combined(task: Task, how: str, rules: Candidate, networks: list[Candidate]) -> Candidate:
-    """Each member's combiner learns from the modules' results on rows that they had not seen."""
+    """The candidate that combines the rules and the networks by the strategy `how`.
+
+    Each member's combiner learns from the modules' results on rows that they had not seen.
+    """
     objective, output = task.objective, task.output
     assert isinstance(objective, Regression)
     modules = [module_field(output, title) for title in ("rules", "plain", "fuzzified")]
@@ -68,10 +71,10 @@ def _combined(task: Task, how: str, rules: Candidate, networks: list[Candidate])
         return Rows(np.c_[*map(objective.results, scores), rows.codes[:, places]].astype(int), {})
 
     unseen, theories = table([c.scores for c in (rules, *networks)], task.rows), []
-    for own in task.weights > 0:
-        own = own | (not own.any())
-        lessons = unseen.codes[own], objective.targets[own]
-        theories.append(combiner(how, modules, readings, joined, *lessons, task.rng(how)))
+    for training in task.weights > 0:
+        training = training if training.any() else np.ones_like(training)
+        examples = unseen.codes[training], objective.targets[training]
+        theories.append(combiner(how, modules, readings, joined, *examples, task.rng(how)))
     knowledge = compile_knowledge(rules.theory)
     heads = [
         Head(knowledge.units, (knowledge.numbers[0].source,)),

@@ -20,7 +20,7 @@ from lnn_hw.nn.loss import HybridLoss
 from lnn_hw.rules.structure import gates_of
 
 SPARES, STEPS, ROUNDINGS, RATE = 2, 240, 3, 0.05
-# The bits of the concepts that it has tuned.
+# The bits of each tuned concept's truth value.
 TRUTH_BITS = 4
 
 
@@ -39,8 +39,11 @@ def joint(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     )
     neurons = Dense(start.hidden, mask.expand(len(MEMBERS), -1, -1), random)
     neurons.weight.data.mul_(0.3).add_(weight)
-    both, penalties = torch.nn.ModuleList([knowledge, neurons]), HybridLoss(alpha=1, n=1, l2=1e-4)
-    x, plain = (
+    network, penalties = (
+        torch.nn.ModuleList([knowledge, neurons]),
+        HybridLoss(alpha=1, n=1, l2=1e-4),
+    )
+    x, scaled = (
         knowledge.read(task.rows),
         columns.scale(columns.codes(task.rows))[:, : columns.plain],
     )
@@ -53,17 +56,17 @@ def joint(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
 
     def loss(rows: Tensor, factors: Tensor) -> Tensor:  # equation 12
         truths = knowledge(x[rows])
-        readings = plain[rows] * offered[:, None]
+        readings = scaled[rows] * offered[:, None]
         scores = neurons(torch.cat([truths[..., spares], readings, truths[..., signals]], -1))
         nats = (objective.loss(scores, wanted[rows]) * weights[:, rows] * factors).sum()
-        return nats + penalties.penalty(both, len(MEMBERS)) + knowledge.distance().sum() / len(x)
+        return nats + penalties.penalty(network, len(MEMBERS)) + knowledge.distance().sum() / len(x)
 
     def after(step: int) -> None:
         clamp_logic(knowledge)
         if (step + 1) % (STEPS // ROUNDINGS) == 0:
             round_logic(knowledge)
 
-    descend(both.parameters(), loss, task.weights.sum(0), STEPS, RATE, rng, after)
+    descend(network.parameters(), loss, task.weights.sum(0), STEPS, RATE, rng, after)
     bits = task.options.truth_bits or TRUTH_BITS
     theories = [with_bits(knowledge.rounded((member,)), bits) for member in MEMBERS]
     wire = partial(wiring.layered, task=task)

@@ -19,6 +19,7 @@ MAX_KBANN_GATES = 200
 
 
 def best_rules(task: Task, earlier: Sequence[Candidate]) -> Candidate:
+    """The best of the earlier candidates that consist of rules."""
     return select(task, [candidate for candidate in earlier if candidate.members])
 
 
@@ -36,12 +37,19 @@ def plain(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     rules = best_rules(task, earlier).members
     theories = [rules[FINAL]] * len(MEMBERS) if task.output.labels else rules
     wire = partial(wiring.layered, task=task, rules=False)
-    own = dense(task, "plain", theories, wire, rules, beside=rules)
-    return [replace(own, nats=score_nats(task, own.scores)) if task.output.labels else own]
+    candidate = dense(task, "plain", theories, wire, rules, beside=rules)
+    return [
+        replace(candidate, nats=score_nats(task, candidate.scores))
+        if task.output.labels
+        else candidate
+    ]
 
 
 def kbann(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
-    """Each gate becomes a neuron (Towell and Shavlik, 1994), so rules that never fire can learn."""
+    """A network with a neuron for each gate (Towell and Shavlik, 1994).
+
+    In it, even rules that never fire can learn.
+    """
     if not task.output.labels:
         return [] if task.options.open else plain(task, earlier)
     gates = sum(isinstance(signal, Gate) for signal in task.theory.signals.values())
@@ -51,9 +59,13 @@ def kbann(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
         return []
     written = select(task, [candidate for candidate in earlier if candidate.as_written])
     wire = partial(wiring.kbann, task=task)
-    own = dense(task, "kbann", written.members, wire, best_rules(task, earlier).members)
-    # On rules that work by themselves, its brevity would be theirs.
-    return [replace(own, nats=score_nats(task, own.scores)) if written.fit > chance(task) else own]
+    network = dense(task, "kbann", written.members, wire, best_rules(task, earlier).members)
+    # Skip the description length if the rules beat chance, since it would only measure theirs.
+    return [
+        replace(network, nats=score_nats(task, network.scores))
+        if written.fit > chance(task)
+        else network
+    ]
 
 
 def dense(
@@ -64,10 +76,13 @@ def dense(
     teachers: Sequence[Theory],
     beside: Sequence[Theory] | None = None,
 ) -> Candidate:
-    """A network on each member's theory. The rules alone are scored by those, or by `beside`."""
+    """A candidate with a float network on each member's theory.
+
+    The error of the rules alone is that of those `theories`, or of the theories `beside` them.
+    """
     theories = task.as_members(theories)
     network = trained(task, theories, wire, teachers, task.rng(kind))
-    # Only the copy holds its scaled inputs, so they are freed.
+    # The scaled inputs are cached on a copy of the network, so they are freed with it.
     scores = replace(network).scores(len(task.rows))
     floats = task.candidate(kind, theories[FINAL], scores, finished=False)
     compressed = partial(_compressed, network, floats, beside or theories)
@@ -77,16 +92,21 @@ def dense(
 def _compressed(
     network: MemberNetworks, floats: Candidate, rules: Sequence[Theory], tolerance: float
 ) -> Candidate:
+    """The finished candidate for a float network, once that is pruned and quantised."""
     task = network.task
-    small = compress(replace(network), tolerance, task.rng(floats.kind, "compression"))
-    own = task.candidate(floats.kind, floats.theory, small.scores(len(task.rows)), small.head())
-    if own.error < floats.error:
+    quantised = compress(replace(network), tolerance, task.rng(floats.kind, "compression"))
+    candidate = task.candidate(
+        floats.kind, floats.theory, quantised.scores(len(task.rows)), quantised.head()
+    )
+    if candidate.error < floats.error:
         # Cutting bits kept only the steps that validated well, so a gain there is luck.
-        own = replace(own, scores=floats.scores, results=floats.results, errors=floats.errors)
-    ruled = task.pooled(task.rule_scores(rules, task.rows))
+        candidate = replace(
+            candidate, scores=floats.scores, results=floats.results, errors=floats.errors
+        )
+    rule_scores = task.pooled(task.rule_scores(rules, task.rows))
     return replace(
-        own,
+        candidate,
         floats=network.final_scores,
         float_error=floats.error,
-        rules_error=task.errors(ruled).sum(),
+        rules_error=task.errors(rule_scores).sum(),
     )

@@ -36,12 +36,13 @@ IMITATION, STRICTNESS = 0.8, 3.0
 
 @dataclass(frozen=True)
 class MemberNetworks:
-    """Each member reads the `columns` of its own theory, padded to the widest.
+    """The dense networks of all members of a task, as one batch with its training data.
 
-    `codes`, `offsets`, `wanted` and `weights` run over members and then rows, the task's own first.
-    A score is its offset plus `gain` times the network's. `ruling` is the rules' say on each row,
-    if they teach. `anchor` and `strength` are the prior on the weights, and `shifts` the low bits
-    that each input loses.
+    Each member reads the `columns` of its own theory, padded to the widest. `codes`, `offsets`,
+    `wanted` and `weights` run over members and then rows, with the task's own rows first. A score
+    is its offset plus `gain` times the network's. If the rules teach, `ruling` holds their scores
+    and a weight for each row. `anchor` and `strength` are the prior on the weights, and `shifts`
+    the low bits that each input loses.
     """
 
     task: Task
@@ -60,15 +61,19 @@ class MemberNetworks:
     @cached_property
     def inputs(self) -> Tensor:
         inputs = torch.zeros(len(self.codes), len(self.codes[0]), self.shifts.shape[1])
-        for own, c, x, shifts in zip(inputs, self.columns, self.codes, self.shifts, strict=True):
-            shifts = shifts[: len(c.items)]
-            own[:, : len(c.items)] = c.scale(coarsen(x, shifts) if shifts.any() else x)
+        for member_inputs, columns, codes, shifts in zip(
+            inputs, self.columns, self.codes, self.shifts, strict=True
+        ):
+            shifts = shifts[: len(columns.items)]
+            member_inputs[:, : len(columns.items)] = columns.scale(
+                coarsen(codes, shifts) if shifts.any() else codes
+            )
         return inputs
 
     def code_units(self) -> Tensor:
         """By member, the worth of one code of each column."""
         units = _padded(
-            [torch.tensor([c.unit for c in own.items]).double() for own in self.columns]
+            [torch.tensor([c.unit for c in columns.items]).double() for columns in self.columns]
         )
         return units.where(units > 0, 1)
 
@@ -80,8 +85,8 @@ class MemberNetworks:
             nats = objective.loss(scores, self.wanted[:, rows]) * self.weights[:, rows]
             if self.ruling is not None:
                 # The teacher is the student, projected toward the rules (Hu et al., 2016).
-                says, weights = (part[:, rows] for part in self.ruling)
-                teacher = objective.expected(scores.detach() + STRICTNESS * says)
+                rule_scores, weights = (part[:, rows] for part in self.ruling)
+                teacher = objective.expected(scores.detach() + STRICTNESS * rule_scores)
                 nats = (1 - IMITATION) * nats + IMITATION * weights * objective.loss(
                     scores, teacher
                 )
@@ -94,20 +99,23 @@ class MemberNetworks:
 
     @torch.no_grad()
     def scores(self, count: int | None = None) -> NDArray:
-        """By member, for so many of the first rows."""
-        parts = [self.dense(x) for x in self.inputs[:, :count].split(4096, 1)]
-        return self.offsets[:, :count] + self.gain * torch.cat(parts, -2).numpy()
+        """Each member's scores on the first `count` rows, or on all."""
+        batches = [self.dense(x) for x in self.inputs[:, :count].split(4096, 1)]
+        return self.offsets[:, :count] + self.gain * torch.cat(batches, -2).numpy()
 
     @torch.no_grad()
     def final_scores(self, rows: Rows) -> NDArray:
+        """The last member's scores on any rows."""
         columns = self.columns[FINAL]
         dense = self.dense.member(FINAL, len(columns.items))
         codes = coarsen(columns.codes(rows), self.shifts[FINAL, : len(columns.items)])
-        parts = [dense(x) for x in columns.scale(codes).split(4096)]
-        return _offsets(self.task, [columns.theory], rows)[0] + self.gain * torch.cat(parts).numpy()
+        batches = [dense(x) for x in columns.scale(codes).split(4096)]
+        return (
+            _offsets(self.task, [columns.theory], rows)[0] + self.gain * torch.cat(batches).numpy()
+        )
 
     def head(self) -> Head:
-        """The last member, once it is quantised."""
+        """The last member's network as integer units. It must be quantised already."""
         assert isinstance(self.dense, QuantisedDense)
         columns, objective = self.columns[FINAL], self.task.objective
         width, theory = len(columns.items), columns.theory
@@ -155,15 +163,15 @@ def trained(
             np.pad(weights, ((0, 0), (0, more))),
         )
         ruling = _ruling(task, teachers, rows)
-    own = {id(t): columns_of(t, task.rows) for t in {id(t): t for t in theories}.values()}
-    codes = {key: _narrow(columns.codes(rows)) for key, columns in own.items()}
-    columns = tuple(own[id(theory)] for theory in theories)
+    columns_by_id = {id(t): columns_of(t, task.rows) for t in {id(t): t for t in theories}.values()}
+    codes = {key: _narrow(columns.codes(rows)) for key, columns in columns_by_id.items()}
+    columns = tuple(columns_by_id[id(theory)] for theory in theories)
     offsets, gain = _offsets(task, theories, rows), 1.0
     if isinstance(objective, Regression):
-        left = math.sqrt(np.square(wanted - offsets)[FINAL, :, 0] @ weights[FINAL])
-        gain = 2.0 ** round(math.log2(max(left, 1 / objective.unit) / 2))
+        residual_rms = math.sqrt(np.square(wanted - offsets)[FINAL, :, 0] @ weights[FINAL])
+        gain = 2.0 ** round(math.log2(max(residual_rms, 1 / objective.unit) / 2))
 
-    wirings = [wire(each) for each in columns]
+    wirings = [wire(member_columns) for member_columns in columns]
     hidden, priors = wirings[FINAL].hidden, wirings[FINAL].priors
     mask, anchor = (
         _stacked([getattr(w, k) for w in wirings], sum(hidden)) for k in ("mask", "weight")
@@ -193,7 +201,7 @@ def trained(
     steps = int(np.clip(30 * math.sqrt(data.evidence), 400, 1500)) * (1 + (len(hidden) > 1))
     network.train(steps, RATE, rng)
     scores = network.scores(len(task.rows))
-    best = setting_by_member(task, [objective.smooth_errors(task.pooled(own)) for own in scores])
+    best = setting_by_member(task, [objective.smooth_errors(task.pooled(s)) for s in scores])
     picked = torch.tensor(best), torch.arange(len(best))
     return replace(
         network, dense=network.dense.member(picked), strength=network.strength[:, best, 0]
@@ -201,11 +209,15 @@ def trained(
 
 
 def _narrow(codes: NDArray) -> NDArray:
+    """The codes in the narrowest signed type that holds them."""
     return codes.astype(np.min_scalar_type(-1 - int(np.abs(codes).max(initial=0))))
 
 
 def _offsets(task: Task, theories: Sequence[Theory], rows: Rows) -> NDArray:
-    """A network corrects the rules for a number. For a label it reads their verdicts instead."""
+    """What each network's scores are added to: the rules' result for a number, else zero.
+
+    For a label, the network reads the rules' verdicts as inputs instead.
+    """
     if task.output.labels:
         return np.zeros((len(theories), len(rows), task.objective.size), np.float32)
     return task.rule_scores(theories, rows)
@@ -213,22 +225,23 @@ def _offsets(task: Task, theories: Sequence[Theory], rows: Rows) -> NDArray:
 
 def _ruling(task: Task, teachers: Sequence[Theory], rows: Rows) -> tuple[Tensor, Tensor]:
     """By member, the scores that favour the rules' label on each row, and each row's weight."""
-    labels, every = (
+    labels, all_rows = (
         task.objective.results(task.rule_scores(teachers, rows)),
         np.ones(len(rows), bool),
     )
-    taught = [replace(task.objective, targets=own) for own in labels]
-    says = np.stack([own.wanted for own in taught])
-    says = 2 * says - 1 if task.objective.size == 1 else says
-    return torch.tensor(says).float(), torch.tensor(
-        np.stack([t.shares(every) for t in taught])
+    taught = [replace(task.objective, targets=targets) for targets in labels]
+    scores = np.stack([objective.wanted for objective in taught])
+    scores = 2 * scores - 1 if task.objective.size == 1 else scores
+    return torch.tensor(scores).float(), torch.tensor(
+        np.stack([t.shares(all_rows) for t in taught])
     ).float()
 
 
-def _padded(parts: Sequence[Tensor], dimension: int = -1) -> Tensor:
-    most = max(part.shape[dimension] for part in parts)
-    pads = ((0, 0) * (-1 - dimension) + (0, most - part.shape[dimension]) for part in parts)
-    return torch.stack([torch.nn.functional.pad(*pair) for pair in zip(parts, pads, strict=True)])
+def _padded(tensors: Sequence[Tensor], dimension: int = -1) -> Tensor:
+    """Stacks tensors, after padding each with zeros to the longest along one `dimension`."""
+    most = max(tensor.shape[dimension] for tensor in tensors)
+    pads = ((0, 0) * (-1 - dimension) + (0, most - tensor.shape[dimension]) for tensor in tensors)
+    return torch.stack([torch.nn.functional.pad(*pair) for pair in zip(tensors, pads, strict=True)])
 
 
 def _stacked(matrices: Sequence[Tensor], neurons: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""What each link, neuron and input bit of a dense network is worth, and the loss of the least."""
+"""Measures what each link, neuron and input bit of a network is worth, and prunes the least."""
 
 import math
 from dataclasses import dataclass
@@ -36,7 +36,10 @@ def without_outliers(inputs: Tensor, rows: NDArray) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Saliency:
-    """By member: the sources' `mean` and `covariance`, and each neuron's `effect` on the scores."""
+    """The statistics that tell how much each part of a network matters to its scores.
+
+    By member, they are the sources' `mean` and `covariance`, and each neuron's `effect`.
+    """
 
     mean: Tensor
     covariance: Tensor
@@ -63,6 +66,7 @@ class Saliency:
         return self.covariance.diagonal(dim1=-2, dim2=-1).sqrt()
 
     def links(self, network: Dense) -> Tensor:
+        """How far each link moves the scores."""
         return (
             network.weights().detach().abs() * self.deviation[..., None] * self.effect[..., None, :]
         )
@@ -81,6 +85,7 @@ def prune_links(network: Dense, saliency: Saliency, bits: Tensor, keep: float) -
 
 @torch.no_grad()
 def prune_neurons(network: Dense, saliency: Saliency, keep: float) -> None:
+    """Keeps the share `keep` of each member's hidden neurons, those that matter most."""
     weak = _weakest(saliency.links(network)[..., network.inputs :, :].norm(dim=-1), keep, 1)
     cut = torch.zeros_like(network.mask, dtype=torch.bool)
     cut[..., network.inputs :, :] = weak[..., None]
@@ -89,6 +94,7 @@ def prune_neurons(network: Dense, saliency: Saliency, keep: float) -> None:
 
 
 def _weakest(values: Tensor, keep: float, dimensions: int) -> Tensor:
+    """Marks all but the largest share `keep` of each member's values that are not yet near zero."""
     flat = values.flatten(-dimensions)
     ranks = flat.argsort(dim=-1, descending=True, stable=True).argsort(dim=-1)
     counts = [math.floor(keep * count) for count in (flat > 1e-3).sum(-1).tolist()]
@@ -96,16 +102,16 @@ def _weakest(values: Tensor, keep: float, dimensions: int) -> Tensor:
 
 
 def _cut(network: Dense, saliency: Saliency, links: Tensor) -> None:
-    """Each neuron's other links and its bias take over what they can, by least squares."""
+    """Removes links. Each neuron's other links and bias make up for them, by least squares."""
     old = network.weights().detach()
     network.mask = network.mask * ~links
     new, lost = old * network.mask, saliency.covariance @ (old * links)
     for member, neuron in (lost.any(-2) & network.mask.any(-2)).nonzero().tolist():
-        kept = network.mask[member, :, neuron].nonzero()[:, 0]
-        own = saliency.covariance[member][kept[:, None], kept].double()
-        own += (RIDGE * own.diagonal() + 1e-6).diag()
-        new[member, kept, neuron] += torch.linalg.solve(
-            own, lost[member, kept, neuron].double()
+        remaining = network.mask[member, :, neuron].nonzero()[:, 0]
+        moments = saliency.covariance[member][remaining[:, None], remaining].double()
+        moments += (RIDGE * moments.diagonal() + 1e-6).diag()
+        new[member, remaining, neuron] += torch.linalg.solve(
+            moments, lost[member, remaining, neuron].double()
         ).float()
     network.bias.add_(saliency.mean[..., None, :] @ (old - new))
     network.weight.copy_(new)

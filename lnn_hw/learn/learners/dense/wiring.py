@@ -14,7 +14,8 @@ from lnn_hw.rules.elements import Gate, Is, Literal
 from lnn_hw.rules.structure import depths, fallback_of
 
 HIDDEN = (20,)
-# The 9:1 start is scaled up, so that the rules begin by being fairly sure.
+# The output layer first trusts the rules nine times as much as the neurons. That start is scaled up
+# by this, so that the rules begin by being fairly sure.
 GAIN = 4.0
 # The weight of a link that a rule makes. Towell and Shavlik's 4 lets one miss silence a rule.
 OMEGA = 2.0
@@ -25,9 +26,10 @@ KBANN_PRIORS = ((1.5, 1.0), (0.03, 0.003))
 
 @dataclass(frozen=True)
 class InitialWeights:
-    """Laid out as in `Dense`. Training starts near `weight` and `bias`, and is pulled toward them.
+    """The links of a dense network and their starting weights, laid out as in `Dense`.
 
-    `noise` scales the random part of the start.
+    Training starts near `weight` and `bias`, and the weights are pulled toward `weight` by one of
+    the `priors`. `noise` scales the random part of the start.
     """
 
     hidden: tuple[int, ...]
@@ -58,7 +60,7 @@ def layered(columns: Columns, task: Task, rules: bool = True) -> InitialWeights:
 
 
 def kbann(columns: Columns, task: Task) -> InitialWeights:
-    """Each gate becomes a sigmoid neuron, which also has weak links to every input."""
+    """The network in which each gate is a sigmoid neuron, with weak links to every input."""
     theory, locked = columns.theory, columns.theory.locked()
     used = theory.cone(rule.condition.name for rule in theory.rules if rule.condition)
     gates = {
@@ -98,7 +100,7 @@ def kbann(columns: Columns, task: Task) -> InitialWeights:
 
 
 def _contrasted(task: Task, wiring: InitialWeights) -> InitialWeights:
-    """From a last neuron for each label to one for each of the objective's scores."""
+    """Turns the output neurons, one for each label, into one for each score of the objective."""
     if not isinstance(task.objective, Classification):
         return wiring
     contrast = torch.tensor(task.objective.contrast).float()

@@ -1,4 +1,4 @@
-"""The bank of a task: its features on the task's decisions and on made-up takes."""
+"""The bank of a task: its features on the task's decisions, and on augmented copies of them."""
 
 import math
 from collections.abc import Sequence
@@ -20,11 +20,13 @@ from lnn_hw.learn.objectives import Classification
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.learn.task import Task, TaskStream
 
-# Made-up takes fill the rows up to about so many, with at most so many pairs for each decision.
+# Augmented copies ("takes") fill the rows up to about so many, with at most so many pairs for each
+# decision.
 FILLED_ROWS, MOST_PAIRS = 5000, 4
 # Each kernel responds about so many times in all while training.
 MOST_RESPONSES = 3_000_000
-# There must be time for so many features at the finest stride, and to move so many values on.
+# The cycles must allow `FEATURES_IN_TIME` features at the finest stride, and shifting
+# `VALUES_IN_TIME` values along the delay lines at the finest period.
 FEATURES_IN_TIME, VALUES_IN_TIME = 48, 100
 # With no `--rams`, a model stays within so many bits.
 USUAL_BITS = 15 * 4096
@@ -38,9 +40,11 @@ KNOWN_VARIANCE = 20
 
 @dataclass(frozen=True)
 class Bank:
-    """Each of the `entries` is a column of the `table`, and reads the `views` or is `known`.
+    """All the features that a task's kernel models may choose from.
 
-    The features that are chosen must fit in one of the `rooms`, which are prices.
+    Each of the `entries` is a column of the `table`, and either reads the `views` or is one of the
+    user's `known` signals. The chosen features must fit in one of the `rooms`, each of which is a
+    limit on the three parts of a price.
     """
 
     sources: Sources
@@ -53,49 +57,49 @@ class Bank:
 
 def bank_of(task: Task, stream: TaskStream) -> Bank | None:
     """The bank, or None if the budget has room for no feature."""
-    rng, real, cycles = task.rng("kernels"), len(task.rows), _cycles(task)
+    rng, real_rows, cycles = task.rng("kernels"), len(task.rows), _cycles(task)
     sources = sources_of(only(stream.theory, task.output), stream.rows, cycles)
     if not (offered := rooms(_room_bits(task, sources.span), CYCLE_SHARE * cycles)):
         return None
     places = due_places(stream.theory, stream.rows)[stream.kept]
     known = Known.of(task, sources, stream.rows, places)
-    pairs = int(np.clip(round((FILLED_ROWS / real - 1) / 2), 1, MOST_PAIRS))
+    pairs = int(np.clip(round((FILLED_ROWS / real_rows - 1) / 2), 1, MOST_PAIRS))
     takes = Takes.of(stratified(task.objective.strata, FILLED_ROWS // 3, rng), pairs, rng)
     views = _views(sources, stream, places, takes, rng)
 
     responses = len(views[0].stretches) * sources.span
     least_stride = max(RESPONSE_CYCLES * FEATURES_IN_TIME / cycles, responses / MOST_RESPONSES)
     finest = math.ceil(MOVE_CYCLES * VALUES_IN_TIME / cycles)
-    families = list(drawn(sources, views, real, math.ceil(least_stride), finest, rng))
+    families = list(drawn(sources, views, real_rows, math.ceil(least_stride), finest, rng))
     if not families:
         return None
     entries: list[Entry] = [(f, k) for f, _ in families for k in range(len(f.features))]
     entries += [(None, k) for k in range(len(known.signals))]
-    origins = np.r_[np.arange(real), takes.sources]
-    codes, whole = np.vsplit(np.hstack([codes for _, codes in families]), [len(origins)])
+    origins = np.r_[np.arange(real_rows), takes.sources]
+    codes, uncut_codes = np.vsplit(np.hstack([codes for _, codes in families]), [len(origins)])
     codes = np.hstack([codes, known.truths[origins]])
 
     features = [family.features[k] if family else None for family, k in entries]
     prices = Prices.of(features, views, sources.span, task.objective.size)
-    firsts = prices.alone + prices.shared()
-    usable = np.any([(firsts <= LARGEST_SHARE * room).all(1) for room in offered], 0)
-    usable &= np.ptp(codes[:real], axis=0) > 0
-    if len(whole):
-        cut = codes[:real, : whole.shape[1]]
-        usable[: whole.shape[1]] &= ~moved_by_cutting(cut, whole.astype(float))
+    first_prices = prices.alone + prices.shared()
+    usable = np.any([(first_prices <= LARGEST_SHARE * room).all(1) for room in offered], 0)
+    usable &= np.ptp(codes[:real_rows], axis=0) > 0
+    if len(uncut_codes):
+        cut = codes[:real_rows, : uncut_codes.shape[1]]
+        usable[: uncut_codes.shape[1]] &= ~moved_by_cutting(cut, uncut_codes.astype(float))
     if not usable.any():
         return None
-    kept = np.flatnonzero(usable)
-    entries = [entries[k] for k in kept]
+    usable_columns = np.flatnonzero(usable)
+    entries = [entries[k] for k in usable_columns]
     table = FeatureTable(
-        codes.take(kept, 1),
-        np.r_[np.full(real, REAL), np.where(takes.remounted, REMOUNTED, RETIMED)],
+        codes.take(usable_columns, 1),
+        np.r_[np.full(real_rows, REAL), np.where(takes.remounted, REMOUNTED, RETIMED)],
         origins,
         _wanted(task),
         (known.codes @ known.contrast).astype(np.float32),
         _groupings(entries),
         np.array([1 if family else KNOWN_VARIANCE for family, _ in entries], np.float32),
-        prices.take(kept),
+        prices.take(usable_columns),
     )
     return Bank(sources, views, known, entries, table, offered)
 
@@ -131,8 +135,8 @@ def _views(
     if stream.uncut is stream.rows:
         return views
     ends = stream.uncut.bounds()[1:][stream.rows.recordings()[places]] - 1
-    wholes = sources.read(stream.uncut, ends)
-    return [view.followed_by(whole) for view, whole in zip(views, wholes, strict=True)]
+    uncut_views = sources.read(stream.uncut, ends)
+    return [view.followed_by(uncut) for view, uncut in zip(views, uncut_views, strict=True)]
 
 
 def _wanted(task: Task) -> NDArray[np.float32]:
@@ -144,7 +148,10 @@ def _wanted(task: Task) -> NDArray[np.float32]:
 
 
 def _groupings(entries: Sequence[Entry]) -> tuple[NDArray[np.int64], ...]:
-    """By statistic and time scale, by the part of the stretch that is read, and by signal."""
+    """Three ways to group the features for the prior on their weights.
+
+    They are by statistic and time scale, by the part of the stretch that is read, and by signal.
+    """
     keys: list[tuple[object, ...]] = []
     for family, k in entries:
         if family is None:

@@ -1,6 +1,6 @@
-"""Draws a few thousand features at random, computes them, and writes the units of chosen ones.
+"""Draws a few thousand kernel features at random, and computes them.
 
-No label has a say in them. So all members share one bank, and each chooses from it.
+The labels play no part in the draw. So all members share one bank, and each chooses from it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,10 @@ SPREAD, MIDDLE = 10, 1 << FEATURE_BITS - 1
 
 @dataclass(frozen=True)
 class DelayLine:
-    """One signal as a channel whose values are `samples` of its own, `held` or not."""
+    """The recent values of one signal, each of which sums so many of its `samples`.
+
+    A line that is `held` is a ring buffer in a memory of its own.
+    """
 
     view: int
     signal: int
@@ -79,7 +82,7 @@ class Proposed:
 
 @dataclass(frozen=True)
 class Scaling:
-    """For each of some statistics, the line that makes a truth value of it."""
+    """For each of some statistics, the gain, bias and shift that make a truth value of it."""
 
     gains: NDArray[np.int64]
     biases: NDArray[np.int64]
@@ -87,7 +90,10 @@ class Scaling:
 
     @classmethod
     def of(cls, statistics: NDArray) -> "Scaling":
-        """Gains are odd and from 5 to 9, so that the engine has one loop for nearly all."""
+        """The scaling that gives each statistic a deviation of about `SPREAD` around `MIDDLE`.
+
+        Gains are odd and from 5 to 9, so that the engine has one loop for nearly all.
+        """
         wanted = SPREAD / statistics.std(0).clip(1 / 8)
         shifts = np.ceil(np.log2(5 / wanted)).clip(1).astype(np.int64)
         gains = (wanted * 2.0**shifts).astype(np.int64) | 1
@@ -141,13 +147,13 @@ def drawn(
             stride = whole_step(least_stride, block, period)
             if period >= finest_period and span // stride >= LEAST_RESPONSES:
                 plan.append((samples, stride, dilations))
-        share = KERNELS // len(views) // max(sum(len(each[-1]) for each in plan), 1)
+        kernel_count = KERNELS // len(views) // max(sum(len(scale[-1]) for scale in plan), 1)
         most_read = MOST_BANDS if signals.are_levels else MOST_WAVES
         for samples, stride, dilations in plan:
             kernels = [
                 _kernel(len(signals.names), most_read, dilation, rng)
                 for dilation in dilations
-                for _ in range(share)
+                for _ in range(kernel_count)
             ]
             base = Proposed(SHARE, view, samples, kernels[0], stride=stride)
             yield _pooled(signals, real, base, kernels, span // stride, most, rng)
@@ -162,14 +168,14 @@ def _scales(signals: Signals, span: int, block: int | None) -> list[tuple[int, l
     """The samples in each value of a channel, with the dilations that stay within a stretch."""
     if signals.are_levels:
         return [(1, list(BAND_DILATIONS))]
-    found, samples = [], 1
+    scales, samples = [], 1
     for level in range(MOST_PERIODS):
         offered = DILATIONS if level else FINEST_DILATIONS
         dilations = [d for d in offered if (TAPS - 1) * d * samples <= max(1.1 * span, TAPS)]
         if dilations:
-            found.append((samples, dilations))
+            scales.append((samples, dilations))
         samples = whole_step(samples * PERIOD_RATIO, block, samples)
-    return found
+    return scales
 
 
 def _kernel(signals: int, most_read: int, dilation: int, rng: np.random.Generator) -> NDArray:
@@ -195,30 +201,38 @@ def _pooled(
     most: int,
     rng: np.random.Generator,
 ) -> tuple[KernelFamily, NDArray[np.int8]]:
-    """Each kernel gets three shares, a level and two peaks. Thresholds are its own responses."""
+    """A family with three shares, a level and two peaks for each kernel, and its codes.
+
+    The thresholds are drawn from the kernel's own responses.
+    """
     channels, features, rows = Channels.of(signals, base.samples), [], []
     for number, taps in enumerate(kernels):
         decisions = rng.integers(real, size=15)
         _, starts, ends = channels.stretches[decisions].T
-        seen = channels.responses(
+        sampled = channels.responses(
             taps, decisions, rng.integers(starts, np.maximum(ends, starts + 1))
         )
         is_balanced = not np.bincount(taps[:, 0], taps[:, 2]).any()
-        centre = 0 if is_balanced else int(np.median(seen))
+        centre = 0 if is_balanced else int(np.median(sampled))
         # A share above the centre ignores the gain. Any other counts the rarer side.
-        thresholds = [centre if rng.random() < 1 / 3 else seen[0], *seen[1:3]]
+        thresholds = [centre if rng.random() < 1 / 3 else sampled[0], *sampled[1:3]]
         wanted = [(SHARE, 1, x + 1) if x >= centre else (SHARE, -1, x - 1) for x in thresholds]
-        # With offsets that differ, no two features share a sum, and all are turns of few loops.
+        # With offsets that differ, no two features share a sum, so the engine computes them all in
+        # a few loops.
         wanted += (LEVEL, 1, centre), (PEAK, 1, centre - 1), (PEAK, -1, centre + 1)
         for kind, sign, offset in wanted:
             skipped = int(responses * rng.integers(1, 4) // 4) if rng.random() < LATE else 0
-            own = {"taps": taps * (1, 1, sign), "offset": int(sign * offset), "skipped": skipped}
-            features.append(replace(base, kind=kind, **own))
+            changes = {
+                "taps": taps * (1, 1, sign),
+                "offset": int(sign * offset),
+                "skipped": skipped,
+            }
+            features.append(replace(base, kind=kind, **changes))
             rows.append((number, kind, sign, sign * offset, skipped))
     step, statistics = base.stride // (base.samples * signals.period), np.array(rows, np.int64)
-    found, counts = totals(channels, step, most, kernels, statistics)
-    values = logarithms(found, counts, statistics[:, 1])
-    return _family(features, channels, values, real, most, found.max(0))
+    sums, counts = totals(channels, step, most, kernels, statistics)
+    values = logarithms(sums, counts, statistics[:, 1])
+    return _family(features, channels, values, real, most, sums.max(0))
 
 
 def _values(

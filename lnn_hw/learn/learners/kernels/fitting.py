@@ -12,9 +12,11 @@ from lnn_hw.model.quantise import gptq_factors, round_with_feedback
 
 # The prior is learned on up to so many rows, and so many of the likeliest features are kept.
 PRIOR_ROWS, KEPT_FEATURES = 900, 1500
-# The kinds of row: real ones, and takes that were made up at another pace or on another mounting.
+# The kinds of row: real ones, copies augmented by time warp, and copies augmented by gain, offset
+# and rotation.
 REAL, RETIMED, REMOUNTED = range(3)
-# A teacher learns from the real rows and one further kind, under a multiple of the penalty.
+# The settings that a teacher tries: the kind of row that it learns from beside the real ones, and a
+# factor on the penalty.
 TEACHINGS = (REAL, 1), (REAL, 0.1), (RETIMED, 0.2), (REMOUNTED, 0.2)
 # A teacher's answers have no noise, so its student needs only this share of its penalty.
 STUDENT_PENALTY = 0.002
@@ -52,7 +54,7 @@ class FeatureTable:
 
 @dataclass(frozen=True)
 class LinearScores:
-    """Scores of `weights` on some `features`, plus `bias`, plus `trust` times the rules' scores."""
+    """A linear model: `weights` on some `features`, a `bias`, and `trust` in the rules' scores."""
 
     features: NDArray[np.int64]
     weights: NDArray
@@ -60,13 +62,13 @@ class LinearScores:
     trust: float
 
     def scores(self, table: FeatureTable) -> NDArray:
-        """For the task's rows."""
+        """The scores on the task's own rows."""
         columns = table.columns(slice(len(table.wanted)), self.features)
         return columns @ self.weights + self.bias + self.trust * table.ruled
 
 
 class KernelMember:
-    """The fits to those of a task's rows that have `weights`."""
+    """One member's linear models, fitted to those rows of a task that have `weights`."""
 
     def __init__(self, table: FeatureTable, weights: NDArray, rng: np.random.Generator) -> None:
         self.table = table
@@ -88,6 +90,7 @@ class KernelMember:
             self.trust = self._trust(columns[:, self.features] * self.scales, wanted, ruled)
 
     def teacher(self, teaching: int) -> LinearScores:
+        """The ridge regression on all the kept features, under one of the `TEACHINGS`."""
         table, (kind, strength) = self.table, TEACHINGS[teaching]
         rows = np.flatnonzero(
             np.isin(table.kinds, (REAL, kind)) & (self.weights[table.sources] > 0)
@@ -102,7 +105,10 @@ class KernelMember:
         return LinearScores(self.features, weights, means - centres @ weights, self.trust)
 
     def imitation(self, teacher: LinearScores) -> "Imitation":
-        """A take on which the teacher is far off is unlike any recording, and counts for less."""
+        """The least-squares problem of imitating a teacher's scores.
+
+        A take on which the teacher is far off is unlike any recording, and counts for less.
+        """
         table = self.table
         rows = np.flatnonzero(self.weights[table.sources])
         sources, columns = table.sources[rows], table.columns(rows, self.features)
@@ -132,10 +138,11 @@ class KernelMember:
 
 @dataclass(frozen=True)
 class Student:
-    """Features in the order of their choice, with all that is needed to fit any first few.
+    """A small linear model that imitates a teacher, with its features in the order of choice.
 
-    That is their penalised second `moments`, their covariances with the teacher's scores (`pulls`),
-    their `centres`, and the `means` of those scores.
+    It holds all that is needed to fit any first few of them: their penalised second `moments`,
+    their covariances with the teacher's scores (`pulls`), their `centres`, and the `means` of those
+    scores.
     """
 
     features: NDArray[np.int64]
@@ -162,14 +169,14 @@ class Student:
         factors, tried = gptq_factors(moments), []
         for share in (1, 0.7, 0.5):
             step = share * max(float(np.abs(exact).max()), 1e-9) / (top - 1)
-            whole = round_with_feedback(
+            integers = round_with_feedback(
                 exact / step, factors, lambda _, x: np.clip(np.round(x), -top, top - 1)
             )
-            gaps = whole * step - exact
-            tried.append((float(((gaps @ moments) * gaps).sum(1).mean()), step, whole.T * step))
-        added, step, weights = min(tried, key=lambda each: each[0])
+            gaps = integers * step - exact
+            tried.append((float(((gaps @ moments) * gaps).sum(1).mean()), step, integers.T * step))
+        added_variance, step, weights = min(tried, key=lambda attempt: attempt[0])
         bias = self.means - self.centres[:count] @ weights
-        return LinearScores(self.features[:count], weights, bias, self.trust), step, added
+        return LinearScores(self.features[:count], weights, bias, self.trust), step, added_variance
 
 
 @dataclass(frozen=True)
@@ -180,15 +187,15 @@ class Imitation:
     prices: Prices
 
     def within(self, room: NDArray) -> Student:
-        """The student that imitates best within some room, which is a price."""
-        whole = self.everything
-        order = _forward_selection(whole.moments, whole.pulls, self.prices, room)
+        """The student that imitates best among those whose price fits in the `room`."""
+        student = self.everything
+        order = _forward_selection(student.moments, student.pulls, self.prices, room)
         return replace(
-            whole,
-            features=whole.features[order],
-            moments=whole.moments[np.ix_(order, order)].astype(float),
-            pulls=whole.pulls[order],
-            centres=whole.centres[order],
+            student,
+            features=student.features[order],
+            moments=student.moments[np.ix_(order, order)].astype(float),
+            pulls=student.pulls[order],
+            centres=student.centres[order],
         )
 
 
@@ -200,27 +207,27 @@ def _forward_selection(
     This is orthogonal least squares, by a pivoted Cholesky factorisation.
     """
     factor = np.zeros((MOST_FEATURES, len(gram)), np.float32)
-    left, pulls, order = gram.diagonal().copy(), pulls.copy(), list[int]()
-    free, room, worth = np.ones(len(gram), bool), room.copy(), 1 / room
+    residual, pulls, order = gram.diagonal().copy(), pulls.copy(), list[int]()
+    available, room, scarcity = np.ones(len(gram), bool), room.copy(), 1 / room
     lags = np.full(prices.lags.shape[1], -1)
     shared = prices.shared(lags)
     for k in range(MOST_FEATURES):
-        free &= left > 1e-6 * gram.diagonal()
-        fitting = free & (prices.alone + shared <= room).all(1)
+        available &= residual > 1e-6 * gram.diagonal()
+        fitting = available & (prices.alone + shared <= room).all(1)
         if not fitting.any():
             break
-        gains = np.square(pulls).sum(1) / np.where(free, left, 1)
-        shares = (prices.alone + shared / SHARING) @ worth
+        gains = np.square(pulls).sum(1) / np.where(available, residual, 1)
+        shares = (prices.alone + shared / SHARING) @ scarcity
         best = int(np.where(fitting, gains / shares, -1).argmax())
-        root = np.sqrt(left[best])
+        root = np.sqrt(residual[best])
         factor[k] = (gram[best] - factor[:k, best] @ factor[:k]) / root
         pulls -= np.outer(factor[k], pulls[best] / root)
-        left -= np.square(factor[k])
+        residual -= np.square(factor[k])
         room -= prices.alone[best] + shared[best]
         if (prices.lags[best] > lags).any():
             lags = np.maximum(lags, prices.lags[best])
             shared = prices.shared(lags)
-        free[best] = False
+        available[best] = False
         order.append(best)
     return np.array(order, np.int64)
 

@@ -20,10 +20,10 @@ MOST_SIGNALS = 200
 
 @dataclass(frozen=True)
 class Known:
-    """The user's own signals, at each decision.
+    """The signals of the user's own rules, with their values at each decision.
 
     Attributes:
-        units: They compute all of these.
+        units: The units that compute the signals and the scores.
         signals: The names of those that are offered as features, with their `scaling` and `truths`.
         titles: What the rule file calls each of them.
         scores: The names of the rules' score for each label, or of their estimate of a number.
@@ -71,5 +71,5 @@ class Known:
             contrast = objective.contrast / trues
         units = [knowledge.quantities[k].name if k in theory.quantities else k for k in names]
         scaling = Scaling.of(values)
-        parts = tuple(units), titles, scaling, scaling.applied(values), scores, ruled, contrast
-        return cls((*knowledge.units, *tests), *parts)
+        fields = tuple(units), titles, scaling, scaling.applied(values), scores, ruled, contrast
+        return cls((*knowledge.units, *tests), *fields)

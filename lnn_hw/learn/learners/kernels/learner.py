@@ -32,14 +32,15 @@ WEIGHT_BITS = 4, 6, 8, 10
 ROUNDING_SHARE = 0.03
 # A number's weights get a whole factor of at least this, so that it is within 1% of the exact one.
 LEAST_FACTOR = 64
-# A size is priced only if its score is within this of the best of all candidates so far.
+# A size gets a hardware cost only if its score is within this of the best candidate so far.
 NEAR = 0.02
-# The room shrinks up to so many times, each time to this share of what might just have fitted.
+# If the core does not fit, the room shrinks up to `FITTINGS` times, each time to the share `SHRUNK`
+# of what might just have fitted.
 FITTINGS, SHRUNK = 4, 0.88
 
 
 def kernels(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
-    """Sums of fewer and fewer features. Only those that may be chosen are finished."""
+    """Candidates that sum fewer and fewer features. Only likely choices are finished."""
     if fault := _unsuited(task):
         return _refused(task, fault)
     rivals = [candidate.error for candidate in earlier if task.fits(candidate)]
@@ -59,12 +60,14 @@ def kernels(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
 
 
 def _refused(task: Task, fault: str) -> list[Candidate]:
+    """No candidates, or an error that gives the `fault` if the user asked for kernels."""
     if task.network == "kernels":
         raise LnnError(f"A bank of kernels {fault}. Drop --network, or change that.")
     return []
 
 
 def _unsuited(task: Task) -> str:
+    """Why kernels cannot serve a task, or "" if they can."""
     stream = task.stream
     if stream is None or stream.theory.block is None:
         return "needs a rule file that says 'every recording' or 'every N'"
@@ -136,13 +139,16 @@ def _measured_room(task: Task, bank: Bank, imitation: Imitation, allowed: float)
 def _sized(
     task: Task, bank: Bank, students: Sequence[Student], count: int, allowed: float
 ) -> tuple[Candidate, NDArray]:
-    """Each member's first so many features in integers. Rounding may add an `allowed` variance."""
+    """The candidate of each member's first `count` features, and the last member's scores.
+
+    The weights are integers, whose rounding may add an `allowed` variance to a score.
+    """
     final = students[FINAL]
     bits = task.options.weight_bits or fewest_bits(
         WEIGHT_BITS, lambda bits: final.fitted(count, bits)[2] <= allowed
     )
     sums, scores = zip(
-        *(_integers(task, bank, each, count, bits) for each in students), strict=True
+        *(_integers(task, bank, student, count, bits) for student in students), strict=True
     )
     entries = [bank.entries[k] for k in final.features[:count]]
     head, front = written(bank, entries, sums[FINAL], task.output)
@@ -175,19 +181,21 @@ def _integers(
 
 def _finished(task: Task, sizes: Sequence[Candidate], rival: float) -> list[Candidate]:
     """Prices the sizes that are near the best that fits, and that beat all smaller ones."""
-    found, best, chip = list[Candidate](), rival, task.budget.chip
-    ruled = task.errors(task.objective.rule_scores(task.theory, task.rows), protected=False).sum()
+    candidates, best, chip = list[Candidate](), rival, task.budget.chip
+    rules_error = task.errors(
+        task.objective.rule_scores(task.theory, task.rows), protected=False
+    ).sum()
     theory = task.protection.added(task.theory, True)
     for k, candidate in enumerate(sizes):
         is_near = candidate.error <= best + task.objective.slack(best, NEAR)
         if is_near and all(candidate.error < smaller.error for smaller in sizes[k + 1 :]):
-            priced = task.priced(replace(candidate, theory=theory, rules_error=float(ruled)))
+            priced = task.priced(replace(candidate, theory=theory, rules_error=float(rules_error)))
             assert priced.cost
             # Larger blocks than an iCE40's are seldom full, so their number says little.
-            is_lavish = chip.ice40 and priced.cost.rams * chip.ram_bits > most_bits(task)
-            if not task.fits(priced) or not is_lavish or k == len(sizes) - 1:
+            exceeds_rams = chip.ice40 and priced.cost.rams * chip.ram_bits > most_bits(task)
+            if not task.fits(priced) or not exceeds_rams or k == len(sizes) - 1:
                 candidate = priced
             if task.fits(candidate):
                 best = min(best, candidate.error)
-        found.append(candidate)
-    return found
+        candidates.append(candidate)
+    return candidates

@@ -37,14 +37,15 @@ class Channels:
 
     @classmethod
     def of(cls, signals: Signals, samples: int, like: "Channels | None" = None) -> "Channels":
-        """They are scaled `like` others, or else so that all reach about equally far."""
+        """The channels of some signals, scaled `like` others or else to about equal ranges."""
         size = len(signals.names)
         lengths = np.array([stream.shape[1] // samples for stream in signals.streams])
-        # One more value stands for whatever a stream that is too short for any would read.
+        # One more value at the end, a zero, is read in place of any stream that is too short to
+        # have a value.
         sums = np.zeros((size, lengths.sum() + 1), np.int64)
         for stream, length, end in zip(signals.streams, lengths, lengths.cumsum(), strict=True):
-            whole = stream[:, : length * samples].reshape(size, length, samples)
-            sums[:, end - length : end] = whole.sum(2, np.int64)
+            grouped = stream[:, : length * samples].reshape(size, length, samples)
+            sums[:, end - length : end] = grouped.sum(2, np.int64)
         centres, exponents = (like.centres, like.exponents) if like else _scaling(sums)
         sums -= centres[:, None]
         sums <<= exponents.clip(0)[:, None]
@@ -68,9 +69,11 @@ class Channels:
 
 def _scaling(sums: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each channel's centre and exponent. None is scaled up beyond the widest."""
-    some = sums[:, : -1 or None][:, :: sums.shape[1] // 100_000 + 1] if sums.shape[1] > 1 else sums
-    centres = np.median(some, 1).astype(np.int64)
-    gaps = np.abs(some - centres[:, None])
+    sampled = (
+        sums[:, : -1 or None][:, :: sums.shape[1] // 100_000 + 1] if sums.shape[1] > 1 else sums
+    )
+    centres = np.median(sampled, 1).astype(np.int64)
+    gaps = np.abs(sampled - centres[:, None])
     reaches = np.quantile(gaps, 1 - OUTLIERS, 1)
     octaves = np.log2(np.where(reaches > 0, reaches, gaps.max(1)).clip(1)).round().astype(np.int64)
     return centres, min(CHANNEL_BITS - 2, octaves.max()) - octaves
@@ -87,15 +90,15 @@ def totals(
     """
     counts = np.minimum(np.diff(channels.stretches[:, 1:])[:, 0] // step, most)
     ends = np.cumsum([0, *map(len, kernels)])
-    taps, found = np.vstack(kernels), np.zeros((len(counts), len(statistics)), np.int64)
-    _pool(channels.codes, channels.stretches, counts, step, taps, ends, statistics, found)
-    return found, np.maximum(counts[:, None] - statistics[:, 4], 1)
+    taps, sums = np.vstack(kernels), np.zeros((len(counts), len(statistics)), np.int64)
+    _pool(channels.codes, channels.stretches, counts, step, taps, ends, statistics, sums)
+    return sums, np.maximum(counts[:, None] - statistics[:, 4], 1)
 
 
-def logarithms(found: NDArray, counts: NDArray, kinds: NDArray) -> NDArray[np.int64]:
+def logarithms(sums: NDArray, counts: NDArray, kinds: NDArray) -> NDArray[np.int64]:
     """What a `KernelFeature` makes of its total, before that is scaled."""
     divisors = np.where(kinds == PEAK, 0, _log2(np.arange(counts.max() + 1))[counts])
-    return _log2(found + 1 + (counts >> FLOOR_BITS)) - divisors
+    return _log2(sums + 1 + (counts >> FLOOR_BITS)) - divisors
 
 
 def _log2(values: NDArray) -> NDArray[np.int64]:
@@ -118,12 +121,15 @@ def _pool(
     taps: NDArray,
     ends: NDArray,
     statistics: NDArray,
-    found: NDArray,
+    sums: NDArray,
 ) -> None:
-    """Each phase of a stretch is laid out apart, so that every tap reads neighbouring values."""
+    """Fills `sums` with the total of each statistic on each decision.
+
+    Each phase of a stretch is laid out apart, so that every tap reads neighbouring values.
+    """
     reach = taps[:, 1].max()
     lead, phases = reach // step, min(step, reach + 1)
-    laid = np.zeros((len(codes), phases, lead + counts.max()), np.int32)
+    by_phase = np.zeros((len(codes), phases, lead + counts.max()), np.int32)
     buffer = np.zeros(counts.max(), np.int32)
     for row in range(len(counts)):
         origin, first, count = stretches[row, 0], stretches[row, 1] + step - 1, counts[row]
@@ -133,7 +139,7 @@ def _pool(
             for phase in range(phases):
                 for k in range(lead + count):
                     place = max(first + (k - lead) * step - phase, origin)
-                    laid[channel, phase, k] = codes[channel, place]
+                    by_phase[channel, phase, k] = codes[channel, place]
         response, latest = buffer[:count], -1
         for column in range(len(statistics)):
             if statistics[column, 0] != latest:
@@ -141,11 +147,11 @@ def _pool(
                 response[:] = 0
                 for tap in range(ends[latest], ends[latest + 1]):
                     lag = taps[tap, 1]
-                    values = laid[taps[tap, 0], lag % step, lead - lag // step :]
+                    values = by_phase[taps[tap, 0], lag % step, lead - lag // step :]
                     _add(response, values, np.int32(taps[tap, 2]))
             _, kind, sign, offset, skipped = statistics[column]
-            kept = response[min(skipped, count - 1) :]
-            found[row, column] = _total(kept, kind, np.int32(sign), np.int32(offset))
+            pooled = response[min(skipped, count - 1) :]
+            sums[row, column] = _total(pooled, kind, np.int32(sign), np.int32(offset))
 
 
 @njit(cache=True, nogil=True)
@@ -156,7 +162,10 @@ def _add(response: NDArray, values: NDArray, weight: np.int32) -> None:
 
 @njit(cache=True, nogil=True)
 def _total(response: NDArray, kind: int, sign: np.int32, offset: np.int32) -> int:
-    """The casts keep the loops in 32 bits, where they are twice as fast."""
+    """One statistic's total over some responses.
+
+    The casts keep the loops in 32 bits, where they are twice as fast.
+    """
     narrow, wide = np.int32(0), np.int64(0)
     if kind == SHARE:
         for k in range(len(response)):

@@ -31,7 +31,7 @@ ENGINE: Price = 80, 4500, 15
 FEATURE_BITS, TAP_BITS, WEIGHT_BITS = 52, 10, 4.5
 # The cycles of one response and of each of its taps, and those to finish a feature for a result.
 RESPONSE_CYCLES, TAP_CYCLES, FINISHING_CYCLES = 36, 2.5, 100
-# What a line takes at all, and what it takes to move one of its values on.
+# The fixed price of a delay line, and the price of shifting one of its values along.
 LINE_WORDS, LINE_BITS, LINE_CYCLES, MOVE_BITS, MOVE_CYCLES = 2, 100, 30, 9, 8
 # The cycles to add a sample into a line's next value.
 SUM_CYCLES = 18
@@ -40,15 +40,15 @@ SOURCE_WORDS, SOURCE_BITS = 0.05, 3
 # Features share the table of logarithms, the counter of their stride, and their pooling.
 LOGARITHMS, STRIDE, POOLING = (0, 4096, 0), (2, 1000, 30), (3, 650, 0)
 TABLE_WORDS = 128
-# In ranking features, whatever they can share is thought to be shared by so many.
+# In ranking features, the price of anything that they can share is divided among so many.
 SHARING = 8
 
 
 @dataclass(frozen=True)
 class Prices:
-    """What each feature takes `alone`, and what it needs of the lines that features share.
+    """The prices of some features: what each takes `alone`, and its needs of shared delay lines.
 
-    `lags` has the longest that each feature reads on each line, or else -1. A line costs its
+    `lags` has the longest lag that each feature reads on each line, or else -1. A line costs its
     `opening` and, for each value that it keeps, its `keeping`. A shared routine or table counts as
     a line that keeps nothing.
     """
@@ -62,7 +62,7 @@ class Prices:
     def of(
         cls, features: Sequence[Proposed | None], views: Sequence[Signals], span: int, scores: int
     ) -> "Prices":
-        """A feature of None is a signal of the user's rules, which only needs its weights."""
+        """The prices of features. None stands for a user's signal, which only needs weights."""
         numbers: dict[Hashable, int] = {}
         lines: list[tuple[Price, Price]] = []
         reads: list[dict[int, int]] = []
@@ -83,10 +83,10 @@ class Prices:
     def take(self, index: NDArray) -> "Prices":
         return replace(self, alone=self.alone[index], lags=self.lags[index])
 
-    def shared(self, kept: NDArray[np.int64] | int = -1) -> NDArray[np.float64]:
-        """What each feature adds to the lines, which so far keep these lags."""
-        opened = (self.lags >= 0) & (kept < 0)
-        return opened @ self.opening + (self.lags - kept).clip(0) @ self.keeping
+    def shared(self, kept_lags: NDArray[np.int64] | int = -1) -> NDArray[np.float64]:
+        """What each feature adds to the price of the lines, which hold `kept_lags` so far."""
+        opened = (self.lags >= 0) & (kept_lags < 0)
+        return opened @ self.opening + (self.lags - kept_lags).clip(0) @ self.keeping
 
     def total(self) -> NDArray[np.float64]:
         """The price of all the features together."""
@@ -96,7 +96,7 @@ class Prices:
 
 def rooms(bits: int, cycles: float) -> list[NDArray[np.float64]]:
     """The room for features with each depth of memory, in so many bits of RAM and cycles."""
-    found = []
+    limits = []
     for depth in DEPTHS:
         room = np.array([depth, bits, cycles], float) - ENGINE
         room[BITS] -= ICE40.blocks(depth, WORD_BITS) * ICE40.ram_bits
@@ -104,8 +104,8 @@ def rooms(bits: int, cycles: float) -> list[NDArray[np.float64]]:
             # A deep memory also holds the table of logarithms, which then needs no block.
             room[BITS] += LOGARITHMS[BITS] - WIDE_PROGRAM_RAMS * ICE40.ram_bits
             room[WORDS] -= TABLE_WORDS
-        found.append(room)
-    return [room for room in found if room.min() > 0]
+        limits.append(room)
+    return [room for room in limits if room.min() > 0]
 
 
 def _feature_price(feature: Proposed | None, span: int, scores: int) -> Price:

@@ -12,16 +12,17 @@ Floats = NDArray[np.float32]
 ROUNDS = 8
 # The penalty starts at this share of the features' variance, and never falls below the second.
 FIRST_PENALTY, LEAST_PENALTY = 0.1, 0.002
-# Each group of features is thought to have so many well-determined weights of the usual size, which
-# keeps a small group from being judged by chance.
+# Each group of features starts with so many pseudo-observations of a weight of the usual size,
+# which keeps a small group from being judged by chance.
 PRIOR_WEIGHTS = 0.1
 
 
 @dataclass(frozen=True)
 class WeightPrior:
-    """The deviation that is expected of each column's weight. Their squares add up to one.
+    """A normal prior on the weights of a linear model.
 
-    `penalty` is that of a ridge regression on the columns times those `scales`.
+    `scales` holds the deviation that is expected of each column's weight, and their squares add up
+    to one. `penalty` is that of a ridge regression on the columns times those scales.
     """
 
     scales: Floats
@@ -29,7 +30,7 @@ class WeightPrior:
 
 
 def ridge(columns: Floats, targets: Floats, penalty: float) -> Floats:
-    """The weights, by whichever of the two equivalent systems is smaller."""
+    """The weights of a ridge regression, by the smaller of its primal and dual systems."""
     rows, size = columns.shape
     if size <= rows:
         return solved(columns.T @ columns, penalty, columns.T @ targets)
@@ -37,6 +38,7 @@ def ridge(columns: Floats, targets: Floats, penalty: float) -> Floats:
 
 
 def solved(gram: Floats, penalty: float, right: Floats) -> Floats:
+    """The solution `x` of `(gram + penalty * I) x = right`."""
     factor = linalg.cho_factor(_penalised(gram, penalty), overwrite_a=True, check_finite=False)
     return linalg.cho_solve(factor, right, check_finite=False)
 
@@ -65,8 +67,8 @@ def learned_prior(
             break
         noise = np.square(whitening.T @ residuals).sum() / np.square(whitening).sum()
         for groups in groupings:
-            found = np.bincount(groups, squares) / usual + PRIOR_WEIGHTS
-            factors = found / (np.bincount(groups, determined) + PRIOR_WEIGHTS)
+            observed = np.bincount(groups, squares) / usual + PRIOR_WEIGHTS
+            factors = observed / (np.bincount(groups, determined) + PRIOR_WEIGHTS)
             variances = variances * factors[groups].astype(np.float32)
         penalty = max(penalty * noise / usual / variances.sum(), LEAST_PENALTY)
         variances /= variances.sum()
@@ -74,6 +76,10 @@ def learned_prior(
 
 
 def _penalised(gram: Floats, penalty: float) -> Floats:
-    """In single precision, a penalty far below the matrix's own size would be lost to rounding."""
+    """The Gram matrix with a penalty on its diagonal.
+
+    The penalty has a floor, since in single precision one far below the matrix's own size would be
+    lost to rounding.
+    """
     least = 1e-6 * float(gram.trace())
     return gram + np.eye(len(gram), dtype=np.float32) * np.float32(max(penalty, least))

@@ -22,7 +22,7 @@ SHORTEST_FOR_BANDS, FRAMES = 768, 48
 BANDS, LEAST_BANDS = 12, 3
 # What the folded engine spends on one sample of a band's level, and of a vector's length.
 BAND_CYCLES, LENGTH_CYCLES = 85, 600
-# Those two may take this share of the cycles.
+# Bands and lengths may take this share of the cycles.
 SOURCE_SHARE = 0.75
 
 
@@ -56,9 +56,10 @@ class Signals:
 
 @dataclass(frozen=True)
 class Sources:
-    """What kernels read of a stream. `theory` is the user's, with the quantities that they need.
+    """The signals of a stream that kernels may read.
 
-    A usual decision covers `span` samples, and each covers just a `block` if that is not None.
+    `theory` is the user's, with the quantities that those signals need. A usual decision covers
+    `span` samples, and each covers just a `block` if that is not None.
     """
 
     theory: Theory
@@ -138,8 +139,8 @@ def sources_of(theory: Theory, rows: Rows, cycles: int) -> Sources:
     blank = replace(theory, quantities=dict.fromkeys(theory.quantities, ""))
     added, knowledge = compilable(theory, named(blank, [*lengths, *bands]))
     waves = (*inputs, *_names(added, lengths))
-    parts = span, block, waves, _names(added, bands), frame
-    return Sources(with_quantities(theory, added), knowledge, *parts)
+    fields = span, block, waves, _names(added, bands), frame
+    return Sources(with_quantities(theory, added), knowledge, *fields)
 
 
 def whole_step(least: int, block: int | None, multiple_of: int = 1) -> int:

@@ -1,4 +1,7 @@
-"""Makes up further takes of each decision: at another pace, or from another person or mounting."""
+"""Augments each decision with further takes: by time warp, or by gain, offset and rotation.
+
+The first kind stands for another pace, and the second for another person or mounting.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -19,10 +22,11 @@ OFFSET, TURN = 0.2, 0.25
 
 @dataclass(frozen=True)
 class Takes:
-    """For each made-up take, the decision that it comes from, and how it differs.
+    """The augmented copies of some decisions, with the decision that each comes from.
 
     A take that is `remounted` has another gain, offset and orientation. Any other has another
-    `pace` and `start`. Every set of signals is varied by the same takes.
+    `pace` and `start`, and a smaller change of gain. Every set of signals is varied by the same
+    takes.
     """
 
     sources: NDArray[np.int64]
@@ -49,9 +53,11 @@ class Takes:
 def varied(signals: Signals, takes: Takes, lead: int, rng: np.random.Generator) -> Signals:
     """Each take as a stream of its own, with `lead` values before its stretch."""
     count, size = len(takes.sources), len(signals.names)
-    spreads = np.mean([each.std(1) for each in signals.streams[:200] if each.size] or [0], 0)
-    own_gains = SIGNAL_GAIN * rng.normal(size=(count, size)) * takes.remounted[:, None]
-    gains = takes.gain[:, None] + own_gains
+    spreads = np.mean(
+        [recording.std(1) for recording in signals.streams[:200] if recording.size] or [0], 0
+    )
+    signal_gains = SIGNAL_GAIN * rng.normal(size=(count, size)) * takes.remounted[:, None]
+    gains = takes.gain[:, None] + signal_gains
     offsets = OFFSET * spreads * rng.normal(size=(count, size)) * takes.remounted[:, None]
     turns = Rotation.from_rotvec(TURN * rng.normal(size=(count, 3))).as_matrix()
     streams, stretches = [], []

@@ -55,6 +55,8 @@ def written(bank: Bank, entries: Sequence[Entry], sums: Sums, output: Field) -> 
 
 
 class _KernelUnitWriter:
+    """Makes the named units for chosen features, which share their channels and poolings."""
+
     def __init__(self, bank: Bank) -> None:
         self.sources, self.views, self.known = bank.sources, bank.views, bank.known
         theory = bank.sources.theory
@@ -63,9 +65,12 @@ class _KernelUnitWriter:
         self.poolings: dict[tuple[int, int, int], Pooling] = {}
 
     def head(self, entries: Sequence[Entry], sums: Sums, output: Field) -> Head:
-        """Like features lie together, so that the engine stays in one loop for many of them."""
+        """The head that computes the features and sums them.
+
+        Similar features lie together, so that the engine stays in one loop for many of them.
+        """
         proposed = [(family, family.features[k]) for family, k in entries if family]
-        self._lay_lines(proposed)
+        self._add_channels(proposed)
         self.bits = _total_bits(entries)
         order = sorted(range(len(entries)), key=lambda k: _rank(entries[k]))
         features = {k: self._feature(*entries[k]) for k in order}
@@ -81,7 +86,7 @@ class _KernelUnitWriter:
             name = self._name(f"evidence for {title}")
             scores.append(Sum(name, _nonzero(weights), int(sums.biases[column]), sums.shift))
         channels = sorted(self.channels.values(), key=lambda channel: channel.period)
-        parts: list[Unit] = [
+        units: list[Unit] = [
             *channels,
             *self.poolings.values(),
             *features.values(),
@@ -89,9 +94,10 @@ class _KernelUnitWriter:
             *scores,
         ]
         names = tuple(score.name for score in scores)
-        return Head(tuple(needed([*self.known.units, *parts], names)), names)
+        return Head(tuple(needed([*self.known.units, *units], names)), names)
 
-    def _lay_lines(self, proposed: Sequence[tuple[KernelFamily, Proposed]]) -> None:
+    def _add_channels(self, proposed: Sequence[tuple[KernelFamily, Proposed]]) -> None:
+        """Makes a channel for each delay line, as long as the longest lag that is read on it."""
         lengths: dict[DelayLine, tuple[int, KernelFamily]] = {}
         for family, feature in proposed:
             for line, lag in feature.lines.items():
@@ -120,8 +126,8 @@ class _KernelUnitWriter:
         channels = {line.signal: self.channels[line].name for line in feature.lines}
         taps = tuple(Tap(channels[x], lag, weight) for x, lag, weight in feature.taps.tolist())
         pooling = None if feature.kind == VALUE else self._pooling(family, feature)
-        parts = STATISTICS[feature.kind], taps, feature.offset, pooling, self.bits
-        return KernelFeature(self._name(self._title(feature)), *parts, *line)
+        fields = STATISTICS[feature.kind], taps, feature.offset, pooling, self.bits
+        return KernelFeature(self._name(self._title(feature)), *fields, *line)
 
     def _pooling(self, family: KernelFamily, feature: Proposed) -> str:
         if (key := (feature.stride, feature.skipped, family.most)) not in self.poolings:
@@ -130,7 +136,7 @@ class _KernelUnitWriter:
         return self.poolings[key].name
 
     def _title(self, feature: Proposed) -> str:
-        """Such as `ax_pattern_of_80ms_level`, or `ax_change_120ms_ago`."""
+        """A feature's name, such as `ax_pattern_of_80ms_level` or `ax_change_120ms_ago`."""
         signals, rate = self.views[feature.view], self.sources.theory.rate
         period, lags = feature.samples * signals.period, feature.taps[:, 1]
         first = signals.names[feature.taps[0, 0]]
@@ -146,12 +152,12 @@ class _KernelUnitWriter:
 
 
 def _total_bits(entries: Sequence[Entry]) -> int:
-    """With totals that are equally wide, their logarithms are one loop of the engine.
+    """The one width of all features' totals, so that their logarithms are one loop of the engine.
 
-    They have room for a longer or a louder clip, unless that would take another block of RAM.
+    It has room for a longer or a louder clip, unless that would take another block of RAM.
     """
-    found = [(int(family.largest[k]), family.most) for family, k in entries if family]
-    largest, most = np.max([(0, 1), *found], 0).tolist()
+    extremes = [(int(family.largest[k]), family.most) for family, k in entries if family]
+    largest, most = np.max([(0, 1), *extremes], 0).tolist()
     roomy = max(largest * LONGER, most).bit_length()
     return max(min(roomy, NARROW_TOTAL_BITS), largest.bit_length())
 

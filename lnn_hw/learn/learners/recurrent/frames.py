@@ -1,4 +1,4 @@
-"""Cuts clips into frames of a few features, and varies them as another take would."""
+"""Cuts clips into frames of a few features, and augments them for training."""
 
 import math
 from collections.abc import Sequence
@@ -22,10 +22,11 @@ from lnn_hw.rules.theory import Theory
 FRAMES = 16
 # The bands of all inputs together, and the fewer that are tried where those do not fit.
 BANDS = 14, 10, 7, 4, 2, 1
-# A variation is this much faster or slower, and gains or loses these shares of a clip at each end.
+# An augmented clip is up to `WARP` faster or slower. At each end, it gains up to the share `PAD` of
+# a usual clip, or loses up to `CROP`.
 WARP, PAD, CROP = 0.2, 0.4, 0.1
-# The deviations of its gain, as a logarithm, and of its offsets, in those of a feature.
-SWELL, OFFSET = 0.2, 0.3
+# The deviation of the logarithm of its gain, and that of its offsets in deviations of a feature.
+GAIN, OFFSET = 0.2, 0.3
 
 
 def frame_features(theory: Theory, rows: Rows, period: int, bands: int) -> dict[str, Quantity]:
@@ -45,9 +46,11 @@ def frame_features(theory: Theory, rows: Rows, period: int, bands: int) -> dict[
 
 @dataclass(frozen=True)
 class ClipFrames:
-    """`values` has a row for each frame of all clips, and a column for each of `names`.
+    """The frames of some clips, end to end.
 
-    `units` compute those from the samples. The columns are means, `levels` or `beliefs`.
+    `values` has a row for each frame, and a column for each of `names`. `units` compute those from
+    the samples. Each clip has an entry in `starts` and `lengths`. `levels` marks the columns that
+    are logarithmic levels, and `beliefs` those that are the rules' verdicts. The others are means.
     """
 
     units: tuple[Unit, ...]
@@ -62,7 +65,7 @@ class ClipFrames:
     def of(
         cls, theory: Theory, rows: Rows, period: int, features: Sequence[str], truths: Sequence[str]
     ) -> "ClipFrames":
-        """Each signal is centred, and shifted to a deviation of about `ONE`."""
+        """The frames of a stream. Each signal is centred, and shifted to a deviation near `ONE`."""
         probe = QuantityProbe.of(
             replace(theory, every=period, due=None), names := [*features, *truths]
         )
@@ -88,7 +91,7 @@ class ClipFrames:
         )
 
     def last(self, counts: Tensor) -> "ClipFrames":
-        """Only so many frames from the end of each clip."""
+        """The same clips, each cut to its last `counts` frames."""
         lengths = self.lengths.minimum(counts)
         return replace(self, starts=self.starts + self.lengths - lengths, lengths=lengths)
 
@@ -98,9 +101,12 @@ class ClipFrames:
         return self.values[places.clamp(max=len(self.values) - 1)], self.lengths[clips]
 
     def varied(self, clips: Tensor, heard: Tensor, draws: torch.Generator) -> tuple[Tensor, Tensor]:
-        """The same, at another pace, start and strength. Beliefs stay only where `heard`."""
+        """Like `exact`, but augmented by time warp, crop and gain.
+
+        The rules' beliefs are set to zero in the clips that are not `heard`.
+        """
         count, lengths = len(clips), self.lengths[clips].clamp(min=1)
-        pace, before, after, hush = torch.rand(4, count, generator=draws)
+        pace, before, after, fade = torch.rand(4, count, generator=draws)
         pace = (WARP * (2 * pace - 1)).exp()
         before, after = (FRAMES * ((PAD + CROP) * x - CROP) for x in (before, after))
         # The longest few are cut short, or they would set the cost of every batch.
@@ -118,7 +124,7 @@ class ClipFrames:
         louder = x + OFFSET * ONE * noise[:, :1]
         # Around a clip, the means stay where they are, and the levels may fall to silence.
         louder = louder.lerp(
-            torch.tensor(-4.0 * ONE), (((clock - times).abs() > 1) * hush)[..., None]
+            torch.tensor(-4.0 * ONE), (((clock - times).abs() > 1) * fade)[..., None]
         )
-        moved = x * (SWELL * noise[:, :1]).exp() + OFFSET * ONE * noise[:, 1:]
+        moved = x * (GAIN * noise[:, :1]).exp() + OFFSET * ONE * noise[:, 1:]
         return (x * heard).where(self.beliefs, louder.where(self.levels, moved)), wanted

@@ -45,18 +45,19 @@ def recurrent(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     clips = _FramedClips(task)
     network = clips.network(options.hidden[0] if options.hidden else HIDDEN, clips.draws)
     steps = int(np.clip(len(task.rows) // CLIPS_A_STEP, *STEPS))
-    found = [clips.trained(network, steps)]
+    candidates = [clips.trained(network, steps)]
     while options.prune and not options.hidden and network.hidden > LEAST_HIDDEN:
-        small = clips.trained(network := network.pruned(network.hidden // 2), steps * 2 // 3)
+        smaller = clips.trained(network := network.pruned(network.hidden // 2), steps * 2 // 3)
         # States cost RAM but hardly any cells, so no score is given up unless the room is short.
-        worse = small.error > found[-1].error or small.fit > found[-1].fit
-        if worse and task.fits(found[-1]):
-            return [*found, replace(small, cost=None)]
-        found.append(small)
-    return found
+        worse = smaller.error > candidates[-1].error or smaller.fit > candidates[-1].fit
+        if worse and task.fits(candidates[-1]):
+            return [*candidates, replace(smaller, cost=None)]
+        candidates.append(smaller)
+    return candidates
 
 
 def _unsuited(task: Task) -> str:
+    """Why a recurrent cell cannot serve a task, or "" if it can."""
     stream, hidden = task.stream, task.options.hidden or (HIDDEN,)
     if stream is None or stream.theory.block != RECORDING:
         return "needs a rule file that says 'every recording'"
@@ -76,26 +77,28 @@ class _FramedClips:
         assert task.stream is not None and isinstance(task.objective, Classification)
         self.task, self.draws = task, generator(task.rng("recurrent"))
         self.contrast = torch.tensor(task.objective.contrast).float()
-        whole, rows = task.stream.theory, task.stream.uncut
+        stream_theory, rows = task.stream.theory, task.stream.uncut
         lengths = np.diff(task.stream.rows.bounds())
         self.clips = torch.tensor(task.stream.kept)
         self.period = max(round(np.median(lengths) / FRAMES), 1)
-        theory = only(whole, task.output)
+        theory = only(stream_theory, task.output)
         verdicts = [verdict(task.output, label) for label in task.output.labels]
         self.trust: Tensor | None = None
         self.beliefs: Tensor | None = None
         self.scaled = list[Sum]()
         if theory.beliefs(task.output):
-            self._weigh(verdicts)
+            self._weigh_beliefs(verdicts)
         heard = verdicts if self.scaled else []
         # The frames lose bands until the smallest cell fits beside them and keeps up.
         longest, features = np.diff(rows.bounds()).argmax(), None
-        some = rows.take(slice(*rows.bounds()[longest : longest + 2]))
+        longest_clip = rows.take(slice(*rows.bounds()[longest : longest + 2]))
         for bands in BANDS:
             if features == (features := frame_features(theory, rows, self.period, bands)):
                 continue
             self.front = with_quantities(theory, features)
-            self.frames = ClipFrames.of(self.front, some, self.period, list(features), heard)
+            self.frames = ClipFrames.of(
+                self.front, longest_clip, self.period, list(features), heard
+            )
             if task.budget.holds(self._least_cost()):
                 break
         self.uncut = ClipFrames.of(self.front, rows, self.period, list(features or ()), heard)
@@ -110,6 +113,7 @@ class _FramedClips:
         )
 
     def _least_cost(self) -> Resources:
+        """The cost of the smallest cell on the present frames."""
         task, smallest = self.task, self.network(LEAST_HIDDEN, generator(self.task.rng("cost")))
         scores = np.zeros((len(MEMBERS), len(task.rows), task.objective.size))
         cost = self._finished(
@@ -118,8 +122,11 @@ class _FramedClips:
         assert cost
         return cost
 
-    def _weigh(self, verdicts: list[str]) -> None:
-        """A belief starts out worth half the log odds that the rules are right."""
+    def _weigh_beliefs(self, verdicts: list[str]) -> None:
+        """Sets up the rules' verdicts as beliefs for the cell, if they beat chance.
+
+        A belief starts out worth half the log odds that the rules are right.
+        """
         task = self.task
         g = compile_knowledge(task.theory).tracer
         codes = decisions(g.finish(g.names[name] for name in verdicts), task.rows.codes)[1]
@@ -166,12 +173,12 @@ class _FramedClips:
         return task.candidate(kind, task.theory, (scores @ self.contrast).numpy(), finished=False)
 
     def _candidate(self, network: Recurrent) -> Candidate:
-        """Where clips were cut, the cell must do as well on them as on the whole ones."""
-        task, found = self.task, self._scored(network, self.frames)
+        """The finished candidate. Where clips were cut, it has the worse score of cut and whole."""
+        task, candidate = self.task, self._scored(network, self.frames)
         if self.uncut is not self.frames:
-            found = max(found, self._scored(network, self.uncut), key=lambda c: c.error)
+            candidate = max(candidate, self._scored(network, self.uncut), key=lambda c: c.error)
         ruled = task.errors(task.objective.rule_scores(task.theory, task.rows), protected=False)
-        return replace(self._finished(network, found), rules_error=float(ruled.sum()))
+        return replace(self._finished(network, candidate), rules_error=float(ruled.sum()))
 
     def _finished(self, network: Recurrent, candidate: Candidate) -> Candidate:
         """The candidate with the last member's cell as its head, and with its cost."""
