@@ -49,7 +49,9 @@ def linear_score(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
         return []
     fits = [[member.fitted(ridge) for member in members] for ridge in RIDGES]
     tried = ([m.columns @ w for m, w in zip(members, fit, strict=True)] for fit in fits)
-    settings = setting_by_member(task, [task.errors(task.pooled(each)) for each in tried])
+    settings = setting_by_member(
+        task, [task.errors(task.pooled(member_scores)) for member_scores in tried]
+    )
     ridges, candidates = [RIDGES[setting] for setting in settings], []
     for most in [math.inf, *(size for size in SIZES if size < count)]:
         members = [m.pruned(most, ridge) for m, ridge in zip(members, ridges, strict=True)]
@@ -61,7 +63,10 @@ def linear_score(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
 
 @dataclass(frozen=True)
 class _LinearMember:
-    """One member's `conditions` in a `draft`. `columns` are their truths, and then ones."""
+    """One member's logistic regression on some `conditions`, which are defined in a `draft`.
+
+    `columns` holds their truths on each row, and then a column of ones.
+    """
 
     task: Task
     weights: NDArray[np.float64]
@@ -71,7 +76,7 @@ class _LinearMember:
 
     @classmethod
     def of(cls, task: Task, number: int) -> "_LinearMember":
-        """It reads a ramp on each number, each bit, and the conditions of the user's rules."""
+        """The member that reads a ramp on each number, each bit, and the user's conditions."""
         theory, weights = task.theories[number], task.weights[number]
         rules = tuple(rule for rule in theory.rules if rule.always or rule.first or rule.fixed)
         draft = TheoryDraft(replace(theory, rules=rules, points=()))
@@ -80,8 +85,8 @@ class _LinearMember:
         conditions = [Literal(condition.name) for condition in written if condition]
         conditions += [Literal(field.name) for field in theory.inputs if field.kind == "bit"]
         axes, codes = axes_of(theory, task.rows)
-        for axis, own in zip(axes, codes[task.training[number]].T, strict=True):
-            low, high = np.quantile(own, [OUTLIERS, 1 - OUTLIERS]) if len(own) else (0, 0)
+        for axis, column in zip(axes, codes[task.training[number]].T, strict=True):
+            low, high = np.quantile(column, [OUTLIERS, 1 - OUTLIERS]) if len(column) else (0, 0)
             if low < high:
                 spread = Fraction(high - low + 1) / 2 * axis.scale.step
                 middle = axis.scale.offset + Fraction(low + high) / 2 * axis.scale.step
@@ -105,9 +110,9 @@ class _LinearMember:
 
         def loss(flat: NDArray) -> tuple[float, NDArray]:
             weights = flat.reshape(len(ridges), -1)
-            found = objective.derivatives(standard @ weights, wanted)
-            slopes = standard.T @ (found.gradient * shares[:, None]) + ridges * weights
-            return found.loss @ shares + (ridges * weights**2).sum() / 2, slopes.ravel()
+            derivatives = objective.derivatives(standard @ weights, wanted)
+            slopes = standard.T @ (derivatives.gradient * shares[:, None]) + ridges * weights
+            return derivatives.loss @ shares + (ridges * weights**2).sum() / 2, slopes.ravel()
 
         start = np.zeros(len(ridges) * objective.size)
         best = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-6).x
@@ -116,7 +121,10 @@ class _LinearMember:
         return np.vstack([slopes, biases - means @ slopes])
 
     def pruned(self, most: float, ridge: float) -> "_LinearMember":
-        """With at most so many conditions. Those go first that the others make up for best."""
+        """The member with at `most` so many conditions.
+
+        A condition is dropped first if the others make up for it best.
+        """
         member = self
         while len(member.conditions) > most:
             weights = member.fitted(ridge)[:-1]

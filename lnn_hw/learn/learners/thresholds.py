@@ -29,13 +29,14 @@ PRIORS = (0.5, 8.0)
 
 
 def written_rules(task: Task, _: Sequence[Candidate]) -> list[Candidate]:
+    """The user's rules as written, and the versions of them in which only numbers have moved."""
     theory, bits = task.theory, task.options.truth_bits
     believed = bool(theory.beliefs(task.output) or theory.estimates or theory.points)
 
     def candidate(kind: str, members: Sequence[Theory], trust: int) -> Candidate:
         sized = {id(t): with_bits(t, bits) if bits else t for t in members}
-        own = task.rules(kind, [sized[id(t)] for t in members], as_written=True)
-        return replace(own, trust=trust * believed)
+        rules = task.rules(kind, [sized[id(t)] for t in members], as_written=True)
+        return replace(rules, trust=trust if believed else 0)
 
     starts = list(task.theories)
     if isinstance(task.objective, Regression):
@@ -47,15 +48,15 @@ def written_rules(task: Task, _: Sequence[Candidate]) -> list[Candidate]:
         return candidates
     if movable(theory):
         searches = RepairSearch.by_member(task, task.rng("search"))
-        found = [searches[member].thresholds(member) for member in MEMBERS]
-        starts = [searches[member].theory(found[member]) for member in MEMBERS]
-        nats = rule_nats(task, starts[FINAL]) + found[FINAL].edits
+        outcomes = [searches[member].thresholds(member) for member in MEMBERS]
+        starts = [searches[member].theory(outcomes[member]) for member in MEMBERS]
+        nats = rule_nats(task, starts[FINAL]) + outcomes[FINAL].edits
         candidates.append(replace(candidate("thresholds moved", starts, TUNED), nats=nats))
     assert isinstance(task.objective, Classification)
     if candidates[-1].error > task.options.tolerance and bits != 1:
         soft = _tuned_for_labels(task, task.objective, starts)
-        for own in ([bits] if bits else [3, 5]) if soft else ():
-            members = [with_bits(theory, own) for theory in soft]
+        for truth_bits in ([bits] if bits else [3, 5]) if soft else ():
+            members = [with_bits(theory, truth_bits) for theory in soft]
             error = task.errors(task.pooled(task.rule_scores(members, task.rows)), False).sum()
             if bits or error < candidates[-1].error - task.options.tolerance:
                 candidates.append(candidate("thresholds moved, soft", members, TUNED))
@@ -65,6 +66,7 @@ def written_rules(task: Task, _: Sequence[Candidate]) -> list[Candidate]:
 def _tuned_for_labels(
     task: Task, objective: Classification, starts: Sequence[Theory]
 ) -> list[Theory]:
+    """Each member's theory with its fuzzy concepts tuned by gradient descent, if any can move."""
     knowledge = Knowledge(task.theory, batch=(len(MEMBERS),))
     if not knowledge.movable:
         return []
@@ -86,7 +88,10 @@ def _tuned_for_labels(
 
 
 def _tuned_for_number(task: Task, objective: Regression) -> list[Theory]:
-    """Memberships and consequents move as in ANFIS (Jang, 1993), under the better of two priors."""
+    """Each member's theory with its memberships and consequents tuned, as in ANFIS (Jang, 1993).
+
+    Each member takes the better of two priors.
+    """
     module = Conclusions(task.theory, task.rows, (len(PRIORS), len(MEMBERS)))
     if not any(part.numel() for part in module.moves()):
         return []
@@ -101,5 +106,5 @@ def _tuned_for_number(task: Task, objective: Regression) -> list[Theory]:
 
     descend(module.moves(), loss, task.weights.sum(0), 300, RATE, task.rng("tuning"))
     tuned = [[module.tuned((k, member)) for member in MEMBERS] for k in range(len(PRIORS))]
-    errors = [task.errors(task.pooled(task.rule_scores(own, task.rows))) for own in tuned]
+    errors = [task.errors(task.pooled(task.rule_scores(theories, task.rows))) for theories in tuned]
     return [tuned[k][member] for member, k in enumerate(setting_by_member(task, errors))]

@@ -22,9 +22,11 @@ from lnn_hw.learn.learners.repair.search_state import (
     misses,
 )
 
-# The temperature at some points of the way. The last stretch undoes every idle edit.
+# The temperature (second row) at some shares of the way (first row). The last, cold stretch undoes
+# every edit that gains nothing.
 COOLING = (0.0, 0.5, 0.8, 0.85), (1.2, 1.0, 0.4, 0.02)
-# Strong evidence would freeze the first guess, so a search starts with no more than this in all.
+# Strong evidence would freeze the first guess, so at the start of a search all rows together count
+# for no more than so many nats.
 FIRST_NATS = 150.0
 STAGES = 64
 # Rows of a search's notes, after the lists of touched and of changed gates.
@@ -38,7 +40,11 @@ SOURCES = crc32(
 
 
 class Chain:
-    """One search. `words` holds every node's truth, and a second row for each gate to try in."""
+    """One run of simulated annealing, with the `genes` that it has reached.
+
+    `words` holds every node's truth, and a second row for each gate, in which edits are tried. `at`
+    tells which row each node is in now.
+    """
 
     def __init__(
         self, space: Space, evidence: LabelledRows, words: NDArray, genes: NDArray
@@ -50,11 +56,13 @@ class Chain:
         self.wrong = np.empty((2, len(evidence.nats) + 1, words.shape[1]), np.uint64)
 
     def misses(self) -> float:
+        """The cost of the rows that are decided wrongly, in nats. It recomputes every gate."""
         self.at = np.arange(len(self.at))
         arrays = self.genes, self.words, self.at, self.counts, self.wrong[0]
         return _misses(self.space, self.evidence, *arrays)
 
     def edits(self) -> float:
+        """The prior cost of all changes to the written rules, in nats."""
         return _edits(self.space, self.genes)
 
     def energy(self) -> float:
@@ -130,7 +138,7 @@ def _anneal(
     genes: NDArray,
     words: NDArray,
     at: NDArray,
-    kept: NDArray,
+    accepted: NDArray,
     notes: NDArray,
     counts: NDArray,
     wrong: NDArray,
@@ -140,6 +148,7 @@ def _anneal(
     state: NDArray,
     _: int = SOURCES,
 ) -> None:
+    """Runs the Metropolis moves. `accepted` holds the genes before the edit that is on trial."""
     touched, changed, side = notes[0], notes[1], 0
     missed = misses(space, evidence, genes, words, at, wrong[side])
     for stage in range(len(schedule)):
@@ -158,7 +167,7 @@ def _anneal(
                 # Drawn first, so that most hopeless edits are refused before any row is looked at.
                 slack = -heat * np.log((1 + below(state, 1 << 30)) / (1 << 30))
                 for k in range(1, touched[0] + 1):
-                    slack -= edits(space, genes, touched[k]) - edits(space, kept, touched[k])
+                    slack -= edits(space, genes, touched[k]) - edits(space, accepted, touched[k])
                 now = np.inf
                 if slack + trust * missed >= 0:
                     _propagate(space, genes, words, at, notes, counts)
@@ -166,7 +175,7 @@ def _anneal(
                 accept = trust * (now - missed) <= slack
                 if accept:
                     missed, side = now, 1 - side
-            source, target = (genes, kept) if accept else (kept, genes)
+            source, target = (genes, accepted) if accept else (accepted, genes)
             for k in range(1, touched[0] + 1):
                 for column in range(FIRST + source[touched[k], SIZE]):
                     target[touched[k], column] = source[touched[k], column]

@@ -11,6 +11,7 @@ LEAN = 0.7
 
 
 def cut_below(cuts: NDArray, codes: NDArray | float) -> NDArray:
+    """The number of the highest cut at or below each code, or else of the first cut."""
     return np.maximum(np.searchsorted(cuts, codes, "right") - 1, 0)
 
 
@@ -29,7 +30,10 @@ def place(cuts: NDArray, costs: NDArray, anchor: NDArray | None) -> tuple[int, i
 
 
 def support(cuts: NDArray, costs: NDArray, anchor: NDArray) -> float:
-    """By how many nats a written threshold tells the labels better than one from its `+-` would."""
+    """The evidence for a written threshold, in nats.
+
+    It is how much better that explains the labels than a threshold drawn from its `+-` would.
+    """
     edges, prior = _prior(cuts, anchor)
     drawn = logsumexp(-costs[cut_below(cuts, edges[:-1])], b=prior / prior.sum())
     return float(-costs[cut_below(cuts, anchor[0])] - drawn)

@@ -16,56 +16,62 @@ from lnn_hw.rules.theory import Theory
 
 @dataclass(frozen=True)
 class Found:
-    """`concepts` holds, by gate and slot, the crisp concept that each cut has become."""
+    """The outcome of one search: its `genes`, and the cost of its `edits` in nats.
+
+    `concepts` holds, by gate and slot, the crisp concept that each cut has become.
+    """
 
     genes: NDArray
     concepts: Mapping[tuple[int, int], Concept]
     edits: float
 
 
-def decode(layout: SearchLayout, found: Found) -> Theory:
+def decode(layout: SearchLayout, outcome: Found) -> Theory:
     """The theory in which every concept that the search placed is crisp, just as it was judged."""
     draft = TheoryDraft(layout.theory, layout.offered)
-    return draft.finish(_RuleDecoder(layout, found, draft, rewrite=True).rules())
+    return draft.finish(_RuleDecoder(layout, outcome, draft, rewrite=True).rules())
 
 
 def decode_vote(layout: SearchLayout, voters: Sequence[Found], need: int) -> Theory:
-    """For an output of two labels: the second wins where at least `need` voters choose it."""
+    """The theory of a vote on two labels. The second wins where `need` voters choose it."""
     (output,) = layout.theory.outputs
     draft, votes = TheoryDraft(layout.theory, layout.offered), []
-    for k, found in enumerate(voters):
-        reader = _RuleDecoder(layout, found, draft, rewrite=k == 0)
-        rules = reader.rules()
+    for k, voter in enumerate(voters):
+        decoder = _RuleDecoder(layout, voter, draft, rewrite=k == 0)
+        rules = decoder.rules()
         first, second = (
             draft.gate(1, [rule.condition for rule in rules if rule.label == y and rule.condition])
             for y in output.labels
         )
-        otherwise = reader.fallback == 1
+        otherwise = decoder.fallback == 1
         vote = draft.gate(search_state.ALL, [draft.negate(first), otherwise or second])
         votes.append(draft.name(vote, f"version_{k + 1}"))
-    return draft.finish(
-        [Rule(draft.literal(draft.gate(need, votes)), output.name, output.labels[1])]
-        + [Rule(None, output.name, output.labels[0])] * (output.kind != "bit")
-    )
+    beliefs = [Rule(draft.literal(draft.gate(need, votes)), output.name, output.labels[1])]
+    if output.kind != "bit":
+        beliefs.append(Rule(None, output.name, output.labels[0]))
+    return draft.finish(beliefs)
 
 
 class _RuleDecoder:
-    """With `rewrite`, a written signal that has changed keeps its name. Otherwise it is copied."""
+    """Writes the gates of one search's outcome into a draft, and gives its rules.
+
+    With `rewrite`, a written signal that has changed keeps its name. Otherwise it is copied.
+    """
 
     def __init__(
-        self, layout: SearchLayout, found: Found, draft: TheoryDraft, rewrite: bool
+        self, layout: SearchLayout, outcome: Found, draft: TheoryDraft, rewrite: bool
     ) -> None:
-        self.layout, self.found, self.draft, self.rewrite = layout, found, draft, rewrite
+        self.layout, self.outcome, self.draft, self.rewrite = layout, outcome, draft, rewrite
         self.space = layout.space
         self.terms: dict[int, Term] = {}
-        self.verdicts = list(range(len(found.genes)))[-self.space.labels :]
-        self.fallback = int(found.genes[self.verdicts, FALLBACK].argmax())
+        self.verdicts = list(range(len(outcome.genes)))[-self.space.labels :]
+        self.fallback = int(outcome.genes[self.verdicts, FALLBACK].argmax())
 
     def rules(self) -> list[Rule]:
         theory, gates = self.layout.theory, self.verdicts
         (output,) = theory.outputs
         reasons = [self._operands(g) for g in gates]
-        ranks = self.found.genes[gates, RANK]
+        ranks = self.outcome.genes[gates, RANK]
         written = {(r.condition, r.label): r for r in theory.beliefs(output)}
         rules = []
         for k, label in enumerate(output.labels):
@@ -91,16 +97,16 @@ class _RuleDecoder:
         return rules
 
     def _operands(self, g: int) -> list[Term]:
-        """Written literals come first, in their written order."""
-        row, old = self.found.genes[g], self.space.written[g]
+        """The terms that gate `g` reads. Written literals come first, in their written order."""
+        row, old = self.outcome.genes[g], self.space.written[g]
         order = {literal >> 1: k for k, literal in enumerate(old[FIRST : FIRST + old[SIZE]])}
         slots = sorted(range(FIRST, FIRST + row[SIZE]), key=lambda s: order.get(row[s] >> 1, 1e9))
         return [self._term(g, slot) for slot in slots]
 
     def _term(self, g: int, slot: int) -> Term:
-        node, negated = divmod(int(self.found.genes[g, slot]), 2)
+        node, negated = divmod(int(self.outcome.genes[g, slot]), 2)
         if node >= self.space.starts[0]:
-            return self.draft.concept(self.found.concepts[g, slot])
+            return self.draft.concept(self.outcome.concepts[g, slot])
         if node not in self.terms:
             self.terms[node] = self._node(node)
         return self.draft.negate(self.terms[node]) if negated else self.terms[node]
@@ -111,8 +117,8 @@ class _RuleDecoder:
             return Literal(name)
         old = self.layout.theory.signals.get(name)
         if isinstance(old, Concept):
-            return self.draft.revise(name, self.found.concepts[g, FIRST], self.rewrite)
-        operands, need = self._operands(g), int(self.found.genes[g, NEED])
+            return self.draft.revise(name, self.outcome.concepts[g, FIRST], self.rewrite)
+        operands, need = self._operands(g), int(self.outcome.genes[g, NEED])
         if not isinstance(old, Gate):
             return self.draft.gate(need, operands)
         if self.space.kinds[g] == search_state.LOCKED or (

@@ -24,9 +24,10 @@ ROOM = 12
 
 @dataclass(frozen=True)
 class SearchLayout:
-    """`names` has the name of each fact and gate, or "" for a spare gate or a verdict.
+    """A theory and its rows as the search's arrays, with what is needed to read those back.
 
-    `offered` holds the tests of labelled inputs that the theory does not make yet.
+    `names` has the name of each fact and gate, or "" for a spare gate or a verdict. `offered` holds
+    the tests of labelled inputs that the theory does not make yet.
     """
 
     theory: Theory
@@ -39,7 +40,7 @@ class SearchLayout:
 
 
 def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> SearchLayout:
-    """The search sees the `chosen` rows only."""
+    """The layout of a theory for a search that sees only the `chosen` rows."""
     concepts, (output,) = movable(theory), theory.outputs
     gates = {k: s for k, s in theory.signals.items() if isinstance(s, Gate)}
     depth = depths(gates)
@@ -47,28 +48,29 @@ def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> SearchLayout:
     features, codes = axes_of(theory, rows.take(chosen), (c.quantity for c in concepts.values()))
     cuts = [_cuts(*pair, concepts) for pair in zip(features, codes.T, strict=True)]
     labels = len(output.labels)
-    inner, outer = INNER_SPARES * bool(gates), min(SPARES_A_LABEL * (labels + 1), MAX_SPARES)
+    inner = INNER_SPARES if gates else 0
+    outer = min(SPARES_A_LABEL * (labels + 1), MAX_SPARES)
     names = [*facts, *concepts, *[""] * inner, *sorted(gates, key=depth.__getitem__)]
     names += [""] * (outer + labels)
     node = {name: k for k, name in enumerate(names)}
-    own = names[len(facts) :]
+    gate_names = names[len(facts) :]
     starts = len(names) + np.cumsum([0, *map(len, cuts)])
 
     locked = theory.locked()
-    kinds = np.full(len(own), search_state.SPARE, np.int32)
+    kinds = np.full(len(gate_names), search_state.SPARE, np.int32)
     kinds[-labels:] = search_state.VERDICT
-    rows_of: list[tuple[int, list[int]]] = [(1, [])] * len(own)
-    anchors = np.ones((len(own), 2))
+    definitions: list[tuple[int, list[int]]] = [(1, [])] * len(gate_names)
+    anchors = np.ones((len(gate_names), 2))
     index = {feature.quantity: k for k, feature in enumerate(features)}
 
     def number(literal: Literal) -> int:
         return 2 * node[literal.name] + literal.negated
 
-    for g, name in enumerate(own):
+    for g, name in enumerate(gate_names):
         if concept := concepts.get(name):
             feature = features[k := index[concept.quantity]]
             cut = starts[k] + np.searchsorted(cuts[k], code := feature.cut(concept))
-            kinds[g], rows_of[g] = search_state.CONCEPT, (1, [2 * cut + (concept.op[0] == "<")])
+            kinds[g], definitions[g] = search_state.CONCEPT, (1, [2 * cut + (concept.op[0] == "<")])
             anchors[g] = code, max(float(concept.spread / feature.scale.step), 0.5)
         elif gate := gates.get(name):
             need = {"and": search_state.ALL, "or": 1, "xor": search_state.XOR}.get(
@@ -78,39 +80,44 @@ def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> SearchLayout:
             if gate.op == "at least" and not 0 < need <= len(literals):
                 need, literals = (search_state.ALL if need <= 0 else 1), []
             kinds[g] = search_state.LOCKED if name in locked else search_state.WRITTEN
-            rows_of[g] = need, literals
-    kept = []
-    for g, label in enumerate(output.labels, len(own) - labels):
+            definitions[g] = need, literals
+    protected = []
+    for g, label in enumerate(output.labels, len(gate_names) - labels):
         rules = [(r, r.condition) for r in theory.beliefs(output) if r.condition]
-        rows_of[g] = 1, [number(c) for r, c in rules if r.label == label]
+        definitions[g] = 1, [number(c) for r, c in rules if r.label == label]
         # Rows that hold no example of a label cannot tell that its rules are idle.
         unseen = output.labels.index(label) not in rows.targets[output.name]
-        kept += [(g, node[c.name]) for r, c in rules if r.label == label and (r.fixed or unseen)]
+        protected += [
+            (g, node[c.name]) for r, c in rules if r.label == label and (r.fixed or unseen)
+        ]
 
-    written = np.zeros((len(own), FIRST + ROOM + max(len(row[1]) for row in rows_of)), np.int32)
-    had = np.zeros((len(own), len(names)), np.uint8)
-    for g, (need, literals) in enumerate(rows_of):
+    written = np.zeros(
+        (len(gate_names), FIRST + ROOM + max(len(row[1]) for row in definitions)), np.int32
+    )
+    had = np.zeros((len(gate_names), len(names)), np.uint8)
+    for g, (need, literals) in enumerate(definitions):
         written[g, [NEED, SIZE]] = need, len(literals)
         written[g, FIRST : FIRST + len(literals)] = literals
-        for literal in literals * int(kinds[g] != search_state.CONCEPT):
-            had[g, literal >> 1] |= 1 << (literal & 1)
-    for place in kept:
+        if kinds[g] != search_state.CONCEPT:
+            for literal in literals:
+                had[g, literal >> 1] |= 1 << (literal & 1)
+    for place in protected:
         had[place] |= KEEP
-    for g, label in enumerate(output.labels, len(own) - labels):
+    for g, label in enumerate(output.labels, len(gate_names) - labels):
         rank = output.labels.index(label)
         written[g, [RANK, FALLBACK]] = rank, rank == fallback_of(theory, output)
 
     tests = [node[k] for k in (*facts, *concepts)] + [-1 - k for k in range(len(features))]
-    levels = np.array(sorted(depth.values()))
-    sources = [*tests, *(node[name] for name in own if name in gates)]
-    reach, pools = np.full(len(own), len(sources)), np.zeros((len(own), 2), np.int32)
-    first_outer = len(own) - labels - outer
-    for g, name in enumerate(own):
+    sorted_depths = np.array(sorted(depth.values()))
+    sources = [*tests, *(node[name] for name in gate_names if name in gates)]
+    reach, pools = np.full(len(gate_names), len(sources)), np.zeros((len(gate_names), 2), np.int32)
+    first_outer = len(gate_names) - labels - outer
+    for g, name in enumerate(gate_names):
         if g >= first_outer:
             pools[g] = first_outer, min(g, first_outer + outer)
         else:
             pools[g] = len(concepts), min(g, len(concepts) + inner)
-            reach[g] = len(tests) + np.searchsorted(levels, depth.get(name, 0))
+            reach[g] = len(tests) + np.searchsorted(sorted_depths, depth.get(name, 0))
 
     space = Space(
         written,
@@ -128,13 +135,14 @@ def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> SearchLayout:
         labels,
         _openness(theory.beliefs(output)),
     )
-    blank = pack(np.zeros((len(own), len(chosen))))
-    above = [pack(column > own[:, None]) for own, column in zip(cuts, codes.T, strict=True)]
+    blank = pack(np.zeros((len(gate_names), len(chosen))))
+    above = [pack(column > levels[:, None]) for levels, column in zip(cuts, codes.T, strict=True)]
     words = np.concatenate([pack(truths[chosen].T), blank, *above, blank])
     return SearchLayout(theory, space, words, names, features, cuts, offered)
 
 
 def _openness(rules: list[Rule]) -> int:
+    """The value of `Space.open_order`: whether the ranks and the fallback may change."""
     if any(rule.fixed for rule in rules):
         return 0
     return 1 if any(rule.condition is None for rule in rules) else 3
@@ -145,9 +153,9 @@ def _facts(
 ) -> tuple[list[str], dict[str, Is], NDArray]:
     """Every truth that the search can read but not change, and its value on each row."""
     offered, names = label_tests(theory), [f.name for f in theory.inputs if f.kind == "bit"]
-    whole = replace(theory, signals={**theory.signals, **offered})
-    names += [name for name in whole.signals if name not in set(searched)]
-    return names, offered, read_truths(whole, names, rows) > 0.5
+    extended = replace(theory, signals={**theory.signals, **offered})
+    names += [name for name in extended.signals if name not in set(searched)]
+    return names, offered, read_truths(extended, names, rows) > 0.5
 
 
 def _cuts(axis: Axis, codes: NDArray, concepts: dict[str, Concept]) -> NDArray[np.int64]:

@@ -19,11 +19,12 @@ REPAIRS = {
     "repaired cautiously": (0.8, 900, EditPrior(drop=3.0, flip=4.0, relax=4.0, literal=-0.5)),
     "repaired": (4.0, 1200, EditPrior()),
 }
-# The nats by which a repair must be briefer than the user's rules to take their place.
-MARGIN = 2.0
+# A repair replaces the user's rules only if its description length is shorter by so many nats.
+USER_RULE_MARGIN_NATS = 2.0
 
 
 def repair(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
+    """A cautious and a bold repair of the rules. On few rows, the bold one may be a vote."""
     if not (task.options.repair and searchable(task.theory)):
         return []
     searches = RepairSearch.by_member(task, task.rng("search"))
@@ -34,8 +35,8 @@ def repair(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
         rng, members = task.rng(kind), []
         for member in range(FOLDS):
             search = searches[member].under(prior, rng)
-            (found,) = search.best(member, search.repair(member, nats, starts[member], 2))
-            members.append(search.theory(found))
+            (outcome,) = search.best(member, search.repair(member, nats, starts[member], 2))
+            members.append(search.theory(outcome))
         search = searches[FINAL].under(prior, rng)
         # Many bold repairs fit a few rows equally well, so more searches run and are compared.
         few = task.few_rows and nats > 1
@@ -48,11 +49,13 @@ def repair(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
             vote = panel.vote() if task.options.vote and len(task.output.labels) == 2 else None
             kind, last = ("vote", vote) if vote else (kind, panel.most_typical())
         members, bits = [*members, last], task.options.truth_bits
-        own = task.rules(kind, [with_bits(theory, bits) if bits else theory for theory in members])
-        candidates.append(replace(own, nats=length))
+        candidate = task.rules(
+            kind, [with_bits(theory, bits) if bits else theory for theory in members]
+        )
+        candidates.append(replace(candidate, nats=length))
     judged = attrgetter("nats" if task.few_rows else "error")
     best = min(candidates, key=judged)
-    trust = REPAIRED * _pays(task, best, min(earlier, key=judged))
+    trust = REPAIRED if _pays(task, best, min(earlier, key=judged)) else 0
     return [replace(c, trust=trust) if c is best else c for c in candidates]
 
 
@@ -63,6 +66,6 @@ def _pays(task: Task, repaired: Candidate, rules: Candidate) -> bool:
     if rules.fit > chance(task):  # Rules that tell nothing give way to any that fit.
         return repaired.fit < chance(task) / 2
     if task.few_rows:
-        return repaired.nats < rules.nats - MARGIN
+        return repaired.nats < rules.nats - USER_RULE_MARGIN_NATS
     doubt = standard_error(task, repaired, rules)
     return repaired.error < rules.error and repaired.fit < rules.fit - doubt

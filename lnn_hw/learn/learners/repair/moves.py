@@ -25,12 +25,13 @@ from lnn_hw.learn.learners.repair.search_state import (
     kernel,
 )
 
+# The bit of `Space.had` that marks a literal which no edit may remove.
 KEEP = 4
 
 
 @kernel
 def below(state: NDArray, bound: int) -> Any:
-    """A random integer. This is SplitMix64, several times faster here than NumPy's generators."""
+    """A random integer below a bound, by SplitMix64: several times faster here than NumPy."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     z = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -98,6 +99,7 @@ def _touch(touched: NDArray, g: int) -> None:
 
 @kernel
 def _some_row(rows: NDArray, state: NDArray) -> int:
+    """The number of a random row whose bit is set, or -1 if there is none."""
     start, turn = below(state, len(rows)), below(state, 64)
     for k in range(len(rows)):
         w = (start + k) % len(rows)
@@ -122,6 +124,7 @@ def _literal(space: Space, g: int, row: int, words: NDArray, at: NDArray, state:
 
 @kernel
 def _append(genes: NDArray, g: int, literal: int) -> bool:
+    """Adds a literal to gate `g`, unless the gate reads that node already or is full."""
     end = FIRST + genes[g, SIZE]
     for slot in range(FIRST, end):
         if genes[g, slot] >> 1 == literal >> 1:
@@ -135,6 +138,7 @@ def _append(genes: NDArray, g: int, literal: int) -> bool:
 
 @kernel
 def _shift(space: Space, genes: NDArray, g: int, slot: int, state: NDArray) -> bool:
+    """Moves the cut in one slot to another cut of the same feature."""
     node = genes[g, slot] >> 1
     first, last = space.starts[space.feature[node]], space.starts[space.feature[node] + 1]
     step = 1 + below(state, 1 + ((last - first) >> below(state, 9)))
@@ -172,7 +176,7 @@ def _recount(space: Space, genes: NDArray, g: int, state: NDArray) -> bool:
 
 @kernel
 def _reorder(space: Space, genes: NDArray, g: int, touched: NDArray, state: NDArray) -> bool:
-    """Two labels swap their ranks, or their being the fallback."""
+    """Swaps the ranks of two labels, or which of them is the fallback."""
     other, which = len(genes) - space.labels + below(state, space.labels), below(state, 2)
     _touch(touched, other)
     column = RANK + which
@@ -185,7 +189,7 @@ def _reorder(space: Space, genes: NDArray, g: int, touched: NDArray, state: NDAr
 def _drop(
     space: Space, genes: NDArray, g: int, slot: int, touched: NDArray, state: NDArray
 ) -> bool:
-    """A spare gate has one reader, so it is emptied when that lets go of it."""
+    """Removes a literal. If that read a spare gate, which has no other reader, it is emptied."""
     child = (genes[g, slot] >> 1) - space.facts
     genes[g, SIZE] -= 1
     genes[g, slot] = genes[g, FIRST + genes[g, SIZE]]

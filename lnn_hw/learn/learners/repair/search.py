@@ -29,7 +29,7 @@ from lnn_hw.rules.elements import Concept
 from lnn_hw.rules.theory import Theory
 
 MAX_ROWS, MAX_WORDS, MAX_GATES = 8192, 1 << 24, 2000
-# Each takes a copy of the words.
+# Each thread takes a copy of the truth words.
 MAX_THREADS = 4
 # Written thresholds that have this many nats of support between them are taken to be exact, but
 # for any one that has over `REFUTED` against it.
@@ -38,7 +38,7 @@ TRUSTED, REFUTED = 0.5, 1.0
 
 @dataclass(frozen=True)
 class RepairSearch:
-    """It sees only the `chosen` rows of its task."""
+    """The search for repairs of one theory. It sees only the `chosen` rows of its task."""
 
     task: Task
     layout: SearchLayout
@@ -47,7 +47,7 @@ class RepairSearch:
 
     @classmethod
     def by_member(cls, task: Task, rng: np.random.Generator) -> list["RepairSearch"]:
-        """Members that read the same inputs share a search."""
+        """A search for each member. Members that read the same inputs share one."""
         searches: dict[int, RepairSearch] = {}
         for member, theory in enumerate(task.theories):
             if id(theory) not in searches:
@@ -66,11 +66,15 @@ class RepairSearch:
         return cls(task, lay_out(theory, task.rows, chosen), chosen, rng)
 
     def under(self, prior: EditPrior, rng: np.random.Generator) -> "RepairSearch":
+        """The same search with another prior on edits, and another random generator."""
         space = self.layout.space._replace(prior=prior)
         return replace(self, layout=replace(self.layout, space=space), rng=rng)
 
     def evidence(self, member: int, nats: float) -> LabelledRows:
-        """A wrong row costs `nats` on average, and more in a class whose rows count for more."""
+        """A member's labelled rows, with the cost of a wrong row of each label.
+
+        That is `nats` on average, and more in a class whose rows count for more.
+        """
         weights, targets = self.task.weights[member], self.task.objective.targets
         labels = np.arange(self.layout.space.labels)[:, None]
         wanted = ((targets == labels) & (weights > 0))[:, self.chosen]
@@ -87,7 +91,7 @@ class RepairSearch:
         return self._settle(member, chain)
 
     def repair(self, member: int, nats: float, start: Found, chains: int) -> list[Chain]:
-        """Chains take turns to start from the written rules, and with those set aside.
+        """Runs so many `chains`, which start in turn from the written rules and without them.
 
         The first kind tries to mend the written gates before it may add any.
         """
@@ -114,12 +118,12 @@ class RepairSearch:
         return list(workers(joblib.delayed(run)(*job) for job in enumerate(seeds)))
 
     def best(self, member: int, chains: list[Chain], count: int = 1) -> list[Found]:
-        """The most probable ends first."""
+        """The outcomes of the `count` most probable chains, the most probable first."""
         ranked = sorted(chains, key=Chain.energy)
         return [self._settle(member, chain) for chain in ranked[:count]]
 
-    def theory(self, found: Found) -> Theory:
-        return decode(self.layout, found)
+    def theory(self, outcome: Found) -> Theory:
+        return decode(self.layout, outcome)
 
     def _seed(self) -> int:
         return int(self.rng.integers(1 << 62))
@@ -152,6 +156,7 @@ class RepairSearch:
         return Found(chain.genes, concepts, chain.edits())
 
     def _support(self, chain: Chain, nats: float) -> float:
+        """The evidence, in nats, that the written thresholds are exact."""
         space, total = self.layout.space, 0.0
         for g in np.flatnonzero(space.kinds == CONCEPT).tolist():
             cuts = self.layout.cuts[space.feature[chain.genes[g, FIRST] >> 1]]
@@ -159,6 +164,7 @@ class RepairSearch:
         return total
 
     def _moved(self, g: int, feature: int, costs: NDArray, trusted: bool) -> Concept:
+        """The crisp version of a written concept, whose threshold stays unless the rows move it."""
         space, cuts = self.layout.space, self.layout.cuts[feature]
         old = self.layout.theory.signals[self.layout.names[space.facts + g]]
         assert isinstance(old, Concept)
@@ -173,4 +179,5 @@ class RepairSearch:
 
 
 def searchable(theory: Theory) -> bool:
+    """Whether the search can work on a theory: it has labels, no points and few enough gates."""
     return bool(theory.outputs[0].labels) and not theory.points and len(theory.signals) <= MAX_GATES

@@ -63,7 +63,10 @@ class Space(NamedTuple):
 
 
 class LabelledRows(NamedTuple):
-    """`wanted` marks the rows of each label, and `nats` is the cost of missing one."""
+    """The labels that a search must match.
+
+    `wanted` marks the rows of each label, and `nats` is the cost of missing one of them.
+    """
 
     wanted: NDArray[np.uint64]
     nats: NDArray[np.float64]
@@ -77,7 +80,7 @@ def pack(truths: NDArray) -> NDArray[np.uint64]:
 
 @kernel
 def ones(x: np.uint64) -> np.uint64:
-    """The compiler knows this idiom, and emits one instruction."""
+    """The number of set bits. The compiler knows this idiom, and emits one instruction."""
     x = x - ((x >> np.uint64(1)) & np.uint64(0x5555555555555555))
     x = (x & np.uint64(0x3333333333333333)) + ((x >> np.uint64(2)) & np.uint64(0x3333333333333333))
     x = (x + (x >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)

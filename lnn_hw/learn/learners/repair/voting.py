@@ -23,7 +23,11 @@ VOTE_GAIN = 0.03
 
 @dataclass(frozen=True)
 class Panel:
-    """The most probable repair first. `behind` is in nats, and `answers` are those on probes."""
+    """Several repairs of the same rows, the most probable first.
+
+    `behind` tells by how many nats each is less probable than the first, and `answers` holds each
+    one's decisions on made-up rows.
+    """
 
     search: RepairSearch
     repairs: list[Found]
@@ -32,21 +36,23 @@ class Panel:
 
     @classmethod
     def of(cls, search: RepairSearch, chains: list[Chain]) -> "Panel":
-        """A chain that errs on far more rows than the best one got stuck, and is left out."""
+        """The panel of some chains. One that errs far more than the best is left out as stuck."""
         task, best = search.task, min(chains, key=Chain.energy)
         chains = [chain for chain in chains if chain.misses() < best.misses() + FAR]
         energies = np.sort([chain.energy() for chain in chains])
         repairs = search.best(FINAL, chains, len(chains))
         probes = crossed(task.theory.inputs, task.rows.codes, PROBES, 0.6, search.rng)
-        answers = np.stack([decide(search.theory(found), probes)[:, 0] for found in repairs])
+        answers = np.stack([decide(search.theory(repair), probes)[:, 0] for repair in repairs])
         return cls(search, repairs, energies - energies[0], answers)
 
     @property
     def typical(self) -> int:
         """The repair that agrees most with the others. The likeliest often has its own quirk."""
         # Searches that end alike are likelier than their energy tells, so it counts for little.
-        say = np.exp(-self.behind / (2 * FAR))
-        return int(np.argmax([(self.answers == own).mean(1) @ say for own in self.answers]))
+        weights = np.exp(-self.behind / (2 * FAR))
+        return int(
+            np.argmax([(self.answers == answers).mean(1) @ weights for answers in self.answers])
+        )
 
     def most_typical(self) -> Theory:
         return self.search.theory(self.repairs[self.typical])

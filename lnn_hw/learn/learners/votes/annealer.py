@@ -22,7 +22,8 @@ from lnn_hw.learn.learners.votes.model import CutThreshold, Poll, TruthTable
 from lnn_hw.learn.readings import Cuts
 
 MAX_TABLES = 800
-# At each price there are so many sweeps, which cool from this many cells' worth of heat.
+# At each price there are `SWEEPS` sweeps. Their temperature falls to zero from the price of `HEAT`
+# cells.
 SWEEPS, HEAT = 9, 0.2
 # A slot costs this share of a cell, and a gain is faint below this share of a row's weight.
 SLOT_CELLS, FAINT = 0.1, 0.5
@@ -35,7 +36,7 @@ NEW_VOTE_EFFORT, FIRST_VOTE_EFFORT = 3, 16
 
 
 class CounterSnapshot(NamedTuple):
-    """All that a change to one counter's tables may alter."""
+    """A copy of all that a change to one counter's tables may alter, by which to undo it."""
 
     energy: float
     calibration: Calibration
@@ -44,7 +45,7 @@ class CounterSnapshot(NamedTuple):
 
 
 class Annealer:
-    """A circuit with a counter for each of some `spans` of rows.
+    """Anneals one circuit, which has a counter for each of some `spans` of rows.
 
     Args:
         bins: By feature, the bin of each training row.
@@ -82,7 +83,7 @@ class Annealer:
             losses=np.zeros((len(spans), 2, MAX_TABLES + 2), np.float32),
             uses=np.zeros((len(bins), UNUSED + 1), np.int64),
             cells=np.c_[np.nan_to_num(cuts.cells, posinf=0), feature_cells],
-            cut_counts=np.array([len(own) for own in cuts.codes]),
+            cut_counts=np.array([len(codes) for codes in cuts.codes]),
         )
 
     def settle(self, price: float) -> None:
@@ -147,24 +148,24 @@ class Annealer:
         more = self.rng.integers(1, 3) if votes == 1 else max(1, int(GROWTH * votes))
         if (self.circuit.parents == FREE).sum() < more:
             return False
-        before = self._saved(counter)
+        before = self._snapshot(counter)
         for _ in range(more):
             self._add_vote(counter)
         self._adjust(counter)
-        return self._kept(counter, before)
+        return self._keep_if_better(counter, before)
 
     def _shrink(self, counter: int) -> bool:
         """Tries to do without the vote that is worth least, and tells whether that paid."""
         circuit, votes = self.circuit, self._votes(counter)
         if len(votes) < 2:
             return False
-        before, vote = self._saved(counter), min(votes.tolist(), key=self._energy_without)
+        before, vote = self._snapshot(counter), min(votes.tolist(), key=self._energy_without)
         circuit.truths[vote] = 0
         refresh(circuit, vote)
         count_uses(circuit, self.features + vote, 0, -1)
         free(circuit, vote)
         self._calibrate(counter)
-        return self._kept(counter, before)
+        return self._keep_if_better(counter, before)
 
     def _energy_without(self, vote: int) -> float:
         """The loss without a vote, at the better of the two nearest biases, less its own cells."""
@@ -176,28 +177,29 @@ class Annealer:
         count_uses(circuit, self.features + vote, 0, 1)
         return float(loss - self.price * cells)
 
-    def _saved(self, counter: int) -> CounterSnapshot:
-        arrays = [array.copy() for array in self._changing(counter)]
+    def _snapshot(self, counter: int) -> CounterSnapshot:
+        arrays = [array.copy() for array in self._mutable_arrays(counter)]
         columns = self.circuit.columns[self.features + self._tables(counter)]
         return CounterSnapshot(self._energy(counter), self.calibrations[counter], arrays, columns)
 
-    def _kept(self, counter: int, before: CounterSnapshot) -> bool:
+    def _keep_if_better(self, counter: int, before: CounterSnapshot) -> bool:
         """Lets a counter's tables adjust to a change, and undoes all unless the energy fell."""
         self._adjust(counter)
         if self._energy(counter) < before.energy:
             return True
-        for array, saved in zip(self._changing(counter), before.arrays, strict=True):
+        for array, saved in zip(self._mutable_arrays(counter), before.arrays, strict=True):
             array[...] = saved
         self.circuit.columns[self.features + self._tables(counter)] = before.columns
-        self._set(counter, before.calibration)
+        self._set_calibration(counter, before.calibration)
         return False
 
-    def _changing(self, counter: int) -> list[NDArray]:
+    def _mutable_arrays(self, counter: int) -> list[NDArray]:
         circuit = self.circuit
         wiring = circuit.sources, circuit.cuts, circuit.truths, circuit.parents, circuit.counters
         return [*wiring, circuit.uses, circuit.counts[counter]]
 
     def _adjust(self, counter: int) -> None:
+        """Rewires a counter's tables at zero temperature, and calibrates it again."""
         self._sweep(self._tables(counter), 0.0)
         self._calibrate(counter)
 
@@ -210,7 +212,7 @@ class Annealer:
         alone = len(self._votes(counter)) == 1
         # The new vote may speak for either side, or for both.
         bias += 0.5 if alone else self.rng.choice([0, 0.5, 1])
-        self._set(counter, Calibration(scale, bias, loss))
+        self._set_calibration(counter, Calibration(scale, bias, loss))
         setting = self._setting(self.price / 2, 0, FIRST_VOTE_EFFORT if alone else NEW_VOTE_EFFORT)
         moves.wire_vote(circuit, table, setting, self._seed())
         self._calibrate(counter)
@@ -229,9 +231,11 @@ class Annealer:
         return self.calibrations[counter].loss + self.price * self.cells()
 
     def _calibrate(self, counter: int) -> None:
-        self._set(counter, self.loss.calibrated(self._totals(counter), len(self._votes(counter))))
+        self._set_calibration(
+            counter, self.loss.calibrated(self._totals(counter), len(self._votes(counter)))
+        )
 
-    def _set(self, counter: int, calibration: Calibration) -> None:
+    def _set_calibration(self, counter: int, calibration: Calibration) -> None:
         self.calibrations[counter] = calibration
         counts = np.arange(len(self._votes(counter)) + 2)
         margins = calibration.scale * (counts - calibration.bias)
@@ -243,7 +247,9 @@ class Annealer:
         counts = self.circuit.counts[counter, rows].astype(np.intp)
         if without is not None:
             counts -= self.circuit.columns[self.features + without, rows]
-        return np.array([np.bincount(counts, own[rows]) for own in self.circuit.weights[counter]])
+        return np.array(
+            [np.bincount(counts, weights[rows]) for weights in self.circuit.weights[counter]]
+        )
 
     def _votes(self, counter: int) -> NDArray:
         return np.flatnonzero((self.circuit.parents == VOTE) & (self.circuit.counters == counter))

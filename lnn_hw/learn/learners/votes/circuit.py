@@ -64,11 +64,11 @@ def look_up(
     low, high = np.uint8(truth & 255), np.uint8(truth >> 8)
     # Halving the table by selections keeps every value in a byte, which vectorises well.
     for row in range(len(results)):
-        part = high if d[row] > cut_d else low
-        part = np.uint8(part >> 4) if c[row] > cut_c else part
-        part = np.uint8(part >> 2) if b[row] > cut_b else part
-        part = np.uint8(part >> 1) if a[row] > cut_a else part
-        results[row] = part & 1
+        entries = high if d[row] > cut_d else low
+        entries = np.uint8(entries >> 4) if c[row] > cut_c else entries
+        entries = np.uint8(entries >> 2) if b[row] > cut_b else entries
+        entries = np.uint8(entries >> 1) if a[row] > cut_a else entries
+        results[row] = entries & 1
 
 
 @compiled
@@ -78,16 +78,16 @@ def refresh(circuit: VoteCircuit, table: int) -> None:
     start, end = circuit.spans[counter, 0], circuit.spans[counter, 1]
     counts = circuit.counts[counter, start:end]
     while table != VOTE:
-        results, votes = (
+        results, is_vote = (
             circuit.columns[features + table, start:end],
             circuit.parents[table] == VOTE,
         )
-        if votes:
+        if is_vote:
             for row in range(len(counts)):
                 counts[row] -= results[row]
         sources, cuts = circuit.sources[table], circuit.cuts[table]
         look_up(circuit.columns, sources, cuts, circuit.truths[table], start, results)
-        if votes:
+        if is_vote:
             for row in range(len(counts)):
                 counts[row] += results[row]
         table = circuit.parents[table]

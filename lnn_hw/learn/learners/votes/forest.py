@@ -19,7 +19,7 @@ def forest_sums(
     has a value for one of the `outputs`: a one for its label, or its number for the only output.
     """
     sums = np.zeros((asked.shape[1], outputs.max() + 2), np.float32)
-    codes, asked = (np.ascontiguousarray(each, np.float32) for each in (codes, asked))
+    codes, asked = (np.ascontiguousarray(array, np.float32) for array in (codes, asked))
     tries = min((len(codes) + 1) // 2, max(MOST_TRIES, round(len(codes) ** 0.5)))
     for seed in rng.integers(1 << 30, size=TREES).tolist():
         _add_tree(codes, outputs, values, weights, asked, sums, tries, seed)
@@ -33,43 +33,43 @@ def _add_tree(
 ) -> None:  # fmt: skip
     """Grows one tree, and sends the asked rows down it meanwhile."""
     np.random.seed(seed)
-    rows, others = np.arange(codes.shape[1]), np.arange(asked.shape[1])
+    rows, asked_rows = np.arange(codes.shape[1]), np.arange(asked.shape[1])
     totals, lows = np.zeros(sums.shape[1] - 1), np.zeros(sums.shape[1] - 1)
-    pending = [(0, len(rows), 0, len(others))]
+    pending = [(0, len(rows), 0, len(asked_rows))]
     while pending:
         start, end, first, last = pending.pop()
-        own, mixed = rows[start:end], False
+        node_rows, mixed = rows[start:end], False
         totals[:] = 0
-        for row in own:
+        for row in node_rows:
             totals[outputs[row]] += values[row]
-            mixed |= outputs[row] != outputs[own[0]] or values[row] != values[own[0]]
+            mixed |= outputs[row] != outputs[node_rows[0]] or values[row] != values[node_rows[0]]
         best, feature, cut = -1.0, -1, np.float32(0)
-        left = tries if mixed and len(own) > LEAF_ROWS else 0
+        tries_left = tries if mixed and len(node_rows) > LEAF_ROWS else 0
         # A feature that is constant here uses up no try.
-        for _ in range(4 * left):
+        for _ in range(4 * tries_left):
             tried = np.random.randint(len(codes))
-            gain, at = _random_split(codes[tried], own, outputs, values, totals, lows)
+            gain, at = _random_split(codes[tried], node_rows, outputs, values, totals, lows)
             if gain > best:
                 best, feature, cut = gain, tried, at
-            left -= gain >= 0
-            if not left:
+            tries_left -= gain >= 0
+            if not tries_left:
                 break
         if feature < 0:
             totals[:], weight = 0, 0.0
-            for row in own:
-                totals[outputs[row]] += weights[row] * values[row] / len(own)
-                weight += weights[row] / len(own)
-            for row in others[first:last]:
+            for row in node_rows:
+                totals[outputs[row]] += weights[row] * values[row] / len(node_rows)
+                weight += weights[row] / len(node_rows)
+            for row in asked_rows[first:last]:
                 for output in range(len(totals)):
                     sums[row, output] += totals[output]
                 sums[row, -1] += weight
             continue
-        middle = start + _partition(own, codes[feature], cut)
-        parting = first + _partition(others[first:last], asked[feature], cut)
-        if parting > first:
-            pending.append((start, middle, first, parting))
-        if parting < last:
-            pending.append((middle, end, parting, last))
+        middle = start + _partition(node_rows, codes[feature], cut)
+        asked_middle = first + _partition(asked_rows[first:last], asked[feature], cut)
+        if asked_middle > first:
+            pending.append((start, middle, first, asked_middle))
+        if asked_middle < last:
+            pending.append((middle, end, asked_middle, last))
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Follows each member down the price of a cell, and keeps the steps that validation favours."""
+"""Lowers the price of a cell step by step, and keeps the models that validation favours."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -60,8 +60,8 @@ def truth_tables(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     if _features_fall_short(task, earlier):
         return []
     rules = select(task, [candidate for candidate in earlier if candidate.as_written])
-    shakes = any(field.kind == "number" for field in task.inputs) and task.weights[FINAL].any()
-    made_up = MadeUp.of(task) if shakes and not task.taught else None
+    can_jitter = any(field.kind == "number" for field in task.inputs) and task.weights[FINAL].any()
+    made_up = MadeUp.of(task) if can_jitter and not task.taught else None
     if not task.output.labels:
         return _for_number(task, rules, made_up)
     steps = list(_path(task, rules.members, made_up, joins=True))
@@ -116,13 +116,14 @@ def _path(
         while not _ended(task, steps, thrifty, limit) and (step := next(falling, None)):
             steps.append(step)
         yield from steps[before:]
-        last = steps[-JOINED:]
-        is_new, fits = len(steps) > before, sum(step.cells for step in last) < limit
-        if joins and is_new and fits and len(last) == JOINED:
-            yield _joined(task, last)
+        latest = steps[-JOINED:]
+        is_new, fits = len(steps) > before, sum(step.cells for step in latest) < limit
+        if joins and is_new and fits and len(latest) == JOINED:
+            yield _joined(task, latest)
 
 
 def _falling(task: Task, members: Sequence[VoteMember], taught: bool) -> Iterator[PriceStep]:
+    """The steps at ever lower prices. Each member goes on from its circuit of the last step."""
     price = FIRST_PRICE * len(task.rows)
     while price > (LAST_PRICE if taught else LAST_UNTAUGHT_PRICE):
         members, polls = zip(*each_member(partial(_settled, members, price)), strict=True)
@@ -149,7 +150,9 @@ def _settled(members: Sequence[VoteMember], price: float, number: int) -> tuple[
 def _step(
     task: Task, members: Sequence[VoteMember], polls: Sequence[Polls], cells: float
 ) -> PriceStep:
-    scores = [member.scores(own) for member, own in zip(members, polls, strict=True)]
+    scores = [
+        member.scores(member_polls) for member, member_polls in zip(members, polls, strict=True)
+    ]
     error = float(task.errors(task.pooled(scores)).sum())
     return PriceStep(members, polls, np.array(scores), error, cells)
 
@@ -164,18 +167,21 @@ def _joined(task: Task, steps: Sequence[PriceStep]) -> PriceStep:
 
 
 def _candidates(task: Task, steps: Sequence[PriceStep]) -> list[Candidate]:
-    """A step is finished only if it validates better than all those of no greater size."""
-    front: list[PriceStep] = []
+    """A candidate for each step.
+
+    A step is finished only if it validates better than all those of no greater size.
+    """
+    pareto_front: list[PriceStep] = []
     for step in sorted(steps, key=lambda step: (step.cells, step.error)):
-        if not front or step.error < front[-1].error:
-            front.append(step)
-    kept: list[PriceStep] = []
-    for step in reversed(front):
-        if not kept or ALIKE * step.cells < kept[-1].cells:
-            kept.append(step)
+        if not pareto_front or step.error < pareto_front[-1].error:
+            pareto_front.append(step)
+    distinct: list[PriceStep] = []
+    for step in reversed(pareto_front):
+        if not distinct or ALIKE * step.cells < distinct[-1].cells:
+            distinct.append(step)
     finished = [
         task.candidate(KIND, step.members[FINAL].theory(step.polls[FINAL]), step.scores)
-        for step in reversed(kept)
+        for step in reversed(distinct)
     ]
-    others = (step for step in steps if step not in kept)
+    others = (step for step in steps if step not in distinct)
     return finished + [task.candidate(KIND, task.theory, s.scores, finished=False) for s in others]

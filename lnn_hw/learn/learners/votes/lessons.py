@@ -25,14 +25,17 @@ SHARPNESS = 2
 
 @dataclass(frozen=True)
 class MadeUp:
-    """Some `rows` that each lie near one of a task's own, which is their entry in `sources`."""
+    """Augmented `rows`, each of which lies near the task's row that `sources` gives for it."""
 
     rows: Rows
     sources: NDArray[np.int64]
 
     @classmethod
     def of(cls, task: Task) -> "MadeUp":
-        """Rows are drawn by their share of the score, so each that is made up weighs the same."""
+        """Jittered copies of a task's rows.
+
+        Rows are drawn by their share of the score, so each copy weighs the same.
+        """
         codes, rng = task.rows.codes, task.rng("made-up rows")
         width = task.offered[FINAL].sum() + 2 * len(task.output.labels)
         count = min(MADE_UP, MOST_COPIES * len(codes), MOST_VALUES // width)
@@ -47,8 +50,8 @@ def label_masses(
     rng: np.random.Generator,
 ) -> NDArray:  # fmt: skip
     """For each asked row, the share of each of `size` labels, by a forest on the weighted rows."""
-    own = weights > 0
-    sums = forest_sums(codes[:, own], labels[own], np.ones(own.sum()), weights[own], asked, rng)
+    used = weights > 0
+    sums = forest_sums(codes[:, used], labels[used], np.ones(used.sum()), weights[used], asked, rng)
     shares = np.zeros((len(sums), size))
     shares[:, : sums.shape[1] - 1] = (sums[:, :-1] / sums[:, -1:]) ** SHARPNESS
     return shares / shares.sum(1, keepdims=True)
@@ -58,7 +61,7 @@ def numbers(
     codes: NDArray, targets: NDArray, weights: NDArray, asked: NDArray, rng: np.random.Generator
 ) -> NDArray:
     """For each asked row, the number that a forest on the weighted rows gives."""
-    own = weights > 0
-    outputs = np.zeros(own.sum(), np.int64)
-    sums = forest_sums(codes[:, own], outputs, targets[own], weights[own], asked, rng)
+    used = weights > 0
+    outputs = np.zeros(used.sum(), np.int64)
+    sums = forest_sums(codes[:, used], outputs, targets[used], weights[used], asked, rng)
     return sums[:, 0] / sums[:, 1]

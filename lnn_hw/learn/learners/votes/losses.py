@@ -1,6 +1,6 @@
-"""What a counter's count costs a row, where it parts labels and where it corrects a number.
+"""The losses of a counter's count: one for parting labels, and one for correcting a number.
 
-Both give two losses for each count, which every row weighs in its own way.
+Both give two losses for each count. A row's loss is their sum under the row's two weights.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ SCALES, RIDGE = np.geomspace(0.1, 16, 24), 0.1
 
 
 class Calibration(NamedTuple):
-    """A count means `scale * (count - bias)`, and all rows together then have this `loss`."""
+    """What a counter's count means as a score: `scale * (count - bias)`.
+
+    `loss` is that of all rows together under this meaning.
+    """
 
     scale: float
     bias: float
@@ -23,10 +26,11 @@ class Calibration(NamedTuple):
 
 @dataclass(frozen=True)
 class SideLoss:
-    """A row's weights are those of the upper and of the lower side of a dichotomy.
+    """The loss of a counter that chooses between the two sides of a dichotomy.
 
-    The loss is generalised cross-entropy (Zhang and Sabuncu, 2018). It is bounded, so no cell is
-    spent on rows that stay wrong. The bias lies halfway between two counts, as the decision does.
+    A row's weights are those of the upper and of the lower side. The loss is generalised
+    cross-entropy (Zhang and Sabuncu, 2018). It is bounded, so no cell is spent on rows that stay
+    wrong. The bias lies halfway between two counts, as the decision does.
     """
 
     start = Calibration(2, 0, 0)
@@ -46,7 +50,10 @@ class SideLoss:
 
 @dataclass(frozen=True)
 class SquaredLoss:
-    """A row's weights are its own, and that times its target. Each vote adds the same `scale`."""
+    """The squared error of a counter that corrects a number. Each vote adds the same `scale`.
+
+    A row's two weights are its weight, and that times its target.
+    """
 
     scale: float
 

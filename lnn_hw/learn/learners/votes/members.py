@@ -25,13 +25,14 @@ POINT_SHARE = 0.5
 
 
 class NothingToLearn(Exception):
-    """A member's rows have one label only, or no feature that differs between them."""
+    """Raised if a member's rows have one label only, or no feature that differs between them."""
 
 
 class VoteMember(ABC):
-    """It learns from its share of the task's rows, and from those of any `made_up` ones near them.
+    """One member's annealer and training rows.
 
-    A task that was taught by another model brings its own further rows instead.
+    It learns from its share of the task's rows, and from any `made_up` ones near those. A task that
+    was taught by another model brings its own further rows instead.
     """
 
     annealer: Annealer
@@ -80,8 +81,10 @@ class VoteMember(ABC):
     ) -> Annealer:
         typical, bins = float(self.weights[rows].mean()), self.bins[:, rows]
         # Every model computes what its interlocks and the user's unrefuted rules read.
-        kept = self.readings.base, self.task.protection.theory
-        cells = self.readings.cells({name for own in kept for name in own.sources(conditions(own))})
+        theories = self.readings.base, self.task.protection.theory
+        cells = self.readings.cells(
+            {name for theory in theories for name in theory.sources(conditions(theory))}
+        )
         return Annealer(bins, self.cuts, cells, spans, weights, loss, typical, self.rng)
 
     def _margins(self, poll: Poll) -> NDArray:
@@ -89,7 +92,7 @@ class VoteMember(ABC):
 
 
 class LabelMember(VoteMember):
-    """A poll for each dichotomy in a `tree` of the labels."""
+    """A member that chooses a label, with a poll for each dichotomy in a `tree` of the labels."""
 
     def __init__(
         self, task: Task, theory: Theory, number: int, made_up: lessons.MadeUp | None
@@ -110,7 +113,7 @@ class LabelMember(VoteMember):
         if not self.tree:
             raise NothingToLearn
         # In the order of the tree's leaves, the rows of each dichotomy lie together.
-        sides = np.array([np.isin(np.arange(size), each.upper) for each in self.tree])
+        sides = np.array([np.isin(np.arange(size), dichotomy.upper) for dichotomy in self.tree])
         ranks = np.lexsort(sides[::-1]).argsort()
         rows = rows[np.argsort(ranks[labels[rows]], kind="stable")]
         spans, weights = [], []
@@ -144,7 +147,10 @@ class LabelMember(VoteMember):
 
 
 class NumberMember(VoteMember):
-    """One poll, whose votes each add a power of two in codes to what its theory gives."""
+    """A member that corrects a number, with one poll.
+
+    Each vote adds the same power of two, in codes, to what the member's theory gives.
+    """
 
     def __init__(
         self, task: Task, theory: Theory, number: int, made_up: lessons.MadeUp | None
@@ -153,16 +159,21 @@ class NumberMember(VoteMember):
         assert isinstance(task.objective, Regression)
         self.unit = task.objective.unit
         self.start = task.objective.rule_scores(theory, Rows(self.rows.codes[: self.known], {}))
-        left, weights = (self.wanted - self.start)[:, 0] * self.unit, self.weights[: self.known]
-        self.mean = np.average(left, weights=weights)
-        deviation = max(math.sqrt(np.average((left - self.mean) ** 2, weights=weights)), 0.5)
+        residuals, weights = (
+            (self.wanted - self.start)[:, 0] * self.unit,
+            self.weights[: self.known],
+        )
+        self.mean = np.average(residuals, weights=weights)
+        deviation = max(math.sqrt(np.average((residuals - self.mean) ** 2, weights=weights)), 0.5)
         self.point = 1 << max(round(math.log2(POINT_SHARE * deviation)), 0)
-        left = (left - self.mean) / deviation
+        residuals = (residuals - self.mean) / deviation
         if made_up:
             known, asked = self.codes[:, : self.known], self.codes[:, self.known :]
-            left = np.r_[left, lessons.numbers(known, left, weights, asked, self.rng)]
+            residuals = np.r_[
+                residuals, lessons.numbers(known, residuals, weights, asked, self.rng)
+            ]
         rows, loss = np.flatnonzero(self.weights), SquaredLoss(self.point / deviation)
-        pair = np.array([[self.weights[rows], (self.weights * left)[rows]]])
+        pair = np.array([[self.weights[rows], (self.weights * residuals)[rows]]])
         self.annealer = self._annealer(rows, np.array([[0, len(rows)]]), pair, loss)
 
     def scores(self, polls: Sequence[Poll]) -> NDArray:
@@ -174,5 +185,5 @@ class NumberMember(VoteMember):
         return writer.sum(polls[0], "", self.point * step, self._bias(polls[0]) * step)
 
     def _bias(self, poll: Poll) -> int:
-        """In whole codes."""
+        """The constant that is added beside the votes, in whole codes."""
         return round(self.mean - self.point * poll.bias)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 
 class CutThreshold(NamedTuple):
-    """Whether a feature has reached its cut of that number."""
+    """The test of whether a feature has reached its cut of that number."""
 
     feature: int
     cut: int
@@ -66,19 +66,19 @@ def dichotomies(bins: NDArray, labels: NDArray, weights: NDArray) -> list[Dichot
     These are nested dichotomies (Frank and Kramer, 2004), which need no score for each label.
     """
     size = labels.max() + 1
-    histograms = [np.bincount(labels * 256 + own, weights, size * 256) for own in bins]
+    histograms = [np.bincount(labels * 256 + column, weights, size * 256) for column in bins]
     below = np.hstack([histogram.reshape(size, 256).cumsum(1) for histogram in histograms])
     above = below[:, -1:] - below
-    found, pending = [], [np.unique(labels)]
+    tree, pending = [], [np.unique(labels)]
     while pending:
-        if len(own := pending.pop()) < 2:
+        if len(subset := pending.pop()) < 2:
             continue
-        shares = above[own] / below[own, -1:]
+        shares = above[subset] / below[subset, -1:]
         upper, order, cuts = shares > 0.5, shares.argsort(0), np.arange(shares.shape[1])
         upper[order[0], cuts], upper[order[-1], cuts] = False, True
-        best = upper[:, np.where(upper, below[own], above[own]).sum(0).argmin()]
+        best = upper[:, np.where(upper, below[subset], above[subset]).sum(0).argmin()]
         # The first label is always on the lower side, as it is when there are only two.
         best = best != best[0]
-        found.append(Dichotomy(tuple(own[~best].tolist()), tuple(own[best].tolist())))
-        pending += own[best], own[~best]
-    return found
+        tree.append(Dichotomy(tuple(subset[~best].tolist()), tuple(subset[best].tolist())))
+        pending += subset[best], subset[~best]
+    return tree

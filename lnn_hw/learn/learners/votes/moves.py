@@ -104,15 +104,15 @@ def _table_gains(circuit: VoteCircuit, table: int, faint: float) -> tuple[NDArra
 @compiled
 def _thinned(gains: NDArray, start: int, faint: float) -> tuple[NDArray, NDArray]:
     """Rows with their gains. Of those whose gain is below `faint`, a few stand for the rest."""
-    rows, kept = np.empty(len(gains) + 1, np.uint32), np.empty(len(gains) + 1, np.float32)
+    rows, kept_gains = np.empty(len(gains) + 1, np.uint32), np.empty(len(gains) + 1, np.float32)
     least, scale, count = np.float32(faint), np.float32(faint / 2.0**32), 0
     phase = np.uint32(np.random.randint(1 << 32))
     for row in range(len(gains)):
         gain = gains[row]
         phase = np.uint32(phase + GOLDEN_STEP)
-        rows[count], kept[count] = start + row, np.copysign(max(abs(gain), least), gain)
+        rows[count], kept_gains[count] = start + row, np.copysign(max(abs(gain), least), gain)
         count += abs(gain) > np.float32(phase) * scale
-    return rows[:count], kept[:count]
+    return rows[:count], kept_gains[:count]
 
 
 @compiled
@@ -122,11 +122,11 @@ def _rewire(
     rows: NDArray,
     gains: NDArray,
     setting: MoveSettings,
-    own_price: float,
+    table_price: float,
 ) -> None:
     """Samples a source for each slot in turn, and then sets the entries.
 
-    `own_price` is charged for the table's own cell, once it reads two sources.
+    `table_price` is charged for the table's own cell, once it reads two sources.
     """
     sources, cuts = circuit.sources[table], circuit.cuts[table]
     entries = np.zeros(len(rows), np.uint8)
@@ -138,7 +138,7 @@ def _rewire(
         for slot in range(SLOTS - 1, 0, -1):
             sources[slot], cuts[slot] = sources[slot - 1], cuts[slot - 1]
         cuts[0] = UNUSED
-        fee = setting.slot_price + (own_price if used_slots(cuts) == 1 else 0)
+        fee = setting.slot_price + (table_price if used_slots(cuts) == 1 else 0)
         sources[0], cuts[0] = _replacement(circuit, old, rows, entries, gains, setting, fee)
         _shift_in(entries, circuit.columns[sources[0]], cuts[0], rows)
     circuit.truths[table] = _truth(cuts, entries, gains)
@@ -242,8 +242,11 @@ def _truth(cuts: NDArray, entries: NDArray, gains: NDArray) -> int:
         for entry in range(len(sums)):
             if entry >> slot & 1:
                 other = entry ^ 1 << slot
-                own, others = sums[entry], sums[other]
-                sums[entry], sums[other] = own + share * others, others + share * own
+                entry_sum, other_sum = sums[entry], sums[other]
+                sums[entry], sums[other] = (
+                    entry_sum + share * other_sum,
+                    other_sum + share * entry_sum,
+                )
     truth = 0
     for entry in range(len(sums)):
         truth |= (sums[entry] > 0) << entry
@@ -279,16 +282,16 @@ def _settle(circuit: VoteCircuit, table: int) -> None:
     features, parent = len(circuit.uses), circuit.parents[table]
     if parent == VOTE or used_slots(circuit.cuts[table]) > 1:
         return
-    own = np.argmin(circuit.cuts[table])
-    source, truth = circuit.sources[table, own], 0
+    used_slot = np.argmin(circuit.cuts[table])
+    source, truth = circuit.sources[table, used_slot], 0
     for slot in range(SLOTS):
         if circuit.sources[parent, slot] == features + table:
             for entry in range(1 << SLOTS):
-                result = circuit.truths[table] >> ((entry >> slot & 1) << own) & 1
+                result = circuit.truths[table] >> ((entry >> slot & 1) << used_slot) & 1
                 before = entry & ~(1 << slot) | result << slot
                 truth |= (circuit.truths[parent] >> before & 1) << entry
             circuit.sources[parent, slot] = source
-            circuit.cuts[parent, slot] = circuit.cuts[table, own]
+            circuit.cuts[parent, slot] = circuit.cuts[table, used_slot]
     circuit.truths[parent], circuit.parents[table] = truth, FREE
     if source >= features:
         circuit.parents[source - features] = parent

@@ -29,16 +29,16 @@ class VoteWriter:
     def labels(self, polls: Sequence[Poll], tree: Sequence[Dichotomy]) -> Theory:
         """A rule for each label, which holds where the polls on its way through the tree agree."""
         draft, output = self.draft, self.output
-        ways: dict[int, list[Term]] = {}
+        paths: dict[int, list[Term]] = {}
         for poll, (lower, upper) in zip(polls, tree, strict=True):
             outcome = self._outcome(poll)
             if len(tree) > 1:
                 outcome = self._named(outcome, lower, upper)
             for label in (*lower, *upper):
-                ways.setdefault(label, []).append(
+                paths.setdefault(label, []).append(
                     outcome if label in upper else draft.negate(outcome)
                 )
-        tests = {output.labels[k]: draft.gate(ALL, ways[k]) for k in sorted(ways)}
+        tests = {output.labels[k]: draft.gate(ALL, paths[k]) for k in sorted(paths)}
         tests = {label: test for label, test in tests.items() if test is not False}
         if self.base.beliefs(output):
             # A `fixed` belief stays, and is worth one point at most.

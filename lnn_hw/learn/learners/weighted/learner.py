@@ -1,4 +1,4 @@
-"""Follows each member down the price of a cell, and writes what it finds as rules with points."""
+"""Lowers the price of a cell step by step, and writes each model as rules with points."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ ROUNDING = 0.2
 
 
 class PathStep(NamedTuple):
-    """Each member's model at one price, with their scores and the held-out error."""
+    """One step of the path: each member's model at one price, its scores and the held-out error."""
 
     error: float
     models: Sequence[RoundedTerms]
@@ -79,6 +79,7 @@ def sums_of_ramps(task: Task, rules: Candidate) -> list[Candidate]:
 
 
 def _path(task: Task, rules: Candidate) -> tuple[Sequence["_AdditiveMember"], list[PathStep]]:
+    """The members, and their models as the price falls until validation stops improving."""
     members: Sequence[_AdditiveMember] = each_member(
         lambda m: _AdditiveMember.of(task, rules.members[m], m)
     )
@@ -90,7 +91,11 @@ def _path(task: Task, rules: Candidate) -> tuple[Sequence["_AdditiveMember"], li
         if models[FINAL].weights[1:].any():
             steps.append(PathStep(task.errors(task.pooled(scores)).sum(), models, np.array(scores)))
         errors, price = [step.error for step in steps], price * FALL
-        patience = PATIENCE + (len(errors) < 6) + task.few_rows
+        patience = PATIENCE
+        if len(errors) < 6:
+            patience += 1
+        if task.few_rows:
+            patience += 1
         stalled = len(errors) - np.argmin([*errors, np.inf]) > patience
         if price < LAST_PRICE or stalled or len(members[FINAL].fit.links) > 0.8 * MAX_LINKS:
             return members, steps
@@ -122,26 +127,23 @@ class _AdditiveMember:
         weights, offset = data.weights[number] * data.evidence, _offset(task, base, data.rows)
         wanted = data.wanted[number]
         if isinstance(objective, Regression):
-            # In nats, if the points will explain three quarters of what the rules leave.
-            weights = (
-                weights
-                * 4
-                / max(
-                    np.cov((wanted - offset).T, aweights=weights + 1e-12, ddof=0),
-                    objective.unit**-2,
-                )
-            )
+            # This puts the loss in nats, assuming that the points will explain three quarters of
+            # the variance that the rules leave.
+            variance = np.cov((wanted - offset).T, aweights=weights + 1e-12, ddof=0)
+            weights = weights * 4 / max(variance, objective.unit**-2)
         codes = readings.codes(data.rows)
         features = Features(codes, Cuts.of(codes, readings.tops, weights))
         offered: list[Term] = [r for k in range(len(axes)) for r in features.ramps(k)]
         offered += [
             CrispFeature(k) for k in range(len(axes), len(codes)) if len(features.cuts.codes[k])
         ]
-        fit = AdditiveFit(features, objective, wanted, weights + 1e-9 * (not weights.any()), offset)
+        if not weights.any():
+            weights = weights + 1e-9
+        fit = AdditiveFit(features, objective, wanted, weights, offset)
         return cls(task, readings, fit, offered)
 
     def float_scores(self, model: RoundedTerms, rows: Rows | None = None) -> NDArray:
-        """With no bits lost, for any rows or else for the task's own."""
+        """A model's scores before rounding, on any `rows` or else on the task's own."""
         features, offset = self.fit.features, self.fit.offset
         if rows is not None:
             features = Features(self.readings.codes(rows), features.cuts)
@@ -150,6 +152,7 @@ class _AdditiveMember:
         return scores[: len(rows or self.task.rows)]
 
     def written(self, model: RoundedTerms) -> Theory:
+        """The theory with a line of points for each of a model's terms."""
         output, objective, draft = self.task.output, self.task.objective, self.readings.draft()
         point, slack, labels = Fraction(1), Fraction(0), output.labels[-objective.size :] or ("",)
         if isinstance(objective, Regression):
@@ -160,11 +163,11 @@ class _AdditiveMember:
         for term, bits, weights in zip(model.terms, model.bits, model.weights, strict=True):
             worth = point * ((1 << bits) - 1)
             # The bias leans up by more than the others can add up to, so that halves round up.
-            lean = 2 * slack * len(model.terms) * (not term)
+            lean = Fraction(0) if term else 2 * slack * len(model.terms)
             amounts = (shortest(worth * Fraction(w) + lean, lean / 2 or slack) for w in weights)
-            own = tuple((y, a) for y, a in zip(labels, amounts, strict=True) if a)
-            if own:
-                lines.append(Points(self._condition(draft, term, bits), output.name, own))
+            label_amounts = tuple((y, a) for y, a in zip(labels, amounts, strict=True) if a)
+            if label_amounts:
+                lines.append(Points(self._condition(draft, term, bits), output.name, label_amounts))
         lines.sort(key=lambda a: (not a.condition, labels.index(a.amounts[0][0]), -a.amounts[0][1]))
         draft.theory = replace(self.readings.base, points=tuple(lines))
         return draft.finish(self.readings.base.beliefs(output))

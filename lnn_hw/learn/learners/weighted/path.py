@@ -30,7 +30,7 @@ TRIAL = 0.4
 
 @dataclass(frozen=True)
 class WeightedRows:
-    """Some `rows`, and their derivatives, weighted to stand for all rows."""
+    """A sample of `rows` with the derivatives of their loss, weighted to stand for all rows."""
 
     rows: NDArray
     gradient: NDArray
@@ -38,18 +38,21 @@ class WeightedRows:
     coupling: NDArray | None
 
     def hessian(self, a: NDArray, a_scores: NDArray, b: NDArray, b_scores: NDArray) -> NDArray:
-        """Between two sets of links, each given by its terms' values and its scores' numbers."""
+        """The Hessian between two sets of links, each given by its terms' values and its scores."""
         result = np.zeros((len(a), len(b)), np.float32)
         if self.coupling is not None:
             result -= (a * self.coupling[a_scores]) @ (b * self.coupling[b_scores]).T
         for k in np.unique(b_scores):
-            own, other = a_scores == k, b_scores == k
-            result[np.ix_(own, other)] = a[own] @ (b[other] * self.curvature[k]).T
+            in_a, in_b = a_scores == k, b_scores == k
+            result[np.ix_(in_a, in_b)] = a[in_a] @ (b[in_b] * self.curvature[k]).T
         return result.astype(float)
 
 
 class AdditiveFit:
-    """Scores are `offset` plus the links. `weights` count each row's loss."""
+    """An additive model while it is fitted: its scores are `offset` plus the sum of its links.
+
+    `weights` tell how much each row's loss counts.
+    """
 
     def __init__(
         self,
@@ -79,6 +82,7 @@ class AdditiveFit:
         return self._columns[term]
 
     def design(self, links: Sequence[Link], rows: NDArray) -> tuple[NDArray, NDArray]:
+        """The values of some links' terms on some rows, and the number of each link's score."""
         values = {term: self.column(term)[0][rows] for term in {term for term, _ in links}}
         return np.stack([values[term] for term, _ in links]), np.array([k for _, k in links])
 
@@ -105,7 +109,7 @@ class AdditiveFit:
                 break
 
     def refit(self, steps: int) -> None:
-        """Newton's method. Leaves the `sample` and the `hessian` of its last step."""
+        """Refits the amounts by Newton's method, and keeps the last `sample` and `hessian`."""
         terms = {term: k for k, term in enumerate(dict.fromkeys(term for term, _ in self.links))}
         x = np.stack([self.column(term)[0] for term in terms])
         places = [terms[term] for term, _ in self.links], [k for _, k in self.links]
@@ -133,7 +137,10 @@ class AdditiveFit:
                     break
 
     def promising(self, terms: list[Term]) -> list[Link]:
-        """New links, by their gain alone. That of a ramp may show only once others adjust."""
+        """The new links that gain most by themselves.
+
+        All ramps are among them, since a ramp's gain may show only once the other links adjust.
+        """
         if not terms:
             return []
         s, x = self.sample, np.stack([self.column(term)[0][self.sample.rows] for term in terms])
@@ -166,8 +173,11 @@ class AdditiveFit:
             return TRIAL * price * np.array([cells[term] for term, _ in links])
 
         best = np.argsort(costs(offered) - gradient**2 / curvature / 2, kind="stable")[:40]
-        offered, gradient, part = [offered[k] for k in best], gradient[best], x[best]
-        schur = s.hessian(part, scores[best], part, scores[best]) - adjusted[best] @ cross[best].T
+        offered, gradient, shortlisted = [offered[k] for k in best], gradient[best], x[best]
+        schur = (
+            s.hessian(shortlisted, scores[best], shortlisted, scores[best])
+            - adjusted[best] @ cross[best].T
+        )
         schur[np.diag_indices(len(best))], count = curvature[best], len(self.links)
         while len(self.links) < min(count + 6 + count // 4, MAX_LINKS):
             gains = gradient**2 / np.maximum(schur.diagonal(), ridges[best]) / 2 - costs(offered)
@@ -184,20 +194,20 @@ class AdditiveFit:
         """Drops the links that are worth less than their cells, as Optimal Brain Surgeon does."""
         before, inverse = copy.copy(self), np.linalg.inv(self.hessian)
         bill, amounts = Bill(self.links), self.amounts
-        kept, gain = np.ones(len(amounts), bool), 0.0
+        remaining, gain = np.ones(len(amounts), bool), 0.0
         saved = np.array([price * bill.saved(term) if term else 0 for term, _ in self.links])
         # Many changes at once would leave the region where the loss is quadratic.
-        while kept.mean() > 0.75:
-            worth = np.where(kept, amounts**2 / inverse.diagonal().clip(1e-12) / 2 - saved, 0)
+        while remaining.mean() > 0.75:
+            worth = np.where(remaining, amounts**2 / inverse.diagonal().clip(1e-12) / 2 - saved, 0)
             if worth[k := worth.argmin()] >= 0:
                 break
             share = inverse[k] / inverse[k, k]
             amounts, inverse = amounts - share * amounts[k], inverse - np.outer(share, inverse[k])
-            kept[k], gain = False, gain + saved[k]
+            remaining[k], gain = False, gain + saved[k]
             bill.count(self.links[k][0], -1)
-        if kept.all():
+        if remaining.all():
             return False
-        self.links, self.amounts = list(compress(self.links, kept)), amounts[kept]
+        self.links, self.amounts = list(compress(self.links, remaining)), amounts[remaining]
         self.refit(3)
         if paid := self.loss < before.loss + 2 * gain:
             return paid

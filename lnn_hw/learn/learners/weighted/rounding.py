@@ -16,9 +16,10 @@ MAX_BITS = 8
 
 @dataclass(frozen=True)
 class RoundedTerms:
-    """Each of `terms` has `bits`, and whole `weights` on its code, which count `unit` in a score.
+    """An additive model in integers.
 
-    The first term is the bias. `exact` holds the weights on the terms before any rounding.
+    Each of the `terms` has so many `bits`, and whole `weights` on its code, each worth `unit` in a
+    score. The first term is the bias. `exact` holds the weights on the terms before any rounding.
     """
 
     terms: list[Term]
@@ -33,6 +34,7 @@ class RoundedTerms:
 
 
 def rounded(fit: AdditiveFit, price: float) -> RoundedTerms:
+    """The fit in integers, at the least loss plus `price` for each cell."""
     terms = list(dict.fromkeys(term for term, _ in fit.links))
     index, size = {term: k for k, term in enumerate(terms)}, fit.objective.size
     places = np.array([index[term] for term, _ in fit.links]), np.array([k for _, k in fit.links])
@@ -40,7 +42,7 @@ def rounded(fit: AdditiveFit, price: float) -> RoundedTerms:
     exact[places] = fit.amounts
     # The first links are the biases, so this is the curvature along the scores themselves.
     curvature = fit.hessian[:size, :size]
-    bits = [_bits(term, own, curvature, price) for term, own in zip(terms, exact, strict=True)]
+    bits = [_bits(term, row, curvature, price) for term, row in zip(terms, exact, strict=True)]
     codes = np.stack([fit.features.column(*pair) for pair in zip(terms, bits, strict=True)])
     steps = np.array([2.0**-b if isinstance(t, RampFeature) else 1 for t, b in zip(terms, bits)])  # noqa: B905
     means = codes @ fit.weights / fit.weights.sum()
@@ -53,18 +55,18 @@ def rounded(fit: AdditiveFit, price: float) -> RoundedTerms:
     spacing = 1 if isinstance(fit.objective, Regression) else 1 / 3
     units = 2 ** (np.round(np.log2(typical + 1e-9)) + np.arange(-4, 1.1, spacing))
     digit_cells = np.array([addend_cells(b) for b in bits])[places[0]]
-    whole = _whole_weights(amounts, hessian, units, price * digit_cells, size)
+    whole_weights = _whole_weights(amounts, hessian, units, price * digit_cells, size)
 
     choices = []
-    for unit, own in zip(units, whole, strict=True):
+    for unit, link_weights in zip(units, whole_weights, strict=True):
         weights = np.zeros(exact.shape)
-        weights[places] = own
+        weights[places] = link_weights
         weights[0] -= means @ weights
         scores = ((weights.T * unit).astype(np.float32) @ codes + fit.offset.T).T
         loss = fit.objective.derivatives(scores, fit.wanted).loss @ fit.weights
         reach = np.abs(weights[1:]).T @ (2.0 ** np.array(bits[1:]) - 1)
         # Each bit of a score is one more in its adder and two in the choice of the highest.
-        cells = _digits(own[size:]) @ digit_cells[size:]
+        cells = _digits(link_weights[size:]) @ digit_cells[size:]
         cells += (3 if size > 1 else 1) * np.log2(reach + 1).sum()
         choices.append((loss + price * cells, unit, weights))
     _, unit, weights = min(choices, key=lambda choice: choice[0])
@@ -82,17 +84,17 @@ def _whole_biases(fit: AdditiveFit, weights: NDArray, unit: float, codes: NDArra
     labels = objective.results(fit.wanted)
     sums = codes[1:].T @ weights[1:] + fit.offset / unit
 
-    def error(own: NDArray) -> float:
-        return fit.weights @ (objective.results(sums + own) != labels)
+    def error(rounded_biases: NDArray) -> float:
+        return fit.weights @ (objective.results(sums + rounded_biases) != labels)
 
     # A tie goes to the earlier label, so later ones may need a lead.
-    leads = np.linspace(0, 1, objective.size + (objective.size == 1))[-objective.size :] / 2
+    leads = np.linspace(0, 1, max(objective.size, 2))[-objective.size :] / 2
     ways = (np.floor(biases + k * leads + c) for k in (1, 0) for c in (0.5, 0.25, 0.75, 0))
     return min(ways, key=error)
 
 
 def _bits(term: Term, weights: NDArray, curvature: NDArray, price: float) -> int:
-    """A ramp gets bits while the noise of its steps costs more than they do."""
+    """The bits of a term. A ramp gets more while the noise of its steps costs more than they do."""
     if not isinstance(term, RampFeature):
         return 1
     # These are the cells of one more bit. A weight has one or two signed digits.
@@ -131,8 +133,8 @@ def _whole_weights(
         best = (loss + prices[order[k]] * _digits(options)).argmin(1)
         return options[np.arange(len(units)), best]
 
-    whole = round_with_feedback(amounts[order] / units[:, None], factors, best_for_its_price)
-    return whole[:, np.argsort(order)]
+    integers = round_with_feedback(amounts[order] / units[:, None], factors, best_for_its_price)
+    return integers[:, np.argsort(order)]
 
 
 def _digits(values: NDArray) -> NDArray:
