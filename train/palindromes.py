@@ -47,12 +47,14 @@ def jobs_for(
     impairments = (0.0,) if method in (*PLAIN, OURS_BARE) else IMPAIRMENTS
     jobs = []
     for size in sizes:
-        every = [Trial(size, k, number) for number, k in product(range(trials), impairments)]
+        all_trials = [Trial(size, k, number) for number, k in product(range(trials), impairments)]
         if method in (OURS, OURS_BARE):
-            jobs += [Job(method, (trial,)) for trial in every]
+            jobs += [Job(method, (trial,)) for trial in all_trials]
         else:
-            starts = range(0, len(every), MOST_IN_A_BATCH)
-            jobs += [Job(method, tuple(every[k:][:MOST_IN_A_BATCH]), loss, epochs) for k in starts]
+            starts = range(0, len(all_trials), MOST_IN_A_BATCH)
+            jobs += [
+                Job(method, tuple(all_trials[k:][:MOST_IN_A_BATCH]), loss, epochs) for k in starts
+            ]
     return jobs
 
 
@@ -74,10 +76,13 @@ def search_loss(rounds: int, epochs: int) -> HybridLoss:
 
 
 def report(records: pd.DataFrame) -> None:
-    for method, own in records.groupby("method", sort=False):
-        table = own.pivot_table("j", "impairment", "size")
+    """Prints each method's mean J by impairment and size, beside the paper's where it has one."""
+    for method, results in records.groupby("method", sort=False):
+        table = results.pivot_table("j", "impairment", "size")
         cells = table.map("{:.2f}".format)
-        print(f"\n{method}: mean J {table.mean(axis=None):.3f}, {own['number'].nunique()} trials")
+        print(
+            f"\n{method}: mean J {table.mean(axis=None):.3f}, {results['number'].nunique()} trials"
+        )
         if method in PUBLISHED:
             paper = pd.DataFrame(PUBLISHED[str(method)], IMPAIRMENTS, SIZES).reindex_like(table)
             cells += paper.map(" ({:.2f})".format)
@@ -88,10 +93,13 @@ def report(records: pd.DataFrame) -> None:
         print(cells.to_string())
         if method in (OURS, OURS_BARE):
             print("Share of trials that find the exact function:")
-            print(own.pivot_table("exact", "impairment", "size").map("{:.2f}".format).to_string())
+            print(
+                results.pivot_table("exact", "impairment", "size").map("{:.2f}".format).to_string()
+            )
 
 
 def race(records: pd.DataFrame, loss: HybridLoss, epochs: int) -> None:
+    """Prints the CPU time of a hybrid trial in a batch, beside that in a plain PyTorch loop."""
     size = int(records["size"].median() if records["size"].nunique() % 2 else records["size"].min())
     together = records.query("method == 'hybrid' and size == @size")["seconds"].mean()
     train_alone(Trial(size, 0.1, 0), loss, 1)
@@ -110,8 +118,8 @@ def plot(records: pd.DataFrame, path: Path) -> None:
     figure = Figure((15, 3.6), layout="constrained")
     for axes, impairment in zip(figure.subplots(1, 5, sharey=True), IMPAIRMENTS, strict=True):
         shown = records[records["impairment"].isin([0, impairment])]
-        for method, own in shown.groupby("method", sort=False):
-            j = own.groupby("size")["j"]
+        for method, results in shown.groupby("method", sort=False):
+            j = results.groupby("size")["j"]
             (line,) = axes.plot(j.mean(), "o-", markersize=3, label=method)
             low, high = j.mean() - j.sem(), j.mean() + j.sem()
             axes.fill_between(low.index, low, high, color=line.get_color(), alpha=0.15)

@@ -22,7 +22,7 @@ from lnn_hw.rules.theory import Theory
 
 @dataclass(frozen=True)
 class Column:
-    """The integer signal `name`, read as `(code - centre) * unit`.
+    """One input of a dense network: the integer signal `name`, read as `(code - centre) * unit`.
 
     `meaning` is the number or the label that it is in a rule file, and None for a truth signal of
     the theory. `depth` is the layer of L-neurons that it comes from.
@@ -37,7 +37,11 @@ class Column:
 
 @dataclass(frozen=True)
 class Columns:
-    """`units` compute the columns. Those before `plain` owe nothing to the theory's signals."""
+    """All the inputs of a dense network, with the `units` that compute them.
+
+    The first `plain` of the `items` are inputs and quantities, and the rest are the theory's truth
+    signals.
+    """
 
     theory: Theory
     units: tuple[Unit, ...]
@@ -84,12 +88,12 @@ def columns_of(theory: Theory, rows: Rows) -> Columns:
                 taken.add(name)
                 units.append(Between(name, field.name, code, code))
                 items.append(Column(name, meaning=Is(field.name, label)))
-    plain, gates = len(items), gates_of(theory)
+    reading_count, gates = len(items), gates_of(theory)
     depth = depths(gates)
     for name in {**theory.signals, **gates}:
         if not isinstance(theory.signals.get(name), Is):
             items.append(Column(name, unit=1 / g.truths[name].true, depth=depth.get(name, 0)))
-    return Columns(theory, tuple(units), tuple(items), plain)
+    return Columns(theory, tuple(units), tuple(items), reading_count)
 
 
 def _standard(name: str, meaning: Quantity, codes: NDArray) -> Column:

@@ -7,11 +7,13 @@ from torch import Tensor
 
 
 class Concepts(torch.nn.Module):
-    """Ramps through one half at `thresholds`, which saturate `spreads` away on either side.
+    """A layer of fuzzy concepts, each of which is a ramp on one reading.
 
-    A negative spread makes a falling ramp. Concept `k` reads column `columns[k]` of the input, and
-    column `k` by default. The parameters are `shift`, in first spreads, and `stretch`, the log of
-    the spread's growth, so one learning rate suits readings of any unit.
+    A ramp is one half at its entry in `thresholds`, and saturates its entry in `spreads` away on
+    either side. A negative spread makes a falling ramp. Concept `k` reads column `columns[k]` of
+    the input, and column `k` by default. The parameters are `shift`, in units of the starting
+    spread, and `stretch`, the log of the spread's growth, so one learning rate suits readings of
+    any unit.
     """
 
     # A ramp is flat at both ends. This gives it a sigmoid's gradient, so that rows there pull too.

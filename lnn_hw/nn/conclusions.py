@@ -44,9 +44,10 @@ TUNED_BITS = 8
 
 
 class Conclusions(torch.nn.Module):
-    """Maps what `read` returns to a theory's one output, in its own unit, before any interlock.
+    """The fuzzy inference for a theory's one numeric output, with numbers that can be trained.
 
-    There is an independent copy for each entry of a `batch`. `rows` set the size of their steps.
+    It maps what `read` returns to the output, in its own unit, before any interlock. There is an
+    independent copy for each entry of a `batch`. `rows` set the size of their steps.
     """
 
     def __init__(self, theory: Theory, rows: Rows, batch: tuple[int, ...] = ()) -> None:
@@ -72,9 +73,11 @@ class Conclusions(torch.nn.Module):
         return [*self.knowledge.moves(), self.knobs.moves]
 
     def distance(self) -> Tensor:
+        """For each copy, the squared distance of its numbers from the written ones."""
         return self.knowledge.distance() + self.knobs.moves.square().sum((-2, -1))
 
     def tuned(self, copy: tuple[int, ...]) -> Theory:
+        """The theory with the numbers of one copy, in short decimals."""
         theory = changed(
             self.knowledge.tuned(copy),
             lambda _, c: replace(c, bits=TUNED_BITS) if c.bits == DEFAULT_TRUTH_BITS else c,
@@ -150,15 +153,21 @@ class Conclusions(torch.nn.Module):
         return shape_values(rule.value, self.output, span, rule.fixed, knob)
 
     def _consequent(self, rule: Estimate, knob: Knob) -> dict[Quantity, Any]:
-        """Rules with the same value keep one value. A slope turns about the mean reading."""
+        """The constant and the slopes of a rule's value.
+
+        Rules that were written with the same value keep one value. A slope turns about the mean
+        reading.
+        """
         assert not isinstance(rule.value, Shape)
-        step, written = self.spread * (not rule.fixed) / 2, terms_of(rule.value)
+        step, written = 0.0 if rule.fixed else self.spread / 2, terms_of(rule.value)
         terms: dict[Quantity, Any] = {ONE: knob(rule.value, written[ONE], step, False)}
         for atom, slope in written.items():
             if atom != ONE:
                 seen, key = self.readings[self.atoms[atom]], (rule.value, atom)
-                own = knob(key, slope, step / seen.std() if seen.std() > 1e-12 else 0, False)
-                exact = Fraction if isinstance(own, Fraction) else float
-                terms[atom] = own
-                terms[ONE] = terms[ONE] - (own - exact(slope)) * exact(seen.mean())
+                tuned_slope = knob(
+                    key, slope, step / seen.std() if seen.std() > 1e-12 else 0, False
+                )
+                exact = Fraction if isinstance(tuned_slope, Fraction) else float
+                terms[atom] = tuned_slope
+                terms[ONE] = terms[ONE] - (tuned_slope - exact(slope)) * exact(seen.mean())
         return terms

@@ -52,8 +52,8 @@ class Dense(torch.nn.Module):
         sums, results = torch.einsum("...nk,...rk->...nr", first, x) + self.bias.mT, []
         for layer, weights in zip(self.layers(), later, strict=True):
             size = layer.stop - layer.start
-            own, rest = sums.split([size, sums.shape[-2] - size], -2)
-            results.append(self.activate(own))
+            layer_sums, rest = sums.split([size, sums.shape[-2] - size], -2)
+            results.append(self.activate(layer_sums))
             sums = rest + weights[..., layer.stop :, :] @ results[-1]
         return [part.mT for part in (*results, sums)]
 
@@ -69,18 +69,23 @@ class Dense(torch.nn.Module):
 
     def member(self, index: int | tuple[Tensor, ...], inputs: int | None = None) -> Self:
         """A copy of one entry of a batch. Only its first `inputs` are kept, if that is given."""
-        part = deepcopy(self)
-        part.inputs = inputs or self.inputs
-        for name, tensor in [*part.named_parameters(), *part.named_buffers()]:
-            own = tensor.data[index]
+        network = deepcopy(self)
+        network.inputs = inputs or self.inputs
+        for name, tensor in [*network.named_parameters(), *network.named_buffers()]:
+            entry = tensor.data[index]
             if name not in ("bias", "exponents"):
-                own = torch.cat([own[..., : part.inputs, :], own[..., self.inputs :, :]], -2)
-            tensor.data = own.clone()
-        return part
+                entry = torch.cat(
+                    [entry[..., : network.inputs, :], entry[..., self.inputs :, :]], -2
+                )
+            tensor.data = entry.clone()
+        return network
 
     @torch.no_grad()
     def favour(self, verdicts: Sequence[tuple[int, int, float]], gain: float = 1.0) -> None:
-        """Gives the output layer its 9:1 start. A verdict is an input, a score and a sign."""
+        """Starts the output layer with nine times as much trust in the rules as in the neurons.
+
+        Each of the `verdicts` is the number of an input, the number of a score, and a sign.
+        """
         merging = self.weight[..., sum(self.hidden) :]
         merging.copy_(merging.sign() * DENSE_COUPLING * gain)
         merging[..., : self.inputs, :] = 0

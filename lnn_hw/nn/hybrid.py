@@ -13,7 +13,7 @@ from lnn_hw.rules.theory import Theory
 
 
 class Hybrid(torch.nn.Module):
-    """Maps what `read` returns to a raw score for each label of each output."""
+    """The paper's hybrid network. It maps what `read` returns to a raw score for each label."""
 
     def __init__(self, knowledge: Knowledge, columns: Columns, dense: Dense) -> None:
         super().__init__()
@@ -33,10 +33,10 @@ class Hybrid(torch.nn.Module):
 
     def read(self, rows: Rows) -> Tensor:
         """The network's input for each row."""
-        plain = self.columns.scale(self.columns.codes(rows))[:, : self.columns.plain]
-        return torch.cat([plain.double(), self.knowledge.read(rows)], 1)
+        readings = self.columns.scale(self.columns.codes(rows))[:, : self.columns.plain]
+        return torch.cat([readings.double(), self.knowledge.read(rows)], 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        plain = self.columns.plain
-        truths = self.knowledge(x[..., plain:])[..., self.truths]
-        return self.dense(torch.cat([x[..., :plain].float(), truths], -1))
+        reading_count = self.columns.plain
+        truths = self.knowledge(x[..., reading_count:])[..., self.truths]
+        return self.dense(torch.cat([x[..., :reading_count].float(), truths], -1))

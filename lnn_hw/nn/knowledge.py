@@ -31,11 +31,12 @@ from lnn_hw.rules.theory import Theory
 
 
 class Knowledge(torch.nn.Module):
-    """Maps what `read` returns to the truth of every signal in `names`.
+    """A theory as a network of concepts and L-neurons.
 
-    A gate sits in the layer of its depth, beside `spare` neutral neurons, and can read everything
-    before that layer. Facts, interlocks and `fixed` signals get no gradient. A `batch` makes
-    independent copies, whose results come in as many leading dimensions.
+    It maps what `read` returns to the truth of every signal in `names`. A gate sits in the layer of
+    its depth, beside `spare` neutral neurons, and can read everything before that layer. Facts,
+    interlocks and `fixed` signals get no gradient. A `batch` makes independent copies, whose
+    results come in as many leading dimensions.
     """
 
     def __init__(self, theory: Theory, spare: int = 0, batch: tuple[int, ...] = ()) -> None:
@@ -61,10 +62,10 @@ class Knowledge(torch.nn.Module):
         self.layers = torch.nn.ModuleList()
         depth = depths(gates)
         for level, group in groupby(sorted(gates, key=depth.__getitem__), depth.__getitem__):
-            own = {name: gates[name] for name in group}
+            layer_gates = {name: gates[name] for name in group}
             for k in range(spare):
-                own[unused(f"spare {level}.{k + 1}", names_in(theory))] = Gate("and", ())
-            layer = _GateLayer(own, self.names, self.frozen)
+                layer_gates[unused(f"spare {level}.{k + 1}", names_in(theory))] = Gate("and", ())
+            layer = _GateLayer(layer_gates, self.names, self.frozen)
             self.layers.append(layer)
             self.names += [*layer.logic, *layer.counting, *layer.extremes]
         for parameter in self.parameters() if batch else ():
@@ -100,14 +101,14 @@ class Knowledge(torch.nn.Module):
         return [self.concepts.shift, self.concepts.stretch, self.shapes.moves]
 
     def distance(self) -> Tensor:
-        """For each copy in a batch, the squared distance of those from their start."""
+        """For each copy in a batch, the squared distance of its `moves` from their start."""
         shift, stretch, shapes = (part.square().sum((-2, -1)) for part in self.moves())
         return shift + stretch + shapes
 
     def start_at(self, theories: Sequence[Theory]) -> None:
         """Takes each copy's thresholds from a theory that has the same concepts."""
-        own: list[Any] = [[t.signals.get(k, c) for k, c in self.ramps.items()] for t in theories]
-        thresholds = [[[float(concept.threshold) for concept in each]] for each in own]
+        ramps: list[Any] = [[t.signals.get(k, c) for k, c in self.ramps.items()] for t in theories]
+        thresholds = [[[float(concept.threshold) for concept in copy]] for copy in ramps]
         self.concepts.first_thresholds = torch.tensor(thresholds, dtype=torch.float64)
 
     @torch.no_grad()
@@ -136,8 +137,8 @@ class Knowledge(torch.nn.Module):
                 spread = shortest(spread, spread / 200)
                 signals[name] = replace(old, threshold=shortest(at, spread / 400), spread=spread)
         values = self._shape_values(self.shapes.decimals(copy))
-        for (name, member), own in zip(self.members.items(), values, strict=True):
-            signals[name] = replace(member, shape=reshaped(member.shape, own))
+        for (name, member), parameters in zip(self.members.items(), values, strict=True):
+            signals[name] = replace(member, shape=reshaped(member.shape, parameters))
         return with_distinct_terms(replace(self.written, signals=signals))
 
     def rounded(self, copy: tuple[int, ...] = ()) -> Theory:
@@ -209,13 +210,15 @@ class _GateLayer(torch.nn.Module):
                 self.offsets[k] += negated
 
     def forward(self, truths: Tensor) -> Tensor:
-        parts = [self.neurons(truths)] if self.logic else []
+        results = [self.neurons(truths)] if self.logic else []
         if self.counting:
-            parts.append((truths @ self.signs.to(truths.dtype) + self.offsets).clamp(0, 1))
+            results.append((truths @ self.signs.to(truths.dtype) + self.offsets).clamp(0, 1))
         for gate, places in zip(self.extremes.values(), self.places, strict=True):
-            own = torch.stack([1 - truths[..., k] if n else truths[..., k] for k, n in places], -1)
-            parts.append((own.amax if gate.op == "max" else own.amin)(-1, keepdim=True))
-        return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
+            operands = torch.stack(
+                [1 - truths[..., k] if n else truths[..., k] for k, n in places], -1
+            )
+            results.append((operands.amax if gate.op == "max" else operands.amin)(-1, keepdim=True))
+        return torch.cat(results, -1) if len(results) > 1 else results[0]
 
     def trained(self, names: list[str]) -> list[units.LNeuron]:
         """The neurons that are spare, or no longer the gate that they started as."""
@@ -229,6 +232,8 @@ class _GateLayer(torch.nn.Module):
 
 
 def integer_neuron(name: str, sources: list[str], n: Tensor, alpha: Tensor) -> units.LNeuron:
+    """The integer unit of an L-neuron, with its `n` and `alpha` rounded to `BLEND_BITS` bits."""
+
     def share(value: float) -> Fraction:
         one = 1 << units.BLEND_BITS
         return Fraction(round(min(max(value, 0), 1) * one), one)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 PASS, NEUTRAL, NEGATE = 0.0, 0.5, 1.0
+# A layer with more inputs than this skips its neutral entries.
 WIDE = 8
 
 
@@ -50,8 +51,8 @@ class LNeurons(torch.nn.Module):
             active = (n != NEUTRAL).reshape(-1, *n.shape[-2:]).any(0).float()
             places = active.topk(int(active.sum(-1).max()), sorted=False).indices
             x, n = truths[..., places], n.gather(-1, places.expand(*n.shape[:-1], -1))
-        both = t_norm(condition(x, n, 1)), t_conorm(condition(x, n, 0))
-        return self.alpha * both[0] + (1 - self.alpha) * both[1]  # equation 11
+        conjunction, disjunction = t_norm(condition(x, n, 1)), t_conorm(condition(x, n, 0))
+        return self.alpha * conjunction + (1 - self.alpha) * disjunction  # equation 11
 
     def exact(self) -> tuple[Tensor, Tensor]:
         """The nearest `n` and `alpha` that are plain logic."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from lnn_hw.nn.dense import Dense
 from lnn_hw.nn.logic import logic_layers
 
-_gap = partial(torch.nn.functional.mse_loss, reduction="sum")
+_squared_error = partial(torch.nn.functional.mse_loss, reduction="sum")
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,16 @@ class HybridLoss:
         return (weights[labels] * errors).mean() + self.penalty(network)
 
     def penalty(self, network: torch.nn.Module, members: int = 1) -> Tensor:
-        """For `members` networks in one batch, it is the sum of their penalties."""
+        """The sum of the three penalties, over all `members` if the network is a batch."""
         total = torch.zeros(())
         layers = logic_layers(network)
         neurons, entries = (sum(getattr(a, k).numel() for a in layers) for k in ("alpha", "n"))
         for layer in layers:
             n, alpha = layer.exact()
-            total = total + members * self.alpha / neurons * _gap(layer.alpha, alpha)  # equation 13
-            total = total + members * self.n / entries * _gap(layer.n, n)  # equation 14
+            total = total + members * self.alpha / neurons * _squared_error(
+                layer.alpha, alpha
+            )  # equation 13
+            total = total + members * self.n / entries * _squared_error(layer.n, n)  # equation 14
         for module in network.modules():
             if isinstance(module, Dense | torch.nn.Linear):
                 total = total + self.l2 * sum(p.square().sum() for p in module.parameters())

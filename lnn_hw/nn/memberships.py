@@ -1,4 +1,4 @@
-"""Shapes whose numbers can move."""
+"""Membership functions whose parameters can be trained."""
 
 import math
 from collections import Counter, defaultdict
@@ -22,9 +22,10 @@ Knob = Callable[[Hashable, Fraction, float, bool], Any]
 
 
 class Knobs(torch.nn.Module):
-    """Holds how far each number is from its written value, in natural steps.
+    """The trainable numbers of some shapes or rules, as distances from their written values.
 
-    The numbers are those that `build` asks its knob for. A `batch` makes independent copies.
+    The distances are in natural steps. The numbers are those that `build` asks its knob for. A
+    `batch` makes independent copies.
     """
 
     def __init__(self, build: Callable[[Knob], object], batch: tuple[int, ...] = ()) -> None:
@@ -40,6 +41,7 @@ class Knobs(torch.nn.Module):
         self.moves = torch.nn.Parameter(torch.zeros(*batch, 1, len(self.keys)))
 
     def tensors(self) -> Knob:
+        """The knob that gives each number as a tensor with a gradient."""
         moves, still = self.moves.unbind(-1), self.moves.sum(-1) * 0
 
         def knob(key: Hashable, written: Fraction, step: float, size: bool) -> Tensor:
@@ -49,7 +51,7 @@ class Knobs(torch.nn.Module):
         return knob
 
     def decimals(self, copy: tuple[int, ...]) -> Knob:
-        """One copy's numbers, as short decimals."""
+        """The knob that gives one copy's numbers as short decimals."""
 
         def knob(key: Hashable, written: Fraction, step: float, size: bool) -> Fraction:
             move = self.moves[copy][0, self.keys[key]].item() * step if step else 0.0
@@ -74,14 +76,14 @@ def shape_values(
         step, counts = float(span[1] - span[0]) / 12, Counter(corners)
         free = [not fixed and counts[x] == 1 and span[0] < x < span[1] for x in corners]
         return [
-            knob((owner, x), x, step * moves, False) for x, moves in zip(corners, free, strict=True)
+            knob((owner, x), x, step if moves else 0.0, False)
+            for x, moves in zip(corners, free, strict=True)
         ]
-    return [
-        knob(
-            (owner, shape, k), x, (0.4 if width is None else width / 2) * (not fixed), width is None
-        )
-        for k, (x, width) in enumerate(zip(shape.values, shape.scales(), strict=True))
-    ]
+    values = []
+    for k, (x, width) in enumerate(zip(shape.values, shape.scales(), strict=True)):
+        step = 0.4 if width is None else width / 2
+        values.append(knob((owner, shape, k), x, 0.0 if fixed else step, width is None))
+    return values
 
 
 def membership(shape: Shape, values: list[Tensor], x: Tensor) -> Tensor:
@@ -117,7 +119,7 @@ def with_distinct_terms(theory: Theory) -> Theory:
         if isinstance(value, Shape):
             versions[value.name].add(value)
 
-    def own(value: Any) -> Any:
+    def unnamed_if_split(value: Any) -> Any:
         split = isinstance(value, Shape) and len(versions[value.name]) > 1
         return replace(value, name="") if split else value
 
@@ -125,7 +127,9 @@ def with_distinct_terms(theory: Theory) -> Theory:
         theory,
         signals={
             **theory.signals,
-            **{k: replace(m, shape=own(m.shape)) for k, m in members.items()},
+            **{k: replace(m, shape=unnamed_if_split(m.shape)) for k, m in members.items()},
         },
-        estimates=tuple(replace(rule, value=own(rule.value)) for rule in theory.estimates),
+        estimates=tuple(
+            replace(rule, value=unnamed_if_split(rule.value)) for rule in theory.estimates
+        ),
     )

@@ -20,15 +20,17 @@ from lnn_hw.rules.structure import unused
 MAX_INDEX_BITS = 8
 # Error feedback goes link by link, so a batch of networks with more links than this does without.
 MAX_FEEDBACK_LINKS = 20_000
-# Each source's variance is raised by this share, so that no weight leans hard on its twin.
+# Each source's variance is raised by this share, so that rounding moves no large weight onto a
+# source that is nearly the same.
 DAMPING = 0.02
 
 
 @dataclass(frozen=True)
 class Precision:
-    """A weight is a power of two times a signed number of `weight_bits` bits.
+    """The number formats of a quantised network's weights and activations.
 
-    That number is a sum of at most `digits` signed powers of two, each of which costs an adder.
+    A weight is a power of two times a signed number of `weight_bits` bits. That number is a sum of
+    at most `digits` signed powers of two, each of which costs an adder.
     """
 
     weight_bits: int = 8
@@ -68,7 +70,7 @@ def _nearest(bits: int, digits: int) -> Tensor:
     return allowed[(torch.arange(2 * most)[:, None] / 2 + 0.25 - allowed).abs().argmin(1)]
 
 
-def _through(rounded: Tensor, exact: Tensor) -> Tensor:
+def _straight_through(rounded: Tensor, exact: Tensor) -> Tensor:
     """The rounded value, with the exact one's gradient."""
     return rounded + (exact - exact.detach())
 
@@ -139,13 +141,13 @@ class QuantisedDense(Dense):
         return math.copysign(float(mantissa) * grids[link], weight)
 
     def weights(self) -> Tensor:
-        return _through(self.mantissas() * self.grid, super().weights())
+        return _straight_through(self.mantissas() * self.grid, super().weights())
 
     def activate(self, sums: Tensor) -> Tensor:
         half = len(self.entries) // 2
         index = (sums.detach() * 2.0**self.precision.step_bits).floor().clamp(-half, half - 1)
         rounded = (self.entries / self.precision.top).take(index.long() + half)
-        return _through(rounded, sums.sigmoid())
+        return _straight_through(rounded, sums.sigmoid())
 
 
 def coarsen(codes: NDArray, shifts: NDArray) -> NDArray[np.float64]:
@@ -196,10 +198,8 @@ def dense_units(
                 bias, shift = math.floor(biases[k] / 2**least), int(step - least)
                 units.append(Neuron(names[-1], weights(k, least), bias, shift, activation))
     scores: list[str] = []
-    least, base = (
-        min(powers[:, hidden:].min(), coarsest),
-        biases[hidden] * (len(biases) > hidden + 1),
-    )
+    least = min(powers[:, hidden:].min(), coarsest)
+    base = biases[hidden] if len(biases) > hidden + 1 else 0.0
     for k in range(hidden, len(biases)):
         scores.append(unused(f"score {len(scores) + 1}", taken))
         # Rounded up, so that a score beats the first, or zero, exactly where its float does.

@@ -96,13 +96,15 @@ class Recurrent(torch.nn.Module):
     @torch.no_grad()
     def pruned(self, hidden: int) -> Self:
         """A copy in which each member keeps the `hidden` states that its scores weigh most."""
-        small, size = deepcopy(self), self.hidden
-        kept = self.scores[:, :size].var(-1).argsort(stable=True)[:, -hidden:]
-        for layer in small.parameters():
-            rest = torch.arange(size, layer.shape[1]).expand(len(kept), -1)
-            layer.data = layer.take_along_dim(torch.cat([kept, rest], 1)[..., None], 1)
-        small.cell.data = small.cell.take_along_dim(torch.cat([kept, kept + size], 1)[:, None], 2)
-        return small
+        smaller, size = deepcopy(self), self.hidden
+        states = self.scores[:, :size].var(-1).argsort(stable=True)[:, -hidden:]
+        for layer in smaller.parameters():
+            rest = torch.arange(size, layer.shape[1]).expand(len(states), -1)
+            layer.data = layer.take_along_dim(torch.cat([states, rest], 1)[..., None], 1)
+        smaller.cell.data = smaller.cell.take_along_dim(
+            torch.cat([states, states + size], 1)[:, None], 2
+        )
+        return smaller
 
     @torch.no_grad()
     def head(
@@ -124,27 +126,29 @@ class Recurrent(torch.nn.Module):
         """
         scale, size, units = 1 << self.shift, self.hidden, list[Unit]()
 
-        def whole(layer: Tensor) -> tuple[list[tuple[int, ...]], list[int]]:
+        def integers(layer: Tensor) -> tuple[list[tuple[int, ...]], list[int]]:
             columns = (self._weights(layer)[member].T * scale).long().tolist()
-            return [tuple(own[:-1]) for own in columns], [own[-1] * ONE for own in columns]
+            return [tuple(column[:-1]) for column in columns], [
+                column[-1] * ONE for column in columns
+            ]
 
         def add(unit: Unit) -> str:
             units.append(unit)
             return unit.name
 
-        weights, biases = whole(self.cell)
-        (readouts, offsets), (gates, leanings) = whole(self.scores), whole(self.gates)
+        weights, biases = integers(self.cell)
+        (readouts, offsets), (gates, gate_biases) = integers(self.scores), integers(self.gates)
         readouts += [] if self.trust is None else [gate[:size] for gate in gates]
         cell = tuple(inputs), tuple(weights), tuple(biases), tuple(readouts)
         add(LightCell(name, *cell, self.shift, BITS, period))
-        parts = [add(Part(f"{name}.{k + 1}", name, k)) for k in range(len(readouts))]
+        readout_names = [add(Part(f"{name}.{k + 1}", name, k)) for k in range(len(readouts))]
         scores = []
         for k, offset in enumerate(offsets):
-            terms, stem = {parts[k]: 1}, f"{name} score.{k + 1}"
+            terms, stem = {readout_names[k]: 1}, f"{name} score.{k + 1}"
             if self.trust is not None:
                 sources = dict(zip(beliefs, gates[k][size:], strict=True))
-                sources[parts[len(offsets) + k]] = 1
-                drive = add(Sum(f"{stem}.1", sources, leanings[k] + ONE * scale, self.shift))
+                sources[readout_names[len(offsets) + k]] = 1
+                drive = add(Sum(f"{stem}.1", sources, gate_biases[k] + ONE * scale, self.shift))
                 opening = add(Clamped(f"{stem}.2", drive, 0, 2 * ONE))
                 product = add(Combine(f"{stem}.3", "*", (opening, beliefs[k])))
                 heard = add(Sum(f"{stem}.4", {product: 1}, 0, BITS + 1))
@@ -159,10 +163,10 @@ class Recurrent(torch.nn.Module):
         return _floored(x * 2**self.shift, 0.5) / 2**self.shift
 
 
-def _floored(fresh: Tensor, plus: float = 0) -> Tensor:
+def _floored(temporary: Tensor, plus: float = 0) -> Tensor:
     """Rounds in place and out of autograd's sight, so that the gradient passes straight through."""
-    (fresh.data.add_(plus) if plus else fresh.data).floor_()
-    return fresh
+    (temporary.data.add_(plus) if plus else temporary.data).floor_()
+    return temporary
 
 
 def _saturated(sums: Tensor) -> Tensor:

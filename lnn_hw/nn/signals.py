@@ -30,7 +30,10 @@ def read_signals(
 
 
 def read_traced(g: Tracer, names: Sequence[str], rows: Rows) -> NDArray[np.int64]:
-    """Training reads most graphs once, so it would not pay to optimise them first."""
+    """The codes of the named signals of a traced graph, with a column for each.
+
+    Training reads most graphs once, so it would not pay to optimise them first.
+    """
     codes = np.zeros((len(rows), len(names)), np.int64)
     graph = g.finish(g.names[name] for name in names)
     past: Past = {}
@@ -70,7 +73,7 @@ def code_ranges(theory: Theory, quantities: Sequence[Quantity]) -> list[tuple[in
 
 
 def value_ranges(theory: Theory, quantities: Sequence[Quantity]) -> list[list[float]]:
-    """The same in the user's units."""
+    """The least and the greatest value of each quantity, in the user's units."""
     g, scales = _scaled(theory, quantities) if quantities else (None, [])
     return [
         sorted(float(s.offset + s.step * x) for x in g.range(g.names[s.name])) for s in scales if g

@@ -95,6 +95,8 @@ def _backward(
 
 
 class FusedLNeurons(torch.autograd.Function):
+    """A layer of L-neurons as an autograd function, whose passes are the compiled loops."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, n: Tensor, alpha: Tensor) -> Tensor:
         if x.shape[2] != ROWS:

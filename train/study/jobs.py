@@ -19,6 +19,8 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class Job:
+    """Some trials of one method, which a worker runs together."""
+
     method: str
     trials: tuple[Trial, ...]
     loss: HybridLoss = field(default_factory=HybridLoss)
@@ -28,16 +30,16 @@ class Job:
 def run(job: Job) -> list[Record]:
     start = time.process_time()
     if job.method in (OURS, OURS_BARE):
-        found: dict[str, Any] = {job.method: [_ours(job.method, trial) for trial in job.trials]}
+        by_method: dict[str, Any] = {job.method: [_ours(job.method, trial) for trial in job.trials]}
     else:
-        found = train_together(job.method, job.trials, job.loss, job.epochs)
+        by_method = train_together(job.method, job.trials, job.loss, job.epochs)
     seconds = (time.process_time() - start) / len(job.trials)
     return [
         asdict(trial)
         | {"method": method, "j": trial.youden(decisions), "seconds": seconds}
         | {"exact": bool((decisions == LABELS).all())}
-        for method, each in found.items()
-        for trial, decisions in zip(job.trials, each, strict=True)
+        for method, by_trial in by_method.items()
+        for trial, decisions in zip(job.trials, by_trial, strict=True)
     ]
 
 

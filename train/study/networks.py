@@ -22,6 +22,8 @@ PLAIN = {"plain large": (30, 15), "plain small": (6, 3), "fair plain": (30, 15)}
 
 
 class Rectified(Dense):
+    """A dense network with ReLU in place of the sigmoid."""
+
     def activate(self, sums: Tensor) -> Tensor:
         return sums.relu()
 
@@ -34,9 +36,9 @@ class Networks(torch.nn.Module):
         self.kind = kind
         self.logic = None if kind in PLAIN else trials[0].layers()
         if self.logic:
-            everyone = [trial.layers().parameters() for trial in trials]
-            for shared, *own in zip(self.logic.parameters(), *everyone, strict=True):
-                shared.data = torch.stack(own).detach()
+            parameters = [trial.layers().parameters() for trial in trials]
+            for shared, *per_trial in zip(self.logic.parameters(), *parameters, strict=True):
+                shared.data = torch.stack(per_trial).detach()
         self.dense = None if kind == "L-only" else dense_side(kind, trials)
 
     def truths(self, x: Tensor) -> list[Tensor]:

@@ -22,7 +22,10 @@ BARE = parse(f"input {', '.join(f'a{k + 1}' for k in range(LENGTH))}: bit\noutpu
 
 @dataclass(frozen=True)
 class Trial:
-    """`impairment` is the share of all `n` and `alpha` entries that get N(0, 1) noise."""
+    """One run of the study, with `size` training strings. `number` seeds its random draws.
+
+    `impairment` is the share of all `n` and `alpha` entries that get N(0, 1) noise.
+    """
 
     size: int
     impairment: float
