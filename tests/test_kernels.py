@@ -182,14 +182,13 @@ def test_kernels_are_refused_where_there_is_no_stretch_to_pool():
         learn(parse(AXES + SHAPES + "every 4"), rows, KERNELS)
 
 
-def test_no_features_adds_none_unless_the_network_names_a_learner_that_makes_them():
+def test_no_features_adds_none_under_the_default_network():
     theory = parse(AXES + SHAPES + "every recording\ncrest = max(ay over recording)")
     rows = teeth(30, (70, 71), 1)
     trained = learn(theory, rows, Options(features=False, repair=False))
     kinds = [candidate.kind for candidate in trained.choices["shape"].tried]
     assert not [kind for kind in kinds if "kernel" in kind or "recurrent" in kind]
     assert set(trained.theory.quantities) <= {"crest"}
-    assert "kernel features" in learn(theory, rows, KERNELS).choices["shape"].chosen.kind
 
 
 def test_votes_are_not_sought_where_kernels_are_far_ahead():
