@@ -266,6 +266,51 @@ def test_the_sensors_that_a_question_names_can_be_joined(tmp_path, pattern, sens
     assert labels_in(tmp_path, join=sensors) == ["sit", "sit", "walk", "walk"]
 
 
+def takes_of(folder, pattern, words, is_timed=True, rows=lambda take, place: 32):
+    """Two takes of each of two labels, with a file for each word."""
+    for label, take, values in clips(2):
+        for place, word in enumerate(words):
+            part = values[: rows(take, place)] + place
+            content = table(layouts.timed(part), ("time [s]", *layouts.AXES))
+            name = pattern.format(label=label, take=take, word=word)
+            write(folder / name, content if is_timed else table(part))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "pattern, words, options",
+    [
+        ("{label}/{label}{take}_{word}.csv", ["back", "front"], {}),
+        ("{label}/{label}{take}_{word}.csv", ["back", "front"], {"is_timed": False}),
+        ("{label}_{take}_{word}.csv", ["left", "right"], {}),
+        ("{label}/{word}-{take}.csv", ["boom", "cab"], {}),
+        ("{label}/{take}/{word}.csv", ["boom", "cab"], {}),
+        ("{label}/{take}_{word}.csv", ["a", "b"], {"is_timed": False, "rows": lambda k, _: 16 * k}),
+    ],
+)
+def test_files_that_may_be_sensors_or_takes_are_asked_about(tmp_path, pattern, words, options):
+    takes_of(tmp_path, pattern, words, **options)
+    labels = "idle|wave"
+    with pytest.raises(LnnError, match='give --join "{}" --join "{}". If not'.format(*words)):
+        init(tmp_path, labels=labels)
+    assert labels_in(tmp_path, labels=labels, join=words) == ["idle"] * 2 + ["wave"] * 2
+    assert labels_in(tmp_path, labels=labels, join=[]) == ["idle"] * 4 + ["wave"] * 4
+
+
+@pytest.mark.parametrize(
+    "pattern, words, options",
+    [
+        ("{label}{take}.csv", [""], {}),
+        ("{label}/{word}_{take}.csv", ["ann", "bob"], {}),
+        ("{label}/{word}_{take}.csv", ["fast", "slow"], {}),
+        ("{label}/{word}_{take}.csv", ["kim", "lee"], {"is_timed": False}),
+        ("{label}/{take}_{word}.csv", ["back", "front"], {"rows": lambda _, k: 16 + 16 * k}),
+    ],
+)
+def test_files_that_are_plainly_takes_are_not_asked_about(tmp_path, pattern, words, options):
+    assert len(labels_in(takes_of(tmp_path, pattern, words, **options))) == 4 * len(words)
+
+
 def test_files_of_different_sensors_are_never_takes_of_one(tmp_path):
     touched(tmp_path, ["sit/acc_101.csv", "sit/gyro_102.csv", "walk/acc_7.csv", "walk/gyro_8.csv"])
     with pytest.raises(LnnError, match="sensors 'acc', 'gyro', and nothing shows which belong"):

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from lnn_hw.data import folders, names
-from lnn_hw.data.detect import labels, lines, sensors, timing
+from lnn_hw.data.detect import labels, lines, sensors, timing, unknown_sensors
 from lnn_hw.data.detect.findings import Findings, InitOptions
 from lnn_hw.data.folders import USUAL_SUFFIXES, Listing, stem_of, suffix_of
 from lnn_hw.errors import LnnError
@@ -35,6 +35,7 @@ def arranged(path: Path, choices: InitOptions) -> Findings:
         timing.find(findings)
     if listing:
         labels.find_in_paths(findings)
+        unknown_sensors.ask(findings)
         listing.say_skipped(findings.recordings(), findings.arrangement)
     return findings
 

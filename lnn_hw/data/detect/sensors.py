@@ -113,10 +113,11 @@ def _ask_if_simultaneous(findings: Findings, glances: dict[str, Glance]) -> None
     overlap = len(spans) > 1 and max(start for start, _ in spans) < min(end for _, end in spans)
     is_numbered = all(stem[-1:].isdigit() for stem in glances)
     if len(glances) > 1 and (all(map(PLACES.search, glances)) or (overlap and not is_numbered)):
-        raise _question(findings, _paired(findings.recordings(), PLACES) or glances)
+        raise join_question(findings, _paired(findings.recordings(), PLACES) or glances)
 
 
-def _question(findings: Findings, sensors: Collection[str]) -> LnnError:
+def join_question(findings: Findings, sensors: Collection[str]) -> LnnError:
+    """Returns the error that asks whether some files are the sensors of one recording."""
     options = " ".join(f'--join "{name}"' for name in sensors)
     return LnnError(
         f"{findings.path}: the files {listing(sensors)} may have been recorded at the same "
@@ -146,7 +147,7 @@ def _by_words(findings: Findings, found: Sequence[Recording]) -> list[str]:
     words = [each[-1].lower() for file in found if (each := SENSORS.findall(stem_of(file.name)))]
     if len(set(words)) < 2 or 2 * len(words) <= len(found):
         if places := _paired(found, PLACES):
-            raise _question(findings, places)
+            raise join_question(findings, places)
         return []
     if sensors := _paired(found, SENSORS) or _paired(found, _WITH_SETTINGS):
         return sensors
