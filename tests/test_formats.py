@@ -58,6 +58,55 @@ def test_labview_s_own_times_give_the_rate_where_its_header_has_none(tmp_path):
     assert np.allclose(rows.readings, VALUES[:, :2])
 
 
+def lvm_at(rate, printed, has_times=False, segments=1):
+    """Consecutive segments at a true rate, whose step is `printed` in their headers."""
+    text, values = "LabVIEW Measurement\t\n", np.tile(VALUES, (4, 1))
+    for first in range(0, segments * len(values), len(values)):
+        head = [["Channels", 3], ["X0", *[first / rate] * 3], ["Delta_X", *[printed] * 3]]
+        times = (f"{(first + k) / rate:.6f}" if has_times else "" for k in range(len(values)))
+        rows = ([time, *row] for time, row in zip(times, values, strict=True))
+        text += layouts.lines([*head, ["X_Value", *layouts.AXES], *rows], "\t")
+    return text
+
+
+@pytest.mark.parametrize(
+    "rate, printed, has_times",
+    [
+        (51_200, "2.0E-5", True),
+        (50_000, "0.000020", True),
+        (12_800, "0,000078", True),
+        (128, "0.01", True),
+        (1000, "0.001000", True),
+        (1000, "0.001000", False),
+        (1000, "1E-3", False),
+        (25_000, "0.000040", False),
+        (51_200, "1.953125E-5", False),
+    ],
+)
+def test_labview_s_rate_comes_from_an_exact_step_or_its_times(tmp_path, rate, printed, has_times):
+    theory, rows = read(write(tmp_path / "a.lvm", lvm_at(rate, printed, has_times, 2)), every=4)
+    assert theory.rate == rate and len(theory.inputs) == 3
+    assert rows.bounds().tolist() == [0, 256]
+
+
+@pytest.mark.parametrize(
+    "rate, printed, limits",
+    [(51_200, "2.0E-5", "48,780 to 51,280"), (25_600, "0.000039", "25,320 to 25,970")],
+)
+def test_a_rounded_step_of_labview_with_no_times_needs_a_rate(tmp_path, rate, printed, limits):
+    path = write(tmp_path / "a.lvm", lvm_at(rate, printed, segments=2))
+    with pytest.raises(LnnError, match=f"{limits} samples a second. Give .* --rate"):
+        read(path, every=4)
+    theory, rows = read(path, every=4, rate=rate)
+    assert theory.rate == rate and rows.bounds().tolist() == [0, 256]
+    with pytest.raises(LnnError, match=f"it has {limits} samples a second"):
+        read(path, every=4, rate=1000)
+    with pytest.raises(LnnError, match=f"it has {limits} samples a second"):
+        rows_for(parse("input ax: -8 .. 8\noutput y: bit\nrate 1 kHz"), path, labelled=False)
+    write(tmp_path / "signals.toml", f"rate = {rate}")
+    assert read(path, every=4)[0].rate == rate
+
+
 def test_matlab_files_may_number_their_variables(tmp_path, capsys):
     for k in (97, 105):
         savemat(tmp_path / f"{k}.mat", {f"X{k:03}_DE": VALUES[:, :1], f"X{k:03}RPM": 1797})

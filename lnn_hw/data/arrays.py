@@ -25,6 +25,7 @@ class ArrayTable:
         if is_labelled and wanted.by_label:
             loaded = _in_label_order(loaded)
         self.place, self.loaded, self.rate = wanted.place, loaded, loaded.rate
+        self.rate_limits = loaded.rate_limits
         self.breaks, self.has_classes = loaded.breaks, is_labelled and loaded.has_classes
         header, width = loaded.header, len(loaded.columns)
         if loaded.is_clips:

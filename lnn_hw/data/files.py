@@ -45,6 +45,7 @@ class OpenTable(Protocol):
         place: Its name in messages.
         layout: Its titles and units.
         rate: Its rows a second, if it states them.
+        rate_limits: The lowest and highest possible rate, if it states only a rounded one.
         breaks: The rows on which further recordings start. Each is entered before its row is given.
         has_classes: Whether its last column names classes, even if those are numbers.
     """
@@ -52,6 +53,7 @@ class OpenTable(Protocol):
     place: str
     layout: TableLayout
     rate: float | None
+    rate_limits: tuple[float, float] | None
     breaks: list[Break]
     has_classes: bool
 
@@ -96,6 +98,7 @@ class TableFile:
         self.layout = layout = sample.layout()
         self.skipped, self.has_classes = Skipped(), False
         self.rate: float | None = None
+        self.rate_limits: tuple[float, float] | None = None
         # The rows so far, and whether a line has ended a recording since the last of them.
         self.count, self.is_parted, self.breaks = 0, False, list[Break]()
         self.splits = sample.wanted.conventions.arrangement.empty_lines

@@ -73,6 +73,16 @@ class RateCheck:
         if abs(rate - self.rate) >= (1 if exact else RATE_TOLERANCE * self.rate):
             raise self._other_rate(place, f"it has {rate:,.10g} samples a second")
 
+    def check_limits(self, place: str, lowest: float, highest: float) -> None:
+        """Refuses a file whose rounded rate lies between limits that are far from the known one."""
+        margin = 1 + RATE_TOLERANCE
+        if self.rate and not lowest / margin <= self.rate <= highest * margin:
+            raise LnnError(
+                f"{place}: it has {span_of_rates(lowest, highest)} samples a second, and "
+                f"{self.source} is {self.rate:,.10g}. Correct the rate, or leave it out. To "
+                "resample it, state its exact rate in a signals.toml beside it."
+            )
+
     def check_stamps(
         self,
         place: str,
@@ -166,6 +176,10 @@ class RateCheck:
 
 def _figure(rate: float) -> str:
     return f"{float(f'{rate:.4g}'):,.10g}"
+
+
+def span_of_rates(lowest: float, highest: float) -> str:
+    return f"{_figure(lowest)} to {_figure(highest)}"
 
 
 def fitting_units(step: StampStep, rate: float) -> list[str]:

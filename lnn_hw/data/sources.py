@@ -267,6 +267,8 @@ class _FolderReader:
         with tables.opened(recording, named, self.rates) as table:
             if self.rates and not self.resamples and (rate := table.rate or sidecar.rate):
                 self.rates.check_stated(wanted.place, rate, exact=False)
+            if self.rates and table.rate_limits and not sidecar.rate:
+                self.rates.check_limits(wanted.place, *table.rate_limits)
             self.breaks = table.breaks
             layout = table.layout
             fills = self._fills(recording, wanted, layout.header, layout.width - len(layout.clocks))

@@ -15,7 +15,7 @@ from lnn_hw.data.detect.arranging import arranged
 from lnn_hw.data.detect.findings import InitOptions, spread
 from lnn_hw.data.folders import Recording
 from lnn_hw.data.likeness import Likeness
-from lnn_hw.data.rates import RateCheck, stretches
+from lnn_hw.data.rates import RateCheck, span_of_rates, stretches
 from lnn_hw.data.sidecar import sidecar_for
 from lnn_hw.data.sources import Notices, Table, check_frame, is_path, place_of, stated_units
 from lnn_hw.data.stamps import StampStep
@@ -163,6 +163,16 @@ class _Surveyor:
             elif wav.peak(sound)[0] > wav.MOST_OVERSHOOT:
                 table.wav_scale = None
 
+    def _check_rounded_rate(self, place: str, lowest: float, highest: float) -> None:
+        """Asks for the rate of a file that states it with too few digits, unless it is known."""
+        if not self.rates.rate:
+            raise LnnError(
+                f"{place}: the time between its samples is printed with so few digits that it may "
+                f"have {span_of_rates(lowest, highest)} samples a second. Give the true number "
+                "with --rate."
+            )
+        self.rates.check_limits(place, lowest, highest)
+
     def add_table(self, recording: Recording, wanted: Wanted) -> None:
         table, path = self.table, recording.path
         # Later files are looked through for the names of the first.
@@ -173,6 +183,8 @@ class _Surveyor:
         with tables.opened(recording, wanted, self.rates if table.stream else None) as file:
             if not self.resamples and (rate := file.rate or sidecar.rate):
                 self.rates.check_stated(wanted.place, rate, exact=False)
+            if file.rate_limits and not sidecar.rate:
+                self._check_rounded_rate(wanted.place, *file.rate_limits)
             layout, rows, units = file.layout, file.rows(), stated_units(file, sidecar)
             self.likeness.check_columns(path, tuple(layout.titles()))
             bare = [split_unit(title)[0].strip() for title in layout.titles()]

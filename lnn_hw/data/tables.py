@@ -97,7 +97,7 @@ def _by_lines(path: Path, loaded: Loaded | None, wanted: Wanted) -> Loaded | Non
         shaped = clips.from_lines(path, clips.lines_of(path, loaded), _as_held(how, first, wanted))
     else:
         shaped = clips.from_channels(path, clips.lines_of(path, loaded))
-    return replace(shaped, rate=loaded.rate) if loaded else shaped
+    return replace(shaped, rate=loaded.rate, rate_limits=loaded.rate_limits) if loaded else shaped
 
 
 def _as_held(how: LineClips, lines: list[clips.Line], wanted: Wanted) -> LineClips:

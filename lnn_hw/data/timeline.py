@@ -58,6 +58,8 @@ class JoinedSensors:
         self.has_classes, self.breaks = first.table.has_classes, list[Break]()
         self.seconds: NDArray[np.float64] | None = None
         self.rate = None if self.arrangement.resampled_to else first.table.rate
+        limits = (sensor.table.rate_limits for sensor in sensors if sensor.seconds is None)
+        self.rate_limits = next(filter(None, limits), None)
         self.layout = first.table.layout
         # The sensor and the column that each column comes from.
         self.origins = [(0, k) for k in range(self.layout.width)]

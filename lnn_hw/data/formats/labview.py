@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,33 +14,70 @@ from lnn_hw.data.formats.delimited import cells_of, number_in, read_columns, tex
 from lnn_hw.data.formats.loaded import Loaded, rate_for
 from lnn_hw.data.lines import Break
 from lnn_hw.errors import LnnError
+from lnn_hw.rules import spelling
 
 _OPENING, _TIME, _COMMENT = "LabVIEW Measurement", "X_Value", "Comment"
+# A step whose printed digits leave the rate in doubt by over this share gives no rate.
+MOST_DOUBT = 0.01
+# These usual rates of converters can print as a round step: 51,200 Hz prints as 0.000020.
+_CONVERTER_RATES = (44_100, 48_000, 51_200, 96_000, 102_400, 192_000, 204_800, 1_250_000)
+
+
+@dataclass(frozen=True)
+class _Step:
+    """The time between two samples, and the most by which rounding may have changed it."""
+
+    seconds: float
+    error: float
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.error > MOST_DOUBT * self.seconds
+
+    @property
+    def rate_limits(self) -> tuple[float, float]:
+        return 1 / (self.seconds + self.error), 1 / (self.seconds - self.error)
+
+    @property
+    def looks_exact(self) -> bool:
+        """Whether people choose such a step, and no usual rate prints with the same digits."""
+        milliseconds, rate = 1000 * self.seconds, 1 / self.seconds
+        is_round = any(math.isclose(x, round(x, 0), rel_tol=1e-9) for x in (milliseconds, rate))
+        lowest, highest = self.rate_limits
+        return is_round and not any(lowest <= usual <= highest for usual in _CONVERTER_RATES)
 
 
 @dataclass(frozen=True)
 class _Segment:
     """The rows under one line of titles.
 
-    `step` is the time between them, where the header states it and no column does. `starts` holds
-    the time of the first row, by the header's `X0` and by its time of day.
+    `stated` is the header's `Delta_X`, if that is a time. `measured` is the mean step of the X
+    column, if the header states a step and the rows have such a column. `starts` holds the time of
+    the first row, by the header's `X0` and by its time of day.
     """
 
     line: int
     header: list[str]
     units: list[str]
     columns: list[NDArray]
-    step: float | None
+    stated: _Step | None
+    measured: _Step | None
     starts: tuple[float, float]
 
-    def continues(self, earlier: "_Segment") -> bool:
+    @property
+    def layout(self) -> tuple[list[str], list[str], float | None]:
+        """What all the segments of a file must share."""
+        return self.header, self.units, self.stated.seconds if self.stated else None
+
+    def continues(self, earlier: "_Segment", step: _Step | None) -> bool:
         """Whether these rows follow those of the segment before without a pause."""
-        if not earlier.step:
+        if not step:
             times = earlier.columns[0][-1], self.columns[0][0]
             return self.header[0] == _TIME and all(map(np.isreal, times)) and times[1] > times[0]
-        lasted = len(earlier.columns[0]) * earlier.step
+        rows = len(earlier.columns[0])
+        lasted, tolerance = rows * step.seconds, step.seconds / 2 + rows * step.error
         passed = (now - then for now, then in zip(self.starts, earlier.starts, strict=True))
-        return any(abs(each - lasted) <= earlier.step / 2 for each in passed)
+        return any(abs(seconds - lasted) <= tolerance for seconds in passed)
 
 
 def starts(head: str) -> bool:
@@ -65,21 +103,61 @@ def load(path: Path) -> Loaded:
     if not segments:
         raise LnnError(f"{path}: it has no readings under its header. Save it again.")
     first, breaks, count = segments[0], [], 0
+    step = _best_step(segments)
     for earlier, later in pairwise(segments):
-        if (later.header, later.units, later.step) != (first.header, first.units, first.step):
+        if later.layout != first.layout:
             raise LnnError(
                 f"{path}:{later.line}: this segment has other channels, units or times between "
                 "samples than the first. Save it in a file of its own."
             )
         count += len(earlier.columns[0])
-        if not later.continues(earlier):
+        if not later.continues(earlier, step):
             breaks.append(Break(count, f":{later.line}"))
     columns = [np.concatenate(each) for each in zip(*(s.columns for s in segments), strict=True)]
-    rate = rate_for(path, first.step) if first.step else None
+    rate = rate_for(path, step.seconds) if step else None
+    limits = None
+    if step and step.is_doubtful:
+        rate, limits = None, step.rate_limits
     count = len(columns)
     if first.header[-1] == _COMMENT and not any(columns[-1]):
         count -= 1
-    return Loaded(columns[:count], first.header[:count], first.units[:count], rate, breaks)
+    header, units = first.header[:count], first.units[:count]
+    return Loaded(columns[:count], header, units, rate, breaks, rate_limits=limits)
+
+
+def _best_step(segments: list[_Segment]) -> _Step | None:
+    """Returns the header's step, or the X column's where that shows the header's to be rounded."""
+    if not (stated := segments[0].stated):
+        return None
+    believed = _Step(stated.seconds, 0) if stated.looks_exact else stated
+    measurements = (segment.measured for segment in segments if segment.measured)
+    measured = min(measurements, key=lambda step: step.error, default=None)
+    if not measured or measured.is_doubtful or measured.error >= stated.error:
+        return believed
+    difference = abs(measured.seconds - stated.seconds)
+    if stated.looks_exact and difference <= measured.error:
+        return believed
+    if difference > stated.error + measured.error:
+        return believed  # Rounding cannot explain this. The rows may have a pause among them.
+    rate = spelling.shortest(1 / measured.seconds, measured.error / measured.seconds**2)
+    return _Step(float(1 / rate), measured.error)
+
+
+def _last_digit(cell: str) -> float:
+    """Returns what a unit in a finite number's last printed digit is worth: 1e-6 for `2.0E-5`."""
+    try:
+        exponent = Decimal(cell.replace(",", ".")).as_tuple().exponent
+    except ArithmeticError:
+        return 0.0
+    return float(f"1e{exponent}")
+
+
+def _measured_step(first: str, last: str, rows: int) -> _Step | None:
+    """Returns the mean step between the first and the last cell of an X column, if they rise."""
+    duration = number_in(last) - number_in(first)
+    if rows < 2 or not 1e-12 < duration < 1e12:
+        return None
+    return _Step(duration / (rows - 1), _last_digit(last) / (rows - 1))
 
 
 def _segment(
@@ -100,16 +178,21 @@ def _segment(
         raise LnnError(
             f"{path}:{start + 1}: its channels have different rates. Save each in its own file."
         )
-    step: float | None = number_in(setting("Delta_X"))
+    seconds, stated, measured = number_in(setting("Delta_X")), None, None
     # LabVIEW writes a step of 1 for samples that have no timing of their own.
     is_time = setting("X_Dimension") in ("Time", "")
-    if not (is_time and step and 0 < step < math.inf and step != 1):
-        step = None
-    places = [0, *channels] if 0 in filled and is_time and not step else channels
+    if is_time and 0 < seconds < math.inf and seconds != 1:
+        rate_for(path, seconds)  # This refuses an impossible step.
+        stated = _Step(seconds, _last_digit(setting("Delta_X")) / 2)
+    places = [0, *channels] if 0 in filled and is_time and not stated else channels
     if _COMMENT in titles:
         places = [*places, titles.index(_COMMENT)]
     columns = read_columns(path, lines[1:], start + 1, delimiter, places)
+    if stated and 0 in filled:
+        last_row = cells_of(next(filter(str.strip, reversed(lines))), delimiter)
+        measured = _measured_step(first_row[0], "".join(last_row[:1]), len(columns[0]))
     units = [setting("Y_Unit_Label", k) if k else "s" for k in places]
     of_day = stamps.parsed([setting("Time")])[0][0]
     starts = number_in(setting("X0")), float(of_day)
-    return _Segment(start + 1, [titles[k] for k in places], units, columns, step, starts)
+    header = [titles[k] for k in places]
+    return _Segment(start + 1, header, units, columns, stated, measured, starts)

@@ -28,6 +28,7 @@ class Loaded:
         remarks: What the user should know of how it was read.
         is_clips: Whether the columns are the unnamed channels of clips, and then any label.
         has_classes: Whether that label names a class, even if it is a number.
+        rate_limits: The lowest and highest possible rate, if the file states only a rounded one.
     """
 
     columns: list[NDArray]
@@ -38,6 +39,7 @@ class Loaded:
     remarks: list[str] = field(default_factory=list)
     is_clips: bool = False
     has_classes: bool = False
+    rate_limits: tuple[float, float] | None = None
 
 
 def rate_for(path: Path, seconds: float) -> float:
