@@ -18,7 +18,10 @@ BLOCK_ROWS = 1 << 18
 
 
 class ArrayTable:
-    """An `OpenTable` whose columns are in memory. Any `rates` judge its time stamps at once."""
+    """An `OpenTable` whose columns are in memory.
+
+    If `rates` is given, it checks the table's time stamps as soon as the table is made.
+    """
 
     def __init__(self, loaded: Loaded, wanted: Wanted, rates: RateCheck | None) -> None:
         is_labelled = loaded.is_clips and loaded.columns[-1].dtype == object
@@ -35,9 +38,9 @@ class ArrayTable:
         stated = layout.stated_units()
         self.times = time_columns(wanted, header, stated, loaded.columns.__getitem__)
         for stretch in stretches(len(loaded.columns[0])) if rates and self.times else ():
-            parts = [column[stretch] for column in loaded.columns]
+            stretch_columns = [column[stretch] for column in loaded.columns]
             assert rates
-            rates.check_stamps(self.place, header, self.times, parts.__getitem__, stated)
+            rates.check_stamps(self.place, header, self.times, stretch_columns.__getitem__, stated)
 
     def rows(self) -> Iterator[Record]:
         for index, row in enumerate(zip(*self.loaded.columns, strict=True)):
@@ -48,9 +51,9 @@ class ArrayTable:
     ) -> Iterator[NDArray[np.float64]]:
         places = self.layout.columns(wanted) if columns is None else columns
         named = zip(places, wanted.fields, strict=True)
-        read = [frames.converted(self.loaded.columns[k], field, wanted) for k, field in named]
-        for start in range(0, len(read[0]), BLOCK_ROWS):
-            yield np.array([column[start : start + BLOCK_ROWS] for column in read], float).T
+        converted = [frames.converted(self.loaded.columns[k], field, wanted) for k, field in named]
+        for start in range(0, len(converted[0]), BLOCK_ROWS):
+            yield np.array([column[start : start + BLOCK_ROWS] for column in converted], float).T
 
     def stamps(self, k: int) -> tuple[NDArray[np.float64], bool]:
         column = self.loaded.columns[k]
@@ -59,15 +62,18 @@ class ArrayTable:
         return stamps.parsed(column)
 
     def check_stamps(self, rows: list[Record]) -> None:
-        """They were all judged on opening."""
+        """Does nothing, since all the stamps were checked when the table was made."""
 
     def remarks(self) -> list[str]:
         return [f"{self.place}: {remark}." for remark in self.loaded.remarks]
 
 
 def _declared_titles(header: list[str], is_labelled: bool, wanted: Wanted) -> list[str]:
-    """Unless the rules use the channels' usual names, those are the inputs in declared order."""
-    channels = header[: len(header) - is_labelled]
+    """Returns the titles of the columns of clips.
+
+    The channels are the inputs in declared order, unless the rules use their default names.
+    """
+    channels = header[:-1] if is_labelled else header[:]
     if len(wanted.fields) >= len(channels) and not any(wanted.matches(channels)):
         channels = wanted.titles[: len(channels)]
     if not is_labelled:
@@ -78,8 +84,8 @@ def _declared_titles(header: list[str], is_labelled: bool, wanted: Wanted) -> li
 
 
 def _in_label_order(loaded: Loaded) -> Loaded:
-    """Clips in the order that a subfolder for each label would give them."""
-    labels, starts = loaded.columns[-1], [each.row for each in loaded.breaks]
+    """Returns the clips in the order that a subfolder for each label would give them."""
+    labels, starts = loaded.columns[-1], [start.row for start in loaded.breaks]
     ends = [*starts[1:], len(labels)]
     order = sorted(range(len(starts)), key=lambda k: natural(labels[starts[k]]))
     index = np.concatenate([np.arange(starts[k], ends[k]) for k in order])

@@ -1,4 +1,4 @@
-"""One cell of a table to a number."""
+"""Reads one cell of a table as a number or as a label's code."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from lnn_hw.rules.source import listing, shown, suggestion
 
 Reader = Callable[[str], float]
 
-_PLAIN = re.compile(r" *-?\d{1,30}(\.\d*)? *", re.ASCII)
+_SIMPLE_NUMBER = re.compile(r" *-?\d{1,30}(\.\d*)? *", re.ASCII)
 _STYLES = {
     mark: re.compile(
         rf"[+-]?(\d*|[1-9]\d?\d?([{other} '\xa0\u202f]\d\d\d)+)([{mark}]\d*)?([eE][+-]?\d+)?",
@@ -25,28 +25,28 @@ DATE = r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{1,4}"
 _CLOCK = re.compile(rf"\[?({DATE}([ T_]+{TIME})?|{TIME})\]?")
 # What programs write in place of a missing number.
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "?", "<na>"}
-# Numbers of one shape are read alike.
+# Mapping the digits 2 to 9 to 1 leaves few distinct cells to examine for their decimal mark.
 _ONES = str.maketrans("23456789", "1" * 8)
 
 
 class CellError(ValueError):
-    """The cause and the remedy. The caller knows the place."""
+    """A cell that cannot be read. The message gives cause and remedy; the caller adds the place."""
 
 
 def folded(text: str) -> str:
-    """Text without the differences of case and padding."""
+    """Returns text in lower case with single spaces, for comparing titles and labels."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def written(text: str) -> str:
-    """A CSV cell that a spreadsheet shows as text, and never runs as a formula."""
+    """Returns a CSV cell that a spreadsheet shows as text, and never runs as a formula."""
     if len(text) > 1 and text.lstrip()[:1] in "=+-@" and not is_number(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 
 def is_number(cell: str) -> bool:
-    return bool(_PLAIN.fullmatch(cell) or _readings(cell))
+    return bool(_SIMPLE_NUMBER.fullmatch(cell) or _values_by_mark(cell))
 
 
 def is_clock(cell: str) -> bool:
@@ -56,17 +56,17 @@ def is_clock(cell: str) -> bool:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that some of the cells can only be read with."""
-    readings = map(_readings, {cell.translate(_ONES) for cell in cells})
-    return {mark for found in readings if len(found) == 1 for mark in found}
+    readings = map(_values_by_mark, {cell.translate(_ONES) for cell in cells})
+    return {mark for by_mark in readings if len(by_mark) == 1 for mark in by_mark}
 
 
 def marks_by_range(readings: Iterable[tuple[Field, str]]) -> set[str]:
     """The marks that, as thousands separators, would put a reading far outside its range."""
     return {
-        min(found, key=lambda mark: abs(found[mark]))
+        min(by_mark, key=lambda mark: abs(by_mark[mark]))
         for field, cell in readings
-        if len(set((found := _readings(cell)).values())) > 1
-        and max(map(abs, found.values())) > 10 * max(-field.low, field.high)
+        if len(set((by_mark := _values_by_mark(cell)).values())) > 1
+        and max(map(abs, by_mark.values())) > 10 * max(-field.low, field.high)
     }
 
 
@@ -82,7 +82,7 @@ def number_reader(marks: set[str]) -> Reader:
 
 
 def numbering(seen: dict[str, int]) -> Reader:
-    """Numbers texts as they come, and keeps them in `seen`."""
+    """Returns a reader that numbers texts in order of appearance, and enters them in `seen`."""
     return lambda cell: seen.setdefault(_filled(cell), len(seen))
 
 
@@ -96,34 +96,34 @@ def _filled(cell: str) -> str:
     return text
 
 
-def _readings(cell: str) -> dict[str, float]:
+def _values_by_mark(cell: str) -> dict[str, float]:
     """The finite value of a cell under each decimal mark that gives it one."""
-    text, found = cell.strip().replace("\u2212", "-"), dict[str, float]()
+    text, by_mark = cell.strip().replace("\u2212", "-"), dict[str, float]()
     for mark, style in _STYLES.items():
         if style.fullmatch(text) and re.match(r"[+-]?[.,]?\d", text):
             value = float(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(mark, "."))
-            found |= {mark: value} if math.isfinite(value) else {}
-    return found
+            by_mark |= {mark: value} if math.isfinite(value) else {}
+    return by_mark
 
 
 def _number(cell: str, marks: set[str]) -> float:
-    if "," not in marks and _PLAIN.fullmatch(cell):
+    if "," not in marks and _SIMPLE_NUMBER.fullmatch(cell):
         return float(cell)
-    found = _readings(text := _filled(cell))
-    if not found:
+    by_mark = _values_by_mark(text := _filled(cell))
+    if not by_mark:
         raise CellError(f"{shown(text)} is not a number. Write a plain one, or remove the row.")
     # A table that shows no mark has decimal points, but one with 1,200 is in doubt.
-    known = marks or ({".", ","} if "," in text and len(found) > 1 else {"."})
-    values = {found[mark] for mark in known & found.keys()}
+    possible_marks = marks or ({".", ","} if "," in text and len(by_mark) > 1 else {"."})
+    values = {by_mark[mark] for mark in possible_marks & by_mark.keys()}
     if len(values) == 1:
         return values.pop()
     if not values:
         raise CellError(
-            f"'{text}' does not have the decimal mark '{min(known)}' that the rows above were read "
-            "with. Save the table with decimal points and no thousands separators."
+            f"'{text}' does not have the decimal mark '{min(possible_marks)}' that the rows above "
+            "were read with. Save the table with decimal points and no thousands separators."
         )
     raise CellError(
-        f"'{text}' could be {found['.']:g} or {found[',']:g}. "
+        f"'{text}' could be {by_mark['.']:g} or {by_mark[',']:g}. "
         "Save the table with decimal points and no thousands separators."
     )
 
@@ -135,7 +135,7 @@ def _label(cell: str, field: Field) -> float:
             return field.labels.index(text)
     if field.kind == "bit" and folded(cell) in BIT_WORDS:
         return BIT_WORDS[folded(cell)]
-    for key in (folded, lambda text: set(_readings(text).values())):
+    for key in (folded, lambda text: set(_values_by_mark(text).values())):
         matches = [k for k, label in enumerate(field.labels) if key(cell) == key(label)]
         if key(cell) and len(matches) == 1:
             return matches[0]

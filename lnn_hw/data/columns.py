@@ -14,7 +14,7 @@ from lnn_hw.rules.fields import Field
 from lnn_hw.rules.limits import MAX_NAME
 from lnn_hw.rules.source import listing, shown, suggestion
 
-_LIKENESSES: list[Callable[[str], str]] = [
+_NORMALISERS: list[Callable[[str], str]] = [
     str.strip,
     folded,
     lambda text: re.sub(r"(?<=\w)[ _-](?=\w)", "", folded(text)),
@@ -24,14 +24,14 @@ _BRACKETED = re.compile(r"(.+?) ?[\[(]([^\[\]()]*[^\d\[\]()][^\[\]()]*)[\])]")
 
 def split_unit(title: str) -> tuple[str, str]:
     """A title's stem, and the unit that it gives in brackets, as `Air [K]` and `ax(g)` do."""
-    found = _BRACKETED.fullmatch(title.strip()) if len(title) <= 2 * MAX_NAME else None
-    if found and (" " in title.strip() or units.is_known(found[2])):
-        return found[1], found[2].strip()
+    match = _BRACKETED.fullmatch(title.strip()) if len(title) <= 2 * MAX_NAME else None
+    if match and (" " in title.strip() or units.is_known(match[2])):
+        return match[1], match[2].strip()
     return title, ""
 
 
 def conversion(place: str, field: Field, unit: str) -> Scale | None:
-    """What takes a column that is in some unit to its field's, if they differ."""
+    """Returns the scale that converts a column in `unit` to its field's unit, if they differ."""
     if not units.plain(unit) or not units.plain(field.unit):
         return None
     change = units.conversion(unit, field.unit)
@@ -48,7 +48,7 @@ def conversion(place: str, field: Field, unit: str) -> Scale | None:
 
 @dataclass(frozen=True)
 class Wanted:
-    """What to read from the table at `place`. `unread` are the other declared fields.
+    """A request for some `fields` of the table at `place`. `unread` are the other declared fields.
 
     A field of labels that declares none takes any text: `texts` numbers those of each such column.
     The fields named in `optional` may have empty cells, and those in `spare` no column at all.
@@ -79,10 +79,13 @@ class Wanted:
         return dataclasses.replace(self, fields=tuple(f for f in self.fields if f not in fields))
 
     def absent(self, fields: Sequence[Field], header: Sequence[str], width: int) -> list[Field]:
-        """Those of some fields that have no column. With no header, they are the first few."""
+        """Returns those of some fields that have no column.
+
+        A table with no header that is too narrow is taken to lack the first few of them.
+        """
         if header:
-            found = dict(zip(self.fields, self.matches(header), strict=True))
-            return [field for field in fields if not found[field]]
+            hits = dict(zip(self.fields, self.matches(header), strict=True))
+            return [field for field in fields if not hits[field]]
         return list(fields[: max(len(set(self.titles)) - width, 0)])
 
     def reader(self, field: Field, marks: set[str]) -> cells.Reader:
@@ -96,54 +99,55 @@ class Wanted:
     def matches(self, header: Sequence[str]) -> list[list[int]]:
         """For each wanted column, the cells of a header that are most like its name."""
         exact = {*self.titles, *(field.column for field in self.unread)}
-        indexes: list[dict[str, list[int]]] = [{} for _ in _LIKENESSES]
-        for likeness, index in zip(_LIKENESSES, indexes, strict=True):
+        indexes: list[dict[str, list[int]]] = [{} for _ in _NORMALISERS]
+        for normalise, index in zip(_NORMALISERS, indexes, strict=True):
             for k, cell in enumerate(header):
-                if likeness is str.strip or cell.strip() not in exact:
-                    index.setdefault(likeness(cell), []).append(k)
-        found = []
+                if normalise is str.strip or cell.strip() not in exact:
+                    index.setdefault(normalise(cell), []).append(k)
+        places = []
         for field in self.fields:
             names = [field.column, *([field.name] if field.name not in exact else [])]
             hits = (
-                index.get(likeness(name))
+                index.get(normalise(name))
                 for name in names
-                for likeness, index in zip(_LIKENESSES, indexes, strict=True)
+                for normalise, index in zip(_NORMALISERS, indexes, strict=True)
             )
-            found.append(next(filter(None, hits), []) or _in_another_unit(field, header, exact))
-        return found
+            places.append(next(filter(None, hits), []) or _in_another_unit(field, header, exact))
+        return places
 
     def by_name(self, header: Sequence[str]) -> list[int]:
-        found = self.matches(header)
-        for title, hits in zip(self.titles, found, strict=True):
+        places = self.matches(header)
+        for title, hits in zip(self.titles, places, strict=True):
             if len(hits) > 1:
                 raise LnnError(
                     f"{self.place}: columns {hits[0] + 1} and {hits[1] + 1} are both called "
                     f"'{title}'. Rename one of them."
                 )
             if not hits:
-                others = (cell for k, cell in enumerate(header) if [k] not in found)
+                others = (cell for k, cell in enumerate(header) if [k] not in places)
                 remedy = suggestion(title, others, f"It has {listing(header)}.")
                 raise LnnError(
                     f"{self.place}: the table has no column '{title}'. {remedy} "
                     'The rules can name another column: NAME from "Column".'
                 )
-        return [hits[0] for hits in found]
+        return [hits[0] for hits in places]
 
     def by_order(self, width: int) -> list[int]:
         """The columns of a table with no header. A forecast shares the column of its input."""
         declared = sorted((*self.fields, *self.unread), key=lambda field: field.position)
-        every = list(dict.fromkeys(field.column for field in declared))
-        read = [title for title in every if title in self.titles]
+        all_titles = list(dict.fromkeys(field.column for field in declared))
+        wanted_titles = [title for title in all_titles if title in self.titles]
         if self.recording:
             raise LnnError(f"{self.place}: the column '{self.recording}' needs a header. Add one.")
-        if width == len(read):
-            return [read.index(title) for title in self.titles]
-        columns = [every.index(title) for title in self.titles]
+        if width == len(wanted_titles):
+            return [wanted_titles.index(title) for title in self.titles]
+        columns = [all_titles.index(title) for title in self.titles]
         # A caller that names no outputs cannot say how many columns should follow the inputs.
-        if not max(columns) < width <= (len(every) if self.closed else width):
+        if not max(columns) < width <= (len(all_titles) if self.closed else width):
             raise LnnError(
                 f"{self.place}: the table has {width} columns and no header, and the rules "
-                f"declare {len(every)}: {listing(every)}. Add a header that names the columns."
+                f"declare {len(all_titles)}: {listing(all_titles)}. "
+                "Add a header that names the columns."
             )
         return columns
 

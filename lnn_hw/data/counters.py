@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.stamps import epoch_unit, is_time, mostly_rise
 
-# A counter shows itself in so many rows, and one that steps once a recording in so many of those.
+# It takes this many rows to recognise a counter, or this many recordings if it steps once in each.
 LEAST_ROWS, LEAST_RECORDINGS = 20, 8
-# A clock that is coarser than the rows shows itself in so many ticks.
+# It takes this many ticks to recognise a clock that ticks less often than the rows come.
 LEAST_TICKS = 5
 # A counter may wrap, start again or be damaged on this share of its rows.
 MOST_FALLS = 0.07
@@ -22,26 +22,26 @@ COUNTS_UP = "it only counts up, like a row number or a time"
 def order_only(
     title: str, values: NDArray[np.float64], first: NDArray[np.bool_], stream: bool
 ) -> str:
-    """Why a column tells only where or when a row was recorded, or nothing if it may be a reading.
+    """Returns why a column only tells the order of the rows, or "" if it may be a reading.
 
     `values` are NaN where a cell has none, and `first` marks the rows that start recordings.
     """
     values = np.where(np.abs(values) < 1e30, values, np.nan)
-    known, steps = values[np.isfinite(values)], np.diff(values)[~first[1:]]
+    finite, steps = values[np.isfinite(values)], np.diff(values)[~first[1:]]
     steps = steps[np.isfinite(steps)]
-    if len(known) < 3 or known.min() == known.max():
+    if len(finite) < 3 or finite.min() == finite.max():
         return ""
-    if is_time(title) and (epoch_unit(known) or _STAMP.search(title)):
+    if is_time(title) and (epoch_unit(finite) or _STAMP.search(title)):
         return "it is a date or a time"
     if is_time(title) and mostly_rise(steps):
         return COUNTS_UP
-    if len(known) < LEAST_ROWS:
+    if len(finite) < LEAST_ROWS:
         return ""
-    whole = bool((known == known.round()).all())
-    if epoch_unit(known) and np.ptp(known) < known.min() / 10:
+    are_integers = bool((finite == finite.round()).all())
+    if epoch_unit(finite) and np.ptp(finite) < finite.min() / 10:
         return "it is a date or a time"
-    spacings = np.diff(np.sort(known))
-    if whole and spacings.all() and ((spacings == 1).all() or _NUMBERING.search(title)):
+    spacings = np.diff(np.sort(finite))
+    if are_integers and spacings.all() and ((spacings == 1).all() or _NUMBERING.search(title)):
         return "it numbers the rows"
     if is_time(title) and spacings.all() and _is_steady(spacings):
         return "it is a date or a time"
@@ -49,7 +49,7 @@ def order_only(
         starts = np.diff(values[first])
         numbered = len(starts) + 1 >= LEAST_RECORDINGS and (starts > 0).all()
         return "it counts up from one recording to the next" if numbered else ""
-    if _counts(steps, whole, stream) or (whole and (steps == -1).all()):
+    if _counts(steps, are_integers, stream) or (are_integers and (steps == -1).all()):
         return COUNTS_UP
     return ""
 
@@ -59,7 +59,7 @@ def _is_steady(rises: NDArray[np.float64]) -> bool:
     return bool((np.abs(rises - usual) <= usual / 2).mean() >= 0.9)
 
 
-def _counts(steps: NDArray[np.float64], whole: bool, stream: bool) -> bool:
+def _counts(steps: NDArray[np.float64], are_integers: bool, stream: bool) -> bool:
     """Whether some steps are those of a clock or a counter."""
     rising = steps[steps > 0]
     if len(rising) < 3 or (steps < 0).mean() > MOST_FALLS:
@@ -68,7 +68,7 @@ def _counts(steps: NDArray[np.float64], whole: bool, stream: bool) -> bool:
     steady = _is_steady(rising)
     if (steps > 0).all():
         # A table may be sorted by a reading, whose steps are then far from steady.
-        return bool(stream or whole or steady)
+        return bool(stream or are_integers or steady)
     if (steps == 0).mean() <= MOST_FALLS:
         return bool(steady or (stream and (steps > 0).mean() > 0.99))
     # A coarse clock ticks by a power of ten, after the same number of rows.

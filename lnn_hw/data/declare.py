@@ -27,12 +27,16 @@ FAULT_ROOM = 20
 
 
 class UnusableError(Exception):
-    """Why a column is left out."""
+    """A column that cannot be declared. The message says why it is left out."""
 
 
 @dataclass(frozen=True)
 class Contents:
-    """A column's `values` by their text, or else its `labels`. `gaps` are the other texts."""
+    """The distinct cells of one column.
+
+    A column of numbers has `values`, by their text, and any other has `labels`. `gaps` are the
+    texts of the cells that hold neither.
+    """
 
     values: dict[str, float]
     labels: list[str]
@@ -44,14 +48,17 @@ class Contents:
 
 
 def contents(column: list[str], marks: set[str]) -> Contents:
-    """The table's decimal `marks` serve where the column shows none of its own."""
+    """Sorts a column's cells into numbers, labels and gaps.
+
+    The table's decimal `marks` serve where the column shows none of its own.
+    """
     counts = Counter(map(str.strip, column))
     numbers = list(filter(cells.is_number, counts))
     words = counts.keys() - set(numbers)
-    strays = sum(counts[word] for word in words if word.lower() not in cells.MISSING)
+    word_count = sum(counts[word] for word in words if word.lower() not in cells.MISSING)
     # Labels may be numbered, with a word or two among them. Readings are many, or have decimals.
-    readings = len(numbers) > MOST_CLASSES or not all(n.lstrip("-").isdigit() for n in numbers)
-    if not numbers or strays > (0.5 if readings else 0.01) * (len(column) - counts[""]):
+    are_readings = len(numbers) > MOST_CLASSES or not all(n.lstrip("-").isdigit() for n in numbers)
+    if not numbers or word_count > (0.5 if are_readings else 0.01) * (len(column) - counts[""]):
         return Contents({}, [text for text in counts if text], counts.keys() & {""})
     read = cells.reader(
         Field("", "", "number"), cells.decimal_marks(numbers[:JUDGED_CELLS]) or marks
@@ -63,16 +70,19 @@ def contents(column: list[str], marks: set[str]) -> Contents:
 
 
 def declared(
-    found: Contents,
+    column: Contents,
     is_target: bool,
     stream: bool,
     healthy: bool = False,
     limits: tuple[float, float] | None = None,
 ) -> Field:
-    """A field with no name yet. A number stays within any `limits` of the sensor that gave it."""
-    if not found.values:
-        return _labels(found.labels, MAX_LABELS if is_target else MOST_INPUT_LABELS)
-    values = np.unique(list(found.values.values()))
+    """Returns the unnamed field that suits a column's contents.
+
+    The range of a number stays within any `limits` of the sensor that gave it.
+    """
+    if not column.values:
+        return _labels(column.labels, MAX_LABELS if is_target else MOST_INPUT_LABELS)
+    values = np.unique(list(column.values.values()))
     if set(values) <= {0, 1} and not limits:
         return Field("", "", "bit", BIT_LABELS)
     if is_target and (values == values.round()).all() and len(values) <= MOST_CLASSES:
@@ -101,7 +111,10 @@ def _labels(texts: list[str], most: int) -> Field:
 
 
 def _widened(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """With two more at the ends of the room for faults. Counts that fit in 16 bits stay in them."""
+    """Returns healthy values and two more, which leave room for faults on either side.
+
+    Counts that fit in 16 bits still fit in them.
+    """
     least, most, limit = values.min(), values.max(), 1 << MOST_BITS
     room = FAULT_ROOM * (most - least or abs(most))
     ends = np.array([least - room, most + room])

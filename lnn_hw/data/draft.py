@@ -47,7 +47,10 @@ _EVENT_DELAY = "# Windows end on the result, so also fix its time, as in 'event 
 
 
 class RuleFileDraft:
-    """`found` holds what each column that is declared holds, by its number from 0."""
+    """The rule file that `init` proposes for some data. `text` writes it out.
+
+    `column_contents` holds the contents of each column that is declared, by its number from 0.
+    """
 
     def __init__(self, data: Table, choices: InitOptions) -> None:
         self.data, self.place = data, place_of(data)
@@ -82,12 +85,12 @@ class RuleFileDraft:
         owners = np.searchsorted(table.starts, firsts, "right") - 1 if table.files else ()
         self.owners = [table.files[k].name for k in owners]
         starts = (cell for column in table.columns for cell in column[:JUDGED_CELLS])
-        marks, self.found = cells.decimal_marks(starts), dict[int, Contents]()
+        marks, self.column_contents = cells.decimal_marks(starts), dict[int, Contents]()
         for k, column in enumerate(table.columns):
             try:
-                self.found[k] = contents(column, marks)
+                self.column_contents[k] = contents(column, marks)
                 if k == self.target and table.has_classes:
-                    self.found[k] = Contents({}, list(dict.fromkeys(column)), set())
+                    self.column_contents[k] = Contents({}, list(dict.fromkeys(column)), set())
                 if k != self.target and not table.sound:
                     self._check_input(k)
             except UnusableError as cause:
@@ -113,7 +116,7 @@ class RuleFileDraft:
             field.name: "may give the answer away"
             for k, field in fields.items()
             if field.labels and output.labels and not self.healthy
-            if _betrays(columns[k], self._labels())
+            if _leaks_target(columns[k], self._labels())
         }
         timing = "".join(
             f"{line}\n" for line in [*self._timing(), *self.settled.lines(theory.inputs)]
@@ -164,7 +167,7 @@ class RuleFileDraft:
         return self.target is None and not any(file.track or file.spans for file in files)
 
     def _target(self, target: str | None) -> int | None:
-        """The target's column. With none, the label tracks or the subfolders hold the labels."""
+        """Returns the target's column, or None if no column holds the labels."""
         table = self.table
         if table.tracked and self.healthy:
             track = next(file.track for file in table.files if file.track)
@@ -207,7 +210,10 @@ class RuleFileDraft:
         return np.repeat([file.label for file in table.files], lengths).tolist()
 
     def _recording(self) -> str:
-        """The one of those columns that cuts finest, if it cuts finer than the files do."""
+        """Chooses the column that names the recordings, and marks the rows on which they start.
+
+        It is the candidate that changes most often, if any cuts finer than the files do.
+        """
         known = self.first.copy()
         known[self.table.after_gaps] = False
         finer = {k: changes for k, changes in self.names.items() if (changes & ~known).any()}
@@ -218,8 +224,12 @@ class RuleFileDraft:
         return self.titles[best]
 
     def _check_input(self, k: int) -> None:
-        found, column, title = self.found[k], self.table.columns[k], self.titles[k]
-        if found.labels and 2 * sum(map(cells.is_clock, column[:20])) > len(column[:20]):
+        column_contents, column, title = (
+            self.column_contents[k],
+            self.table.columns[k],
+            self.titles[k],
+        )
+        if column_contents.labels and 2 * sum(map(cells.is_clock, column[:20])) > len(column[:20]):
             raise UnusableError("it is a date or a time")
         if self.stream:
             sensors.check_rows(self.place, title, column)
@@ -244,26 +254,32 @@ class RuleFileDraft:
 
     def _leave_out_counters(self) -> None:
         causes = {}
-        for k, found in self.found.items():
-            if found.values and k != self.target:
+        for k, column_contents in self.column_contents.items():
+            if column_contents.values and k != self.target:
                 column = self.table.columns[k]
-                values = np.array([found.values.get(cell.strip(), np.nan) for cell in column])
+                values = np.array(
+                    [column_contents.values.get(cell.strip(), np.nan) for cell in column]
+                )
                 if cause := order_only(self.titles[k], values, self.first, self.stream):
                     causes[k] = cause
-        others = self.found.keys() - {self.target, *causes}
+        others = self.column_contents.keys() - {self.target, *causes}
         for k, cause in causes.items():
             # The only input of a plain table may be swept, as in a calibration.
             if others or self.stream or stamps.is_time(self.titles[k]):
                 self._leave_out(k, UnusableError(cause), skipped=self.settled.adopt_counter(k))
 
     def _gaps(self, k: int) -> list[int]:
-        gaps = self.found[k].gaps
+        gaps = self.column_contents[k].gaps
         column = self.table.columns[k] if gaps else []
         return [row for row, cell in enumerate(column) if cell.strip() in gaps]
 
     def _leave_out(self, k: int, cause: UnusableError, skipped: bool = False) -> None:
-        """With no header, only a column of times can be left out, since it is `skipped`."""
-        self.found.pop(k, None)
+        """Drops a column from the draft with a note, or refuses if it cannot be dropped.
+
+        A table with no header can only do without a column of times, which the reader skips.
+        `skipped` says that this column is one.
+        """
+        self.column_contents.pop(k, None)
         if k == self.target or not (
             self.table.header or skipped or cells.is_clock(self.table.columns[k][0])
         ):
@@ -278,7 +294,10 @@ class RuleFileDraft:
 
     def _read_the_rest(self) -> None:
         """Widens the ranges and adds labels, by the rows that the survey left."""
-        fields = {k: Field(str(k), self.titles[k], self._kind(k), position=k) for k in self.found}
+        fields = {
+            k: Field(str(k), self.titles[k], self._kind(k), position=k)
+            for k in self.column_contents
+        }
         for k, unit in enumerate(self.table.units):
             if k in fields and fields[k].kind == "number":
                 fields[k] = replace(fields[k], unit=unit)
@@ -302,29 +321,36 @@ class RuleFileDraft:
         self.lengths, self.owners = rest.lengths, rest.files
         for k, field in fields.items():
             more = rest.numbers.get(field.column, ()), rest.texts.get(field.column, ())
-            if field.kind == "labels" and not self.found[k].labels:
-                self.found[k] = contents(list(more[1]), set())
+            if field.kind == "labels" and not self.column_contents[k].labels:
+                self.column_contents[k] = contents(list(more[1]), set())
             else:
-                self.found[k] = self.found[k].extended(*more)
+                self.column_contents[k] = self.column_contents[k].extended(*more)
 
     def _kind(self, k: int) -> Literal["labels", "number"]:
-        """How the rest of a column is read. A target with no label so far may hold any text."""
-        found = self.found[k]
-        return "labels" if found.labels or (k == self.target and not found.values) else "number"
+        """Returns how to read the rest of a column. A target with no label yet takes any text."""
+        column_contents = self.column_contents[k]
+        return (
+            "labels"
+            if column_contents.labels or (k == self.target and not column_contents.values)
+            else "number"
+        )
 
     def _fields(self) -> dict[int, Field]:
         fields, table = dict[int, Field](), self.table
         taken = {FOLDER_LABEL} if self.target is None else set()
         taken = {ANOMALY, f"{ANOMALY}_score"} if self.healthy else taken
-        for k, found in list(self.found.items()):
+        for k, column_contents in list(self.column_contents.items()):
             try:
                 droppable = table.header and not table.sound and k != self.target
                 # A healthy constant stays, since any change in it is an anomaly.
-                droppable = droppable and not (self.healthy and found.values)
-                if droppable and len({*found.values.values(), *found.labels}) < 2:
+                droppable = droppable and not (self.healthy and column_contents.values)
+                if (
+                    droppable
+                    and len({*column_contents.values.values(), *column_contents.labels}) < 2
+                ):
                     raise UnusableError("it is constant")
                 field = declared(
-                    found,
+                    column_contents,
                     k == self.target,
                     self.stream,
                     self.healthy,
@@ -350,25 +376,25 @@ class RuleFileDraft:
         """Notes any cells that lack a value, and tells whether none does."""
         gaps = {
             row: self.table.columns[k][row].strip()
-            for k in self.found
+            for k in self.column_contents
             for row in self._gaps(k)
             if k != self.target
             or self.table.columns[k][row].strip()
             or not (self.stream or self.recording)
         }
         if gaps:
-            some = [
+            examples = [
                 f"{self.table.place(row)} ({shown(gaps[row]) if gaps[row] else 'empty'})"
                 for row in sorted(gaps)[:10]
             ]
             self.notes.append(
                 f"Fill in or remove the rows in which a cell has no value ({len(gaps):,}): "
-                + ", ".join(some + ["..."] * (len(gaps) > 10))
+                + ", ".join([*examples, "..."] if len(gaps) > 10 else examples)
             )
         return not gaps
 
     def _anomaly(self, target: Field | None) -> Field:
-        """A column of bits may say which rows are faulty, for scoring."""
+        """Returns the anomaly output. A target of bits says which rows are faulty, for scoring."""
         if target and target.kind == "bit":
             return replace(target, name=ANOMALY, anomaly=True)
         if target:
@@ -436,7 +462,7 @@ class RuleFileDraft:
         return True
 
 
-def _betrays(column: list[str], target: list[str]) -> bool:
+def _leaks_target(column: list[str], target: list[str]) -> bool:
     """Whether some value always comes with one rare label, and too often for chance."""
     values, labels = Counter(column), Counter(target)
     return any(

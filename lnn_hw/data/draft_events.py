@@ -17,19 +17,21 @@ MARKS = "labels mark events"
 
 def track_output(files: Sequence[Recording], events: bool, place: str) -> Field:
     """The output that the label tracks of some recordings suggest, with no name yet."""
-    read = {file.track: tracks.read_track(file.track) for file in files if file.track}
-    Tracking(events).settle(read)
-    labels = [entry.label for entries in read.values() for entry in entries if entry.label]
+    entries_by_track = {file.track: tracks.read_track(file.track) for file in files if file.track}
+    Tracking(events).settle(entries_by_track)
+    labels = [
+        entry.label for entries in entries_by_track.values() for entry in entries if entry.label
+    ]
     if not labels:
         raise LnnError(
             f"{place}: no line of its label tracks has a label, so there is nothing to learn. "
             "Give each a label. If all events are of one kind, any word will do."
         )
     try:
-        found = contents(labels, cells.decimal_marks(labels))
-        if found.values and found.gaps:
-            found = Contents({}, list(dict.fromkeys(labels)), set())
-        output = declared(found, is_target=True, stream=True)
+        track_contents = contents(labels, cells.decimal_marks(labels))
+        if track_contents.values and track_contents.gaps:
+            track_contents = Contents({}, list(dict.fromkeys(labels)), set())
+        output = declared(track_contents, is_target=True, stream=True)
     except UnusableError as cause:
         raise LnnError(
             f"{place}: the labels of its tracks cannot be declared: {cause}. Rename them."

@@ -29,7 +29,7 @@ def recording_columns(
     They keep a value for many rows. Either the title says what they are, or the table is a
     stream, and they have four or more names or serial numbers that never come back.
     """
-    found = {}
+    changes_by_column = {}
     for k, title in enumerate(table.header):
         column = np.array(table.columns[k], object)
         changes = np.append(True, column[1:] != column[:-1])
@@ -42,8 +42,8 @@ def recording_columns(
         titled = _RECORDING.fullmatch(re.sub("[_-]", " ", cells.folded(title)))
         is_bit = {cells.folded(text) for text in runs} <= BIT_WORDS.keys()
         if all(runs) and not is_bit and (unique or titled):
-            found[k] = changes
-    return found
+            changes_by_column[k] = changes
+    return changes_by_column
 
 
 def longest_clip(

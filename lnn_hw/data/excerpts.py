@@ -12,7 +12,7 @@ from lnn_hw.rules.theory import Theory
 
 # Training learns from at most so many results, samples and readings of a stream.
 MOST_RESULTS, MOST_SAMPLES, MOST_READINGS = 1_000_000, 8_000_000, 15_000_000
-# The multiples of this number, less their whole parts, spread evenly however many are taken.
+# The fractional parts of the golden ratio's multiples are evenly spread, however many are taken.
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -28,31 +28,35 @@ def thinned(chunks: Iterable[Rows], most: int, block: int) -> Iterable[Rows]:
 
     Each piece is a stream of whole `block`s, and bears the name of its recording.
     """
-    chunks, held, count = iter(chunks), [], 0
+    chunks, buffered, count = iter(chunks), [], 0
     for chunk in chunks:
-        held.append(chunk)
+        buffered.append(chunk)
         if (count := count + len(chunk)) > most:
             excerpt = _PieceReservoir(most, block)
-            for each in chain((held.pop(0) for _ in range(len(held))), chunks):
-                excerpt.add(each)
+            for rows in chain((buffered.pop(0) for _ in range(len(buffered))), chunks):
+                excerpt.add(rows)
             return excerpt.chunks()
-    return held
+    return buffered
 
 
 class _PieceReservoir:
-    """Keeps the pieces that have the lowest ranks. The first with each label is never dropped."""
+    """A sample of bounded size from the pieces of a stream.
+
+    Each piece gets an evenly spread rank, and those of the lowest ranks are kept. The first piece
+    with each label is never dropped.
+    """
 
     def __init__(self, most: int, block: int) -> None:
         self.most, self.length = most, piece_rows(block)
-        self.parts: dict[int, list[Rows]] = {}
+        self.piece_chunks: dict[int, list[Rows]] = {}
         self.ranks: list[tuple[float, int]] = []
         self.labels: set[tuple[str, int]] = set()
         self.protected: set[int] = set()
-        self.piece, self.age, self.name, self.kept, self.seen = -1, 0, "1", 0, 0
+        self.piece, self.age, self.name, self.kept_rows, self.seen_rows = -1, 0, "1", 0, 0
         self.last: Rows | None = None
 
     def add(self, chunk: Rows) -> None:
-        self.last, self.seen = chunk, self.seen + len(chunk)
+        self.last, self.seen_rows = chunk, self.seen_rows + len(chunk)
         if not len(chunk):
             return
         ages, names = chunk.ages(self.age), iter(chunk.names)
@@ -64,40 +68,45 @@ class _PieceReservoir:
         self.age = int(ages[-1]) + 1
 
     def _start_piece(self, name: str) -> None:
-        """Room is made only between pieces, when it is known which labels the last one had."""
-        while self.kept > self.most and self.ranks:
+        """Drops pieces until the rest fit, and starts a new one.
+
+        Pieces are dropped only here, when the labels of the last one are known.
+        """
+        while self.kept_rows > self.most and self.ranks:
             _, piece = heapq.heappop(self.ranks)
             if piece not in self.protected:
-                self.kept -= sum(map(len, self.parts.pop(piece)))
+                self.kept_rows -= sum(map(len, self.piece_chunks.pop(piece)))
         self.piece, self.name = self.piece + 1, name
-        self.parts[self.piece] = []
+        self.piece_chunks[self.piece] = []
         heapq.heappush(self.ranks, (-(self.piece * _GOLDEN % 1), self.piece))
 
     def _extend(self, part: Rows) -> None:
-        parts, first = self.parts[self.piece], np.zeros(len(part), bool)
-        first[0] = not parts
-        parts.append(replace(part, first=first, names=() if parts else (self.name,)))
-        self.kept += len(part)
+        piece_chunks, first = self.piece_chunks[self.piece], np.zeros(len(part), bool)
+        first[0] = not piece_chunks
+        piece_chunks.append(replace(part, first=first, names=() if piece_chunks else (self.name,)))
+        self.kept_rows += len(part)
         for output, targets in part.targets.items():
-            held = (
+            labels = (
                 {(output, k) for k in np.unique(targets).tolist()}
                 if targets.dtype.kind != "f"
                 else set()
             )
-            if held - self.labels:
-                self.labels |= held
+            if labels - self.labels:
+                self.labels |= labels
                 self.protected.add(self.piece)
 
     def chunks(self) -> list[Rows]:
-        """The last has what only the end of the stream tells, such as its notes."""
+        """Returns the kept pieces. The last carries the whole stream's notes, counts and groups."""
         self._start_piece(self.name)
-        *kept, final = (part for parts in self.parts.values() for part in parts)
+        *earlier, final = (
+            part for piece_chunks in self.piece_chunks.values() for part in piece_chunks
+        )
         last = self.last
         assert last is not None
-        note = f"Learned from {self.kept:,} of the {self.seen:,} samples, "
+        note = f"Learned from {self.kept_rows:,} of the {self.seen_rows:,} samples, "
         note += "from all over the recordings."
         notes = (*last.notes, note)
         return [
-            *kept,
+            *earlier,
             replace(final, clamped=last.clamped, group_names=last.group_names, notes=notes),
         ]

@@ -77,7 +77,7 @@ class OpenTable(Protocol):
 
 @contextmanager
 def opened(path: Path, wanted: Wanted, rates: RateCheck | None = None) -> Iterator["TableFile"]:
-    """Any `rates` judge the table's time stamps, as its rows are read."""
+    """Opens a text file or a workbook. Any `rates` check its time stamps as its rows are read."""
     if is_workbook(path):
         rows = sheet(path)
         first = list(islice(rows, SAMPLE_LINES))
@@ -89,7 +89,10 @@ def opened(path: Path, wanted: Wanted, rates: RateCheck | None = None) -> Iterat
 
 
 class TableFile:
-    """An `OpenTable` of text. Each line is the header, a row, entered in `skipped`, or refused."""
+    """An `OpenTable` that reads a text file or a workbook in blocks.
+
+    No line is dropped silently: each is the header, a row, entered in `skipped`, or refused.
+    """
 
     def __init__(
         self, sample: FirstLines, source: Text | Iterator[Record], rates: RateCheck | None
@@ -100,13 +103,13 @@ class TableFile:
         self.rate: float | None = None
         self.rate_limits: tuple[float, float] | None = None
         # The rows so far, and whether a line has ended a recording since the last of them.
-        self.count, self.is_parted, self.breaks = 0, False, list[Break]()
+        self.count, self.is_at_break, self.breaks = 0, False, list[Break]()
         self.splits = sample.wanted.conventions.arrangement.empty_lines
         above = [n for n, _ in sample.split(layout.delimiter) if n <= layout.skip]
         self.skipped.add("above the table", above[:-1] if layout.header else above)
-        self.known = {_key(row): "units" for _, row in layout.units}
+        self.skip_causes = {_key(row): "units" for _, row in layout.units}
         self.header_key = _key(layout.header)
-        self.known |= {self.header_key: "the header again"} if layout.header else {}
+        self.skip_causes |= {self.header_key: "the header again"} if layout.header else {}
         # Empty lines since the last row. Those at the end of the file need no mention.
         self.empty: list[int] = []
         self.rates, self.times = rates, list[int]()
@@ -137,10 +140,12 @@ class TableFile:
             title = self.layout.titles()[k]
             wanted = Wanted(self.place, (Field(title, title, "number"),))
             return np.concatenate([np.zeros((0, 1)), *self.blocks(wanted, [k])])[:, 0], False
-        rows, parts = self.rows(), [(np.zeros(0), False)]
+        rows, parsed_blocks = self.rows(), [(np.zeros(0), False)]
         while texts := [row[k] for _, row in islice(rows, BLOCK_ROWS)]:
-            parts.append(stamps.parsed(texts))
-        return np.concatenate([times for times, _ in parts]), any(clock for _, clock in parts)
+            parsed_blocks.append(stamps.parsed(texts))
+        return np.concatenate([times for times, _ in parsed_blocks]), any(
+            clock for _, clock in parsed_blocks
+        )
 
     def remarks(self) -> list[str]:
         return [f"{self.place}: skipped {self.skipped}."] if self.skipped.counts else []
@@ -163,7 +168,7 @@ class TableFile:
             for stretch in stretches(len(lines)) if self.times else ():
                 before = self.source.done - len(lines) + stretch.start
                 self.check_stamps(list(records(lines[stretch], self.layout.delimiter, before)))
-            values = self._quickly(lines, self.source, converter)
+            values = self._parse_with_numpy(lines, self.source, converter)
             if values is None:
                 values = converter.convert(self._rows(self._records(lines, self.source)))
             yield values
@@ -190,17 +195,17 @@ class TableFile:
         before = text.done - len(lines)
         return records(lines, self.layout.delimiter, before, self.place, text.more())
 
-    def _quickly(
+    def _parse_with_numpy(
         self, lines: list[str], text: Text, converter: "CellParser"
     ) -> NDArray[np.float64] | None:
-        """NumPy reads a block that holds only rows and empty lines."""
-        whole = "".join(lines)
-        if ("#" in whole or "//" in whole) and any(map(COMMENT.match, lines)):
+        """Parses a block with NumPy, or returns None unless it holds only rows and empty lines."""
+        joined = "".join(lines)
+        if ("#" in joined or "//" in joined) and any(map(COMMENT.match, lines)):
             return None
         filled = [line for line in lines if line != "\n"] if "\n" in lines else lines
         if not filled or not filled[0].strip() or filled[-1].count('"') % 2:
             return None
-        has_empty = self.empty or self.is_parted or len(filled) < len(lines)
+        has_empty = self.empty or self.is_at_break or len(filled) < len(lines)
         if has_empty and (self.splits or self.layout.width == 1):
             return None
         if (values := converter.load(filled)) is not None:
@@ -214,40 +219,40 @@ class TableFile:
 
     def _rows(self, source: Iterable[Record]) -> Iterator[Record]:
         layout, width = self.layout, self.layout.width
-        openings = {key[0] for key in self.known}
+        openings = {key[0] for key in self.skip_causes}
         for line, row in source:
-            if self.splits and self._parts_clips(row):
-                self.is_parted = True
+            if self.splits and self._separates_clips(row):
+                self.is_at_break = True
             elif not (count := used(row)):
                 self.empty.append(line)
             elif self.sample.is_comment(row):
                 self.skipped.add("comment", [line])
-                self.is_parted |= self.splits
-            elif row[0].strip() in openings and (cause := self.known.get(_key(row))):
+                self.is_at_break |= self.splits
+            elif row[0].strip() in openings and (cause := self.skip_causes.get(_key(row))):
                 self.skipped.add(cause, [line])
             else:
                 if self.empty:
                     yield from self._gaps()
                 if count > width or (layout.delimiter and len(row) < layout.least):
-                    raise self._misfit(line, max(count, min(len(row), width)))
-                if self.splits and (self.is_parted or not self.count):
+                    raise self._width_error(line, max(count, min(len(row), width)))
+                if self.splits and (self.is_at_break or not self.count):
                     self.breaks.append(Break(self.count, f":{line}"))
-                self.count, self.is_parted = self.count + 1, False
+                self.count, self.is_at_break = self.count + 1, False
                 yield line, row if len(row) == width else (row + [""] * width)[:width]
 
-    def _parts_clips(self, row: list[str]) -> bool:
+    def _separates_clips(self, row: list[str]) -> bool:
         """Whether a line is empty, or holds only dashes, or repeats the header."""
         return is_blank(row) or _key(row) == self.header_key
 
     def _gaps(self) -> Iterator[Record]:
-        """In a table of one column, an empty row is a missing reading."""
+        """Accounts for pending empty lines. In a table of one column, each is a missing reading."""
         if self.layout.width == 1:
             yield from ((line, [""]) for line in self.empty)
         else:
             self.skipped.add("empty", self.empty)
         self.empty = []
 
-    def _misfit(self, line: int, count: int) -> LnnError:
+    def _width_error(self, line: int, count: int) -> LnnError:
         layout = self.layout
         remedy = f"Give it a cell for each column, and quote any that holds '{layout.delimiter}'."
         if layout.header and all(used(row) == count for _, row in layout.sample):
@@ -279,7 +284,7 @@ def _key(row: Iterable[str]) -> tuple[str, ...]:
 
 
 class CellParser:
-    """Turns the wanted cells of a table into numbers."""
+    """A parser that turns the wanted cells of a table into numbers."""
 
     def __init__(
         self, table: TableFile, wanted: Wanted, columns: Sequence[int] | None = None
@@ -295,7 +300,7 @@ class CellParser:
             for k, field, read in zip(self.columns, wanted.fields, self.readers, strict=True)
             if field.kind != "number"
         }
-        # Where the mark is in doubt, it may read only whole numbers.
+        # Where the decimal mark is in doubt, NumPy may read only integers.
         self.types = dict.fromkeys(self.columns, "i8" if len(marks) > 1 else "f8")
         self.types |= {k: "f8" for k in self.types if k in self.converters}
 
@@ -324,12 +329,12 @@ class CellParser:
 
     def convert(self, rows: Iterable[Record]) -> NDArray[np.float64]:
         values = []
-        parts = list(zip(self.wanted.titles, self.columns, self.readers, strict=True))
+        column_readers = list(zip(self.wanted.titles, self.columns, self.readers, strict=True))
         for line, row in rows:
-            for title, k, read in parts:
+            for title, k, read in column_readers:
                 try:
                     values.append(read(row[k]))
                 except cells.CellError as error:
                     place = f"{self.wanted.place}:{line}"
                     raise LnnError(f"{place}: in column '{title}', {error}") from None
-        return np.array(values, dtype=np.float64).reshape(-1, len(parts))
+        return np.array(values, dtype=np.float64).reshape(-1, len(column_readers))

@@ -93,29 +93,29 @@ class Listing:
         listed = {name for name in self.files if label_lists.is_list(name, source)}
         kinds = arrangement.suffixes, USUAL_SUFFIXES, SUFFIXES
         candidates = (
-            [name for name in self.readable(each) if name not in listed] for each in kinds
+            [name for name in self.readable(suffixes) if name not in listed] for suffixes in kinds
         )
         if not (files := next(filter(None, candidates), None)):
             remedy = f"Add files of one of these kinds: {', '.join(SUFFIXES)}."
             if any(suffix_of(name) == "zip" for name in self.files):
                 remedy = "Unpack its .zip files, each into a folder of its own."
             raise LnnError(f"{self.root}: the folder has no recordings. {remedy}")
-        found = [
+        unlabelled = [
             Recording(self.root / name, name, name, track=self.tracks.get(name)) for name in files
         ]
         if arrangement.sensors:
-            found = _joined(self.root, found, arrangement.sensors)
+            unlabelled = _joined(self.root, unlabelled, arrangement.sensors)
         if arrangement.training or arrangement.testing:
-            found = _split(found, arrangement)
+            unlabelled = _split(unlabelled, arrangement)
         if source.kind == "list":
             entries = label_lists.read(self.root, sorted(listed), source, files)
-            return [_listed(each, entries, bool(arrangement.testing)) for each in found]
-        return [replace(each, label=label_of(each.key, source)) for each in found]
+            return [_listed(file, entries, bool(arrangement.testing)) for file in unlabelled]
+        return [replace(file, label=label_of(file.key, source)) for file in unlabelled]
 
-    def say_skipped(self, found: Sequence[Recording], arrangement: Arrangement) -> None:
-        """Names the files that are no part of some recordings."""
-        used = {each.name for each in found}
-        joined = (path for each in found for _, path in each.sensors)
+    def say_skipped(self, members: Sequence[Recording], arrangement: Arrangement) -> None:
+        """Tells the user which files belong to none of the recordings."""
+        used = {file.name for file in members}
+        joined = (path for file in members for _, path in file.sensors)
         used |= {path.relative_to(self.root).as_posix() for path in joined}
         source = arrangement.labels or FIRST_FOLDER
         others = [
@@ -139,37 +139,39 @@ def recordings(
     if not path.is_dir():
         return [_alone(path, arrangement)]
     files = Listing(path)
-    found = files.recordings(arrangement)
+    members = files.recordings(arrangement)
     if not quiet:
-        files.say_skipped(found, arrangement)
-    return found
+        files.say_skipped(members, arrangement)
+    return members
 
 
-def part_of_split(found: Sequence[Recording], is_test: bool) -> list[Recording]:
+def part_of_split(members: Sequence[Recording], is_test: bool) -> list[Recording]:
     """The recordings for the test, or those for training. If there are none, all serve."""
-    return [each for each in found if each.is_test == is_test] or list(found)
+    return [file for file in members if file.is_test == is_test] or list(members)
 
 
-def in_label_order(found: Sequence[Recording]) -> list[Recording]:
+def in_label_order(members: Sequence[Recording]) -> list[Recording]:
     """Recordings in the order that a subfolder for each label would give them.
 
     Training depends on the order, and so gives the same model however the labels are written.
     """
-    keys = {label: names.natural(label) for label in {each.label for each in found}}
-    return sorted(found, key=lambda each: keys[each.label])
+    keys = {label: names.natural(label) for label in {file.label for file in members}}
+    return sorted(members, key=lambda file: keys[file.label])
 
 
-def labels_of(found: Sequence[Recording]) -> list[str]:
+def labels_of(members: Sequence[Recording]) -> list[str]:
     """The different labels that some recordings have from their paths or from a list."""
-    spans = (span.label for each in found for span in each.spans)
-    return list(filter(None, dict.fromkeys([*(each.label for each in found), *spans])))
+    spans = (span.label for file in members for span in file.spans)
+    return list(filter(None, dict.fromkeys([*(file.label for file in members), *spans])))
 
 
 def label_of(key: str, source: LabelSource) -> str:
     """The label that a recording's path gives, which may be empty."""
     if source.kind == "pattern":
-        found = re.search(source.text, key)
-        return (found[1] if found.re.groups else found[0]) or "" if found else ""
+        match = re.search(source.text, key)
+        if not match:
+            return ""
+        return (match[1] if match.re.groups else match[0]) or ""
     if source.kind == "folder":
         return "".join(key.split("/")[:-1][source.number - 1 : source.number])
     stem = file_stem(key)
@@ -179,7 +181,7 @@ def label_of(key: str, source: LabelSource) -> str:
 
 
 def file_stem(key: str) -> str:
-    """A file's name without its suffix. Files that bear only their sensors' go by the folder's."""
+    """Returns a file's name without its suffix, or its folder's if it only names a sensor."""
     *folders, stem = stem_of(key).split("/")
     return folders[-1] if folders and stem == names.ANY_SENSOR else stem
 
@@ -214,16 +216,19 @@ def _listed(
     return replace(recording, label=entry.label, spans=entry.spans, is_test=is_test)
 
 
-def _split(found: list[Recording], arrangement: Arrangement) -> list[Recording]:
-    """Files' names tell the split only if no folder does, and if each name does."""
+def _split(members: list[Recording], arrangement: Arrangement) -> list[Recording]:
+    """Marks the recordings for the test, and takes the split's word out of their keys.
+
+    Files' names tell the split only if no folder does, and if each name does.
+    """
     words, testing = (*arrangement.training, *arrangement.testing), arrangement.testing
-    marked = [names.without_split(each.key, words, False) for each in found]
+    marked = [names.without_split(file.key, words, False) for file in members]
     if not any(word for _, word in marked):
-        by_file = [names.without_split(each.key, words, True) for each in found]
+        by_file = [names.without_split(file.key, words, True) for file in members]
         marked = by_file if all(word for _, word in by_file) else marked
     return [
-        replace(each, key=key, is_test=word in map(str.lower, testing))
-        for each, (key, word) in zip(found, marked, strict=True)
+        replace(file, key=key, is_test=word in map(str.lower, testing))
+        for file, (key, word) in zip(members, marked, strict=True)
     ]
 
 
@@ -234,26 +239,26 @@ def _joined(root: Path, files: list[Recording], sensors: tuple[str, ...]) -> lis
     """
     spelled = {sensor.lower(): sensor for sensor in sensors}
     sessions: dict[str, dict[str, Recording]] = {}
-    stems = {each.name: stem_of(each.name).rpartition("/") for each in files}
+    stems = {file.name: stem_of(file.name).rpartition("/") for file in files}
     # Beside `Gyroscope.csv`, the file `Gyroscope uncalibrated.csv` is another sensor's.
     exact = {folder for folder, _, stem in stems.values() if stem.lower() in spelled}
-    for each in files:
-        folder, _, stem = stems[each.name]
-        matches = list(names.word_pattern(sensors).finditer(stem_of(each.name)))
+    for file in files:
+        folder, _, stem = stems[file.name]
+        matches = list(names.word_pattern(sensors).finditer(stem_of(file.name)))
         if matches and (folder not in exact or stem.lower() in spelled):
             sensor = matches[-1][0].lower()
-            name = names.word_pattern((sensor,)).sub(names.ANY_SENSOR, stem_of(each.name))
-            name += f".{suffix_of(each.name)}"
-            sessions.setdefault(name, {})[spelled.get(sensor, sensor)] = each
+            name = names.word_pattern((sensor,)).sub(names.ANY_SENSOR, stem_of(file.name))
+            name += f".{suffix_of(file.name)}"
+            sessions.setdefault(name, {})[spelled.get(sensor, sensor)] = file
     joined = []
-    for name, held in sessions.items():
-        if missing := [sensor for sensor in sensors if sensor not in held]:
+    for name, by_sensor in sessions.items():
+        if missing := [sensor for sensor in sensors if sensor not in by_sensor]:
             raise LnnError(
                 f"{root / name}: this recording has no file for {shown(missing[0])}. Add the file, "
                 "or remove the recording, or take that name out of 'join files' in the rules."
             )
-        paths = tuple((sensor, held[sensor].path) for sensor in sensors)
-        track = next((each.track for each in held.values() if each.track), None)
+        paths = tuple((sensor, by_sensor[sensor].path) for sensor in sensors)
+        track = next((file.track for file in by_sensor.values() if file.track), None)
         joined.append(Recording(paths[0][1], name, name, track=track, sensors=paths))
     return joined or files
 
@@ -271,8 +276,8 @@ def _walk(folder: str, within: str, depth: int) -> Iterator[tuple[str, bool]]:
     if not depth:
         raise LnnError(f"{folder}: folders are nested over {MAX_DEPTH} deep. Remove some levels.")
     with os.scandir(folder) as scanned:
-        entries = [each for each in islice(scanned, MAX_FILES + 1) if not _HIDDEN.match(each.name)]
-    for entry in sorted(entries, key=lambda each: names.natural(each.name)):
+        entries = [e for e in islice(scanned, MAX_FILES + 1) if not _HIDDEN.match(e.name)]
+    for entry in sorted(entries, key=lambda e: names.natural(e.name)):
         yield within + entry.name, entry.is_file()
         if entry.is_dir():
             yield from _walk(entry.path, f"{within}{entry.name}/", depth - 1)

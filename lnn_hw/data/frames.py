@@ -1,4 +1,4 @@
-"""Data frames and arrays, as numbers and label codes."""
+"""Reads data frames and arrays as numbers and label codes."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,7 +13,7 @@ from lnn_hw.data.columns import Wanted
 from lnn_hw.errors import LnnError
 from lnn_hw.rules.fields import Field
 
-# The values in so many first cells of a column are looked for directly, if they are few.
+# If the first SAMPLE_CELLS of a column hold few values, comparing with each is the fastest way.
 SAMPLE_CELLS, FEW_VALUES = 256, 12
 CACHED_CELLS = 1 << 17
 
@@ -61,7 +61,10 @@ def stamp_columns(source: Any, header: list[str], columns: list[NDArray]) -> dic
 
 
 def _array(column: Any) -> NDArray:
-    """A frame's own array of texts or categories is kept, as it need not spell out each cell."""
+    """Returns a column as an array.
+
+    A frame's array of texts or categories is kept as it is, which avoids a string for each cell.
+    """
     if hasattr(column, "array") and column.dtype.kind == "O":
         return column.array
     return np.asarray(column)
@@ -92,12 +95,12 @@ def converted(column: NDArray, field: Field, wanted: Wanted) -> NDArray:
         firsts = np.sort(np.unique(keys[:SAMPLE_CELLS], return_index=True)[1])
         values = {index: int(value(index)) for index in firsts[:FEW_VALUES]}
         kind = np.min_scalar_type(-max([0, *values.values()]) - 1).type
-        codes, found = np.zeros(len(keys), kind), 0
+        codes, matched = np.zeros(len(keys), kind), 0
         for start, (index, code) in product(range(0, len(keys), CACHED_CELLS), values.items()):
             same = keys[start : start + CACHED_CELLS] == keys[index]
             codes[start : start + CACHED_CELLS] += same.view(np.int8) * kind(code)
-            found += int(np.count_nonzero(same))
-        if found == len(keys):
+            matched += int(np.count_nonzero(same))
+        if matched == len(keys):
             return codes
     from pandas import factorize
 

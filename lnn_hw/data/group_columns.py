@@ -11,7 +11,7 @@ from lnn_hw.data.groups import identities
 from lnn_hw.rules import units
 from lnn_hw.rules.fields import BIT_WORDS
 
-# Where no word says what it is, a column must hold so many names to show groups.
+# A column whose title says nothing must hold this many different names to count as groups.
 LEAST_UNNAMED_GROUPS = 4
 # A group in a column has this many rows on average, at least.
 LEAST_GROUP_ROWS = 3
@@ -78,7 +78,22 @@ def _is_measured(text: str) -> bool:
 def _behaves_like_names(
     members: Sequence[str], labels: Sequence[str], kind: GroupKind, stream: bool
 ) -> bool:
-    """Whether a column whose title leaves doubt holds names, by how its values lie."""
+    """Whether a column whose title leaves doubt holds names, by how its values lie.
+
+    A value is "in a block" if all its rows are adjacent. Dates and times are no names. Nor are
+    signed numbers, which are readings, or numbers that are all multiples of five, which are
+    settings.
+
+    Under the title of a part, such as `motor` or `pump`, any other texts are names. Whole numbers
+    must stand in one block each, or be at most `MOST_INPUT_LABELS` in a table that is no stream.
+
+    Under any other title, texts need two of these signs: they are numbered like `M1`, each is in a
+    block, and each has one label. Whole numbers need both a block and one label each, and labels
+    that do not follow their size.
+
+    `identified` has already required that the values repeat, and that a title of no known kind has
+    at least `LEAST_UNNAMED_GROUPS` of them.
+    """
     names = set(members) - cells.MISSING
     in_blocks = sum(name in names for name, _ in groupby(members)) == len(names)
     pairs = {pair for pair in zip(members, labels, strict=True) if pair[0] in names and pair[1]}

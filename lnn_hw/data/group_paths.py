@@ -17,7 +17,7 @@ _LETTERS = r"[^\W\d_]+"
 
 def groupings_in(paths: Sequence[str], labels: Sequence[frozenset[str]]) -> list[Grouping]:
     """The ways in which some paths show groups. `labels` are those that each recording holds."""
-    found, taken = [], set[int]()
+    groupings, taken = [], set[int]()
     for pattern, kind, is_folder in _candidates(paths):
         first = re.search(pattern, paths[0])
         if not first or (not is_folder and taken.intersection(range(*first.span()))):
@@ -28,10 +28,10 @@ def groupings_in(paths: Sequence[str], labels: Sequence[frozenset[str]]) -> list
         if pattern == _DATE:
             first = re.search(_DATE + _TIME, paths[0]) or first
         if _are_groups(members, labels, kind, is_folder):
-            found.append(Grouping(pattern, False, kind, members))
+            groupings.append(Grouping(pattern, False, kind, members))
         if kind is not GroupKind.UNKNOWN:
             taken.update(range(*first.span()))
-    return found
+    return groupings
 
 
 def names_a_group(folder: str) -> bool:
@@ -46,7 +46,11 @@ def _are_groups(
     names = set(members)
     if kind >= GroupKind.TAKE or names <= SPLITS or are_settings(names):
         return False
-    pairs = Counter((g, label) for g, held in zip(members, labels, strict=True) for label in held)
+    pairs = Counter(
+        (g, label)
+        for g, member_labels in zip(members, labels, strict=True)
+        for label in member_labels
+    )
     spelled = {label: identity(label) for _, label in pairs}
     if len(names) == len(members) or all(group in spelled[label] for group, label in pairs):
         return False
@@ -80,9 +84,9 @@ def _candidates(paths: Sequence[str]) -> Iterator[tuple[str, GroupKind, bool]]:
             yield pattern, GroupKind.RUN, True
         else:
             yield pattern, GroupKind.UNKNOWN, True
-    parts = re.findall(_PART, name)[:-1]
-    for k, part in enumerate(parts):
-        later = parts[k + 1 :]
+    name_parts = re.findall(_PART, name)[:-1]
+    for k, part in enumerate(name_parts):
+        later = name_parts[k + 1 :]
         if part.isdigit() and not re.search(r"\d", "".join(later)):
             continue  # The last number counts the takes.
         if re.fullmatch(rf"{_LETTERS}\d+", part):
@@ -92,7 +96,7 @@ def _candidates(paths: Sequence[str]) -> Iterator[tuple[str, GroupKind, bool]]:
             yield rf"{_PART}(?=[^/]*$)", GroupKind.UNKNOWN, False
         else:
             yield rf"{_PART}(?=({_GAP}{_PART}){{{len(later) + 1}}}$)", GroupKind.UNKNOWN, False
-    if len(parts) == 1:
+    if len(name_parts) == 1:
         yield rf"{_LETTERS}(?=\d+\.\w+$)", GroupKind.UNKNOWN, False  # As in ann1.wav.
 
 
@@ -105,6 +109,6 @@ def _after_word(word: str, paths: Sequence[str]) -> str:
     for ending, case, edge in product(endings, ("", "(?i)"), ("", "(?<![A-Za-z])")):
         pattern = f"{case}{edge}{word}{ending}"
         matches = (re.search(pattern, path) for path in paths)
-        if all(found and not found.string[: found.start()][-1:].isalpha() for found in matches):
+        if all(match and not match.string[: match.start()][-1:].isalpha() for match in matches):
             return pattern
     return rf"(?<![A-Za-z]){word}\d+"

@@ -1,4 +1,4 @@
-"""Groups of recordings, which are those of one person, machine or day, and which to hold out."""
+"""Groups of recordings, such as those of one person, machine or day, and which to hold out."""
 
 import re
 from collections import Counter
@@ -11,8 +11,8 @@ from lnn_hw.data.group_words import GroupKind
 
 def group_of(pattern: str, path: str) -> str:
     """The name of a recording's group, which is empty if the pattern does not match its path."""
-    found = re.search(pattern, path)
-    return found[0] if found else ""
+    match = re.search(pattern, path)
+    return match[0] if match else ""
 
 
 def identity(name: str) -> str:
@@ -23,8 +23,8 @@ def identity(name: str) -> str:
 
 
 def identities(names: Sequence[str]) -> list[str]:
-    known = {name: identity(name) for name in set(names)}
-    return [known[name] for name in names]
+    by_name = {name: identity(name) for name in set(names)}
+    return [by_name[name] for name in names]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Grouping:
         return len(set(zip(self.members, other.members, strict=True))) == len(set(other.members))
 
     def goes_with(self, labels: Sequence[str]) -> bool:
-        """Whether to know the group saves over half of the errors in guessing the label."""
+        """Whether knowing the group saves over half of the errors in guessing the label."""
         commonest: dict[str, int] = {}
         for (group, _), count in Counter(zip(self.members, labels, strict=True)).items():
             commonest[group] = max(count, commonest.get(group, 0))
@@ -62,9 +62,12 @@ def outermost(groupings: Sequence[Grouping], labels: Sequence[str]) -> list[Grou
 
     One that has a single group counts only if there is no other. So does one that may be the labels
     under other names, unless it is known to name persons or things.
+
+    Where two groupings cross, runs come last. Of the others, one that goes with the labels (see
+    `Grouping.goes_with`) comes first, and then the earlier `GroupKind`.
     """
 
-    def is_telling(grouping: Grouping) -> bool:
+    def is_informative(grouping: Grouping) -> bool:
         if grouping.kind < GroupKind.UNKNOWN:
             return len(set(grouping.members)) > 1
         counts = groups_per_label(zip(grouping.members, labels, strict=True))
@@ -74,11 +77,11 @@ def outermost(groupings: Sequence[Grouping], labels: Sequence[str]) -> list[Grou
     def rank(grouping: Grouping) -> tuple[bool, bool, GroupKind]:
         return grouping.kind >= GroupKind.RUN, not grouping.goes_with(labels), grouping.kind
 
-    ranked = sorted(list(filter(is_telling, groupings)) or groupings, key=rank)
-    kept: list[Grouping] = []
+    ranked = sorted(list(filter(is_informative, groupings)) or groupings, key=rank)
+    outer: list[Grouping] = []
     for grouping in ranked:
         enclosing = (other for other in ranked if other.encloses(grouping))
         # Of two that are the same groups under other names, the first is kept.
-        if not any(other in kept or not grouping.encloses(other) for other in enclosing):
-            kept.append(grouping)
-    return kept
+        if not any(other in outer or not grouping.encloses(other) for other in enclosing):
+            outer.append(grouping)
+    return outer

@@ -37,23 +37,31 @@ class LabelListEntry:
 
 
 class _ListedSpan(BaseModel):
+    """A labelled stretch in `info.labels`. `last` is the index of its last sample."""
+
     label: str
     start: int = Field(alias="startIndex", ge=0)
     last: int = Field(alias="endIndex", ge=0)
 
 
 class _ListedLabel(BaseModel):
+    """A file's label in `info.labels`: one for the whole file, or one for each stretch."""
+
     label: str | None = None
     labels: list[_ListedSpan] = []
 
 
 class _ListedFile(BaseModel):
+    """One file's entry in `info.labels`."""
+
     path: str
     category: str = ""
     label: _ListedLabel = _ListedLabel()
 
 
 class _Export(BaseModel):
+    """The contents of Edge Impulse's `info.labels`."""
+
     files: list[_ListedFile]
 
 
@@ -88,7 +96,7 @@ def _from_export(path: Path, folder: str) -> dict[str, LabelListEntry]:
         ) from None
     entries = {}
     for file in export.files:
-        spans = tuple(Span(each.start, each.last + 1, each.label) for each in file.label.labels)
+        spans = tuple(Span(span.start, span.last + 1, span.label) for span in file.label.labels)
         label = spans[0].label if spans else file.label.label or ""
         name = posixpath.normpath(posixpath.join(folder, file.path.replace("\\", "/")))
         entries[name] = LabelListEntry(label.strip(), spans, file.category == "testing")
@@ -101,14 +109,14 @@ def listed_rows(path: Path, recordings: Sequence[str]) -> tuple[list[str], dict[
     for name in recordings:
         parts = name.split("/")
         endings = ["/".join(parts[k:]) for k in range(len(parts))]
-        for spelling in {*endings, *(posixpath.splitext(each)[0] for each in endings)}:
+        for spelling in {*endings, *(posixpath.splitext(ending)[0] for ending in endings)}:
             spellings.setdefault(spelling, []).append(name)
 
     def named(cell: str) -> str:
         parts = cell.strip().replace("\\", "/").split("/")
         endings = (spellings.get("/".join(parts[k:])) for k in range(len(parts)))
-        found = next(filter(None, endings), [])
-        return found[0] if len(found) == 1 else ""
+        matches = next(filter(None, endings), [])
+        return matches[0] if len(matches) == 1 else ""
 
     with files.opened(path, Wanted(str(path), (), closed=False)) as table:
         rows = list(table.rows())

@@ -23,7 +23,9 @@ _ROW_NAME = re.compile(r'"\d+"')
 
 @dataclass(frozen=True)
 class TableLayout:
-    """Rows of `least` to `width` cells follow line `skip`. A workbook's delimiter is "".
+    """How a table is laid out: its delimiter, its header, and where its rows start.
+
+    Rows of `least` to `width` cells follow line `skip`. A workbook's delimiter is "".
 
     `units` are the rows of units, and `sample` the first rows of data. With no header, the
     `clocks` are the columns of dates and times, which nothing declares.
@@ -64,7 +66,7 @@ def _numbers_the_columns(row: list[str], below: list[str]) -> bool:
 
 
 class FirstLines:
-    """The first lines of a text, or else the first `rows` of a workbook."""
+    """The first lines of a text or `rows` of a workbook, from which its layout is worked out."""
 
     def __init__(self, wanted: Wanted, lines: list[str], rows: list[Record] | None = None) -> None:
         self.wanted, self.lines = wanted, lines
@@ -89,20 +91,20 @@ class FirstLines:
         return bool(marked) and cells.folded(row[0]) not in self.labels
 
     def layout(self) -> TableLayout:
-        """The header is the first line that names what is wanted. A table may also have none."""
+        """Works out the layout. Any header is the first line that names the wanted columns."""
         if not any(map(self.split, self.delimiters)):
             raise LnnError(f"{self.wanted.place}: the table is empty. Name a file that has rows.")
         count, delimiter, header = self._most_names()
         # A row of data may hold the wanted names by chance, if those are numbers.
         chance = all(map(cells.is_number, self.wanted.titles))
         if count and count == len(self.wanted.fields) and not chance:
-            return self._below(delimiter, header)
+            return self._layout_below(delimiter, header)
         body, width = self._body()
         rows = [record for record in self._rows(body) if used(record[1]) >= min(width, 2)]
         if count and (not rows or header[0] <= rows[0][0] or not self._is_data(rows[0][1])):
-            return self._below(delimiter, header)
-        if unnamed := self._unnamed(body, width, rows):
-            return self._below(body, unnamed)
+            return self._layout_below(delimiter, header)
+        if unnamed := self._unmatched_header(body, width, rows):
+            return self._layout_below(body, unnamed)
         if not rows:
             raise LnnError(f"{self.wanted.place}: the table has only comments. Add some rows.")
         if len(rows) > 1 and _numbers_the_columns(rows[0][1], rows[1][1]):
@@ -126,14 +128,14 @@ class FirstLines:
     def _rows(self, delimiter: str) -> list[Record]:
         return [record for record in self.split(delimiter) if not self.is_comment(record[1])]
 
-    def _values(self, row: list[str]) -> int:
+    def _count_values(self, row: list[str]) -> int:
         return sum(
             cells.is_number(cell) or cells.is_clock(cell) or cells.folded(cell) in self.labels
             for cell in row
         )
 
     def _is_data(self, row: list[str]) -> bool:
-        return 2 * self._values(row) > used(row)
+        return 2 * self._count_values(row) > used(row)
 
     def _body(self) -> tuple[str, int]:
         """The most trusted delimiter that splits most lines, and the usual number of cells."""
@@ -151,8 +153,8 @@ class FirstLines:
             return False
         if wanted.conventions.time_column:
             return False  # The stamps are a column of their own.
-        whole = [delimiter.join(row) for _, row in rows]
-        if not rows or not all(map(cells.is_number, whole)):
+        unsplit = [delimiter.join(row) for _, row in rows]
+        if not rows or not all(map(cells.is_number, unsplit)):
             return False
         if len(wanted.unread) != width - 1 or any(len(row) != width for _, row in rows):
             return True
@@ -160,13 +162,13 @@ class FirstLines:
         try:
             for k, output in enumerate(wanted.unread, 1):
                 list(map(cells.reader(output, {"."}), (row[k] for _, row in rows)))
-            pairs = zip(rows, whole, strict=True)
+            pairs = zip(rows, unsplit, strict=True)
             if all(field.code(read(row[0])) == field.code(read(text)) for (_, row), text in pairs):
                 return False
         except cells.CellError:
             return True
         raise LnnError(
-            f"{wanted.place}:{rows[0][0]}: '{whole[0]}' could be one reading, "
+            f"{wanted.place}:{rows[0][0]}: '{unsplit[0]}' could be one reading, "
             "or a reading and an output. Add a header that names the columns."
         )
 
@@ -179,7 +181,7 @@ class FirstLines:
             elif below and not self.is_comment(below):
                 first = COMMENT.sub("", row[0], 1).strip()
                 bare = [first, *row[1:]] if first or delimiter != " " else row[1:]
-                if len(bare) == len(below) and self._values(below):
+                if len(bare) == len(below) and self._count_values(below):
                     yield line, row if row[0].strip() in self.wanted.titles else bare
 
     def _most_names(self) -> tuple[int, str, Record]:
@@ -194,22 +196,24 @@ class FirstLines:
                     return rank[0], delimiter, (line, row)
         return best[0][0], best[1], best[2]
 
-    def _unnamed(self, delimiter: str, width: int, rows: list[Record]) -> Record | None:
+    def _unmatched_header(self, delimiter: str, width: int, rows: list[Record]) -> Record | None:
         """A header that names nothing wanted: the highest full line just above the first row."""
         start = next((line for line, row in rows if self._is_data(row)), None)
         if start is None:
             return rows[0] if rows else None
         above = [record for record in self._headers(delimiter) if record[0] < start]
         full = takewhile(lambda r: len(r[1]) >= width and used(r[1]) >= min(width, 2), above[::-1])
-        found = [record for record in islice(full, UNIT_LINES + 1) if not self._values(record[1])]
+        candidates = [
+            record for record in islice(full, UNIT_LINES + 1) if not self._count_values(record[1])
+        ]
         if start == rows[0][0] and self.wanted.fields:
             return None  # What is above is a comment.
-        return found[-1] if found else rows[0] if start > rows[0][0] else None
+        return candidates[-1] if candidates else rows[0] if start > rows[0][0] else None
 
-    def _below(self, delimiter: str, found: Record) -> TableLayout:
-        line, header = found
+    def _layout_below(self, delimiter: str, header_record: Record) -> TableLayout:
+        line, header = header_record
         for number, row in takewhile(lambda record: record[0] < line, self._rows(delimiter)):
-            if used(row) == used(header) == self._values(row):
+            if used(row) == used(header) == self._count_values(row):
                 raise LnnError(
                     f"{self.wanted.place}:{number}: this row lies above the header, which is on "
                     f"line {line}. Move the header to the top, or remove the row."
@@ -221,13 +225,14 @@ class FirstLines:
                 header = ["", *header]
         units = self._units(header, rows)
         least = used(header)
-        least -= least > 1 and bool(_REMARKS.fullmatch(cells.folded(header[least - 1])))
+        if least > 1 and _REMARKS.fullmatch(cells.folded(header[least - 1])):
+            least -= 1
         sample = tuple(rows[len(units) :])
         return TableLayout(delimiter, line, len(header), least, sample, tuple(header), tuple(units))
 
     def _units(self, header: list[str], rows: list[Record]) -> list[Record]:
         """Rows under the header that hold no value, but have words above a column of numbers."""
-        units = list(takewhile(lambda record: not self._values(record[1]), rows[:UNIT_LINES]))
+        units = list(takewhile(lambda record: not self._count_values(record[1]), rows[:UNIT_LINES]))
         if not units or len(rows) == len(units):
             return []
         below, named = rows[len(units)][1], self.wanted.matches(header)

@@ -10,7 +10,7 @@ from lnn_hw.rules.source import listing, shown
 
 
 class Likeness:
-    """Refuses a recording whose columns differ from the first's, or their units if those count."""
+    """A check that the recordings of a folder have the first one's columns and units."""
 
     def __init__(self) -> None:
         self.columns: tuple[set[str], Path] | None = None
@@ -35,7 +35,10 @@ class Likeness:
         return units.conversion(unit, self.units[title][0]) not in (None, (1, 0))
 
     def check_unit(self, path: Path, title: str, unit: str) -> None:
-        """For a column that the rules give no unit to which it could be converted."""
+        """Refuses a column whose unit differs from that in an earlier file.
+
+        This is for columns that the rules give no unit to which they could be converted.
+        """
         if not unit:
             return
         expected, source = self.units.setdefault(title, (unit, path))

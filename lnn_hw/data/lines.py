@@ -48,15 +48,18 @@ class Text:
                 f"{place}: this is not a table in UTF-8 text. Save it as CSV UTF-8 or .xlsx."
             )
         self.file, self.stamped = file, any(map(_STAMP.match, sample))
-        self.stamps = [found[0] for found in map(_STAMP.match, sample) if found]
-        self.sample = self._plain(sample)
+        self.stamps = [match[0] for match in map(_STAMP.match, sample) if match]
+        self.sample = self._without_stamps(sample)
         self.waiting, self.done = list(self.sample), 0
 
     def skip(self, count: int) -> None:
         self.waiting, self.done = self.waiting[count:], self.done + count
 
     def block(self, characters: int) -> list[str]:
-        lines, self.waiting = self.waiting + self._plain(self.file.readlines(characters)), []
+        lines, self.waiting = (
+            self.waiting + self._without_stamps(self.file.readlines(characters)),
+            [],
+        )
         self.done += len(lines)
         return lines
 
@@ -66,7 +69,7 @@ class Text:
             self.done += 1
             yield line
 
-    def _plain(self, lines: list[str]) -> list[str]:
+    def _without_stamps(self, lines: list[str]) -> list[str]:
         return [_STAMP.sub("", line) for line in lines] if self.stamped else lines
 
 
@@ -95,16 +98,16 @@ def _quoted(line: str, rest: Iterable[str], delimiter: str) -> tuple[list[str] |
     taken: list[str] = []
 
     def feed() -> Iterator[str]:
-        for each in chain([line], rest):
-            taken.append(each.replace("\t", " ").strip() + "\n" if delimiter == " " else each)
+        for text in chain([line], rest):
+            taken.append(text.replace("\t", " ").strip() + "\n" if delimiter == " " else text)
             yield taken[-1].replace(" \n", "\n")
 
     try:
         row = next(csv.reader(feed(), delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return None, len(taken)
-    whole = [each.count(delimiter) >= len(row) - 1 for each in taken]
-    return None if whole[0] and any(whole[1:]) else row, len(taken)
+    could_be_row = [text.count(delimiter) >= len(row) - 1 for text in taken]
+    return None if could_be_row[0] and any(could_be_row[1:]) else row, len(taken)
 
 
 def is_workbook(path: Path) -> bool:
@@ -153,9 +156,11 @@ class Skipped:
             self.counts[cause] = self.counts.get(cause, 0) + len(lines)
 
     def __str__(self) -> str:
-        parts = []
-        for cause, lines in sorted(self.lines.items(), key=lambda each: each[1]):
+        phrases = []
+        for cause, lines in sorted(self.lines.items(), key=lambda entry: entry[1]):
             others = self.counts[cause] - len(lines)
-            numbers = ", ".join(map(str, lines)) + f" and {others:,} more" * bool(others)
-            parts.append(f"line{'s' * (len(lines) > 1)} {numbers} ({cause})")
-        return "; ".join(parts)
+            numbers = ", ".join(map(str, lines))
+            if others:
+                numbers += f" and {others:,} more"
+            phrases.append(f"{'lines' if len(lines) > 1 else 'line'} {numbers} ({cause})")
+        return "; ".join(phrases)

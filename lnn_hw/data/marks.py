@@ -43,8 +43,11 @@ class Tracking:
     contested: list[str] = field(default_factory=list)
 
     def settle(self, tracks: Mapping[Path, list[TrackEntry]]) -> None:
-        """Points can only mark events, so they are refused where the rules find none."""
-        if self.events or not are_points([entry for each in tracks.values() for entry in each]):
+        """Decides whether the tracks mark events.
+
+        Points can only mark events, so they are refused where the rules find none.
+        """
+        if self.events or not are_points([entry for track in tracks.values() for entry in track]):
             return
         if not self.triggered:
             path = next(path for path, entries in tracks.items() if are_points(entries))
@@ -107,9 +110,11 @@ class PlacedTrack:
         inside = ends > 0
         starts, ends, values = starts[inside].clip(0), ends[inside], values[inside]
         if tracking.events:
-            self.starts, self.ends, self.values = _apart(starts, ends, values, empty)
+            self.starts, self.ends, self.values = _on_separate_rows(starts, ends, values, empty)
             return
-        self.starts, self.ends, self.values, contested = _flattened(starts, ends, values, empty)
+        self.starts, self.ends, self.values, contested = _without_overlaps(
+            starts, ends, values, empty
+        )
         if contested:
             tracking.contested.append(str(path))
 
@@ -162,15 +167,17 @@ def _rows_at(times: NDArray, rate: float, stamps: NDArray | None) -> NDArray[np.
     first, last = stamps[0], stamps[-1] + 1 / rate
     by_the_clock = ((times >= first) & (times <= last)).all() and (times > last - first).any()
     since_start = times - first if by_the_clock else times
-    known = np.r_[-1 / rate, stamps - first, last - first]
-    return np.rint(np.interp(since_start, known, np.arange(-1, len(stamps) + 1))).astype(np.int64)
+    row_times = np.r_[-1 / rate, stamps - first, last - first]
+    return np.rint(np.interp(since_start, row_times, np.arange(-1, len(stamps) + 1))).astype(
+        np.int64
+    )
 
 
 def _is_empty(values: NDArray, empty: float) -> NDArray[np.bool_]:
     return np.isnan(values) | (values == empty)
 
 
-def _apart(
+def _on_separate_rows(
     starts: NDArray, ends: NDArray, values: NDArray, empty: float
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Marks that each start on a row of their own.
@@ -179,15 +186,15 @@ def _apart(
     on by a row, so that all are counted.
     """
     labelled = ~_is_empty(values, empty)
-    kept = labelled | ~np.isin(starts, starts[labelled])
-    keys = np.c_[starts, np.where(labelled, values, 0)][kept]
-    chosen = np.flatnonzero(kept)[np.unique(keys, axis=0, return_index=True)[1]]
+    is_needed = labelled | ~np.isin(starts, starts[labelled])
+    keys = np.c_[starts, np.where(labelled, values, 0)][is_needed]
+    chosen = np.flatnonzero(is_needed)[np.unique(keys, axis=0, return_index=True)[1]]
     turn = np.arange(len(chosen))
     moved = np.maximum.accumulate(starts[chosen] - turn) + turn
     return moved, np.maximum(ends[chosen], moved + 1), values[chosen]
 
 
-def _flattened(
+def _without_overlaps(
     starts: NDArray, ends: NDArray, values: NDArray, empty: float
 ) -> tuple[NDArray, NDArray, NDArray, bool]:
     """Spans that do not overlap, and whether any with different labels did.
@@ -216,14 +223,14 @@ def _flattened(
 
 def label_runs(rows: Rows, names: Sequence[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The first row and the length of each run of rows that have the same labels, and have some."""
-    changes, known = np.zeros(len(rows) + 1, bool), np.zeros(len(rows), bool)
+    changes, any_label = np.zeros(len(rows) + 1, bool), np.zeros(len(rows), bool)
     changes[rows.bounds()] = True
     for name in names:
         labels, has_label = rows.targets[name], rows.known(name)
         changes[1:-1] |= (labels[1:] != labels[:-1]) & (has_label[1:] | has_label[:-1])
-        known |= has_label
+        any_label |= has_label
     edges = np.flatnonzero(changes)
-    labelled = known[edges[:-1]]
+    labelled = any_label[edges[:-1]]
     return edges[:-1][labelled], np.diff(edges)[labelled]
 
 

@@ -51,14 +51,14 @@ def label_in(stem: str) -> str:
 
 def _without_groups(name: str) -> str:
     """A name without parts such as `person2` and `take_3`. One stays if nothing else would."""
-    numbered = [found for found in _NUMBERED.finditer(name) if _numbers_a_group(*found.groups())]
+    numbered = [match for match in _NUMBERED.finditer(name) if _numbers_a_group(*match.groups())]
     rest = name
-    for found in reversed(numbered):
-        rest = rest[: found.start()] + rest[found.end() :]
+    for match in reversed(numbered):
+        rest = rest[: match.start()] + rest[match.end() :]
     if not numbered or re.search(r"[^\W_]", rest):
         return rest
     # In `person1_run_3`, the label is `run`.
-    return max((found[1] for found in numbered), key=lambda word: kind_of(word) is GroupKind.RUN)
+    return max((match[1] for match in numbered), key=lambda word: kind_of(word) is GroupKind.RUN)
 
 
 def _numbers_a_group(word: str, separator: str) -> bool:
@@ -89,7 +89,7 @@ def without_split(name: str, words: Sequence[str], in_file: bool) -> tuple[str, 
         if folder.lower() in lowered:
             return "/".join([*folders[:k], *folders[k + 1 :], file]), folder.lower()
     stem, dot, suffix = file.rpartition(".")
-    if in_file and (found := word_pattern(tuple(words)).search(stem)):
-        stem = stem[: found.start()].rstrip(_SEPARATORS) + stem[found.end() :]
-        return "/".join([*folders, stem.lstrip(_SEPARATORS) + dot + suffix]), found[0].lower()
+    if in_file and (match := word_pattern(tuple(words)).search(stem)):
+        stem = stem[: match.start()].rstrip(_SEPARATORS) + stem[match.end() :]
+        return "/".join([*folders, stem.lstrip(_SEPARATORS) + dot + suffix]), match[0].lower()
     return name, ""

@@ -1,4 +1,4 @@
-"""Readings to the codes of their fields, with an account of those that are out of range."""
+"""Rounds readings to the codes of their fields, and counts those that are out of range."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,19 +15,22 @@ CACHED_ROWS = 1 << 15
 
 
 class Ranges:
-    """Turns readings into codes, and keeps count of those outside their range."""
+    """A converter from readings to codes, which counts the readings outside their range."""
 
     def __init__(self, fields: tuple[Field, ...], optional: frozenset[str], clamp: bool) -> None:
         self.fields, self.optional, self.clamp = fields, optional, clamp
         self.rows, self.outside = 0, [0] * len(fields)
         self.grids = [(float(f.low), float(f.step), f.top) for f in fields]
         self.kind = np.min_scalar_type(-max(field.top for field in fields) - 1)
-        # Of the file that is being read.
+        # These four describe the file that is being read.
         self.place, self.before = "", 0
         self.far, self.examples = [0] * len(fields), [0.0] * len(fields)
 
     def codes(self, block: RowBlock) -> NDArray:
-        """In the narrowest type that holds them, since memory is what limits the speed."""
+        """Returns a block's codes, in the narrowest type that holds them.
+
+        Memory bandwidth is what limits the speed.
+        """
         if block.place != self.place:
             self.place, self.before, self.far = block.place, 0, [0] * len(self.fields)
         count = len(block.columns[0])

@@ -52,7 +52,9 @@ def time_columns(
 
 
 class RateCheck:
-    """Refuses a recording at another rate. `steps` gathers each time column's title and step.
+    """A check that all recordings have one rate.
+
+    `steps` gathers each time column's title and step.
 
     The rows of a `stream` must also come oldest first.
     """
@@ -67,7 +69,10 @@ class RateCheck:
         self.first_place = self.latest_place = ""
 
     def check_stated(self, place: str, rate: float, exact: bool) -> None:
-        """For a file that states its rate. A .wav file's is `exact`, but for being whole."""
+        """Checks the rate that a file states.
+
+        A .wav file's rate is `exact`, except that it is rounded to a whole number.
+        """
         if self.rate is None:
             self.rate, self.source = rate, f"that of {place}"
         if abs(rate - self.rate) >= (1 if exact else RATE_TOLERANCE * self.rate):
@@ -92,7 +97,9 @@ class RateCheck:
         stated_units: Sequence[str] = (),
         line: int = 0,
     ) -> None:
-        """For one stretch of a table. `cells` gives those of each of the time `columns`.
+        """Checks the stamps in one stretch of a table.
+
+        `cells` gives the cells of each of the time `columns`.
 
         `line` is where the stretch starts, unless that is at the top.
         """
@@ -103,10 +110,10 @@ class RateCheck:
             if folded(header[k]) == declared:
                 unit = unit or self.conventions.time_unit
             candidates.append((header[k], cells(k), unit))
-        if not (found := stamps.finest_step(candidates)):
+        if not (finest := stamps.finest_step(candidates)):
             self._check_order(place, candidates)
             return
-        title, step = found
+        title, step = finest
         is_new, self.latest_place = place != self.latest_place, place
         place += f":{line}" if line else ""
         if self.rate:
@@ -115,7 +122,7 @@ class RateCheck:
             self._check_step(place, step, float(self.conventions.time_step), "the rules say")
         elif self.steps and is_new:
             self._check_like_first(place, step, self.steps[0][1])
-        self.steps.append(found)
+        self.steps.append(finest)
         self.first_place = self.first_place or place
 
     def found(self) -> Fraction | None:

@@ -34,7 +34,7 @@ LEARN = "learn"
 
 
 class ReadingModel(Protocol):
-    """What the reader needs of a model."""
+    """The attributes of a trained model that the reader needs."""
 
     @property
     def inputs(self) -> Sequence[Field]: ...
@@ -78,21 +78,21 @@ def held_back_rows(theory: Theory, test: Table, data: Table) -> Rows | None:
     """The rows to score: those of `test`, or else any that the folder `data` holds back."""
     arrangement = theory.conventions.arrangement
     if test is None and arrangement.testing and is_folder(data):
-        found = folders.recordings(Path(data), arrangement, quiet=True)
-        if len({each.is_test for each in found}) > 1:
+        recordings = folders.recordings(Path(data), arrangement, quiet=True)
+        if len({file.is_test for file in recordings}) > 1:
             test = data
     return None if test is None else rows_for(theory, test, testing=True)
 
 
 def at_recorded_rate(theory: Theory, rows: Rows | None) -> Theory:
-    """Rules for a stream that declare no rate take that of their training rows, if it is known."""
+    """Gives rules for a stream that declare no rate the rate of their training rows."""
     if rows is None or theory.rate or not theory.timed:
         return theory
     return replace(theory, rate=rows.rate)
 
 
 def with_marked_events(theory: Theory, rows: Rows | None) -> Theory:
-    """Rules that find events of their own say that labels mark events, if tracks of points do."""
+    """Declares that labels mark events, if the rows have marks from tracks of points."""
     if rows is None or rows.marks is None:
         return theory
     return replace(theory, conventions=replace(theory.conventions, marks_events=True))
@@ -103,7 +103,10 @@ def chunks_for(declared: Declared, source: Table, **options: Any) -> Iterator[Ro
 
 
 def _declarations(declared: Declared) -> dict[str, Any]:
-    """Outputs that a model adds, such as scores and flags, are in no table."""
+    """Returns the arguments of `read_chunks` that a theory or a model declares.
+
+    Outputs that a model adds, such as scores and flags, are in no table and are left out.
+    """
     sent = declared.ports if isinstance(declared, Theory) else declared.outputs
     outputs = [output for output in sent if output.position < MAX_FIELDS]
     timing = {"recording": declared.recording, "rate": declared.rate, "longest": declared.longest}
@@ -152,21 +155,21 @@ def read_rows(
     ahead = {output.name: output.ahead for output in outputs if output.name in rows.targets}
     if not (reach := max(ahead.values(), default=0)):
         return rows
-    kept = np.flatnonzero(rows.ages()[reach:] >= reach)
-    if not len(kept):
+    with_target = np.flatnonzero(rows.ages()[reach:] >= reach)
+    if not len(with_target):
         raise LnnError(f"{place}: no recording is over {reach} rows long. Forecast less far ahead.")
-    targets = {name: y[kept + ahead[name]] for name, y in rows.targets.items()}
-    return replace(rows.take(kept), targets=targets)
+    targets = {name: y[with_target + ahead[name]] for name, y in rows.targets.items()}
+    return replace(rows.take(with_target), targets=targets)
 
 
 def _joined(chunks: list[Rows], outputs: dict[str, Field], rate: Fraction | None) -> Rows:
-    def joined(parts: list[Any], kind: type) -> Any:
-        return None if parts[0] is None else np.concatenate(parts, dtype=kind)
+    def joined(arrays: list[Any], kind: type) -> Any:
+        return None if arrays[0] is None else np.concatenate(arrays, dtype=kind)
 
     marks = None
     if any(chunk.marks is not None for chunk in chunks):
-        parts = [np.zeros(len(c), np.int32) if c.marks is None else c.marks for c in chunks]
-        marks = np.concatenate(parts)
+        arrays = [np.zeros(len(c), np.int32) if c.marks is None else c.marks for c in chunks]
+        marks = np.concatenate(arrays)
     label_type = np.int64 if marks is None else MARK_LABEL
     kinds = {name: label_type if outputs[name].labels else float for name in chunks[0].targets}
     return Rows(
@@ -224,20 +227,22 @@ def read_chunks(
     """
     read, unread = (outputs, ()) if labelled else ((), outputs)
     conventions = conventions or Conventions()
-    arrangement, found = conventions.arrangement, None
+    arrangement, recordings = conventions.arrangement, None
     if is_path(source):
-        found = _chosen(Path(source), arrangement, read, training, testing)
+        recordings = _recordings_to_read(Path(source), arrangement, read, training, testing)
     may_hold_clips = is_path(source) and stream and formats.may_hold_clips(Path(source))
     marked = bool(recording) or is_folder(source) or may_hold_clips
     marked = marked or (arrangement.splits_files if is_path(source) else arrangement.follows_stamps)
-    sensed = {field.column for field in inputs}
-    watching = any(output.anomaly for output in outputs)
-    switches = (f for f in inputs if watching and f.kind == "bit" and f.name == LEARN)
+    input_columns = {field.column for field in inputs}
+    detects_anomalies = any(output.anomaly for output in outputs)
+    switches = (f for f in inputs if detects_anomalies and f.kind == "bit" and f.name == LEARN)
     spare = (*(f for f in read if f.anomaly), *switches)
     tracking = Tracking(conventions.marks_events, triggered) if read else None
-    tracked = any(each.track or each.spans for each in found or ())
+    tracked = any(file.track or file.spans for file in recordings or ())
     stream = stream or tracked or conventions.marks_events
-    optional = [f for f in read if (stream or marked or f.anomaly) and f.column not in sensed]
+    optional = [
+        f for f in read if (stream or marked or f.anomaly) and f.column not in input_columns
+    ]
     markers = [Field(recording, recording, "labels")] if recording else []
     column, group = conventions.group_column, None
     if labelled and column and column != recording:
@@ -257,7 +262,7 @@ def read_chunks(
         conventions=conventions,
         by_label=training,
     )
-    ranges = Ranges((*inputs, *read), wanted.optional, clamp or watching)
+    ranges = Ranges((*inputs, *read), wanted.optional, clamp or detects_anomalies)
     starts, grouping = _Starts(wanted, longest), _Groups(source, wanted, training)
 
     rates = rate if isinstance(rate, RateCheck) else RateCheck(conventions, rate, stream)
@@ -276,42 +281,49 @@ def read_chunks(
         clamped = {field.name: n for field, n in zip(inputs, ranges.outside, strict=False) if n}
         readings = np.stack(columns[: len(inputs)], axis=1, dtype=float) if exact else None
         groups = grouping(block) if labelled else None
-        known = (clamped, names, readings, groups, grouping.names(), notes())
-        return Rows(codes[:, : len(inputs)], targets, first, *known, marks=block.marks)
+        details = (clamped, names, readings, groups, grouping.names(), notes())
+        return Rows(codes[:, : len(inputs)], targets, first, *details, marks=block.marks)
 
     # A lone table whose rows have no order may have any stamps.
     timed = rates.rate or stream or marked or conventions.time_step
-    parts = blocks(
-        source, wanted, len(inputs), rates if timed else None, tracking=tracking, found=found
+    row_blocks = blocks(
+        source,
+        wanted,
+        len(inputs),
+        rates if timed else None,
+        tracking=tracking,
+        recordings=recordings,
     )
-    yield from map(rows, parts)
+    yield from map(rows, row_blocks)
     # What a track leaves out is known only at the end, so a last piece with no rows tells it.
     if not ranges.rows or (tracking and tracking.notes()):
         yield rows(RowBlock([np.zeros(0)] * len(wanted.fields), wanted.place))
     ranges.report(wanted.place, len(inputs))
 
 
-def _chosen(
+def _recordings_to_read(
     path: Path, arrangement: Arrangement, outputs: Sequence[Field], training: bool, testing: bool
 ) -> list[folders.Recording]:
     """The recordings to read."""
-    found = folders.recordings(path, arrangement, quiet=False)
+    recordings = folders.recordings(path, arrangement, quiet=False)
     if training or testing:
-        found = folders.part_of_split(found, is_test=testing)
+        recordings = folders.part_of_split(recordings, is_test=testing)
     if outputs and arrangement.labels and arrangement.labels.kind == "list":
-        unlisted = [each.name for each in found if not each.label]
-        if 0 < len(unlisted) < len(found):
+        unlisted = [file.name for file in recordings if not file.label]
+        if 0 < len(unlisted) < len(recordings):
             say(
                 f"{path}: skipped recordings with no label ({len(unlisted):,}): "
                 f"{listing(unlisted, 3)}."
             )
-            found = [each for each in found if each.label]
-    is_plain = arrangement.labels in (None, folders.FIRST_FOLDER) and not arrangement.training
-    return folders.in_label_order(found) if training and not is_plain else found
+            recordings = [file for file in recordings if file.label]
+    has_default_layout = (
+        arrangement.labels in (None, folders.FIRST_FOLDER) and not arrangement.training
+    )
+    return folders.in_label_order(recordings) if training and not has_default_layout else recordings
 
 
 class _Starts:
-    """Finds where recordings start in each block, and their names."""
+    """A tracker of where recordings start in successive blocks, and of their names."""
 
     def __init__(self, wanted: Wanted, longest: int) -> None:
         self.wanted, self.longest = wanted, longest
@@ -342,7 +354,10 @@ class _Starts:
 
 
 class _Groups:
-    """Finds the group of each row of a block. If they are `needed`, a row with none is refused."""
+    """A tracker of the group of each row in successive blocks.
+
+    If groups are `needed`, a row with none is refused.
+    """
 
     def __init__(self, source: Table, wanted: Wanted, needed: bool) -> None:
         self.wanted, self.needed = wanted, needed
@@ -353,14 +368,14 @@ class _Groups:
         self.path = Path(source).name if is_path(source) else ""
         self.texts = wanted.texts.setdefault(self.column, {}) if self.column else {}
         # Each group's number and first spelling, by its identity, and the group of each text.
-        self.known: dict[str, tuple[int, str]] = {}
+        self.by_identity: dict[str, tuple[int, str]] = {}
         self.of_text: list[int] = []
 
     def names(self) -> tuple[str, ...]:
-        return tuple(name for _, name in self.known.values())
+        return tuple(name for _, name in self.by_identity.values())
 
     def _number(self, name: str) -> int:
-        return self.known.setdefault(identity(name), (len(self.known), name))[0]
+        return self.by_identity.setdefault(identity(name), (len(self.by_identity), name))[0]
 
     def __call__(self, block: RowBlock) -> NDArray[np.int32] | None:
         if self.column:

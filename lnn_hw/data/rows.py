@@ -26,7 +26,9 @@ def has_label(targets: NDArray) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True)
 class Rows:
-    """`codes` has a column for each input, in declared order, and the rows in the file's order.
+    """A table or a stream as the model sees it: input codes, targets, and where recordings start.
+
+    `codes` has a column for each input, in declared order, and the rows in the file's order.
 
     `targets` maps an output's name to its label numbers, or to floats in a number's own unit. It
     is empty for rows with no labels. In a stream, a row may lack its label, which is then
@@ -142,7 +144,7 @@ class Rows:
         return np.arange(len(lengths), dtype=np.int32).repeat(lengths)
 
     def origins(self) -> NDArray[np.int32]:
-        """The same, but the pieces that an excerpt has cut from one recording share a number."""
+        """Returns each row's recording number, which an excerpt's pieces of a recording share."""
         if not self.names:
             return self.recordings()
         changes = [False, *(a != b for a, b in pairwise(self.names))]

@@ -73,31 +73,33 @@ class Settlement:
         """What the full scale of a .wav file reads, for each of some inputs."""
         return {field.name: self.table.wav_scale for field in inputs if self.table.sound}
 
-    def take_groups(self, given: str) -> None:
+    def take_groups(self, option: str) -> None:
         """Takes the groups that the user names, by a column or else by a pattern."""
         table = self.table
-        if not _is_name(given):
+        if not _is_name(option):
             raise LnnError(f"--groups: give a column or a pattern of up to {MAX_NAME} characters.")
-        wanted = Wanted(self.place, (Field(given, given, "labels"),))
+        wanted = Wanted(self.place, (Field(option, option, "labels"),))
         if not table.sound and wanted.matches(table.header)[0]:
             (k,) = wanted.by_name(table.header)
             if k == self.target:
-                raise LnnError(f"--groups: {shown(given)} is the target. Name another column.")
+                raise LnnError(f"--groups: {shown(option)} is the target. Name another column.")
             self.conventions = replace(self.conventions, group_column=self.titles[k])
             return
-        if fault := pattern_fault(given):
+        if fault := pattern_fault(option):
             raise LnnError(f"--groups: {fault}, and no column has that name. Correct it.")
         paths = [file.key for file in table.files if file.name]
-        unmatched = [path for path in paths if not groups.group_of(given, path)]
+        unmatched = [path for path in paths if not groups.group_of(option, path)]
         if len(unmatched) == len(paths):
-            remedy = suggestion(given, table.header, "Give a column, or a pattern like person\\d+.")
-            raise LnnError(f"--groups: no column or path matches {shown(given)}. {remedy}")
+            remedy = suggestion(
+                option, table.header, "Give a column, or a pattern like person\\d+."
+            )
+            raise LnnError(f"--groups: no column or path matches {shown(option)}. {remedy}")
         if unmatched:
             raise LnnError(
-                f"--groups: nothing in {listing(unmatched, 3)} matches {shown(given)}. "
+                f"--groups: nothing in {listing(unmatched, 3)} matches {shown(option)}. "
                 "Rename those recordings, or correct the pattern."
             )
-        self.conventions = replace(self.conventions, group_pattern=given)
+        self.conventions = replace(self.conventions, group_pattern=option)
 
     def find_identifiers(self, labels: Sequence[str], stream: bool, guess: bool) -> None:
         """Finds the columns that name who or what was recorded. `labels` are those of the rows."""
@@ -114,10 +116,10 @@ class Settlement:
             labels = [file.label for file in table.files]
         if healthy and self.target is None:
             labels = [""] * len(labels)
-        found = [*self._column_groupings(), *self._path_groupings(healthy)]
-        if not found:
+        groupings = [*self._column_groupings(), *self._path_groupings(healthy)]
+        if not groupings:
             return
-        best, *rivals = groups.outermost(found, labels)
+        best, *rivals = groups.outermost(groupings, labels)
         if best.is_column:
             self.conventions = replace(self.conventions, group_column=best.text)
         else:
@@ -129,7 +131,7 @@ class Settlement:
                     "Hold out whichever will be new in the field: the first is declared, and "
                     f"--groups {shlex.quote(rival.text)} declares the second."
                 )
-        for lone in found:
+        for lone in groupings:
             is_lone = len(set(lone.members)) == 1 < len(set(best.members))
             if is_lone and lone.kind < GroupKind.UNKNOWN and table.whole:
                 self.notes.append(
@@ -161,38 +163,42 @@ class Settlement:
                 for file in table.files
             ]
         source = self.conventions.arrangement.labels
-        for found in groupings_in([file.key for file in files], labels):
+        for grouping in groupings_in([file.key for file in files], labels):
             # Edge Impulse puts the names of its own servers into those of the files.
-            is_noise = source and source.text == EDGE_IMPULSE and found.kind is GroupKind.UNKNOWN
-            is_whole = all(
-                groups.group_of(found.text, f.key) for f in table.files if files is not table.files
+            is_noise = source and source.text == EDGE_IMPULSE and grouping.kind is GroupKind.UNKNOWN
+            covers_all_files = all(
+                groups.group_of(grouping.text, f.key)
+                for f in table.files
+                if files is not table.files
             )
-            if is_noise or not is_whole or not _is_name(found.text):
+            if is_noise or not covers_all_files or not _is_name(grouping.text):
                 continue
             if table.sound:
-                yield found
+                yield grouping
             else:
-                each = zip(found.members, spans, strict=True)
-                yield replace(found, members=[name for name, span in each for _ in range(*span)])
+                pairs = zip(grouping.members, spans, strict=True)
+                yield replace(
+                    grouping, members=[name for name, span in pairs for _ in range(*span)]
+                )
 
-    def settle_health(self, given: Sequence[str]) -> None:
+    def settle_health(self, named: Sequence[str]) -> None:
         """Declares which subfolders are healthy. If none is declared, none is a fault."""
         if self.target is not None:
-            if given:
+            if named:
                 raise LnnError(
                     f"{self.place}: the column '{self.titles[self.target]}' says which rows are "
                     "faulty. Leave out --healthy-folder."
                 )
             return
         folders = labels_of([*self.table.files, *self.table.held_back])
-        for name in given:
+        for name in named:
             if not health.healthy_folders(folders, [name]):
                 remedy = suggestion(name, folders, f"It has {listing(folders) or 'none'}.")
                 raise LnnError(f"{self.place}: no subfolder is called {shown(name)}. {remedy}")
-        if not given:
+        if not named:
             health.check_unambiguous(self.place, folders)
-        healthy = health.healthy_folders(folders, given) or []
-        declared = [health.EVERY] if health.EVERY in given else healthy
+        healthy = health.healthy_folders(folders, named) or []
+        declared = [health.EVERY] if health.EVERY in named else healthy
         if not all(map(_is_name, declared)):
             raise LnnError(f"{self.place}: a subfolder has a long or unprintable name. Rename it.")
         if folders:
@@ -207,7 +213,7 @@ class Settlement:
         if not self.table.steps or (self.conventions.time_column and self.rate):
             return
         title = Counter(title for title, _ in self.table.steps).most_common(1)[0][0]
-        steps = [step for each, step in self.table.steps if each == title]
+        steps = [step for step_title, step in self.table.steps if step_title == title]
         title, unit, size = " ".join(title.split()), steps[0].unit, None
         if self.rate:
             unit = unit or rates.fitting_units(steps[0], float(self.rate))[0]
@@ -225,7 +231,10 @@ class Settlement:
             )
 
     def adopt_counter(self, k: int) -> bool:
-        """Whether a column that counts up becomes the time column, whatever its title.
+        """Declares a column that counts up as the time column if it can, and tells whether it did.
+
+        Its title does not matter, but its step must fit the rate. In a table with no header it need
+        not fit, since that is the only way to leave the column out.
 
         It does if its step fits the rate. In a table with no header, nothing else leaves it out.
         """
@@ -233,8 +242,8 @@ class Settlement:
         if self.conventions.time_column or not _is_name(self.titles[k]):
             return False
         column = table.columns[k][: table.starts[1] if table.starts[1:] else None]
-        found = stamps.finest_step([("", column[: rates.STRETCH_ROWS], "")])
-        fitting = rates.fitting_units(found[1], float(self.rate)) if found and self.rate else []
+        finest = stamps.finest_step([("", column[: rates.STRETCH_ROWS], "")])
+        fitting = rates.fitting_units(finest[1], float(self.rate)) if finest and self.rate else []
         if table.header and not fitting:
             return False
         unit = fitting[0] if fitting else ""

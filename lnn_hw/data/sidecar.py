@@ -14,7 +14,10 @@ Finite = Annotated[float, Field(gt=-1e30, lt=1e30)]
 
 
 class RecordedSignal(BaseModel):
-    """One column. `range` holds the lowest and the highest reading that its sensor can give."""
+    """What a sidecar states of one column.
+
+    `range` holds the lowest and the highest reading that its sensor can give.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -23,9 +26,9 @@ class RecordedSignal(BaseModel):
 
 
 class Sidecar(BaseModel):
-    """What is known of some tables. There are `rate` rows in a second.
+    """The contents of a `signals.toml`. Its tables have `rate` rows in a second.
 
-    `trigger` is that with which `record` cut them out of a fast converter's samples.
+    `trigger` is the trigger with which `record` cut them out of a fast converter's samples.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -36,7 +39,7 @@ class Sidecar(BaseModel):
 
 
 def sidecar_for(folder: Path) -> Sidecar:
-    """That of the tables in a folder. It lies beside them, or one folder up, or is empty."""
+    """Returns the sidecar in a folder or in its parent, or else an empty one."""
     for place in (folder, folder.absolute().parent):
         if (place / NAME).is_file():
             return _read(place / NAME)

@@ -36,7 +36,10 @@ MOST_NOTICES = 3
 
 @dataclass(frozen=True)
 class RowBlock:
-    """Some rows of `place`, which has `total` if that is known. `starts` names a folder's file.
+    """Some consecutive rows of the table at `place`, as a column for each wanted field.
+
+    `total` is the table's number of rows, if that is known. `starts` is the name of a folder's file
+    in that file's first block, and is otherwise empty.
 
     `marks` are those of a track that marks events, as in `Rows`. `key` is the path in which the
     file's group is found, and `breaks` are the rows on which further recordings start in it.
@@ -70,20 +73,22 @@ def blocks(
     rates: RateCheck | None = None,
     quiet: bool = False,
     tracking: Tracking | None = None,
-    found: Sequence[Recording] | None = None,
+    recordings: Sequence[Recording] | None = None,
 ) -> Iterator[RowBlock]:
-    """The first `inputs` fields are inputs. A recording's label may stand for one of the others.
+    """Yields the wanted columns of any source, block by block.
+
+    The first `inputs` fields are inputs. A recording's label may stand for one of the others.
 
     Any `rates` hold the recordings to one rate. With `tracking`, label tracks stand for it instead,
-    if any recording has one. Of a path, only the recordings that were `found` are read, if given.
+    if any recording has one. If `recordings` are given, no others of the path are read.
     """
     if not is_path(source):
         yield from _frame_blocks(source, wanted, inputs, rates)
         return
-    if found is None:
-        found = folders.recordings(Path(source), wanted.conventions.arrangement, quiet)
-    folder = _FolderReader(found, wanted, inputs, rates, quiet, tracking)
-    for recording in found:
+    if recordings is None:
+        recordings = folders.recordings(Path(source), wanted.conventions.arrangement, quiet)
+    folder = _FolderReader(recordings, wanted, inputs, rates, quiet, tracking)
+    for recording in recordings:
         yield from folder.blocks(recording, replace(wanted, place=recording.place))
     folder.notices.close()
 
@@ -106,9 +111,9 @@ def _frame_blocks(
     columns = _filled(_converted(columns, scales), wanted, fills)
     total = len(columns[0])
     for start in range(0, total, BLOCK_ROWS):
-        parts = [column[start : start + BLOCK_ROWS] for column in columns]
+        block_columns = [column[start : start + BLOCK_ROWS] for column in columns]
         yield RowBlock(
-            parts, wanted.place, total, breaks=_within(breaks, start, start + BLOCK_ROWS)
+            block_columns, wanted.place, total, breaks=_within(breaks, start, start + BLOCK_ROWS)
         )
 
 
@@ -136,18 +141,19 @@ def stated_units(table: OpenTable, sidecar: Sidecar) -> list[str]:
 
 
 class Notices:
-    """Says what was skipped in the first few files, and counts the other files."""
+    """A reporter of what was skipped. It names the first few files, and counts the others."""
 
     def __init__(self, quiet: bool = False) -> None:
         self.quiet, self.count = quiet, 0
 
     def add(self, notice: str) -> None:
-        self.count += not self.quiet
+        if not self.quiet:
+            self.count += 1
         if 0 < self.count <= MOST_NOTICES:
             say(notice)
 
     def lost(self, notice: str) -> None:
-        """A loss of samples is always named."""
+        """Reports a loss of samples, however many notices came before."""
         if not self.quiet:
             say(notice)
 
@@ -161,11 +167,11 @@ class Notices:
 
 
 class _FolderReader:
-    """Reads the recordings of a folder, or a single file."""
+    """A reader of the recordings of a folder, or of a single file."""
 
     def __init__(
         self,
-        found: Sequence[Recording],
+        recordings: Sequence[Recording],
         wanted: Wanted,
         inputs: int,
         rates: RateCheck | None,
@@ -173,12 +179,12 @@ class _FolderReader:
         tracking: Tracking | None,
     ) -> None:
         self.place, self.inputs, self.conventions = wanted.place, inputs, wanted.conventions
-        self.recordings, self.subfolders = found, folders.labels_of(found)
+        self.recordings, self.subfolders = recordings, folders.labels_of(recordings)
         self.resamples = bool(self.conventions.arrangement.resampled_to)
         self.healthy = health.healthy_folders(self.subfolders, self.conventions.healthy_folders)
         self.likeness, self.notices = Likeness(), Notices(quiet)
         self.rates, self.sidecar_for = rates, cache(sidecar_for)
-        self.tracking = tracking if any(each.track for each in self.recordings) else None
+        self.tracking = tracking if any(file.track for file in self.recordings) else None
         # The output that a track labels, in the recording that is being read.
         self.tracked: Field | None = None
         # The output that has that recording's own label, and the breaks in it so far.
@@ -187,9 +193,9 @@ class _FolderReader:
 
     @cached_property
     def entries(self) -> dict[Path, list[tracks.TrackEntry]]:
-        """Those of all the tracks, which together show whether they mark events."""
+        """The entries of all the label tracks, which together show whether they mark events."""
         assert self.tracking
-        read = {each.track: tracks.read_track(each.track) for each in self.recordings if each.track}
+        read = {file.track: tracks.read_track(file.track) for file in self.recordings if file.track}
         self.tracking.settle(read)
         return read
 
@@ -197,7 +203,7 @@ class _FolderReader:
         read = self.sound if wav.is_sound(recording.path) else self.table
         starts, track, done = recording.name, None, 0
         self.breaks = list[Break]()
-        for columns in (each for each in read(recording, wanted) if len(each[0])):
+        for columns in (block for block in read(recording, wanted) if len(block[0])):
             marks = None
             if self.tracking and self.tracked:
                 if not recording.track:
@@ -300,7 +306,10 @@ class _FolderReader:
     def _fills(
         self, recording: Recording, wanted: Wanted, header: Sequence[str], width: int
     ) -> dict[Field, float]:
-        """As `_fills` gives them. Where no anomaly has a column, the subfolder may tell it."""
+        """Returns the values of the fields that have no column, as the function `_fills` does.
+
+        Where an anomaly has no column, the recording's subfolder may give its value.
+        """
         if self.tracking:
             return self._tracked_fills(recording, wanted, header, width)
         fills = _fills(wanted, self.inputs, header, width, recording)
@@ -319,7 +328,7 @@ class _FolderReader:
     def _tracked_fills(
         self, recording: Recording, wanted: Wanted, header: Sequence[str], width: int
     ) -> dict[Field, float]:
-        """Tracks label the first output that has no column."""
+        """Returns the fills where tracks hold the labels of the first output with no column."""
         fills = _fills(wanted, self.inputs, header, width)
         absent = _absent_outputs(wanted, self.inputs, header, width, fills)
         self.tracked = next(iter([*absent, *(field for field in fills if field.anomaly)]), None)

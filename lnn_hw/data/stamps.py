@@ -15,11 +15,12 @@ from lnn_hw.data import cells
 from lnn_hw.data.columns import split_unit
 from lnn_hw.rules import units
 
-# Stamps show a step only in so many rows.
+# It takes this many rows to measure the step of stamps.
 LEAST_STAMPS = 5
 # A column whose title is not that of stamps is judged by so many cells.
 FIRST_STAMPS = 100
-# A step of this many times the usual one is long. Up to this share of steps, those are gaps.
+# A step of over LONG_STEP times the median is long. Long steps are gaps if they are at most the
+# share MOST_GAPS of all steps.
 LONG_STEP, MOST_GAPS = 1.5, 0.1
 _UNIT_WORDS = {
     "ns": "ns|nanos|nanoseconds?|nsecs?",
@@ -65,10 +66,10 @@ def unit_in(title: str) -> str:
 
 def epoch_unit(stamps: NDArray[np.float64]) -> str:
     """The unit in which some stamps count from 1970 to a day from 2001 to 2049, if there is one."""
-    known = stamps[np.isfinite(stamps)]
-    for unit in ("s", "ms", "us", "ns") if len(known) else ():
+    finite = stamps[np.isfinite(stamps)]
+    for unit in ("s", "ms", "us", "ns") if len(finite) else ():
         size = float(units.SECONDS[unit])
-        if known.min() * size >= 1e9 and known.max() * size <= 2.5e9:
+        if finite.min() * size >= 1e9 and finite.max() * size <= 2.5e9:
             return unit
     return ""
 
@@ -92,8 +93,8 @@ def parsed(column: Any) -> tuple[NDArray[np.float64], bool]:
     A cell that is no stamp gives NaN.
     """
     if isinstance(column, np.ndarray) and column.dtype.kind in "mM":
-        known = column[~np.isnat(column)]
-        return (column - known[0]) / np.timedelta64(1, "s") if len(known) else np.zeros(0), True
+        valid = column[~np.isnat(column)]
+        return (column - valid[0]) / np.timedelta64(1, "s") if len(valid) else np.zeros(0), True
     if isinstance(column, np.ndarray) and column.dtype.kind in "iuf":
         return column.astype(float), False
     texts = [str(cell).strip() for cell in column]
@@ -113,14 +114,17 @@ def _number(read: cells.Reader, text: str) -> float:
 
 
 def _clock_seconds(text: str) -> float:
-    """Dates in other forms than ISO's are passed over, since their order is in doubt."""
+    """Returns a date or a time of day in seconds, or NaN.
+
+    A date that is not in ISO's form is ignored, since the order of its day and month is in doubt.
+    """
     if _ISO_DATE.match(text):
         with suppress(ValueError, OverflowError):
             moment = datetime.fromisoformat(text)
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    if not (found := _TIME_OF_DAY.search(text[:80])):
+    if not (match := _TIME_OF_DAY.search(text[:80])):
         return math.nan
-    hours, minutes, seconds, fraction, half = found.groups()
+    hours, minutes, seconds, fraction, half = match.groups()
     if hours is None and fraction is None:  # As in 10:15. A spreadsheet's 15:01.2 has no hours.
         hours, minutes, seconds = minutes, seconds, "0"
     hour = int(hours or 0)
@@ -131,7 +135,7 @@ def _clock_seconds(text: str) -> float:
 
 @dataclass(frozen=True)
 class StampStep:
-    """How much some stamps rise in a row.
+    """The amount by which time stamps rise from one row to the next.
 
     Attributes:
         steady: The mean step between gaps.
@@ -149,7 +153,7 @@ class StampStep:
 
     def fits(self, step: float, tolerance: float) -> bool:
         limit = math.log1p(tolerance + self.doubt)
-        return any(abs(math.log(own / step)) <= limit for own in (self.steady, self.overall))
+        return any(abs(math.log(mean / step)) <= limit for mean in (self.steady, self.overall))
 
     def rate(self, unit: str) -> float:
         """Rows a second, if the stamps are in some unit."""
@@ -178,16 +182,24 @@ def step_of(stamps: NDArray[np.float64], unit: str) -> StampStep | None:
         if len(ticks) < 3:
             return None
         rises, lengths = steps[ticks[1:]], np.diff(ticks)
-        kept = rises <= 10 * np.median(rises)
-        mean = float(rises[kept].sum() / lengths[kept].sum())
+        is_regular = rises <= 10 * np.median(rises)
+        mean = float(rises[is_regular].sum() / lengths[is_regular].sum())
         return StampStep(
-            mean, mean, 2 / float(lengths[kept].sum()) + _doubt(rises[kept]), unit, len(steps)
+            mean,
+            mean,
+            2 / float(lengths[is_regular].sum()) + _doubt(rises[is_regular]),
+            unit,
+            len(steps),
         )
-    kept = steps <= LONG_STEP * np.median(steps)
-    if kept.mean() < 1 - MOST_GAPS and not _are_lost_rows(steps, kept):
-        kept = steps <= 10 * np.quantile(steps, 1 - MOST_GAPS)
+    is_regular = steps <= LONG_STEP * np.median(steps)
+    if is_regular.mean() < 1 - MOST_GAPS and not _are_lost_rows(steps, is_regular):
+        is_regular = steps <= 10 * np.quantile(steps, 1 - MOST_GAPS)
     return StampStep(
-        float(steps[kept].mean()), float(steps.mean()), _doubt(steps[kept]), unit, len(steps)
+        float(steps[is_regular].mean()),
+        float(steps.mean()),
+        _doubt(steps[is_regular]),
+        unit,
+        len(steps),
     )
 
 

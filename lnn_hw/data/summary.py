@@ -36,14 +36,14 @@ def understood(
         named = [f"{shown(label)} ({count:,})" for label, count in labels.items()]
     return [
         recordings,
-        f"Labels: {_some(named)}.",
-        f"Groups: {_some(list(map(shown, groups)))}.",
-        f"Channels: {_some(list(channels))}.",
+        f"Labels: {_listed(named)}.",
+        f"Groups: {_listed(list(map(shown, groups)))}.",
+        f"Channels: {_listed(list(channels))}.",
         f"Rate: {float(rate):,.10g} Hz." if rate else "Rate: not known. --rate gives it.",
     ]
 
 
-def _some(names: list[str]) -> str:
+def _listed(names: list[str]) -> str:
     more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more or "none"
 
@@ -64,7 +64,7 @@ def too_short(
         return []
     notes = [no_results([names[k] for k in short], every)]
     served = {label for label, length in zip(labels, lengths, strict=False) if length >= every}
-    for label in (each for each in dict.fromkeys(labels) if each and each not in served):
+    for label in (name for name in dict.fromkeys(labels) if name and name not in served):
         longest = max(lengths[k] for k in short if labels[k] == label)
         notes.append(
             f"No recording of {shown(label)} gives a result, since the longest has {longest:,} "

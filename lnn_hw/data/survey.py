@@ -30,7 +30,9 @@ MOST_DECIMALS = 6
 
 @dataclass
 class FileSurvey:
-    """The first rows of some files, as a list of texts for each column. A sound has no texts.
+    """What `init` has read of a table or a folder, before anything is declared.
+
+    It holds the first rows of some files, as a list of texts for each column. A sound has no texts.
 
     `header` is empty if the table has none. `lines` tells where each row stands in its file, and
     `starts` the first row of each file. `breaks` are the rows on which further recordings start,
@@ -81,7 +83,9 @@ class FileSurvey:
 
 
 def survey(source: Table, choices: InitOptions) -> FileSurvey:
-    """A target helps to find the header, and overrides any tracks.
+    """Reads the first rows of a table, or of files from all over a folder.
+
+    A target helps to find the header, and overrides any tracks.
 
     The stamps of a stream must show one rate, unless it is resampled.
     """
@@ -109,19 +113,19 @@ def _wanted(place: str, table: FileSurvey) -> Wanted:
 
 def _of_path(path: Path, choices: InitOptions) -> FileSurvey:
     findings = arranged(path, choices)
-    found, source = findings.training(), findings.arrangement.labels
+    training, source = findings.training(), findings.arrangement.labels
     table = FileSurvey(
-        files=found,
-        held_back=[f for f in findings.recordings() if f.is_test and not found[0].is_test],
+        files=training,
+        held_back=[f for f in findings.recordings() if f.is_test and not training[0].is_test],
     )
     table.conventions, table.notes = findings.conventions, findings.notes
     table.target, table.stream = findings.target, findings.stream
     if table.target is not None:
-        table.files = [replace(file, track=None) for file in found]
+        table.files = [replace(file, track=None) for file in training]
     elif table.tracked:
-        table.files, table.stream = [replace(file, label="") for file in found], True
-    elif source and source.kind == "list" and folders.labels_of(found):
-        table.files = [file for file in found if file.label]
+        table.files, table.stream = [replace(file, label="") for file in training], True
+    elif source and source.kind == "list" and folders.labels_of(training):
+        table.files = [file for file in training if file.label]
     rates = RateCheck(table.conventions, findings.rate, table.stream)
     surveyor = _Surveyor(table, rates)
     chosen = set(spread(range(len(table.files)), MOST_FILES))
@@ -138,7 +142,7 @@ def _of_path(path: Path, choices: InitOptions) -> FileSurvey:
 
 
 class _Surveyor:
-    """Adds one file after another to a survey."""
+    """A builder that adds one file after another to a survey."""
 
     def __init__(self, table: FileSurvey, rates: RateCheck) -> None:
         self.table, self.rates = table, rates
@@ -196,7 +200,9 @@ class _Surveyor:
             if not table.columns:
                 table.header, table.units = list(layout.header), units
                 table.columns = [[] for _ in units]
-                table.ranges = {k: each.range for k, each in sidecar.columns.items() if each.range}
+                table.ranges = {
+                    k: signal.range for k, signal in sidecar.columns.items() if signal.range
+                }
             most = max(LEAST_ROWS, MOST_CELLS // layout.width // min(len(table.files), MOST_FILES))
             records = list(islice(rows, most))
             for stretch in stretches(len(records)):
@@ -211,15 +217,15 @@ class _Surveyor:
         ]
         places: dict[int, int] = {k: k for k in range(layout.width)}
         if names and list(layout.header) != table.header:
-            kept = (k for k, title in enumerate(table.header) if title.strip())
-            places = dict(zip(kept, wanted.by_name(layout.header), strict=True))
+            titled = (k for k, title in enumerate(table.header) if title.strip())
+            places = dict(zip(titled, wanted.by_name(layout.header), strict=True))
         table.lines += [line for line, _ in records]
         for k, column in enumerate(table.columns):
             column += [row[places[k]] for _, row in records] if k in places else [""] * len(records)
 
 
 def decimals(values: NDArray[np.float64]) -> NDArray[np.int64]:
-    """How many each value has, or one more than `MOST_DECIMALS`."""
+    """Returns each value's number of decimal places, up to one more than `MOST_DECIMALS`."""
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = values * 10.0 ** np.arange(MOST_DECIMALS + 1)[:, None]
         return np.cumprod(np.abs(scaled - scaled.round()) > 1e-6, axis=0).sum(axis=0)

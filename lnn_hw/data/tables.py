@@ -32,7 +32,7 @@ _JUDGED_LINES = 20
 def opened(
     recording: Recording, wanted: Wanted, rates: RateCheck | None = None
 ) -> Iterator[OpenTable]:
-    """Any `rates` judge the table's time stamps, unless it is resampled."""
+    """Opens a recording. Any `rates` check its time stamps, unless it is resampled."""
     arrangement = wanted.conventions.arrangement
     if not (recording.sensors or arrangement.follows_stamps):
         with opened_file(recording.path, wanted, rates) as table:
@@ -48,8 +48,8 @@ def opened(
             with opened_file(path, asked) as table:
                 seconds, count = clock_of(table, wanted.conventions, path)
                 breaks = table.breaks
-            judges = None if arrangement.resampled_to else rates
-            table = stack.enter_context(opened_file(path, asked, judges))
+            rate_check = None if arrangement.resampled_to else rates
+            table = stack.enter_context(opened_file(path, asked, rate_check))
             sensors.append(SensorFile(name, table, seconds, count, breaks))
         yield JoinedSensors(sensors, wanted)
 
@@ -67,7 +67,7 @@ def of_frame(columns: dict[str, NDArray], wanted: Wanted, rates: RateCheck | Non
 
 @contextmanager
 def opened_file(path: Path, wanted: Wanted, rates: RateCheck | None = None) -> Iterator[OpenTable]:
-    """One file, with the rows that it has."""
+    """Opens one file, without joining, resampling or cutting it at gaps."""
     if loaded := _by_lines(path, formats.load(path), wanted):
         yield ArrayTable(loaded, wanted, rates)
     else:
@@ -82,8 +82,8 @@ def _by_lines(path: Path, loaded: Loaded | None, wanted: Wanted) -> Loaded | Non
     on what `record` writes.
     """
     arrangement = wanted.conventions.arrangement
-    how = arrangement.line_clips
-    if not (how or arrangement.line_channels) or (loaded and loaded.is_clips):
+    clip_layout = arrangement.line_clips
+    if not (clip_layout or arrangement.line_channels) or (loaded and loaded.is_clips):
         return loaded
     if not path.is_file():
         raise LnnError(f"{path}: clips on lines are read from a file. Name one that exists.")
@@ -91,26 +91,32 @@ def _by_lines(path: Path, loaded: Loaded | None, wanted: Wanted) -> Loaded | Non
     declared = len(wanted.fields) + len(wanted.unread)
     if first and any(wanted.matches(list(map(str, first[0][1][: declared + 4])))[:1]):
         return loaded
-    if how and all(len(row) <= how.channels + 1 for _, row in first):
+    if clip_layout and all(len(row) <= clip_layout.channels + 1 for _, row in first):
         return loaded
-    if how:
-        shaped = clips.from_lines(path, clips.lines_of(path, loaded), _as_held(how, first, wanted))
+    if clip_layout:
+        shaped = clips.from_lines(
+            path, clips.lines_of(path, loaded), _labelled_or_not(clip_layout, first, wanted)
+        )
     else:
         shaped = clips.from_channels(path, clips.lines_of(path, loaded))
     return replace(shaped, rate=loaded.rate, rate_limits=loaded.rate_limits) if loaded else shaped
 
 
-def _as_held(how: LineClips, lines: list[clips.Line], wanted: Wanted) -> LineClips:
-    """Where no labels are asked for, the lines may lack theirs. Then few end in a known label."""
+def _labelled_or_not(clip_layout: LineClips, lines: list[clips.Line], wanted: Wanted) -> LineClips:
+    """Returns the layout of clips, without its label if these lines lack theirs.
+
+    They may do so where no labels are asked for, which shows in that at most half of them hold a
+    declared label.
+    """
     output = next((field for field in wanted.unread if field.labels and not field.anomaly), None)
-    if not how.label or not output:
-        return how
-    rows, known = [row for _, row in dropwhile(clips.is_heading, lines)], 0
+    if not clip_layout.label or not output:
+        return clip_layout
+    rows, with_label = [row for _, row in dropwhile(clips.is_heading, lines)], 0
     for row in rows:
         with suppress(cells.CellError):
-            cells.reader(output, {"."})(str(row[0 if how.label == "first" else -1]))
-            known += 1
-    return how if 2 * known > len(rows) else replace(how, label="")
+            cells.reader(output, {"."})(str(row[0 if clip_layout.label == "first" else -1]))
+            with_label += 1
+    return clip_layout if 2 * with_label > len(rows) else replace(clip_layout, label="")
 
 
 def clock_of(

@@ -27,7 +27,7 @@ MOST_STATES = 12
 
 @dataclass(frozen=True)
 class SensorFile:
-    """One file of a recording, with the `seconds` of its `count` rows and its own `breaks`."""
+    """One sensor's file in a recording, with the `seconds` of its `count` rows and its `breaks`."""
 
     name: str
     table: OpenTable
@@ -77,9 +77,12 @@ class JoinedSensors:
             self._follow_several_clocks()
 
     def _join_columns(self, wanted: Wanted) -> None:
-        """If a sensor shares a title with another, its name goes before each of its titles."""
+        """Builds the joined header.
+
+        If a sensor shares a title with another, its name goes before each of its titles.
+        """
         time_column = cells.folded(wanted.conventions.time_column)
-        found = [
+        columns = [
             (s, k, title.strip(), unit)
             for s, layout in enumerate(sensor.table.layout for sensor in self.sensors)
             for k, (title, unit) in enumerate(
@@ -88,42 +91,47 @@ class JoinedSensors:
             if title.strip() and not stamps.is_time(title) and k not in layout.clocks
             if cells.folded(title) != time_column
         ]
-        if not found:
+        if not columns:
             raise LnnError(f"{self.place}: its files hold only times. Join files with readings.")
         fields = (*wanted.fields, *wanted.unread)
         declared = {cells.folded(field.column) for field in fields}
         # A column of labels may stand in every file, and is then read from the first.
         outputs = [f for f in fields if f in wanted.unread or f.name in wanted.optional]
-        once = {"label", *(cells.folded(f.column) for f in (outputs if wanted.closed else fields))}
-        firsts = {cells.folded(title): s for s, _, title, _ in reversed(found)}
-        found = [
-            each
-            for each in found
-            if (key := cells.folded(each[2])) not in once or firsts[key] == each[0]
+        read_once = {
+            "label",
+            *(cells.folded(f.column) for f in (outputs if wanted.closed else fields)),
+        }
+        firsts = {cells.folded(title): s for s, _, title, _ in reversed(columns)}
+        columns = [
+            column
+            for column in columns
+            if (key := cells.folded(column[2])) not in read_once or firsts[key] == column[0]
         ]
-        stems = [cells.folded(split_unit(title)[0]) for _, _, title, _ in found]
+        stems = [cells.folded(split_unit(title)[0]) for _, _, title, _ in columns]
         counts = Counter(stems)
-        sharing = {each[0] for each, stem in zip(found, stems, strict=True) if counts[stem] > 1}
+        sharing = {
+            column[0] for column, stem in zip(columns, stems, strict=True) if counts[stem] > 1
+        }
         header = []
-        for (s, _, title, _), stem in zip(found, stems, strict=True):
+        for (s, _, title, _), stem in zip(columns, stems, strict=True):
             full = f"{self.sensors[s].name} {title}"
-            is_kept = counts[stem] == 1 and cells.folded(title) in once | declared
+            is_kept = counts[stem] == 1 and cells.folded(title) in read_once | declared
             is_named = cells.folded(full) in declared or (s in sharing and not is_kept)
             header.append(full if is_named else title)
-        units = ((0, [unit for *_, unit in found]),)
+        units = ((0, [unit for *_, unit in columns]),)
         self.layout = TableLayout("", 0, len(header), len(header), (), tuple(header), units)
-        self.origins = [(s, k) for s, k, _, _ in found]
+        self.origins = [(s, k) for s, k, _, _ in columns]
 
     def _share_rows(self) -> bool:
         """Whether the files' rows belong together one by one. If not, all must have stamps."""
         first, rest = self.sensors[0], self.sensors[1:]
-        timed = [each.seconds for each in self.sensors if each.seconds is not None]
-        if all(each.count == first.count for each in rest):
+        timed = [sensor.seconds for sensor in self.sensors if sensor.seconds is not None]
+        if all(sensor.count == first.count for sensor in rest):
             within = resampling.usual_step(timed[0]) / 10 if timed else 0
             if all(np.abs(seconds - timed[0]).max() <= within for seconds in timed):
                 return True
-        if len(timed) < len(self.sensors) or not all(each.count for each in self.sensors):
-            counts = ", ".join(f"{each.name} has {each.count:,}" for each in self.sensors)
+        if len(timed) < len(self.sensors) or not all(sensor.count for sensor in self.sensors):
+            counts = ", ".join(f"{sensor.name} has {sensor.count:,}" for sensor in self.sensors)
             raise LnnError(
                 f"{self.place}: its files differ in their rows ({counts}), and no time stamps of a "
                 "known unit show which belong together. Add those, or give `init` --rate."
@@ -136,16 +144,19 @@ class JoinedSensors:
         return False
 
     def _follow_one_clock(self) -> None:
+        """Cuts files that share their rows at any gaps, and resamples them if the rules say so."""
         first = self.sensors[0]
         self.breaks = first.breaks
-        seconds = next((each.seconds for each in self.sensors if each.seconds is not None), None)
+        seconds = next(
+            (sensor.seconds for sensor in self.sensors if sensor.seconds is not None), None
+        )
         if seconds is None:
             return
         gap = float(self.arrangement.longest_gap or resampling.usual_gap(seconds))
         tags = dict.fromkeys(resampling.stretch_starts(seconds, gap).tolist(), "") | dict(
             first.breaks
         )
-        self.seconds, self.breaks = seconds, [Break(*each) for each in sorted(tags.items())]
+        self.seconds, self.breaks = seconds, [Break(*pair) for pair in sorted(tags.items())]
         if not (rate := float(self.arrangement.resampled_to or 0)):
             return
         ratio = self._ratio(first, seconds, rate)
@@ -166,7 +177,7 @@ class JoinedSensors:
         self.seconds = np.concatenate(times)
 
     def _follow_several_clocks(self) -> None:
-        """The streams are the times in which every sensor has readings."""
+        """Resamples files with different stamps. Each span that they all cover is a stream."""
         rate, stated_gap = float(self.arrangement.resampled_to or 0), self.arrangement.longest_gap
         clocks, ratios, spans, longest = [], [], [(-np.inf, np.inf)], 0.0
         for sensor in self.sensors:
@@ -179,11 +190,11 @@ class JoinedSensors:
                 )
             gap = max(float(stated_gap or 0), resampling.usual_gap(seconds))
             rows = resampling.bounds(resampling.stretch_starts(seconds, gap), len(seconds))
-            parts = [resampling.steadied(seconds[start:end]) for start, end in rows]
-            clocks.append(clock := np.maximum.accumulate(np.concatenate(parts)))
+            stretch_times = [resampling.steadied(seconds[start:end]) for start, end in rows]
+            clocks.append(clock := np.maximum.accumulate(np.concatenate(stretch_times)))
             ratios.append(self._ratio(sensor, seconds, rate))
             spans = resampling.shared_spans(spans, [(clock[a], clock[b - 1]) for a, b in rows])
-            longest = max(longest, sum(part[-1] - part[0] for part in parts))
+            longest = max(longest, sum(part[-1] - part[0] for part in stretch_times))
         self._check_shared(sum(end - start for start, end in spans), longest, rate)
         # The samples fall on those of the first sensor whose rate is nearest.
         leader = clocks[int(np.abs(np.log(ratios)).round(1).argmin())]
@@ -257,31 +268,34 @@ class JoinedSensors:
         places = self.layout.columns(wanted) if columns is None else columns
         read: dict[int, NDArray[np.float64]] = {}
         for s, sensor in enumerate(self.sensors):
-            held = [n for n, k in enumerate(places) if self.origins[k][0] == s]
-            if not held or not sensor.count:
+            field_numbers = [n for n, k in enumerate(places) if self.origins[k][0] == s]
+            if not field_numbers or not sensor.count:
                 continue
-            fields = tuple(wanted.fields[n] for n in held)
+            fields = tuple(wanted.fields[n] for n in field_numbers)
             asked = dataclasses.replace(wanted, place=sensor.table.place, fields=fields)
-            sources = [self.origins[places[n]][1] for n in held]
+            sources = [self.origins[places[n]][1] for n in field_numbers]
             values = np.concatenate(list(sensor.table.blocks(asked, sources)))
-            for n, field, column in zip(held, fields, values.T, strict=True):
+            for n, field, column in zip(field_numbers, fields, values.T, strict=True):
                 read[n] = self._sampled(s, column, is_signal=field.kind == "number")
         if read:
             yield np.array([read[n] for n in range(len(places))]).T
 
     def _sampled(self, s: int, column: NDArray[np.float64], is_signal: bool) -> NDArray[np.float64]:
-        """A signal is interpolated. A label, a state or a number with gaps holds its value."""
+        """Resamples one column of sensor `s`.
+
+        A signal is interpolated. A label, a state or a number with gaps holds its value.
+        """
         if self.streams is None:
             return column
         is_state = (column == column.round()).all() and len(np.unique(column)) <= MOST_STATES
-        parts, is_signal = [], is_signal and not is_state and bool(np.isfinite(column).all())
+        streams, is_signal = [], is_signal and not is_state and bool(np.isfinite(column).all())
         for stretch in (stream[s] for stream in self.streams):
             readings = column[stretch.start : stretch.end]
             if is_signal:
-                parts.append(resampling.interpolated(readings, stretch.places, stretch.ratio))
+                streams.append(resampling.interpolated(readings, stretch.places, stretch.ratio))
             else:
-                parts.append(readings[stretch.places.astype(int)])
-        return np.concatenate(parts)
+                streams.append(readings[stretch.places.astype(int)])
+        return np.concatenate(streams)
 
     def stamps(self, k: int) -> tuple[NDArray[np.float64], bool]:
         return stamps.parsed([row[k] for _, row in self.rows()])
@@ -291,7 +305,7 @@ class JoinedSensors:
             self.sensors[0].table.check_stamps(rows)
 
     def remarks(self) -> list[str]:
-        gaps = sum(not each.tag for each in self.breaks)
+        gaps = sum(not start.tag for start in self.breaks)
         notes = [f"{self.place}: gaps in its time stamps cut it into {gaps + 1:,} streams."]
         others = (remark for sensor in self.sensors for remark in sensor.table.remarks())
         return [*others, *self.notes, *(notes if gaps else [])]

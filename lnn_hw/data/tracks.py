@@ -32,10 +32,10 @@ def is_track(path: Path) -> bool:
         lines = [line for line in _decoded(file.read(1 << 12)).splitlines() if line.strip()]
     if not lines:
         return True
-    if not (found := _LINE.fullmatch(lines[0])):
+    if not (match := _LINE.fullmatch(lines[0])):
         return False
-    readings = (found[3] or "").split()
-    return len(readings) < 2 or not all(re.fullmatch(_TIME, each) for each in readings)
+    readings = (match[3] or "").split()
+    return len(readings) < 2 or not all(re.fullmatch(_TIME, cell) for cell in readings)
 
 
 def read_track(path: Path) -> list[TrackEntry]:
@@ -57,12 +57,12 @@ def are_points(entries: list[TrackEntry]) -> bool:
 
 
 def _entry(path: Path, number: int, line: str) -> TrackEntry:
-    if not (found := _LINE.fullmatch(line)):
+    if not (match := _LINE.fullmatch(line)):
         raise LnnError(
             f"{path}:{number}: {shown(line.strip())} is no line of a label track. Give a start and "
             "an end in seconds and a label, separated by tabs. If the file is no track, rename it."
         )
-    first, last, label = found.groups()[:3] if found[1] else found.groups()[3:]
+    first, last, label = match.groups()[:3] if match[1] else match.groups()[3:]
     start, end = (float(text.replace(",", ".")) for text in (first, last or first))
     if not (math.isfinite(end - start) and start <= end):
         raise LnnError(

@@ -23,8 +23,8 @@ from lnn_hw.rules.fields import Field
 from lnn_hw.rules.units import COUNTS
 
 BLOCK_SAMPLES = 1 << 18
-# Floats may overshoot full scale, but not by this much. Beyond the second, they are plainly no
-# share of it.
+# Floats that are shares of full scale may peak at up to MOST_OVERSHOOT. Floats that peak above
+# PLAINLY_READINGS are certainly the readings themselves.
 MOST_OVERSHOOT, PLAINLY_READINGS = 2, 16
 # What a writer puts for a length that it does not know yet.
 _UNKNOWN_LENGTHS = (0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
@@ -69,11 +69,11 @@ def loss(path: Path, frames: int) -> str:
                 large = int.from_bytes(file.read(16)[8:], order)
             if head[:4] == b"data":
                 stated = large if size in _UNKNOWN_LENGTHS else size
-                held = file.seek(0, os.SEEK_END) - start
-                if held < stated:
+                present = file.seek(0, os.SEEK_END) - start
+                if present < stated:
                     return (
                         f"{path}: the file was cut off. It holds {frames:,} samples, and lacks "
-                        f"{stated - held:,} of the {stated:,} bytes that its header promises."
+                        f"{stated - present:,} of the {stated:,} bytes that its header promises."
                     )
                 break
             file.seek(start + size + size % 2)
@@ -86,22 +86,23 @@ def has_floats(sound: Any) -> bool:
 
 def peak(sound: Any) -> tuple[float, bool]:
     """The greatest magnitude in a file, and whether all its samples are whole numbers."""
-    greatest, whole = 0.0, True
+    greatest, are_integers = 0.0, True
     for block in _samples(sound):
         finite = block[np.isfinite(block)]
         greatest = max(greatest, float(np.abs(finite).max(initial=0)))
-        whole &= bool((finite == finite.round()).all())
+        are_integers &= bool((finite == finite.round()).all())
     sound.seek(0)
-    return greatest, whole
+    return greatest, are_integers
 
 
 def blocks(
     sound: Any, fields: Sequence[Field], conventions: Conventions, place: str
 ) -> Iterator[NDArray[np.float64]]:
-    """The channels are the inputs in declared order."""
+    """Yields a sound's readings in the units of the `fields`, one for each channel in order."""
     if sound.channels != len(fields) or any(field.kind != "number" for field in fields):
+        noun = "channels" if sound.channels > 1 else "channel"
         raise LnnError(
-            f"{place}: it has {sound.channels} channel{'s' * (sound.channels > 1)}, and the rules "
+            f"{place}: it has {sound.channels} {noun}, and the rules "
             f"declare {', '.join(field.name for field in fields)}. "
             "Declare one number for each channel, in their order."
         )
@@ -150,9 +151,10 @@ def _samples(sound: Any) -> Iterator[NDArray[np.float64]]:
 
 
 def _by_size(field: Field, floats: bool, peak: float) -> Scale | None:
-    """For an input that could hold PCM's counts or a file's floats, and says nothing of either.
+    """Chooses the scale by a sound's peak, for an input whose declaration implies none.
 
-    A sound is read in the one format in which it suits the range, and never in both.
+    Such an input could hold PCM's counts or a file's floats. A sound is read in the one format in
+    which it suits the range, and never in both.
     """
     reach = 0 if field.unit else max(-field.low, field.high)
     suits_counts = peak * FULL_SCALE_COUNTS <= MOST_OVERSHOOT * reach
@@ -161,8 +163,13 @@ def _by_size(field: Field, floats: bool, peak: float) -> Scale | None:
     return Scale(Fraction(FULL_SCALE_COUNTS)) if suits_counts else None
 
 
-def _implied_for_floats(field: Field, implied: Scale, peak: float, whole: bool) -> Scale | None:
-    """Floats may be shares of full scale, or the readings themselves. In doubt, this is None."""
+def _implied_for_floats(
+    field: Field, implied: Scale, peak: float, are_integers: bool
+) -> Scale | None:
+    """Returns the scale for a file of floats, or None if it is in doubt.
+
+    Floats may be shares of full scale, or the readings themselves.
+    """
     if implied == _AS_THEY_ARE or (not peak and not implied.offset):
         return implied
     if spans_full_scale(field):
@@ -170,8 +177,8 @@ def _implied_for_floats(field: Field, implied: Scale, peak: float, whole: bool) 
     fine = field.step < 1 and max(-field.low, field.high) < FULL_SCALE_COUNTS - 1
     is_counts = field.unit == COUNTS or not (field.unit or fine)
     if peak > MOST_OVERSHOOT:
-        return _AS_THEY_ARE if peak > PLAINLY_READINGS or whole or not is_counts else None
-    return implied if is_counts and not whole else None
+        return _AS_THEY_ARE if peak > PLAINLY_READINGS or are_integers or not is_counts else None
+    return implied if is_counts and not are_integers else None
 
 
 def _wide_counts(place: str, field: Field) -> LnnError:

@@ -50,31 +50,37 @@ def _find_suffixes(findings: Findings, listing: Listing) -> None:
     is_mixed = "wav" in counts and len(counts) > 1
     if counts.keys() <= set(USUAL_SUFFIXES) and not is_mixed:
         return
-    kept, stems = [], set[str]()
+    suffixes, stems = [], set[str]()
     for suffix in sorted(
-        counts, key=lambda each: (-counts[each], each != "wav", each not in USUAL_SUFFIXES)
+        counts, key=lambda kind: (-counts[kind], kind != "wav", kind not in USUAL_SUFFIXES)
     ):
-        held = {stem_of(name) for name in files if suffix_of(name) == suffix}
-        if not held <= stems and 10 * len(held) > max(counts.values()):
-            kept.append(suffix)
-            stems |= held
-    findings.settle(suffixes=tuple(kept))
+        suffix_stems = {stem_of(name) for name in files if suffix_of(name) == suffix}
+        if not suffix_stems <= stems and 10 * len(suffix_stems) > max(counts.values()):
+            suffixes.append(suffix)
+            stems |= suffix_stems
+    findings.settle(suffixes=tuple(suffixes))
 
 
 def _find_split(findings: Findings) -> None:
     """Folders such as `training` and `testing` are the split. So are such words in all names."""
-    found = findings.recordings()
-    folder_names = {name.lower() for each in found for name in each.name.split("/")[:-1]}
+    recordings = findings.recordings()
+    folder_names = {
+        name.lower() for recording in recordings for name in recording.name.split("/")[:-1]
+    }
     kinds = [
         [*kind, *sorted(name for name in folder_names if _SET.sub("", name) in {*kind} - {name})]
         for kind in (_TRAINING, _TESTING, _VALIDATION)
     ]
     words = [word for kind in kinds for word in kind]
     for in_file in (False, True):
-        marks = {names.without_split(each.name, words, in_file)[1] for each in found}
-        training, testing, validation = ([word for word in kind if word in marks] for kind in kinds)
+        split_words = {
+            names.without_split(recording.name, words, in_file)[1] for recording in recordings
+        }
+        training, testing, validation = (
+            [word for word in kind if word in split_words] for kind in kinds
+        )
         # Beside `bus` and `car`, `train` is a label.
-        if "" in marks and not (training and testing and not in_file):
+        if "" in split_words and not (training and testing and not in_file):
             continue
         if not testing:
             testing, validation = validation, []
@@ -84,5 +90,5 @@ def _find_split(findings: Findings) -> None:
     source = findings.arrangement.labels
     if source and source.kind == "list" and not source.column:
         findings.settle(testing=("testing",))
-        if len(folders.part_of_split(findings.recordings(), is_test=True)) == len(found):
+        if len(folders.part_of_split(findings.recordings(), is_test=True)) == len(recordings):
             findings.settle(testing=())

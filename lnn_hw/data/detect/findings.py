@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class InitOptions:
-    """The options of `init`, which `lnn_hw.init` describes. None leaves a matter to be found."""
+    """The options of `init`, which `lnn_hw.init` describes. None lets `init` work it out."""
 
     target: str | None = None
     rate: float | None = None
@@ -66,7 +66,7 @@ class Findings:
     stream: bool
     conventions: Conventions = field(default_factory=Conventions)
     notes: list[str] = field(default_factory=list)
-    _found: list[Recording] | None = None
+    _recordings: list[Recording] | None = None
 
     @property
     def arrangement(self) -> Arrangement:
@@ -77,16 +77,16 @@ class Findings:
         arrangement = replace(self.arrangement, **settings)
         self.conventions = replace(self.conventions, arrangement=arrangement)
         if settings.keys() & {"suffixes", "sensors", "training", "testing", "labels"}:
-            self._found = None
+            self._recordings = None
 
     def recordings(self) -> list[Recording]:
         """All the recordings, as they are arranged so far."""
-        if self._found is None:
+        if self._recordings is None:
             if self.listing:
-                self._found = self.listing.recordings(self.arrangement)
+                self._recordings = self.listing.recordings(self.arrangement)
             else:
-                self._found = folders.recordings(self.path, self.arrangement)
-        return self._found
+                self._recordings = folders.recordings(self.path, self.arrangement)
+        return self._recordings
 
     def training(self) -> list[Recording]:
         return folders.part_of_split(self.recordings(), is_test=False)
@@ -98,7 +98,7 @@ class Findings:
 
 
 def spread(items: Sequence[Item], most: int) -> list[Item]:
-    """At most so many items from all over a list, the first and the last among them."""
+    """Returns up to `most` evenly spaced items of a list, with the first and the last."""
     if len(items) <= most:
         return list(items)
     return [items[k] for k in np.linspace(0, len(items) - 1, most).astype(int)]

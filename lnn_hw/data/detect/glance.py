@@ -25,7 +25,7 @@ class Glance:
         count: The number of its rows.
         rate: The rate that it states, if it does.
         channels: The titles of its columns of numbers, other than times.
-        starts: The rows on which it has an empty line above, or a clip starts, and row 0.
+        starts: Row 0, and the rows that follow an empty line or start a clip.
         empty_lines: Whether it is empty lines that make those starts.
         title: The title of its time stamps, if it has some.
         unit: Their unit, if that is known.
@@ -47,7 +47,7 @@ class Glance:
 
 
 def _all_stamps(path: Path, wanted: Wanted, k: int) -> tuple[OpenTable, NDArray[np.float64]]:
-    """A table that has been read, and one of its columns, with NaN for any damaged cell."""
+    """Reads column `k` as stamps, with NaN for any damaged cell, and also returns the table."""
     with suppress(LnnError), tables.opened_file(path, wanted) as table:
         return table, table.stamps(k)[0]
     with tables.opened_file(path, wanted) as table:
@@ -79,13 +79,13 @@ def glance_at(path: Path, wanted: Wanted) -> Glance:
     if count == STRETCH_ROWS or not layout.delimiter:
         table, values = _all_stamps(path, wanted, k)
         count = len(values)
-    starts = tuple(sorted({0, *(each.row for each in table.breaks)}))
-    parted = len(starts) > 1 and isinstance(table, TableFile)
-    glance = Glance(count, rate, channels, starts, parted)
+    starts = tuple(sorted({0, *(start.row for start in table.breaks)}))
+    has_empty_lines = len(starts) > 1 and isinstance(table, TableFile)
+    glance = Glance(count, rate, channels, starts, has_empty_lines)
     if not finest or values is None:
         return glance
-    known = np.flatnonzero(np.abs(values) < 1e30)
-    if not len(known):
+    readable = np.flatnonzero(np.abs(values) < 1e30)
+    if not len(readable):
         return glance
-    values = np.interp(np.arange(count), known, values[known])  # Some may be damaged.
+    values = np.interp(np.arange(count), readable, values[readable])  # Some may be damaged.
     return replace(glance, title=" ".join(finest[0].split()), unit=finest[1].unit, stamps=values)

@@ -82,7 +82,7 @@ class PathLabelling:
         return Likelihood.WORDS
 
     def crosses(self, other: "PathLabelling") -> bool:
-        """Whether neither's labels merely divide those of the other."""
+        """Whether neither labelling merely subdivides the labels of the other."""
         pairs = len(set(zip(self.labels, other.labels, strict=True)))
         return pairs > max(len(self.distinct), len(other.distinct))
 
@@ -94,17 +94,17 @@ class PathLabelling:
 
 def find_list(findings: Findings, files: Listing) -> None:
     """Takes the labels from `info.labels`, or from a table that names the other files."""
-    given = findings.choices.labels
-    if given and not any(f"/{name}".endswith(f"/{given}") for name in files.files):
+    option = findings.choices.labels
+    if option and not any(f"/{name}".endswith(f"/{option}") for name in files.files):
         return
     exported = any(name.rpartition("/")[2] == label_lists.EDGE_IMPULSE for name in files.files)
-    if given == label_lists.EDGE_IMPULSE or (exported and not given and not findings.target):
+    if option == label_lists.EDGE_IMPULSE or (exported and not option and not findings.target):
         findings.settle(labels=LabelSource("list", 0, label_lists.EDGE_IMPULSE))
         return
     readable = files.readable()
     texts = [name for name in readable if suffix_of(name) in _TABLES]
-    if given:
-        texts = [name for name in texts if f"/{name}".endswith(f"/{given}")]
+    if option:
+        texts = [name for name in texts if f"/{name}".endswith(f"/{option}")]
     elif 2 * len(texts) >= len(readable):
         texts = [name for name in texts if _LIST_NAME.search(stem_of(name).rpartition("/")[2])]
     others = [name for name in readable if name not in texts[:3]]
@@ -112,7 +112,7 @@ def find_list(findings: Findings, files: Listing) -> None:
         header, rows = list[str](), dict[str, list[str]]()
         with suppress(LnnError):
             header, rows = label_lists.listed_rows(files.root / name, others)
-        if given or (len(rows) > 1 and 2 * len(rows) > len(others)):
+        if option or (len(rows) > 1 and 2 * len(rows) > len(others)):
             column = _listed_column(findings, files, name, header, bool(rows))
             findings.settle(labels=LabelSource("list", 0, name, column))
             findings.target = None
@@ -140,55 +140,63 @@ def _listed_column(
 
 def find_in_paths(findings: Findings) -> None:
     """Takes the labels from folders or from names, unless something else holds them."""
-    choices, found = findings.choices, findings.training()
+    choices, recordings = findings.choices, findings.training()
     if findings.arrangement.labels:
         return
     if choices.labels:
-        if findings.target or any(each.track for each in found):
+        if findings.target or any(recording.track for recording in recordings):
             raise LnnError(
                 f"{findings.path}: --target or label tracks give the labels. Drop --labels."
             )
-        findings.settle(labels=_given(choices.labels, found))
+        findings.settle(labels=_source_from_option(choices.labels, recordings))
         return
-    if findings.target or any(each.track for each in found) or _hold_labels(findings, found):
+    if (
+        findings.target
+        or any(recording.track for recording in recordings)
+        or _have_label_column(findings, recordings)
+    ):
         return
-    if any(each.label for each in found) and not all(each.label for each in found):
+    if any(recording.label for recording in recordings) and not all(
+        recording.label for recording in recordings
+    ):
         return  # The draft names the files that lie outside the subfolders.
     if choices.healthy:
-        found = findings.recordings()  # It may be that only the test has faults.
-    levels = _varied([LabelSource("folder", k + 1) for k in range(MAX_DEPTH)], found)
-    by_name = _name_readings(found)
+        recordings = findings.recordings()  # It may be that only the test has faults.
+    levels = _labellings([LabelSource("folder", k + 1) for k in range(MAX_DEPTH)], recordings)
+    by_name = _name_labellings(recordings)
     if choices.healthy:
         chosen = _for_health([*levels, *by_name], choices.healthy_folders)
     else:
-        chosen = _likeliest(findings, _without_sessions(levels, by_name, found), by_name)
+        chosen = _most_likely(findings, _without_sessions(levels, by_name, recordings), by_name)
     if chosen and chosen.source.kind == "name" and not choices.healthy:
-        _ask_about_texts(findings, found[0], chosen)
+        _ask_about_texts(findings, recordings[0], chosen)
     if chosen and not choices.healthy:
-        _ask_about_takes(findings, found, chosen)
+        _ask_about_takes(findings, recordings, chosen)
     if chosen:
         findings.settle(labels=chosen.source)
 
 
 def _ask_about_takes(
-    findings: Findings, found: Sequence[Recording], reading: PathLabelling
+    findings: Findings, recordings: Sequence[Recording], labelling: PathLabelling
 ) -> None:
-    """Labels such as `walk_1`, `walk_2` and `sit_1`, with one recording each, may count takes."""
-    words = [re.sub(r"[ _-]*\d.*", "", label) for label in reading.labels]
+    """Asks whether labels such as `walk_1` and `walk_2`, of one recording each, number takes."""
+    words = [re.sub(r"[ _-]*\d.*", "", label) for label in labelling.labels]
     counts = Counter(words)
-    if len(reading.distinct) < len(found) or len(counts) < 2 or min(counts.values()) < 2:
+    if len(labelling.distinct) < len(recordings) or len(counts) < 2 or min(counts.values()) < 2:
         return
     for pattern in _BEFORE_NUMBERS:
         source = LabelSource("pattern", 0, pattern)
-        if [cells.folded(folders.label_of(each.key, source)) for each in found] == words:
+        if [
+            cells.folded(folders.label_of(recording.key, source)) for recording in recordings
+        ] == words:
             raise LnnError(
                 f"{findings.path}: its labels could be read in several ways. Give --labels "
-                f'"{pattern}" ({listing(counts, 3)}); or {reading.option}.'
+                f'"{pattern}" ({listing(counts, 3)}); or {labelling.option}.'
             )
 
 
-def _ask_about_texts(findings: Findings, recording: Recording, reading: PathLabelling) -> None:
-    """A column of words may hold the labels as well as the files' names may."""
+def _ask_about_texts(findings: Findings, recording: Recording, labelling: PathLabelling) -> None:
+    """Asks whether the labels are in a column of words or in the files' names."""
     if wav.is_sound(recording.path):
         return
     with tables.opened(recording, findings.wanted(recording.place)) as table:
@@ -196,14 +204,14 @@ def _ask_about_texts(findings: Findings, recording: Recording, reading: PathLabe
     for title, column in zip(table.layout.header, columns, strict=False):
         texts = {cells.folded(cell) for cell in column} - cells.MISSING
         is_words = not any(cells.is_number(text) or cells.is_clock(text) for text in texts)
-        if is_words and texts - {reading.labels[0]} and not stamps.is_time(title):
+        if is_words and texts - {labelling.labels[0]} and not stamps.is_time(title):
             raise LnnError(
                 f"{findings.path}: its labels could be in the column {shown(title)} or in the "
-                f"files' names. Give --target with that column, or {reading.option}."
+                f"files' names. Give --target with that column, or {labelling.option}."
             )
 
 
-def _given(text: str, found: Sequence[Recording]) -> LabelSource:
+def _source_from_option(text: str, recordings: Sequence[Recording]) -> LabelSource:
     """The source that `--labels` names."""
     if named := re.fullmatch(r"(folder|name)(?::([1-9]\d?))?", text):
         number = int(named[2] or 0)
@@ -216,7 +224,9 @@ def _given(text: str, found: Sequence[Recording]) -> LabelSource:
         raise LnnError(f"--labels: {cause}. Give folder:N, name, name:N, a list or a pattern.")
     else:
         source = LabelSource("pattern", 0, text)
-    if unlabelled := [each.name for each in found if not folders.label_of(each.key, source)]:
+    if unlabelled := [
+        recording.name for recording in recordings if not folders.label_of(recording.key, source)
+    ]:
         raise LnnError(
             f"--labels: {shown(text)} gives no label to {listing(unlabelled, 3)}. Give folder:N, "
             "name, name:N, a list in the folder, or a pattern that matches every path."
@@ -224,10 +234,10 @@ def _given(text: str, found: Sequence[Recording]) -> LabelSource:
     return source
 
 
-def _hold_labels(findings: Findings, found: Sequence[Recording]) -> bool:
+def _have_label_column(findings: Findings, recordings: Sequence[Recording]) -> bool:
     """Whether the tables have a column of labels, and not one that their logger left empty."""
     titles = {LABEL, "anomaly"} if findings.choices.healthy else {LABEL}
-    for recording in (each for each in spread(found, 20) if not wav.is_sound(each.path)):
+    for recording in (file for file in spread(recordings, 20) if not wav.is_sound(file.path)):
         with tables.opened(recording, findings.wanted(recording.place)) as table:
             header = enumerate(table.layout.header)
             if not (places := [k for k, title in header if cells.folded(title) in titles]):
@@ -237,56 +247,73 @@ def _hold_labels(findings: Findings, found: Sequence[Recording]) -> bool:
     return False
 
 
-def _varied(sources: Sequence[LabelSource], found: Sequence[Recording]) -> list[PathLabelling]:
-    """The readings that give every recording a label, and give two labels or more."""
-    readings = []
+def _labellings(
+    sources: Sequence[LabelSource], recordings: Sequence[Recording]
+) -> list[PathLabelling]:
+    """Returns the labellings by those sources that label every recording, in two ways or more."""
+    labellings = []
     for source in sources:
-        if folders.label_of(found[0].key, source):
-            labels = [cells.folded(folders.label_of(each.key, source)) for each in found]
+        if folders.label_of(recordings[0].key, source):
+            labels = [
+                cells.folded(folders.label_of(recording.key, source)) for recording in recordings
+            ]
             if (all(labels) and 1 < len(set(labels)) <= MAX_LABELS) or source == FIRST_FOLDER:
-                readings.append(PathLabelling(source, labels))
-    return [each for each in readings if all(each.labels) and len(each.distinct) > 1]
+                labellings.append(PathLabelling(source, labels))
+    return [option for option in labellings if all(option.labels) and len(option.distinct) > 1]
 
 
-def _name_readings(found: Sequence[Recording]) -> list[PathLabelling]:
-    """The whole name, and then those of its parts that divide the recordings in another way."""
-    whole = _varied([LabelSource("name")], found)
-    if whole and len(whole[0].distinct) == len(found):
-        is_numbered = whole[0].likelihood >= Likelihood.NUMBERS
-        whole = [] if is_numbered or len(found) > MOST_LONE_NAMES else whole
-    split = [names.parts_of(folders.file_stem(each.key).partition(".")[0]) for each in found]
+def _name_labellings(recordings: Sequence[Recording]) -> list[PathLabelling]:
+    """Returns the labelling by whole file names, then any by a part that differs from it."""
+    by_whole_name = _labellings([LabelSource("name")], recordings)
+    if by_whole_name and len(by_whole_name[0].distinct) == len(recordings):
+        is_numbered = by_whole_name[0].likelihood >= Likelihood.NUMBERS
+        by_whole_name = [] if is_numbered or len(recordings) > MOST_LONE_NAMES else by_whole_name
+    split = [
+        names.parts_of(folders.file_stem(recording.key).partition(".")[0])
+        for recording in recordings
+    ]
     counts = set(map(len, split))
     count = min(*counts, MAX_PART) if len(counts) == 1 else 1
-    parts = _varied([LabelSource("name", k + 1) for k in range(count)], found)
-    if not whole and all(re.fullmatch(r"(class|label|gesture)\d+", "".join(s)) for s in split):
-        return parts[-1:]
-    if whole and parts and len(whole[0].distinct) == len(found) > len(parts[0].distinct):
+    by_part = _labellings([LabelSource("name", k + 1) for k in range(count)], recordings)
+    if not by_whole_name and all(
+        re.fullmatch(r"(class|label|gesture)\d+", "".join(s)) for s in split
+    ):
+        return by_part[-1:]
+    if (
+        by_whole_name
+        and by_part
+        and len(by_whole_name[0].distinct) == len(recordings) > len(by_part[0].distinct)
+    ):
         # What tells each file from the next is a serial number, if it has digits.
-        whole = [] if all(re.search(r"\d", "".join(each[1:])) for each in split) else whole
-    readings = list(whole)
-    for part in parts:
+        by_whole_name = (
+            [] if all(re.search(r"\d", "".join(pieces[1:])) for pieces in split) else by_whole_name
+        )
+    labellings = list(by_whole_name)
+    for part in by_part:
         # The last number counts the takes.
         is_take = part.source.number == count and len(counts) == 1 and part.labels[0][-1].isdigit()
-        if len(part.distinct) == len(found) or (
-            is_take and folders.file_stem(found[0].key).count(".") == 0
+        if len(part.distinct) == len(recordings) or (
+            is_take and folders.file_stem(recordings[0].key).count(".") == 0
         ):
             continue
-        crossed = any(part.crosses(other) for other in parts if not _ends_in_numbers(other, count))
-        if not whole or (
-            not _same(part, whole[0])
-            and (crossed or part.crosses(whole[0]) or _is_divided(part, whole[0]))
+        crossed = any(
+            part.crosses(other) for other in by_part if not _ends_in_numbers(other, count)
+        )
+        if not by_whole_name or (
+            not _same(part, by_whole_name[0])
+            and (crossed or part.crosses(by_whole_name[0]) or _is_divided(part, by_whole_name[0]))
         ):
-            readings.append(part)
-    return readings
+            labellings.append(part)
+    return labellings
 
 
 def _ends_in_numbers(part: PathLabelling, count: int) -> bool:
     return part.source.number == count and all(label.isdigit() for label in part.distinct)
 
 
-def _is_divided(part: PathLabelling, whole: PathLabelling) -> bool:
-    """Whether each label of a part of the names stands in several whole ones."""
-    pairs = set(zip(part.labels, whole.labels, strict=True))
+def _is_divided(part: PathLabelling, whole_name: PathLabelling) -> bool:
+    """Whether each label from a part of the names occurs in several different whole names."""
+    pairs = set(zip(part.labels, whole_name.labels, strict=True))
     return min(Counter(label for label, _ in pairs).values()) > 1
 
 
@@ -295,10 +322,15 @@ def _same(first: PathLabelling, second: PathLabelling) -> bool:
 
 
 def _without_sessions(
-    levels: list[PathLabelling], by_name: list[PathLabelling], found: Sequence[Recording]
+    levels: list[PathLabelling], by_name: list[PathLabelling], recordings: Sequence[Recording]
 ) -> list[PathLabelling]:
-    """The levels of folders, less one such as `walk_1` and `walk_2` that holds joined files."""
-    if not (by_name and levels and found[0].sensors) or len(levels[-1].distinct) < len(found):
+    """Drops the innermost level of folders if each only holds one recording's joined files.
+
+    Such folders have names like `walk_1` and `walk_2`.
+    """
+    if not (by_name and levels and recordings[0].sensors) or len(levels[-1].distinct) < len(
+        recordings
+    ):
         return levels
     is_dated = all(map(_DATE.search, levels[-1].distinct))
     is_repeated = min(Counter(by_name[0].labels).values()) > 1
@@ -306,25 +338,30 @@ def _without_sessions(
 
 
 def _for_health(
-    readings: list[PathLabelling], healthy_folders: Sequence[str]
+    labellings: list[PathLabelling], healthy_folders: Sequence[str]
 ) -> PathLabelling | None:
-    """Where all is said to be healthy, only folders and names that may tell of faults count."""
-    for reading in readings:
-        if healthy_folders and health.healthy_folders(reading.distinct, healthy_folders):
-            return reading
-    for reading in readings if not healthy_folders else ():
-        words = (word for label in reading.distinct for word in words_in(label))
+    """Chooses the labelling that tells healthy recordings from faulty ones.
+
+    That is the first with a label in `healthy_folders` or, if none are given, with a word for a
+    fault. Failing that, it is the first level of folders that varies.
+    """
+    for labelling in labellings:
+        if healthy_folders and health.healthy_folders(labelling.distinct, healthy_folders):
+            return labelling
+    for labelling in labellings if not healthy_folders else ():
+        words = (word for label in labelling.distinct for word in words_in(label))
         if any(re.fullmatch(_FAULTS, word) for word in words):
-            return reading
-    return next((each for each in readings if each.source.kind == "folder"), None)
+            return labelling
+    return next((option for option in labellings if option.source.kind == "folder"), None)
 
 
-def _likeliest(
+def _most_likely(
     findings: Findings, levels: list[PathLabelling], by_name: list[PathLabelling]
 ) -> PathLabelling | None:
-    readings = [each for each in levels if each.likelihood < Likelihood.OCCASIONS]
-    readings += [each for each in by_name if each.likelihood < Likelihood.GROUPS]
-    if not readings:
+    """Chooses the most likely labelling, and asks the user if another is about as likely."""
+    labellings = [option for option in levels if option.likelihood < Likelihood.OCCASIONS]
+    labellings += [option for option in by_name if option.likelihood < Likelihood.GROUPS]
+    if not labellings:
         if levels:
             raise LnnError(
                 f"{findings.path}: its subfolders {listing(levels[0].distinct, 3)} name days or "
@@ -333,32 +370,32 @@ def _likeliest(
             )
         return None
     # Folders of persons or machines are the labels only if nothing else could be.
-    others = [each for each in readings if each.likelihood < Likelihood.GROUPS]
-    if readings[0].likelihood is Likelihood.GROUPS and any(map(_is_worded, others)):
-        readings = others
-    first, *rest = readings
+    others = [option for option in labellings if option.likelihood < Likelihood.GROUPS]
+    if labellings[0].likelihood is Likelihood.GROUPS and any(map(_is_worded, others)):
+        labellings = others
+    first, *rest = labellings
     rivals = list(_rivals(first, rest))
     strong = [rival for rival in rivals if _is_as_likely(rival, first)]
     # A number among several in a name may as well count anything else.
     is_number = first.source.kind == "name" and all(map(str.isdigit, first.distinct))
     if is_number and len(names.parts_of(folders.file_stem(findings.training()[0].key))) > 2:
-        options = "; or ".join(each.option for each in readings)
+        options = "; or ".join(option.option for option in labellings)
         raise LnnError(
             f"{findings.path}: nothing says what the labels are, unless they are numbers in the "
             f"files' names. If so, give {options}."
         )
     if strong:
-        options = "; or ".join(each.option for each in (first, *strong))
+        options = "; or ".join(option.option for option in (first, *strong))
         raise LnnError(
             f"{findings.path}: its labels could be read in several ways. Give {options}."
         )
-    for rival in (each for each in rivals[:1] if each.likelihood <= first.likelihood):
+    for rival in (option for option in rivals[:1] if option.likelihood <= first.likelihood):
         findings.notes.append(f"If these are not the labels, give {rival.option}.")
     return first
 
 
-def _is_worded(reading: PathLabelling) -> bool:
-    return reading.likelihood <= Likelihood.WORDS
+def _is_worded(labelling: PathLabelling) -> bool:
+    return labelling.likelihood <= Likelihood.WORDS
 
 
 def _rivals(first: PathLabelling, rest: list[PathLabelling]) -> Iterator[PathLabelling]:

@@ -17,8 +17,8 @@ from lnn_hw.rules.arrangement import LineClips
 from lnn_hw.rules.limits import MAX_LABELS
 
 MOST_FILES, MOST_LINES, MOST_CELLS = 12, 2000, 1 << 19
-# A line of fewer cells than the first is a sample. From the second, it is a sample only if the
-# readings show it. From the third, it has more cells than a stream has channels.
+# A line of fewer than LEAST_CELLS is a sample. From DOUBTFUL_CELLS on, it is a sample only if the
+# readings show it. From MANY_CELLS on, it has more cells than a stream has channels.
 LEAST_CELLS, DOUBTFUL_CELLS, MANY_CELLS = 16, 32, 128
 MOST_CHANNELS = 12
 # Neighbouring readings that correlate by this much follow one another in time.
@@ -29,7 +29,11 @@ _ARCHIVE_NAME = re.compile(r"_(TRAIN|TEST)\.\w+$")
 
 @dataclass
 class _Lines:
-    """Some lines of some files. `edges` has the first two cells and the last of many more."""
+    """A sample of the lines of some files.
+
+    `rows` holds the first lines of each file. `edges` holds the first two cells and the last cell
+    of every line, and `counts` the number of lines in each file.
+    """
 
     header: list[str] = field(default_factory=list)
     rows: list[list[Any]] = field(default_factory=list)
@@ -38,8 +42,9 @@ class _Lines:
 
 
 def find(findings: Findings) -> None:
+    """Settles whether each line is a sample, a clip or a channel, and how a clip is laid out."""
     choices = findings.choices
-    paths = [each.path for each in findings.training() if not wav.is_sound(each.path)]
+    paths = [file.path for file in findings.training() if not wav.is_sound(file.path)]
     if choices.lines == "channels":
         findings.settle(line_channels=True)
         findings.stream = True
@@ -62,7 +67,8 @@ def find(findings: Findings) -> None:
     if label is None:
         return
     skipped = _counters(lines, label)
-    start, end = skipped + (label == "first"), -1 if label == "last" else None
+    start = skipped + 1 if label == "first" else skipped
+    end = -1 if label == "last" else None
     samples = _matrix([row[start:end] for row in lines.rows])
     titled, in_blocks = _titled_channels(lines.header[start:end])
     is_archive = label == "first" and bool(_ARCHIVE_NAME.search(paths[0].name))
@@ -78,25 +84,25 @@ def find(findings: Findings) -> None:
 
 
 def _some_lines(paths: list[Path]) -> _Lines:
-    found = _Lines()
+    sample = _Lines()
     for path in paths:
         lines, count = clips.lines_of(path, formats.load(path)), 0
         for line in lines:
             if not clips.is_heading(line):
                 lines = chain([line], lines)
                 break
-            found.header = list(map(str, line[1]))
-        kept, size = [], 0
+            sample.header = list(map(str, line[1]))
+        rows, size = [], 0
         for count, (_, row) in enumerate(lines, 1):
-            found.edges.append((str(row[0]), str(row[min(1, len(row) - 1)]), str(row[-1])))
+            sample.edges.append((str(row[0]), str(row[min(1, len(row) - 1)]), str(row[-1])))
             if count <= MOST_LINES // len(paths) and size < MOST_CELLS // len(paths):
-                kept.append(list(row))
+                rows.append(list(row))
                 size += len(row)
-        found.rows += kept
-        found.counts.append(count)
-    if found.rows and len(found.header) < len(found.rows[0]) - 1:
-        found.header = []  # That was a title.
-    return found
+        sample.rows += rows
+        sample.counts.append(count)
+    if sample.rows and len(sample.header) < len(sample.rows[0]) - 1:
+        sample.header = []  # That was a title.
+    return sample
 
 
 def _may_be_clips(findings: Findings, lines: _Lines) -> bool:
@@ -149,13 +155,13 @@ def _are_labels(edge: list[str], inner: NDArray[np.float64]) -> bool:
 
 
 def _counters(lines: _Lines, label: str) -> int:
-    """1 if the cell before the first sample is a time or counts the lines, and otherwise 0."""
+    """Returns how many cells to skip before the samples: 1 for a time or a counter, or else 0."""
     edge = [cell[1 if label == "first" else 0] for cell in lines.edges[: lines.counts[0]]]
     if 2 * sum(cells.is_number(cell) for cell in edge) < len(edge):
         return int(not np.isfinite(clips.numbers(edge)).any())
     steps = np.diff(clips.numbers(edge))
     is_steady = len(steps) >= 7 and bool((steps > 0).all())
-    return int(is_steady or _numbers_the_lines(lines, int(label == "first")))
+    return int(is_steady or _numbers_the_lines(lines, 1 if label == "first" else 0))
 
 
 def _matrix(rows: list[list[Any]]) -> NDArray[np.float64]:
@@ -163,8 +169,10 @@ def _matrix(rows: list[list[Any]]) -> NDArray[np.float64]:
     numbers = [np.nan_to_num(values, posinf=0, neginf=0) for values in map(clips.numbers, rows)]
     lengths = list(map(clips.filled_length, rows))
     width = int(np.quantile(lengths, 0.25, method="lower"))
-    kept = (values for values, length in zip(numbers, lengths, strict=True) if length >= width)
-    return np.array([values[:width] for values in kept]).clip(-1e30, 1e30)
+    long_enough = (
+        values for values, length in zip(numbers, lengths, strict=True) if length >= width
+    )
+    return np.array([values[:width] for values in long_enough]).clip(-1e30, 1e30)
 
 
 def _are_clips(
@@ -190,10 +198,10 @@ def _are_clips(
         return True
     spreads = samples.std(axis=0)
     centred = (samples - samples.mean(axis=0)) / np.where(spreads > 0, spreads, 1)
-    down = abs(_correlation(centred[1:], centred[:-1]))
+    between_lines = abs(_correlation(centred[1:], centred[:-1]))
     lags = range(1, min(MOST_CHANNELS, width // 4) + 1)
-    along = max(abs(_correlation(centred[:, lag:], centred[:, :-lag])) for lag in lags)
-    is_smooth, is_stream = along >= LEAST_CORRELATION, down >= LEAST_CORRELATION
+    within_lines = max(abs(_correlation(centred[:, lag:], centred[:, :-lag])) for lag in lags)
+    is_smooth, is_stream = within_lines >= LEAST_CORRELATION, between_lines >= LEAST_CORRELATION
     low, high = np.quantile(spreads, [0.1, 0.9])
     are_alike = high <= 10 * low or _period(samples) > 1
     if is_table:
@@ -223,7 +231,10 @@ def _titled_channels(titles: list[str]) -> tuple[int, bool]:
 
 
 def _blocks(samples: NDArray[np.float64], channels: int) -> int:
-    """How many channels follow one another whole, as jumps in smooth readings show, or else 0."""
+    """Returns the number of channels if a line holds them one after another, or else 0.
+
+    Jumps in otherwise smooth readings show where one channel ends and the next begins.
+    """
     width, steps = samples.shape[1], np.abs(np.diff(samples, axis=1)).mean(axis=0)
     for count in reversed(_divisors(width)[1:]):
         ends = np.arange(1, count) * (width // count) - 1
@@ -234,7 +245,10 @@ def _blocks(samples: NDArray[np.float64], channels: int) -> int:
 
 
 def _channels(path: Path, samples: NDArray[np.float64]) -> int:
-    """How many channels take turns on a line. NanoEdge's buffers have 2, 4, 8 or more samples."""
+    """Returns how many channels are interleaved on a line, or asks if that is in doubt.
+
+    A power of two of samples supports a guess, since NanoEdge's buffers have such lengths.
+    """
     width = samples.shape[1]
     if width < 2:
         return 1
@@ -263,7 +277,7 @@ def _period(samples: NDArray[np.float64]) -> int:
     measures = samples.mean(axis=0), samples.std(axis=0), steps
 
     def criterion(period: int) -> float:
-        """Bayes's information criterion, with a triple price for each parameter."""
+        """The Bayesian information criterion, with a triple penalty for each parameter."""
         total = 0.0
         for values in measures:
             turns = [values[k::period] for k in range(period)]
@@ -280,5 +294,5 @@ def _divisors(width: int) -> list[int]:
 
 
 def _correlation(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
-    """That of two arrays whose columns have no mean and a spread of 1."""
+    """Returns the correlation of two arrays whose columns have mean 0 and deviation 1."""
     return float(np.mean(first * second)) if first.size else 0.0

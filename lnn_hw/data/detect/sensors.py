@@ -28,10 +28,14 @@ _EXPORT_NOTES = re.compile(r"(^|/)meta/(device|time)\.csv$", re.IGNORECASE)
 
 def find(findings: Findings) -> None:
     """Declares the sensors whose files are joined."""
-    found = [each for each in findings.recordings() if not wav.is_sound(each.path)]
-    if (given := findings.choices.join) is not None:
-        _take_given(findings, [name for name in given if name])
-    elif found and (sensors := _by_whole_names(findings, found) or _by_words(findings, found)):
+    recordings = [
+        recording for recording in findings.recordings() if not wav.is_sound(recording.path)
+    ]
+    if (named := findings.choices.join) is not None:
+        _take_option(findings, [name for name in named if name])
+    elif recordings and (
+        sensors := _by_whole_names(findings, recordings) or _by_words(findings, recordings)
+    ):
         findings.settle(sensors=tuple(sensors))
 
 
@@ -53,30 +57,32 @@ def check_rows(place: str, title: str, column: Sequence[str]) -> None:
         )
 
 
-def _take_given(findings: Findings, given: list[str]) -> None:
-    if not all(name.isprintable() and name.strip() and len(name) <= MAX_NAME for name in given):
+def _take_option(findings: Findings, named: list[str]) -> None:
+    if not all(name.isprintable() and name.strip() and len(name) <= MAX_NAME for name in named):
         raise LnnError(f"--join: give each sensor's name in up to {MAX_NAME} characters.")
-    findings.settle(sensors=tuple(dict.fromkeys(map(stem_of, given))))
-    if given and not findings.recordings()[0].sensors:
-        raise LnnError(f"--join: no file is named after {listing(given)}. Give the files' names.")
+    findings.settle(sensors=tuple(dict.fromkeys(map(stem_of, named))))
+    if named and not findings.recordings()[0].sensors:
+        raise LnnError(f"--join: no file is named after {listing(named)}. Give the files' names.")
 
 
-def _by_whole_names(findings: Findings, found: Sequence[Recording]) -> list[str]:
+def _by_whole_names(findings: Findings, recordings: Sequence[Recording]) -> list[str]:
     """The sensors, if every session's folder has the same few files."""
     sessions: dict[str, dict[str, Recording]] = {}
-    for each in (each for each in found if not _EXPORT_NOTES.search(each.name)):
-        folder, _, stem = stem_of(each.name).rpartition("/")
-        sessions.setdefault(folder, {})[stem] = each
+    for recording in (
+        recording for recording in recordings if not _EXPORT_NOTES.search(recording.name)
+    ):
+        folder, _, stem = stem_of(recording.name).rpartition("/")
+        sessions.setdefault(folder, {})[stem] = recording
     first = next(iter(sessions.values()), {})
     counts = Counter(stem for session in sessions.values() for stem in session)
     shared = [stem for stem in first if counts[stem] == len(sessions) and stem.isprintable()]
     if not shared or len(counts) > MOST_SENSORS:
         return []
-    known = [stem for stem in counts if SENSORS.fullmatch(stem)]
-    is_export = sum(map(len, sessions.values())) < len(found) or bool(
-        known and "Metadata" in counts
+    sensor_stems = [stem for stem in counts if SENSORS.fullmatch(stem)]
+    is_export = sum(map(len, sessions.values())) < len(recordings) or bool(
+        sensor_stems and "Metadata" in counts
     )
-    is_named = len(known) > 1 or {stem.lower() for stem in counts} == {"x", "y", "z"}
+    is_named = len(sensor_stems) > 1 or {stem.lower() for stem in counts} == {"x", "y", "z"}
     if not (is_export or is_named) and (len(shared) < len(counts) or len(shared) < 2):
         return []
     glances = {}
@@ -87,7 +93,7 @@ def _by_whole_names(findings: Findings, found: Sequence[Recording]) -> list[str]
         _ask_if_simultaneous(findings, glances)
         return []
     sensors = _usable(glances)
-    readings = [stem for stem in counts if stem not in shared or stem in _filled(glances)]
+    readings = [stem for stem in counts if stem not in shared or stem in _with_readings(glances)]
     if sensors and (others := [stem for stem in readings if stem not in sensors]):
         findings.notes.append(
             f"Not joined, since they are slow, lack time stamps or are missing from some "
@@ -98,17 +104,17 @@ def _by_whole_names(findings: Findings, found: Sequence[Recording]) -> list[str]
 
 def _differ(glances: dict[str, Glance], sessions: int) -> bool:
     """Whether files have stamps and no channel in common, and so cannot be takes of one kind."""
-    channels = [title for each in glances.values() for title in each.channels]
-    timed = sum(each.stamps is not None for each in glances.values()) > 1
+    channels = [title for glance in glances.values() for title in glance.channels]
+    timed = sum(glance.stamps is not None for glance in glances.values()) > 1
     return timed and len(set(map(cells.folded, channels))) == len(channels)
 
 
 def _ask_if_simultaneous(findings: Findings, glances: dict[str, Glance]) -> None:
-    """Files with the same columns may be takes, or sensors in different places."""
+    """Asks whether files with the same columns are takes, or sensors in different places."""
     spans = [
-        (each.stamps[0], each.stamps[-1])
-        for each in glances.values()
-        if each.stamps is not None and epoch_unit(each.stamps)
+        (glance.stamps[0], glance.stamps[-1])
+        for glance in glances.values()
+        if glance.stamps is not None and epoch_unit(glance.stamps)
     ]
     overlap = len(spans) > 1 and max(start for start, _ in spans) < min(end for _, end in spans)
     is_numbered = all(stem[-1:].isdigit() for stem in glances)
@@ -125,31 +131,37 @@ def join_question(findings: Findings, sensors: Collection[str]) -> LnnError:
     )
 
 
-def _filled(glances: dict[str, Glance]) -> dict[str, Glance]:
-    return {k: each for k, each in glances.items() if each.count >= LEAST_STAMPS and each.channels}
+def _with_readings(glances: dict[str, Glance]) -> dict[str, Glance]:
+    return {
+        k: glance
+        for k, glance in glances.items()
+        if glance.count >= LEAST_STAMPS and glance.channels
+    }
 
 
 def _usable(glances: dict[str, Glance]) -> list[str]:
     """The files that hold readings, and that are not far slower than the fastest."""
-    filled = _filled(glances)
+    filled = _with_readings(glances)
     steps = {
-        stem: resampling.usual_step(each.stamps) * (each.unit_seconds or 1)
-        for stem, each in filled.items()
-        if each.stamps is not None
+        stem: resampling.usual_step(glance.stamps) * (glance.unit_seconds or 1)
+        for stem, glance in filled.items()
+        if glance.stamps is not None
     }
     if not steps:
         return list(filled)
     return [stem for stem, step in steps.items() if step <= SLOW_RATIO * min(steps.values())]
 
 
-def _by_words(findings: Findings, found: Sequence[Recording]) -> list[str]:
+def _by_words(findings: Findings, recordings: Sequence[Recording]) -> list[str]:
     """The sensors, if such words as `acc` and `gyro` are in the paths of most files."""
-    words = [each[-1].lower() for file in found if (each := SENSORS.findall(stem_of(file.name)))]
-    if len(set(words)) < 2 or 2 * len(words) <= len(found):
-        if places := _paired(found, PLACES):
+    words = [
+        hits[-1].lower() for file in recordings if (hits := SENSORS.findall(stem_of(file.name)))
+    ]
+    if len(set(words)) < 2 or 2 * len(words) <= len(recordings):
+        if places := _paired(recordings, PLACES):
             raise join_question(findings, places)
         return []
-    if sensors := _paired(found, SENSORS) or _paired(found, _WITH_SETTINGS):
+    if sensors := _paired(recordings, SENSORS) or _paired(recordings, _WITH_SETTINGS):
         return sensors
     raise LnnError(
         f"{findings.path}: its files are named after the sensors {listing(sorted(set(words)))}, "
@@ -158,14 +170,14 @@ def _by_words(findings: Findings, found: Sequence[Recording]) -> list[str]:
     )
 
 
-def _paired(found: Sequence[Recording], pattern: re.Pattern[str]) -> list[str]:
+def _paired(recordings: Sequence[Recording], pattern: re.Pattern[str]) -> list[str]:
     """The matches of a pattern, if the paths of most files differ only in those."""
     sessions: dict[str, set[str]] = {}
-    for each in found:
-        if words := pattern.findall(stem_of(each.name)):
-            key = names.word_pattern((words[-1].lower(),)).sub(names.ANY_SENSOR, each.name)
+    for recording in recordings:
+        if words := pattern.findall(stem_of(recording.name)):
+            key = names.word_pattern((words[-1].lower(),)).sub(names.ANY_SENSOR, recording.name)
             sessions.setdefault(key, set()).add(words[-1])
     several = [words for words in sessions.values() if len(words) > 1]
-    if 2 * sum(map(len, several)) <= len(found):
+    if 2 * sum(map(len, several)) <= len(recordings):
         return []
     return sorted({word.lower(): word for words in several for word in words}.values())

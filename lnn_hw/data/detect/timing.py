@@ -29,7 +29,7 @@ MOST_UNUSUAL = 0.15
 
 @dataclass(frozen=True)
 class FileTiming:
-    """How one file's samples come.
+    """The timing of one file's samples.
 
     Attributes:
         rate: Their number in a second, between any gaps.
@@ -45,7 +45,10 @@ class FileTiming:
 
 
 def find(findings: Findings) -> None:
-    """The rows of a plain table have no order, so neither gaps nor empty lines divide them."""
+    """Settles the gaps, the empty lines and the rate of a stream.
+
+    The rows of a plain table have no order, so neither gaps nor empty lines divide them.
+    """
     if findings.stream:
         sessions = _glances(findings)
         _find_empty_lines(findings, [glance for session in sessions for glance in session])
@@ -53,7 +56,7 @@ def find(findings: Findings) -> None:
 
 
 def _glances(findings: Findings) -> list[list[Glance]]:
-    """Those of the files of some recordings. A file with a fault is left for the survey to name."""
+    """Glances at the files of some recordings. A faulty file is left for the survey to name."""
     sessions, size = [], 0
     for recording in spread(findings.training(), MOST_RECORDINGS):
         paths = [path for _, path in recording.sensors] or [recording.path]
@@ -69,24 +72,24 @@ def _find_empty_lines(findings: Findings, glances: Sequence[Glance]) -> None:
     if findings.choices.empty_lines:
         findings.settle(empty_lines=findings.choices.empty_lines == "split")
         return
-    parted = [each for each in glances if each.empty_lines]
-    if not parted:
+    divided = [glance for glance in glances if glance.empty_lines]
+    if not divided:
         return
-    lengths = np.concatenate([np.diff([*each.starts, each.count]) for each in parted])
+    lengths = np.concatenate([np.diff([*glance.starts, glance.count]) for glance in divided])
     if np.median(lengths) < LEAST_RECORDING:
         return
-    if all(each.stamps is not None for each in parted):
-        pauses = np.concatenate(list(map(_pauses_at_starts, parted)))
+    if all(glance.stamps is not None for glance in divided):
+        pauses = np.concatenate(list(map(_pauses_at_starts, divided)))
         if not pauses.any():
             return
         if pauses.mean() > 0.5:
             findings.settle(empty_lines=True)
             return
-    is_common = 2 * len(parted) > len(glances)
+    is_common = 2 * len(divided) > len(glances)
     is_alike = (np.abs(lengths - np.median(lengths)) <= np.median(lengths) / 10).mean() > 0.75
-    if is_alike and (len(lengths) > 2 * len(parted) or (is_common and len(parted) > 1)):
+    if is_alike and (len(lengths) > 2 * len(divided) or (is_common and len(divided) > 1)):
         findings.settle(empty_lines=True)
-    elif len(lengths) > 3 * len(parted) or (is_common and len(parted) > 1):
+    elif len(lengths) > 3 * len(divided) or (is_common and len(divided) > 1):
         raise LnnError(
             f"{findings.path}: empty lines, comments or repeated headers divide the rows into "
             f"stretches of {lengths.min():,} to {lengths.max():,}. If each is a recording of its "
@@ -103,7 +106,7 @@ def _pauses_at_starts(glance: Glance) -> NDArray[np.bool_]:
 
 def _find_rate(findings: Findings, sessions: list[list[Glance]]) -> None:
     choices, is_joined = findings.choices, len(findings.arrangement.sensors) > 1
-    timed = next((each for session in sessions for each in session if each.title), None)
+    timed = next((glance for session in sessions for glance in session if glance.title), None)
     unit = (timed.unit or _unit_for(findings, timed)) if timed else ""
     is_declarable = timed and timed.title.isprintable() and len(timed.title) <= MAX_NAME
     if timed and unit and is_declarable and not timed.unit and _is_edge_impulse(findings):
@@ -111,22 +114,29 @@ def _find_rate(findings: Findings, sessions: list[list[Glance]]) -> None:
             findings.conventions, time_column=timed.title, time_unit=unit
         )
     splits = findings.arrangement.empty_lines
-    paces = [
-        list(filter(None, (_pace(each, unit, splits) for each in files))) for files in sessions
+    timings = [
+        list(filter(None, (_file_timing(glance, unit, splits) for glance in files)))
+        for files in sessions
     ]
     # A recording's rate is that of its fastest sensor.
-    leaders = [max(each, key=lambda pace: pace.rate) for each in paces if each]
-    if not leaders:
+    fastest_sensors = [
+        max(session_timings, key=lambda timing: timing.rate)
+        for session_timings in timings
+        if session_timings
+    ]
+    if not fastest_sensors:
         if choices.resample:
             raise LnnError(
                 f"{findings.path}: nothing tells its rate, so it cannot be resampled. It needs "
                 "time stamps with a unit, as in 'time [ms]', or a rate in a signals.toml."
             )
         return
-    slowest, fastest = (pick(leaders, key=lambda pace: pace.rate) for pick in (min, max))
+    slowest, fastest = (
+        pick(fastest_sensors, key=lambda timing: timing.rate) for pick in (min, max)
+    )
     differ = fastest.rate > slowest.rate * (1 + RATE_TOLERANCE + slowest.doubt + fastest.doubt)
-    is_uneven = 2 * sum(pace.is_uneven for pace in leaders) >= len(leaders)
-    # A rate far above that of every recording is more likely a mistake than a wish.
+    is_uneven = 2 * sum(timing.is_uneven for timing in fastest_sensors) >= len(fastest_sensors)
+    # A rate far above that of every recording is more likely a mistake than a request to upsample.
     is_plausible = not choices.rate or choices.rate <= LONG_STEP * fastest.rate
     resamples = choices.resample or ((is_joined or differ or is_uneven) and is_plausible)
     if is_joined and not resamples:
@@ -134,7 +144,7 @@ def _find_rate(findings: Findings, sessions: list[list[Glance]]) -> None:
             f"{findings.path}: its fastest sensor has {fastest.rate:,.4g} samples a second, and "
             f"--rate is {choices.rate:,.10g}. Correct the rate, or give --resample."
         )
-    gaps = [pace.gap for each in paces for pace in each if pace.gap]
+    gaps = [timing.gap for session_timings in timings for timing in session_timings if timing.gap]
     # If the given rate is far below that between the pauses, the rows only come in bursts.
     if (
         gaps
@@ -143,11 +153,13 @@ def _find_rate(findings: Findings, sessions: list[list[Glance]]) -> None:
     ):
         findings.settle(longest_gap=spelling.shortest(max(gaps), max(gaps) / 10))
     if resamples:
-        rate = Fraction(str(choices.rate)) if choices.rate else _common_rate(leaders, differ)
+        rate = (
+            Fraction(str(choices.rate)) if choices.rate else _common_rate(fastest_sensors, differ)
+        )
         findings.settle(resampled_to=rate)
         findings.rate, findings.stream = float(rate), True
     elif (gaps or splits) and not (findings.rate or differ):
-        findings.rate = float(_common_rate(leaders, differ))
+        findings.rate = float(_common_rate(fastest_sensors, differ))
     if differ and resamples:
         findings.notes.append(
             f"The recordings have {slowest.rate:,.4g} to {fastest.rate:,.4g} samples a second, "
@@ -177,7 +189,7 @@ def _unit_for(findings: Findings, glance: Glance) -> str:
     return ""
 
 
-def _pace(glance: Glance, unit: str, splits: bool) -> FileTiming | None:
+def _file_timing(glance: Glance, unit: str, splits: bool) -> FileTiming | None:
     unit = glance.unit or unit
     if glance.stamps is None or not unit:
         return FileTiming(glance.rate) if glance.rate else None
@@ -185,10 +197,10 @@ def _pace(glance: Glance, unit: str, splits: bool) -> FileTiming | None:
     if not (step := step_of(seconds, "s")):
         return None
     gap = resampling.usual_gap(seconds)
-    known = glance.starts if splits or not glance.empty_lines else (0,)
-    starts = np.setdiff1d(resampling.stretch_starts(seconds, gap), known)
+    clip_starts = glance.starts if splits or not glance.empty_lines else (0,)
+    starts = np.setdiff1d(resampling.stretch_starts(seconds, gap), clip_starts)
     has_gaps = not _are_wraps(glance.stamps, starts).all()
-    stretches = resampling.bounds([*starts, *known], len(seconds))
+    stretches = resampling.bounds([*starts, *clip_starts], len(seconds))
     is_uneven = _is_uneven(max((seconds[a:b] for a, b in stretches), key=len))
     return FileTiming(1 / step.steady, step.doubt, is_uneven, gap if has_gaps else None)
 
@@ -209,11 +221,11 @@ def _is_uneven(seconds: NDArray[np.float64]) -> bool:
     return bool(strays > MOST_JITTER and is_unusual.mean() > MOST_UNUSUAL)
 
 
-def _common_rate(paces: Sequence[FileTiming], differ: bool) -> Fraction:
+def _common_rate(timings: Sequence[FileTiming], differ: bool) -> Fraction:
     """A round rate near that of the slowest recordings, so that none must have samples invented."""
-    rates = np.array([pace.rate for pace in paces])
+    rates = np.array([timing.rate for timing in timings])
     if differ:
         rates = rates[rates <= rates.min() * (1 + 2 * RATE_TOLERANCE)]
     rate = float(np.median(rates))
-    is_exact = not any(pace.doubt > 1e-4 for pace in paces)
+    is_exact = not any(timing.doubt > 1e-4 for timing in timings)
     return spelling.shortest(rate, rate * (1e-4 if is_exact else 0.02))

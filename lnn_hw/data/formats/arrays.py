@@ -48,7 +48,10 @@ def _npy(path: Path) -> NDArray:
 
 
 def _checked(path: Path, array: NDArray) -> NDArray:
-    """NumPy takes any 32 bits for a character, and Python then fails on an impossible one."""
+    """Refuses an array of texts with an impossible character.
+
+    NumPy takes any 32 bits for a character, and Python then fails on it.
+    """
     if array.dtype.kind == "U":
         codes = np.frombuffer(array.tobytes(), f"{array.dtype.byteorder}u4")
         if (codes > sys.maxunicode).any():
@@ -70,8 +73,8 @@ def labels_beside(path: Path) -> Path | None:
     if not _SAMPLES.search(path.stem):
         return None
     named = {c: path.with_stem(_SAMPLES.sub(c, path.stem, 1)) for c in "yYzZ"}
-    found = [letter for letter, other in named.items() if other.is_file()]
-    return named[found[0]] if found and found[-1] in "yY" else None
+    letters = [letter for letter, other in named.items() if other.is_file()]
+    return named[letters[0]] if letters and letters[-1] in "yY" else None
 
 
 def from_npz(path: Path) -> Loaded:
@@ -109,23 +112,37 @@ def from_parquet(path: Path) -> Loaded:
 
 
 def from_tdms(path: Path) -> Loaded:
-    """Groups with the same channels are recordings, unless they are named after sensors."""
+    """Loads a TDMS file.
+
+    Groups with the same channels are recordings, unless they are named after sensors.
+    """
     nptdms = _extra(path, "nptdms", "tdms")
     nptdms.log.log_manager.set_level(logging.ERROR)  # A file that was cut off is named below.
     with _library(path, "a TDMS file"), nptdms.TdmsFile.open(path) as file:
-        groups = [held for group in file.groups() if (held := list(filter(len, group.channels())))]
+        groups = [
+            filled for group in file.groups() if (filled := list(filter(len, group.channels())))
+        ]
         channels = [channel for group in groups for channel in group]
         check_readings(path, sum(map(len, channels)))
         repeated = len({tuple(channel.name for channel in group) for group in groups}) == 1
         titles = [group[0].group_name for group in groups]
         repeated &= len({_sensor_in(title) for title in titles} - {""}) < 2
-        parts = [_channels(path, group) for group in (groups if repeated else [channels])]
+        loaded_groups = [_channels(path, group) for group in (groups if repeated else [channels])]
         is_cut = file.file_status.incomplete_final_segment
-    first, lengths = parts[0], [len(part.columns[0]) for part in parts]
-    if any((p.header, p.units, p.rate) != (first.header, first.units, first.rate) for p in parts):
+    first, lengths = loaded_groups[0], [len(part.columns[0]) for part in loaded_groups]
+    if any(
+        (p.header, p.units, p.rate) != (first.header, first.units, first.rate)
+        for p in loaded_groups
+    ):
         raise LnnError(f"{path}: its groups differ in rate or unit. Save each in its own file.")
-    columns = [np.concatenate(each) for each in zip(*(p.columns for p in parts), strict=True)]
-    breaks = [Break(sum(lengths[:k]), f"#{k + 1}") for k in range(len(parts)) if len(parts) > 1]
+    columns = [
+        np.concatenate(pieces) for pieces in zip(*(p.columns for p in loaded_groups), strict=True)
+    ]
+    breaks = [
+        Break(sum(lengths[:k]), f"#{k + 1}")
+        for k in range(len(loaded_groups))
+        if len(loaded_groups) > 1
+    ]
     remarks = [*first.remarks, "the file was cut off"] if is_cut else first.remarks
     return replace(first, columns=columns, breaks=breaks, remarks=remarks)
 
@@ -135,24 +152,24 @@ def _sensor_in(title: str) -> str:
 
 
 def _channels(path: Path, channels: list[Any]) -> Loaded:
-    """The longest of some channels of a TDMS file."""
+    """Loads those of some TDMS channels that have the greatest length."""
     names = [channel.name for channel in channels]
     if len(set(names)) < len(names):
         names = [f"{channel.group_name} {channel.name}" for channel in channels]
     by_name = dict(zip(names, channels, strict=True))
     loaded = _longest(path, {name: channel[:] for name, channel in by_name.items()})
     properties = [by_name[name].properties for name in loaded.header]
-    steps = {float(each["wf_increment"]) for each in properties if "wf_increment" in each}
+    steps = {float(entries["wf_increment"]) for entries in properties if "wf_increment" in entries}
     if len(steps) > 1:
         raise LnnError(f"{path}: its channels have different rates. Save each in its own file.")
-    units = [str(each.get("unit_string", "")) for each in properties]
+    units = [str(entries.get("unit_string", "")) for entries in properties]
     # LabVIEW writes a step of 1 for samples that have no timing.
     rate = rate_for(path, steps.pop()) if steps - {1.0} else None
     return replace(loaded, units=units, rate=rate)
 
 
 def _variables(path: Path, variables: Mapping[str, Any]) -> Loaded:
-    """Named arrays. A number called `fs` or `rate` is the rate, and a vector is a column."""
+    """Loads named arrays. A number called `fs` or `rate` is the rate, and a vector is a column."""
     arrays = {name: _checked(path, np.asarray(value)) for name, value in variables.items()}
     check_readings(path, sum(array.size for array in arrays.values()))
     numbers = {name: a.item() for name, a in arrays.items() if a.size == 1 and _is_real(a)}
@@ -183,12 +200,15 @@ def _variables(path: Path, variables: Mapping[str, Any]) -> Loaded:
 
 
 def _check_clips_come_first(path: Path, array: NDArray) -> None:
-    """MATLAB's users often stack clips along the last axis, and here no labels show which it is."""
+    """Refuses an unlabelled array whose first axis does not seem to count the clips.
+
+    MATLAB's users often stack clips along the last axis.
+    """
     if array.ndim != 3 or not _is_real(array):
         return
-    some = np.nan_to_num(array[:256, :256, :256].astype(float)).clip(-1e30, 1e30)
+    corner = np.nan_to_num(array[:256, :256, :256].astype(float)).clip(-1e30, 1e30)
     across, along = (
-        np.abs(np.diff(some, axis=axis)).mean() for axis in (0, 1 + np.argmax(array.shape[1:]))
+        np.abs(np.diff(corner, axis=axis)).mean() for axis in (0, 1 + np.argmax(array.shape[1:]))
     )
     if len(array) < min(array.shape[1:]) or across < along / 2:
         raise LnnError(
@@ -207,16 +227,19 @@ def _without_serial(names: list[str]) -> list[str]:
 def _longest(path: Path, vectors: dict[str, NDArray]) -> Loaded:
     """The vectors of the greatest length, with a remark on any others."""
     longest = max(map(len, vectors.values()), default=0)
-    kept = {k: v for k, v in vectors.items() if len(v) == longest and v.dtype.kind in "biufUOmM"}
-    if not kept:
+    columns = {k: v for k, v in vectors.items() if len(v) == longest and v.dtype.kind in "biufUOmM"}
+    if not columns:
         raise LnnError(f"{path}: it holds no array of real numbers. Save the samples as one.")
-    others = [name for name in vectors if name not in kept]
+    others = [name for name in vectors if name not in columns]
     remarks = [f"skipped {listing(others, 3)} (shorter or not real numbers)"] if others else []
-    return Loaded(list(kept.values()), list(kept), remarks=remarks)
+    return Loaded(list(columns.values()), list(columns), remarks=remarks)
 
 
 def _unnamed(path: Path, array: NDArray, labels: NDArray | None = None) -> Loaded:
-    """One channel, a table, or clips. Of a clip's two axes, the shorter holds the channels."""
+    """Loads one array as a channel, a table or clips.
+
+    Of a clip's two axes, the shorter holds the channels.
+    """
     if not _is_real(array) or not 1 <= array.ndim <= 3 or not array.size:
         raise LnnError(
             f"{path}: it holds an array of {array.dtype.name} with the shape {array.shape}. "

@@ -39,7 +39,7 @@ def _text_lines(path: Path) -> Iterator[tuple[int, list[str]]]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = Text(file, str(path))
         longest = max(text.sample, key=len, default="").strip()
-        delimiter = next((each for each in "\t;,|" if each in longest), " ")
+        delimiter = next((mark for mark in "\t;,|" if mark in longest), " ")
         if (
             delimiter == ","
             and longest.count(" ") >= longest.count(",") - 1
@@ -64,26 +64,30 @@ def is_heading(line: Line) -> bool:
     return counts and line[0] <= 1 and isinstance(line[1][0], str)
 
 
-def from_lines(path: Path, lines: Iterable[Line], how: LineClips) -> Loaded:
-    """Clips may differ in length. Shorter ones may be filled up with NaN or with empty cells."""
+def from_lines(path: Path, lines: Iterable[Line], layout: LineClips) -> Loaded:
+    """Loads a clip from each line.
+
+    Clips may differ in length. Shorter ones may be filled up with NaN or with empty cells.
+    """
     check_bytes(path)
     clips, tags, labels, count = [], [], [], 0
     for number, row in dropwhile(is_heading, lines):
-        start, end = how.skipped, len(row)
-        if how.label == "first":
+        start, end = layout.skipped, len(row)
+        if layout.label == "first":
             label, start = row[0], start + 1
-        elif how.label == "last":
+        elif layout.label == "last":
             label, end = row[-1], end - 1
-        if how.label:
+        if layout.label:
             labels.append(str(label).strip())
         values = _samples(f"{path}:{number}", row[start:end])
-        if len(values) % how.channels:
+        if len(values) % layout.channels:
             raise LnnError(
                 f"{path}:{number}: the line has {len(values):,} readings, which do not divide "
-                f"among {how.channels} channels. Complete it, or correct 'lines hold' in the rules."
+                f"among {layout.channels} channels. "
+                "Complete it, or correct 'lines hold' in the rules."
             )
         check_readings(path, count := count + len(values))
-        clips.append(values.reshape(-1, how.channels, order="F" if how.in_blocks else "C"))
+        clips.append(values.reshape(-1, layout.channels, order="F" if layout.in_blocks else "C"))
         tags.append(f":{number}")
     return of_clips(path, clips, tags, labels)
 
@@ -103,7 +107,7 @@ def from_channels(path: Path, lines: Iterable[Line]) -> Loaded:
 
 
 def from_ts(path: Path) -> Loaded:
-    """The format of sktime and aeon: colons separate a line's channels and its label."""
+    """Loads the format of sktime and aeon, in which colons separate a line's channels and label."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = ((n, text) for n, line in enumerate(file, 1) if (text := line.strip()))
         settings = {}
@@ -116,11 +120,13 @@ def from_ts(path: Path) -> Loaded:
             raise LnnError(f"{path}: its readings have time stamps. Save it without them.")
         is_labelled = settings.get("@classlabel") or settings.get("@targetlabel")
         clips, tags, labels, count = list[NDArray](), [], [], 0
-        for number, text in (each for each in lines if not each[1].startswith(("#", "%"))):
-            parts = text.removesuffix(":").split(":")
+        for number, text in (
+            numbered for numbered in lines if not numbered[1].startswith(("#", "%"))
+        ):
+            fields = text.removesuffix(":").split(":")
             if is_labelled:
-                labels.append(parts.pop().strip())
-            channels = [_samples(f"{path}:{number}", part.split(",")) for part in parts]
+                labels.append(fields.pop().strip())
+            channels = [_samples(f"{path}:{number}", part.split(",")) for part in fields]
             expected = clips[0].shape[1] if clips else min(len(channels), MAX_FIELDS)
             if len(set(map(len, channels))) != 1 or len(channels) != expected:
                 raise LnnError(

@@ -43,14 +43,14 @@ def read_columns(
     A column is of numbers if it starts with one, and otherwise of texts.
     """
     check_readings(path, len(lines) * len(places))
-    parts: list[list[NDArray]] = [[] for _ in places]
+    column_blocks: list[list[NDArray]] = [[] for _ in places]
     for start in range(0, len(lines), _BLOCK_LINES):
         block = records(lines[start : start + _BLOCK_LINES], delimiter, before + start)
         rows = [(number, row) for number, row in block if used(row)]
-        for k, part in zip(places, parts, strict=True) if rows else ():
+        for k, blocks in zip(places, column_blocks, strict=True) if rows else ():
             texts = [row[k] if k < len(row) else "" for _, row in rows]
-            if part[0].dtype == object if part else not cells.is_number(texts[0]):
-                part.append(np.array(texts, object))
+            if blocks[0].dtype == object if blocks else not cells.is_number(texts[0]):
+                blocks.append(np.array(texts, object))
                 continue
             values = numbers(texts if delimiter == "," else [x.replace(",", ".") for x in texts])
             if len(bad := np.flatnonzero(~np.isfinite(values))):
@@ -58,7 +58,7 @@ def read_columns(
                     f"{path}:{rows[bad[0]][0]}: in column {k + 1}, {shown(texts[bad[0]].strip())} "
                     "is not a number. Fill it in, or remove the row."
                 )
-            part.append(values)
-    if not parts or not parts[0]:
+            blocks.append(values)
+    if not column_blocks or not column_blocks[0]:
         raise LnnError(f"{path}: it has no readings under its header. Save it again.")
-    return [np.concatenate(part) for part in parts]
+    return [np.concatenate(blocks) for blocks in column_blocks]

@@ -17,17 +17,23 @@ _UNITS = {"wav": COUNTS, "n/a": ""}
 
 
 class _PayloadAxis(BaseModel):
+    """One entry of a payload's `sensors`: a channel and its unit."""
+
     name: str
     units: str = ""
 
 
 class _Payload(BaseModel):
+    """The readings of one sample file, and the time between them."""
+
     interval_ms: float
     sensors: list[_PayloadAxis] = Field(min_length=1, max_length=MAX_FIELDS)
     values: list[Any]
 
 
 class _SampleFile(BaseModel):
+    """A sample file. Only its payload is read."""
+
     payload: _Payload
 
 

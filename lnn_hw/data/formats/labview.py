@@ -1,4 +1,4 @@
-"""LabVIEW's measurement files: a header, and then segments that may each have one of their own."""
+"""Reads LabVIEW's measurement files: a header, and then segments that may each have a header."""
 
 import math
 from dataclasses import dataclass
@@ -113,7 +113,9 @@ def load(path: Path) -> Loaded:
         count += len(earlier.columns[0])
         if not later.continues(earlier, step):
             breaks.append(Break(count, f":{later.line}"))
-    columns = [np.concatenate(each) for each in zip(*(s.columns for s in segments), strict=True)]
+    columns = [
+        np.concatenate(pieces) for pieces in zip(*(s.columns for s in segments), strict=True)
+    ]
     rate = rate_for(path, step.seconds) if step else None
     limits = None
     if step and step.is_doubtful:
@@ -163,7 +165,7 @@ def _measured_step(first: str, last: str, rows: int) -> _Step | None:
 def _segment(
     path: Path, lines: list[str], start: int, delimiter: str, settings: dict[str, list[str]]
 ) -> _Segment:
-    """The first of some `lines` holds the titles."""
+    """Reads one segment, whose titles are on the first of the `lines`."""
     titles = cells_of(lines[0], delimiter)
     first_row = cells_of(next(filter(str.strip, lines[1:])), delimiter)
     filled = [k for k, cell in enumerate(first_row[: len(titles)]) if cell and titles[k]]

@@ -92,8 +92,8 @@ def _settings_beside(path: Path) -> Loaded:
     settings = [{row[k]: row[k + 1] for row in rows if len(row) > k + 1} for k in starts]
     places = [k + offset for k in starts for offset in (3, 4)]
     columns = read_columns(path, lines, 0, delimiter, places)
-    titles = [each.get("Source") or f"CH{k}" for k, each in enumerate(settings, 1)]
-    stated = [_unit(each.get("Vertical Units", "")) for each in settings]
+    titles = [channel.get("Source") or f"CH{k}" for k, channel in enumerate(settings, 1)]
+    stated = [_unit(channel.get("Vertical Units", "")) for channel in settings]
     step = number_in(settings[0].get("Sample Interval", ""))
     return Loaded(columns[1::2], titles, stated, *_timing(path, step, columns[0]))
 
