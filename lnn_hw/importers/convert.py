@@ -35,8 +35,8 @@ _READERS = {
     "keras": "lnn_hw.importers.frontends.keras_file",
 }
 TOLERANCE = 0.005
-# Where a source's own rounding cannot be copied, the import may differ from it this many times as
-# much as it differs from itself when that rounding is shuffled.
+# Where a quantised source's rounding cannot be copied, the tolerance grows by this many times the
+# source's rounding noise (see `SourceCheck.noise`).
 NOISE_MARGIN = 2
 NETWORK_BITS, LEAF_BITS = range(4, 21), range(2, 25)
 # The decisions in each sample of the check, and how many of each give the scales.
@@ -53,8 +53,9 @@ SPARE_LEAF_BITS, LARGE_FOREST_BITS = 3, 20
 class Imported:
     """An integer model of a source, with its worst differences from it.
 
-    Those are on the `given` rows, and `elsewhere` in the declared ranges. It is `noisy` if the
-    source's own rounding could not be copied, and keeps them above the default tolerance.
+    `whole` is the integer model. `given` is its worst difference on the user's rows, and
+    `elsewhere` that on made-up readings in the declared ranges. It is `noisy` if the source's
+    rounding could not be copied, which keeps the differences above the default tolerance.
     """
 
     whole: Quantised
@@ -66,19 +67,19 @@ class Imported:
 
 
 def source_of(model: Any) -> SourceModel:
-    """A library is loaded only if the model is one of its own."""
-    homes = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    """Wraps a model or a model's file with its front end. Only its own library is imported."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if isinstance(model, str | os.PathLike):
         return _source_in(Path(model))
-    if homes & {"keras", "tf_keras"}:
+    if packages & {"keras", "tf_keras"}:
         from lnn_hw.importers.frontends import from_keras
 
         return from_keras.source(model)
-    if "torch" in homes and callable(model):
+    if "torch" in packages and callable(model):
         from lnn_hw.importers.frontends import from_torch
 
         return from_torch.source(model)
-    if "sklearn" in homes:
+    if "sklearn" in packages:
         from lnn_hw.importers.frontends import from_sklearn
 
         return from_sklearn.source(model)
@@ -103,7 +104,7 @@ def _source_in(path: Path) -> SourceModel:
 
 
 def binding(theory: Theory) -> Theory:
-    """What still holds of a rule file beside an imported model: its definitions and interlocks."""
+    """Returns the part of a rule file that binds an imported model: definitions and interlocks."""
     always = tuple(rule for rule in theory.rules if rule.always)
     return replace(theory, rules=always, estimates=(), points=(), inference={})
 
@@ -127,7 +128,7 @@ def translate(
             f"{network.unslid} would get one sample at a time. State its window, with `every` in "
             "the rules or with `shape`."
         )
-    uneven = feed.whole and np.ptp(np.diff(rows.bounds()))
+    uneven = feed.whole_recordings and np.ptp(np.diff(rows.bounds()))
     if (
         uneven
         and SignalTiming(network, [form for head in heads for form in head.scores]).looks_back
@@ -136,20 +137,20 @@ def translate(
             f"The recordings differ in length, and the {source.title} reads more of one than the "
             "last state of a recurrent layer. Give a `shape`, so that it reads their last samples."
         )
-    groves = {
+    forests = {
         number: ForestThresholds(network, signal, feed)
         for number, signal in enumerate(network.signals)
         if isinstance(signal.op, Forest)
     }
-    return TranslatedModel(feed, network, heads, groves)
+    return TranslatedModel(feed, network, heads, forests)
 
 
 @np.errstate(all="ignore")
 def check_of(
     source: SourceModel, translation: TranslatedModel, rows: Rows, columns: dict[int, NDArray]
 ) -> SourceCheck:
-    """The check of a translation. See `SourceCheck` for the `columns`."""
-    if translation.groves:
+    """Builds the check of a translation against its source. See `SourceCheck` for `columns`."""
+    if translation.forests:
         small = not _is_large(translation)
     else:
         small = not translation.feed.streamed and translation.network.weights <= SMALL_NETWORK
@@ -177,7 +178,7 @@ def convert(
     def differences(sample: Sample, bits: int) -> list[Difference]:
         return check.on(sample, at(bits).free)
 
-    exact = bool(translation.groves) and tolerance is None
+    exact = bool(translation.forests) and tolerance is None
     rounding = worst(check.rounding).share
     # Part of the room is kept for chance, so that unseen rows are within the tolerance too.
     room = 0 if exact else max(limit - rounding, limit / 2)
@@ -192,14 +193,14 @@ def convert(
         limit += NOISE_MARGIN * check.noise
 
     def meets(sample: Sample, bits: int) -> bool:
-        found = differences(sample, bits)
+        excess = differences(sample, bits)
         if noisy:
-            pairs = zip(found, differences(sample, most_bits), strict=True)
-            found = [replace(d, share=d.share - least.share) for d, least in pairs]
+            pairs = zip(excess, differences(sample, most_bits), strict=True)
+            excess = [replace(d, share=d.share - least.share) for d, least in pairs]
         if sample == "given":
-            return worst(found).share <= aims[sample]
+            return worst(excess).share <= aims[sample]
         # A number's error is a mean, and its largest errors are several times that.
-        return all(d.share <= aims[sample] / (2 if d.label is None else 1) for d in found)
+        return all(d.share <= aims[sample] / (2 if d.label is None else 1) for d in excess)
 
     def passes(bits: int) -> bool:
         return all(meets(sample, bits) for sample in aims)
@@ -229,9 +230,9 @@ def convert(
 
 
 def _is_large(translation: TranslatedModel) -> bool:
-    return sum(grove.splits for grove in translation.groves.values()) > SMALL_FOREST
+    return sum(forest.splits for forest in translation.forests.values()) > SMALL_FOREST
 
 
 def ladder(translation: TranslatedModel) -> range:
-    """The bits that are tried."""
-    return LEAF_BITS if translation.groves else NETWORK_BITS
+    """Returns the numbers of bits that the search tries."""
+    return LEAF_BITS if translation.forests else NETWORK_BITS

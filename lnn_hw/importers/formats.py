@@ -1,4 +1,4 @@
-"""Tells the format of a model's file from its first bytes, and names the way out for any other."""
+"""Tells the format of a model's file from its first bytes, and says how to convert any other."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ _PASS_IT = "Load it yourself and pass the model to `lnn_hw.lower`, or export it 
 
 
 def format_of(path: Path) -> str:
-    """One of "onnx", "tflite" and "keras". An ONNX file has no mark, so any unknown file is one."""
+    """Returns "onnx", "tflite" or "keras". An unknown file counts as ONNX, which has no magic."""
     if path.name == "saved_model.pb" or (path / "saved_model.pb").exists():
         raise LnnError(f"{path}: this is a SavedModel of TensorFlow, which is not read. {_CONVERT}")
     with path.open("rb") as file:

@@ -6,11 +6,11 @@ from lnn_hw.errors import LnnError
 
 MAX_FILE_BYTES = 32 << 20
 MAX_OPERATIONS = 10_000
-# Of the hardware: a weight counts again at each place where it cannot be shared.
+# The weights in the hardware. One counts again at each place where it cannot be shared.
 MAX_WEIGHTS = 500_000
 MAX_TREE_NODES = 400_000
 MAX_DEPTH = 128
-# Of one decision: the values of all layers, the elements of one tensor, the products of one layer.
+# For one decision: the values of all layers, the elements of a tensor, the products of a layer.
 MAX_TAPS = 1 << 17
 MAX_ELEMENTS = 1 << 21
 MAX_PRODUCTS = 1 << 24

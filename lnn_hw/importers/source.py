@@ -58,7 +58,10 @@ class SourceResult:
 
 @dataclass(frozen=True)
 class OwnReadings:
-    """`units` compute the `columns` that `translate` takes, and `read` gives what `run` takes."""
+    """The readings that a hybrid model computes itself, with its knowledge side.
+
+    `units` compute the `columns` that `translate` takes, and `read` gives what `run` takes.
+    """
 
     units: Sequence[Unit]
     columns: Sequence[Scaled]
@@ -71,7 +74,7 @@ class SourceModel:
 
     `run` is the source library itself: for a batch of examples, it gives an array of classes or of
     values for each result. `shape` is that of an example, with None where the model leaves it
-    open, and `names` are those of its columns, where it knows them. A hybrid has its `own`.
+    open, and `names` are those of its columns, where it knows them. `own` is set for a hybrid.
     A `quantised` model rounds the values between its layers. `channels_last` tells which axis of a
     square window is time. `ties` tells which of a batch of examples lie on the model's boundary, so
     that their class is an accident of its training.
@@ -114,8 +117,8 @@ class SourceHead:
     def forest(self, network: ImportedNetwork) -> int | None:
         """The signal of the forest whose votes are all that the scores read, if there is one."""
         read = (network.signals[k] for form in self.scores for k in form.signals)
-        found = {int(s.forms[0].signals[0]) if isinstance(s.op, Vote) else None for s in read}
-        return found.pop() if len(found) == 1 else None
+        forests = {int(s.forms[0].signals[0]) if isinstance(s.op, Vote) else None for s in read}
+        return forests.pop() if len(forests) == 1 else None
 
     def votes(self, network: ImportedNetwork, columns: int) -> NDArray[np.float64]:
         """The weight of each column of that forest in each score."""
@@ -129,10 +132,10 @@ class SourceHead:
 
     def answers(self, results: list[NDArray]) -> NDArray:
         """The source's label numbers, or its numbers in steps of the output."""
-        own = np.asarray(results[self.result])
+        result = np.asarray(results[self.result])
         if self.classes is not None:
-            return np.array(self.codes)[(own.reshape(-1, 1) == np.array(self.classes)).argmax(1)]
-        values, output = own.reshape(len(own), -1)[:, self.place].astype(float), self.output
+            return np.array(self.codes)[(result.reshape(-1, 1) == np.array(self.classes)).argmax(1)]
+        values, output = result.reshape(len(result), -1)[:, self.place].astype(float), self.output
         if not output.labels:
             return (values[:, 0] - float(output.low)) / float(output.step)
         if values.shape[1] < len(self.codes):
@@ -143,7 +146,10 @@ class SourceHead:
 def heads_of(
     results: list[SourceResult], declared: Sequence[Field], title: str
 ) -> list[SourceHead]:
-    """An output takes the result of its name, or else its turn. Several may share an array."""
+    """Matches a model's results to the declared outputs, and returns a head for each.
+
+    An output takes the result of its name, or else the next in order. Several may share an array.
+    """
     outputs = outputs_by_name(title, [result.name for result in results], declared)
     if any(result.classes is not None for result in results):
         if len(results) != len(outputs):
@@ -151,18 +157,23 @@ def heads_of(
                 f"The {title} gives {len(results)} results, and the rules declare "
                 f"{len(outputs)} outputs. Declare one for each."
             )
-        shares = [(k, slice(0, result.values.size)) for k, result in enumerate(results)]
+        slices = [(k, slice(0, result.values.size)) for k, result in enumerate(results)]
     else:
-        shares = _shares([result.values.size for result in results], outputs, title)
+        slices = _output_slices([result.values.size for result in results], outputs, title)
     heads = {
         output: _head(output, results[k], k, place, title)
-        for output, (k, place) in zip(outputs, shares, strict=True)
+        for output, (k, place) in zip(outputs, slices, strict=True)
     }
     return [heads[output] for output in declared]
 
 
-def _shares(sizes: list[int], outputs: Sequence[Field], title: str) -> list[tuple[int, slice]]:
-    """An output takes a score for each label, or one value for two labels or for a number."""
+def _output_slices(
+    sizes: list[int], outputs: Sequence[Field], title: str
+) -> list[tuple[int, slice]]:
+    """Returns each output's result and its slice of that result.
+
+    An output takes a score for each label, or one value for two labels or for a number.
+    """
     full = [len(output.labels) or 1 for output in outputs]
     for widths in (full, [1 if width == 2 else width for width in full]):
         ends, starts = np.cumsum([0, *widths]), np.cumsum([0, *sizes])
@@ -187,7 +198,7 @@ def _head(output: Field, result: SourceResult, number: int, place: slice, title:
     if result.binary and values.size > 1:
         raise LnnError(f"The {title} gives {values.size} bits. Declare an output for each.")
     if result.classes is None:
-        _shares([values.size], [output], title)
+        _output_slices([values.size], [output], title)
     if not output.labels:
         steps = (values - float(output.low)) / float(output.step)
         return SourceHead(output, pooled_last(steps).forms(), [], number, place)
@@ -202,14 +213,17 @@ def _head(output: Field, result: SourceResult, number: int, place: slice, title:
         codes = _codes(output, [0, 1], title)
     middle = 0.0
     if values.size < len(codes):
-        middle = 0.5 * (classes is None and _is_share(values))
+        middle = 0.5 if classes is None and _is_probability(values) else 0.0
         values = _margin(values, middle)
     scores = pooled_last(_margins(values)).forms()
     return SourceHead(output, scores, codes, number, place, classes, middle, result.outliers)
 
 
 def _codes(output: Field, classes: Sequence[Any], title: str) -> list[int]:
-    """A class is the label that its text would be in a table, or else that of its number."""
+    """Returns the label's code for each of a model's classes.
+
+    A class is the label that its text would be in a table, or else the label with its number.
+    """
     texts = [str(value) for value in classes]
     options: list[Sequence[float]] = []
     with suppress(cells.CellError):
@@ -232,7 +246,10 @@ def _codes(output: Field, classes: Sequence[Any], title: str) -> list[int]:
 
 
 def _outlier_codes(output: Field, title: str) -> list[int]:
-    """The labels of an outlier and of an inlier. An outlier is the second, unless names differ."""
+    """Returns the codes of an outlier and of an inlier.
+
+    The outlier is the second label, unless the labels' words say otherwise.
+    """
     if len(output.labels) != 2:
         raise LnnError(
             f"The {title} only tells outliers from other rows. Declare "
@@ -242,7 +259,7 @@ def _outlier_codes(output: Field, title: str) -> list[int]:
     return [0, 1] if first in _OUTLIER_WORDS or second in _INLIER_WORDS else [1, 0]
 
 
-def _plain(values: Values) -> list[tuple[NetworkSignal, int]] | None:
+def _single_taps(values: Values) -> list[tuple[NetworkSignal, int]] | None:
     """The signal and the delay of each value, if each is just one tap."""
     # Scaling a value and scaling it back may leave the error of a float.
     errors = np.r_[values.weights.data - 1, values.bias.ravel()]
@@ -252,7 +269,7 @@ def _plain(values: Values) -> list[tuple[NetworkSignal, int]] | None:
     return [(values.network.signals[signal], delay) for signal, delay in taps]
 
 
-def _is_share(value: Values) -> bool:
+def _is_probability(value: Values) -> bool:
     """Whether a value is a probability or a truth value by construction, and so no logit."""
     least = most = float(value.bias.item())
     if value.weights.nnz == 1:
@@ -262,19 +279,19 @@ def _is_share(value: Values) -> bool:
             and op.unrounded
         ):
             unrounded = Values.of_forms(value.network, [op.unrounded], delay)
-            return _is_share(unrounded * value.weights.data + least)
+            return _is_probability(unrounded * value.weights.data + least)
     for tap, weight in zip(value.weights.indices, value.weights.data, strict=True):
-        if not _gives_share(value.network.signals[value.network.taps[tap, 0]]):
+        if not _gives_probability(value.network.signals[value.network.taps[tap, 0]]):
             return False
         least, most = least + min(weight, 0), most + max(weight, 0)
     return abs(least) + abs(most - 1) < 1e-6
 
 
-def _gives_share(signal: NetworkSignal) -> bool:
-    return _rising(signal) is not None or isinstance(signal.op, Logic) or signal.op == Clip(0, 1)
+def _gives_probability(signal: NetworkSignal) -> bool:
+    return _squashing(signal) is not None or isinstance(signal.op, Logic) or signal.op == Clip(0, 1)
 
 
-def _rising(signal: NetworkSignal) -> Literal["sigmoid", "softmax"] | None:
+def _squashing(signal: NetworkSignal) -> Literal["sigmoid", "softmax"] | None:
     if isinstance(signal.op, Softmax):
         return "softmax"
     return "sigmoid" if getattr(signal.op, "function", None) is SIGMOID.function else None
@@ -282,28 +299,28 @@ def _rising(signal: NetworkSignal) -> Literal["sigmoid", "softmax"] | None:
 
 def _margin(value: Values, middle: float) -> Values:
     """Two scores for one value that decides at `middle`."""
-    if middle and (plain := _plain(value)):
-        ((signal, delay),) = plain
+    if middle and (taps := _single_taps(value)):
+        ((signal, delay),) = taps
         if isinstance(signal.op, Softmax) and len(signal.forms) == 2:
             pair = Values.of_forms(value.network, signal.forms, delay)
             return pair if signal.op.place else pair[::-1]
-        if _rising(signal) == "sigmoid":
+        if _squashing(signal) == "sigmoid":
             value, middle = Values.of_forms(value.network, signal.forms, delay), 0
     return joined([np.zeros(1), value - middle])
 
 
 def _margins(scores: Values) -> Values:
     """Scores with the same order that cost less: a last softmax or sigmoid changes no label."""
-    plain = _plain(scores) or []
-    kinds = {_rising(signal) for signal, _ in plain}
+    taps = _single_taps(scores) or []
+    kinds = {_squashing(signal) for signal, _ in taps}
     if kinds == {"sigmoid"}:
-        scores = joined([Values.of_forms(scores.network, s.forms, delay) for s, delay in plain])
+        scores = joined([Values.of_forms(scores.network, s.forms, delay) for s, delay in taps])
     elif kinds == {"softmax"}:
-        own = [([s.forms[s.op.place]], delay) for s, delay in plain if isinstance(s.op, Softmax)]
-        scores = joined([Values.of_forms(scores.network, *pair) for pair in own])
+        logits = [([s.forms[s.op.place]], delay) for s, delay in taps if isinstance(s.op, Softmax)]
+        scores = joined([Values.of_forms(scores.network, *pair) for pair in logits])
     elif (
         scores.size == 2
-        and _is_share(scores[1])
+        and _is_probability(scores[1])
         and not (both := scores[0] + scores[1]).weights.nnz
     ):
         scores = _margin(scores[1:], 0.5) if both.bias == 1 else scores

@@ -19,11 +19,14 @@ from lnn_hw.rules.theory import Theory
 
 @dataclass(frozen=True, eq=False)
 class ExampleFeed:
-    """An example is the last `window` samples of the `readings`, oldest first, in some `shape`.
+    """The way in which rows become the examples that an imported model takes.
 
-    If `by_reading`, all samples of one reading come before those of the next. If `whole`, it is a
-    whole recording instead, and the window is only the one that the model is translated on. `rules`
-    computes the readings, and tells when results are due.
+    An example is the last `window` samples of the `readings`, oldest first, in some `shape`.
+
+    If `by_reading`, all samples of one reading come before those of the next. With
+    `whole_recordings`, an example is a whole recording instead, and the window is only the one that
+    the model is translated on. `rules` computes the readings, and tells when results are due.
+    `hybrid` is set for a hybrid model, which computes its readings itself.
     """
 
     theory: Theory
@@ -31,8 +34,8 @@ class ExampleFeed:
     readings: Sequence[InputSignal]
     shape: Shape
     by_reading: bool = False
-    whole: bool = False
-    own: OwnReadings | None = None
+    whole_recordings: bool = False
+    hybrid: OwnReadings | None = None
 
     @property
     def window(self) -> int:
@@ -48,8 +51,8 @@ class ExampleFeed:
         if self.window == 1:
             return listed
         order = "reading by reading" if self.by_reading else "sample by sample"
-        span = "whole recordings" if self.whole else f"the last {self.window} samples"
-        return f"{span} of {listed}" + f", {order}" * (len(names) > 1)
+        span = "whole recordings" if self.whole_recordings else f"the last {self.window} samples"
+        return f"{span} of {listed}, {order}" if len(names) > 1 else f"{span} of {listed}"
 
     def decisions(self, rows: Rows) -> NDArray[np.int64]:
         """The rows on which a result is due and the window is full."""
@@ -66,21 +69,21 @@ class ExampleFeed:
         """
         inputs = {field.name: k for k, field in enumerate(self.theory.inputs)}
         names, ends, graph = [r.name for r in self.readings], self.decisions(rows), self.rules.graph
-        kept = ends if self.window == 1 else slice(None)
+        needed = ends if self.window == 1 else slice(None)
         if all(name in inputs for name in names):
-            codes = rows.codes[kept][:, [inputs[name] for name in names]]
+            codes = rows.codes[needed][:, [inputs[name] for name in names]]
         elif self.window == 1:
             codes = decisions(graph, rows.codes, rows.first, signals=names)[1]
         else:
             graph = replace(graph, outputs=tuple(graph.names[name] for name in names))
             codes = evaluate(graph, rows.codes, rows.first)
         columns = np.stack(
-            [r.values(own) for r, own in zip(self.readings, codes.T, strict=True)], 1
+            [r.values(column) for r, column in zip(self.readings, codes.T, strict=True)], 1
         )
         numbers = {field.name for field in self.theory.inputs if not field.labels}
         for k, reading in enumerate(self.readings):
             if exact and rows.readings is not None and reading.title in numbers:
-                columns[:, k] = rows.readings[kept, inputs[reading.title]]
+                columns[:, k] = rows.readings[needed, inputs[reading.title]]
         return columns, np.arange(len(ends)) if self.window == 1 else ends
 
     def windows(self, columns: NDArray, ends: NDArray[np.int64], length: int = 0) -> NDArray:
@@ -93,37 +96,38 @@ class ExampleFeed:
         return (samples.swapaxes(1, 2) if self.by_reading else samples).reshape(-1, *shape)
 
     def batches(self, rows: Rows, size: int) -> Iterator[tuple[NDArray[np.int64], NDArray]]:
-        """The numbers of some decisions and what the source takes for them, `size` values each."""
-        if self.own:
-            columns, ends = self.own.read(rows), self.decisions(rows)
+        """Yields batches of about `size` values: the decisions' numbers, and their examples."""
+        if self.hybrid:
+            columns, ends = self.hybrid.read(rows), self.decisions(rows)
         else:
             columns, ends = self.columns(rows, exact=True)
-        lengths = rows.ages()[ends] + 1 if self.whole else np.zeros(len(ends), int)
+        lengths = rows.ages()[ends] + 1 if self.whole_recordings else np.zeros(len(ends), int)
         for length in np.unique(lengths).tolist():
             alike = np.flatnonzero(lengths == length)
             step = max(1, size // len(self.readings) // (length or self.window))
-            for own in np.split(alike, range(step, len(alike), step)):
+            for batch in np.split(alike, range(step, len(alike), step)):
                 yield (
-                    own,
-                    columns[ends[own]] if self.own else self.windows(columns, ends[own], length),
+                    batch,
+                    columns[ends[batch]]
+                    if self.hybrid
+                    else self.windows(columns, ends[batch], length),
                 )
 
     def symbols(self, samples: Sequence[Rows], count: int) -> Values:
         """One symbolic example, in a new network that has `count` real ones from each sample."""
-        network = ImportedNetwork(self.theory.every, self.window * self.whole, self.theory.longest)
-        offsets, parts = (
-            np.array([float(reading.offset) for reading in self.readings]),
-            list[NDArray](),
-        )
+        recording_length = self.window if self.whole_recordings else 0
+        network = ImportedNetwork(self.theory.every, recording_length, self.theory.longest)
+        offsets = np.array([float(reading.offset) for reading in self.readings])
+        windows: list[NDArray] = []
         for columns, ends in map(self.columns, samples):
             if len(ends):
                 ends = ends[np.linspace(0, len(ends) - 1, count).astype(int)]
-                parts.append(columns[ends[:, None] - np.arange(self.window)] - offsets)
+                windows.append(columns[ends[:, None] - np.arange(self.window)] - offsets)
         # Made-up readings may never set off the event that decides.
-        examples = np.concatenate([parts[0], parts[-1]]).T
+        examples = np.concatenate([windows[0], windows[-1]]).T
         taps = np.zeros((self.window, len(self.readings)), np.int64)
-        for k, (reading, own) in enumerate(zip(self.readings, examples, strict=True)):
-            signal = network.add(reading, [], pooled(extents(own)))
-            taps[::-1, k] = [network.tap(signal, *pair) for pair in enumerate(own)]
+        for k, (reading, by_delay) in enumerate(zip(self.readings, examples, strict=True)):
+            signal = network.add(reading, [], pooled(extents(by_delay)))
+            taps[::-1, k] = [network.tap(signal, *pair) for pair in enumerate(by_delay)]
         values = Values.of_taps(network, taps) + offsets
         return values.take(self.windows(values.places, np.array([self.window - 1]))[0])

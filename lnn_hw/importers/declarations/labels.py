@@ -1,7 +1,7 @@
 """Checks what a model leaves unsaid against the labels of the user's rows.
 
 A model with no names is read in declared order: its columns, its classes and its inputs' labels.
-Where another reading of it suits the rows clearly better, the declaration is wrong.
+Where another interpretation suits the rows clearly better, the declaration is wrong.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,8 +22,8 @@ from lnn_hw.learn.objectives import class_weights
 from lnn_hw.rules import spelling
 from lnn_hw.rules.fields import Field
 
-# Another reading must win on so many rows that chance would do so at most this often, and it must
-# remove at least this share of the error.
+# Another interpretation must win a sign test at this significance, and must remove at least this
+# share of the error.
 SIGNIFICANCE, LEAST_GAIN = 0.01, 0.1
 
 
@@ -31,37 +31,38 @@ def check_labels(check: SourceCheck, rows: Rows, order: Sequence[int] | None) ->
     """Refuses a declaration that the rows' targets contradict. `order` is from `table_order`."""
     ends = check.feed.decisions(rows)
     labelled = [
-        (place, head, known)
+        (place, head, has_target)
         for place, head in enumerate(check.heads)
-        if head.output.name in rows.targets and (known := rows.known(head.output.name)[ends]).any()
+        if head.output.name in rows.targets
+        and (has_target := rows.known(head.output.name)[ends]).any()
     ]
     if not labelled:
         return
     present = check.given if rows is check.rows else check.answers(rows)
-    others = list(_other_readings(check, rows, order))
-    for place, head, known in labelled:
-        output, found = head.output, present[known, place]
-        targets = rows.targets[output.name][ends][known]
+    others = list(_other_interpretations(check, rows, order))
+    for place, head, has_target in labelled:
+        output, declared = head.output, present[has_target, place]
+        targets = rows.targets[output.name][ends][has_target]
         if not output.labels:
             targets = (targets - float(output.low)) / float(output.step)
-        rivals = [(codes[known, place], remedy) for codes, remedy in others]
+        rivals = [(codes[has_target, place], remedy) for codes, remedy in others]
         if output.labels and not head.by_name:
-            rivals.append(_other_classes(head, found.astype(np.int64), targets))
-        better = [rival for rival in rivals if _is_better(output, rival[0], found, targets)]
+            rivals.append(_other_classes(head, declared.astype(np.int64), targets))
+        better = [rival for rival in rivals if _is_better(output, rival[0], declared, targets)]
         if better:
             codes, remedy = min(better, key=lambda rival: _error(output, rival[0], targets))
             raise LnnError(
-                f"As declared, the {check.source.title} {_score(output, found, targets)} on your "
-                f"rows. It {_score(output, codes, targets)} {remedy}"
+                f"As declared, the {check.source.title} {_score(output, declared, targets)} "
+                f"on your rows. It {_score(output, codes, targets)} {remedy}"
             )
 
 
 def assumptions(
-    check: SourceCheck, labelled: Sequence[Rows], order: Sequence[int] | None
+    check: SourceCheck, labelled_rows: Sequence[Rows], order: Sequence[int] | None
 ) -> Iterator[str]:
     """States where the declared order was followed with no labels to confirm it, and is unusual."""
     title = check.source.title
-    confirmed = {name for rows in labelled for name in rows.targets if rows.known(name).any()}
+    confirmed = {name for rows in labelled_rows for name in rows.targets if rows.known(name).any()}
     if order and not confirmed:
         yield (
             f"The {title} names no columns, so it reads {check.feed}, as the rules declare them. "
@@ -88,12 +89,12 @@ def table_order(check: SourceCheck, header: Sequence[str]) -> list[int] | None:
     return order if all(places) and order != sorted(order) else None
 
 
-def _other_readings(
+def _other_interpretations(
     check: SourceCheck, rows: Rows, order: Sequence[int] | None
 ) -> Iterator[tuple[NDArray, str]]:
     """The source's answers if it was trained in another usual way, each with its remedy."""
     source, feed, heads = check.source, check.feed, check.heads
-    if feed.own:
+    if feed.hybrid:
         return
     if order:
         reordered = replace(feed, readings=[feed.readings[k] for k in order])
@@ -118,14 +119,17 @@ def _other_readings(
 
     # A network that was fitted to 0 and 1 by least squares gives no logit.
     if any(_is_logit(head) for head in heads):
-        halved = [replace(head, middle=0.5) if _is_logit(head) else head for head in heads]
-        found = answers(source, feed, halved, rows)
+        heads_at_half = [replace(head, middle=0.5) if _is_logit(head) else head for head in heads]
+        at_half = answers(source, feed, heads_at_half, rows)
         # A logit that was trained with class weights can gain from any higher threshold.
-        lifted = [replace(head, middle=1.5) if _is_logit(head) else head for head in heads]
+        heads_above_one = [replace(head, middle=1.5) if _is_logit(head) else head for head in heads]
         logits = [_is_logit(head) for head in heads]
-        if answers(source, feed, lifted, rows)[:, logits].mean() < found[:, logits].mean() / 4:
+        if (
+            answers(source, feed, heads_above_one, rows)[:, logits].mean()
+            < at_half[:, logits].mean() / 4
+        ):
             yield (
-                found,
+                at_half,
                 "if its value decides at 0.5, and not at 0 as a logit does. Subtract 0.5 from its "
                 "result, or clamp it to 0 .. 1.",
             )
@@ -140,11 +144,11 @@ def _are_unsorted_texts(labels: Sequence[str]) -> bool:
     return list(labels) != sorted(labels) and not all(map(is_number, labels))
 
 
-def _other_classes(head: SourceHead, found: NDArray, targets: NDArray) -> tuple[NDArray, str]:
+def _other_classes(head: SourceHead, predicted: NDArray, targets: NDArray) -> tuple[NDArray, str]:
     """The answers under the best match of the source's classes to the labels, and its remedy."""
     output, size = head.output, len(head.output.labels)
     agreement = np.zeros((size, size))
-    np.add.at(agreement, (found, targets), class_weights(targets))
+    np.add.at(agreement, (predicted, targets), class_weights(targets))
     # Where the rows say nothing of a class, it takes its place in sorted order.
     agreement[np.arange(size), np.argsort(output.labels)] += 1e-9
     labels = linear_sum_assignment(agreement, maximize=True)[1]
@@ -160,7 +164,7 @@ def _other_classes(head: SourceHead, found: NDArray, targets: NDArray) -> tuple[
         remedy = (
             f"with its classes in another order. Declare {_declaration('output', output, meant)}."
         )
-    return labels[found], remedy
+    return labels[predicted], remedy
 
 
 def _declaration(keyword: str, field: Field, labels: Sequence[str]) -> str:

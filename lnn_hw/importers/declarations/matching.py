@@ -38,39 +38,43 @@ def choose_feed(
 ) -> ExampleFeed:
     """The one feed that suits a model. Where several do, the user must say which."""
     rules = _rules(theory, knowledge, source.own.units if source.own else knowledge.units)
-    if own := source.own:
-        spans = (rules.graph.nodes[rules.graph.names[c.name]].range for c in own.columns)
-        columns = [InputSignal("", c.name, c.offset, c.step, *next(spans)) for c in own.columns]
-        return _filled(ExampleFeed(theory, rules, columns, (len(columns),), own=own), rows)
+    if hybrid := source.own:
+        spans = (rules.graph.nodes[rules.graph.names[c.name]].range for c in hybrid.columns)
+        columns = [InputSignal("", c.name, c.offset, c.step, *next(spans)) for c in hybrid.columns]
+        return _with_decisions(
+            ExampleFeed(theory, rules, columns, (len(columns),), hybrid=hybrid), rows
+        )
     lengths, window, faults = np.diff(rows.bounds()), theory.every, []
     clips, equal = theory.block == RECORDING, lengths.min() == lengths.max()
     if clips:
         window = int(lengths.min() if equal else min(lengths.min(), TRACED_SAMPLES))
-    stretches = not shape and (source.shape is None or None in source.shape)
+    takes_any_length = not shape and (source.shape is None or None in source.shape)
     names_given = source.names if has_names(source, theory) else None
     groups = _names(source.title, names_given, theory, knowledge, reads)
     for options in groups:
-        found: dict[tuple, ExampleFeed] = {}
+        feeds: dict[tuple, ExampleFeed] = {}
         for names in options:
             readings = [_reading(name, theory, knowledge) for name in names]
             for layout in _layouts(len(names), source.shape, shape, window, source.channels_last):
                 feed = ExampleFeed(theory, rules, readings, *layout)
-                whole = clips and feed.window == window > 1 and (equal or stretches)
-                feed = replace(feed, whole=bool(whole))
-                if fault := _fault(source, feed):
+                takes_recordings = (
+                    clips and feed.window == window > 1 and (equal or takes_any_length)
+                )
+                feed = replace(feed, whole_recordings=bool(takes_recordings))
+                if fault := _misfit(source, feed):
                     faults.append(fault)
                 else:
-                    found.setdefault((*names, feed.window, feed.by_reading), feed)
+                    feeds.setdefault((*names, feed.window, feed.by_reading), feed)
             # A model that suits a window of the inputs was not made for a window of features.
-            if any(feed.window > 1 for feed in found.values()):
+            if any(feed.window > 1 for feed in feeds.values()):
                 break
-        if len(found) > 1:
+        if len(feeds) > 1:
             raise LnnError(
-                f"The {source.title} could read {', or '.join(map(str, found.values()))}. "
+                f"The {source.title} could read {', or '.join(map(str, feeds.values()))}. "
                 "Say which, with `reads` or `shape`."
             )
-        if found:
-            return _filled(found.popitem()[1], rows)
+        if feeds:
+            return _with_decisions(feeds.popitem()[1], rows)
     count = len(groups[0][0])
     takes = " x ".join(str(n or "any") for n in shape or source.shape or ())
     cause = faults[0] if faults else f"it takes {takes} values"
@@ -97,7 +101,7 @@ def stated_feed(
     names = rest[0] if rest and not shape else first
     readings = [_reading(name, theory, knowledge) for name in names]
     for layout in _layouts(len(names), (len(names),), shape, theory.every):
-        return _filled(
+        return _with_decisions(
             ExampleFeed(theory, _rules(theory, knowledge, knowledge.units), readings, *layout), rows
         )
     raise LnnError(f"{len(names)} readings fill no shape {shape}. Give ({len(names)}, samples).")
@@ -109,8 +113,11 @@ def _rules(theory: Theory, knowledge: CompiledRules, units: Sequence[Unit]) -> M
     return knowledge.model(theory, (*units, *rest, *knowledge.choices, *knowledge.numbers))
 
 
-def _fault(source: SourceModel, feed: ExampleFeed) -> str:
-    """Why a model does not run on a feed, if it does not. Rows must not depend on each other."""
+def _misfit(source: SourceModel, feed: ExampleFeed) -> str:
+    """Returns why a model cannot run on a feed, or "" if it can.
+
+    A model whose rows depend on each other cannot.
+    """
     if source.shape is not None:
         stated = [n for n in source.shape if n]
         fits = math.prod(stated) == math.prod(feed.shape)
@@ -125,7 +132,7 @@ def _fault(source: SourceModel, feed: ExampleFeed) -> str:
     columns = np.random.default_rng(0).uniform(least, most, (3 * feed.window, len(ranges)))
     examples = feed.windows(columns, np.arange(1, 4) * feed.window - 1)
     try:
-        three, two = (source.run(own) for own in (examples, examples[1:]))
+        three, two = (source.run(batch) for batch in (examples, examples[1:]))
         for a, b in zip(three, two, strict=True):
             if len(a) != 3 or not np.allclose(a[1:], b, 1e-3, 1e-3 * np.abs(a).max(), True):
                 return "its rows depend on each other, so its first axis is not the batch"
@@ -133,10 +140,13 @@ def _fault(source: SourceModel, feed: ExampleFeed) -> str:
     except Exception as error:  # It is the user's own code.
         return brief(error)
     most = sum(len(output.labels) or 1 for output in feed.theory.outputs)
-    return f"it gives {sum(sizes)} values, and the outputs take {most}" * (sum(sizes) > most)
+    if sum(sizes) > most:
+        return f"it gives {sum(sizes)} values, and the outputs take {most}"
+    return ""
 
 
-def _filled(feed: ExampleFeed, rows: Rows) -> ExampleFeed:
+def _with_decisions(feed: ExampleFeed, rows: Rows) -> ExampleFeed:
+    """Returns the feed, or refuses it if no result is due on the rows."""
     if not len(feed.decisions(rows)):
         needs = max(feed.window, feed.theory.every)
         raise LnnError(
@@ -229,7 +239,13 @@ def _layouts(
     if asked:
         shapes = [asked]
     elif stated is None:
-        shapes = [(count,), (count, every), (every, count), *[(every,)] * (count == 1)]
+        shapes = [
+            (count,),
+            (count, every),
+            (every, count),
+        ]
+        if count == 1:
+            shapes.append((every,))
     elif None in stated:
         sizes = dict.fromkeys((count, every) if every > 1 else (count,))
         shapes = [tuple(size if n is None else n for n in stated) for size in sizes]

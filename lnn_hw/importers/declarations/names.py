@@ -25,11 +25,11 @@ def matches(names: Sequence[str], fields: Sequence[Field]) -> list[list[Field]]:
         for column in sorted(columns)
     }
     header = [name if name in columns else originals.get(name, name) for name in names]
-    found: list[list[Field]] = [[] for _ in names]
+    matched: list[list[Field]] = [[] for _ in names]
     for field, places in zip(fields, Wanted("", tuple(fields)).matches(header), strict=True):
         for place in places:
-            found[place].append(field)
-    return found
+            matched[place].append(field)
+    return matched
 
 
 def are_placeholders(names: Sequence[str], fields: Sequence[Field]) -> bool:
@@ -40,9 +40,9 @@ def are_placeholders(names: Sequence[str], fields: Sequence[Field]) -> bool:
 
 def columns_by_name(title: str, names: Sequence[str], fields: Sequence[Field]) -> list[str]:
     """The declared name of each of a model's columns. Each must match a field of its own."""
-    found, remedy = matches(names, fields), "name what the model reads with `reads`."
+    matched, remedy = matches(names, fields), "name what the model reads with `reads`."
     owners: dict[str, str] = {}
-    for name, candidates in zip(names, found, strict=True):
+    for name, candidates in zip(names, matched, strict=True):
         if not candidates:
             advice = suggestion(
                 name,
@@ -81,15 +81,18 @@ def check_order(
 
 
 def outputs_by_name(title: str, names: Sequence[str], outputs: Sequence[Field]) -> list[Field]:
-    """The outputs in the order of a model's results. Any that it does not name take turns."""
+    """Returns the outputs in the order of a model's results.
+
+    Results that match no output by name get the remaining outputs, in declared order.
+    """
     if len(names) != len(outputs):
         return list(outputs)
-    found = matches(names, outputs)
-    named = [field for candidates in found for field in candidates]
-    if len(set(named)) < len(named) or max(map(len, found)) > 1:
+    matched = matches(names, outputs)
+    named = [field for candidates in matched for field in candidates]
+    if len(set(named)) < len(named) or max(map(len, matched)) > 1:
         raise LnnError(
             f"The {title} calls its results {listing(names)}, which do not match one output each. "
             "Give each output the name of its result."
         )
     others = (output for output in outputs if output not in named)
-    return [candidates[0] if candidates else next(others) for candidates in found]
+    return [candidates[0] if candidates else next(others) for candidates in matched]

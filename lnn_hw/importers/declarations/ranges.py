@@ -22,11 +22,11 @@ def check_ranges(check: SourceCheck, tolerance: float) -> None:
         return
     elsewhere = check.answers(spanning(check.feed, check.samples))
     for k, output in numbers:
-        given, spanned = check.given[:, k], elsewhere[:, k]
-        excess = np.abs(given - given.clip(0, output.top))
+        on_user_rows, spanned = check.given[:, k], elsewhere[:, k]
+        excess = np.abs(on_user_rows - on_user_rows.clip(0, output.top))
         (clamping,) = differences(output, spanned.clip(0, output.top), spanned)
         if excess.max() > 0.5 + tolerance * output.top:
-            value, where, narrower = given[excess.argmax()], "on your readings", ""
+            value, where, narrower = on_user_rows[excess.argmax()], "on your readings", ""
         elif clamping.exceeds(tolerance):
             value = spanned[np.abs(spanned - output.top / 2).argmax()]
             where, narrower = "within the inputs' declared ranges", ", or narrow those"
@@ -36,7 +36,7 @@ def check_ranges(check: SourceCheck, tolerance: float) -> None:
             f"The {check.source.title} gives {float(output.low) + float(output.step) * value:.6g} "
             f"for '{output.name}' {where}, which its range {float(output.low):g} .. "
             f"{float(output.high):g} would clamp. Declare "
-            f"`output {spelling.name(output.name)}: {_span(output, np.r_[given, spanned])}`"
+            f"`output {spelling.name(output.name)}: {_span(output, np.r_[on_user_rows, spanned])}`"
             f"{narrower}. An `always` rule can then hold it within limits."
         )
 
@@ -63,7 +63,7 @@ def check_steps(check: SourceCheck, tolerance: float) -> None:
 
 
 def _remedy(check: SourceCheck) -> str:
-    """Names the reading that is moved most, for its spread."""
+    """Returns advice on the reading that rounding moves most, relative to its deviation."""
     rounded, exact = check.feed.columns(check.rows)[0], check.readings()
     moved = np.abs(exact - rounded)
     place = int((moved.mean(0) / (exact.std(0) + 1e-30)).argmax())

@@ -48,7 +48,7 @@ def named_columns(table: Table, theory: Theory, names: Sequence[str]) -> dict[in
     """The table's columns of some names, by each name's place. The rules have no part in this."""
     fields = [Field(name, name, "number") for name in names]
     hits = Wanted("", tuple(fields)).matches(header_of(table, theory))
-    present = {place: fields[place] for place, found in enumerate(hits) if len(found) == 1}
+    present = {place: fields[place] for place, places in enumerate(hits) if len(places) == 1}
     optional = frozenset(field.name for field in present.values())
     wanted = Wanted(place_of(table), tuple(present.values()), closed=False, optional=optional)
     columns = _read(table, theory, wanted, len(present)) if present else None
@@ -87,7 +87,7 @@ def _can_be_read_again(table: Table) -> bool:
 def _read(table: Table, theory: Theory, wanted: Wanted, inputs: int) -> list[NDArray] | None:
     wanted = replace(wanted, conventions=theory.conventions)
     try:
-        parts = [block.columns for block in blocks(table, wanted, inputs, quiet=True)]
+        block_columns = [block.columns for block in blocks(table, wanted, inputs, quiet=True)]
     except LnnError:
         return None
-    return [np.concatenate(pieces, dtype=float) for pieces in zip(*parts, strict=True)]
+    return [np.concatenate(pieces, dtype=float) for pieces in zip(*block_columns, strict=True)]

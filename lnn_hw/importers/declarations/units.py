@@ -20,14 +20,17 @@ from lnn_hw.rules.source import shown
 def check_units(
     source: SourceModel, feed: ExampleFeed, data: Table, reads: Sequence[str] | None
 ) -> None:
-    """A name in `reads` may state the model's unit, as in `a [V]`."""
-    if feed.own:
+    """Refuses a model whose units differ from the declared ones, or may do so.
+
+    A name in `reads` may state the model's unit, as in `a [V]`.
+    """
+    if feed.hybrid:
         return
     theory, count = feed.theory, len(feed.readings)
     converted = _converted_columns(data, feed)
     names = list(source.names or ()) if has_names(source, theory) else []
     asked = [reads] if isinstance(reads, str) else list(reads or ())
-    names, asked = (own if len(own) == count else [""] * count for own in (names, asked))
+    names, asked = (titles if len(titles) == count else [""] * count for titles in (names, asked))
     inputs = {field.name: field for field in theory.inputs}
     for reading, name, read in zip(feed.readings, names, asked, strict=True):
         if not (field := inputs.get(reading.title)):
@@ -57,10 +60,10 @@ def _converted_columns(data: Table, feed: ExampleFeed) -> dict[Field, tuple[str,
     """The title and the unit of each column that is converted as the table is read."""
     fields = (*feed.theory.inputs, *feed.theory.outputs)
     header, stated = titles_and_units(data, feed.theory)
-    found = zip(fields, Wanted("", fields).matches(header), strict=True)
+    matched = zip(fields, Wanted("", fields).matches(header), strict=True)
     return {
         field: (header[k], stated[k])
-        for field, places in found
+        for field, places in matched
         for k in places
         if conversion("the data", field, stated[k])
     }

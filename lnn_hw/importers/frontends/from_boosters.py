@@ -19,7 +19,7 @@ _TITLES = {"xgboost": "XGBoost model", "lightgbm": "LightGBM model"}
 _MULTICLASS = ("multi:softmax", "multi:softprob", "multiclass", "multiclassova")
 _LOGISTIC = ("binary:logistic", "reg:logistic", "binary", "cross_entropy")
 _LOGIT = "binary:logitraw"
-_PLAIN = (
+_IDENTITY_LINK = (
     *("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror"),
     *("reg:quantileerror", "regression", "regression_l1", "huber", "fair", "quantile", "mape"),
     _LOGIT,
@@ -30,12 +30,12 @@ _HINGE = "binary:hinge"
 
 def title(model: Any) -> str | None:
     """What to call a model, if it comes from one of these libraries."""
-    homes = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
-    return next((_TITLES[home] for home in homes if home in _TITLES), None)
+    packages = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
+    return next((_TITLES[home] for home in packages if home in _TITLES), None)
 
 
 def source(booster: Any) -> SourceModel:
-    """A bare booster. Its `predict` gives classes, probabilities, logits or numbers."""
+    """Wraps a bare booster, whose `predict` gives classes, probabilities, logits or numbers."""
     library = _library(booster)
     objective = library.objective
 
@@ -72,7 +72,7 @@ def scores(
     objective, y = library.objective, _margins(library, x, features)
     if classifies:
         # A classifier takes whatever its booster gives for a probability, even a logit.
-        return y - 0.5 if objective in _PLAIN else y
+        return y - 0.5 if objective in _IDENTITY_LINK else y
     if objective in (*_MULTICLASS, _HINGE):
         x.network.refuse(f"is a regressor with the objective {objective}. Use a classifier.")
     return layers.curve(y * library.gain, layers.SIGMOID) if objective in _LOGISTIC else y
@@ -82,7 +82,7 @@ def _margins(
     library: "_XGBoost | _LightGBM", x: Values, features: Callable[[NDArray], NDArray]
 ) -> Values:
     """The sums of the trees, before any link function."""
-    if library.objective not in (*_MULTICLASS, *_LOGISTIC, *_PLAIN, _HINGE):
+    if library.objective not in (*_MULTICLASS, *_LOGISTIC, *_IDENTITY_LINK, _HINGE):
         x.network.refuse(
             f"has the objective {library.objective}, which does not lower. Use a plain or a "
             "logistic one."
@@ -95,7 +95,7 @@ def _margins(
         x,
         trees,
         lambda rows: library.predict(rows, True),
-        lambda examples: features(examples).astype(library.compares),
+        lambda examples: features(examples).astype(library.feature_type),
     )
 
 
@@ -104,7 +104,9 @@ def _library(model: Any) -> "_XGBoost | _LightGBM":
 
 
 class _XGBoost:
-    compares, gain = np.float32, 1.0
+    """An adapter that gives the objective, the predictions and the trees of an XGBoost model."""
+
+    feature_type, gain = np.float32, 1.0
 
     def __init__(self, model: Any) -> None:
         self.booster, self.missing = model, getattr(model, "missing", np.nan)
@@ -144,13 +146,15 @@ class _XGBoost:
 
 
 class _LightGBM:
-    compares = np.float64
+    """An adapter that gives the objective, the predictions and the trees of a LightGBM model."""
+
+    feature_type = np.float64
 
     def __init__(self, model: Any) -> None:
         self.booster = getattr(model, "booster_", model)
         self.dump = self.booster.dump_model()
         objective, *options = self.dump.get("objective", "custom").split()
-        self.objective = objective + " with a square root" * ("sqrt" in options)
+        self.objective = f"{objective} with a square root" if "sqrt" in options else objective
         # The factor by which it multiplies the sum inside a sigmoid.
         gains = (option.partition(":")[2] for option in options if option.startswith("sigmoid:"))
         self.gain = float(next(gains, 1))
@@ -163,7 +167,7 @@ class _LightGBM:
 
     def trees(self) -> list[FittedTree]:
         columns = self.dump["num_tree_per_iteration"]
-        roots = (own["tree_structure"] for own in self.dump["tree_info"])
+        roots = (tree["tree_structure"] for tree in self.dump["tree_info"])
         return [self._tree(root, k % columns) for k, root in enumerate(roots)]
 
     def _tree(self, root: dict[str, Any], column: int) -> FittedTree:

@@ -21,17 +21,17 @@ _LIBRARIES = ("keras", "tf_keras")
 
 
 def source(model: Any, place: str = "") -> SourceModel:
-    """`place` is the file that the model came from, if there is one."""
-    homes = [kind.__module__.partition(".")[0] for kind in type(model).__mro__]
-    keras = sys.modules[next(home for home in homes if home in _LIBRARIES)]
+    """Wraps a Keras model. `place` is the file that it came from, if there is one."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(model).__mro__]
+    keras = sys.modules[next(package for package in packages if package in _LIBRARIES)]
     title = f"Keras model in {place}" if place else "Keras model"
     if not isinstance(model, keras.Model) or not model.built:
         raise LnnError(
             f"The {title} is not a built `keras.Model`. Train it, or give it an `Input`."
         )
     inputs = getattr(model, "inputs", None) or []
-    shapes = [tuple(each.shape[1:]) for each in inputs]
-    names = [each.name for each in inputs] if len(inputs) > 1 else None
+    shapes = [tuple(tensor.shape[1:]) for tensor in inputs]
+    names = [tensor.name for tensor in inputs] if len(inputs) > 1 else None
     if names and not all(shape in ((), (1,)) for shape in shapes):
         raise LnnError(
             f"The {title} has the inputs {', '.join(names[:8])}. Give it one tensor of numbers, or "
@@ -44,39 +44,43 @@ def source(model: Any, place: str = "") -> SourceModel:
         if shape is not None and None not in shape:
             batch = batch.reshape(batch.shape[0], *shape)
         return (
-            [batch[:, k].reshape(-1, *each) for k, each in enumerate(shapes)] if names else [batch]
+            [batch[:, k].reshape(-1, *sizes) for k, sizes in enumerate(shapes)]
+            if names
+            else [batch]
         )
 
-    def arguments(parts: list[Any]) -> Any:
+    def arguments(tensors: list[Any]) -> Any:
         nesting = getattr(model, "input", None) if names else None
-        return _packed(nesting, inputs, parts) if names else parts[0]
+        return _packed(nesting, inputs, tensors) if names else tensors[0]
 
     def run(examples: NDArray) -> list[NDArray]:
         try:
-            found = model.predict_on_batch(arguments(split(examples.astype(np.float32))))
+            outputs = model.predict_on_batch(arguments(split(examples.astype(np.float32))))
         except Exception as error:  # Each back end has errors of its own.
             raise LnnError(f"The {title} does not run: {brief(error)}") from None
-        return [np.asarray(y) for _, y in _named(found)]
+        return [np.asarray(y) for _, y in _named_leaves(outputs)]
 
     def translate(x: Values) -> list[SourceResult]:
-        follower = _KerasTracer(keras, x.network, f"{place}: layer" if place else "Layer")
-        found = _named(follower.called(model, [arguments(split(x.reshape(1, *x.shape)))], {}))
-        if not all(isinstance(y, Values) for _, y in found):
+        tracer = _KerasTracer(keras, x.network, f"{place}: layer" if place else "Layer")
+        outputs = _named_leaves(
+            tracer.called(model, [arguments(split(x.reshape(1, *x.shape)))], {})
+        )
+        if not all(isinstance(y, Values) for _, y in outputs):
             raise LnnError(f"The {title} gives a result that does not come from its input.")
-        last_layers = getattr(model, "output_names", None) or [""] * len(found)
-        pairs = zip(found, last_layers, strict=True)
+        last_layers = getattr(model, "output_names", None) or [""] * len(outputs)
+        pairs = zip(outputs, last_layers, strict=True)
         return [SourceResult(y.reshape(-1), name=key or layer) for (key, y), layer in pairs]
 
     first = getattr(model.layers[0] if model.layers else None, "data_format", None)
     return SourceModel(title, translate, run, shape, names, channels_last=first != "channels_first")
 
 
-def _named(nest: Any, name: str = "") -> list[tuple[str, Any]]:
+def _named_leaves(nest: Any, name: str = "") -> list[tuple[str, Any]]:
     """The leaves of nested lists and dictionaries in Keras's order, each with any key."""
     if isinstance(nest, dict):
-        return [leaf for key in sorted(nest) for leaf in _named(nest[key], key)]
+        return [leaf for key in sorted(nest) for leaf in _named_leaves(nest[key], key)]
     if isinstance(nest, list | tuple):
-        return [leaf for part in nest for leaf in _named(part)]
+        return [leaf for part in nest for leaf in _named_leaves(part)]
     return [(name, nest)]
 
 
@@ -94,6 +98,8 @@ def _packed(nesting: Any, tensors: list[Any], parts: list[Any]) -> Any:
 
 
 class _KerasTracer:
+    """A tracer that walks a Keras graph, and applies each layer to symbolic values."""
+
     def __init__(self, keras: Any, network: ImportedNetwork, opening: str) -> None:
         self.keras, self.network, self.opening = keras, network, opening
 
@@ -108,8 +114,8 @@ class _KerasTracer:
                     x = self.called(part, [x], {})
                 return x
             if isinstance(layer, self.keras.Model) and getattr(layer, "outputs", None):
-                given = [x for _, x in _named(args)]
-                return self._followed(layer.inputs, given, layer.output)
+                values = [x for _, x in _named_leaves(args)]
+                return self._followed(layer.inputs, values, layer.output)
             if type(layer).__module__.partition(".")[0] not in _LIBRARIES or kind == "Lambda":
                 return self._traced(layer, args, options)
             if kind == "TimeDistributed":
@@ -122,9 +128,9 @@ class _KerasTracer:
             return table[kind](layer, *args, **options)
 
     def _traced(self, layer: Any, args: list[Any], options: dict[str, Any]) -> Any:
-        given = [x for _, x in _named(args) if isinstance(x, Values)]
-        inputs = [self.keras.Input(x.shape[1:], x.shape[0]) for x in given]
-        symbols = _mapped(lambda x: inputs[given.index(x)] if isinstance(x, Values) else x, args)
+        values = [x for _, x in _named_leaves(args) if isinstance(x, Values)]
+        inputs = [self.keras.Input(x.shape[1:], x.shape[0]) for x in values]
+        symbols = _mapped(lambda x: inputs[values.index(x)] if isinstance(x, Values) else x, args)
         try:
             outputs = layer.call(*symbols, **options)
         except Exception as error:  # It is the user's own code.
@@ -132,11 +138,11 @@ class _KerasTracer:
                 f"cannot be followed ({brief(error)}). Write it with Keras's layers and "
                 "`keras.ops`, or export the model to .tflite or .onnx."
             )
-        return self._followed(inputs, given, outputs)
+        return self._followed(inputs, values, outputs)
 
-    def _followed(self, inputs: list[Any], given: list[Any], outputs: Any) -> Any:
+    def _followed(self, inputs: list[Any], values: list[Any], outputs: Any) -> Any:
         """The symbolic values of some of Keras's tensors, from those of the `inputs`."""
-        known = {id(tensor): x for tensor, x in zip(inputs, given, strict=True)}
+        known = {id(tensor): x for tensor, x in zip(inputs, values, strict=True)}
 
         def value(item: Any) -> Any:
             if hasattr(item, "_keras_history"):
@@ -144,7 +150,7 @@ class _KerasTracer:
             return numbers(item) if hasattr(item, "shape") else item
 
         def unknown(nest: Any) -> list[Any]:
-            tensors = (x for _, x in _named(nest) if hasattr(x, "_keras_history"))
+            tensors = (x for _, x in _named_leaves(nest) if hasattr(x, "_keras_history"))
             return [x for x in tensors if id(x) not in known]
 
         waiting = unknown(outputs)
@@ -160,8 +166,8 @@ class _KerasTracer:
             elif earlier := unknown([args, options]):
                 waiting += earlier
             else:
-                given[0].check_size(NODE_WORK)
-                found = self.called(layer, _mapped(value, args), _mapped(value, options))
-                pairs = zip(_named(node.outputs), _named(found), strict=True)
+                values[0].check_size(NODE_WORK)
+                results = self.called(layer, _mapped(value, args), _mapped(value, options))
+                pairs = zip(_named_leaves(node.outputs), _named_leaves(results), strict=True)
                 known |= {id(tensor): y for (_, tensor), (_, y) in pairs}
         return _mapped(value, outputs)

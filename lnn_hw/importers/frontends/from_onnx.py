@@ -45,10 +45,10 @@ SMALL_BATCH = 16
 def source(path: Path) -> SourceModel:
     file = OnnxFile(path)
     outputs = file.model.graph.output
-    tensors = [each for each in outputs if each.type.HasField("tensor_type")]
-    labels = [each for each in tensors if each.type.tensor_type.elem_type not in FLOATS]
+    tensors = [output for output in outputs if output.type.HasField("tensor_type")]
+    labels = [output for output in tensors if output.type.tensor_type.elem_type not in FLOATS]
     # A classifier's probabilities come beside its label, and are not needed.
-    wanted = [each.name for each in labels or tensors]
+    wanted = [output.name for output in labels or tensors]
     if not wanted:
         raise damaged(path, "ONNX", "it gives no tensor")
     runner = cache(lambda: file.runner(wanted))
@@ -88,12 +88,12 @@ def source(path: Path) -> SourceModel:
 
 
 def _is_detector(file: OnnxFile, node: onnx.NodeProto) -> bool:
-    """scikit-learn's converter ends a one-class machine with the sign of its margin."""
+    """Whether a node is the sign with which scikit-learn's converter ends a one-class SVM."""
     return node.op_type == "Sign" and file.model.producer_name == "skl2onnx"
 
 
 class _OnnxTracer:
-    """Runs a file on a batch of `count` copies of one symbolic example."""
+    """A tracer that runs a file on a batch of `count` copies of one symbolic example."""
 
     def __init__(self, file: OnnxFile, x: Values, count: int) -> None:
         self.file, self.x, self.count = file, x, count
@@ -110,15 +110,15 @@ class _OnnxTracer:
 
     def results(self, wanted: list[str]) -> list[SourceResult]:
         self._run(self.file.needed(wanted))
-        found: list[Any] = [self.known.get(name) for name in wanted]
+        outputs: list[Any] = [self.known.get(name) for name in wanted]
         if not all(
             isinstance(y, SourceResult) or (isinstance(y, Values) and y.size % self.count == 0)
-            for y in found
+            for y in outputs
         ):
             raise damaged(self.file.path, "ONNX", "a result does not come from its input")
         results = (
             y if isinstance(y, SourceResult) else SourceResult(y.reshape(self.count, -1)[0])
-            for y in found
+            for y in outputs
         )
         return [replace(y, name=name) for y, name in zip(results, wanted, strict=True)]
 
@@ -140,14 +140,16 @@ class _OnnxTracer:
 
     def _node(self, node: onnx.NodeProto) -> Sequence[Any]:
         op, inputs = node.op_type, [self._value(name) for name in node.input]
-        options = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        options = {
+            attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute
+        }
         options["opset"] = self.opset
         symbolic = [x for x in inputs if isinstance(x, Values | SourceResult)]
         if node.domain == "ai.onnx.ml":
             features = cache(lambda: self.file.runner(node.input[:1]))
             return onnx_ml.translate(op, options, inputs, self.count, lambda x: features()(x)[0])
         if op in QUANTISED and node.domain in ("", "ai.onnx", "com.microsoft"):
-            return _listed(QUANTISED[op](options, *inputs))
+            return _as_list(QUANTISED[op](options, *inputs))
         if node.domain not in ("", "ai.onnx"):
             raise NotImplementedError
         if op in ("Identity", "Dropout"):
@@ -172,13 +174,13 @@ class _OnnxTracer:
         elif _is_detector(self.file, node):
             return [SourceResult(inputs[0].reshape(self.count)[:1], [-1, 1], outliers=True)]
         elif op in OPERATIONS and symbolic:
-            return _listed(OPERATIONS[op](options, *inputs))
+            return _as_list(OPERATIONS[op](options, *inputs))
         raise NotImplementedError
 
     def _for_one_example(self, op: str, inputs: list[Any]) -> list[Any]:
-        """A node's inputs, where the file has written its batch's size into their constants."""
+        """Returns a node's inputs with the file's fixed batch size taken out of their constants."""
         if op in ("Add", "Sub", "Mul", "Div", "Concat", "Loop"):
-            return [self._narrowed(x) for x in inputs]
+            return [self._without_batch(x) for x in inputs]
         if op not in ("Reshape", "Expand") or not isinstance(inputs[0], Values):
             return inputs
         sizes = inputs[1].tolist()
@@ -191,17 +193,17 @@ class _OnnxTracer:
             sizes[sizes.index(min(multiples))] //= self.surplus
         return [inputs[0], np.array(sizes)]
 
-    def _narrowed(self, x: Any) -> Any:
-        """A constant that is the same for every example of the batch, for just one."""
+    def _without_batch(self, x: Any) -> Any:
+        """Cuts a constant that is the same for every example of the batch down to one example."""
         if isinstance(x, np.ndarray) and self.surplus in x.shape:
             first = x.take([0], x.shape.index(self.surplus))
             return first if (x == first).all() else x
         return x
 
     def _graph(self, graph: onnx.GraphProto, inputs: list[Any]) -> list[Any]:
-        self.known |= {each.name: x for each, x in zip(graph.input, inputs, strict=True)}
+        self.known |= {tensor.name: x for tensor, x in zip(graph.input, inputs, strict=True)}
         self._run(graph.node)
-        return [self._value(each.name) for each in graph.output]
+        return [self._value(tensor.name) for tensor in graph.output]
 
     def _loop(
         self, node: onnx.NodeProto, graph: onnx.GraphProto, most: Any, goes_on: Any, *start: Any
@@ -220,7 +222,7 @@ class _OnnxTracer:
         first = [np.array(True) if goes_on is None else goes_on, *map(loops.settled, start)]
         first = self._for_one_example("Loop", first) if self.surplus > 1 else first
         last, added = loops.run_loop(self.x.network, loops.Loop(proceeds, body), first)
-        return [*last[1:], *(stacked(parts) for parts in zip(*added, strict=True))]
+        return [*last[1:], *(stacked(steps) for steps in zip(*added, strict=True))]
 
     def _moved(self, node: onnx.NodeProto, options: Options, inputs: list[Any]) -> list[Values]:
         moved = len(inputs) if node.op_type == "Concat" else 1
@@ -233,7 +235,7 @@ class _OnnxTracer:
         if node.op_type == "Pad" and len(rest) > 1 and rest[1] is not None:
             elements += rest[1].item() * (elements.places == 0)
             rest[1] = np.zeros(())
-        outputs = self._reference(node, [*(own.astype(float) for own in places), *rest])
+        outputs = self._reference(node, [*(numbers.astype(float) for numbers in places), *rest])
         return [elements.take(output.astype(np.int64)) for output in outputs]
 
     def _reference(self, node: onnx.NodeProto, inputs: list[Any]) -> list[NDArray]:
@@ -249,10 +251,10 @@ class _OnnxTracer:
 
     def _evaluated(self, node: onnx.NodeProto, inputs: list[Any]) -> list[NDArray]:
         names = [name and f"input {k}" for k, name in enumerate(node.input)]
-        own = helper.make_node(
+        renamed = helper.make_node(
             node.op_type, names, [f"output {k}" for k in range(len(node.output))]
         )
-        own.attribute.extend(node.attribute)
+        renamed.attribute.extend(node.attribute)
         feeds = {name: x for name, x in zip(names, inputs, strict=True) if name}
         kinds = {
             name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
@@ -261,8 +263,10 @@ class _OnnxTracer:
         small = {name: numpy_helper.from_array(x) for name, x in feeds.items() if x.size <= 1024}
         schema = onnx.defs.get_schema(node.op_type, self.opset)
         imports = [helper.make_opsetid("", self.opset)]
-        inferred = onnx.shape_inference.infer_node_outputs(schema, own, kinds, small, None, imports)
-        for name in own.output:
+        inferred = onnx.shape_inference.infer_node_outputs(
+            schema, renamed, kinds, small, None, imports
+        )
+        for name in renamed.output:
             shape = inferred[name].tensor_type
             if not shape.HasField("shape") or not all(
                 d.HasField("dim_value") for d in shape.shape.dim
@@ -273,8 +277,10 @@ class _OnnxTracer:
         if node.op_type == "Pad" and "input 1" in feeds and np.min(feeds["input 1"]) < 0:
             raise NotImplementedError(" with negative padding")
         # Given a bare node, the library would take it for one of the latest opset.
-        read, written = ([onnx.ValueInfoProto(name=k) for k in end] for end in (feeds, own.output))
-        graph = helper.make_graph([own], "one node", read, written)
+        read, written = (
+            [onnx.ValueInfoProto(name=k) for k in end] for end in (feeds, renamed.output)
+        )
+        graph = helper.make_graph([renamed], "one node", read, written)
         results = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feeds)
         return [np.asarray(result) for result in results]
 
@@ -285,5 +291,5 @@ class _OnnxTracer:
         return SourceResult(x.moveaxis(axis, -1).reshape(self.count, -1)[0], range(x.shape[axis]))
 
 
-def _listed(outputs: Any) -> list[Any]:
+def _as_list(outputs: Any) -> list[Any]:
     return outputs if isinstance(outputs, list) else [outputs]

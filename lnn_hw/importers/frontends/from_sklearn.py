@@ -102,7 +102,7 @@ def source(model: Any) -> SourceModel:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Steps that were fitted on data frames warn about arrays, and the other way round."""
+    """Silences the warnings of steps that get arrays and were fitted on frames, or the reverse."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*feature names")
         yield
@@ -113,8 +113,8 @@ def _steps(model: Any, name: str) -> Iterator[tuple[str, Any]]:
     if hasattr(model, "best_estimator_"):
         yield from _steps(model.best_estimator_, name)
     elif isinstance(model, pipeline.Pipeline):
-        for own, step in model.steps:
-            yield from _steps(step, f"{name}__{own}".removeprefix("__"))
+        for step_name, step in model.steps:
+            yield from _steps(step, f"{name}__{step_name}".removeprefix("__"))
     elif model is not None and not isinstance(model, str):
         yield name, model
 
@@ -177,12 +177,14 @@ def _transform(name: str, step: Any, x: Values) -> Values:
         case compose.ColumnTransformer(transformer_weights=None):
             names = getattr(step, "feature_names_in_", None)
             places = pd.DataFrame([range(x.size)], columns=names)
-            parts = [
-                _transformed(x[_picked(places, columns)], list(_steps(part, f"{name}__{own}")))
-                for own, part, columns in step.transformers_
-                if step.output_indices_[own].stop > step.output_indices_[own].start
+            transformed = [
+                _transformed(
+                    x[_picked(places, columns)], list(_steps(part, f"{name}__{part_name}"))
+                )
+                for part_name, part, columns in step.transformers_
+                if step.output_indices_[part_name].stop > step.output_indices_[part_name].start
             ]
-            return joined(parts)
+            return joined(transformed)
     return x.network.unsupported()
 
 
@@ -201,7 +203,10 @@ def _results(model: Any, x: Values, features: Transform) -> list[SourceResult]:
     classes = model.classes_
     if isinstance(classes, list):
         width = max(map(len, classes))
-        return [SourceResult(scores[k * width :][: len(own)], own) for k, own in enumerate(classes)]
+        return [
+            SourceResult(scores[k * width :][: len(labels)], labels)
+            for k, labels in enumerate(classes)
+        ]
     if np.ndim(model.predict(np.zeros((1, x.size)))) == 2:
         return [SourceResult(scores[k : k + 1], [0, 1]) for k in range(scores.size)]
     return [SourceResult(scores[:1] if len(classes) == 1 else scores, classes)]
@@ -221,8 +226,8 @@ def _scores(model: Any, x: Values, features: Transform) -> Values:
         if model.init not in (None, "zero"):
             x.network.unsupported(" with an `init` estimator")
         trees = [
-            _tree(own, own.tree_.value[:, 0] * model.learning_rate, column)
-            for (_, column), own in np.ndenumerate(model.estimators_)
+            _tree(estimator, estimator.tree_.value[:, 0] * model.learning_rate, column)
+            for (_, column), estimator in np.ndenumerate(model.estimators_)
         ]
         return boosted(x, trees, margin, rounded)
     if isinstance(
@@ -231,7 +236,11 @@ def _scores(model: Any, x: Values, features: Transform) -> Values:
         if model.is_categorical_ is not None or model.loss in ("poisson", "gamma"):
             x.network.unsupported(" with categorical features or a logarithmic link")
         rounds = model._predictors
-        trees = [_binned(own.nodes, k) for each in rounds for k, own in enumerate(each)]
+        trees = [
+            _binned(predictor.nodes, k)
+            for predictors in rounds
+            for k, predictor in enumerate(predictors)
+        ]
         return boosted(x, trees, margin, features)
     if isinstance(model, neural_network.MLPClassifier | neural_network.MLPRegressor):
         if model.out_activation_ == "exp":
@@ -244,10 +253,10 @@ def _scores(model: Any, x: Values, features: Transform) -> Values:
     if isinstance(model, _KERNEL_MACHINES):
         return _kernel_machine(model, x)
     if isinstance(model, multiclass.OneVsRestClassifier | multiclass.OneVsOneClassifier):
-        parts = joined([_margin(member, x, features) for member in model.estimators_])
-        if isinstance(model, multiclass.OneVsRestClassifier) or parts.size == 1:
-            return parts
-        return support_vectors.votes(-parts, len(model.classes_), break_ties=True)
+        margins = joined([_margin(member, x, features) for member in model.estimators_])
+        if isinstance(model, multiclass.OneVsRestClassifier) or margins.size == 1:
+            return margins
+        return support_vectors.votes(-margins, len(model.classes_), break_ties=True)
     if isinstance(model, linear_model.SGDOneClassSVM):
         return x @ model.coef_[:, None] - model.offset_
     if _is_linear(model):
@@ -285,9 +294,11 @@ def _margin(member: Any, x: Values, features: Transform) -> Values:
 
 def _is_linear(model: Any) -> bool:
     linear = svm.LinearSVC | svm.LinearSVR | discriminant_analysis.LinearDiscriminantAnalysis
-    homes = [kind.__module__ for kind in type(model).__mro__]
-    plain = any("sklearn.linear_model" in k for k in homes) and not any("_glm" in k for k in homes)
-    return isinstance(model, linear) or (plain and hasattr(model, "coef_"))
+    modules = [kind.__module__ for kind in type(model).__mro__]
+    has_identity_link = any("sklearn.linear_model" in k for k in modules) and not any(
+        "_glm" in k for k in modules
+    )
+    return isinstance(model, linear) or (has_identity_link and hasattr(model, "coef_"))
 
 
 def _voters(model: Any, x: Values) -> Iterator[FittedTree]:

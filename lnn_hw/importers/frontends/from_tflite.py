@@ -32,7 +32,8 @@ def source(path: Path) -> SourceModel:
     stated = inputs[0].signature
     batched = bool(names) or len(stated) > 1
     batch = max(1, stated[0]) if batched and stated else 1
-    shape = (len(inputs),) if names else tuple(n if n > 0 else None for n in stated[batched:])
+    batch_axes, example_shape = ([batch], stated[1:]) if batched else ([], stated)
+    shape = (len(inputs),) if names else tuple(n if n > 0 else None for n in example_shape)
     interpreter = Interpreter(path, file.content)
 
     def split(examples: Any) -> list[Any]:
@@ -44,23 +45,25 @@ def source(path: Path) -> SourceModel:
 
     def run(examples: NDArray) -> list[NDArray]:
         count = -(-len(examples) // batch)
-        parts = split(np.resize(examples, (count * batch, *examples.shape[1:])))
+        tensors = split(np.resize(examples, (count * batch, *examples.shape[1:])))
         feeds = {
-            place: tensor.codes(x).reshape(count, *[batch][:batched], *x.shape[1:])
-            for place, tensor, x in zip(file.inputs.values(), inputs, parts, strict=True)
+            place: tensor.codes(x).reshape(count, *batch_axes, *x.shape[1:])
+            for place, tensor, x in zip(file.inputs.values(), inputs, tensors, strict=True)
         }
-        found = interpreter.run(feeds, list(file.outputs.values()))
-        rows = (y.reshape(count * batch, -1)[: len(examples)] for y in found)
+        produced = interpreter.run(feeds, list(file.outputs.values()))
+        rows = (y.reshape(count * batch, -1)[: len(examples)] for y in produced)
         return [tensor.real(y) for tensor, y in zip(outputs, rows, strict=True)]
 
     def translate(x: Values) -> list[SourceResult]:
         with x.network.translating(f"{path}: the input"):
-            parts = [part if batched else part[0] for part in split(x.broadcast((batch, *x.shape)))]
-            given = dict(zip(file.inputs.values(), map(_as_stored, parts, inputs), strict=True))
-        found = _TfliteTracer(file, x).run(main, [given[place] for place in main.inputs])
+            tensors = [
+                part if batched else part[0] for part in split(x.broadcast((batch, *x.shape)))
+            ]
+            fed = dict(zip(file.inputs.values(), map(_as_stored, tensors, inputs), strict=True))
+        produced = _TfliteTracer(file, x).run(main, [fed[place] for place in main.inputs])
         results = []
         for name, place in file.outputs.items():
-            y = found[main.outputs.index(place)]
+            y = produced[main.outputs.index(place)]
             if isinstance(y, Values) and y.size % batch == 0:
                 y = SourceResult(y.reshape(batch, -1)[0])
             if not isinstance(y, SourceResult):
@@ -88,6 +91,8 @@ def _as_stored(x: Any, tensor: Declared, ties_away: int = 0) -> Any:
 
 
 class _TfliteTracer:
+    """A tracer that runs the subgraphs of a file on symbolic values."""
+
     def __init__(self, file: TfliteFile, x: Values) -> None:
         self.file, self.x, self.depth = file, x, 0
 
@@ -116,13 +121,15 @@ class _TfliteTracer:
             return self._loop(options, inputs)
         if name not in OPERATIONS or any(isinstance(x, SourceResult) for x in inputs):
             raise NotImplementedError
-        found = OPERATIONS[name](options, *inputs)
-        if isinstance(found, SourceResult):
-            return [found]
+        result = OPERATIONS[name](options, *inputs)
+        if isinstance(result, SourceResult):
+            return [result]
         if not name.endswith("LSTM"):
-            found = activated(found, getattr(options, "fusedActivationFunction", 0))
+            result = activated(result, getattr(options, "fusedActivationFunction", 0))
         outputs = []
-        for y, tensor in zip(found if isinstance(found, list) else [found], tensors, strict=True):
+        for y, tensor in zip(
+            result if isinstance(result, list) else [result], tensors, strict=True
+        ):
             if not isinstance(y, Values):
                 y = np.asarray(
                     y, None if tensor.quantised or tensor.type.kind == "f" else tensor.type

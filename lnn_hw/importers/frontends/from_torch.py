@@ -37,7 +37,7 @@ _MOVES = {
     *("squeeze", "stack", "t", "transpose", "unbind", "unfold", "unsafe_split", "unsqueeze"),
     *("view", "_unsafe_view"),
 }
-_IDLE = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "to", "_to_copy"}
+_NO_OPS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "to", "_to_copy"}
 _SHAPE_ONLY = {"new_zeros", "new_ones", "new_full", "zeros_like", "ones_like", "full_like"}
 
 
@@ -46,17 +46,17 @@ def source(module: torch.nn.Module) -> SourceModel:
 
     def run(examples: NDArray) -> list[NDArray]:
         with _evaluating(module), _NoDropout():
-            x = torch.from_numpy(examples) if own else _batch(module, examples)
+            x = torch.from_numpy(examples) if hybrid else _batch(module, examples)
             return [y.cpu().double().numpy() for y in _tensors(module(x))]
 
-    own, traced = (
+    hybrid, traced = (
         (_readings(module), module.dense) if isinstance(module, Hybrid) else (None, module)
     )
-    return SourceModel(TITLE, lambda x: _translate(traced, x), run, own=own)
+    return SourceModel(TITLE, lambda x: _translate(traced, x), run, own=hybrid)
 
 
 def _readings(hybrid: Hybrid) -> OwnReadings:
-    """A hybrid's knowledge side is in integers already, and its dense side reads that."""
+    """Returns what a hybrid's dense side reads: its knowledge side, which is already integer."""
     units, columns = hybrid.knowledge.units(), hybrid.columns
     names = {unit.name for unit in units}
     units += [unit for unit in columns.units if unit.name not in names]
@@ -68,10 +68,10 @@ def _readings(hybrid: Hybrid) -> OwnReadings:
 
 
 def _tensors(output: Any) -> list[torch.Tensor]:
-    found = [part for part in tree_leaves(output) if part is not None]
-    if not found or not all(isinstance(part, torch.Tensor) for part in found):
+    tensors = [part for part in tree_leaves(output) if part is not None]
+    if not tensors or not all(isinstance(part, torch.Tensor) for part in tensors):
         raise TypeError("it does not return tensors")
-    return found
+    return tensors
 
 
 def _batch(module: torch.nn.Module, examples: NDArray) -> torch.Tensor:
@@ -81,7 +81,7 @@ def _batch(module: torch.nn.Module, examples: NDArray) -> torch.Tensor:
 
 @contextmanager
 def _evaluating(module: torch.nn.Module) -> Iterator[None]:
-    """The user's own object is run, and is left in the mode that it came in."""
+    """Puts the user's module in evaluation mode, and restores its modes afterwards."""
     modes = {part: part.training for part in module.modules()}
     try:
         for part in modes:
@@ -94,7 +94,7 @@ def _evaluating(module: torch.nn.Module) -> Iterator[None]:
 
 
 class _NoDropout(TorchFunctionMode):
-    """`F.dropout` drops values even in evaluation, unless it is told otherwise."""
+    """A mode that turns dropout off, since `F.dropout` by default drops even in evaluation."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         idle = args and "dropout" in getattr(func, "__name__", "")
@@ -102,21 +102,21 @@ class _NoDropout(TorchFunctionMode):
 
 
 def _translate(module: torch.nn.Module, x: Values) -> list[SourceResult]:
-    follower = _TorchTracer(module, x)
+    tracer = _TorchTracer(module, x)
     with _evaluating(module), ExitStack() as hooks:
-        hooks.enter_context(register_module_forward_pre_hook(follower.enter))
-        hooks.enter_context(register_module_forward_hook(follower.leave))
+        hooks.enter_context(register_module_forward_pre_hook(tracer.enter))
+        hooks.enter_context(register_module_forward_hook(tracer.leave))
         batch = _batch(module, x.examples[None, ..., 0].astype(float))
-        follower.bind(batch, x.reshape(1, *x.shape))
-        with follower:
+        tracer.bind(batch, x.reshape(1, *x.shape))
+        with tracer:
             returned = module(batch)
-    found = [follower.symbol(output) for output in _tensors(returned)]
-    if not all(isinstance(y, Values | SourceResult) for y in found):
+    symbols = [tracer.symbol(output) for output in _tensors(returned)]
+    if not all(isinstance(y, Values | SourceResult) for y in symbols):
         raise LnnError(
             f"The {TITLE} gives a result that does not come from its input by PyTorch operations. "
             "Keep NumPy and Python numbers out of its forward pass."
         )
-    results = (y if isinstance(y, SourceResult) else SourceResult(y) for y in found)
+    results = (y if isinstance(y, SourceResult) else SourceResult(y) for y in symbols)
     return [replace(y, name=name) for y, name in zip(results, _names(returned), strict=True)]
 
 
@@ -128,7 +128,7 @@ def _names(output: Any) -> list[str]:
 
 
 class _TorchTracer(TorchDispatchMode):
-    """Keeps symbolic values beside each tensor that depends on the input."""
+    """A dispatch mode that keeps symbolic values beside each tensor that depends on the input."""
 
     def __init__(self, module: torch.nn.Module, x: Values) -> None:
         super().__init__()
@@ -144,7 +144,7 @@ class _TorchTracer(TorchDispatchMode):
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        """Guarding against the compiler would import it, which takes a second."""
+        """Turns off the guard against Dynamo, which would take a second to import it."""
         return False
 
     def bind(self, tensor: torch.Tensor, symbol: Values | SourceResult) -> None:
@@ -175,16 +175,16 @@ class _TorchTracer(TorchDispatchMode):
         if not read or name in _SHAPE_ONLY or isinstance(self.stack[-1], LNeurons):
             return func(*args, **kwargs)
         self._name_layer()
-        if name not in _MOVES | _IDLE and name not in OPERATIONS:
+        if name not in _MOVES | _NO_OPS and name not in OPERATIONS:
             return self._decomposed(name, func, args, kwargs)
-        given = {a.name: a.default_value for a in func._schema.arguments}
-        given |= dict(zip(given, args, strict=False)) | kwargs
-        symbolic = tree_map(self.symbol, given)
+        arguments = {a.name: a.default_value for a in func._schema.arguments}
+        arguments |= dict(zip(arguments, args, strict=False)) | kwargs
+        symbolic = tree_map(self.symbol, arguments)
         symbols: Sequence[Values | SourceResult] | None = None
-        if isinstance(read[0], SourceResult) or name in _IDLE:
-            symbols = [read[0]] * (name in _MOVES | _IDLE)
+        if isinstance(read[0], SourceResult) or name in _NO_OPS:
+            symbols = [read[0]] if name in _MOVES | _NO_OPS else []
         elif name in _MOVES:
-            symbols = _moved(func, given, symbolic)
+            symbols = _moved(func, arguments, symbolic)
         output = func(*args, **kwargs)
         try:
             if symbols is None:
@@ -221,13 +221,13 @@ def _numbers(tensor: torch.Tensor) -> NDArray[np.float64]:
     return tensor.detach().cpu().double().numpy().copy()
 
 
-def _moved(func: Any, given: dict[str, Any], symbolic: dict[str, Any]) -> list[Values]:
+def _moved(func: Any, arguments: dict[str, Any], symbolic: dict[str, Any]) -> list[Values]:
     (key, data), *rest = symbolic.items()
     if any(isinstance(part, Values) for part in tree_leaves(rest)):
         return []
     elements, places = numbered(data if isinstance(data, list | tuple) else [data])
-    tensors = [torch.from_numpy(own).double() for own in places]
-    asked = given | {key: tensors if isinstance(data, list | tuple) else tensors[0]}
+    tensors = [torch.from_numpy(numbers).double() for numbers in places]
+    asked = arguments | {key: tensors if isinstance(data, list | tuple) else tensors[0]}
     if padding := asked.pop("value", 0):
         elements += padding * (elements.places == 0)
     return [elements.take(part.long().numpy()) for part in tree_leaves(func(**asked))]
@@ -237,7 +237,7 @@ def _l_neurons(layer: LNeurons, x: Values) -> Values:
     rows = x.reshape(-1, x.shape[-1])
     with torch.utils._python_dispatch._disable_current_modes():
         truths = layer.forward(torch.from_numpy(rows.examples).mT.to(layer.n)).cpu().numpy()
-    parts = [
+    neurons = [
         rows.computed(Logic(tuple(n), alpha), truths[..., k])
         for k, (n, alpha) in enumerate(
             zip(
@@ -247,4 +247,4 @@ def _l_neurons(layer: LNeurons, x: Values) -> Values:
             )
         )
     ]
-    return joined(parts).reshape(len(parts), -1).moveaxis(0, 1)
+    return joined(neurons).reshape(len(neurons), -1).moveaxis(0, 1)

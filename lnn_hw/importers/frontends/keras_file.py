@@ -62,10 +62,10 @@ def _check(path: Path, archive: zipfile.ZipFile) -> None:
     if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
         raise too_large(path)
     config = json.loads(archive.read("config.json")) | {"compile_config": None}
-    parts = list(_parts(config))
-    if len(parts) > MAX_LAYERS:
+    configs = list(_layer_configs(config))
+    if len(configs) > MAX_LAYERS:
         raise LnnError(f"{path}: the model has over the limit of {MAX_LAYERS:,} layers. Shrink it.")
-    for part in parts:
+    for part in configs:
         _check_kind(path, part)
     with keras.StatelessScope(initialize_variables=False):
         outline = keras.saving.deserialize_keras_object(config, safe_mode=True)
@@ -78,13 +78,13 @@ def _check(path: Path, archive: zipfile.ZipFile) -> None:
         raise too_large(path)
 
 
-def _parts(part: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _layer_configs(part: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The configuration of a model or a layer, and those of all the layers in it."""
     yield part
     config = part["config"]
     inner = (config.get(key) for key in ("layer", "backward_layer", "cell"))
-    for each in (*config.get("layers", ()), *filter(None, inner)):
-        yield from _parts(each)
+    for layer in (*config.get("layers", ()), *filter(None, inner)):
+        yield from _layer_configs(layer)
 
 
 def _check_kind(path: Path, part: dict[str, Any]) -> None:

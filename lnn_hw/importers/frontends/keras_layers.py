@@ -51,7 +51,7 @@ def _activated(function: Any, x: Values) -> Values:
     return ACTIVATIONS[name](x)
 
 
-def _finished(layer: Any, sums: Values) -> Values:
+def _biased_and_activated(layer: Any, sums: Values) -> Values:
     """A layer's sums with its bias and its activation. The channels are the last axis."""
     return _activated(layer.activation, sums + (numbers(layer.bias) if layer.use_bias else 0))
 
@@ -59,7 +59,7 @@ def _finished(layer: Any, sums: Values) -> Values:
 def _dense(layer: Any, x: Values) -> Values:
     if getattr(layer, "quantization_mode", None):
         raise NotImplementedError(" once Keras has quantised it")
-    return _finished(layer, x @ numbers(layer.kernel))
+    return _biased_and_activated(layer, x @ numbers(layer.kernel))
 
 
 def _channels_last(function: Callable[[Any, Values], Values]) -> Callable[[Any, Values], Values]:
@@ -92,17 +92,19 @@ def _convolved(layer: Any, x: Values, kernel: NDArray, groups: int) -> Values:
 
 
 def _conv(layer: Any, x: Values) -> Values:
-    return _finished(layer, _convolved(layer, x, numbers(layer.kernel), layer.groups))
+    return _biased_and_activated(layer, _convolved(layer, x, numbers(layer.kernel), layer.groups))
 
 
-def _each_channel(layer: Any, x: Values) -> Values:
+def _depthwise(layer: Any, x: Values) -> Values:
     kernel = numbers(layer.weights[0])
     return _convolved(layer, x, kernel.reshape(*kernel.shape[:-2], 1, -1), x.shape[-1])
 
 
 def _separable(layer: Any, x: Values) -> Values:
     mixing = numbers(layer.pointwise_kernel)
-    return _finished(layer, _each_channel(layer, x).settled() @ mixing.reshape(mixing.shape[-2:]))
+    return _biased_and_activated(
+        layer, _depthwise(layer, x).settled() @ mixing.reshape(mixing.shape[-2:])
+    )
 
 
 def _pool(pool: Callable[[Values, NDArray], Values], layer: Any, x: Values) -> Values:
@@ -153,26 +155,28 @@ def _padded(layer: Any, x: Values) -> Values:
 
 
 def _concatenated(parts: Sequence[Tensor], axis: int) -> Values:
-    return moved(lambda *each: np.concatenate(each, axis), *parts)
+    return moved(lambda *arrays: np.concatenate(arrays, axis), *parts)
 
 
 def _cell_step(cell: Any, x: Values, states: list[Any]) -> list[Values]:
     """The states after one step of a GRU, an LSTM or a simple RNN."""
     name, weights, hidden = type(cell).__name__, numbers(cell.recurrent_kernel), x.lift(states[0])
     biases = np.atleast_2d(numbers(cell.bias) if cell.use_bias else 0)
-    drives, squash = x @ numbers(cell.kernel) + biases[0], partial(_activated, cell.activation)
+    drives, activate = x @ numbers(cell.kernel) + biases[0], partial(_activated, cell.activation)
     if name == "SimpleRNNCell":
-        return [squash(drives + hidden @ weights)]
+        return [activate(drives + hidden @ weights)]
     gate = partial(_activated, cell.recurrent_activation)
     if name == "LSTMCell":
         sums = (drives + hidden @ weights).reshape(4, 1, -1)
-        memory = gate(sums[0]) * squash(sums[2]) + gate(sums[1]) * states[1]
-        return [gate(sums[3]) * squash(memory), memory]
+        memory = gate(sums[0]) * activate(sums[2]) + gate(sums[1]) * states[1]
+        return [gate(sums[3]) * activate(memory), memory]
     drives = drives.reshape(3, 1, -1)
-    held = (hidden @ weights + (biases[1] if len(biases) > 1 else 0)).reshape(3, 1, -1)
-    update, reset = gate(drives[0] + held[0]), gate(drives[1] + held[1])
-    kept = reset * held[2] if cell.reset_after else (reset * hidden) @ np.split(weights, 3, 1)[2]
-    new = squash(drives[2] + kept)
+    from_state = (hidden @ weights + (biases[1] if len(biases) > 1 else 0)).reshape(3, 1, -1)
+    update, reset = gate(drives[0] + from_state[0]), gate(drives[1] + from_state[1])
+    after_reset = (
+        reset * from_state[2] if cell.reset_after else (reset * hidden) @ np.split(weights, 3, 1)[2]
+    )
+    new = activate(drives[2] + after_reset)
     return [new + update * (hidden - new)]
 
 
@@ -212,16 +216,16 @@ def _axes(name: str, function: Callable[[Any, Values], Values]) -> dict[str, Any
 
 
 # These act only in training.
-_IDLE = (
+_TRAINING_ONLY = (
     *("ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise"),
     *("Identity", "SpatialDropout1D", "SpatialDropout2D"),
 )
 # Each takes the layer, and then the arguments of its call.
 LAYERS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(_IDLE, lambda _, x: x),
+    **dict.fromkeys(_TRAINING_ONLY, lambda _, x: x),
     "Dense": _dense,
     **_axes("Conv", _conv),
-    **_axes("DepthwiseConv", lambda layer, x: _finished(layer, _each_channel(layer, x))),
+    **_axes("DepthwiseConv", lambda layer, x: _biased_and_activated(layer, _depthwise(layer, x))),
     **_axes("SeparableConv", _separable),
     **_axes("MaxPooling", partial(_pool, layers.max_pool)),
     **_axes("AveragePooling", partial(_pool, layers.average_pool)),

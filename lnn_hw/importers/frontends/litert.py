@@ -24,7 +24,7 @@ class Interpreter:
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self, feeds: dict[int, NDArray], outputs: list[int]) -> list[NDArray]:
-        """Some tensors, by their numbers. The first axis of every array counts the calls."""
+        """Returns the tensors numbered in `outputs`. Each array's first axis counts the calls."""
         request = [np.array(list(feeds)), np.array(outputs), *feeds.values()]
         try:
             if self._process is None:
@@ -59,7 +59,7 @@ def _send(pipe: IO[bytes] | None, arrays: list[NDArray]) -> None:
 
 
 def _receive(pipe: IO[bytes] | None) -> list[NDArray]:
-    """Raises `EOFError` if the other process has ended."""
+    """Reads one message of arrays, or raises `EOFError` if the other process has ended."""
     assert pipe
     return list(np.load(io.BytesIO(pipe.read(int.from_bytes(pipe.read(8))))).values())
 
@@ -75,15 +75,15 @@ def _serve() -> None:
             for place, calls in zip(places.tolist(), feeds, strict=True):
                 model.resize_tensor_input(place, calls.shape[1:])
             model.allocate_tensors()
-            found = []
+            results = []
             for call in zip(*feeds, strict=True):
                 # A fused LSTM would otherwise go on from the last call's state.
                 model.reset_all_variables()
                 for place, x in zip(places.tolist(), call, strict=True):
                     model.set_tensor(place, x)
                 model.invoke()
-                found.append([model.get_tensor(place) for place in outputs.tolist()])
-            answers = [np.array(each) for each in zip(*found, strict=True)]
+                results.append([model.get_tensor(place) for place in outputs.tolist()])
+            answers = [np.array(tensors) for tensors in zip(*results, strict=True)]
         except (ValueError, RuntimeError) as error:
             answers = [np.array(str(error))]
         _send(sys.stdout.buffer, answers)

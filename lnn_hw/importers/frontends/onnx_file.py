@@ -22,7 +22,7 @@ from lnn_hw.importers.limits import (
 
 FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16)
 FIRST_OPSET = 9
-_WHOLE = (onnx.TensorProto.INT64, onnx.TensorProto.INT32)
+_INTEGERS = (onnx.TensorProto.INT64, onnx.TensorProto.INT32)
 
 
 def graphs_in(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
@@ -31,17 +31,24 @@ def graphs_in(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
 
 
 def _bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [inner for each in node.attribute if each.HasField("g") for inner in graphs_in(each.g)]
+    return [
+        inner
+        for attribute in node.attribute
+        if attribute.HasField("g")
+        for inner in graphs_in(attribute.g)
+    ]
 
 
 def read_by(node: onnx.NodeProto) -> set[str]:
     """The names of the tensors that a node reads, itself or in its bodies."""
-    inside = (name for body in _bodies(node) for each in body.node for name in each.input)
+    inside = (name for body in _bodies(node) for inner in body.node for name in inner.input)
     return {*node.input, *inside, *(y.name for body in _bodies(node) for y in body.output)}
 
 
 class OnnxFile:
-    """The first axis of the model's input counts examples: `batch` of them, or any if that is None.
+    """A checked ONNX model, with the shapes and names of its inputs.
+
+    The first axis of the model's input counts examples: `batch` of them, or any if that is None.
 
     `shape` is that of one example. Several inputs are one column each, and are called `names`.
     """
@@ -53,23 +60,24 @@ class OnnxFile:
             (o.version for o in opsets if o.domain in ("", "ai.onnx")), default=FIRST_OPSET
         )
         stored = {tensor.name for tensor in graph.initializer}
-        self.inputs = [each for each in graph.input if each.name not in stored]
-        shapes = [_dimensions(each) for each in self.inputs]
+        self.inputs = [value for value in graph.input if value.name not in stored]
+        shapes = [_dimensions(value) for value in self.inputs]
         columns = all(math.prod(n or 0 for n in shape[1:]) == 1 for shape in shapes)
-        kinds = {each.type.tensor_type.elem_type for each in self.inputs}
-        if not shapes or not kinds <= {*FLOATS, *_WHOLE} or (len(shapes) > 1 and not columns):
-            names = ", ".join(repr(each.name) for each in self.inputs[:8])
+        kinds = {value.type.tensor_type.elem_type for value in self.inputs}
+        if not shapes or not kinds <= {*FLOATS, *_INTEGERS} or (len(shapes) > 1 and not columns):
+            names = ", ".join(repr(value.name) for value in self.inputs[:8])
             raise LnnError(
                 f"{path}: the model's inputs are {names or 'missing'}. Export it with one tensor "
                 "of numbers, or with one column of numbers in each input. If it is a Keras model, "
                 "import its .keras file."
             )
         self.ranks = [len(shape) for shape in shapes]
-        self.names = [each.name for each in self.inputs] if len(shapes) > 1 else None
+        self.names = [value.name for value in self.inputs] if len(shapes) > 1 else None
         first = shapes[0]
         self.batched = bool(self.names) or len(first) > 1
         self.batch = first[0] if self.batched and first else 1
-        self.shape = (len(shapes),) if self.names else first[self.batched :]
+        example_shape = first[1:] if self.batched else first
+        self.shape = (len(shapes),) if self.names else example_shape
 
     def split(self, batch: Any) -> dict[str, Any]:
         """A batch of examples, real or symbolic, as the model's inputs."""
@@ -80,12 +88,12 @@ class OnnxFile:
 
     def needed(self, outputs: Sequence[str]) -> list[onnx.NodeProto]:
         """The operations that some tensors depend on, in order."""
-        names, kept = set(outputs), []
+        names, nodes = set(outputs), []
         for node in reversed(self.model.graph.node):
             if names.intersection(filter(None, node.output)):
                 names.update(read_by(node))
-                kept.append(node)
-        return kept[::-1]
+                nodes.append(node)
+        return nodes[::-1]
 
     def runner(self, outputs: Sequence[str]) -> Callable[[NDArray], list[NDArray]]:
         """A function from examples to the tensors of these names.
@@ -100,8 +108,8 @@ class OnnxFile:
         options.log_severity_level, options.intra_op_num_threads = 4, 1
         onnxruntime.disable_telemetry_events()
         kinds = {
-            each.name: onnx.helper.tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type)
-            for each in self.inputs
+            value.name: onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+            for value in self.inputs
         }
         try:
             session = onnxruntime.InferenceSession(
@@ -111,12 +119,12 @@ class OnnxFile:
             raise damaged(self.path, "ONNX", error) from None
 
         def batches(examples: NDArray, size: int) -> list[NDArray]:
-            parts = []
-            for own in (examples[k : k + size] for k in range(0, len(examples), size)):
-                feeds = self.split(np.resize(own, (size, *own.shape[1:])))
-                found = session.run(outputs, {k: x.astype(kinds[k]) for k, x in feeds.items()})
-                parts.append([np.reshape(y, (size, -1))[: len(own)] for y in found])
-            return [np.concatenate(own) for own in zip(*parts, strict=True)]
+            batch_results = []
+            for batch in (examples[k : k + size] for k in range(0, len(examples), size)):
+                feeds = self.split(np.resize(batch, (size, *batch.shape[1:])))
+                results = session.run(outputs, {k: x.astype(kinds[k]) for k, x in feeds.items()})
+                batch_results.append([np.reshape(y, (size, -1))[: len(batch)] for y in results])
+            return [np.concatenate(pieces) for pieces in zip(*batch_results, strict=True)]
 
         # With dynamic quantisation, one example's result would depend on the others of its batch.
         alone = any(node.op_type.startswith("DynamicQuantize") for node in model.graph.node)
@@ -133,7 +141,7 @@ class OnnxFile:
         return run
 
     def shaped(self, batch: Any) -> Any:
-        """A window that the model takes in flat is flattened."""
+        """Reshapes a batch to the model's input, which flattens a window that it takes flat."""
         return batch if None in self.shape else batch.reshape(batch.shape[0], *self.shape)
 
 
@@ -149,13 +157,15 @@ def _load(path: Path) -> onnx.ModelProto:
         nodes = [node for graph in graphs for node in graph.node]
         inline = (a.t for node in nodes[:MAX_OPERATIONS] for a in node.attribute if a.HasField("t"))
         tensors = [*(tensor for graph in graphs for tensor in graph.initializer), *inline]
-        apart = [each for each in tensors if onnx.external_data_helper.uses_external_data(each)]
+        external = [
+            stored for stored in tensors if onnx.external_data_helper.uses_external_data(stored)
+        ]
         if len(nodes) > MAX_OPERATIONS or _values(tensors) > MAX_ELEMENTS:
             raise too_large(path)
-        if sum(map(_stored_bytes, apart)) > MAX_FILE_BYTES:
+        if sum(map(_stored_bytes, external)) > MAX_FILE_BYTES:
             raise too_large(path)
         # PyTorch keeps the weights in a second file. The library reads only beside the model.
-        for tensor in apart:
+        for tensor in external:
             onnx.external_data_helper.load_external_data_for_tensor(tensor, str(path.parent))
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
@@ -172,7 +182,10 @@ def _values(tensors: Sequence[onnx.TensorProto]) -> int:
 
 
 def _stored_bytes(tensor: onnx.TensorProto) -> int:
-    """A tensor that states no length would be given the whole of a file, however large."""
+    """Returns an external tensor's length in bytes, and states it in the tensor if it is missing.
+
+    A tensor with no length would be given the whole of its file, however large.
+    """
     entries = {entry.key: entry.value for entry in tensor.external_data}
     if not int(entries.get("length", 0)):
         width = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize

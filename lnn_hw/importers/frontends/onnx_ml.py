@@ -113,15 +113,16 @@ def _ensemble(options: Options, x: Values, features: Callable[[NDArray], NDArray
     # Of two classes, a converter scores only the second, whichever it names.
     single = prefix == "class" and width == 2 and len(set(options["class_ids"])) == 1
     if single:
-        width, base = 1, [base[-1] - 0.5 * (min(weights) >= 0)]
+        boundary = 0.5 if min(weights) >= 0 else 0.0
+        width, base = 1, [base[-1] - boundary]
     leaves = defaultdict[tuple[int, int], NDArray](lambda: np.zeros(width))
     for (tree, node, column), weight in zip(places, weights, strict=True):
         leaves[tree, node][0 if single else column] += weight
     trees = list(_trees(options, leaves, x.size))
-    how = options.get("aggregate_function", b"SUM")
-    if how not in (b"SUM", b"AVERAGE"):
+    aggregate = options.get("aggregate_function", b"SUM")
+    if aggregate not in (b"SUM", b"AVERAGE"):
         raise NotImplementedError(" with the least or greatest of its trees")
-    if how == b"AVERAGE":
+    if aggregate == b"AVERAGE":
         trees = [replace(tree, values=tree.values / len(trees)) for tree in trees]
     return forest(x, trees, np.broadcast_to(base, width), features)
 
@@ -133,11 +134,11 @@ def _trees(
     nodes = defaultdict[int, dict[int, list]](dict)
     for tree, node, *rest in zip(*(options[f"nodes_{key}"] for key in keys), strict=True):
         nodes[tree][node] = rest
-    for tree, own in nodes.items():
-        order, rows = [next(iter(own))], []
+    for tree, tree_nodes in nodes.items():
+        order, rows = [next(iter(tree_nodes))], []
         for node in order:
             # A node is taken out as it is met, so that no cycle is followed.
-            mode, feature, threshold, *sides = own.pop(node)
+            mode, feature, threshold, *sides = tree_nodes.pop(node)
             if mode == b"LEAF":
                 rows.append((0, 0.0, False, -1))
                 continue

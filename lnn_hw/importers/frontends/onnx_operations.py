@@ -18,7 +18,7 @@ from lnn_hw.model.units.recurrent import CellKind
 Options = dict[str, Any]
 
 
-def _constants(*tensors: Any) -> None:
+def _require_constants(*tensors: Any) -> None:
     if any(isinstance(tensor, Values) for tensor in tensors):
         raise NotImplementedError(" with weights that depend on the readings")
 
@@ -44,7 +44,7 @@ def _geometry(options: Options, x: Values, kernel: Sequence[int]) -> tuple[Any, 
 
 
 def _conv(options: Options, x: Values, weights: NDArray, bias: NDArray | None = None) -> Values:
-    _constants(weights)
+    _require_constants(weights)
     geometry = _geometry(options, x, weights.shape[2:])
     return layers.convolve(x, weights, bias, *geometry, options.get("group", 1))
 
@@ -69,7 +69,7 @@ def _global(pool: Callable[[Values, NDArray], Values]) -> Callable[..., Values]:
 
 
 def _clip(options: Options, x: Values, least: Any = None, most: Any = None) -> Values:
-    _constants(least, most)
+    _require_constants(least, most)
     least = options.get("min", -np.inf) if least is None else least.item()
     most = options.get("max", np.inf) if most is None else most.item()
     # Exporters write the largest float for no limit.
@@ -91,7 +91,7 @@ def _softmax(options: Options, x: Values) -> Values:
 
 
 def _reversed(options: Options, x: Values, lengths: NDArray) -> Values:
-    _constants(lengths)
+    _require_constants(lengths)
     axis = options.get("time_axis", 0)
     if (lengths != x.shape[axis]).any():
         raise NotImplementedError(" on sequences of other lengths")
@@ -99,15 +99,23 @@ def _reversed(options: Options, x: Values, lengths: NDArray) -> Values:
 
 
 def _recurrent(kind: CellKind, order: list[int], usual: list[bytes]) -> Callable[..., list[Values]]:
-    """`order` holds ONNX's number for each of PyTorch's gates."""
+    """Returns the translation of a recurrent operation.
+
+    `order` holds ONNX's number for each of PyTorch's gates, and `usual` its default activations.
+    """
 
     def run(
-        options: Options, x: Values, inputs: NDArray, own: NDArray, biases: Any = None, *rest: Any
+        options: Options,
+        x: Values,
+        input_weights: NDArray,
+        state_weights: NDArray,
+        biases: Any = None,
+        *rest: Any,
     ) -> list[Values]:
         lengths, hidden, memory, peepholes = (*rest, None, None, None, None)[:4]
-        _constants(inputs, own, biases, lengths, peepholes)
+        _require_constants(input_weights, state_weights, biases, lengths, peepholes)
         # Only the first example of a batch is read, and either axis may be that of the batch.
-        zeros = np.zeros((len(own), len(own), own.shape[-1]))
+        zeros = np.zeros((len(state_weights), len(state_weights), state_weights.shape[-1]))
         start: list[Any] = [zeros if state is None else state for state in (hidden, memory)]
         start = start if kind == "lstm" else start[:1]
         if options.get("layout"):
@@ -115,27 +123,35 @@ def _recurrent(kind: CellKind, order: list[int], usual: list[bytes]) -> Callable
         ways = {b"forward": [1], b"reverse": [-1]}.get(
             options.get("direction", b"forward"), [1, -1]
         )
-        plain = options.get("activations", usual)[: len(usual)] == usual
-        if not plain or options.get("clip") or options.get("input_forget") or np.any(peepholes):
+        has_usual_gates = options.get("activations", usual)[: len(usual)] == usual
+        if (
+            not has_usual_gates
+            or options.get("clip")
+            or options.get("input_forget")
+            or np.any(peepholes)
+        ):
             raise NotImplementedError(" with other gates than the usual")
         if lengths is not None and (lengths != x.shape[0]).any():
             raise NotImplementedError(" on sequences of other lengths")
-        early = kind == "gru" and not options.get("linear_before_reset")
-        biases = np.zeros((len(ways), 2 * own.shape[1])) if biases is None else biases
+        resets_first = kind == "gru" and not options.get("linear_before_reset")
+        biases = np.zeros((len(ways), 2 * state_weights.shape[1])) if biases is None else biases
         sides: list[Values] = []
-        for way, *parts in zip(ways, inputs, own, *np.split(biases, 2, 1), strict=True):
+        for way, *parameters in zip(
+            ways, input_weights, state_weights, *np.split(biases, 2, 1), strict=True
+        ):
             gates = [
-                np.concatenate([np.split(part, len(order))[k] for k in order]) for part in parts
+                np.concatenate([np.split(part, len(order))[k] for k in order])
+                for part in parameters
             ]
             # Every example of a batch is the same one.
             first = [state[len(sides), 0] for state in start]
-            cell = "gru reset first" if early else kind
+            cell = "gru reset first" if resets_first else kind
             sides.append(recurrent(cell, x[::way, 0], *gates, start=first))
         batch, (count, steps, size) = x.shape[1], sides[0].shape
-        every = joined([side[0, ::way] for side, way in zip(sides, ways, strict=True)])
-        every = every.reshape(len(ways), steps, 1, size).moveaxis(0, 1)
+        sequence = joined([side[0, ::way] for side, way in zip(sides, ways, strict=True)])
+        sequence = sequence.reshape(len(ways), steps, 1, size).moveaxis(0, 1)
         last = joined([side[:, -1] for side in sides]).reshape(len(ways), count, 1, size)
-        outputs = [every, *(last[:, k] for k in range(count))]
+        outputs = [sequence, *(last[:, k] for k in range(count))]
         outputs = [y.broadcast((*y.shape[:-2], batch, size)) for y in outputs]
         return [y.moveaxis(-2, 0) for y in outputs] if options.get("layout") else outputs
 

@@ -49,7 +49,11 @@ def _linear(change: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _on_codes(name: str, count: int = 1, axis: int = 1) -> Callable[..., Tensor]:
-    """The inputs are `count` tensors, each with its scale and zero point, and then the result's."""
+    """Returns the quantised form of the operation `name`.
+
+    Its inputs are `count` tensors, each with its scale and zero point, and then the result's scale
+    and zero point.
+    """
 
     def operation(options: Options, *inputs: Any) -> Tensor:
         if options.get("channels_last"):
@@ -62,7 +66,7 @@ def _on_codes(name: str, count: int = 1, axis: int = 1) -> Callable[..., Tensor]
 
 def _conv(options: Options, *inputs: Any) -> Tensor:
     x, weights, (scale, zero, *bias) = inputs[:3], inputs[3:6], inputs[6:]
-    biases = (_real(each, x[1] * weights[1].astype(float), None, axis=0) for each in bias)
+    biases = (_real(codes, x[1] * weights[1].astype(float), None, axis=0) for codes in bias)
     y = OPERATIONS["Conv"](options, _real(*x), _real(*weights, axis=0), *biases)
     return _codes(y, scale, zero)
 
@@ -78,7 +82,9 @@ def _gemm(options: Options, *inputs: Any) -> Tensor:
 
 def _concat(options: Options, scale: NDArray, zero: NDArray, *inputs: Any) -> Tensor:
     parts = (_real(*inputs[k : k + 3]) for k in range(0, len(inputs), 3))
-    return _codes(moved(lambda *each: np.concatenate(each, options["axis"]), *parts), scale, zero)
+    return _codes(
+        moved(lambda *arrays: np.concatenate(arrays, options["axis"]), *parts), scale, zero
+    )
 
 
 def _on_integers(name: str, axis: int) -> Callable[..., Tensor]:
@@ -90,7 +96,10 @@ def _on_integers(name: str, axis: int) -> Callable[..., Tensor]:
 
 
 def _dynamic_lstm(options: Options, x: Values, *inputs: Any) -> list[Values]:
-    """Its two matrices are stored transposed, and their scales and zero points come last."""
+    """Translates a dynamically quantised LSTM.
+
+    Its two matrices are stored transposed, and their scales and zero points come last.
+    """
     matrices = [
         (codes - zero.reshape(len(codes), 1, -1).astype(float)) * scale.reshape(len(codes), 1, -1)
         for codes, (scale, zero) in zip(inputs[:2], (inputs[7:9], inputs[9:11]), strict=True)

@@ -93,7 +93,10 @@ class Subgraph:
 
 
 class TfliteFile:
-    """`inputs` and `outputs` give the main graph's tensors by the names that the user gave them."""
+    """A checked TensorFlow Lite model, with its subgraphs.
+
+    `inputs` and `outputs` give the main graph's tensors by the names that the user gave them.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self.content = path, content_of(path)
@@ -102,7 +105,7 @@ class TfliteFile:
                 raise ValueError("it lacks the mark of one")
             model = schema.Model.GetRootAs(self.content)
             self.graphs = self._graphs(model)
-            self.inputs, self.outputs = self._ends(model)
+            self.inputs, self.outputs = self._inputs_and_outputs(model)
             self._drop_counters()
         except LnnError:
             raise
@@ -117,13 +120,13 @@ class TfliteFile:
     def _graphs(self, model: schema.Model) -> list[Subgraph]:
         if model.SubgraphsLength() > MAX_OPERATIONS:
             raise too_large(self.path)
-        parts = [model.Subgraphs(k) for k in range(model.SubgraphsLength())]
+        subgraphs = [model.Subgraphs(k) for k in range(model.SubgraphsLength())]
         if (
-            sum(part.OperatorsLength() + part.TensorsLength() / 4 for part in parts)
+            sum(subgraph.OperatorsLength() + subgraph.TensorsLength() / 4 for subgraph in subgraphs)
             > MAX_OPERATIONS
         ):
             raise too_large(self.path)
-        graphs = [Subgraph(part, model) for part in parts]
+        graphs = [Subgraph(subgraph, model) for subgraph in subgraphs]
         tensors = [tensor for graph in graphs for tensor in graph.tensors]
         stored = sum(tensor.stored.size for tensor in tensors if tensor.stored is not None)
         if max(stored, *(math.prod(tensor.shape) for tensor in tensors)) > MAX_ELEMENTS:
@@ -131,13 +134,16 @@ class TfliteFile:
         return graphs
 
     def _drop_counters(self) -> None:
-        """A recurrent layer with dropout leaves a variable that counts the calls, and is unread."""
-        main, kept = self.graphs[0], []
+        """Removes the unread call counter that a recurrent layer with dropout leaves behind.
+
+        A model with any other variable is stateful, and is refused.
+        """
+        main, operations = self.graphs[0], []
         needed: set[int | None] = {*main.outputs}
         for operation in reversed(main.operations):
             if operation.name == "CALL_ONCE":
                 setup = self.graphs[operation.options.initSubgraphIndex].operations
-                if {each.name for each in setup} <= _ON_VARIABLES:
+                if {step.name for step in setup} <= _ON_VARIABLES:
                     continue
             elif operation.name in {*_ON_VARIABLES, "ADD"} and needed.isdisjoint(operation.outputs):
                 continue
@@ -147,28 +153,31 @@ class TfliteFile:
                     "start afresh. Build it with `stateful=False`, and convert it again."
                 )
             needed.update(operation.inputs)
-            kept.append(operation)
-        main.operations = kept[::-1]
+            operations.append(operation)
+        main.operations = operations[::-1]
 
-    def _ends(self, model: schema.Model) -> list[dict[str, int]]:
-        """The converter shuffles a graph's inputs and outputs. Their signature has their names."""
+    def _inputs_and_outputs(self, model: schema.Model) -> list[dict[str, int]]:
+        """Returns the main graph's inputs and outputs by their names.
+
+        The converter shuffles them, and only the signature has the user's names.
+        """
         main = self.graphs[0]
-        ends = [{main.tensors[k].name: k for k in each} for each in (main.inputs, main.outputs)]
+        ends = [{main.tensors[k].name: k for k in side} for side in (main.inputs, main.outputs)]
         if model.SignatureDefsLength() and not (named := model.SignatureDefs(0)).SubgraphIndex():
             inputs = map(named.Inputs, range(len(main.inputs)))
             outputs = map(named.Outputs, range(len(main.outputs)))
             ends = [
-                {k.Name().decode(): k.TensorIndex() for k in each} for each in (inputs, outputs)
+                {k.Name().decode(): k.TensorIndex() for k in side} for side in (inputs, outputs)
             ]
             # Unnamed results are `output_0`, `output_1` and so on.
             ends[1] = dict(sorted(ends[1].items(), key=lambda end: (len(end[0]), end[0])))
-        if [sorted(each.values()) for each in ends] != [sorted(main.inputs), sorted(main.outputs)]:
+        if [sorted(side.values()) for side in ends] != [sorted(main.inputs), sorted(main.outputs)]:
             raise ValueError("its signature does not match its graph")
         return ends
 
 
 def _integers(vector: NDArray | int) -> tuple[int, ...]:
-    """The schema gives 0 for a vector that is absent."""
+    """Returns a vector of the schema as a tuple. The schema gives 0 for one that is absent."""
     if isinstance(vector, int):
         return ()
     if len(vector) > MAX_OPERATIONS:

@@ -27,7 +27,7 @@ def activated(x: Tensor, fused: int) -> Tensor:
     return layers.curve(x, layers.TANH) if fused == _TANH else layers.clip(x, *_CLIPS[fused])
 
 
-def _constants(*tensors: Any) -> None:
+def _require_constants(*tensors: Any) -> None:
     if any(isinstance(tensor, Values) for tensor in tensors):
         raise NotImplementedError(" with weights or places that depend on the readings")
 
@@ -39,7 +39,7 @@ def _sized(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def _fully_connected(options: Any, x: Tensor, weights: NDArray, bias: Any = None) -> Tensor:
-    _constants(weights)
+    _require_constants(weights)
     rows = x if options.keepNumDims else x.reshape(-1, weights.shape[1])
     return rows @ weights.T + (0 if bias is None else bias)
 
@@ -62,8 +62,11 @@ def _geometry(options: Any, x: Values, kernel: Sequence[int]) -> tuple[Any, Any,
 
 
 def _conv(options: Any, x: Values, weights: NDArray, bias: Any = None) -> Values:
-    """The weights' axes are the filters, the height, the width and the channels of a group."""
-    _constants(weights)
+    """Translates a convolution.
+
+    The weights' axes are the filters, the height, the width and the channels of a group.
+    """
+    _require_constants(weights)
     x, filters = x.moveaxis(-1, 1), np.moveaxis(weights, -1, 1)
     geometry, groups = _geometry(options, x, filters.shape[2:]), x.shape[1] // filters.shape[1]
     return layers.convolve(x, filters, bias, *geometry, groups).moveaxis(1, -1)
@@ -104,7 +107,7 @@ def _strided_slice(options: Any, x: Tensor, begin: Any, end: Any, strides: Any) 
 
 
 def _slice(_: Any, x: Tensor, begin: NDArray, sizes: NDArray) -> Tensor:
-    """A loop writes a step into a sequence between two slices, of which one may be empty."""
+    """Translates a slice, which may be empty where a loop writes a step into a sequence."""
     index = tuple(slice(a, None if n < 0 else a + n) for a, n in zip(begin, sizes, strict=True))
     if isinstance(x, Values) and not x.bias[index].size:
         return x.bias[index]
@@ -113,14 +116,14 @@ def _slice(_: Any, x: Tensor, begin: NDArray, sizes: NDArray) -> Tensor:
 
 def _concatenated(options: Any, *parts: Tensor) -> Tensor:
     filled = [part for part in parts if part.size] or parts
-    return moved(lambda *each: np.concatenate(each, options.axis), *filled)
+    return moved(lambda *arrays: np.concatenate(arrays, options.axis), *filled)
 
 
 def _updated(_: Any, x: Tensor, part: Tensor, begin: NDArray) -> Tensor:
-    def update(whole: NDArray, new: NDArray) -> NDArray:
-        whole = whole.copy()
-        whole[*(slice(a, a + n) for a, n in zip(begin, new.shape, strict=True))] = new
-        return whole
+    def update(target: NDArray, new: NDArray) -> NDArray:
+        target = target.copy()
+        target[*(slice(a, a + n) for a, n in zip(begin, new.shape, strict=True))] = new
+        return target
 
     return moved(update, x, part)
 
@@ -142,8 +145,8 @@ def _batch_to_blocks(_: Any, x: Values, blocks: NDArray, crops: NDArray) -> Valu
 
 
 def _lstm(options: Any, x: Values, *inputs: Any) -> Values:
-    """Its gates come in PyTorch's order. Its states are variables, which start at zero."""
-    _constants(*inputs)
+    """Translates a fused LSTM, whose gates are in PyTorch's order and whose states start at 0."""
+    _require_constants(*inputs)
     weights, biases, others = (
         inputs[:8],
         inputs[11:15],
@@ -165,7 +168,9 @@ def _argmax(_: Any, x: Values, axis: NDArray) -> SourceResult:
     return SourceResult(x.reshape(-1), range(x.size))
 
 
-def _either(symbolic: Callable[..., Any], constant: Callable[..., Any]) -> Callable[..., Any]:
+def _symbolic_or_constant(
+    symbolic: Callable[..., Any], constant: Callable[..., Any]
+) -> Callable[..., Any]:
     """An operation that the converter also uses to count the steps of a loop."""
     return lambda _, *parts: (
         symbolic if any(isinstance(part, Values) for part in parts) else constant
@@ -209,9 +214,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = MOVES | {
     "ZEROS_LIKE": lambda _, x: np.zeros(x.shape),
     "REDUCE_PROD": lambda o, x, axes: x.prod(tuple(axes.ravel()), keepdims=o.keepDims),
     "LOGICAL_AND": lambda _, a, b: a & b,
-    "LESS": _either(lambda a, b: layers.positive(b - a), np.less),
-    "GREATER": _either(lambda a, b: layers.positive(a - b), np.greater),
-    **dict.fromkeys(("SELECT", "SELECT_V2"), _either(layers.where, np.where)),
+    "LESS": _symbolic_or_constant(lambda a, b: layers.positive(b - a), np.less),
+    "GREATER": _symbolic_or_constant(lambda a, b: layers.positive(a - b), np.greater),
+    **dict.fromkeys(("SELECT", "SELECT_V2"), _symbolic_or_constant(layers.where, np.where)),
     **dict.fromkeys(("CAST", "QUANTIZE", "DEQUANTIZE"), lambda _, x: x),
     "ADD": lambda _, a, b: a + b,
     "ADD_N": lambda _, *parts: reduce(add, parts),
@@ -223,8 +228,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = MOVES | {
     "SQUARE": lambda _, x: layers.power(x, 2),
     "SQUARED_DIFFERENCE": lambda _, a, b: layers.power(a - b, 2),
     "POW": lambda _, x, exponent: layers.power(x, exponent),
-    "MAXIMUM": _either(layers.maximum, np.maximum),
-    "MINIMUM": _either(lambda a, b: -layers.maximum(-a, -b), np.minimum),
+    "MAXIMUM": _symbolic_or_constant(layers.maximum, np.maximum),
+    "MINIMUM": _symbolic_or_constant(lambda a, b: -layers.maximum(-a, -b), np.minimum),
     "FULLY_CONNECTED": _fully_connected,
     "BATCH_MATMUL": _matrix_product,
     "CONV_2D": _conv,

@@ -14,7 +14,7 @@ from lnn_hw.importers.symbolic.values import Values, joined
 from lnn_hw.model.units.recurrent import CellKind
 
 
-def _only(wanted: bool, result: Callable[[], Any]) -> Any:
+def _only_if(wanted: bool, result: Callable[[], Any]) -> Any:
     if not wanted:
         raise ValueError
     return result()
@@ -34,19 +34,19 @@ def _convolution(
     if transposed or isinstance(weights, Values):
         raise ValueError
     strides, padding, dilations = (
-        _each(k, weights.ndim - 2) for k in (strides, padding, dilations)
+        _per_axis(k, weights.ndim - 2) for k in (strides, padding, dilations)
     )
     return layers.convolve(x, weights, bias, strides, [(p, p) for p in padding], dilations, groups)
 
 
-def _each(value: int | Sequence[int], axes: int) -> list[int]:
+def _per_axis(value: int | Sequence[int], axes: int) -> list[int]:
     return np.broadcast_to(value, axes).tolist()
 
 
 def _patches(
     axes: int, x: Values, kernel: Any, strides: Any, padding: Any, dilations: Any, ceil: bool
 ) -> NDArray[np.int64]:
-    sizes = (_each(part, axes) for part in (kernel, strides or kernel, padding, dilations))
+    sizes = (_per_axis(part, axes) for part in (kernel, strides or kernel, padding, dilations))
     kernel, strides, padding, dilations = sizes
     return layers.patches(x, kernel, strides, [(p, p) for p in padding], dilations, ceil)
 
@@ -145,8 +145,9 @@ def _stacked(kind: CellKind) -> Callable[..., list[Values]]:
         both: bool,
         batch_first: bool,
     ) -> list[Values]:
-        ways, size = 1 + both, 2 + 2 * biased
-        if len(weights) != depth * ways * size or x.shape[not batch_first] != 1:
+        ways, size = 2 if both else 1, 4 if biased else 2
+        batch_axis = 0 if batch_first else 1
+        if len(weights) != depth * ways * size or x.shape[batch_axis] != 1:
             raise ValueError
         groups = (weights[k : k + size] for k in range(0, len(weights), size))
         x, last = x.reshape(-1, x.shape[-1]), list[Values]()
@@ -165,8 +166,8 @@ def _stacked(kind: CellKind) -> Callable[..., list[Values]]:
 
 
 def _argmax(x: Values, axis: int | None, _keep: bool) -> SourceResult:
-    whole = axis is None or x.shape[axis] == x.size
-    return _only(whole, lambda: SourceResult(x.reshape(-1), range(x.size)))
+    is_over_all = axis is None or x.shape[axis] == x.size
+    return _only_if(is_over_all, lambda: SourceResult(x.reshape(-1), range(x.size)))
 
 
 # Each takes the arguments of its ATen operation in order.
@@ -175,7 +176,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sub": lambda a, b, alpha: a - b * alpha,
     "rsub": lambda a, b, alpha: b - a * alpha,
     "mul": lambda a, b: a * b,
-    "div": lambda a, b, mode=None: _only(mode is None, lambda: a / b),
+    "div": lambda a, b, mode=None: _only_if(mode is None, lambda: a / b),
     "neg": lambda x: -x,
     "pow": layers.power,
     "abs": layers.absolute,

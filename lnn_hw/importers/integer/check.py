@@ -62,22 +62,22 @@ def differences(output: Field, got: NDArray, wanted: NDArray) -> list[Difference
         errors = (np.abs(got - wanted) - 0.5).clip(0)
         error = math.sqrt(np.square(errors).mean()) if len(errors) else 0.0
         return [Difference(output.name, error / output.top)]
-    found = []
+    by_label = []
     for added, codes in ((False, wanted.astype(np.int64)), (True, got.astype(np.int64))):
         totals = np.bincount(codes, minlength=len(output.labels)).tolist()
         counts = np.bincount(codes[got != wanted], minlength=len(output.labels)).tolist()
         for label, count, total in zip(output.labels, counts, totals, strict=False):
             share = count / max(total, 1)
-            found.append(Difference(output.name, share, label, count, total, added))
-    return found
+            by_label.append(Difference(output.name, share, label, count, total, added))
+    return by_label
 
 
-def worst(found: Sequence[Difference]) -> Difference:
-    return max(found, key=lambda difference: difference.share)
+def worst(candidates: Sequence[Difference]) -> Difference:
+    return max(candidates, key=lambda difference: difference.share)
 
 
-def worst_beyond(found: Sequence[Difference], tolerance: float) -> Difference | None:
-    beyond = [difference for difference in found if difference.exceeds(tolerance)]
+def worst_beyond(candidates: Sequence[Difference], tolerance: float) -> Difference | None:
+    beyond = [difference for difference in candidates if difference.exceeds(tolerance)]
     return worst(beyond) if beyond else None
 
 
@@ -92,10 +92,10 @@ def _on_decisions(
     function: Callable[[NDArray], NDArray], width: int, feed: ExampleFeed, rows: Rows
 ) -> NDArray[np.float64]:
     """The `width` values that a function of examples gives for each of a feed's decisions."""
-    found = np.zeros((len(feed.decisions(rows)), width))
+    results = np.zeros((len(feed.decisions(rows)), width))
     for places, examples in feed.batches(rows, BATCH):
-        found[places] = function(examples)
-    return found
+        results[places] = function(examples)
+    return results
 
 
 def _answers_to(source: SourceModel, heads: Sequence[SourceHead], examples: NDArray) -> NDArray:
@@ -109,11 +109,11 @@ def _answers_to(source: SourceModel, heads: Sequence[SourceHead], examples: NDAr
 
 
 class SourceCheck:
-    """Compares integer models with the source, on three samples of readings.
+    """A comparison of integer models with the source, on three samples of readings.
 
     The sample "given" is all of the user's `rows`. The source gets them unrounded, and takes any
     `columns` straight from the user's table, so a wrong match of names shows as a difference.
-    Only those of its decisions are `counted` that are no ties of the source.
+    Decisions on which the source ties are not `counted`.
     "near" and "wide" hold `count` made-up decisions each, and are rich in the source's rare labels.
     """
 
@@ -161,12 +161,12 @@ class SourceCheck:
         def run(examples: NDArray) -> list[NDArray]:
             return self.source.run(examples + rng.uniform(-half_step, half_step, examples.shape))
 
-        shaken, found = replace(self.source, run=run), []
+        dithered, changes = replace(self.source, run=run), []
         for rows, _ in self._answered.values():
-            found += self._differences(
-                answers(shaken, self.feed, self.heads, rows), self.answers(rows)
+            changes += self._differences(
+                answers(dithered, self.feed, self.heads, rows), self.answers(rows)
             )
-        return worst(found).share
+        return worst(changes).share
 
     def readings(self) -> NDArray[np.float64]:
         """The readings that the source gets of the user's rows, with a column for each."""
@@ -179,20 +179,25 @@ class SourceCheck:
         """A model's differences from the source. Its results are computed as in `predict`."""
         rows, wanted = self._answered[sample]
         due, codes = decisions(model.graph, rows.codes, rows.first)
-        _, found, asked = np.intersect1d(due, self.feed.decisions(rows), return_indices=True)
+        _, of_model, of_source = np.intersect1d(due, self.feed.decisions(rows), return_indices=True)
         if sample == "given":
-            found, asked = found[self.counted[asked]], asked[self.counted[asked]]
-        return self._differences(codes[found], wanted[asked])
+            of_model, of_source = (
+                of_model[self.counted[of_source]],
+                of_source[self.counted[of_source]],
+            )
+        return self._differences(codes[of_model], wanted[of_source])
 
     def _on_given(self, function: Callable[[NDArray], NDArray], width: int) -> NDArray[np.float64]:
         if not self.columns:
             return _on_decisions(function, width, self.feed, self.rows)
-        parts = _batches(self.readings().reshape(-1, *self.feed.shape))
-        return np.vstack([function(part) for part in parts])
+        batches = _batches(self.readings().reshape(-1, *self.feed.shape))
+        return np.vstack([function(batch) for batch in batches])
 
     def _differences(self, got: NDArray, wanted: NDArray) -> list[Difference]:
         columns = zip(self.heads, got.T, wanted.T, strict=False)
-        return [each for head, a, b in columns for each in differences(head.output, a, b)]
+        return [
+            difference for head, a, b in columns for difference in differences(head.output, a, b)
+        ]
 
 
 def _batches(examples: NDArray) -> Iterator[NDArray]:

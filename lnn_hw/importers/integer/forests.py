@@ -28,7 +28,7 @@ from lnn_hw.importers.symbolic.values import Values
 from lnn_hw.model.units.basic import Between, Sum, Unit
 from lnn_hw.model.units.imported import Lookup, Tree
 
-# Shares of up to eight rows are multiples of one over this, so their ties stay ties.
+# A class's share in a leaf of up to eight rows is a multiple of 1 / 840, so ties stay ties.
 DENOMINATOR = 840
 # Leaves that were trained as whole numbers, or that count votes, lie on a grid this coarse.
 MAX_GRID = 1024
@@ -39,13 +39,18 @@ LUT_BITS, SPLIT_CELLS = 4, 0.3
 
 
 class SplitTest(NamedTuple):
-    """A feature is `at` or more: in codes if it is one reading, else in its own unit."""
+    """The test that a feature is `at` or more.
+
+    `at` is a code if the feature is one reading, and is otherwise in the feature's unit.
+    """
 
     feature: int
     at: float
 
 
 class TreeSplit(NamedTuple):
+    """An inner node of a tree: a test, and the subtrees for where it fails and where it holds."""
+
     test: SplitTest
     no: "Node"
     yes: "Node"
@@ -75,10 +80,14 @@ def forest(
         if np.isnan(tree.threshold[tree.left >= 0]).any():
             network.refuse("has a threshold that is not a number. Train it again.")
     scores = total(trees, x.examples.T, len(intercept)) + x.lift(intercept).bias
-    whole = network.add(Forest(trees, intercept, features), x.forms(), x.extent())
+    forest_signal = network.add(Forest(trees, intercept, features), x.forms(), x.extent())
     taps = [
-        network.tap(network.part(Vote(k), whole, pooled(extents(own[None]))), 0, own)
-        for k, own in enumerate(scores.T)
+        network.tap(
+            network.part(Vote(k), forest_signal, pooled(extents(column_scores[None]))),
+            0,
+            column_scores,
+        )
+        for k, column_scores in enumerate(scores.T)
     ]
     return Values.of_taps(network, np.array(taps))
 
@@ -89,17 +98,18 @@ def boosted(
     margin: Callable[[NDArray], NDArray],
     features: Callable[[NDArray], NDArray],
 ) -> Values:
-    """Trees on top of a first guess, which is what the library's `margin` has beyond them."""
+    """Returns the scores of boosted trees. Their intercept is the `margin` less the trees' sum."""
     row = np.zeros((1, x.size))
-    whole = np.ravel(margin(row))
-    return forest(x, trees, whole - total(trees, row, len(whole))[0], features)
+    margins = np.ravel(margin(row))
+    return forest(x, trees, margins - total(trees, row, len(margins))[0], features)
 
 
 @dataclass(frozen=True)
 class QuantisedForest:
     """A forest in integers. Column `k` is `step` times the signal `sums[k]`.
 
-    That is `biases[k]` and the leaves of the `trees`, each of which has its first column.
+    That signal adds `biases[k]` and the leaves of the `trees`. Each tree comes with the number of
+    the first column that it adds to.
     """
 
     sums: list[str]
@@ -140,8 +150,8 @@ class ForestThresholds:
         direct = [(split, r) for split in sorted(splits) if (r := self.readings[split[0]])]
         size = max(1, (1 << 21) // math.prod(feed.shape))
         for block in (direct[k : k + size] for k in range(0, len(direct), size)):
-            found = self._bisect(feed, *zip(*block, strict=True))
-            cuts |= zip((split for split, _ in block), found, strict=True)
+            codes = self._bisect(feed, *zip(*block, strict=True))
+            cuts |= zip((split for split, _ in block), codes, strict=True)
         return cuts
 
     def _bisect(
@@ -177,7 +187,8 @@ class ForestThresholds:
             )
         feature, threshold, strict = split = tuple(part[at].item() for part in tree.splits)
         cut, rising = cuts[split]
-        no, yes = (tree.left[at], tree.right[at])[:: 1 if rising else -1]
+        left, right = tree.left[at], tree.right[at]
+        no, yes = (left, right) if rising else (right, left)
         node = _split(
             test := SplitTest(feature, cut),
             known,
@@ -187,7 +198,7 @@ class ForestThresholds:
             self.spelled.setdefault(test, (threshold, strict))
         return node
 
-    def plant(
+    def quantise(
         self,
         features: Mapping[int, tuple[str, float]],
         bits: int,
@@ -195,7 +206,7 @@ class ForestThresholds:
         add: Callable[[Unit], str],
     ) -> QuantisedForest:
         """Writes the units, with leaves of up to `bits` bits. A feature is a name and a step."""
-        step, biases, trees = self._whole(bits)
+        step, biases, trees = self._integer_leaves(bits)
         conditions: dict[SplitTest, str] = {}
 
         def condition(test: SplitTest) -> str:
@@ -212,34 +223,38 @@ class ForestThresholds:
         sums = [add(Sum(fresh("votes"), *pair)) for pair in zip(terms, biases, strict=True)]
         return QuantisedForest(sums, step, biases, trees)
 
-    def _whole(self, bits: int) -> tuple[float, list[int], list[tuple[int, Node]]]:
-        """The step, and in such steps the biases and the trees, whose least leaves become zero."""
+    def _integer_leaves(self, bits: int) -> tuple[float, list[int], list[tuple[int, Node]]]:
+        """Rounds the leaves, and returns the step, the biases and the trees in such steps.
+
+        Each tree's least leaf becomes zero, and the biases take up the difference.
+        """
         values = [np.array(leaves(node)) for _, node in self.trees]
         intercept = self.forest.intercept.astype(float)
-        for (column, _), own in zip(self.trees, values, strict=True):
-            intercept[column : column + own.shape[1]] += own.min(0)
-            own -= own.min(0)
-        widest = max((own.max() for own in values), default=0) or 1
-        step = widest / _top([own / widest for own in values], bits)
-        whole = [(own / step).round().astype(np.int64) for own in (intercept, *values)]
-        common = int(reduce(np.gcd, (np.gcd.reduce(own, None) for own in whole))) or 1
-        biases, *rounded = ((own // common).tolist() for own in whole)
+        for (column, _), leaf_values in zip(self.trees, values, strict=True):
+            intercept[column : column + leaf_values.shape[1]] += leaf_values.min(0)
+            leaf_values -= leaf_values.min(0)
+        widest = max((leaf_values.max() for leaf_values in values), default=0) or 1
+        step = widest / _leaf_steps([leaf_values / widest for leaf_values in values], bits)
+        integers = [(array / step).round().astype(np.int64) for array in (intercept, *values)]
+        common = int(reduce(np.gcd, (np.gcd.reduce(array, None) for array in integers))) or 1
+        biases, *rounded = ((array // common).tolist() for array in integers)
         trees = [
-            (column, with_leaves(node, map(tuple, own)))
-            for (column, node), own in zip(self.trees, rounded, strict=True)
+            (column, with_leaves(node, map(tuple, leaf_values)))
+            for (column, node), leaf_values in zip(self.trees, rounded, strict=True)
         ]
         return step * common, biases, [pair for pair in trees if isinstance(pair[1], TreeSplit)]
 
 
-def _top(shares: Sequence[NDArray], bits: int) -> int:
+def _leaf_steps(shares: Sequence[NDArray], bits: int) -> int:
     """Into how many steps to divide leaves from 0 to 1. Any that lie on a grid stay on it."""
     most, distinct = (1 << bits) - 1, np.unique(np.concatenate([[0], *shares], None))
-    grids = np.arange(1, min(most, MAX_GRID) + 1) * (len(distinct) <= MAX_GRID + 1)
+    finest = min(most, MAX_GRID) if len(distinct) <= MAX_GRID + 1 else 0
+    grids = np.arange(1, finest + 1)
     for share in distinct[: MAX_GRID + 1]:
-        grids = grids[(grids > 0) & (np.abs(grids * share - (grids * share).round()) < 1e-4)]
+        grids = grids[np.abs(grids * share - (grids * share).round()) < 1e-4]
     if len(grids):
         return int(grids[0]) << (most // int(grids[0])).bit_length() - 1
-    return most - most % DENOMINATOR * (most > 4 * DENOMINATOR)
+    return most - most % DENOMINATOR if most > 4 * DENOMINATOR else most
 
 
 def _reading(network: ImportedNetwork, signal: NetworkSignal, feature: int) -> InputSignal | None:
@@ -280,13 +295,15 @@ def _depth(node: Node) -> int:
 
 
 def _merged(trees: list[tuple[int, Node]]) -> list[tuple[int, Node]]:
-    """Trees that split alike are joined into one, which saves a table and an adder."""
+    """Joins trees that split alike into one, which saves a table and an adder each time."""
     groups = defaultdict[tuple[int, int], list[Node]](list)
     for column, node in trees:
         group = groups[column, len(leaves(node)[0])]
-        own, recent = _cells(node), range(len(group))[-16:]
-        joined = {k: _grafted(group[k], node, {}) for k in recent if len(leaves(group[k])) < 32}
-        gains = {k: own + _cells(group[k]) - _cells(both) for k, both in joined.items()}
+        cells, recent = _cells(node), range(len(group))[-16:]
+        joined = {
+            k: _sum_of_trees(group[k], node, {}) for k in recent if len(leaves(group[k])) < 32
+        }
+        gains = {k: cells + _cells(group[k]) - _cells(both) for k, both in joined.items()}
         if gains and gains[best := max(gains, key=gains.__getitem__)] > 0:
             group[best] = joined[best]
         else:
@@ -294,33 +311,37 @@ def _merged(trees: list[tuple[int, Node]]) -> list[tuple[int, Node]]:
     return [(column, node) for (column, _), group in groups.items() for node in group]
 
 
-def _grafted(a: Node, b: Node, known: Known) -> Node:
-    """The tree whose leaves are the sums of two trees' own."""
+def _sum_of_trees(a: Node, b: Node, known: Known) -> Node:
+    """Returns one tree that gives the sum of two trees' leaves."""
     if isinstance(a, TreeSplit):
-        return _split(a.test, known, lambda inside, high: _grafted(a[1 + high], b, inside))
+        return _split(
+            a.test, known, lambda inside, high: _sum_of_trees(a.yes if high else a.no, b, inside)
+        )
     if isinstance(b, TreeSplit):
-        return _split(b.test, known, lambda inside, high: _grafted(a, b[1 + high], inside))
+        return _split(
+            b.test, known, lambda inside, high: _sum_of_trees(a, b.yes if high else b.no, inside)
+        )
     return tuple(map(sum, zip(a, b, strict=True)))
 
 
 def _cells(node: Node) -> float:
-    """About what a tree takes: its leaf's number, and a table and an adder for each bit."""
+    """Estimates a tree's logic cells: its leaf's number, and a table and an adder for each bit."""
     values = leaves(node)
     width = (len(set(values)) - 1).bit_length()
-    bits = sum((max(own) - min(own)).bit_length() for own in zip(*values, strict=True))
+    bits = sum((max(column) - min(column)).bit_length() for column in zip(*values, strict=True))
     table = 0 if width <= 1 else 1 if width <= LUT_BITS else 1.4 * 2 ** (width - LUT_BITS)
     return SPLIT_CELLS * len(values) * width + bits * (table + 1)
 
 
-def _numbers(node: Node, first: int, end: int) -> Iterator[int]:
+def _leaf_numbers(node: Node, first: int, end: int) -> Iterator[int]:
     """A number in a range for each leaf, such that a split mostly decides one bit of it."""
     if not isinstance(node, TreeSplit):
         yield first
         return
     room = range(first + len(leaves(node.no)), end - len(leaves(node.yes)) + 1)
     middle = max(room, key=lambda number: number & -number)
-    yield from _numbers(node.no, first, middle)
-    yield from _numbers(node.yes, middle, end)
+    yield from _leaf_numbers(node.no, first, middle)
+    yield from _leaf_numbers(node.yes, middle, end)
 
 
 def _tree_units(
@@ -335,11 +356,11 @@ def _tree_units(
     Leaves of equal value share a number where that makes it narrower.
     """
     values = leaves(node)
-    columns = {k: own for k, own in enumerate(zip(*values, strict=True)) if any(own)}
+    columns = {k: column for k, column in enumerate(zip(*values, strict=True)) if any(column)}
     distinct = {leaf: number for number, leaf in enumerate(sorted(set(values)))}
     numbers, width = [distinct[leaf] for leaf in values], (len(values) - 1).bit_length()
     if (len(distinct) - 1).bit_length() == width:
-        numbers = list(_numbers(node, 0, 1 << max(width, min(_depth(node), LUT_BITS))))
+        numbers = list(_leaf_numbers(node, 0, 1 << max(width, min(_depth(node), LUT_BITS))))
 
     splits: list[tuple[str, int, int]] = []
     places = iter(range(len(values)))
@@ -352,8 +373,8 @@ def _tree_units(
 
     place(node)
     leaf, names = add(Tree(fresh("tree"), tuple(numbers), tuple(splits))), {}
-    for k, own in columns.items():
-        entries = dict(zip(numbers, own, strict=True))
+    for k, column in columns.items():
+        entries = dict(zip(numbers, column, strict=True))
         # A number that no leaf has repeats the one before it.
         table = [entries[0]]
         for number in range(1, max(numbers) + 1):

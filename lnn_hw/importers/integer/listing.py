@@ -33,33 +33,36 @@ def listing(
     feed = translation.feed
     title = title.partition(" in ")[0]
     opening = f"Imported from {'an' if title[0] in 'OX' else 'a'} {title}"
-    opening += "." if feed.own else f", which reads {feed}."
-    opening += f"\n{remark}" * bool(remark)
+    opening += "." if feed.hybrid else f", which reads {feed}."
+    if remark:
+        opening += f"\n{remark}"
     writer = _ListingWriter(theory, translation.network)
-    parts = [
-        None if feed.own else writer.output(head, own.quantiser)
-        for name, own in outputs.items()
-        for head in own.translation.heads
+    by_output = [
+        None if feed.hybrid else writer.output(head, quantised.quantiser)
+        for name, quantised in outputs.items()
+        for head in quantised.translation.heads
         if head.output.name == name
     ]
-    if None in parts:
+    if None in by_output:
         note = (
             "A network decides, within any `always` and `first` rules. `explain --dense` reads it."
         )
         return to_text(theory, header=f"{opening}\n{note}"), ""
-    lines = [*writer.definitions.values(), *(line for own in parts for line in own or ())]
-    whole = to_text(theory, header=opening) + "\n" + "\n".join(lines) + "\n"
+    lines = [*writer.definitions.values(), *(line for rules in by_output for line in rules or ())]
+    text = to_text(theory, header=opening) + "\n" + "\n".join(lines) + "\n"
     if (
         len(lines) + len(theory.conclusions) <= limits.MAX_RULES
-        and len(whole.encode()) <= limits.MAX_FILE_BYTES
-        and len(_TOKEN.findall(whole)) + whole.count("\n") <= limits.MAX_TOKENS
+        and len(text.encode()) <= limits.MAX_FILE_BYTES
+        and len(_TOKEN.findall(text)) + text.count("\n") <= limits.MAX_TOKENS
     ):
-        return whole, ""
+        return text, ""
     note = f"Its {len(lines):,} rules are more than a rule file may hold. They are in {APART}."
-    return to_text(theory, header=f"{opening}\n{note}"), whole
+    return to_text(theory, header=f"{opening}\n{note}"), text
 
 
 class _ListingWriter:
+    """A writer of the rules that state a linear model or a forest, one output at a time."""
+
     def __init__(self, theory: Theory, network: ImportedNetwork) -> None:
         self.network, self.taken = network, names_in(theory) | theory.reserved()
         self.inputs = {field.name: field for field in theory.inputs}
@@ -135,10 +138,10 @@ class _ListingWriter:
         yield f"otherwise {self._conclusion(head, head.codes[0])}"
 
     def _trees(self, head: SourceHead, quantiser: Quantiser, number: int) -> Iterator[str]:
-        grove, planted = quantiser.groves[number], quantiser.planted[number]
+        forest, rounded = quantiser.forests[number], quantiser.quantised_forests[number]
         # What one step of each column adds to each score.
-        worth = head.votes(self.network, len(planted.biases)) * planted.step
-        biases = planted.biases @ worth + [form.bias for form in head.scores]
+        worth = head.votes(self.network, len(rounded.biases)) * rounded.step
+        biases = rounded.biases @ worth + [form.bias for form in head.scores]
         output, name = head.output, spelling.name(head.output.name)
         if head.codes:
             point = np.abs(worth).max() or 1
@@ -149,17 +152,17 @@ class _ListingWriter:
                 worth * float(output.step),
                 biases * float(output.step) + float(output.low),
             )
-        trees = [(worth[k : k + _width(node)], node) for k, node in planted.trees]
-        trees = [(own, node) for own, node in trees if own.any()]
+        trees = [(worth[k : k + _width(node)], node) for k, node in rounded.trees]
+        trees = [(tree_worth, node) for tree_worth, node in trees if tree_worth.any()]
         if head.codes and len(trees) == 1:
-            for condition, leaf in self._paths(grove, trees[0][1], {}, {}):
+            for condition, leaf in self._paths(forest, trees[0][1], {}, {}):
                 code = head.codes[(leaf @ trees[0][0] + biases).round(6).argmax()]
                 yield f"if {condition} then {self._conclusion(head, code)}"
             return
         labels = [spelling.label(output.labels[code]) + " " for code in head.codes] or [""]
         if head.codes != sorted(head.codes) or 0 < len(head.codes) < len(output.labels):
             # The source's first class wins a tie, and a label that it lacks never wins.
-            lowest = sum(np.abs(own).max() * 2.0**quantiser.bits for own, _ in trees)
+            lowest = sum(np.abs(tree_worth).max() * 2.0**quantiser.bits for tree_worth, _ in trees)
             biases += (
                 math.ceil(lowest - biases.min()) if len(head.codes) < len(output.labels) else 0
             )
@@ -172,29 +175,29 @@ class _ListingWriter:
         if head.output.kind == "bit" and head.codes == [0, 1] and not worth[:, 0].any():
             labels = ["0 ", ""]
         yield f"{name} += {points(biases) or labels[-1] + '0'}"
-        for own, node in trees:
-            for condition, leaf in self._paths(grove, node, {}, {}):
-                if amounts := points(leaf @ own):
+        for tree_worth, node in trees:
+            for condition, leaf in self._paths(forest, node, {}, {}):
+                if amounts := points(leaf @ tree_worth):
                     yield f"if {condition} then {name} += {amounts}"
 
     def _paths(
-        self, grove: ForestThresholds, node: Node, low: dict[int, str], high: dict[int, str]
+        self, forest: ForestThresholds, node: Node, low: dict[int, str], high: dict[int, str]
     ) -> Iterator[tuple[str, Leaf]]:
         """Each leaf and its condition. A later test of a feature is tighter than an earlier one."""
         if not isinstance(node, TreeSplit):
             tests = (side[k] for k in sorted({*low, *high}) for side in (low, high) if k in side)
             yield " and ".join(tests), node
             return
-        if (grove, node.test) not in self._tests:
-            self._tests[grove, node.test] = self._test(grove, node.test)
-        no, yes = self._tests[grove, node.test]
-        yield from self._paths(grove, node.no, low, high | {node.test.feature: no})
-        yield from self._paths(grove, node.yes, low | {node.test.feature: yes}, high)
+        if (forest, node.test) not in self._tests:
+            self._tests[forest, node.test] = self._test(forest, node.test)
+        no, yes = self._tests[forest, node.test]
+        yield from self._paths(forest, node.no, low, high | {node.test.feature: no})
+        yield from self._paths(forest, node.yes, low | {node.test.feature: yes}, high)
 
-    def _test(self, grove: ForestThresholds, test: SplitTest) -> tuple[str, str]:
+    def _test(self, forest: ForestThresholds, test: SplitTest) -> tuple[str, str]:
         """A test's two sides, with the source's own comparison and threshold in the user's unit."""
-        form, (threshold, strict) = grove.forms[test.feature], grove.spelled[test]
-        if not grove.readings[test.feature]:
+        form, (threshold, strict) = forest.forms[test.feature], forest.spelled[test]
+        if not forest.readings[test.feature]:
             name = self._defined(f"feature_{test.feature + 1}", form)
             return _sides(name, str(np.float32(threshold)), strict)
         reading, name = self._tap(form.signals[0], form.delays[0])
@@ -208,7 +211,8 @@ class _ListingWriter:
             edge = at if strict else below
             value = f"{float(edge):.15g}"
             value = value if Fraction(value) == edge else f"{float(below + at) / 2:.15g}"
-        return _sides(name, value, strict)[:: 1 if reading.step > 0 else -1]  # type: ignore[return-value]
+        low, high = _sides(name, value, strict)
+        return (low, high) if reading.step > 0 else (high, low)
 
     def _labels(self, reading: InputSignal, delay: int, at: int) -> tuple[str, str]:
         """A test of a label's number, or of a condition's truth."""
@@ -222,7 +226,7 @@ class _ListingWriter:
 
 
 def _as_number(condition: str) -> str:
-    """A condition in a form that had its first value before the stream began, as a tap has."""
+    """Returns a condition as a number that, like a tap, has its first value before the stream."""
     return f"(1 - mean((not {condition}) over 1))"
 
 

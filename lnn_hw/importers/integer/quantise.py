@@ -72,14 +72,17 @@ class ScaledSignal(NamedTuple):
 
 @dataclass(frozen=True)
 class _RoundedForm:
-    """A form whose weights, for each code of the signals in `names`, are multiples of `unit`."""
+    """An affine expression with rounded weights.
+
+    The weights apply to the codes of the signals in `names`, and are multiples of `unit`.
+    """
 
     names: list[str]
     weights: NDArray[np.float64]
     bias: float
     unit: float
 
-    def whole(self, unit: float) -> dict[str, int]:
+    def integer_weights(self, unit: float) -> dict[str, int]:
         weights = defaultdict[str, int](int)
         for name, weight in zip(self.names, (self.weights / unit).tolist(), strict=True):
             weights[name] += round(weight)
@@ -89,7 +92,7 @@ class _RoundedForm:
         """The weights, bias and shift of a sum that gives the nearest number of steps."""
         unit = min(self.unit, step)
         shift = round(math.log2(step / unit))
-        return self.whole(unit), math.floor((self.bias + step / 2) / unit), shift
+        return self.integer_weights(unit), math.floor((self.bias + step / 2) / unit), shift
 
 
 def power_of_two(value: float) -> float:
@@ -104,9 +107,11 @@ def _spreads(extent: NDArray | ValueStatistics, least: NDArray | float) -> NDArr
 
 
 class Quantiser:
-    """Writes the units that the `heads` need after the given `units`, which compute the readings.
+    """A converter of a real-valued network to integer units, at one number of bits.
 
-    `groves` holds each forest's thresholds, by signal, since those do not depend on the bits.
+    It writes the units that the `heads` need after the given `units`, which compute the readings.
+
+    `forests` holds each forest's thresholds, by signal, since those do not depend on the bits.
     """
 
     def __init__(
@@ -116,16 +121,16 @@ class Quantiser:
         inputs: Sequence[Field],
         units: Sequence[Unit],
         taken: Iterable[str],
-        groves: dict[int, ForestThresholds],
+        forests: dict[int, ForestThresholds],
         bits: int,
     ) -> None:
-        self.network, self.groves, self.bits = network, groves, bits
+        self.network, self.forests, self.bits = network, forests, bits
         self.units, self.taken = list(units), {*taken, *(unit.name for unit in units)}
         self.extents = np.array([signal.extent for signal in network.signals])
         self.steps = np.ones(len(network.signals))
         self.names: dict[tuple[int, int], str] = {}
         self.states: dict[int, list[list[ScaledSignal]]] = {}
-        self.planted: dict[int, QuantisedForest] = {}
+        self.quantised_forests: dict[int, QuantisedForest] = {}
         self.features: dict[int, dict[int, ScaledSignal]] = {}
         self.counts = defaultdict[str, int](int)
         self.ticks: dict[tuple[int, int], str] = {}
@@ -159,10 +164,10 @@ class Quantiser:
         forms = [form.scaled(1 / largest) for form in forms]
         step = max((self._resolution(f).min() for f in forms if len(f.signals)), default=0)
         rounded = [self._rounded(form, step) for form in forms]
-        unit = min(own.unit for own in rounded)
+        unit = min(score.unit for score in rounded)
         # Rounded up, so that a score beats the first exactly where its real value does.
-        biases = [math.ceil((own.bias - rounded[0].bias) / unit - 1e-6) for own in rounded]
-        sums = [own.whole(unit) for own in rounded]
+        biases = [math.ceil((score.bias - rounded[0].bias) / unit - 1e-6) for score in rounded]
+        sums = [score.integer_weights(unit) for score in rounded]
         common = math.gcd(*(w for weights in sums for w in weights.values())) or 1
         common = common if len(sums) == 2 else math.gcd(common, *biases)
         # Where the declared order is not the source's, the low bits let its first class win a tie.
@@ -182,7 +187,7 @@ class Quantiser:
         return tuple(scores[label] for label in labels)
 
     def _delay(self, number: int, code: ScaledSignal) -> None:
-        """A delay line holds a signal only from the samples on which it is needed."""
+        """Adds a signal's delay lines, which shift only on the samples on which it is needed."""
         (period, phase), names = self.timing.ticks(number), {0: code.name}
         self.steps[number] = code.step
         for delay in sorted(self.timing.delays[number]):
@@ -214,10 +219,14 @@ class Quantiser:
             case real.Positive():
                 rounded = self._rounded(forms[0], 0)
                 # The bias is rounded up, so that the sum is at least 1 where the form is positive.
-                terms = rounded.whole(rounded.unit), math.ceil(rounded.bias / rounded.unit), 0
+                terms = (
+                    rounded.integer_weights(rounded.unit),
+                    math.ceil(rounded.bias / rounded.unit),
+                    0,
+                )
                 return ScaledSignal(self.add(Neuron(self.fresh(), *terms, Saturation(0, 1))), 1)
             case real.Greatest():
-                names, step = self._alike(forms)
+                names, step = self._on_common_step(forms)
                 return ScaledSignal(self.add(Combine(self.fresh(), "max", names)), step)
             case real.Product():
                 a, b = map(self._factor, forms)
@@ -225,7 +234,7 @@ class Quantiser:
                     self.add(Combine(self.fresh(), "*", (a.name, b.name))), a.step * b.step
                 )
             case real.TapReduction():
-                return self._run(number, op, forms[0])
+                return self._tap_reduction(number, op, forms[0])
             case real.Logic():
                 return self._logic(op, forms)
             case real.RecurrentCell():
@@ -235,14 +244,16 @@ class Quantiser:
             case real.Turns():
                 return self._turns(forms)
             case real.Forest():
-                grove = self.groves[number]
+                forest = self.forests[number]
                 self.features[number] = features = {
-                    k: self._feature(forms[k]) for k in grove.features
+                    k: self._feature(forms[k]) for k in forest.features
                 }
-                self.planted[number] = grove.plant(features, self.bits, self.fresh, self.add)
+                self.quantised_forests[number] = forest.quantise(
+                    features, self.bits, self.fresh, self.add
+                )
             case real.Vote():
-                planted = self.planted[forms[0].signals[0]]
-                return ScaledSignal(planted.sums[op.column], planted.step)
+                quantised_forests = self.quantised_forests[forms[0].signals[0]]
+                return ScaledSignal(quantised_forests.sums[op.column], quantised_forests.step)
             case real.Softmax():
                 raise LnnError(
                     f"{signal.layer} is a softmax, which can only be the last layer of a label's "
@@ -265,7 +276,7 @@ class Quantiser:
         return self._rounded(form, step).in_steps(step)
 
     def _rounded(self, form: AffineExpression, step: float) -> _RoundedForm:
-        """`step` is that of the result, or 0 if it has none."""
+        """Rounds a form's weights. `step` is the step of its result, or 0 if that has none."""
         if not len(form.signals):
             return _RoundedForm(
                 [], form.weights, form.bias, 1.0 if not form.bias else 2.0**-self.bits
@@ -277,9 +288,9 @@ class Quantiser:
         spreads = _spreads(extents, least) / np.abs(steps)
         # Each weight may add an equal share of the error, but none is finer than one grid for all.
         allowed = np.maximum(self._resolution(form), step * FINEST_SHARE)
-        own = (allowed[:, None] / spreads).min(0) / math.sqrt(len(exact))
+        per_weight = (allowed[:, None] / spreads).min(0) / math.sqrt(len(exact))
         even = (allowed / np.linalg.norm(spreads, axis=1)).min()
-        grids, weights = 2.0 ** np.log2(np.maximum(own, even)).round(), exact
+        grids, weights = 2.0 ** np.log2(np.maximum(per_weight, even)).round(), exact
         if form.taps is not None and 2 < len(exact) <= MAX_FEEDBACK_INPUTS:
             factors, sizes = self.network.gptq_factors(form.taps), np.abs(grids / steps).tolist()
             weights = steps * round_with_feedback(
@@ -302,29 +313,32 @@ class Quantiser:
         )
 
     def _requantised(self, form: AffineExpression, op: real.Round) -> ScaledSignal:
-        """As in a quantised model: a sum of small whole weights, times one multiplier."""
+        """Rounds a form as a quantised model does: small integer weights, then one multiplier."""
         steps, names = self.steps[form.signals], self.taps(form)
         exact, means = form.weights * steps, self.extents[form.signals, 0] / steps
         if len(names) > 2 and (factor := common_factor(exact)):
-            whole = _RoundedForm(names, exact, 0, factor).whole(factor)
-            names, means = [self.add(Sum(self.fresh(), whole))], np.array([exact @ means / factor])
+            integers = _RoundedForm(names, exact, 0, factor).integer_weights(factor)
+            names, means = (
+                [self.add(Sum(self.fresh(), integers))],
+                np.array([exact @ means / factor]),
+            )
             exact = np.array([factor])
         grid = power_of_two(np.abs(exact).max(initial=FINEST_SHARE**2)) / 2 ** (self.bits + 2)
         weights = (exact / grid).round() * grid
         bias = form.bias + float((exact - weights) @ means) + grid / 2
-        terms = _without_idle_bits(*_RoundedForm(names, weights, bias, grid).in_steps(1))
+        terms = _without_zero_bits(*_RoundedForm(names, weights, bias, grid).in_steps(1))
         return ScaledSignal(
             self.add(Neuron(self.fresh(), *terms, Saturation(op.least, op.most))), 1
         )
 
-    def _alike(self, forms: Sequence[AffineExpression]) -> tuple[tuple[str, ...], float]:
-        """Signals of one step for some forms."""
+    def _on_common_step(self, forms: Sequence[AffineExpression]) -> tuple[tuple[str, ...], float]:
+        """Returns a signal for each form, and the step that all those signals share."""
         if all(len(form.signals) == 1 and not form.bias for form in forms):
             worths = {float(form.weights[0] * self.steps[form.signals[0]]) for form in forms}
-            whole = all(
+            are_rounded = all(
                 isinstance(self.network.signals[f.signals[0]].op, real.Round) for f in forms
             )
-            if whole and len(worths) == 1 and min(worths) > 0:
+            if are_rounded and len(worths) == 1 and min(worths) > 0:
                 return tuple(self.taps(form)[0] for form in forms), worths.pop()
         step = power_of_two(min(self._resolution(form).min() for form in forms))
         return tuple(self._clipped(form, real.Clip(), step).name for form in forms), step
@@ -337,7 +351,7 @@ class Quantiser:
         return self._clipped(form, real.Clip())
 
     def _feature(self, form: AffineExpression) -> ScaledSignal:
-        """A reading is compared by its own code, whatever scaled it."""
+        """Returns the signal that a forest compares. A single reading is its unscaled code."""
         if len(form.signals) == 1:
             return ScaledSignal(self.taps(form)[0], 0)
         return self._clipped(form, real.Clip())
@@ -392,7 +406,9 @@ class Quantiser:
             self.ticks[key] = self.add(Tick(self.fresh("tick"), *key))
         return self.ticks.get((period, phase % period))
 
-    def _run(self, number: int, run: real.TapReduction, form: AffineExpression) -> ScaledSignal:
+    def _tap_reduction(
+        self, number: int, run: real.TapReduction, form: AffineExpression
+    ) -> ScaledSignal:
         taps, step, op = self.taps(form), self.steps[form.signals[0]], run.op
         if step < 0 and op != "sum":
             op = "min" if op == "max" else "max"
@@ -430,6 +446,7 @@ class Quantiser:
         return [[ScaledSignal(name, 2.0**-self.bits) for name in names] for names in cell.states]
 
     def _turns(self, forms: Sequence[AffineExpression]) -> ScaledSignal:
+        """Returns a signal that takes each form in turn, for one decision each."""
         every, gated = self.network.every, []
         for turn, form in enumerate(forms, 1):
             due = str(self._tick(len(forms) * every, turn * every - 1))
@@ -441,7 +458,7 @@ class Quantiser:
         )
 
 
-def _without_idle_bits(
+def _without_zero_bits(
     weights: dict[str, int], bias: int, shift: int
 ) -> tuple[dict[str, int], int, int]:
     """The same shifted sum, without the low bits that are zero in every weight."""

@@ -51,15 +51,15 @@ def draw(
     def stretches() -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         return _stretches(rows, ends, chances, length, samples, rng)
 
-    given = rows
+    user_rows = rows
     if len(rows) > samples:
         index, first = stretches()
         readings = None if rows.readings is None else rows.readings[index]
-        given = Rows(rows.codes[index], {}, first, readings=readings)
+        user_rows = Rows(rows.codes[index], {}, first, readings=readings)
 
     index, first = stretches()
     numeric = np.array([not field.labels for field in inputs])
-    noise = rng.normal(0, JITTER, (len(index), len(inputs))) * given.codes.std(0) * numeric
+    noise = rng.normal(0, JITTER, (len(index), len(inputs))) * user_rows.codes.std(0) * numeric
     moved = (rows.codes[index] + noise).round().astype(np.int64)
     # Clamping would heap readings at the ends of their ranges, where a rare label is often easy.
     near = Rows(np.where((moved >= 0) & (moved <= tops), moved, rows.codes[index]), {}, first)
@@ -74,9 +74,9 @@ def draw(
     levels = (rng.uniform(-0.05, 1.05, noise.shape) * (tops + 1)).clip(0, tops).astype(np.int64)
     hold = float(length) ** rng.random((count, len(inputs)))
     moves = (rng.random(noise.shape) * hold[stretch] < 1) | first[:, None]
-    held = np.maximum.accumulate(moves * np.arange(len(index))[:, None])
-    codes = np.where(changed[stretch], np.take_along_axis(levels, held, 0), rows.codes[index])
-    return Samples(given, near, Rows(codes, {}, first))
+    last_move = np.maximum.accumulate(moves * np.arange(len(index))[:, None])
+    codes = np.where(changed[stretch], np.take_along_axis(levels, last_move, 0), rows.codes[index])
+    return Samples(user_rows, near, Rows(codes, {}, first))
 
 
 def spanning(feed: ExampleFeed, samples: Samples) -> Rows:

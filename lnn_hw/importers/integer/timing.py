@@ -19,7 +19,9 @@ SHORT_RUN = 3
 
 
 class SignalTiming:
-    """`forms` holds, in order, the signals that the `results` depend on, and what each reads.
+    """The schedule of a network: on which samples, and at which delays, each signal is needed.
+
+    `forms` holds, in order, the signals that the `results` depend on, and what each reads.
 
     `delays` holds the delays at which each is read.
     """
@@ -38,7 +40,7 @@ class SignalTiming:
                 reads[number] = self._reads(number, network)
         for number, forms in reversed(reads.items()):
             late = (self._lags[form.signals] - form.delays for form in forms)
-            self._lags[number] = max(self._lags[number], *(own.max(initial=0) for own in late), 0)
+            self._lags[number] = max(self._lags[number], *(lags.max(initial=0) for lags in late), 0)
             self.forms[number] = [self._retimed(form, self._lags[number]) for form in forms]
         self._pools = any(isinstance(network.signals[number].op, TapReduction) for number in reads)
         for form in results:
@@ -53,7 +55,7 @@ class SignalTiming:
         return self._retimed(form, 0)
 
     def ticks(self, number: int) -> tuple[int, int]:
-        """A period and a phase: the signal is needed only where a sample's number has it."""
+        """Returns the period and the phase of the samples on which a signal is needed."""
         first, *later = _bits(self._needs[number] >> int(self._lags[number]))
         period = math.gcd(self.every, *(k - first for k in later))
         return period, (-1 - first) % period
@@ -63,12 +65,15 @@ class SignalTiming:
         op, forms = signal.op, list(signal.forms)
         if isinstance(op, RecurrentCell) and op.schedule:
             needs = sum(1 << op.schedule.lead - k * op.schedule.spacing for k in range(op.steps))
-        self._need(taps := _spelled(op, forms[0]) if isinstance(op, TapReduction) else forms, needs)
+        self._need(
+            taps := _as_separate_taps(op, forms[0]) if isinstance(op, TapReduction) else forms,
+            needs,
+        )
         if isinstance(op, TapReduction):
             if op.count <= SHORT_RUN or self.ticks(number)[0] % op.spacing:
                 return taps
             # A pool that is needed once is put off until the decision, where it is an accumulator.
-            self._lags[number] = (needs.bit_length() - 1) * (needs.bit_count() == 1)
+            self._lags[number] = needs.bit_length() - 1 if needs.bit_count() == 1 else 0
         return forms
 
     def _need(self, forms: Iterable[AffineExpression], needs: int) -> None:
@@ -77,14 +82,18 @@ class SignalTiming:
                 self._needs[signal] |= needs << delay
 
     def _retimed(self, form: AffineExpression, lag: int) -> AffineExpression:
-        """A signal that is put off reads further back, and is itself read less far back."""
+        """Adjusts a form's delays for signals that are computed late, and records those delays.
+
+        A signal that is put off by `lag` samples reads further back, and is itself read less far
+        back.
+        """
         delays = form.delays + lag - self._lags[form.signals]
         for signal, delay in zip(form.signals.tolist(), delays.tolist(), strict=True):
             self.delays[signal].add(delay)
         return replace(form, delays=delays)
 
 
-def _spelled(run: TapReduction, form: AffineExpression) -> list[AffineExpression]:
+def _as_separate_taps(run: TapReduction, form: AffineExpression) -> list[AffineExpression]:
     signals, weights = form.signals.repeat(run.count), np.ones(run.count)
     return [
         replace(form, signals=signals, delays=np.arange(run.count) * run.spacing, weights=weights)

@@ -21,24 +21,32 @@ from lnn_hw.rules.structure import names_in
 
 @dataclass(frozen=True, eq=False)
 class TranslatedModel:
-    """`heads` has one for each output, and `groves` one for each signal that is a forest."""
+    """An imported model in real numbers, with what it reads and what it decides.
+
+    `heads` has an entry for each output, and `forests` one for each signal that is a forest.
+    """
 
     feed: ExampleFeed
     network: ImportedNetwork
     heads: Sequence[SourceHead]
-    groves: dict[int, ForestThresholds]
+    forests: dict[int, ForestThresholds]
 
     def at(self, bits: int) -> "Quantised":
         theory, rules = self.feed.theory, self.feed.rules.units[: -len(self.heads)]
         taken = names_in(theory) | theory.reserved()
-        own = Quantiser(self.network, self.heads, theory.inputs, rules, taken, self.groves, bits)
-        results = [own.result(head) for head in self.heads]
-        return Quantised(self, own, own.units[len(rules) :], results)
+        quantiser = Quantiser(
+            self.network, self.heads, theory.inputs, rules, taken, self.forests, bits
+        )
+        results = [quantiser.result(head) for head in self.heads]
+        return Quantised(self, quantiser, quantiser.units[len(rules) :], results)
 
 
 @dataclass(frozen=True, eq=False)
 class Quantised:
-    """`units` follow the rule file's. `results` names each output's scores, or its number."""
+    """An imported model in integers, at one number of bits.
+
+    `units` follow the rule file's. `results` names each output's scores, or its number.
+    """
 
     translation: TranslatedModel
     quantiser: Quantiser
@@ -47,7 +55,7 @@ class Quantised:
 
     @cached_property
     def free(self) -> Model:
-        """With no interlocks, which is how the source is asked too."""
+        """The model without interlocks, which is the one to compare with the source."""
         return self._model(
             [
                 Choice(head.output.name, names)
@@ -58,7 +66,7 @@ class Quantised:
         )
 
     def bound(self) -> Model:
-        """With the rule file's interlocks."""
+        """Returns the model with the rule file's interlocks."""
         heads = self.translation.heads
         last: dict[str, Any] = {u.name: u for u in self.translation.feed.rules.units[-len(heads) :]}
         changes = (
@@ -66,14 +74,14 @@ class Quantised:
             for head, names in zip(heads, self.results, strict=True)
         )
         pairs = zip(heads, changes, strict=True)
-        return self._model([replace(last[head.output.name], **own) for head, own in pairs])
+        return self._model([replace(last[head.output.name], **change) for head, change in pairs])
 
     def _model(self, last: Sequence[Unit]) -> Model:
-        """Of the rule file's units, only those stay that something reads."""
+        """Builds a model that ends in the `last` units, without the rule file's unread units."""
         feed = self.translation.feed
-        read = [DUE, *(own.name for own in feed.readings), *(unit.name for unit in last)]
-        kept = [LOST_FIELD, *(formula.output for formula in feed.theory.formulas)]
-        flags = [field for field in feed.rules.outputs if field in kept]
+        read = [DUE, *(reading.name for reading in feed.readings), *(unit.name for unit in last)]
+        flag_fields = [LOST_FIELD, *(formula.output for formula in feed.theory.formulas)]
+        flags = [field for field in feed.rules.outputs if field in flag_fields]
         read += [feed.rules.urgent, *(field.name for field in flags)]
         before = needed([*feed.rules.units[: -len(last)], *last], read)[: -len(last)]
         outputs, units = (*feed.theory.ports, *flags), (*before, *self.units, *last)

@@ -155,15 +155,16 @@ def patches(
         spans.append((width - 1) * dilation + 1)
         room = size + before + after - spans[-1]
         steps = room // stride
-        steps += ceil and room % stride > 0 and (steps + 1) * stride < size + before
+        if ceil and room % stride > 0 and (steps + 1) * stride < size + before:
+            steps += 1
         overhangs.append((0, max(0, steps * stride - room)))
         counts.append((max(0, steps + 1) * width, size + before + after + overhangs[-1][1]))
     for sizes in zip(*counts, strict=True):
         x.check_size(math.prod((*x.shape[:lead], *sizes)))
     places = np.pad(x.places, [(0, 0)] * lead + [*pads], constant_values=-1)
     places = np.pad(places, [(0, 0)] * lead + overhangs, constant_values=-2)
-    every: Any = sliding_window_view(places, spans, tuple(range(lead, places.ndim)))
-    chosen = every[..., *(slice(None, None, step) for step in (*strides, *dilations))]
+    windows: Any = sliding_window_view(places, spans, tuple(range(lead, places.ndim)))
+    chosen = windows[..., *(slice(None, None, step) for step in (*strides, *dilations))]
     return chosen.reshape(*chosen.shape[: places.ndim], -1)
 
 
@@ -180,7 +181,7 @@ def convolve(
     dilations: Sequence[int],
     groups: int,
 ) -> Values:
-    """`x` has a batch axis, then the channels, then the axes to slide along."""
+    """Convolves `x`, whose axes are the batch, the channels, and then those to slide along."""
     filters, channels, *kernel = weights.shape
     if x.shape[1] != channels * groups or len(x.shape) != weights.ndim or filters % groups:
         raise ValueError(f"values of shape {x.shape} meet filters of shape {weights.shape}")
@@ -189,8 +190,8 @@ def convolve(
     places = np.moveaxis(patches(x, kernel, strides, pads, dilations), 1, -2)
     read = _padded(x.settled(), places.reshape(*places.shape[:-2], groups, -1))
     matrices = x.lift(weights).bias.reshape(groups, filters // groups, -1)
-    parts = [read[..., k, :].mapped(matrix.T) for k, matrix in enumerate(matrices)]
-    y = joined(parts).reshape(groups, *parts[0].shape).moveaxis(0, -2)
+    by_group = [read[..., k, :].mapped(matrix.T) for k, matrix in enumerate(matrices)]
+    y = joined(by_group).reshape(groups, *by_group[0].shape).moveaxis(0, -2)
     y = y.reshape(*y.shape[:-2], filters)
     return (y if bias is None else y + bias).moveaxis(-1, 1)
 
@@ -200,10 +201,10 @@ def max_pool(x: Values, places: NDArray[np.int64]) -> Values:
     if places.max(-1).min() < 0:
         raise ValueError("a patch holds only padding")
     x, results = x.settled(), []
-    parts = [list(_runs(x, np.unique(own[own >= 0]), "max")) for own in _rows(places)]
-    order = sorted(range(len(parts)), key=lambda row: len(parts[row]))
-    for count, rows in groupby(order, lambda row: len(parts[row])):
-        y = _of_terms(x, [[term] for row in rows for term in parts[row]]).reshape(-1, count)
+    terms = [list(_runs(x, np.unique(patch[patch >= 0]), "max")) for patch in _rows(places)]
+    order = sorted(range(len(terms)), key=lambda row: len(terms[row]))
+    for count, rows in groupby(order, lambda row: len(terms[row])):
+        y = _of_terms(x, [[term] for row in rows for term in terms[row]]).reshape(-1, count)
         results.append(y if count == 1 else y.computed(Greatest(), y.examples.max(1)))
     return joined(results).take(np.argsort(order).reshape(places.shape[:-1]))
 
@@ -211,16 +212,21 @@ def max_pool(x: Values, places: NDArray[np.int64]) -> Values:
 def sum_pool(x: Values, places: NDArray[np.int64]) -> Values:
     """The sum of each patch."""
     x = x.settled()
-    sums = [list(_runs(x, own[own >= 0], "sum")) for own in _rows(places)]
+    sums = [list(_runs(x, patch[patch >= 0], "sum")) for patch in _rows(places)]
     return _of_terms(x, sums).reshape(*places.shape[:-1])
 
 
 def average_pool(x: Values, places: NDArray[np.int64], count_padding: bool = False) -> Values:
-    return sum_pool(x, places) / (places >= -count_padding).sum(-1)
+    least_counted = -1 if count_padding else 0  # `patches` marks padding with -1.
+    return sum_pool(x, places) / (places >= least_counted).sum(-1)
 
 
 def pooled_last(x: Values) -> Values:
-    """A few weighted sums of many pools, as pools of weighted sums, which keep less of the past."""
+    """Moves a weighted sum of many sum pools before the pooling, so that less is stored.
+
+    A few weighted sums of many pools equal a few pools of weighted sums. Values of any other form
+    are returned as they are.
+    """
     network, taps = x.network, np.unique(x.weights.indices)
     pools = [(network.signals[signal], delay) for signal, delay in network.taps[taps].tolist()]
     runs = {

@@ -30,7 +30,9 @@ _KINDS: dict[tuple[int, int], list[CellKind]] = {
 
 
 class Loop(NamedTuple):
-    """Both functions take the number of a step and the variables before it.
+    """A loop of a model's file, as its condition and its body.
+
+    Both functions take the number of a step and the variables before it.
 
     `body` gives the variables after the step, and what the step adds to the loop's sequences.
     """
@@ -87,8 +89,8 @@ def _unrolled(
     while loop.proceeds(len(added), variables):
         if len(added) == MAX_STEPS:
             network.refuse(f"takes over the limit of {MAX_STEPS:,} steps. Shorten its window.")
-        variables, parts = loop.body(len(added), variables)
-        added.append(parts)
+        variables, step_outputs = loop.body(len(added), variables)
+        added.append(step_outputs)
     return variables, added
 
 
@@ -132,7 +134,7 @@ def _recognised(network: ImportedNetwork, loop: Loop, start: list[Any]) -> _Trac
         return calls
 
     sizes = {x.size for _, x in curves(None, start, 0)}
-    if not sizes or any(each % min(sizes) for each in sizes):
+    if not sizes or any(count % min(sizes) for count in sizes):
         return None
     size, after = min(sizes), loop.body(0, start)[0]
     free = {
@@ -140,25 +142,29 @@ def _recognised(network: ImportedNetwork, loop: Loop, start: list[Any]) -> _Trac
         for place, (old, new) in enumerate(zip(start, after, strict=True))
         if isinstance(new, Values) and not isinstance(old, Values) and old.size == size
     }
-    held = [free.get(place, x) for place, x in enumerate(start)]
-    opened, shut = curves(size, held, 1), curves(size, held, 0)
-    shapes = [curve for curve, _ in opened]
-    sigmoids, tanhs = ([k for k, c in enumerate(shapes) if c == own] for own in (SIGMOID, TANH))
+    with_unknowns = [free.get(place, x) for place, x in enumerate(start)]
+    gates_open, gates_shut = curves(size, with_unknowns, 1), curves(size, with_unknowns, 0)
+    shapes = [curve for curve, _ in gates_open]
+    sigmoids, tanhs = (
+        [k for k, c in enumerate(shapes) if c == function] for function in (SIGMOID, TANH)
+    )
 
     def weights_on(state: Values, number: int) -> NDArray[np.float64]:
-        return opened[number][1].weights[:, state.weights.indices].toarray()
+        return gates_open[number][1].weights[:, state.weights.indices].toarray()
 
     # The first tanh reads the hidden state, and an LSTM's second reads the memory.
     states = [place for k in tanhs for place, x in free.items() if weights_on(x, k).any()]
     if len(states) != len(tanhs) or (len(sigmoids), len(tanhs)) not in _KINDS:
         return None
-    drives, after = curves(size, _cleared(start, states), 0), loop.body(0, held)[0]
-    before, wanted = (joined([each[k] for k in states]).examples for each in (held, after))
+    drives, after = curves(size, _cleared(start, states), 0), loop.body(0, with_unknowns)[0]
+    before, wanted = (
+        joined([values[k] for k in states]).examples for values in (with_unknowns, after)
+    )
     for kind in _KINDS[len(sigmoids), len(tanhs)]:
         for order in permutations(sigmoids):
             gates = [*order[:2], tanhs[0], *order[2:]]
             weights = np.vstack([weights_on(free[states[0]], gate) for gate in gates])
-            biases = np.concatenate([opened[k][1].bias - shut[k][1].bias for k in gates])
+            biases = np.concatenate([gates_open[k][1].bias - gates_shut[k][1].bias for k in gates])
             driving = np.vstack([drives[gate][1].examples for gate in gates])
             if np.allclose(
                 states_of(kind, driving[None], weights, biases, before), wanted, 0, 1e-4
@@ -179,5 +185,5 @@ def _unknown(network: ImportedNetwork, shape: tuple[int, ...]) -> Values:
 
 
 def settled(tensor: Tensor) -> Tensor:
-    """What a loop reads must be settled at once. Step by step, its signals would not be shared."""
+    """Settles a tensor that a loop reads. Settled step by step, it would share no signals."""
     return tensor.settled() if isinstance(tensor, Values) else tensor

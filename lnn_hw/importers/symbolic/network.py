@@ -23,8 +23,10 @@ from lnn_hw.rules.fields import Field
 
 
 class ValueStatistics(NamedTuple):
-    """How a value behaves on the examples: its mean and deviation on the typical ones, its
-    deviation on those from all over the declared ranges, and its greatest magnitude on any.
+    """The statistics of one value on the examples.
+
+    `mean` and `typical` are its mean and deviation on the typical examples. `wide` is its deviation
+    on those from all over the declared ranges, and `reach` its greatest magnitude on any.
     """
 
     mean: float
@@ -36,16 +38,18 @@ class ValueStatistics(NamedTuple):
 def extents(examples: NDArray) -> NDArray[np.float64]:
     """The statistics of each row of values. The first half of the examples are the typical ones."""
     typical, wide = np.array_split(examples.astype(np.float64), 2, -1)
-    parts = typical.mean(-1), typical.std(-1), wide.std(-1), np.abs(examples).max(-1)
-    return np.stack(parts, -1)
+    statistics = typical.mean(-1), typical.std(-1), wide.std(-1), np.abs(examples).max(-1)
+    return np.stack(statistics, -1)
 
 
-def pooled(each: NDArray[np.float64]) -> ValueStatistics:
+def pooled(statistics: NDArray[np.float64]) -> ValueStatistics:
     """The extent of several values together."""
-    if len(each) == 1:
-        return ValueStatistics(*each[0].tolist())
-    typical, wide = np.sqrt((each[:, 1:3] ** 2).mean(0)).tolist()
-    return ValueStatistics(float(each[:, 0].mean()), typical, wide, float(each[:, 3].max()))
+    if len(statistics) == 1:
+        return ValueStatistics(*statistics[0].tolist())
+    typical, wide = np.sqrt((statistics[:, 1:3] ** 2).mean(0)).tolist()
+    return ValueStatistics(
+        float(statistics[:, 0].mean()), typical, wide, float(statistics[:, 3].max())
+    )
 
 
 def _moments(examples: NDArray) -> NDArray[np.float64]:
@@ -64,7 +68,9 @@ def _moments(examples: NDArray) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, eq=False)
 class AffineExpression:
-    """`bias` plus the weighted sum of `signals`, each as it was `delays` samples ago.
+    """A `bias` plus a weighted sum of `signals`, each as it was `delays` samples ago.
+
+    The importer calls this a "form". An operation's forms are its arguments.
 
     Each row of `taps` is a place in the window where the model computes it.
     """
@@ -90,7 +96,9 @@ class AffineExpression:
 
 @dataclass(frozen=True)
 class InputSignal:
-    """`step` times the code of the integer signal `name`, which runs from `least` to `most`.
+    """A reading: `step` times the code of the integer signal `name`.
+
+    The code runs from `least` to `most`.
 
     With the `offset` it is the input or the quantity that the rule file calls `title`.
     """
@@ -108,7 +116,7 @@ class InputSignal:
 
 @dataclass(frozen=True)
 class Clip:
-    """Its form, held within limits that may be infinite."""
+    """The operation that clamps its argument between limits, which may be infinite."""
 
     least: float = -np.inf
     most: float = np.inf
@@ -137,9 +145,9 @@ class Round:
 
 @dataclass(frozen=True, eq=False)
 class LookupSignal:
-    """One of `values` for each result of the `Round` signal that its form names, from the least on.
+    """A table with one of `values` for each code of a `Round` signal, from `least` on.
 
-    They are the rounded values of the form `unrounded`.
+    Its form names that signal. The entries are the rounded values of the form `unrounded`.
     """
 
     least: int
@@ -149,17 +157,17 @@ class LookupSignal:
 
 @dataclass(frozen=True)
 class Positive:
-    """1 where its form is above zero, and otherwise 0."""
+    """The operation that gives 1 where its argument is above zero, and otherwise 0."""
 
 
 @dataclass(frozen=True)
 class Greatest:
-    """The greatest of its forms."""
+    """The operation that gives the greatest of its arguments."""
 
 
 @dataclass(frozen=True)
 class Product:
-    """The product of its two forms."""
+    """The operation that multiplies its two arguments."""
 
 
 @dataclass(frozen=True)
@@ -181,14 +189,16 @@ class Logic:
 
 @dataclass(frozen=True)
 class Softmax:
-    """The share of its form number `place`. It has no hardware, so it can only end a model."""
+    """Element number `place` of a softmax. It has no hardware, so it can only end a model."""
 
     place: int
 
 
 @dataclass(frozen=True)
 class LoopSchedule:
-    """A loop starts afresh `lead` samples before a decision, and steps every `spacing` samples.
+    """The timing of a recurrent layer that runs as a loop in hardware.
+
+    A loop starts afresh `lead` samples before a decision, and steps every `spacing` samples.
 
     It serves decision number `turn` of each `turns`. With no turns, it runs from a stream's start.
     """
@@ -225,7 +235,7 @@ class HiddenState:
 
 @dataclass(frozen=True)
 class Turns:
-    """Each of its forms in turn, for one decision each."""
+    """The operation that selects each of its arguments in turn, for one decision each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -269,7 +279,10 @@ Operation = (
 
 @dataclass(frozen=True, eq=False)
 class NetworkSignal:
-    """`layer` is the user's name for the part of the model that it comes from."""
+    """One signal of a network: an operation on the affine expressions in `forms`.
+
+    `layer` is the user's name for the part of the model that it comes from.
+    """
 
     op: Operation
     forms: Sequence[AffineExpression]
@@ -289,16 +302,19 @@ class NetworkSignal:
 
 @dataclass(eq=False)
 class ImportedNetwork:
-    """`layer` names what is being translated. A result is due on `every` so many samples.
+    """A model in real numbers, as the list of signals that translation builds up.
 
-    If the window is a `whole` recording, that is its length here, and others may reach `longest`.
+    `layer` names what is being translated. A result is due on `every` so many samples.
+
+    If the window is a whole recording, `recording_length` is its length here, and other recordings
+    may reach `longest`.
     `examples` holds each tap's value in a few hundred decisions, from which the scales come.
     `unslid` names a layer that is made to slide along time, and was given just one step.
     While a loop is examined, `probe` stands in for every curve. See `loops.py`.
     """
 
     every: int
-    whole: int = 0
+    recording_length: int = 0
     longest: int = 0
     layer: str = "The model"
     signals: list[NetworkSignal] = field(default_factory=list)
@@ -346,9 +362,9 @@ class ImportedNetwork:
         self.signals.append(NetworkSignal(op, forms, extent, self.layer))
         return len(self.signals) - 1
 
-    def part(self, op: Operation, whole: int, extent: ValueStatistics) -> int:
+    def part(self, op: Operation, source: int, extent: ValueStatistics) -> int:
         """A signal that is computed from just one other."""
-        return self.add(op, [AffineExpression.of(whole, extent)], extent)
+        return self.add(op, [AffineExpression.of(source, extent)], extent)
 
     def tap(self, signal: int, delay: int, examples: NDArray) -> int:
         if (signal, delay) not in self._numbers:
@@ -361,7 +377,10 @@ class ImportedNetwork:
         return self._numbers[signal, delay]
 
     def gptq_factors(self, taps: NDArray[np.int64]) -> NDArray[np.float64]:
-        """For rounding the weights on some taps. The neurons of a layer share them."""
+        """Returns the factors for rounding the weights on some taps with error feedback.
+
+        They are cached, since the neurons of a layer share them.
+        """
         if (key := taps.tobytes()) not in self._factors:
             examples = [[self.examples[tap] for tap in places] for places in taps.T]
             self._factors[key] = gptq_factors(_moments(np.array(examples)))

@@ -43,7 +43,7 @@ def driven(
     state_biases: NDArray | float,
     start: Sequence[Tensor],
 ) -> Values:
-    """As `recurrent`, from what the inputs add to each gate in each step."""
+    """Returns the states as `recurrent` does, given what the inputs add to each gate and step."""
     network, steps, size = drives.network, drives.shape[0], state_weights.shape[1]
     if drives.shape != (steps, GATES[kind] * size) or len(state_weights) != drives.shape[1]:
         raise ValueError("its weights do not match")
@@ -56,23 +56,23 @@ def driven(
         first[place * size : (place + 1) * size] = state.bias
     extent = drives.extent()
     examples = states_of(kind, drives.examples, weights, biases, first[:, None])
-    each = extents(examples)
+    statistics = extents(examples)
     if steps == 1:
         network.unslid = network.layer
 
-    found, _, delays = drives.pruned().distinct()
+    forms, _, delays = drives.pruned().distinct()
     spacing = delays[0] - delays[min(1, steps - 1)]
-    regular = len(found) == 1 and spacing > 0 and (np.diff(delays) == -spacing).all()
+    regular = len(forms) == 1 and spacing > 0 and (np.diff(delays) == -spacing).all()
     # Windows that overlap take turns on copies of the loop.
     copies = -(-steps * spacing // network.every)
-    from_start = regular and steps == network.whole and delays[0] == steps - 1
+    from_start = regular and steps == network.recording_length and delays[0] == steps - 1
     if not from_start and (not regular or network.every % spacing or copies >= steps):
         cell = network.add(
             RecurrentCell(kind, weights, biases, first, steps, None), drives.forms(), extent
         )
         taps = [
             network.tap(
-                network.part(HiddenState(*at), cell, pooled(each[at][None])), 0, examples[at]
+                network.part(HiddenState(*at), cell, pooled(statistics[at][None])), 0, examples[at]
             )
             for at in np.ndindex(examples.shape[:2])
         ]
@@ -83,11 +83,11 @@ def driven(
     for turn in range(1, copies + 1):
         schedule = LoopSchedule(delays[0], spacing, turn, 0 if from_start else copies)
         cell = network.add(
-            RecurrentCell(kind, weights, biases, first, steps, schedule), found[0], extent
+            RecurrentCell(kind, weights, biases, first, steps, schedule), forms[0], extent
         )
         signals = [
-            network.part(HiddenState(0, k), cell, pooled(own))
-            for k, own in enumerate(each.swapaxes(0, 1))
+            network.part(HiddenState(0, k), cell, pooled(unit_statistics))
+            for k, unit_statistics in enumerate(statistics.swapaxes(0, 1))
         ]
         taps = [
             network.tap(signals[k], delays[step], examples[step, k])
@@ -108,17 +108,19 @@ def states_of(
     h, c = np.split(start, [weights.shape[1]])
     states = []
     for drive in drives:
-        x, own = (np.split(sums, GATES[kind]) for sums in (drive, weights @ h + biases[:, None]))
-        gates = [expit(a + b) for a, b in zip(x, own, strict=True)]
+        x, from_state = (
+            np.split(sums, GATES[kind]) for sums in (drive, weights @ h + biases[:, None])
+        )
+        gates = [expit(a + b) for a, b in zip(x, from_state, strict=True)]
         if kind == "lstm":
-            c = gates[1] * c + gates[0] * np.tanh(x[2] + own[2])
+            c = gates[1] * c + gates[0] * np.tanh(x[2] + from_state[2])
             h = gates[3] * np.tanh(c)
         elif kind == "rnn":
-            h = np.tanh(x[0] + own[0])
+            h = np.tanh(x[0] + from_state[0])
         else:
             last = slice(2 * len(h), None)
-            early = weights[last] @ (gates[0] * h) + biases[last, None]
-            new = np.tanh(x[2] + (gates[0] * own[2] if kind == "gru" else early))
+            reset_first = weights[last] @ (gates[0] * h) + biases[last, None]
+            new = np.tanh(x[2] + (gates[0] * from_state[2] if kind == "gru" else reset_first))
             h = new + gates[1] * (h - new)
         states.append(np.vstack([h, c]) if kind == "lstm" else h)
     return np.array(states, np.float32)

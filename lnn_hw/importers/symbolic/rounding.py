@@ -23,7 +23,7 @@ from lnn_hw.importers.symbolic.values import Values
 
 # A weight of eight bits is at most this far from its zero point. A table has one more entry.
 MAX_CODE = 255
-# The powers of a softmax are whole numbers of this many to the unit.
+# The exponentials in a softmax are rounded to multiples of one over this.
 _ONE = 1 << 16
 _DECAY = SmoothFunction(lambda x: np.exp(-x.clip(0)), 16, 1)
 
@@ -42,12 +42,12 @@ def rounded(x: Values, least: int, most: int) -> Values:
     done, single = np.zeros(x.size, bool), np.flatnonzero(x.terms == 1)
     starts = x.weights.indptr[single]
     fits = [_within(read[start], least, most) for start in starts]
-    plain = np.isclose(x.weights.data[starts], 1, 0, 1e-9) & (abs(x.bias.flat[single]) < 1e-9)
-    done[single] = np.array(fits, bool) & plain
+    is_unscaled = np.isclose(x.weights.data[starts], 1, 0, 1e-9) & (abs(x.bias.flat[single]) < 1e-9)
+    done[single] = np.array(fits, bool) & is_unscaled
     y = x.changed(x.terms == 0, lambda constants: nearest(constants.bias))
     y = y.changed((x.terms > 0) & ~done, lambda rest: rest.each(Round(least, most), nearest))
     for number in range(first, len(network.signals)):
-        network.signals[number] = _in_one_step(network, network.signals[number])
+        network.signals[number] = _fused_with_activation(network, network.signals[number])
     return y
 
 
@@ -62,9 +62,9 @@ def rounded_to_even(x: Values, least: int, most: int) -> Values:
 
 
 def _rounded_softmax(x: Values, read: list[NetworkSignal], least: int, most: int) -> Values:
-    """A softmax can only end a model, so its rounding matters only where it makes two scores tie.
+    """Rounds a softmax's results, if the steps of its logits are small enough to make ties.
 
-    It is computed only if the steps of its logits are so small that they can.
+    A softmax can only end a model, so its rounding matters only where it makes two scores tie.
     """
     network, forms, gain = x.network, read[0].forms, x.weights.data[0]
     delay = network.taps[x.weights.indices[0], 1]
@@ -99,12 +99,12 @@ def _within(signal: NetworkSignal, least: int, most: int) -> bool:
     return isinstance(op, Round) and least <= op.least and op.most <= most
 
 
-def _in_one_step(network: ImportedNetwork, signal: NetworkSignal) -> NetworkSignal:
-    """A `Round` that has taken in the activation before it, which then adds no error of its own."""
+def _fused_with_activation(network: ImportedNetwork, signal: NetworkSignal) -> NetworkSignal:
+    """Fuses a `Round` with the activation before it, so that the activation adds no error."""
     (form,), op = signal.forms, signal.op
     assert isinstance(op, Round)
     inner = [network.signals[number] for number in form.signals]
-    if not all(isinstance(each.op, Round) for each in inner):
+    if not all(isinstance(source_signal.op, Round) for source_signal in inner):
         sources: set[int] = set()
         values = _on_every_code(network, form, sources)
         if values is not None:
@@ -142,17 +142,17 @@ def _on_every_code(
             continue
         if not isinstance(op, Clip | SmoothFunction | Product) or not signal.forms:
             return None
-        parts = []
+        arguments = []
         for part in signal.forms:
             if (values := _on_every_code(network, part, sources)) is None:
                 return None
-            parts.append(values)
+            arguments.append(values)
         if isinstance(op, Clip):
-            total = total + weight * parts[0].clip(op.least, op.most)
+            total = total + weight * arguments[0].clip(op.least, op.most)
         elif isinstance(op, SmoothFunction):
-            total = total + weight * op.function(parts[0])
+            total = total + weight * op.function(arguments[0])
         else:
-            total = total + weight * parts[0] * parts[1]
+            total = total + weight * arguments[0] * arguments[1]
     return total
 
 
@@ -168,5 +168,5 @@ def common_factor(weights: NDArray[np.float64]) -> float:
     """The largest number of which all weights are small whole multiples, or 0 if there is none."""
     largest = np.abs(weights).max()
     codes = np.outer(np.arange(1, MAX_CODE + 1), np.unique(weights) / largest)
-    whole = np.abs(codes - codes.round()).max(1) < 1e-6
-    return float(largest / (whole.argmax() + 1)) if whole.any() else 0.0
+    are_integers = np.abs(codes - codes.round()).max(1) < 1e-6
+    return float(largest / (are_integers.argmax() + 1)) if are_integers.any() else 0.0

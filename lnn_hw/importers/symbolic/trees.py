@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, eq=False)
 class FittedTree:
-    """Arrays with an entry for each node. Node 0 is the root, and a leaf has a negative `left`.
+    """A decision tree, as arrays with an entry for each node.
+
+    Node 0 is the root, and a leaf has a negative `left`.
 
     A row goes left where its `feature` is below the `threshold`, or at it unless `strict`. The
     leaf adds its row of `values` to the model's scores, from number `column` on.

@@ -31,7 +31,9 @@ NEGLIGIBLE = 2.0**-24
 
 @dataclass(frozen=True, eq=False)
 class Values:
-    """Each element is its `bias` plus a row of `weights` times the network's taps.
+    """A symbolic tensor, whose elements are affine in the network's taps.
+
+    Each element is its `bias` plus a row of `weights` times the network's taps.
 
     So scaling, normalising and reshaping cost nothing: they end up in the next layer's weights.
     """
@@ -48,8 +50,8 @@ class Values:
 
     @classmethod
     def of_taps(cls, network: ImportedNetwork, taps: NDArray[np.int64]) -> "Values":
-        parts = np.ones(taps.size), taps.ravel(), np.arange(taps.size + 1)
-        return cls(network, sparse.csr_array(parts, (taps.size, MAX_TAPS)), np.zeros(taps.shape))
+        csr = np.ones(taps.size), taps.ravel(), np.arange(taps.size + 1)
+        return cls(network, sparse.csr_array(csr, (taps.size, MAX_TAPS)), np.zeros(taps.shape))
 
     @classmethod
     def of_forms(
@@ -57,11 +59,13 @@ class Values:
     ) -> "Values":
         """Forms that the network holds, as values again."""
         pairs = (zip(form.signals, form.delays + delay, strict=True) for form in forms)
-        taps = np.array([network.find(*pair) for each in pairs for pair in each], np.int64)
+        taps = np.array(
+            [network.find(*pair) for form_pairs in pairs for pair in form_pairs], np.int64
+        )
         starts = np.cumsum([0, *(len(form.signals) for form in forms)])
-        parts = np.concatenate([form.weights for form in forms]), taps, starts
+        csr = np.concatenate([form.weights for form in forms]), taps, starts
         biases = np.array([form.bias for form in forms])
-        return cls(network, sparse.csr_array(parts, (len(forms), MAX_TAPS)), biases)
+        return cls(network, sparse.csr_array(csr, (len(forms), MAX_TAPS)), biases)
 
     def lift(self, other: "Values | ArrayLike") -> "Values":
         """Constants as values of the same network."""
@@ -225,17 +229,19 @@ class Values:
     @cached_property
     def examples(self) -> NDArray[np.float32]:
         """The values on the network's examples, which are the last axis."""
-        known = self.network.examples
+        tap_examples = self.network.examples
         taps, columns = np.unique(self.weights.indices, return_inverse=True)
-        parts = self.weights.data.astype(np.float32), columns, self.weights.indptr
-        read = np.array([known[tap] for tap in taps]).reshape(len(taps), len(known[0]))
-        sums = sparse.csr_array(parts, (self.size, len(taps))) @ read
-        found = (sums + self.bias.reshape(-1, 1)).astype(np.float32)
-        self.network.check_finite(found)
-        return found.reshape(*self.shape, -1)
+        csr = self.weights.data.astype(np.float32), columns, self.weights.indptr
+        read = np.array([tap_examples[tap] for tap in taps]).reshape(
+            len(taps), len(tap_examples[0])
+        )
+        sums = sparse.csr_array(csr, (self.size, len(taps))) @ read
+        values = (sums + self.bias.reshape(-1, 1)).astype(np.float32)
+        self.network.check_finite(values)
+        return values.reshape(*self.shape, -1)
 
     def forms(self) -> list[AffineExpression]:
-        """Each element as it stands."""
+        """Returns each element as an affine expression, with its delays unshifted."""
         return self.reshape(1, -1).pruned().distinct(shifted=False)[0][0]
 
     def distinct(
@@ -256,32 +262,38 @@ class Values:
         members: dict[bytes, list[int]] = {}
         shifts = []
         for row in range(count):
-            own = slice(ends[row * width], ends[(row + 1) * width])
-            shifts.append(int(delays[own].min()) if shifted and own.stop > own.start else 0)
-            delays[own] -= shifts[-1]
-            parts = sizes[row], biases[row], signals[own], delays[own], near[own]
-            members.setdefault(b"".join(part.tobytes() for part in parts), []).append(row)
-        each, kinds, found = extents(self.examples), [0] * count, list[list[AffineExpression]]()
+            span = slice(ends[row * width], ends[(row + 1) * width])
+            shifts.append(int(delays[span].min()) if shifted and span.stop > span.start else 0)
+            delays[span] -= shifts[-1]
+            key = sizes[row], biases[row], signals[span], delays[span], near[span]
+            members.setdefault(b"".join(part.tobytes() for part in key), []).append(row)
+        statistics, kinds, forms = (
+            extents(self.examples),
+            [0] * count,
+            list[list[AffineExpression]](),
+        )
         for kind, rows in enumerate(members.values()):
-            found.append([])
+            forms.append([])
             for k, place in enumerate(range(rows[0] * width, (rows[0] + 1) * width)):
-                own, bias = slice(ends[place], ends[place + 1]), float(self.bias.flat[place])
-                terms = signals[own].copy(), delays[own].copy(), weights[own].copy()
+                span, bias = slice(ends[place], ends[place + 1]), float(self.bias.flat[place])
+                terms = signals[span].copy(), delays[span].copy(), weights[span].copy()
                 starts = ends[np.array(rows[:: -(-len(rows) // MAX_PLACES)]) * width + k]
-                places = taps[starts[:, None] + np.arange(own.stop - own.start)]
-                found[-1].append(AffineExpression(*terms, bias, pooled(each[rows, k]), places))
+                places = taps[starts[:, None] + np.arange(span.stop - span.start)]
+                forms[-1].append(
+                    AffineExpression(*terms, bias, pooled(statistics[rows, k]), places)
+                )
             for row in rows:
                 kinds[row] = kind
-        return found, kinds, shifts
+        return forms, kinds, shifts
 
     def computed(self, op: Operation, results: NDArray, shifted: bool = True) -> "Values":
         """An operation on each row of a matrix, whose values on the examples are `results`."""
-        found, kinds, shifts = self.pruned().distinct(shifted)
-        each, first = extents(results), len(self.network.signals)
+        distinct_rows, kinds, shifts = self.pruned().distinct(shifted)
+        statistics, first = extents(results), len(self.network.signals)
         order = np.argsort(kinds, kind="stable")
         groups = np.split(order, np.cumsum(np.bincount(kinds))[:-1])
-        for forms, rows in zip(found, groups, strict=True):
-            self.network.add(op, forms, pooled(each[rows]))
+        for forms, rows in zip(distinct_rows, groups, strict=True):
+            self.network.add(op, forms, pooled(statistics[rows]))
         taps = map(self.network.tap, (first + kind for kind in kinds), shifts, results)
         return Values.of_taps(self.network, np.fromiter(taps, np.int64))
 
@@ -312,12 +324,16 @@ def moved(move: Callable[..., Any], *parts: Tensor) -> Any:
     if not any(isinstance(part, Values) for part in parts):
         return move(*parts)
     elements, places = numbered(parts)
-    found = move(*places)
-    return [*map(elements.take, found)] if isinstance(found, list) else elements.take(found)
+    moved_places = move(*places)
+    return (
+        [*map(elements.take, moved_places)]
+        if isinstance(moved_places, list)
+        else elements.take(moved_places)
+    )
 
 
 def stacked(parts: Sequence[Tensor], axis: int = 0) -> Any:
-    return moved(lambda *each: np.stack(each, axis), *parts)
+    return moved(lambda *arrays: np.stack(arrays, axis), *parts)
 
 
 def numbered(parts: Sequence[Tensor]) -> tuple[Values, list[NDArray[np.int64]]]:

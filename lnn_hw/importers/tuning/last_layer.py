@@ -18,7 +18,9 @@ from lnn_hw.importers.symbolic.values import Values
 
 @dataclass(frozen=True, eq=False)
 class LastLayer:
-    """An output's scores are `features @ weights @ mixing + biases`.
+    """The last weights or the leaves of an imported model, as a linear layer that can be refit.
+
+    An output's scores are `features @ weights @ mixing + biases`.
 
     A feature is a neuron, a reading, or a leaf's being reached. `features` makes them of the codes
     of the integer model's `signals`. The features of one of the `parts`, which are called `noun`,
@@ -36,20 +38,22 @@ class LastLayer:
     changed: Callable[[NDArray, NDArray], TranslatedModel]
 
 
-def last_layer(whole: Quantised, head: SourceHead) -> LastLayer:
-    number = head.forest(whole.translation.network)
-    return _sums(whole, head) if number is None else _leaves(whole, head, number)
+def last_layer(quantised: Quantised, head: SourceHead) -> LastLayer:
+    number = head.forest(quantised.translation.network)
+    return _sums(quantised, head) if number is None else _leaves(quantised, head, number)
 
 
 def _with_scores(
     translation: TranslatedModel, head: SourceHead, scores: list[AffineExpression]
 ) -> TranslatedModel:
-    heads = [replace(own, scores=scores) if own is head else own for own in translation.heads]
+    heads = [
+        replace(other, scores=scores) if other is head else other for other in translation.heads
+    ]
     return replace(translation, heads=heads)
 
 
-def _sums(whole: Quantised, head: SourceHead) -> LastLayer:
-    quantiser, network = whole.quantiser, whole.translation.network
+def _sums(quantised: Quantised, head: SourceHead) -> LastLayer:
+    quantiser, network = quantised.quantiser, quantised.translation.network
     names, entries = dict[int, str](), dict[tuple[int, int], float]()
     for k, form in enumerate(head.scores):
         taps = [network.find(*pair) for pair in zip(form.signals, form.delays, strict=True)]
@@ -61,7 +65,7 @@ def _sums(whole: Quantised, head: SourceHead) -> LastLayer:
 
     def changed(weights: NDArray, biases: NDArray) -> TranslatedModel:
         scores = Values.of_taps(network, np.array(taps)).mapped(weights) + biases
-        return _with_scores(whole.translation, head, scores.forms())
+        return _with_scores(quantised.translation, head, scores.forms())
 
     return LastLayer(
         weights,
@@ -76,40 +80,43 @@ def _sums(whole: Quantised, head: SourceHead) -> LastLayer:
     )
 
 
-def _leaves(whole: Quantised, head: SourceHead, number: int) -> LastLayer:
-    grove, read = whole.translation.groves[number], whole.quantiser.features[number]
-    mixing = head.votes(whole.translation.network, len(grove.forest.intercept))
-    values = [np.array(leaves(node)) for _, node in grove.trees]
+def _leaves(quantised: Quantised, head: SourceHead, number: int) -> LastLayer:
+    forest, read = quantised.translation.forests[number], quantised.quantiser.features[number]
+    mixing = head.votes(quantised.translation.network, len(forest.forest.intercept))
+    values = [np.array(leaves(node)) for _, node in forest.trees]
     ends = np.cumsum([0, *map(len, values)])
     places = [
         (slice(*ends[k : k + 2]), slice(column, column + values[k].shape[1]))
-        for k, (column, _) in enumerate(grove.trees)
+        for k, (column, _) in enumerate(forest.trees)
     ]
     weights, free = (np.zeros((ends[-1], len(mixing)), kind) for kind in (float, bool))
-    for place, own in zip(places, values, strict=True):
-        weights[place], free[place] = own, True
+    for place, leaf_values in zip(places, values, strict=True):
+        weights[place], free[place] = leaf_values, True
 
     def features(codes: NDArray) -> Any:
         pairs = zip(read.items(), codes.T, strict=True)
-        columns, every = {k: own * (step or 1) for (k, (_, step)), own in pairs}, range(len(codes))
-        reached = [own for _, node in grove.trees for own in _reach(node, columns, np.array(every))]
+        columns = {k: column * (step or 1) for (k, (_, step)), column in pairs}
+        every = range(len(codes))
+        reached = [
+            rows for _, node in forest.trees for rows in _reach(node, columns, np.array(every))
+        ]
         starts = np.cumsum([0, *map(len, reached)])
-        parts = np.ones(starts[-1]), np.concatenate(reached), starts
-        return sparse.csc_array(parts, (len(codes), len(reached))).tocsr()
+        csc = np.ones(starts[-1]), np.concatenate(reached), starts
+        return sparse.csc_array(csc, (len(codes), len(reached))).tocsr()
 
     def changed(weights: NDArray, biases: NDArray) -> TranslatedModel:
-        new, constants = copy.copy(grove), biases - grove.forest.intercept @ mixing
+        new, constants = copy.copy(forest), biases - forest.forest.intercept @ mixing
         new.trees = [
             (column, with_leaves(node, map(tuple, weights[place].tolist())))
-            for (column, node), place in zip(grove.trees, places, strict=True)
+            for (column, node), place in zip(forest.trees, places, strict=True)
         ]
         scores = [replace(f, bias=float(b)) for f, b in zip(head.scores, constants, strict=True)]
-        groves = whole.translation.groves | {number: new}
-        return replace(_with_scores(whole.translation, head, scores), groves=groves)
+        forests = quantised.translation.forests | {number: new}
+        return replace(_with_scores(quantised.translation, head, scores), forests=forests)
 
     return LastLayer(
         weights,
-        grove.forest.intercept @ mixing + [form.bias for form in head.scores],
+        forest.forest.intercept @ mixing + [form.bias for form in head.scores],
         mixing,
         free,
         np.arange(len(values)).repeat(np.diff(ends)),

@@ -27,7 +27,7 @@ from lnn_hw.model.network import Model
 from lnn_hw.model.quantise import fewest_bits
 from lnn_hw.progress import step
 
-# Training takes and reorders rows. This target, which no output can be called, numbers them.
+# Training selects and reorders rows, so an extra target numbers them. No output can have its name.
 PLACE = ""
 # The decisions that are made up for the teacher to label.
 TAUGHT = 6000
@@ -46,14 +46,14 @@ def tuned(
     made_up = draw(feed, _joined(real, feed.streamed), TAUGHT, seed).near
     stream = _joined([*real, made_up], feed.streamed)
     forms: dict[tuple[str, str], Quantised] = {}
-    found: dict[str, list[Candidate]] = {}
+    candidates: dict[str, list[Candidate]] = {}
 
     def teach(task: Task) -> Task:
         name = task.output.name
         with one_thread(), step(f"Tuning the imported model for {name}"):
-            tuner, found[name] = _Tuner(imported.whole, task, stream), []
+            tuner, candidates[name] = _Tuner(imported.whole, task, stream), []
             for candidate, forms[name, candidate.kind] in tuner.candidates():
-                found[name].append(candidate)
+                candidates[name].append(candidate)
         return replace(task, unlabelled=None, taught=tuner.data)
 
     trained = learn(
@@ -62,7 +62,7 @@ def tuned(
         options,
         seed,
         stream.take(slice(len(rows), None)),
-        [lambda task, _: found[task.output.name]],
+        [lambda task, _: candidates[task.output.name]],
         teach,
     )
     chosen = ((name, choice.chosen.kind) for name, choice in trained.choices.items())
@@ -76,26 +76,31 @@ def _joined(parts: Sequence[Rows], streamed: bool) -> Rows:
 
 
 class _Tuner:
-    """`members` holds the tuned last layer of each member, and `data` what they teach."""
+    """A tuner of an imported model's last layer for one output.
 
-    def __init__(self, whole: Quantised, task: Task, stream: Rows) -> None:
-        self.whole, self.task, self.stream = whole, task, stream
-        self.number = [head.output.name for head in whole.translation.heads].index(task.output.name)
-        parts = [task.rows, *filter(None, [task.unlabelled])]
-        self.places = np.concatenate([part.targets[PLACE] for part in parts])
+    `members` holds the tuned last layer of each member, and `data` what they teach.
+    """
+
+    def __init__(self, original: Quantised, task: Task, stream: Rows) -> None:
+        self.original, self.task, self.stream = original, task, stream
+        self.number = [head.output.name for head in original.translation.heads].index(
+            task.output.name
+        )
+        row_sets = [task.rows, *filter(None, [task.unlabelled])]
+        self.places = np.concatenate([part.targets[PLACE] for part in row_sets])
         self.theory = replace(binding(task.theory), estimates=task.protection.theory.estimates)
         head, objective, count = (
-            whole.translation.heads[self.number],
+            original.translation.heads[self.number],
             task.objective,
             len(task.rows),
         )
-        self.layer = layer = last_layer(whole, head)
-        x = layer.features(self._read(whole.free, layer.signals))
+        self.layer = layer = last_layer(original, head)
+        x = layer.features(self._read(original.free, layer.signals))
         self.refit = refit = Refit(layer, objective, head.codes, x)
         start, every = Weights(layer.weights, layer.biases), np.ones(len(layer.parts), bool)
 
         def loss(members: list[Weights]) -> float:
-            scores = task.pooled([refit.scores(own, count) for own in members])
+            scores = task.pooled([refit.scores(member, count) for member in members])
             return float(objective.derivatives(scores, objective.wanted).loss @ task.weights[FINAL])
 
         trials = (
@@ -103,36 +108,44 @@ class _Tuner:
             for nats in FREEDOMS
         )
         self.members = min(trials, key=loss)
-        wanted, weights = zip(*map(self._lessons, self.members, task.weights), strict=True)
-        rows = Rows(np.vstack([part.codes for part in parts]), {})
+        wanted, weights = zip(*map(self._teaching_targets, self.members, task.weights), strict=True)
+        rows = Rows(np.vstack([part.codes for part in row_sets]), {})
         self.data = Dataset(rows, np.stack(wanted), np.stack(weights), len(rows))
 
     def candidates(self) -> Iterator[tuple[Candidate, Quantised]]:
-        """The model as it came, and then with ever fewer of its last layer's parts."""
+        """Yields the model as it came, then tuned, then with its parts repeatedly halved."""
         task, data, layer, refit = self.task, self.data, self.layer, self.refit
-        own = _scores(task.objective, self._results(self.whole))
-        yield self._candidate("imported", self.whole, [own] * len(self.members)), self.whole
+        untuned_scores = _scores(task.objective, self._results(self.original))
+        yield (
+            self._candidate("imported", self.original, [untuned_scores] * len(self.members)),
+            self.original,
+        )
         if not len(layer.parts):
             return
         ranks, best = refit.ranks(), np.inf
         count, members = ranks.max() + 1, self.members
-        for kept in (count >> k for k in range(int(count).bit_length())):
+        for remaining in (count >> k for k in range(int(count).bit_length())):
             kind = "imported and tuned"
-            if kept < count:
-                kind = f"imported and pruned to {kept} of {count} {layer.noun}"
+            if remaining < count:
+                kind = f"imported and pruned to {remaining} of {count} {layer.noun}"
                 members = [
-                    refit.fitted(own, ranks < kept, y, w * data.evidence, FREEDOMS[-1])
-                    for own, y, w in zip(members, data.wanted, data.weights, strict=True)
+                    refit.fitted(member, ranks < remaining, y, w * data.evidence, FREEDOMS[-1])
+                    for member, y, w in zip(members, data.wanted, data.weights, strict=True)
                 ]
-            scores = np.stack([refit.scores(own) for own in members])
-            yield from (small := list(self._cut(kind, layer.changed(*members[FINAL]), scores)))
+            scores = np.stack([refit.scores(member) for member in members])
+            yield from (
+                small := list(self._at_fewest_bits(kind, layer.changed(*members[FINAL]), scores))
+            )
             last, best = small[0][0], min(best, small[0][0].error)
             hopeless = last.error > best + task.objective.slack(best, HOPELESS)
             if hopeless and (not task.options.spends or task.fits(last)):
                 return
 
-    def _lessons(self, member: Weights, weights: NDArray) -> tuple[NDArray, NDArray]:
-        """A member's `wanted` and weights: the labels, and on the other rows its own answers."""
+    def _teaching_targets(self, member: Weights, weights: NDArray) -> tuple[NDArray, NDArray]:
+        """Returns a member's targets and row weights for teaching the other learners.
+
+        Labelled rows keep their labels, and the other rows get the member's answers.
+        """
         objective, count = self.task.objective, len(weights)
         scores = self.refit.scores(member)[count:]
         answers = replace(objective, targets=objective.results(scores))
@@ -140,16 +153,19 @@ class _Tuner:
         weights = np.r_[weights * count, answers.shares(np.ones(len(soft), bool)) * len(soft)]
         return np.vstack([objective.wanted, soft]), weights / weights.sum()
 
-    def _cut(
+    def _at_fewest_bits(
         self, kind: str, translation: TranslatedModel, scores: NDArray
     ) -> Iterator[tuple[Candidate, Quantised]]:
-        """With the fewest bits that keep the score. `scores` are each member's, in floats."""
+        """Yields a translation at the fewest bits that keep its score.
+
+        `scores` are each member's, in floats. With a budget, it may also yield a coarser one.
+        """
         task, objective = self.task, self.task.objective
         floats, error = objective.results(scores[FINAL]), task.errors(task.pooled(scores)).sum()
 
         @cache
         def attempt(bits: int) -> tuple[Quantised, NDArray]:
-            return (own := translation.at(bits)), self._results(own)
+            return (quantised := translation.at(bits)), self._results(quantised)
 
         def bits_for(tolerance: float) -> int:
             allowed = self._expected_error(floats) + objective.slack(error, tolerance)
@@ -161,7 +177,7 @@ class _Tuner:
         if task.options.spends:
             tolerances.append(COARSE)
         for bits in dict.fromkeys(map(bits_for, tolerances)):
-            own, results = attempt(bits)
+            quantised, results = attempt(bits)
             # Only the last member is rounded. What that does to a row is held against them all.
             if isinstance(objective, Regression):
                 rounded = scores + _scores(objective, results) - scores[FINAL]
@@ -169,11 +185,14 @@ class _Tuner:
                 rounded = np.where(
                     (results != floats)[:, None], _scores(objective, results), scores
                 )
-            candidate = self._candidate(f"{kind}, at {bits} bits", own, rounded)
-            yield replace(candidate, float_error=error), own
+            candidate = self._candidate(f"{kind}, at {bits} bits", quantised, rounded)
+            yield replace(candidate, float_error=error), quantised
 
     def _expected_error(self, results: NDArray) -> float:
-        """Few rows cannot tell small losses, so the teacher's rows count too."""
+        """Returns the error of some results on both the labelled and the teacher's rows.
+
+        The labelled rows alone are too few to show a small loss.
+        """
         objective, wanted = self.task.objective, self.data.wanted[FINAL]
         if isinstance(objective, Regression):
             errors = objective.mistakes(results, wanted[:, 0] * objective.unit)
@@ -182,14 +201,16 @@ class _Tuner:
             errors = 1 - chances[np.arange(len(results)), results]
         return float(errors @ self.data.weights[FINAL])
 
-    def _candidate(self, kind: str, own: Quantised, scores: NDArray | list[NDArray]) -> Candidate:
-        task, units = self.task, own.free.units[: -len(own.results)]
-        head = splice.Head(units, own.results[self.number])
+    def _candidate(
+        self, kind: str, quantised: Quantised, scores: NDArray | list[NDArray]
+    ) -> Candidate:
+        task, units = self.task, quantised.free.units[: -len(quantised.results)]
+        head = splice.Head(units, quantised.results[self.number])
         rules_error = task.errors(task.objective.rule_scores(self.theory, task.rows)).sum()
         return replace(task.candidate(kind, self.theory, scores, head), rules_error=rules_error)
 
-    def _results(self, own: Quantised) -> NDArray:
-        return self._read(own.free, [self.task.output.name])[:, 0]
+    def _results(self, quantised: Quantised) -> NDArray:
+        return self._read(quantised.free, [self.task.output.name])[:, 0]
 
     def _read(self, model: Model, signals: list[str]) -> NDArray[np.int64]:
         """The codes of some signals on the task's rows, and then on the teacher's."""

@@ -21,13 +21,18 @@ ITERATIONS = 30
 
 
 class Weights(NamedTuple):
+    """The weights and the biases of a last layer."""
+
     weights: NDArray[np.float64]
     biases: NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
 class Refit:
-    """`x` holds the layer's features on some rows. `codes` are the labels that the source has."""
+    """A fit of an imported model's last layer to a task's objective.
+
+    `x` holds the layer's features on some rows. `codes` are the labels that the source has.
+    """
 
     layer: LastLayer
     objective: Objective
@@ -50,18 +55,21 @@ class Refit:
     def _moments(self) -> tuple[NDArray, NDArray]:
         return np.asarray(self.x.mean(0)), np.asarray((self.x * self.x).mean(0))
 
-    def scores(self, own: Weights, count: int | None = None) -> NDArray:
-        """As the objective takes them, for so many of the first rows."""
+    def scores(self, fitted: Weights, count: int | None = None) -> NDArray:
+        """Returns the scores of the first `count` rows, in the form that the objective takes."""
         matrix, constant = self._conversion
-        return (self.x[:count] @ own.weights @ self.layer.mixing + own.biases) @ matrix + constant
+        return (
+            self.x[:count] @ fitted.weights @ self.layer.mixing + fitted.biases
+        ) @ matrix + constant
 
     def ranks(self) -> NDArray[np.int64]:
         """For each feature, how many parts move the source's scores more than its own does."""
         layer, (mean, square) = self.layer, self._moments
         effects = layer.weights @ layer.mixing
-        effects -= effects.mean(1, keepdims=True) * (effects.shape[1] > 1)
-        # No two features of one part are other than zero together.
-        means = np.stack([np.bincount(layer.parts, mean * own) for own in effects.T], 1)
+        if effects.shape[1] > 1:
+            effects -= effects.mean(1, keepdims=True)
+        # At most one feature of a part is nonzero on any row.
+        means = np.stack([np.bincount(layer.parts, mean * effect) for effect in effects.T], 1)
         variances = np.bincount(layer.parts, square * (effects**2).sum(1)) - (means**2).sum(1)
         return np.argsort(np.argsort(-variances, kind="stable"))[layer.parts]
 
@@ -87,7 +95,7 @@ class Refit:
         def unpacked(z: NDArray) -> Weights:
             weights = base * (1 + GAIN * z[0])
             weights[free] += steps * z[1 + len(centre) :]
-            middle = centre * (1 + GAIN * z[0] * bool(self.codes))
+            middle = centre * (1 + GAIN * z[0] if self.codes else 1.0)
             middle += BIAS / unit * z[1 : 1 + len(centre)]
             return Weights(weights, middle - mean @ weights @ layer.mixing)
 
@@ -98,7 +106,9 @@ class Refit:
             slopes = slopes * counts[:, None] @ matrix.T
             of_biases = slopes.sum(0)
             of_weights = (x.T @ slopes - np.outer(mean, of_biases)) @ layer.mixing.T
-            of_gain = (of_weights * base).sum() + of_biases @ centre * bool(self.codes)
+            of_gain = (of_weights * base).sum()
+            if self.codes:
+                of_gain += of_biases @ centre
             gradient = np.r_[GAIN * of_gain, BIAS / unit * of_biases, steps * of_weights[free]]
             return nats @ counts + z @ z / 2, gradient + z
 
