@@ -144,7 +144,7 @@ def test_a_file_that_is_not_read_comes_with_the_way_out(name, content, message, 
 def test_a_missing_reader_names_its_extra(tmp_path, monkeypatch):
     (path := tmp_path / "model.bin").write_bytes(tflite_files.convolution(False))
     for module in ("from_tflite", "tflite_file"):
-        monkeypatch.delitem(sys.modules, f"lnn_hw.importers.{module}", raising=False)
+        monkeypatch.delitem(sys.modules, f"lnn_hw.importers.frontends.{module}", raising=False)
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
     assert 'pip install ".[tflite]"' in refusal(path, tmp_path)
 
