@@ -27,8 +27,10 @@ def step(title: str, total: int | None = None) -> Iterator[Callable[[int], None]
     def report() -> None:
         while not ended.wait(INTERVAL):
             if _running[-1:] == [bar]:
-                own = bar.tasks[0]
-                say(f"{title}: {own.elapsed:.0f} s" + f", {own.percentage:.0f}%" * bool(total))
+                status = bar.tasks[0]
+                # A step may prepare for most of its time, and "0%" would then look like a hang.
+                percentage = f", {status.percentage:.0f}%" if status.percentage >= 1 else ""
+                say(f"{title}: {status.elapsed:.0f} s{percentage}")
 
     if not console.is_terminal:
         threading.Thread(target=report, daemon=True).start()

@@ -184,7 +184,7 @@ def test_each_fault_of_a_hand_edit_is_caught(tmp_path, old, new, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("> tune_value", "> (tune_value == 9 ? 8 : tune_value)", "a = 9 .*\n.*b = code 9"),
+        ("> tune_value", "> (tune_value == 9 ? 8 : tune_value)", "a = 9 .*\n.*b = 9 [(]code 9"),
         ("tune_value = 5", "tune_value = 4", "reads 4, not 5"),
         ("tune_data > 11", "tune_data > 12", "a write of 12 .* was not refused"),
         (" && !tune_refused", "", "reads 12, not"),
@@ -260,10 +260,10 @@ def test_only_the_first_rules_that_decide_nothing_are_printed(tmp_path, capsys):
 
 
 def test_the_latency_is_checked_to_the_cycle(tmp_path):
-    with pytest.raises(flow.Mismatch, match="latency is 1 cycles, not the stated 2"):
+    with pytest.raises(flow.Mismatch, match="latency is 1 cycle, not the stated 2"):
         verify(by_hand(tmp_path, latency=2))
     (outcome,) = bulk_of(tmp_path).run([Case("any", stimuli.exhaustive((4, 4))[:, None])])
-    assert "latency is 1 cycles" in outcome.fault
+    assert "latency is 1 cycle," in outcome.fault
 
 
 def test_the_bulk_simulator_finds_what_cocotb_had_no_time_for(tmp_path, monkeypatch):

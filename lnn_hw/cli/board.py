@@ -20,7 +20,11 @@ Sensor = Annotated[
     list[str] | None,
     option(BOARD, "NAME", "A part to read: one of `lnn-hw sensors`, or a .toml file."),
 ]
-Link = Annotated[str, option(BOARD, "KIND", "The way to a host: uart, spi, or with a sensor none.")]
+LINK = (
+    "How the board talks to a host: uart, spi, or none if it only reads a --sensor. With mcp3008 "
+    "or mcp3208, the board reads that ADC, whose channels feed the inputs in order."
+)
+Link = Annotated[str, option(BOARD, "KIND", LINK)]
 Baud = Annotated[
     int | None, option(TIMING, "N", "The UART's bits a second: 115200, or what the rate needs.")
 ]

@@ -56,6 +56,7 @@ def generate(
     )
     print(core["reason"])
     latency = core["clips"]["cycles"] if core["clips"] else core["latency_cycles"]
-    print(f"Latency {latency} cycles. Verilog: {folder / CORE}")
+    cycles = "cycle" if latency == 1 else "cycles"
+    print(f"Latency {latency} {cycles}. Verilog: {folder / CORE}")
     if core["c"]:
         print(f"C: {folder / SOURCE}")

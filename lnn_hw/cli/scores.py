@@ -46,6 +46,8 @@ def _print_output(section: Section, of: str, scores: Section) -> None:
         count = scores["validation"]["count"]
         print(f"{metric}{of} on {count:,} {noun}, holding out {scores['held_out']}:")
     for title, key in FORMS:
+        if key == "learned_rules_score" and not scores.get("has_learned_rules", True):
+            continue
         if section.get(key) is not None:
             print(f"  {title:<17}{scores[key]:.4f}")
     interval = scores["test_interval" if tested else "validation_interval"]

@@ -1,6 +1,7 @@
 # amaranth: UnusedElaboratable=no
 """`build`: a verified core, behind a link, as a bitstream that meets timing on a board."""
 
+import math
 import os
 import tempfile
 from collections.abc import Sequence
@@ -221,7 +222,9 @@ def build_in(path: Path, goal: BuildGoal, tables: Sequence[Rows] = ()) -> Sectio
     board = replace(
         goal.board_for(ports), device=replace(device, rams=max(device.rams - link.rams, 0))
     )
-    for reason in fit.attempts(path, board, goal.core_rate(ports), link.cells()):
+    core_rate = goal.core_rate(ports)
+    for choice in fit.attempts(path, board, core_rate, link.cells()):
+        reason = choice + _margin_note(link, core_rate)
         say(reason)
         here = Folder(path)
         if here.edited(CORE):
@@ -238,6 +241,16 @@ def build_in(path: Path, goal: BuildGoal, tables: Sequence[Rows] = ()) -> Sectio
         _verify_once(here, tables)
         return here.write("build", section | {"reason": reason}, files)
     raise LnnError(f"{path}: on the {goal.board.name}, the design {misses[-1]}. {SMALLER}")
+
+
+def _margin_note(link: Link, core_rate: float | None) -> str:
+    """Returns a sentence on why the core must be faster than the samples come, or "" if not."""
+    if not link.rate or not core_rate or core_rate <= math.ceil(link.rate):
+        return ""
+    return (
+        f" The rate is {float(link.rate):,.10g} samples a second, but the link needs part of each "
+        f"sample's time, so the core must be fast enough for {core_rate:,.10g}."
+    )
 
 
 def _verify_once(here: Folder, tables: Sequence[Rows]) -> None:

@@ -13,6 +13,7 @@ from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.designs import Design, DesignRequest, NoCoreFits, candidates
 from lnn_hw.hdl.links.options import overhead
 from lnn_hw.hdl.verilog import check_name, to_verilog
+from lnn_hw.integration import buses
 from lnn_hw.integration import files as integration
 from lnn_hw.model.ports import Ports, Word, layout
 from lnn_hw.model.stored import example_rows
@@ -69,7 +70,7 @@ def generate(
     found = None if board is None else boards.find(board)
     with step("Designing the core"), _no_collection():
         design = _first_design(ports, request, found)
-    return write_core(here, ports, design, name, request, expose, bus or "", c)
+    return write_core(here, ports, design, name, request, expose, bus, c)
 
 
 def _first_design(ports: Ports, request: DesignRequest, board: Board | None) -> Design:
@@ -111,18 +112,20 @@ def write_core(
     bus: str | None = None,
     c: bool = False,
 ) -> Section:
-    """Without a `bus`, it keeps that of the folder's present core. It leaves no C out of date."""
+    """Writes a design's Verilog and the files that go with it, and returns the `core` section.
+
+    Any bus wrapper or C model that the folder already has is written again, even if it is not asked
+    for, so that none is left out of date.
+    """
     core = design.core
-    bus = here.require("core").get("bus") if bus is None else bus
+    wrapped_buses = _buses_to_wrap(here, bus)
     fields = [] if core.asked is None else list(core.input_widths)
     with step("Writing Verilog"), _no_collection():
-        files = {
-            CORE: to_verilog(core, name, _header(ports, design, name)),
-            PORTS: ports.dumps(),
-            **integration.files(
-                ports, name, core.latency, core.interval, core.span, bus, len(fields)
-            ),
-        }
+        files = {CORE: to_verilog(core, name, _header(ports, design, name)), PORTS: ports.dumps()}
+        for wrapped_bus in wrapped_buses or [""]:
+            files |= integration.files(
+                ports, name, core.latency, core.interval, core.span, wrapped_bus, len(fields)
+            )
     if c := c or here.holds(firmware.SOURCE):
         from lnn_hw.firmware.source import c_files  # SciPy is slow to import.
 
@@ -146,12 +149,27 @@ def write_core(
         "reads_fields": fields,
         "estimate": {kind: getattr(design.cost, kind) for kind in RESOURCES},
         "expose": list(expose),
-        "bus": bus or None,
+        "bus": wrapped_buses[-1] if wrapped_buses else None,
         "c": c,
         "options": asdict(request),
         "probes": {signal: asdict(probe) for signal, probe in core.probes.items()},
     }
     return here.write("core", section, files)
+
+
+def _buses_to_wrap(here: Folder, requested: str | None) -> list[str]:
+    """Returns the requested bus, and each bus for which the folder already has a wrapper.
+
+    The register map and the C header name one wrapper, which is the last in the list. That is the
+    requested one, or else the one that the present core was generated with.
+    """
+    preferred = requested or here.report().get("core", {}).get("bus")
+    wrapped = [
+        bus
+        for bus in buses.BUSES
+        if bus == requested or here.holds(f"{buses.wrapper_name('lnn_core', bus)}.v")
+    ]
+    return sorted(wrapped, key=lambda bus: bus == preferred)
 
 
 def _capture(core: CaptureCore) -> Section:
@@ -183,7 +201,8 @@ def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
         yield f"It holds {len(rows)} of the training rows, as examples."
     yield ""
     yield "rst is synchronous and active high. Both ports are AXI4-Stream, one beat a sample."
-    yield f"Latency: {core.latency} clock edges from a sample's transfer to its result's."
+    edges = "edge" if core.latency == 1 else "edges"
+    yield f"Latency: {core.latency} clock {edges} from a sample's transfer to its result's."
     yield f"Interval: {core.interval} from one sample's transfer to the next."
     if not core.steady:
         yield f"Both are upper bounds. Up to {core.backlog} samples can wait inside the core."

@@ -26,7 +26,7 @@ from lnn_hw.progress import say
 from lnn_hw.rules.parser import parse
 from lnn_hw.rules.printer import to_text
 from lnn_hw.rules.source import read_text
-from lnn_hw.rules.theory import check_trigger
+from lnn_hw.rules.theory import Theory, check_trigger
 
 if TYPE_CHECKING:
     from lnn_hw.hdl.core import Target
@@ -145,6 +145,9 @@ def train(
         section |= anomalies.results(theory, model, rows, test_rows, trained, options.balanced)
     else:
         section |= results(theory, model, rows, test_rows, trained, options.balanced)
+    if trained:
+        for name, scores in section.get("outputs", {}).items():
+            scores["has_learned_rules"] = _has_rules_for(trained.theory, name)
     if rows is not None:
         section["notes"] = [*rows.notes, *section["notes"]]
         ends = zip(theory.inputs, rows.codes.min(axis=0), rows.codes.max(axis=0), strict=False)
@@ -156,6 +159,12 @@ def train(
         say(warning)
     folder.save(model, section)
     return section
+
+
+def _has_rules_for(theory: Theory, output: str) -> bool:
+    """Returns whether an output has any rule, apart from interlocks and its default label."""
+    rules = (rule for rule in theory.rules if rule.condition and not rule.always)
+    return any(line.output == output for line in (*rules, *theory.estimates, *theory.points))
 
 
 def chip_of(board: File | Board | None, rate: Fraction | None = None) -> "Target | None":

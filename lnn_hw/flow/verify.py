@@ -12,11 +12,16 @@ from lnn_hw.progress import say, step
 from lnn_hw.verification import board, c_model, diagnose, verilog
 from lnn_hw.verification.cases import Case, failures, tally, timing
 from lnn_hw.verification.evidence import Reasons
+from lnn_hw.verification.goals import redundant_interlocks
 from lnn_hw.verification.subject import Subject
 from lnn_hw.verification.vectors import Vectors, choose
 
 WAVEFORM = "mismatch.vcd"
+# Of each kind of rule that decided no result, this many are printed.
 SHOWN = 3
+UNREACHABLE = "Unreachable: no input lets `{}` decide a result."
+REDUNDANT = "Redundant: wherever `{}` applies, the rest of the model already gives the same result."
+NOT_REACHED = "Not reached: no vector made `{}` decide. Give rows in which it does."
 
 
 class Mismatch(LnnError):
@@ -61,7 +66,7 @@ def verify_in(
     text, core, subject = here.verilog(), here.require("core"), Subject(here.ports)
     with step("Choosing vectors that make each rule decide"):
         chosen = choose(subject, timing(core).pace, tables, vectors)
-    for line in _gaps(chosen.coverage):
+    for line in _coverage_notes(subject, chosen):
         say(line)
     if port:
         return _on_board(here, subject, *board.share(subject, chosen, vectors), port, baud)
@@ -93,15 +98,16 @@ def _check_c(here: Folder, subject: Subject, chosen: Vectors) -> verilog.Verdict
         return c_model.check(files, firmware.prefix(core["name"]), subject, chosen)
 
 
-def _gaps(coverage: Section) -> Iterator[str]:
-    """What decided no result: the first few of each kind, and a count of the others."""
+def _coverage_notes(subject: Subject, chosen: Vectors) -> Iterator[str]:
+    """Yields lines on what decided no result: the first few of each kind, and how many more."""
+    coverage = chosen.coverage
     if unused := len(coverage["unused"]):
         yield f"Unreachable: the trained model does not read {unused} of the rules."
-    for key, line in (
-        ("unreachable", "Unreachable: no input lets `{}` decide a result."),
-        ("not_reached", "Not reached: no vector made `{}` decide. Give rows in which it does."),
-    ):
-        yield from map(line.format, coverage[key][:SHOWN])
+    batches = [case.streams for case in chosen.cases]
+    redundant = redundant_interlocks(subject, coverage["unreachable"][:SHOWN], batches)
+    for key, line in (("unreachable", UNREACHABLE), ("not_reached", NOT_REACHED)):
+        for title in coverage[key][:SHOWN]:
+            yield (REDUNDANT if title in redundant else line).format(title)
         if others := len(coverage[key][SHOWN:]):
             yield f"{others} more: see report.json, under verify.coverage.{key}."
 

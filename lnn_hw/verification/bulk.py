@@ -14,7 +14,16 @@ from lnn_hw.sim.bulk_bench import SAMPLE, Script, Transfers
 from lnn_hw.sim.job import LAST, CoreTiming
 from lnn_hw.tools import gates
 from lnn_hw.verification import bursts
-from lnn_hw.verification.cases import CLIPS, CODES, DURATIONS, EVENTS, Case, Outcome, inexact
+from lnn_hw.verification.cases import (
+    CLIPS,
+    CODES,
+    DURATIONS,
+    EVENTS,
+    Case,
+    Outcome,
+    in_cycles,
+    inexact,
+)
 from lnn_hw.verification.subject import Streams, Subject, Words
 from lnn_hw.words import to_limbs
 
@@ -196,9 +205,9 @@ class Bulk:
             intervals = np.diff(accepted, axis=0)[plain]
             return inexact(stated, delivered - accepted[sample, copy], intervals, due[:-1][plain])
         if (wait := (accepted[:, bound] - offered[:, None]).max(initial=0)) > stated.lead:
-            return f"a sample waited {wait} cycles, and the stated most is {stated.lead}"
+            return f"a sample waited {in_cycles(wait)}, and the stated most is {stated.lead}"
         if (wait := (delivered - offered[sample]).max(initial=0) - stated.lead) > stated.latency:
-            return f"the latency is {wait} cycles, and the stated most is {stated.latency}"
+            return f"the latency is {in_cycles(wait)}, and the stated most is {stated.latency}"
         return ""
 
     def _late_clips(self, seen: Transfers, steps: NDArray) -> str:
@@ -206,7 +215,8 @@ class Bulk:
         samples, _, cycles = self.timing.clips
         offered = seen.offered[steps]
         if wait := (seen.accepted[steps] - offered[:, None]).max():
-            return f"a sample of a clip waited {wait} cycles, though the queue must take it at once"
+            waited = in_cycles(wait)
+            return f"a sample of a clip waited {waited}, though the queue must take it at once"
         if (took := (seen.delivered - offered[::samples, None]).max()) > cycles:
             return f"a clip took {took} cycles, and the stated most is {cycles}"
         return ""

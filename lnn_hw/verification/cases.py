@@ -97,13 +97,17 @@ def timing(core: Mapping[str, Any]) -> CoreTiming:
     )
 
 
+def in_cycles(count: int) -> str:
+    return "1 cycle" if count == 1 else f"{count} cycles"
+
+
 def inexact(stated: CoreTiming, latencies: NDArray, intervals: NDArray, due: NDArray) -> str:
     """How a steady core missed its timing. `due` tells which intervals follow a result's sample."""
     for cycles in latencies[latencies != stated.latency][:1]:
-        return f"the latency is {cycles} cycles, not the stated {stated.latency}"
+        return f"the latency is {in_cycles(cycles)}, not the stated {stated.latency}"
     missed = (intervals > stated.interval) | due & (intervals < stated.interval)
     for cycles in intervals[missed][:1]:
-        return f"the interval is {cycles} cycles, not the stated {stated.interval}"
+        return f"the interval is {in_cycles(cycles)}, not the stated {stated.interval}"
     return ""
 
 

@@ -36,22 +36,23 @@ def describe(subject: Subject, outcome: Outcome, checked: str = "hardware") -> l
     if min(case.streams.shape[:2]) > 1:
         which = f"{step + 1} of stream {stream + 1}"
     inputs, tuned = np.split(case.streams[stream, step], [subject.inputs])
-    settings = [
-        f"{r.tunable} = code {code}" for r, code in zip(subject.tunables, tuned, strict=False)
-    ]
 
     def result(words: np.ndarray) -> str:
         codes = ports.outputs.unpack(words[first : first + 1])[0]
         return f"{reading(ports.outputs, codes)}  [word {words[first][::-1].tobytes().hex()}]"
 
-    return [
+    lines = [
         f"The first wrong result is that of sample {which} {where}:",
         f"  input:     {reading(ports.inputs, inputs.tolist())}",
-        *[f"  tunables:  {', '.join(settings)}"] * bool(settings),
-        f"  reference: {result(outcome.expected)}",
-        f"  {checked + ':':<11}{result(outcome.results)}",
-        *[f"In that run, {outcome.fault}."] * bool(outcome.fault),
     ]
+    if subject.tunables:
+        tunable_codes = tuned[: len(subject.tunables)].tolist()
+        lines.append(f"  tunables:  {reading(ports.tunables, tunable_codes)}")
+    lines.append(f"  reference: {result(outcome.expected)}")
+    lines.append(f"  {checked + ':':<11}{result(outcome.results)}")
+    if outcome.fault:
+        lines.append(f"In that run, {outcome.fault}.")
+    return lines
 
 
 def replay(bench: Bench, failed: Outcome, before: Sequence[Case], probes: Probes) -> list[str]:

@@ -16,7 +16,7 @@ from lnn_hw.model.origin import origin_of
 from lnn_hw.model.units.fuzzy import Number
 from lnn_hw.rules.elements import Bound
 from lnn_hw.rules.printer import Printer
-from lnn_hw.verification.subject import Subject
+from lnn_hw.verification.subject import Streams, Subject
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,25 @@ def goals(subject: Subject) -> tuple[list[CoverageGoal], list[str]]:
         if place in named or isinstance(node.op, ops.Compare):
             found += [CoverageGoal(place, end) for end in node.range if node.range.width]
     return found, unused
+
+
+def redundant_interlocks(
+    subject: Subject, unreachable: Sequence[str], batches: Sequence[Streams]
+) -> set[str]:
+    """Returns the titles of the `unreachable` interlocks that apply somewhere in the `batches`.
+
+    Such an interlock never changes a result although its condition can hold, so the rest of the
+    model must already give the same result there.
+    """
+
+    def applies(goal: CoverageGoal) -> bool:
+        condition = replace(subject.graph, outputs=(goal.place,), due=None)
+        return any((subject.run(condition, streams)[1] != goal.value).any() for streams in batches)
+
+    if not unreachable:
+        return set()
+    interlocks = (goal for goal in goals(subject)[0] if goal.interlock)
+    return {goal.title for goal in interlocks if goal.title in unreachable and applies(goal)}
 
 
 def _limits(model: Model) -> dict[tuple[str, str], list[str]]:
