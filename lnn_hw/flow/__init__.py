@@ -1,1 +1,1 @@
-"""The commands, as functions on the folder of a model."""
+"""The Python API: one function for each command, most of which work on a model's folder."""

@@ -1,5 +1,5 @@
 # amaranth: UnusedElaboratable=no
-"""Opens the line to a board that holds a folder's build with a sensor, or to its simulation."""
+"""Opens the serial line to a board that reads a sensor, or to a simulation of that board."""
 
 import re
 from collections.abc import Iterator
@@ -25,12 +25,12 @@ from lnn_hw.rules.source import shown
 from lnn_hw.verification.rig import nearest_counts
 
 PAGE = "docs/guides/checking.md"
-# A simulated part gives so many noisy readings over and over, unless it is given a file.
+# Unless it is given a table, a simulated sensor repeats this many noisy readings.
 NOISY_READINGS = 997
 
 
 def sensor_build(here: Folder) -> Section:
-    """The folder's build, which must read a sensor and report over a UART."""
+    """Returns the report's `build` section, which must be for a sensor and a UART."""
     build = here.report().get("build", {})
     if "reports" not in build:
         raise LnnError(
@@ -41,7 +41,11 @@ def sensor_build(here: Folder) -> Section:
 
 
 def top_of(here: Folder, fastest: bool = False) -> Top:
-    """The top level of the folder's build. With the `fastest` UART, it simulates sooner."""
+    """Returns the top-level design of the folder's build.
+
+    With `fastest`, a fast converter's UART gets the highest baud rate, which is quicker to
+    simulate.
+    """
     build, core = sensor_build(here), here.report().get("core")
     ports, pace = (here.ports, CorePace.of(core)) if core else (None, CorePace())
     again = f"Run `lnn-hw build {here.path}` again with its options, and `lnn-hw program`."
@@ -68,9 +72,10 @@ def is_simulated(port: str) -> bool:
 
 @contextmanager
 def attach(here: Folder, port: str) -> Iterator[tuple[SensorLine, Section]]:
-    """Yields the line, and the build that is at its other end.
+    """Yields the open line, and the `build` section of the design at its other end.
 
-    `port` is a serial device, or `sim`, which may be followed by a colon and by faults or a table.
+    `port` is a serial device, or `sim`. After `sim:` comes a list of faults to simulate, or a CSV
+    file for the sensor to play.
     """
     build = sensor_build(here)
     if not is_simulated(port):
@@ -81,10 +86,10 @@ def attach(here: Folder, port: str) -> Iterator[tuple[SensorLine, Section]]:
 
     top = top_of(here, fastest=True)
     assert isinstance(top.link, SensorLink)
-    faults, counts = simulated_board.Faults(), _noise(here, top.link)
+    faults, counts = simulated_board.Faults(), _noisy_counts(here, top.link)
     for option in filter(None, port.partition(":")[2].split(",")):
         if option.lower().endswith(".csv"):
-            counts = _table(Path(option), top.link)
+            counts = _table_counts(Path(option), top.link)
         elif option == "unplugged":
             faults = replace(faults, unplugged=True)
         elif match := re.fullmatch(r"identity=0x([0-9A-Fa-f]{1,4})", option):
@@ -103,11 +108,14 @@ def attach(here: Folder, port: str) -> Iterator[tuple[SensorLine, Section]]:
     yield simulated_board.SimulatedBoard(chip, top, counts, faults), build | top.link.report()
 
 
-def _noise(here: Folder, link: SensorLink) -> NDArray:
-    """Counts that scatter round the middle of what each input was in training, or of its range."""
-    trained = here.report().get("train", {}).get("input_ranges", {})
+def _noisy_counts(here: Folder, link: SensorLink) -> NDArray:
+    """Returns sensor counts that scatter around the middle of each input's range.
+
+    The range is the one that was seen in training, if that is known, or else the declared one.
+    """
+    trained_ranges = here.report().get("train", {}).get("input_ranges", {})
     ends = [
-        [field.code(end) for end in trained.get(field.name, (field.low, field.high))]
+        [field.code(end) for end in trained_ranges.get(field.name, (field.low, field.high))]
         for field in link.inputs
     ]
     low, high = np.array(ends).T
@@ -115,8 +123,8 @@ def _noise(here: Folder, link: SensorLink) -> NDArray:
     return nearest_counts(link, low + (high - low) * (0.5 + noise))[0]
 
 
-def _table(path: Path, link: SensorLink) -> NDArray:
-    """The counts of a table, whose columns are found and converted as `predict` does it."""
+def _table_counts(path: Path, link: SensorLink) -> NDArray:
+    """Returns a table's rows as sensor counts. Its columns are read as `predict` reads them."""
     rows = read_rows(path, link.inputs, clamp=True)
     for name, count in rows.clamped.items():
         say(f"{path}: {count:,} readings of '{name}' are out of its range, and play as its ends.")

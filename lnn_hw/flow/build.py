@@ -1,5 +1,5 @@
 # amaranth: UnusedElaboratable=no
-"""`build`: a verified core, behind a link, as a bitstream that meets timing on a board."""
+"""`build`: puts a verified core behind a link, and makes a bitstream that meets timing."""
 
 import math
 import os
@@ -37,9 +37,10 @@ from lnn_hw.verification.subject import Subject
 from lnn_hw.verification.vectors import choose
 
 LOG = "nextpnr.log"
-# Another placement seldom gains more than this, so a worse miss goes on to the next design.
+# Placement is tried with up to `SEEDS` seeds. Another seed seldom raises the clock by more than the
+# factor `SEED_GAIN`, so a design that misses its clock by more is given up at once.
 SEEDS, SEED_GAIN = 3, 1.12
-SMALLER = (
+SHRINKING_ADVICE = (
     "To shrink it, train with fewer dense neurons or fewer bits, give the inputs coarser steps, "
     "or let `build` choose the style by generating without --style; or use a larger board."
 )
@@ -47,9 +48,10 @@ SMALLER = (
 
 @dataclass(frozen=True)
 class BuildGoal:
-    """What to build for. `netlist_vectors` is 0 for no netlist check, and None for the usual.
+    """What to build for: the board, the link, and the settings of the placer and the checks.
 
-    `options` are the arguments of `of` that give the same board and link again.
+    `options` are the arguments of `of` that give the same board and link again. `netlist_vectors`
+    is 0 for no check of the netlist, and None for the usual vectors.
     """
 
     board: Board
@@ -71,31 +73,36 @@ class BuildGoal:
         trigger: str | None = None,
         decision: str | None = None,
     ) -> "BuildGoal":
-        """From the options of `build`."""
-        found = boards.find(board)
-        named = [sensor] if isinstance(sensor, str | os.PathLike) else sensor
-        clock = replace(found.clock, divisible=found.clock.divisible and not full_clock)
-        sensors = [catalogue.find(each) for each in named]
-        asked = LinkOptions(
-            link, clock, baud, rate, sensors, found.device, check, trigger, decision
+        """Makes a goal from the options of `build`."""
+        target_board = boards.find(board)
+        sensor_names = [sensor] if isinstance(sensor, str | os.PathLike) else sensor
+        clock = replace(
+            target_board.clock, divisible=target_board.clock.divisible and not full_clock
+        )
+        sensors = [catalogue.find(name) for name in sensor_names]
+        link_options = LinkOptions(
+            link, clock, baud, rate, sensors, target_board.device, check, trigger, decision
         )
         options = {
-            "board": found.place,
+            "board": target_board.place,
             "link": link,
             "baud": baud,
             "rate": rate,
-            "sensor": [each.text for each in sensors],
+            "sensor": [part.text for part in sensors],
             "full_clock": full_clock,
             "check": check,
             "trigger": trigger,
             "decision": decision,
         }
-        for each in sensors:
-            _check_bus(found, each)
-        return cls(found, asked, options)
+        for part in sensors:
+            _check_bus(target_board, part)
+        return cls(target_board, link_options, options)
 
     def with_trigger_of(self, data: Table, ports: Ports) -> "BuildGoal":
-        """Unless it was given one, a model of clips gets the trigger of its recordings."""
+        """Returns the goal with the trigger that the recordings in `data` were cut with.
+
+        This applies only to a model of clips on a fast converter, and only if no trigger was given.
+        """
         if self.link.trigger or not (self.link.is_fast and ports.graph.framed):
             return self
         trigger = sidecar_for(Path(data)).trigger if isinstance(data, str | os.PathLike) else None
@@ -103,7 +110,7 @@ class BuildGoal:
         return replace(self, link=replace(self.link, trigger=trigger), options=options)
 
     def board_for(self, ports: Ports) -> Board:
-        """The board, on the clock that the core gets."""
+        """Returns the board, set to the clock that the core will get."""
         clock = self.link.link(ports).clock
         return replace(self.board, pll_mhz=clock.mhz if clock.pll else None)
 
@@ -112,11 +119,12 @@ class BuildGoal:
         return f"{self.board.name}.{self.board.device.family.bitstream}"
 
     def core_rate(self, ports: Ports) -> float | None:
-        """The samples a second that a core must take. It refuses a link that cannot work."""
+        """Returns the samples a second that the core must take. Refuses a link that cannot work."""
         self.check_pins(self.link.link(ports))
         return self.link.core_rate(ports)
 
     def check_pins(self, link: Link) -> None:
+        """Refuses a link that needs a pin which the board does not name."""
         for name, wire in link.wires.items():
             if not (wire.optional or self.board.has(wire.role)):
                 key = wire.role.partition(".")[0]
@@ -130,7 +138,10 @@ class BuildGoal:
 
 
 def _check_bus(board: Board, sensor: catalogue.Sensor) -> None:
-    """Refuses a board with no parallel pins before any advice on rates that it could never use."""
+    """Refuses a parallel converter on a board that has no pins for one.
+
+    This comes first, so that the user gets no advice on rates that the board could never use.
+    """
     if sensor.part.parallel and not board.has("parallel.clock"):
         raise LnnError(
             f"{board.name}: the board names no pins for the {sensor.name}. Use another board, or "
@@ -139,7 +150,7 @@ def _check_bus(board: Board, sensor: catalogue.Sensor) -> None:
 
 
 class Miss(LnnError):
-    """A design that is too large or too slow for its board."""
+    """The error for a design that is too large or too slow for its board."""
 
 
 def build(
@@ -158,26 +169,39 @@ def build(
     seed: int = 1,
     netlist_vectors: int | None = None,
 ) -> Section:
-    """Writes a bitstream, and returns the `build` section of the report.
+    """Makes a bitstream for a board, and checks its netlist against the model.
 
-    If the build fails, the folder stays as it was.
+    It generates and verifies the core first, where that is needed. If a core does not fit or misses
+    the clock, it tries the next design. If the build fails, the folder stays as it was, except that
+    a mismatch in `verify` leaves its core and its waveform there.
 
     Args:
-        folder: A model's folder. With a `sensor` it may have no model yet, and the bitstream then
-            serves only `record`.
-        data: Rows or recordings to add to the vectors of every check.
-        board: A board's name, or its `.toml` file.
-        link: `uart`, `spi`, `mcp3008`, `mcp3208`, or with a sensor `none`.
-        sensor: The parts that the FPGA reads itself, each a name or a `.toml` file.
-        baud: The UART's bits a second. By default 115200, or what the rate or the clock needs.
-        rate: Samples a second, by default the model's own.
-        full_clock: Keeps the board's clock, which is otherwise divided as far as that saves power.
-        check: Lets a build with a sensor answer `check`.
-        trigger: What cuts clips out of a fast converter's samples, such as
-            "ch0 > 2200, 8 before, 64 samples". By default, what `record` cut the `data` with.
-        decision: The label for which a fast converter's decision pin pulses. By default, any.
-        seed: The placer's first seed.
-        netlist_vectors: How many vectors check the netlist. 0 leaves the check out.
+        folder: The model's folder. With a `sensor`, it need not hold a model yet. The bitstream
+            then only sends samples, for `record`.
+        data: Rows or recordings to add to the test vectors of every check.
+        board: The name of a built-in board, or the path of a board's `.toml` file.
+        link: How the board talks to a host: `"uart"`, `"spi"`, or `"none"` if it only reads a
+            `sensor`. With `"mcp3008"` or `"mcp3208"`, the board reads that ADC, whose channels feed
+            the inputs in order.
+        sensor: The sensor or sensors that the FPGA reads by itself. Each is the name of a built-in
+            part, or the path of a `.toml` file.
+        baud: The UART's speed in bits a second. The default is 115200, unless the rate or the clock
+            needs another.
+        rate: The samples a second to keep up with. The default is the model's rate.
+        full_clock: Whether to run at the board's full clock. By default, the clock is divided as
+            far as that saves power.
+        check: Whether a build with a sensor includes the logic that `lnn_hw.check` needs.
+        trigger: The condition that cuts clips out of a fast converter's samples, such as `"ch0 >
+            2200, 8 before, 64 samples"`. The default is the trigger with which `record` made the
+            `data`.
+        decision: The label for which a fast converter's decision pin pulses. By default, it pulses
+            for every result.
+        seed: The first random seed for placing the design.
+        netlist_vectors: The number of test vectors for the synthesised netlist. With 0, neither the
+            core's netlist nor the top level is checked.
+
+    Returns:
+        The `build` section of the folder's `report.json`.
     """
     goal = BuildGoal.of(board, link, baud, rate, sensor, full_clock, check, trigger, decision)
     goal, here = replace(goal, seed=seed, netlist_vectors=netlist_vectors), Folder(folder)
@@ -205,6 +229,7 @@ def build(
 
 
 def _build_recorder(here: Folder, goal: BuildGoal) -> Section:
+    """Builds a bitstream with no core, which only sends a sensor's samples."""
     reason = f"{here.path} has no {MODEL}, so this build only sends samples, for `lnn-hw record`."
     if goal.link.kind != "uart":
         raise LnnError(f"{reason} That needs --link uart.")
@@ -216,7 +241,11 @@ def _build_recorder(here: Folder, goal: BuildGoal) -> Section:
 
 
 def build_in(path: Path, goal: BuildGoal, tables: Sequence[Rows] = ()) -> Section:
-    """Tries one core after another in a folder. One that is not yet verified gets `tables` too."""
+    """Builds one candidate core after another in a folder, until one fits and meets timing.
+
+    The rows of `tables` are added to the checks of the netlist, and to `verify` if the core has not
+    passed that yet.
+    """
     ports, misses = Folder(path).ports, []
     link, device = goal.link.link(ports), goal.board.device
     board = replace(
@@ -240,7 +269,7 @@ def build_in(path: Path, goal: BuildGoal, tables: Sequence[Rows] = ()) -> Sectio
             raise
         _verify_once(here, tables)
         return here.write("build", section | {"reason": reason}, files)
-    raise LnnError(f"{path}: on the {goal.board.name}, the design {misses[-1]}. {SMALLER}")
+    raise LnnError(f"{path}: on the {goal.board.name}, the design {misses[-1]}. {SHRINKING_ADVICE}")
 
 
 def _margin_note(link: Link, core_rate: float | None) -> str:
@@ -254,6 +283,7 @@ def _margin_note(link: Link, core_rate: float | None) -> str:
 
 
 def _verify_once(here: Folder, tables: Sequence[Rows]) -> None:
+    """Verifies the folder's core, unless the report shows that it has passed."""
     section = here.report().get("verify", {})
     failed = section.get("mismatches") != 0 or section.get("c", {}).get("mismatches")
     if failed or section.get("vectors") == 0:
@@ -261,6 +291,11 @@ def _verify_once(here: Folder, tables: Sequence[Rows]) -> None:
 
 
 def _top(here: Folder, goal: BuildGoal, fastest: Link) -> Top:
+    """Returns the top-level design, on the slowest clock that will do.
+
+    If the design is too slow for a rate that it must meet, this raises `Miss`. If it is too slow
+    only for the rate in the rules, it warns.
+    """
     core = here.require("core")
     pace = CorePace.of(core)
     if not fastest.keeps_up(pace):
@@ -276,6 +311,7 @@ def _top(here: Folder, goal: BuildGoal, fastest: Link) -> Top:
 def _implement(
     top: Top, goal: BuildGoal, here: Folder, tables: Sequence[Rows] = ()
 ) -> tuple[Section, Files]:
+    """Synthesises, checks, places and routes a design. Returns its section and its files."""
     board, link, device = goal.board, top.link, goal.board.device
     pinout = Pinout(board, top)
     sources = {CORE: here.verilog()} if top.ports else {}
@@ -284,11 +320,11 @@ def _implement(
         for file, content in (sources | {n: t.encode() for n, t in pinout.files.items()}).items():
             (work / file).write_bytes(content)
         with step("Synthesising"):
-            kept = f"{LINK} {top.module}"
-            implement.synthesise(work, [*sources, *pinout.sources], TOP, device, keep=kept)
+            kept_modules = f"{LINK} {top.module}"
+            implement.synthesise(work, [*sources, *pinout.sources], TOP, device, keep=kept_modules)
         with step("Placing and routing, and checking the netlist"):
             placing = pool.submit(_place, work, goal, link, pinout)
-            checked, run = _check(work, top, goal, here, tables)
+            netlist_section, pin_run = _check(work, top, goal, here, tables)
             placed, bitstream = placing.result()
         files = {goal.bitstream: bitstream, LOG: (work / LOG).read_bytes()}
     section = {
@@ -314,9 +350,9 @@ def _implement(
         "hash": f"{link.layout.hash:08x}",
         "pins": pinout.pins,
         "loader": board.described.loader,
-        "netlist": checked,
-        "too_slow_to_simulate": goal.netlist_vectors != 0 and run is None,
-        **_activity(run, top, pinout, placed),
+        "netlist": netlist_section,
+        "too_slow_to_simulate": goal.netlist_vectors != 0 and pin_run is None,
+        **_activity(pin_run, top, pinout, placed),
         "tools": {name: yowasp.version(name) for name in device.family.programs},
     }
     return section, files
@@ -326,27 +362,31 @@ def _check(
     work: Path, top: Top, goal: BuildGoal, here: Folder, tables: Sequence[Rows]
 ) -> tuple[Section | None, PinRun | None]:
     """Checks the netlist of the core, and then that of the whole top level."""
-    checked, device, count = None, goal.board.device, goal.netlist_vectors
+    netlist_section, device, count = None, goal.board.device, goal.netlist_vectors
     if count == 0:
         return None, None
     if top.ports:
-        checked = netlist.check(work, top.ports, here.require("core"), device, count, tables)
+        netlist_section = netlist.check(
+            work, top.ports, here.require("core"), device, count, tables
+        )
     if not (samples := top_level.affordable(top)):
-        return checked, None
+        return netlist_section, None
     chip = netlist.simulator(work, device, LINK, top.module)
     if not top.ports:
-        return checked, top_level.check(chip, top, samples)
+        return netlist_section, top_level.check(chip, top, samples)
     pace = timing(here.require("core")).pace
-    given = choose(Subject(top.ports), pace, tables, count)
-    return checked, top_level.check(chip, top, samples, given, pace)
+    vectors = choose(Subject(top.ports), pace, tables, count)
+    return netlist_section, top_level.check(chip, top, samples, vectors, pace)
 
 
 def _activity(run: PinRun | None, top: Top, pinout: Pinout, placed: Placed) -> Section:
+    """Returns the report's keys for the check of the top level, and for the estimated power."""
     if run is None:
         return dict.fromkeys(("top_level", "power_mw", "power_shares_mw", "decision_uj"))
     shares = pinout.milliwatts(placed.cells, run.toggles)
     mw = sum(shares.values()) if shares else None
-    # A replay that is slower than the model's rate mostly waits, which is no decision's energy.
+    # A replay that is slower than the model's rate mostly waits. That energy is not spent on a
+    # decision, so no energy per decision is given.
     replays = not top.link.keeps_up(top.pace)
     stride: float = 0
     if top.ports and not replays:
@@ -361,9 +401,10 @@ def _activity(run: PinRun | None, top: Top, pinout: Pinout, placed: Placed) -> S
 
 
 def _place(work: Path, goal: BuildGoal, link: Link, pinout: Pinout) -> tuple[Placed, bytes]:
+    """Places, routes and packs the netlist. Raises `Miss` if it is too large or too slow."""
     device, mhz = goal.board.device, float(link.clock.highest_hz) / 1e6
     pins, options = pinout.constraints, pinout.router_options
-    # Some ten times what a netlist of this size takes.
+    # The time limit is about ten times what a netlist of this size usually takes.
     seconds = 90 + (work / "netlist.json").stat().st_size / 30_000
     for seed in range(goal.seed, goal.seed + SEEDS):
         placed = implement.place(

@@ -15,10 +15,14 @@ from lnn_hw.progress import say
 
 @dataclass(frozen=True)
 class LabelCounts:
-    """The results of each of the `labels`, as `OUTPUT=LABEL`, in the time of so many `samples`.
+    """How many results of each label a board gave.
 
-    That time is `seconds`. It leaves out `gaps`, which has the cause of each. `out_of_range` tells
-    whether a parallel converter's input left its range.
+    Attributes:
+        labels: The number of results for each label, by a key of the form `OUTPUT=LABEL`.
+        samples: The number of samples during which the results were counted.
+        seconds: The time that those samples took. It leaves out any gaps.
+        gaps: The cause of each gap in the board's reports.
+        out_of_range: Whether a parallel converter's input left its range.
     """
 
     labels: dict[str, int]
@@ -29,25 +33,29 @@ class LabelCounts:
 
 
 def count(folder: File, *, port: str, seconds: float | None = None) -> LabelCounts:
-    """Counts a running board's results by their labels, however fast they come.
+    """Counts the results of a running board by their labels, however fast they come.
 
     Args:
-        folder: The folder whose build, with a sensor, is on the board.
-        port: The board's serial port, or `sim`.
-        seconds: How long to count, by the sensor's samples. By default, until interrupted.
+        folder: The folder whose bitstream is on the board. It must have been built with a sensor.
+        port: The board's serial port, or `"sim"` to simulate the board.
+        seconds: How long to count, measured by the sensor's samples. By default, it counts until it
+            is interrupted.
+
+    Returns:
+        The counts, in the attribute `labels`, with the `samples` and the `seconds` that they cover.
+        `gaps` lists the cause of each gap in which results were missed.
     """
     if seconds is not None and not 0 < seconds < 1e9:
         raise LnnError(f"--seconds: {seconds} is no length of time. Give one such as 10.")
     here = Folder(folder)
-    if not sensor_build(here)["reports"]["sample_bits"] and not sensor_build(here)["reports"].get(
-        "skips"
-    ):
+    reports = sensor_build(here)["reports"]
+    if not reports["sample_bits"] and not reports.get("skips"):
         raise LnnError(
             f"{here.path}: this build does not number its samples. Build without --no-check."
         )
     if not (labels := labels_of(here.ports.outputs.fields)):
         raise LnnError(f"{here.path}: the model gives only numbers, so there is no label to count.")
-    tally, samples, gaps, over, previous = Counter[str](), 0, [], False, None
+    tally, samples, gaps, out_of_range, previous = Counter[str](), 0, [], False, None
     with attach(here, port) as (line, build), suppress(KeyboardInterrupt):
         layout, rate = Reports(**build["reports"]), build["rate"]
         say("Counting. Ctrl-C ends it.")
@@ -55,13 +63,16 @@ def count(folder: File, *, port: str, seconds: float | None = None) -> LabelCoun
             if gap:
                 gaps.append(gap)
             elif previous:
-                samples, over = samples + layout.between(previous, report), over or report.over
+                samples, out_of_range = (
+                    samples + layout.between(previous, report),
+                    out_of_range or report.over,
+                )
                 for label, now, then in zip(labels, report.counts, previous.counts, strict=False):
                     tally[label.title] += (now - then) % (1 << layout.counter_bits)
                 if report.fresh and not layout.counters:
-                    tally.update(each.title for each in labels if each.is_in_word(report.result))
+                    tally.update(label.title for label in labels if label.is_in_word(report.result))
             previous = report
             if seconds is not None and samples >= seconds * rate:
                 break
     counted = {label.title: tally[label.title] for label in labels}
-    return LabelCounts(counted, samples, samples / sensor_build(here)["rate"], gaps, over)
+    return LabelCounts(counted, samples, samples / sensor_build(here)["rate"], gaps, out_of_range)

@@ -18,20 +18,23 @@ def demo(
     board: File | Board = boards.DEFAULT,
     example: str = "pump",
 ) -> dict[str, Section]:
-    """Writes an example's rules and data, and runs them as a user would.
+    """Writes the rules and the synthetic data of a built-in example, and calls `run` on them.
 
     Args:
         out: The folder for the example and its results.
-        board: A board's name, or its file.
-        example: `pump` has rules and a table. `vibration` has only a folder of recordings.
-            `knocks` has recordings in which label tracks mark events.
+        board: The name of a built-in board, or the path of a board's `.toml` file.
+        example: Which example to run. `"pump"` has rules and a table. `"vibration"` has only a
+            folder of recordings. `"knocks"` has recordings in which label tracks mark events.
+
+    Returns:
+        The sections of the folder's `report.json`.
     """
     if example not in _EXAMPLES:
         raise LnnError(f"There is no example '{example}'. Choose {' or '.join(_EXAMPLES)}.")
-    found = boards.find(board)
+    target_board = boards.find(board)
     rules, data, test = _EXAMPLES[example](Folder(out))
     say(f"The rules are in {rules}. The data beside them are synthetic.")
-    return run(rules, data, test=test, board=found, out=out)
+    return run(rules, data, test=test, board=target_board, out=out)
 
 
 def _pump(here: Folder) -> list[Path]:

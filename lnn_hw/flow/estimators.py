@@ -1,4 +1,4 @@
-"""scikit-learn estimators. What they predict is what the hardware would."""
+"""Estimators for scikit-learn, which predict exactly what the hardware would."""
 
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -31,7 +31,10 @@ MARGIN = 0.1
 
 
 class _Estimator(BaseEstimator):
-    """After `fit`, `model_` is the integer model and `report_` its report."""
+    """The common base of `Classifier` and `Regressor`.
+
+    After `fit`, `model_` is the integer model and `report_` is the `train` section of its report.
+    """
 
     def __init__(
         self,
@@ -47,6 +50,7 @@ class _Estimator(BaseEstimator):
         self.tolerance, self.random_state, self.options = tolerance, random_state, options
 
     def explain(self) -> str:
+        """Returns the learned rules, as the text of a rule file."""
         check_is_fitted(self)
         return self.model_.learned
 
@@ -56,13 +60,13 @@ class _Estimator(BaseEstimator):
         Folder(directory).save(self.model_, self.report_)
 
     def _fit(self, x: Any, y: NDArray, target: str) -> None:
-        """`target` is the type that the output has if no rule file declares it."""
+        """Trains the model. `target` declares the output's type, if there is no rule file."""
         if self.rules is None:
             x = validate_data(self, x, dtype=float)
             names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(x.shape[1])])
             lines = (
-                f"input {spelling.name(k)}: {_span(own)}\n"
-                for k, own in zip(names, x.T, strict=True)
+                f"input {spelling.name(name)}: {_span(values)}\n"
+                for name, values in zip(names, x.T, strict=True)
             )
             text = "".join(lines) + f"output {unused('target', list(names))}: {target}\n"
         else:
@@ -88,7 +92,7 @@ class _Estimator(BaseEstimator):
             self.model_ = Folder(out).model
 
     def _codes(self, x: Any) -> NDArray[np.int64]:
-        """The output's code on each row. Between the results of events, that is `UNLABELLED`."""
+        """Returns the output's code for each row, or `UNLABELLED` on rows between events."""
         check_is_fitted(self)
         x = validate_data(self, x, reset=False, skip_check_array=self.rules is not None)
         model = self.model_
@@ -113,16 +117,19 @@ class _Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, _Estimator):
-    """Learns a bit or a label. `explain()` gives its rules, and `save(folder)` writes its model.
+    """A scikit-learn classifier, which learns a bit or a label.
+
+    After `fit`, `explain()` returns the learned rules, and `save(folder)` writes the model for
+    `generate` and `build`.
 
     Args:
-        rules: A rule file with one output, as a path or as text. With none, every column is a
-            number with the range that the rows have.
-        network: As in `train`.
-        hidden: As in `train`.
-        tolerance: As in `train`.
-        random_state: The seed.
-        options: Further options of `train`.
+        rules: A rule file with one output, as a path or as text. Without one, every column is a
+            numeric input, whose range is a little wider than in the training rows.
+        network: The kind of model, as in `train`.
+        hidden: The sizes of the hidden layers, as in `train`.
+        tolerance: The score that may be given up for less hardware, as in `train`.
+        random_state: The random seed.
+        options: Further keyword arguments for `train`.
     """
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -136,7 +143,7 @@ class Classifier(ClassifierMixin, _Estimator):
             self._fit(X, y, "")
             # In a stream, an empty text stands for no label.
             self.classes_ = self.classes_[[label != "" for label in self.classes_.tolist()]]
-        # The rules may conclude a label that the rows lack. That one is given as it is declared.
+        # The rules may conclude a label that no row has. It is predicted as the rules spell it.
         output = self.model_.outputs[0]
         codes = read_rows({output.column: self.classes_}, [output]).codes[:, 0].tolist()
         known = dict(zip(codes, self.classes_, strict=True))
@@ -157,7 +164,10 @@ class Classifier(ClassifierMixin, _Estimator):
 
 
 class Regressor(RegressorMixin, _Estimator):
-    """Learns a number. It has the parameters and the methods of `Classifier`."""
+    """A scikit-learn regressor, which learns a number.
+
+    It has the same parameters and methods as `Classifier`.
+    """
 
     def fit(self, X: Any, y: Any) -> Self:
         y = column_or_1d(y, dtype=float, warn=True)
@@ -170,6 +180,7 @@ class Regressor(RegressorMixin, _Estimator):
 
 
 def _span(values: NDArray) -> str:
+    """Returns a range for a rule file that holds the values, with a margin at each end."""
     if not np.isfinite(values).all():
         raise ValueError("Input contains NaN or infinity.")
     margin = MARGIN * (np.ptp(values) or 1)

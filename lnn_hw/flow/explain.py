@@ -23,27 +23,33 @@ def explain(
     method: str = "best",
     test: Table = None,
 ) -> str:
-    """A summary and the rules that the chip runs or, with `dense`, rules that stand in for it all.
+    """Describes what a model has learned, as a summary followed by the rules that the chip runs.
+
+    With `dense`, it instead extracts rules that approximate the whole model, including its neural
+    network.
 
     Args:
-        directory: A model's folder.
-        data: Typical rows, which need no labels. The summary is measured on them, and not on the
-            training rows. With `dense`, the rules are fitted to them, and not to random readings.
-        dense: Fits rules to the network's answers, and states how often they agree.
-        method: With `dense`: "best", "m-of-n", "subset" or "search".
-        test: With `dense`, further rows to measure the agreement on.
+        directory: The model's folder.
+        data: Typical rows, which need no labels. The summary is then measured on these rows, and
+            not on the training rows. With `dense`, the rules are fitted to these rows, and not to
+            random readings.
+        dense: Whether to fit rules to the network's answers. The text says how often they agree
+            with it.
+        method: With `dense`, how to extract the rules: `"best"`, `"m-of-n"`, `"subset"` or
+            `"search"`.
+        test: With `dense`, further rows on which to measure the agreement.
 
     Returns:
         The text of a rule file.
     """
     from lnn_hw.explanation.earlier import current_text, learned_text
 
-    whole = Folder(directory).model
-    model = without_examples(whole)
+    stored_model = Folder(directory).model
+    model = without_examples(stored_model)
     if not dense:
         if test is not None or method != "best":
             raise LnnError("Test rows and a method serve only to read the dense side. Add --dense.")
-        return f"{_summary(whole, data)}\n{learned_text(model)}"
+        return f"{_summary(stored_model, data)}\n{learned_text(model)}"
 
     from lnn_hw.explanation.extract import agreement, extract, rule_count
 
@@ -52,16 +58,18 @@ def explain(
     if test is not None:
         checks["test rows"] = _read(model, test)
     with step("Reading the dense side"):
-        found = extract(model, rows, method)  # type: ignore[arg-type]
-    header = [f"Read from the whole network by {found.method}. Rules: {rule_count(found.theory)}."]
-    for title, own in (checks or {"new random readings": _random(model, 1)}).items():
-        if len(agrees := agreement(model, found.theory, own)):
+        extracted = extract(model, rows, method)  # type: ignore[arg-type]
+    header = [
+        f"Read from the whole network by {extracted.method}. Rules: {rule_count(extracted.theory)}."
+    ]
+    for title, checked_rows in (checks or {"new random readings": _random(model, 1)}).items():
+        if len(agrees := agreement(model, extracted.theory, checked_rows)):
             header.append(f"They agree with it on {agrees.mean():.1%} of {len(agrees):,} {title}.")
-    return current_text(found.theory, header="\n".join(header))
+    return current_text(extracted.theory, header="\n".join(header))
 
 
 def _summary(model: Model, data: Table) -> str:
-    """It is made of comments, so that a rule file may start with it."""
+    """Returns the model's summary as comment lines, so that a rule file can start with it."""
     from lnn_hw.explanation.measuring import summarised
     from lnn_hw.explanation.summary import summary_lines
 

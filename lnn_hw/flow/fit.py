@@ -11,9 +11,10 @@ from lnn_hw.hdl.designs import DesignRequest
 
 
 def attempts(folder: Path, board: Board, rate: float | None, reserved: int) -> Iterator[str]:
-    """Puts one candidate after another in the folder, and yields the reason for each.
+    """Writes one candidate core after another to the folder, and yields the reason for each.
 
-    What `generate` was told still holds.
+    The options that `generate` was given still hold. A core that was edited by hand is the only
+    candidate. `reserved` is the number of cells that the link needs.
     """
     here = Folder(folder)
     if here.edited(CORE):

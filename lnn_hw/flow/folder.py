@@ -1,7 +1,8 @@
-"""A model's folder: which of its files are ours, which are current, and how they are replaced.
+"""A model's folder: which files lnn-hw wrote, which are current, and how they are replaced.
 
-`report.json` has a section for each command, which records the digests of the files that it was
-made from. Its `files` holds the digests of every file that we wrote.
+`report.json` has a section for each command. A section records the digests of the files that it was
+made from, and is stale once one of them changes. The key `files` holds the digest of every file
+that lnn-hw wrote.
 """
 
 import hashlib
@@ -40,7 +41,11 @@ Files = Mapping[str, str | bytes]
 
 
 class Folder:
-    """An object remembers what it has read, so make a new one to see another's changes."""
+    """A model's folder, with its `report.json` and the files that the commands write.
+
+    An instance caches the model and its ports. To see changes that were made through another
+    instance, make a new one.
+    """
 
     def __init__(self, path: File) -> None:
         self.path = Path(path)
@@ -64,13 +69,16 @@ class Folder:
         return layout(self.model, self.require("core").get("expose", ()))
 
     def verilog(self) -> bytes:
-        """The current core as it is on disk, with any edits."""
+        """Returns the current core's Verilog as it is on disk, with any edits."""
         content = self.generated(CORE)
         self._seen[CORE] = _digest(content)
         return content
 
     def generated(self, name: str, options: str = "") -> bytes:
-        """A file that `generate` writes with those `options`, as it is on disk."""
+        """Returns the content of a file that `generate` writes, as it is on disk.
+
+        If the file is missing, the error suggests running `generate` with these `options`.
+        """
         self.require("core")
         if not (self.path / name).is_file():
             command = f"lnn-hw generate {self.path} {options}".rstrip()
@@ -78,15 +86,15 @@ class Folder:
         return (self.path / name).read_bytes()
 
     def holds(self, name: str) -> bool:
-        """Whether a file that we wrote is still there."""
+        """Returns whether lnn-hw wrote a file of this name, and the file is still there."""
         return name in self._stored()["files"] and (self.path / name).is_file()
 
     def report(self) -> dict[str, Section]:
-        """The sections of `report.json` that are current."""
+        """Returns the sections of `report.json` that are current."""
         return self._current(self._stored())
 
     def require(self, section: str) -> Section:
-        """A current section, or an error that names the command that would make it."""
+        """Returns a current section, or raises an error that names the command to run."""
         if current := self.report().get(section):
             return current
         _ = self.model
@@ -98,16 +106,16 @@ class Folder:
         )
 
     def made(self, section: str) -> bool:
-        """Whether a section was ever written, though it may be stale now."""
+        """Returns whether a section was ever written, even if it is stale now."""
         stored = self._stored()
         return section in stored or section in stored["stale"]
 
     def edited(self, name: str) -> bool:
-        """Whether a file is there, and is other than we wrote it."""
+        """Returns whether a file exists and differs from what lnn-hw wrote."""
         return self._digest(name) not in ("", *self._stored()["files"].get(name, ()))
 
     def claim(self, names: Iterable[str]) -> None:
-        """Refuses to go on if writing these files would destroy someone else's."""
+        """Raises an error if writing these files would overwrite one that lnn-hw did not write."""
         ours = self._stored()["files"]
         for name in names:
             if name not in ours and os.path.lexists(self.path / name):
@@ -149,7 +157,7 @@ class Folder:
 
     @contextmanager
     def draft(self) -> Iterator["Folder"]:
-        """A copy for a long job to work in. Nothing changes here until it is `adopt`ed."""
+        """Yields a copy for a long job to work in. This folder changes only on `adopt`."""
         with self.locked(), self._scratch("draft") as path:
             for name in (REPORT, MODEL, *self._stored()["files"]):
                 if (self.path / name).is_file():
@@ -161,13 +169,17 @@ class Folder:
                 raise
 
     def adopt(self, draft: "Folder") -> None:
-        """Takes over all that was written in a draft."""
+        """Copies the sections and the files that were written in a draft into this folder."""
         written = [name for name in draft._stored()["files"] if draft._digest(name)]
         names = [name for name in written if not draft.edited(name)]
         self._commit(draft.report(), {name: (draft.path / name).read_bytes() for name in names})
 
     def _commit(self, sections: dict[str, Section], contents: dict[str, bytes]) -> None:
-        """Everything is on the disk before the first file is replaced, each by one rename."""
+        """Writes sections and files, so that an interruption leaves no file half written.
+
+        Everything is on the disk before the first file is replaced, and each is replaced by one
+        rename.
+        """
         with self.locked(), self._scratch("staged") as staged:
             digests = {name: _digest(content) for name, content in contents.items()}
             changed = [name for name in contents if self._digest(name) != digests[name]]
@@ -177,7 +189,8 @@ class Folder:
             after = before | sections
             current = self._current(after, digests)
             ours = before["files"]
-            # Should we be killed between two renames, the old and the new files are both ours.
+            # If the process is killed between two renames, neither the old nor the new version of
+            # a file must look edited. So the report lists both digests meanwhile.
             during = before | {"files": ours | {n: [*ours.get(n, ()), digests[n]] for n in changed}}
             final = {
                 "tool": "lnn-hw",
@@ -205,18 +218,22 @@ class Folder:
             self.__dict__.pop(name, None)
 
     def _set_aside(self, path: Path) -> None:
+        """Keeps a copy of a file that was edited by hand, before it is overwritten."""
         names = (path.with_name(f"{path.name}.edited-{k}") for k in count(1))
         copy = shutil.copyfile(path, next(name for name in names if not os.path.lexists(name)))
         self._tell(f"{path} was edited by hand. That version is kept as {copy.name}.")
 
     def _tell(self, message: str) -> None:
-        """What happens in a draft is told when it is adopted."""
+        """Prints a message, unless this is a draft, whose changes are reported on adoption."""
         if PRIVATE not in self.path.parts:
             say(message)
 
     @contextmanager
     def _scratch(self, name: str) -> Iterator[Path]:
-        """An empty folder on the same disk. The lock is held, so one that exists is left over."""
+        """Yields an empty temporary folder on the same disk.
+
+        The caller holds the lock, so a folder that is already there was left by an earlier run.
+        """
         path = self.path / PRIVATE / name
         shutil.rmtree(path, ignore_errors=True)
         path.mkdir()
@@ -230,6 +247,7 @@ class Folder:
         return _digest(path.read_bytes()) if path.is_file() else ""
 
     def _current(self, stored: Section, new: dict[str, str] | None = None) -> dict[str, Section]:
+        """Returns the sections that are not stale, given the digests of any `new` files."""
         now = {name: self._digest(name) for name in (MODEL, CORE)} | (new or {})
         return {
             section: stored[section]
@@ -238,6 +256,7 @@ class Folder:
         }
 
     def _stored(self) -> Section:
+        """Returns all of `report.json`, including any stale sections."""
         path = self.path / REPORT
         if self.path.is_file():
             raise LnnError(f"{self.path} is a file. Name a folder.")

@@ -38,43 +38,51 @@ def generate(
     bus: str | None = None,
     c: bool = False,
 ) -> Section:
-    """Writes `lnn_core.v` and `ports.json`, and returns the `core` section of the report.
+    """Writes a model's Verilog to `lnn_core.v`, with `ports.json` and the other files for using it.
 
     Args:
-        folder: The folder of a model.
-        style: `parallel` for a sample a cycle, or `folded` for the least size.
-        name: The Verilog module's name.
-        lanes: The adders of a folded core, each of which takes two bits of a weight a cycle.
-        mhz: The clock that a pipeline is cut for.
-        board: A board's name or file. What is left open is chosen to fit it.
-        rate: Samples a second, for the smallest core that keeps up. With a board, or for a model
-            of events, it is by default the rate that the rules declare.
-        rams: The most block RAMs to use.
-        dsps: The most multiplier blocks to use.
-        expose: Truth values to add to the result.
-        bus: `wishbone` or `axi-lite`, for a wrapper with registers for a processor.
-        c: Also writes the model as C99, in `lnn_core_model.c` and `.h`. Once a folder has those,
-            they are written anew with every core.
+        folder: The model's folder.
+        style: `"parallel"` for a pipeline that takes one sample a cycle, or `"folded"` for a small
+            core that takes many cycles a sample. By default, the style is chosen to suit the other
+            options.
+        name: The name of the Verilog module.
+        lanes: The number of adders in a folded core. Each handles two bits of a weight a cycle, so
+            more lanes make the core faster and larger.
+        mhz: The clock frequency for which a pipeline is divided into stages.
+        board: The name of a built-in board, or the path of a board's `.toml` file. The options that
+            you leave out are chosen so that the core fits this board.
+        rate: Asks for the smallest core that takes this many samples a second. With a `board`, or
+            for a model of events, the default is the rate that the rules declare.
+        rams: The most block RAMs that the core may use.
+        dsps: The most multiplier blocks that the core may use.
+        expose: The names of conditions in the rules whose truth values are added to the result.
+        bus: `"wishbone"` or `"axi-lite"`, to also write a wrapper with registers for a processor.
+            Once a folder has a wrapper, it is written again with every core.
+        c: Whether to also write the model in C99, as `lnn_core_model.c` and `lnn_core_model.h`.
+            Once a folder has those files, they are written again with every core.
+
+    Returns:
+        The `core` section of the folder's `report.json`.
     """
     request = DesignRequest(style, lanes, mhz, rate, rams, dsps)
     check_name(name)
     here = Folder(folder)
     ports = layout(here.model, expose)
-    trained = here.report().get("train", {})
-    request = replace(request, cells=trained.get("cell_budget"))
+    train_section = here.report().get("train", {})
+    request = replace(request, cells=train_section.get("cell_budget"))
     if rams is None and not (style or lanes):
-        request = replace(request, rams=trained.get("ram_budget"))
+        request = replace(request, rams=train_section.get("ram_budget"))
     here.claim([CORE, PORTS, *integration.templates(bus)])
     if c:
         here.claim([firmware.SOURCE, firmware.HEADER])
-    found = None if board is None else boards.find(board)
-    with step("Designing the core"), _no_collection():
-        design = _first_design(ports, request, found)
+    target_board = None if board is None else boards.find(board)
+    with step("Designing the core"), _gc_disabled():
+        design = _first_design(ports, request, target_board)
     return write_core(here, ports, design, name, request, expose, bus, c)
 
 
 def _first_design(ports: Ports, request: DesignRequest, board: Board | None) -> Design:
-    """The best core for a request, which takes the rules' rate if it has none and needs one."""
+    """Returns the best core for a request. Where a rate is needed, the rules give its default."""
     graph, reserved = ports.graph, overhead(ports)
     paced = replace(request, rate=request.rate or float(ports.model.rate or 0) or None)
     if board:
@@ -90,7 +98,7 @@ def _first_design(ports: Ports, request: DesignRequest, board: Board | None) -> 
 def designs_for(
     ports: Ports, request: DesignRequest, board: Board | None = None, reserved: int = 0
 ) -> Iterator[Design]:
-    """The cores to try for a model on a board, beside `reserved` cells, the best first."""
+    """Yields the cores to try, the best first. Each leaves `reserved` cells free for the link."""
     if board is None:
         return candidates(ports.graph, ports.outputs.widths, request, reserved=reserved)
     chip = Target.of(board.device, board.core_mhz)
@@ -98,7 +106,7 @@ def designs_for(
 
 
 def settings(design: Design) -> Section:
-    """All that decides a model's Verilog, but for its name and ports."""
+    """Returns the settings that determine a model's Verilog, apart from its name and its ports."""
     return {"style": design.style, "lanes": design.lanes, "target": asdict(design.target)}
 
 
@@ -120,7 +128,7 @@ def write_core(
     core = design.core
     wrapped_buses = _buses_to_wrap(here, bus)
     fields = [] if core.asked is None else list(core.input_widths)
-    with step("Writing Verilog"), _no_collection():
+    with step("Writing Verilog"), _gc_disabled():
         files = {CORE: to_verilog(core, name, _header(ports, design, name)), PORTS: ports.dumps()}
         for wrapped_bus in wrapped_buses or [""]:
             files |= integration.files(
@@ -129,7 +137,7 @@ def write_core(
     if c := c or here.holds(firmware.SOURCE):
         from lnn_hw.firmware.source import c_files  # SciPy is slow to import.
 
-        with step("Writing C"), _no_collection():
+        with step("Writing C"), _gc_disabled():
             files |= c_files(ports.with_ends.graph, ports.outputs.widths, name, ports.hash)
     section = {
         "name": name,
@@ -182,8 +190,8 @@ def _capture(core: CaptureCore) -> Section:
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
-    """A large netlist is millions of live objects, which the collector would scan many times."""
+def _gc_disabled() -> Iterator[None]:
+    """Turns off the garbage collector, which would scan a large netlist's objects many times."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -194,6 +202,7 @@ def _no_collection() -> Iterator[None]:
 
 
 def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
+    """Yields the lines of the comment at the top of the Verilog file."""
     core = design.core
     yield f"Module {name}: {design.title}."
     yield f"Written by lnn-hw from the model with hash {ports.hash:08x}."

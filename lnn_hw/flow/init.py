@@ -28,33 +28,44 @@ def init(
     join: Sequence[str] | None = None,
     resample: bool = False,
 ) -> str:
-    """Returns a rule file that declares the usable columns, and has no rule yet.
+    """Drafts a rule file for some data. It declares the usable columns, and has no rules yet.
 
-    For recordings, it also says how they are arranged. The last six options settle that where the
-    files leave it in doubt.
+    For recordings, the draft also says how they are arranged. The last six options settle the
+    arrangement where the files leave it in doubt.
 
     Args:
-        data: A table, a .wav file, a folder of them, a data frame or an array.
-        target: The column to predict. Without it, tracks, folders or names hold the labels.
-        rate: Samples a second. A .wav file, a `signals.toml` or time stamps may give it.
-        every: A result is due on every so many samples, and not once for each recording.
-        healthy: All the rows show normal running, and the output is an anomaly bit.
-        healthy_folders: Only these subfolders show normal running, and the others show faults.
-            `"*"` stands for all of them.
-            It implies `healthy`.
-        groups: What names each recording's person, machine or day: a column, or a regular
-            expression whose first match in the path does. By default, groups that the data plainly
-            show are proposed. An empty text declares none.
-        events: The labels mark events, which training learns to find.
-        event_rate: The most events or clips a second. The core may work on each until the next.
-        labels: Where the paths have the labels: `"folder:2"` for a level of folders, `"name"` for
-            the files' names, `"name:2"` for a part of them, or a regular expression. It may also
-            name a file in the folder that lists the labels.
-        lines: What each line of a table holds: one of the `"samples"`, `"clips"` or `"channels"`.
-        channels: How many channels take turns on a line that holds a clip.
-        empty_lines: Whether empty lines `"split"` a table into recordings. Or else `"skip"`.
-        join: The names of the sensors whose files are one recording. With no name, none is joined.
-        resample: Brings every recording to `rate`, or else to the rate of the slowest.
+        data: A table, a `.wav` file, a folder of such files, a data frame or an array.
+        target: The column to predict. Without it, the labels come from label tracks, or from the
+            names of the folders or files.
+        rate: The samples a second. It is not needed if a `.wav` file, a `signals.toml` or time
+            stamps give it.
+        every: The number of samples from one result to the next. By default, each recording gets
+            one result.
+        healthy: Whether all the rows show normal running. The output is then a bit that flags
+            anomalies.
+        healthy_folders: The subfolders that show normal running, where the others show faults.
+            `"*"` stands for all the subfolders. This option implies `healthy`.
+        groups: What identifies the person, machine or day of each recording. It is the name of a
+            column, or a regular expression whose first match in the path names the group. By
+            default, groups that the data clearly show are proposed. An empty text declares that
+            there are none.
+        events: Whether the labels mark events, which training then learns to find.
+        event_rate: The most events or clips that come in a second. The core may work on each one
+            until the next can come.
+        labels: Which part of a path holds the label: `"folder:2"` for a level of folders, `"name"`
+            for the file's name, `"name:2"` for a part of that name, or a regular expression. It may
+            also be the name of a file in the folder that lists the labels.
+        lines: What the lines of a table are: `"samples"`, `"clips"` or `"channels"`.
+        channels: The number of channels that are interleaved on a line that holds a clip.
+        empty_lines: `"split"` if an empty line starts a new recording, or `"skip"` to ignore empty
+            lines.
+        join: The names of the sensors whose files together make one recording. With an empty list,
+            no files are joined.
+        resample: Whether to resample every recording to `rate`, or without a `rate` to that of the
+            slowest recording.
+
+    Returns:
+        The text of the rule file.
     """
     if rate is not None and not 1e-9 <= rate <= 1e9:
         raise LnnError(f"The rate is {rate:g}. Give the samples a second, from 1e-9 to 1e9.")

@@ -1,4 +1,4 @@
-"""What it takes to run a model in real time, when a host's link is too slow for its rate."""
+"""Advises how to run a model in real time when the link to a host is too slow for its rate."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +12,7 @@ from lnn_hw.sensors.catalogue import Sensor
 
 
 def live_advice(options: LinkOptions, ports: Ports, pace: CorePace) -> str:
-    """Names `--sensor` only if a built-in part gives that many readings at the model's rate."""
+    """Returns the advice. It suggests `--sensor` only if a built-in part is fast enough."""
     rate, hz = float(ports.model.rate or 0), float(options.clock.hz)
     if rate * pace.live_interval > hz:
         return (
@@ -29,16 +29,14 @@ def live_advice(options: LinkOptions, ports: Ports, pace: CorePace) -> str:
 
 
 def _keeps_up(sensor: Sensor, options: LinkOptions, ports: Ports, pace: CorePace) -> bool:
+    """Returns whether a sensor has a reading for each input, and gives them at the model's rate."""
     fields = tuple(sensor.part.fields)[: len(ports.inputs.fields)]
     if len(fields) < len(ports.inputs.fields):
         return False
     for bus in sensor.part.buses:
         wired, rate = replace(sensor, bus=bus, fields=fields), float(ports.model.rate or 0)
         with suppress(LnnError):
-            if (
-                LinkOptions("none", options.clock, None, rate, [wired], options.device)
-                .link(None)
-                .keeps_up(pace)
-            ):
+            sensor_options = LinkOptions("none", options.clock, None, rate, [wired], options.device)
+            if sensor_options.link(None).keeps_up(pace):
                 return True
     return False

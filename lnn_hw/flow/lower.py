@@ -61,34 +61,38 @@ def lower(
     unlabelled: Table = None,
     seed: int = 0,
 ) -> Section:
-    """Turns a model of another library into an integer model, and checks it against the original.
+    """Converts a model from another library to an integer model, and compares it with the original.
+
+    This is the function behind the command `import`.
 
     Args:
-        module: A model of PyTorch or Keras, a fitted one of scikit-learn, XGBoost or LightGBM, or
+        module: A PyTorch or Keras model, a fitted model of scikit-learn, XGBoost or LightGBM, or
             the path of an `.onnx`, `.tflite` or `.keras` file.
         rules: The path or the text of a rule file. It declares the inputs, the outputs and any
-            features, and its interlocks still hold.
-        data: Typical readings. They need labels only to `tune`. Any labels that they have are
-            checked against the order of the model's classes and columns.
-        test: Labelled rows that are only scored.
-        out: The folder to write.
-        reads: The inputs or quantities that the model takes, where it does not name them. A name
-            such as `a [V]` also says in which unit.
-        shape: The shape of one example, where the model leaves that open.
-        bits: Fixes the bits, which are otherwise the fewest that keep within the `tolerance`.
-        tolerance: How far it may differ from the original, for each label: 0.005 by default, and
-            for trees not at all. With `tune`, it is also the score that may be given up for less
-            hardware.
-        tune: Lets the model compete in training: as it is, tuned and pruned, and as the teacher of
-            the usual learners. The result need not agree with the original.
-        cells: With `tune`, keeps the best model that fits in so many cells.
+            features. Its interlocks override the imported model.
+        data: Typical readings. They need labels only for `tune`. If they have labels, those are
+            used to check the order of the model's classes and columns.
+        test: Labelled rows that are used only for scoring.
+        out: The folder to write the model to.
+        reads: The inputs or quantities that the model takes, in order, if it does not name them
+            itself. A name such as `"a [V]"` also gives the unit that the model expects.
+        shape: The shape of one example, if the model leaves that open.
+        bits: The precision of the integer model, from 2 to 24 bits. The default is the fewest bits
+            that keep within the `tolerance`.
+        tolerance: The share of each label's results that may differ from the original. The default
+            is 0.005, or 0 for trees. With `tune`, it is also the score that may be given up for
+            less hardware.
+        tune: Whether to train further. The candidates are the model as it is, the model tuned and
+            pruned, and the usual learners with the model as their teacher. The result need not
+            agree with the original.
+        cells: With `tune`, keeps the best model that fits in this many logic cells.
         board: With `tune`, keeps the best model that fits this board.
         network: With `tune`, the kind of model to teach, as in `train`.
-        unlabelled: With `tune`, more readings for the model to teach on.
-        seed: With `tune`, the same seed gives the same model.
+        unlabelled: With `tune`, more readings, which the imported model labels for the learners.
+        seed: With `tune`, the random seed. The same seed gives the same model.
 
     Returns:
-        The `train` section of the folder's report.
+        The `train` section of the folder's `report.json`.
     """
     written, place = rule_text(rules)
     theory, folder = parse(written, place), Folder(out)
@@ -105,35 +109,40 @@ def lower(
     folder.claim([MODEL])
     source = source_of(module)
     rows = rows_for(theory, data, labelled=tune, exact=True)
-    tested = None if test is None else rows_for(theory, test, exact=True)
-    others = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
+    test_rows = None if test is None else rows_for(theory, test, exact=True)
+    unlabelled_rows = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
     with step(f"Importing the {source.title}"):
         translation = translate(source, theory, rows, reads, _shape(shape))
         check_units(source, translation.feed, data, reads)
         if tune:
             check, notes = check_of(source, translation, rows, {}), list[str]()
         else:
-            check, notes = _checked(source, translation, data, rows, tested, reads, limit)
+            check, notes = _checked(source, translation, data, rows, test_rows, reads, limit)
             if not bits:
                 check_steps(check, limit)
         imported = convert(translation, check, bits, tolerance, faithful=not tune)
     if tune:
-        model, section, apart = _tuned(imported, rows, tested, others, options, seed)
+        model, section, long_listing = _tuned(
+            imported, rows, test_rows, unlabelled_rows, options, seed
+        )
     else:
-        model, section, apart = _as_it_is(imported, tested, limit)
+        model, section, long_listing = _as_it_is(imported, test_rows, limit)
     model = summarised(model, rows)
     section["notes"] += notes
-    if tested is not None:
-        scores = _source_scores(check, tested)
-        for key in ("source_score", *["float_score"] * (not tune)):
+    if test_rows is not None:
+        scores = _source_scores(check, test_rows)
+        # Unless it was tuned, the original is the float form of the model.
+        for key in ("source_score",) if tune else ("source_score", "float_score"):
             section[key] = _headline(theory, scores)
-            for name, own in section["outputs"].items():
-                own[key] = scores[name]
+            for name, output_scores in section["outputs"].items():
+                output_scores[key] = scores[name]
     section["reads"], section["gaps"] = str(imported.check.feed), []
     section["cell_budget"] = cells
     for note in section["notes"]:
         say(note)
-    folder.save(replace(model, written=written), section, {APART: apart} if apart else None)
+    folder.save(
+        replace(model, written=written), section, {APART: long_listing} if long_listing else None
+    )
     return section
 
 
@@ -146,7 +155,10 @@ def _checked(
     reads: Sequence[str] | None,
     tolerance: float,
 ) -> tuple[SourceCheck, list[str]]:
-    """Refuses declarations that do not suit the model. Returns its check, and what was assumed."""
+    """Refuses declarations that do not suit the model.
+
+    Returns the comparison with the original, and a note on each thing that had to be assumed.
+    """
     feed, theory = translation.feed, translation.feed.theory
     named, columns = has_names(source, theory), {}
     if named and not reads and feed.window == 1:
@@ -156,7 +168,7 @@ def _checked(
     check, order = check_of(source, translation, rows, columns), None
     if not named and not reads:
         order = table_order(check, table.header_of(data, theory))
-    labelled = [own for own in (rows, tested) if own is not None]
+    labelled = [rows] if tested is None else [rows, tested]
     for some_rows in labelled:
         check_labels(check, some_rows, order)
     check_ranges(check, tolerance)
@@ -164,18 +176,24 @@ def _checked(
 
 
 def _as_it_is(imported: Imported, tested: Rows | None, limit: float) -> tuple[Model, Section, str]:
-    """The model, its section, and any listing that is too long for its learned rules."""
-    check, given, elsewhere = imported.check, imported.given, imported.elsewhere
+    """Returns the untuned model, its section of the report, and its listing.
+
+    The listing is empty unless it is too long to be kept in the model's learned rules.
+    """
+    check, on_data, over_ranges = imported.check, imported.given, imported.elsewhere
     theory, title = check.feed.theory, check.source.title
     outputs = {output.name: imported.whole for output in theory.outputs}
-    learned, apart = listing(theory if check.source.own else binding(theory), title, outputs)
+    learned, long_listing = listing(theory if check.source.own else binding(theory), title, outputs)
     model = replace(imported.whole.bound(), learned=learned)
     section = results(theory, model, None, tested)
     for scores in (section, *section.get("outputs", {}).values()):
         for unmeasured in ("float_agreement", "float_confusion"):
             scores.pop(unmeasured, None)
         scores["learned_rules_score"] = None
-    for difference, where in ((given, "on your readings"), (elsewhere, "over the declared ranges")):
+    for difference, where in (
+        (on_data, "on your readings"),
+        (over_ranges, "over the declared ranges"),
+    ):
         if difference.share > limit:
             section["notes"].append(
                 f"The integer model differs from the {title} {difference} {where}."
@@ -199,16 +217,16 @@ def _as_it_is(imported: Imported, tested: Rows | None, limit: float) -> tuple[Mo
     section |= {
         "chosen": "lowered",
         "bits": imported.bits,
-        "float_difference": given.share,
+        "float_difference": on_data.share,
         "rounding_difference": worst(check.rounding).share,
-        "range_difference": elsewhere.share,
+        "range_difference": over_ranges.share,
         "overruled": overruled,
     }
-    return model, section, apart
+    return model, section, long_listing
 
 
 def _overruled(bound: Model, free: Model, rows: Rows) -> float:
-    """The share of the rows' decisions in which an interlock changes some result."""
+    """Returns the share of the rows' decisions in which an interlock changes a result."""
     with_rules, without = (decisions(m.graph, rows.codes, rows.first)[1] for m in (bound, free))
     return float((with_rules[:, : without.shape[1]] != without).any(1).mean())
 
@@ -221,6 +239,7 @@ def _tuned(
     options: Options,
     seed: int,
 ) -> tuple[Model, Section, str]:
+    """Trains from the imported model, and returns the same three things as `_as_it_is`."""
     from lnn_hw.explanation.describe import describe
     from lnn_hw.importers.tuning.learner import tuned
 
@@ -228,15 +247,15 @@ def _tuned(
     trained, forms = tuned(imported, rows, unlabelled, options, seed)
     if forms:
         kinds = (f"Chosen for {name}: {trained.choices[name].chosen.kind}." for name in forms)
-        learned, apart = listing(trained.theory, title, forms, "\n".join(kinds))
+        learned, long_listing = listing(trained.theory, title, forms, "\n".join(kinds))
     else:
-        learned, apart = describe(theory, trained), ""
+        learned, long_listing = describe(theory, trained), ""
     model = replace(trained.model, learned=learned)
     section = results(theory, model, rows, tested, trained)
     section["notes"].append(
         f"If the {title} was trained on these rows, the validation scores are too high."
     )
-    return model, section | {"seed": seed}, apart
+    return model, section | {"seed": seed}, long_listing
 
 
 def read_examples(
@@ -246,18 +265,20 @@ def read_examples(
     reads: Sequence[str] | None = None,
     shape: Sequence[int] | None = None,
 ) -> tuple[Any, Any]:
-    """What a model would read for each labelled decision, and the labels, to train one elsewhere.
+    """Returns labelled examples as a model on the chip would read them, for training elsewhere.
+
+    There is one example for each result that has a label.
 
     Args:
         rules: The path or the text of a rule file.
         data: Labelled rows or recordings.
-        reads: The inputs or quantities to give. By default they are the rule file's quantities, as
-            the chip computes them, or its inputs if it has none or there is a `shape`.
-        shape: The shape of one window, such as `(3, 64)` for three inputs.
+        reads: The inputs or quantities to return. The default is the rule file's quantities, as the
+            chip computes them. If it has none, or if there is a `shape`, the default is its inputs.
+        shape: The shape of one window of samples, such as `(3, 64)` for three inputs.
 
     Returns:
-        The examples, as a data frame or with a `shape` as an array, and the labels, as a series or
-        for several outputs as a data frame.
+        The examples and their labels. The examples are a data frame, or an array if there is a
+        `shape`. The labels are a series, or a data frame if there are several outputs.
     """
     theory = parse(*rule_text(rules))
     rows = rows_for(theory, data, exact=True)
@@ -279,7 +300,7 @@ def read_examples(
 
 
 def _source_scores(check: SourceCheck, rows: Rows) -> dict[str, float | None]:
-    """The source's own score for each output, on the decisions that have a full window."""
+    """Returns the original model's score for each output, on the results with a full window."""
     ends, scores = check.feed.decisions(rows), dict[str, float | None]()
     for head, codes in zip(check.heads, check.answers(rows).T, strict=True):
         name, known = head.output.name, rows.known(head.output.name)[ends]
@@ -289,13 +310,13 @@ def _source_scores(check: SourceCheck, rows: Rows) -> dict[str, float | None]:
 
 
 def _headline(theory: Theory, scores: dict[str, float | None]) -> float | None:
-    """The mean over the outputs that are labels, unless the first output is a number."""
+    """Returns the mean score of the label outputs, or the first output's if that is a number."""
     labels = [output for output in theory.outputs if output.labels]
-    own = [
+    averaged = [
         scores[output.name]
         for output in (labels if theory.outputs[0].labels else theory.outputs[:1])
     ]
-    return None if None in own else float(np.mean(np.array(own)))
+    return None if None in averaged else float(np.mean(np.array(averaged)))
 
 
 def _shape(shape: Sequence[int] | None) -> tuple[int, ...] | None:

@@ -27,13 +27,14 @@ from lnn_hw.rules.structure import unused
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-# From codes and the marks on recordings, to the rows that have a result and their results.
+# A function that takes input codes, and flags on the `first` and `last` rows of recordings. It
+# returns the numbers of the rows that have a result, and those results.
 Decide = Callable[..., tuple[NDArray, NDArray]]
 
 
 @dataclass(frozen=True)
 class _FieldCodes:
-    """The codes of one field for some rows. A negative code is no result."""
+    """One column of the output: a field's code for some rows, or a negative one for no result."""
 
     field: Field
     codes: NDArray
@@ -62,12 +63,16 @@ class _FieldCodes:
 
 @dataclass(frozen=True)
 class _Piece:
-    """Results, and which of them stands on each line. Lines between results share an empty one."""
+    """The output for one chunk of rows.
+
+    `lines` gives each row's index in the `columns`. Rows with no result share one empty entry.
+    """
 
     columns: list[_FieldCodes]
     lines: NDArray | slice
 
     def in_full(self) -> list[_FieldCodes]:
+        """Returns the columns with one code for each row."""
         return [_FieldCodes(column.field, column.codes[self.lines]) for column in self.columns]
 
 
@@ -79,21 +84,27 @@ def predict(
     port: str | None = None,
     clamp: bool = False,
 ) -> "DataFrame":
-    """The integer model's outputs, with a row for each row of `data`.
+    """Runs the integer model on some data. The results are exactly those of the hardware.
 
     Args:
-        directory: A model's folder.
-        data: A table, a .wav file, a folder of them, a data frame or an array.
-        why: Adds a column with the rules or the features that decided each result.
-        port: The board on this serial port computes the results. `sim` simulates one.
-        clamp: Accepts a column that lies mostly outside its declared range.
+        directory: The model's folder.
+        data: A table, a `.wav` file, a folder of such files, a data frame or an array.
+        why: Whether to add a column that names the rules or the features that decided each result.
+        port: The serial port of a board, which then computes the results. `"sim"` simulates the
+            board.
+        clamp: Whether to accept a column that lies mostly outside its declared range.
+
+    Returns:
+        A data frame with a row for each row of `data`, and a column for each output. If only some
+        rows have a result, the column `due` marks them. For a folder, the column `recording` names
+        each row's recording.
     """
     from pandas import DataFrame
 
     results = _results(directory, data, why, port, clamp)
-    pieces = list(zip(*(piece.in_full() for piece in results), strict=True))
-    columns = {each[0].field.name: _joined(each).values() for each in pieces}
-    # Resampled rows are not those of the frame.
+    by_column = zip(*(piece.in_full() for piece in results), strict=True)
+    columns = {chunks[0].field.name: _joined(chunks).values() for chunks in by_column}
+    # The frame's index is kept, unless resampling has changed the number of rows.
     same_rows = isinstance(data, DataFrame) and len(data) == len(next(iter(columns.values())))
     return DataFrame(columns, index=data.index if same_rows else None, copy=False)
 
@@ -107,20 +118,21 @@ def write_predictions(
     port: str | None = None,
     clamp: bool = False,
 ) -> None:
-    """Streams what `predict` returns as CSV, in bounded memory."""
+    """Writes what `predict` returns as CSV, a chunk at a time, so that memory stays bounded."""
     for number, piece in enumerate(_results(directory, data, why, port, clamp)):
         if not number:
             out.write(",".join(cells.written(column.field.name) for column in piece.columns) + "\n")
         first, *rest = (column.texts() for column in piece.columns)
         lines = list(map(",".join, zip(first, *rest, strict=True))) if rest else first
         lines = np.array(lines, object)[piece.lines].tolist()
-        out.write("\n".join(lines) + "\n" * bool(lines))
+        if lines:
+            out.write("\n".join(lines) + "\n")
 
 
 def _results(
     directory: File, data: Table, why: bool, port: str | None, clamp: bool
 ) -> Iterator[_Piece]:
-    """At least one piece, even of a table with no rows."""
+    """Yields the output for each chunk of the data. Even an empty table gives one piece."""
     folder = Folder(directory)
     model, name = folder.model.with_ends, ""
     chunks = chunks_for(model, data, labelled=False, clamp=clamp)
@@ -139,7 +151,7 @@ def _results(
             if model is not folder.model:
                 in_software = partial(decisions, model.graph, past=settings)
                 decide = partial(_with_last_trips, decide, in_software)
-        reasons, seen, served = None, dict[str, None](), set[str]()
+        reasons, recordings, with_results = None, dict[str, None](), set[str]()
         if why:
             from lnn_hw.explanation.why import Reasons
 
@@ -160,31 +172,40 @@ def _results(
             names = (name, *rows.names) if is_folder(data) else ()
             name = names[-1] if names else ""
             if names and rows.first is not None and model.every > 1:
-                seen |= dict.fromkeys(rows.names)
-                served.update(names[k] for k in np.unique(np.cumsum(rows.first)[due]))
+                recordings |= dict.fromkeys(rows.names)
+                with_results.update(names[k] for k in np.unique(np.cumsum(rows.first)[due]))
             yield _piece(columns, rows, due, names, sparse=model.graph.stride != 1)
-    if unserved := [each for each in seen if each not in served]:
-        say(no_results(unserved, model.every))
+    if without_results := [recording for recording in recordings if recording not in with_results]:
+        say(no_results(without_results, model.every))
 
 
 def _narrow(field: Field, codes: NDArray) -> _FieldCodes:
-    """A column in its smallest type. Fresh memory for it would take longer than a small model."""
+    """Returns a column in the smallest integer type that holds it.
+
+    Allocating wider columns would take longer than running a small model.
+    """
     return _FieldCodes(field, codes.astype(np.min_scalar_type(-(1 << field.width))))
 
 
 def _with_last_trips(
     on_board: Decide, in_software: Decide, codes: NDArray, first: NDArray | None, last: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """A board's results, and any trip in an unfinished block, since it is not told of the end."""
+    """Returns a board's results, and those of interlocks that trip in a last, unfinished block.
+
+    The board is not told where such a recording ends, so those results are computed in software.
+    """
     rows, results = on_board(codes, first=first, last=last)
-    wanted, computed = in_software(codes, first=first, last=last)
-    owed = last[wanted] & ~np.isin(wanted, rows)
-    order = np.argsort(np.r_[rows, wanted[owed]])
-    return np.r_[rows, wanted[owed]][order], np.vstack([results, computed[owed]])[order]
+    due_rows, computed = in_software(codes, first=first, last=last)
+    missing = last[due_rows] & ~np.isin(due_rows, rows)
+    order = np.argsort(np.r_[rows, due_rows[missing]])
+    return np.r_[rows, due_rows[missing]][order], np.vstack([results, computed[missing]])[order]
 
 
 def _with_ends(chunks: Iterator[Rows]) -> Iterator[tuple[Rows, NDArray[np.bool_]]]:
-    """Each chunk with the marks on the last rows of recordings, which the next one tells."""
+    """Yields each chunk with flags on the rows that end a recording.
+
+    Whether a chunk's last row ends one is known only from the next chunk.
+    """
     for rows, following in pairwise(chain(chunks, [None])):
         assert rows is not None
         last = rows.last()
@@ -195,7 +216,11 @@ def _with_ends(chunks: Iterator[Rows]) -> Iterator[tuple[Rows, NDArray[np.bool_]
 def _piece(
     columns: list[_FieldCodes], rows: Rows, due: NDArray, names: tuple[str, ...], sparse: bool
 ) -> _Piece:
-    """`names` are those of the last recording before the rows, and of each that starts in them."""
+    """Makes a chunk's output, with the columns `due` and `recording` where they apply.
+
+    `names` holds the name of the last recording before the chunk, and of each that starts in it.
+    `sparse` says that only some rows have a result.
+    """
     owners = rows.first.cumsum() if names and rows.first is not None else np.zeros(len(rows), int)
     lines: NDArray | slice = slice(None)
     if sparse:
@@ -213,12 +238,16 @@ def _piece(
 
 
 def _joined(pieces: tuple[_FieldCodes, ...]) -> _FieldCodes:
-    """One column of many pieces. Each piece of `why` and `recording` has labels of its own."""
+    """Joins the chunks of one column.
+
+    In the columns `why` and `recording`, each chunk has different labels, so those are renumbered.
+    """
     field, codes = pieces[0].field, [piece.codes for piece in pieces]
     if any(piece.field != field for piece in pieces):
-        sizes = accumulate((len(piece.field.labels) for piece in pieces), initial=0)
+        offsets = accumulate((len(piece.field.labels) for piece in pieces), initial=0)
         codes = [
-            np.where(own < 0, own, own + size) for own, size in zip(codes, sizes, strict=False)
+            np.where(chunk < 0, chunk, chunk + offset)
+            for chunk, offset in zip(codes, offsets, strict=False)
         ]
         field = replace(
             field, labels=tuple(text for piece in pieces for text in piece.field.labels)
@@ -227,5 +256,6 @@ def _joined(pieces: tuple[_FieldCodes, ...]) -> _FieldCodes:
 
 
 def _added(name: str, labels: tuple[str, ...], columns: list[_FieldCodes]) -> Field:
+    """Returns the field for an extra column, under a name that no other column has."""
     name = unused(name, [column.field.name for column in columns])
     return Field(name, name, "bit" if labels == BIT_LABELS else "labels", labels)

@@ -16,12 +16,14 @@ _FAILURE = re.compile(r"(?im)\bfail\s*$|verification failed|^error\b")
 
 
 def program(folder: File, *, flash: bool = False, options: Sequence[str] = ()) -> None:
-    """Loads the bitstream onto the board.
+    """Loads a folder's bitstream onto the board, with openFPGALoader.
 
     Args:
         folder: A folder with a current build.
-        flash: Keeps the design over a power cycle, as an iCE40 board always does.
-        options: For openFPGALoader. Each replaces the board's own of that name, and `--board` all.
+        flash: Whether to write the flash, so that the design outlasts a power cycle. On an iCE40
+            board it always does.
+        options: Further options for openFPGALoader. Each replaces the option of the same name in
+            the board's file, and `--board` replaces all of those.
     """
     here = Folder(folder)
     build = here.require("build")
@@ -40,8 +42,12 @@ def program(folder: File, *, flash: bool = False, options: Sequence[str] = ()) -
             f"{build['board']} names no loader. Find it in `{LOADER} --list-boards`, and run "
             f"`lnn-hw program {here.path} -- --board NAME`."
         )
-    args = _merged(build["loader"], options) + ["--write-flash"] * flash
-    args += ["--verify"] * (flash or bitstream.suffix == ".bin") + [str(bitstream.absolute())]
+    args = _merged(build["loader"], options)
+    if flash:
+        args.append("--write-flash")
+    if flash or bitstream.suffix == ".bin":
+        args.append("--verify")
+    args.append(str(bitstream.absolute()))
     loader = shutil.which(LOADER)
     if not loader:
         raise LnnError(
@@ -54,20 +60,23 @@ def program(folder: File, *, flash: bool = False, options: Sequence[str] = ()) -
         )
 
 
-def _merged(own: Sequence[str], given: Sequence[str]) -> list[str]:
+def _merged(board_options: Sequence[str], user_options: Sequence[str]) -> list[str]:
+    """Returns the board's options that the user's do not replace, followed by the user's."""
+
     def name(option: str) -> str:
         return _SHORT.get(option[:2], option.partition("=")[0])
 
-    replaced = {name(option) for option in given if option.startswith("-")}
-    kept, keeping = [], True
-    for word in () if "--board" in replaced else own:
+    replaced = {name(option) for option in user_options if option.startswith("-")}
+    remaining, keeping = [], True
+    for word in () if "--board" in replaced else board_options:
         keeping = name(word) not in replaced if word.startswith("-") else keeping
-        kept += [word] * keeping
-    return [*kept, *given]
+        if keeping:
+            remaining.append(word)
+    return [*remaining, *user_options]
 
 
 def _succeeds(command: list[str]) -> bool:
-    """Runs the loader, and shows its output as it comes."""
+    """Runs the loader, shows its output as it comes, and returns whether it succeeded."""
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
     ) as process:

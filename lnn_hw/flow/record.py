@@ -25,7 +25,7 @@ from lnn_hw.rules.fields import Field
 from lnn_hw.rules.spelling import shortest
 from lnn_hw.sensors.trigger import BurstTrigger
 
-# Recording stops once so many more bursts have been damaged than have been saved.
+# Recording stops when the damaged bursts outnumber the saved ones by more than this.
 DAMAGED_BURSTS = 10
 
 
@@ -39,22 +39,25 @@ def record(
     trigger: str | None = None,
     bursts: int | None = None,
 ) -> list[Path]:
-    """Writes a board's samples to new tables in `out/label`, and returns their paths.
+    """Saves the samples of a board's sensor as new CSV files in `out/label`, to train on.
 
-    No table spans a gap. After one, recording goes on in another table, and ends in an error.
-    From a converter that is too fast for the UART, each table is one burst.
-    The rate and the units go into `out/signals.toml`, where `init` finds them.
+    No file spans a gap in the samples. After a gap, recording goes on in a new file, and an error
+    is raised at the end. If the converter is too fast for the UART, each file holds one burst of
+    samples. The rate and the units are written to `out/signals.toml`, where `init` finds them.
 
     Args:
-        folder: The folder whose build, with a sensor, is on the board.
-        port: The board's serial port, or `sim`.
-        label: What is being recorded. It names the subfolder.
+        folder: The folder whose bitstream is on the board. It must have been built with a sensor.
+        port: The board's serial port, or `"sim"` to simulate the board.
+        label: The label of what is being recorded. It names the subfolder.
         out: The folder of recordings.
-        seconds: How long to record. By default, until interrupted.
-        trigger: What starts a burst, such as "ch0 > 2200, 8 before, 64 samples". By default, that
-            of the recordings already in `out`. With none, each burst starts at once, and is as
-            long as the board allows.
-        bursts: How many bursts to record. By default, until interrupted.
+        seconds: How long to record. By default, it records until it is interrupted.
+        trigger: The condition that starts a burst, such as `"ch0 > 2200, 8 before, 64 samples"`.
+            The default is the trigger of the recordings that are already in `out`. With no trigger,
+            each burst starts at once, and is as long as the board allows.
+        bursts: The number of bursts to record. By default, it records until it is interrupted.
+
+    Returns:
+        The paths of the new files.
     """
     if not re.fullmatch(r'[^\\/:*?"<>|\x00-\x1f. ][^\\/:*?"<>|\x00-\x1f]{0,99}(?<![. ])', label):
         raise LnnError(f"--label: {label!r} cannot name a folder. Use letters, digits, - and _.")
@@ -82,7 +85,7 @@ def record(
 
 
 def _record_stream(here: Folder, port: str, place: Path, seconds: float | None) -> list[Path]:
-    signals = _joined(place.parent, _signals(sensor_build(here)))
+    signals = _merged_sidecar(place.parent, _signals(sensor_build(here)))
     paths: list[Path] = []
     gaps: list[str] = []
     with attach(here, port) as (line, build), suppress(KeyboardInterrupt):
@@ -92,8 +95,9 @@ def _record_stream(here: Folder, port: str, place: Path, seconds: float | None) 
         samples = ((report.sample, gap) for report, gap in islice(reports, total))
         _save(samples, build["columns"], signals, place, paths, gaps)
     if gaps:
+        noun = "gap" if len(gaps) == 1 else "gaps"
         raise LnnError(
-            f"The recording has {len(gaps):,} gap{'s' * (len(gaps) > 1)}, the first because "
+            f"The recording has {len(gaps):,} {noun}, the first because "
             f"{gaps[0]}. The stretches between gaps are {paths[0]} to {paths[-1].name}. Delete "
             "them if each recording must be whole."
         )
@@ -113,8 +117,8 @@ def _record_bursts(
             f"{trigger.samples:,}. Ask for fewer, or build with fewer fields."
         )
     signals = _signals(build).model_copy(update={"trigger": text and trigger.text(inputs)})
-    signals = _joined(place.parent, signals)
-    widths, tops = [each.width for each in inputs], [each.top for each in inputs]
+    signals = _merged_sidecar(place.parent, signals)
+    widths, tops = [field.width for field in inputs], [field.top for field in inputs]
 
     def codes(samples: list[int]) -> NDArray:
         return words.unpack(widths, words.from_ints(samples, build["report_bytes"]))
@@ -139,7 +143,7 @@ def _record_bursts(
                         f"{line.name}: most bursts arrive damaged. Build with a lower --baud."
                     )
                 continue
-            paths += _write_whole(burst, build["columns"], signals, place)
+            paths += _write_burst(burst, build["columns"], signals, place)
             clipped += bool(((codes(burst) == 0) | (codes(burst) == tops)).any())
             if len(paths) == total:
                 break
@@ -151,7 +155,10 @@ def _record_bursts(
 
 
 def _check_fires(board: SensorLine, trigger: BurstTrigger, inputs: list[Field]) -> None:
-    """A simulated board repeats its samples, so a trigger that they never cross would hang."""
+    """Refuses a trigger that a simulated board's samples never cross.
+
+    The board repeats those samples, so it would wait for ever.
+    """
     from lnn_hw.verification.simulated_board import SimulatedBoard  # Numba is slow to import.
 
     # With no model, the counts are the inputs' codes.
@@ -164,10 +171,10 @@ def _check_fires(board: SensorLine, trigger: BurstTrigger, inputs: list[Field]) 
         )
 
 
-def _write_whole(
+def _write_burst(
     burst: list[int], columns: list[Section], signals: sidecar.Sidecar, place: Path
 ) -> list[Path]:
-    """Writes a burst's table. An interrupt leaves none, since part of a burst is no clip."""
+    """Writes a burst's table. An interrupt removes the file, because part of a burst is no use."""
     paths: list[Path] = []
     try:
         _save(((sample, "") for sample in burst), columns, signals, place, paths, [])
@@ -179,6 +186,7 @@ def _write_whole(
 
 
 def _inputs(build: Section) -> list[Field]:
+    """Returns a field for each column that a build sends."""
     inputs = []
     for column in build["columns"]:
         name, low, step = column["name"], Fraction(column["low"]), Fraction(column["step"])
@@ -188,7 +196,10 @@ def _inputs(build: Section) -> list[Field]:
 
 
 def _signals(build: Section) -> sidecar.Sidecar:
-    """What a build's samples mean. A divided clock's last digits are no part of the rate."""
+    """Returns the rate, the units and the ranges of a build's samples, for `signals.toml`.
+
+    The rate is rounded to within 0.1%, to drop the odd digits that come from dividing a clock.
+    """
     columns = {
         field.name: sidecar.RecordedSignal(
             unit=field.unit, range=(float(field.low), float(field.high))
@@ -199,8 +210,11 @@ def _signals(build: Section) -> sidecar.Sidecar:
     return sidecar.Sidecar(rate=float(rate), columns=columns)
 
 
-def _joined(out: Path, new: sidecar.Sidecar) -> sidecar.Sidecar:
-    """The folder's sidecar with the new tables. All or none of its tables must have a trigger."""
+def _merged_sidecar(out: Path, new: sidecar.Sidecar) -> sidecar.Sidecar:
+    """Returns the folder's `signals.toml`, merged with that of the new recordings.
+
+    It refuses to mix recordings that were cut with a trigger and recordings that were not.
+    """
     signals = sidecar.merged(out, new, RATE_TOLERANCE)
     if (out / sidecar.NAME).exists() and any(out.glob("*/*.csv")):
         old = sidecar.sidecar_for(out)
@@ -222,13 +236,18 @@ def _save(
     paths: list[Path],
     gaps: list[str],
 ) -> None:
-    """Adds to `paths` and `gaps` as it goes, so that they hold after an interrupt."""
+    """Writes samples to a table, and starts a new table after each gap.
+
+    Each sample comes with the cause of any gap before it. The function appends to `paths` and
+    `gaps` as it goes, so the caller still has them after an interrupt.
+    """
     text = _row_writer(columns)
     with ExitStack() as stack:
         for sample, gap in samples:
             if gap or not paths:
                 stack.close()
-                gaps += [gap] * bool(gap)
+                if gap:
+                    gaps.append(gap)
                 table = stack.enter_context(_new_table(folder))
                 sidecar.write(folder.parent, signals)
                 paths.append(Path(table.name))
@@ -244,7 +263,10 @@ def _new_table(folder: Path) -> TextIO:
 
 
 def _row_writer(columns: list[Section]) -> Callable[[int], str]:
-    """What turns a sample into a line of readings. One division comes last, to keep them exact."""
+    """Returns a function that turns a packed sample into a CSV line of readings.
+
+    It computes in integers and divides once, at the end, so that rounding errors do not add up.
+    """
     codings = []
     for column in columns:
         low, step = Fraction(column["low"]), Fraction(column["step"])

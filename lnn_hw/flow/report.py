@@ -17,13 +17,16 @@ def write_report(
     title: str | None = None,
     rows_name: str = "rows",
 ) -> Path:
-    """Writes `report.html`, and returns its path.
+    """Writes `report.html`, a page that shows the model and all the current results in its folder.
 
     Args:
-        folder: A model's folder.
+        folder: The model's folder.
         data: Labelled rows or recordings, for the confusion matrices, histograms and spectra.
-        title: The heading, in place of the folder's name.
-        rows_name: What the page calls the rows, such as "test rows".
+        title: The page's heading. The default is the folder's name.
+        rows_name: What the page calls the rows in `data`, such as `"test rows"`.
+
+    Returns:
+        The path of the page.
     """
     here = Folder(folder)
     model, sections = here.model, here.report()

@@ -40,48 +40,53 @@ def run(
     expose: Sequence[str] = (),
     **training: Any,
 ) -> dict[str, Section]:
-    """Trains, generates, verifies and builds, and returns the sections of `report.json`.
+    """Trains a model, generates and verifies its core, and writes a bitstream and a report.
 
-    The folder changes only at the end. If a step fails, it gets the results of those before it.
+    The folder changes only at the end. If a step fails, the folder gets the results of the steps
+    before it.
 
     Args:
-        rules: The path of a rule file, or its text.
+        rules: The path or the text of a rule file.
         data: Labelled rows or a folder of recordings, as in `train`.
-        test: Labelled rows that are only scored.
-        board: The board to build for. Training keeps its usual choice if that fits.
-        out: The model's folder.
-        seed: The same seed gives the same model.
-        link: The way to a host, as in `build`.
-        sensor: The parts to read, as in `build`.
-        baud: The UART's bits a second.
-        rate: Samples a second, if the rules do not say.
-        full_clock: Does not divide the board's clock to save power.
-        check: Lets a build with a sensor answer `check`.
-        trigger: What cuts clips out of a fast converter's samples, as in `build`.
-        decision: The label for which a fast converter's decision pin pulses.
-        style: "parallel" or "folded", which is otherwise chosen.
-        expose: Rules whose truth is added to the output.
-        **training: Further options of `train`.
+        test: Labelled rows that are used only for scoring.
+        board: The board to build for. It only limits training, which keeps its usual choice of
+            model if that fits.
+        out: The folder to write the model to.
+        seed: The random seed for training. The same seed gives the same model.
+        link: How the board talks to a host, as in `build`.
+        sensor: The sensor or sensors that the FPGA reads by itself, as in `build`.
+        baud: The UART's speed in bits a second, as in `build`.
+        rate: The samples a second to keep up with. The default is the rate in the rules.
+        full_clock: Whether to run at the board's full clock, and not divide it to save power.
+        check: Whether a build with a sensor includes the logic that `lnn_hw.check` needs.
+        trigger: The condition that cuts clips out of a fast converter's samples, as in `build`.
+        decision: The label for which a fast converter's decision pin pulses, as in `build`.
+        style: `"parallel"` or `"folded"`, as in `generate`. By default, the style is chosen to fit.
+        expose: The names of conditions in the rules whose truth values are added to the result.
+        **training: Further keyword arguments for `train`.
+
+    Returns:
+        The sections of the folder's `report.json`.
     """
     goal = BuildGoal.of(board, link, baud, rate, sensor, full_clock, check, trigger, decision)
     here = Folder(out)
     text, source = rule_text(rules)
     theory = parse(text, source)
-    # Whatever can be refused is refused before the training.
+    # Training takes long, so everything that could be refused later is checked first.
     ports = layout(compile_rules(theory), expose)
     goal = goal.with_trigger_of(data, ports)
-    core_rate, found = goal.core_rate(ports), goal.board_for(ports)
+    core_rate, target_board = goal.core_rate(ports), goal.board_for(ports)
     here.claim([MODEL, CORE, PORTS, *TEMPLATES, goal.bitstream, LOG, PAGE])
-    yowasp.warm_in_background(found.device.family.programs)
+    yowasp.warm_in_background(target_board.device.family.programs)
     rows = None if data is None else rows_for(theory, data, training=True)
     test_rows = held_back_rows(theory, test, data)
     shown, shown_name = (test_rows, "test rows") if test_rows else (rows, "training rows")
     with here.draft() as draft:
-        training = {"board": found, "fill": False, **training}
+        training = {"board": target_board, "fill": False, **training}
         train(rules, rows, test=test_rows, out=draft.path, seed=seed, **training)
         try:
-            generate(draft.path, style=style, board=found, rate=core_rate, expose=expose)
-            build_in(draft.path, goal, [each for each in (test_rows, rows) if each])
+            generate(draft.path, style=style, board=target_board, rate=core_rate, expose=expose)
+            build_in(draft.path, goal, [table for table in (test_rows, rows) if table])
         except LnnError:
             here.adopt(draft)
             raise

@@ -12,15 +12,16 @@ from lnn_hw.sensors.description import FAST_BUSES, SensorPart
 
 
 def describe_sensors(board: File | Board | None = None) -> str:
-    """Each part's fields, ranges, rates and buses, as text.
+    """Returns a text that lists the fields, ranges, rates and buses of each built-in sensor.
 
     Args:
-        board: A board's name or file, to add the pins for each bus.
+        board: The name or the file of a board. The text then also says which pins to wire each bus
+            to.
     """
-    found = None if board is None else boards.find(board)
+    target_board = None if board is None else boards.find(board)
     return "\n".join(
         f"{sensor.name}: {sensor.part.title}\n"
-        + "".join(f"  {line}\n" for line in _lines(sensor.part, found))
+        + "".join(f"  {line}\n" for line in _lines(sensor.part, target_board))
         for sensor in list_sensors()
     ).rstrip()
 
@@ -28,11 +29,11 @@ def describe_sensors(board: File | Board | None = None) -> str:
 def _lines(part: SensorPart, board: Board | None) -> Iterator[str]:
     for name, quantity in part.quantities.items():
         fields = (field for field, channel in part.fields.items() if channel.quantity == name)
-        low, high = quantity.span(max(quantity.ranges, key=lambda each: each.step))
+        low, high = quantity.span(max(quantity.ranges, key=lambda setting: setting.step))
         unit = quantity.unit or "counts"
         yield f"{', '.join(fields)}: {float(low):.5g} to {float(high):.5g} {unit}"
         if len(quantity.ranges) > 1:
-            ends = sorted(quantity.span(each)[1] + each.step for each in quantity.ranges)
+            ends = sorted(quantity.span(setting)[1] + setting.step for setting in quantity.ranges)
             yield f"  Ranges: {', '.join(f'{float(end):.4g}' for end in ends)} {unit}"
     if part.free_running:
         yield f"Rates: {', '.join(f'{float(rate.hz):g}' for rate in reversed(part.rates))} Hz"
@@ -42,7 +43,9 @@ def _lines(part: SensorPart, board: Board | None) -> Iterator[str]:
         yield f"Rates: up to {float(part.serial.khz):g} kHz"
     for bus in part.buses:
         addresses = part.i2c.addresses if part.i2c and bus == "i2c" else ()
-        line = bus.upper() + " at " * bool(addresses) + ", ".join(f"{a:#04x}" for a in addresses)
+        line = bus.upper()
+        if addresses:
+            line += " at " + ", ".join(f"{address:#04x}" for address in addresses)
         if board:
             line += f": {_wiring(part, bus, board)}"
         yield line

@@ -19,23 +19,24 @@ from lnn_hw.model.stored import without_examples
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-# Of longer recordings, events are looked for in pieces of about so many readings in all.
+# Long recordings are searched for events only in excerpts, of about this many readings in all.
 MOST_READINGS = 4_000_000
 
 
 def suggest(directory: File, data: Table, *, count: int = 20, seed: int = 0) -> "DataFrame":
-    """Names the rows that are most worth labelling next.
+    """Picks the unlabelled rows that are most worth labelling next.
 
     Args:
-        directory: A model's folder.
-        data: Rows, which need no labels.
-        count: How many to name.
-        seed: The same seed gives the same rows.
+        directory: The model's folder.
+        data: The rows or recordings to pick from. They need no labels.
+        count: The number of rows to pick.
+        seed: The random seed. The same seed gives the same rows.
 
     Returns:
-        The best first: each one's `row`, counted from 1, and the model's `doubt`. For a
-        folder, a row is counted within its `recording`. An event is named by the row on which it
-        happened, and not by that of its result.
+        A data frame with the most useful row first. It has the number of each `row`, counted from
+        1, and the model's `doubt` about it. For a folder, rows are counted within their
+        `recording`. An event is given by the row on which it happened, and not by the row of its
+        result.
     """
     from pandas import DataFrame
 
@@ -43,22 +44,22 @@ def suggest(directory: File, data: Table, *, count: int = 20, seed: int = 0) -> 
         raise LnnError(f"The count is {count}. Ask for at least one row.")
     check_seed(seed)
     model, rng = without_examples(Folder(directory).model), np.random.default_rng(seed)
-    whole = rows_for(model, data, labelled=False)
+    rows = rows_for(model, data, labelled=False)
     if model.event_delay is None:
-        chosen, doubt = _ranked_rows(model, whole, count, rng)
+        chosen, doubt = _ranked_rows(model, rows, count, rng)
     else:
-        chosen, doubt = _ranked_events(model, whole, rng)
+        chosen, doubt = _ranked_events(model, rows, rng)
     chosen, doubt = chosen[:count], doubt[:count]
     table = DataFrame({"row": chosen + 1, "doubt": doubt.round(3)})
     if is_folder(data):
-        recordings = whole.recordings()[chosen]
-        table["row"] -= whole.bounds()[recordings]
-        table["recording"] = [whole.names[k] for k in recordings]
+        recordings = rows.recordings()[chosen]
+        table["row"] -= rows.bounds()[recordings]
+        table["recording"] = [rows.names[k] for k in recordings]
     return table
 
 
 def _ranked_events(model: Model, rows: Rows, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-    """The numbers of the rows of events, the best first, and their doubts."""
+    """Returns the row number of each event, the most useful first, and the doubt about each."""
     numbers, first = rows.excerpt_index(MOST_READINGS // len(model.inputs))
     rows = rows.in_pieces(numbers, first)
     if not len(decisions(model.graph, rows.codes, rows.first)[0]):
@@ -72,7 +73,10 @@ def _ranked_events(model: Model, rows: Rows, rng: np.random.Generator) -> tuple[
 def _ranked_rows(
     model: Model, rows: Rows, count: int, rng: np.random.Generator
 ) -> tuple[NDArray, NDArray]:
-    """The same for the rows that have a result. It ranks enough of them for `count`."""
+    """Returns the numbers of rows that have a result, the most useful first, and their doubts.
+
+    It need not rank all the rows, but it ranks enough of them to pick `count`.
+    """
     numbers = np.arange(len(rows))
     if not model.graph.stateful:
         numbers = shortlist(model, rows, count, rng)

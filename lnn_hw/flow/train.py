@@ -65,42 +65,53 @@ def train(
     """Learns a model from rules and labelled rows, and writes it to a folder.
 
     Args:
-        rules: The path of a rule file, or its text.
-        data: Labelled rows, as a file, a folder of recordings, an array or a data frame. With
-            none, the rules are compiled as written.
-        test: Labelled rows that are only scored.
-        out: The model's folder.
-        seed: The same seed gives the same model.
-        unlabelled: Rows on which the rules teach the network.
-        network: The kind of model, if it is not for training to choose.
-        hidden: Keeps a dense side with layers of these sizes.
-        repair: Lets training change and add rules. Thresholds move anyway.
-        vote: Lets several repairs vote where the rows leave doubt.
-        prune: Drops the neurons and weights that add little.
-        tolerance: The score that may always be given up for less hardware.
-        truth_bits: Fixes the bits of each fuzzy concept.
-        input_bits: Fixes the bits of what the dense side reads.
-        weight_bits: Fixes the bits of each of its weights.
-        activation_bits: Fixes the bits of each sigmoid.
-        combine: For a number, joins the rules and two networks in this way.
-        taps: Lets training read the last so many samples of each input.
-        neighbours: Keeps up to so many training rows as a second opinion.
-        metric: "balanced" counts each label alike, and "accuracy" each row.
-        cells: Keeps the best model that fits in so many logic cells.
-        rams: Keeps the best model that fits in so many block RAMs.
+        rules: The path or the text of a rule file.
+        data: Labelled rows, as a file, a folder of recordings, an array or a data frame. Without
+            data, the rules are compiled as they are written.
+        test: Labelled rows that are used only for scoring.
+        out: The folder to write the model to.
+        seed: The random seed. The same seed gives the same model.
+        unlabelled: Rows without labels, on which the rules teach the network.
+        network: The kind of model: `"rules"`, `"weighted"`, `"kernels"`, `"hybrid"`, `"joint"`,
+            `"kbann"`, `"plain"` or `"recurrent"`. With `"auto"`, validation chooses.
+        hidden: The sizes of the hidden layers. The model then keeps a neural network with these
+            layers.
+        repair: Whether training may change the rules and add new ones. It moves thresholds either
+            way.
+        vote: Whether several repaired sets of rules may vote, where the rows leave doubt between
+            them.
+        prune: Whether to remove the neurons and weights that add little.
+        tolerance: How much of the score training may always give up for less hardware.
+        truth_bits: The bits of each fuzzy truth value. By default, training chooses them, as it
+            does the next three.
+        input_bits: The bits of each value that the neural network reads.
+        weight_bits: The bits of each of the network's weights.
+        activation_bits: The bits of each sigmoid's output.
+        combine: For a numeric output, which of three modules to use (`"rules"`, `"plain"` or
+            `"fuzzified"`), or how to combine them (`"mean"`, `"vote"`, `"fuzzy"`, `"supervised"` or
+            `"unsupervised"`).
+        taps: The number of each input's latest samples that the model may read.
+        neighbours: The most training rows to store in the model, as a second opinion. Those rows
+            end up in the bitstream.
+        metric: `"balanced"` gives each label the same weight in the score, and `"accuracy"` each
+            row.
+        cells: Keeps the best model that fits in this many logic cells.
+        rams: Keeps the best model that fits in this many block RAMs.
         board: Keeps the best model that fits this board.
-        features: Lets training find the features of a stream.
-        false_alarms: The share of healthy results that may be called an anomaly.
-        unsure: Adds a flag for this share of the closest calls.
-        fill: Without it, `board` is only a limit, as it is in `run`.
+        features: Whether training may search for features of a stream.
+        false_alarms: For an anomaly output, the share of healthy results that may be flagged.
+        unsure: Adds an output that flags this share of the results, those that are the closest
+            calls.
+        fill: Whether training spends the room on the `board` for a better score. If not, the board
+            is only a limit, as it is in `run`.
 
     Returns:
-        The `train` section of the folder's report.
+        The `train` section of the folder's `report.json`.
     """
     if hidden is not None:
         hidden = (hidden,) if isinstance(hidden, int) else tuple(hidden)
-    given = {k: value for k, value in locals().items() if k in Options.__annotations__}
-    options = Options(**given, chip=chip_of(board))
+    option_values = {k: value for k, value in locals().items() if k in Options.__annotations__}
+    options = Options(**option_values, chip=chip_of(board))
     written, source = rule_text(rules)
     theory, folder = parse(written, source), Folder(out)
     interlocks.check(theory)
@@ -118,12 +129,12 @@ def train(
     test_rows = held_back_rows(theory, test, data)
     options = replace(options, chip=chip_of(board, theory.rate))
     theory = with_marked_events(theory, rows or test_rows)
-    others = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
+    unlabelled_rows = None if unlabelled is None else rows_for(theory, unlabelled, labelled=False)
     section: dict[str, Any] = {"seed": seed, "cell_budget": cells, "ram_budget": rams}
     trained = None
     if rows is None:
         budgets = replace(options, cells=None, rams=None, chip=None, fill=True)
-        if others or budgets != Options(metric=metric):
+        if unlabelled_rows or budgets != Options(metric=metric):
             raise LnnError("With no labelled rows there is nothing to train. Name a table of them.")
         check_trigger(theory)
         model = compile_rules(theory, written, to_text(theory))
@@ -132,7 +143,7 @@ def train(
         from lnn_hw.explanation.measuring import summarised
         from lnn_hw.learn.training import learn
 
-        trained = learn(theory, rows, options, seed, others)
+        trained = learn(theory, rows, options, seed, unlabelled_rows)
         described = replace(trained, rows=labelled_samples(theory, trained.bare, trained.rows))
         model = replace(trained.model, written=written, learned=describe(theory, described))
         model, rows = summarised(model, trained.rows), trained.rows
@@ -163,21 +174,24 @@ def train(
 
 def _has_rules_for(theory: Theory, output: str) -> bool:
     """Returns whether an output has any rule, apart from interlocks and its default label."""
-    rules = (rule for rule in theory.rules if rule.condition and not rule.always)
-    return any(line.output == output for line in (*rules, *theory.estimates, *theory.points))
+    ruled = {rule.output for rule in theory.rules if rule.condition and not rule.always}
+    ruled |= {estimate.output for estimate in theory.estimates}
+    ruled |= {points.output for points in theory.points}
+    return output in ruled
 
 
 def chip_of(board: File | Board | None, rate: Fraction | None = None) -> "Target | None":
+    """Returns the chip and the clock that training should plan for, if there is a board."""
     if board is None:
         return None
     from lnn_hw.hdl.core import Target
 
-    found = boards.find(board)
-    return Target.of(found.device, found.for_rate(rate).core_mhz)
+    target_board = boards.find(board)
+    return Target.of(target_board.device, target_board.for_rate(rate).core_mhz)
 
 
 def rule_text(rules: File) -> tuple[str, str]:
-    """A rule file's text, and its name for errors."""
+    """Returns a rule file's text, and the name by which errors refer to it."""
     if isinstance(rules, str) and "\n" in rules:
         return rules, "<rules>"
     return read_text(Path(rules)), os.fspath(rules)

@@ -25,7 +25,7 @@ NOT_REACHED = "Not reached: no vector made `{}` decide. Give rows in which it do
 
 
 class Mismatch(LnnError):
-    """Hardware or C that differs from the reference."""
+    """The error for hardware or C whose results differ from the reference."""
 
 
 def verify(
@@ -36,18 +36,23 @@ def verify(
     port: str | None = None,
     baud: int | None = None,
 ) -> Section:
-    """Returns the `verify` section of the report, or raises `Mismatch`.
+    """Simulates a folder's Verilog, and compares every result with the PyTorch reference.
 
-    It also raises an error if no vector made a result due, since nothing was compared then.
-    The C of `generate(c=True)` is checked on the same vectors, if there is a C compiler.
+    It raises `Mismatch`, a kind of `LnnError`, if any result differs. It also raises an error if no
+    test vector made a result due, because nothing was compared then. Any C from `generate(c=True)`
+    is checked on the same vectors, if there is a C compiler.
 
     Args:
         folder: The folder of a model with a generated core.
-        data: Rows or recordings to add to the vectors that are chosen from the model.
-        vectors: How many random samples to add, in place of 2,000.
-        port: The serial port of a board, or `sim`, to check in place of the Verilog. The folder
-            then does not change.
-        baud: The port's rate, if it is not that of the build.
+        data: Rows or recordings to add to the test vectors, which are otherwise chosen from the
+            model alone.
+        vectors: The number of random samples among the test vectors. The default is 2,000.
+        port: The serial port of a board to check in place of the Verilog, or `"sim"` to simulate
+            the board. The folder then does not change.
+        baud: The port's baud rate. The default is that of the build.
+
+    Returns:
+        The `verify` section of the folder's `report.json`.
     """
     here = Folder(folder)
     here.require("core")
@@ -62,7 +67,7 @@ def verify_in(
     port: str | None = None,
     baud: int | None = None,
 ) -> Section:
-    """As `verify`, with any number of tables that have been read."""
+    """Does the work of `verify`, with any number of tables that have already been read."""
     text, core, subject = here.verilog(), here.require("core"), Subject(here.ports)
     with step("Choosing vectors that make each rule decide"):
         chosen = choose(subject, timing(core).pace, tables, vectors)
@@ -73,20 +78,20 @@ def verify_in(
     verdict = verilog.check(text, core, subject, chosen)
     files = {WAVEFORM: verdict.waveform} if verdict.waveform else {}
     section = verdict.section | {"coverage": chosen.coverage}
-    if of_c := _check_c(here, subject, chosen):
-        section["c"] = of_c.section
+    if c_verdict := _check_c(here, subject, chosen):
+        section["c"] = c_verdict.section
     here.write("verify", section, files)
     if verdict.problem:
-        edited = " It was edited after it was generated." * here.edited(CORE)
+        edited = " It was edited after it was generated." if here.edited(CORE) else ""
         head = f"{here.path / CORE} differs from the reference: {_counted(section)}.{edited}"
         waveforms = (f"Waveform: {here.path / name}" for name in files)
         raise Mismatch("\n".join([head, *verdict.problem, *waveforms]))
-    if of_c and of_c.problem:
+    if c_verdict and c_verdict.problem:
         head = f"{here.path / firmware.SOURCE} differs from the reference"
-        head += f": {_counted(of_c.section)}." if of_c.section["vectors"] else "."
+        head += f": {_counted(c_verdict.section)}." if c_verdict.section["vectors"] else "."
         if here.edited(firmware.SOURCE) or here.edited(firmware.HEADER):
             head += f" It was edited: `lnn-hw generate {here.path} --c` writes it again."
-        raise Mismatch("\n".join([head, *of_c.problem]))
+        raise Mismatch("\n".join([head, *c_verdict.problem]))
     return section
 
 
