@@ -1,4 +1,8 @@
-"""The `lnn-hw` command. Each subcommand is a thin call of the Python API, imported when it runs."""
+"""The `lnn-hw` command.
+
+Each subcommand is a thin call of the Python API. It imports that only when it runs, so that the
+command starts quickly.
+"""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""The lines that describe a bitstream."""
+"""What `build`, `run` and `check` print about a bitstream and its board."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +15,7 @@ def show(build: dict[str, Any], folder: Path) -> None:
 
 
 def print_line(title: str, text: object) -> None:
-    """A line with no title goes on from the one before."""
+    """Prints a text in a column beside its title. With no title, it continues the line before."""
     print(f"{title + ':' if title else '':<11}{text}")
 
 
@@ -26,7 +26,7 @@ def print_finding(finding: Any) -> None:
 
 
 def compared(check: dict[str, Any]) -> Iterator[str]:
-    """How many results a check compared, and which outputs it saw at only one value."""
+    """Yields lines on how many results a check compared, and which outputs never changed."""
     if lines := check.get("findings"):
         count = "1 result was" if check["results"] == 1 else f"{check['results']:,} results were"
         yield f"{count} compared. {lines[0]}"
@@ -34,7 +34,7 @@ def compared(check: dict[str, Any]) -> Iterator[str]:
 
 
 def lines(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """A title and a text for each fact of a `build` section."""
+    """Yields a title and a text for each fact in a `build` section."""
     use = (
         f"{build[kind]:,} of {build['available'][kind]:,} {name}"
         for kind, name in (("cells", "cells"), ("rams", "RAMs"), ("dsps", "DSPs"))
@@ -47,7 +47,9 @@ def lines(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if build["clock_mhz"] != build["board_mhz"]:
         made = "made by the PLL" if build.get("pll") else "divided"
         clock += f", {made} from {build['board_mhz']:g}"
-    yield "Fmax", clock + ". Paths through DSPs are not timed." * bool(build["untimed_dsps"])
+    if build["untimed_dsps"]:
+        clock += ". Paths through DSPs are not timed."
+    yield "Fmax", clock
     for part in build.get("sensors", {}).get("parts", ()):
         bus = build["sensors"]["bus"]
         where = f"{BUSES.get(bus, bus.upper())} {part.get('address', '')}".strip()
@@ -69,10 +71,10 @@ def lines(build: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield from _top_level(build)
     if build.get("power_mw"):
         energy = build.get("decision_uj")
-        each = f", or {_two_digits(energy)} µJ a decision" if energy else ""
+        detail = f", or {_two_digits(energy)} µJ a decision" if energy else ""
         if not build.get("real_time", True):
-            each = f" while it replays {build['top_level']['rate']:,.0f} samples/s"
-        yield "Power", f"about {build['power_mw']:.2g} mW{each}, good to a factor of two or so"
+            detail = f" while it replays {build['top_level']['rate']:,.0f} samples/s"
+        yield "Power", f"about {build['power_mw']:.2g} mW{detail}, good to a factor of two or so"
         if len(shares := build.get("power_shares_mw") or {}) > 1:
             yield "", ", ".join(f"{where} {mw:.2g} mW" for where, mw in shares.items())
 

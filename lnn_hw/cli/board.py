@@ -15,10 +15,17 @@ app = typer.Typer()
 BOARD, TIMING, CHECKS = "Board", "Timing", "Core and checks"
 
 
-Board = Annotated[str, option(BOARD, "NAME", "One of `lnn-hw boards`, or a board's .toml file.")]
+Board = Annotated[
+    str, option(BOARD, "NAME", "The board: a name from `lnn-hw boards`, or a .toml file.")
+]
 Sensor = Annotated[
     list[str] | None,
-    option(BOARD, "NAME", "A part to read: one of `lnn-hw sensors`, or a .toml file."),
+    option(
+        BOARD,
+        "NAME",
+        "A sensor for the FPGA to read: a name from `lnn-hw sensors`, or a .toml "
+        "file. Repeat it for several.",
+    ),
 ]
 LINK = (
     "How the board talks to a host: uart, spi, or none if it only reads a --sensor. With mcp3008 "
@@ -26,29 +33,55 @@ LINK = (
 )
 Link = Annotated[str, option(BOARD, "KIND", LINK)]
 Baud = Annotated[
-    int | None, option(TIMING, "N", "The UART's bits a second: 115200, or what the rate needs.")
+    int | None,
+    option(
+        TIMING,
+        "N",
+        "The UART's baud rate. The default is 115200, unless the rate or the clock needs another.",
+    ),
 ]
-Rate = Annotated[float | None, option(TIMING, "N", "Samples a second, if the rules do not say.")]
+Rate = Annotated[
+    float | None,
+    option(
+        TIMING, "N", "The samples a second to keep up with. The default is the rate in the rules."
+    ),
+]
 FullClock = Annotated[
     bool,
     typer.Option(
-        "--full-clock", help="Do not divide the clock to save power.", rich_help_panel=TIMING
+        "--full-clock",
+        help="Run at the board's full clock. By default, it is divided to save power.",
+        rich_help_panel=TIMING,
     ),
 ]
 Check = Annotated[
     bool,
-    typer.Option(help="Let a build with a sensor answer `lnn-hw check`.", rich_help_panel=BOARD),
+    typer.Option(
+        help="In a build with a sensor, include the logic that `lnn-hw check` needs.",
+        rich_help_panel=BOARD,
+    ),
 ]
-TRIGGER = 'What starts a burst of a fast converter, as in "ch0 > 2200, 8 before, 64 samples".'
+TRIGGER = (
+    "The condition that starts a burst of a fast converter's samples, as in "
+    '"ch0 > 2200, 8 before, 64 samples".'
+)
 Trigger = Annotated[str | None, option(BOARD, "TEXT", TRIGGER)]
 Decision = Annotated[
-    str | None, option(BOARD, "LABEL", "Pulse a fast converter's decision pin only for this label.")
+    str | None,
+    option(
+        BOARD, "LABEL", "Pulse a fast converter's decision pin only for results with this label."
+    ),
 ]
 Seconds = Annotated[
-    float | None, typer.Option(metavar="N", help="How long, in place of until Ctrl-C.")
+    float | None,
+    typer.Option(metavar="N", help="Stop after N seconds. By default, only Ctrl-C stops it."),
 ]
-WithSensor = Annotated[Path, typer.Argument(metavar="DIR", help="A build with a sensor.")]
-Port = Annotated[str, typer.Option(metavar="DEVICE", help="The board's serial port, or 'sim'.")]
+WithSensor = Annotated[
+    Path, typer.Argument(metavar="DIR", help="A folder that was built with --sensor.")
+]
+Port = Annotated[
+    str, typer.Option(metavar="DEVICE", help="The board's serial port, or 'sim' to simulate it.")
+]
 
 
 def run(
@@ -63,14 +96,24 @@ def run(
     trigger: Trigger = None,
     decision: Decision = None,
     style: Annotated[
-        str | None, option(CHECKS, "KIND", "parallel or folded, otherwise chosen.")
+        str | None,
+        option(
+            CHECKS,
+            "KIND",
+            "The core's style: parallel (fast) or folded (small). By default, it is chosen to fit.",
+        ),
     ] = None,
     expose: Annotated[
-        list[str] | None, option(CHECKS, "NAME", "Add a rule's truth to the output.")
+        list[str] | None,
+        option(
+            CHECKS,
+            "NAME",
+            "Add the truth value of a named condition to the result. Repeat it for several.",
+        ),
     ] = None,
     **training: Any,
 ) -> None:
-    """Train, generate, verify and build."""
+    """Train a model, generate and verify its core, and build a bitstream."""
     from lnn_hw.flow.run import run
 
     training["hidden"] = learning.layer_sizes(training["hidden"])
@@ -88,13 +131,15 @@ def run(
         expose=expose or (),
         **training,
     )
-    summary.whole(sections, training["out"])
+    summary.whole_run(sections, training["out"])
 
 
-# `run` takes all that `train` takes, and then its own options.
-*_own, _ = inspect.signature(run).parameters.values()
-_shared = [p for p in inspect.signature(learning.train).parameters.values() if p.name != "board"]
-run.__signature__ = inspect.Signature([*_shared, *_own])  # type: ignore[attr-defined]
+# The command `run` takes the parameters of `train`, followed by those that are declared above.
+*_run_parameters, _ = inspect.signature(run).parameters.values()
+_train_parameters = [
+    p for p in inspect.signature(learning.train).parameters.values() if p.name != "board"
+]
+run.__signature__ = inspect.Signature([*_train_parameters, *_run_parameters])  # type: ignore[attr-defined]
 run.__annotations__ = learning.train.__annotations__ | run.__annotations__
 app.command()(run)
 
@@ -102,16 +147,24 @@ app.command()(run)
 @app.command()
 def verify(
     directory: Directory,
-    data: Annotated[Path | None, typer.Argument(help="Rows to add to the vectors.")] = None,
+    data: Annotated[
+        Path | None, typer.Argument(help="Rows or recordings to add to the test vectors.")
+    ] = None,
     vectors: Annotated[
-        int | None, typer.Option(metavar="N", help="How many random vectors, in place of 2000.")
+        int | None,
+        typer.Option(metavar="N", help="The number of random test vectors. The default is 2000."),
     ] = None,
     port: Annotated[
         str | None,
-        typer.Option(metavar="DEVICE", help="Replay them on the board at this port, or 'sim'."),
+        typer.Option(
+            metavar="DEVICE",
+            help="Check the board on this serial port in place of the Verilog. 'sim' simulates"
+            " the board.",
+        ),
     ] = None,
     baud: Annotated[
-        int | None, typer.Option(metavar="N", help="The port's rate, if not the build's.")
+        int | None,
+        typer.Option(metavar="N", help="The port's baud rate. The default is that of the build."),
     ] = None,
 ) -> None:
     """Compare the Verilog, or a board, with the PyTorch reference. Fail on any mismatch."""
@@ -123,7 +176,9 @@ def verify(
 @app.command()
 def build(
     directory: Directory,
-    data: Annotated[Path | None, typer.Argument(help="Rows to add to the checks.")] = None,
+    data: Annotated[
+        Path | None, typer.Argument(help="Rows or recordings to add to the test vectors.")
+    ] = None,
     board: Board = "icebreaker",
     link: Link = "uart",
     sensor: Sensor = None,
@@ -133,10 +188,18 @@ def build(
     check: Check = True,
     trigger: Trigger = None,
     decision: Decision = None,
-    seed: Annotated[int, option(CHECKS, "N", "The placer's first seed.", min=0)] = 1,
+    seed: Annotated[
+        int, option(CHECKS, "N", "The first random seed for placing the design.", min=0)
+    ] = 1,
     netlist_vectors: Annotated[
         int | None,
-        option(CHECKS, "N", "Vectors for the netlist check. 0 leaves it out.", min=0),
+        option(
+            CHECKS,
+            "N",
+            "The number of test vectors for the synthesised netlist. With 0, neither the "
+            "netlist nor the top level is checked.",
+            min=0,
+        ),
     ] = None,
 ) -> None:
     """Make a bitstream that meets timing, and check the synthesised netlist."""
@@ -170,9 +233,12 @@ def program(
     directory: Directory,
     options: Annotated[
         list[str] | None,
-        typer.Argument(help="After --, more options for openFPGALoader."),
+        typer.Argument(help="Further options for openFPGALoader. Put -- before them."),
     ] = None,
-    flash: Annotated[bool, typer.Option("--flash", help="Keep it over a power cycle.")] = False,
+    flash: Annotated[
+        bool,
+        typer.Option("--flash", help="Write the flash, so that the design outlasts a power cycle."),
+    ] = False,
 ) -> None:
     """Load the bitstream onto the board, with openFPGALoader."""
     from lnn_hw.flow.program import program
@@ -185,8 +251,8 @@ def check(directory: Directory, port: Port) -> None:
     """Tell whether a board and its sensor work, and if not, why."""
     from lnn_hw.flow.check import check
 
-    found = check(directory, port=port, show=bitstream.print_finding)
-    if problems := sum(finding.verdict == "problem" for finding in found):
+    findings = check(directory, port=port, show=bitstream.print_finding)
+    if problems := sum(finding.verdict == "problem" for finding in findings):
         raise LnnError(f"The check found {problems} problem{'' if problems == 1 else 's'}.")
 
 
@@ -194,12 +260,20 @@ def check(directory: Directory, port: Port) -> None:
 def record(
     directory: WithSensor,
     port: Port,
-    label: Annotated[str, typer.Option(metavar="NAME", help="What is being recorded.")],
-    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Gets a subfolder for each label.")],
+    label: Annotated[
+        str, typer.Option(metavar="NAME", help="The label of what is being recorded.")
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="FOLDER", help="The folder of recordings. It gets a subfolder for each label."
+        ),
+    ],
     seconds: Seconds = None,
     trigger: Annotated[str | None, typer.Option(metavar="TEXT", help=TRIGGER)] = None,
     bursts: Annotated[
-        int | None, typer.Option(metavar="N", help="How many bursts, in place of until Ctrl-C.")
+        int | None,
+        typer.Option(metavar="N", help="Stop after N bursts. By default, only Ctrl-C stops it."),
     ] = None,
 ) -> None:
     """Save the samples of a board's sensor, to train on."""
@@ -236,13 +310,21 @@ def tune(
     directory: Directory,
     port: Port,
     settings: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="What to set.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME=VALUE]...", help="The tunables to set, as in limit=0.5 or delay=250ms."
+        ),
     ] = None,
     save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save all that the board has, or learned.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Save all the values to a file, including those that the chip has learned.",
+        ),
     ] = None,
     load: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Restore what --save wrote.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Restore the values from a file that --save wrote."),
     ] = None,
 ) -> None:
     """Set a board's tunable numbers, and print them all."""
@@ -261,10 +343,11 @@ def tune(
 @app.command()
 def boards(
     everything: Annotated[
-        bool, typer.Option("--all", help="Add the other platforms of amaranth-boards.")
+        bool,
+        typer.Option("--all", help="Also list the other boards of the package amaranth-boards."),
     ] = False,
 ) -> None:
-    """List the boards."""
+    """List the built-in boards."""
     from lnn_hw.boards import list_boards
 
     row = "{:<20}{:<21}{:>7}{:>6}{:>6}{:>6}  {}".format
@@ -281,7 +364,7 @@ def sensors(
         str | None, typer.Option(metavar="NAME", help="Show how to wire each part to this board.")
     ] = None,
 ) -> None:
-    """List the sensors."""
+    """List the built-in sensors."""
     from lnn_hw.flow.sensors import describe_sensors
 
     print(describe_sensors(board))

@@ -14,26 +14,57 @@ SHAPE, PORTS = "The core's shape", "Ports"
 
 @app.command()
 def generate(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a model.")],
-    board: Annotated[str | None, option(None, "NAME", "Fit the core to a board.")] = None,
+    folder: Annotated[Path, Argument(metavar="DIR", help="The model's folder.")],
+    board: Annotated[
+        str | None,
+        option(
+            None, "NAME", "Fit the core to a board: a name from `lnn-hw boards`, or a .toml file."
+        ),
+    ] = None,
     rate: Annotated[
         float | None, option(None, "N", "Make the smallest core that takes N samples a second.")
     ] = None,
     style: Annotated[
-        str | None, option(None, "parallel|folded", "One sample a cycle, or the least size.")
+        str | None,
+        option(
+            None,
+            "parallel|folded",
+            "A parallel core takes one sample a cycle. A folded core is small, and takes "
+            "many cycles a sample.",
+        ),
     ] = None,
-    lanes: Annotated[int | None, option(SHAPE, "N", "Adders of a folded core.")] = None,
-    mhz: Annotated[float | None, option(SHAPE, "N", "The clock to cut the pipeline for.")] = None,
+    lanes: Annotated[
+        int | None,
+        option(SHAPE, "N", "The number of adders in a folded core. More are faster and larger."),
+    ] = None,
+    mhz: Annotated[
+        float | None,
+        option(SHAPE, "N", "The clock frequency for which a pipeline is divided into stages."),
+    ] = None,
     rams: Annotated[int | None, option(SHAPE, "N", "The most block RAMs to use.")] = None,
     dsps: Annotated[int | None, option(SHAPE, "N", "The most multiplier blocks to use.")] = None,
-    name: Annotated[str, option(PORTS, "MODULE", "The module's name.")] = "lnn_core",
+    name: Annotated[str, option(PORTS, "MODULE", "The name of the Verilog module.")] = "lnn_core",
     expose: Annotated[
-        list[str] | None, option(PORTS, "NAME", "Add a truth value to the result.")
+        list[str] | None,
+        option(
+            PORTS,
+            "NAME",
+            "Add the truth value of a named condition to the result. Repeat it for several.",
+        ),
     ] = None,
     bus: Annotated[
-        str | None, option(PORTS, "wishbone|axi-lite", "Add registers for a processor.")
+        str | None,
+        option(
+            PORTS,
+            "wishbone|axi-lite",
+            "Also write a bus wrapper with registers for a processor. Later runs keep it "
+            "up to date.",
+        ),
     ] = None,
-    c: Annotated[bool, Option("--c", help="Also write the model as portable C99.")] = False,
+    c: Annotated[
+        bool,
+        Option("--c", help="Also write the model as portable C99. Later runs keep it up to date."),
+    ] = False,
 ) -> None:
     """Write a model's Verilog, and the files that go with it."""
     from lnn_hw.firmware import SOURCE

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A model's folder.")]
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The model's folder.")]
 
 
 def option(panel: str | None, value: str | None, text: str, **more: Any) -> Any:
-    """`--help` shows it in a `panel`, with a word for its `value`."""
+    """Returns an option that `--help` lists in a `panel`, with `value` as its placeholder."""
     return typer.Option(metavar=value, help=text, rich_help_panel=panel, **more)

@@ -8,7 +8,7 @@ FORMS = (
     ("learned rules", "learned_rules_score"),
     ("float model", "float_score"),
 )
-# Of more labels than this, only so many with the lowest recall are printed.
+# At most this many labels are printed. If there are more, those with the lowest recall are.
 MOST_LABELS = 16
 
 
@@ -37,14 +37,14 @@ def print_frontier(section: Section) -> None:
             print(f"  {model['score']:.4f} {sizes}  {model['kind']}{mark}")
 
 
-def _print_output(section: Section, of: str, scores: Section) -> None:
+def _print_output(section: Section, of_output: str, scores: Section) -> None:
     metric, noun = scores["metric"][0].upper() + scores["metric"][1:], section["noun"]
     tested = section["scored_on"] == "test"
     if tested:
-        print(f"{metric}{of} on {scores['tested_on']}:")
+        print(f"{metric}{of_output} on {scores['tested_on']}:")
     else:
         count = scores["validation"]["count"]
-        print(f"{metric}{of} on {count:,} {noun}, holding out {scores['held_out']}:")
+        print(f"{metric}{of_output} on {count:,} {noun}, holding out {scores['held_out']}:")
     for title, key in FORMS:
         if key == "learned_rules_score" and not scores.get("has_learned_rules", True):
             continue
@@ -80,8 +80,8 @@ def _print_labels(per_label: dict[str, Section], noun: str) -> None:
     print(f"  {'label':<{width}}  recall  precision {noun:>8}")
     for label in (label for label in present if label in worst):
         recall, precision, count = (per_label[label][k] for k in ("recall", "precision", "count"))
-        given = _figure(precision, 3)
-        print(f"  {label:<{width}}  {recall:6.3f}  {given:>9} {count:>8,}")
+        precision_text = _figure(precision, 3)
+        print(f"  {label:<{width}}  {recall:6.3f}  {precision_text:>9} {count:>8,}")
     if len(present) > len(worst):
         print(f"  The other {len(present) - len(worst)} labels do better, and are in the report.")
 

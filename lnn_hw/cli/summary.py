@@ -8,13 +8,15 @@ from lnn_hw.cli import bitstream, scores
 Section = dict[str, Any]
 
 
-def whole(sections: dict[str, Section], folder: Path) -> None:
+def whole_run(sections: dict[str, Section], folder: Path) -> None:
+    """Prints the scores, the hardware and the path of the report, after `run` or `demo`."""
     scores.print_scores(sections["train"])
     hardware(sections, folder)
     _line("Report", folder / "report.html")
 
 
 def hardware(sections: dict[str, Section], folder: Path) -> None:
+    """Prints the core, its checks and the bitstream."""
     core, build = sections["core"], sections["build"]
     latency, interval = core["latency_cycles"], core["interval_cycles"]
     hertz = build["clock_mhz"] * 1e6
@@ -38,24 +40,27 @@ def hardware(sections: dict[str, Section], folder: Path) -> None:
 
 
 def verified(section: Section) -> None:
+    """Prints the `verify` section of a report."""
     rows = section["kinds"].get("rows")
-    own = f" ({rows:,} from your rows)" if rows else ""
-    own += " (every possible input)" * ("all inputs" in section["kinds"])
+    details = f" ({rows:,} from your rows)" if rows else ""
+    if "all inputs" in section["kinds"]:
+        details += " (every possible input)"
     if "port" in section:
-        own += f" on {section['port']}, with {section['retries']:,} frames sent again"
-    _line("Verified", f"{_tally(section)}{own}")
+        details += f" on {section['port']}, with {section['retries']:,} frames sent again"
+    _line("Verified", f"{_tally(section)}{details}")
     _compared(section)
     if (coverage := section.get("coverage")) and (decided := coverage["decided"]):
         never, missed = len(coverage["unreachable"] + coverage["unused"]), coverage["not_reached"]
-        rest = f"; {never:,} never can" * bool(never)
-        rest += f"; no vector was found for {len(missed):,}" * bool(missed)
-        _line("Covered", f"{decided:,} rules, interlocks and labels decided a result{rest}")
-    if of_c := section.get("c"):
-        if "not_checked" in of_c:
-            _line("C", f"not checked, since {of_c['not_checked']}")
+        undecided = f"; {never:,} never can" if never else ""
+        if missed:
+            undecided += f"; no vector was found for {len(missed):,}"
+        _line("Covered", f"{decided:,} rules, interlocks and labels decided a result{undecided}")
+    if c_section := section.get("c"):
+        if "not_checked" in c_section:
+            _line("C", f"not checked, since {c_section['not_checked']}")
         else:
-            _line("C", _tally(of_c))
-            _compared(of_c)
+            _line("C", _tally(c_section))
+            _compared(c_section)
 
 
 def _compared(section: Section) -> None:
@@ -68,7 +73,7 @@ def _tally(section: Section) -> str:
 
 
 def _counted(count: int, noun: str, plural: str = "s") -> str:
-    return f"{count:,} {noun}{plural * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}{plural}"
 
 
 def _line(title: str, text: object) -> None:

@@ -23,21 +23,26 @@ def init(
     target: Annotated[
         str | None,
         typer.Option(
-            help="The column to predict: its name, or its number with no header. "
-            "Without it, label tracks, folders or files' names hold the labels."
+            help="The column to predict: its name, or its number if there is no header. Without "
+            "it, the labels come from label tracks, or from the names of folders or files."
         ),
     ] = None,
     rate: Annotated[
         float | None,
-        typer.Option(metavar="HZ", help="Samples a second, where the recordings do not say it."),
+        typer.Option(metavar="HZ", help="The samples a second, if the recordings do not give it."),
     ] = None,
     every: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Decide every N samples, not once for each recording."),
+        typer.Option(
+            metavar="N", help="Give a result every N samples, and not once for each recording."
+        ),
     ] = None,
     healthy: Annotated[
         bool,
-        typer.Option("--healthy", help="All the rows show normal running: detect anything else."),
+        typer.Option(
+            "--healthy",
+            help="All the rows show normal running. The model then flags anything else.",
+        ),
     ] = False,
     healthy_folder: Annotated[
         list[str] | None,
@@ -70,8 +75,8 @@ def init(
         str | None,
         typer.Option(
             metavar="WHERE",
-            help="Where the paths have the labels: folder:N, name, name:N for a part of the name, "
-            "a regular expression, or a file in the folder that lists them.",
+            help="Which part of a path holds the label: folder:N, name, name:N for a part of the "
+            "name, or a regular expression. It may also be a file in the folder that lists them.",
         ),
     ] = None,
     lines: Annotated[
@@ -80,7 +85,10 @@ def init(
     ] = None,
     channels: Annotated[
         int | None,
-        typer.Option(metavar="N", help="How many channels take turns on a line that is a clip."),
+        typer.Option(
+            metavar="N",
+            help="The number of channels that are interleaved on a line that holds a clip.",
+        ),
     ] = None,
     empty_lines: Annotated[
         str | None,
@@ -90,13 +98,16 @@ def init(
         list[str] | None,
         typer.Option(
             metavar="SENSOR",
-            help="The name of one of the files that are one recording. Repeat it for each, or "
-            "give '' to join none.",
+            help="The name of a sensor whose files are joined with others into one recording. "
+            "Repeat it for each sensor, or give '' to join none.",
         ),
     ] = None,
     resample: Annotated[
         bool,
-        typer.Option("--resample", help="Bring every recording to --rate, or to the slowest's."),
+        typer.Option(
+            "--resample",
+            help="Resample every recording to --rate, or else to the rate of the slowest.",
+        ),
     ] = False,
 ) -> None:
     """Print a draft rule file for a table or a folder of recordings."""
@@ -126,10 +137,17 @@ def init(
 def predict(
     directory: Directory,
     data: Data,
-    why: Annotated[bool, typer.Option("--why", help="Name the rules behind each result.")] = False,
+    why: Annotated[
+        bool,
+        typer.Option("--why", help="Add a column with the rules or features behind each result."),
+    ] = False,
     port: Annotated[
         str | None,
-        typer.Option(metavar="DEVICE", help="Ask the board on this serial port, or 'sim'."),
+        typer.Option(
+            metavar="DEVICE",
+            help="Let the board on this serial port compute the results. 'sim' simulates the "
+            "board.",
+        ),
     ] = None,
     clamp: Annotated[
         bool, typer.Option("--clamp", help="Accept a column that is mostly out of its range.")
@@ -145,7 +163,10 @@ def predict(
 def report(
     directory: Directory,
     data: Annotated[
-        Path | None, typer.Argument(help="Labelled rows or recordings to show.")
+        Path | None,
+        typer.Argument(
+            help="Labelled rows or recordings, for the confusion matrices and the plots."
+        ),
     ] = None,
 ) -> None:
     """Write report.html again, from what is current in the folder."""
@@ -160,15 +181,21 @@ def demo(
         str,
         typer.Option(
             metavar="NAME",
-            help="pump: rules and a table. vibration: raw recordings. knocks: marked events.",
+            help="The example: pump (rules and a table), vibration (raw recordings) or knocks "
+            "(recordings with marked events).",
         ),
     ] = "pump",
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder.")] = Path("build/demo"),
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for the example and its results.")
+    ] = Path("build/demo"),
     board: Annotated[
-        str, typer.Option(metavar="NAME", help="A board from `lnn-hw boards`, or a board's file.")
+        str,
+        typer.Option(
+            metavar="NAME", help="The board: a name from `lnn-hw boards`, or a .toml file."
+        ),
     ] = "icebreaker",
 ) -> None:
-    """Do the whole job on a built-in example with synthetic data."""
+    """Go from data to a bitstream on a built-in example with synthetic data."""
     from lnn_hw.flow.demo import demo
 
-    summary.whole(demo(out=out, board=board, example=example), out)
+    summary.whole_run(demo(out=out, board=board, example=example), out)
