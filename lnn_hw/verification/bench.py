@@ -1,4 +1,4 @@
-"""Runs cases under the cocotb bench, which also sees an X or a Z."""
+"""Runs cases on the cocotb bench, which unlike the bulk simulator can see an X or a Z."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,10 @@ from lnn_hw.verification.subject import Subject
 
 
 class _RequestFields(NamedTuple):
-    """The fields of one of a `Stream`'s requests, then the answer, where it is known."""
+    """A request to the tuning port, with the answer that is expected.
+
+    The first three fields are those of a request in a `Stream`. `value` is None if any will do.
+    """
 
     sample: int
     address: int
@@ -28,7 +31,7 @@ class _RequestFields(NamedTuple):
 
 @dataclass(frozen=True)
 class Bench:
-    """The module `top` of a design that Icarus has compiled in `folder`."""
+    """The cocotb bench for the module `top` of a design that Icarus has compiled in `folder`."""
 
     folder: Path
     top: str
@@ -36,30 +39,32 @@ class Bench:
     timing: CoreTiming
 
     def run(self, cases: Sequence[Case], *, waves: bool = False) -> list[Outcome]:
-        """Plays cases of one stream each, as far as the first that breaks a rule of the ports."""
+        """Plays cases of one stream each. It stops after the first that breaks the handshake."""
         expected = [self.subject.expect(case.streams) for case in cases]
         requests = list(self._requests(cases))
         streams = [
             Stream(
                 words.to_ints(self.subject.words(case.streams)),
                 np.isin(np.arange(case.length), rows).tolist(),
-                [request[:3] for request in asked],
+                [request[:3] for request in case_requests],
                 **case.pace,
             )
-            for case, (rows, _), asked in zip(cases, expected, requests, strict=True)
+            for case, (rows, _), case_requests in zip(cases, expected, requests, strict=True)
         ]
         outcomes = []
-        for case, (rows, right), asked, record in zip(
+        for case, (rows, expected_words), case_requests, record in zip(
             cases, expected, requests, self._records(streams, waves), strict=False
         ):
             size, count = self.subject.ports.outputs.size, len(record.results)
             if any(result >> 8 * size for result in record.results):
                 raise LnnError(f"m_axis_tdata is wider than the {8 * size} bits of ports.json.")
-            fault = record.fault or self._mistuned(asked, record)
+            fault = record.fault or self._mistuned(case_requests, record)
             if case.smooth and self.timing.steady and not fault:
-                fault = self._late(rows, asked, record)
+                fault = self._late(rows, case_requests, record)
             results = words.from_ints(record.results, size)
-            outcomes.append(Outcome(case, rows[:count], results, right[:count], fault, record))
+            outcomes.append(
+                Outcome(case, rows[:count], results, expected_words[:count], fault, record)
+            )
         return outcomes
 
     def _records(self, streams: list[Stream], waves: bool) -> list[Record]:
@@ -78,14 +83,16 @@ class Bench:
         return records
 
     def _requests(self, cases: Sequence[Case]) -> Iterator[list[_RequestFields]]:
-        """Each case's writes, between reads of what power-up or the case before has left.
+        """Yields each case's requests to the tuning port.
 
-        The first write of each tunable is read back after one that must fail.
+        A case first reads what power-up or the case before it has left, then makes its writes, and
+        at the end reads every tunable again. The first write of each tunable is followed by writes
+        that must be refused, and is then read back.
         """
-        subject, held = self.subject, self.subject.defaults
+        subject, current_codes = self.subject, self.subject.defaults
         tops = [register.bounds.hi for register in subject.tunables]
         for case in cases:
-            requests = [_RequestFields(0, k, None, value) for k, value in enumerate(held)]
+            requests = [_RequestFields(0, k, None, value) for k, value in enumerate(current_codes)]
             for sample, k in np.argwhere(subject.writes(case.streams)).tolist():
                 value = int(case.streams[0, sample, subject.inputs + k])
                 requests.append(_RequestFields(sample, k, value))
@@ -95,13 +102,15 @@ class Bench:
                     if len(tops).bit_count() > 1:
                         requests.append(_RequestFields(0, len(tops), 0, refused=True))
                     requests.append(_RequestFields(0, k, None, value))
-            held = subject.tuned(case.streams[0])
+            current_codes = subject.tuned(case.streams[0])
             yield requests + [
-                _RequestFields(case.length, k, None, value) for k, value in enumerate(held)
+                _RequestFields(case.length, k, None, value) for k, value in enumerate(current_codes)
             ]
-            held = [] if case.pace.get("cut") else held
+            if case.pace.get("cut"):
+                current_codes = []
 
     def _mistuned(self, requests: list[_RequestFields], record: Record) -> str:
+        """Describes the first wrong answer of the tuning port, or returns ""."""
         for request, (value, refused) in zip(requests, record.answers, strict=False):
             where = f"address {request.address} of the tuning port"
             if refused != request.refused:
@@ -112,8 +121,11 @@ class Bench:
         return ""
 
     def _late(self, rows: np.ndarray, requests: list[_RequestFields], record: Record) -> str:
+        """Describes how a steady core missed its stated timing, or returns ""."""
         accepted, delivered = np.array(record.accepted, int), np.array(record.delivered, int)
         samples = np.arange(len(accepted) - 1)
-        plain = samples[~np.isin(samples + 1, [request.sample for request in requests])]
+        uninterrupted = samples[~np.isin(samples + 1, [request.sample for request in requests])]
         latencies = delivered - accepted[rows[: len(delivered)]]
-        return inexact(self.timing, latencies, np.diff(accepted)[plain], np.isin(plain, rows))
+        return inexact(
+            self.timing, latencies, np.diff(accepted)[uninterrupted], np.isin(uninterrupted, rows)
+        )

@@ -13,16 +13,17 @@ from lnn_hw.verification.examples import topped_up
 from lnn_hw.verification.subject import Results, Subject
 from lnn_hw.verification.vectors import Vectors, within
 
-# A serial line is slow, so it carries this many of the chosen samples, in parts of this many.
+# A serial line is slow, so it carries only `SAMPLES` of the chosen samples, `PART` at a time.
 SAMPLES, PART = 6000, 256
 # To see an output's second value, it carries a stream of up to this many samples.
 LONGEST = 1 << 18
-# Where results come on events, each sample takes a round trip and the time of an event.
+# The limit is lower where results come on events. Each sample then takes a round trip, and the
+# time of an event.
 LONGEST_ON_EVENTS = 1 << 14
 
 
 class AnsweringBoard(Protocol):
-    """What is needed of `host.driver.Driver`."""
+    """The methods of `host.driver.Driver` that this check needs."""
 
     def decisions(self, codes: NDArray, first: NDArray, last: NDArray) -> Results: ...
     def read(self, address: int) -> int: ...
@@ -30,10 +31,18 @@ class AnsweringBoard(Protocol):
 
 
 def share(subject: Subject, chosen: Vectors, count: int | None) -> tuple[list[Case], Reasons]:
-    """The user's rows, any `count` random samples, a part of the rest, and two of each value."""
-    whole = ROWS, DECIDING, "all inputs", *["random"] * bool(count)
-    rest = [case for case in chosen.cases if case.kind not in whole and case.length <= SAMPLES]
-    cases = [*(case for case in chosen.cases if case.kind in whole), *within(rest, SAMPLES)]
+    """Picks the cases that there is time to play on a board.
+
+    These are all the user's rows, any exhaustive case, the random samples if a `count` was asked
+    for, and a part of the rest. Streams are added until each output takes two values.
+    """
+    uncut_kinds = [ROWS, DECIDING, "all inputs"]
+    if count:
+        uncut_kinds.append("random")
+    rest = [
+        case for case in chosen.cases if case.kind not in uncut_kinds and case.length <= SAMPLES
+    ]
+    cases = [*(case for case in chosen.cases if case.kind in uncut_kinds), *within(rest, SAMPLES)]
     return topped_up(
         subject, cases, chosen, LONGEST_ON_EVENTS if subject.graph.on_events else LONGEST
     )
@@ -42,12 +51,12 @@ def share(subject: Subject, chosen: Vectors, count: int | None) -> tuple[list[Ca
 def run(
     board: AnsweringBoard, subject: Subject, cases: Sequence[Case], advance: Callable[[int], None]
 ) -> list[Outcome]:
-    """The board's tunables are left as they were found."""
-    found = [board.read(address) for address in range(len(subject.tunables))]
+    """Plays cases on a board, and afterwards restores its tunables."""
+    original_codes = [board.read(address) for address in range(len(subject.tunables))]
     try:
         return [_play(board, subject, case, advance) for case in cases]
     finally:
-        for address, code in enumerate(found):
+        for address, code in enumerate(original_codes):
             board.write(address, code)
 
 
@@ -68,9 +77,9 @@ def _play(
             codes.append(values)
             advance(int(part.stop - part.start))
     rows, expected = subject.expect(case.streams)
-    came, results = np.concatenate(due), subject.ports.outputs.pack(np.concatenate(codes))
-    both, seen, right = np.intersect1d(came, rows, return_indices=True)
-    outcome = Outcome(case, both, results[seen], expected[right])
-    if len(came) == len(rows) == len(both):
+    result_rows, results = np.concatenate(due), subject.ports.outputs.pack(np.concatenate(codes))
+    common_rows, in_results, in_expected = np.intersect1d(result_rows, rows, return_indices=True)
+    outcome = Outcome(case, common_rows, results[in_results], expected[in_expected])
+    if len(result_rows) == len(rows) == len(common_rows):
         return outcome
     return replace(outcome, fault="the results did not come on the samples where they are due")

@@ -22,7 +22,10 @@ UNFINISHED = "unfinished blocks"
 
 
 def check(files: Mapping[str, bytes], prefix: str, subject: Subject, chosen: Vectors) -> Verdict:
-    """`files` are the source and the header, whose names start with `prefix`."""
+    """Compiles a model's C, and compares its results with the reference.
+
+    `files` holds the source and the header, by file name. The names in the C start with `prefix`.
+    """
     if not (compiler := c_compiler.find()):
         return Verdict({"not_checked": f"there is no C compiler. {c_compiler.REMEDY}"})
     ports, cases = subject.ports, [case for case in chosen.cases if case.samples]
@@ -51,7 +54,7 @@ def check(files: Mapping[str, bytes], prefix: str, subject: Subject, chosen: Vec
 
 
 def _unfinished(subject: Subject, cases: list[Case]) -> Iterator[Case]:
-    """Streams that end within a block: once after any interlock has tripped, and once anywhere."""
+    """Yields streams that end within a block: after an interlock has tripped, or anywhere."""
     model, graph, rng = subject.ports.model, subject.graph, np.random.default_rng(0)
     trips = tuple(graph.names[unit.name] for unit in model.units if isinstance(unit, Tripped))
     tops = np.array([graph.nodes[place].range.hi for place in trips])
@@ -69,25 +72,31 @@ def _unfinished(subject: Subject, cases: list[Case]) -> Iterator[Case]:
 
 
 def _run(bench: CBench, subject: Subject, case: Case) -> Outcome:
-    size, parts, fault = max(CODES // case.streams[0].size, 1), [], ""
+    size, batches, fault = max(CODES // case.streams[0].size, 1), [], ""
     for start in range(0, len(case.streams), size):
         streams = case.streams[start : start + size]
         rows, results = bench.run(b"".join(map(np.ndarray.tobytes, _script(subject, streams))))
         due, expected = subject.expect(streams)
         agreed = len(due)
-        if len(odd := np.setxor1d(rows, due)):
-            agreed = int(np.searchsorted(due, odd[0]))
-            what = "no result, though one is due" if odd[0] in due else "a result that is not due"
-            fault = f"sample {odd[0] % case.length + 1} of a stream gave {what}"
-        parts.append((due[:agreed] + start * case.length, results[:agreed], expected[:agreed]))
+        if len(disputed := np.setxor1d(rows, due)):
+            agreed = int(np.searchsorted(due, disputed[0]))
+            what = (
+                "no result, though one is due" if disputed[0] in due else "a result that is not due"
+            )
+            fault = f"sample {disputed[0] % case.length + 1} of a stream gave {what}"
+        batches.append((due[:agreed] + start * case.length, results[:agreed], expected[:agreed]))
         if fault:
             break
-    rows, results, expected = map(np.concatenate, zip(*parts, strict=True))
+    rows, results, expected = map(np.concatenate, zip(*batches, strict=True))
     return Outcome(case, rows, results, expected, fault)
 
 
 def _script(subject: Subject, streams: Streams) -> Iterator[Bytes]:
-    """The first stream starts at power-up, and each later one in the state of the one before."""
+    """Yields the commands for the C's test driver.
+
+    The first stream starts at power-up. Each later one starts in the state that the one before it
+    left, which the restart must clear.
+    """
     yield np.array([Command.POWER_UP], np.uint8)
     for address, register in enumerate(subject.tunables):
         yield tuning(Command.EXPECT_REFUSAL, address, [register.bounds.hi + 1])
@@ -104,7 +113,7 @@ def _script(subject: Subject, streams: Streams) -> Iterator[Bytes]:
 
 
 def _commands(subject: Subject, streams: Streams) -> Bytes:
-    """A row for each stream, with its samples and the writes of tunables between them."""
+    """Returns a row of bytes for each stream: its samples, with writes of tunables between."""
     count, length, _ = streams.shape
     words = subject.words(streams)
     marks = words[:, -1] if subject.framed else np.full(len(words), Command.SAMPLE, np.uint8)

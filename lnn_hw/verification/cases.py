@@ -13,22 +13,23 @@ from lnn_hw.sim.job import CoreTiming, Record
 from lnn_hw.verification.evidence import ComparedResults, Reasons
 from lnn_hw.verification.subject import Streams, Words
 
-# The codes that are worked on at once, at eight bytes each.
+# The most codes that are held in one array, at eight bytes each.
 CODES = 1 << 24
 # The kinds of case that hold the user's rows: a spread of them, a stretch for each rule that
 # decides in them, and further such stretches.
 ROWS, DECIDING, FURTHER = "rows", "deciding rows", "further rows"
 # The streams around each duration. The bulk simulator plays them again after a reset.
 DURATIONS = "durations"
-# Events one after another, and the longest clips. It plays them again, wholly in real time.
+# Events one after another, and the longest clips. The bulk simulator replays them in real time.
 EVENTS, CLIPS = "events", "clips"
 
 
 @dataclass(frozen=True)
 class Case:
-    """Streams of one kind. For cocotb, `pace` holds the other fields of each one's `Stream`.
+    """A batch of test streams of one kind and one length.
 
-    Where the user's rows do not fill their streams, `sizes` tells how many samples are theirs.
+    For cocotb, `pace` holds further fields of each `Stream`, such as its gaps and stalls. Where the
+    user's rows do not fill the streams, `sizes` gives each stream's length without its padding.
     """
 
     kind: str
@@ -38,6 +39,7 @@ class Case:
 
     @property
     def smooth(self) -> bool:
+        """Whether the streams are played with no gaps and no stalls."""
         return not any(self.pace.get(hindrance) for hindrance in ("gaps", "stalls"))
 
     @property
@@ -48,17 +50,18 @@ class Case:
     def samples(self) -> int:
         return len(self.streams) * self.length
 
-    def own(self, rows: NDArray) -> NDArray[np.bool_]:
-        """Which of some samples, counted through the streams, are no filling."""
+    def is_unpadded(self, rows: NDArray) -> NDArray[np.bool_]:
+        """Returns which of some samples, numbered through all the streams, are not padding."""
         stream, step = np.divmod(rows, self.length)
         return step < (self.length if self.sizes is None else self.sizes[stream])
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The results that came, those of the reference, and the number of each one's sample.
+    """What came of playing a case.
 
-    `fault` is any failure but a wrong result.
+    `results` are the words that came, `expected` are those of the reference, and `rows` gives the
+    number of each one's sample. `fault` describes any failure other than a wrong result.
     """
 
     case: Case
@@ -82,7 +85,7 @@ def failures(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 def timing(core: Mapping[str, Any]) -> CoreTiming:
-    """What the `core` section of a report promises."""
+    """Returns the timing that the `core` section of a report promises."""
     bounds = core.get("steady", True), core.get("lead_cycles", 0), core.get("backlog", 0)
     interval = core["interval_cycles"]
     clips, pacing = core.get("clips"), core.get("pacing")
@@ -102,7 +105,10 @@ def in_cycles(count: int) -> str:
 
 
 def inexact(stated: CoreTiming, latencies: NDArray, intervals: NDArray, due: NDArray) -> str:
-    """How a steady core missed its timing. `due` tells which intervals follow a result's sample."""
+    """Describes how a steady core missed its stated timing, or returns "".
+
+    `due` marks the intervals that follow a sample with a result. The others may be shorter.
+    """
     for cycles in latencies[latencies != stated.latency][:1]:
         return f"the latency is {in_cycles(cycles)}, not the stated {stated.latency}"
     missed = (intervals > stated.interval) | due & (intervals < stated.interval)
@@ -118,17 +124,18 @@ def tally(
     watched: Sequence[Outcome],
     reasons: Reasons,
 ) -> dict[str, Any]:
-    """A check's section of the report. `watched` are cocotb's outcomes.
+    """Returns a check's section of the report, from the outcomes of both simulators.
 
-    A vector that both simulators ran counts once. A check with no mismatch must have had results.
+    `watched` holds cocotb's outcomes. A vector that both simulators ran counts once. A check that
+    has no mismatch raises an error if it compared no result.
     """
     words: list[dict[str, list[Words]]] = [defaultdict(list), defaultdict(list)]
     counts = Counter[str](), Counter[str]()
     for side, outcomes in enumerate((bulk, watched)):
         for outcome in outcomes:
-            own = outcome.results[outcome.case.own(outcome.rows)]
-            words[side][outcome.case.kind].append(own)
-            counts[side][outcome.case.kind] += len(own)
+            results = outcome.results[outcome.case.is_unpadded(outcome.rows)]
+            words[side][outcome.case.kind].append(results)
+            counts[side][outcome.case.kind] += len(results)
     kinds = counts[0] | counts[1]
     section = {
         "vectors": kinds.total(),
@@ -138,8 +145,8 @@ def tally(
     }
     if section["mismatches"]:
         return section
-    seen = ComparedResults(outputs, reasons)
+    compared = ComparedResults(outputs, reasons)
     for kind, count in kinds.items():
-        for own in words[0 if counts[0][kind] == count else 1][kind]:
-            seen.add(outputs.unpack(own))
-    return section | seen.judge(check)
+        for results in words[0 if counts[0][kind] == count else 1][kind]:
+            compared.add(outputs.unpack(results))
+    return section | compared.judge(check)

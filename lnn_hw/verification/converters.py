@@ -31,7 +31,10 @@ SPARE_CYCLES = 4
 
 
 def as_converted(link: SensorLink, subject: Subject, streams: Streams) -> Streams:
-    """The nearest streams that the core can get. With a trigger, each is one clip that fires it."""
+    """Returns the nearest streams that the converter can deliver to the core.
+
+    With a trigger, each stream becomes one clip that fires it.
+    """
     sensed = streams.astype(np.int64)
     if trigger := link.trigger:
         short = max(trigger.samples - sensed.shape[1], 0)
@@ -40,7 +43,7 @@ def as_converted(link: SensorLink, subject: Subject, streams: Streams) -> Stream
         column, (calm, firing) = sensed[..., trigger.channel], _around_level(link)
         column[:, : trigger.before] = quiet(column[:, : trigger.before], calm)
         column[:, trigger.before] = loud(column[:, trigger.before], firing)
-    columns = [link.inputs.index(each.input) for each in link.plan.readings]
+    columns = [link.inputs.index(reading.input) for reading in link.plan.readings]
     sensed[..., columns] = nearest_counts(link, sensed)[1]
     if link.learn_at is not None:
         sensed[..., link.learn_at] = sensed[:, :1, link.learn_at]
@@ -51,17 +54,20 @@ def as_converted(link: SensorLink, subject: Subject, streams: Streams) -> Stream
 
 
 def _around_level(link: SensorLink) -> tuple[int, int]:
-    """A code that does not fire the trigger and one that does, whichever count is nearest."""
+    """Returns a code that does not fire the trigger, and one that does.
+
+    Both are far enough from its level to stay on their side when they are rounded to a count.
+    """
     trigger = link.trigger
     assert trigger
     field = link.inputs[trigger.channel]
-    gain = next(each.gain for each in link.plan.readings if each.input == field)
-    slack, way = 0 if gain <= 1 else int(gain) + 1, -1 if trigger.falling else 1
-    return trigger.level - way * slack, trigger.level + way * (1 + slack)
+    gain = next(reading.gain for reading in link.plan.readings if reading.input == field)
+    slack, direction = 0 if gain <= 1 else int(gain) + 1, -1 if trigger.falling else 1
+    return trigger.level - direction * slack, trigger.level + direction * (1 + slack)
 
 
 class Player:
-    """Plays streams to a top level through its converter, each from power-up."""
+    """A player of streams through a top level's emulated converter. Each starts at power-up."""
 
     def __init__(self, chip: "Chip", top: Top) -> None:
         assert isinstance(top.link, SensorLink)
@@ -96,9 +102,11 @@ class Player:
     def play_counts(
         self, counts: NDArray, learning: bool = False, direct: NDArray | None = None
     ) -> PinRun:
-        """Each row holds the unsigned counts of a sample, and the last one stays.
+        """Plays samples through the converter, and checks the pins and the reports.
 
-        The input codes `direct` go straight into the core once it has had `HEAD` samples.
+        Each row of `counts` holds the unsigned counts of one sample. The converter then stays at
+        the last row. The input codes in `direct` go straight into the core once it has had `HEAD`
+        samples.
         """
         chip, top, link, origin, rows = self.chip, self.top, self.link, self.origin, counts.tolist()
         skipped = 0 if direct is None else len(direct)
@@ -140,17 +148,20 @@ class Player:
 
         readings = link.reader.readings
         codes = np.array(
-            [[each.code(count) for each, count in zip(readings, row, strict=True)] for row in rows]
+            [
+                [reading.code(count) for reading, count in zip(readings, row, strict=True)]
+                for row in rows
+            ]
         )
         if link.learn_at is not None:
             codes = np.insert(codes, link.learn_at, learning, axis=1)
         results, needed = list[int](), list[int]()
         if top.ports:
             stays = (chip.cycles - first) // period + 1 - len(codes)
-            whole = np.pad(codes, [(0, stays), (0, 0)], "edge")
+            core_inputs = np.pad(codes, [(0, stays), (0, 0)], "edge")
             if direct is not None and skipped:
-                whole = np.insert(whole, HEAD, direct, axis=0)
-            due, results = self._expected(whole)
+                core_inputs = np.insert(core_inputs, HEAD, direct, axis=0)
+            due, results = self._expected(core_inputs)
             later = [k for k, row in enumerate(due) if not skipped or row >= HEAD + skipped]
             needed = [results[k] for k in later if due[k] < len(rows) + skipped]
             compare_pins(rig.shown, stale + needed, stale + [results[k] for k in later])
@@ -161,7 +172,7 @@ class Player:
         return PinRun(len(rows), needed, link.reader.rate, activity, skipped)
 
     def _expected(self, codes: NDArray) -> tuple[list[int], list[int]]:
-        """The rows of an unbroken stream that make a result due, and those results."""
+        """Returns the rows of an unbroken stream that make a result due, and those results."""
         ports, trigger = self.top.ports, self.link.trigger
         assert ports
         if not trigger:
@@ -176,7 +187,7 @@ class Player:
     def _compare_decisions(
         self, log: list[tuple[int, int, int]], sampled: NDArray, results: list[int]
     ) -> None:
-        """The pin must pulse just the stated time after each due sample, beside its result."""
+        """Checks that the pin pulses the stated time after each due sample, with its result."""
         assert self.decision
         label, now = self.link.duties.decision, self.chip.cycles
         # The pad's flip-flop takes the last of the stated cycles.
@@ -203,16 +214,18 @@ class Player:
             raise wrong("the decision pin does not pulse at the stated time")
 
     def _compare_report(self, rig: Rig, codes: NDArray, results: list[int]) -> None:
-        """The latest report must hold the last reading, and the counts of the results so far."""
+        """Checks that the latest report holds the last reading, and the counts of the labels."""
         layout, link, self.has_heard = self.link.reports, self.link, True
         assert layout
         if not (reports := rig.reports()):
             raise wrong("no report comes")
         if layout.sample_bits:
-            seen = words.unpack(
+            reported = words.unpack(
                 link.widths, words.from_ints([reports[-1].sample], -(-layout.sample_bits // 8))
             )
-            if not np.array_equal(np.minimum(seen[0], [each.top for each in link.inputs]), codes):
+            if not np.array_equal(
+                np.minimum(reported[0], [field.top for field in link.inputs]), codes
+            ):
                 raise wrong("the reports do not hold the converter's readings")
         labels, tally = link.duties.labels[: layout.counters], Counter[object]()
         totals = {(0,) * len(labels)}

@@ -18,6 +18,7 @@ LONGEST_REPLAY = 100_000
 
 
 def reading(word: Word, codes: Sequence[int]) -> str:
+    """Returns a word's fields as text, with the value and the code of each number."""
     return ", ".join(
         f"{field.name} = {field.shown(int(code))}" + ("" if field.labels else f" (code {code})")
         for field, code in zip(word.fields, codes, strict=True)
@@ -25,7 +26,7 @@ def reading(word: Word, codes: Sequence[int]) -> str:
 
 
 def describe(subject: Subject, outcome: Outcome, checked: str = "hardware") -> list[str]:
-    """The first wrong result with its sample, or else the fault."""
+    """Returns lines on the first wrong result and its sample, or else on the fault."""
     case, ports = outcome.case, subject.ports
     where = f"in the run '{case.kind}'"
     if not len(outcome.wrong):
@@ -35,7 +36,7 @@ def describe(subject: Subject, outcome: Outcome, checked: str = "hardware") -> l
     which = f"{outcome.rows[first] + 1}"
     if min(case.streams.shape[:2]) > 1:
         which = f"{step + 1} of stream {stream + 1}"
-    inputs, tuned = np.split(case.streams[stream, step], [subject.inputs])
+    inputs, other_codes = np.split(case.streams[stream, step], [subject.inputs])
 
     def result(words: np.ndarray) -> str:
         codes = ports.outputs.unpack(words[first : first + 1])[0]
@@ -46,7 +47,7 @@ def describe(subject: Subject, outcome: Outcome, checked: str = "hardware") -> l
         f"  input:     {reading(ports.inputs, inputs.tolist())}",
     ]
     if subject.tunables:
-        tunable_codes = tuned[: len(subject.tunables)].tolist()
+        tunable_codes = other_codes[: len(subject.tunables)].tolist()
         lines.append(f"  tunables:  {reading(ports.tunables, tunable_codes)}")
     lines.append(f"  reference: {result(outcome.expected)}")
     lines.append(f"  {checked + ':':<11}{result(outcome.results)}")
@@ -56,7 +57,10 @@ def describe(subject: Subject, outcome: Outcome, checked: str = "hardware") -> l
 
 
 def replay(bench: Bench, failed: Outcome, before: Sequence[Case], probes: Probes) -> list[str]:
-    """Repeats a failure in as short a run as shows it, which leaves its waveform with the bench."""
+    """Repeats a failure in the shortest run that shows it, and returns lines on what it found.
+
+    The run leaves its waveform in the bench's folder.
+    """
     subject, case = bench.subject, failed.case
     wrong = len(failed.wrong) > 0
     row = failed.rows[failed.wrong[0]] if wrong else max(len(failed.record.accepted) - 1, 0)
@@ -69,20 +73,23 @@ def replay(bench: Bench, failed: Outcome, before: Sequence[Case], probes: Probes
     shortest = Case(case.kind, samples[:, start : step + 1], {"watch": wires})
     (alone,) = bench.run([shortest], waves=True)
     if len(alone.wrong):
-        return [_parting(subject, alone, probes)]
+        return [_first_difference(subject, alone, probes)]
     if not alone.fault:
-        longer = samples[:, start * case.smooth : step + 1 + bench.timing.span]
+        first = start if case.smooth else 0
+        longer = samples[:, first : step + 1 + bench.timing.span]
         rough = [c for c in before[-1:] if not c.smooth]
         bench.run([*rough, replace(case, streams=longer, sizes=None)], waves=True)
-    return ["With no stall or reset near it, the result is right: look at the control."] * wrong
+    if wrong:
+        return ["With no stall or reset near it, the result is right: look at the control."]
+    return []
 
 
 def differing(
     subject: Subject, outcome: Outcome, probes: Probes
 ) -> list[tuple[str, int, int | str]]:
-    """Each named signal that is wrong for the last sample of a watched run, and both values."""
+    """Returns each named signal that is wrong on a run's last sample, with both values."""
     record = outcome.record
-    found: list[tuple[str, int, int | str]] = []
+    differences: list[tuple[str, int, int | str]] = []
     for name, expected in subject.signals(outcome.case.streams[0]).items():
         if name in probes and (changes := record.changes.get(probes[name]["wire"])):
             cycle, offset, mask = (probes[name][key] for key in ("cycle", "offset", "mask"))
@@ -90,14 +97,15 @@ def differing(
             bits = changes[max(at - 1, 0)][1]
             used = bits[max(len(bits) - mask.bit_length(), 0) :]
             if set(used) - {"0", "1"}:
-                found.append((name, expected, used))
+                differences.append((name, expected, used))
             elif (int(used or "0", 2) ^ (expected - offset)) & mask:
                 seen = (int(used, 2) & mask) | ((expected - offset) & ~mask)
-                found.append((name, expected, seen + offset))
-    return found
+                differences.append((name, expected, seen + offset))
+    return differences
 
 
-def _parting(subject: Subject, outcome: Outcome, probes: Probes) -> str:
+def _first_difference(subject: Subject, outcome: Outcome, probes: Probes) -> str:
+    """Returns a sentence that names the first signal that differs from the reference."""
     ports = subject.ports
     for name, right, wrong in differing(subject, outcome, probes):
         return (

@@ -1,7 +1,8 @@
-"""Streams on both sides of each duration: a sample short, just long enough, and interrupted.
+"""Streams that test each duration: a sample too short, just long enough, and interrupted.
 
-Each is a pulse of one level on a background of another. A wrong count shows only where no other
-rule hides it, so the levels are those for which a model with another duration has other results.
+Each stream is a pulse of one level on a background of another. A wrong count shows only where no
+other rule hides it. So the levels are chosen such that a model with a slightly different duration
+gives different results.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,8 +21,9 @@ from lnn_hw.verification.subject import Streams, Subject
 
 Timer = Lasting | Since | Recent
 
+# At most this many timers are tested with pulses. docs/guides/verification.md states the limit.
 MOST_TIMERS = 32
-# The codes in which a timer's levels are sought, and those on which they are tried.
+# The budgets, in codes, for finding the timers' levels and for trying them out.
 SOUGHT, TRIED = 1 << 21, 1 << 22
 # The pairs of levels that are drawn, the most that are tried, and the most that are kept.
 DRAWN, MOST_TRIED, KEPT = 512, 48, 2
@@ -34,7 +36,10 @@ ALL_PHASES = 8
 
 
 class _Levels(NamedTuple):
-    """The samples of a pulse and of its background. A condition holds for `lag` fewer."""
+    """The samples of a pulse and of its background.
+
+    The timer's condition holds for `lag` fewer samples than the pulse lasts.
+    """
 
     pulse: NDArray
     background: NDArray
@@ -42,8 +47,12 @@ class _Levels(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Shapes:
-    """Makes the streams for a duration of `samples`, in `step`s, which shows for `after` more."""
+class _PulseShapes:
+    """A maker of the test streams for one timer.
+
+    The timer lasts `samples` samples, and counts once every `step`. Its effect can show for `after`
+    more samples once the pulse has ended.
+    """
 
     subject: Subject
     samples: int
@@ -55,7 +64,7 @@ class _Shapes:
         return self.subject.graph.stride or 1
 
     def phases(self) -> list[int]:
-        """Where in a block a pulse ends, so that its end or its echo is just beside a result."""
+        """Returns places in a block for a pulse to end, so that its effect borders a result."""
         places = [1, 0, -self.after, 1 - self.after]
         return list(dict.fromkeys(place % self.stride for place in places))
 
@@ -64,53 +73,61 @@ class _Shapes:
         return [place for place in places if place % self.stride not in self.phases()]
 
     def edges(self, levels: _Levels, phases: Sequence[int]) -> list[NDArray]:
-        """Pulses that are just long enough, and one step short."""
-        whole = self.samples + levels.lag
+        """Returns pulses that are just long enough, and pulses that are one step too short."""
+        full_length = self.samples + levels.lag
         return [
             self.stream(levels, [length], phase)
-            for phase, length in product(phases, (whole, whole - self.step))
+            for phase, length in product(phases, (full_length, full_length - self.step))
         ]
 
     def all(self, levels: _Levels) -> Iterator[NDArray]:
-        """The most telling streams come first."""
-        whole, step, phases = self.samples + levels.lag, self.step, self.phases()
-        half, gap = whole // 2, step + abs(levels.lag)
+        """Yields all the streams, those that are most likely to show a fault first."""
+        full_length, step, phases = self.samples + levels.lag, self.step, self.phases()
+        half, gap = full_length // 2, step + abs(levels.lag)
         yield from self.edges(levels, phases[:2])
-        yield self.stream(levels, [half, gap, whole - step], phases[0])
+        yield self.stream(levels, [half, gap, full_length - step], phases[0])
         # These start on one level and end on the pulse, which a reset must make the core forget.
         # One pulse stops early in a block, where other rules are least likely to hide a trip.
-        early = whole - step - (whole - step - 1) % self.stride
-        for length in dict.fromkeys([whole - step, max(early, 1), 0]):
+        early = full_length - step - (full_length - step - 1) % self.stride
+        for length in dict.fromkeys([full_length - step, max(early, 1), 0]):
             opening = self.stream(levels, [length], None)
-            yield np.concatenate([opening, _repeated(levels.pulse, whole + self.stride)])
+            yield np.concatenate([opening, _repeated(levels.pulse, full_length + self.stride)])
         yield from self.edges(levels, [*phases[2:], *self.further_phases()])
         for phase in (*phases, *self.further_phases()):
-            for runs in [whole + step], [whole - 2 * step], [step], [half, gap, whole]:
+            for runs in (
+                [full_length + step],
+                [full_length - 2 * step],
+                [step],
+                [half, gap, full_length],
+            ):
                 yield self.stream(levels, runs, phase)
         if self.subject.framed:
             opening = _repeated(levels.pulse, max(half, 1))
             opening[-1, -1] = 1
-            for length in whole - step, whole:
+            for length in full_length - step, full_length:
                 yield np.concatenate([opening, self.stream(levels, [length], None)])
 
     def stream(self, levels: _Levels, runs: Sequence[int], phase: int | None) -> NDArray:
-        """Pulses and gaps in turn, which end at a `phase` of a block, or else start the stream."""
+        """Returns a stream of pulses and gaps in turn, whose lengths are `runs`.
+
+        The last pulse ends at a `phase` of a block. With no phase, the first starts the stream.
+        """
         lead = 0 if phase is None else self.stride + (phase - sum(runs)) % self.stride
         tail = self.after + abs(levels.lag) + self.step + self.stride
         tail += -(lead + sum(runs) + tail) % self.stride
         lengths = enumerate([lead, *runs, tail])
-        parts = [_repeated(levels.pulse if k % 2 else levels.background, n) for k, n in lengths]
-        stream = np.concatenate(parts)
+        segments = [_repeated(levels.pulse if k % 2 else levels.background, n) for k, n in lengths]
+        stream = np.concatenate(segments)
         stream[-1, -1] |= self.subject.framed
         return stream
 
 
 def timers(subject: Subject) -> list[Timer]:
-    """The units that count samples, those of conditions first.
+    """Returns the units that count samples, those of conditions first.
 
     A sum of readings is left out, since any vector at a threshold shows a sample too many in it.
     """
-    found: list[Timer] = []
+    counting_units: list[Timer] = []
     live = subject.graph.cone(subject.graph.roots())
     for unit in subject.ports.model.units:
         if isinstance(unit, Recent):
@@ -121,32 +138,32 @@ def timers(subject: Subject) -> list[Timer]:
         elif not isinstance(unit, Lasting | Since):
             continue
         if _count(unit) > 1 and subject.graph.names.get(unit.name) in live:
-            found.append(unit)
-    found.sort(key=lambda unit: isinstance(unit, Recent) and not unit.from_zero)
-    return found[:MOST_TIMERS]
+            counting_units.append(unit)
+    counting_units.sort(key=lambda unit: isinstance(unit, Recent) and not unit.from_zero)
+    return counting_units[:MOST_TIMERS]
 
 
 def around(
     subject: Subject, seeds: Sequence[Streams], longest: int, room: int, rng: Generator
 ) -> Iterator[list[NDArray]]:
-    """The streams for each timer of up to `longest` samples, with levels taken from some `seeds`.
+    """Yields the streams for each timer of up to `longest` samples. Levels come from `seeds`.
 
     Each timer gets its first two streams, and then as many as its share of `room` samples holds.
     """
-    found = timers(subject)
-    for timer in found:
+    all_timers = timers(subject)
+    for timer in all_timers:
         if isinstance(timer, Lasting):
             step, after = (subject.graph.stride or 1) if timer.decisions else 1, 0
         else:
             step = int(timer.period) if isinstance(timer, Recent) else 1
             after = step * _count(timer)
-        shapes = _Shapes(subject, step * _count(timer), step, after)
+        shapes = _PulseShapes(subject, step * _count(timer), step, after)
         if shapes.samples + after > longest:
             continue
-        chosen = _telling(
-            shapes, timer, _levels(subject, timer, seeds, len(found), rng), len(found)
+        chosen = _best_levels(
+            shapes, timer, _levels(subject, timer, seeds, len(all_timers), rng), len(all_timers)
         )
-        streams, left = list[NDArray](), room // len(found)
+        streams, left = list[NDArray](), room // len(all_timers)
         for stream in (stream for levels in chosen for stream in shapes.all(levels)):
             if (left := left - len(stream)) < 0 and len(streams) > 1:
                 break
@@ -156,7 +173,7 @@ def around(
 
 
 def padded(streams: Sequence[NDArray]) -> Streams:
-    """Streams of one length. The shorter ones keep their last sample up."""
+    """Returns the streams at one length. The shorter ones repeat their last sample."""
     length = max(map(len, streams))
     return np.stack([np.pad(x, ((0, length - len(x)), (0, 0)), "edge") for x in streams])
 
@@ -172,14 +189,17 @@ def _repeated(level: NDArray, length: int) -> NDArray:
 def _levels(
     subject: Subject, timer: Timer, seeds: Sequence[Streams], shares: int, rng: Generator
 ) -> list[_Levels]:
-    """Pairs of levels on which a timer's source differs. It has one of so many `shares` of time."""
+    """Returns pairs of levels on which a timer's source differs.
+
+    The budget is divided into `shares`, of which this timer gets one.
+    """
     model, columns = subject.ports.model, len(subject.tops)
     truth = trace(model.inputs, model.units).truths.get(timer.source)
     source = replace(subject.graph, outputs=(subject.graph.names[timer.source],), due=None)
 
     def values(streams: Streams) -> NDArray:
-        found = subject.run(source, streams)[1].reshape(streams.shape[:2])
-        return found >> (truth.bits - 1) if truth else found
+        codes = subject.run(source, streams)[1].reshape(streams.shape[:2])
+        return codes >> (truth.bits - 1) if truth else codes
 
     # Half of the pulses are taken from where the source is high, however rare that is.
     stretches = []
@@ -212,31 +232,35 @@ def _levels(
 
     times = -(-min(4 * subject.horizon + 1, LONGEST_PROBE) // CYCLE)
     probe = times * CYCLE
-    some = rng.permutation(len(pulses))[: max(SOUGHT // (2 * shares * probe * columns), 32)]
-    pulses, backgrounds = pulses[some], backgrounds[some]
-    parts = [backgrounds[:, :1], np.tile(pulses, (times, 1)), np.tile(backgrounds, (times, 1))]
-    seen = values(np.concatenate(parts, axis=1))
-    moved = (seen != seen[:, :1]).sum(axis=1)
-    found = []
-    for pulse, background, length, rest in zip(pulses, backgrounds, moved, seen[:, 0], strict=True):
+    picked = rng.permutation(len(pulses))[: max(SOUGHT // (2 * shares * probe * columns), 32)]
+    pulses, backgrounds = pulses[picked], backgrounds[picked]
+    segments = [backgrounds[:, :1], np.tile(pulses, (times, 1)), np.tile(backgrounds, (times, 1))]
+    source_values = values(np.concatenate(segments, axis=1))
+    moved = (source_values != source_values[:, :1]).sum(axis=1)
+    pairs = []
+    for pulse, background, length, rest in zip(
+        pulses, backgrounds, moved, source_values[:, 0], strict=True
+    ):
         # A `for` counts only while its source is true.
         if length and not (isinstance(timer, Lasting) and rest):
             follows = truth and probe / 2 < length < 3 * probe / 2
-            found.append(_Levels(pulse, background, probe - int(length) if follows else 0))
-    return sorted(found, key=lambda levels: bool(np.ptp(levels.pulse, axis=0).any()))
+            pairs.append(_Levels(pulse, background, probe - int(length) if follows else 0))
+    return sorted(pairs, key=lambda levels: bool(np.ptp(levels.pulse, axis=0).any()))
 
 
-def _telling(shapes: _Shapes, timer: Timer, found: list[_Levels], shares: int) -> list[_Levels]:
-    """The levels whose streams best tell the model from those in which the timer counts wrongly."""
-    if not found:
+def _best_levels(
+    shapes: _PulseShapes, timer: Timer, candidates: list[_Levels], shares: int
+) -> list[_Levels]:
+    """Returns the levels that best tell the model from copies whose timer counts wrongly."""
+    if not candidates:
         return []
     subject, model, phases = shapes.subject, shapes.subject.ports.model, shapes.phases()
-    size = padded(shapes.edges(found[0], phases)).size
-    found = found[: int(np.clip(TRIED // (shares * size), 2, MOST_TRIED))]
-    streams = padded([stream for levels in found for stream in shapes.edges(levels, phases)])
+    size = padded(shapes.edges(candidates[0], phases)).size
+    candidates = candidates[: int(np.clip(TRIED // (shares * size), 2, MOST_TRIED))]
+    streams = padded([stream for levels in candidates for stream in shapes.edges(levels, phases)])
 
     def digests(unit: Unit) -> NDArray:
-        units = tuple(unit if each is timer else each for each in model.units)
+        units = tuple(unit if other is timer else other for other in model.units)
         ports = replace(subject.ports, graph=replace(model, units=units).graph)
         changed = Subject(ports, subject.fixed)
         return changed.digests(changed.graph, streams)
@@ -248,7 +272,7 @@ def _telling(shapes: _Shapes, timer: Timer, found: list[_Levels], shares: int) -
         wrong = [replace(timer, length=timer.length + more) for more in (-1, 1)]
     right = digests(timer)
     shown = np.array([(digests(unit) != right).any(axis=1) for unit in wrong])
-    shown = shown.reshape(len(wrong), len(found), -1)
+    shown = shown.reshape(len(wrong), len(candidates), -1)
     # It counts most to show every wrong count, and then to do so at many phases.
     scores = shown.any(axis=2).sum(axis=0) + shown.mean(axis=(0, 2))
-    return [found[k] for k in np.argsort(-scores, kind="stable")[:KEPT] if scores[k]]
+    return [candidates[k] for k in np.argsort(-scores, kind="stable")[:KEPT] if scores[k]]

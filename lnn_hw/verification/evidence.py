@@ -25,11 +25,11 @@ REMEDY = (
 
 
 class NothingCompared(LnnError):
-    """A check that had no result to compare."""
+    """The error for a check that had no result to compare."""
 
 
 def never_changes(subject: Subject) -> str:
-    """The reason for an output that is proven to be constant."""
+    """Returns the reason to give for an output that is proven to be constant."""
     if subject.fixed and subject.ports.graph.tunables:
         return f"{NEVER_CHANGES} while the tunables are as they start"
     return NEVER_CHANGES
@@ -43,7 +43,7 @@ def too_long(samples: int) -> str:
 
 
 class ComparedResults:
-    """The number of results that a check has compared, and the values of each output in them."""
+    """A running count of the results that a check has compared, with each output's values."""
 
     def __init__(self, outputs: Word, reasons: Reasons | None = None) -> None:
         self.fields, self.results = outputs.fields, 0
@@ -64,7 +64,7 @@ class ComparedResults:
         return [k for k, values in enumerate(self.values) if len(values) < wanted[k]]
 
     def judge(self, check: str, remedy: str = REMEDY) -> dict[str, Any]:
-        """The keys that every check has in the report. It raises an error if there is no result."""
+        """Returns the keys that every check has in the report. Raises an error for no results."""
         if not self.results:
             raise NothingCompared(
                 f"{check} compared no result, since none of its samples made one due. {remedy}"

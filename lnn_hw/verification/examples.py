@@ -14,12 +14,12 @@ from lnn_hw.verification.evidence import ComparedResults, Reasons, never_changes
 from lnn_hw.verification.subject import Streams, Subject
 
 TWO_VALUES = "two values"
-# The random streams that are tried before any search, as far as so many codes hold them.
+# The random streams that are tried before any search, as far as `QUICK_CODES` codes hold them.
 QUICK_STREAMS, QUICK_CODES = 256, 1 << 20
 
 
 def example(ports: Ports, count: int) -> NDArray[np.int64]:
-    """The input codes of one stream with varied samples, quickly made."""
+    """Returns the input codes of one stream with varied samples, without any search."""
     subject, rng = Subject(ports), np.random.default_rng(0)
     if subject.remembers:
         length = max(count // 8, min(2 * subject.horizon, count // 2), 2)
@@ -34,10 +34,11 @@ def example(ports: Ports, count: int) -> NDArray[np.int64]:
 def telling(
     subject: Subject, candidates: Iterable[Streams], seen: ComparedResults, longest: int
 ) -> Iterator[NDArray]:
-    """The shortest streams that give a value which `seen` lacks, each as far as that result.
+    """Yields the shortest streams that give an output a value which `seen` lacks.
 
-    The caller adds each one's results to `seen`. A stream of over `longest` samples comes only if
-    there has been no result at all. Otherwise `seen` gets its length as the reason.
+    Each stream is cut off after that result, and the caller adds its results to `seen`. A stream of
+    over `longest` samples is yielded only if there has been no result at all. Otherwise `seen`
+    records its length as the reason why the value is missing.
     """
     # Once a stream has not given its value, others that are just as short are unlikely to.
     rng, in_vain = np.random.default_rng(0), False
@@ -73,12 +74,12 @@ def telling(
 def topped_up(
     subject: Subject, share: Sequence[Case], chosen: vectors.Vectors, longest: int
 ) -> tuple[list[Case], Reasons]:
-    """A share of the chosen vectors, with what it takes for each output to have two values."""
+    """Returns a share of the vectors, with streams added until each output has two values."""
     seen, cases = ComparedResults(subject.ports.outputs, chosen.reasons), list(share)
     for case in sorted(share, key=lambda case: case.samples):
         if seen.lacking:
             rows, codes = subject.run(subject.graph, case.streams)
-            seen.add(codes[case.own(rows)])
+            seen.add(codes[case.is_unpadded(rows)])
     for stream in telling(subject, _by_length(chosen.cases), seen, longest):
         seen.add(subject.run(subject.graph, stream[None])[1])
         cases.append(Case(TWO_VALUES, stream[None]))
@@ -86,9 +87,9 @@ def topped_up(
 
 
 def candidates(
-    subject: Subject, pace: int, seen: ComparedResults, given: Sequence[Case] = ()
+    subject: Subject, pace: int, seen: ComparedResults, known_cases: Sequence[Case] = ()
 ) -> Iterator[Streams]:
-    """Ever costlier streams for `telling`: random ones, those `given`, then what a search finds.
+    """Yields streams for `telling`, cheapest first: random, `known_cases`, then searched.
 
     The subject's tunables are fixed. `seen` learns which outputs are proven never to change.
     """
@@ -99,17 +100,17 @@ def candidates(
     length = vectors.stream_length(subject, pace) if subject.remembers else 1
     count = min(max(QUICK_CODES // (length * len(subject.tops)), 4), QUICK_STREAMS)
     yield stimuli.signals(subject, count, length, rng)
-    for streams in _by_length(given):
+    for streams in _by_length(known_cases):
         fixed = subject.completed(streams[..., : subject.inputs])
         if subject.framed:
             fixed[..., -1] = streams[..., -1]
         yield fixed
-    found = vectors.witnesses(subject, pace, seen)
-    seen.reasons = {**found.reasons, **seen.reasons}
-    yield from _by_length(found.cases)
+    searched = vectors.witnesses(subject, pace, seen)
+    seen.reasons = {**searched.reasons, **seen.reasons}
+    yield from _by_length(searched.cases)
 
 
 def _by_length(cases: Sequence[Case]) -> Iterator[Streams]:
-    """The streams of each case, the shortest first. Those at an edge come last, as least robust."""
+    """Yields each case's streams, the shortest first. Edges are least robust, so come later."""
     order = sorted(cases, key=lambda case: (case.length, case.kind in vectors.EDGES))
     return (case.streams for case in order)

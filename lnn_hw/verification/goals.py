@@ -1,7 +1,7 @@
-"""What the vectors must exercise: each rule, interlock, label and comparison, deciding a result.
+"""Coverage goals: each rule, interlock, label and comparison should decide some result.
 
-A signal decides a result if holding it at another value changes that result. So a goal is a fault,
-and a stream that shows the fault is its witness.
+A signal decides a result if holding it at another value changes that result. So a goal is a
+stuck-at fault, and a stream that shows the fault is called its witness.
 """
 
 from collections import defaultdict
@@ -21,10 +21,14 @@ from lnn_hw.verification.subject import Streams, Subject
 
 @dataclass(frozen=True)
 class CoverageGoal:
-    """The node at `place` is held at `value`, or for a label, is kept from being that value.
+    """A stuck-at fault that some test vector should show.
 
-    A goal with a `title` is the user's: it concerns one `output`, and is reported. The readers
-    named in `spared` see the true value, as other rules do that share a rule's condition.
+    The node at `place` is stuck at `value`. For a `label`, the node is instead kept from taking
+    that value.
+
+    A goal with a `title` is one of the user's rules or labels. It is reported, and concerns one
+    `output`. The readers named in `spared` still see the true value, as do other rules that share a
+    rule's condition.
     """
 
     place: int
@@ -37,7 +41,7 @@ class CoverageGoal:
 
 
 def goals(subject: Subject) -> tuple[list[CoverageGoal], list[str]]:
-    """The goals, the user's first, and the text of any rules that the model does not read."""
+    """Returns the goals, the user's first, and the text of each rule that the model ignores."""
     model, graph = subject.ports.model, subject.graph
     truths, theory = trace(model.inputs, model.units).truths, origin_of(model)
     numbers, printer = {field.name: k for k, field in enumerate(model.outputs)}, Printer(theory)
@@ -46,7 +50,7 @@ def goals(subject: Subject) -> tuple[list[CoverageGoal], list[str]]:
     shares = defaultdict(list)
     for condition in (rule.condition for rule in theory.rules if rule.condition):
         shares[printer.believed(condition)].append(condition.name)
-    found, unused, live = [], [], graph.cone(graph.roots())
+    all_goals, unused, live = [], [], graph.cone(graph.roots())
     interlocks = set(theory.interlocks)
     for rule, text in printer.rules():
         # A rule for the hidden bit has no output of its own. It decides which results are sent.
@@ -55,27 +59,29 @@ def goals(subject: Subject) -> tuple[list[CoverageGoal], list[str]]:
             if test.name not in truths or graph.names[test.name] not in live:
                 unused.append(title)
                 continue
-            name, value = test.name, truths[test.name].true * test.negated
+            name, value = test.name, truths[test.name].true if test.negated else 0
             if test != rule.condition:
                 spared -= theory.cone(shares[test]) - theory.cone([name])
         elif isinstance(rule, Bound) and limits[rule.output, rule.op]:
             name = limits[rule.output, rule.op].pop(0)
-            value = model.outputs[numbers[rule.output]].top * (rule.op == "<=")
+            value = model.outputs[numbers[rule.output]].top if rule.op == "<=" else 0
         else:
             continue
         place, interlock = graph.names[name], rule in interlocks
-        found.append(CoverageGoal(place, value, title, output, spared=spared, interlock=interlock))
+        all_goals.append(
+            CoverageGoal(place, value, title, output, spared=spared, interlock=interlock)
+        )
     for k, field in enumerate(model.outputs):
         for code, label in enumerate(field.labels):
-            found.append(
+            all_goals.append(
                 CoverageGoal(graph.outputs[k], code, f"{field.name} is {label}", k, label=True)
             )
     named = {graph.names[name] for name in truths}
     for place in sorted(_driven(graph) & live):
         node = graph.nodes[place]
         if place in named or isinstance(node.op, ops.Compare):
-            found += [CoverageGoal(place, end) for end in node.range if node.range.width]
-    return found, unused
+            all_goals += [CoverageGoal(place, end) for end in node.range if node.range.width]
+    return all_goals, unused
 
 
 def redundant_interlocks(
@@ -98,7 +104,7 @@ def redundant_interlocks(
 
 
 def _limits(model: Model) -> dict[tuple[str, str], list[str]]:
-    """The signals that always bound a number, by its name and the side."""
+    """Returns the signals that always bound a numeric output, by its name and the operator."""
     limits: dict[tuple[str, str], list[str]] = defaultdict(list)
     for unit in model.units:
         for override in unit.overrides if isinstance(unit, Number) else ():
@@ -108,7 +114,7 @@ def _limits(model: Model) -> dict[tuple[str, str], list[str]]:
 
 
 def _driven(graph: Graph) -> set[int]:
-    """The nodes that depend on the samples, unlike those that only count them."""
+    """Returns the nodes that depend on the samples' values, and do not just count samples."""
     driven = set(graph.updates)
     for place, node in enumerate(graph.nodes):
         if isinstance(node.op, ops.Input) or driven.intersection(node.args):
@@ -117,7 +123,7 @@ def _driven(graph: Graph) -> set[int]:
 
 
 def faulty(graph: Graph, faults: Sequence[CoverageGoal]) -> Graph:
-    """The graph with one more input: the number of the fault that it has, from 1."""
+    """Returns the graph with one more input, which selects one of the `faults`, from 1."""
     g = Builder((*graph.inputs, len(faults).bit_length()))
     chosen = g.add(ops.Input(len(graph.inputs), g.inputs[-1]))
     at = defaultdict(list)
@@ -137,10 +143,10 @@ def faulty(graph: Graph, faults: Sequence[CoverageGoal]) -> Graph:
             if goal.spared & {reader, reader.rpartition(".")[0]} or (goal.label and reader):
                 continue
             if (x, number) not in built:
-                held = g.const(goal.value)
+                stuck = g.const(goal.value)
                 if goal.label:
-                    held = g.dot([(x, 1), (equals(x, goal.value), 1)])
-                built[x, number] = g.add(ops.Select(), equals(chosen, number), held, x)
+                    stuck = g.dot([(x, 1), (equals(x, goal.value), 1)])
+                built[x, number] = g.add(ops.Select(), equals(chosen, number), stuck, x)
             x = built[x, number]
         return x
 
@@ -149,9 +155,11 @@ def faulty(graph: Graph, faults: Sequence[CoverageGoal]) -> Graph:
         if isinstance(node.op, Update):
             args[0] = moved[node.args[0]]
         # A proven bound holds only while the operands keep to theirs.
-        kept = all(g.range(a) == graph.nodes[b].range for a, b in zip(args, node.args, strict=True))
+        same_ranges = all(
+            g.range(a) == graph.nodes[b].range for a, b in zip(args, node.args, strict=True)
+        )
         g.origin = node.origin
-        moved.append(g.add(node.op, *args, within=node.range if kept else None))
+        moved.append(g.add(node.op, *args, within=node.range if same_ranges else None))
     due = None if graph.due is None else moved[graph.due]
     outputs = [read(place, "") for place in graph.outputs]
     return replace(g.finish(outputs, due=due), framed=graph.framed)

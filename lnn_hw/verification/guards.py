@@ -15,7 +15,7 @@ SIGNALS = 256
 
 
 def streams(subject: Subject, pace: int) -> tuple[list[NDArray], list[str]]:
-    """The streams, and the text of each interlock that may decide, but does in none of them."""
+    """Returns the streams, and the text of each interlock that may decide but does in none."""
     wanted, rng = [goal for goal in goals(subject)[0] if goal.interlock], np.random.default_rng(0)
     search = WitnessSearch(subject, wanted, rng)
     chosen = vectors.rule_witnesses(search, pace) if wanted else vectors.Vectors([])
@@ -23,19 +23,21 @@ def streams(subject: Subject, pace: int) -> tuple[list[NDArray], list[str]]:
     pulses: list[NDArray] = []
     if durations.timers(subject):
         seeds = [*witnesses, stimuli.signals(subject, SIGNALS, durations.CYCLE, rng)]
-        for some in durations.around(subject, seeds, LONGEST_DURATION // pace, CYCLES // pace, rng):
-            pulses += some
-    found, missed = [], []
+        for batch in durations.around(
+            subject, seeds, LONGEST_DURATION // pace, CYCLES // pace, rng
+        ):
+            pulses += batch
+    deciding, missed = [], []
     for number, goal in enumerate(wanted):
         if goal.title in chosen.coverage["unreachable"]:
             continue
         candidates = [*search.witnesses.get(number, ()), *pulses]
-        for stream in (*candidates, *(stream for some in witnesses for stream in some)):
+        for stream in (*candidates, *(stream for batch in witnesses for stream in batch)):
             if len(decided := search.decided(number, stream[None])):
-                found.append(stream[: decided[0] + 1])
+                deciding.append(stream[: decided[0] + 1])
                 break
         else:
             missed.append(goal.title)
-    if found and not subject.remembers:
-        found = [np.concatenate(found)]
-    return [stream.astype(np.int64) for stream in found + pulses], missed
+    if deciding and not subject.remembers:
+        deciding = [np.concatenate(deciding)]
+    return [stream.astype(np.int64) for stream in deciding + pulses], missed

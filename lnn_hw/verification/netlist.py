@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _DEFINE = "-DNO_ICE40_DEFAULT_ASSIGNMENTS"
 _MODELLED, _MODELS = "modelled.v", "models.v"
-# Cells times clock cycles, and vectors: what Icarus does in a second or two.
+# What Icarus can do in a second or two: `EFFORT` cells times clock cycles, and `MOST_VECTORS`.
 EFFORT, MOST_VECTORS = 500_000, 300
 
 
@@ -38,15 +38,18 @@ def check(
     count: int | None = None,
     tables: Sequence[Rows] = (),
 ) -> dict[str, Any]:
-    """Checks the core's netlist on `verify`'s vectors, or `count` of them, or raises an error."""
+    """Checks the core's netlist, and returns its section of the report or raises an error.
+
+    It uses the vectors of `verify`, or about `count` of them.
+    """
     name, promised, subject = core["name"], timing(core), Subject(ports)
     kinds = re.findall(r"^  ([A-Z]\w+) ", (work / implement.NETLIST).read_text(), re.MULTILINE)
     chosen = choose(subject, promised.pace, tables, count)
     cases, reasons = chosen.cases, chosen.reasons
     if count:
-        some = within([case for case in cases if case.kind != DECIDING], count)
-        some += [case for case in cases if case.kind == DECIDING]
-        cases, reasons = topped_up(subject, some, chosen, LONGEST_WAIT)
+        subset = within([case for case in cases if case.kind != DECIDING], count)
+        subset += [case for case in cases if case.kind == DECIDING]
+        cases, reasons = topped_up(subject, subset, chosen, LONGEST_WAIT)
     cycles = EFFORT // max(len(kinds), 1)
     most = min(max(cycles // promised.pace, 2), MOST_VECTORS)
     share = plan.share(subject, cases, most, most)
@@ -74,7 +77,7 @@ def compile_for_icarus(work: Path, device: Device, top: str, sources: Sequence[s
 
 
 def simulator(work: Path, device: Device, module: str, core: str = "") -> "Chip":
-    """The netlist of a module with one clock, `clk`, to be driven cycle by cycle.
+    """Returns a simulator for the netlist of a module whose only clock is `clk`.
 
     The ports of any module `core` inside it become probes.
     """
@@ -86,7 +89,7 @@ def simulator(work: Path, device: Device, module: str, core: str = "") -> "Chip"
 
 
 def probing(core: str) -> list[str]:
-    """The Yosys commands that count a module's toggles, and make probes of its ports."""
+    """Returns the Yosys commands that count a module's toggles, and make probes of its ports."""
     return [
         f"setattr -set keep 1 {core}/w:*",
         f"setattr -set probe 0 {core}/i:*",

@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 
 # The `Chip.effort` for sending streams whole, which is a few seconds' work.
 EFFORT = 15 * 10**8
-# The gates times cycles for the samples of one stream that go straight into the core.
+# The budget, in gates times cycles, for the samples of one stream that go straight into the core.
 DIRECT_EFFORT = 5 * 10**9
-# Of such a stream, so many first samples and up to so many last ones come through the pins.
+# Of such a stream, the first `HEAD` samples and up to the last `TAIL` come through the pins.
 HEAD, TAIL = 3, 29
-# A microphone's filter may blur a stream so that it does not give its value. So many may be wasted.
+# A microphone's filter may blur a stream, so that it does not give the value that it was chosen
+# for. This many further streams are allowed for that.
 SPARE_STREAMS = 16
 CHECK = "The check of the top level from pins to pins"
 REMEDY = (
@@ -35,10 +36,11 @@ REMEDY = (
 
 @dataclass(frozen=True)
 class PinRun:
-    """What went through the pins, and how many nets changed in a cycle, at the link's `rate`.
+    """The record of a run from pins to pins.
 
-    `direct` counts the further samples that went straight into the core. `verdict` is what
-    `ComparedResults.judge` made of a whole check.
+    `samples` and `results` went through the pins. `toggles` is the mean number of nets that changed
+    in a cycle, with `rate` samples a second. `direct` counts the further samples that went straight
+    into the core. For a whole check, `verdict` holds what `ComparedResults.judge` returned.
     """
 
     samples: int
@@ -50,6 +52,8 @@ class PinRun:
 
 
 class Play(Protocol):
+    """A function that plays one stream through the pins of a top level."""
+
     def __call__(self, stream: NDArray, direct: int) -> PinRun:
         """Plays a stream from power-up, and gives `direct` samples after `HEAD` to the core."""
 
@@ -61,20 +65,20 @@ def tour(
     first: NDArray,
     play: Play,
     possible: Callable[[Streams], Streams],
-    given: Vectors | None,
+    chosen: Vectors | None,
 ) -> PinRun:
     """Plays a `first` stream, and then others until every output has shown two values.
 
     The core takes `pace` cycles for a sample. `possible` turns streams into the nearest ones that
-    the link can deliver. The `given` vectors save a search, and bring the user's rows.
+    the link can deliver. The `chosen` vectors save a search, and bring the user's rows.
     """
-    outputs, given = subject.ports.outputs, given or Vectors([])
-    seen, runs = ComparedResults(outputs, given.reasons), list[PinRun]()
+    outputs, chosen = subject.ports.outputs, chosen or Vectors([])
+    compared, runs = ComparedResults(outputs, chosen.reasons), list[PinRun]()
 
     def run(stream: NDArray, direct: int) -> None:
         chip.power_up()
         runs.append(play(stream, direct))
-        seen.add(outputs.unpack(words.from_ints(runs[-1].results, outputs.size)))
+        compared.add(outputs.unpack(words.from_ints(runs[-1].results, outputs.size)))
 
     start = chip.effort
     run(first, 0)
@@ -83,8 +87,8 @@ def tour(
     longest = left
     if chip.design.probes:
         longest = max(left, DIRECT_EFFORT // (len(chip.design.circuit.gates) * pace))
-    candidates = map(possible, examples.candidates(subject, pace, seen, given.cases))
-    streams = examples.telling(subject, candidates, seen, longest)
+    candidates = map(possible, examples.candidates(subject, pace, compared, chosen.cases))
+    streams = examples.telling(subject, candidates, compared, longest)
     for stream in islice(streams, 2 * len(outputs.fields) + SPARE_STREAMS):
         direct = 0
         if len(stream) > left and chip.design.probes:
@@ -93,17 +97,17 @@ def tour(
         left -= runs[-1].samples
     spacing = event_spacing(subject.ports)
     return PinRun(
-        sum(each.samples for each in runs),
-        [word for each in runs for word in each.results],
+        sum(pin_run.samples for pin_run in runs),
+        [word for pin_run in runs for word in pin_run.results],
         runs[0].rate,
         _activity(runs, subject.graph.stride) if not spacing else _with_events(runs, spacing),
-        sum(each.direct for each in runs),
-        seen.judge(CHECK, REMEDY),
+        sum(pin_run.direct for pin_run in runs),
+        compared.judge(CHECK, REMEDY),
     )
 
 
 def event_spacing(ports: Ports) -> float:
-    """The samples for each event of a stream at its event rate, or 0 if it has none."""
+    """Returns the samples from one event to the next at the event rate, or 0 if there is none."""
     model = ports.model
     if not (ports.graph.on_events and model.rate and model.event_rate):
         return 0
@@ -111,7 +115,7 @@ def event_spacing(ports: Ports) -> float:
 
 
 def _with_events(runs: Sequence[PinRun], spacing: float) -> float:
-    """The toggles in a cycle if an event comes every `spacing` samples.
+    """Returns the toggles in a cycle if an event comes every `spacing` samples.
 
     The quietest run tells what a sample takes, and the rest of the toggles go to the results.
     """
@@ -121,9 +125,10 @@ def _with_events(runs: Sequence[PinRun], spacing: float) -> float:
 
 
 def _activity(runs: Sequence[PinRun], stride: int) -> float:
-    """The toggles in a cycle. Where the first run is shorter than a block, the second has one.
+    """Returns the mean toggles in a cycle.
 
-    The samples that went straight into the core are taken to be like those of the first run.
+    If the first run is shorter than a block, the second run is used, because it has a whole block.
+    Its samples that went straight into the core are taken to be like those of the first run.
     """
     if runs[0].samples >= stride or len(runs) == 1:
         return runs[0].toggles

@@ -33,6 +33,7 @@ CONVERTERS = {"parallel": ParallelConverter, "serial": SerialConverter}
 
 
 def wrong(what: str) -> LnnError:
+    """Returns the error for a top level that failed its check in the way `what`."""
     return LnnError(
         f"In a simulation of the top level's netlist, {what}, so no bitstream was written. If a "
         "sensor's file is your own, check that its steps agree with each other."
@@ -42,12 +43,12 @@ def wrong(what: str) -> LnnError:
 def nearest_counts(
     link: SensorLink, streams: Streams
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The unsigned counts that come nearest to the inputs' codes, and the codes of those counts."""
+    """Returns the unsigned counts that are nearest to the input codes, and those counts' codes."""
     readings = link.plan.readings
-    gains, offsets = np.array([(each.gain, each.offset) for each in readings], float).T
-    codes = streams[..., [link.inputs.index(each.input) for each in readings]]
+    gains, offsets = np.array([(reading.gain, reading.offset) for reading in readings], float).T
+    codes = streams[..., [link.inputs.index(reading.input) for reading in readings]]
     counts = np.rint((codes - offsets) / gains).clip(0, [(1 << r.bits) - 1 for r in readings])
-    codes = np.rint(gains * counts + offsets).clip(0, [each.input.top for each in readings])
+    codes = np.rint(gains * counts + offsets).clip(0, [reading.input.top for reading in readings])
     return counts.astype(np.int64), codes.astype(np.int64)
 
 
@@ -61,9 +62,9 @@ def reset(chip: "Chip", top: Top) -> None:
 def expected_results(
     ports: Ports, recordings: Sequence[NDArray], ended: bool = True
 ) -> tuple[NDArray, list[int]]:
-    """The rows that have a result, and the result words, by the reference."""
+    """Returns the rows that have a result, and the reference's result words."""
     codes = np.concatenate(recordings)
-    first = np.concatenate([np.arange(len(each)) == 0 for each in recordings])
+    first = np.concatenate([np.arange(len(recording)) == 0 for recording in recordings])
     last = np.append(first[1:], ended)
     rows, results = reference_decisions(ports.graph, np, codes, first, None, last)
     return rows, words.to_ints(ports.outputs.pack(results))
@@ -76,8 +77,12 @@ def feed_core(chip: "Chip", top: Top, codes: NDArray, *, pause: bool) -> None:
 
 
 def compare_pins(shown: list[int], needed: list[int], possible: list[int]) -> None:
-    """The pins show each result that differs from the one before. Some may be on their way."""
-    least, most = ([word for word, _ in groupby(each)] for each in (needed, possible))
+    """Checks the results that the pins have `shown`, where a repeated result shows only once.
+
+    They must start with all that are `needed`. The further `possible` ones may still be on their
+    way.
+    """
+    least, most = ([word for word, _ in groupby(results)] for results in (needed, possible))
     if len(shown) < len(least) or shown != most[: len(shown)]:
         raise wrong("the result pins differ from the model")
 
@@ -117,8 +122,9 @@ class Rig:
             *self.parts.watched,
             "fault",
             *self.outputs,
-            *("tx",) * bool(link.reports),
         )
+        if link.reports:
+            self.watched += ("tx",)
 
     def step(self, until: int) -> None:
         """Runs until a pin changes, and at most to the cycle `until`."""
@@ -137,7 +143,7 @@ class Rig:
 
     @property
     def start_cycles(self) -> int:
-        """Enough for the parts to be set up and to give a sample, with their waits cut short."""
+        """The cycles for the parts to be set up and give a sample, with their waits cut short."""
         link = self.link
         cycles = link.reader.setup_cycles + START_SAMPLES * self.period + link.converter.cycles
         if link.reports:
@@ -155,7 +161,7 @@ class Rig:
             self.step(deadline)
 
     def reports(self) -> list[Report]:
-        """The reports that have come whole since the last call, but for those of faults."""
+        """Returns the intact reports since the last call, except those of faults."""
         if not (layout := self.link.reports):
             return []
         parsed = map(layout.parse, frames.FRAME.findall(self.receiver.take()))

@@ -1,4 +1,4 @@
-"""Finds witnesses for goals by evolution, guided by how far each comparison is from turning."""
+"""Finds witnesses for goals by evolution, guided by how near each comparison is to flipping."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,18 +20,21 @@ from lnn_hw.verification.subject import Results, Streams, Subject
 CONTEXTS = 8
 # The codes in one generation, and in all of them.
 POPULATION, EFFORT = 1 << 20, 1 << 25
-# The search ends after so many generations, or so many in which it gained nothing.
+# The search ends after `GENERATIONS`, or after `PATIENCE` generations in a row that gain nothing.
 GENERATIONS, PATIENCE = 150, 8
-# After the first generation, so many of the goals that are not the user's are pursued at once.
+# After the first generation, this many of the goals that are not the user's are pursued at once.
 AT_ONCE = 128
-# Scoring so many nodes takes about as long as making and running one code.
+# Scoring this many nodes takes about as long as making and running one code.
 NODES_A_CODE = 4
 # The steps of a witness's random walk.
 WANDER = 16
 
 
 class WitnessSearch:
-    """`witnesses` holds, by each goal's number, the streams in which it decides a result."""
+    """An evolutionary search for streams in which each coverage goal decides a result.
+
+    `witnesses` holds the streams that have been found, by the number of their goal.
+    """
 
     def __init__(self, subject: Subject, goals: Sequence[CoverageGoal], rng: Generator) -> None:
         self.subject, self.goals, self.rng = subject, goals, rng
@@ -40,29 +43,30 @@ class WitnessSearch:
         self._outputs = np.array([-1 if goal.output is None else goal.output for goal in goals])
 
     def open(self) -> list[int]:
+        """Returns the numbers of the goals that have no witness yet."""
         return [number for number in range(len(self.goals)) if number not in self.witnesses]
 
     def size(self, length: int) -> int:
-        """The streams in a generation."""
+        """Returns the number of streams of this length in a generation."""
         return int(np.clip(POPULATION // (length * len(self.subject.tops)), 32, 2048))
 
     def evolve(self, seeds: Streams, numbers: Sequence[int], effort: int = EFFORT) -> Streams:
         """Breeds streams from `seeds` towards some of the goals. Returns the nearest misses."""
         subject, rng, length = self.subject, self.rng, seeds.shape[1]
         size, probe = self.size(length), _FitnessProbe(subject, length)
-        population, parents, records, idle = seeds, seeds, dict.fromkeys(numbers, -np.inf), 0
+        population, parents, best_fitness, idle = seeds, seeds, dict.fromkeys(numbers, -np.inf), 0
         work = size * max(seeds[0].size, len(subject.graph.nodes) // NODES_A_CODE)
         for generation in range(min(GENERATIONS, max(effort // work, 2))):
-            if not records or idle == PATIENCE:
+            if not best_fitness or idle == PATIENCE:
                 break
             # The cost of a test grows with the square of its goals, so many take turns.
-            wanted = [number for number in records if self.goals[number].title]
-            others = [number for number in records if not self.goals[number].title]
+            wanted = [number for number in best_fitness if self.goals[number].title]
+            others = [number for number in best_fitness if not self.goals[number].title]
             if generation and len(others) > AT_ONCE:
                 others = rng.choice(others, AT_ONCE, replace=False).tolist()
             wanted += others
             fitness = probe.fitness(population, [self.goals[number] for number in wanted])
-            # Of equals, any: the search drifts over a plateau.
+            # Ties are broken at random, so that the search drifts across a plateau.
             order = rng.permutation(len(population))
             keep = int(np.clip(POPULATION // (len(wanted) * seeds[0].size), 1, CONTEXTS))
             best = order[np.argsort(-fitness[:, order], axis=1, kind="stable")[:, :keep]]
@@ -70,11 +74,13 @@ class WitnessSearch:
             idle += 1
             for number, top in zip(wanted, fitness.max(axis=1), strict=True):
                 if number in self.witnesses:
-                    del records[number]
+                    del best_fitness[number]
                     idle = 0
-                elif top > records[number]:
-                    records[number], idle = top, idle * (not self.goals[number].title)
-            if records:
+                elif top > best_fitness[number]:
+                    best_fitness[number] = top
+                    if self.goals[number].title:
+                        idle = 0
+            if best_fitness:
                 parents = population[rng.permutation(np.unique(best))[:size]]
                 fresh = stimuli.signals(subject, size // 8, length, rng)
                 children = parents[rng.integers(0, len(parents), size)]
@@ -82,26 +88,29 @@ class WitnessSearch:
                 children[::2] = stimuli.varied(subject, children[::2], population, rng)
                 population = np.concatenate([parents, children, fresh])
         # Fitness sees only the last sample, and a rule may have decided before it.
-        left = [number for number in records if self.goals[number].title and length > 1]
+        left = [number for number in best_fitness if self.goals[number].title and length > 1]
         for number in left[: max(effort // (2 * seeds.size), 4)]:
             self.test([number], seeds[None])
         return parents
 
     def test(self, numbers: Sequence[int], candidates: Streams) -> None:
-        """Keeps those of `candidates[goal, k]` that are witnesses of each of some goals."""
+        """Tries `candidates[k]` on the goal `numbers[k]`, and keeps those that are witnesses."""
         streams = candidates.reshape(-1, *candidates.shape[2:])
         shown = self._decide(np.repeat(numbers, candidates.shape[1]), streams)
-        for number, tried, own in zip(
+        for number, tried, is_witness in zip(
             numbers, candidates, shown.reshape(len(numbers), -1), strict=True
         ):
-            if own.any():
-                self.witnesses[number] = tried[own][:CONTEXTS]
+            if is_witness.any():
+                self.witnesses[number] = tried[is_witness][:CONTEXTS]
 
     def spread(self, count: int, mates: Streams) -> Streams:
-        """Witnesses of all the goals alike, each of which has wandered as far as it stays one."""
+        """Returns `count` varied witnesses, spread evenly over the goals.
+
+        Each takes a random walk, but only the steps after which it is still a witness.
+        """
         numbers = self.rng.permutation(np.resize(list(self.witnesses), count))
-        found = (self.witnesses[number] for number in numbers)
-        streams = np.stack([each[k % len(each)] for k, each in enumerate(found)])
+        by_goal = (self.witnesses[number] for number in numbers)
+        streams = np.stack([witnesses[k % len(witnesses)] for k, witnesses in enumerate(by_goal)])
         for _ in range(WANDER):
             moved = stimuli.varied(self.subject, streams, mates, self.rng)
             still = self._decide(numbers, moved)
@@ -109,25 +118,25 @@ class WitnessSearch:
         return streams
 
     def opening(self, number: int) -> NDArray:
-        """The first witness of one of the user's goals, as far as the result that it decides."""
+        """Returns the first witness of a user's goal, up to the result that it decides."""
         stream = self.witnesses[number][:1]
         return stream[0, : self.decided(number, stream)[0] + 1]
 
     def decided(self, number: int, streams: Streams) -> NDArray[np.int64]:
-        """The samples whose results one of the user's goals decides, counted through streams."""
+        """Returns the samples whose results a user's goal decides, numbered through the streams."""
         sound = self.subject.run(self.subject.graph, streams)
         broken = self.subject.run(*self.marked(np.full(len(streams), number), streams))
         return differing(sound, broken, self.goals[number].output)
 
     def marked(self, numbers: NDArray, streams: Streams) -> tuple[Graph, Streams]:
-        """A graph with some goals' faults, and the streams with a column that chooses one."""
+        """Returns a graph with the goals' faults, and the streams with a column to select one."""
         # A graph with memory is compiled, so one with all the faults serves every call.
-        some = np.arange(len(self.goals)) if self.subject.remembers else np.unique(numbers)
-        marks = 0 * streams[..., :1] + np.searchsorted(some, numbers)[:, None, None] + 1
-        return self._faulty(tuple(some.tolist())), np.concatenate([streams, marks], axis=2)
+        included = np.arange(len(self.goals)) if self.subject.remembers else np.unique(numbers)
+        marks = 0 * streams[..., :1] + np.searchsorted(included, numbers)[:, None, None] + 1
+        return self._faulty(tuple(included.tolist())), np.concatenate([streams, marks], axis=2)
 
     def _decide(self, numbers: NDArray, streams: Streams) -> NDArray[np.bool_]:
-        """Whether each stream is a witness of the goal of its number."""
+        """Returns whether each stream is a witness of the goal with the matching number."""
         sound = self.subject.digests(self.subject.graph, streams)
         differ = self.subject.digests(*self.marked(numbers, streams)) != sound
         outputs = self._outputs[numbers, None]
@@ -135,9 +144,9 @@ class WitnessSearch:
 
 
 def differing(a: Results, b: Results, output: int | None) -> NDArray[np.int64]:
-    """The samples that have a result in only one of two runs, or two values of an output.
+    """Returns the samples at which two runs differ in an output, or in having a result at all.
 
-    With no `output`, any of them counts.
+    With no `output`, a difference in any output counts.
     """
     columns = slice(None) if output is None else slice(output, output + 1)
     if np.array_equal(a[0], b[0]):
@@ -148,7 +157,7 @@ def differing(a: Results, b: Results, output: int | None) -> NDArray[np.int64]:
 
 
 class _FitnessProbe:
-    """Scores streams at their last sample. A goal's fitness is 0 at best.
+    """The fitness function, which scores streams at their last sample. The best score is 0.
 
     A node's margin is positive in the upper half of its range. For a truth value it goes on
     falling after the value has reached false, which tells the search where to go.
@@ -179,7 +188,7 @@ class _FitnessProbe:
 
 
 def _factors(graph: Graph, place: int) -> tuple[int, ...]:
-    """The two operands of a node that is the `and` of them, or none."""
+    """Returns the two operands of a node that acts as an `and`, or else nothing."""
     node = graph.nodes[place]
     gated = isinstance(node.op, ops.Select) and graph.nodes[node.args[2]].range == (0, 0)
     both = gated or isinstance(node.op, ops.TNorm) or node.op == ops.Extreme(largest=False)
@@ -187,6 +196,8 @@ def _factors(graph: Graph, place: int) -> tuple[int, ...]:
 
 
 def _margins(graph: Graph, values: NDArray) -> list[NDArray]:
+    """Returns the margin of each node, as `_FitnessProbe` describes it."""
+
     def size(place: int) -> int:
         lo, hi = graph.nodes[place].range
         return max(hi - lo, 1)
@@ -198,41 +209,41 @@ def _margins(graph: Graph, values: NDArray) -> list[NDArray]:
     # For a sum, the margins of its terms: they tell which way to go where the terms are saturated.
     leanings: dict[int, NDArray] = {}
     for place, node in enumerate(graph.nodes):
-        own = past(place, sum(node.range) / 2)
+        margin = past(place, sum(node.range) / 2)
         match node.op:
             case ops.Compare(at) if node.args[0] in leanings:
-                own = past(node.args[0], at - 0.5)
-                own = own * np.exp(np.sign(own) * leanings[node.args[0]])
+                margin = past(node.args[0], at - 0.5)
+                margin = margin * np.exp(np.sign(margin) * leanings[node.args[0]])
             case ops.Compare(at) if 2 * at - 1 == sum(graph.nodes[node.args[0]].range):
-                own = margins[node.args[0]]
+                margin = margins[node.args[0]]
             case ops.Compare(at):
-                own = past(node.args[0], at - 0.5)
+                margin = past(node.args[0], at - 0.5)
             case ops.Clamp(lo, hi):
-                own = past(node.args[0], (lo + hi) / 2)
+                margin = past(node.args[0], (lo + hi) / 2)
             case ops.Dot((weight,)):
-                own = np.sign(weight) * margins[node.args[0]]
+                margin = np.sign(weight) * margins[node.args[0]]
             case ops.Dot(weights):
                 terms = zip(weights, node.args, strict=True)
                 total = sum(weight * size(arg) * margins[arg] for weight, arg in terms)
                 leanings[place] = np.tanh(total / size(place))
             case ops.Table(_, entries) if list(entries) == sorted(entries):
-                own = margins[node.args[0]]
+                margin = margins[node.args[0]]
             case ops.Extreme(largest=True):
-                own = np.maximum(*(margins[arg] for arg in node.args))
+                margin = np.maximum(*(margins[arg] for arg in node.args))
             case _ if factors := _factors(graph, place):
                 a, b = (margins[arg] for arg in factors)
                 short = np.minimum(a, 0) + np.minimum(b, 0)
-                own = np.where(short < 0, short, np.minimum(np.minimum(a, b), own))
+                margin = np.where(short < 0, short, np.minimum(np.minimum(a, b), margin))
             case ops.Select() if graph.nodes[node.args[1]].range == node.range:
-                own = np.where(values[node.args[0]], *(margins[arg] for arg in node.args[1:]))
-        margins.append(own)
+                margin = np.where(values[node.args[0]], *(margins[arg] for arg in node.args[1:]))
+        margins.append(margin)
     return margins
 
 
 def _nearness(
     graph: Graph, values: NDArray, margins: list[NDArray], place: int, label: int
 ) -> NDArray:
-    """How far the comparisons that choose an output's label are from choosing this one."""
+    """Returns how near the comparisons that choose an output's label are to choosing this one."""
     node = graph.nodes[place]
     if not node.range.lo <= label <= node.range.hi:
         return np.full(values.shape[1], -np.inf)
@@ -244,7 +255,7 @@ def _nearness(
 
 
 def _paths(graph: Graph, margins: list[NDArray]) -> dict[tuple[int, int], NDArray]:
-    """How far the gates on a node's best path to an output are from letting a change pass.
+    """Returns how near the gates on each node's best path to an output are to passing a change.
 
     A node has one path on which it is high and falls (1), and one on which it rises (-1).
     """

@@ -18,7 +18,7 @@ from lnn_hw.sim.serial_lines import uart_levels
 from lnn_hw.verification.bulk import load
 from lnn_hw.verification.rig import Rig, emulator
 
-# Its parts are watched for the time of so many reports.
+# Where reports skip samples, a simulated sensor is watched for the time of this many reports.
 WATCHED_REPORTS = 64
 # A parallel converter counts as unplugged after up to this many seconds.
 PINNED_SECONDS = 0.0025
@@ -41,6 +41,7 @@ class Faults:
 
 
 def chip_of(top: Top, verilog: bytes) -> Chip:
+    """Returns a simulator for a top level with the core in `verilog`."""
     with TemporaryDirectory() as name:
         work = Path(name)
         (work / "top.il").write_text(top.rtlil("lnn_hw__top"), encoding="utf-8")
@@ -66,7 +67,7 @@ class _BoardWires:
 
 
 class SimulatedBoard(Rig):
-    """A `host.listener.Source` whose time is that of the simulation.
+    """A simulated board, which serves as a `host.listener.SensorLine` in simulated time.
 
     Its parts give the rows of unsigned `counts` over and over.
     """
@@ -120,8 +121,8 @@ class SimulatedBoard(Rig):
                 first.known[part.identity.at, None] = faults.identity
             if faults.speed != 1:
                 bus.period = first.period = round(bus.period / faults.speed)
-            for each in bus.parts if faults.unplugged else ():
-                each.device = replace(each.device, address=None)
+            for emulated in bus.parts if faults.unplugged else ():
+                emulated.device = replace(emulated.device, address=None)
 
     def now(self) -> float:
         return self.chip.cycles / float(self.link.clock.hz)
@@ -150,7 +151,7 @@ class SimulatedBoard(Rig):
         return b"" if "tx" in self.stuck else heard
 
     def _run_in_bulk(self, rx: NDArray) -> None:
-        """A parallel converter need not be followed edge by edge, which would be far slower."""
+        """Runs a parallel converter from precomputed levels, far faster than edge by edge."""
         chip, (reading,) = self.chip, self.link.plan.readings
         bits = self.link.plan.devices[0].sensor.part.quantity(reading.field).bits
         numbers = (chip.cycles + np.arange(len(rx))) // self.period % len(self.counts)

@@ -1,8 +1,8 @@
 """Asks Z3 for a goal's witness, or for a proof that it has none.
 
-The operations write their own terms, through `apply`. A window may have any value in its range, and
-so may a register, but for the values that induction rules out. So a proof holds for every stream,
-but a solution is only a candidate.
+Each operation builds its Z3 term through its usual `apply`. A window may have any value in its
+range. So may a register, except for the values that induction rules out. A proof therefore holds
+for every stream, but a solution is only a candidate.
 """
 
 import operator
@@ -29,6 +29,8 @@ SMALL_REGISTER = 5
 def _lifted(
     operation: Callable[[Any, Any], Any],
 ) -> Callable[["_SolverArray", Any], "_SolverArray"]:
+    """Turns an operation on Z3 terms into a method of `_SolverArray`."""
+
     def method(self: "_SolverArray", other: Any) -> "_SolverArray":
         result = operation(self.bits, self.like(other))
         return _SolverArray(
@@ -39,7 +41,7 @@ def _lifted(
 
 
 class _SolverArray:
-    """Stands in for an array of signed integers, and its class for `numpy`."""
+    """A Z3 term that acts like an array of signed integers. The class itself acts like `numpy`."""
 
     dtype = None
 
@@ -79,7 +81,10 @@ class _SolverArray:
 
 
 class Solver:
-    """`limits` holds the highest code of each of the graph's inputs."""
+    """A graph as Z3 terms, with a budget of effort for questions about its goals.
+
+    `limits` holds the highest code of each of the graph's inputs.
+    """
 
     def __init__(self, graph: Graph, limits: Iterable[int]) -> None:
         self.graph, self._context = graph, z3.Context()
@@ -93,7 +98,7 @@ class Solver:
     def answers(
         self, goals: Mapping[int, CoverageGoal]
     ) -> Iterator[tuple[int, NDArray[np.int64] | None]]:
-        """For each goal that is settled, a sample that may be a witness, or None if it has none."""
+        """Yields each settled goal's number, with a candidate witness or None if it has none."""
         left = dict(goals)
         for effort in QUICK, SLOW:
             self._effort = effort
@@ -103,7 +108,7 @@ class Solver:
                     yield number, None if answer is False else answer
 
     def _solve(self, goal: CoverageGoal) -> NDArray[np.int64] | bool:
-        """A sample that may be a witness. Or else False if there is none, and True if unknown."""
+        """Returns a candidate witness, or False if there is none, or True if that is unknown."""
         graph, site = self.graph, self.sound[goal.place]
         due = [] if graph.due is None else [self.sound[graph.due] != 0]
         if goal.label:
@@ -133,7 +138,7 @@ class Solver:
         return self._ask([shows(self._terms(broken, columns, touched))])
 
     def _invariant(self) -> list[z3.BoolRef]:
-        """That each small register holds one of the values that it can come to, by induction."""
+        """Returns constraints, proven by induction, on the values that small registers reach."""
         reached = {}
         for place in self.graph.updates:
             op = self.graph.nodes[place].op
@@ -172,7 +177,7 @@ class Solver:
         return x
 
     def _terms(self, graph: Graph, columns: list, touched: set[ops.Op]) -> list[z3.BitVecRef]:
-        """A term for each node. Graphs share their terms, but for the registers in `touched`."""
+        """Returns a term for each node. Graphs share terms, except the `touched` registers."""
         terms: list[z3.BitVecRef] = []
         for node in graph.nodes:
             args = [terms[arg] for arg in node.args]

@@ -14,13 +14,13 @@ def exhaustive(widths: tuple[int, ...]) -> NDArray[np.int64]:
 
 
 def patterns(subject: Subject, count: int, length: int, rng: Generator) -> Streams:
-    """Any bits, also codes above the declared ranges."""
+    """Returns streams of random bits, which include codes above the declared ranges."""
     highest = subject.limits[: subject.inputs]
     return subject.completed(rng.integers(0, highest + 1, (count, length, len(highest))))
 
 
 def corners(subject: Subject, rng: Generator) -> Streams:
-    """The corners of the declared ranges, codes beside and beyond them, and the largest sums.
+    """Returns the corners of the ranges, codes beside and beyond them, and the largest sums.
 
     This is for a model with no memory.
     """
@@ -38,7 +38,7 @@ def corners(subject: Subject, rng: Generator) -> Streams:
 
 
 def signals(subject: Subject, count: int, length: int, rng: Generator) -> Streams:
-    """Streams in which each input has a waveform, a level and a centre of its own.
+    """Returns streams in which each input has a random waveform, level and centre.
 
     The levels run from one code to more than the whole range. Half of the streams have other
     values of the tunables. A stream of one sample is a random one within the declared ranges.
@@ -69,7 +69,7 @@ def signals(subject: Subject, count: int, length: int, rng: Generator) -> Stream
 
 
 def _waves(count: int, length: int, rng: Generator) -> NDArray[np.float32]:
-    """Tones, sweeps, square waves, noise, drift, steps and spikes, of a height of about 1."""
+    """Returns tones, sweeps, square waves, noise, drift, steps and spikes, about 1 high."""
     time = np.arange(length, dtype=np.float32)
 
     def turns(n: int) -> NDArray:
@@ -108,7 +108,7 @@ def _waves(count: int, length: int, rng: Generator) -> NDArray[np.float32]:
 
 
 def _stretches(count: int, length: int, share: float, rng: Generator) -> NDArray[np.bool_]:
-    """All of each stream, or for a `share` of them a stretch of any length, often near its end."""
+    """Returns masks of whole streams, or for a `share` of them a stretch, often near the end."""
     back = np.floor((length + 1.0) ** rng.random((count, 1)))
     early = np.where(rng.random((count, 1)) < 0.5, 0, back * rng.random((count, 1))).astype(int)
     part, left = rng.random((count, 1)) < share, np.arange(length, 0, -1)
@@ -116,11 +116,11 @@ def _stretches(count: int, length: int, share: float, rng: Generator) -> NDArray
 
 
 def varied(subject: Subject, streams: Streams, mates: Streams, rng: Generator) -> Streams:
-    """Each stream with one column changed, by a little or a lot, or towards one of `mates`."""
+    """Mutates one column of each stream: by a little, by a lot, or towards one of `mates`."""
     count, length, _ = streams.shape
-    each = np.arange(count)
+    numbers = np.arange(count)
     columns: NDArray = rng.integers(0, len(subject.tops) - subject.framed, (count,))
-    x, limit = streams[each, :, columns], subject.limits[columns, None]
+    x, limit = streams[numbers, :, columns], subject.limits[columns, None]
     mate = mates[rng.integers(0, len(mates), count), :, columns]
     size = np.floor((limit + 1.0) ** rng.random((count, 1))).astype(np.int64)
     changes = [x + size * rng.choice([-1, 1], (count, 1)), mate, rng.integers(0, limit + 1)]
@@ -136,5 +136,5 @@ def varied(subject: Subject, streams: Streams, mates: Streams, rng: Generator) -
     tunable = columns[:, None] >= subject.inputs
     changed = np.where(_stretches(count, length, 0.5, rng), changed, x)
     streams = streams.copy()
-    streams[each, :, columns] = np.where(tunable, changed[:, -1:], changed)
+    streams[numbers, :, columns] = np.where(tunable, changed[:, -1:], changed)
     return streams

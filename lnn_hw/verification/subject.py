@@ -16,8 +16,8 @@ from lnn_hw.graph.state import Count, History, Past, Register
 from lnn_hw.model.ports import Ports
 from lnn_hw.model.units.memory import Lasting, Since
 
-# By stream, sample and column. Each stream starts at a reset. They are made in 64 bits, and are
-# then kept in as few as they need.
+# An array of codes, indexed by stream, sample and column. Each stream starts at a reset. The codes
+# are made as 64-bit integers, and then stored in the smallest type that holds them.
 Streams = NDArray[Any]
 Words = NDArray[np.uint8]
 # The samples that have a result, counted through all the streams, and their output codes.
@@ -28,22 +28,27 @@ BLOCK = 1 << 13
 
 
 class Subject:
-    """A sample has a column for each input, then each tunable, then `tlast` if the core has one.
+    """The model under test, as a function of everything that a bench can drive.
 
-    `graph` reads the tunables from their columns. One that the chip learns is written only at the
-    start of a stream. `tops` are the highest declared codes, and `limits` the highest possible.
-    For a bench that writes no tunables they are `fixed` as they start, and have no columns.
+    A sample has a column for each input, then for each tunable, then for `tlast` if the core has
+    one. `tops` are the columns' highest declared codes, and `limits` their highest possible codes.
+
+    `graph` reads the tunables from their columns. A tunable that the chip learns is written only at
+    the start of a stream. For a bench that writes no tunables, they are `fixed` at their initial
+    values, and have no columns.
     """
 
     def __init__(self, ports: Ports, fixed: bool = False) -> None:
         self.ports, self.fixed, graph = ports, fixed, ports.graph
         self.inputs, self.framed = len(graph.inputs), graph.framed
         self.tunables = () if fixed else graph.tunables
-        others = [register.bounds.hi for register in self.tunables] + [1] * self.framed
-        self.tops = np.array([field.top for field in ports.inputs.fields] + others)
-        self.limits = np.array([(1 << width) - 1 for width in graph.inputs] + others)
+        extra_tops = [register.bounds.hi for register in self.tunables]
+        if self.framed:
+            extra_tops.append(1)
+        self.tops = np.array([field.top for field in ports.inputs.fields] + extra_tops)
+        self.limits = np.array([(1 << width) - 1 for width in graph.inputs] + extra_tops)
         self.defaults = [register.initial for register in self.tunables]
-        widths = (*graph.inputs, *(top.bit_length() for top in others))
+        widths = (*graph.inputs, *(top.bit_length() for top in extra_tops))
         self.learned: dict[str, int] = {}
         nodes = list(graph.nodes)
         for place, node in enumerate(nodes):
@@ -67,23 +72,28 @@ class Subject:
         """The samples that the windows look back. Feedback may remember for longer."""
         nodes, reach = self.graph.nodes, list[int]()
         for node in nodes:
-            own = node.op.period - 1 if isinstance(node.op, Count) else 0
+            lookback = node.op.period - 1 if isinstance(node.op, Count) else 0
             read = node.args
             if isinstance(node.op, History):
                 when, read = node.op.when(node.args), node.args[:1]
-                own = node.op.samples * (when is None or tick_period(nodes, when) or 1)
-            reach.append(own + max((reach[arg] for arg in read), default=0))
+                period = 1 if when is None else tick_period(nodes, when) or 1
+                lookback = node.op.samples * period
+            reach.append(lookback + max((reach[arg] for arg in read), default=0))
         return max(reach)
 
     @property
     def waits(self) -> list[int]:
         """The samples that each `for` and `since` of the rules counts."""
         units, stride = self.ports.model.units, self.graph.stride or 1
-        lasting = [u.length * stride**u.decisions for u in units if isinstance(u, Lasting)]
+        lasting = [
+            unit.length * stride if unit.decisions else unit.length
+            for unit in units
+            if isinstance(unit, Lasting)
+        ]
         return lasting + [unit.most for unit in units if isinstance(unit, Since)]
 
     def completed(self, codes: NDArray) -> Streams:
-        """Streams of input codes, with the tunables as they start, and `tlast` at the end."""
+        """Makes streams from input codes, with initial tunables and `tlast` at the end."""
         streams = np.zeros((*codes.shape[:2], len(self.tops)), np.int64)
         streams[..., : self.inputs] = codes
         streams[..., self.inputs : len(self.tops) - self.framed] = self.defaults
@@ -91,7 +101,7 @@ class Subject:
         return streams
 
     def writes(self, streams: Streams) -> NDArray[np.bool_]:
-        """For each sample and tunable, whether it is written first, in all the streams alike."""
+        """Returns whether each tunable is written before each sample, in all the streams alike."""
         values = streams[..., self.inputs : self.inputs + len(self.tunables)]
         written = np.ones(values.shape[1:], bool)
         written[1:] = (values[:, 1:] != values[:, :-1]).any(axis=0)
@@ -99,7 +109,10 @@ class Subject:
         return written
 
     def words(self, streams: Streams) -> Words:
-        """Each sample's word, then a byte for any `tlast`. The core must ignore the spare bits."""
+        """Returns each sample's word, followed by a byte for any `tlast`.
+
+        The word's spare bits are random, because the core must ignore them.
+        """
         word, codes = self.ports.inputs, streams.reshape(-1, len(self.tops))
         packed, spare = word.pack(codes[:, : self.inputs]), word.width - sum(word.widths)
         if spare:
@@ -108,7 +121,7 @@ class Subject:
         return np.hstack([packed, codes[:, -1:].astype(np.uint8)]) if self.framed else packed
 
     def expect(self, streams: Streams) -> tuple[NDArray[np.int64], Words]:
-        """The PyTorch reference's `Results`, as words."""
+        """Returns the samples that have a result, and the PyTorch reference's result words."""
         import torch  # `generate` needs a subject too, and must start quickly.
 
         def reference(codes: NDArray, *marks: object) -> Results:
@@ -118,7 +131,7 @@ class Subject:
         return rows, self.ports.outputs.pack(codes)
 
     def tuned(self, stream: NDArray) -> list[int]:
-        """What each tunable holds after one stream, with whatever the chip has learned from it."""
+        """Returns each tunable's code after one stream, including what the chip has learned."""
         if past := self._start(stream[0]):
             last = (stream[:, -1] > 0) & self.framed
             reference_decisions(self.graph, np, stream.astype(np.int64), None, past, last)
@@ -126,20 +139,20 @@ class Subject:
         return [past.get(r.tunable, code) for r, code in zip(self.tunables, written, strict=False)]
 
     def signals(self, stream: NDArray) -> dict[str, int]:
-        """The reference's value of each named signal at the end of one stream."""
+        """Returns the reference's value of each named signal at the end of one stream."""
         named = replace(self.graph, outputs=tuple(self.graph.names.values()), due=None)
         _, codes = self._results(partial(reference_decisions, named, np), stream[None], 1)
         return dict(zip(named.names, codes[-1].tolist(), strict=True))
 
     def run(self, graph: Graph, streams: Streams) -> Results:
-        """The quick results of `graph`, or of one made from it, which may read further columns."""
+        """Evaluates the subject's graph, or a variant with more columns, without PyTorch."""
         quick = (
             partial(decisions, graph) if self.remembers else partial(reference_decisions, graph, np)
         )
         return self._results(quick, streams, graph.stride)
 
     def digests(self, graph: Graph, streams: Streams) -> NDArray[np.int64]:
-        """For each stream and output, a number that changes if any of its results does."""
+        """Returns a hash of the results, for each stream and output."""
         rows, codes = self.run(graph, streams)
         stream, step = np.divmod(rows, streams.shape[1])
         weights: NDArray = np.random.default_rng(0).integers(0, 1 << 62, (streams.shape[1],)) | 1
@@ -155,7 +168,9 @@ class Subject:
         block = BLOCK * min(stride or 4, 32)
         # What the chip has learned would pass from one stream to the next.
         apart = length if self.graph.tunables else max(len(codes), 1)
-        found = [(np.zeros(0, np.int64), np.zeros((0, 0), np.int64))] * (not len(codes))
+        if not len(codes):
+            return np.zeros(0, np.int64), np.zeros((0, 0), np.int64)
+        blocks = []
         for begin in range(0, len(codes), apart):
             past = self._start(codes[begin])
             for start in range(begin, begin + apart, block):
@@ -163,5 +178,5 @@ class Subject:
                 first = np.arange(start, start + len(part)) % length == 0
                 last = (part[:, len(self.tops) - 1] > 0) & self.framed
                 rows, values = decide(part, first, past, last)
-                found.append((rows + start, np.asarray(values)))
-        return np.concatenate([r for r, _ in found]), np.concatenate([v for _, v in found])
+                blocks.append((rows + start, np.asarray(values)))
+        return np.concatenate([r for r, _ in blocks]), np.concatenate([v for _, v in blocks])

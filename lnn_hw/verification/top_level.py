@@ -53,17 +53,17 @@ PDM_DELAY = 4
 
 
 def affordable(top: Top) -> int:
-    """The samples that there is time for in the first stream, or 0 if there is none for a check."""
+    """Returns the samples that the first stream has time for, or 0 to leave out the check."""
     cycles = float(top.link.clock.hz) / top.link.capacity(top.pace)
     return 0 if cycles > SLOWEST else int(np.clip(CYCLES / cycles, HEAD, SAMPLES))
 
 
 def check(
-    chip: "Chip", top: Top, samples: int, given: Vectors | None = None, pace: int | None = None
+    chip: "Chip", top: Top, samples: int, chosen: Vectors | None = None, pace: int | None = None
 ) -> PinRun:
     """Raises an error unless the pins show results, and only what the reference gives.
 
-    The first stream has so many `samples`. `pace` is the core's mean cycles for a sample.
+    The first stream has this many `samples`. `pace` is the core's mean cycles for a sample.
     """
     link = top.link
     if not top.ports:
@@ -78,22 +78,22 @@ def check(
     tour = partial(pin_streams.tour, chip, subject, pace or top.pace.interval)
     if isinstance(link, SensorLink) and link.is_fast:
         possible = partial(converters.as_converted, link, subject)
-        return tour(possible(first)[0], converters.Player(chip, top), possible, given)
+        return tour(possible(first)[0], converters.Player(chip, top), possible, chosen)
     if isinstance(link, SensorLink):
         possible = partial(_as_sensed, link, subject)
-        return tour(possible(first)[0], partial(_play_to_sensors, chip, top), possible, given)
+        return tour(possible(first)[0], partial(_play_to_sensors, chip, top), possible, chosen)
 
     def play(stream: NDArray, direct: int) -> PinRun:
         ended = subject.framed and bool(stream[-1, -1])
         return through_host(chip, top, stream[:, : subject.inputs], ended, direct)
 
-    return tour(first[0], play, lambda streams: streams, given)
+    return tour(first[0], play, lambda streams: streams, chosen)
 
 
 def _as_sensed(link: SensorLink, subject: Subject, streams: Streams) -> Streams:
-    """The streams that the core would get if the sensors measured these."""
+    """Returns the streams that the core would get if the sensors measured these."""
     sensed = streams.astype(np.int64)
-    columns = [link.inputs.index(each.input) for each in link.plan.readings]
+    columns = [link.inputs.index(scaling.input) for scaling in link.plan.readings]
     if isinstance(link.reader, PdmReader) and streams.shape[1] > HEAD:
         # Its filter takes the level at the start for an offset, so the stream starts in silence.
         (reading,) = link.plan.readings
@@ -142,7 +142,7 @@ class _Host(Driver):
 def through_host(chip: "Chip", top: Top, codes: NDArray, ended: bool, direct: int = 0) -> PinRun:
     """Sends one stream of input codes, whose recording may have `ended` with the last.
 
-    So many samples after the first `HEAD` go straight into the core.
+    After the first `HEAD` samples, the next `direct` go straight into the core.
     """
     link, ports, line = top.link, top.ports, host_line(chip, top)
     assert isinstance(link, HostLink)
@@ -181,17 +181,20 @@ def through_host(chip: "Chip", top: Top, codes: NDArray, ended: bool, direct: in
 
 
 class _SensorScript:
-    """The counts and the gate for each sample of the sensor. It waits at its start for `origin`."""
+    """The counts that an emulated sensor gives, and the samples on which its gate is held.
+
+    The script stays at its first sample until the sensor has given `origin` samples.
+    """
 
     def __init__(self, link: SensorLink, recordings: Sequence[NDArray]) -> None:
-        pause, self.origin = 2 * link.gated, 1 << 62
+        pause, self.origin = 2 if link.gated else 0, 1 << 62
         self.counts: list[list[int]] = []
         self.spans = []
         for recording in recordings:
             self.counts += [recording[0].tolist()] * pause + recording.tolist()
             self.spans.append(range(len(self.counts) - len(recording), len(self.counts)))
         # The first sample after the gate is let go is the last of its recording.
-        self.held = {k for span in self.spans for k in span[:-1]}
+        self.gate_held = {k for span in self.spans for k in span[:-1]}
 
     def __call__(self, number: int) -> list[int]:
         return self.counts[min(max(number - self.origin, 0), len(self.counts) - 1)]
@@ -204,9 +207,10 @@ def through_sensors(
     learning: bool = True,
     direct: NDArray | None = None,
 ) -> PinRun:
-    """Each recording has a row of unsigned counts for each sample. Several need a gate.
+    """Plays recordings through the emulated sensors, and checks the pins and the reports.
 
-    Any `learn` button is held down throughout if `learning`. The input codes `direct` go straight
+    Each recording has a row of unsigned counts for each sample. Several recordings need a gate. Any
+    `learn` button is held down throughout if `learning`. The input codes in `direct` go straight
     into the core once it has had `HEAD` samples.
     """
     link = top.link
@@ -219,8 +223,8 @@ def through_sensors(
     if direct is not None:
         rig.watched += (offer,)
     rig.start()
-    parts = rig.parts
-    first = served = parts.served
+    emulator = rig.parts
+    first = served = emulator.served
     script.origin, toggles, cycles = first + LEAD, chip.toggles, chip.cycles
     end = cycles + (len(script.counts) + LEAD) * rig.period + top.pace.span
     # What the pins showed when the core was fed, if they showed anything.
@@ -234,13 +238,16 @@ def through_sensors(
         rig.step(end)
         if chip["fault"]:
             raise wrong("a sample is lost")
-        if link.gated and served != parts.served:
-            chip["gate"], served = parts.served - script.origin in script.held, parts.served
+        if link.gated and served != emulator.served:
+            chip["gate"], served = (
+                emulator.served - script.origin in script.gate_held,
+                emulator.served,
+            )
     activity = (chip.toggles - toggles) / (chip.cycles - cycles)
 
-    counts = [script(number) for number in range(first, parts.served + 1)]
-    if isinstance(parts, emulation.EmulatedPdmMicrophone):
-        counts = [[count] for count in parts.samples()[first:]]
+    counts = [script(number) for number in range(first, emulator.served + 1)]
+    if isinstance(emulator, emulation.EmulatedPdmMicrophone):
+        counts = [[count] for count in emulator.samples()[first:]]
     codes = np.array([list(map(CountScaling.code, reader.readings, row)) for row in counts])
     if link.learn_at is not None:
         codes = np.insert(codes, link.learn_at, learning, axis=1)
@@ -277,10 +284,10 @@ def _compare_reports(
     samples = [report.sample for report in reports]
     fields = link.inputs
     widths, size = [field.width for field in fields], -(-layout.sample_bits // 8)
-    seen = words.unpack(widths, words.from_ints(samples, size))
-    seen = np.minimum(seen, [field.top for field in fields])
+    reported = words.unpack(widths, words.from_ints(samples, size))
+    reported = np.minimum(reported, [field.top for field in fields])
     # The first sample's report is left out if that of the start-up's fault is still on the line.
-    if len(seen) < least - 1 or not any(
-        np.array_equal(seen, codes[k:][: len(seen)]) for k in (0, 1)
+    if len(reported) < least - 1 or not any(
+        np.array_equal(reported, codes[k:][: len(reported)]) for k in (0, 1)
     ):
         raise wrong("the reports do not hold the sensor's readings")

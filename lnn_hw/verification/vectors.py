@@ -21,9 +21,10 @@ from lnn_hw.verification.search import EFFORT, WitnessSearch
 from lnn_hw.verification.subject import Streams, Subject
 
 EDGES = "thresholds", "decision edges"
+# A model with no memory is tested on every input if its samples have at most this many bits.
 EXHAUSTIVE_BITS = 16
 RANDOM = 2000
-# At most so many rules that the search has missed are tried at near ties.
+# At most this many rules that the search has missed are tried at near ties.
 NEAR_TIES = 64
 # Vectors are held in memory, at eight bytes a code.
 MOST_RANDOM_CODES = 100_000_000
@@ -32,7 +33,7 @@ COPIES = 512
 # What the chosen vectors may take: samples, cycles of the bulk simulator, and operands that the
 # reference reads. A stream is never cut shorter than the model's windows.
 SAMPLES, CYCLES, OPERANDS = 1 << 20, 400_000, 1 << 28
-# A model with long blocks gets this many results, as far as so many codes hold them.
+# A model with long blocks gets this many results, as far as `MOST_CODES` codes hold them.
 RESULTS, MOST_CODES = 1000, 1 << 27
 # A rule may wait for this many samples, and this many cycles.
 LONGEST_WAIT, WAIT_CYCLES = 1 << 22, 10_000_000
@@ -45,7 +46,7 @@ SHORT_WAIT = 1024
 
 @dataclass(frozen=True)
 class Vectors:
-    """The cases for a model, and what they cannot show.
+    """The test vectors for a model, with a record of what they cannot show.
 
     `coverage` counts the rules, interlocks and labels, and lists those that decide nothing.
     `reasons` tells why some outputs may take only one value.
@@ -63,7 +64,7 @@ _latest: dict[Hashable, Vectors] = {}
 def choose(
     subject: Subject, pace: int, tables: Sequence[Rows] = (), count: int | None = None
 ) -> Vectors:
-    """The user's rows, `count` random samples, and every other kind of vector.
+    """Chooses all the vectors: the user's rows, `count` random samples, and every other kind.
 
     The core takes `pace` cycles for a sample. Tables after the first are only sure to give the
     rows in which a rule decides.
@@ -83,7 +84,7 @@ def choose(
 
 
 def witnesses(subject: Subject, pace: int, seen: ComparedResults) -> Vectors:
-    """What a short search finds for the outputs of which `seen` lacks a value."""
+    """Runs a short search for streams that give the output values which `seen` lacks."""
     lacking = seen.lacking
     wanted = [goal for goal in goals(subject)[0] if goal.output in lacking]
     for output in lacking:
@@ -99,14 +100,14 @@ def witnesses(subject: Subject, pace: int, seen: ComparedResults) -> Vectors:
 
 
 def rule_witnesses(search: WitnessSearch, pace: int) -> Vectors:
-    """What a short run of a search finds for its goals. Long witnesses are only in the cases."""
+    """Runs a search briefly for its goals. Long witnesses are only in the returned cases."""
     chooser = _Chooser(search.subject, pace, list(search.goals))
     chooser.search = search
     return chooser.vectors(chooser.witnesses())
 
 
 def stream_length(subject: Subject, pace: int, recorded: int = 0) -> int:
-    """Samples for two results and for the windows to fill twice, or for a whole recording."""
+    """Returns enough samples for two results and to fill the windows twice, or for a recording."""
     stride, horizon, affordable = subject.graph.stride or 1, subject.horizon, max(CYCLES // pace, 1)
     short = [wait for wait in subject.waits if wait <= min(SHORT_WAIT, affordable // 2)]
     length = max(
@@ -119,18 +120,20 @@ def stream_length(subject: Subject, pace: int, recorded: int = 0) -> int:
 
 
 def within(cases: Sequence[Case], most: int) -> list[Case]:
-    """The first streams of each case, about `most` samples in all. Small cases are kept whole."""
-    kept = {}
+    """Returns the first streams of each case, about `most` samples in all. Small cases stay."""
+    shortened = {}
     for done, k in enumerate(sorted(range(len(cases)), key=lambda k: cases[k].samples)):
         case = cases[k]
         size = max(most // (len(cases) - done) // case.length, 1)
         sizes = None if case.sizes is None else case.sizes[:size]
-        kept[k] = replace(case, streams=case.streams[:size], sizes=sizes)
-        most -= kept[k].samples
-    return [kept[k] for k in sorted(kept)]
+        shortened[k] = replace(case, streams=case.streams[:size], sizes=sizes)
+        most -= shortened[k].samples
+    return [shortened[k] for k in sorted(shortened)]
 
 
 class _Chooser:
+    """The state of choosing one model's vectors: the budgets, the search and the goals met."""
+
     def __init__(
         self, subject: Subject, pace: int, wanted: list[CoverageGoal], unused: Sequence[str] = ()
     ) -> None:
@@ -152,30 +155,37 @@ class _Chooser:
         self.shown: set[int] = set()
 
     def samples(self, tables: Sequence[Rows], count: int | None) -> list[Case]:
-        """For a model with no memory."""
+        """Returns the cases for a model with no memory."""
         subject, rng, widths = self.subject, self.rng, self.subject.graph.inputs
-        own = [
+        user_cases = [
             Case(FURTHER if number else ROWS, subject.completed(rows.codes[:, None]))
             for number, rows in enumerate(tables)
         ]
         random = Case("random", stimuli.patterns(subject, count or RANDOM, 1, rng))
         if sum(widths) <= EXHAUSTIVE_BITS:
-            every = stimuli.exhaustive(widths)
-            every = rng.permutation(every[(every <= subject.limits).all(axis=1)])[:, None]
-            self.search.evolve(every[:2048], self._missed())
+            all_inputs = stimuli.exhaustive(widths)
+            all_inputs = all_inputs[(all_inputs <= subject.limits).all(axis=1)]
+            all_inputs = rng.permutation(all_inputs)[:, None]
+            self.search.evolve(all_inputs[:2048], self._missed())
             for number in self._missed():
-                self.search.test([number], every[None])
+                self.search.test([number], all_inputs[None])
             self.unreachable.update(self._missed())
-            return [*own, Case("all inputs", every), *[random] * bool(count)]
+            cases = [*user_cases, Case("all inputs", all_inputs)]
+            return [*cases, random] if count else cases
         corners = stimuli.corners(subject, rng)
-        seen = [case.streams[rng.integers(0, case.samples, 2048)] for case in own]
-        pool = np.concatenate([corners, stimuli.signals(subject, 2048, 1, rng), *seen])
+        user_samples = [case.streams[rng.integers(0, case.samples, 2048)] for case in user_cases]
+        pool = np.concatenate([corners, stimuli.signals(subject, 2048, 1, rng), *user_samples])
         self._cover(pool)
         size = max(min(self.size // 2, COPIES * self.affordable), 2048)
-        return [*own, *self._around(pool, size, size // 32), Case("corners", corners), random]
+        return [
+            *user_cases,
+            *self._around(pool, size, size // 32),
+            Case("corners", corners),
+            random,
+        ]
 
     def streams(self, tables: Sequence[Rows], count: int | None) -> list[Case]:
-        """For a model with memory. All the cases together fill the bulk simulator's copies."""
+        """Returns the cases for a model with memory. They fill the bulk simulator's copies."""
         subject, rng = self.subject, self.rng
         marked = [rows for rows in tables[:1] if rows.first is not None]
         recorded = max((int(np.diff(rows.bounds()).max()) for rows in marked), default=0)
@@ -189,27 +199,30 @@ class _Chooser:
         if not count:
             random = replace(random, streams=random.streams[: size // 8])
         most = max(size // 4, room - size)
-        own = [user_rows.pieces(subject, rows, length, most) for rows in tables[:1]]
-        left = min(size, room - sum(len(case.streams) for case in own))
-        left -= len(random.streams) * (not count)
+        user_cases = [user_rows.pieces(subject, rows, length, most) for rows in tables[:1]]
+        left = min(size, room - sum(len(case.streams) for case in user_cases))
+        if not count:
+            left -= len(random.streams)
         seeds = self.search.size(length)
         signals = stimuli.signals(subject, max(seeds, left // 3), length, rng)
-        pool = np.concatenate([signals, *(rng.permutation(c.streams[:seeds]) for c in own)])
+        pool = np.concatenate([signals, *(rng.permutation(c.streams[:seeds]) for c in user_cases)])
         misses = self._cover(pool)
         deciding = self._deciding(tables, length, left // 8)
         left -= min(sum(len(c.streams) for c in deciding if c.length == length), left // 2)
         around = self._around(pool, 2 * left // 3, min(left // 16, SAMPLES // 4 // length + 1))
         left -= sum(len(case.streams) for case in around)
-        cases = [*own, *around, Case("signals", signals[: max(left, 0)]), random]
-        cases += self._more(sum(case.samples for case in cases), length)
-        later = deciding + self._longer(misses, tables) + self._after_waits(length)
+        cases = [*user_cases, *around, Case("signals", signals[: max(left, 0)]), random]
+        cases += self._further_signals(sum(case.samples for case in cases), length)
+        later = deciding + self._longer_witnesses(misses, tables) + self._after_waits(length)
         witnesses = [case.streams for case in around + later if case.kind in ("rules", DECIDING)]
         writes = Case("writes", edges.rewritten(subject, around[0].streams, rng))
-        pressing = self._pressing([*(case.streams[:seeds] for case in own), *witnesses, pool])
-        return [*cases, *later, writes, *self._durations([*witnesses, pool]), *pressing]
+        heavy_load = self._heavy_load(
+            [*(case.streams[:seeds] for case in user_cases), *witnesses, pool]
+        )
+        return [*cases, *later, writes, *self._durations([*witnesses, pool]), *heavy_load]
 
     def witnesses(self) -> list[Case]:
-        """A witness of each goal that a short search finds, and no other vectors."""
+        """Returns the witnesses that a short search finds, and no other vectors."""
         subject, search = self.subject, self.search
         length = stream_length(subject, self.pace) if subject.remembers else 1
         pool = stimuli.signals(subject, search.size(length), length, self.rng)
@@ -217,7 +230,7 @@ class _Chooser:
         cases = [Case("rules", streams) for streams in search.witnesses.values()]
         cases += self._after_waits(length)
         if self._missed() or search.open():
-            cases += self._pressing([*(case.streams for case in cases), pool])
+            cases += self._heavy_load([*(case.streams for case in cases), pool])
         return cases
 
     def vectors(self, cases: list[Case]) -> Vectors:
@@ -226,10 +239,13 @@ class _Chooser:
         )
 
     def narrow(self, case: Case) -> Case:
+        """Returns a case with its codes in the smallest integer type that holds them."""
         kind = np.min_scalar_type(self.subject.limits.max())
         return replace(case, streams=case.streams.astype(kind, copy=False))
 
     def coverage(self) -> dict[str, Any]:
+        """Returns the `coverage` of the report's `verify` section."""
+
         def titles(numbers: Sequence[int]) -> list[str]:
             return [self.goals[number].title for number in numbers]
 
@@ -244,15 +260,17 @@ class _Chooser:
         }
 
     def reasons(self) -> Reasons:
-        """Why the outputs that may have only one value in the vectors have no other."""
+        """Returns why some outputs may take only one value in the vectors, by their names."""
         reasons, wait = {}, max(self.subject.waits, default=0)
         for output, port in enumerate(self.subject.ports.outputs.fields):
-            own = {k: goal for k, goal in enumerate(self.goals) if goal.output == output}
-            labels = {k for k, goal in own.items() if goal.label}
+            output_goals = {k: goal for k, goal in enumerate(self.goals) if goal.output == output}
+            labels = {k for k, goal in output_goals.items() if goal.label}
             # An output that can be held at one value with no effect always has that value.
             place = self.subject.graph.outputs[output]
-            held = {k for k, goal in own.items() if goal.place == place and not goal.spared}
-            if len(labels - self.unreachable) == 1 or (held - labels) & self.unreachable:
+            stuck = {
+                k for k, goal in output_goals.items() if goal.place == place and not goal.spared
+            }
+            if len(labels - self.unreachable) == 1 or (stuck - labels) & self.unreachable:
                 reasons[port.name] = never_changes(self.subject)
             elif wait > self.longest_wait:
                 reasons[port.name] = (
@@ -262,20 +280,21 @@ class _Chooser:
         return reasons
 
     def _missed(self) -> list[int]:
+        """Returns the user's goals that have neither a witness nor a proof that none exists."""
         settled = self.unreachable | self.shown
         return [k for k in self.search.open() if self.goals[k].title and k not in settled]
 
     def _deciding(self, tables: Sequence[Rows], length: int, spare: int) -> list[Case]:
-        """The stretches of the user's rows in which each rule, interlock and label decides."""
+        """Returns stretches of the user's rows in which each rule, interlock and label decides."""
         cases = []
         wanted = [
             k for k, goal in enumerate(self.goals) if goal.title and k not in self.unreachable
         ]
         for rows in tables:
-            found, shown = user_rows.deciding(
+            stretches, shown = user_rows.deciding(
                 self.search, wanted, rows, length, self.longest_wait, spare // len(tables)
             )
-            cases += found
+            cases += stretches
             self.shown |= shown
             wanted = [number for number in wanted if number not in shown]
         return cases
@@ -301,8 +320,8 @@ class _Chooser:
                     self.unreachable.add(number)
         return misses
 
-    def _more(self, samples: int, length: int) -> Iterator[Case]:
-        """Further signals, where `samples` hold too few results. They are made a part at a time."""
+    def _further_signals(self, samples: int, length: int) -> Iterator[Case]:
+        """Yields more signals, a batch at a time, if `samples` samples give too few results."""
         subject, columns = self.subject, len(self.subject.tops)
         wanted = min(RESULTS * subject.graph.stride, MOST_CODES // columns)
         left, part = -((samples - wanted) // length), max(CODES // 4 // (length * columns), 1)
@@ -310,8 +329,8 @@ class _Chooser:
             streams = stimuli.signals(subject, min(part, left - start), length, self.rng)
             yield self.narrow(Case("signals", streams))
 
-    def _longer(self, misses: Streams, tables: Sequence[Rows]) -> list[Case]:
-        """Witnesses in longer streams, for rules that wait on a counter or a slow filter."""
+    def _longer_witnesses(self, misses: Streams, tables: Sequence[Rows]) -> list[Case]:
+        """Searches longer streams, for rules that wait on a counter or a slow filter."""
         subject, search, rng, wanted = self.subject, self.search, self.rng, self._missed()
         most = min(self.longest_wait, LONGEST_SEARCHED)
         counts = [SHORT_WAIT, *(wait for wait in subject.waits if wait <= most)]
@@ -325,31 +344,37 @@ class _Chooser:
             for stream, opening in zip(joined[::2], cycle(map(search.opening, shown[::-1]))):
                 stream[: len(opening)] = opening
             joined[:, :-1, len(subject.tops) - subject.framed :] = 0
-            own = [user_rows.pieces(subject, rows, length, size).streams for rows in tables[:1]]
-            seeds = np.concatenate([joined, *own, stimuli.signals(subject, size, length, rng)])
+            user_streams = [
+                user_rows.pieces(subject, rows, length, size).streams for rows in tables[:1]
+            ]
+            seeds = np.concatenate(
+                [joined, *user_streams, stimuli.signals(subject, size, length, rng)]
+            )
             misses = search.evolve(seeds, missed, EFFORT // 8)
-        if not (found := [number for number in wanted if number in search.witnesses]):
+        if not (newly_shown := [number for number in wanted if number in search.witnesses]):
             return []
         # Streams of one length share a round of the bulk simulator.
-        openings = [search.opening(number) for number in found]
+        openings = [search.opening(number) for number in newly_shown]
         shape = max(opening.shape for opening in openings)
         witnesses = np.stack([np.resize(opening, shape) for opening in openings])
-        starts = witnesses[rng.integers(0, len(found), min(search.size(shape[0]), COPIES // 2))]
+        starts = witnesses[
+            rng.integers(0, len(newly_shown), min(search.size(shape[0]), COPIES // 2))
+        ]
         near = stimuli.varied(subject, starts, misses[:, : shape[0]], rng)
         return [Case("rules", witnesses), Case("neighbours", near)]
 
     def _after_waits(self, length: int) -> list[Case]:
-        """Witnesses of the goals that are still missed, for each `for` and `since` in turn."""
+        """Searches past each long `for` and `since` in turn, for the goals that are missed."""
         cases = []
         # With no result at all, nothing would be checked. That is worth any number of cycles.
         longest = self.longest_wait if self.search.witnesses or self.shown else self.longest
         for wait in sorted({wait for wait in self.subject.waits if length < 2 * wait}):
             for factor in waits.factors(wait, length) if wait <= longest else ():
                 if self._missed():
-                    cases += self._hastened(factor, length)
+                    cases += self._with_fast_counters(factor, length)
         return cases
 
-    def _hastened(self, factor: int, length: int) -> list[Case]:
+    def _with_fast_counters(self, factor: int, length: int) -> list[Case]:
         """Searches with counters that are `factor` times as fast, and stretches what it finds."""
         subject, rng, missed = self.subject, self.rng, self._missed()
         fast, moved = waits.hastened(subject, factor)
@@ -357,26 +382,26 @@ class _Chooser:
         chooser = _Chooser(fast, self.pace, wanted)
         pool = stimuli.signals(fast, chooser.search.size(length), length, rng)
         chooser._cover(pool, EFFORT // 8)
-        # The samples for each piece, and the streams that were witnesses once stretched.
-        kept: dict[int, list[Streams]] = defaultdict(list)
+        # The short streams that were witnesses once stretched, by the size of their pieces.
+        by_piece: dict[int, list[Streams]] = defaultdict(list)
 
         def stretch(streams: Streams, piece: int) -> Streams:
             narrow = self.narrow(Case("", streams)).streams
             return waits.stretched(subject, narrow, factor, piece)[:, : 2 * self.longest]
 
         sizes = [piece * (subject.graph.stride or 1) for piece in waits.PIECES]
-        for k, found in chooser.search.witnesses.items():
+        for k, witnesses in chooser.search.witnesses.items():
             for piece, short in product(
-                [size for size in sizes if size <= length], found[:2, None]
+                [size for size in sizes if size <= length], witnesses[:2, None]
             ):
                 if missed[k] not in self.shown:
                     stream = stretch(short, piece)
                     if shown := [n for n in self._missed() if len(self.search.decided(n, stream))]:
                         self.shown.update(shown)
-                        kept[piece].append(short)
+                        by_piece[piece].append(short)
         cases = []
-        for piece, some in kept.items():
-            starts = np.concatenate(some)
+        for piece, short_streams in by_piece.items():
+            starts = np.concatenate(short_streams)
             cases.append(Case("rules", stretch(starts, piece)))
             count = min(LONGEST_WAIT // cases[-1].length // len(subject.tops), COPIES // 8)
             starts = starts[rng.integers(0, len(starts), COPIES)]
@@ -385,8 +410,8 @@ class _Chooser:
                 cases.append(Case("thresholds", stretch(near, piece)))
         return cases
 
-    def _pressing(self, seeds: list[Streams]) -> list[Case]:
-        """Bursts of events, or the longest clips. The goals that decide in them are noted."""
+    def _heavy_load(self, seeds: list[Streams]) -> list[Case]:
+        """Returns bursts of events, or the longest clips. Notes the goals that decide in bursts."""
         subject, graph = self.subject, self.subject.graph
         if graph.stride or not subject.remembers:
             return []
@@ -402,7 +427,7 @@ class _Chooser:
         return [Case(EVENTS, streams)]
 
     def _durations(self, seeds: Sequence[Streams]) -> list[Case]:
-        """Streams on both sides of each duration. Short ones share a round of simulation."""
+        """Returns the streams that test each duration. Short ones share a round of simulation."""
         room = min(2 * self.size, CODES // len(self.subject.tops))
         short, cases = list[Streams](), []
         for streams in durations.around(self.subject, seeds, self.longest_wait, room, self.rng):
@@ -415,27 +440,27 @@ class _Chooser:
         return cases
 
     def _around(self, pool: Streams, size: int, pairs: int) -> list[Case]:
-        """About `size` streams: witnesses, `pairs` of two kinds of edge, and their neighbours."""
-        subject, rng, found = self.subject, self.rng, self.search.witnesses
+        """Returns about `size` streams: witnesses, `pairs` at edges, and their neighbours."""
+        subject, rng, by_goal = self.subject, self.rng, self.search.witnesses
         # Each goal's first witness comes before any goal's second, and the user's goals come first.
-        ranked = sorted((k, number) for number, each in found.items() for k in range(len(each)))
-        most = max(size // 3, sum(bool(self.goals[number].title) for number in found))
-        distinct = {found[number][k].tobytes(): found[number][k] for k, number in ranked}
+        ranked = sorted((k, number) for number in by_goal for k in range(len(by_goal[number])))
+        most = max(size // 3, sum(bool(self.goals[number].title) for number in by_goal))
+        distinct = {by_goal[number][k].tobytes(): by_goal[number][k] for k, number in ranked}
         witnesses = np.stack([*distinct.values(), pool[0]][:most])
 
-        def some(streams: Streams, count: int) -> Streams:
+        def draw(streams: Streams, count: int) -> Streams:
             return streams[rng.integers(0, len(streams), count)]
 
-        spread = self.search.spread(pairs // 4 + 1, pool) if found else witnesses
-        starts = some(spread, 8 * pairs)
+        spread = self.search.spread(pairs // 4 + 1, pool) if by_goal else witnesses
+        starts = draw(spread, 8 * pairs)
         ends = stimuli.varied(subject, starts, pool, rng)
         thresholds = edges.bisected(subject, starts, ends, rng, 2 * pairs)
         pool = np.concatenate([pool, witnesses])
         near_edges = edges.bisected(subject, *edges.pairs(subject, pool, pairs, rng), rng)
         kinds = {"rules": witnesses, "thresholds": thresholds, "decision edges": near_edges}
         sources = [streams for streams in (spread, thresholds, near_edges) if len(streams)]
-        each = max(size - sum(map(len, kinds.values())), 0) // len(sources)
-        near = rng.permutation(np.concatenate([some(streams, each) for streams in sources]))
+        per_source = max(size - sum(map(len, kinds.values())), 0) // len(sources)
+        near = rng.permutation(np.concatenate([draw(streams, per_source) for streams in sources]))
         near = stimuli.varied(subject, near, pool, rng)
         near[::4] = stimuli.varied(subject, near[::4], pool, rng)
         return [Case(kind, streams) for kind, streams in (kinds | {"neighbours": near}).items()]

@@ -21,16 +21,19 @@ from lnn_hw.verification.subject import Subject
 from lnn_hw.verification.vectors import Vectors
 
 SOURCE = "lnn_core.v"
-# What cocotb takes of the user's rows, in samples, in cycles, and in cells times cycles. Each is
-# a few seconds' work. It takes a part of that of the other vectors, or a multiple to see a value.
+# cocotb runs as many of the user's rows as it can in a few seconds. These are its limits in
+# samples, in cycles, and in cells times cycles.
 COCOTB_ROWS, COCOTB_CYCLES, COCOTB_EFFORT = 25_000, 400_000, 25_000_000
+# Its share of the other vectors is `OTHERS_PART` times smaller. A stream that shows an output's
+# second value may be `FOR_A_VALUE` times larger.
 OTHERS_PART, FOR_A_VALUE = 16, 4
+# The cycles to spend on streams with stalls and resets.
 ROUGH_CYCLES = 1500
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The counts for the report and, if there was a mismatch, what it was."""
+    """The result of a check: its section of the report, and any mismatch with its waveform."""
 
     section: dict[str, Any]
     problem: list[str] = field(default_factory=list)
@@ -38,7 +41,7 @@ class Verdict:
 
 
 def check(verilog: bytes, core: Mapping[str, Any], subject: Subject, chosen: Vectors) -> Verdict:
-    """`core` is that section of the report."""
+    """Simulates Verilog on the chosen vectors. `core` is the report's section for that core."""
     total = sum(case.samples for case in chosen.cases)
     with TemporaryDirectory() as name, step(f"Simulating {total:,} samples", total) as advance:
         work = Path(name)
@@ -63,7 +66,7 @@ def check(verilog: bytes, core: Mapping[str, Any], subject: Subject, chosen: Vec
 def _run(
     bench: Bench, chosen: Vectors, cells: int, advance: Callable[[int], None]
 ) -> tuple[list[Outcome], list[Outcome], Reasons]:
-    """The outcomes of the bulk simulator, if it was needed, and those of cocotb."""
+    """Returns the bulk simulator's outcomes, cocotb's, and the reasons for constant outputs."""
     subject, cases = bench.subject, chosen.cases
     cycles = min(COCOTB_CYCLES, COCOTB_EFFORT // max(cells, 1))
     rows = min(COCOTB_ROWS, max(cycles // bench.timing.pace, 8))

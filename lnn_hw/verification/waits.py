@@ -18,7 +18,7 @@ PIECES = 1, 8, 32
 
 
 def factors(wait: int, length: int) -> list[int]:
-    """The speeds to try, at which a wait fills about half of a stream of `length` samples.
+    """Returns the speed-ups at which a wait fills about half of a stream of `length` samples.
 
     A rule may ask for an exact count, which a counter only meets at a speed that divides it.
     """
@@ -31,7 +31,7 @@ def factors(wait: int, length: int) -> list[int]:
 
 
 def hastened(subject: Subject, factor: int) -> tuple[Subject, list[int]]:
-    """The same model with counters that add `factor` in place of 1, and each node's new place."""
+    """Returns the model with counters that add `factor` and not 1, and each node's new place."""
     graph, g = subject.ports.graph, Builder(subject.ports.graph.inputs)
     moved: list[int] = []
 
@@ -48,7 +48,7 @@ def hastened(subject: Subject, factor: int) -> tuple[Subject, list[int]]:
 
 
 def stretched(subject: Subject, streams: Streams, factor: int, piece: int) -> Streams:
-    """Streams in which every `piece` samples come `factor` times. They are each one recording."""
+    """Repeats every `piece` samples of the streams `factor` times. Each is then one recording."""
     count, length, columns = streams.shape
     pieces = streams[:, : length - length % piece].reshape(count, -1, 1, piece, columns).copy()
     # Each change of a tunable is a write, so a piece keeps its first values.
