@@ -8,8 +8,7 @@ from lnn_hw.host import reports
 from lnn_hw.host.listener import SILENCE, Listener
 from lnn_hw.sensors.trigger import BurstTrigger
 
-# The time for the last reports of an earlier burst to arrive, as a share of
-# a line's `watch_seconds`.
+# The last reports of an earlier burst get this share of a line's `watch_seconds` to arrive.
 SETTLING = 1 / 16
 
 
@@ -21,7 +20,7 @@ def fetch_bursts(
     forced: bool,
     waiting: Callable[[list[int]], None],
 ) -> Iterator[list[int] | None]:
-    """The samples of one burst after another, or None for one that was damaged on its way.
+    """Yields the samples of one burst after another, or None for a burst that was damaged.
 
     A `forced` burst does not wait for the trigger. While none comes, `waiting` is now and then
     given the live samples since its last call.

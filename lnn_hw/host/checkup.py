@@ -15,16 +15,20 @@ from lnn_hw.host import reports
 from lnn_hw.host.listener import Listener, SensorLine
 from lnn_hw.host.reports import Detail, Report
 
-# A slow sensor is watched for so many periods, if that takes no more than so many seconds.
+# A slow sensor is watched for `WATCHED_PERIODS`, but for no more than `LONGEST_WATCH` seconds.
 WATCHED_PERIODS, LONGEST_WATCH = 12, 20
 
 
 @dataclass
 class Watch:
-    """What a board has reported since its parts were set up anew.
+    """What a board has reported since its sensors were last set up.
 
-    `pieces` are those of the parts' identities. `samples` has each good report with the time at
-    which it came, `faults` the details of those after the first good one, and `last` the latest.
+    Attributes:
+        pieces: The pieces of the sensors' identity registers, in the order in which they came.
+        samples: Each good report, with the time at which it came.
+        faults: The detail of each fault that came after the first good report.
+        last: The detail of the latest fault.
+        damaged: The number of damaged reports after the first good one.
     """
 
     pieces: list[int] = field(default_factory=list)
@@ -35,6 +39,8 @@ class Watch:
 
 
 class Checkup:
+    """A session of `lnn-hw check` with a board that reads a sensor."""
+
     def __init__(self, line: SensorLine, link: SensorLink, pace: CorePace) -> None:
         assert link.reports
         self.line, self.link, self.pace, self.layout = line, link, pace, link.reports
@@ -42,7 +48,7 @@ class Checkup:
         self.patience = line.start_seconds + min(4 / link.reader.rate, LONGEST_WATCH)
 
     def overhear(self) -> tuple[Report | None, int]:
-        """The first report that comes unasked, if any does, and the frames that were no reports."""
+        """Waits for a report. Returns it or None, and the number of other frames before it."""
         others = 0
         for report in self.listener.during(self.patience):
             if report:
@@ -52,19 +58,21 @@ class Checkup:
 
     @contextmanager
     def testing(self) -> Iterator[Detail | None]:
-        """Takes the core away from its sensor. Yields the board's answer, if it has heard."""
+        """Disconnects the core from its sensor meanwhile. Yields the board's answer, if any."""
         # Each key asks for a report, and the line may be busy with another for the first few.
         keys = bytes([reports.KEY]) * (reports.KEY_BYTES + 3 * self.layout.size)
         try:
             answers = (
-                self.layout.detail(each) for each in self._after(keys) if each and each.fault
+                self.layout.detail(report)
+                for report in self._after(keys)
+                if report and report.fault
             )
-            yield next((each for each in answers if each.testing), None)
+            yield next((detail for detail in answers if detail.testing), None)
         finally:
             self._leftovers = self.listener.tell(self._idle(self.layout.size) + reports.END_OF_TEST)
 
     def results(self, counts: NDArray, ended: bool, due: Sequence[int]) -> list[int]:
-        """The core's results for a stream of unsigned counts. The rows `due` should have one."""
+        """Sends unsigned counts, and returns the core's results. The rows `due` should have one."""
         link, byte_cycles = self.link, 10 * self.link.bit_cycles
         lead = link.converter.cycles + CLIPPER_CYCLES + LINK_CYCLES
         pause = ceil((lead + self.pace.live_interval) / byte_cycles)
@@ -80,16 +88,20 @@ class Checkup:
         # The report of one more restart tells that all before it have come.
         script += [reports.command(*flags) * wait, reports.command(reports.RESTART)]
         list(self.listener.during(self.line.watch_seconds / 16))
-        found, restarts = [], 0
+        result_words, restarts = [], 0
         for report in self._after(b"".join(script)):
             if report and report.fresh:
-                found.append(report.result)
+                result_words.append(report.result)
             elif report and (restarts := restarts + 1) == 2:
                 break
-        return found
+        return result_words
 
     def watch(self) -> Watch:
-        """Follows the parts from a new start, which a test has given them, or which it asks for."""
+        """Records the board's reports, from a fresh set-up of its sensors.
+
+        The end of a test starts that set-up. A build that takes no tests is asked for one, if its
+        sensors have an identity to read.
+        """
         heard, self._leftovers = self._leftovers, []
         # Until the new start shows, reports are those that were still on their way.
         has_started = self.link.takes_tests or not self.link.reader.identities
@@ -101,7 +113,8 @@ class Checkup:
         while self.line.now() < deadline:
             for report in heard:
                 if report is None:
-                    watch.damaged += bool(watch.samples)
+                    if watch.samples:
+                        watch.damaged += 1
                 elif not report.fault and has_started:
                     if not watch.samples:
                         deadline = self.line.now() + min(seconds, LONGEST_WATCH)
@@ -117,21 +130,22 @@ class Checkup:
         return watch
 
     def rate(self, watch: Watch) -> float | None:
-        """The samples a second by the host's clock, if there were enough in a row to tell."""
+        """Returns the samples a second by the host's clock, or None if too few came in a row."""
         if watch.faults or len(watch.samples) < 4:
             return None
         times, seen = zip(*watch.samples, strict=True)
         numbers = np.cumsum([0, *map(self.layout.between, seen, seen[1:])])
         # Reports come in batches, and only the last of each has just arrived.
         latest = dict(zip(times, numbers.tolist(), strict=True))
-        return (
-            float(np.polyfit(np.array([*latest]) - times[0], [*latest.values()], 1)[0])
-            if len(latest) > 2
-            else None
-        )
+        if len(latest) <= 2:
+            return None
+        return float(np.polyfit(np.array([*latest]) - times[0], [*latest.values()], 1)[0])
 
     def _identity_pieces(self, notes: list[Report]) -> list[int]:
-        """Those of the set-up that got furthest. Within one, the reports' numbers have no gap."""
+        """Returns the pieces of identity from the attempt at set-up that got furthest.
+
+        Within one attempt, the reports' numbers have no gap.
+        """
         runs: list[list[Report]] = [[]]
         for note in notes:
             if runs[-1] and self.layout.between(runs[-1][-1], note) != 1:
@@ -147,7 +161,7 @@ class Checkup:
         return reports.command() * count
 
     def _raw(self, counts: Sequence[int]) -> int:
-        """The reader's bits for a sample's unsigned counts."""
+        """Packs a sample's unsigned counts into the bits that the sensor's reader would hold."""
         reader, raw = self.link.reader, 0
         for reading, places, count in zip(reader.readings, reader.places, counts, strict=True):
             count ^= reading.signed << reading.bits - 1

@@ -17,7 +17,7 @@ SIMULATED = "sim"
 
 
 class Built(Protocol):
-    """What is needed of a model's folder."""
+    """The part of `flow.folder.Folder` that is needed to connect to a board."""
 
     path: Path
 
@@ -32,20 +32,18 @@ class Built(Protocol):
 def connect(
     port: str, folder: Built, baud: int | None = None, samples: bool = True
 ) -> Iterator[Driver]:
-    """`port` is a serial device, or `sim` for the top level in simulation.
+    """Yields a driver for the board on `port`, which is a serial device or `sim`.
 
-    The baud rate is that of the folder's build, unless it is given. A board that reads a sensor
-    will do only if no `samples` are to be sent.
+    The default baud rate is that of the folder's build. A board that reads a sensor is refused if
+    `samples` are to be sent.
     """
     core, build = folder.require("core"), folder.report().get("build", {})
     if port != SIMULATED and (
         build.get("link", "uart") != "uart" or (samples and "sensors" in build)
     ):
         cause = "has no serial port" if build["link"] != "uart" else "takes samples from its sensor"
-        raise LnnError(
-            f"The build in {folder.path} {cause}. Build it with --link uart"
-            f"{', and no --sensor' * samples}."
-        )
+        options = "--link uart, and no --sensor" if samples else "--link uart"
+        raise LnnError(f"The build in {folder.path} {cause}. Build it with {options}.")
     baud, pace = baud or build.get("baud", DEFAULT_BAUD), CorePace.of(core)
     bit_cycles, timeout = build.get("clock_mhz", 12) * 1e6 / baud, lines.TIMEOUT
     with ExitStack() as stack:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +21,8 @@ ATTEMPTS = 12
 
 
 class Line(Protocol):
+    """A byte stream to a board, which answers each byte with one byte."""
+
     name: str
 
     def exchange(self, data: bytes) -> bytes:
@@ -28,10 +30,11 @@ class Line(Protocol):
 
 
 class Driver:
-    """A board that has shown the hash of `ports`.
+    """The host's driver for a board. It first checks that the board has the hash of `ports`.
 
-    The core takes the time of `interval` bytes for a sample, and of `wait` if that has a result.
-    `retries` counts the frames that had to be sent again.
+    `interval` is the time that the core takes for a sample, and `wait` the time for a sample that
+    has a result. Both are measured in bytes on the line. `retries` counts the frames that had to be
+    sent again.
     """
 
     def __init__(
@@ -49,7 +52,7 @@ class Driver:
     def evaluate(
         self, codes: NDArray, first: NDArray | None = None, last: NDArray | None = None
     ) -> NDArray[np.int64]:
-        """The latest result's codes after each row of input codes.
+        """Sends rows of input codes, and returns the codes of the latest result after each.
 
         For a model with state, the rows go on from those of the last call. A new stream starts
         wherever `first` is true, and a recording ends where `last` is: by default, before `first`.
@@ -59,23 +62,13 @@ class Driver:
     def decisions(
         self, codes: NDArray, first: NDArray | None = None, last: NDArray | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """As `evaluate`, but it gives the rows that had a result, and just those results."""
+        """Sends rows as `evaluate` does. Returns the rows that had a result, and those results."""
         answers = self._send(codes, first, last)
         rows = np.flatnonzero([answer.fresh for answer in answers])
         return rows, self._results([answers[row] for row in rows])
 
-    def stream(self, codes: NDArray, advance: Callable[[int], None]) -> NDArray[np.int64]:
-        """Evaluates rows as one new recording, and tells `advance` of each part that is done."""
-        parts = []
-        for start in range(0, max(len(codes), 1), frames.WINDOW):
-            part = codes[start : start + frames.WINDOW]
-            rows = start + np.arange(len(part))
-            parts.append(self.evaluate(part, rows == 0, rows == len(codes) - 1))
-            advance(len(part))
-        return np.concatenate(parts)
-
     def read(self, address: int) -> int:
-        """The code of a tunable."""
+        """Returns the code of a tunable."""
         return self._access(address, None)
 
     def write(self, address: int, code: int) -> None:
@@ -113,7 +106,7 @@ class Driver:
         return answers
 
     def _request(self, sample: int, restart: bool, last: bool) -> tuple[bytes, bool]:
-        """The stream's next frame, and whether it may have a result."""
+        """Returns the stream's next frame, and whether it may have a result."""
         layout = self.frames
         if restart:
             self._number = self._age = 0
@@ -122,11 +115,12 @@ class Driver:
         request = layout.request(sample, flags, self._number)
         due = (self._age + 1) % layout.stride == 0 if layout.stride else last or layout.on_events
         self.sent, self._number, self._age = self.sent + 1, self._number + 1, self._age + 1
-        self._age *= not last
+        if last:
+            self._age = 0
         return request, due
 
     def _deliver(self, waiting: list[bytes], due: bool) -> list[Answer]:
-        """Empties `waiting`, of which only the last request can have a result.
+        """Sends and removes all the `waiting` requests. Only the last can have a result.
 
         The board takes numbered frames only in order, so an answer vouches for all before it.
         """
@@ -136,8 +130,8 @@ class Driver:
             wait = self.wait if due and len(part) == len(waiting) else self.interval
             if not leading:
                 (answer,) = self._ask([final], wait)
-            elif found := self._exchange([final], wait, leading):
-                answer = found[final]
+            elif answered := self._exchange([final], wait, leading):
+                answer = answered[final]
             else:
                 self._window, self.retries = max(len(part) // 4, 1), self.retries + len(part)
                 continue
@@ -152,22 +146,25 @@ class Driver:
         return answers
 
     def _ask(self, requests: Sequence[bytes], wait: int) -> list[Answer]:
+        """Sends requests until each has a valid answer, and returns the answers in order."""
         answers: dict[bytes, Answer] = {}
         pending = list(reversed(dict.fromkeys(requests)))
         failures = 0
         while pending:
             # More patience after each failure, in case the board's core is a slower one than ours.
-            more = 4 ** min(failures, 9) // 64
-            frame = len(pending[0]) + wait + self._patience + more + self.frames.answer_bytes
+            extra_wait = 4 ** min(failures, 9) // 64
+            frame = len(pending[0]) + wait + self._patience + extra_wait + self.frames.answer_bytes
             size = max(BATCH_BYTES // frame, 1)
             batch, pending = pending[-size:], pending[:-size]
-            answers |= self._exchange(batch[::-1], wait + more)
+            answers |= self._exchange(batch[::-1], wait + extra_wait)
             missed = [request for request in batch if request not in answers]
             pending += missed
             self.retries += len(missed)
             if len(missed) < len(batch):
                 # One frame may well fail by noise alone, which says nothing of the core.
-                self._patience, failures = self._patience + more * (len(batch) > 1), 0
+                if len(batch) > 1:
+                    self._patience += extra_wait
+                failures = 0
             elif (failures := failures + 1) == ATTEMPTS:
                 self._check_hash()
                 raise LnnError(
@@ -179,19 +176,25 @@ class Driver:
     def _exchange(
         self, batch: Sequence[bytes], wait: int, unanswered: Sequence[bytes] = ()
     ) -> dict[bytes, Answer]:
-        """The right answers to `batch`. Before it go frames that leave no room for an answer."""
+        """Sends a batch once, and returns the valid answers by their requests.
+
+        The `unanswered` frames go first, with no room after them for an answer.
+        """
         filler = bytes(wait + self._patience + self.frames.answer_bytes)
         data = b"".join(request.ljust(self.interval, b"\0") for request in unanswered)
         heard = self.line.exchange(data + b"".join(request + filler for request in batch))
-        asked, size, found = set(batch), len(batch[0]), {}
+        asked, size, answers = set(batch), len(batch[0]), {}
         for frame in frames.FRAME.findall(heard):
             echo, rest = frame[:size], frame[size:]
             if echo in asked and len(rest) == len(filler):
-                found[echo] = self.frames.answer(echo, rest)
-        return {echo: answer for echo, answer in found.items() if answer is not None}
+                answers[echo] = self.frames.answer(echo, rest)
+        return {echo: answer for echo, answer in answers.items() if answer is not None}
 
     def _check_hash(self) -> None:
-        """A hash has no CRC, so another than ours is believed only when it has come three times."""
+        """Raises an error unless the board answers with the model's hash.
+
+        A hash has no CRC, so a different one is believed only when it has come three times.
+        """
         request, hashes, heard = frames.identify(), Counter[int](), b""
         for attempt in range(ATTEMPTS):
             # The zeros let a UART find its place, and a core finish what it was left with.

@@ -18,7 +18,7 @@ from lnn_hw.sensors.matching import ConfiguredPart, CountScaling
 
 # A rate that is further off than this share changes what a model's windows and filters see.
 RATE_TOLERANCE = 0.05
-# A data line is called stuck if it holds still while the bits above it take so many values.
+# A data line is called stuck if it holds still while the bits above it take this many values.
 TELLING_VALUES = 12
 # Data lines are called reversed if that makes the readings' spread this many times smaller.
 REVERSED_GAIN = 8
@@ -98,6 +98,7 @@ class Finding:
 
 
 def identities(link: SensorLink, watch: Watch) -> Iterator[Finding]:
+    """Yields a finding on each sensor's identity register."""
     read: dict[int, int] = {}
     for (index, bits), piece in zip(link.reader.identities, watch.pieces, strict=False):
         read[index] = read.get(index, 0) << bits | piece & (1 << bits) - 1
@@ -122,7 +123,7 @@ def _identity(device: ConfiguredPart, value: int, bus: str) -> Finding:
     if not (value ^ step.expect) & step.mask:
         return Finding("identity", "ok", f"{text}, as it should.")
     if any(not (value ^ other) & step.mask for other in step.lookalikes):
-        if unlike := [each for each in device.fields if not part.quantity(each).lookalikes]:
+        if unlike := [field for field in device.fields if not part.quantity(field).lookalikes]:
             remedy = f"Leave out {', '.join(unlike)}, which it scales otherwise, or use a true one."
             return Finding("identity", "problem", f"{text}, so it is a look-alike.", remedy)
         return Finding("identity", "ok", f"{text}, so it is a look-alike that serves as well.")
@@ -138,7 +139,10 @@ def _identity(device: ConfiguredPart, value: int, bus: str) -> Finding:
 
 
 def fault(link: SensorLink, watch: Watch, earlier: Detail | None) -> Finding:
-    """`earlier` is what the board remembered as the check began, if it was asked."""
+    """Returns the finding on the sensor's faults.
+
+    `earlier` is the fault that the board remembered when the check began, if it was asked.
+    """
     if not watch.samples:
         if not watch.last:
             remedy = "Switch the board off and on, and check again."
@@ -152,14 +156,17 @@ def fault(link: SensorLink, watch: Watch, earlier: Detail | None) -> Finding:
         text = f"The sensor has none, but {watch.damaged:,} reports were damaged on their way."
         return Finding("fault", "problem", text, "Try another cable, or build with a lower --baud.")
     earlier = earlier or watch.last
-    if found := earlier and _cause(link, earlier):
-        text = f"There is none now. The last one since power-up was that {found[0]}."
-        return Finding("fault", "note", text, found[1])
+    if remembered := earlier and _cause(link, earlier):
+        text = f"There is none now. The last one since power-up was that {remembered[0]}."
+        return Finding("fault", "note", text, remembered[1])
     return Finding("fault", "ok", "There is none, and none is remembered.")
 
 
 def _unexplained(link: SensorLink) -> tuple[str, str]:
-    """The fault that a reader does not note, because it is usual while a part starts."""
+    """Returns the likely cause and remedy of a fault for which the board gives no cause.
+
+    A reader does not record this kind of fault, because it is usual while a part starts.
+    """
     usual = Fault.STILL_LINE if link.plan.bus in ("i2s", "pdm") else Fault.MISSED_READING
     return _worded(usual, link.plan.devices[0])
 
@@ -169,16 +176,17 @@ def _cause(link: SensorLink, detail: Detail) -> tuple[str, str] | None:
         return OVERRUN
     if detail.cause not in link.reader.causes:
         return None
-    found, index = link.reader.causes[detail.cause]
-    return _worded(found, link.plan.devices[index])
+    kind, index = link.reader.causes[detail.cause]
+    return _worded(kind, link.plan.devices[index])
 
 
-def _worded(found: Fault, device: ConfiguredPart) -> tuple[str, str]:
-    cause, remedy = FAULTS[found]
+def _worded(kind: Fault, device: ConfiguredPart) -> tuple[str, str]:
+    cause, remedy = FAULTS[kind]
     return cause.format(part=device.sensor.name, address=f"{device.address or 0:#04x}"), remedy
 
 
 def rate(link: SensorLink, measured: float | None) -> Finding:
+    """Returns the finding on whether the measured rate is that of the build."""
     wanted = link.reader.rate
     if measured is None:
         remedy = "Mend the fault first." if wanted >= 1 else "Time a longer `lnn-hw record`."
@@ -195,13 +203,18 @@ def rate(link: SensorLink, measured: float | None) -> Finding:
 def readings(
     link: SensorLink, watch: Watch, trained: Mapping[str, Sequence[float]]
 ) -> Iterator[Finding]:
-    """`trained` has the lowest and the highest reading of each input in training, if known."""
+    """Yields a finding on each input's readings, and any on a parallel converter's wiring.
+
+    `trained` has the lowest and the highest reading of each input in training, if those are known.
+    """
     assert link.reports
     if not watch.samples:
         yield Finding("readings", "note", "There are none.", "Mend the fault first.")
         return
-    seen = [report for _, report in watch.samples]
-    packed = words.from_ints([each.sample for each in seen], -(-link.reports.sample_bits // 8))
+    reports = [report for _, report in watch.samples]
+    packed = words.from_ints(
+        [report.sample for report in reports], -(-link.reports.sample_bits // 8)
+    )
     table = words.unpack(link.widths, packed)
     for field, codes in zip(link.inputs, table.T, strict=True):
         for reading in link.plan.readings:
@@ -210,7 +223,7 @@ def readings(
                     link, reading, np.minimum(codes, field.top), trained.get(field.name)
                 )
     if link.plan.bus == "parallel":
-        yield from _data_lines(link, table, sum(each.over for each in seen[1:]))
+        yield from _data_lines(link, table, sum(report.over for report in reports[1:]))
 
 
 def _readings(
@@ -250,9 +263,10 @@ def _readings(
 
 
 def _flat_codes(link: SensorLink, reading: CountScaling) -> set[int]:
-    """The codes of a serial converter's frames of all zeros and all ones, if no others share them.
+    """Returns the codes of a serial converter's frames of all zeros and of all ones.
 
-    It gives those when its data line or its clock is stuck, and it has no checksum to show that.
+    It gives those frames when its data line or its clock is stuck, and it has no checksum to show
+    that. The set is empty if other frames could give the same codes.
     """
     if link.plan.bus != "serial" or not reading.signed or reading.gain < 1:
         return set()
@@ -261,7 +275,7 @@ def _flat_codes(link: SensorLink, reading: CountScaling) -> set[int]:
 
 
 def _wires(link: SensorLink, reading: CountScaling) -> str:
-    """The wires of a fast converter without which a reading cannot change."""
+    """Names the wires of a fast converter without which a reading cannot change."""
     if link.plan.bus == "parallel":
         return "the wire `sck`"
     line = link.plan.devices[0].sensor.part.fields[reading.field].line
@@ -274,7 +288,7 @@ def _between(field: Field, low: float, high: float) -> str:
 
 
 def _data_lines(link: SensorLink, table: NDArray, overs: int) -> Iterator[Finding]:
-    """Mistakes in wiring a parallel converter, where the input's codes show its counts."""
+    """Yields mistakes in a parallel converter's wiring, as far as the input's codes show them."""
     (reading,) = link.plan.readings
     bits = link.plan.devices[0].sensor.part.quantity(reading.field).bits
     codes = table[:, link.inputs.index(reading.input)]
@@ -314,7 +328,7 @@ def _data_lines(link: SensorLink, table: NDArray, overs: int) -> Iterator[Findin
 
 
 def _is_needed(reading: CountScaling, bit: int) -> bool:
-    """Whether a bit of the counts changes anywhere between the ends of the input's range."""
+    """Returns whether a bit of the counts changes anywhere within the input's range."""
     lowest, highest = 1 - int(reading.offset), reading.input.top - 1 - int(reading.offset)
     return max(lowest, 0) >> bit != highest >> bit
 

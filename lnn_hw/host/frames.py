@@ -31,6 +31,7 @@ _REVERSED = [int(f"{value:07b}"[::-1], 2) for value in range(1 << SLOT_BITS)]
 
 
 def slots(bits: int) -> int:
+    """Returns the number of bytes on the line that carry this many bits."""
     return -(-bits // SLOT_BITS)
 
 
@@ -58,24 +59,25 @@ def crc(state: int, data: bytes) -> int:
 
 
 def check_bytes(state: int) -> bytes:
-    """A CRC as it is sent, highest bit first."""
+    """Returns a CRC as it is sent, highest bit first."""
     return bytes([_REVERSED[state >> SLOT_BITS] << 1, _REVERSED[state & 0x7F] << 1])
 
 
 def seed(design_hash: int) -> int:
-    """A design's hash starts its CRCs, so that the frames of another fail their check."""
+    """Returns the CRC's initial value for a design, so that another design's frames fail."""
     return design_hash % ((1 << CRC_BITS) - 1) + 1
 
 
 def identify() -> bytes:
-    """The board echoes the first byte, and answers the others with its hash."""
+    """Returns the request for a board's hash, which comes back after the first byte's echo."""
     return bytes([1 | 2 << IDENTIFY]) + bytes(HASH_SLOTS)
 
 
 class Answer(NamedTuple):
-    """For a sample, whether it had a result, and the latest one.
+    """A board's answer to one request.
 
-    For a tunable, whether the access was accepted, and the code that it had before.
+    For a sample, `fresh` is whether it had a result, and `value` is the latest result. For a
+    tunable, `fresh` is whether the access was accepted, and `value` is the code that it had before.
     """
 
     fresh: bool
@@ -84,7 +86,7 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Frames:
-    """The frames of one design.
+    """The layout of one design's frames.
 
     `stride` is the samples for each result, or 0 if that varies. A `framed` core is told of the
     last sample of a recording, and `due_at_last` if just that one has a result. `numbered` frames
@@ -137,12 +139,12 @@ class Frames:
 
     @property
     def payload_bits(self) -> int:
-        """Those of a sample, or of an access to a tunable: a code, its address and `write`."""
+        """The bits of a sample, or of an access to a tunable: a code, an address and `write`."""
         return max(self.sample_bits, self.code_bits and self.code_bits + self.address_bits + 1)
 
     @property
     def number_slots(self) -> int:
-        return NUMBER_SLOTS * self.numbered
+        return NUMBER_SLOTS if self.numbered else 0
 
     @property
     def sample_slots(self) -> int:
@@ -161,20 +163,21 @@ class Frames:
         return self.answer_slots + CRC_SLOTS
 
     def request(self, sample: int, flags: int = 0, number: int = 0) -> bytes:
-        """A header, any number, the sample and their CRC. The board echoes these."""
+        """Returns a request: a header, any number, the sample and a CRC. The board echoes it."""
         fields = sample << NUMBER_BITS | number % (1 << NUMBER_BITS) if self.numbered else sample
         body = bytes([1 | flags << 1]) + encode(fields, self.number_slots + self.sample_slots)
         return body + check_bytes(crc(self.seed, body))
 
     def access(self, address: int, code: int | None, flags: int = 0) -> bytes:
-        """The request that reads a tunable, and then writes any `code` to it."""
+        """Returns the request that reads a tunable, and then writes any `code` to it."""
         command = (code is not None) << self.address_bits | address
         return self.request(command << self.code_bits | (code or 0), flags | 1 << TUNE)
 
     def answer(self, request: bytes, rest: bytes) -> Answer | None:
-        """The answer in what came after a request's echo, or None unless all of it is right.
+        """Returns the answer in the bytes after a request's echo, or None if they are damaged.
 
-        That is zeros while the core worked, the answer, the CRC of request and answer, and zeros.
+        They should be zeros while the core worked, the answer, the CRC of the request and the
+        answer, and more zeros.
         """
         rest = rest.lstrip(b"\0")
         answer = rest[: self.answer_slots]

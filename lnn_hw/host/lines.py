@@ -25,14 +25,14 @@ TIMEOUT = 0.25
 READ_SECONDS = 0.02
 # The most bytes that are sent at once. Each brings one back, and buffers are small.
 PART_BYTES = 2048
-# Where a board talks unasked, its bytes are fetched after every so many that are sent.
+# Where a board talks unasked, its bytes are fetched each time that this many have been sent.
 SEND_BYTES = 256
 # The seconds that a sensor may take to start, and for which its samples are watched.
 START_SECONDS, WATCH_SECONDS = 3.0, 2.0
 
 
 class SerialLine:
-    """An open port. Its settings are never changed, not even its timeouts.
+    """An open serial port. Its settings are never changed, not even its timeouts.
 
     pyserial sets the whole port up again for any change, which damages bytes that are on their way
     through an FTDI bridge on Windows and macOS.
@@ -58,7 +58,7 @@ class SerialLine:
         return heard
 
     def listen(self) -> bytes:
-        """What has come unasked. If nothing has, it waits a moment for a byte."""
+        """Returns the bytes that have come unasked. If none has, it waits a moment for one."""
         try:
             return self.port.read(max(self.port.in_waiting, 1))
         except OSError as error:
@@ -115,7 +115,7 @@ def open_serial(device: str, baud: int, timeout: float = TIMEOUT) -> Iterator[Se
 def compile_top(
     folder: Path, ports: Ports, module: str, verilog: bytes, pace: CorePace | None = None
 ) -> list[str]:
-    """The command that runs the UART top level, with the line on its standard streams.
+    """Compiles the UART top level. Returns a command that runs it on its standard streams.
 
     Only a core whose results are due on events needs its `pace`.
     """
@@ -129,7 +129,7 @@ def compile_top(
 
 @contextmanager
 def simulated_port(ports: Ports, module: str, verilog: bytes, pace: CorePace) -> Iterator[str]:
-    """A pseudo-terminal with the simulated top level at its other end."""
+    """Yields the name of a pseudo-terminal with the simulated top level at its other end."""
     if not hasattr(os, "openpty"):
         raise LnnError("--port sim needs pseudo-terminals, which this system does not have.")
     with tempfile.TemporaryDirectory() as work:

@@ -33,20 +33,20 @@ class SensorLine(Protocol):
     watch_seconds: float
 
     def now(self) -> float:
-        """The time in seconds."""
+        """Returns the time in seconds."""
 
     def listen(self) -> bytes:
-        """The bytes that have come, after a short wait if there are none."""
+        """Returns the bytes that have come, after a short wait if there are none."""
 
     def send(self, data: bytes) -> bytes:
         """Sends bytes, and returns those that have come meanwhile."""
 
     def exchange(self, data: bytes) -> bytes:
-        """As for a `driver.Line`."""
+        """Does the same as `driver.Line.exchange`."""
 
 
 class Listener:
-    """Turns the bytes of a line into reports. One that is damaged comes as None."""
+    """A parser that turns the bytes of a line into reports. A damaged report comes as None."""
 
     def __init__(self, line: SensorLine, layout: Reports) -> None:
         self.line, self.layout, self._pending = line, layout, b""
@@ -64,7 +64,7 @@ class Listener:
             yield from self.hear()
 
     def trouble(self, report: Report | None) -> str:
-        """What it means if only such reports come."""
+        """Returns the cause and the remedy to give if only reports like this one come."""
         if report is None:
             return OTHER_BUILD
         return FOREIGN if self.layout.detail(report).foreign else FAULT
@@ -76,7 +76,7 @@ class Listener:
 
 
 def listen(line: SensorLine, layout: Reports, patience: float) -> Iterator[tuple[Report, str]]:
-    """Each report that has no fault, with the cause of any gap before it, or "".
+    """Yields each report that has no fault, with the cause of any gap before it, or "".
 
     It is an error if none comes for `patience` seconds.
     """

@@ -15,19 +15,19 @@ NUMBER_BITS = 8
 DETAIL_BITS = 16
 # The bits of a command, which is a byte whose lowest bit is 1. Other bytes hold data.
 LAST, RESTART, OFFER, LEAVE = 1, 2, 3, 4
-# So many of this byte in a row start a test. During one, it only restarts the core.
+# `KEY_BYTES` of the byte `KEY` in a row start a test. During a test, it only restarts the core.
 KEY, KEY_BYTES = 0xA5, 4
 # The command that ends a test. Its later bits are 1, so the line is idle from then on.
 END_OF_TEST = bytes([1 | 1 << RESTART | 0xFF << LEAVE & 0xFF])
 
 
 def command(*bits: int) -> bytes:
-    """The byte with some of those bits set. With none, it only fills time."""
+    """Returns the command byte with some bits set. With none set, it only fills time."""
     return bytes([1 | sum(1 << bit for bit in bits)])
 
 
 def loading(value: int, bits: int) -> bytes:
-    """The data bytes that shift a value into a register of so many bits, the highest bit first."""
+    """Returns the data bytes that shift a value into a register of `bits` bits, highest first."""
     count = frames.slots(bits)
     return frames.encode(int(f"{value:0{SLOT_BITS * count}b}"[::-1], 2), count)
 
@@ -93,12 +93,12 @@ class Reports:
 
     @property
     def size(self) -> int:
-        """Its bytes."""
+        """The number of bytes in a report."""
         return self.slots + CRC_SLOTS
 
     @property
     def widths(self) -> tuple[int, ...]:
-        """Those of `fault`, `fresh`, `number`, `over`, each count, `sample` and `result`."""
+        """The bits of `fault`, `fresh`, `number`, `over`, each count, `sample` and `result`."""
         later = self._later_widths
         return 1, 1, SLOT_BITS * self.slots - 2 - sum(later), *later
 
@@ -115,7 +115,7 @@ class Reports:
         return Detail(*_split(report.sample, (1, 1, 1, 1, self.cause_bits, self.sample_bits)))
 
     def between(self, earlier: Report, later: Report) -> int:
-        """How far the number has moved on from one report to another."""
+        """Returns how far the number has advanced from one report to another."""
         return (later.number - earlier.number) % (1 << self.widths[2])
 
 
