@@ -13,7 +13,10 @@ Described = TypeVar("Described", bound=BaseModel)
 
 
 def read(kind: type[Described], file: Traversable, page: str) -> Described:
-    """An error names the file, the key, and the `page` of the manual that explains it."""
+    """Reads a TOML file into the pydantic model `kind`.
+
+    An error names the file, the key, and the `page` of the manual that explains such files.
+    """
     try:
         with file.open("rb") as opened:
             content = opened.read(MAX_FILE_BYTES + 1)
@@ -24,7 +27,8 @@ def read(kind: type[Described], file: Traversable, page: str) -> Described:
         # A value that may be of several kinds fails as each. The one that was meant lacks no key.
         first = min(error.errors(), key=lambda e: e["type"] in ("missing", "extra_forbidden"))
         where = ".".join(map(str, first["loc"]))
-        cause = f"{where}: " * bool(where) + first["msg"].removeprefix("Value error, ")
+        message = first["msg"].removeprefix("Value error, ")
+        cause = f"{where}: {message}" if where else message
     except OSError as error:
         cause = error.strerror or str(error)
     except RecursionError:

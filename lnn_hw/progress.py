@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-# Where there is no terminal for a bar, the innermost step prints a line every so many seconds.
+# Where there is no terminal for a bar, the innermost step prints a line every `INTERVAL` seconds.
 INTERVAL = 5.0
 _running: list[Progress] = []
 

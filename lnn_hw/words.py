@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 
 
 def positions(widths: Sequence[int]) -> list[int]:
-    """The lowest bit of each field of a stream's word. The first field is lowest."""
+    """Returns the lowest bit of each field in a word. The first field is lowest."""
     return [0, *accumulate(widths)][:-1]
 
 
 def word_width(widths: Sequence[int]) -> int:
-    """AXI4-Stream carries whole bytes. Spare input bits are ignored and spare output bits are 0."""
+    """Returns the bits of a word, rounded up to the whole bytes that AXI4-Stream carries.
+
+    Spare input bits are ignored, and spare output bits are 0.
+    """
     return -(-sum(widths) // 8) * 8
 
 
 def pack(widths: Sequence[int], codes: NDArray) -> NDArray[np.uint8]:
-    """The word for each row of codes."""
+    """Packs each row of codes into a word."""
     size = word_width(widths) // 8
     limbs = np.zeros((len(codes), -(-size // 8)), "<u8")
     unsigned = codes.astype(np.int64, copy=False).view(np.uint64)
@@ -29,7 +32,7 @@ def pack(widths: Sequence[int], codes: NDArray) -> NDArray[np.uint8]:
 
 
 def unpack(widths: Sequence[int], words: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """The row of codes in each word."""
+    """Unpacks each word into a row of codes."""
     limbs = to_limbs(words)
     codes = np.zeros((len(widths), len(words)), np.uint64)
     for field, limb, shift in _overlaps(widths):
@@ -37,11 +40,11 @@ def unpack(widths: Sequence[int], words: NDArray[np.uint8]) -> NDArray[np.int64]
     return codes.view(np.int64).T
 
 
-def to_limbs(words: NDArray[np.uint8], rows: int | None = None) -> NDArray[np.uint64]:
-    """Words as 64-bit numbers, lowest first, with zeros after them up to `rows`."""
+def to_limbs(words: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    """Splits each word into 64-bit numbers, called limbs, the lowest first."""
     count, size = words.shape
-    padded = np.zeros((rows or count, -(-size // 8) * 8), np.uint8)
-    padded[:count, :size] = words
+    padded = np.zeros((count, -(-size // 8) * 8), np.uint8)
+    padded[:, :size] = words
     return padded.view("<u8")
 
 
@@ -50,18 +53,18 @@ def to_ints(words: NDArray[np.uint8]) -> list[int]:
 
 
 def from_ints(values: Sequence[int], size: int) -> NDArray[np.uint8]:
-    """Words of `size` bytes."""
+    """Turns integers into words of `size` bytes."""
     joined = b"".join(value.to_bytes(size, "little") for value in values)
     return np.frombuffer(joined, np.uint8).reshape(len(values), size)
 
 
 def _blocks(rows: int) -> Iterator[slice]:
-    """Parts that stay in the processor's cache while each column is visited."""
+    """Yields slices of rows that stay in the processor's cache while each column is visited."""
     return (slice(start, start + 4096) for start in range(0, rows, 4096))
 
 
 def _overlaps(widths: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """Each field with each limb that holds part of it, and the field's bit where that starts."""
+    """Yields each field with each limb that it overlaps, and its bit at the limb's start."""
     for field, (lsb, width) in enumerate(zip(positions(widths), widths, strict=True)):
         for limb in range(lsb // 64, (lsb + width + 63) // 64):
             yield field, limb, 64 * limb - lsb

@@ -23,7 +23,7 @@ Rows = NDArray[np.uint64]
 
 
 def _lower_gate(_: Any, state: Any, y: Any, a: Any, b: Any, s: Any, c: Any) -> Any:
-    """`state[y] = ((state[a] ^ state[b]) & state[s]) ^ state[c]`.
+    """Emits vector code for `state[y] = ((state[a] ^ state[b]) & state[s]) ^ state[c]`.
 
     Written as a loop, it is not vectorised: the compiler cannot tell that rows do not overlap.
     """
@@ -42,16 +42,16 @@ _gate: Any = intrinsic(_lower_gate)
 
 
 # For code that makes no array. Counting the references to its arguments would take half its time.
-_lean: Any = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
+_njit_no_refcounts: Any = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
 
 
-@_lean
+@_njit_no_refcounts
 def _gates(state: Rows, gates: NDArray, first: int, end: int) -> None:
     for k in range(first, end):
         _gate(state, gates[k, 0], gates[k, 1], gates[k, 2], gates[k, 3], gates[k, 4])
 
 
-@_lean
+@_njit_no_refcounts
 def _access(state: Rows, port: NDArray, wires: NDArray, tables: NDArray, write: bool) -> None:
     """Serves a memory's port: each address that some copy has, for all the copies that have it."""
     _, base, size, abits, width, table, start = port
@@ -106,7 +106,7 @@ def _look_up(state: Rows, port: NDArray, wires: NDArray, tables: NDArray) -> Non
             state[wires[start + abits + k], word] = row
 
 
-@_lean
+@_njit_no_refcounts
 def settle(state: Rows, circuit: Circuit) -> None:
     """Computes all that follows from the inputs, the registers and the memories."""
     done = 0
@@ -117,9 +117,9 @@ def settle(state: Rows, circuit: Circuit) -> None:
     _gates(state, circuit.gates, done, circuit.clocked)
 
 
-@_lean
+@_njit_no_refcounts
 def clock(state: Rows, circuit: Circuit) -> None:
-    """The rising edge, once the circuit has settled."""
+    """Applies a rising clock edge to a circuit that has settled."""
     for port in circuit.writes:
         _access(state, port, circuit.wires, circuit.tables, True)
     _gates(state, circuit.gates, circuit.clocked, len(circuit.gates))
@@ -141,7 +141,7 @@ def _transpose(block: Rows) -> None:
         mask ^= mask << np.uint64(span)
 
 
-@_lean
+@_njit_no_refcounts
 def put_all(state: Rows, port: NDArray, value: int) -> None:
     """Drives a port with the same value in every copy."""
     for bit, wire in enumerate(port):
@@ -178,7 +178,7 @@ def get(state: Rows, port: NDArray, words: Rows, block: Rows) -> None:
 
 
 def power_up(circuit: Circuit) -> Rows:
-    """The first state, in which bits with no first value differ at random between the copies."""
+    """Returns the initial state. Bits with no initial value are random in each copy."""
     rows = len(circuit.known) + 3  # with the working rows of `_access`
     space = np.random.default_rng(0).integers(0, ALL, (rows + 1) * WORDS, np.uint64, endpoint=True)
     # A row that straddles two cache lines takes twice as long.

@@ -27,15 +27,19 @@ from numba import njit
 from numpy.typing import NDArray
 
 SAMPLE = -1
-# Progress is told, and an interrupt is heard, this often in a run.
+# A run returns to Python this many times, to report progress and to notice an interrupt.
 PARTS = 32
 
 
 class Script(NamedTuple):
-    """`words[step, copy, limb]`, and for each step its address on the tuning port, or `SAMPLE`.
+    """The transfers that the bench offers to the copies, one in each step.
+
+    `words[step, copy, limb]` holds their data. `addresses` holds each step's address on the tuning
+    port, or `SAMPLE`.
 
     A step is offered no sooner than `idle` cycles after the one before was taken, and `spacing`
-    cycles after that was offered. While it is the next, each result waits for `stall` cycles.
+    cycles after that one was offered. While it is the next step, each result waits for `stall`
+    cycles.
     """
 
     words: Rows
@@ -46,9 +50,11 @@ class Script(NamedTuple):
 
 
 class Transfers(NamedTuple):
-    """The cycles at which each step was `offered[step]` and `accepted[step, copy]`, or -1.
+    """The record of a run's transfers.
 
-    A copy gave `counts[copy]` results: `results[number, copy, limb]`, at `delivered[number, copy]`.
+    `offered[step]` and `accepted[step, copy]` are cycles, or -1 if that never happened. A copy gave
+    `counts[copy]` results. They are in `results[number, copy, limb]`, and their cycles are in
+    `delivered[number, copy]`.
     """
 
     offered: NDArray[np.int32]
@@ -79,7 +85,7 @@ def play(
     advance: Callable[[int], None],
     state: Rows | None = None,
 ) -> Transfers:
-    """Resets the copies and runs the script, as far as any hang. Keeps `results` of each.
+    """Resets the copies and runs the script until any hang. Keeps up to `results` results a copy.
 
     The copies are powered up first, unless their `state` is given, which is then changed in place.
     """
@@ -99,7 +105,7 @@ def play(
     put_all(state, rows("tune_write"), 1)
     _disturb(state, circuit, pins, ports["rst"], 3 * timing.interval // 2 + timing.latency + 3)
     steps, copies, _ = script.words.shape
-    seen = Transfers(
+    transfers = Transfers(
         np.full(steps, -1, np.int32),
         np.full((steps, copies), -1, np.int32),
         np.zeros(copies, np.int64),
@@ -109,11 +115,11 @@ def play(
     cycle, part = 0, -(-steps // PARTS)
     for start in range(0, steps + 1, part):
         end = min(start + part, steps + 1)
-        cycle = _run(state, circuit, pins, script, seen, start, end, cycle, timing.patience)
+        cycle = _run(state, circuit, pins, script, transfers, start, end, cycle, timing.patience)
         advance(min(end, steps) - start)
         if cycle < 0:
             break
-    return seen
+    return transfers
 
 
 @njit(cache=True)
@@ -141,7 +147,7 @@ def _run(
     circuit: Circuit,
     pins: _PortRows,
     script: Script,
-    seen: Transfers,
+    transfers: Transfers,
     start: int,
     end: int,
     cycle: int,
@@ -150,7 +156,7 @@ def _run(
     """Plays some steps. The one after the last waits for results. Returns the cycle, or -1."""
     steps, copies, _ = script.words.shape
     block, pending, moved = np.zeros(COPIES, np.uint64), state[0].copy(), state[0].copy()
-    result = np.zeros((copies, seen.results.shape[2]), np.uint64)
+    result = np.zeros((copies, transfers.results.shape[2]), np.uint64)
     waited = 0
     for step in range(start, end):
         draining = step == steps
@@ -159,13 +165,15 @@ def _run(
         stall = 0 if draining else script.stall[step]
         earliest = cycle + patience
         if not draining:
-            earliest = max(cycle + script.idle[step], seen.offered[step - 1] + script.spacing[step])
+            earliest = max(
+                cycle + script.idle[step], transfers.offered[step - 1] + script.spacing[step]
+            )
         limit = earliest + patience + stall
         while True:
             if cycle == earliest:
                 if draining:
                     return cycle
-                seen.offered[step], pending[:] = cycle, ALL
+                transfers.offered[step], pending[:] = cycle, ALL
                 put(state, pins.value if tuning else pins.sample, script.words[step], block)
                 put_all(state, pins.address, script.addresses[step])
             taking = waited >= stall
@@ -181,10 +189,10 @@ def _run(
                 shown |= state[pins.result_valid[0], k]
             for copy in range(copies if accepted else 0):
                 if _has(moved, copy):
-                    seen.accepted[step, copy] = cycle
+                    transfers.accepted[step, copy] = cycle
             if shown and taking:
                 get(state, pins.result, result, block)
-                if not _collect(state[pins.result_valid[0]], result, seen, cycle):
+                if not _collect(state[pins.result_valid[0]], result, transfers, cycle):
                     return -1
                 limit = max(limit, cycle + patience + stall)
             waited = waited + 1 if shown and not taking else 0
@@ -199,15 +207,15 @@ def _run(
 
 
 @njit(cache=True)
-def _collect(valid: Rows, result: Rows, seen: Transfers, cycle: int) -> bool:
+def _collect(valid: Rows, result: Rows, transfers: Transfers, cycle: int) -> bool:
     """Keeps the result of each copy that has one. Returns whether there was room."""
     room = True
     for copy in range(len(result)):
         if _has(valid, copy):
-            number = seen.counts[copy]
-            seen.counts[copy] += 1
-            room &= number < len(seen.results)
+            number = transfers.counts[copy]
+            transfers.counts[copy] += 1
+            room &= number < len(transfers.results)
             for limb in range(result.shape[1] * room):
-                seen.results[number, copy, limb] = result[copy, limb]
-                seen.delivered[number, copy] = cycle
+                transfers.results[number, copy, limb] = result[copy, limb]
+                transfers.delivered[number, copy] = cycle
     return room

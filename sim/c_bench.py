@@ -18,22 +18,24 @@ Bytes = NDArray[np.uint8]
 
 
 class Command(IntEnum):
+    """The first byte of each command in a script for `model_driver.c`."""
+
     SAMPLE, LAST_SAMPLE, POWER_UP, NEW_STREAM, WRITE, EXPECT, EXPECT_REFUSAL = range(7)
 
 
 class Failed(Exception):
-    """C that does not compile, or does not run to its end."""
+    """The error for C that does not compile, or does not run to its end."""
 
 
 def tuning(command: Command, address: int, codes: Sequence[int] | NDArray) -> Bytes:
-    """A command for a tunable, in a row for each of the `codes`."""
+    """Returns a command for a tunable, as one row of bytes for each of the `codes`."""
     numbers = np.stack([np.full(len(codes), address), codes], 1).astype(np.uint64)
     return np.hstack([np.full((len(codes), 1), command, np.uint8), numbers.view(np.uint8)])
 
 
 @dataclass(frozen=True)
 class CBench:
-    """The C in `folder`, whose names start with `prefix`."""
+    """A test bench for the C model in `folder`, whose names start with `prefix`."""
 
     folder: Path
     prefix: str
@@ -52,7 +54,7 @@ class CBench:
         self._call(command, "it does not compile")
 
     def run(self, script: bytes) -> tuple[NDArray[np.int64], Bytes]:
-        """The numbers of the samples that had a result, and those results."""
+        """Runs a script. Returns the numbers of the samples that had a result, and the results."""
         (self.folder / "script").write_bytes(script)
         self._call([str(self.folder / "driver"), "script", "results"], "it stopped")
         records = np.fromfile(self.folder / "results", np.uint8).reshape(-1, 8 + self.result_bytes)

@@ -12,7 +12,7 @@ CALL_EFFORT = 2000
 
 
 class Chip:
-    """A design from power-up, with its inputs at 0. Ports are set and read by their names.
+    """A simulated design, whose ports are set and read by name. Its inputs start at 0.
 
     `toggles` counts the changes of its nets in all `cycles` so far. `effort` measures the time that
     the simulation has taken, in gates, and so is the same in every run.
@@ -41,7 +41,7 @@ class Chip:
             self._inputs[row] = value >> k & 1
 
     def __getitem__(self, port: str) -> int:
-        """An input as it was set, or an output or a probe as `advance` left it."""
+        """Returns an input as it was set, or an output or a probe as `advance` left it."""
         value, bits = 0, self._state.bits
         for k, row in enumerate(self._ports[port]):
             value |= self._inputs.get(row, bits.item(row)) << k
@@ -55,7 +55,7 @@ class Chip:
         return ran
 
     def play(self, inputs: tuple[str, ...], levels: NDArray, cycles: int, output: str) -> NDArray:
-        """Gives some inputs each row of `levels` in turn, for so many cycles each.
+        """Gives some inputs each row of `levels` in turn, for `cycles` cycles each.
 
         Returns the bit of an `output` after every cycle.
         """
@@ -79,12 +79,14 @@ class Chip:
         forced, inverted = self._origins(np.append(data, valid))
         before = state.bits[forced]
         if pause:
-            given = [probes[f"{instance}.m_axis_t{x}"] for x in ("data", "valid")]
+            instance_outputs = [probes[f"{instance}.m_axis_t{x}"] for x in ("data", "valid")]
             names = (name for name in probes if name.startswith(f"{instance}."))
-            taken = [probes[name] for name in names if name not in self.design.outputs]
-            ends = self._origins(np.concatenate(taken))[0]
-            own = events.cone(net, self.design.circuit, np.concatenate([ready, *given]), ends)
-            state.held[:] = ~own
+            instance_inputs = [probes[name] for name in names if name not in self.design.outputs]
+            ends = self._origins(np.concatenate(instance_inputs))[0]
+            in_instance = events.cone(
+                net, self.design.circuit, np.concatenate([ready, *instance_outputs]), ends
+            )
+            state.held[:] = ~in_instance
         state.held[forced] = True
         bits = np.unpackbits(words, axis=1, count=len(data), bitorder="little") ^ inverted[:-1]
         fed = _feed(net, state, forced[:-1], forced[-1:], inverted[-1:], ready[0], bits, patience)
@@ -96,7 +98,7 @@ class Chip:
         return fed
 
     def _origins(self, rows: NDArray) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-        """For each row, the one in front of any inverters that drive it, and whether they invert.
+        """Traces each row back through any inverters. Returns the sources, and which are inverted.
 
         Yosys merges an inverter into the gates that read it, even across an instance's port. Those
         gates then read the inverter's input, and not the probe.

@@ -31,17 +31,21 @@ Gate = tuple[int, ...]
 
 
 class Unsupported(LnnError):
-    """Logic that is not plainly synchronous, as a hand may write it."""
+    """The error for logic that is not plainly synchronous, which an edit by hand may bring in."""
 
 
 class Circuit(NamedTuple):
-    """Each bit of logic or memory has a row of the state. `known` holds its first value, or -1.
+    """A design as arrays of gates and memory ports, which compiled code can simulate.
 
-    A row of `gates` is `(y, a, b, s, c)`, in the order of computing. Those from `clocked` on update
-    the registers. A row of `reads` or `writes` is a memory's port: the gate before which it acts,
-    the memory's first bit, its words, its address bits, its width, where a table's words start
-    in `tables` (or -1), and where its address starts in `wires`. Its data follows the address
-    there, and a write's enables follow that.
+    Each bit of logic or memory has a row of the state. `known` holds its initial value, or -1.
+
+    A row of `gates` is `(y, a, b, s, c)`, and means `y = ((a ^ b) & s) ^ c`. The gates are in the
+    order of computing. Those from `clocked` on update the registers.
+
+    A row of `reads` or `writes` is a memory's port. It holds the gate before which the port acts,
+    the memory's first bit, its words, its address bits, its width, where a table's words start in
+    `tables` (or -1), and where its address starts in `wires`. Its data follows the address there,
+    and a write's enables follow that.
     """
 
     known: NDArray[np.int8]
@@ -70,11 +74,13 @@ class SimulatedDesign:
 
 
 def read(module: dict[str, Any]) -> SimulatedDesign:
-    """The design of a module that `tools.gates` has flattened. Its clock is `clk`."""
+    """Converts a module that `tools.gates` has flattened. Its clock must be `clk`."""
     return _NetlistReader(module).design()
 
 
 class _NetlistReader:
+    """A converter from Yosys's JSON form of a module to a `SimulatedDesign`."""
+
     def __init__(self, module: dict[str, Any]) -> None:
         self.ports = {name: _bits(port["bits"]) for name, port in module["ports"].items()}
         self.outputs = tuple(k for k, p in module["ports"].items() if p["direction"] == "output")
@@ -168,7 +174,7 @@ class _NetlistReader:
                     self.wires += pins[f"{side}_{name}"][k * width :][:width]
 
     def _order(self) -> list[int]:
-        """The gates' bits in an order of computing. The read port `k` is among them as `~k`."""
+        """Returns the gates' bits in an order of computing, with the read port `k` as `~k`."""
         needs = self.gates | {bit: (~port,) for bit, port in self.read_by.items()}
         for port, (*_, abits, _, _, start) in enumerate(self.reads):
             needs[~port] = tuple(self.wires[start : start + abits])
@@ -210,7 +216,7 @@ class _NetlistReader:
         return chain((ZERO, ONE), self.wires, self.nets, *self.ports.values())
 
     def _updates(self) -> list[Gate]:
-        """A gate for each register, which replaces the one before it if nothing else reads that."""
+        """Returns a gate for each register. It absorbs the gate before, if only it reads that."""
         uses = Counter(chain(self.registers.values(), self._visible(), *self.gates.values()))
         # Registers change one after another, so each reads a copy of any other.
         copy = cache(lambda bit: self._new(ZERO, ZERO, ZERO, bit))
@@ -221,7 +227,7 @@ class _NetlistReader:
         return updates
 
     def _rows(self, gates: list[Gate]) -> NDArray[np.int64]:
-        """The row of each bit. One that is no longer needed hands its row on, to stay in cache."""
+        """Assigns each bit a row. Rows are reused, so that the state stays in the CPU's cache."""
         passing = self.gates.keys() - set(self._visible())
         lasting = sorted({*self._visible(), *chain(*gates)} - passing)
         rows = {bit: row for row, bit in enumerate(lasting)}
@@ -268,5 +274,5 @@ class _NetlistReader:
 
 
 def _bits(bits: list[int | str]) -> list[int]:
-    """Yosys numbers its wires from 2. An X or a Z is taken as 0."""
+    """Returns the numbers of some bits. 0 and 1 are the constants, and an X or a Z becomes 0."""
     return [bit if isinstance(bit, int) else int(bit == "1") for bit in bits]

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 TOGGLES, COMPUTED = 0, 1
 ONE = np.uint64(1)
 # Counting the references to the arguments would take most of the time.
-_lean: Any = njit(cache=True, forceinline=True, _nrt=False)  # type: ignore[call-overload]
+_njit_no_refcounts: Any = njit(cache=True, forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
 
 class EventCircuit(NamedTuple):
@@ -40,7 +40,11 @@ class EventCircuit(NamedTuple):
 
 
 class CircuitState(NamedTuple):
-    """The bit in each row, and whether it is `held` against its gate. `edge` is working space."""
+    """The state of a circuit during simulation.
+
+    `bits` has the value of each row, and `held` marks the rows that their gates may not change.
+    `due` has a bit for each node that must be computed. `edge` is working space.
+    """
 
     bits: NDArray[np.uint8]
     held: NDArray[np.bool_]
@@ -50,6 +54,7 @@ class CircuitState(NamedTuple):
 
 
 def network(design: SimulatedDesign) -> EventCircuit:
+    """Prepares a design for event-driven simulation."""
     circuit = design.circuit
     gates, size = _separated(circuit)
     nodes: list[list[int]] = []
@@ -84,7 +89,7 @@ def network(design: SimulatedDesign) -> EventCircuit:
 
 
 def _separated(circuit: Circuit) -> tuple[list[list[int]], int]:
-    """The gates, each with a row of its own, and the number of rows."""
+    """Returns the gates, changed so that no two share a row, and the number of rows."""
     gates, size = circuit.gates.tolist(), len(circuit.known)
     writers, latest = Counter(y for y, *_ in gates), dict[int, int]()
     for gate in gates:
@@ -96,7 +101,7 @@ def _separated(circuit: Circuit) -> tuple[list[list[int]], int]:
 
 
 def _port_inputs(circuit: Circuit) -> list[set[int]]:
-    """The rows on which each port depends. A memory's first row stands for all its contents."""
+    """Returns the rows that each port depends on. A memory's first row stands for all of it."""
     wires, written = circuit.wires.tolist(), defaultdict[int, set[int]](set)
     for _, base, _, abits, width, _, start in circuit.writes.tolist():
         written[base].update(wires[start : start + abits + 2 * width])
@@ -118,16 +123,16 @@ def cone(net: EventCircuit, circuit: Circuit, rows: NDArray, ends: NDArray) -> N
         reading = number < len(circuit.reads)
         for row in net.wires[start + abits :][:width].tolist() if reading else [base]:
             sources[row] |= inputs
-    found, waiting, stops = np.zeros(len(net.counted), bool), rows.tolist(), set(ends.tolist())
+    in_cone, waiting, stops = np.zeros(len(net.counted), bool), rows.tolist(), set(ends.tolist())
     while waiting:
-        if not found[row := waiting.pop()] and row not in stops:
-            found[row] = True
+        if not in_cone[row := waiting.pop()] and row not in stops:
+            in_cone[row] = True
             waiting += sources[row]
-    return found
+    return in_cone
 
 
 def power_up(net: EventCircuit, circuit: Circuit) -> CircuitState:
-    """The first state, in which the bits with no first value are random."""
+    """Returns the initial state, in which the bits with no initial value are random."""
     bits = np.zeros(len(net.counted), np.uint8)
     noise = np.random.default_rng(0).integers(0, 2, len(circuit.known))
     bits[: len(noise)] = np.where(circuit.known < 0, noise, circuit.known)
@@ -136,7 +141,7 @@ def power_up(net: EventCircuit, circuit: Circuit) -> CircuitState:
 
 
 def _lower_lowest_bit(_: Any, word: Any) -> Any:
-    """The place of the lowest 1 in a word, which is one instruction."""
+    """Emits the single instruction that finds the lowest 1 in a word."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], context.get_constant(types.boolean, True))
@@ -147,14 +152,14 @@ def _lower_lowest_bit(_: Any, word: Any) -> Any:
 _lowest_bit: Any = intrinsic(_lower_lowest_bit)
 
 
-@_lean
+@_njit_no_refcounts
 def _wake(net: EventCircuit, state: CircuitState, row: int) -> None:
     for k in range(net.starts[row], net.starts[row + 1]):
         node = net.readers[k]
         state.due[node >> 6] |= ONE << np.uint64(node & 63)
 
 
-@_lean
+@_njit_no_refcounts
 def _set(net: EventCircuit, state: CircuitState, row: int, bit: int) -> None:
     if state.bits[row] != bit:
         state.bits[row] = bit
@@ -162,7 +167,7 @@ def _set(net: EventCircuit, state: CircuitState, row: int, bit: int) -> None:
         _wake(net, state, row)
 
 
-@_lean
+@_njit_no_refcounts
 def _serve(net: EventCircuit, state: CircuitState, number: int, write: bool) -> None:
     _, base, size, abits, width, table, start = net.ports[number]
     bits, wires, address = state.bits, net.wires, np.int64(0)
@@ -180,7 +185,7 @@ def _serve(net: EventCircuit, state: CircuitState, number: int, write: bool) -> 
             _set(net, state, wire, np.uint8(net.tables[table + address] >> np.uint64(k) & ONE))
 
 
-@_lean
+@_njit_no_refcounts
 def _compute(net: EventCircuit, state: CircuitState, due: NDArray, first: int, end: int) -> None:
     """Computes the nodes that are marked in some words of `due`, in their order."""
     nodes, bits, computed = net.nodes, state.bits, 0
@@ -198,14 +203,14 @@ def _compute(net: EventCircuit, state: CircuitState, due: NDArray, first: int, e
     state.counts[COMPUTED] += computed + (end - first) // 4
 
 
-@_lean
+@_njit_no_refcounts
 def settle(net: EventCircuit, state: CircuitState) -> None:
     _compute(net, state, state.due, 0, net.clocked)
 
 
-@_lean
+@_njit_no_refcounts
 def cycle(net: EventCircuit, state: CircuitState) -> None:
-    """A rising edge of a circuit that has settled, after which it settles again."""
+    """Applies a rising clock edge to a circuit that has settled, and lets it settle again."""
     # A register that changes now is due again at the next edge, and not at this one.
     for word in range(net.clocked, len(state.due)):
         state.edge[word], state.due[word] = state.due[word], 0
@@ -213,7 +218,7 @@ def cycle(net: EventCircuit, state: CircuitState) -> None:
     settle(net, state)
 
 
-@_lean
+@_njit_no_refcounts
 def put(net: EventCircuit, state: CircuitState, rows: NDArray, bits: NDArray) -> None:
     """Gives each of some rows a bit. Rows 0 and 1 are the constants, and stay so."""
     for k in range(len(rows)):

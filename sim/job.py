@@ -9,7 +9,7 @@ LAST = "s_axis_tlast"
 
 @dataclass(frozen=True)
 class Stream:
-    """Sample words that follow a reset. The bit above a word's data is its `tlast`.
+    """A stream of sample words to play after a reset. The bit above a word's data is `tlast`.
 
     `due` tells which samples have a result. Each of `requests` is for the tuning port: the number
     of the sample that it precedes, its address, and the value to write, or None to read.
@@ -31,7 +31,7 @@ class Stream:
 
 @dataclass(frozen=True)
 class CoreTiming:
-    """What the core promises: see `hdl.core.Core`.
+    """The timing that a core promises. `hdl.core.Core` defines the figures.
 
     If it is `steady` the figures are exact, except that after a sample that has no result, the next
     may be taken early. Otherwise they are bounds, for samples that are `interval` cycles apart.
@@ -54,18 +54,21 @@ class CoreTiming:
 
     @property
     def span(self) -> int:
-        """Cycles enough for one sample to go in and its result to come out."""
+        """Enough cycles for one sample to go in and its result to come out."""
         return self.drain or self.latency + self.interval * (1 + self.backlog)
 
     @property
     def patience(self) -> int:
-        """A core that keeps the bench waiting for longer has hung."""
+        """The most cycles that the bench waits before it takes the core to have hung."""
         return 2 * self.span + 8
 
 
 @dataclass
 class Record:
-    """The clock edges of each transfer, counted from the reset, and the result words.
+    """What the bench saw while it played one stream.
+
+    `accepted` and `delivered` hold the clock edge of each sample's and each result's transfer,
+    counted from the reset. `results` holds the result words.
 
     `answers` holds, for each request, the value that was read and whether it was refused.
     `fault` tells of a broken rule of the ports, which ends the run. `changes` holds, for each

@@ -10,18 +10,18 @@ if TYPE_CHECKING:
 
 
 def uart_levels(data: bytes) -> list[int]:
-    """The line's level for each bit of some bytes, and for two idle bits after them."""
+    """Returns the line's level for each bit of some bytes, and for two idle bits after them."""
     return [*((0x200 | byte << 1) >> k & 1 for byte in data for k in range(10)), 1, 1]
 
 
 class UartDecoder:
-    """Decodes a UART from the times of its edges. A bit takes `divisor` cycles."""
+    """A UART receiver that works from the times of the edges. A bit takes `divisor` cycles."""
 
     def __init__(self, chip: "Chip", divisor: int) -> None:
         self.chip, self.divisor, self.edges = chip, divisor, list[int]()
 
     def watch(self) -> None:
-        """Must be called whenever `tx` may have changed."""
+        """Records any edge of `tx`. Call it whenever `tx` may have changed."""
         if self.chip["tx"] == len(self.edges) % 2:
             self.edges.append(self.chip.cycles)
 
@@ -31,7 +31,7 @@ class UartDecoder:
         self.edges += (start + 1 + np.flatnonzero(np.diff(levels, prepend=before))).tolist()
 
     def take(self) -> bytes:
-        """The bytes that have been completed since the last call."""
+        """Returns the bytes that have been completed since the last call."""
         edges, data, at = np.array(self.edges), bytearray(), 0
         middles = self.divisor * np.arange(1, 10) + self.divisor // 2
         while at < len(edges) and edges[at] + 9 * self.divisor <= self.chip.cycles:
@@ -42,6 +42,8 @@ class UartDecoder:
 
 
 class UartLine:
+    """A `host.driver.Line` to the UART of a simulated chip."""
+
     name = "the netlist"
 
     def __init__(self, chip: "Chip", divisor: int) -> None:
@@ -55,6 +57,8 @@ class UartLine:
 
 
 class SpiLine:
+    """A `host.driver.Line` to the SPI port of a simulated chip."""
+
     name = "the netlist"
 
     def __init__(self, chip: "Chip", bit_cycles: int) -> None:

@@ -18,7 +18,7 @@ PERIOD = 10_000  # in steps of 1 ps
 
 
 class Broken(Exception):
-    """The core broke a rule of its ports."""
+    """The error for a core that breaks a rule of its ports."""
 
 
 @cocotb.test()
@@ -39,13 +39,14 @@ async def streams(dut: Any) -> None:
 
 
 def pauses(rng: random.Random, share: float, longest: int) -> Iterator[bool]:
-    """Whether to hold back in each cycle: mostly short runs, and some that outlast the core."""
+    """Yields whether to hold back in each cycle. Most runs are short, and some outlast the core."""
     while True:
         length = rng.randint(1, 2 * longest if rng.random() < 0.1 else 3)
         yield from repeat(rng.random() < share, length)
 
 
 def known(wire: Any) -> int:
+    """Returns a wire's value, or raises `Broken` if a bit is X or Z."""
     bits = str(wire.value)
     try:
         return int(bits, 2)
@@ -54,7 +55,7 @@ def known(wire: Any) -> int:
 
 
 class StreamRun:
-    """One stream, from its reset to its last result."""
+    """The playing of one stream, from its reset to its last result."""
 
     def __init__(self, dut: Any, timing: CoreTiming, stream: Stream, record: Record) -> None:
         self.dut, self.timing, self.stream, self.record = dut, timing, stream, record
@@ -62,7 +63,7 @@ class StreamRun:
         self.watched = {name: dut._get(name) for name in stream.watch}
         self.last, self.tunable = dut._get(LAST), dut._get("tune_valid") is not None
         self.offering = self.asking = self.taking = False
-        self.held: int | None = None
+        self.stalled_result: int | None = None
         self.owed = self.cycle = self.last_sign_of_life = 0
 
     async def play(self) -> None:
@@ -97,6 +98,7 @@ class StreamRun:
             self.last.value = last
 
     def scramble(self) -> None:
+        """Puts random bits on the sample port, which the core must ignore while it is not valid."""
         self.put(self.rng.getrandbits(len(self.dut.s_axis_tdata) + 1))
 
     def ask(self, address: int, value: int | None, valid: bool = True) -> None:
@@ -142,11 +144,11 @@ class StreamRun:
             record.accepted.append(self.cycle)
             self.offering = False
         result = known(dut.m_axis_tdata) if known(dut.m_axis_tvalid) else None
-        if self.held not in (None, result):
+        if self.stalled_result not in (None, result):
             raise Broken("a result changed or vanished while it waited for m_axis_tready")
         if result is not None and not self.owed:
             raise Broken("a result came that belongs to no sample since the reset")
-        self.held = None if self.taking else result
+        self.stalled_result = None if self.taking else result
         if result is not None and self.taking:
             self.owed -= 1
             record.results.append(result)

@@ -16,7 +16,7 @@ def wav_bytes(samples: NDArray[np.int16], rate: int) -> bytes:
 
 
 def write_new(path: Path, content: bytes) -> None:
-    """Writes a file, unless another one has its name."""
+    """Writes a file, but refuses to overwrite one that has other content."""
     if path.exists() and path.read_bytes() != content:
         raise LnnError(f"{path} is in the way. Move it, or use another folder.")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -12,12 +12,12 @@ RATE, SECONDS = 1600, 30
 # the label's share of the knocks.
 KNOCKS = {"knuckle": (170, 0.012, 0.6), "palm": (70, 0.018, 0.25), "key": (430, 0.008, 0.15)}
 RECORDINGS = {"train": 8, "test": 4}
-# Like a person's, a mark is early or late by up to so many seconds.
+# Like a person's, a mark is early or late by up to this many seconds.
 SLOPPINESS = 0.015
 
 
 def recording(rng: np.random.Generator) -> tuple[NDArray[np.int16], str]:
-    """The samples of one door, and their label track. Each door has its own pitch, gain and hum."""
+    """Returns one door's samples and label track. Doors differ in pitch, gain and hum."""
     times = np.arange(RATE * SECONDS) / RATE
     tuning, gain = rng.uniform(0.85, 1.15), rng.uniform(500, 900)
     shaking = rng.uniform(5, 25) * np.sin(2 * np.pi * 50 * times) + rng.normal(0, 12, len(times))
@@ -34,7 +34,7 @@ def recording(rng: np.random.Generator) -> tuple[NDArray[np.int16], str]:
 
 
 def write_recordings(folder: Path | str, seed: int = 0) -> list[Path]:
-    """Returns its folders `train` and `test`, in which each recording has a track beside it.
+    """Writes recordings with label tracks, and returns their folders `train` and `test`.
 
     No other file is overwritten.
     """

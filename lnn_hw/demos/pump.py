@@ -23,9 +23,10 @@ always if leak or temperature > 115 then trouble
 
 
 def table(count: int, rng: np.random.Generator) -> str:
-    """Heat with vibration, and speed with low pressure, do harm by degrees, as the rules say.
+    """Returns a table of synthetic rows, as CSV.
 
-    The rules' numbers are off, and they do not know that the flow must suit the speed.
+    Heat with vibration, and speed with low pressure, do harm by degrees, as the rules say. But the
+    rules' numbers are off, and the rules do not know that the flow must suit the speed.
     """
     temperature, vibration = rng.uniform(30, 116, count), rng.uniform(1, 19, count)
     pressure, speed = rng.uniform(0.5, 7.5, count), rng.uniform(700, 2900, count)
@@ -42,6 +43,6 @@ def table(count: int, rng: np.random.Generator) -> str:
 
 
 def files(seed: int = 0) -> dict[str, str]:
-    """The rule file and both tables, by file name."""
+    """Returns the rule file and both tables, by file name."""
     rng = np.random.default_rng(seed)
     return {"pump.rules": RULES, "train.csv": table(800, rng), "test.csv": table(2000, rng)}

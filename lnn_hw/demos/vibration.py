@@ -14,7 +14,7 @@ RECORDINGS = {"train": 8, "test": 4}
 
 
 def recording(label: str, samples: int, rng: np.random.Generator) -> NDArray[np.int16]:
-    """Every recording has its own speed and gain, so loudness alone tells little."""
+    """Returns one recording. Its speed and gain are random, so loudness alone tells little."""
     turns = rng.uniform(45, 52) * np.arange(samples) / RATE + rng.random()
     shaft = np.sin(2 * np.pi * turns) * (3 if label == "unbalance" else 1)
     shaking = shaft + 0.8 * np.sin(2 * np.pi * 6 * turns) + rng.normal(0, 0.7, samples)
@@ -29,7 +29,7 @@ def recording(label: str, samples: int, rng: np.random.Generator) -> NDArray[np.
 
 
 def write_recordings(folder: Path | str, seed: int = 0) -> list[Path]:
-    """Returns its folders `train` and `test`, with a subfolder for each label.
+    """Writes the folders `train` and `test`, with a subfolder for each label, and returns them.
 
     No other file is overwritten.
     """

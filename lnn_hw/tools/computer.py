@@ -8,7 +8,7 @@ import sys
 
 
 def obstacle(system: str, machine: str, bits: int, macos: str = "") -> str:
-    """Why PyTorch has no wheel for a computer and what to do, or "" if it has one."""
+    """Returns why PyTorch has no wheel for a computer and what to do, or "" if it has one."""
     machine = machine.lower()
     if bits < 64:
         return "PyTorch has no wheel for a 32-bit Python. Install a 64-bit one."

@@ -14,12 +14,13 @@ from lnn_hw.tools.yowasp import cache
 
 
 def program(name: str, spec: str, without: tuple[str, ...] = ()) -> Path:
-    """Where a program is. `spec` is the conda-forge package that holds it.
+    """Returns the path of a program, which is downloaded if it is not on PATH.
 
-    Dependencies whose names start as one of `without` does are left out.
+    `spec` is the conda-forge package that holds it. Dependencies whose names start with one of the
+    prefixes in `without` are left out.
     """
-    if found := shutil.which(name):
-        return Path(found)
+    if path := shutil.which(name):
+        return Path(path)
     prefix = cache() / name
     with FileLock(prefix.with_suffix(".lock")):
         if not (prefix / "ready").exists():
@@ -37,8 +38,8 @@ def program(name: str, spec: str, without: tuple[str, ...] = ()) -> Path:
             (prefix / "ready").touch()
     # Windows has its programs under Library, with a suffix that `which` knows.
     folders = os.pathsep.join(str(prefix / folder) for folder in ("bin", "Library/bin"))
-    if found := shutil.which(name, path=folders):
-        return Path(found)
+    if path := shutil.which(name, path=folders):
+        return Path(path)
     raise LnnError(f"{name} is missing from {prefix}. Delete that folder, and run this again.")
 
 

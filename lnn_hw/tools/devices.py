@@ -7,11 +7,23 @@ from lnn_hw.tools.yowasp import YOSYS
 
 @dataclass(frozen=True)
 class ChipFamily:
-    """`synth`, `route` and `pack` are arguments, which name the files of `tools.implement`.
+    """A family of FPGAs, with the way in which the open tools are called for it.
 
-    `cells`, `rams` and `dsps` are nextpnr's names for them. Each kind of multiplier comes with the
-    18-bit ones that it takes up. nextpnr's clock leaves out paths through them unless `times_dsps`.
-    `models` holds Yosys's simulation models. `wire_delay` is what ABC adds to each LUT, in ps.
+    Attributes:
+        synth: Yosys's command for synthesis.
+        dsp: Its option for no multiplier blocks, and its option for using them.
+        router: The program that places and routes. `route` holds its arguments, which name the
+            files of `tools.implement`.
+        pins: The suffix of a pin constraint file. The router gets such a file through `pin_option`,
+            or else the options `no_pins`.
+        packer: The program that writes the bitstream. `pack` holds its arguments.
+        bitstream: The suffix of a bitstream file.
+        cells: nextpnr's names for the logic cells. `rams` has those for the block RAMs.
+        dsps: nextpnr's name for each kind of multiplier, with the number of 18-bit multipliers that
+            it takes up.
+        times_dsps: Whether nextpnr's timing includes paths through multipliers.
+        models: The file of Yosys's simulation models.
+        wire_delay: The delay that ABC adds to each LUT, in ps.
     """
 
     name: str
@@ -97,8 +109,9 @@ GOWIN = ChipFamily(
 
 @dataclass(frozen=True)
 class Device:
-    """`select` names the chip to nextpnr, and `select_packer` to the packer.
+    """One FPGA, with its resources.
 
+    `select` holds the arguments that name it to nextpnr, and `select_packer` those for the packer.
     A cell is a 4-input LUT with its flip-flop. `sprams` are single-port RAMs of 32 KB each.
     """
 
@@ -152,7 +165,7 @@ def ice40(chip: str, package: str) -> Device:
 
 
 def ecp5(chip: str, package: str, speed: str = "6") -> Device:
-    """`chip` is nextpnr's name, such as `25k` or `um5g-85k`."""
+    """Returns an ECP5 device. `chip` is nextpnr's name, such as `25k` or `um5g-85k`."""
     select = f"--{chip}", "--package", package, "--speed", speed
     return Device(f"ECP5 {chip.upper()}", ECP5, select, *ECP5_CHIPS[chip[-3:]])
 

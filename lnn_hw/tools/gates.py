@@ -22,6 +22,6 @@ write_json gates.json
 
 
 def flatten(folder: Path, commands: Sequence[str], top: str) -> dict[str, Any]:
-    """The module `top` of what some Yosys commands read, in Yosys's JSON form."""
+    """Runs Yosys commands that read a design, and returns its module `top` in Yosys's JSON."""
     yowasp.yosys("\n".join([*commands, _SCRIPT.format(top=top, others=_OTHERS)]), folder)
     return json.loads((folder / "gates.json").read_bytes())["modules"][top]

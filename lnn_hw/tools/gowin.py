@@ -20,7 +20,7 @@ JTAG = {"TCK", "TMS", "TDI", "TDO"}
 
 
 def pin_options(folder: Path, device: Device) -> list[str]:
-    """The packer's options for the pins in a folder's constraints."""
+    """Returns the packer's options that free the pins in a folder's constraints."""
     constraints = "".join(file.read_text(encoding="utf-8") for file in folder.glob("*.cst"))
     functions, used = _functions(device), set[str]()
     for pin in re.findall(r'IO_LOC "[^"]*" (\w+);', constraints):
@@ -35,7 +35,7 @@ def pin_options(folder: Path, device: Device) -> list[str]:
 
 @cache
 def _functions(device: Device) -> dict[str, list[str]]:
-    """The second functions of each pin of the package, from Apycula's database."""
+    """Returns the second functions of each pin of the package, from Apycula's database."""
     from apycula.chipdb import load_chipdb
 
     database = load_chipdb(

@@ -47,7 +47,9 @@ def run(
     waves: bool = False,
 ) -> subprocess.CompletedProcess[str]:
     """Runs the compiled design to its end."""
-    command = [find().with_stem("vvp"), "-n", *options, _COMPILED, *["+waves"] * waves]
+    command = [find().with_stem("vvp"), "-n", *options, _COMPILED]
+    if waves:
+        command.append("+waves")
     try:
         return capture(command, folder, env, seconds)
     except subprocess.TimeoutExpired:

@@ -28,9 +28,10 @@ NETLIST = "netlist.v"
 
 @dataclass(frozen=True)
 class Placed:
-    """What a design needs. If it does not fit, `fmax_mhz` is None and `problem` says why.
+    """The result of placing and routing: the resources that a design needs, and its clock.
 
-    `critical` names the two ends of the slowest path.
+    If it does not fit, `fmax_mhz` is None and `problem` says why. `critical` names the two ends of
+    the slowest path.
     """
 
     cells: int
@@ -53,25 +54,31 @@ def synthesise(
     mapping: str = MAP_FOR_SPEED,
     keep: str | None = None,
 ) -> None:
-    """Writes `netlist.json`. With `dsp`, each wide `*` takes a multiplier.
+    """Synthesises sources to `netlist.json`. With `dsp`, each wide `*` takes a multiplier.
 
     `mapping` is the script for ABC. The modules named in `keep` are not merged with their parents,
     and also go to `NETLIST`.
     """
     family = device.family
-    options = f"{family.dsp[dsp and device.dsps > 0]} {'' if ram else '-nobram'}"
-    synth, mended = f"{family.synth} {options} -top {top}", ram and family is ICE40
-    script = [
-        *map(read, sources),
-        *[f"setattr -mod -set keep_hierarchy 1 {keep}"] * bool(keep),
-        *["setattr -unset ram_style -unset rom_style"] * (not ram),
-        f"scratchpad -set abc9.script +{mapping.format(wire_delay=family.wire_delay)}",
-        *([f"{synth} -run :map_ram", ICE40_RAMS] if mended else []),
-        f"{synth} {'-run map_ram:' * mended} -json netlist.json",
+    without_dsps, with_dsps = family.dsp
+    dsp_option = with_dsps if dsp and device.dsps > 0 else without_dsps
+    synth = f"{family.synth} {dsp_option} {'' if ram else '-nobram'} -top {top}"
+    script = list(map(read, sources))
+    if keep:
+        script.append(f"setattr -mod -set keep_hierarchy 1 {keep}")
+    if not ram:
+        script.append("setattr -unset ram_style -unset rom_style")
+    script.append(f"scratchpad -set abc9.script +{mapping.format(wire_delay=family.wire_delay)}")
+    if ram and family is ICE40:
+        script += [f"{synth} -run :map_ram", ICE40_RAMS]
+        script.append(f"{synth} -run map_ram: -json netlist.json")
+    else:
+        script.append(f"{synth} -json netlist.json")
+    if keep:
         # Icarus is many times slower on wide wires that have a driver for each bit.
-        *[f"select {keep}; splitnets; opt_clean -purge; write_verilog -noattr -selected {NETLIST}"]
-        * bool(keep),
-    ]
+        script.append(
+            f"select {keep}; splitnets; opt_clean -purge; write_verilog -noattr -selected {NETLIST}"
+        )
     yosys("\n".join(script), folder)
 
 
@@ -121,7 +128,7 @@ def place(
 
 
 def pack(folder: Path, device: Device) -> bytes:
-    """The bitstream of the routed design."""
+    """Returns the bitstream of the routed design."""
     options = gowin.pin_options(folder, device) if device.family is GOWIN else []
     args = [*device.select_packer, *options, *device.family.pack]
     done = call(device.family.packer, args, folder)

@@ -18,5 +18,5 @@ LED_DRIVER_MW = 0.318 * 3.283
 
 
 def core_milliwatts(mhz: float, cells: int, toggles: float = 0) -> float:
-    """What the core supply gives, with `toggles` changes of nets in each cycle."""
+    """Returns the power from the core supply, if `toggles` nets change in each cycle."""
     return 1000 * (STATIC + mhz * 1e6 * (CLOCK + CELL * cells + TOGGLE * toggles))
