@@ -133,8 +133,8 @@ def ablated(trained: Trained, test: Rows) -> dict[str, float]:
         else:
             model = task.model(chosen.theory, chosen.head)
             codes = read_signals(model.inputs, model.units, [name], rows)[:, 0]
-        own = score(task.output, rows.targets[name], codes)
-        return own if task.output.labels else -np.log(own)
+        kept_score = score(task.output, rows.targets[name], codes)
+        return kept_score if task.output.labels else -np.log(kept_score)
 
     whole = without("none")
     return {family: whole - without(family) for family in FAMILIES}
@@ -151,7 +151,7 @@ def table(
 def show(records: pd.DataFrame, *columns: str) -> None:
     groups = records.groupby("case", sort=False)
     means = groups[[*columns, "seconds"]].mean().round(4)
-    usual = groups["chosen"].agg(lambda own: f"{own.mode()[0]} ({own.value_counts().max()})")
+    usual = groups["chosen"].agg(lambda kinds: f"{kinds.mode()[0]} ({kinds.value_counts().max()})")
     print(means.assign(runs=groups.size(), chosen=usual).to_string())
     if FAMILIES[0] in records:
         gains = records[list(FAMILIES)].agg(["mean", "sem"]).round(4)

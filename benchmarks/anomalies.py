@@ -38,8 +38,8 @@ def compare(theory: Theory, train: Rows, test: Rows, rate: float = 0.01) -> tupl
     due, codes = decisions(compile_rules(learned).graph, test.codes, test.first)
     results = {"lnn-hw": (codes[:, 0] == 1, codes[:, 1])}
     names, (output,) = signals.numbers(without_normal(learned)), learned.outputs
-    own = signals.read(learned, output, names, train)
-    x = own.values[~own.ruled & (own.rows.targets.get(output.name, 0) == 0)]
+    readings = signals.read(learned, output, names, train)
+    x = readings.values[~readings.ruled & (readings.rows.targets.get(output.name, 0) == 0)]
     new = signals.read(learned, output, names, test, phases=1)
     for title, score in (("isolation forest", forest), ("nearest neighbours", neighbours)):
         folds = np.array_split(np.arange(len(x)), 4)
@@ -159,8 +159,8 @@ def synthetic(draws: int, seed: int) -> None:
                 shares.setdefault(title, []).append(
                     (flags[due < fresh].mean(), flags[due >= fresh].mean())
                 )
-        for title, own in shares.items():
-            (false, found), worst = np.mean(own, 0), np.max(own, 0)[0]
+        for title, results_by_draw in shares.items():
+            (false, found), worst = np.mean(results_by_draw, 0), np.max(results_by_draw, 0)[0]
             alarms = f"{false:.2%} false alarms (at worst {worst:.1%})"
             print(f"{name}, {title}: {alarms}, {found:.0%} of faults", flush=True)
 
@@ -211,11 +211,11 @@ def recordings(draws: int, seed: int) -> None:
                 found = learn(theory, read(_fans(rng, fleet, fleet[0], 40, 1, 0)), Options())
             except lnn_hw.LnnError:
                 continue
-            own = [found.detector.false_alarms]
+            rates = [found.detector.false_alarms]
             for fault, change in FAULTS.items():
                 new = read(_fans(rng, fleet, 100 if fault == "healthy" else 10, 8, *change))
-                own.append(decisions(found.model.graph, new.codes, new.first)[1][:, 0].mean())
-            shares.append(own)
+                rates.append(decisions(found.model.graph, new.codes, new.first)[1][:, 0].mean())
+            shares.append(rates)
         line = f"{name}: {draws - len(shares)} of {draws} refused"
         if shares:
             means = zip(("printed", *FAULTS), np.mean(shares, 0), strict=True)

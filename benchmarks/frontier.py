@@ -87,8 +87,8 @@ def compare(
     With `simulate`, the Verilog of each side's smallest design at the highest level is checked.
     """
     data, start = Dataset.of(theory, train, test), cpu()
-    own, default = our_designs(theory, train, data)
-    makers, seconds = {US: own}, {US: round(cpu() - start)}
+    our_frontier, default = our_designs(theory, train, data)
+    makers, seconds = {US: our_frontier}, {US: round(cpu() - start)}
     for name in peers:
         peer = importlib.import_module(f"peer.{PEERS[name]}")
         sweep, spent = swept(peer, data, work)
@@ -99,7 +99,7 @@ def compare(
 
     packer = Packer(work)
     best = max(design.score for designs in makers.values() for design in designs)
-    sides = {"lnn_hw": [own], "peer": [makers[name] for name in peers]}
+    sides = {"lnn_hw": [our_frontier], "peer": [makers[name] for name in peers]}
     smallest = {
         side: [packer.smallest(designs, best - level) for level in LEVELS]
         for side, designs in sides.items()

@@ -135,7 +135,10 @@ def trees(data: Path, work: Path) -> None:
                     ],
                     [theirs.entry_of(f"alkaid, {n} stages", logic, n, ram=False) for n in STAGES],
                 )
-                a, b = (max(bench.measure(e).rate_per_cell for e in own) for own in entries)
+                a, b = (
+                    max(bench.measure(e).rate_per_cell for e in maker_entries)
+                    for maker_entries in entries
+                )
                 print(f"{name}, {kind} leaves: {a / b:.2f}x the results a second per cell")
 
 
@@ -152,8 +155,8 @@ def tuning(data: Path, work: Path) -> None:
         few, rest = np.split(np.random.default_rng(0).permutation(len(x)), [LABELLED])
         booster = XGBClassifier(n_estimators=20, max_depth=4, n_jobs=1).fit(x[rest], y[rest])
         rows, tested = (
-            pd.DataFrame(own).add_prefix("x").assign(y=labels)
-            for own, labels in ((x[few], y[few]), test)
+            pd.DataFrame(readings).add_prefix("x").assign(y=labels)
+            for readings, labels in ((x[few], y[few]), test)
         )
         for title, run in (
             ("imported", partial(lnn_hw.lower, booster)),

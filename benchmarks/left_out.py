@@ -50,8 +50,8 @@ class Problem:
         labels = train.targets[labelled.outputs[0].name][train.last()]
         late = np.zeros(len(labels), bool)
         for label in np.unique(labels):
-            own = np.flatnonzero(labels == label)
-            late[own[len(own) - len(own) // 3 :]] = True
+            label_recordings = np.flatnonzero(labels == label)
+            late[label_recordings[len(label_recordings) - len(label_recordings) // 3 :]] = True
         held = late[train.recordings()]
         return cls(data.name, labelled, healthy, train.take(~held), train.take(held))
 

@@ -31,8 +31,8 @@ def public(data: Path, name: str, size: int | None, test: bool, seed: int) -> Sp
         files = [data / "tables" / f"{name}-{part}.csv" for part in ("train", "test")]
         theory = parse(lnn_hw.init(files[0], target=pd.read_csv(files[0], nrows=0).columns[-1]))
     else:
-        own = ("datatraining.txt", "datatest2.txt") if name == "occupancy" else None
-        files = [data / name / file for file in own or ("train.csv", "test.csv")]
+        filenames = ("datatraining.txt", "datatest2.txt") if name == "occupancy" else None
+        files = [data / name / file for file in filenames or ("train.csv", "test.csv")]
         theory = read(data / name / f"{name}.rules")
     rows, (output,) = rows_for(theory, files[0]), theory.outputs
     strata = rows.targets[output.name] if output.labels else np.zeros(len(rows), int)
@@ -50,8 +50,8 @@ def public(data: Path, name: str, size: int | None, test: bool, seed: int) -> Sp
     rng, chosen = np.random.default_rng(seed), np.zeros(len(strata), bool)
     shares = np.round(np.cumsum(np.bincount(strata)) * size / len(strata)).astype(int)
     for label, count in enumerate(np.diff(shares, prepend=0)):
-        if len(own := np.flatnonzero(strata == label)):
-            chosen[rng.choice(own, max(count, 1), replace=False)] = True
+        if len(of_label := np.flatnonzero(strata == label)):
+            chosen[rng.choice(of_label, max(count, 1), replace=False)] = True
     if theory.timed:
         known = rows.known(output.name)
         known[known] = chosen

@@ -61,11 +61,11 @@ def find_set(name: str, streams: Path, ucr: Path | None, scratch: Path) -> Strea
     """A set by its name. One that is not laid out as `train` and `test` is written to `scratch`."""
     if name == "gait":
         for path in (streams / name).glob("*/*.csv"):
-            own = (
+            destination = (
                 scratch / name / ("test" if path.stem in GAIT_TEST else "train") / path.parent.name
             )
-            own.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, own / path.name)
+            destination.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, destination / path.name)
         return StreamSet(name, scratch / name, SETS[name])
     if name in SETS:
         return StreamSet(name, streams / name, SETS[name])
@@ -83,9 +83,9 @@ def _write_clips(source: Path, folder: Path) -> None:
     """Each line is a label and a clip. NaN pads a short clip, and stands for a missing reading."""
     for number, (label, *readings) in enumerate(np.loadtxt(source, delimiter="\t")):
         clip = pd.Series(readings, name="x").interpolate(limit_area="inside").dropna()
-        own = folder / f"class_{label:g}".replace("-", "minus_")
-        own.mkdir(parents=True, exist_ok=True)
-        clip.to_csv(own / f"{number:05}.csv", index=False)
+        label_folder = folder / f"class_{label:g}".replace("-", "minus_")
+        label_folder.mkdir(parents=True, exist_ok=True)
+        clip.to_csv(label_folder / f"{number:05}.csv", index=False)
 
 
 def labelled_places(theory: Theory, rows: Rows) -> NDArray[np.int64]:

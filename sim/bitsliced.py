@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from lnn_hw.sim.circuit import Circuit
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from lnn_hw.jit import cached_njit
 
 WORDS = 8
 COPIES = 64 * WORDS
@@ -42,7 +44,7 @@ _gate: Any = intrinsic(_lower_gate)
 
 
 # For code that makes no array. Counting the references to its arguments would take half its time.
-_njit_no_refcounts: Any = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
+_njit_no_refcounts: Any = cached_njit(_nrt=False)
 
 
 @_njit_no_refcounts
@@ -86,7 +88,7 @@ def _access(state: Rows, port: NDArray, wires: NDArray, tables: NDArray, write: 
                     _gate(state, wire, wire, cell, chosen, wire)
 
 
-@njit(cache=True, _nrt=True)  # type: ignore[call-overload]
+@cached_njit(_nrt=True)
 def _look_up(state: Rows, port: NDArray, wires: NDArray, tables: NDArray) -> None:
     """Reads a table copy by copy."""
     _, _, size, abits, width, table, start = port
@@ -125,7 +127,7 @@ def clock(state: Rows, circuit: Circuit) -> None:
     _gates(state, circuit.gates, circuit.clocked, len(circuit.gates))
 
 
-@njit(cache=True)
+@cached_njit()
 def _transpose(block: Rows) -> None:
     """Transposes, in place, the `WORDS` matrices of 64 by 64 bits that are interleaved in it."""
     span, mask = 32, np.uint64(0xFFFFFFFF)
@@ -148,7 +150,7 @@ def put_all(state: Rows, port: NDArray, value: int) -> None:
         _gate(state, wire, 0, 0, 0, value >> min(bit, 63) & 1)
 
 
-@njit(cache=True)
+@cached_njit()
 def put(state: Rows, port: NDArray, words: Rows, block: Rows) -> None:
     """Drives a port with `words[copy, limb]`, and spare copies as the first.
 
@@ -164,7 +166,7 @@ def put(state: Rows, port: NDArray, words: Rows, block: Rows) -> None:
                 state[wire, k] = block[bit * WORDS + k]
 
 
-@njit(cache=True)
+@cached_njit()
 def get(state: Rows, port: NDArray, words: Rows, block: Rows) -> None:
     """Reads a port into `words[copy, limb]`."""
     for limb in range(words.shape[1]):

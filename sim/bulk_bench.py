@@ -23,8 +23,9 @@ from lnn_hw.sim.bitsliced import (
 )
 from lnn_hw.sim.circuit import Circuit, SimulatedDesign
 from lnn_hw.sim.job import LAST, CoreTiming
-from numba import njit
 from numpy.typing import NDArray
+
+from lnn_hw.jit import cached_njit
 
 SAMPLE = -1
 # A run returns to Python this many times, to report progress and to notice an interrupt.
@@ -122,7 +123,7 @@ def play(
     return transfers
 
 
-@njit(cache=True)
+@cached_njit()
 def _disturb(state: Rows, circuit: Circuit, pins: _PortRows, reset: NDArray, cycles: int) -> None:
     """Resets the copies, sets half of them to work, and resets them again in the midst of it."""
     put_all(state, pins.valid, 0)
@@ -136,12 +137,12 @@ def _disturb(state: Rows, circuit: Circuit, pins: _PortRows, reset: NDArray, cyc
     put_all(state, reset, 0)
 
 
-@njit(cache=True)
+@cached_njit()
 def _has(mask: Rows, copy: int) -> bool:
     return mask[copy % WORDS] >> np.uint64(copy // WORDS) & ONE != 0
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _run(
     state: Rows,
     circuit: Circuit,
@@ -206,7 +207,7 @@ def _run(
     return cycle
 
 
-@njit(cache=True)
+@cached_njit()
 def _collect(valid: Rows, result: Rows, transfers: Transfers, cycle: int) -> bool:
     """Keeps the result of each copy that has one. Returns whether there was room."""
     room = True

@@ -4,8 +4,9 @@ import numpy as np
 from lnn_hw.sim import events
 from lnn_hw.sim.circuit import SimulatedDesign
 from lnn_hw.sim.events import COMPUTED, TOGGLES, CircuitState, EventCircuit, cycle, put, settle
-from numba import njit
 from numpy.typing import NDArray
+
+from lnn_hw.jit import cached_njit
 
 # A return to Python takes about as long as computing this many gates.
 CALL_EFFORT = 2000
@@ -137,7 +138,7 @@ class Chip:
         counts.fill(0)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _advance(net: EventCircuit, state: CircuitState, watched: NDArray, cycles: int) -> int:
     settle(net, state)
     bits = state.bits
@@ -150,7 +151,7 @@ def _advance(net: EventCircuit, state: CircuitState, watched: NDArray, cycles: i
     return cycles
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _play(
     net: EventCircuit,
     state: CircuitState,
@@ -167,7 +168,7 @@ def _play(
             heard[step, k] = state.bits[source]
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _feed(
     net: EventCircuit,
     state: CircuitState,

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from lnn_hw.sim.circuit import Circuit, SimulatedDesign
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from lnn_hw.jit import cached_njit
 
 # The places in `CircuitState.counts`.
 TOGGLES, COMPUTED = 0, 1
 ONE = np.uint64(1)
 # Counting the references to the arguments would take most of the time.
-_njit_no_refcounts: Any = njit(cache=True, forceinline=True, _nrt=False)  # type: ignore[call-overload]
+_njit_no_refcounts: Any = cached_njit(forceinline=True, _nrt=False)
 
 
 class EventCircuit(NamedTuple):

@@ -119,11 +119,11 @@ def test_the_learned_rules_compile_and_train_again(folder, tmp_path):
 def test_the_report_scores_test_rows_and_names_the_cause(tmp_path):
     test = fan(600, 1).assign(anomaly=np.arange(600) % 2)
     test["heat"] += 9 * test["anomaly"]
-    own = lnn_hw.train(FAN, fan(900, 0), test=test, out=tmp_path, false_alarms=0.05)["anomaly"]
-    assert own["faults_flagged"] == 1
-    assert 0.02 < own["false_alarms"] < 0.075
-    assert own["auc"] > 0.99
-    assert own["alarms"][0]["feature"] == "heat"
+    section = lnn_hw.train(FAN, fan(900, 0), test=test, out=tmp_path, false_alarms=0.05)["anomaly"]
+    assert section["faults_flagged"] == 1
+    assert 0.02 < section["false_alarms"] < 0.075
+    assert section["auc"] > 0.99
+    assert section["alarms"][0]["feature"] == "heat"
 
 
 def test_too_few_rows_say_how_many_are_needed(tmp_path):

@@ -254,8 +254,8 @@ def test_a_rare_row_that_makes_a_rule_decide_is_among_the_vectors(seed):
             for due, results in [subject.run(subject.graph, case.streams)]
             for row in due[results[:, 0] == 1]
         ]
-        own = codes[start : start + wait, 0].astype(np.uint16).tobytes()
-        assert any(own in stream.tobytes() for stream in tripping)
+        sample_bytes = codes[start : start + wait, 0].astype(np.uint16).tobytes()
+        assert any(sample_bytes in stream.tobytes() for stream in tripping)
 
 
 @pytest.mark.slow

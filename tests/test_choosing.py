@@ -29,8 +29,8 @@ def task():
 def candidate(task, cells, wrong, trust=0, rams=0):
     """It errs on so many random rows of the 2,000."""
     errors = np.random.default_rng(cells).permutation(np.arange(2000) < wrong) / 2000
-    own = task.rules("any", [task.theory] * (FOLDS + 1))
-    return replace(own, cost=Resources(cells, rams), errors=errors, trust=trust)
+    priced = task.rules("any", [task.theory] * (FOLDS + 1))
+    return replace(priced, cost=Resources(cells, rams), errors=errors, trust=trust)
 
 
 def test_the_cheapest_wins_unless_validation_can_tell_it_from_the_best(task):

@@ -42,11 +42,11 @@ DELAY, TIME = 40, np.arange(24)
 def knocks(labels, rng, decay=lambda label: 4, gap=lambda label: 100):
     """A recording for each row of labels. Each knock has its result `DELAY` samples after it."""
     tables = []
-    for run, own in enumerate(labels):
-        starts = np.cumsum([gap(label) + rng.integers(4) for label in own])
+    for run, run_labels in enumerate(labels):
+        starts = np.cumsum([gap(label) + rng.integers(4) for label in run_labels])
         x, gain = rng.normal(0, 3, starts[-1] + 60), rng.uniform(200, 900)
         go, y = np.zeros(len(x), int), np.full(len(x), "", object)
-        for start, label in zip(starts, own, strict=True):
+        for start, label in zip(starts, run_labels, strict=True):
             x[start + TIME] += gain * rng.uniform(0.7, 1.4) * np.exp(-TIME / decay(label))
             go[start + DELAY], y[start + DELAY] = 1, "ab"[label]
         tables.append({"x": x, "go": go, "y": y, "run": np.full(len(x), run)})
@@ -144,8 +144,8 @@ def test_an_early_event_is_learned_from_its_context_at_any_pace():
         labels = (rng.random((len(paces), 100)) < 0.15).astype(int)
         labels[:, :8] = 0
         tables = [
-            knocks([own], rng, gap=lambda label, pace=pace: int(pace * (1 - 0.3 * label)))
-            for own, pace in zip(labels, paces, strict=True)
+            knocks([run_labels], rng, gap=lambda label, pace=pace: int(pace * (1 - 0.3 * label)))
+            for run_labels, pace in zip(labels, paces, strict=True)
         ]
         table = {key: np.concatenate([each[key] for each in tables]) for key in tables[0]}
         table["run"] = np.arange(len(paces)).repeat([len(each["x"]) for each in tables])
@@ -278,8 +278,8 @@ def test_shares_ignore_a_gain_or_an_offset_that_all_inputs_have():
     features = bank.named(theory, shares(theory.inputs, 128, Scales(50, (128,), 128)))
     table = {x: rng.normal(k, k + 1, 256) for k, x in enumerate(["ax", "ay", "az"])}
     before = values(theory, features, table)
-    louder = values(theory, features, {x: 2 * own for x, own in table.items()})
-    higher = values(theory, features, {x: own + 7 for x, own in table.items()})
+    louder = values(theory, features, {x: 2 * readings for x, readings in table.items()})
+    higher = values(theory, features, {x: readings + 7 for x, readings in table.items()})
     assert np.allclose(higher, before, atol=0.03)
     assert np.allclose(louder[:, ::2], before[:, ::2], atol=0.03)
 

@@ -83,8 +83,14 @@ def test_any_head_gets_the_shapley_values_of_the_whole_model(seed):
     rng, table = np.random.default_rng(seed), tuple(np.arange(-8, 8) ** 3 // 20)
     weights = [dict(zip("abc", rng.integers(1, 6, 3).tolist(), strict=True)) for _ in range(2)]
     neurons = [
-        Neuron(f"n{k}", own, -50 * sum(own.values()), 5, Knots(-8, 0, tuple(map(int, table))))
-        for k, own in enumerate(weights)
+        Neuron(
+            f"n{k}",
+            neuron_weights,
+            -50 * sum(neuron_weights.values()),
+            5,
+            Knots(-8, 0, tuple(map(int, table))),
+        )
+        for k, neuron_weights in enumerate(weights)
     ]
     model = model_of(FOUR, *neurons, Sum("lead", {"n0": 4, "n1": -3, "d": 1}))
     heads, rows = Heads(model, model.outputs), readings(model, 20)

@@ -66,8 +66,8 @@ def test_a_keras_file_gives_its_own_labels(name, tmp_path):
 
 def with_lambda():
     keras.utils.set_random_seed(0)
-    own = layers.Lambda(lambda x: keras.ops.abs(x[:, ::2]) - 2.5)
-    return keras.Sequential([keras.Input((WINDOW, 3)), own, layers.Flatten(), layers.Dense(3)])
+    custom = layers.Lambda(lambda x: keras.ops.abs(x[:, ::2]) - 2.5)
+    return keras.Sequential([keras.Input((WINDOW, 3)), custom, layers.Flatten(), layers.Dense(3)])
 
 
 def test_code_of_your_own_lowers_from_a_model_and_never_from_a_file(tmp_path):

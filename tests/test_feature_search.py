@@ -60,11 +60,11 @@ def test_two_close_tones_get_bands_that_part_them():
 
 
 def test_the_users_own_features_come_first():
-    own = "".join(
+    definitions = "".join(
         f"at{f} = log(rms(bandpass(x, {f - 4} Hz .. {f + 4} Hz, order 2) over 256))\n"
         for f in (200, 220)
     )
-    assert len(added(*recorded(BLOCKS + own, hum))) == 0
+    assert len(added(*recorded(BLOCKS + definitions, hum))) == 0
 
 
 def test_noise_gets_hardly_any_feature():

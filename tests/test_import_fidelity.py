@@ -56,7 +56,8 @@ def onnx_file(path, inputs, outputs):
         tensors.append(numpy_helper.from_array(np.float32(weights)[:, None], f"{name} w"))
         tensors.append(numpy_helper.from_array(np.float32([bias]), f"{name} b"))
     ends = (
-        [helper.make_tensor_value_info(k, 1, ["n", 1]) for k in own] for own in (inputs, outputs)
+        [helper.make_tensor_value_info(k, 1, ["n", 1]) for k in names]
+        for names in (inputs, outputs)
     )
     graph = helper.make_graph(nodes, "linear", *ends, tensors)
     onnx.save(

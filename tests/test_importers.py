@@ -350,20 +350,20 @@ def mutated(model, rng):
         tensors = [*graph.initializer, *(a.t for n in graph.node for a in n.attribute if a.t.dims)]
         match rng.randrange(8):
             case 0 | 1 if node.attribute:
-                own = rng.choice(node.attribute)
-                for values in filter(None, (own.ints, own.floats)):
+                part = rng.choice(node.attribute)
+                for values in filter(None, (part.ints, part.floats)):
                     values[rng.randrange(len(values))] = rng.choice(odd)
-                if own.HasField("i"):
-                    own.i = rng.choice(odd)
+                if part.HasField("i"):
+                    part.i = rng.choice(odd)
             case 2 | 3 if tensors:
-                values = numpy_helper.to_array(own := rng.choice(tensors)).copy()
+                values = numpy_helper.to_array(part := rng.choice(tensors)).copy()
                 if values.size and values.dtype.kind in "if":
                     floats = [np.nan, np.inf, 1e30, 1e-30] * (values.dtype.kind == "f")
                     values.flat[rng.randrange(values.size)] = np.array(
                         rng.choice(odd + floats)
                     ).astype(values.dtype)
                 values = rng.choice([values, values, values.T, values[None], values.ravel()[1:]])
-                own.CopyFrom(numpy_helper.from_array(values, own.name))
+                part.CopyFrom(numpy_helper.from_array(values, part.name))
             case 4 if node.input:
                 node.input[rng.randrange(len(node.input))] = rng.choice([*other.input, ""])
             case 5:

@@ -1,6 +1,7 @@
 """Imports run one way, along the flow of docs/reference/architecture.md."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 import tomllib
@@ -14,7 +15,7 @@ import lnn_hw
 ROOT = Path(__file__).parents[1]
 PACKAGES = {"lnn_hw": "", "sim": "sim.", "boards": "boards."}
 LIGHT = ["explain", "generate", "init", "predict", "program", "report", "suggest", "train"]
-LEAVES = {"descriptions", "errors", "progress", "words"}
+LEAVES = {"descriptions", "errors", "jit", "progress", "words"}
 PIN_LEVEL = [
     f"verification.{name}" for name in ("top_level", "converters", "rig", "simulated_board")
 ]
@@ -131,3 +132,14 @@ def test_no_two_classes_share_a_name():
     names = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
     assert len(names) > 100
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = (path for path in (ROOT / "lnn_hw").rglob("*.py") if path.parent != ROOT / "lnn_hw")
+    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in paths}
+    imported = {
+        module: {part for name in imports_of(path) for part in (name, name.rpartition(".")[0])}
+        for module, path in modules.items()
+    }
+    assert "lnn_hw.graph.graph" in imported["lnn_hw.graph.kernel"]
+    graphlib.TopologicalSorter(imported).prepare()

@@ -24,7 +24,9 @@ def test_error_feedback_is_least_squares_on_the_later_weights_and_beats_plain_ro
 
     whole = round_with_feedback(weights, factors, lambda _, w: w.round())
     assert (whole == whole.round()).all()
-    fed, plain = (np.square(x @ (own - weights).T).mean() for own in (whole, weights.round()))
+    fed, plain = (
+        np.square(x @ (rounded - weights).T).mean() for rounded in (whole, weights.round())
+    )
     assert fed < 0.7 * plain
 
 

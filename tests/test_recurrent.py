@@ -214,8 +214,8 @@ def test_transitions_follow_viterbi_where_all_changes_cost_the_same():
         reference_results(graph_of([4] * 3, units, ["t0", "t1", "t2"]), np, scores),
         np.zeros(3),
     )
-    for own, total in zip(scores, totals, strict=True):
-        best = own + (best - costs).max(1)
+    for row_scores, total in zip(scores, totals, strict=True):
+        best = row_scores + (best - costs).max(1)
         assert np.ptp(best - total) == 0
 
 

@@ -16,7 +16,7 @@ from lnn_hw.learn.learners.repair.voting import Panel
 from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.split import FINAL
-from lnn_hw.model.compiler.quantities import Scaled
+from lnn_hw.model.compiler.linear import Scaled
 from lnn_hw.nn.signals import decide
 from lnn_hw.rules.elements import Concept
 from lnn_hw.rules.parser import parse

@@ -10,7 +10,7 @@ import soundfile
 from lnn_hw import LnnError, init, predict, train
 from lnn_hw.data import sidecar
 from lnn_hw.data.reader import rows_for
-from lnn_hw.flow.tune import _in_own_unit
+from lnn_hw.flow.tune import _in_declared_unit
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse
 
@@ -353,7 +353,7 @@ def test_damaged_stamps_are_refused_or_read(tmp_path):
 
 def test_a_tunable_is_set_in_any_unit_of_its_kind():
     delay = Field("delay", "delay", "number", high=Fraction(9), unit="s")
-    assert [_in_own_unit(delay, text) for text in ("2", "250ms", "0.1 min")] == [2, 0.25, 6]
+    assert [_in_declared_unit(delay, text) for text in ("2", "250ms", "0.1 min")] == [2, 0.25, 6]
     for text, message in (("2 g", "is in s, so it cannot be set in 'g'"), ("x", "sets nothing")):
         with pytest.raises(LnnError, match=message):
-            _in_own_unit(delay, text)
+            _in_declared_unit(delay, text)

@@ -77,7 +77,9 @@ def answers(model, rows):
     """The result of each mark, or None, and the number of other results."""
     due, codes = decisions(model.graph, rows.codes, rows.first)
     near = np.abs(due - model.event_delay - rows.mark_places()[:, None]) <= 30
-    return [codes[own, 0][0] if own.any() else None for own in near], len(due) - near.any(1).sum()
+    return [codes[is_near, 0][0] if is_near.any() else None for is_near in near], len(
+        due
+    ) - near.any(1).sum()
 
 
 @pytest.mark.parametrize(

@@ -48,11 +48,11 @@ def test_trees_are_tuned_to_a_new_site_and_pruned_to_a_budget(tmp_path, no_stude
     assert got[X.c > 4.5].all()
     lnn_hw.train(lnn_hw.explain(tmp_path), out=tmp_path / "printed")
     assert (predict(tmp_path / "printed", X)["y"] == got).all()
-    budget = next(own["cells"] for own in section["frontier"] if own["chosen"]) - 1
+    budget = next(point["cells"] for point in section["frontier"] if point["chosen"]) - 1
     small = lower(
         model, rules, table[FEW], test=table[UNSEEN], tune=True, cells=budget, out=tmp_path
     )
-    assert next(own["cells"] for own in small["frontier"] if own["chosen"]) <= budget
+    assert next(point["cells"] for point in small["frontier"] if point["chosen"]) <= budget
     assert small["test_score"] > 0.87
 
 

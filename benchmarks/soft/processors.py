@@ -32,8 +32,8 @@ class Processor:
         if self.name.startswith("SERV"):
             head += "`define SERV\n"
             paths = sorted(Path(pythondata_cpu_serv.data_location).glob("rtl/serv_*.v"))
-        own = {"processors.v": head + (HERE / "processors.v").read_text()}
-        return own | {path.name: path.read_text() for path in paths}
+        wrapper = {"processors.v": head + (HERE / "processors.v").read_text()}
+        return wrapper | {path.name: path.read_text() for path in paths}
 
     def built(self, bench: Bench) -> Result:
         instance = "computer soft(clk, control[0], sample, result);"

@@ -102,8 +102,8 @@ def import_model(
     if not tune:
         on_data, in_ranges = section["float_difference"], section["range_difference"]
         print(
-            f"At {section['bits']} bits no label or number differs from the original by over "
-            f"{on_data:.2%} on your readings, or by over {in_ranges:.2%} over the declared ranges."
+            f"At {section['bits']} bits, the worst label or number differs from the original by "
+            f"{on_data:.2%} on your readings, and by {in_ranges:.2%} over the declared ranges."
         )
     print_frontier(section)
     for name, scores in section["outputs"].items() if test else ():

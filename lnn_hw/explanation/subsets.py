@@ -9,7 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+# M-of-N reads so many literals of a neuron, with weights of up to so many multiples of one unit.
 MAX_LITERALS, MAX_LEVEL = 24, 3
+# SUBSET takes so many of a neuron's strongest literals, lists up to so many minimal sets of them
+# that fire it, and keeps so many of those.
 SUBSET_LITERALS, MAX_SUBSETS, MAX_CLAUSES = 12, 2000, 8
 # What a further literal or clause must add to the share of samples that are read rightly.
 LITERAL_WORTH, CLAUSE_WORTH = 0.0003, 0.004

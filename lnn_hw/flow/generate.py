@@ -210,18 +210,21 @@ def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
         yield f"It holds {len(rows)} of the training rows, as examples."
     yield ""
     yield "rst is synchronous and active high. Both ports are AXI4-Stream, one beat a sample."
-    edges = "edge" if core.latency == 1 else "edges"
-    yield f"Latency: {core.latency} clock {edges} from a sample's transfer to its result's."
-    yield f"Interval: {core.interval} from one sample's transfer to the next."
+    yield f"Latency: {_cycles(core.latency)} from a sample's transfer to its result's."
+    yield f"Interval: {_cycles(core.interval)} from one sample's transfer to the next."
     if not core.steady:
-        yield f"Both are upper bounds. Up to {core.backlog} samples can wait inside the core."
+        yield "Both are upper bounds, for samples that come at least that interval apart."
+    if not core.steady and core.backlog:
+        yield f"Up to {core.backlog} samples can wait inside the core."
     if isinstance(core, CaptureCore):
         yield f"The engine takes up to {core.event_cycles} cycles for an event. Samples go on"
         yield "meanwhile, and are held back only if they come too fast or results are not taken."
     if clips := core.clips:
-        yield f"A clip of up to {clips.samples} samples may come faster, one every {clips.interval}"
-        yield f"cycle(s). Its result comes within {clips.cycles} cycles of its first sample, and"
-        yield "the next clip may start then. One that comes sooner is held back by s_axis_tready."
+        yield f"A clip of up to {clips.samples} samples may come faster than that,"
+        yield f"with {_cycles(clips.interval)} between samples, which then wait in the queue."
+        yield f"Latency of a clip: at most {_cycles(clips.cycles)} from its first sample to its"
+        yield "result, with that wait. This is the latency that `lnn-hw generate` prints."
+        yield "The next clip may start then. One that comes sooner is held back by s_axis_tready."
     if pacing := core.pacing:
         yield f"The bounds hold while clips have {pacing.spacing} samples or more. Shorter"
         yield "ones may be held back by s_axis_tready."
@@ -254,6 +257,10 @@ def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:
     yield ""
     yield "The rules:"
     yield from (f"  | {line}" for line in ports.model.learned.splitlines())
+
+
+def _cycles(count: int) -> str:
+    return "1 clock cycle" if count == 1 else f"{count} clock cycles"
 
 
 def _fields(word: Word) -> Iterator[str]:

@@ -183,7 +183,9 @@ def _as_it_is(imported: Imported, tested: Rows | None, limit: float) -> tuple[Mo
     check, on_data, over_ranges = imported.check, imported.given, imported.elsewhere
     theory, title = check.feed.theory, check.source.title
     outputs = {output.name: imported.whole for output in theory.outputs}
-    learned, long_listing = listing(theory if check.source.own else binding(theory), title, outputs)
+    learned, long_listing = listing(
+        theory if check.source.hybrid else binding(theory), title, outputs
+    )
     model = replace(imported.whole.bound(), learned=learned)
     section = results(theory, model, None, tested)
     for scores in (section, *section.get("outputs", {}).values()):

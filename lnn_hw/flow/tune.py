@@ -54,7 +54,7 @@ def tune(
         if name not in fields:
             raise LnnError(f"The model has no tunable '{name}'. It has {', '.join(fields)}.")
         field = fields[name]
-        value = _in_own_unit(field, requested) if isinstance(requested, str) else requested
+        value = _in_declared_unit(field, requested) if isinstance(requested, str) else requested
         if not (math.isfinite(value) and float(field.low) <= value <= float(field.high)):
             raise LnnError(
                 f"'{name}' runs from {field.shown(0)} to {field.shown(field.top)}, so it cannot be "
@@ -74,7 +74,7 @@ def tune(
     return current
 
 
-def _in_own_unit(field: Field, text: str) -> float:
+def _in_declared_unit(field: Field, text: str) -> float:
     """Returns the value of a text such as `0.5` or `250 ms`, in the field's unit."""
     if not (amount := units.split_amount(text)):
         raise LnnError(

@@ -118,7 +118,7 @@ def translate(
     shape: Shape | None,
 ) -> TranslatedModel:
     """A source in real numbers, with what it reads and what it decides."""
-    knowledge = compile_knowledge(theory if source.own else binding(theory))
+    knowledge = compile_knowledge(theory if source.hybrid else binding(theory))
     feed = choose_feed(source, theory, knowledge, rows, reads, shape)
     samples = draw(feed, rows, DECISIONS)
     x = feed.symbols([samples.given, samples.wide], EXAMPLES)

@@ -25,7 +25,7 @@ from lnn_hw.importers.symbolic.network import (
     Vote,
 )
 from lnn_hw.importers.symbolic.values import Values, joined
-from lnn_hw.model.compiler.quantities import Scaled
+from lnn_hw.model.compiler.linear import Scaled
 from lnn_hw.model.units.basic import Unit
 from lnn_hw.rules.fields import BIT_WORDS, Field
 
@@ -57,7 +57,7 @@ class SourceResult:
 
 
 @dataclass(frozen=True)
-class OwnReadings:
+class HybridReadings:
     """The readings that a hybrid model computes itself, with its knowledge side.
 
     `units` compute the `columns` that `translate` takes, and `read` gives what `run` takes.
@@ -74,7 +74,7 @@ class SourceModel:
 
     `run` is the source library itself: for a batch of examples, it gives an array of classes or of
     values for each result. `shape` is that of an example, with None where the model leaves it
-    open, and `names` are those of its columns, where it knows them. `own` is set for a hybrid.
+    open, and `names` are those of its columns, where it knows them. Only a hybrid has `hybrid`.
     A `quantised` model rounds the values between its layers. `channels_last` tells which axis of a
     square window is time. `ties` tells which of a batch of examples lie on the model's boundary, so
     that their class is an accident of its training.
@@ -85,7 +85,7 @@ class SourceModel:
     run: Callable[[NDArray[np.float64]], list[NDArray]]
     shape: tuple[int | None, ...] | None = None
     names: Sequence[str] | None = None
-    own: OwnReadings | None = None
+    hybrid: HybridReadings | None = None
     quantised: bool = False
     channels_last: bool = False
     ties: Callable[[NDArray[np.float64]], NDArray[np.bool_]] | None = None

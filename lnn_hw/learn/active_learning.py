@@ -14,6 +14,7 @@ from lnn_hw.model.network import Model
 # The sizes of the noise that is added to readings, in their standard deviations. An input that is
 # no number is swapped with another row's instead, with a quarter of that as the chance.
 STRENGTHS = np.geomspace(0.01, 0.6, 12)
+# Each row is perturbed so many times at each strength.
 SHAKES = 4
 # Noise is added to about this many cells of a long table, and to at least this many rows for each
 # row that is to be suggested.

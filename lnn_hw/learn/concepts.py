@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.model.compiler.quantities import Scaled
+from lnn_hw.model.compiler.linear import Scaled
 from lnn_hw.nn.signals import read_quantities
 from lnn_hw.rules.elements import Concept, Is, Quantity
 from lnn_hw.rules.spelling import shortest

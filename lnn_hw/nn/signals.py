@@ -10,7 +10,7 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.graph.reference import reference_results
 from lnn_hw.graph.state import Past
 from lnn_hw.model.compiler.knowledge import compile_knowledge
-from lnn_hw.model.compiler.quantities import Scaled
+from lnn_hw.model.compiler.linear import Scaled
 from lnn_hw.model.network import Model, extend, trace
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units.basic import Choice, Unit

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
 from lnn_hw.graph.evaluate import decisions, evaluate
-from lnn_hw.importers.source import OwnReadings, Shape
+from lnn_hw.importers.source import HybridReadings, Shape
 from lnn_hw.importers.symbolic.network import ImportedNetwork, InputSignal, extents, pooled
 from lnn_hw.importers.symbolic.values import Values
 from lnn_hw.model.network import Model
@@ -35,7 +35,7 @@ class ExampleFeed:
     shape: Shape
     by_reading: bool = False
     whole_recordings: bool = False
-    hybrid: OwnReadings | None = None
+    hybrid: HybridReadings | None = None
 
     @property
     def window(self) -> int:

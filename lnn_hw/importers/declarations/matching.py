@@ -16,7 +16,7 @@ from lnn_hw.importers.limits import MAX_TAPS, brief
 from lnn_hw.importers.source import Shape, SourceModel
 from lnn_hw.importers.symbolic.network import InputSignal
 from lnn_hw.model.compiler.knowledge import CompiledRules
-from lnn_hw.model.compiler.quantities import Scaled
+from lnn_hw.model.compiler.linear import Scaled
 from lnn_hw.model.network import Model
 from lnn_hw.model.units.basic import Unit
 from lnn_hw.rules.elements import RECORDING
@@ -37,8 +37,8 @@ def choose_feed(
     shape: Shape | None,
 ) -> ExampleFeed:
     """The one feed that suits a model. Where several do, the user must say which."""
-    rules = _rules(theory, knowledge, source.own.units if source.own else knowledge.units)
-    if hybrid := source.own:
+    rules = _rules(theory, knowledge, source.hybrid.units if source.hybrid else knowledge.units)
+    if hybrid := source.hybrid:
         spans = (rules.graph.nodes[rules.graph.names[c.name]].range for c in hybrid.columns)
         columns = [InputSignal("", c.name, c.offset, c.step, *next(spans)) for c in hybrid.columns]
         return _with_decisions(

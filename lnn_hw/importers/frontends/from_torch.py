@@ -20,10 +20,10 @@ from torch.utils._pytree import tree_leaves, tree_leaves_with_path, tree_map
 
 from lnn_hw.errors import LnnError
 from lnn_hw.importers.frontends.torch_operations import OPERATIONS
-from lnn_hw.importers.source import OwnReadings, SourceModel, SourceResult
+from lnn_hw.importers.source import HybridReadings, SourceModel, SourceResult
 from lnn_hw.importers.symbolic.network import Logic
 from lnn_hw.importers.symbolic.values import Values, joined, numbered
-from lnn_hw.model.compiler.quantities import Scaled
+from lnn_hw.model.compiler.linear import Scaled
 from lnn_hw.model.network import trace
 from lnn_hw.nn.hybrid import Hybrid
 from lnn_hw.nn.logic import LNeurons
@@ -52,10 +52,10 @@ def source(module: torch.nn.Module) -> SourceModel:
     hybrid, traced = (
         (_readings(module), module.dense) if isinstance(module, Hybrid) else (None, module)
     )
-    return SourceModel(TITLE, lambda x: _translate(traced, x), run, own=hybrid)
+    return SourceModel(TITLE, lambda x: _translate(traced, x), run, hybrid=hybrid)
 
 
-def _readings(hybrid: Hybrid) -> OwnReadings:
+def _readings(hybrid: Hybrid) -> HybridReadings:
     """Returns what a hybrid's dense side reads: its knowledge side, which is already integer."""
     units, columns = hybrid.knowledge.units(), hybrid.columns
     names = {unit.name for unit in units}
@@ -64,7 +64,7 @@ def _readings(hybrid: Hybrid) -> OwnReadings:
     for c in columns.items:
         step = Fraction(1, truths[c.name].true) if c.meaning is None else Fraction(c.unit)
         scaled.append(Scaled(c.name, Fraction(-c.centre * c.unit), step))
-    return OwnReadings(units, scaled, lambda rows: hybrid.read(rows).numpy())
+    return HybridReadings(units, scaled, lambda rows: hybrid.read(rows).numpy())
 
 
 def _tensors(output: Any) -> list[torch.Tensor]:

@@ -19,6 +19,7 @@ from lnn_hw.rules.elements import Quantity
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
 
+# The most features that one member is offered.
 MOST_PROPOSALS = 480
 # Up to so many inputs all get every family. Of more, only the leading few do, and the next ones
 # get the basic features.

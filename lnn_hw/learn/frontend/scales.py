@@ -117,6 +117,8 @@ def scales_of(theory: Theory, rows: Rows, output: Field) -> Scales:
     if varied and output.labels:
         ends = np.flatnonzero(changes | np.append(y[1:] != y[:-1], True))
         stretch = int(np.median(np.diff(ends, prepend=-1)[known[ends]]))
+    # A window covers a block or up to 256 samples. Where labels change within recordings, windows
+    # of up to eight blocks are tried too. They react late, and validation counts those errors.
     longest = min(max(8 * every if varied else every, 256), max(stretch * 2 // 3, every, 4))
     if varied:  # Training hides the results whose windows are not yet full, so they must be few.
         longest = min(longest, max(usual // 8, every, 4))

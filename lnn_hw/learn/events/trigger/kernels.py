@@ -4,10 +4,11 @@ They only steer the search. Whatever is reported comes from the compiled rules.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+from lnn_hw.jit import cached_njit
+
+kernel = cached_njit(nogil=True, error_model="numpy")
 # This keeps a filter's state from decaying into subnormal numbers, which are very slow.
 TINY = 1e-20
 

@@ -27,6 +27,7 @@ LEAST_SAMPLES = 8
 MOST_ROWS = 6000
 # Each size has this share of the features of the next larger one, down to the least.
 SMALLER, LEAST_FEATURES = 0.8, 8
+# The widths that are tried for the weights of the sum.
 WEIGHT_BITS = 4, 6, 8, 10
 # Rounding may add this share to the teacher's held-out squared error.
 ROUNDING_SHARE = 0.03

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from lnn_hw.graph.evaluate import evaluate
 from lnn_hw.graph.graph import Graph
 from lnn_hw.graph.ops import Input
+from lnn_hw.jit import cached_njit
 from lnn_hw.learn.learners.kernels.signals import Signals
 from lnn_hw.model.tracer import Tracer
 from lnn_hw.model.units.kernels import CHANNEL_BITS, FLOOR_BITS
@@ -112,7 +112,7 @@ def _log2_graph() -> Graph:
     return g.finish([Log2("", "x").forward(g)])
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _pool(
     codes: NDArray,
     stretches: NDArray,
@@ -154,13 +154,13 @@ def _pool(
             sums[row, column] = _total(pooled, kind, np.int32(sign), np.int32(offset))
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _add(response: NDArray, values: NDArray, weight: np.int32) -> None:
     for k in range(len(response)):
         response[k] += weight * values[k]
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _total(response: NDArray, kind: int, sign: np.int32, offset: np.int32) -> int:
     """One statistic's total over some responses.
 

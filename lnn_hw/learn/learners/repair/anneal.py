@@ -4,9 +4,9 @@ from pathlib import Path
 from zlib import crc32
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from lnn_hw.jit import cached_njit
 from lnn_hw.learn.learners.repair.moves import below, propose
 from lnn_hw.learn.learners.repair.search_state import (
     FIRST,
@@ -32,7 +32,7 @@ STAGES = 64
 # Rows of a search's notes, after the lists of touched and of changed gates.
 READS, STALE = 2, 3
 
-entry = njit(cache=True, nogil=True, error_model="numpy")
+entry = cached_njit(nogil=True, error_model="numpy")
 # Numba's cache does not see a change in another file, but it does see a default argument.
 SOURCES = crc32(
     b"".join(Path(__file__).with_stem(k).read_bytes() for k in ("search_state", "moves"))

@@ -7,8 +7,9 @@ nothing. A table that no other reads is a vote: where it holds, it adds one to a
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from lnn_hw.jit import cached_njit
 
 SLOTS = 4
 # No bin lies above this cut, so a slot that has it reads nothing.
@@ -16,7 +17,7 @@ UNUSED = 255
 # The parent of a vote, and that of a place which holds no table.
 VOTE, FREE = -1, -2
 
-compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+compiled = cached_njit(nogil=True, fastmath=True, error_model="numpy")
 
 
 class VoteCircuit(NamedTuple):
