@@ -353,3 +353,23 @@ def test_a_listing_of_delayed_labels_is_the_model_from_the_first_sample(kind, la
     lnn_hw.train(lnn_hw.explain(tmp_path / "imported"), out=tmp_path / "printed")
     for folder in ("imported", "printed"):
         assert predict(tmp_path / folder, table)["y"].tolist() == [1, 1, *codes[:-2]]
+
+
+@pytest.mark.parametrize("tune", [False, True])
+@pytest.mark.parametrize("is_number", [False, True])
+def test_a_first_rule_overrules_an_import_and_a_plain_one_is_named(is_number, tune, tmp_path):
+    x = pd.DataFrame({"x": np.arange(101)})
+    if is_number:
+        model = LinearRegression().fit(x, y := x.x)
+        lines = "output y: 0 .. 100 step 1\nfirst if x == 20 then y is 77\nif x > 90 then y is 95\n"
+    else:
+        model = DecisionTreeClassifier().fit(x, y := 1 * (x.x > 50))
+        lines = "output y: bit\nfirst if x == 20 then y\nif x > 90 then y\n"
+    rules = "input x: 0 .. 100 step 1\n" + lines
+    section = lnn_hw.lower(model, rules, x.assign(y=y).drop(20), out=tmp_path, tune=tune)
+    results = lnn_hw.predict(tmp_path, {"x": [19, 20, 60]}).y
+    assert np.allclose(
+        results, [19, 77, 60] if is_number else [0, 1, 1], atol=2 * (tune and is_number)
+    )
+    assert any("in place of 1 of your rules" in note for note in section["notes"]) != tune
+    assert "first if" in lnn_hw.explain(tmp_path)

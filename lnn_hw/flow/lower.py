@@ -35,6 +35,7 @@ from lnn_hw.importers.integer.translation import TranslatedModel
 from lnn_hw.importers.source import SourceModel
 from lnn_hw.learn.options import Network, Options, check_seed
 from lnn_hw.learn.results import results, score
+from lnn_hw.learn.unread import is_belief
 from lnn_hw.model.compiler import interlocks
 from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.network import Model
@@ -192,6 +193,11 @@ def _as_it_is(imported: Imported, tested: Rows | None, limit: float) -> tuple[Mo
         for unmeasured in ("float_agreement", "float_confusion"):
             scores.pop(unmeasured, None)
         scores["learned_rules_score"] = None
+    if not check.source.hybrid and (beliefs := sum(map(is_belief, theory.conclusions))):
+        section["notes"].append(
+            f"The {title} decides in place of {beliefs:,} of your rules. Start a rule with `first` "
+            "or `always` to let it overrule the model."
+        )
     for difference, where in (
         (on_data, "on your readings"),
         (over_ranges, "over the declared ranges"),

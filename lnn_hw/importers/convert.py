@@ -104,9 +104,10 @@ def _source_in(path: Path) -> SourceModel:
 
 
 def binding(theory: Theory) -> Theory:
-    """Returns the part of a rule file that binds an imported model: definitions and interlocks."""
-    always = tuple(rule for rule in theory.rules if rule.always)
-    return replace(theory, rules=always, estimates=(), points=(), inference={})
+    """Returns what binds an imported model: definitions, interlocks and `first` rules."""
+    rules = tuple(rule for rule in theory.rules if rule.always or rule.first)
+    estimates = tuple(estimate for estimate in theory.estimates if estimate.first)
+    return replace(theory, rules=rules, estimates=estimates, points=(), inference={})
 
 
 @np.errstate(all="ignore")
