@@ -74,12 +74,15 @@ def measure(run: Run) -> dict[str, Any]:
     seconds = time.process_time() - start
     section = results(theory, trained.model, train, test, trained)
     matrix = np.array(section.get("confusion", {}).get(output.name, [[0]]))
+    cost = trained.choices[output.name].chosen.cost
     return {
         "score": section["test_score"],
         "float": section["float_score"],
         "rules": section["rules_score"],
         "errors": int(matrix.sum() - matrix.trace()),
-        "cells": trained.choices[output.name].chosen.cost.cells,
+        "cells": cost.cells,
+        "rams": cost.rams,
+        "dsps": cost.dsps,
         "validation": section["validation_score"],
         "seconds": seconds,
         "chosen": section["chosen"],
@@ -178,7 +181,7 @@ def sets(
             records = table(
                 (k, Run("public", (data, k, size, test), seed, options)) for k, seed in runs
             )
-            show(records, "rules", "score", "float", "cells", *PEERS)
+            show(records, "rules", "score", "float", "cells", "rams", "dsps", *PEERS)
 
 
 @app.command()
