@@ -45,7 +45,7 @@ def test_one_cycle_is_singular(tmp_path):
     Folder(tmp_path).save(model_of(RULES), {})
     printed = CliRunner().invoke(app, ["generate", str(tmp_path), "--mhz", "1"]).stdout
     assert "Latency 1 cycle. " in printed
-    assert "Latency: 1 clock edge from" in (tmp_path / "lnn_core.v").read_text()
+    assert "Latency: 1 clock cycle from" in (tmp_path / "lnn_core.v").read_text()
 
 
 def test_the_help_of_build_names_every_link():

@@ -280,9 +280,11 @@ def test_units_convert_in_frames_and_never_mix_in_a_folder(tmp_path):
     assert readings("input heat: 0 .. 200 degC", {"Heat [°F]": [212]}).tolist() == [100]
     for name, unit in (("a", "g"), ("b", "mg")):
         (tmp_path / f"{name}.csv").write_text(f"x,z\n{unit},V\n1,1\n2,3\n")
-    for read in (lambda: readings("input x: 0 .. 9", tmp_path), lambda: init(tmp_path, "z")):
-        with pytest.raises(LnnError, match=r"b\.csv: its column 'x' is in 'mg', and .* 'g'"):
-            read()
+    with pytest.raises(LnnError, match=r"b\.csv: its column 'x' is in 'mg', and .* 'g'"):
+        readings("input x: 0 .. 9", tmp_path)
+    (declaration,) = (line for line in init(tmp_path, "z").splitlines() if line.startswith("input"))
+    assert parse(declaration + "\noutput z: bit").inputs[0].unit == "g"
+    assert readings(declaration, tmp_path).tolist() == pytest.approx([1, 2, 0.001, 0.002])
 
 
 def test_a_sidecar_gives_the_rate_the_units_and_the_ranges(tmp_path):

@@ -129,7 +129,7 @@ def dense(tmp_path_factory):
     """A model in which one neuron decides, and its folder."""
     model = model_of("input a, b: 0 .. 1023 bits 10\noutput y: bit\nif a > 5 then y\n")
     neuron = Neuron("hidden", {"a": 5, "b": -3}, -900, 8, Knots(-4, 0, (0, 1, 3, 6, 9, 12, 14, 15)))
-    middle = replace(neuron, name="middle", weights={}, table=(7,))
+    middle = replace(neuron, name="middle", weights={}, activation=Knots(-4, 0, (7,)))
     choice = replace(model.units[-1], scores=("middle", "hidden"))
     model = replace(model, units=(neuron, middle, choice))
     return model, make_folder(tmp_path_factory.mktemp("dense"), model, style="parallel", mhz=5)
@@ -137,7 +137,11 @@ def dense(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "change",
-    [{"weights": {"a": 5, "b": -4}}, {"bias": -901}, {"table": (0, 1, 3, 8, 9, 12, 14, 15)}],
+    [
+        {"weights": {"a": 5, "b": -4}},
+        {"bias": -901},
+        {"activation": Knots(-4, 0, (0, 1, 3, 8, 9, 12, 14, 15))},
+    ],
 )
 def test_a_corrupted_weight_or_table_fails(dense, tmp_path, change):
     model, folder = dense
