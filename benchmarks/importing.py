@@ -11,6 +11,7 @@ import json
 import math
 import tempfile
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -75,7 +76,6 @@ def agreement(data: Path, work: Path) -> None:
 def trees(data: Path, work: Path) -> None:
     """Both sides get the same booster, with whole leaves from qxgb or with XGBoost's own."""
     from alkaid.converter import trace_model
-    from frontier import NO_CARRY
     from peer import ours, theirs
     from peer.dataset import HARDWARE, SOLVER, Classifier, Dataset, symbolic_inputs
     from peer.harness import Bench
@@ -83,7 +83,7 @@ def trees(data: Path, work: Path) -> None:
 
     from lnn_hw.tools.devices import UP5K
 
-    bench, bare, folder = Bench(UP5K, work), Bench(NO_CARRY, work), work / "model"
+    bench, folder = Bench(UP5K, work), work / "model"
     for name, (rounds, depth) in BOOSTERS.items():
         rules, parts = table(data, name, 8)
         (x, y, unseen, _), dataset = parts, Dataset((8,) * parts[0].shape[1], *parts)
@@ -115,11 +115,12 @@ def trees(data: Path, work: Path) -> None:
             )
             if dataset.classes == 2:
                 scores = scores[1:] - scores[:1] - step
-            logic = Classifier.traced("XGBoost", name, inputs, scores, dataset).logic
+            logic = Classifier.traced("XGBoost", name, math.nan, inputs, scores, dataset).logic
             peer = (logic.predict(unseen, n_threads=1).ravel() == wanted).mean()
+            entry = theirs.entry_of("alkaid", logic, 1, ram=False)
             cells = [
                 bench.pack(ours.free_running("lnn-hw", folder)),
-                *(b.pack(theirs.entry_of("alkaid", logic, 1, ram=False)) for b in (bench, bare)),
+                *(bench.pack(replace(entry, carry=carry)) for carry in (True, False)),
             ]
             print(
                 f"{name}, {kind} leaves: {cells[0]} cells against {cells[1]}, "
