@@ -14,3 +14,7 @@ SLOW_READERS = {"onnx-exports", "tflite", "keras"}
 def test_a_damaged_file_is_refused_or_works(name):
     seeds = range(6 if name in SLOW_READERS else 40)
     assert {FUZZ["accepts"](FUZZ["READERS"][name], seed) for seed in seeds} == {True, False}
+
+
+def test_a_list_of_labels_whose_name_holds_a_line_break_is_refused():
+    assert not FUZZ["accepts"](FUZZ["READERS"]["lists"], 6903)

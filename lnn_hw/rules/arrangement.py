@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Literal
 
+from lnn_hw.errors import LnnError
 from lnn_hw.rules import spelling, timing, units
 from lnn_hw.rules.limits import MAX_FIELDS
 from lnn_hw.rules.source import SourceText, shown
@@ -66,6 +67,8 @@ class LabelSource:
             return "labels from file name" + (f" part {self.number}" if self.number else "")
         if self.kind == "pattern":
             return f"labels matching {quoted_pattern(self.text)}"
+        if "\n" in self.text or "\r" in self.text:
+            raise LnnError(f"The name {self.text!r} holds a line break. Rename the list of labels.")
         column = f" column {spelling.quoted(self.column)}" if self.column else ""
         return f"labels from {spelling.quoted(self.text)}{column}"
 
