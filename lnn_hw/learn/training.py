@@ -186,7 +186,8 @@ def _tasks(
         warm(due, seen.codes, columns, view.read, rows, lead)
     others = view.decisions(unlabelled) if unlabelled else None
     # A found feature may be one that the user has written too, which every member must then see.
-    optional = {k: quantity for k, quantity in features.items() if k not in view.read_by_theory}
+    written = view.read_by_theory
+    optional = {name: quantity for name, quantity in features.items() if name not in written}
     tasks = []
     for decisions, members in zip(decided, proposals, strict=True):
         chosen = [{proposal.quantity for proposal in member} for member in members]

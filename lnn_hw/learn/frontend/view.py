@@ -276,17 +276,8 @@ def _inputs(
     theory: Theory, meanings: dict[str, Meaning]
 ) -> tuple[dict[str, Field], tuple[Unit, ...], QuantityProbe]:
     """A field for each meaning, and a view's `units` and `probe`."""
-    exact = {
-        compiled_rules: compiled_rules
-        if compiled_rules in theory.quantities
-        else f"{compiled_rules} exact"
-        for compiled_rules in meanings
-    }
-    probes = {
-        exact[compiled_rules]: m
-        for compiled_rules, m in meanings.items()
-        if not isinstance(m, Literal)
-    }
+    exact = {name: name if name in theory.quantities else f"{name} exact" for name in meanings}
+    probes = {exact[name]: m for name, m in meanings.items() if not isinstance(m, Literal)}
     compiled_rules = compile_knowledge(replace(theory, quantities={**theory.quantities, **probes}))
     fields, coders, sources = {}, [], {}
     first = len(theory.inputs) + len(theory.outputs)
