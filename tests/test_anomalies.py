@@ -202,6 +202,38 @@ def test_prototypes_notice_a_new_mixture_of_ordinary_values(tmp_path):
         assert lnn_hw.predict(again, odd).equals(lnn_hw.predict(first, odd))
 
 
+STROKES = """
+input a, b: -200 .. 200 step 0.1
+output anomaly: anomaly
+every recording up to 32
+"""
+
+
+def strokes(folder, sizes, sign):
+    """Writes clips of one swing, in the order of their `sizes`. `b` is `a` times a `sign`."""
+    rng, swing = np.random.default_rng(len(sizes)), np.sin(np.linspace(0, 2 * np.pi, 32))
+    folder.mkdir()
+    for number, size in enumerate(sizes):
+        clip = size * np.c_[swing, sign * np.roll(swing, rng.integers(4))]
+        table = pd.DataFrame(clip + rng.normal(size=clip.shape), columns=list("ab"))
+        table.round(1).to_csv(folder / f"{number:03}.csv", index=False)
+    return folder
+
+
+@pytest.mark.slow
+def test_clips_in_sorted_order_do_not_drift_and_a_broken_correlation_is_flagged(tmp_path):
+    sizes = np.geomspace(10, 100, 300)
+    out = tmp_path / "out"
+    report = lnn_hw.train(STROKES, strokes(tmp_path / "healthy", sizes, 1), out=out)
+    assert report["anomaly"]["wandering"] == []
+    usual, mirrored = (
+        lnn_hw.predict(out, strokes(tmp_path / name, sizes[::3], sign))["anomaly"].dropna()
+        for name, sign in (("usual", 1), ("mirrored", -1))
+    )
+    assert usual.mean() <= 0.03
+    assert mirrored.mean() > 0.95
+
+
 def test_within_a_line_the_score_is_the_distance_as_a_share_of_its_limit():
     rules = """
     input x, y: 0 .. 100 step 1

@@ -132,11 +132,15 @@ def across_inputs(inputs: Sequence[Field], window: int, scales: Scales) -> Itera
     """
     for bit in (field.name for field in inputs if field.kind == "bit"):
         yield Proposal(0, f"{bit}_share", Feature("mean", bit, window))
-    names = numbers(inputs)
-    for x, y in combinations(names, 2) if len(names) <= MOST_PAIRED else pairwise(names):
-        yield Proposal(3, f"{x}_{y}_correlation", Feature("correlation", x, window, others=(y,)))
+    for (x, y), correlation in zip(_pairs(inputs), correlations(inputs, window), strict=True):
+        yield correlation
         lead = Feature("correlation", x, window, others=(Feature("change", y, 2),))
         yield Proposal(3, f"{x}_leads_{y}", lead)
+
+
+def correlations(inputs: Sequence[Field], window: int) -> Iterator[Proposal]:
+    for x, y in _pairs(inputs):
+        yield Proposal(3, f"{x}_{y}_correlation", Feature("correlation", x, window, others=(y,)))
 
 
 def drifts(inputs: Sequence[Field], window: int, scales: Scales) -> Iterator[Proposal]:
@@ -173,6 +177,12 @@ def filter_bank(x: str, count: int, window: int, rate: float | None) -> Iterator
     for signal in passed:
         kind = f"level_{_hertz(signal)}" if rate else f"roughness_in_steps_of_{signal.length}"
         yield Proposal(0, f"{x}_{kind}", level(signal, window))
+
+
+def _pairs(inputs: Sequence[Field]) -> list[tuple[str, str]]:
+    """Every pair of a few inputs that are numbers, or the neighbours among many."""
+    names = numbers(inputs)
+    return list(combinations(names, 2) if len(names) <= MOST_PAIRED else pairwise(names))
 
 
 def _is_wide(proposal: Proposal, narrowest: float) -> bool:

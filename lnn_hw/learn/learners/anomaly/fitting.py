@@ -10,46 +10,19 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
 from lnn_hw.learn.false_alarms import limit
 from lnn_hw.learn.learners.anomaly.boxes import HealthyBox, WatchedSignals, fit_box
+from lnn_hw.learn.learners.anomaly.healthy import WANDERING, Healthy
 from lnn_hw.learn.learners.anomaly.modes import find_modes
 from lnn_hw.learn.learners.anomaly.prototypes import (
     GRAIN,
-    RESULTS_EACH,
     Prototypes,
     held_out_prototypes,
 )
 from lnn_hw.learn.learners.anomaly.variation import Variation, are_few, measure, merged_modes
 from lnn_hw.learn.split import FINAL, FOLDS, split_rows
 
-# Up to so many rows of a long log shape the boxes. All its rows set how far the ranges reach.
-FITTED_ROWS = 8000
 # Under sliding windows, a visit to a mode must last for so many window lengths on average.
 LASTING = 3
-# A signal whose range is widened for drift by more than this factor is not used to find modes.
-WANDERING = 2
 LEAST_REACH = 0.1
-
-
-@dataclass(frozen=True)
-class Healthy:
-    """The results on healthy rows, group by group and in time order within each.
-
-    `values` holds the watched numbers, and `codes` the inputs that have labels. Results with
-    different `labels` never share a mode. `groups` are numbered from 0. `overlap` is the number of
-    neighbouring results whose windows share samples, and `sliding` tells whether those windows
-    slide. `worth` is the number of results that count as one independent result. `inputs` is the
-    number of inputs. `compared` marks the signals that make up the distance from a prototype.
-    """
-
-    values: NDArray[np.float64]
-    codes: NDArray[np.int64]
-    labels: NDArray[np.int64]
-    groups: NDArray[np.int64]
-    columns: WatchedSignals
-    overlap: float
-    worth: float
-    sliding: bool
-    inputs: int
-    compared: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -71,7 +44,6 @@ class BoxFit:
 
 def fit_ranges(
     healthy: Healthy,
-    faults: NDArray,
     share: float,
     most_modes: int,
     most_prototypes: int,
@@ -83,7 +55,7 @@ def fit_ranges(
     show a rare one. Then the reach is set within groups, and a margin is added for how they differ.
     """
     x, codes, groups, columns = healthy.values, healthy.codes, healthy.groups, healthy.columns
-    stride, group_count = len(x) // FITTED_ROWS + 1, int(groups.max()) + 1
+    faults, stride, group_count = healthy.faults, healthy.stride, int(groups.max()) + 1
     firsts = np.unique(healthy.labels, return_index=True)[1]
     sampled = np.union1d(np.arange(0, len(x), stride), firsts)
     overlap = max(healthy.overlap / stride, 1)
@@ -113,7 +85,7 @@ def fit_ranges(
     folds, training = split.folds, split.with_gaps(first, math.ceil(overlap) - 1).training
     row_folds = folds.repeat(np.diff(sampled, append=len(x)))
 
-    prototypes, count = None, min(most_prototypes, int(len(sampled) / overlap / RESULTS_EACH))
+    prototypes, count = None, healthy.prototype_count(most_prototypes)
     rows = [sampled[mask] for mask in training]
     if with_distances := held_out_prototypes(
         x, columns.steps, healthy.compared, rows, row_folds, count

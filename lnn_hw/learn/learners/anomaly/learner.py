@@ -1,8 +1,8 @@
 """Adds to a theory the `normal` lines that hold its healthy rows."""
 
-import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,10 @@ from lnn_hw.learn.frontend.bank import named
 from lnn_hw.learn.frontend.search import find_features
 from lnn_hw.learn.frontend.signals import with_quantities
 from lnn_hw.learn.learners.anomaly import sensor_faults, signals
-from lnn_hw.learn.learners.anomaly.boxes import WatchedSignals
-from lnn_hw.learn.learners.anomaly.fitting import WANDERING, Healthy, fit_ranges
-from lnn_hw.learn.learners.anomaly.modes import widening
+from lnn_hw.learn.learners.anomaly.fitting import fit_ranges
+from lnn_hw.learn.learners.anomaly.healthy import WANDERING, Healthy, classified_output
+from lnn_hw.learn.learners.anomaly.prototypes import compared_columns
 from lnn_hw.learn.learners.anomaly.results import fault_marks
-from lnn_hw.learn.learners.anomaly.signals import MOST_WATCHED
-from lnn_hw.learn.learners.anomaly.variation import are_few, without_levels
 from lnn_hw.learn.learners.anomaly.writing import (
     labels_among,
     ranges,
@@ -43,7 +41,7 @@ from lnn_hw.model.splice import Head, with_head
 from lnn_hw.model.units.basic import Choice
 from lnn_hw.model.units.fuzzy import Number
 from lnn_hw.progress import step
-from lnn_hw.rules.elements import Feature, Was
+from lnn_hw.rules.elements import Quantity, Was
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.structure import names_in
 from lnn_hw.rules.theory import Theory
@@ -59,8 +57,8 @@ SIZES = (8, 32), (8, 20), (4, 20), (4, 12), (2, 8), (2, 4), (1, 2), (1, 1)
 # Clips and blocks first try these sizes. The third number is the most prototypes, which are cheaper
 # than modes.
 SIZES_WITH_PROTOTYPES = (8, 32, 32), (2, 32, 32), (2, 20, 24), (2, 12, 16)
-# A mean that has under this share of its input's variance is mostly noise, as that of a sound is.
-LEAST_MEAN_VARIANCE = 0.05
+# Two inputs move together if their correlation is usually above this.
+STRONG_CORRELATION = 0.7
 
 
 @dataclass(frozen=True)
@@ -134,11 +132,14 @@ def learn_normal(
             )
             theory = with_quantities(theory, named(theory, fault_features))
         proposals = signals.proposed(theory, rows, options.false_alarms)
-    fewest = signals.fewest_features(theory)
+    fewest, correlations = signals.fewest_features(theory), {}
     plans = [(modes, count, 0) for modes, count in SIZES]
     # The chip cannot move a prototype as it moves a range, and a classifier's labels are modes.
     if theory.block is not None and not (others or learns(theory) or DISTANCE in names_in(theory)):
         plans = [*SIZES_WITH_PROTOTYPES, *plans]
+        if proposals:
+            widest = with_quantities(theory, proposals)
+            correlations = _watched_correlations(widest, output, rows, options.false_alarms)
     sizes = dict.fromkeys(
         (modes, min(max(count, fewest), len(proposals)), prototypes)
         for modes, count, prototypes in plans
@@ -147,7 +148,10 @@ def learn_normal(
     def detectors() -> Iterator[tuple[Detector, Resources]]:
         tried = []
         for modes, count, prototypes in sizes:
-            watching = with_quantities(theory, dict(list(proposals.items())[:count]))
+            features = dict(list(proposals.items())[:count])
+            if prototypes:
+                features |= correlations
+            watching = with_quantities(theory, features)
             detector = _detector(
                 watching, output, rows, options.false_alarms, modes, prototypes, noun
             )
@@ -163,6 +167,20 @@ def learn_normal(
     with step(f"Learning {output.name}"):
         # Beside other outputs, it is for them to make room if even the smallest detector overflows.
         return first_fitting(budget, detectors(), options.spends and not others, output.name)
+
+
+def _watched_correlations(
+    theory: Theory, output: Field, rows: Rows, share: float
+) -> dict[str, Quantity]:
+    """The correlations between inputs that are strong, or that prototypes would read."""
+    if not (offered := signals.correlated(theory)):
+        return {}
+    healthy = Healthy.of(with_quantities(theory, offered), output, rows, share)
+    _, _, most = SIZES_WITH_PROTOTYPES[0]
+    x, count = healthy.values[:: healthy.stride], healthy.prototype_count(most)
+    used = compared_columns(x, healthy.columns.steps, healthy.compared, count)
+    used |= np.median(np.abs(x), 0) > STRONG_CORRELATION
+    return {name: offered[name] for name in compress(healthy.names, used) if name in offered}
 
 
 def _with_heads(model: Model, others: OtherOutputs) -> Model:
@@ -183,55 +201,11 @@ def _detector(
     noun: str,
 ) -> Detector:
     """The detector for the signals that a theory has. `noun` is the user's word for a group."""
-    names, categorical = signals.numbers(theory), signals.categories(theory)
-    if (
-        not 0
-        < (width := len(names) + sum(len(field.labels) for field in categorical))
-        <= MOST_WATCHED
-    ):
-        raise LnnError(
-            f"{output.name} would watch {width:,} signals, counting each label of an input as one. "
-            f"Declare from 1 to {MOST_WATCHED} inputs or named quantities."
-        )
-    warm_up = signals.warm_up(theory, names, rows)
-    readings = signals.read(settling(theory, output, warm_up), output, names, rows)
-    marks, result_groups = fault_marks(output, readings.rows), readings.rows.groups
-    assert result_groups is not None
-    label_output = next(
-        (field for field in theory.outputs if field.labels and not field.anomaly), None
-    )
-    labels = readings.rows.targets[label_output.name] if label_output else marks
-    healthy_places = np.flatnonzero(~readings.ruled & (marks != 1) & (labels >= 0))
-    healthy_places = healthy_places[np.argsort(result_groups[healthy_places], kind="stable")]
-    worth = max(readings.overlap / signals.SLIDING_WORTH, 1)
-    _check_count(len(healthy_places), worth, len(rows), share)
-
-    due, x, labels = (
-        readings.due[healthy_places],
-        readings.values[healthy_places],
-        labels[healthy_places],
-    )
-    inputs = rows.codes[due]
-    sensors = sensor_faults.find(theory, names, rows, due, share)
-    groups = np.unique(result_groups[healthy_places], return_inverse=True)[1]
-    wider = _drifts(
-        theory, names, x, inputs, groups if are_few(groups, share) else None, readings.overlap
-    )
-    logs, contrasts = signals.logarithms(theory, names), signals.contrasts(theory, names)
-    healthy = Healthy(
-        values=x,
-        codes=inputs[:, [theory.inputs.index(field) for field in categorical]],
-        labels=labels,
-        groups=groups,
-        columns=WatchedSignals(readings.steps, np.array(wider), logs, contrasts),
-        overlap=readings.overlap,
-        worth=worth,
-        sliding=theory.block is None and readings.overlap > 1,
-        inputs=len(theory.inputs),
-        compared=(np.array(wider) <= WANDERING) & ~_uninformative_means(theory, names, x, rows),
-    )
-    faults = readings.values[marks == 1]
-    fit = fit_ranges(healthy, faults, share, most_modes, most_prototypes, noun)
+    healthy = Healthy.of(theory, output, rows, share)
+    names, categorical = healthy.names, signals.categories(theory)
+    warm_up, x, faults = signals.warm_up(theory, names, rows), healthy.values, healthy.faults
+    sensors = sensor_faults.find(theory, names, rows, healthy.due, share)
+    fit = fit_ranges(healthy, share, most_modes, most_prototypes, noun)
 
     ends = [box.ends(fit.reach) for box in fit.boxes]
     watched = [*names, DISTANCE] if fit.prototypes else names
@@ -243,13 +217,14 @@ def _detector(
         for box, box_ends in zip(fit.boxes, ends, strict=True)
     ]
     if warm_up > theory.every:
-        starts = signals.read_starts(theory, output, names, rows, due, warm_up)
+        starts = signals.read_starts(theory, output, names, rows, healthy.due, warm_up)
         start_ends = _start_ranges([box_ends[:, : len(names)] for box_ends in ends], x, starts)
         tests = [*ranges(names, np.eye(len(names)), start_ends, sensors.limits), *sensors.tests]
         tests += labels_among(categorical, [*map(np.unique, healthy.codes.T)])
         theory = settling(theory, output, warm_up, tests)
     if fit.prototypes:
         theory = with_prototypes(theory, names, fit.prototypes)
+    label_output = classified_output(theory)
     titles = [
         f"like_{label_output.labels[label]}" if label_output else "mode" for label in fit.labels
     ]
@@ -261,7 +236,7 @@ def _detector(
         faults=len(faults),
         false_alarms=float(np.mean(fit.flagged | sensors.flagged)),
         held_out=fit.held_out,
-        wandering=[name for name, by in zip(names, wider, strict=True) if by > WANDERING],
+        wandering=list(compress(names, healthy.columns.wider > WANDERING)),
         notes=sensors.notes,
     )
 
@@ -272,66 +247,3 @@ def _start_ranges(ends: list[NDArray], steady: NDArray, starts: NDArray) -> NDAr
     low = np.min(ends, (0, 1)) - START_MARGIN * (steady.min(0) - both.min(0))
     high = np.max(ends, (0, 1)) + START_MARGIN * (both.max(0) - steady.max(0))
     return np.array([low, high])
-
-
-def _uninformative_means(
-    theory: Theory, names: list[str], x: NDArray, rows: Rows
-) -> NDArray[np.bool_]:
-    """Marks the means of the inputs that only swing around a fixed level."""
-    idle, columns = np.zeros(len(names), bool), {f.name: k for k, f in enumerate(theory.inputs)}
-    for k, name in enumerate(names):
-        match theory.quantities.get(name):
-            case Feature("mean", str(source)) if source in columns:
-                deviation = (
-                    rows.codes[:, columns[source]].std() * theory.inputs[columns[source]].step
-                )
-                idle[k] = x[:, k].var() < LEAST_MEAN_VARIANCE * deviation**2
-    return idle
-
-
-def _drifts(
-    theory: Theory,
-    names: list[str],
-    x: NDArray,
-    codes: NDArray,
-    groups: NDArray | None,
-    overlap: float,
-) -> list[float]:
-    """The factor by which each signal's range is widened for drift.
-
-    A change of level between `groups` does not count as drift.
-    """
-    if groups is not None:
-        x, codes = without_levels(x, groups), without_levels(codes, groups)
-    return [_drift_widening(theory, name, codes, x[:, k], overlap) for k, name in enumerate(names)]
-
-
-def _drift_widening(
-    theory: Theory, name: str, codes: NDArray, values: NDArray, overlap: float
-) -> float:
-    """The factor by which one signal's range is widened for its drift.
-
-    A sliding mean drifts as its input does, so the input is tested, whose noise tells more.
-    """
-    inputs = [field.name for field in theory.inputs]
-    match theory.quantities.get(name):
-        case Feature("mean", str(source)) if theory.block is None and source in inputs:
-            return widening(values, codes[:, inputs.index(source)].astype(float), 1)
-    return widening(values, values, 1 if name in inputs else math.ceil(overlap))
-
-
-def _check_count(count: int, worth: float, rows: int, share: float) -> None:
-    """Refuses healthy results that are too few to show a false-alarm rate of `share`.
-
-    A new reading exceeds the highest of `n` independent ones once in `n + 1`.
-    """
-    if count < (needed := (1 / share - 1) * worth):
-        if not count:
-            raise LnnError("No result is due on a healthy row. Bring longer healthy recordings.")
-        wanted = math.ceil(round(needed * rows / count, 6))
-        least = math.ceil(1000 / (count / worth + 1)) / 1000
-        other = f", or give --false-alarms {least:g} or more" if least <= 0.5 else ""
-        raise LnnError(
-            f"A false-alarm rate of {share:g} needs {wanted:,} rows like these, and there are "
-            f"{rows:,}. Bring more healthy ones{other}."
-        )

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
+from scipy.stats import rankdata, zscore
 
 from lnn_hw.learn.learners.anomaly.relations import covariance, sparse_regression
 from lnn_hw.learn.split import FINAL, FOLDS
@@ -30,6 +31,9 @@ RESULTS_EACH, LEAST_PROTOTYPES = 6, 8
 FEW_CENTRES, STRETCHES = 3, 128
 # The rounds of Lloyd's algorithm.
 ROUNDS = 5
+# The distance reads at most `MOST_COMPARED` signals, of which no two have a rank correlation of
+# `REDUNDANT` or more. They are ranked on up to `RANKED_ROWS` rows, with `NEIGHBOURS` for each.
+MOST_COMPARED, REDUNDANT, RANKED_ROWS, NEIGHBOURS = 16, 0.9, 800, 5
 
 
 @dataclass(frozen=True)
@@ -54,26 +58,55 @@ class Prototypes:
 def held_out_prototypes(
     x: NDArray,
     steps: NDArray,
-    used: NDArray,
+    offered: NDArray,
     training: list[NDArray],
     row_folds: NDArray,
     count: int,
 ) -> tuple[Prototypes, NDArray] | None:
-    """Some prototypes of the `used` columns, and each row's distance from those fitted without it.
+    """Some prototypes, and each row's distance from those that were fitted without it.
 
-    `training` holds the numbers of each member's rows, and `row_folds` the fold of every row. There
-    are no prototypes if a few centres describe the rows as well, since modes do that already.
+    They read some of the `offered` columns. `training` holds the numbers of each member's rows, and
+    `row_folds` the fold of every row.
     """
-    if used.sum() < 2 or count < LEAST_PROTOTYPES:
-        return None
     rows = x[training[FINAL]]
-    if _volume(rows, steps, used, count) >= _volume(rows, steps, used, FEW_CENTRES):
+    if not (used := compared_columns(rows, steps, offered, count)).any():
         return None
     distances = np.zeros(len(x))
     for fold in range(FOLDS):
         in_fold = row_folds == fold
         distances[in_fold] = _fit(x[training[fold]], steps, used, count).distances(x[in_fold])
     return _fit(rows, steps, used, count), distances
+
+
+def compared_columns(x: NDArray, steps: NDArray, offered: NDArray, count: int) -> NDArray[np.bool_]:
+    """Marks those of the `offered` columns that so many prototypes should read.
+
+    None is marked if a few centres describe the rows as well, since modes do that already.
+    """
+    if count < LEAST_PROTOTYPES or (used := _telling_columns(x, offered)).sum() < 2:
+        return np.zeros_like(offered)
+    return used & (_volume(x, steps, used, count) < _volume(x, steps, used, FEW_CENTRES))
+
+
+def _telling_columns(x: NDArray, offered: NDArray) -> NDArray[np.bool_]:
+    """Marks the `offered` columns or, of too many, those on which similar rows agree best.
+
+    This is the Laplacian score (He, Cai and Niyogi, 2005). A column of noise would only blur the
+    distance, and one that repeats a better column would count the same thing twice.
+    """
+    if offered.sum() <= MOST_COMPARED:
+        return offered
+    x, used = x[:: len(x) // RANKED_ROWS + 1], np.zeros(len(offered), bool)
+    columns = np.flatnonzero(offered & (np.ptp(x, axis=0) > 0))
+    ranks = zscore(rankdata(x[:, columns], axis=0))
+    neighbours = cdist(ranks, ranks, "sqeuclidean").argsort(1)[:, 1 : NEIGHBOURS + 1]
+    disagreement = np.square(ranks - ranks[neighbours].mean(1)).mean(0)
+    correlations, chosen = np.abs(ranks.T @ ranks) / len(x), list[int]()
+    for k in np.argsort(disagreement, kind="stable"):
+        if (correlations[k, chosen] < REDUNDANT).all():
+            chosen.append(k)
+    used[columns[chosen[:MOST_COMPARED]]] = True
+    return used
 
 
 def _volume(x: NDArray, steps: NDArray, used: NDArray, count: int) -> float:

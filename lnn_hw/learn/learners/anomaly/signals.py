@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lnn_hw.data.rows import Rows
-from lnn_hw.learn.frontend.bank import Proposal, Scales, basics, magnitude, named
+from lnn_hw.learn.frontend.bank import Proposal, Scales, basics, correlations, magnitude, named
 from lnn_hw.learn.frontend.signals import QuantityProbe, compilable
 from lnn_hw.learn.learners.anomaly.results import result_marks
 from lnn_hw.model.normal import BASES, LEARN
@@ -22,7 +22,7 @@ SLIDING_WORTH = 3
 FEW_BLOCKS, PHASES = 500, 8
 # To see how a healthy stream starts, it is restarted so often, within so many rows in all.
 RESTARTS, RESTARTED_ROWS = 500, 1_000_000
-SHORTEST_WINDOW, SHORT_MEAN, LONGEST_WINDOW = 4, 8, 64
+SHORTEST_WINDOW, SHORT_MEAN, SHORTEST_CORRELATION, LONGEST_WINDOW = 4, 8, 16, 64
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,20 @@ def proposed(theory: Theory, rows: Rows, false_alarms: float) -> dict[str, Quant
     features = named(theory, [*changes, *basics(inputs, scales)])
     most = max(MOST_FEATURES, fewest_features(theory))
     return compilable(theory, dict(list(features.items())[:most]))[0]
+
+
+def correlated(theory: Theory) -> dict[str, Quantity]:
+    """The correlations between inputs over a clip or a block, as far as they can all be watched."""
+    if theory.block is None or 0 < theory.block < SHORTEST_CORRELATION:
+        return {}
+    features = named(theory, correlations(theory.inputs, theory.block))
+    room = min(MOST_FEATURES, MOST_WATCHED - width(theory))
+    return compilable(theory, dict(list(features.items())[: max(room, 0)]))[0]
+
+
+def width(theory: Theory) -> int:
+    """The number of watched signals, in which each label of an input counts as one."""
+    return len(numbers(theory)) + sum(len(field.labels) for field in categories(theory))
 
 
 def fewest_features(theory: Theory) -> int:
