@@ -56,20 +56,24 @@ def _shrink(data: Dataset, layer: type, hidden: tuple[int, ...]) -> Iterator[Cla
             model.fit(rows[drawn], data.labels[drawn], BATCH, shuffle=False, verbose=0)
         trace_minmax(model, rows, batch_size=len(rows))
         try:
-            inputs, scores = _trace(model, data, unit, centre, SOLVER)
-        except AssertionError:  # alkaid 0.8.2 fails to put some negated bits in a table.
-            inputs, scores = _trace(model, data, unit, centre, {"binary_lut": False})
-        except StopIteration:  # It also fails once a layer has no weight left.
+            inputs, scores = _trace(model, data, unit, centre)
+        except StopIteration:  # alkaid 0.8.2 fails once a layer has no weight left.
             return
         label = f"{layer.__name__} {'-'.join(map(str, hidden)) or 'linear'}, beta {beta:.1e}"
         yield Classifier.traced("HGQ2", label, math.nan, inputs, scores, data)
 
 
 def _trace(
-    model: keras.Model, data: Dataset, unit: np.ndarray, centre: np.ndarray, solver: dict
+    model: keras.Model, data: Dataset, unit: np.ndarray, centre: np.ndarray
 ) -> tuple[FVArray, FVArray]:
-    inputs = symbolic_inputs(data, solver)
-    return inputs, trace_model(model, HARDWARE, solver, inputs=inputs * (1 / unit) - centre)[1]
+    def solved(solver: dict) -> tuple[FVArray, FVArray]:
+        inputs = symbolic_inputs(data, solver)
+        return inputs, trace_model(model, HARDWARE, solver, inputs=inputs * (1 / unit) - centre)[1]
+
+    try:
+        return solved(SOLVER)
+    except AssertionError:  # alkaid 0.8.2 fails to put some negated bits in a table.
+        return solved({"binary_lut": False})
 
 
 def _network(data: Dataset, layer: type, hidden: tuple[int, ...]) -> keras.Model:
