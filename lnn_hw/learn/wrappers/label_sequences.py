@@ -31,6 +31,8 @@ LEAST_CHANGES = 2 * FOLDS
 # If the count of false changes falls by so many of its standard errors, that is worth so much of
 # the score in choosing.
 SURE, STEADINESS = 3, 0.01
+# A sequence may cost the saved model this much more on its own rows than validation has shown.
+MOST_FIT_LOST = 0.02
 
 
 def label_sequences(task: Task, candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -47,7 +49,8 @@ def label_sequences(task: Task, candidates: Sequence[Candidate]) -> list[Candida
         return np.r_[False, follows & (np.diff(results) != 0) & (np.diff(targets) == 0)]
 
     chosen = as_chosen(task, candidates)
-    head, scores = _scores(task, chosen, stream)
+    head, final_scores = _scores(task, chosen, stream)
+    scores = final_scores.copy()
     # On a row that has a label, the member that did not see it stands in for the last one.
     unseen = _centred(chosen.scores @ objective.contrast.T)
     scale = (scores[stream.kept] * unseen).sum() / (np.square(unseen).sum() or 1)
@@ -62,7 +65,14 @@ def label_sequences(task: Task, candidates: Sequence[Candidate]) -> list[Candida
     before, after = false_changes(chosen.results).sum(), false_changes(results).sum()
     if before - after <= SURE * math.sqrt(before):
         return []
-    more = _units(f"{task.output.name} in sequence", head.scores, costs[best[FINAL], FINAL])
+    final_costs = costs[best[FINAL], FINAL]
+    # The last member may lean on ties more than the others do. Rules leave the first label to a
+    # tie, which the label before would now win instead. Only that member's own results show this.
+    ((smoothed,),) = _results(final_scores, final_costs[None, None], stream)
+    held_out_loss = max(float(objective.errors(results).sum()) - chosen.error, 0)
+    if objective.errors(smoothed).sum() > chosen.fit + held_out_loss + MOST_FIT_LOST:
+        return []
+    more = _units(f"{task.output.name} in sequence", head.scores, final_costs)
     fused = replace(
         chosen,
         kind=f"{chosen.kind}, with label sequences",
