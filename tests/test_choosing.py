@@ -14,6 +14,7 @@ from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.select import fitted_together, frontier, select, selection_of, setting_by_member
 from lnn_hw.learn.split import FOLDS
+from lnn_hw.learn.task import TaskStream
 from lnn_hw.model.splice import Head
 from lnn_hw.rules.parser import parse
 
@@ -43,6 +44,16 @@ def test_the_users_rules_win_where_rows_cannot_tell_whatever_they_cost(task):
     cheap = candidate(task, 40, 200)
     assert select(task, [cheap, candidate(task, 900, 220, trust=1)]).cost.cells == 900
     assert select(task, [cheap, candidate(task, 900, 300, trust=1)]) is cheap
+
+
+def test_in_a_stream_no_doubt_forgives_rules_a_large_loss(task):
+    network = candidate(task, 900, 200)
+    # All the further errors lie in one fold, as they do when one person differs from the others.
+    errors = network.errors + (task.folds == 0) / (task.folds == 0).sum() * 0.1
+    rules = replace(candidate(task, 40, 0, trust=1), errors=errors)
+    assert select(task, [network, rules]) is rules
+    stream = TaskStream(task.theory, task.rows, task.rows, task.places, task.rows)
+    assert select(replace(task, stream=stream), [network, rules]) is network
 
 
 def test_a_network_that_describes_few_rows_best_is_chosen(task):

@@ -21,8 +21,9 @@ from lnn_hw.learn.learners.recurrent.learner import _FramedClips
 from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.results import due_results
+from lnn_hw.learn.split import FOLDS
 from lnn_hw.learn.training import _tasks, learn
-from lnn_hw.learn.wrappers.label_sequences import _surprises
+from lnn_hw.learn.wrappers.label_sequences import _surprises, label_sequences
 from lnn_hw.model import file
 from lnn_hw.model.network import trace
 from lnn_hw.model.units.basic import Sum
@@ -230,6 +231,17 @@ def test_label_sequences_are_kept_only_where_labels_last(few_learners):
     assert (results["gear"] == test.targets["gear"][due]).mean() > 0.93
     assert any("the sequence of labels, overruling" in text for text in reasons(trained, test))
     assert "sequences" not in learn(parse(STREAM), gears(0, 2), options).choices["gear"].chosen.kind
+
+
+def test_no_label_sequence_takes_the_ties_that_the_saved_rules_lean_on():
+    options = Options(features=False)
+    upper = "if x > 29 and x < 35 then gear is middle\nif x > 41 then gear is high\n"
+    theory = parse(STREAM + upper)
+    (task,) = _tasks(theory, gears(0, 60), options, Budget.of(options, None), 0, None)[1]
+    spelled_out = parse(STREAM + upper + "if x < 23 then gear is low\n")
+    folds = [spelled_out] * FOLDS
+    assert label_sequences(task, [task.rules("rules", [*folds, spelled_out], as_written=True)])
+    assert not label_sequences(task, [task.rules("rules", [*folds, theory], as_written=True)])
 
 
 def test_the_labels_of_a_group_share_their_changes():

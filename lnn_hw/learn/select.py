@@ -20,6 +20,9 @@ T = TypeVar("T")
 MOST_GIVEN_UP = 0.01
 # The standard errors by which trusted rules must lose before they are given up.
 USER_RULE_MARGIN_SE = 1.5
+# A few recordings make those errors so large that any loss would be forgiven. So in a stream, rules
+# are given up once they lose this much.
+MOST_FORGIVEN_IN_STREAMS = 0.04
 # If rows are few and a network has the shortest description length, each set of rules is charged
 # with the errors of this many rows.
 HANDICAP_ROWS = 4
@@ -75,9 +78,8 @@ def winners(
     doubt = np.array([by_best[k] for k in best])
     # Every model of a number adds to the user's rules, so those need no favour.
     favoured = (trust > 0) & bool(task.output.labels)
-    doubt = np.where(
-        favoured, USER_RULE_MARGIN_SE * doubt, doubt.clip(0, slack(least, MOST_GIVEN_UP))
-    )
+    margin = (USER_RULE_MARGIN_SE * doubt).clip(0, MOST_FORGIVEN_IN_STREAMS if task.stream else 1)
+    doubt = np.where(favoured, margin, doubt.clip(0, slack(least, MOST_GIVEN_UP)))
     allowed = np.maximum(doubt, slack(least, task.options.tolerance))
     rivals = judged - judged.min(1, keepdims=True) <= allowed + 1e-12
     # A model that is not finished yet is taken to be as large as any that is.

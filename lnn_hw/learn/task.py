@@ -17,7 +17,7 @@ from lnn_hw.learn.objectives import Objective
 from lnn_hw.learn.options import Options
 from lnn_hw.learn.protect import Protection
 from lnn_hw.learn.resampling import Resampler
-from lnn_hw.learn.split import FINAL, Split
+from lnn_hw.learn.split import FINAL, FOLDS, Split
 from lnn_hw.model.compiler.knowledge import compile_knowledge
 from lnn_hw.model.network import Model
 from lnn_hw.model.splice import Head, with_head
@@ -26,7 +26,7 @@ from lnn_hw.rules.theory import Theory
 
 # Degrees of trust. A threshold's `+-` asks for it to move, so tuned rules come before written ones.
 WRITTEN, TUNED, REPAIRED = 1, 2, 3
-FEW_ROWS = 1000
+FEW_ROWS, SCARCE_ROWS = 1000, 100
 
 
 @dataclass(frozen=True)
@@ -154,6 +154,20 @@ class Task:
     def few_rows(self) -> bool:
         """Whether validation is too coarse to be the only judge."""
         return len(self.rows) < FEW_ROWS
+
+    @property
+    def scarce_rows(self) -> bool:
+        """Whether the rows or their groups are too few to show a loss of one point of score."""
+        return len(self.rows) < SCARCE_ROWS or self.split.independent < FOLDS
+
+    @property
+    def augmentation_credit(self) -> float:
+        """The `credit` of a model that also learned from variations of the samples.
+
+        With scarce rows, such a model does far better on new ones than others that validate as
+        well. So it gets half a row, which breaks their ties.
+        """
+        return 0.5 / len(self.rows) if self.scarce_rows and self.output.labels else 0
 
     @property
     def network(self) -> str:

@@ -155,7 +155,7 @@ def _sized(
     head, front = written(bank, entries, sums[FINAL], task.output)
     kind = f"{count} kernel features" + (" with rules" if final.trust else "")
     candidate = task.candidate(kind, task.theory, scores, head, finished=False)
-    return replace(candidate, front=front), scores[FINAL]
+    return replace(candidate, front=front, credit=task.augmentation_credit), scores[FINAL]
 
 
 def _integers(
@@ -181,7 +181,10 @@ def _integers(
 
 
 def _finished(task: Task, sizes: Sequence[Candidate], rival: float) -> list[Candidate]:
-    """Prices the sizes that are near the best that fits, and that beat all smaller ones."""
+    """Prices the sizes that are near the best that fits, and that beat all smaller ones.
+
+    With scarce rows, a smaller size wins mostly by luck, so the largest that fits is the last.
+    """
     candidates, best, chip = list[Candidate](), rival, task.budget.chip
     rules_error = task.errors(
         task.objective.rule_scores(task.theory, task.rows), protected=False
@@ -189,7 +192,8 @@ def _finished(task: Task, sizes: Sequence[Candidate], rival: float) -> list[Cand
     theory = task.protection.added(task.theory, True)
     for k, candidate in enumerate(sizes):
         is_near = candidate.error <= best + task.objective.slack(best, NEAR)
-        if is_near and all(candidate.error < smaller.error for smaller in sizes[k + 1 :]):
+        beats_smaller = all(candidate.error < smaller.error for smaller in sizes[k + 1 :])
+        if task.scarce_rows or (is_near and beats_smaller):
             priced = task.priced(replace(candidate, theory=theory, rules_error=float(rules_error)))
             assert priced.cost
             # Larger blocks than an iCE40's are seldom full, so their number says little.
@@ -199,4 +203,6 @@ def _finished(task: Task, sizes: Sequence[Candidate], rival: float) -> list[Cand
             if task.fits(candidate):
                 best = min(best, candidate.error)
         candidates.append(candidate)
+        if task.scarce_rows and task.fits(candidate):
+            break
     return candidates

@@ -47,6 +47,8 @@ def recurrent(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     steps = int(np.clip(len(task.rows) // CLIPS_A_STEP, *STEPS))
     candidates = [clips.trained(network, steps)]
     while options.prune and not options.hidden and network.hidden > LEAST_HIDDEN:
+        if task.scarce_rows and task.fits(candidates[-1]):
+            break
         smaller = clips.trained(network := network.pruned(network.hidden // 2), steps * 2 // 3)
         # States cost RAM but hardly any cells, so no score is given up unless the room is short.
         worse = smaller.error > candidates[-1].error or smaller.fit > candidates[-1].fit
@@ -178,7 +180,8 @@ class _FramedClips:
         if self.uncut is not self.frames:
             candidate = max(candidate, self._scored(network, self.uncut), key=lambda c: c.error)
         ruled = task.errors(task.objective.rule_scores(task.theory, task.rows), protected=False)
-        return replace(self._finished(network, candidate), rules_error=float(ruled.sum()))
+        finished, credit = self._finished(network, candidate), task.augmentation_credit
+        return replace(finished, rules_error=float(ruled.sum()), credit=credit)
 
     def _finished(self, network: Recurrent, candidate: Candidate) -> Candidate:
         """The candidate with the last member's cell as its head, and with its cost."""
