@@ -15,7 +15,7 @@ import lnn_hw
 ROOT = Path(__file__).parents[1]
 PACKAGES = {"lnn_hw": "", "sim": "sim.", "boards": "boards."}
 LIGHT = ["explain", "generate", "init", "predict", "program", "report", "suggest", "train"]
-LEAVES = {"descriptions", "errors", "jit", "progress", "words"}
+LEAVES = {"descriptions", "errors", "garbage", "jit", "progress", "words"}
 PIN_LEVEL = [
     f"verification.{name}" for name in ("top_level", "converters", "rig", "simulated_board")
 ]

@@ -4,13 +4,13 @@ Each subcommand is a thin call of the Python API. It imports that only when it r
 command starts quickly.
 """
 
-import gc
 import sys
 
 import typer
 
 from lnn_hw.cli import board, core, importing, learning, tables
 from lnn_hw.errors import LnnError
+from lnn_hw.garbage import rare_collections
 
 app = typer.Typer(
     help="From rules and a few labelled rows to a verified FPGA classifier.",
@@ -23,9 +23,8 @@ for group in (learning, importing, tables, core, board):
     app.add_typer(group.app)
 
 
+@rare_collections()
 def main() -> None:
-    # A large model is millions of live objects, which the collector would scan again and again.
-    gc.set_threshold(100_000)
     try:
         app()
     except LnnError as error:

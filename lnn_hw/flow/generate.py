@@ -1,13 +1,13 @@
 """`generate`: a model's Verilog, with the files that describe it."""
 
-import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 from lnn_hw import boards, firmware
 from lnn_hw.boards import Board
 from lnn_hw.flow.folder import CORE, PORTS, File, Folder, Section
+from lnn_hw.garbage import rare_collections
 from lnn_hw.hdl.capture import CaptureCore
 from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.designs import Design, DesignRequest, NoCoreFits, candidates
@@ -76,7 +76,7 @@ def generate(
     if c:
         here.claim([firmware.SOURCE, firmware.HEADER])
     target_board = None if board is None else boards.find(board)
-    with step("Designing the core"), _gc_disabled():
+    with step("Designing the core"), rare_collections():
         design = _first_design(ports, request, target_board)
     return write_core(here, ports, design, name, request, expose, bus, c)
 
@@ -128,7 +128,7 @@ def write_core(
     core = design.core
     wrapped_buses = _buses_to_wrap(here, bus)
     fields = [] if core.asked is None else list(core.input_widths)
-    with step("Writing Verilog"), _gc_disabled():
+    with step("Writing Verilog"), rare_collections():
         files = {CORE: to_verilog(core, name, _header(ports, design, name)), PORTS: ports.dumps()}
         for wrapped_bus in wrapped_buses or [""]:
             files |= integration.files(
@@ -137,7 +137,7 @@ def write_core(
     if c := c or here.holds(firmware.SOURCE):
         from lnn_hw.firmware.source import c_files  # SciPy is slow to import.
 
-        with step("Writing C"), _gc_disabled():
+        with step("Writing C"), rare_collections():
             files |= c_files(ports.with_ends.graph, ports.outputs.widths, name, ports.hash)
     section = {
         "name": name,
@@ -187,18 +187,6 @@ def _capture(core: CaptureCore) -> Section:
         "banks": core.banks if core.parts.tracks else 0,
         "samples": [track.tape.samples for track in core.parts.tracks],
     }
-
-
-@contextmanager
-def _gc_disabled() -> Iterator[None]:
-    """Turns off the garbage collector, which would scan a large netlist's objects many times."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _header(ports: Ports, design: Design, name: str) -> Iterator[str]:

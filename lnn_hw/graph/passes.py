@@ -39,7 +39,9 @@ def prune(graph: Graph, keep_tunables: bool = True) -> Graph:
     nodes = (graph.nodes[old] for old in moved)
     return replace(
         graph,
-        nodes=tuple(replace(node, args=tuple(moved[i] for i in node.args)) for node in nodes),
+        nodes=tuple(
+            Node(n.op, tuple([moved[i] for i in n.args]), n.range, n.origin) for n in nodes
+        ),
         outputs=tuple(moved[i] for i in graph.outputs),
         names={name: moved[i] for name, i in graph.names.items() if i in moved},
         due=None if graph.due is None else moved[graph.due],
@@ -122,7 +124,8 @@ class _Simplifier(Builder):
             self.taps[args][op.samples] = place
         # A table's entries may rely on a bound that the rewritten form no longer shows.
         node = self.nodes[place]
-        self.nodes[place] = replace(node, range=node.range & bounds)
+        if (narrower := node.range & bounds) != node.range:
+            self.nodes[place] = replace(node, range=narrower)
         return place
 
     def _stores(self, op: Op, args: tuple[int, ...]) -> bool:

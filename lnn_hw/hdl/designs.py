@@ -15,6 +15,7 @@ from lnn_hw.hdl.folded.storage import Far
 from lnn_hw.hdl.parallel.cones import MAX_INDEX_BITS
 from lnn_hw.hdl.prices import (
     least_pipeline_cells,
+    least_product_cells,
     least_product_size,
     memory_cells,
     product_cells,
@@ -253,8 +254,11 @@ class _DesignMaker:
         self.least = 0 if tabulated else least_pipeline_cells(self.graph)
         # Why a parallel core is not worth laying out, if it is not.
         self.parallel_refusal = ""
-        if not request.style and not request.lanes and self.least > device.cells:
-            rough = max(sum_cells(self.graph), self.least)
+        least = self.least
+        if not tabulated:
+            least += least_product_cells(self.graph, self.target.dsps, MAX_INDEX_BITS)
+        if not request.style and not request.lanes and least > device.cells:
+            rough = max(sum_cells(self.graph), least)
             self.parallel_refusal = (
                 f"a parallel core needs some {rough:,.0f} of the {device.cells:,} cells"
             )

@@ -77,6 +77,17 @@ def least_product_size(graph: Graph, block: float) -> float:
     return sum(min(node_cells(graph, place) / SHARING, block) for place in places)
 
 
+def least_product_cells(graph: Graph, blocks: int, table_bits: int) -> float:
+    """A lower bound on the cells of the products that no multiplier block or table can take."""
+    cells = sorted(
+        node_cells(graph, place)
+        for place, node in enumerate(graph.nodes)
+        if isinstance(node.op, ops.Multiply | ops.TNorm)
+        and sum(graph.nodes[arg].range.width for arg in set(node.args)) > table_bits
+    )
+    return sum(cells[: max(len(cells) - blocks, 0)]) / SHARING
+
+
 def memory_cells(graph: Graph) -> float:
     """Roughly what the tables and delays cost in a pipeline with no block RAM."""
     return sum(

@@ -11,6 +11,7 @@ from functools import partial
 from lnn_hw.data.excerpts import most_samples
 from lnn_hw.data.rows import Rows
 from lnn_hw.errors import LnnError
+from lnn_hw.garbage import rare_collections
 from lnn_hw.hdl.core import Resources
 from lnn_hw.learn.assembly import assembled
 from lnn_hw.learn.cost import Budget
@@ -62,6 +63,7 @@ class Trained(TrainedModel):
     detector: Detector | None = None
 
 
+@rare_collections()
 def learn(
     theory: Theory,
     rows: Rows,

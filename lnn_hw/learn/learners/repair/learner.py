@@ -13,10 +13,11 @@ from lnn_hw.learn.select import standard_error
 from lnn_hw.learn.split import FINAL, FOLDS, MEMBERS
 from lnn_hw.learn.task import REPAIRED, Candidate, Task
 
+CAUTIOUS = "repaired cautiously"
 # Each kind of repair: the cost of a wrong row in nats, the number of rows beyond which more add no
 # evidence, and the cost of edits.
 REPAIRS = {
-    "repaired cautiously": (0.8, 900, EditPrior(drop=3.0, flip=4.0, relax=4.0, literal=-0.5)),
+    CAUTIOUS: (0.8, 900, EditPrior(drop=3.0, flip=4.0, relax=4.0, literal=-0.5)),
     "repaired": (4.0, 1200, EditPrior()),
 }
 # A repair replaces the user's rules only if its description length is shorter by so many nats.
@@ -31,16 +32,23 @@ def repair(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     starts = [searches[member].thresholds(member) for member in MEMBERS]
     candidates = []
     for kind, (nats, enough, prior) in REPAIRS.items():
+        # Many rows can tell a good repair from a lucky one, so caution only serves to stay near the
+        # written rules. It then needs only the search that starts from them.
+        stays_near = kind == CAUTIOUS and not task.few_rows
+        if stays_near and not task.theory.beliefs(task.output) and task.network == "auto":
+            continue
+        fold_chains, final_chains = (1, 1) if stays_near else (2, 4)
         nats *= min(1, enough / len(searches[FINAL].chosen))
         rng, members = task.rng(kind), []
         for member in range(FOLDS):
             search = searches[member].under(prior, rng)
-            (outcome,) = search.best(member, search.repair(member, nats, starts[member], 2))
+            chains = search.repair(member, nats, starts[member], fold_chains)
+            (outcome,) = search.best(member, chains)
             members.append(search.theory(outcome))
         search = searches[FINAL].under(prior, rng)
         # Many bold repairs fit a few rows equally well, so more searches run and are compared.
         few = task.few_rows and nats > 1
-        chains = search.repair(FINAL, nats, starts[FINAL], CHAINS if few else 4)
+        chains = search.repair(FINAL, nats, starts[FINAL], CHAINS if few else final_chains)
         (likeliest,) = search.best(FINAL, chains)
         last = search.theory(likeliest)
         length = rule_nats(task, last) + likeliest.edits

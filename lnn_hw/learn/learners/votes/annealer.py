@@ -29,8 +29,8 @@ SWEEPS, HEAT = 9, 0.2
 SLOT_CELLS, FAINT = 0.1, 0.5
 # A counter tries this share more votes at a time.
 GROWTH = 0.2
-# A slot tries so many other features at a time, or one for each so many that there are.
-TRIES, FEATURES_A_TRY = 2, 16
+# A slot tries one other feature for each `FEATURES_A_TRY` that there are, within these bounds.
+FEATURES_A_TRY, LEAST_TRIES, MOST_TRIES = 16, 2, 8
 # A new vote tries so many times as many, and a counter's first one more still.
 NEW_VOTE_EFFORT, FIRST_VOTE_EFFORT = 3, 16
 
@@ -221,7 +221,8 @@ class Annealer:
         moves.sweep(self.circuit, tables, self._setting(self.price, heat), self._seed())
 
     def _setting(self, price: float, heat: float, effort: int = 1) -> moves.MoveSettings:
-        faint, tries = FAINT * self.row_weight, max(TRIES, self.features // FEATURES_A_TRY)
+        faint = FAINT * self.row_weight
+        tries = min(max(LEAST_TRIES, self.features // FEATURES_A_TRY), MOST_TRIES)
         return moves.MoveSettings(price, SLOT_CELLS * price, heat * price, faint, effort * tries)
 
     def _seed(self) -> int:

@@ -28,6 +28,8 @@ FIRST_PRICE, FALL = 0.03, 0.7
 LAST_PRICE, LAST_UNTAUGHT_PRICE = 0.02, 0.1
 # A path ends once its model has grown so many times, and by so many cells, for no better score.
 PATIENCE, PATIENCE_CELLS = 2, 30
+# With `MANY_ROWS`, validation is so precise that `STALE_STEPS` with no better score end it too.
+MANY_ROWS, STALE_STEPS = 5000, 3
 # The models of so many last steps also vote together, which evens out their errors.
 JOINED = 5
 # Of two models within this ratio of cells, only the better is finished.
@@ -60,8 +62,7 @@ def truth_tables(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     if _features_fall_short(task, earlier):
         return []
     rules = select(task, [candidate for candidate in earlier if candidate.as_written])
-    can_jitter = any(field.kind == "number" for field in task.inputs) and task.weights[FINAL].any()
-    made_up = MadeUp.of(task) if can_jitter and not task.taught else None
+    made_up = None if task.taught else MadeUp.of(task)
     if not task.output.labels:
         return _for_number(task, rules, made_up)
     steps = list(_path(task, rules.members, made_up, joins=True))
@@ -139,6 +140,10 @@ def _ended(task: Task, steps: Sequence[PriceStep], thrifty: bool, limit: int) ->
 
     if not steps:
         return False
+    best = min(steps, key=lambda step: step.error)
+    has_grown = steps[-1].cells > best.cells + PATIENCE_CELLS
+    if thrifty and len(task.rows) >= MANY_ROWS and has_grown and best not in steps[-STALE_STEPS:]:
+        return True
     return steps[-1].cells > min(limit, PATIENCE * min(steps, key=merit).cells + PATIENCE_CELLS)
 
 
