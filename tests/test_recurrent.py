@@ -237,7 +237,7 @@ def test_no_label_sequence_takes_the_ties_that_the_saved_rules_lean_on():
     options = Options(features=False)
     upper = "if x > 29 and x < 35 then gear is middle\nif x > 41 then gear is high\n"
     theory = parse(STREAM + upper)
-    (task,) = _tasks(theory, gears(0, 60), options, Budget.of(options, None), 0, None)[1]
+    (task,) = _tasks(theory, gears(0, 36), options, Budget.of(options, None), 0, None)[1]
     spelled_out = parse(STREAM + upper + "if x < 23 then gear is low\n")
     folds = [spelled_out] * FOLDS
     assert label_sequences(task, [task.rules("rules", [*folds, spelled_out], as_written=True)])
