@@ -65,6 +65,17 @@ def test_a_network_that_describes_few_rows_best_is_chosen(task):
     assert select(few, [replace(rules, as_written=True, trust=1), network]).kind == "rules"
 
 
+def test_a_saved_model_that_is_worse_than_its_folds_is_scored_as_itself():
+    theory = parse(BARE + "if a > 50 then y\n")
+    codes = np.random.default_rng(0).integers(1001, size=(400, 2))
+    rows = Rows(codes, {"y": (codes[:, 0] > 500).astype(int)})
+    task = make_task(theory, theory.outputs[0], rows, Options())
+    stray = parse(BARE + "if a > 75 then y\n")
+    assert task.rules("alike", [theory] * (FOLDS + 1), as_written=True).error == 0
+    unlike = task.rules("unlike", [*[theory] * FOLDS, stray], as_written=True)
+    assert unlike.error == pytest.approx((codes[codes[:, 0] > 500, 0] <= 750).mean() / 2)
+
+
 def test_a_ram_counts_for_its_share_of_the_chip(task):
     in_logic, in_ram = candidate(task, 900, 200), candidate(task, 200, 200, rams=12)
     assert select(task, [in_ram, in_logic]) is in_logic

@@ -27,6 +27,8 @@ from lnn_hw.rules.theory import Theory
 # Degrees of trust. A threshold's `+-` asks for it to move, so tuned rules come before written ones.
 WRITTEN, TUNED, REPAIRED = 1, 2, 3
 FEW_ROWS, SCARCE_ROWS = 1000, 100
+# A last member is unlike the others if it scores this much less on its rows than they validate.
+UNLIKE = 0.02
 
 
 @dataclass(frozen=True)
@@ -261,10 +263,17 @@ class Task:
 
         One that is `finished` gets its cost and, unless its rules are `as_written`, those of the
         user's rules that no row refutes.
+
+        The last member is the one that is saved, and may have turned out unlike the others. If it
+        does clearly worse on its own rows than they do on unseen ones, its own results count.
         """
         real_rows = np.stack([member[: len(self.rows)] for member in scores])
         fit = float(self.objective.errors(self.objective.results(real_rows[FINAL])).sum())
         results = self.results(unseen := self.pooled(real_rows), not as_written)
+        error = self.objective.errors(results).sum()
+        allowed = error + self.objective.slack(error, UNLIKE)
+        if fit > allowed and self.errors(real_rows[FINAL], not as_written).sum() > allowed:
+            results = self.results(unseen := real_rows[FINAL], not as_written)
         if finished and not as_written:
             theory = self.protection.added(theory, head is not None)
         errors = self.objective.errors(results)
