@@ -33,6 +33,8 @@ CYCLE = 64
 LONGEST_PROBE = 1024
 # In blocks of up to this many samples, a pulse ends at every place.
 ALL_PHASES = 8
+# Pulses around a block of this many samples take longer to simulate than all other vectors.
+LONG_BLOCK = 256
 
 
 class _Levels(NamedTuple):
@@ -125,7 +127,8 @@ class _PulseShapes:
 def timers(subject: Subject) -> list[Timer]:
     """Returns the units that count samples, those of conditions first.
 
-    A sum of readings is left out, since any vector at a threshold shows a sample too many in it.
+    A sum of readings is left out, since any vector at a threshold shows a sample too many in it. So
+    is any window of readings that is just one long block, since it has no counter of its own.
     """
     counting_units: list[Timer] = []
     live = subject.graph.cone(subject.graph.roots())
@@ -133,7 +136,8 @@ def timers(subject: Subject) -> list[Timer]:
         if isinstance(unit, Recent):
             if isinstance(unit.period, str):
                 continue  # It counts events, which no steady level makes.
-            if unit.op == "ema" or (unit.op == "sum" and not unit.from_zero):
+            is_block = LONG_BLOCK <= unit.length * unit.period == subject.graph.stride
+            if unit.op == "ema" or (not unit.from_zero and (unit.op == "sum" or is_block)):
                 continue
         elif not isinstance(unit, Lasting | Since):
             continue

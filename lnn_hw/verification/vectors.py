@@ -131,6 +131,16 @@ def within(cases: Sequence[Case], most: int) -> list[Case]:
     return [shortened[k] for k in sorted(shortened)]
 
 
+def _in_whole_rounds(cases: list[Case], length: int) -> list[Case]:
+    """Drops a few made-up signals, if that spares the bulk simulator a nearly empty round."""
+    count = sum(len(case.streams) for case in cases if case.length == length)
+    spare = count % COPIES if count > COPIES else 0
+    for k, case in enumerate(cases):
+        if case.kind == "signals" and 0 < spare <= len(case.streams) // 2:
+            return [*cases[:k], replace(case, streams=case.streams[:-spare]), *cases[k + 1 :]]
+    return cases
+
+
 class _Chooser:
     """The state of choosing one model's vectors: the budgets, the search and the goals met."""
 
@@ -219,7 +229,8 @@ class _Chooser:
         heavy_load = self._heavy_load(
             [*(case.streams[:seeds] for case in user_cases), *witnesses, pool]
         )
-        return [*cases, *later, writes, *self._durations([*witnesses, pool]), *heavy_load]
+        cases += [*later, writes, *self._durations([*witnesses, pool]), *heavy_load]
+        return _in_whole_rounds(cases, length)
 
     def witnesses(self) -> list[Case]:
         """Returns the witnesses that a short search finds, and no other vectors."""
