@@ -157,7 +157,7 @@ def test_validation_scores_what_the_model_computes(case, monkeypatch):
 @pytest.fixture(scope="module")
 def trained():
     return learn(
-        parse(AXES + SHAPES + "every recording up to 128"), teeth(60, (40, 80), 6), KERNELS
+        parse(AXES + SHAPES + "every recording up to 128"), teeth(102, (40, 80), 6), KERNELS
     )
 
 
