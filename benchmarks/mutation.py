@@ -29,7 +29,7 @@ from lnn_hw.boards.pinout import LINK
 from lnn_hw.sim.circuit import Unsupported
 
 from lnn_hw import LnnError, generate, progress, verify
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top

@@ -18,7 +18,7 @@ import pandas as pd
 
 import lnn_hw
 from lnn_hw.data.reader import read_rows
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top

@@ -3,7 +3,7 @@
 
 from lnn_hw.sim.chip import Chip
 
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top

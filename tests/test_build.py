@@ -13,7 +13,7 @@ from lnn_hw.boards.pinout import Pinout
 
 from lnn_hw import LnnError, boards, build, program
 from lnn_hw.flow import verify as flow
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.options import overhead

@@ -13,7 +13,7 @@ from lnn_hw.sim.chip import Chip
 from lnn_hw import LnnError, verify
 from lnn_hw.cli import bitstream
 from lnn_hw.data.rows import Rows
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import CORE, Folder
 from lnn_hw.flow.live import live_advice
 from lnn_hw.flow.verify import Mismatch

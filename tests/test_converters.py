@@ -13,7 +13,7 @@ from lnn_hw.boards.pinout import Pinout
 from rigs import built, chip_of, top_for
 
 from lnn_hw import LnnError, boards, count, init, predict, record
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.hdl.links import feeder
 from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.sensors import SensorLink

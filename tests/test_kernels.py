@@ -22,9 +22,10 @@ from lnn_hw.learn.learners.kernels.learner import kernels, sums_of
 from lnn_hw.learn.learners.thresholds import written_rules
 from lnn_hw.learn.learners.votes.learner import truth_tables
 from lnn_hw.learn.options import Options
+from lnn_hw.learn.preparation import prepared_tasks
 from lnn_hw.learn.results import due_results
 from lnn_hw.learn.split import MEMBERS
-from lnn_hw.learn.training import _tasks, learn
+from lnn_hw.learn.training import learn
 from lnn_hw.model import file
 from lnn_hw.model.network import trace
 from lnn_hw.model.units.kernels import Channel, KernelFeature, Pooling, Tap
@@ -82,7 +83,7 @@ def paces(count, seed):
 def task_of(text, rows, options=KERNELS):
     theory = parse(text)
     budget = Budget.of(options, float(theory.rate))
-    return _tasks(theory, rows, options, budget, 0, None)[1][0]
+    return prepared_tasks(theory, rows, options, budget, 0, None)[1][0]
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -8,14 +8,13 @@ import pytest
 from folders import make_folder, model_of
 from typer.testing import CliRunner
 
-from lnn_hw import generate, progress, train
+from lnn_hw import generate, progress, train, verify
 from lnn_hw.cli import app
 from lnn_hw.cli.scores import print_scores
-from lnn_hw.flow.build import BuildGoal, _margin_note
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import Folder
-from lnn_hw.flow.verify import _coverage_notes
 from lnn_hw.model.ports import layout
-from lnn_hw.verification import diagnose, vectors
+from lnn_hw.verification import diagnose
 from lnn_hw.verification.cases import Case, Outcome
 from lnn_hw.verification.subject import Subject
 
@@ -83,23 +82,23 @@ def test_build_says_why_the_core_must_be_faster_than_the_rate():
     goal = BuildGoal.of("icebreaker")
     ports = layout(model_of("rate 1 kHz\n" + RULES))
     core_rate = goal.core_rate(ports)
-    note = _margin_note(goal.link.link(ports), core_rate)
+    note = goal.rate_note(ports)
     assert core_rate > 1000
     assert "rate is 1,000 samples a second, but the link" in note and f"{core_rate:,}." in note
     unpaced = layout(model_of(RULES))
-    assert _margin_note(goal.link.link(unpaced), goal.core_rate(unpaced)) == ""
+    assert goal.rate_note(unpaced) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("condition", "verdict"), [("a > 9", "Redundant"), ("b > 9 and b < 3", "Unreachable")]
 )
-def test_an_interlock_is_redundant_only_if_it_can_apply(condition, verdict):
+def test_an_interlock_is_redundant_only_if_it_can_apply(tmp_path, capsys, condition, verdict):
     interlock = f"always if {condition} then y"
-    subject = Subject(layout(model_of(f"{RULES}{interlock}\n")))
-    chosen = vectors.choose(subject, 1)
-    (line,) = _coverage_notes(subject, chosen)
-    assert line.startswith(verdict) and interlock in line
-    assert chosen.coverage["unreachable"] == [interlock]
+    section = verify(make_folder(tmp_path, f"{RULES}{interlock}\n"))
+    (line,) = (line for line in capsys.readouterr().err.splitlines() if interlock in line)
+    assert line.startswith(verdict)
+    assert section["coverage"]["unreachable"] == [interlock]
 
 
 @pytest.mark.parametrize(("network", "has_rules"), [("plain", False), ("rules", True)])

@@ -7,7 +7,7 @@ import pytest
 from rigs import chip_of, top_for
 
 from lnn_hw import LnnError, boards
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.host import frames
 from lnn_hw.sensors import pdm

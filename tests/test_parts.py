@@ -14,7 +14,7 @@ from lnn_hw.boards.pinout import Pinout
 from rigs import chip_of, top_for
 
 from lnn_hw import LnnError, boards
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.top import Top
 from lnn_hw.host import frames

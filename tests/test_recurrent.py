@@ -17,13 +17,13 @@ from lnn_hw.hdl.core import Target
 from lnn_hw.hdl.styles import make_core
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.learners.recurrent.frames import frame_features
-from lnn_hw.learn.learners.recurrent.learner import _FramedClips
-from lnn_hw.learn.make_task import make_task
+from lnn_hw.learn.learners.recurrent.learner import recurrent
 from lnn_hw.learn.options import Options
+from lnn_hw.learn.preparation import prepared_tasks
 from lnn_hw.learn.results import due_results
 from lnn_hw.learn.split import FOLDS
-from lnn_hw.learn.training import _tasks, learn
-from lnn_hw.learn.wrappers.label_sequences import _surprises, label_sequences
+from lnn_hw.learn.training import learn
+from lnn_hw.learn.wrappers.label_sequences import label_sequences
 from lnn_hw.model import file
 from lnn_hw.model.network import trace
 from lnn_hw.model.units.basic import Sum
@@ -195,8 +195,9 @@ def test_an_input_that_oscillates_gets_as_many_bands_as_fit():
     assert many[0] == "x_frame" and [name[:8] for name in many[1:]] == ["y_level_"] * 14
     rows = recordings([codes[:2048], codes[2048:]], [0, 1])
     options = replace(QUICK, chip=Target(mhz=4), cells=700)
-    (task,) = _tasks(theory, rows, options, Budget.of(options, 8000), 0, None)[1]
-    assert 2 < len(_FramedClips(task).frames.names) < len(many)
+    (task,) = prepared_tasks(theory, rows, options, Budget.of(options, 8000), 0, None)[1]
+    (cell,) = recurrent(task, [])
+    assert 2 < len(cell.front.quantities) < len(many)
 
 
 def test_a_recurrent_network_is_refused_without_clips():
@@ -237,7 +238,7 @@ def test_no_label_sequence_takes_the_ties_that_the_saved_rules_lean_on():
     options = Options(features=False)
     upper = "if x > 29 and x < 35 then gear is middle\nif x > 41 then gear is high\n"
     theory = parse(STREAM + upper)
-    (task,) = _tasks(theory, gears(0, 36), options, Budget.of(options, None), 0, None)[1]
+    (task,) = prepared_tasks(theory, gears(0, 36), options, Budget.of(options, None), 0, None)[1]
     spelled_out = parse(STREAM + upper + "if x < 23 then gear is low\n")
     folds = [spelled_out] * FOLDS
     assert label_sequences(task, [task.rules("rules", [*folds, spelled_out], as_written=True)])
@@ -245,13 +246,19 @@ def test_no_label_sequence_takes_the_ties_that_the_saved_rules_lean_on():
 
 
 def test_the_labels_of_a_group_share_their_changes():
-    rows = Rows(np.zeros((80, 1), np.int64), {"gear": np.tile(np.repeat([0, 1, 2, 1], 5), 4)})
+    labels, options = np.tile(np.repeat([0, 1, 2, 1], 40), 12), Options(features=False)
+    noise = np.random.default_rng(0).normal(0, 4.5, len(labels))
+    rows = Rows((20 + 12 * labels + noise).round().astype(np.int64)[:, None], {"gear": labels})
+    rules = "if x < 23 then gear is low\nif x > 29 and x < 35 then gear is middle\n"
+    rules += "if x > 41 then gear is high\n"
 
-    def surprise(groups):
-        """At high after low, which never happens, though middle comes after low."""
-        theory = parse(STREAM.replace("every 2", groups))
-        return _surprises(make_task(theory, theory.outputs[0], rows, Options()), np.ones(79, bool))[
-            2, 0
-        ]
+    def relative_cost(groups):
+        """Of high after low, which never happens, against middle after low."""
+        theory = parse(STREAM + groups + rules)
+        (task,) = prepared_tasks(theory, rows, options, Budget.of(options, None), 0, None)[1]
+        written = task.rules("rules", task.theories, as_written=True)
+        (fused,) = label_sequences(task, [written])
+        (costs,) = (unit.costs for unit in fused.head.units if isinstance(unit, Transitions))
+        return costs[2][0] / costs[1][0]
 
-    assert surprise("group fast = middle | high") < surprise("") - 0.5
+    assert relative_cost("group fast = middle | high\n") < relative_cost("")

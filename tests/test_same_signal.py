@@ -10,7 +10,7 @@ from folders import model_of
 from rigs import chip_of, top_for
 
 from lnn_hw import LnnError, generate, init, predict, train
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import Folder
 from lnn_hw.model.ports import layout
 from lnn_hw.rules.parser import parse

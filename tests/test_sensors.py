@@ -18,7 +18,7 @@ from folders import make_folder, model_of
 from rigs import chip_of, top_for
 
 from lnn_hw import LnnError, boards, init, predict
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.record import record
 from lnn_hw.flow.sensors import describe_sensors

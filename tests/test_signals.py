@@ -1,17 +1,14 @@
 """A recording's unit, scale and rate are those of the rule file, or it is refused."""
 
-from fractions import Fraction
-
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from folders import make_folder
 
-from lnn_hw import LnnError, init, predict, train
+from lnn_hw import LnnError, init, predict, train, tune
 from lnn_hw.data import sidecar
 from lnn_hw.data.reader import rows_for
-from lnn_hw.flow.tune import _in_declared_unit
-from lnn_hw.rules.fields import Field
 from lnn_hw.rules.parser import parse
 
 SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
@@ -353,9 +350,10 @@ def test_damaged_stamps_are_refused_or_read(tmp_path):
     assert outcomes == {"refused", 30}
 
 
-def test_a_tunable_is_set_in_any_unit_of_its_kind():
-    delay = Field("delay", "delay", "number", high=Fraction(9), unit="s")
-    assert [_in_declared_unit(delay, text) for text in ("2", "250ms", "0.1 min")] == [2, 0.25, 6]
-    for text, message in (("2 g", "is in s, so it cannot be set in 'g'"), ("x", "sets nothing")):
+def test_a_tunable_is_set_in_any_unit_of_its_kind(tmp_path):
+    rules = "input t: 0 .. 99 s step 1\noutput y: bit\ntunable delay = 12 in 10 .. 20 s step 1\n"
+    folder = make_folder(tmp_path, rules + "if t > delay then y\n")
+    refusals = {"2": "be 2\\.", "250ms": "be 0.25", "0.1 min": "be 6\\.", "x": "sets nothing"}
+    for text, message in (refusals | {"2 g": "is in s, so it cannot be set in 'g'"}).items():
         with pytest.raises(LnnError, match=message):
-            _in_declared_unit(delay, text)
+            tune(folder, {"delay": text}, port="sim")

@@ -11,7 +11,7 @@ from rigs import chip_of, top_for
 from test_integration import library
 
 from lnn_hw import LnnError
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import Folder
 from lnn_hw.flow.tune import tune
 from lnn_hw.hdl.links.link import CorePace

@@ -21,8 +21,8 @@ from lnn_hw.learn.frontend.lengths import equalised
 from lnn_hw.learn.learning_curve import doublings
 from lnn_hw.learn.make_task import make_task
 from lnn_hw.learn.options import Options
+from lnn_hw.learn.preparation import prepared_tasks
 from lnn_hw.learn.split import MEMBERS
-from lnn_hw.learn.training import _tasks
 from lnn_hw.learn.validation import corrected
 from lnn_hw.nn.signals import read_quantities
 from lnn_hw.rules.elements import Feature
@@ -134,7 +134,7 @@ def test_the_learning_curve_tells_more_groups_from_more_rows(helpful):
 def test_a_member_reads_only_the_features_that_it_found():
     rng, theory = np.random.default_rng(0), parse(CLIPS)
     rows = rows_for(theory, clips(list(100 * rng.normal(size=(16, 64))), np.arange(16) % 2))
-    (task,) = _tasks(theory, rows, Options(), Budget.of(Options(), 100), 0, None)[1]
+    (task,) = prepared_tasks(theory, rows, Options(), Budget.of(Options(), 100), 0, None)[1]
     assert len(np.unique(task.offered, axis=0)) > 1
     for member in MEMBERS:
         codes = read_quantities(task.theories[member], [f.name for f in task.inputs], task.rows)[0]
@@ -183,7 +183,7 @@ def test_the_start_of_a_recording_does_not_show_in_the_features_that_are_found(m
     rng, theory = np.random.default_rng(0), parse(CLIPS.replace("recording up to 999", "32"))
     table = clips(list(100 * rng.normal(size=(4, 2048))), np.zeros(4, int))
     rows = rows_for(theory, table.assign(y=np.where(table.index % 2048 < 1024, "p", "q")))
-    view, (task,) = _tasks(theory, rows, Options(), Budget.of(Options(), 100), 0, None)
+    view, (task,) = prepared_tasks(theory, rows, Options(), Budget.of(Options(), 100), 0, None)
     cold, warm = (each.codes[:, 1].reshape(4, 64) for each in (view.decisions(rows), task.rows))
     assert (cold[:, 8:] == warm[:, 8:]).all() and (cold[:, 0] < cold[:, 8:].min()).all()
     assert abs(warm[:, 0].mean() - warm[:, 8:].mean()) < (warm - cold)[:, 0].mean() / 5

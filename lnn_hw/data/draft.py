@@ -23,6 +23,7 @@ from lnn_hw.data.declare import (
 from lnn_hw.data.detect import sensors
 from lnn_hw.data.detect.findings import InitOptions
 from lnn_hw.data.draft_events import MARKS, marks_line, track_output
+from lnn_hw.data.draft_example import example_rule
 from lnn_hw.data.draft_timing import event_rate_line, longest_clip, recording_columns
 from lnn_hw.data.extent import extent
 from lnn_hw.data.group_words import SPLITS
@@ -43,7 +44,6 @@ from lnn_hw.rules.theory import Theory
 FOLDER_LABEL, ANOMALY = "label", "anomaly"
 # Fewer healthy recordings than this cannot show how much whole ones vary.
 LEAST_HEALTHY = 20
-_EVENT_DELAY = "# Windows end on the result, so also fix its time, as in 'event delay 8'.\n"
 
 
 class RuleFileDraft:
@@ -132,7 +132,7 @@ class RuleFileDraft:
         elif self.table.tracked and is_readable:
             for _ in chunks_for(parse(declarations + timing), self.data):
                 pass  # Reading refuses tracks that do not fit.
-        return declarations + timing + _example(theory.inputs, output, self.stream, self.events)
+        return declarations + timing + example_rule(theory.inputs, output, self.stream, self.events)
 
     def _summary(self, inputs: tuple[Field, ...], output: Field) -> list[str]:
         table, conventions = self.table, self.settled.conventions
@@ -478,26 +478,3 @@ def _name(title: str, taken: set[str]) -> tuple[str, str]:
     if not name.isidentifier() or spelling.name(name) != name:
         name = f"x_{name}"[:MAX_NAME]
     return unused(name, taken), unit
-
-
-def _example(inputs: tuple[Field, ...], output: Field, stream: bool, events: bool) -> str:
-    field = next((field for field in inputs if not field.labels), inputs[0])
-
-    def middle(field: Field) -> str:
-        if field.labels:
-            return spelling.label(field.labels[-1])
-        return spelling.number(
-            spelling.shortest((field.low + field.high) / 2, field.step * field.top / 10)
-        )
-
-    spread = spelling.number(
-        spelling.shortest(field.step * field.top / 10, field.step * field.top / 40)
-    )
-    test = f"is {middle(field)}" if field.labels else f"> {middle(field)} +- {spread}"
-    result = "" if output.kind == "bit" else f" is {middle(output)}"
-    subject = f"max({field.name} over 16)" if stream and not field.labels else field.name
-    return (
-        "\n# Write what you know in this form. Training moves any threshold that has a '+-'.\n"
-        f"# if {subject} {test} then {output.name}{result}\n"
-        f"{_EVENT_DELAY if events else ''}"
-    )

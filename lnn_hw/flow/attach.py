@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lnn_hw.data.reader import read_rows
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.build import BuildGoal
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import Folder, Section
 from lnn_hw.hdl.links.link import CorePace
 from lnn_hw.hdl.links.sensors import SensorLink

@@ -8,7 +8,8 @@ from lnn_hw import boards
 from lnn_hw.boards import Board
 from lnn_hw.data.reader import Table, held_back_rows, rows_for
 from lnn_hw.errors import LnnError
-from lnn_hw.flow.build import LOG, BuildGoal, build_in
+from lnn_hw.flow.build import LOG, build_in
+from lnn_hw.flow.build_goal import BuildGoal
 from lnn_hw.flow.folder import CORE, MODEL, PORTS, File, Folder, Section
 from lnn_hw.flow.generate import generate
 from lnn_hw.flow.report import PAGE, write_report

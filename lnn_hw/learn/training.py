@@ -15,18 +15,10 @@ from lnn_hw.garbage import rare_collections
 from lnn_hw.hdl.core import Resources
 from lnn_hw.learn.assembly import assembled
 from lnn_hw.learn.cost import Budget
-from lnn_hw.learn.decisions import Decisions, due_places
 from lnn_hw.learn.events.clips.choosing import ClipFinder, obstacle
 from lnn_hw.learn.events.gate import find_events
-from lnn_hw.learn.events.labelling import Labelling, labelled
-from lnn_hw.learn.events.objective import for_events
-from lnn_hw.learn.frontend.bank import Proposal, named
 from lnn_hw.learn.frontend.lengths import equalised
-from lnn_hw.learn.frontend.scales import scales_of
-from lnn_hw.learn.frontend.search import find_features
-from lnn_hw.learn.frontend.signals import with_quantities
-from lnn_hw.learn.frontend.view import View, hide_windows
-from lnn_hw.learn.frontend.warm_up import warm
+from lnn_hw.learn.frontend.view import View
 from lnn_hw.learn.gather import gather
 from lnn_hw.learn.learners.anomaly.learner import (
     Detector,
@@ -34,22 +26,15 @@ from lnn_hw.learn.learners.anomaly.learner import (
     labelled_part,
     learn_normal,
 )
-from lnn_hw.learn.make_task import make_task
-from lnn_hw.learn.objectives import Objective
 from lnn_hw.learn.options import Network, Options
+from lnn_hw.learn.preparation import Assembler, marks_events, prepared_tasks
 from lnn_hw.learn.select import Selection, fitted_together, selection_of
-from lnn_hw.learn.split import MEMBERS
-from lnn_hw.learn.task import Learner, Task, TaskStream
+from lnn_hw.learn.task import Learner, Task
 from lnn_hw.learn.trained_model import TrainedModel
 from lnn_hw.learn.wrappers.unsure import flagged_output, with_flag
 from lnn_hw.model.compiler.triggers import pacing_of
-from lnn_hw.model.network import Model
-from lnn_hw.progress import step
 from lnn_hw.rules.elements import RECORDING
 from lnn_hw.rules.theory import Theory
-
-# This joins some candidates of a view into a theory and a model, as `assembled` does.
-Assembler = Callable[..., tuple[Theory, Model]]
 
 _FINDS_NO_CLIPS = (
     "The model needs each clip marked by its last sample, and finds none in a stream, since {}."
@@ -88,12 +73,12 @@ def learn(
         flagged_output(theory, options)
     budget = _budget(theory, options)
     events, gate = None, None
-    if _marks_events(theory, rows) or theory.hidden:
+    if marks_events(theory, rows) or theory.hidden:
         learn_bit = partial(_learned_bit, options, seed) if labelled_outputs else None
         finder = find_events(theory, rows, budget, learn_bit)
         theory, gate = finder.detection.theory, finder.gate
         budget = _budget(theory, options)
-        events = finder.detection if _marks_events(theory, rows) else None
+        events = finder.detection if marks_events(theory, rows) else None
     if not labelled_outputs:
         detector = learn_normal(theory, rows, options, budget)
         theory, model, cost = detector.theory, detector.model, detector.cost
@@ -113,7 +98,9 @@ def learn(
             framing = clips.framings[0] if clips.is_cheap(budget) else None
     labelled_theory = labelled_part(theory)
     assemble = partial(assembled, labelled_theory, gate=gate, framing=framing)
-    view, tasks = _tasks(labelled_theory, cut, options, budget, seed, unlabelled, uncut, assemble)
+    view, tasks = prepared_tasks(
+        labelled_theory, cut, options, budget, seed, unlabelled, uncut, assemble
+    )
     tasks = list(map(teach, tasks)) if teach else tasks
     selections = [selection_of(task, *gather(task, more)) for task in tasks]
     trained = fitted_together(selections, partial(_finished, theory, rows, view, assemble))
@@ -126,10 +113,6 @@ def _budget(theory: Theory, options: Options) -> Budget:
     return Budget.of(options, float(theory.rate) if theory.rate else None, pacing_of(theory))
 
 
-def _marks_events(theory: Theory, rows: Rows) -> bool:
-    return theory.conventions.marks_events or rows.marks is not None
-
-
 def _learned_bit(options: Options, seed: int, theory: Theory, rows: Rows) -> tuple[View, Selection]:
     """Learns the gate in front of the outputs. What the options ask of those does not bind it.
 
@@ -137,7 +120,7 @@ def _learned_bit(options: Options, seed: int, theory: Theory, rows: Rows) -> tup
     """
     network: Network = "auto" if theory.conclusions else "weighted"
     gate_options = Options(network, features=options.features, chip=options.chip, fill=False)
-    view, (task,) = _tasks(theory, rows, gate_options, _budget(theory, options), seed, None)
+    view, (task,) = prepared_tasks(theory, rows, gate_options, _budget(theory, options), seed, None)
     return view, selection_of(task, *gather(task))
 
 
@@ -147,79 +130,6 @@ def _excerpt(theory: Theory, rows: Rows) -> tuple[Rows, list[str]]:
         rows = rows.excerpt(most, theory.every)
         return rows, [f"Learned from {len(rows):,} samples, from all over the recordings."]
     return rows, []
-
-
-def _tasks(
-    theory: Theory,
-    rows: Rows,
-    options: Options,
-    budget: Budget,
-    seed: int,
-    unlabelled: Rows | None,
-    uncut: Rows | None = None,
-    assemble: Assembler | None = None,
-) -> tuple[View, list[Task]]:
-    """Splits each output's decisions, and only then lets each member find its features.
-
-    If the rows are clips that were cut short, `uncut` holds them whole.
-    """
-    if not len(due := due_places(theory, rows)):
-        raise LnnError("No result is due on any of these rows. Bring longer recordings.")
-    samples, labelling = rows, labelled(theory, rows, due) if theory.timed else None
-    rows = labelling.rows if labelling else rows
-    decided = [Decisions.of(output, rows, due, theory.timed) for output in theory.outputs]
-    proposals: list[list[list[Proposal]]] = [[] for _ in decided]
-    if theory.timed and options.features:
-        room = budget.for_features(len(decided))
-        with step("Finding features"):
-            proposals = [
-                find_features(theory, rows, decisions, room, MEMBERS, uncut)
-                for decisions in decided
-            ]
-    # The last member's features come first, so that they get the plainest names.
-    features = named(
-        theory, (p for members in proposals for member in members[::-1] for p in member)
-    )
-    view = hide_windows(with_quantities(theory, features), options.taps, features)
-    seen = view.decisions(rows)
-    if features:
-        lead = max(scales_of(theory, rows, output).warm_up for output in theory.outputs)
-        columns = [k for k, field in enumerate(view.theory.inputs) if field.name in features]
-        warm(due, seen.codes, columns, view.read, rows, lead)
-    others = view.decisions(unlabelled) if unlabelled else None
-    # A found feature may be one that the user has written too, which every member must then see.
-    written = view.read_by_theory
-    optional = {name: quantity for name, quantity in features.items() if name not in written}
-    tasks = []
-    for decisions, members in zip(decided, proposals, strict=True):
-        chosen = [{proposal.quantity for proposal in member} for member in members]
-        withheld = [
-            {k for k, q in optional.items() if q not in quantities} | view.timing
-            for quantities in chosen
-        ]
-        split = decisions.split
-        if theory.timed:
-            split = split.with_gaps(decisions.rows.first, view.overlap)
-        task = make_task(
-            view.theory, decisions.output, seen, options, seed, split, withheld, others
-        )
-        stream = (
-            TaskStream(theory, rows, seen, task.places, uncut or rows) if theory.timed else None
-        )
-        if labelling and _marks_events(theory, samples):
-            task = replace(task, objective=_event_objective(task, decisions, samples, labelling))
-        assemble_view = partial(assemble or partial(assembled, theory), view)
-        tasks.append(replace(task, budget=budget, stream=stream, assemble=assemble_view))
-    return view, tasks
-
-
-def _event_objective(
-    task: Task, decided: Decisions, samples: Rows, labelling: Labelling
-) -> Objective:
-    """A task's objective, in which the marks that get no result and the false results count."""
-    name, pairing = task.output.name, labelling.pairing
-    missed = samples.targets[name][pairing.missed]
-    return for_events(task.objective, decided.rows.targets[name], missed, len(pairing.false))
 
 
 def _finished(
