@@ -203,3 +203,20 @@ def test_recordings_of_plainly_different_speeds_are_modes():
     assert len(found.theory.normal) == 2
     assert found.held_out == "stretches of the 2 recordings"
     assert flags(found, fans(rng, 5, 1280, 100))[1:10].all()
+
+
+@pytest.mark.parametrize(
+    ("timing", "length"), [("every 32", 128), ("every recording up to 32", 32)]
+)
+def test_a_signal_that_fades_to_a_tenth_is_flagged_in_short_windows(timing, length):
+    rng = np.random.default_rng(0)
+    detector = learned(f"{HUM}{RUNS}{timing}\n", fans(rng, 150, length, hertz=190, spread=0.3))
+    assert flags(detector, fans(rng, 200, 32, hertz=190, spread=0.3)).mean() <= 0.03
+    assert flags(detector, fans(rng, 40, 32, hertz=190, gain=0.1, spread=0.2)).mean() >= 0.9
+
+
+def test_dead_clips_among_the_healthy_ones_are_named():
+    rules, clips = f"{HUM}{RUNS}every recording up to 40\n", fans(np.random.default_rng(0), 120, 40)
+    assert not learned(rules, clips).notes
+    (note,) = learned(rules, clips.assign(x=clips["x"] * (clips["run"] % 40 != 7))).notes
+    assert "'x' stand still for up to 40 samples" in note

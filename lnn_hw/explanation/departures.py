@@ -66,7 +66,7 @@ class Departures:
         if not outside:
             return f"all is normal{mode}"
         if not check.codes:
-            return f"it is normal{mode} that {self.subject(check)}, and that is not so"
+            return f"this condition of normal running{mode} fails: {self.subject(check)}"
         pairs = zip(check.codes, codes, strict=True)
         x, low, high = (
             shortest(s.offset + s.step * code, s.step * max(check.width // 1000, 1) / 3)

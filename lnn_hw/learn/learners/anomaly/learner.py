@@ -207,7 +207,9 @@ def _detector(
     sensors = sensor_faults.find(theory, names, rows, healthy.due, share)
     fit = fit_ranges(healthy, share, most_modes, most_prototypes, noun)
 
-    ends = [box.ends(fit.reach) for box in fit.boxes]
+    ends, floors = [box.ends(fit.reach) for box in fit.boxes], signals.floors(theory, names, x)
+    for low_ends, _ in ends:
+        low_ends[: len(names)] = np.maximum(low_ends[: len(names)], floors)
     watched = [*names, DISTANCE] if fit.prototypes else names
     lines = [
         [

@@ -22,6 +22,8 @@ from lnn_hw.rules.theory import Theory
 CLAMPED_PART = 0.25
 # An input is stuck once it has stood still so many times as long as it ever did while healthy.
 STUCK_FACTOR, SHORTEST_STUCK = 4, 8
+# A healthy input that stood still for so many times as long as usual may have been dead.
+SUSPECT_FACTOR = 25
 # A bit races once two changes come so many times as close as they ever did while healthy.
 RACING_FACTOR = 3
 # An input that changes less often than this is a setting, which may stay as it is.
@@ -81,7 +83,8 @@ def find(theory: Theory, names: list[str], rows: Rows, due: NDArray, share: floa
         if field.name == LEARN:
             continue
         if theory.timed and field.kind != "labels":
-            tests += _pace_tests(field, _changes(codes[~faulty]), first[~faulty])
+            pace_tests, pace_notes = _pace_checks(field, _changes(codes[~faulty]), first[~faulty])
+            tests, notes = tests + pace_tests, notes + pace_notes
         if theory.block is not None and field.labels:
             seen = [code for code in np.unique(codes) if in_blocks(codes == code).any()]
             tests += labels_among([field], [np.array(seen)])
@@ -108,15 +111,18 @@ def _changes(codes: NDArray) -> NDArray[np.bool_]:
     return changes
 
 
-def _pace_tests(field: Field, changes: NDArray[np.bool_], first: NDArray[np.bool_]) -> list[str]:
+def _pace_checks(
+    field: Field, changes: NDArray[np.bool_], first: NDArray[np.bool_]
+) -> tuple[list[str], list[str]]:
     """The conditions that an input is not stuck and, for a bit, that it does not change too fast.
 
     Among the healthy readings, `changes` marks those that differ from the one before, and `first`
-    those that start a recording. An input that seldom changes gets no condition.
+    those that start a recording. An input that seldom changes gets no condition. The second list
+    holds a note if some healthy readings look stuck themselves.
     """
     changes = changes & ~first
     if changes.sum() < LEAST_CHANGES:
-        return []
+        return [], []
     name, starts_run = spelling.name(field.name), changes | first
     runs = np.diff(np.flatnonzero(np.append(starts_run, True)))
     stuck = max(STUCK_FACTOR * int(runs.max()), SHORTEST_STUCK)
@@ -127,4 +133,9 @@ def _pace_tests(field: Field, changes: NDArray[np.bool_], first: NDArray[np.bool
     if field.kind == "bit" and len(complete) and (racing := int(complete.min()) // RACING_FACTOR):
         flips = f"(ends({name}) or ends(not {name}))"
         tests.append(f"not ({flips} and since({flips} ago 1) < {racing})")
-    return tests
+    if field.kind == "bit" or runs.max() < SUSPECT_FACTOR * runs.mean():
+        return tests, []
+    return tests, [
+        f"Healthy readings of '{field.name}' stand still for up to {runs.max():,} samples, so it "
+        f"counts as stuck only after {stuck:,}. If its sensor was dead then, remove those readings."
+    ]

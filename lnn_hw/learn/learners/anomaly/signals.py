@@ -9,8 +9,8 @@ from lnn_hw.data.rows import Rows
 from lnn_hw.learn.frontend.bank import Proposal, Scales, basics, correlations, magnitude, named
 from lnn_hw.learn.frontend.signals import QuantityProbe, compilable
 from lnn_hw.learn.learners.anomaly.results import result_marks
-from lnn_hw.model.normal import BASES, LEARN
-from lnn_hw.rules.elements import RECORDING, Feature, Previous, Quantity, Tunable
+from lnn_hw.model.normal import BASES, LEARN, SIZES
+from lnn_hw.rules.elements import RECORDING, Arithmetic, Feature, Previous, Quantity, Tunable
 from lnn_hw.rules.fields import Field
 from lnn_hw.rules.theory import Theory
 
@@ -23,6 +23,8 @@ FEW_BLOCKS, PHASES = 500, 8
 # To see how a healthy stream starts, it is restarted so often, within so many rows in all.
 RESTARTS, RESTARTED_ROWS = 500, 1_000_000
 SHORTEST_WINDOW, SHORT_MEAN, SHORTEST_CORRELATION, LONGEST_WINDOW = 4, 8, 16, 64
+# A signal has faded once it is so many times weaker than in any healthy result.
+FADED = 3
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,23 @@ def logarithms(theory: Theory, names: list[str]) -> NDArray[np.float64]:
     quantities = (theory.quantities.get(name) for name in names)
     bases = [BASES.get(q.op, 1) if isinstance(q, Feature) else 1 for q in quantities]
     return np.log(np.array(bases, float))
+
+
+def floors(theory: Theory, names: list[str], healthy: NDArray) -> NDArray[np.float64]:
+    """The lowest end that the range of each quantity may have, given its `healthy` values.
+
+    The range of a signal's size would easily reach zero, and then let a fading signal pass.
+    """
+
+    def is_size(quantity: Quantity | None) -> bool:
+        match quantity:
+            case Feature("mean", Arithmetic("abs")):
+                return True
+        return isinstance(quantity, Feature) and quantity.op in SIZES
+
+    sizes = [is_size(theory.quantities.get(name)) for name in names]
+    least = healthy.min(0)
+    return np.where(np.array(sizes, bool) & (least > 0), least / FADED, -np.inf)
 
 
 def contrasts(theory: Theory, names: list[str]) -> NDArray[np.float64]:
