@@ -17,6 +17,8 @@ from lnn_hw.model.network import Model
 from lnn_hw.model.units.basic import Choice, Sum, Unit
 from lnn_hw.model.units.neurons import Knots, Neuron
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.printer import to_text
+from lnn_hw.rules.theory import Theory
 
 # An activation is its first index and its entries.
 Activation = tuple[int, tuple[int, ...]]
@@ -45,7 +47,8 @@ def network(
         sources, top = [unit.name for unit in units], max(table)
     names = tuple(f"label {k}" for k in range(labels))
     units += [Sum(names[0], {}), *(Sum(name, *drawn()) for name in names[1:]), Choice("y", names)]
-    return Model(tuple(fields), (Field("y", "y", "labels", names),), tuple(units))
+    ports = tuple(fields), (Field("y", "y", "labels", names),)
+    return Model(*ports, tuple(units), written=to_text(Theory(*ports, {}, {}, ())))
 
 
 def networks(seed: int) -> dict[str, Model]:
