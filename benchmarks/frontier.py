@@ -48,6 +48,9 @@ PEERS = {"XGBoost": "boosting", "HGQ2": "networks"}
 # An estimate ranks designs only roughly. So at each level, so many of a maker's smallest are
 # packed, if they are estimated within this ratio of the smallest.
 CONTENDERS, DOUBT = 2, 1.3
+# A network takes minutes to synthesise, so none is packed whose estimate, in LUTs of six inputs, is
+# this many times the cells of another peer's design.
+HOPELESS = 1.5
 SIMULATED_ROWS = 200
 
 
@@ -136,7 +139,14 @@ class Packer:
             reaching = sorted((d for d in designs if d.score >= score), key=lambda d: d.estimate)
             close = [d for d in reaching[:CONTENDERS] if d.estimate <= DOUBT * reaching[0].estimate]
             contenders += close[:1] if designs and designs[0].maker == US else close
-        return min(contenders, key=lambda design: self.point(design).cells, default=None)
+        best: Design | None = None
+        for design in contenders:
+            is_rival = best is not None and best.maker != design.maker
+            if is_rival and design.estimate > HOPELESS * self.point(best).cells:
+                continue
+            if best is None or self.point(design).cells < self.point(best).cells:
+                best = design
+        return best
 
     def point(self, design: Design) -> Point:
         entries = (replace(design.entry(), carry=carry, area=True) for carry in design.carry_chains)
