@@ -16,7 +16,7 @@ from lnn_hw.learn.split import FINAL
 from lnn_hw.learn.task import Task
 
 # So many rows are made up, but no more than so many for each row, nor than hold so many values.
-MADE_UP, MOST_COPIES, MOST_VALUES = 24_000, 40, 1_000_000
+MADE_UP, MOST_COPIES, MOST_VALUES = 24_000, 40, 2_000_000
 # A row moves by about this share of the way to a near one.
 JITTER = 0.5
 # The forest's shares of the labels are raised to this power, which brings them nearer its choice.
@@ -32,7 +32,7 @@ class MadeUp:
 
     @classmethod
     def of(cls, task: Task) -> "MadeUp | None":
-        """Jittered copies of a task's rows, or None if too few could be made to teach much.
+        """Jittered copies of a task's rows, or None if there would be fewer copies than rows.
 
         Rows are drawn by their share of the score, so each copy weighs the same.
         """
@@ -40,7 +40,7 @@ class MadeUp:
         width = task.offered[FINAL].sum() + len(task.theory.signals) + 2 * len(task.output.labels)
         count = min(MADE_UP, MOST_COPIES * len(codes), MOST_VALUES // max(width, 1))
         can_jitter = any(field.kind == "number" for field in task.inputs)
-        if count < len(codes) / 2 or not can_jitter or not task.weights[FINAL].any():
+        if count < len(codes) or not can_jitter or not task.weights[FINAL].any():
             return None
         shares = task.weights[FINAL].cumsum()
         sources = np.searchsorted(shares, (np.arange(count) + 0.5) / count * shares[-1])
