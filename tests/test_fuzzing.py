@@ -12,8 +12,13 @@ SLOW_READERS = {"onnx-exports", "tflite", "keras"}
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FUZZ["READERS"])
 def test_a_damaged_file_is_refused_or_works(name):
-    seeds = range(6 if name in SLOW_READERS else 40)
-    assert {FUZZ["accepts"](FUZZ["READERS"][name], seed) for seed in seeds} == {True, False}
+    outcomes = set()
+    for seed in range(40):
+        outcomes.add(FUZZ["accepts"](FUZZ["READERS"][name], seed))
+        # An export holds the paths of its sources, so which damage is harmless varies by machine.
+        if name in SLOW_READERS and seed >= 5 and len(outcomes) == 2:
+            break
+    assert outcomes == {True, False}
 
 
 def test_a_list_of_labels_whose_name_holds_a_line_break_is_refused():

@@ -12,7 +12,7 @@ from lnn_hw.errors import LnnError
 from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.reference import reference_decisions
 from lnn_hw.hdl.styles import make_core
-from lnn_hw.learn import training
+from lnn_hw.learn import preparation
 from lnn_hw.learn.cost import Budget
 from lnn_hw.learn.descent import one_thread
 from lnn_hw.learn.frontend.proposals import Proposal
@@ -212,7 +212,7 @@ def test_a_written_feature_counts_in_every_fold_though_one_member_also_finds_it(
     theory = parse(AXES + "output high: bit\nevery recording\n" + rule)
     (written,) = (part for part in theory.parts() if isinstance(part, Feature))
     found = [[Proposal(0, "ay_mean", written)] if member == finder else [] for member in MEMBERS]
-    monkeypatch.setattr(training, "find_features", lambda *_: found)
+    monkeypatch.setattr(preparation, "find_features", lambda *_: found)
     rng, labels = np.random.default_rng(0), np.arange(16) % 2
     rows = stream_of([rng.normal(200 * y - 100, 30, (20, 3)) for y in labels], "high", labels)
     (choice,) = learn(theory, rows, Options("rules")).choices.values()

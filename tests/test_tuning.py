@@ -13,7 +13,7 @@ from lnn_hw.flow.lower import lower
 from lnn_hw.flow.predict import predict
 from lnn_hw.importers import convert
 from lnn_hw.importers.tuning import learner as tuning
-from lnn_hw.learn import gather, training
+from lnn_hw.learn import gather, preparation
 
 pytestmark = pytest.mark.slow
 INPUTS = "input a, b, c: -5 .. 5 step 0.1\n"
@@ -32,7 +32,7 @@ def fewer_decisions(monkeypatch):
 def no_students(monkeypatch):
     first = gather.stages()[0]
     monkeypatch.setattr(gather, "stages", lambda: [list(first), []])
-    monkeypatch.setattr(training, "find_features", lambda *_: [])
+    monkeypatch.setattr(preparation, "find_features", lambda *_: [])
 
 
 def boosted(y):
