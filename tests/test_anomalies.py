@@ -132,6 +132,7 @@ def test_too_few_rows_say_how_many_are_needed(tmp_path):
     lnn_hw.train(FAN, fan(99, 0), out=tmp_path)
 
 
+@pytest.mark.slow
 def test_excused_rows_are_not_learned_from(tmp_path):
     rows = fan(900, 0).assign(starting=np.arange(900) % 10 == 0)
     rows.loc[rows["starting"], "heat"] = 20
@@ -345,6 +346,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     assert found["why"].iloc[-1] in page
 
 
+@pytest.mark.slow
 def test_a_long_stream_is_watched_with_few_copies_of_its_samples():
     theory = parse(
         "input x: 0 .. 1023 step 1\noutput odd: anomaly\nevery 1024\nlevel = mean(x over 1024)"

@@ -95,6 +95,7 @@ def run_bench(folder, cxx, monkeypatch, sources, top, base=0):
     return icarus.run_cocotb(folder, top, "buses_bench", seconds=100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bus", "style"), [("wishbone", "folded"), ("axi-lite", "parallel")])
 def test_firmware_drives_the_wrapper(wrapped, cxx, monkeypatch, bus, style):
     folder, top = wrapped(bus, style), f"lnn_core_{bus.replace('-', '_')}"
@@ -106,6 +107,7 @@ def test_firmware_drives_the_wrapper(wrapped, cxx, monkeypatch, bus, style):
     assert "PASS: 32 results" in icarus.run(folder, seconds=60).stdout
 
 
+@pytest.mark.slow
 def test_it_works_in_a_litex_soc(wrapped, cxx, monkeypatch, tmp_path):
     folder = shutil.copytree(wrapped("wishbone", "folded"), tmp_path / "soc")
     made = capture([sys.executable, BENCHES / "litex_soc.py", 4], folder)

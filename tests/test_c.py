@@ -53,6 +53,7 @@ def check(graph, folder, rows=200, level="-O0"):
     np.testing.assert_array_equal(run_c(graph, codes, folder, level), expected(graph, codes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MAKERS | TIMED_MAKERS)
 def test_each_operation_with_numbers_that_differ_from_turn_to_turn(kind, tmp_path):
     g, rng, outputs = Builder([1, 4, 7, 10, 13]), random.Random(0), []
@@ -64,6 +65,7 @@ def test_each_operation_with_numbers_that_differ_from_turn_to_turn(kind, tmp_pat
     check(g.finish(outputs), tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
 def test_random_graphs(seed, tmp_path):
     graph = random_graph(seed, steps=16, timed=seed % 4 > 0)
@@ -147,6 +149,7 @@ def test_the_guides_example_prints_what_it_says(folder):
     assert subprocess.check_output(folder / "example", text=True).split() == ["0", "1", "1"]
 
 
+@pytest.mark.slow
 def test_verify_says_how_many_results_it_compared(folder, capsys):
     section = verify(folder)
     assert section["c"]["mismatches"] == 0 and section["c"]["values"] == {"hot": 2}
@@ -155,6 +158,7 @@ def test_verify_says_how_many_results_it_compared(folder, capsys):
     assert f"{section['c']['results']:,} results were compared" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -186,6 +190,7 @@ if mean(x over 6) > limit then high
 """
 
 
+@pytest.mark.slow
 def test_a_trip_in_an_unfinished_block_is_a_result_as_in_predict(folder):
     ports = Folder(make_folder(folder, TRIPS)).ports
     rng = np.random.default_rng(0)
@@ -204,6 +209,7 @@ def test_a_trip_in_an_unfinished_block_is_a_result_as_in_predict(folder):
         verify(folder)
 
 
+@pytest.mark.slow
 def test_a_mismatch_in_the_c_shows_in_the_report(folder):
     def html():
         return page.render(Folder(folder).ports, Folder(folder).report(), "", None, "rows")
@@ -226,6 +232,7 @@ def test_verify_says_if_there_is_no_compiler_or_no_file(folder, monkeypatch, cap
         verify(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved", ["anomaly-2", "examples-1", "layers-2", "statistics-2"])
 def test_saved_models_of_several_kinds(saved, tmp_path):
     shutil.copy(ROOT / "tests/saved" / f"{saved}.json", tmp_path / "model.json")
@@ -237,6 +244,7 @@ def test_saved_models_of_several_kinds(saved, tmp_path):
     assert not verdict.problem and verdict.section["results"] > 100
 
 
+@pytest.mark.slow
 def test_the_c_is_written_on_request_and_then_kept_up_to_date(tmp_path):
     make_folder(tmp_path, ROOM)
     assert not (tmp_path / SOURCE).exists()

@@ -218,6 +218,7 @@ def test_the_budget_of_clips_is_the_time_until_the_next():
     assert not Budget.of(Options(), 10e6).holds(cost)
 
 
+@pytest.mark.slow
 def test_the_vectors_hold_events_that_are_close_lost_and_withheld():
     model = model_of(HITS)
     subject = Subject(layout(model))

@@ -48,6 +48,7 @@ def endless(model, readings):
     return due, results[:, 0]
 
 
+@pytest.mark.slow
 def test_rules_that_were_tuned_on_clips_find_them_in_an_endless_stream():
     trained = learn(parse(HEAD + RULE.format("30 +- 10")), clips_of(burst, 0), QUICK)
     model, rng = file.loads(file.dumps(trained.model)), np.random.default_rng(1)
@@ -101,6 +102,7 @@ def test_a_label_for_rest_does_not_set_the_thresholds():
     assert ClipFinder(parse(HEAD), rows).framings[0].weak > 10
 
 
+@pytest.mark.slow
 def test_a_budget_with_no_room_keeps_the_model_of_clips():
     theory, rows = parse(HEAD + RULE.format("30 +- 10")), clips_of(burst, 0)
     whole = learn(theory, rows, replace(QUICK, rams=0))

@@ -103,6 +103,7 @@ def test_what_cannot_work_is_refused_by_name(sensor, rate, options, message):
         link_for(sensor, rate, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("board", [board.name for board in boards.list_boards()])
 @pytest.mark.parametrize("sensor", ["ad9226", "ad7606:counts,ch7", "ads131m08:counts,ch0"])
 def test_no_pin_of_a_board_is_taken_twice(board, sensor):

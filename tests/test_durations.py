@@ -39,6 +39,7 @@ def few_vectors(monkeypatch):
     monkeypatch.setattr(vectors, "_latest", {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rules", RULES)
 def test_the_vectors_tell_a_duration_from_one_that_is_a_sample_off(rules):
     subject, *others = (Subject(layout(model_of(HEAD + rules.format(n)))) for n in (90, 89, 91))

@@ -64,6 +64,7 @@ def test_a_further_weight_takes_its_own_bits_and_little_more(bits, density, extr
     assert len(large.words) <= len(small.words) + 2 < 40
 
 
+@pytest.mark.slow
 def test_a_further_filter_feature_takes_at_most_200_bits():
     def bank(bands):
         lines = ["rate 12 kHz", "input x: -8 .. 8 bits 16", "output y: bit", "every 1024"]
@@ -118,6 +119,7 @@ def test_a_queue_keeps_the_marks_of_last_samples_without_another_ram(bits):
     check(core, graph, [random_codes(graph, 30)], stall=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stall", [0, 0.2])
 def test_a_queue_of_many_inputs_takes_one_ram(stall):
     widths = [15, 16, 3, 12, 16, 9, 14]

@@ -366,6 +366,7 @@ def random_expression(random, forms, depth):
     return re.sub(r"{(\w+)}", part, random.choice(forms))
 
 
+@pytest.mark.slow
 def test_random_rules_over_events_are_printed_and_optimised_faithfully():
     compiled = 0
     for seed in range(40):
@@ -396,6 +397,7 @@ def test_the_manuals_example_finds_the_pulse_and_an_early_beat():
     assert codes[-8:].T.tolist() == [[0, 0, 0, 0, 0, 0, 1, 0], [72] * 8]
 
 
+@pytest.mark.slow
 def test_a_formula_is_sent_beside_a_learned_output_and_needs_no_column(tmp_path):
     x, go, rises = stream(0, 1500)
     rules = HEAD.replace("input x", "output pulse: 0 .. 9000 bpm step 1\ninput x")

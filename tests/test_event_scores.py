@@ -155,6 +155,7 @@ def test_the_report_draws_events_and_keeps_labels_as_text(tmp_path):
     assert "soft taken for <b>" not in page and "nan" not in page
 
 
+@pytest.mark.slow
 def test_validation_counts_the_missed_and_false_events_of_the_training_recordings(tmp_path):
     folder, out = write_knocks(tmp_path / "train", 0), tmp_path / "model"
     rules = RULES.replace("labels mark events within 10 ms\n", "")

@@ -91,6 +91,7 @@ def test_no_window_reaches_back_before_the_recordings_of_any_label():
     assert DELAY < decision_scales(theory, *decided(theory, table)).span <= DELAY + 12
 
 
+@pytest.mark.slow
 def test_a_slower_decay_is_told_at_any_gain():
     rng, theory = np.random.default_rng(0), parse(EVENTS)
     labels = np.arange(8)[:, None].repeat(20, axis=1) % 2
@@ -119,6 +120,7 @@ def test_labels_that_were_recorded_in_an_order_are_noticed(labels, is_ordered):
     assert in_order(labels.ravel().astype(int), recordings) == is_ordered
 
 
+@pytest.mark.slow
 def test_a_pace_that_goes_with_the_folder_is_not_read():
     rng, theory = np.random.default_rng(0), parse(EVENTS)
     labels = np.arange(8)[:, None].repeat(30, axis=1) % 2
@@ -129,6 +131,7 @@ def test_a_pace_that_goes_with_the_folder_is_not_read():
     assert all(best_threshold(column, labels.ravel()) < 0.9 for column in columns.T)
 
 
+@pytest.mark.slow
 def test_labels_that_an_event_tells_alone_are_not_read_from_earlier_events():
     rng, theory = np.random.default_rng(0), parse(EVENTS)
     labels = rng.integers(2, size=(4, 24))
@@ -172,6 +175,7 @@ def pulses(count, rng):
 BLOCKS = "input x: 0 .. 2047 step 1\noutput y: a | b\nrecording from run\nrate 10 MHz\nevery 64"
 
 
+@pytest.mark.slow
 def test_pulses_at_a_sample_a_cycle_get_a_contrast_of_sums_within_their_own_block():
     rng, theory = np.random.default_rng(0), parse(BLOCKS)
     features = found(theory, pulses(800, rng)[0])
@@ -203,6 +207,7 @@ def event_proposals(theory):
     return bank.named(theory, bank.propose(theory.inputs, scales))
 
 
+@pytest.mark.slow
 def test_ratios_and_comparisons_of_events_ignore_gain_and_offset():
     rng, theory = np.random.default_rng(0), parse(EVENTS)
     marks = "_to_core", "_time", "_width", "unlike", "_to_usual", "_by_height"
@@ -225,6 +230,7 @@ def test_a_triangle_has_its_rise_time_fall_time_and_width(rise, fall):
     assert np.exp(values(theory, features, table)[0]) == pytest.approx(expected, rel=0.03)
 
 
+@pytest.mark.slow
 def test_named_parts_change_no_value_and_no_description():
     rng, theory = np.random.default_rng(0), parse(EVENTS)
     features = {k: q for k, q in event_proposals(theory).items() if reads_earlier_events(q)}
@@ -284,6 +290,7 @@ def test_shares_ignore_a_gain_or_an_offset_that_all_inputs_have():
     assert np.allclose(louder[:, ::2], before[:, ::2], atol=0.03)
 
 
+@pytest.mark.slow
 def test_the_last_of_many_inputs_is_found_as_readily_as_the_first():
     rng, names = np.random.default_rng(0), [f"c{k}" for k in range(128)]
     rules = f"input {', '.join(names)}: -512 .. 511 step 1\noutput y: a | b\nevery 32"

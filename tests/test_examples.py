@@ -93,6 +93,7 @@ def test_a_format_1_model_sheds_its_examples():
     assert left == ports | {unit.name for unit in model.units if " examples: " in unit.name}
 
 
+@pytest.mark.slow
 def test_the_metric_ignores_noise_and_the_choice_covers_each_label():
     rng = np.random.default_rng(0)
     x = rng.integers(0, 100, (400, 3))

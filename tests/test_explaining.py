@@ -374,6 +374,7 @@ def hums():
     return summarised(replace(model, written=text, learned=to_text(theory)), rows), rows
 
 
+@pytest.mark.slow
 def test_kernels_are_gathered_into_the_signal_and_the_band_that_tell(hums):
     model, _ = hums
     assert signal_shares(model)["ay"] > 0.6
@@ -410,6 +411,7 @@ def test_a_kernel_that_hears_each_label_in_another_band_names_both(sizes):
     assert lobes.main == pytest.approx({1: 0.125, 2: 0.375}, abs=0.005)
 
 
+@pytest.mark.slow
 def test_the_signal_with_the_largest_share_is_the_one_that_the_score_cannot_do_without(hums):
     model, rows = hums
     before, changed = decisions(model.graph, rows.codes, rows.first)[1], {}
@@ -421,6 +423,7 @@ def test_the_signal_with_the_largest_share_is_the_one_that_the_score_cannot_do_w
     assert changed.pop(leader) > 0.9 and max(changed.values()) < 0.1
 
 
+@pytest.mark.slow
 def test_the_report_draws_kernels_and_keeps_labels_as_text(hums, tmp_path):
     model, rows = hums
     (counting,) = pictures.draw(model, rows)

@@ -56,6 +56,7 @@ def refusal(model, folder):
     return str(caught.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(keras_models.NETWORKS.keys() - {"wide", "both ways"}))
 def test_a_keras_file_gives_its_own_labels(name, tmp_path):
     (model := keras_models.network(name)).save(path := tmp_path / "m.keras")
@@ -104,6 +105,7 @@ def test_a_keras_file_is_measured_before_it_is_built(tmp_path, monkeypatch):
     assert "over the limit of 2 layers" in refusal(path, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole", [False, True])
 def test_a_tflite_file_gives_the_labels_of_its_interpreter(whole, tmp_path):
     (path := tmp_path / "m.tflite").write_bytes(tflite_files.convolution(whole))
@@ -149,6 +151,7 @@ def test_a_missing_reader_names_its_extra(tmp_path, monkeypatch):
     assert 'pip install ".[tflite]"' in refusal(path, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("opset", "batch"),
     [(9, 1), (11, 1), (17, 5000), (None, 1)],
@@ -160,6 +163,7 @@ def test_each_of_pytorchs_exports_gives_its_modules_labels(opset, batch, tmp_pat
     imported(path, tmp_path, module(torch.tensor(UNSEEN).float()).detach().numpy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
 def test_a_learned_first_state_is_kept(kind, tmp_path):
     module = torch_models.learned_start(kind, SEEN)

@@ -59,6 +59,7 @@ def test_two_close_tones_get_bands_that_part_them():
     assert any((low < 200 < high) != (low < 220 < high) for low, high in bands(features))
 
 
+@pytest.mark.slow
 def test_the_users_own_features_come_first():
     definitions = "".join(
         f"at{f} = log(rms(bandpass(x, {f - 4} Hz .. {f + 4} Hz, order 2) over 256))\n"
@@ -67,10 +68,12 @@ def test_the_users_own_features_come_first():
     assert len(added(*recorded(BLOCKS + definitions, hum))) == 0
 
 
+@pytest.mark.slow
 def test_noise_gets_hardly_any_feature():
     assert len(added(*recorded(BLOCKS, lambda _, rng: rng.normal(size=2048), count=24))) <= 2
 
 
+@pytest.mark.slow
 def test_a_members_features_owe_nothing_to_the_labels_of_its_fold():
     theory, rows = recorded(BLOCKS, hum, count=16)
     labelled = Decisions.of(theory.outputs[0], rows, due_places(theory, rows), True)
@@ -90,6 +93,7 @@ def test_one_function_adds_a_kind_of_feature(monkeypatch):
     assert list(added(*recorded(BLOCKS, lambda label, _: teeth[:: 1 - 2 * label]))) == ["ramp"]
 
 
+@pytest.mark.slow
 def test_a_slow_clock_rules_out_filters():
     theory, rows = recorded(BLOCKS, hum)
     features = added(theory, rows, chip=Target(mhz=0.05), cells=200)

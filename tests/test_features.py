@@ -111,6 +111,7 @@ def test_a_statistic_of_each_recording(call):
         assert abs(got[end - 1] - exact(x[start:end], w[start:end])) <= error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "span", ["0 .. 1 step 1", "-8 .. 8 bits 16", "0.1 .. 3.3", "-1 .. 1 bits 32"]
 )

@@ -235,6 +235,7 @@ def floats_of(theory, codes):
         return module(module.read(rows)).numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strengths", ["linear", "logarithmic"])
 @pytest.mark.parametrize("seed", range(20))
 def test_the_float_estimator_agrees_with_the_integers_on_every_row(seed, strengths):

@@ -63,6 +63,7 @@ def test_one_odd_row_does_not_blind_the_other_ranges():
     assert flags(found, {"temp": [40, 40, 0], "amp": [5, 8, 5]}).tolist() == [0, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", ["", "input learn: bit", "rate 1", "every 2", "every 8"])
 @pytest.mark.parametrize("grid", ["", "step 0.1", "bits 8"])
 def test_a_clamped_reading_is_flagged_at_either_end(tmp_path, grid, more):
@@ -127,6 +128,7 @@ def test_a_slow_sensor_that_sticks_in_its_normal_range_is_flagged():
     assert found.false_alarms < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("every", "length"), [("every 128", 200), ("", 40)])
 def test_the_start_of_a_stream_is_excused_only_if_it_looks_healthy(every, length):
     rng = np.random.default_rng(0)
@@ -138,6 +140,7 @@ def test_the_start_of_a_stream_is_excused_only_if_it_looks_healthy(every, length
         assert clips[:, -1].all()
 
 
+@pytest.mark.slow
 def test_a_learned_stream_compiles_and_trains_again_to_the_same_rules(tmp_path):
     table = fans(np.random.default_rng(0), 1, 9000)
     lnn_hw.train(HUM + "every 64", table, out=tmp_path)
@@ -155,6 +158,7 @@ def test_every_input_of_a_wide_stream_is_watched():
     assert flags(found, table[:80].assign(x32=20 * table["x32"])).all()
 
 
+@pytest.mark.slow
 def test_false_alarms_hold_on_new_recordings_and_faults_are_found():
     healthy, loud = [], []
     for rng in map(np.random.default_rng, range(5)):
@@ -167,6 +171,7 @@ def test_false_alarms_hold_on_new_recordings_and_faults_are_found():
     assert np.mean(loud) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("offsets", [3, 15])
 def test_false_alarms_hold_on_new_groups_of_a_table(offsets):
     """Each machine has its own offsets, which all of its recordings share."""
@@ -196,6 +201,7 @@ def test_too_few_recordings_say_how_many_are_needed():
         learned(rules, table)
 
 
+@pytest.mark.slow
 def test_recordings_of_plainly_different_speeds_are_modes():
     rng = np.random.default_rng(0)
     table = pd.concat([fans(rng, 1, 9600, hertz).assign(run=hertz) for hertz in (50, 200)])

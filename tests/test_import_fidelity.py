@@ -305,6 +305,7 @@ ESTIMATORS = {
 NOISY = (X.heat + X.load / 2 + np.random.default_rng(1).normal(0, 2, len(X)) > 8).astype(int)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "objective"), [(m, k) for m in LOWERED for k in LOWERED[m]])
 def test_a_booster_s_link_function_is_followed(make, objective, tmp_path):
     options = {"objective": objective, "learning_rate": 0.7}
@@ -323,6 +324,7 @@ def test_a_booster_s_link_function_is_followed(make, objective, tmp_path):
         assert (predict(tmp_path, X)["alarm"] == (regressor.predict(X) > middle)).all()
 
 
+@pytest.mark.slow
 def test_boosters_that_give_the_class_itself_lower(tmp_path):
     for options in ({"objective": "binary:hinge"}, {"objective": "multi:softmax", "num_class": 2}):
         booster = xgboost.train(options | {"nthread": 1}, xgboost.DMatrix(X, NOISY), 3)
@@ -355,6 +357,7 @@ def test_a_listing_of_delayed_labels_is_the_model_from_the_first_sample(kind, la
         assert predict(tmp_path / folder, table)["y"].tolist() == [1, 1, *codes[:-2]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tune", [False, True])
 @pytest.mark.parametrize("is_number", [False, True])
 def test_a_first_rule_overrules_an_import_and_a_plain_one_is_named(is_number, tune, tmp_path):

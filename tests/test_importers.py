@@ -81,6 +81,7 @@ def seeded(model):
     return clone(model).set_params(**dict.fromkeys(seeds, 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [pytest.param(k, marks=[pytest.mark.slow] * (k == "forest")) for k in TREES]
 )
@@ -107,6 +108,7 @@ def test_a_split_keeps_its_own_comparison_and_threshold(tmp_path):
         assert predict(tmp_path, on_the_edge)["y"].tolist() == model.predict(on_the_edge).tolist()
 
 
+@pytest.mark.slow
 def test_the_boosters_themselves_lower_and_a_long_listing_is_kept_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(listing.limits, "MAX_RULES", 20)
     table = pd.DataFrame(X[:, ::-1], columns=["c", "b", "a"])
@@ -210,6 +212,7 @@ def exported(module, shape, path, batch=None):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["rarer", "residual", "pooled", "greatest", "gru", "lstm in turns"]
 )
@@ -248,6 +251,7 @@ def keras_style():
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 15)], ir_version=8)
 
 
+@pytest.mark.slow
 def test_the_command_imports_a_file_whose_weights_lie_beside_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(keras_style(), "m.onnx", save_as_external_data=True, size_threshold=100)
@@ -270,6 +274,7 @@ def converted(name, two=False):
     return model, to_onnx(model, X[:1].astype(np.float32))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "two"),
     [

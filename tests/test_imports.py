@@ -80,6 +80,7 @@ def imports_of(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+@pytest.mark.slow
 def test_each_part_imports_only_what_comes_before_it():
     edges = {
         (prefix + ".".join(path.relative_to(ROOT / package).with_suffix("").parts), name[7:])
@@ -96,6 +97,7 @@ def test_each_part_imports_only_what_comes_before_it():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
@@ -122,6 +124,7 @@ def test_a_wheel_gets_every_package():
     assert sorted(names) == sorted(name.removeprefix("lnn_hw.") for name in listed)
 
 
+@pytest.mark.slow
 def test_no_two_classes_share_a_name():
     trees = (
         ast.parse(path.read_text(encoding="utf-8"))
@@ -134,6 +137,7 @@ def test_no_two_classes_share_a_name():
     assert [name for name, count in names.items() if count > 1] == []
 
 
+@pytest.mark.slow
 def test_no_modules_import_each_other_in_a_circle():
     paths = (path for path in (ROOT / "lnn_hw").rglob("*.py") if path.parent != ROOT / "lnn_hw")
     modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in paths}

@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
 CALLER = """
+import pytest
 from callee import amount
 from lnn_hw.jit import cached_njit
 
@@ -15,6 +18,7 @@ print(total(), len(total.stats.cache_hits))
 """
 
 
+@pytest.mark.slow
 def test_the_cache_serves_a_second_run_until_a_called_function_changes(tmp_path):
     def run(amount):
         callee = f"from numba import njit\namount = njit(lambda: {amount})\n"

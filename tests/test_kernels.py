@@ -134,6 +134,7 @@ def drawn_over_bands(*arguments):
     return (pair for pair in drawn(*arguments) if pair[0].features[0].view)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_validation_scores_what_the_model_computes(case, monkeypatch):
     text, make = CASES[case]
@@ -162,6 +163,7 @@ def trained():
     )
 
 
+@pytest.mark.slow
 def test_kernels_tell_shapes_apart_in_little_memory(trained):
     unseen = teeth(90, (40, 80), 7)
     due, results = due_results(trained.model, unseen)
@@ -169,6 +171,7 @@ def test_kernels_tell_shapes_apart_in_little_memory(trained):
     assert trained.cost.rams <= 10 and trained.cost.cells <= 1000
 
 
+@pytest.mark.slow
 def test_a_folded_core_of_kernels_computes_the_model(trained):
     graph, codes = trained.model.graph, teeth(2, (9, 14), 8).codes
     (results,), *_ = simulate(make_core(graph, output_widths(graph), lanes=4), [codes])
@@ -183,6 +186,7 @@ def test_kernels_are_refused_where_there_is_no_stretch_to_pool():
         learn(parse(AXES + SHAPES + "every 4"), rows, KERNELS)
 
 
+@pytest.mark.slow
 def test_no_features_adds_none_under_the_default_network():
     theory = parse(AXES + SHAPES + "every recording\ncrest = max(ay over recording)")
     rows = teeth(30, (70, 71), 1)
@@ -192,6 +196,7 @@ def test_no_features_adds_none_under_the_default_network():
     assert set(trained.theory.quantities) <= {"crest"}
 
 
+@pytest.mark.slow
 def test_votes_are_not_sought_where_kernels_are_far_ahead():
     task = task_of(
         AXES + SHAPES + "every recording", teeth(30, (70, 71), 1), Options(features=False)

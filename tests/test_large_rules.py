@@ -52,6 +52,7 @@ def test_clips_of_256_channels_are_found_by_one_flat_sum():
     assert nesting(text) < 6 and "level" in parse(text).quantities
 
 
+@pytest.mark.slow
 def test_windows_that_no_chip_holds_are_refused(tmp_path):
     names = [f"x{k}" for k in range(20)]
     lines = "".join(f"if kurtosis({name} over 65536) > 4 then y\n" for name in names)
@@ -60,6 +61,7 @@ def test_windows_that_no_chip_holds_are_refused(tmp_path):
         generate(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_threshold_that_training_chose_is_not_called_the_users(tmp_path):
     x = np.random.default_rng(0).integers(60, size=300)
     rules = "input x: 0 .. 200 step 1\noutput y: bit\nif x > 10 +- 2 then y\n"

@@ -29,6 +29,7 @@ def learned_from(folder, **options):
     return grids, theory.outputs[0].labels, timing, [array.tolist() for array in arrays]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", [*UNTIMED, *TIMED])
 def test_a_layout_gives_training_what_plain_subfolders_do(tmp_path, layout):
     PLAIN(tmp_path / "plain", clips())

@@ -95,6 +95,7 @@ FLAT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FLAT)
 def test_a_module_of_single_rows_gives_its_own_labels(name, tmp_path):
     torch.manual_seed(1)
@@ -173,6 +174,7 @@ def windows(x, shape, every):
     return ends, found if found.shape[1:] == shape else found.swapaxes(1, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WINDOWED)
 def test_a_module_of_windows_gives_its_own_labels(name, tmp_path):
     torch.manual_seed(2)

@@ -151,6 +151,7 @@ def test_errors(line, message):
     assert message in str(error.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_training_sees_the_same_decisions_without_the_past(seed):
     whole = parse(random_rules(seed, numbers=seed % 3 == 0, time=True, signals=True))

@@ -22,6 +22,7 @@ PORTS = "input a, b: 0 .. 15 step 1\noutput y: bit\n"
 RULES = PORTS + "if a > 5 then y\n"
 
 
+@pytest.mark.slow
 def test_a_bus_wrapper_is_written_again_with_every_core(tmp_path):
     folder, changed = tmp_path / "kept", RULES.replace("15", "255")
     make_folder(folder, RULES, bus="wishbone")
@@ -101,6 +102,7 @@ def test_an_interlock_is_redundant_only_if_it_can_apply(tmp_path, capsys, condit
     assert section["coverage"]["unreachable"] == [interlock]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("network", "has_rules"), [("plain", False), ("rules", True)])
 def test_learned_rules_are_scored_only_if_there_are_any(tmp_path, capsys, network, has_rules):
     a, b = np.random.default_rng(0).integers(0, 16, (2, 60))

@@ -79,6 +79,7 @@ def argmax(g, scores):
     return number
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
 def test_sums_of_rules_and_their_argmax_are_right_on_every_input(seed):
     rng, g = random.Random(seed), Builder([3, 3, 2])
@@ -140,6 +141,7 @@ def classifier(seed, labels, bits=5):
     return g.finish([tournament(g, scores)[1]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_every_layout_of_an_argmax_picks_the_first_of_the_highest_scores(seed, monkeypatch):
     monkeypatch.setattr(pipeline, "search", lambda build, *_: build(RandomChoices(seed)))
@@ -160,6 +162,7 @@ def test_a_part_that_all_scores_share_costs_nothing():
     assert cells([11, -13, 21]) <= cells([]) + 10
 
 
+@pytest.mark.slow
 def test_the_search_of_a_deep_pipeline_saves_cells(monkeypatch):
     graph, target = classifier(1, 4), Target(100, rams=0)
     searched = checked(graph, target).estimate.cells

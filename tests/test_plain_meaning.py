@@ -86,6 +86,7 @@ def flagged(folder, table):
     return predict(folder, table).anomaly.dropna().mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [4, 96])
 def test_a_detector_of_blocks_watches_every_label_and_the_pace_of_a_bit(run, tmp_path):
     rules = "input x: 0 .. 99 step 1\ninput tach, jam: bit\ninput state: run | idle | error\n"

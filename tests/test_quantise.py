@@ -75,6 +75,7 @@ def ratios(count, seed):
     return pd.DataFrame(table).assign(y=np.array(list("NSV"))[y])
 
 
+@pytest.mark.slow
 def test_integers_keep_the_score_of_rare_labels_on_heavy_tailed_ratios(tmp_path):
     rules = "input a, b: 0 .. 255 step 0.004\ninput c: -5 .. 5\noutput y: N | S | V\n"
     section = train(rules, ratios(3000, 0), test=ratios(30_000, 1), network="plain", out=tmp_path)

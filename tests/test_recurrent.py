@@ -234,6 +234,7 @@ def test_label_sequences_are_kept_only_where_labels_last(few_learners):
     assert "sequences" not in learn(parse(STREAM), gears(0, 2), options).choices["gear"].chosen.kind
 
 
+@pytest.mark.slow
 def test_no_label_sequence_takes_the_ties_that_the_saved_rules_lean_on():
     options = Options(features=False)
     upper = "if x > 29 and x < 35 then gear is middle\nif x > 41 then gear is high\n"

@@ -85,6 +85,7 @@ def test_fuzzylites_default_and_locks_are_honoured():
     assert first_output(FAULTS["locks.fis"].replace("[-4 0 4]", "[-4 0 14]"), 8).tolist() == [1]
 
 
+@pytest.mark.slow
 def test_the_tools_differ_as_their_sources_do():
     twice = FAULTS["padded.fis"].replace("NumRules=2", "NumRules=3") + "2, 2 (1) : 1\n"
     twice = twice.replace("AggMethod='sum'", "AggMethod='max'")

@@ -208,6 +208,7 @@ def test_printing_keeps_the_users_forms():
     assert set(printed) == {"# A title", "", *HEAD.splitlines(), *lines}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_neither_printing_nor_the_order_of_lines_changes_a_result(seed):
     text = random_rules(seed, numbers=seed % 3 == 0, time=seed % 2 == 0, signals=seed % 4 == 0)

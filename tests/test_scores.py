@@ -14,6 +14,7 @@ def readings(count, seed=0):
     return pd.DataFrame(np.random.default_rng(seed).integers(101, size=(count, 2)), columns=[*"ab"])
 
 
+@pytest.mark.slow
 def test_an_interlock_that_the_rows_break_counts_in_the_rmse(tmp_path):
     rules = TWO + "output y: 0 .. 60 step 0.1\notherwise y is 0.5 * a\nalways y <= 20\n"
     rows = readings(200).assign(y=lambda x: x.a / 2)

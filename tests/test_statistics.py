@@ -235,6 +235,7 @@ def test_the_envelope_of_quiet_and_loud_signals(amplitude):
     assert abs(got[300:] - amplitude).max() <= 0.02 * amplitude + 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", [12, 22, 32])
 @pytest.mark.parametrize("kind", ["lowpass", "highpass"])
 def test_the_lowest_corner_at_every_width(kind, bits):

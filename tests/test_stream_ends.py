@@ -171,6 +171,7 @@ def test_a_board_that_is_not_told_of_the_end_loses_no_trip_in_predict(tmp_path, 
     assert predict(tmp_path, table, port="sim").y.dropna().tolist() == ["high", "low"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lanes", [None, 1], ids=["parallel", "folded"])
 def test_a_core_that_is_told_of_the_end_sends_the_trip(lanes):
     graph = compile_rules(parse(BLOCKS + "ending = last_sample")).graph
@@ -188,6 +189,7 @@ def test_a_core_that_is_told_of_the_end_sends_the_trip(lanes):
     assert np.ravel(got).tolist() == wanted[wanted >= 0].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lanes", [None, 1], ids=["parallel", "folded"])
 def test_both_styles_start_conditions_from_false(lanes):
     lines = [

@@ -171,6 +171,7 @@ def test_no_two_events_come_closer_than_a_models_pacing_says(due):
     assert np.diff(places).min() == (model.pacing.spacing if model.pacing else 1)
 
 
+@pytest.mark.slow
 def test_labels_a_number_and_a_rate_come_with_each_event():
     more = "output size: 0 .. 99 step 1\noutput pace: 0 .. 9 Hz step 0.1\n"
     theory = parse(
@@ -191,6 +192,7 @@ def test_labels_a_number_and_a_rate_come_with_each_event():
     assert abs(np.median(paces) / 10 - 1000 / 300) < 0.3
 
 
+@pytest.mark.slow
 def test_the_users_trigger_gets_a_delay_and_a_gate_for_its_false_events():
     theory = parse(
         ONE + FEATURES + "decide when since(starts(any(abs(change(x over 1)) > 120 over 60))) == 50"
@@ -205,6 +207,7 @@ def test_the_users_trigger_gets_a_delay_and_a_gate_for_its_false_events():
     assert parse(text).hidden == "genuine"
 
 
+@pytest.mark.slow
 def test_events_of_one_kind_need_no_classifier_and_clean_ones_no_gate():
     rows = stream(0)
     rows = replace(rows, targets={"y": rows.targets["y"].clip(max=0)})

@@ -83,6 +83,7 @@ def test_the_annealer_keeps_its_counts_and_its_bill_through_every_move():
         assert (uses == circuit.uses).all()
 
 
+@pytest.mark.slow
 def test_a_rule_of_four_thresholds_is_found_exactly_in_a_few_cells():
     a, b, c, d = GRID.values()
     order = np.random.default_rng(0).permutation(len(a))
