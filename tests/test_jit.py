@@ -6,7 +6,6 @@ import sys
 import pytest
 
 CALLER = """
-import pytest
 from callee import amount
 from lnn_hw.jit import cached_njit
 
