@@ -48,8 +48,8 @@ PEERS = {"XGBoost": "boosting", "HGQ2": "networks"}
 # An estimate ranks designs only roughly. So at each level, so many of a maker's smallest are
 # packed, if they are estimated within this ratio of the smallest.
 CONTENDERS, DOUBT = 2, 1.3
-# A network takes minutes to synthesise, so none is packed whose estimate, in LUTs of six inputs, is
-# this many times the cells of another peer's design.
+# A network takes minutes to synthesise, so none is packed whose estimate by alkaid is over so many
+# times the cells of another peer's design.
 HOPELESS = 1.5
 SIMULATED_ROWS = 200
 

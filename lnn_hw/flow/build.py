@@ -144,9 +144,9 @@ def build_in(path: Path, goal: BuildGoal, tables: Sequence[Rows] = ()) -> Sectio
     board = replace(
         goal.board_for(ports), device=replace(device, rams=max(device.rams - link.rams, 0))
     )
-    core_rate = goal.core_rate(ports)
-    for choice in fit.attempts(path, board, core_rate, link.cells()):
-        reason = choice + goal.rate_note(ports)
+    rate_note = goal.rate_note(ports)
+    for choice in fit.attempts(path, board, goal.core_rate(ports), link.cells()):
+        reason = choice + rate_note
         say(reason)
         here = Folder(path)
         if here.edited(CORE):

@@ -124,15 +124,21 @@ def _comparable(
     A signal that drifts is left out, and so is the mean of an input that only swings around a fixed
     level.
     """
-    columns = {field.name: k for k, field in enumerate(theory.inputs)}
     comparable = np.array(wider) <= WANDERING
     for k, name in enumerate(names):
-        match theory.quantities.get(name):
-            case Feature("mean", str(source)) if source in columns:
-                column = columns[source]
-                deviation = rows.codes[:, column].std() * theory.inputs[column].step
-                comparable[k] &= x[:, k].var() >= LEAST_MEAN_VARIANCE * deviation**2
+        if (column := _averaged_input(theory, name)) is not None:
+            deviation = rows.codes[:, column].std() * theory.inputs[column].step
+            comparable[k] &= x[:, k].var() >= LEAST_MEAN_VARIANCE * deviation**2
     return comparable
+
+
+def _averaged_input(theory: Theory, name: str) -> int | None:
+    """The column of the input that a signal is the mean of, or None if it is no such mean."""
+    inputs = [field.name for field in theory.inputs]
+    match theory.quantities.get(name):
+        case Feature("mean", str(source)) if source in inputs:
+            return inputs.index(source)
+    return None
 
 
 def _drifts(
@@ -162,12 +168,10 @@ def _drift_widening(
     clips, only an input's mean is tested.
     """
     inputs = [field.name for field in theory.inputs]
-    match theory.quantities.get(name):
-        case Feature("mean", str(source)) if theory.block is None and source in inputs:
-            return widening(values, codes[:, inputs.index(source)].astype(float), 1)
-        case Feature("mean", str(source)) if source in inputs:
-            return widening(values, values, math.ceil(overlap))
-    if theory.block == RECORDING:
+    source = _averaged_input(theory, name)
+    if theory.block is None and source is not None:
+        return widening(values, codes[:, source].astype(float), 1)
+    if theory.block == RECORDING and source is None:
         return 1
     return widening(values, values, 1 if name in inputs else math.ceil(overlap))
 
