@@ -153,7 +153,7 @@ TUNING = (
 TO_AIGER = """
 read_verilog original.v edited.v miter.v; hierarchy -top miter; proc; flatten; memory -nomap
 setundef -zero -params; memory_map; setundef -zero -undriven -init; opt -fast; dffunmap; techmap
-opt -fast -noff; aigmap; write_aiger -zinit miter.aig
+opt -fast -noff; aigmap; setundef -zero; write_aiger -zinit miter.aig
 """
 ABC_SECONDS = 5
 SWAPS = {"&": "|^", "|": "&^", "^": "&|", "+": "-", "-": "+", "*": "+", "==": ["!="], "<": [">="]}

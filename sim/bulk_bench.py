@@ -30,6 +30,10 @@ from lnn_hw.jit import cached_njit
 SAMPLE = -1
 # A run returns to Python this many times, to report progress and to notice an interrupt.
 PARTS = 32
+# Before its reset, a core has this many cycles to fill, beyond those that a sample takes.
+FILLING_CYCLES = 16
+# A run may use only the first few copies, and those should not start side by side.
+STARTING_ORDER = np.random.default_rng(0).permutation(COPIES)
 
 
 class Script(NamedTuple):
@@ -104,7 +108,8 @@ def play(
         *map(rows, ("tune_address", "tune_data", "m_axis_tvalid", "m_axis_tready", "m_axis_tdata")),
     )
     put_all(state, rows("tune_write"), 1)
-    _disturb(state, circuit, pins, ports["rst"], 3 * timing.interval // 2 + timing.latency + 3)
+    cycles = 3 * timing.interval // 2 + timing.latency + FILLING_CYCLES
+    _disturb(state, circuit, pins, ports["rst"], cycles, STARTING_ORDER)
     steps, copies, _ = script.words.shape
     transfers = Transfers(
         np.full(steps, -1, np.int32),
@@ -124,14 +129,24 @@ def play(
 
 
 @cached_njit()
-def _disturb(state: Rows, circuit: Circuit, pins: _PortRows, reset: NDArray, cycles: int) -> None:
-    """Resets the copies, sets half of them to work, and resets them again in the midst of it."""
+def _disturb(
+    state: Rows, circuit: Circuit, pins: _PortRows, reset: NDArray, cycles: int, order: NDArray
+) -> None:
+    """Resets the copies, sets them to work one by one, and resets them all at once.
+
+    So the second reset finds each copy at another point of its work, and the last ones idle.
+    """
     put_all(state, pins.valid, 0)
     put_all(state, pins.result_ready, 0)
+    offering, started = state[pins.valid[0]], 0
     for cycle in range(cycles + 2):
         working = 0 < cycle <= cycles
         put_all(state, reset, int(not working))
-        state[pins.valid[0]] = np.uint64(0x5555_5555_5555_5555 * working)
+        while working and started < cycle * COPIES // (cycles + 1):
+            copy, started = order[started], started + 1
+            offering[copy % WORDS] |= ONE << np.uint64(copy // WORDS)
+        if not working:
+            offering[:] = 0
         settle(state, circuit)
         clock(state, circuit)
     put_all(state, reset, 0)

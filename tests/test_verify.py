@@ -1,6 +1,7 @@
 """`verify` passes right Verilog, and fails on every kind of fault."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -276,6 +277,22 @@ def test_the_bulk_simulator_finds_what_cocotb_had_no_time_for(tmp_path, monkeypa
     assert verify(by_hand(tmp_path), vectors=5000)["kinds"]["random"] == 5000
     edit(tmp_path, "> s_axis_tdata[7:4]", "> s_axis_tdata[7:4] && s_axis_tdata != 8'h2b")
     with pytest.raises(flow.Mismatch, match=r": 1 of (?s:.*)a = 11 .*b = 2 "):
+        verify(tmp_path)
+
+
+def test_a_reset_that_spares_a_result_on_its_way_is_caught(tmp_path):
+    rules = """
+    input x, y: 0 .. 255 step 1
+    output alarm: bit
+    every 4
+    if max(x over 4) - min(y over 4) > 240 then alarm
+    """
+    here = Folder(make_folder(tmp_path, rules, style="parallel"))
+    text = here.verilog().decode()
+    # The last stage's mark of validity counts only in the one cycle of four that has a result.
+    *_, following = re.findall(r"valid\d+ <= (\w+);", text)
+    edit(tmp_path, f"assign {following} = rst ? 1'h0", f"assign {following} = rst ? 1'h1")
+    with pytest.raises(flow.Mismatch, match="belongs to no sample"):
         verify(tmp_path)
 
 
