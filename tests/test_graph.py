@@ -203,6 +203,7 @@ def test_two_scores_become_the_sign_of_one_sum():
 @pytest.mark.parametrize("seed", range(100))
 def test_the_fast_evaluator_equals_the_reference_in_any_pieces(seed, monkeypatch):
     monkeypatch.setattr(fast, "BLOCK", 64)
+    monkeypatch.setattr(fast, "OPTIMISED_ROWS", 50)
     monkeypatch.setattr(fast, "COMPILED_ROWS", 100)
     monkeypatch.setattr(kernel, "BLOCK", 64)
     graph, rng = random_graph(seed, steps=12, timed=seed % 3), np.random.default_rng(seed)

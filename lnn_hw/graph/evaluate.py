@@ -1,11 +1,12 @@
-"""Fast evaluation of a graph's outputs, from the optimised graph and the operations' own meanings.
+"""Fast evaluation of a graph's outputs, from the operations' own meanings.
 
 A graph with state runs as machine code, and skips what a sample does not need. Any other runs in
 NumPy, on blocks of rows that stay in the cache, in the narrowest integers that are exact. There a
-layer's dot products are one matrix product. Once it has had enough rows to pay for compiling, it
-runs as vectorised machine code.
+layer's dot products are one matrix product. Once it has had enough rows to pay for the work, it is
+optimised, and later runs as vectorised machine code.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
@@ -16,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from lnn_hw.graph import ops
 from lnn_hw.graph.graph import Graph, Node
-from lnn_hw.graph.passes import optimise
+from lnn_hw.graph.passes import optimise, prune
 from lnn_hw.graph.rates import NodeRates
 from lnn_hw.graph.state import Past
 
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
     from lnn_hw.graph.vectors import Vectorised
 
 BLOCK = 1 << 14
-# Compiling an operation takes as long as NumPy does on this many rows.
-COMPILED_ROWS = 250_000
+# Optimising an operation, and compiling it, take as long as NumPy does on so many rows.
+OPTIMISED_ROWS, COMPILED_ROWS = 100_000, 250_000
 # With more operands than this, matrix products are as fast as machine code.
 MOST_COMPILED = 4000
 # A matrix product pays when a layer has this many weights for each operand and sum.
@@ -66,7 +67,9 @@ def _runner(
 ) -> Callable[..., tuple[NDArray[np.int64], NDArray[np.int64]]]:
     if graph.names or (outputs, due) != (graph.outputs, graph.due):
         graph = replace(graph, outputs=outputs, due=due, names={})
-    graph = optimise(graph)
+    graph = prune(graph)
+    if graph.stateful or graph.due is not None:
+        graph = optimise(graph)
     if not graph.stateful and graph.due is None:
         plan = _EvaluationPlan(graph)
         return lambda codes, *_: (np.arange(len(codes)), plan.results(codes))
@@ -85,19 +88,37 @@ class _EvaluationPlan:
     """The evaluator of a graph with no state: in NumPy at first, and later as machine code."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.rows = graph, 0
+        self.rows = 0
+        self.compiled: dict[int, Vectorised] = {}
+        self._plan(graph)
+
+    def _plan(self, graph: Graph) -> None:
+        self.graph = graph
         searches = any(isinstance(node.op, ops.NearestExample) for node in graph.nodes)
         self.compilable = not searches and sum(len(n.args) for n in graph.nodes) <= MOST_COMPILED
         self.types = [_integer_type(graph, node) for node in graph.nodes]
-        self.compiled: dict[int, Vectorised] = {}
         self.steps: list[tuple[_DenseLayer | None, list[int]]] = []
         for sums, others in graph.layers():
             layer = _DenseLayer(graph, sums)
             self.steps.append((layer, others) if layer.pays else (None, sums + others))
+        self.spent = self._last_reads()
+
+    def _last_reads(self) -> dict[int, list[int]]:
+        """By node, the values that no later node reads. Dropping them spares the cache."""
+        order = (
+            p for layer, places in self.steps for p in (*(layer.sums if layer else ()), *places)
+        )
+        last_readers = {arg: place for place in order for arg in self.graph.nodes[place].args}
+        spent = defaultdict[int, list[int]](list)
+        for place in last_readers.keys() - self.graph.outputs:
+            spent[last_readers[place]].append(place)
+        return spent
 
     def results(self, codes: NDArray) -> NDArray[np.int64]:
         if codes.shape[1:] != (len(self.graph.inputs),):
             raise ValueError(f"{len(self.graph.inputs)} columns of codes, not {codes.shape[1:]}")
+        if self.rows < OPTIMISED_ROWS <= self.rows + len(codes):
+            self._plan(optimise(self.graph))
         self.rows += len(codes)
         compiled = self.compilable and self.rows >= COMPILED_ROWS
         results = np.empty((len(codes), len(self.graph.outputs)), np.int64, order="F")
@@ -131,6 +152,8 @@ class _EvaluationPlan:
                 args = [values[i].astype(kind, copy=False) for i in node.args] or [codes]
                 assert isinstance(node.op, ops.Pure)
                 values[place] = node.op.apply(np, *args).astype(kind, copy=False)
+                for spent in self.spent.get(place, ()):
+                    del values[spent]
         return [values[place] for place in self.graph.outputs]
 
 
