@@ -10,7 +10,7 @@ from torch import Tensor
 from lnn_hw.learn.descent import descend
 from lnn_hw.learn.drafts import with_bits
 from lnn_hw.learn.evidence import rule_nats
-from lnn_hw.learn.learners.repair.search import RepairSearch, searchable
+from lnn_hw.learn.learners.repair.search import MovedThresholds, RepairSearch, searchable
 from lnn_hw.learn.objectives import Classification, Regression
 from lnn_hw.learn.select import setting_by_member
 from lnn_hw.learn.split import FINAL, MEMBERS
@@ -48,10 +48,11 @@ def written_rules(task: Task, _: Sequence[Candidate]) -> list[Candidate]:
         return candidates
     if movable(theory):
         searches = RepairSearch.by_member(task, task.rng("search"))
-        outcomes = [searches[member].thresholds(member) for member in MEMBERS]
+        outcomes = tuple(searches[member].thresholds(member) for member in MEMBERS)
         starts = [searches[member].theory(outcomes[member]) for member in MEMBERS]
         nats = rule_nats(task, starts[FINAL]) + outcomes[FINAL].edits
-        candidates.append(replace(candidate("thresholds moved", starts, TUNED), nats=nats))
+        moved = replace(candidate("thresholds moved", starts, TUNED), nats=nats)
+        candidates.append(MovedThresholds(**vars(moved), outcomes=outcomes))
     assert isinstance(task.objective, Classification)
     if candidates[-1].error > task.options.tolerance and bits != 1:
         soft = _tuned_for_labels(task, task.objective, starts)

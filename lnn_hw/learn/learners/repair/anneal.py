@@ -20,6 +20,7 @@ from lnn_hw.learn.learners.repair.search_state import (
     edits,
     kernel,
     misses,
+    ones,
 )
 
 # The temperature (second row) at some shares of the way (first row). The last, cold stretch undoes
@@ -99,12 +100,21 @@ class Chain:
             self.genes[g, slot] = constant ^ (literal & 1)
             self.misses()
             wrong.append(self.wrong[0, :-1].copy())
-        self.genes[g, slot], cuts = literal, self.words[first:last]
-        counts = [
-            np.bitwise_count(cuts & (low ^ high) ^ low).sum(1)
-            for low, high in zip(*wrong, strict=True)
-        ]
-        return self.evidence.nats @ np.array(counts)
+        self.genes[g, slot] = literal
+        return self.evidence.nats @ _wrong_by_cut(self.words[first:last], *wrong)
+
+
+@entry
+def _wrong_by_cut(cuts: NDArray, if_below: NDArray, if_above: NDArray) -> NDArray:
+    """By label and cut, how many rows are wrong, from those that would be on each side of it."""
+    counts = np.zeros((len(if_below), len(cuts)), np.uint64)
+    for cut in range(len(cuts)):
+        for label in range(len(if_below)):
+            above, low, high, count = cuts[cut], if_below[label], if_above[label], np.uint64(0)
+            for w in range(len(above)):
+                count += ones(above[w] & high[w] | ~above[w] & low[w])
+            counts[label, cut] = count
+    return counts
 
 
 @entry
@@ -151,6 +161,11 @@ def _anneal(
     """Runs the Metropolis moves. `accepted` holds the genes before the edit that is on trial."""
     touched, changed, side = notes[0], notes[1], 0
     missed = misses(space, evidence, genes, words, at, wrong[side])
+    # The prior cost of each gate as it was accepted, and with the edit that is on trial.
+    costs, trial_costs = np.empty(len(genes)), np.empty(len(genes))
+    for g in range(len(genes)):
+        costs[g] = edits(space, genes, g)
+    first_verdict = len(genes) - space.labels
     for stage in range(len(schedule)):
         trust, heat = schedule[stage, 0], schedule[stage, 1]
         for g in range(len(genes)):
@@ -166,15 +181,23 @@ def _anneal(
             if accept:
                 # Drawn first, so that most hopeless edits are refused before any row is looked at.
                 slack = -heat * np.log((1 + below(state, 1 << 30)) / (1 << 30))
+                last = 0
                 for k in range(1, touched[0] + 1):
-                    slack -= edits(space, genes, touched[k]) - edits(space, accepted, touched[k])
-                now = np.inf
+                    gate, last = touched[k], max(last, touched[k])
+                    trial_costs[gate] = edits(space, genes, gate)
+                    slack -= trial_costs[gate] - costs[gate]
+                now, trial_side = np.inf, side
                 if slack + trust * missed >= 0:
                     _propagate(space, genes, words, at, notes, counts)
-                    now = misses(space, evidence, genes, words, at, wrong[1 - side])
+                    now = missed
+                    if max(last, changed[changed[0]]) >= first_verdict:
+                        trial_side = 1 - side
+                        now = misses(space, evidence, genes, words, at, wrong[trial_side])
                 accept = trust * (now - missed) <= slack
                 if accept:
-                    missed, side = now, 1 - side
+                    missed, side = now, trial_side
+                    for k in range(1, touched[0] + 1):
+                        costs[touched[k]] = trial_costs[touched[k]]
             source, target = (genes, accepted) if accept else (accepted, genes)
             for k in range(1, touched[0] + 1):
                 for column in range(FIRST + source[touched[k], SIZE]):

@@ -136,9 +136,17 @@ def lay_out(theory: Theory, rows: Rows, chosen: NDArray) -> SearchLayout:
         _openness(theory.beliefs(output)),
     )
     blank = pack(np.zeros((len(gate_names), len(chosen))))
-    above = [pack(column > levels[:, None]) for levels, column in zip(cuts, codes.T, strict=True)]
+    above = [_rows_above(levels, column) for levels, column in zip(cuts, codes.T, strict=True)]
     words = np.concatenate([pack(truths[chosen].T), blank, *above, blank])
     return SearchLayout(theory, space, words, names, features, cuts, offered)
+
+
+def _rows_above(cuts: NDArray, codes: NDArray) -> NDArray[np.uint64]:
+    """For each cut, the packed rows whose code is above it. All are above the first."""
+    word, bit = np.divmod(np.arange(len(codes), dtype=np.uint64), 64)
+    just_above = np.zeros((len(cuts), -(-len(codes) // 64)), np.uint64)
+    np.bitwise_or.at(just_above, (np.searchsorted(cuts, codes) - 1, word), 1 << bit)
+    return np.bitwise_or.accumulate(just_above[::-1])[::-1]
 
 
 def _openness(rules: list[Rule]) -> int:

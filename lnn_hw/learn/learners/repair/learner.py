@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from lnn_hw.learn.drafts import with_bits
 from lnn_hw.learn.evidence import chance, rule_nats
-from lnn_hw.learn.learners.repair.search import RepairSearch, searchable
+from lnn_hw.learn.learners.repair.search import MovedThresholds, RepairSearch, searchable
 from lnn_hw.learn.learners.repair.search_state import EditPrior
 from lnn_hw.learn.learners.repair.voting import CHAINS, Panel
 from lnn_hw.learn.select import standard_error
@@ -29,7 +29,8 @@ def repair(task: Task, earlier: Sequence[Candidate]) -> list[Candidate]:
     if not (task.options.repair and searchable(task.theory)):
         return []
     searches = RepairSearch.by_member(task, task.rng("search"))
-    starts = [searches[member].thresholds(member) for member in MEMBERS]
+    moved = [c.outcomes for c in earlier if isinstance(c, MovedThresholds)]
+    starts = moved[0] if moved else [searches[member].thresholds(member) for member in MEMBERS]
     candidates = []
     for kind, (nats, enough, prior) in REPAIRS.items():
         # Many rows can tell a good repair from a lucky one, so caution only serves to stay near the

@@ -24,7 +24,7 @@ from lnn_hw.learn.learners.repair.search_state import (
 )
 from lnn_hw.learn.sampling import stratified
 from lnn_hw.learn.split import FINAL
-from lnn_hw.learn.task import Task
+from lnn_hw.learn.task import Candidate, Task
 from lnn_hw.rules.elements import Concept
 from lnn_hw.rules.theory import Theory
 
@@ -176,6 +176,13 @@ class RepairSearch:
             old.threshold if stays else self.layout.features[feature].threshold(old.op, (low, high))
         )
         return replace(old, threshold=at, bits=1)
+
+
+@dataclass(frozen=True)
+class MovedThresholds(Candidate):
+    """The written rules with their thresholds moved. Repairs start from each member's outcome."""
+
+    outcomes: tuple[Found, ...] = ()
 
 
 def searchable(theory: Theory) -> bool:

@@ -90,32 +90,56 @@ def ones(x: np.uint64) -> np.uint64:
 @kernel
 def compute(genes: NDArray, g: int, words: NDArray, at: NDArray, to: int, counts: NDArray) -> None:
     """Writes a gate's truth on every row to `words[to]`. Node `k` is now in `words[at[k]]`."""
-    need, width, out = genes[g, NEED], words.shape[1], words[to]
+    need, literals, out = genes[g, NEED], genes[g, FIRST : FIRST + genes[g, SIZE]], words[to]
     if need > 1:
-        counts[: need + 1] = 0
-        counts[0] = ~np.uint64(0)
-    else:
+        _at_least(need, literals, words, at, out, counts)
+    elif need == XOR:
         out[:] = 0
-    for slot in range(FIRST, FIRST + genes[g, SIZE]):
-        # An `and` is computed as the complement of the `or` of complements.
-        flip = np.uint64(0) - np.uint64((genes[g, slot] & 1) ^ (need == ALL))
-        source = words[at[genes[g, slot] >> 1]]
-        if need > 1:
-            for level in range(need, 0, -1):
-                for w in range(width):
-                    counts[level, w] |= counts[level - 1, w] & (source[w] ^ flip)
-        elif need == XOR:
-            for w in range(width):
+        for literal in literals:
+            source, flip = _read(literal, words, at)
+            for w in range(len(out)):
                 out[w] ^= source[w] ^ flip
-        else:
-            for w in range(width):
-                out[w] |= source[w] ^ flip
-    if need > 1:
-        for w in range(width):
-            out[w] = counts[need, w]
-    elif need == ALL:
-        for w in range(width):
-            out[w] = ~out[w]
+    else:
+        # An `and` is computed as the complement of the `or` of complements.
+        _any(literals, np.int32(need == ALL), words, at, out)
+
+
+@kernel
+def _read(literal: int, words: NDArray, at: NDArray) -> tuple[NDArray, np.uint64]:
+    """The words of a literal's node, and the mask that turns them into the literal's truth."""
+    return words[at[literal >> 1]], np.uint64(0) - np.uint64(literal & 1)
+
+
+@kernel
+def _any(literals: NDArray, negated: np.int32, words: NDArray, at: NDArray, out: NDArray) -> None:
+    """The `or` of some literals. If `negated`, both the literals and the result are negated."""
+    invert, last = np.uint64(0) - np.uint64(negated), len(literals) - 1
+    out[:] = invert
+    # Reading four literals in each pass spares most of the writing. The last one may be repeated.
+    for k in range(0, len(literals), 4):
+        a, flip_a = _read(literals[k] ^ negated, words, at)
+        b, flip_b = _read(literals[min(k + 1, last)] ^ negated, words, at)
+        c, flip_c = _read(literals[min(k + 2, last)] ^ negated, words, at)
+        d, flip_d = _read(literals[min(k + 3, last)] ^ negated, words, at)
+        for w in range(len(out)):
+            some = (a[w] ^ flip_a) | (b[w] ^ flip_b) | (c[w] ^ flip_c) | (d[w] ^ flip_d)
+            out[w] = ((out[w] ^ invert) | some) ^ invert
+
+
+@kernel
+def _at_least(
+    need: int, literals: NDArray, words: NDArray, at: NDArray, out: NDArray, counts: NDArray
+) -> None:
+    """Where at least `need` literals hold. `counts[k]` marks the rows where `k` have so far."""
+    counts[: need + 1] = 0
+    counts[0] = ~np.uint64(0)
+    for literal in literals:
+        source, flip = _read(literal, words, at)
+        for level in range(need, 0, -1):
+            for w in range(len(out)):
+                counts[level, w] |= counts[level - 1, w] & (source[w] ^ flip)
+    for w in range(len(out)):
+        out[w] = counts[need, w]
 
 
 @kernel
