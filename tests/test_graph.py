@@ -219,6 +219,13 @@ def test_the_fast_evaluator_equals_the_reference_in_any_pieces(seed, monkeypatch
         np.testing.assert_array_equal(fast.evaluate(graph, codes, first), everywhere)
 
 
+def test_a_layer_may_read_one_value_twice_in_a_sum():
+    g = Builder([4] * 4)
+    inputs = [g.add(ops.Input(k, 4)) for k in range(4)]
+    sums = [g.dot([*((x, k + 1) for x in inputs), (inputs[0], 10)]) for k in range(4)]
+    assert fast.evaluate(g.finish(sums), np.ones((1, 4), int)).tolist() == [[14, 18, 22, 26]]
+
+
 @pytest.mark.parametrize("kind", [np.int8, np.uint8, np.int16, np.int32, np.int64])
 def test_machine_code_reads_codes_of_any_type_and_layout(kind, monkeypatch):
     monkeypatch.setattr(fast, "COMPILED_ROWS", 0)

@@ -170,7 +170,8 @@ class _DenseLayer:
         matrix = np.zeros((len(sums), len(self.operands) + 1))
         for row, node in zip(matrix, nodes, strict=True):
             assert isinstance(node.op, ops.Dot)
-            row[np.searchsorted(self.operands, node.args)], row[-1] = node.op.weights, node.op.bias
+            np.add.at(row, np.searchsorted(self.operands, node.args), node.op.weights)
+            row[-1] = node.op.bias
         sizes = [max(map(abs, graph.nodes[x].range)) for x in self.operands]
         reach = (np.abs(matrix) @ [*sizes, 1]).max(initial=0)
         self.matrix = matrix.astype(np.float32 if reach < 2**24 else np.float64)
