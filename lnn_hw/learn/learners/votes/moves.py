@@ -24,6 +24,8 @@ from lnn_hw.learn.learners.votes.circuit import (
 ALL_TRUE, ZERO = 0xFFFF, np.float32(0)
 # How many patterns the other three slots can read.
 OTHERS = 1 << (SLOTS - 1)
+# So many histograms fill in one pass. A single one would keep waiting for its own last sum.
+LANES = 3
 # The chance that a full table tries a new one below it.
 BRANCHING = 0.2
 # A vote has at most so many levels of tables. More were no smaller, and are harder to read.
@@ -152,33 +154,44 @@ def _replacement(
     """The source and the cut that take the place of the `old` ones. To use any costs a `fee`."""
     features, (old_source, old_cut) = len(circuit.uses), old
     freed = count_uses(circuit, old_source, old_cut, -1)
-    sums, totals = np.zeros((UNUSED + 1, OTHERS), np.float32), np.zeros(OTHERS, np.float32)
+    sums, totals = (
+        np.zeros((LANES, (UNUSED + 1) * OTHERS), np.float32),
+        np.zeros(OTHERS, np.float32),
+    )
     for k in range(len(rows)):
         totals[entries[k] % OTHERS] += gains[k]
     best, source, cut = _worth(totals) + fee, 0, UNUSED
-    if old_source >= features:
-        _add_gains(sums, circuit.columns[old_source], rows, entries, gains)
-        value = _worth(sums[0]) + _worth(sums[1]) - setting.price * freed
-        if value > best:
-            best, source, cut = value, old_source, old_cut
-        sums[:2] = 0
-    tries, start = min(setting.tries, features), np.random.randint(features)
-    for turn in range(tries + 1):
-        feature = (start + turn * features // tries) % features
-        if turn == tries:
-            feature = old_source
-            if old_source >= features or old_cut == UNUSED:
-                break
-        elif feature == old_source and old_cut != UNUSED:
-            continue
-        _add_gains(sums, circuit.columns[feature], rows, entries, gains)
-        value, at = _sampled_cut(circuit, feature, sums, totals, setting)
-        if value > best:
-            best, source, cut = value, feature, at
+    tried = _tried_sources(features, old, setting.tries)
+    for first in range(0, len(tried), LANES):
+        some = tried[first : first + LANES]
+        _add_gains(sums, circuit.columns, some, rows, entries, gains)
+        for lane, candidate in enumerate(some):
+            if candidate < features:
+                value, at = _sampled_cut(circuit, candidate, sums[lane], totals, setting)
+            else:
+                value = _worth(sums[lane, :OTHERS]) + _worth(sums[lane, OTHERS : 2 * OTHERS])
+                value, at = value - setting.price * freed, old_cut
+                sums[lane, : 2 * OTHERS] = 0
+            if value > best:
+                best, source, cut = value, candidate, at
     if old_source >= features and source != old_source:
         free(circuit, old_source - features)
     count_uses(circuit, source, cut, 1)
     return source, cut
+
+
+@compiled
+def _tried_sources(features: int, old: tuple[int, int], tries: int) -> NDArray:
+    """The sources that a slot tries: its `old` one, and some evenly spaced features."""
+    tries, start, (old_source, old_cut) = min(tries, features), np.random.randint(features), old
+    tried, count = np.empty(tries + 1, np.int64), int(old_source >= features)
+    tried[0] = old_source
+    for turn in range(tries):
+        tried[count] = (start + turn * features // tries) % features
+        count += tried[count] != old_source or old_cut == UNUSED
+    if old_source < features and old_cut != UNUSED:
+        tried[count], count = old_source, count + 1
+    return tried[:count]
 
 
 @compiled
@@ -198,12 +211,20 @@ def _shift_in(entries: NDArray, column: NDArray, cut: int, rows: NDArray) -> Non
 
 @compiled
 def _add_gains(
-    sums: NDArray, column: NDArray, rows: NDArray, entries: NDArray, gains: NDArray
-) -> None:
-    """Adds the gains to `sums`, by their bin in a column and by what the other slots read."""
-    flat = sums.reshape(-1)
+    sums: NDArray, columns: NDArray, sources: NDArray, rows: NDArray, entries: NDArray,
+    gains: NDArray,
+) -> None:  # fmt: skip
+    """Adds the gains to a row of `sums` for each source, by bin and by what the other slots read.
+
+    There are up to `LANES` sources. Any rows of `sums` beyond them are spoiled.
+    """
+    a, b, c = columns[sources[0]], columns[sources[len(sources) // 2]], columns[sources[-1]]
+    sums_a, sums_b, sums_c = sums[0], sums[1], sums[2]
     for k in range(len(rows)):
-        flat[np.uint32(column[rows[k]] * OTHERS + entries[k] % OTHERS)] += gains[k]
+        row, entry, gain = rows[k], entries[k] % OTHERS, gains[k]
+        sums_a[np.uint32(a[row] * OTHERS + entry)] += gain
+        sums_b[np.uint32(b[row] * OTHERS + entry)] += gain
+        sums_c[np.uint32(c[row] * OTHERS + entry)] += gain
 
 
 @compiled
@@ -213,19 +234,18 @@ def _sampled_cut(
     """The worth of a sampled cut, less the price of its cells, and that cut. It empties `sums`."""
     uses, cells, count = circuit.uses[feature], circuit.cells[feature], circuit.cut_counts[feature]
     noise = NOISE[np.random.randint(len(NOISE) - UNUSED) :]
-    lows, flat = np.zeros(OTHERS, np.float32), sums.reshape(-1)
-    best, chosen = -1e30, 0
+    lows, best, chosen = np.zeros(OTHERS, np.float32), -1e30, 0
     for cut in range(count):
         worth = np.float32(0)
         for entry in range(OTHERS):
-            lows[entry] += flat[cut * OTHERS + entry]
+            lows[entry] += sums[cut * OTHERS + entry]
             worth += max(lows[entry], ZERO) + max(totals[entry] - lows[entry], ZERO)
         value = worth + setting.heat * noise[cut]
         if not uses[cut]:
             value -= setting.price * cells[cut]
         if value > best:
             best, chosen = value, cut
-    flat[: OTHERS * (count + 1)] = 0
+    sums[: OTHERS * (count + 1)] = 0
     if not uses[UNUSED]:
         best -= setting.price * cells[UNUSED]
     return best, chosen
