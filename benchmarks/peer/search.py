@@ -55,7 +55,7 @@ class Side:
             return None
         check(entry)
         best = self.bench.measure(entry, SEEDS)
-        for other in [] if self.bench.large else _other_mappings(entry):
+        for other in self._other_mappings(entry):
             if self.attempt(other).rate_per_cell > best.rate_per_cell:
                 best = max(best, self.bench.measure(other, SEEDS), key=attrgetter("rate_per_cell"))
         return asdict(best)
@@ -63,15 +63,17 @@ class Side:
     def smallest(self, entries: Iterable[Entry], check: Callable[[Entry], None]) -> dict | None:
         """The smallest of some designs that fits the chip and is not too slow."""
         for entry in sorted(entries, key=self.bench.pack):
-            mapped = min(entry, *_other_mappings(entry), key=self.bench.pack)
+            mapped = min(entry, *self._other_mappings(entry), key=self.bench.pack)
             if (result := self.bench.measure(mapped)).rate >= LEAST_RATE:
                 check(entry)
                 return asdict(result)
         return None
 
-
-def _other_mappings(entry: Entry) -> list[Entry]:
-    lean = replace(entry, label=f"{entry.label}, mapped for area", area=True)
-    if not entry.rewritten:
-        return [lean]
-    return [lean, replace(entry, label=f"{entry.label}, not rewritten", rewritten=False)]
+    def _other_mappings(self, entry: Entry) -> list[Entry]:
+        """A design under ABC's other scripts. One that needs an ECP5 would take too long there."""
+        if self.bench.large:
+            return []
+        lean = replace(entry, label=f"{entry.label}, mapped for area", area=True)
+        if not entry.rewritten:
+            return [lean]
+        return [lean, replace(entry, label=f"{entry.label}, not rewritten", rewritten=False)]
