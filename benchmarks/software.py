@@ -25,6 +25,8 @@ from lnn_hw.model.network import Model
 from lnn_hw.model.units.basic import Choice, Sum, Unit
 from lnn_hw.model.units.neurons import Knots, Neuron
 from lnn_hw.rules.fields import Field
+from lnn_hw.rules.printer import to_text
+from lnn_hw.rules.theory import Theory
 
 ROWS, REPEATS = 1_000_000, 5
 SIGMOID = tuple(round(15 / (1 + np.exp(-k / 4))) for k in range(-16, 16))
@@ -74,7 +76,8 @@ def synthetic(weights: int) -> Model:
         ]
         sources = [unit.name for unit in units[-size:]]
     units += [*(Sum(label, drawn()) for label in "abcd"), Choice("y", tuple("abcd"))]
-    return Model(tuple(inputs), (Field("y", "y", "labels", tuple("abcd")),), tuple(units))
+    ports = tuple(inputs), (Field("y", "y", "labels", tuple("abcd")),)
+    return Model(*ports, tuple(units), written=to_text(Theory(*ports, {}, {}, ())))
 
 
 def time_generate(weights: int) -> str:

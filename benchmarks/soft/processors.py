@@ -18,6 +18,8 @@ from soft.workload import Trial, Workload
 HERE = Path(__file__).parent.resolve()
 # The block RAMs of the memory that `computer` is built with.
 BUILT_RAMS = 2
+# Yosys 0.72 crashes if it takes this register of PicoRV32 for a state machine's.
+WORD_SIZE = "reg [1:0] mem_wordsize;"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Processor:
             head += "`define SERV\n"
             paths = sorted(Path(pythondata_cpu_serv.data_location).glob("rtl/serv_*.v"))
         wrapper = {"processors.v": head + (HERE / "processors.v").read_text()}
-        return wrapper | {path.name: path.read_text() for path in paths}
+        kept = f'(* fsm_encoding = "none" *) {WORD_SIZE}'
+        return wrapper | {path.name: path.read_text().replace(WORD_SIZE, kept) for path in paths}
 
     def built(self, bench: Bench) -> Result:
         instance = "computer soft(clk, control[0], sample, result);"
