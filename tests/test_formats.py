@@ -89,6 +89,20 @@ def test_labview_s_rate_comes_from_an_exact_step_or_its_times(tmp_path, rate, pr
     assert rows.bounds().tolist() == [0, 256]
 
 
+def test_labview_s_times_must_agree_with_its_header(tmp_path):
+    with pytest.raises(LnnError, match=r"Delta_X is 0.001 s, but .* 0.01 s apart"):
+        read(write(tmp_path / "a.lvm", lvm_at(100, "0.001000", has_times=True)), every=4)
+
+
+@pytest.mark.parametrize("leap, bounds", [(5, [0, 64, 128]), (-0.64, [0, 128])])
+def test_a_pause_in_labview_s_times_starts_a_new_stream(tmp_path, leap, bounds):
+    head = [["LabVIEW Measurement"], ["Delta_X", *["0.010000"] * 3], ["X_Value", *layouts.AXES]]
+    times = np.arange(128) / 100 + np.repeat([0, leap], 64)
+    body = ([f"{time:.6f}", *row] for time, row in zip(times, np.tile(VALUES, (4, 1)), strict=True))
+    theory, rows = read(write(tmp_path / "a.lvm", layouts.lines([*head, *body], "\t")), every=4)
+    assert theory.rate == 100 and rows.bounds().tolist() == bounds
+
+
 @pytest.mark.parametrize(
     "rate, printed, limits",
     [(51_200, "2.0E-5", "48,780 to 51,280"), (25_600, "0.000039", "25,320 to 25,970")],

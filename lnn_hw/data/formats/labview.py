@@ -53,7 +53,8 @@ class _Segment:
 
     `stated` is the header's `Delta_X`, if that is a time. `measured` is the mean step of the X
     column, if the header states a step and the rows have such a column. `starts` holds the time of
-    the first row, by the header's `X0` and by its time of day.
+    the first row, by the header's `X0` and by its time of day. `after_pauses` are the rows before
+    which the X column leaps ahead.
     """
 
     line: int
@@ -63,6 +64,7 @@ class _Segment:
     stated: _Step | None
     measured: _Step | None
     starts: tuple[float, float]
+    after_pauses: list[int]
 
     @property
     def layout(self) -> tuple[list[str], list[str], float | None]:
@@ -102,8 +104,8 @@ def load(path: Path) -> Loaded:
             segments.append(_segment(path, lines[start:end], start, delimiter, settings))
     if not segments:
         raise LnnError(f"{path}: it has no readings under its header. Save it again.")
-    first, breaks, count = segments[0], [], 0
-    step = _best_step(segments)
+    first, count, step = segments[0], 0, _best_step(segments)
+    breaks = [Break(row, "") for row in first.after_pauses]
     for earlier, later in pairwise(segments):
         if later.layout != first.layout:
             raise LnnError(
@@ -113,6 +115,7 @@ def load(path: Path) -> Loaded:
         count += len(earlier.columns[0])
         if not later.continues(earlier, step):
             breaks.append(Break(count, f":{later.line}"))
+        breaks += [Break(count + row, "") for row in later.after_pauses]
     columns = [
         np.concatenate(pieces) for pieces in zip(*(s.columns for s in segments), strict=True)
     ]
@@ -162,6 +165,22 @@ def _measured_step(first: str, last: str, rows: int) -> _Step | None:
     return _Step(duration / (rows - 1), _last_digit(last) / (rows - 1))
 
 
+def _after_pauses(place: str, times: NDArray, digit: float, stated: _Step) -> list[int]:
+    """Returns the rows that follow a pause in an X column, whose last printed `digit` is given.
+
+    A column whose usual step is not the `stated` one is refused. Times that start again are no
+    pause, since LabVIEW can count them from the beginning of each block that it writes.
+    """
+    steps = np.diff(times)
+    tolerance = stated.error + 2 * (digit + np.spacing(np.abs(times).max()))
+    if len(steps) and abs((usual := np.median(steps)) - stated.seconds) > tolerance:
+        raise LnnError(
+            f"{place}: the header's Delta_X is {stated.seconds:g} s, but the times of the rows are "
+            f"{usual:g} s apart. Correct the header, or remove the times."
+        )
+    return (np.flatnonzero(steps > 1.5 * stated.seconds + tolerance) + 1).tolist()
+
+
 def _segment(
     path: Path, lines: list[str], start: int, delimiter: str, settings: dict[str, list[str]]
 ) -> _Segment:
@@ -190,11 +209,16 @@ def _segment(
     if _COMMENT in titles:
         places = [*places, titles.index(_COMMENT)]
     columns = read_columns(path, lines[1:], start + 1, delimiter, places)
+    after_pauses: list[int] = []
     if stated and 0 in filled:
         last_row = cells_of(next(filter(str.strip, reversed(lines))), delimiter)
         measured = _measured_step(first_row[0], "".join(last_row[:1]), len(columns[0]))
+        (times,) = read_columns(path, lines[1:], start + 1, delimiter, [0])
+        if times.dtype != object:
+            digit = _last_digit(last_row[0])
+            after_pauses = _after_pauses(f"{path}:{start + 1}", times, digit, stated)
     units = [setting("Y_Unit_Label", k) if k else "s" for k in places]
     of_day = stamps.parsed([setting("Time")])[0][0]
     starts = number_in(setting("X0")), float(of_day)
     header = [titles[k] for k in places]
-    return _Segment(start + 1, header, units, columns, stated, measured, starts)
+    return _Segment(start + 1, header, units, columns, stated, measured, starts, after_pauses)
