@@ -3,6 +3,7 @@
 All the data is synthetic.
 """
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -119,6 +120,26 @@ def test_the_chip_does_not_learn_a_dead_or_clamped_reading_in_written_ranges(tmp
     lnn_hw.train(rules, out=tmp_path)
     table = {"amp": [0, 7, 8, 99, -5, 7.5, 0, 99, 5], "learn": [1] * 5 + [0] * 4}
     assert lnn_hw.predict(tmp_path, table)["anomaly"].tolist() == [1, 0, 0, 1, 1, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "every, window", [("32", "32"), ("recording up to 32\nrecording from take", "recording")]
+)
+def test_why_names_the_one_sensor_that_is_stuck(tmp_path, every, window):
+    rules = f"""
+    input a, b, c: -9 .. 9 step 0.01
+    {OUTPUT}every {every}
+    moves_a = not (change(a over 1) == 0 for 8)
+    moves_b = not (change(b over 1) == 0 for 8)
+    normal on = all(c < 8 and moves_a and moves_b over {window})
+    """
+    lnn_hw.train(rules, out=tmp_path)
+    table = dict(zip("abc", np.random.default_rng(0).normal(size=(3, 128)), strict=True))
+    table["a"][40:52], table["b"][72:84], table["c"][100] = 1, 1, 8.5
+    found = lnn_hw.predict(tmp_path, table | {"take": np.arange(128) // 32}, why=True).dropna()
+    named = [re.findall(r"moves_\w|c < 8", text) for text in found["why"]]
+    assert named == [[], ["moves_a"], ["moves_b"], ["c < 8"]]
+    assert found["anomaly"].tolist() == [0, 1, 1, 1]
 
 
 def test_a_slow_sensor_that_sticks_in_its_normal_range_is_flagged():

@@ -1,5 +1,6 @@
 """Names the quantity that lies furthest outside its normal range, and says by how much."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from lnn_hw.graph.evaluate import decisions
 from lnn_hw.graph.state import Past
 from lnn_hw.model.compiler.knowledge import compile_knowledge, compile_rules
 from lnn_hw.model.network import Model
-from lnn_hw.model.normal import ONE, Check
-from lnn_hw.rules.elements import Literal
+from lnn_hw.model.normal import ONE, Check, normal_parts
+from lnn_hw.rules.elements import Gate, Lately, Literal
 from lnn_hw.rules.printer import Printer
 from lnn_hw.rules.spelling import number, shortest
+from lnn_hw.rules.structure import unused
 from lnn_hw.rules.theory import Theory
 
 
@@ -24,6 +26,7 @@ class Departures:
     """
 
     def __init__(self, theory: Theory) -> None:
+        theory = _with_windows_split(theory)
         self.printer, self.checks = Printer(theory), compile_knowledge(theory).checks
         self.modes, self.graph = theory.normal, compile_rules(theory).graph
         self.past: Past = {}
@@ -75,6 +78,27 @@ class Departures:
         side = f"{number(x - high)} above" if x > high else f"{number(low - x)} below"
         normal = f"{number(low)} .. {number(high)}{mode}"
         return f"{self.subject(check)} is {number(x)}: {side} its normal {normal}"
+
+
+def _with_windows_split(theory: Theory) -> Theory:
+    """The theory with `all(a and b over n)` in a `normal` line as `all(a over n) and all(b ...)`.
+
+    Each part is then a check of its own, which can be named if it fails. The two forms are the same
+    only for crisp conditions.
+    """
+    signals, truths = dict(theory.signals), compile_knowledge(theory).tracer.truths
+    for part in (part for mode in theory.normal for part in normal_parts(theory, Literal(mode))):
+        window = signals.get(part.name) if isinstance(part, Literal) else None
+        if not isinstance(part, Literal) or not isinstance(window, Lately) or window.op != "all":
+            continue
+        gate, is_crisp = signals.get(window.literal.name), truths[part.name].bits == 1
+        if isinstance(gate, Gate) and gate.op == "and" and is_crisp and not window.literal.negated:
+            parts = []
+            for index, literal in enumerate(gate.literals):
+                parts.append(Literal(unused(f"{part.name} part {index}", signals)))
+                signals[parts[-1].name] = replace(window, literal=literal, named=False)
+            signals[part.name] = Gate("and", tuple(parts), named=window.named)
+    return replace(theory, signals=signals)
 
 
 def alarms(theory: Theory, model: Model, rows: Rows) -> list[dict[str, Any]]:
