@@ -52,7 +52,7 @@ def packed(folder: Path, rules: str, bus: str | None = None) -> int:
     lnn_hw.train(rules, out=folder)
     lnn_hw.generate(folder, bus=bus, style="parallel")
     top = f"lnn_core_{bus.replace('-', '_')}" if bus else "lnn_core"
-    sources = [CORE, *[f"{top}.v"] * bool(bus)]
+    sources = [CORE, f"{top}.v"] if bus else [CORE]
     return implement.implement(folder, sources, top, devices.UP5K, mhz=12).cells
 
 

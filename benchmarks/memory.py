@@ -106,7 +106,7 @@ def measure(streams: Path, name: str, out: Path, build: bool) -> None:
         print(f"  without: {changes(without_sequences(model), test)}")
     else:
         print(f"  starting {LATE} s late: {started_late(model, test):.3f}")
-    for drifting in (False, True) * (name == "wand"):
+    for drifting in (False, True) if name == "wand" else ():
         right, false = joined(model, test, drifting)
         kind = "drifting" if drifting else "still"
         print(f"  joined by {kind} rests: {right:.3f}, {false:.2f} false events in 100 rests")

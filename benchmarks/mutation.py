@@ -201,7 +201,7 @@ def changes_an_output(here: Folder, edited: str, work: Path) -> bool | None:
     ports = here.ports
     shutil.copy(here.path / CORE, work / "original.v")
     (work / "edited.v").write_text(edited.replace("module lnn_core(", "module edited("))
-    top, tuning = ports.inputs.width - 1, TUNING * bool(ports.graph.tunables)
+    top, tuning = ports.inputs.width - 1, TUNING if ports.graph.tunables else ""
     (work / "miter.v").write_text(MITER.format(top=top, width=ports.outputs.width, tuning=tuning))
     yosys = [abc.with_name("yosys"), "-p", TO_AIGER]
     subprocess.run(yosys, cwd=work, check=True, capture_output=True)

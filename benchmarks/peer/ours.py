@@ -41,7 +41,7 @@ def search(folder: Path, bench: Bench) -> dict:
 
         @cache
         def design(style: str, mhz: int, dsp: bool = False, ram: bool = False) -> Entry:
-            label = f"lnn-hw {style}, {mhz} MHz{', DSP' * dsp}{', RAM' * ram}"
+            label = f"lnn-hw {style}, {mhz} MHz{', DSP' if dsp else ''}{', RAM' if ram else ''}"
             blocks = {"dsps": None if dsp else 0, "rams": None if ram else 0}
             board = "ulx3s-85f" if bench.large else None
             requests[label] = {"style": style, "mhz": mhz, "board": board, **blocks}

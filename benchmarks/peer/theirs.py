@@ -78,7 +78,7 @@ def search(folder: Path, bench: Bench, smallest: bool = True) -> dict:
 def entry_of(label: str, logic: CombLogic, stages: int, **flow: bool) -> Entry:
     inputs, outputs = (int(kifs.sum()) for kifs in (logic.inp_kifs, logic.out_kifs))
     files = translate.verilog(logic, stages)
-    clock = ".clk(clk), " * bool(re.search(r"input\s+clk", files[f"{NAME}.v"]))
+    clock = ".clk(clk), " if re.search(r"input\s+clk", files[f"{NAME}.v"]) else ""
     instance = registered(f"{NAME} core({clock}.model_inp(sample), .model_out(found));", outputs)
     return Entry(label, files, instance, inputs, outputs, **flow)
 

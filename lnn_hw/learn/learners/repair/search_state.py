@@ -190,13 +190,18 @@ def edits(space: Space, genes: NDArray, g: int) -> float:
         return _drift((code - space.anchors[g, 0]) / space.anchors[g, 1])
     choice = np.log(2.0 * space.tests) + prior.literal
     need, was = genes[g, NEED], space.written[g, NEED]
-    total = (prior.counting * (need > 1 >= was) + prior.xor * (need == XOR != was)) * (size > 0)
+    total = 0.0
+    if size > 0 and need > 1 and was <= 1:
+        total = prior.counting
+    elif size > 0 and need == XOR and was != XOR:
+        total = prior.xor
     if kind == SPARE:
-        total += prior.gate * (size > 0)
+        total += prior.gate if size > 0 else 0.0
     else:
-        total += prior.drop * space.written[g, SIZE] + prior.relax * (need != was)
+        total += prior.drop * space.written[g, SIZE] + (prior.relax if need != was else 0.0)
         for column in (RANK, FALLBACK):
-            total += prior.reorder / 2 * (genes[g, column] != space.written[g, column])
+            if genes[g, column] != space.written[g, column]:
+                total += prior.reorder / 2
     for slot in range(FIRST, FIRST + size):
         node, negated = genes[g, slot] >> 1, genes[g, slot] & 1
         if node >= space.starts[0]:
