@@ -89,18 +89,48 @@ def test_labview_s_rate_comes_from_an_exact_step_or_its_times(tmp_path, rate, pr
     assert rows.bounds().tolist() == [0, 256]
 
 
-def test_labview_s_times_must_agree_with_its_header(tmp_path):
-    with pytest.raises(LnnError, match=r"Delta_X is 0.001 s, but .* 0.01 s apart"):
-        read(write(tmp_path / "a.lvm", lvm_at(100, "0.001000", has_times=True)), every=4)
+def lvm_with_times(times, printed="0.010000", second_times=None):
+    """One segment of two channels, which each have an X column."""
+    head = [["LabVIEW Measurement"], ["Delta_X", printed, "", printed]]
+    pairs = zip(times, times if second_times is None else second_times, strict=True)
+    body = ([f"{a:.6f}", k % 7, f"{b:.6f}", k % 5] for k, (a, b) in enumerate(pairs))
+    return layouts.lines([*head, ["X_Value", "x", "X_Value", "y"], *body], "\t")
 
 
-@pytest.mark.parametrize("leap, bounds", [(5, [0, 64, 128]), (-0.64, [0, 128])])
-def test_a_pause_in_labview_s_times_starts_a_new_stream(tmp_path, leap, bounds):
-    head = [["LabVIEW Measurement"], ["Delta_X", *["0.010000"] * 3], ["X_Value", *layouts.AXES]]
-    times = np.arange(128) / 100 + np.repeat([0, leap], 64)
-    body = ([f"{time:.6f}", *row] for time, row in zip(times, np.tile(VALUES, (4, 1)), strict=True))
-    theory, rows = read(write(tmp_path / "a.lvm", layouts.lines([*head, *body], "\t")), every=4)
-    assert theory.rate == 100 and rows.bounds().tolist() == bounds
+@pytest.mark.parametrize("first", [0, 90])
+@pytest.mark.parametrize("step", [0.001, 0.005, 0.013, 0.02, 0.1])
+def test_labview_s_times_must_agree_with_its_header(tmp_path, step, first):
+    times = np.cumsum(np.where(np.arange(128) < first, 0.01, step))
+    with pytest.raises(LnnError, match=rf"Delta_X is 0.01 s, but .* {step} s apart"):
+        read(write(tmp_path / "a.lvm", lvm_with_times(times)), every=4)
+
+
+def test_labview_s_channels_must_share_their_times(tmp_path):
+    times = np.arange(128) / 100
+    for others in (times + 5, 2 * times):
+        with pytest.raises(LnnError, match="channels have different times"):
+            read(write(tmp_path / "a.lvm", lvm_with_times(times, second_times=others)), every=4)
+
+
+@pytest.mark.parametrize("leap", [40, 100_000, -1000])
+@pytest.mark.parametrize("rate, printed", [(100, "0.010000"), (51_200, "0.000020")])
+def test_a_leap_in_labview_s_times_starts_a_new_stream(tmp_path, rate, printed, leap):
+    times = (np.arange(2000) + np.repeat([0, leap], 1000)) / rate
+    theory, rows = read(write(tmp_path / "a.lvm", lvm_with_times(times, printed)), every=4)
+    assert theory.rate == rate and rows.bounds().tolist() == [0, 1000, 2000]
+
+
+@pytest.mark.parametrize(
+    "later, bounds",
+    [("2024/03/02 00:00:00,22", [0, 64]), ("2024/03/03 00:00:00,22", [0, 32, 64])],
+)
+def test_labview_s_dates_tell_whether_a_segment_follows_at_once(tmp_path, later, bounds):
+    text = "LabVIEW Measurement\t\n"
+    for date, time in map(str.split, ("2024/03/01 23:59:59,90", later)):
+        head = [["Channels", 3], ["Date", date], ["Time", time], ["Delta_X", *["0.010000"] * 3]]
+        body = (["", *row] for row in VALUES)
+        text += layouts.lines([*head, ["X_Value", *layouts.AXES], *body], "\t")
+    assert read(write(tmp_path / "a.lvm", text), every=4)[1].bounds().tolist() == bounds
 
 
 @pytest.mark.parametrize(
@@ -114,7 +144,7 @@ def test_a_rounded_step_of_labview_with_no_times_needs_a_rate(tmp_path, rate, pr
     theory, rows = read(path, every=4, rate=rate)
     assert theory.rate == rate and rows.bounds().tolist() == [0, 256]
     with pytest.raises(LnnError, match=f"it has {limits} samples a second"):
-        read(path, every=4, rate=1000)
+        read(path, every=4, rate=int(0.94 * rate))
     with pytest.raises(LnnError, match=f"it has {limits} samples a second"):
         rows_for(parse("input ax: -8 .. 8\noutput y: bit\nrate 1 kHz"), path, labelled=False)
     write(tmp_path / "signals.toml", f"rate = {rate}")

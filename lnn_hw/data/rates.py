@@ -79,9 +79,8 @@ class RateCheck:
             raise self._other_rate(place, f"it has {rate:,.10g} samples a second")
 
     def check_limits(self, place: str, lowest: float, highest: float) -> None:
-        """Refuses a file whose rounded rate lies between limits that are far from the known one."""
-        margin = 1 + RATE_TOLERANCE
-        if self.rate and not lowest / margin <= self.rate <= highest * margin:
+        """Refuses a file whose rounded rate lies between limits that leave out the known one."""
+        if self.rate and not lowest <= self.rate <= highest:
             raise LnnError(
                 f"{place}: it has {span_of_rates(lowest, highest)} samples a second, and "
                 f"{self.source} is {self.rate:,.10g}. Correct the rate, or leave it out. To "

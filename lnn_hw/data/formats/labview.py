@@ -19,6 +19,8 @@ from lnn_hw.rules import spelling
 _OPENING, _TIME, _COMMENT = "LabVIEW Measurement", "X_Value", "Comment"
 # A step whose printed digits leave the rate in doubt by over this share gives no rate.
 MOST_DOUBT = 0.01
+# The times of two rows may stray from the stated step by this share. So many steps are a pause.
+STEP_TOLERANCE, PAUSE_STEPS = 0.05, 1.5
 # These usual rates of converters can print as a round step: 51,200 Hz prints as 0.000020.
 _CONVERTER_RATES = (44_100, 48_000, 51_200, 96_000, 102_400, 192_000, 204_800, 1_250_000)
 
@@ -53,8 +55,8 @@ class _Segment:
 
     `stated` is the header's `Delta_X`, if that is a time. `measured` is the mean step of the X
     column, if the header states a step and the rows have such a column. `starts` holds the time of
-    the first row, by the header's `X0` and by its time of day. `after_pauses` are the rows before
-    which the X column leaps ahead.
+    the first row, by the header's `X0` and by its date and time. `after_breaks` are the rows on
+    which the X column starts again, or goes on after a pause.
     """
 
     line: int
@@ -64,7 +66,7 @@ class _Segment:
     stated: _Step | None
     measured: _Step | None
     starts: tuple[float, float]
-    after_pauses: list[int]
+    after_breaks: list[int]
 
     @property
     def layout(self) -> tuple[list[str], list[str], float | None]:
@@ -105,7 +107,7 @@ def load(path: Path) -> Loaded:
     if not segments:
         raise LnnError(f"{path}: it has no readings under its header. Save it again.")
     first, count, step = segments[0], 0, _best_step(segments)
-    breaks = [Break(row, "") for row in first.after_pauses]
+    breaks = [Break(row, "") for row in first.after_breaks]
     for earlier, later in pairwise(segments):
         if later.layout != first.layout:
             raise LnnError(
@@ -115,7 +117,7 @@ def load(path: Path) -> Loaded:
         count += len(earlier.columns[0])
         if not later.continues(earlier, step):
             breaks.append(Break(count, f":{later.line}"))
-        breaks += [Break(count + row, "") for row in later.after_pauses]
+        breaks += [Break(count + row, "") for row in later.after_breaks]
     columns = [
         np.concatenate(pieces) for pieces in zip(*(s.columns for s in segments), strict=True)
     ]
@@ -143,7 +145,7 @@ def _best_step(segments: list[_Segment]) -> _Step | None:
     if stated.looks_exact and difference <= measured.error:
         return believed
     if difference > stated.error + measured.error:
-        return believed  # Rounding cannot explain this. The rows may have a pause among them.
+        return believed  # The times drift a little, by more than rounding can explain.
     rate = spelling.shortest(1 / measured.seconds, measured.error / measured.seconds**2)
     return _Step(float(1 / rate), measured.error)
 
@@ -157,28 +159,33 @@ def _last_digit(cell: str) -> float:
     return float(f"1e{exponent}")
 
 
-def _measured_step(first: str, last: str, rows: int) -> _Step | None:
-    """Returns the mean step between the first and the last cell of an X column, if they rise."""
-    duration = number_in(last) - number_in(first)
-    if rows < 2 or not 1e-12 < duration < 1e12:
-        return None
-    return _Step(duration / (rows - 1), _last_digit(last) / (rows - 1))
+def _checked_times(
+    place: str, columns: list[NDArray], digit: float, stated: _Step
+) -> tuple[_Step | None, list[int]]:
+    """Checks a segment's X columns against the `stated` step. `digit` is their last printed one.
 
-
-def _after_pauses(place: str, times: NDArray, digit: float, stated: _Step) -> list[int]:
-    """Returns the rows that follow a pause in an X column, whose last printed `digit` is given.
-
-    A column whose usual step is not the `stated` one is refused. Times that start again are no
-    pause, since LabVIEW can count them from the beginning of each block that it writes.
+    Returns their mean step in the longest unbroken stretch, if they rise there, and the rows on
+    which they start again or go on after a pause.
     """
-    steps = np.diff(times)
-    tolerance = stated.error + 2 * (digit + np.spacing(np.abs(times).max()))
-    if len(steps) and abs((usual := np.median(steps)) - stated.seconds) > tolerance:
+    times, steps = columns[0], np.diff(columns[0])
+    digit += float(np.spacing(np.abs(times).max()))
+    tolerance = stated.error + 2 * digit + STEP_TOLERANCE * stated.seconds
+    if any(np.abs(other - times).max() > stated.seconds + tolerance for other in columns[1:]):
+        raise LnnError(f"{place}: its channels have different times. Save each in its own file.")
+    is_uneven = np.abs(steps - stated.seconds) > tolerance
+    is_break = is_uneven & ((steps < 0) | (steps > PAUSE_STEPS * stated.seconds))
+    follows_break = np.append(False, is_break[:-1])[: len(steps)]
+    for row in np.flatnonzero(is_uneven & (~is_break | follows_break))[:1]:
         raise LnnError(
-            f"{place}: the header's Delta_X is {stated.seconds:g} s, but the times of the rows are "
-            f"{usual:g} s apart. Correct the header, or remove the times."
+            f"{place}: the header's Delta_X is {stated.seconds:g} s, but rows {row + 1:,} and "
+            f"{row + 2:,} below it are {steps[row]:g} s apart. Correct the header. With a Delta_X "
+            "of 1, the times of the rows alone count."
         )
-    return (np.flatnonzero(steps > 1.5 * stated.seconds + tolerance) + 1).tolist()
+    after_breaks = np.flatnonzero(is_break) + 1
+    longest = max(np.split(times, after_breaks), key=len)
+    duration, count = float(longest[-1] - longest[0]), len(longest) - 1
+    measured = _Step(duration / count, digit / count) if 1e-12 < duration < 1e12 else None
+    return measured, after_breaks.tolist()
 
 
 def _segment(
@@ -209,16 +216,16 @@ def _segment(
     if _COMMENT in titles:
         places = [*places, titles.index(_COMMENT)]
     columns = read_columns(path, lines[1:], start + 1, delimiter, places)
-    after_pauses: list[int] = []
+    after_breaks: list[int] = []
     if stated and 0 in filled:
         last_row = cells_of(next(filter(str.strip, reversed(lines))), delimiter)
-        measured = _measured_step(first_row[0], "".join(last_row[:1]), len(columns[0]))
-        (times,) = read_columns(path, lines[1:], start + 1, delimiter, [0])
-        if times.dtype != object:
-            digit = _last_digit(last_row[0])
-            after_pauses = _after_pauses(f"{path}:{start + 1}", times, digit, stated)
+        timed = [k for k in filled if titles[k] == _TIME]
+        times = read_columns(path, lines[1:], start + 1, delimiter, timed)
+        if all(column.dtype != object for column in times):
+            place, digit = f"{path}:{start + 1}", _last_digit(last_row[0])
+            measured, after_breaks = _checked_times(place, times, digit, stated)
     units = [setting("Y_Unit_Label", k) if k else "s" for k in places]
-    of_day = stamps.parsed([setting("Time")])[0][0]
-    starts = number_in(setting("X0")), float(of_day)
+    moment = f"{setting('Date').replace('/', '-')} {setting('Time')}"
+    starts = number_in(setting("X0")), float(stamps.parsed([moment])[0][0])
     header = [titles[k] for k in places]
-    return _Segment(start + 1, header, units, columns, stated, measured, starts, after_pauses)
+    return _Segment(start + 1, header, units, columns, stated, measured, starts, after_breaks)
