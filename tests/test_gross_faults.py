@@ -142,6 +142,23 @@ def test_why_names_the_one_sensor_that_is_stuck(tmp_path, every, window):
     assert found["anomaly"].tolist() == [0, 1, 1, 1]
 
 
+def test_why_blames_no_healthy_sensor_for_being_in_another_mode(tmp_path):
+    rules = f"""
+    input speed, heat: 0 .. 100 step 0.1
+    input wired: bit
+    {OUTPUT}
+    normal slow = speed in 9 .. 11 and heat in 29 .. 31 and wired
+    normal fast = speed in 40 .. 60 and heat in 60 .. 80 and wired
+    """
+    lnn_hw.train(rules, out=tmp_path)
+    table = {"speed": [10, 99, 10], "heat": [99, 30, 99], "wired": [1, 1, 0]}
+    assert lnn_hw.predict(tmp_path, table, why=True)["why"].tolist() == [
+        "heat is 99: 68 above its normal 29 .. 31 for slow",
+        "speed is 99: 88 above its normal 9 .. 11 for slow",
+        "this condition of normal running for slow fails: wired",
+    ]
+
+
 def test_a_slow_sensor_that_sticks_in_its_normal_range_is_flagged():
     temp = np.random.default_rng(0).normal(40, 0.2, 150)
     found = learned(TABLE + "rate 1", {"temp": temp, "amp": 5})

@@ -45,6 +45,9 @@ class Departures:
         """The rows that have a result, and there the worst check of the nearest `normal` line.
 
         Then come that check's score, and the codes of its quantity and of its two ends.
+
+        The nearest line has the fewest failing checks. A failing condition is worse than any range,
+        since a broken sensor explains the ranges that it leaves.
         """
         names = [
             name
@@ -54,8 +57,12 @@ class Departures:
         due, values = decisions(self.graph, rows.codes, rows.first, self.past, last, names)
         values = values.reshape(len(due), len(self.checks), 4)
         owners, scores = np.array([self.modes.index(c.mode) for c in self.checks]), values[..., 0]
-        nearest = np.argmin([scores[:, owners == k].max(1) for k in range(len(self.modes))], 0)
-        worst = np.where(owners == nearest[:, None], scores, -np.inf).argmax(1)
+        by_line = [scores[:, owners == k] for k in range(len(self.modes))]
+        highest, failures = [x.max(1) for x in by_line], [(x > ONE).sum(1) for x in by_line]
+        nearest = np.lexsort([highest, failures], axis=0)[0]
+        is_condition = np.array([not check.codes for check in self.checks])
+        ranks = np.where(is_condition & (scores > ONE), np.inf, scores)
+        worst = np.where(owners == nearest[:, None], ranks, -np.inf).argmax(1)
         of_worst = values[np.arange(len(due)), worst]
         return due, worst, of_worst[:, 0], of_worst[:, 1:]
 
