@@ -92,6 +92,11 @@ class Variation:
         bound = _bound(freedom, count, share / max(min(len(box.weights), WAYS * inputs), 1))
         noisier = self._noisier(box, in_mode)
         margins = bound * np.sqrt(variance)
+        # A group unlike all others is many times as far from the prototypes, so the bound on that
+        # distance is one on its logarithm. It is the only value that cannot be too low.
+        for k in np.flatnonzero(np.isinf(box.scales[0])):
+            usual = max(box.middles[k], box.scales[1, k])
+            margins[k] = usual * np.expm1(min(margins[k] / usual, math.log(GROSS)))
         return replace(
             box, scales=box.scales * noisier, fences=box.fences * noisier, margins=margins
         )
