@@ -63,7 +63,7 @@ class Side:
     def smallest(self, entries: Iterable[Entry], check: Callable[[Entry], None]) -> dict | None:
         """The smallest of some designs that fits the chip and is not too slow."""
         for entry in sorted(entries, key=self.bench.pack):
-            mapped = min(entry, *self._other_mappings(entry), key=self.bench.pack)
+            mapped = min([entry, *self._other_mappings(entry)], key=self.bench.pack)
             if (result := self.bench.measure(mapped)).rate >= LEAST_RATE:
                 check(entry)
                 return asdict(result)
