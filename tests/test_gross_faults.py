@@ -210,6 +210,17 @@ def test_false_alarms_hold_on_new_recordings_and_faults_are_found():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 7])
+def test_prototypes_allow_for_a_recording_that_is_louder_than_the_few_seen(seed):
+    """The levels vary by 10%, so one in 400 healthy recordings is 35% louder."""
+    rng = np.random.default_rng(seed)
+    found = learned(HUM + RUNS + "every 256", fans(rng, 5, 10_240))
+    assert "distance_from_healthy" in found.theory.quantities
+    assert flags(found, fans(rng, 8, 2048, gain=1.35, spread=0)).mean() < 0.2
+    assert flags(found, fans(rng, 8, 2048, gain=4, spread=0)).mean() > 0.8
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("offsets", [3, 15])
 def test_false_alarms_hold_on_new_groups_of_a_table(offsets):
     """Each machine has its own offsets, which all of its recordings share."""
