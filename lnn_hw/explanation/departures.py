@@ -94,9 +94,9 @@ def _with_windows_split(theory: Theory) -> Theory:
     only for crisp conditions.
     """
     signals, truths = dict(theory.signals), compile_knowledge(theory).tracer.truths
-    for part in (part for mode in theory.normal for part in normal_parts(theory, Literal(mode))):
-        window = signals.get(part.name) if isinstance(part, Literal) else None
-        if not isinstance(part, Literal) or not isinstance(window, Lately) or window.op != "all":
+    mode_parts = (part for mode in theory.normal for part in normal_parts(theory, Literal(mode)))
+    for part in (part for part in mode_parts if isinstance(part, Literal)):
+        if not isinstance(window := signals.get(part.name), Lately) or window.op != "all":
             continue
         gate, is_crisp = signals.get(window.literal.name), truths[part.name].bits == 1
         if isinstance(gate, Gate) and gate.op == "and" and is_crisp and not window.literal.negated:

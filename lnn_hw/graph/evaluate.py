@@ -71,8 +71,8 @@ def _runner(
     if graph.stateful or graph.due is not None:
         graph = optimise(graph)
     if not graph.stateful and graph.due is None:
-        plan = _EvaluationPlan(graph)
-        return lambda codes, *_: (np.arange(len(codes)), plan.results(codes))
+        evaluator = _StatelessEvaluator(graph)
+        return lambda codes, *_: (np.arange(len(codes)), evaluator.results(codes))
     from lnn_hw.graph.kernel import CompiledSections  # Most models never load LLVM.
 
     kernel = CompiledSections(graph, NodeRates(graph).sections())
@@ -84,16 +84,25 @@ def _runner(
     return run
 
 
-class _EvaluationPlan:
+class _StatelessEvaluator:
     """The evaluator of a graph with no state: in NumPy at first, and later as machine code."""
 
     def __init__(self, graph: Graph) -> None:
-        self.rows = 0
-        self.compiled: dict[int, Vectorised] = {}
-        self._plan(graph)
+        self.plan, self.rows = _EvaluationPlan(graph), 0
 
-    def _plan(self, graph: Graph) -> None:
+    def results(self, codes: NDArray) -> NDArray[np.int64]:
+        if self.rows < OPTIMISED_ROWS <= self.rows + len(codes):
+            self.plan = _EvaluationPlan(optimise(self.plan.graph))
+        self.rows += len(codes)
+        return self.plan.results(codes, may_compile=self.rows >= COMPILED_ROWS)
+
+
+class _EvaluationPlan:
+    """The steps in which NumPy computes a graph with no state, and any machine code for it."""
+
+    def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self.compiled: dict[int, Vectorised] = {}
         searches = any(isinstance(node.op, ops.NearestExample) for node in graph.nodes)
         self.compilable = not searches and sum(len(n.args) for n in graph.nodes) <= MOST_COMPILED
         self.types = [_integer_type(graph, node) for node in graph.nodes]
@@ -114,13 +123,10 @@ class _EvaluationPlan:
             spent[last_readers[place]].append(place)
         return spent
 
-    def results(self, codes: NDArray) -> NDArray[np.int64]:
+    def results(self, codes: NDArray, may_compile: bool) -> NDArray[np.int64]:
         if codes.shape[1:] != (len(self.graph.inputs),):
             raise ValueError(f"{len(self.graph.inputs)} columns of codes, not {codes.shape[1:]}")
-        if self.rows < OPTIMISED_ROWS <= self.rows + len(codes):
-            self._plan(optimise(self.graph))
-        self.rows += len(codes)
-        compiled = self.compilable and self.rows >= COMPILED_ROWS
+        compiled = self.compilable and may_compile
         results = np.empty((len(codes), len(self.graph.outputs)), np.int64, order="F")
         # Codes that lie row by row are turned into columns a block at a time, within the cache.
         size = len(codes) if compiled and codes.strides[0] == codes.itemsize else BLOCK

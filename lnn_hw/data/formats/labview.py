@@ -19,7 +19,8 @@ from lnn_hw.rules import spelling
 _OPENING, _TIME, _COMMENT = "LabVIEW Measurement", "X_Value", "Comment"
 # A step whose printed digits leave the rate in doubt by over this share gives no rate.
 MOST_DOUBT = 0.01
-# The times of two rows may stray from the stated step by this share. So many steps are a pause.
+# The time between two rows may differ from the stated step by the share `STEP_TOLERANCE`. A time of
+# over `PAUSE_STEPS` steps is a pause.
 STEP_TOLERANCE, PAUSE_STEPS = 0.05, 1.5
 # These usual rates of converters can print as a round step: 51,200 Hz prints as 0.000020.
 _CONVERTER_RATES = (44_100, 48_000, 51_200, 96_000, 102_400, 192_000, 204_800, 1_250_000)

@@ -154,10 +154,8 @@ def _replacement(
     """The source and the cut that take the place of the `old` ones. To use any costs a `fee`."""
     features, (old_source, old_cut) = len(circuit.uses), old
     freed = count_uses(circuit, old_source, old_cut, -1)
-    sums, totals = (
-        np.zeros((LANES, (UNUSED + 1) * OTHERS), np.float32),
-        np.zeros(OTHERS, np.float32),
-    )
+    sums = np.zeros((LANES, (UNUSED + 1) * OTHERS), np.float32)
+    totals = np.zeros(OTHERS, np.float32)
     for k in range(len(rows)):
         totals[entries[k] % OTHERS] += gains[k]
     best, source, cut = _worth(totals) + fee, 0, UNUSED
@@ -184,11 +182,13 @@ def _replacement(
 def _tried_sources(features: int, old: tuple[int, int], tries: int) -> NDArray:
     """The sources that a slot tries: its `old` one, and some evenly spaced features."""
     tries, start, (old_source, old_cut) = min(tries, features), np.random.randint(features), old
-    tried, count = np.empty(tries + 1, np.int64), int(old_source >= features)
-    tried[0] = old_source
+    tried, count = np.empty(tries + 1, np.int64), 0
+    if old_source >= features:
+        tried[0], count = old_source, 1
     for turn in range(tries):
-        tried[count] = (start + turn * features // tries) % features
-        count += tried[count] != old_source or old_cut == UNUSED
+        feature = (start + turn * features // tries) % features
+        if feature != old_source or old_cut == UNUSED:
+            tried[count], count = feature, count + 1
     if old_source < features and old_cut != UNUSED:
         tried[count], count = old_source, count + 1
     return tried[:count]
