@@ -141,6 +141,7 @@ def test_a_file_from_windows(tmp_path):
         ("if a then y weight 0.5", "only a belief about a number has a weight."),
         ("input x: float", "5:10: 'float' is not a type."),
         ("input x: 5 .. 5", "5:10: this range is empty."),
+        ("input x: 0 .. 1e-39", "5:10: this range is too narrow to be given a step."),
         ("input x: 0 .. 1 step 0", "a step of 0 does not cut the range"),
         ("input x: 0 .. 1 step 0.1 bits 4", "write either 'step 0.1' or 'bits 12'"),
         ("input x: a b | c", "quote one that holds a space"),

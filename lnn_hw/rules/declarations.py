@@ -8,7 +8,7 @@ from lark import Token
 from lnn_hw.rules.coding import holding
 from lnn_hw.rules.elements import Tunable
 from lnn_hw.rules.fields import BIT_LABELS, DEFAULT_INPUT_BITS, Field
-from lnn_hw.rules.limits import MAX_FIELD_BITS, MAX_LABELS
+from lnn_hw.rules.limits import MAX_FIELD_BITS, MAX_LABELS, NARROWEST_RANGE
 from lnn_hw.rules.source import SourceText
 from lnn_hw.rules.syntax import SyntaxNode, name_of, place
 from lnn_hw.rules.timing import samples
@@ -113,6 +113,10 @@ def _span(source: SourceText, tokens: list[Token]) -> Field:
             place(tokens[0]),
             "the steps of this range are too fine for a reading in double precision. "
             "Subtract an offset from the data.",
+        )
+    if field.grid == "default" and high - low < NARROWEST_RANGE:
+        raise source.error(
+            place(tokens[0]), "this range is too narrow to be given a step. Use a smaller unit."
         )
     unit = " ".join(name_of(source, word) for word in words)
     return replace(field, unit=unit and source.checked_name(place(words[0]), unit))

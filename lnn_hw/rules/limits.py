@@ -21,3 +21,5 @@ MAX_TAPS = 256
 MAX_MODEL_BYTES = 32 << 20
 # Of the numerator or the denominator of a constant. Exact arithmetic is slow far beyond this.
 MAX_CONSTANT_BITS = 400
+# Of a range that states no step. A narrower one could get a step that is too small to be written.
+NARROWEST_RANGE = 1e-29
