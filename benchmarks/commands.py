@@ -83,8 +83,10 @@ def steps(folder: Path) -> Iterator[Step]:
     ):
         yield title, ["train", *files, "--out", out], partial(train, *files, out=out)
     yield "`explain`", ["explain", out], partial(explain, out)
-    dense = ["explain", out, rows, "--dense"]
-    yield "`explain --dense`", dense, partial(explain, out, rows, dense=True)
+    # The default model of this task has no dense side to explain.
+    train(rules, rows, out=(network := folder / "network"), network="plain")
+    dense = ["explain", network, rows, "--dense"]
+    yield "`explain --dense`", dense, partial(explain, network, rows, dense=True)
     yield "`predict`", ["predict", out, log], partial(predict, out, log)
     yield "`predict --why`", ["predict", out, log, "--why"], partial(predict, out, log, why=True)
     yield "`suggest`", ["suggest", out, log], partial(lnn_hw.suggest, out, log)
